@@ -1,0 +1,49 @@
+"""What every other layer stands on: specs, batches, seeding, state and the back-end protocol."""
+
+from garage_lite.core._dowel import logger, tabular
+from garage_lite.core.backend import Backend, Tensor, get_backend
+from garage_lite.core.batches import EpisodeBatch, Score, StepBatch
+from garage_lite.core.configurable import Configurable, configurable
+from garage_lite.core.env_spec import EnvSpec, EnvStep, StepType
+from garage_lite.core.errors import (
+    ConfigError,
+    EnvError,
+    GarageLiteError,
+    MissingExtraError,
+    NonFiniteError,
+    StateError,
+    StorageError,
+)
+from garage_lite.core.optimizer import Optimizer
+from garage_lite.core.schedules import Linear
+from garage_lite.core.seeding import new_generator, set_seed
+from garage_lite.core.state import State, Stateful
+
+__all__ = [
+    "Backend",
+    "ConfigError",
+    "Configurable",
+    "EnvError",
+    "EnvSpec",
+    "EnvStep",
+    "EpisodeBatch",
+    "GarageLiteError",
+    "Linear",
+    "MissingExtraError",
+    "NonFiniteError",
+    "Optimizer",
+    "Score",
+    "State",
+    "StateError",
+    "Stateful",
+    "StepBatch",
+    "StepType",
+    "StorageError",
+    "Tensor",
+    "configurable",
+    "get_backend",
+    "logger",
+    "new_generator",
+    "set_seed",
+    "tabular",
+]

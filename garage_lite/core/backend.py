@@ -1,0 +1,281 @@
+"""The small set of operations over which networks, losses and algorithms are written once."""
+
+import abc
+import contextlib
+import functools
+import importlib
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from garage_lite.core import tree
+from garage_lite.core.errors import ConfigError, unknown_name
+from garage_lite.core.tree import Tree
+
+if TYPE_CHECKING:
+    from garage_lite.core.optimizer import Optimizer
+
+Tensor: TypeAlias = Any
+Pair: TypeAlias = tuple[int, int]
+Axis: TypeAlias = int | tuple[int, ...] | None
+
+_FRAMEWORKS = {"torch": "torch", "tf": "tensorflow", "np": "numpy"}
+
+
+class Backend(abc.ABC):
+    """Tensor functions of one framework on one device. Take it from a component's `backend`.
+
+    Tensors also support Python's arithmetic, comparisons, `@` and slicing. Floats are float32.
+    """
+
+    name: ClassVar[str]
+
+    #: Activation functions by name, the same names on every back end.
+    activations: ClassVar[Mapping[str, Callable[[Tensor], Tensor]]]
+
+    # Element by element.
+    abs: Callable[[Tensor], Tensor]
+    exp: Callable[[Tensor], Tensor]
+    log: Callable[[Tensor], Tensor]
+    sqrt: Callable[[Tensor], Tensor]
+    square: Callable[[Tensor], Tensor]
+    tanh: Callable[[Tensor], Tensor]
+    softplus: Callable[[Tensor], Tensor]
+    zeros_like: Callable[[Tensor], Tensor]
+    stop_gradient: Callable[[Tensor], Tensor]
+    to_float: Callable[[Tensor], Tensor]
+    #: Either operand of these two may be a Python number, but not both.
+    minimum: Callable[[Tensor, Tensor], Tensor]
+    maximum: Callable[[Tensor, Tensor], Tensor]
+    #: `clip(x, low, high)`, with bounds that are both numbers or both tensors.
+    clip: Callable[[Tensor, Tensor, Tensor], Tensor]
+    where: Callable[[Tensor, Tensor, Tensor], Tensor]
+
+    # Along the last axis.
+    softmax: Callable[[Tensor], Tensor]
+    log_softmax: Callable[[Tensor], Tensor]
+    argmax: Callable[[Tensor], Tensor]
+
+    # Shapes.
+    reshape: Callable[[Tensor, Sequence[Any]], Tensor]
+    transpose: Callable[[Tensor, Sequence[int]], Tensor]
+    broadcast_to: Callable[[Tensor, Sequence[Any]], Tensor]
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return get_backend, (self.name, self.device)
+
+    def __repr__(self) -> str:
+        return f"<{self.name} back end on {self.device}>"
+
+    @abc.abstractmethod
+    def tensor(self, value: Any) -> Tensor:
+        """A tensor on this device. float64 becomes float32; integers and booleans stay."""
+
+    @abc.abstractmethod
+    def numpy(self, tensor: Tensor) -> np.ndarray:
+        """A tensor's value. The array may share its memory."""
+
+    def tensors(self, values: Tree) -> Tree:
+        return tree.map_leaves(self.tensor, values)
+
+    def arrays(self, tensors: Tree) -> Tree:
+        return tree.map_leaves(self.numpy, tensors)
+
+    @abc.abstractmethod
+    def is_float(self, x: Tensor) -> bool: ...
+
+    def shape(self, x: Tensor) -> tuple[Any, ...]:
+        """The size of each axis. While tracing, an unknown one is a scalar tensor."""
+        return tuple(x.shape)
+
+    @abc.abstractmethod
+    def sum(self, x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor: ...
+
+    @abc.abstractmethod
+    def mean(self, x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor: ...
+
+    @abc.abstractmethod
+    def max(self, x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor: ...
+
+    @abc.abstractmethod
+    def concat(self, tensors: Sequence[Tensor], axis: int = -1) -> Tensor: ...
+
+    @abc.abstractmethod
+    def stack(self, tensors: Sequence[Tensor], axis: int = 0) -> Tensor: ...
+
+    @abc.abstractmethod
+    def take(self, x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
+        """The slices of `x` along an axis, at a vector of indices."""
+
+    def take_rows(self, tensors: Tree, indices: Tensor) -> Tree:
+        """A minibatch of a tree of tensors."""
+        return tree.map_leaves(lambda leaf: self.take(leaf, indices), tensors)
+
+    @abc.abstractmethod
+    def pick(self, x: Tensor, indices: Tensor) -> Tensor:
+        """One entry from each row: `x[..., indices[...]]`."""
+
+    @abc.abstractmethod
+    def one_hot(self, indices: Tensor, n: int) -> Tensor: ...
+
+    def linear(self, x: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
+        """`x @ kernel + bias`, with a kernel of shape (inputs, outputs)."""
+        return x @ kernel + bias
+
+    @abc.abstractmethod
+    def conv2d(
+        self, x: Tensor, kernel: Tensor, bias: Tensor, strides: Pair, padding: tuple[Pair, Pair]
+    ) -> Tensor:
+        """Convolve NHWC images with an (outputs, height, width, inputs) kernel.
+
+        `padding` is ((top, bottom), (left, right)), in zeros.
+        """
+
+    @abc.abstractmethod
+    def max_pool(self, x: Tensor, window: Pair, strides: Pair) -> Tensor:
+        """Pool NHWC images, without padding."""
+
+    # Variables.
+
+    @abc.abstractmethod
+    def variables(self, module: Any, *, trainable_only: bool = False) -> dict[str, Tensor]:
+        """A native module's variables by name: its own, then its children's, each once."""
+
+    @abc.abstractmethod
+    def assign(self, variable: Tensor, value: Any) -> None: ...
+
+    def polyak(self, target: Any, source: Any, tau: float = 1.0) -> None:
+        """Move the target's weights the fraction `tau` of the way to the source's.
+
+        State that is not trained, such as running statistics, is copied whole.
+        """
+        trained = self.variables(source, trainable_only=True)
+        targets = self.variables(target)
+        with self.no_grad():
+            for name, value in self.variables(source).items():
+                if tau != 1.0 and name in trained:
+                    value = targets[name] + tau * (value - targets[name])
+                self.assign(targets[name], value)
+
+    # Learning. The NumPy back end only acts.
+
+    def optimizer(self, *modules: Any, **settings: Any) -> "Optimizer":
+        """Adam over the modules' trainable variables. See `Optimizer` for the settings."""
+        raise self._acts_only()
+
+    def gradients(
+        self, function: Callable[[], Tensor], tensors: Sequence[Tensor], *, nested: bool = False
+    ) -> list[Tensor]:
+        """The gradient of the scalar `function()`, with zeros for tensors that it does not use.
+
+        Pass `nested=True` if the result will be differentiated in turn.
+        """
+        raise self._acts_only()
+
+    def call_with(self, module: Any, variables: Mapping[str, Tensor], *inputs: Any) -> Any:
+        """Call a module as if the named variables had these values, differentiably."""
+        raise self._acts_only()
+
+    def no_grad(self) -> contextlib.AbstractContextManager[Any]:
+        """A scope that records no gradients. Users' networks run in inference mode in it."""
+        return contextlib.nullcontext()
+
+    def compile(
+        self, function: Callable[..., Tree], *, optimize: bool | None = None
+    ) -> Callable[..., Tree]:
+        """Make a function of tensors fast, and let it take arrays and numbers.
+
+        It must not branch on a tensor's value or make variables. Values that change between calls
+        must be arguments. Each new input shape may compile it again.
+
+        Args:
+            optimize: Whether to use the framework's optimising compiler. By default that is XLA on
+                TF, except for convolutions on a CPU, and none on torch, where it is slow to start.
+        """
+        return Compiled(self, function, optimize)
+
+    def prepare(self, function: Callable[..., Tree], optimize: bool | None) -> Callable[..., Tree]:
+        """The framework's part of `compile`, run at the first call."""
+        return lambda *args, **kwargs: function(*self.tensors(args), **self.tensors(kwargs))
+
+    def scan(self, step: Callable[[Tree], Tree], inputs: Tree) -> Tree:
+        """Call `step` on each row of `inputs` in turn and stack the results, as one compiled loop."""
+        n_rows = tree.leaves(inputs)[0].shape[0]
+        results = [step(tree.index(inputs, row)) for row in range(n_rows)]
+        return tree.map_leaves(lambda *rows: self.stack(rows), *results)
+
+    # The framework's own objects.
+
+    def activation_name(self, function: Any) -> str | None:
+        """The name of one of the framework's activation functions, if every back end has it."""
+        return None
+
+    def run_initializer(self, initializer: Any, shape: tuple[int, ...], seed: int) -> np.ndarray:
+        """Initial values, in this library's layout, from one of the framework's initialisers."""
+        return np.asarray(initializer(shape))
+
+    def call_network(self, network: Any, inputs: Sequence[Tree], *, training: bool) -> Tensor:
+        """Call a user's network, in inference mode under `no_grad`."""
+        return network(*inputs)
+
+    def seed_framework(self, seed: int) -> None:  # noqa: B027
+        """Seed the framework's global generator, which only users' code draws from."""
+
+    def get_framework_random_state(self) -> np.ndarray | None:
+        return None
+
+    def set_framework_random_state(self, state: np.ndarray) -> None:  # noqa: B027
+        """Take what `get_framework_random_state` gave."""
+
+    def set_threads(self, n_threads: int) -> None:  # noqa: B027
+        """Limit the threads that one operation may use."""
+
+    def _acts_only(self) -> ConfigError:
+        return ConfigError(
+            f"The {self.name} back end only acts. To learn, build the component from "
+            "garage_lite.torch or garage_lite.tf."
+        )
+
+
+class Compiled:
+    """A compiled function. Its copies and pickles compile anew, so they use their own variables."""
+
+    def __init__(self, backend: Backend, function: Callable[..., Tree], optimize: bool | None):
+        self._arguments = backend, function, optimize
+        self._prepared: Callable[..., Tree] | None = None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Tree:
+        if self._prepared is None:
+            backend, function, optimize = self._arguments
+            self._prepared = backend.prepare(function, optimize)
+        return self._prepared(*args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Compiled, self._arguments
+
+
+def get_backend(name: str, device: str = "cpu") -> Backend:
+    """The back end "torch", "tf" or "np", on "cpu", "cuda" or "cuda:N"."""
+    return _load_backend(name, str(device))
+
+
+def backend_module(name: str, module: str) -> Any:
+    """Such as `garage_lite.torch.policies`. This is the one place that looks them up by name."""
+    if name not in _FRAMEWORKS:
+        raise ConfigError(unknown_name("back end", name, _FRAMEWORKS))
+    return importlib.import_module(f"garage_lite.{name}.{module}")
+
+
+def loaded_backends() -> list[Backend]:
+    """The back ends whose framework this process has imported."""
+    return [get_backend(name) for name, package in _FRAMEWORKS.items() if sys.modules.get(package)]
+
+
+@functools.cache
+def _load_backend(name: str, device: str) -> Backend:
+    return backend_module(name, "backend").BACKEND_CLASS(device)

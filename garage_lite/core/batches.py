@@ -1,0 +1,216 @@
+"""Experience, as fixed-length fragments or as whole episodes."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from garage_lite.core import tree
+from garage_lite.core.configurable import Configurable, configurable
+from garage_lite.core.env_spec import EnvSpec, StepType
+from garage_lite.core.tree import Tree
+
+
+class Score(NamedTuple):
+    """A finished episode as it is reported: for Atari the whole game, with rewards unclipped."""
+
+    value: float
+    length: int
+
+
+@configurable
+class StepBatch(Configurable):
+    """Consecutive steps of several envs, in arrays of shape (time, env, ...).
+
+    Episodes start and end anywhere inside it. After a step that ends one, `observations` goes on
+    with the first observation of the next.
+
+    Attributes:
+        actions: As the policy sampled them, before clipping to the bounds.
+        terminals: The step reached a terminal state.
+        timeouts: The episode was cut off after this step. Never set together with `terminals`.
+        timesteps: How many steps of its episode came before this one.
+        last_observations: What each env showed after the last row, shape (env, ...).
+        final_observations: The true last observation of each episode that ended, in the order
+            of `np.nonzero(ends)`.
+    """
+
+    observations: Tree
+    actions: Tree
+    rewards: np.ndarray
+    terminals: np.ndarray
+    timeouts: np.ndarray
+    timesteps: np.ndarray
+    last_observations: Tree
+    final_observations: Tree
+
+    def __post_init__(self) -> None:
+        """Nothing is checked, since off-policy loops build a batch every few steps."""
+
+    def __len__(self) -> int:
+        return self.rewards.size
+
+    @property
+    def n_envs(self) -> int:
+        return self.rewards.shape[1]
+
+    @property
+    def ends(self) -> np.ndarray:
+        return self.terminals | self.timeouts
+
+    @property
+    def next_observations(self) -> Tree:
+        """The observation that each step led to, never one from a reset."""
+        return tree.map_leaves(
+            self.successors, self.observations, self.last_observations, self.final_observations
+        )
+
+    def successors(self, current: np.ndarray, last: np.ndarray, final: np.ndarray) -> np.ndarray:
+        """Shift any per-observation quantity, such as a value, on by one step."""
+        following = np.concatenate([current[1:], last[None]])
+        if len(final):
+            following[self.ends] = final
+        return following
+
+    @classmethod
+    def from_transitions(
+        cls, *, next_observations: Tree, terminals: np.ndarray, timeouts: np.ndarray, **rest: Any
+    ) -> "StepBatch":
+        """Build a batch from (time, env, ...) arrays that spell out every next observation."""
+        return cls(
+            terminals=terminals,
+            timeouts=timeouts & ~terminals,
+            last_observations=tree.index(next_observations, -1),
+            final_observations=tree.index(next_observations, terminals | timeouts),
+            **rest,
+        )
+
+    @classmethod
+    def side_by_side(cls, batches: Sequence["StepBatch"]) -> "StepBatch":
+        """Join equally long batches of different envs."""
+        if len(batches) == 1:
+            return batches[0]
+        parts = [batch.arguments() for batch in batches]
+        last = tree.concatenate([part.pop("last_observations") for part in parts])
+        final = tree.concatenate([part.pop("final_observations") for part in parts])
+        times = np.concatenate([np.nonzero(batch.ends)[0] for batch in batches])
+        return cls(
+            last_observations=last,
+            final_observations=tree.index(final, np.argsort(times, kind="stable")),
+            **tree.concatenate(parts, axis=1),
+        )
+
+
+@configurable
+class EpisodeBatch(Configurable):
+    """Whole episodes, one after another, in arrays of shape (total steps, ...).
+
+    Attributes:
+        last_observations: The observation after each episode's last step.
+        actions: As the policy sampled them, before clipping to the bounds.
+        step_types: A `StepType` for each step.
+        lengths: The number of steps in each episode.
+        env_infos: The numeric entries that the env's info had at every step.
+        agent_infos: The same for the policy's info.
+    """
+
+    env_spec: EnvSpec
+    observations: Tree
+    last_observations: Tree
+    actions: Tree
+    rewards: np.ndarray
+    step_types: np.ndarray
+    lengths: np.ndarray
+    env_infos: dict[str, np.ndarray]
+    agent_infos: dict[str, np.ndarray]
+
+    def __post_init__(self) -> None:
+        n_steps = int(np.sum(self.lengths))
+        for name, array in tree.named_leaves(self._per_step()):
+            if len(array) != n_steps:
+                raise ValueError(f"{name} has {len(array)} rows, but lengths sum to {n_steps}.")
+        if tree.length(self.last_observations) != len(self.lengths):
+            raise ValueError(
+                f"last_observations has {tree.length(self.last_observations)} rows, "
+                f"but there are {len(self.lengths)} episodes."
+            )
+
+    @property
+    def terminals(self) -> np.ndarray:
+        return self.step_types == StepType.TERMINAL
+
+    @property
+    def timesteps(self) -> np.ndarray:
+        """How many steps of its episode came before each step."""
+        return np.arange(len(self.rewards)) - np.repeat(self._starts, self.lengths)
+
+    @property
+    def next_observations(self) -> Tree:
+        return tree.merge_leading(self.to_steps().next_observations)
+
+    @property
+    def undiscounted_returns(self) -> np.ndarray:
+        """The sum of each episode's rewards."""
+        return np.add.reduceat(self.rewards, self._starts, dtype=np.float64)
+
+    def split(self) -> list["EpisodeBatch"]:
+        """A batch for each episode."""
+        return [
+            EpisodeBatch(
+                env_spec=self.env_spec,
+                lengths=self.lengths[i : i + 1],
+                last_observations=tree.index(self.last_observations, slice(i, i + 1)),
+                **tree.index(self._per_step(), slice(start, start + self.lengths[i])),
+            )
+            for i, start in enumerate(self._starts)
+        ]
+
+    def to_list(self) -> list[dict[str, Any]]:
+        """A dict for each episode: the paths that baselines take, once `returns` is added."""
+        return [
+            {**episode._per_step(), "next_observations": episode.next_observations}
+            for episode in self.split()
+        ]
+
+    def to_steps(self) -> StepBatch:
+        """The same steps, as if one env had played the episodes in turn."""
+        ends = np.zeros(len(self.rewards), bool)
+        ends[self._starts + self.lengths - 1] = True
+        columns = {
+            "observations": self.observations,
+            "actions": self.actions,
+            "rewards": self.rewards,
+            "terminals": self.terminals,
+            "timeouts": ends & ~self.terminals,
+            "timesteps": self.timesteps,
+        }
+        return StepBatch(
+            last_observations=tree.index(self.last_observations, slice(-1, None)),
+            final_observations=self.last_observations,
+            **tree.index(columns, np.s_[:, None]),
+        )
+
+    @classmethod
+    def concatenate(cls, *batches: "EpisodeBatch") -> "EpisodeBatch":
+        """Join batches. Info entries that some of them lack are left out."""
+        parts = [batch.arguments() for batch in batches]
+        for infos in ("env_infos", "agent_infos"):
+            shared = {
+                key: array
+                for key, array in parts[0][infos].items()
+                if all(
+                    key in part[infos] and part[infos][key].shape[1:] == array.shape[1:]
+                    for part in parts
+                )
+            }
+            parts[0][infos] = shared
+        del parts[0]["env_spec"]
+        return cls(env_spec=batches[0].env_spec, **tree.concatenate(parts))
+
+    @property
+    def _starts(self) -> np.ndarray:
+        return np.cumsum(self.lengths) - self.lengths
+
+    def _per_step(self) -> dict[str, Any]:
+        names = ("observations", "actions", "rewards", "step_types", "env_infos", "agent_infos")
+        return {name: getattr(self, name) for name in names}

@@ -1,0 +1,154 @@
+"""Objects that are nothing but their arguments and their state, and so copy and pickle alike."""
+
+import contextlib
+import contextvars
+import copy
+import dataclasses
+import functools
+import inspect
+import types
+from collections.abc import Iterator
+from typing import Any, Self, TypeVar, dataclass_transform
+
+import cloudpickle
+
+from garage_lite.core import naming, seeding, settings
+from garage_lite.core.errors import StorageError, UnknownSettingError, unknown_name
+from garage_lite.core.state import State, Stateful
+
+PICKLE_VERSION = 1
+
+_T = TypeVar("_T")
+_rebuilding = contextvars.ContextVar("rebuilding", default=False)
+
+
+def positional(default: Any = dataclasses.MISSING, *, kw_only: bool = False) -> Any:
+    """Mark a field of a `configurable` class as one that may be given by position."""
+    return dataclasses.field(default=default, kw_only=kw_only)
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(positional,))
+def configurable(cls: type[_T]) -> type[_T]:
+    """Make a class's annotated fields its keyword arguments, as `dataclass` does."""
+    return dataclasses.dataclass(cls, kw_only=True, eq=False, repr=False)
+
+
+class Configurable(Stateful):
+    """Copies and pickles as its public name, its arguments and its state.
+
+    Declare the arguments as fields under `@configurable`, and build the rest in `__post_init__`.
+    A subclass with an `__init__` of its own works too: its arguments are remembered.
+    """
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        parameters = _signature(cls).parameters
+        if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
+            for name in kwargs.keys() - parameters.keys():
+                message = unknown_name(f"{cls.__name__} setting", name, parameters)
+                raise UnknownSettingError(message)
+        self = super().__new__(cls)
+        if not _has_generated_init(cls):
+            # A partial is opaque to frameworks that search attributes for variables.
+            vars(self)["_constructor_call"] = functools.partial(cls, *args, **kwargs)
+        return self
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):  # type: ignore[arg-type]
+            value = getattr(self, field.name)
+            checked = settings.check(field.name, value, field.type)
+            if checked is not value:
+                setattr(self, field.name, checked)
+
+    def arguments(self) -> dict[str, Any]:
+        """Every argument of the constructor by name, defaults included."""
+        signature = _signature(type(self))
+        call = vars(self).get("_constructor_call")
+        if call is None:
+            return {name: getattr(self, name) for name in signature.parameters}
+        bound = signature.bind(*call.args, **call.keywords)
+        bound.apply_defaults()
+        return dict(bound.arguments)
+
+    def portable_arguments(self) -> dict[str, Any]:
+        """The arguments for a file, with framework objects replaced by names where possible."""
+        return self.arguments()
+
+    def _get_pickled_state(self) -> State:
+        return self.get_state()
+
+    def __setstate__(self, state: State) -> None:
+        self.set_state(state)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        arguments = {name: _picklable(value) for name, value in self.arguments().items()}
+        cls = naming.public_name(type(self)) or type(self)
+        return unpickle, (PICKLE_VERSION, cls, arguments), self._get_pickled_state()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = rebuild(type(self), copy.deepcopy(self.arguments(), memo))
+        memo[id(self)] = twin
+        twin.__setstate__(self._get_pickled_state())
+        return twin
+
+
+def rebuild(cls: type[_T], arguments: dict[str, Any]) -> _T:
+    """Build an object whose state is about to be set, leaving the run's seeding as it is."""
+    signature = _signature(cls)
+    if _has_generated_init(cls):
+        args, kwargs = (), arguments
+    else:
+        bound = inspect.BoundArguments(signature, arguments)  # type: ignore[arg-type]
+        args, kwargs = bound.args, bound.kwargs  # type: ignore[assignment]
+    with seeding.isolated(), _rebuilding_scope():
+        return cls(*args, **kwargs)
+
+
+def is_rebuilding() -> bool:
+    """Whether the object under construction is a copy, which needs no initial weights."""
+    return _rebuilding.get()
+
+
+def unpickle(version: int, cls: str | type, arguments: dict[str, Any]) -> Any:
+    """Stored pickles call this by its full name, so it must stay here."""
+    if version > PICKLE_VERSION:
+        raise StorageError(
+            f"This pickle has format version {version}, but this garage_lite reads up to "
+            f"{PICKLE_VERSION}: upgrade garage_lite."
+        )
+    return rebuild(naming.find_class(cls) if isinstance(cls, str) else cls, arguments)
+
+
+@contextlib.contextmanager
+def _rebuilding_scope() -> Iterator[None]:
+    token = _rebuilding.set(True)
+    try:
+        yield
+    finally:
+        _rebuilding.reset(token)
+
+
+@functools.cache
+def _signature(cls: Any) -> inspect.Signature:
+    parameters = list(inspect.signature(cls.__init__).parameters.values())
+    return inspect.Signature(parameters[1:])
+
+
+@functools.cache
+def _has_generated_init(cls: type) -> bool:
+    owner = next(base for base in cls.__mro__ if "__init__" in vars(base))
+    return "__dataclass_fields__" in vars(owner)
+
+
+class _ByValue:
+    """Lets plain pickle store a lambda."""
+
+    def __init__(self, function: types.FunctionType) -> None:
+        self.function = function
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return cloudpickle.loads, (cloudpickle.dumps(self.function),)
+
+
+def _picklable(value: Any) -> Any:
+    is_unnamed = isinstance(value, types.FunctionType) and "<" in value.__qualname__
+    return _ByValue(value) if is_unnamed else value

@@ -1,0 +1,109 @@
+"""What an env declares, and what one step of it gives."""
+
+import dataclasses
+import enum
+import numbers
+from typing import Any
+
+import numpy as np
+
+from garage_lite import spaces
+from garage_lite.core.configurable import Configurable, configurable, positional
+from garage_lite.core.errors import ConfigError
+from garage_lite.core.settings import Count
+
+
+@configurable
+class EnvSpec(Configurable):
+    """An env's spaces and time limit. Takes Gymnasium, gym and akro spaces; compares by value."""
+
+    observation_space: Any = positional()
+    action_space: Any = positional()
+    max_episode_length: Count | None = positional(None)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.max_episode_length, numbers.Real) and self.max_episode_length == np.inf:
+            self.max_episode_length = None
+        super().__post_init__()
+        try:
+            self.observation_space = spaces.from_gym(self.observation_space)
+            self.action_space = spaces.from_gym(self.action_space)
+        except TypeError as error:
+            raise ConfigError(str(error)) from None
+
+    @classmethod
+    def from_sizes(cls, obs_dim: int, action_dim: int) -> "EnvSpec":
+        """A spec of flat boxes: unbounded observations, and actions from -1 to 1."""
+        return cls(spaces.Box(-np.inf, np.inf, (obs_dim,)), spaces.Box(-1.0, 1.0, (action_dim,)))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, EnvSpec) and self.arguments() == other.arguments()
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.arguments().values()))
+
+    def __repr__(self) -> str:
+        return (
+            f"EnvSpec({self.observation_space}, {self.action_space}, "
+            f"max_episode_length={self.max_episode_length})"
+        )
+
+
+def check_env_spec(owner: object, env_spec: object) -> None:
+    """Refuse anything but an `EnvSpec`, such as an env or Gymnasium's own `spec`."""
+    if not isinstance(env_spec, EnvSpec):
+        kind = type(env_spec)
+        raise ConfigError(
+            f"{type(owner).__name__} takes a garage_lite.EnvSpec first, not a "
+            f"{kind.__module__}.{kind.__name__}: pass GymEnv(env).spec."
+        )
+
+
+class StepType(enum.IntEnum):
+    """Where a step lies in its episode."""
+
+    FIRST = 0
+    MID = 1
+    TERMINAL = 2
+    TIMEOUT = 3
+
+    @classmethod
+    def of(cls, *, first: bool, terminal: bool, timeout: bool) -> "StepType":
+        """A step that is both terminal and out of time is terminal."""
+        if terminal:
+            return cls.TERMINAL
+        if timeout:
+            return cls.TIMEOUT
+        return cls.FIRST if first else cls.MID
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class EnvStep:
+    """The result of one action. `observation` is the one after it."""
+
+    env_spec: EnvSpec
+    action: Any
+    reward: float
+    observation: Any
+    env_info: dict[str, Any]
+    step_type: StepType
+
+    @property
+    def first(self) -> bool:
+        return self.step_type is StepType.FIRST
+
+    @property
+    def mid(self) -> bool:
+        return self.step_type is StepType.MID
+
+    @property
+    def terminal(self) -> bool:
+        return self.step_type is StepType.TERMINAL
+
+    @property
+    def timeout(self) -> bool:
+        return self.step_type is StepType.TIMEOUT
+
+    @property
+    def last(self) -> bool:
+        return self.terminal or self.timeout

@@ -1,0 +1,40 @@
+"""The public names under which this library's classes are stored."""
+
+import functools
+import importlib
+import sys
+
+from garage_lite.core.errors import StorageError
+
+
+@functools.cache
+def public_name(cls: type) -> str | None:
+    """The shortest name that an `__all__` of ours gives the class. None for other classes."""
+    path = cls.__module__.split(".")
+    if path[0] == "garage_lite":
+        for depth in range(1, len(path) + 1):
+            module = sys.modules[".".join(path[:depth])]
+            exported = cls.__name__ in vars(module).get("__all__", ())
+            if exported and getattr(module, cls.__name__) is cls:
+                return f"{module.__name__}.{cls.__name__}"
+    return None
+
+
+def find_class(name: str) -> type:
+    """The class with this public name. It never looks outside the library."""
+    path, _, attribute = name.rpartition(".")
+    parts = path.split(".")
+    if parts[0] == "garage_lite" and not any(part.startswith("_") for part in parts):
+        try:
+            module = importlib.import_module(path)
+        except ModuleNotFoundError as error:
+            if not str(error.name).startswith("garage_lite"):
+                raise
+        else:
+            if attribute in vars(module).get("__all__", ()):
+                found = getattr(module, attribute)
+                if isinstance(found, type):
+                    return found
+    raise StorageError(
+        f"{name} is not a class of this garage_lite. If a newer version stored it, upgrade."
+    )

@@ -1,0 +1,104 @@
+"""The state protocol: everything that changes is a tree of named arrays and JSON values."""
+
+import contextlib
+import contextvars
+from collections.abc import Iterator
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from garage_lite.core.errors import StateError
+
+State: TypeAlias = dict[str, Any]
+
+_borrowing = contextvars.ContextVar("borrowing", default=False)
+
+
+class Stateful:
+    """Gives and takes its state.
+
+    A subclass lists its changing attributes in `state_fields`; the lists of its bases are added
+    to its own. A field holds arrays, JSON values, NumPy generators or other stateful objects,
+    alone or in dicts, lists and tuples. It is stored under its name less leading underscores, so
+    that name is part of the file format.
+    """
+
+    state_fields: ClassVar[tuple[str, ...]] = ()
+
+    def get_state(self) -> State:
+        """A copy of the state, which later use of this object does not change."""
+        return {name.lstrip("_"): capture(getattr(self, name)) for name in self._all_state_fields()}
+
+    def set_state(self, state: State) -> None:
+        """Continue from a state given by an object that was built with the same arguments."""
+        fields = self._all_state_fields()
+        if missing := [name.lstrip("_") for name in fields if name.lstrip("_") not in state]:
+            raise StateError(f"This is no state of a {type(self).__name__}: it lacks {missing}.")
+        for name in fields:
+            current = getattr(self, name)
+            restored = restore(current, state[name.lstrip("_")])
+            if restored is not current:
+                setattr(self, name, restored)
+
+    def _all_state_fields(self) -> list[str]:
+        bases = reversed(type(self).__mro__)
+        return list(dict.fromkeys(f for base in bases for f in vars(base).get("state_fields", ())))
+
+
+def is_stateful(value: Any) -> bool:
+    """Whether a value has the protocol's two methods, whatever its base class."""
+    return hasattr(type(value), "get_state") and hasattr(type(value), "set_state")
+
+
+def capture(value: Any) -> Any:
+    """The state of any value that a state field may hold."""
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, np.ndarray):
+        return value if _borrowing.get() else value.copy()
+    if isinstance(value, np.generic):
+        return value
+    if isinstance(value, np.random.Generator):
+        return value.bit_generator.state
+    if is_stateful(value):
+        return value.get_state()
+    if isinstance(value, dict):
+        return {key: capture(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = [capture(item) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    raise StateError(
+        f"A state cannot hold a {type(value).__name__}: use arrays, JSON values, NumPy "
+        "generators, or objects with get_state and set_state."
+    )
+
+
+def restore(current: Any, state: Any) -> Any:
+    """The value that `capture` saw. Generators and stateful objects are set in place."""
+    if isinstance(current, np.random.Generator):
+        current.bit_generator.state = state
+        return current
+    if is_stateful(current):
+        current.set_state(state)
+        return current
+    if isinstance(state, dict):
+        known = current if isinstance(current, dict) else {}
+        return {key: restore(known.get(key), item) for key, item in state.items()}
+    if isinstance(state, list | tuple):
+        matches = isinstance(current, list | tuple) and len(current) == len(state)
+        pairs = zip(current if matches else [None] * len(state), state, strict=True)
+        return type(state)(restore(*pair) for pair in pairs)
+    return state.copy() if isinstance(state, np.ndarray) else state
+
+
+@contextlib.contextmanager
+def borrowing() -> Iterator[None]:
+    """States taken in this scope share live arrays, so that saving needs no second replay buffer.
+
+    Use them before the objects change again.
+    """
+    token = _borrowing.set(True)
+    try:
+        yield
+    finally:
+        _borrowing.reset(token)

@@ -1,0 +1,71 @@
+"""Trees: arrays or tensors, alone or nested in dicts, tuples and lists."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Tree: TypeAlias = Any
+
+
+def map_leaves(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
+    """Apply a function to the matching leaves of trees with one structure. None stays None."""
+    if isinstance(tree, dict):
+        return {
+            key: map_leaves(function, value, *[other[key] for other in others])
+            for key, value in tree.items()
+        }
+    if isinstance(tree, tuple | list):
+        values = [map_leaves(function, *group) for group in zip(tree, *others, strict=True)]
+        return type(tree)(*values) if hasattr(tree, "_fields") else type(tree)(values)
+    return None if tree is None else function(tree, *others)
+
+
+def named_leaves(tree: Tree, name: str = "") -> Iterator[tuple[str, Any]]:
+    """Each leaf with its path, such as "observation/goal/0"."""
+    if isinstance(tree, dict | tuple | list):
+        for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree):
+            yield from named_leaves(value, f"{name}/{key}" if name else str(key))
+    elif tree is not None:
+        yield name, tree
+
+
+def leaves(tree: Tree) -> list[Any]:
+    return [leaf for _, leaf in named_leaves(tree)]
+
+
+def length(tree: Tree) -> int:
+    """The size of the leading axis."""
+    return len(tree if isinstance(tree, np.ndarray) else leaves(tree)[0])
+
+
+def index(tree: Tree, key: Any) -> Tree:
+    """`leaf[key]` for every leaf."""
+    if isinstance(tree, np.ndarray):
+        return tree[key]
+    return map_leaves(lambda leaf: leaf[key], tree)
+
+
+def assign(tree: Tree, key: Any, values: Tree) -> None:
+    """`leaf[key] = value` for every leaf."""
+    if isinstance(tree, np.ndarray):
+        tree[key] = values
+    else:
+        map_leaves(lambda leaf, value: leaf.__setitem__(key, value), tree, values)
+
+
+def copy(tree: Tree) -> Tree:
+    return map_leaves(np.array, tree)
+
+
+def stack(trees: Sequence[Tree], axis: int = 0) -> Tree:
+    return map_leaves(lambda *arrays: np.stack(arrays, axis), *trees)
+
+
+def concatenate(trees: Sequence[Tree], axis: int = 0) -> Tree:
+    return map_leaves(lambda *arrays: np.concatenate(arrays, axis), *trees)
+
+
+def merge_leading(tree: Tree) -> Tree:
+    """Turn (time, env, ...) into (time * env, ...)."""
+    return map_leaves(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), tree)

@@ -1,0 +1,263 @@
+"""Action distributions, on the tensors of any back end.
+
+They hold no generator. `sample` takes one, or inside a compiled function the noise itself.
+"""
+
+import abc
+import math
+from typing import Any
+
+import numpy as np
+
+from garage_lite.core import Backend, Tensor
+
+_LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+
+
+class Distribution(abc.ABC):
+    """A batch of distributions over actions."""
+
+    backend: Backend
+
+    @property
+    @abc.abstractmethod
+    def parameters(self) -> dict[str, Tensor]:
+        """The tensors that define it, named as its constructor takes them."""
+
+    @property
+    def info(self) -> dict[str, Tensor]:
+        """What `get_action` reports beside the action."""
+        return self.parameters
+
+    @property
+    @abc.abstractmethod
+    def mode(self) -> Tensor:
+        """The action to take when acting deterministically."""
+
+    @abc.abstractmethod
+    def sample(self, noise: np.random.Generator | Tensor) -> Tensor: ...
+
+
+class Categorical(Distribution):
+    """Over the integers from `start`, by unnormalised log-probabilities. Its noise is Gumbel."""
+
+    def __init__(self, backend: Backend, logits: Tensor, *, start: int = 0) -> None:
+        self.backend, self.logits, self.start = backend, logits, start
+        self._log_probs = None
+
+    @property
+    def parameters(self) -> dict[str, Tensor]:
+        return {"logits": self.logits}
+
+    @property
+    def info(self) -> dict[str, Tensor]:
+        return {"prob": self.probs}
+
+    @property
+    def probs(self) -> Tensor:
+        return self.backend.softmax(self.logits)
+
+    @property
+    def log_probs(self) -> Tensor:
+        if self._log_probs is None:
+            self._log_probs = self.backend.log_softmax(self.logits)
+        return self._log_probs
+
+    @property
+    def mode(self) -> Tensor:
+        return self._best(self.logits)
+
+    def sample(self, noise: np.random.Generator | Tensor) -> Tensor:
+        if isinstance(noise, np.random.Generator):
+            noise = self.backend.tensor(noise.gumbel(size=tuple(self.logits.shape)))
+        return self._best(self.logits + noise)
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        actions = self.backend.tensor(actions)
+        _check_rank(actions, len(self.logits.shape) - 1)
+        return self.backend.pick(self.log_probs, actions - self.start if self.start else actions)
+
+    def entropy(self) -> Tensor:
+        return -self.backend.sum(self.backend.exp(self.log_probs) * self.log_probs, axis=-1)
+
+    def kl(self, other: "Categorical") -> Tensor:
+        """KL(self || other)."""
+        return self.backend.sum(self.probs * (self.log_probs - other.log_probs), axis=-1)
+
+    def _best(self, scores: Tensor) -> Tensor:
+        indices = self.backend.argmax(scores)
+        return indices + self.start if self.start else indices
+
+
+class Greedy(Categorical):
+    """All probability on the first of the highest `values`."""
+
+    def __init__(self, backend: Backend, values: Tensor, *, start: int = 0) -> None:
+        self.backend, self.values, self.start = backend, values, start
+        self._log_probs = None
+
+    @property
+    def parameters(self) -> dict[str, Tensor]:
+        return {"values": self.values}
+
+    @property
+    def probs(self) -> Tensor:
+        return self.backend.one_hot(self.backend.argmax(self.values), self.values.shape[-1])
+
+    @property
+    def logits(self) -> Tensor:  # type: ignore[override]
+        return (self.probs - 1.0) * 1e9  # Finite, so that the entropy is 0 and not NaN.
+
+    @property
+    def mode(self) -> Tensor:
+        return self._best(self.values)
+
+    def sample(self, noise: np.random.Generator | Tensor) -> Tensor:
+        return self.mode
+
+
+class Gaussian(Distribution):
+    """Independent normals over the last `event_dims` axes. Its noise is standard normal.
+
+    `log_std` may lack the batch axes.
+    """
+
+    def __init__(
+        self, backend: Backend, mean: Tensor, log_std: Tensor, *, event_dims: int = 1
+    ) -> None:
+        self.backend, self.mean, self._log_std = backend, mean, log_std
+        self._event_dims = event_dims
+
+    @property
+    def log_std(self) -> Tensor:
+        return self.backend.broadcast_to(self._log_std, self.backend.shape(self.mean))
+
+    @property
+    def std(self) -> Tensor:
+        return self.backend.exp(self.log_std)
+
+    @property
+    def parameters(self) -> dict[str, Tensor]:
+        return {"mean": self.mean, "log_std": self.log_std}
+
+    @property
+    def mode(self) -> Tensor:
+        return self.mean
+
+    def sample(self, noise: np.random.Generator | Tensor) -> Tensor:
+        """Differentiable in the mean and the standard deviation."""
+        if isinstance(noise, np.random.Generator):
+            noise = self.backend.tensor(noise.standard_normal(tuple(self.mean.shape), np.float32))
+        return self.mean + self.backend.exp(self._log_std) * noise
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        b = self.backend
+        actions = b.tensor(actions)
+        _check_rank(actions, len(self.mean.shape))
+        distances = (actions - self.mean) * b.exp(-self._log_std)
+        return self.sum_event(-0.5 * b.square(distances) - (self._log_std + _LOG_SQRT_2PI))
+
+    def entropy(self) -> Tensor:
+        return self.sum_event(self.log_std + (0.5 + _LOG_SQRT_2PI))
+
+    def kl(self, other: "Gaussian") -> Tensor:
+        """KL(self || other)."""
+        b = self.backend
+        log_ratio = self._log_std - other._log_std
+        distances = (self.mean - other.mean) * b.exp(-other._log_std)
+        return self.sum_event(0.5 * (b.exp(2 * log_ratio) + b.square(distances) - 1) - log_ratio)
+
+    def sum_event(self, x: Tensor) -> Tensor:
+        """Sum over the axes of one action."""
+        return self.backend.sum(x, tuple(range(-self._event_dims, 0))) if self._event_dims else x
+
+
+class TanhGaussian(Distribution):
+    """`centre + radius * tanh(x)` for a Gaussian x. `mean` and `std` are those of x."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        mean: Tensor,
+        log_std: Tensor,
+        *,
+        centre: Any = 0.0,
+        radius: Any = 1.0,
+        event_dims: int = 1,
+    ) -> None:
+        self.backend, self.mean = backend, mean
+        self.gaussian = Gaussian(backend, mean, log_std, event_dims=event_dims)
+        self._centre, self._radius = backend.tensor(centre), backend.tensor(radius)
+
+    @property
+    def log_std(self) -> Tensor:
+        return self.gaussian.log_std
+
+    @property
+    def std(self) -> Tensor:
+        return self.gaussian.std
+
+    @property
+    def parameters(self) -> dict[str, Tensor]:
+        return self.gaussian.parameters
+
+    @property
+    def mode(self) -> Tensor:
+        return self._squash(self.mean)
+
+    def sample(self, noise: np.random.Generator | Tensor) -> Tensor:
+        return self._squash(self.gaussian.sample(noise))
+
+    def sample_with_log_prob(self, noise: np.random.Generator | Tensor) -> tuple[Tensor, Tensor]:
+        """Exact even where tanh saturates, unlike `log_prob` of the squashed action."""
+        raw = self.gaussian.sample(noise)
+        return self._squash(raw), self.gaussian.log_prob(raw) - self.log_jacobian(raw)
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        b = self.backend
+        unit = b.clip((b.tensor(actions) - self._centre) / self._radius, -1 + 1e-6, 1 - 1e-6)
+        raw = 0.5 * (b.log(1 + unit) - b.log(1 - unit))
+        return self.gaussian.log_prob(raw) - self.log_jacobian(raw)
+
+    def log_jacobian(self, raw: Tensor) -> Tensor:
+        """log |d action / d raw|, in a form that stays finite when 1 - tanh² rounds to 0."""
+        b = self.backend
+        log_slope = 2 * (math.log(2) - raw - b.softplus(-2 * raw))
+        return self.gaussian.sum_event(log_slope + b.log(self._radius))
+
+    def kl(self, other: "TanhGaussian") -> Tensor:
+        """KL(self || other), which squashing leaves as it is."""
+        return self.gaussian.kl(other.gaussian)
+
+    def _squash(self, raw: Tensor) -> Tensor:
+        return self._centre + self._radius * self.backend.tanh(raw)
+
+
+class Deterministic(Distribution):
+    """Always `mean`."""
+
+    def __init__(self, backend: Backend, mean: Tensor) -> None:
+        self.backend, self.mean = backend, mean
+
+    @property
+    def std(self) -> Tensor:
+        return self.backend.zeros_like(self.mean)
+
+    @property
+    def parameters(self) -> dict[str, Tensor]:
+        return {"mean": self.mean}
+
+    @property
+    def mode(self) -> Tensor:
+        return self.mean
+
+    def sample(self, noise: np.random.Generator | Tensor) -> Tensor:
+        return self.mean
+
+
+def _check_rank(actions: Tensor, rank: int) -> None:
+    if len(actions.shape) != rank:
+        raise ValueError(
+            f"Actions of shape {tuple(actions.shape)} do not fit this distribution, "
+            f"which takes {rank} axes: pass one action for each observation."
+        )

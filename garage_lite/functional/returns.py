@@ -1,0 +1,54 @@
+"""Returns and advantages, on NumPy arrays whose first axis is time.
+
+`discounts` is the discount after each step, and 0 after a terminal one. `ends` marks every step
+that ends an episode, terminal or cut off, so that nothing flows in from the next episode.
+"""
+
+import numpy as np
+
+from garage_lite.functional.shapes import check_same_shape
+
+
+def discounted_returns(rewards: np.ndarray, discounts: np.ndarray | float) -> np.ndarray:
+    """The sum of each step's reward and the discounted ones after it."""
+    rewards = np.asarray(rewards, np.float64)
+    if np.ndim(discounts):
+        check_same_shape(rewards=rewards, discounts=np.asarray(discounts))
+    columns = rewards.reshape(len(rewards), -1).T.tolist()
+    factors = np.broadcast_to(discounts, rewards.shape).reshape(len(rewards), -1).T.tolist()
+    for column, factor in zip(columns, factors, strict=True):
+        for t in range(len(column) - 2, -1, -1):  # Python floats beat NumPy rows here.
+            column[t] += factor[t] * column[t + 1]
+    return np.array(columns).T.reshape(rewards.shape)
+
+
+def generalized_advantages(
+    *,
+    rewards: np.ndarray,
+    values: np.ndarray,
+    next_values: np.ndarray,
+    discounts: np.ndarray,
+    ends: np.ndarray,
+    gae_lambda: float,
+) -> np.ndarray:
+    """GAE (Schulman et al. 2016). `next_values` are those of the true next observations."""
+    check_same_shape(
+        rewards=rewards, values=values, next_values=next_values, discounts=discounts, ends=ends
+    )
+    errors = rewards + discounts * next_values - values
+    return discounted_returns(errors, np.where(ends, 0.0, gae_lambda * discounts))
+
+
+def n_step_returns(
+    *, rewards: np.ndarray, discounts: np.ndarray, ends: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Sum windows of shape (n, ...), each only as far as its episode goes.
+
+    Returns:
+        The return, the discount for the value after it, and the number of steps summed.
+    """
+    check_same_shape(rewards=rewards, discounts=discounts, ends=ends)
+    within = np.cumsum(ends, axis=0) - ends == 0
+    products = np.cumprod(np.where(within, discounts, 1.0), axis=0)
+    weights = np.concatenate([np.ones_like(products[:1]), products[:-1]]) * within
+    return (weights * rewards).sum(axis=0), products[-1], within.sum(axis=0)

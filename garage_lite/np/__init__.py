@@ -1,0 +1,1 @@
+"""Components in NumPy: the acting twins of the networks, and baselines with no network."""

@@ -1,0 +1,118 @@
+"""What every space offers on top of Gymnasium's interface."""
+
+import abc
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from garage_lite.spaces._akro import akro
+
+
+def to_array(value: Any) -> np.ndarray:
+    """Convert an array, a tensor on any device, or a list of them."""
+    if isinstance(value, np.ndarray):
+        return value
+    if hasattr(value, "detach"):
+        return np.asarray(value.detach().cpu().numpy())
+    if isinstance(value, list | tuple) and value and not np.isscalar(value[0]):
+        return np.stack([to_array(item) for item in value])
+    return np.asarray(value)
+
+
+class Space(abc.ABC):
+    """The base of all spaces.
+
+    A *batch* is an array with a leading axis, or for a nested space a dict or tuple of them.
+    """
+
+    @property
+    @abc.abstractmethod
+    def flat_dim(self) -> int:
+        """The length of a flattened value."""
+
+    @abc.abstractmethod
+    def arguments(self) -> dict[str, Any]:
+        """The keyword arguments that build an equal space."""
+
+    @abc.abstractmethod
+    def batch(self, values: Any) -> Any:
+        """Make a batch from shaped or flattened values, or check one that is made already."""
+
+    @abc.abstractmethod
+    def unbatch(self, batch: Any) -> Sequence[Any]:
+        """The values in a batch."""
+
+    @abc.abstractmethod
+    def zeros(self, *leading: int) -> Any:
+        """Zeroed storage for values, with the given leading axes."""
+
+    @abc.abstractmethod
+    def flatten_n(self, xs: Any) -> np.ndarray:
+        """One row for each value. Categories become one-hot."""
+
+    def clip(self, value: Any) -> Any:
+        """Bring a value or a batch within the bounds, if there are any."""
+        return value
+
+    def flatten(self, x: Any) -> np.ndarray:
+        return self.flatten_n([x])[0]
+
+    def unflatten(self, x: Any) -> Any:
+        return self.unflatten_n([x])[0]
+
+    def unflatten_n(self, xs: Any) -> Any:
+        return self.unbatch(self.batch(xs))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        generator = vars(self).get("_np_random")
+        state = {"generator": None if generator is None else generator.bit_generator.state}
+        kind = type(self)
+        return kind._unpickle, (self.arguments(),), state
+
+    @classmethod
+    def _unpickle(cls, arguments: dict[str, Any]) -> "Space":
+        return cls(**arguments)
+
+    def __setstate__(self, state: Any) -> None:
+        if state["generator"] is not None:
+            generator = np.random.default_rng()
+            generator.bit_generator.state = state["generator"]
+            vars(self)["_np_random"] = generator
+
+
+akro.Space.register(Space)
+
+
+class ArraySpace(Space):
+    """A space whose values are single arrays."""
+
+    shape: Any
+    dtype: Any
+
+    def batch(self, values: Any) -> np.ndarray:
+        array = to_array(values)
+        if array.ndim and array.shape[1:] == self.shape:
+            return array
+        if array.shape[1:] == (self.flat_dim,):
+            return self._from_rows(array)
+        raise ValueError(
+            f"Values of shape {array.shape[1:]} do not fit {self}: "
+            f"pass shape {self.shape}, or {(self.flat_dim,)} if flattened."
+        )
+
+    def unbatch(self, batch: Any) -> Any:
+        return batch
+
+    def zeros(self, *leading: int) -> np.ndarray:
+        return np.zeros((*leading, *self.shape), self.dtype)
+
+    def flatten_n(self, xs: Any) -> np.ndarray:
+        return self.batch(xs).reshape(-1, self.flat_dim).copy()
+
+    def to_tf_placeholder(self, name: str, batch_dims: int) -> Any:
+        """A TensorFlow 1 placeholder, for code written against akro."""
+        return akro.Box.to_tf_placeholder(self, name, batch_dims)
+
+    def _from_rows(self, rows: np.ndarray) -> np.ndarray:
+        return rows.reshape(-1, *self.shape)

@@ -1,0 +1,94 @@
+"""Spaces of categories."""
+
+import math
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from garage_lite.spaces._akro import akro
+from garage_lite.spaces.base import ArraySpace, to_array
+
+
+def _one_hot(space: Any, values: np.ndarray, sizes: Any, starts: Any) -> np.ndarray:
+    """Rows of joined one-hot vectors, one for each column of `values`."""
+    indices = values.reshape(-1, len(sizes)).astype(np.int64) - starts
+    outside = ((indices < 0) | (indices >= sizes)).any(axis=1)
+    if outside.any():
+        raise ValueError(f"{values[outside][0]} is not in {space}.")
+    rows = np.zeros((len(indices), np.sum(sizes)), np.float32)
+    np.put_along_axis(rows, indices + np.cumsum(sizes) - sizes, 1.0, axis=1)
+    return rows
+
+
+class Discrete(ArraySpace, gymnasium.spaces.Discrete, akro.Discrete):  # type: ignore[name-defined]
+    """The integers from `start` to `start + n - 1`."""
+
+    @property
+    def flat_dim(self) -> int:
+        return int(self.n)
+
+    def arguments(self) -> dict[str, Any]:
+        return {"n": int(self.n), "start": int(self.start), "dtype": self.dtype.name}
+
+    def batch(self, values: Any) -> np.ndarray:
+        array = to_array(values)
+        is_column = array.shape[1:] == (1,) and self.n > 1
+        return super().batch(array[:, 0] if is_column else array).astype(self.dtype, copy=False)
+
+    def flatten_n(self, xs: Any) -> np.ndarray:
+        return _one_hot(self, self.batch(xs), [self.flat_dim], self.start)
+
+    def contains(self, x: Any) -> bool:
+        """Also true of an array of length 1, which `DiscreteCNNPolicy` gives."""
+        return super().contains(x[0] if isinstance(x, np.ndarray) and x.shape == (1,) else x)
+
+    def weighted_sample(self, weights: Any) -> Any:
+        """Sample in proportion to the weights."""
+        return self.start + self.np_random.choice(self.n, p=np.divide(weights, np.sum(weights)))
+
+    def to_tf_placeholder(self, name: str, batch_dims: int) -> Any:
+        return akro.Discrete.to_tf_placeholder(self, name, batch_dims)
+
+    def _from_rows(self, rows: np.ndarray) -> np.ndarray:
+        return rows.argmax(axis=1) + self.start
+
+    def __hash__(self) -> int:
+        return hash((self.n, self.start))
+
+
+class MultiDiscrete(ArraySpace, gymnasium.spaces.MultiDiscrete):
+    """An array of categories, with `nvec` choices for each."""
+
+    @property
+    def flat_dim(self) -> int:
+        return int(self.nvec.sum())
+
+    def arguments(self) -> dict[str, Any]:
+        return {"nvec": self.nvec, "start": self.start, "dtype": self.dtype.name}
+
+    def flatten_n(self, xs: Any) -> np.ndarray:
+        sizes = self.nvec.ravel().astype(np.int64)
+        return _one_hot(self, self.batch(xs), sizes, self.start.ravel().astype(np.int64))
+
+    def _from_rows(self, rows: np.ndarray) -> np.ndarray:
+        parts = np.split(rows, np.cumsum(self.nvec.ravel())[:-1], axis=1)
+        indices = np.stack([part.argmax(axis=1) for part in parts], axis=1)
+        return (indices.reshape(-1, *self.shape) + self.start).astype(self.dtype)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.nvec.ravel()))
+
+
+class MultiBinary(ArraySpace, gymnasium.spaces.MultiBinary):
+    """An array of zeros and ones."""
+
+    @property
+    def flat_dim(self) -> int:
+        return math.prod(self.shape)
+
+    def arguments(self) -> dict[str, Any]:
+        return {"n": self.n}
+
+    def __hash__(self) -> int:
+        return hash(self.shape)
