@@ -3,7 +3,7 @@
 from garage_lite.core._dowel import logger, tabular
 from garage_lite.core.backend import Backend, Tensor, get_backend
 from garage_lite.core.batches import EpisodeBatch, Score, StepBatch
-from garage_lite.core.configurable import Configurable, configurable
+from garage_lite.core.blueprint import Configurable, configurable
 from garage_lite.core.env_spec import EnvSpec, EnvStep, StepType
 from garage_lite.core.errors import (
     ConfigError,

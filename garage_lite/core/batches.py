@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from garage_lite.core import tree
-from garage_lite.core.configurable import Configurable, configurable
+from garage_lite.core.blueprint import Configurable, configurable
 from garage_lite.core.env_spec import EnvSpec, StepType
 from garage_lite.core.tree import Tree
 

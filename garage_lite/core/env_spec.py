@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from garage_lite import spaces
-from garage_lite.core.configurable import Configurable, configurable, positional
+from garage_lite.core.blueprint import Configurable, configurable, positional
 from garage_lite.core.errors import ConfigError
 from garage_lite.core.settings import Count
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from garage_lite.core.backend import Backend, Tensor
-from garage_lite.core.configurable import Configurable, configurable, positional
+from garage_lite.core.blueprint import Configurable, configurable, positional
 from garage_lite.core.errors import ConfigError, StateError
 from garage_lite.core.settings import Fraction, NonNegative, Positive
 from garage_lite.core.state import State

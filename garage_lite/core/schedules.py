@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
-from garage_lite.core.configurable import Configurable, configurable, positional
+from garage_lite.core.blueprint import Configurable, configurable, positional
 from garage_lite.core.settings import Fraction, NonNegative, check
 
 

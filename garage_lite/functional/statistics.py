@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from garage_lite.core import Configurable, configurable
-from garage_lite.core.configurable import positional
+from garage_lite.core.blueprint import positional
 from garage_lite.core.settings import Fraction, Positive
 
 

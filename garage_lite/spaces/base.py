@@ -1,6 +1,7 @@
 """What every space offers on top of Gymnasium's interface."""
 
 import abc
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -68,11 +69,8 @@ class Space(abc.ABC):
         generator = vars(self).get("_np_random")
         state = {"generator": None if generator is None else generator.bit_generator.state}
         kind = type(self)
-        return kind._unpickle, (self.arguments(),), state
-
-    @classmethod
-    def _unpickle(cls, arguments: dict[str, Any]) -> "Space":
-        return cls(**arguments)
+        is_ours = kind.__module__.startswith("garage_lite.spaces.")
+        return unpickle, (kind.__name__ if is_ours else kind, self.arguments()), state
 
     def __setstate__(self, state: Any) -> None:
         if state["generator"] is not None:
@@ -82,6 +80,12 @@ class Space(abc.ABC):
 
 
 akro.Space.register(Space)
+
+
+def unpickle(kind: str | type, arguments: dict[str, Any]) -> Any:
+    """Stored pickles call this by its full name, so it must stay here."""
+    cls = getattr(sys.modules["garage_lite.spaces"], kind) if isinstance(kind, str) else kind
+    return cls(**arguments)
 
 
 class ArraySpace(Space):
