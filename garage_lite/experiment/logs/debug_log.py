@@ -1,0 +1,35 @@
+"""debug.log: every message and table, with its time."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from garage_lite.experiment.logs.rows import Histogram, Row, Writer
+
+_WIDEST_VALUE = 200
+
+
+class DebugLog(Writer):
+    def __init__(self, path: Path) -> None:
+        self._file = path.open("a", encoding="utf-8", errors="replace")
+
+    def write_message(self, message: str) -> None:
+        self._file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} | {message}\n")
+        self._file.flush()
+
+    def write_row(self, row: Row, step: int) -> None:
+        width = max(map(len, row))
+        lines = [f"  {name.ljust(width)}  {_brief(value)}" for name, value in row.items()]
+        self.write_message("\n".join([f"Step {step}", *lines]))
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    if isinstance(value, Histogram):
+        return f"histogram of {value.size} values"
+    text = str(value)
+    return text if len(text) <= _WIDEST_VALUE else f"{text[:_WIDEST_VALUE]}..."

@@ -1,0 +1,63 @@
+"""TensorBoard events: numbers and `dowel.Histogram`s."""
+
+import struct
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from garage_lite.experiment.logs._tensorboardx import Event, SessionLog, masked_crc32c
+from garage_lite.experiment.logs.rows import Histogram, Row, Writer
+
+_N_BINS = 30
+
+
+class EventFile(Writer):
+    """A new event file, which tells TensorBoard to forget `purge_step` and the steps after it."""
+
+    def __init__(self, folder: Path, *, purge_step: int) -> None:
+        # TensorBoard reads a folder's files in the order of their names.
+        self._file = (folder / f"events.out.tfevents.{time.time_ns()}").open("xb")
+        self._write(Event(file_version="brain.Event:2"))
+        self._write(Event(step=purge_step, session_log=SessionLog(status=SessionLog.START)))
+
+    def write_row(self, row: Row, step: int) -> None:
+        event = Event(step=step)
+        add = event.summary.value.add
+        for name, value in row.items():
+            if isinstance(value, float | int):
+                add(tag=name, simple_value=float(value))
+            elif isinstance(value, Histogram) and (histogram := _histogram(value)):
+                add(tag=name, histo=histogram)
+        self._write(event)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _write(self, event: Any) -> None:
+        # tensorboardX's own writers cannot flush without waiting for the disk.
+        event.wall_time = time.time()
+        body = event.SerializeToString()
+        for part in (struct.pack("<Q", len(body)), body):
+            self._file.write(part + struct.pack("<I", masked_crc32c(part)))
+        self._file.flush()
+
+
+def _histogram(samples: np.ndarray) -> dict[str, Any] | None:
+    values = np.asarray(samples, np.float64).ravel()
+    values = values[np.isfinite(values)]
+    if not values.size:
+        return None
+    # Unlike a count of bins, edges also serve values that are nearly all the same.
+    edges = np.linspace(values.min(), values.max(), _N_BINS + 1)
+    counts, _ = np.histogram(values, edges)
+    return {
+        "min": edges[0],
+        "max": edges[-1],
+        "num": values.size,
+        "sum": values.sum(),
+        "sum_squares": values @ values,
+        "bucket_limit": edges[1:].tolist(),
+        "bucket": counts.tolist(),
+    }

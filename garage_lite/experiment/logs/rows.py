@@ -1,0 +1,54 @@
+"""Turns what was recorded in dowel's table into plain values, once for all the logs."""
+
+import json
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from garage_lite.core._dowel import dowel
+
+#: Values are `None`, Python numbers, text or `dowel.Histogram`s.
+Row: TypeAlias = dict[str, Any]
+
+Histogram = dowel.Histogram
+
+
+class Writer:
+    """One log. It ignores what it has no use for."""
+
+    def write_message(self, message: str) -> None: ...
+
+    def write_row(self, row: Row, step: int) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def plain(value: Any) -> Any:
+    """A value as a row holds it, or a `TypeError` for what no log can hold, such as a figure.
+
+    An array or tensor of one element becomes that element, and a larger one JSON text.
+    """
+    if value is None or type(value) in (float, int, bool, str):
+        return value
+    if isinstance(value, Histogram):
+        return value.copy()
+    if isinstance(value, list | tuple | dict):
+        return json.dumps(value, default=_elements)
+    elements = only = _elements(value)
+    while isinstance(only, list) and len(only) == 1:
+        only = only[0]
+    if isinstance(only, float | int | str):
+        return only
+    return json.dumps(elements, default=_elements)
+
+
+def _elements(value: Any) -> Any:
+    if hasattr(value, "tolist"):  # NumPy and torch, on any device and with or without a gradient.
+        elements = value.tolist()
+    elif hasattr(value, "numpy"):  # TensorFlow.
+        elements = np.asarray(value.numpy()).tolist()
+    else:
+        elements = np.asarray(value).tolist()
+    if elements is value or isinstance(elements, np.generic):
+        raise TypeError(f"A {type(value).__name__} cannot be logged.")
+    return elements

@@ -1,0 +1,1 @@
+"""As a package, this folder keeps tests/torch from being imported as `torch`."""
