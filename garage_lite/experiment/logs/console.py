@@ -58,8 +58,8 @@ class _Console(Writer, abc.ABC):
     @abc.abstractmethod
     def _show(self) -> None: ...
 
-    def _status(self) -> str:
-        parts = [f"{self._steps:,}/{self._total_steps:,} steps"]
+    def _figures(self) -> list[str]:
+        parts = []
         if self._return is not None:
             decimals = 3 if abs(self._return) < 10 else 1
             parts.append(f"return {self._return:,.{decimals}f}")
@@ -67,7 +67,7 @@ class _Console(Writer, abc.ABC):
             parts.append(f"{speed:,.{0 if speed >= 10 else 2}f} steps/s")
             seconds_left = round(max(self._total_steps - self._steps, 0) / speed)
             parts.append(f"{datetime.timedelta(seconds=seconds_left)} left")
-        return " | ".join(parts)
+        return parts
 
     def _speed(self) -> float | None:
         recent = self._times_and_steps
@@ -84,7 +84,8 @@ class _Lines(_Console):
         print(message, flush=True)
 
     def _show(self) -> None:
-        self.write_message(self._status())
+        steps = f"{self._steps:,}/{self._total_steps:,} steps"
+        self.write_message(" | ".join([steps, *self._figures()]))
 
 
 class _Bar(_Console):
@@ -124,6 +125,9 @@ class _Bar(_Console):
         self._progress.update(
             self._task, completed=self._steps, description=self._status(), refresh=True
         )
+
+    def _status(self) -> str:
+        return "  ".join([f"{self._steps:,} steps", *self._figures()])
 
 
 def _finite(value: Any, default: Any) -> Any:

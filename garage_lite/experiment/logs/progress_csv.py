@@ -5,7 +5,7 @@ import itertools
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import IO
 
 from garage_lite.experiment.logs.rows import Histogram, Row, Writer
 
@@ -19,6 +19,7 @@ class ProgressCsv(Writer):
         self._path = path
         self.columns: dict[str, None] = {}
         self.n_rows = n_rows
+        self._file = _open(path, "a")
         self._rewrite(n_columns, [])
 
     def write_row(self, row: Row, step: int) -> None:
@@ -26,9 +27,8 @@ class ProgressCsv(Writer):
         if not cells:
             return
         if new_columns := [name for name in cells if name not in self.columns]:
-            self._file.close()
             self._rewrite(len(self.columns), new_columns)
-        self._writer.writerow(map(cells.get, self.columns))
+        csv.writer(self._file).writerow(map(cells.get, self.columns))
         self._file.flush()
         self.n_rows += 1
 
@@ -59,21 +59,21 @@ class ProgressCsv(Writer):
                     n_rows += 1
                 new.flush()
                 os.fsync(new.fileno())
+            self._file.close()  # Windows cannot replace an open file.
             draft.replace(self._path)
         finally:
             csv.field_size_limit(limit)
             draft.unlink(missing_ok=True)
         self.columns, self.n_rows = dict.fromkeys(columns), n_rows
         self._file = _open(self._path, "a")
-        self._writer = csv.writer(self._file)
 
 
-def _open(path: Path, mode: str) -> TextIO:
+def _open(path: Path, mode: str) -> IO[str]:
     # A kill can cut the file inside a character.
-    return open(path, mode, newline="", encoding="utf-8", errors="replace")  # type: ignore[return-value]
+    return path.open(mode, newline="", encoding="utf-8", errors="replace")
 
 
-def _whole_records(file: TextIO) -> Iterator[list[str]]:
+def _whole_records(file: IO[str]) -> Iterator[list[str]]:
     """The records up to one that a kill cut short, which lacks its line end or closing quote."""
     try:
         yield from csv.reader((line for line in file if line.endswith(("\n", "\r"))), strict=True)

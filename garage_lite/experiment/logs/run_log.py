@@ -128,7 +128,7 @@ class RunLog:
             ) from error
 
 
-class _Output(dowel.LogOutput):  # type: ignore[name-defined]
+class _Output(dowel.LogOutput):
     """Passes messages on at once, and gathers tables until the epoch ends.
 
     So an algorithm that logs `tabular` itself still gets one row for each epoch.
