@@ -5,7 +5,7 @@ import contextlib
 import functools
 import importlib
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -149,6 +149,12 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def assign(self, variable: Tensor, value: Any) -> None: ...
 
+    def check_variable_names(self, module: Any, names: Iterable[str]) -> None:
+        known = self.variables(module)
+        for name in names:
+            if name not in known:
+                raise ConfigError(unknown_name("variable", name, known))
+
     def polyak(self, target: Any, source: Any, tau: float = 1.0) -> None:
         """Move the target's weights the fraction `tau` of the way to the source's.
 
@@ -204,7 +210,7 @@ class Backend(abc.ABC):
         return lambda *args, **kwargs: function(*self.tensors(args), **self.tensors(kwargs))
 
     def scan(self, step: Callable[[Tree], Tree], inputs: Tree) -> Tree:
-        """Call `step` on each row of `inputs` in turn and stack the results, as one compiled loop."""
+        """Call `step` on each row of `inputs` and stack the results, as one compiled loop."""
         n_rows = tree.leaves(inputs)[0].shape[0]
         results = [step(tree.index(inputs, row)) for row in range(n_rows)]
         return tree.map_leaves(lambda *rows: self.stack(rows), *results)
@@ -218,6 +224,14 @@ class Backend(abc.ABC):
     def run_initializer(self, initializer: Any, shape: tuple[int, ...], seed: int) -> np.ndarray:
         """Initial values, in this library's layout, from one of the framework's initialisers."""
         return np.asarray(initializer(shape))
+
+    def place_network(self, network: Any) -> None:
+        """Check that a user's network belongs to this framework, and move it to the device."""
+        raise self._acts_only()
+
+    def on_device(self) -> contextlib.AbstractContextManager[Any]:
+        """A scope in which the framework makes new variables on this device, if it has one."""
+        return contextlib.nullcontext()
 
     def call_network(self, network: Any, inputs: Sequence[Tree], *, training: bool) -> Tensor:
         """Call a user's network, in inference mode under `no_grad`."""

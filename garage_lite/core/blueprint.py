@@ -73,6 +73,13 @@ class Configurable(Stateful):
         """The arguments for a file, with framework objects replaced by names where possible."""
         return self.arguments()
 
+    def clone(self, name: str | None = None) -> Self:
+        """A copy with the same arguments and an equal, independent state, such as weights."""
+        twin = copy.deepcopy(self)
+        if name is not None:
+            twin.name = name  # type: ignore[attr-defined]
+        return twin
+
     def _get_pickled_state(self) -> State:
         return self.get_state()
 

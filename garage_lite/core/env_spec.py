@@ -59,6 +59,16 @@ def check_env_spec(owner: object, env_spec: object) -> None:
         )
 
 
+def check_same_spaces(name: str, own: EnvSpec, wanted: EnvSpec) -> None:
+    """Refuse a part that was built for another env."""
+    for kind in ("observation_space", "action_space"):
+        if getattr(own, kind) != getattr(wanted, kind):
+            raise ConfigError(
+                f"{name} was built for the {kind} {getattr(own, kind)}, but is used with "
+                f"{getattr(wanted, kind)}. Build every part from the same env's spec."
+            )
+
+
 class StepType(enum.IntEnum):
     """Where a step lies in its episode."""
 

@@ -1,0 +1,12 @@
+"""The logic of every network, shared by all back ends.
+
+Build components from `garage_lite.torch` or `garage_lite.tf`. The bases here are for type
+annotations and `isinstance`.
+"""
+
+from garage_lite.components.baselines import ValueNetwork
+from garage_lite.components.component import Component
+from garage_lite.components.policy import Policy
+from garage_lite.components.q_functions import ContinuousQFunction, DiscreteQFunction
+
+__all__ = ["Component", "ContinuousQFunction", "DiscreteQFunction", "Policy", "ValueNetwork"]

@@ -1,0 +1,196 @@
+"""The built-in value networks."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from garage_lite.components.component import common_backend
+from garage_lite.components.convolutions import Convolutional
+from garage_lite.components.layers import Dense
+from garage_lite.components.network import ObservationNetwork
+from garage_lite.components.policies import NetworkPolicy
+from garage_lite.components.policy import Policy
+from garage_lite.core import ConfigError, Optimizer, State, Tensor, configurable, tree
+from garage_lite.core.settings import Count, Positive
+from garage_lite.core.tree import Tree
+from garage_lite.functional import Distribution, Gaussian, mean_squared_error
+
+
+@configurable
+class ValueNetwork(ObservationNetwork):
+    """Predicts the return from an observation.
+
+    Built-in algorithms train `value` with their own optimizer. `fit` is for other algorithms.
+
+    Attributes:
+        trunk: A policy whose body to share. This network is then only a head on its features.
+        lr: The learning rate of `fit`.
+        update_epochs: How many times `fit` passes over the data.
+        minibatch_size: The samples in each step of `fit`.
+    """
+
+    trunk: NetworkPolicy | None = None
+    lr: Positive = 3e-3
+    update_epochs: Count = 20
+    minibatch_size: Count = 64
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._output = Dense(self, "output", self.n_features, 1)
+        # `fit` sets these, so that the network itself predicts standardised returns.
+        self.add_variable("return_mean", np.zeros(()), trainable=False)
+        self.add_variable("return_std", np.ones(()), trainable=False)
+        self._optimizer: Optimizer | None = None
+        self._fit_step = self.backend.compile(self._take_fit_step, optimize=False)
+
+    def forward(self, observations: Tree) -> Any:
+        return self.head(self.features(observations))
+
+    def features(self, observations: Tree, *extra: Tensor) -> Tensor:
+        if self.trunk is None:
+            return super().features(observations)
+        return self._hidden(self.trunk.features(observations))
+
+    def head(self, features: Tensor) -> Any:
+        """What calling the baseline gives, from its last hidden layer."""
+        return self._output(features)[..., 0] * self._get("return_std") + self._get("return_mean")
+
+    def value(self, observations: Tree) -> Tensor:
+        """Differentiable predictions, of shape (n,)."""
+        return self._value_of(self(observations))
+
+    def value_with_policy(self, policy: Policy, observations: Tree) -> tuple[Tensor, Distribution]:
+        """`value` and the policy's distribution, with one pass through a shared trunk."""
+        if self.trunk is policy and self.is_built_in and self.trunk.is_built_in:
+            features = self.trunk.features(observations)
+            return self._value_of(self.head(self._hidden(features))), self.trunk.head(features)
+        return self.value(observations), policy(observations)
+
+    def predict(self, path: Mapping[str, Any]) -> np.ndarray:
+        """The value of each of the path's `observations`."""
+        observations = self.env_spec.observation_space.batch(path["observations"])
+        return np.asarray(self.infer("value", observations))
+
+    def fit(self, paths: Sequence[Mapping[str, Any]]) -> None:
+        """Regress the paths' `returns` on their `observations`. A shared trunk is left as it is."""
+        observations, returns = join_paths(self.env_spec.observation_space, paths)
+        self.update_obs_statistics(observations)
+        b = self.backend
+        b.assign(self._get("return_mean"), np.float32(returns.mean()))
+        if returns.min() == returns.max():
+            self._fit_constant(float(returns[0]), tree.index(observations, slice(1)))
+            return
+        b.assign(self._get("return_std"), np.float32(returns.std()))
+        self._require_optimizer()
+        n_minibatches = math.ceil(len(returns) / self.minibatch_size)
+        for _ in range(self.update_epochs):
+            for rows in np.array_split(self._rng.permutation(len(returns)), n_minibatches):
+                self._fit_step(tree.index(observations, rows), returns[rows])
+
+    def update_obs_statistics(self, observations: Tree) -> None:
+        if self.trunk is None:
+            super().update_obs_statistics(observations)
+
+    def get_state(self) -> State:
+        optimizer = self._optimizer and self._optimizer.get_state()
+        return {**super().get_state(), "optimizer": optimizer}
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        if state["optimizer"]:
+            self._require_optimizer().set_state(state["optimizer"])
+        elif self._optimizer:
+            self._optimizer = None
+            self._fit_step = self.backend.compile(self._take_fit_step, optimize=False)
+
+    def _require_optimizer(self) -> Optimizer:
+        if self._optimizer is None:
+            self._optimizer = self.backend.optimizer(self, lr=self.lr)
+        return self._optimizer
+
+    def _fit_constant(self, target: float, observation: Tree) -> None:
+        """Equal returns have an exact fit, and no spread to standardise by."""
+        for name in (self._output.kernel_name, self._output.bias_name, "return_mean"):
+            self.backend.assign(self._get(name), np.zeros(self._get(name).shape, np.float32))
+        offset = target - float(self.infer("value", observation)[0])
+        self.backend.assign(self._get("return_mean"), np.float32(offset))
+
+    def _take_fit_step(self, observations: Tree, returns: Tensor) -> dict[str, Tensor]:
+        b = self.backend
+
+        def loss() -> Tensor:
+            if self.trunk is None:
+                return self._fit_loss(self(observations), returns)
+            with b.no_grad():
+                shared = self.trunk.features(observations)
+            return self._fit_loss(self.head(self._hidden(shared)), returns)
+
+        return self._require_optimizer().minimize(loss)
+
+    def _value_of(self, output: Any) -> Tensor:
+        return output
+
+    def _fit_loss(self, output: Any, returns: Tensor) -> Tensor:
+        error = mean_squared_error(self.backend, predictions=output, targets=returns)
+        return error / self.backend.square(self._get("return_std"))
+
+    def _has_ready_features(self) -> bool:
+        return self.trunk is not None or super()._has_ready_features()
+
+    def _build_encoder(self) -> int:
+        if self.trunk is None:
+            return super()._build_encoder()
+        if not isinstance(self.trunk, NetworkPolicy) or self.network is not None:
+            raise ConfigError("trunk takes an MLP or CNN policy, and cannot go with network.")
+        common_backend(type(self).__name__, baseline=self, trunk=self.trunk)
+        self.trunk.check_spec(self.env_spec)
+        return self.trunk.n_features
+
+
+@configurable
+class GaussianMLPBaseline(ValueNetwork):
+    """Models the return as a normal, which calling it gives. `fit` maximises the likelihood.
+
+    Attributes:
+        init_std: The normal's first standard deviation, as a share of that of the returns.
+    """
+
+    init_std: Positive = 1.0
+    learn_std: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.add_variable("log_std", np.array(math.log(self.init_std)), trainable=self.learn_std)
+
+    def head(self, features: Tensor) -> Gaussian:
+        log_std = self._get("log_std") + self.backend.log(self._get("return_std"))
+        return Gaussian(self.backend, super().head(features), log_std, event_dims=0)
+
+    def _value_of(self, output: Any) -> Tensor:
+        return output.mean
+
+    def _fit_loss(self, output: Any, returns: Tensor) -> Tensor:
+        return -self.backend.mean(output.log_prob(returns))
+
+
+@configurable
+class GaussianCNNBaseline(Convolutional, GaussianMLPBaseline):
+    """A `GaussianMLPBaseline` for images."""
+
+
+def join_paths(space: Any, paths: Sequence[Mapping[str, Any]]) -> tuple[Tree, np.ndarray]:
+    """The observations and returns of all paths, checked."""
+    if not paths or any(key not in path for path in paths for key in ("observations", "returns")):
+        raise ValueError("fit takes a list of dicts, each with 'observations' and 'returns'.")
+    observations = [space.batch(path["observations"]) for path in paths]
+    returns = [np.asarray(path["returns"], np.float64).ravel() for path in paths]
+    for i, (seen, targets) in enumerate(zip(observations, returns, strict=True)):
+        if tree.length(seen) != len(targets):
+            raise ValueError(
+                f"Path {i} has {tree.length(seen)} observations but {len(targets)} returns."
+            )
+        if not np.isfinite(targets).all():
+            raise ValueError(f"Path {i} has returns that are NaN or infinite.")
+    return tree.concatenate(observations), np.concatenate(returns)

@@ -1,0 +1,145 @@
+"""Dense layers, and the arguments that describe them."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from garage_lite.components.component import Component
+from garage_lite.components.initializers import Initializer, initial_values
+from garage_lite.core import ConfigError, Tensor, configurable
+from garage_lite.core.errors import unknown_name
+from garage_lite.core.settings import Sizes
+
+#: A name such as "relu", one of the framework's functions or modules, or None.
+Nonlinearity: TypeAlias = str | Callable[..., Any] | None
+
+_NONLINEARITIES = ("hidden_nonlinearity", "output_nonlinearity")
+_INITIALIZERS = ("hidden_w_init", "hidden_b_init", "output_w_init", "output_b_init")
+
+
+@configurable
+class Layered(Component):
+    """A component with dense layers.
+
+    Attributes:
+        hidden_sizes: The width of each hidden layer. By default (64, 64), (512,) after
+            convolutions, and none after a network of your own.
+        layer_normalization: Normalise each hidden layer before its nonlinearity.
+    """
+
+    hidden_sizes: Sizes | None = None
+    hidden_nonlinearity: Nonlinearity = "tanh"
+    hidden_w_init: Initializer = "orthogonal:1.414"
+    hidden_b_init: Initializer = "zeros"
+    output_nonlinearity: Nonlinearity = None
+    output_w_init: Initializer = "orthogonal"
+    output_b_init: Initializer = "zeros"
+    layer_normalization: bool = False
+
+    default_hidden_sizes: ClassVar[tuple[int, ...]] = (64, 64)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.hidden_sizes is None:
+            self.hidden_sizes = self.default_hidden_sizes
+
+    def portable_arguments(self) -> dict[str, Any]:
+        arguments = self.arguments()
+        if self.is_built_in:
+            for name in _NONLINEARITIES:
+                if callable(arguments[name]):
+                    arguments[name] = (
+                        self.backend.activation_name(arguments[name]) or arguments[name]
+                    )
+            for field in dataclasses.fields(self):
+                if field.name in _INITIALIZERS and callable(arguments[field.name]):
+                    arguments[field.name] = field.default  # Its work is in the weights already.
+        return arguments
+
+    def _activation(self, nonlinearity: Nonlinearity) -> Callable[[Tensor], Tensor] | None:
+        if nonlinearity is None:
+            return None
+        if callable(nonlinearity):
+            name = self.backend.activation_name(nonlinearity)
+            if name is None:
+                return nonlinearity() if isinstance(nonlinearity, type) else nonlinearity
+            nonlinearity = name
+        if str(nonlinearity).lower() not in self.backend.activations:
+            raise ConfigError(unknown_name("nonlinearity", nonlinearity, self.backend.activations))
+        return self.backend.activations[nonlinearity.lower()]
+
+    def _add_weights(
+        self, name: str, initializer: Initializer, shape: tuple[int, ...], fans: tuple[int, int]
+    ) -> None:
+        self.add_variable(name, initial_values(initializer, shape, fans, self.backend, self._rng))
+
+    def _hidden_layers(self, n_inputs: int) -> "Stack":
+        layers = []
+        for i, width in enumerate(self.hidden_sizes or ()):
+            layers.append(Dense(self, f"hidden_{i}", n_inputs, width, hidden=True))
+            n_inputs = width
+        return Stack(layers, n_inputs)
+
+
+class Layer:
+    """The part that dense and convolutional layers share. Their variables live on the owner."""
+
+    def __init__(
+        self,
+        owner: Layered,
+        name: str,
+        kernel_shape: tuple[int, ...],
+        fans: tuple[int, int],
+        n_outputs: int,
+        *,
+        hidden: bool,
+    ) -> None:
+        self.owner, self.n_outputs = owner, n_outputs
+        self.kernel_name, self.bias_name = f"{name}_kernel", f"{name}_bias"
+        role = "hidden" if hidden else "output"
+        owner._add_weights(self.kernel_name, getattr(owner, f"{role}_w_init"), kernel_shape, fans)
+        owner._add_weights(self.bias_name, getattr(owner, f"{role}_b_init"), (n_outputs,), fans)
+        self.activation = owner._activation(getattr(owner, f"{role}_nonlinearity"))
+        self._norm = f"{name}_norm" if hidden and owner.layer_normalization else None
+        if self._norm:
+            owner.add_variable(f"{self._norm}_scale", np.ones(n_outputs))
+            owner.add_variable(f"{self._norm}_offset", np.zeros(n_outputs))
+
+    def finish(self, x: Tensor) -> Tensor:
+        """Normalise over the last axis, if asked to, and apply the nonlinearity."""
+        if self._norm:
+            owner, b = self.owner, self.owner.backend
+            x = x - b.mean(x, -1, keepdims=True)
+            x = x / b.sqrt(b.mean(b.square(x), -1, keepdims=True) + 1e-5)
+            x = x * getattr(owner, f"{self._norm}_scale") + getattr(owner, f"{self._norm}_offset")
+        return x if self.activation is None else self.activation(x)
+
+
+class Dense(Layer):
+    def __init__(
+        self, owner: Layered, name: str, n_inputs: int, n_outputs: int, *, hidden: bool = False
+    ) -> None:
+        shape = (n_inputs, n_outputs)
+        super().__init__(owner, name, shape, shape, n_outputs, hidden=hidden)
+
+    def affine(self, x: Tensor) -> Tensor:
+        owner = self.owner
+        kernel, bias = getattr(owner, self.kernel_name), getattr(owner, self.bias_name)
+        return owner.backend.linear(x, kernel, bias)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.finish(self.affine(x))
+
+
+class Stack:
+    """Layers in a row."""
+
+    def __init__(self, layers: Sequence[Callable[[Tensor], Tensor]], n_outputs: int) -> None:
+        self._layers, self.n_outputs = layers, n_outputs
+
+    def __call__(self, x: Tensor) -> Tensor:
+        for layer in self._layers:
+            x = layer(x)
+        return x

@@ -1,0 +1,136 @@
+"""The body of every policy, Q-function and baseline: from observations to features."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from garage_lite import spaces
+from garage_lite.components.convolutions import Convolutional, convolution_stack
+from garage_lite.components.layers import Layered, Stack
+from garage_lite.components.preprocessing import Input, Preprocessor
+from garage_lite.core import ConfigError, EnvSpec, Tensor, configurable
+from garage_lite.core.blueprint import is_rebuilding, positional
+from garage_lite.core.env_spec import check_env_spec, check_same_spaces
+from garage_lite.core.tree import Tree
+
+
+@configurable
+class ObservationNetwork(Layered):
+    """Encodes each array of an observation, joins them, and applies the hidden layers.
+
+    Attributes:
+        network: Your own `torch.nn.Module`, `tf.Module` or Keras network, in place of the built-in
+            body. It gets a batch of observations in the space's structure, as floats: pixels
+            divided by 255 and categories one-hot. The output layer is put on what it returns.
+        normalize_obs: Standardise boxes that are not images by running statistics, which are kept
+            and saved with the weights. Algorithms call `update_obs_statistics` to move them.
+    """
+
+    env_spec: EnvSpec = positional()
+    network: Any = None
+    normalize_obs: bool = False
+
+    def __post_init__(self) -> None:
+        check_env_spec(self, self.env_spec)
+        if self.hidden_sizes is None and self._has_ready_features():
+            self.hidden_sizes = ()
+        super().__post_init__()
+        self._check_spaces()
+        self._hidden = self._hidden_layers(self._build_encoder())
+
+    @property
+    def n_features(self) -> int:
+        """The width of what `features` gives."""
+        return self._hidden.n_outputs
+
+    def features(self, observations: Tree, *extra: Tensor) -> Tensor:
+        """The last hidden layer, for shaped or flattened observations with any leading axes."""
+        encoded, leading = self._preprocessor(observations)
+        if self.network is not None:
+            x = self._call_network(encoded, extra)
+        else:
+            rows = [encode(x) for encode, x in zip(self._encoders, encoded, strict=True)]
+            x = self.backend.concat([*rows, *extra]) if extra or len(rows) > 1 else rows[0]
+        x = self._hidden(x)
+        return x if len(leading) == 1 else self.backend.reshape(x, (*leading, self.n_features))
+
+    def update_obs_statistics(self, observations: Tree) -> None:
+        """Take in a batch of observations. Without `normalize_obs` it does nothing."""
+        if self.normalize_obs:
+            self._preprocessor.update_statistics(observations)
+
+    def check_spec(self, env_spec: EnvSpec) -> None:
+        check_same_spaces(str(self.name), self.env_spec, env_spec)
+
+    def _has_ready_features(self) -> bool:
+        return self.network is not None
+
+    def _check_spaces(self) -> None:
+        """Refuse spaces that the head cannot handle."""
+
+    def _extra_size(self) -> int:
+        """The width of the input that joins the observation, if there is one."""
+        return 0
+
+    def _require_actions(self, kind: type, alternative: str) -> None:
+        if not isinstance(self.env_spec.action_space, kind):
+            raise ConfigError(
+                f"{type(self).__name__} needs {kind.__name__} actions, but the env has "
+                f"{self.env_spec.action_space}. {alternative}"
+            )
+
+    def _build_encoder(self) -> int:
+        """Build everything before the hidden layers, and return the width of its output."""
+        space = self.env_spec.observation_space
+        self._preprocessor = Preprocessor(self, space, normalize=self.normalize_obs)
+        if self.network is not None:
+            return self._measure_network()
+        inputs = self._preprocessor.inputs
+        if isinstance(self, Convolutional) and not any(map(is_picture, inputs)):
+            raise ConfigError(
+                f"{type(self).__name__} needs images, but the observations are {space}. "
+                "Use the MLP version of this component."
+            )
+        self._encoders = tuple(self._encoder(leaf) for leaf in inputs)
+        return sum(encoder.n_outputs for encoder in self._encoders) + self._extra_size()
+
+    def _encoder(self, leaf: Input) -> Stack:
+        if isinstance(self, Convolutional) and is_picture(leaf):
+            is_raw = leaf.space.dtype == "uint8" and not isinstance(leaf.space, spaces.Image)
+            if is_raw and not is_rebuilding():
+                warnings.warn(
+                    f"{type(self).__name__} gets {leaf.space} as it is, from 0 to 255. If these "
+                    "are pixels, pass is_image=True to GymEnv so that they are divided by 255.",
+                    stacklevel=2,
+                )
+            try:
+                image_format = leaf.space.resolve_image_format(self.image_format)
+            except ValueError as error:
+                raise ConfigError(str(error)) from None
+            return convolution_stack(self, leaf.prefix, leaf.shape, image_format)
+        size = math.prod(leaf.shape)
+        flatten: list[Callable[[Tensor], Tensor]] = [lambda x: self.backend.reshape(x, (-1, size))]
+        return Stack(flatten if len(leaf.shape) > 1 else [], size)
+
+    def _measure_network(self) -> int:
+        b = self.backend
+        b.place_network(self.network)
+        encoded, _ = self._preprocessor(self.env_spec.observation_space.zeros(2))
+        extra = [b.tensor([[0.0] * self._extra_size()] * 2)] if self._extra_size() else []
+        with b.no_grad(), b.on_device():  # This call also builds lazy layers.
+            return int(self._call_network(encoded, extra).shape[-1])
+
+    def _call_network(self, encoded: list[Tensor], extra: Any) -> Tensor:
+        b = self.backend
+        inputs = [self._preprocessor.nest(encoded), *extra]
+        x = b.call_network(self.network, inputs, training=getattr(self, "training", True))
+        return x if len(x.shape) == 2 else b.reshape(x, (-1, math.prod(x.shape[1:])))
+
+
+def is_picture(leaf: Input) -> bool:
+    """Whether convolutions apply. Inside a Dict or Tuple, a plain matrix is not a picture."""
+    if not isinstance(leaf.space, spaces.Box):
+        return False
+    is_declared = isinstance(leaf.space, spaces.Image) or leaf.space.image_format is not None
+    return len(leaf.shape) == 3 or (len(leaf.shape) == 2 and (is_declared or not leaf.path))

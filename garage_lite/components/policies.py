@@ -1,0 +1,239 @@
+"""The built-in policies."""
+
+import abc
+import math
+from typing import Any
+
+import numpy as np
+
+from garage_lite import spaces
+from garage_lite.components.component import common_backend
+from garage_lite.components.convolutions import Convolutional
+from garage_lite.components.initializers import Initializer
+from garage_lite.components.layers import Dense, Nonlinearity
+from garage_lite.components.network import ObservationNetwork
+from garage_lite.components.policy import Info, Policy
+from garage_lite.components.q_functions import DiscreteQFunction
+from garage_lite.core import Backend, ConfigError, Tensor, configurable
+from garage_lite.core.blueprint import positional
+from garage_lite.core.env_spec import check_env_spec
+from garage_lite.core.settings import Positive
+from garage_lite.core.tree import Tree
+from garage_lite.functional import (
+    Categorical,
+    Deterministic,
+    Distribution,
+    Gaussian,
+    Greedy,
+    TanhGaussian,
+)
+
+
+@configurable
+class NetworkPolicy(ObservationNetwork, Policy):
+    """A body and a head. A baseline can share the body: see its `trunk`."""
+
+    output_w_init: Initializer = "orthogonal:0.01"
+
+    def forward(self, observations: Tree) -> Distribution:
+        return self.head(self.features(observations))
+
+    @abc.abstractmethod
+    def head(self, features: Tensor) -> Distribution: ...
+
+
+@configurable
+class CategoricalMLPPolicy(NetworkPolicy):
+    """A softmax over `Discrete` actions."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._logits = Dense(self, "output", self.n_features, self.action_space.flat_dim)
+        self._start = int(self.action_space.start)
+
+    def head(self, features: Tensor) -> Distribution:
+        return self._distribution(self.backend, logits=self._logits(features))
+
+    def _distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
+        return Categorical(backend, **parameters, start=self._start)
+
+    def _check_spaces(self) -> None:
+        self._require_actions(spaces.Discrete, "For Box actions use a Gaussian policy.")
+
+
+@configurable
+class CategoricalCNNPolicy(Convolutional, CategoricalMLPPolicy):
+    """A softmax over `Discrete` actions, from images."""
+
+
+@configurable
+class DiscreteCNNPolicy(CategoricalCNNPolicy):
+    """A `CategoricalCNNPolicy` whose `get_action` gives an array of length 1, as garage's did."""
+
+    def get_action(self, observation: Any, deterministic: bool = False) -> tuple[Any, Info]:
+        action, info = super().get_action(observation, deterministic)
+        return np.array([action]), info
+
+
+@configurable
+class ContinuousPolicy(NetworkPolicy):
+    """A policy for `Box` actions."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._mean = Dense(self, "output", self.n_features, self.action_space.flat_dim)
+        self._action_shape = tuple(self.action_space.shape)
+        low, high = self.action_space.low, self.action_space.high
+        self._centre, self._radius = np.float32(0), np.float32(1)
+        if self.action_space.is_bounded():
+            self._centre = (low / 2 + high / 2).astype(np.float32)
+            self._radius = (high / 2 - low / 2).astype(np.float32)
+
+    def _shaped(self, rows: Tensor) -> Tensor:
+        if len(self._action_shape) == 1:
+            return rows
+        return self.backend.reshape(rows, (*self.backend.shape(rows)[:-1], *self._action_shape))
+
+    def _check_spaces(self) -> None:
+        self._require_actions(spaces.Box, "For Discrete actions use a categorical policy.")
+
+    def _require_bounds(self, alternative: str) -> None:
+        if not self.action_space.is_bounded():
+            raise ConfigError(
+                f"{type(self).__name__} squashes actions into their bounds, but "
+                f"{self.action_space} has none. Bound the actions, or {alternative}."
+            )
+
+
+@configurable
+class GaussianMLPPolicy(ContinuousPolicy):
+    """Independent normals, in the env's own units.
+
+    Attributes:
+        learn_std: False keeps the standard deviation at `init_std`.
+        adaptive_std: Let a learned standard deviation depend on the observation.
+    """
+
+    init_std: Positive = 1.0
+    learn_std: bool = True
+    adaptive_std: bool = False
+    min_std: Positive | None = 1e-6
+    max_std: Positive | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.min_std or 0) > (self.max_std or math.inf):
+            raise ConfigError(f"min_std ({self.min_std}) exceeds max_std ({self.max_std}).")
+        self._log_std_limits = (
+            math.log(self.min_std) if self.min_std else -math.inf,
+            math.log(self.max_std) if self.max_std else math.inf,
+        )
+        size = self.action_space.flat_dim
+        start = np.full(size, math.log(self.init_std))
+        self.add_variable("log_std", start, trainable=self.learn_std)
+        self._is_adaptive = self.adaptive_std and self.learn_std
+        if self._is_adaptive:
+            shape = (self.n_features, size)
+            self._add_weights("log_std_kernel", self.output_w_init, shape, shape)
+
+    def head(self, features: Tensor) -> Distribution:
+        b, log_std = self.backend, self._get("log_std")
+        if self._is_adaptive:
+            log_std = b.linear(features, self._get("log_std_kernel"), log_std)
+        log_std = b.clip(log_std, *self._log_std_limits)
+        mean = self._mean(features)
+        return self._distribution(b, mean=self._shaped(mean), log_std=self._shaped(log_std))
+
+    def _distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
+        return Gaussian(backend, **parameters, event_dims=len(self._action_shape))
+
+
+@configurable
+class GaussianCNNPolicy(Convolutional, GaussianMLPPolicy):
+    """Independent normals, from images."""
+
+
+@configurable
+class TanhGaussianMLPPolicy(GaussianMLPPolicy):
+    """A Gaussian squashed into the action bounds. Its info describes the Gaussian."""
+
+    hidden_nonlinearity: Nonlinearity = "relu"
+    adaptive_std: bool = True
+    min_std: Positive | None = math.exp(-20)
+    max_std: Positive | None = math.exp(2)
+
+    def _distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
+        return TanhGaussian(
+            backend,
+            **parameters,
+            centre=self._centre,
+            radius=self._radius,
+            event_dims=len(self._action_shape),
+        )
+
+    def _check_spaces(self) -> None:
+        super()._check_spaces()
+        self._require_bounds("use GaussianMLPPolicy")
+
+
+@configurable
+class DeterministicMLPPolicy(ContinuousPolicy):
+    """One action for each observation.
+
+    With an `output_nonlinearity`, outputs from -1 to 1 are stretched over the action bounds.
+    With none, the output is the action.
+    """
+
+    hidden_nonlinearity: Nonlinearity = "relu"
+    output_nonlinearity: Nonlinearity = "tanh"
+
+    def head(self, features: Tensor) -> Distribution:
+        b = self.backend
+        mean = self._shaped(self._mean(features))
+        if self.output_nonlinearity is not None:
+            mean = b.tensor(self._centre) + b.tensor(self._radius) * mean
+        return self._distribution(b, mean=mean)
+
+    def _distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
+        return Deterministic(backend, **parameters)
+
+    def _check_spaces(self) -> None:
+        super()._check_spaces()
+        if self.output_nonlinearity is not None:
+            self._require_bounds("pass output_nonlinearity=None")
+
+
+@configurable
+class DiscreteQFArgmaxPolicy(Policy):
+    """Takes the action that a Q-function values most. It shares that Q-function's weights."""
+
+    qf: DiscreteQFunction = positional()
+
+    def __post_init__(self) -> None:
+        check_env_spec(self, self.env_spec)
+        if not isinstance(self.qf, DiscreteQFunction):
+            raise ConfigError(
+                f"qf must be a DiscreteMLPQFunction or DiscreteCNNQFunction, not {type(self.qf)}."
+            )
+        if self.qf.backend_name == self.backend_name:
+            self.device = self.qf.device
+        super().__post_init__()
+        common_backend(type(self).__name__, policy=self, qf=self.qf)
+        self.qf.check_spec(self.env_spec)
+        self._start = int(self.action_space.start)
+
+    def forward(self, observations: Tree) -> Distribution:
+        return self._distribution(self.backend, values=self.qf(observations))
+
+    @property
+    def is_built_in(self) -> bool:
+        return super().is_built_in and self.qf.is_built_in
+
+    def update_obs_statistics(self, observations: Tree) -> None:
+        self.qf.update_obs_statistics(observations)
+
+    def _distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
+        return Greedy(backend, **parameters, start=self._start)
+
+    def _is_convolutional(self) -> bool:
+        return isinstance(self.qf, Convolutional)

@@ -1,0 +1,141 @@
+"""Turns observations into float tensors. No other part of a network divides pixels by 255."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from garage_lite import spaces
+from garage_lite.components.component import Component
+from garage_lite.core import Tensor
+from garage_lite.core.tree import Tree
+from garage_lite.functional import RunningMeanStd
+from garage_lite.spaces.nested import NestedSpace
+
+_NORMALIZED_LIMIT = 10.0
+
+
+class Input:
+    """One array of the observation.
+
+    Attributes:
+        prefix: Starts the names of the variables that belong to it.
+        shape: Its shape once it is encoded. Categories become one-hot.
+    """
+
+    def __init__(self, owner: Component, space: Any, path: tuple[Any, ...], normalize: bool):
+        self._owner, self.space, self.path = owner, space, path
+        self.prefix = "".join(re.sub(r"\W", "_", f"{key}_") for key in path)
+        self._is_categorical = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+        self._is_image = isinstance(space, spaces.Image)
+        self._given_shape = tuple(space.shape)
+        self.shape = self._given_shape
+        if self._is_categorical or not self.shape:
+            self.shape = (space.flat_dim,)
+        self._statistics: list[str] = []
+        if normalize and isinstance(space, spaces.Box) and not self._is_image:
+            self._statistics = [f"{self.prefix}obs_{name}" for name in ("mean", "std", "count")]
+            start = np.zeros(self.shape), np.ones(self.shape), np.zeros(())
+            for name, value in zip(self._statistics, start, strict=True):
+                owner.add_variable(name, value, trainable=False)
+
+    def encode(self, value: Any, is_flat: bool) -> tuple[Tensor, tuple[Any, ...]]:
+        """A float tensor of shape (batch, *shape), and the leading axes that `batch` joins."""
+        owner, b = self._owner, self._owner.backend
+        x = b.tensor(value)
+        is_flat = is_flat or self._is_flattened(x)
+        n_leading = len(x.shape) - (1 if is_flat else len(self._given_shape))
+        leading = b.shape(x)[:n_leading]
+        x = self._one_hot(x) if self._is_categorical and not is_flat else b.to_float(x)
+        if x.shape[1:] != self.shape:
+            x = b.reshape(x, (-1, *self.shape))
+        if self._is_image:
+            x = x / 255.0
+        elif self._statistics:
+            x = (x - getattr(owner, self._statistics[0])) / getattr(owner, self._statistics[1])
+            x = b.clip(x, -_NORMALIZED_LIMIT, _NORMALIZED_LIMIT)
+        return x, leading
+
+    def update_statistics(self, values: np.ndarray) -> None:
+        if self._statistics:
+            b = self._owner.backend
+            variables = [getattr(self._owner, name) for name in self._statistics]
+            mean, std, count = (b.numpy(variable).astype(np.float64) for variable in variables)
+            running = RunningMeanStd(self.shape)
+            running.mean, running.var, running.count = mean, std**2, int(count)
+            running.update(values)
+            updated = running.mean, running.std, running.count
+            for variable, value in zip(variables, updated, strict=True):
+                b.assign(variable, np.asarray(value, np.float32))
+
+    def _is_flattened(self, x: Tensor) -> bool:
+        shape, own = tuple(x.shape), self._given_shape
+        if not own:
+            is_row = self._is_categorical and len(shape) > 1 and shape[-1] == self.shape[0]
+            return is_row and self._owner.backend.is_float(x)
+        if shape[-len(own) :] == own:
+            return False
+        if shape[-1:] == (self.space.flat_dim,):
+            return True
+        raise ValueError(
+            f"Observations of shape {shape} do not fit {self.space}: the last axes must be "
+            f"{own}, or {(self.space.flat_dim,)} if flattened."
+        )
+
+    def _one_hot(self, x: Tensor) -> Tensor:
+        b = self._owner.backend
+        sizes = np.ravel(self.space.nvec if self._given_shape else self.space.n).tolist()
+        columns = b.to_float(b.reshape(x, (-1, len(sizes))))
+        pairs = enumerate(zip(sizes, np.ravel(self.space.start).tolist(), strict=True))
+        return b.concat([b.one_hot(columns[:, i] - start, n) for i, (n, start) in pairs])
+
+
+class Preprocessor:
+    """Encodes each array of an observation, in the order in which its space flattens them."""
+
+    def __init__(self, owner: Component, space: Any, *, normalize: bool) -> None:
+        self._owner, self._space = owner, space
+        self.inputs = [Input(owner, leaf, path, normalize) for path, leaf in _leaves(space, ())]
+
+    def __call__(self, observations: Tree) -> tuple[list[Tensor], tuple[Any, ...]]:
+        """The encoded inputs with one batch axis, and the leading axes that it joins."""
+        if not self.inputs[0].path:
+            x, leading = self.inputs[0].encode(observations, False)
+            return [x], leading
+        parts = zip(self.inputs, self._split(self._space, observations, False), strict=True)
+        encoded = [leaf.encode(*part) for leaf, part in parts]
+        return [x for x, _ in encoded], encoded[0][1]
+
+    def nest(self, encoded: list[Tensor]) -> Tree:
+        """Encoded inputs in the structure of the space."""
+        remaining = iter(encoded)
+
+        def fill(space: Any) -> Tree:
+            if isinstance(space, NestedSpace):
+                return space.pack([fill(part) for _, part in space.parts()])
+            return next(remaining)
+
+        return fill(self._space)
+
+    def update_statistics(self, observations: Tree) -> None:
+        parts = self._split(self._space, self._space.batch(observations), False)
+        for leaf, (values, _) in zip(self.inputs, parts, strict=True):
+            leaf.update_statistics(values)
+
+    def _split(self, space: Any, value: Tree, is_flat: bool) -> Iterator[tuple[Any, bool]]:
+        if not isinstance(space, NestedSpace):
+            yield value, is_flat
+            return
+        if not isinstance(value, Mapping | tuple | list):
+            value, is_flat = space.split_flat(self._owner.backend.tensor(value)), True
+        for key, part in space.parts():
+            yield from self._split(part, value[key], is_flat)
+
+
+def _leaves(space: Any, path: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    if isinstance(space, NestedSpace):
+        for key, part in space.parts():
+            yield from _leaves(part, (*path, key))
+    else:
+        yield path, space

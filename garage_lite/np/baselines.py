@@ -1,0 +1,87 @@
+"""Baselines that need no framework, and so go with either back end."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from garage_lite import spaces
+from garage_lite.components.baselines import join_paths
+from garage_lite.core import Configurable, EnvSpec, configurable, tree
+from garage_lite.core.blueprint import positional
+from garage_lite.core.env_spec import check_env_spec
+from garage_lite.core.settings import Positive
+from garage_lite.spaces.nested import NestedSpace
+
+__all__ = ["LinearFeatureBaseline", "ZeroBaseline"]
+
+
+@configurable
+class ZeroBaseline(Configurable):
+    """Always predicts 0."""
+
+    env_spec: EnvSpec = positional()
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        check_env_spec(self, self.env_spec)
+        super().__post_init__()
+
+    def fit(self, paths: Sequence[Mapping[str, Any]]) -> None:
+        """There is nothing to learn."""
+
+    def predict(self, path: Mapping[str, Any]) -> np.ndarray:
+        return np.zeros(tree.length(self.env_spec.observation_space.batch(path["observations"])))
+
+
+@configurable
+class LinearFeatureBaseline(Configurable):
+    """Ridge regression on the observation, its square and the time (Duan et al. 2016).
+
+    A path that does not start its episode says where it lies in `timesteps`.
+    """
+
+    env_spec: EnvSpec = positional()
+    reg_coeff: Positive = 1e-5
+    name: str | None = None
+
+    state_fields = ("_coefficients",)
+
+    def __post_init__(self) -> None:
+        check_env_spec(self, self.env_spec)
+        super().__post_init__()
+        self._coefficients = np.zeros(2 * self.env_spec.observation_space.flat_dim + 4)
+
+    def fit(self, paths: Sequence[Mapping[str, Any]]) -> None:
+        _, returns = join_paths(self.env_spec.observation_space, paths)
+        features = np.concatenate([self._features(path) for path in paths])
+        # Solve the smaller of the two equivalent systems: images have more features than samples.
+        if len(features) < features.shape[1]:
+            self._coefficients = features.T @ self._solve(features @ features.T, returns)
+        else:
+            self._coefficients = self._solve(features.T @ features, features.T @ returns)
+
+    def predict(self, path: Mapping[str, Any]) -> np.ndarray:
+        return self._features(path) @ self._coefficients
+
+    def get_param_values(self) -> np.ndarray:
+        return self._coefficients.copy()
+
+    def set_param_values(self, values: Any) -> None:
+        self._coefficients = np.array(values, np.float64).reshape(self._coefficients.shape)
+
+    def _solve(self, gram: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return np.linalg.lstsq(gram + self.reg_coeff * np.eye(len(gram)), targets)[0]
+
+    def _features(self, path: Mapping[str, Any]) -> np.ndarray:
+        space = self.env_spec.observation_space
+        rows = np.clip(_scaled_rows(space, space.batch(path["observations"])), -10, 10)
+        time = np.asarray(path.get("timesteps", np.arange(len(rows))))[:, None] / 100
+        return np.hstack([rows, rows**2, time, time**2, time**3, np.ones_like(time)])
+
+
+def _scaled_rows(space: Any, batch: Any) -> np.ndarray:
+    if isinstance(space, NestedSpace):
+        return np.hstack([_scaled_rows(part, batch[key]) for key, part in space.parts()])
+    rows = space.flatten_n(batch).astype(np.float64)
+    return rows / 255 if isinstance(space, spaces.Image) else rows

@@ -1,0 +1,8 @@
+"""Components as `tf.Module`s."""
+
+import os
+
+from garage_lite.core.errors import import_extra
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")  # Start-up notices would bury the run's log.
+import_extra("tensorflow", "tf")

@@ -1,0 +1,218 @@
+"""The TensorFlow back end."""
+
+import contextlib
+import contextvars
+import inspect
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.eager import record
+
+from garage_lite.core import Backend, ConfigError, Optimizer, Tensor, tree
+from garage_lite.core.backend import Axis, Pair
+from garage_lite.core.tree import Tree
+from garage_lite.tf.compiler import GraphFunction, to_graph
+from garage_lite.tf.optimizers import Adam
+from garage_lite.tf.variables import find_slots, is_keras_layer, substituted
+
+_recording = contextvars.ContextVar("recording", default=True)
+
+
+def _device_name(device: str) -> str:
+    match = re.fullmatch(r"(cpu|cuda|gpu)(?::(\d+))?", device.lower())
+    if match:
+        kind, number = "CPU" if match[1] == "cpu" else "GPU", int(match[2] or 0)
+        if number < len(tf.config.list_physical_devices(kind)):
+            return f"/{kind}:{number}"
+    raise ConfigError(
+        f"TensorFlow cannot use device {device!r}. "
+        "Pass device='cpu', or 'cuda' with a GPU build of TensorFlow."
+    )
+
+
+class TensorFlowBackend(Backend):
+    name = "tf"
+
+    activations: ClassVar = {
+        "elu": tf.nn.elu,
+        "leaky_relu": lambda x: tf.nn.leaky_relu(x, 0.01),
+        "relu": tf.nn.relu,
+        "sigmoid": tf.sigmoid,
+        "silu": lambda x: x * tf.sigmoid(x),
+        "softplus": tf.nn.softplus,
+        "tanh": tf.tanh,
+    }
+
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        self._device = _device_name(device)
+        self.abs, self.exp, self.log, self.sqrt = tf.abs, tf.exp, tf.math.log, tf.sqrt
+        self.square, self.tanh, self.softplus = tf.square, tf.tanh, tf.nn.softplus
+        self.minimum = lambda a, b: tf.minimum(a, b) if tf.is_tensor(a) else tf.minimum(b, a)
+        self.maximum = lambda a, b: tf.maximum(a, b) if tf.is_tensor(a) else tf.maximum(b, a)
+        self.clip, self.where = tf.clip_by_value, tf.where
+        self.zeros_like, self.stop_gradient = tf.zeros_like, tf.stop_gradient
+        self.to_float = lambda x: tf.cast(x, tf.float32)
+        self.softmax, self.log_softmax = tf.nn.softmax, tf.nn.log_softmax
+        self.argmax = lambda x: tf.argmax(x, -1)
+        self.reshape, self.transpose, self.broadcast_to = tf.reshape, tf.transpose, tf.broadcast_to
+
+    def on_device(self) -> contextlib.AbstractContextManager[Any]:
+        return tf.device(self._device)
+
+    def tensor(self, value: Any) -> Tensor:
+        if tf.is_tensor(value):
+            return tf.cast(value, tf.float32) if value.dtype == tf.float64 else value
+        array = np.asarray(value)
+        return tf.constant(array.astype(np.float32) if array.dtype.char == "d" else array)
+
+    def numpy(self, tensor: Tensor) -> np.ndarray:
+        return np.asarray(tensor.numpy() if tf.is_tensor(tensor) else tensor)
+
+    def is_float(self, x: Tensor) -> bool:
+        return bool(x.dtype.is_floating)
+
+    def shape(self, x: Tensor) -> tuple[Any, ...]:
+        return tuple(tf.shape(x)[i] if size is None else size for i, size in enumerate(x.shape))
+
+    def sum(self, x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
+        return tf.reduce_sum(x, axis, keepdims)
+
+    def mean(self, x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
+        return tf.reduce_mean(x, axis, keepdims)
+
+    def max(self, x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
+        return tf.reduce_max(x, axis, keepdims)
+
+    def concat(self, tensors: Sequence[Tensor], axis: int = -1) -> Tensor:
+        return tf.concat(list(tensors), axis)
+
+    def stack(self, tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
+        return tf.stack(list(tensors), axis)
+
+    def take(self, x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
+        return tf.gather(x, indices, axis=axis)
+
+    def pick(self, x: Tensor, indices: Tensor) -> Tensor:
+        # A mask has a dense gradient, where gather's is a slow scatter.
+        chosen = tf.cast(indices, tf.int32)[..., None] == tf.range(x.shape[-1])
+        return tf.reduce_sum(tf.where(chosen, x, tf.zeros_like(x)), -1)
+
+    def one_hot(self, indices: Tensor, n: int) -> Tensor:
+        return tf.one_hot(tf.cast(indices, tf.int32), n)
+
+    def conv2d(
+        self, x: Tensor, kernel: Tensor, bias: Tensor, strides: Pair, padding: tuple[Pair, Pair]
+    ) -> Tensor:
+        if padding != ((0, 0), (0, 0)):
+            x = tf.pad(x, [(0, 0), *padding, (0, 0)])
+        convolved = tf.nn.conv2d(x, tf.transpose(kernel, (1, 2, 3, 0)), strides, "VALID")
+        return tf.nn.bias_add(convolved, bias)
+
+    def max_pool(self, x: Tensor, window: Pair, strides: Pair) -> Tensor:
+        return tf.nn.max_pool2d(x, window, strides, "VALID")
+
+    def variables(self, module: Any, *, trainable_only: bool = False) -> dict[str, Tensor]:
+        if not (isinstance(module, tf.Module) or is_keras_layer(module)):
+            raise ConfigError(
+                f"The tf back end needs a tf.Module or a Keras layer, not {type(module)}."
+            )
+        slots = find_slots(module)
+        return {slot.name: slot.variable for slot in slots if slot.trainable or not trainable_only}
+
+    def assign(self, variable: Tensor, value: Any) -> None:
+        variable.assign(value)
+
+    def optimizer(self, *modules: Any, **settings: Any) -> Optimizer:
+        return Adam(modules, device=self.device, **settings)
+
+    def gradients(
+        self, function: Callable[[], Tensor], tensors: Sequence[Tensor], *, nested: bool = False
+    ) -> list[Tensor]:
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(list(tensors))
+            output = function()
+        gradients = tape.gradient(output, list(tensors), unconnected_gradients="zero")
+        dense = [tf.convert_to_tensor(gradient) for gradient in gradients]
+        return dense if nested else [tf.stop_gradient(gradient) for gradient in dense]
+
+    def call_with(self, module: Any, variables: Mapping[str, Tensor], *inputs: Any) -> Any:
+        self.check_variable_names(module, variables)
+        with substituted(module, variables):
+            return module(*inputs)
+
+    @contextlib.contextmanager
+    def no_grad(self) -> Iterator[None]:
+        token = _recording.set(False)
+        try:
+            with record.stop_recording():
+                yield
+        finally:
+            _recording.reset(token)
+
+    def prepare(self, function: Callable[..., Tree], optimize: bool | None) -> Callable[..., Tree]:
+        def placed(*args: Any, **kwargs: Any) -> Tree:
+            with self.on_device():
+                return function(*args, **kwargs)
+
+        graph = GraphFunction(placed, optimize, on_cpu="CPU" in self._device)
+        return super().prepare(graph, optimize)
+
+    def scan(self, step: Callable[[Tree], Tree], inputs: Tree) -> Tree:
+        if tf.executing_eagerly():
+            return super().scan(step, inputs)
+        # Traced once, to learn the types of its results, and then used as the loop's body.
+        body = to_graph(step).get_concrete_function(tree.index(inputs, 0))
+        types = tree.map_leaves(lambda result: result.dtype, body.structured_outputs)
+        return tf.map_fn(body, inputs, fn_output_signature=types, parallel_iterations=1)
+
+    def activation_name(self, function: Any) -> str | None:
+        keras = sys.modules.get("keras")
+        for name in self.activations.keys() - {"leaky_relu"}:  # TensorFlow's has another slope.
+            homes = [tf.nn, tf.math, keras and keras.activations]
+            if any(function is getattr(home, name, False) for home in homes):
+                return name
+        return None
+
+    def run_initializer(self, initializer: Any, shape: tuple[int, ...], seed: int) -> np.ndarray:
+        # TensorFlow's initialisers read the fans from its own layout: (..., inputs, outputs).
+        axes = (1, 2, 3, 0) if len(shape) == 4 else tuple(range(len(shape)))
+        if isinstance(initializer, type):
+            initializer = initializer()
+        config = initializer.get_config() if hasattr(initializer, "get_config") else {}
+        if config.get("seed", 0) is None:
+            initializer = type(initializer).from_config({**config, "seed": seed})
+        values = initializer([shape[axis] for axis in axes])
+        return np.asarray(values).transpose(np.argsort(axes))
+
+    def place_network(self, network: Any) -> None:
+        self.variables(network)
+
+    def call_network(self, network: Any, inputs: Sequence[Tree], *, training: bool) -> Tensor:
+        if is_keras_layer(network) or "training" in inspect.signature(network).parameters:
+            return network(*inputs, training=training and _recording.get())
+        return network(*inputs)
+
+    def seed_framework(self, seed: int) -> None:
+        tf.random.set_seed(seed)
+
+    def set_threads(self, n_threads: int) -> None:
+        threading = tf.config.threading
+        try:
+            threading.set_intra_op_parallelism_threads(n_threads)
+            threading.set_inter_op_parallelism_threads(1)
+        except RuntimeError:
+            if threading.get_intra_op_parallelism_threads() not in (0, n_threads):
+                warnings.warn(
+                    f"n_threads={n_threads} has no effect: TensorFlow has started already, and "
+                    "keeps its threads until the process ends.",
+                    stacklevel=2,
+                )
+
+
+BACKEND_CLASS = TensorFlowBackend

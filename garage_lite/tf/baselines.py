@@ -1,0 +1,18 @@
+"""Baselines as `tf.Module`s. Their logic is in `garage_lite.components`."""
+
+from garage_lite.components import baselines
+from garage_lite.tf.native import TFModule
+
+__all__ = ["ContinuousMLPBaseline", "GaussianCNNBaseline", "GaussianMLPBaseline"]
+
+
+class ContinuousMLPBaseline(TFModule, baselines.ValueNetwork):
+    __doc__ = baselines.ValueNetwork.__doc__
+
+
+class GaussianCNNBaseline(TFModule, baselines.GaussianCNNBaseline):
+    __doc__ = baselines.GaussianCNNBaseline.__doc__
+
+
+class GaussianMLPBaseline(TFModule, baselines.GaussianMLPBaseline):
+    __doc__ = baselines.GaussianMLPBaseline.__doc__

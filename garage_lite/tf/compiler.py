@@ -1,0 +1,57 @@
+"""Turns functions into TensorFlow graphs, with XLA where that is faster."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+
+class _Distinct:
+    """TensorFlow counts traces by code object, and would warn about closures that share one."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._function(*args, **kwargs)
+
+
+def to_graph(function: Callable[..., Any], **options: Any) -> Any:
+    return tf.function(_Distinct(function), autograph=False, **options)
+
+
+class GraphFunction:
+    """Decides about XLA at the first call, when the graph is known."""
+
+    def __init__(self, function: Callable[..., Any], optimize: bool | None, on_cpu: bool) -> None:
+        # Without XLA one trace serves every batch size.
+        self._graph = to_graph(function, reduce_retracing=optimize is False)
+        self._optimize, self._on_cpu = optimize, on_cpu
+        self._chosen = self._graph if optimize is False else None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._chosen is not None:
+            return self._chosen(*args, **kwargs)
+        traced = self._graph.get_concrete_function(*args, **kwargs)
+        if self._optimize is None and self._on_cpu and _has_convolutions(traced):
+            self._chosen = self._graph
+            return self._graph(*args, **kwargs)
+        graph = self._graph
+        with_xla = to_graph(graph, jit_compile=True)
+        try:
+            result = with_xla(*args, **kwargs)
+            self._chosen = with_xla
+        except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError) as error:
+            # XLA refuses before it runs anything. A real fault is raised again here.
+            result = graph(*args, **kwargs)
+            self._chosen = graph
+            reason = error.message.strip().splitlines()[0]
+            warnings.warn(f"XLA cannot compile this, so it runs slower: {reason}", stacklevel=4)
+        return result
+
+
+def _has_convolutions(traced: Any) -> bool:
+    graph = traced.graph.as_graph_def()
+    nodes = [*graph.node, *(node for f in graph.library.function for node in f.node_def)]
+    return any("Conv" in node.op for node in nodes)

@@ -1,0 +1,14 @@
+"""Plain networks as `tf.Module`s. Their logic is in `garage_lite.components`."""
+
+from garage_lite.components import modules
+from garage_lite.tf.native import TFModule
+
+__all__ = ["CNN", "MLP"]
+
+
+class CNN(TFModule, modules.CNN):
+    __doc__ = modules.CNN.__doc__
+
+
+class MLP(TFModule, modules.MLP):
+    __doc__ = modules.MLP.__doc__

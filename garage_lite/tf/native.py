@@ -1,0 +1,51 @@
+"""Makes a component a `tf.Module`."""
+
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+
+from garage_lite.components import Component
+from garage_lite.tf.variables import is_keras_layer
+
+
+class TFModule(Component, tf.Module):
+    backend_name = "tf"
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        self = super().__new__(cls, *args, **kwargs)
+        tf.Module.__init__(self, name="component")
+        return self
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Keep TensorFlow from swapping arguments such as tuples for tracked wrappers."""
+        is_module = isinstance(value, tf.Module) or is_keras_layer(value)
+        if name in self.__dataclass_fields__ and not is_module:
+            object.__setattr__(self, name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def add_variable(self, name: str, value: np.ndarray, *, trainable: bool = True) -> None:
+        with self.backend.on_device():
+            variable = tf.Variable(np.asarray(value, np.float32), trainable=trainable, name=name)
+        setattr(self, name, variable)
+
+    @property
+    def parameters(self) -> dict[str, tf.Variable]:
+        """Every variable by name."""
+        return self.named_variables()
+
+    # tf.Module's own versions of these three do not see Keras layers.
+
+    @property
+    def variables(self) -> tuple[tf.Variable, ...]:
+        return tuple(self.named_variables().values())
+
+    @property
+    def trainable_variables(self) -> tuple[tf.Variable, ...]:
+        return tuple(self.named_variables(trainable_only=True).values())
+
+    @property
+    def non_trainable_variables(self) -> tuple[tf.Variable, ...]:
+        trained = self.named_variables(trainable_only=True)
+        return tuple(v for name, v in self.named_variables().items() if name not in trained)

@@ -1,0 +1,212 @@
+"""The torch back end."""
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from garage_lite.core import Backend, ConfigError, Optimizer, Tensor
+from garage_lite.core.backend import Axis, Pair
+from garage_lite.torch.optimizers import Adam
+
+_ACTIVATION_CLASSES = {
+    "elu": torch.nn.ELU,
+    "leaky_relu": torch.nn.LeakyReLU,
+    "relu": torch.nn.ReLU,
+    "sigmoid": torch.nn.Sigmoid,
+    "silu": torch.nn.SiLU,
+    "softplus": torch.nn.Softplus,
+    "tanh": torch.nn.Tanh,
+}
+
+
+def _minimum(a: Tensor, b: Tensor) -> Tensor:
+    if not isinstance(a, torch.Tensor):
+        a, b = b, a
+    return torch.minimum(a, b) if isinstance(b, torch.Tensor) else a.clamp(max=b)
+
+
+def _maximum(a: Tensor, b: Tensor) -> Tensor:
+    if not isinstance(a, torch.Tensor):
+        a, b = b, a
+    return torch.maximum(a, b) if isinstance(b, torch.Tensor) else a.clamp(min=b)
+
+
+class TorchBackend(Backend):
+    name = "torch"
+
+    activations: ClassVar = {
+        "elu": functional.elu,
+        "leaky_relu": functional.leaky_relu,
+        "relu": torch.relu,
+        "sigmoid": torch.sigmoid,
+        "silu": functional.silu,
+        "softplus": functional.softplus,
+        "tanh": torch.tanh,
+    }
+
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        try:
+            self._device = torch.empty(0, device=device).device
+        except (AssertionError, ImportError, RuntimeError) as error:
+            raise ConfigError(
+                f"torch cannot use device {device!r} ({str(error).splitlines()[0]}). "
+                "Pass device='cpu', or 'cuda' with a GPU build of torch."
+            ) from None
+        self.abs, self.exp, self.log, self.sqrt = torch.abs, torch.exp, torch.log, torch.sqrt
+        self.tanh, self.softplus = torch.tanh, functional.softplus
+        self.square = lambda x: x * x
+        self.minimum, self.maximum = _minimum, _maximum
+        self.clip, self.where = torch.clamp, torch.where
+        self.zeros_like, self.stop_gradient = torch.zeros_like, torch.Tensor.detach
+        self.to_float = torch.Tensor.float
+        self.softmax = lambda x: x.softmax(-1)
+        self.log_softmax = lambda x: x.log_softmax(-1)
+        self.argmax = lambda x: x.argmax(-1)
+        self.reshape, self.transpose = torch.reshape, torch.permute
+        self.broadcast_to = torch.broadcast_to
+
+    def tensor(self, value: Any) -> Tensor:
+        if not isinstance(value, torch.Tensor):
+            array = np.asarray(value)
+            if array.dtype.kind == "u" and array.itemsize > 1:  # torch can hardly compute on these.
+                array = array.astype(np.int64)
+            elif not (array.flags.writeable and array.flags.c_contiguous):
+                array = array.copy()
+            value = torch.from_numpy(array)
+        if value.dtype is torch.float64:
+            value = value.float()
+        return value if value.device == self._device else value.to(self._device)
+
+    def numpy(self, tensor: Tensor) -> np.ndarray:
+        return tensor.numpy(force=True) if isinstance(tensor, torch.Tensor) else np.asarray(tensor)
+
+    def is_float(self, x: Tensor) -> bool:
+        return bool(x.is_floating_point())
+
+    def sum(self, x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
+        return x.sum(axis, keepdims)
+
+    def mean(self, x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
+        return x.mean(axis, keepdims)
+
+    def max(self, x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
+        return x.amax(() if axis is None else axis, keepdims)
+
+    def concat(self, tensors: Sequence[Tensor], axis: int = -1) -> Tensor:
+        return torch.cat(list(tensors), axis)
+
+    def stack(self, tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
+        return torch.stack(list(tensors), axis)
+
+    def take(self, x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
+        return x.index_select(axis, indices)
+
+    def pick(self, x: Tensor, indices: Tensor) -> Tensor:
+        return x.gather(-1, indices.long().unsqueeze(-1)).squeeze(-1)
+
+    def one_hot(self, indices: Tensor, n: int) -> Tensor:
+        return (indices.unsqueeze(-1) == torch.arange(n, device=indices.device)).float()
+
+    def linear(self, x: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
+        return torch.addmm(bias, x, kernel) if x.ndim == kernel.ndim == 2 else x @ kernel + bias
+
+    def conv2d(
+        self, x: Tensor, kernel: Tensor, bias: Tensor, strides: Pair, padding: tuple[Pair, Pair]
+    ) -> Tensor:
+        # These permutations copy nothing: they are torch's fast channels-last layout.
+        x, kernel = x.permute(0, 3, 1, 2), kernel.permute(0, 3, 1, 2)
+        (top, bottom), (left, right) = padding
+        if (top, left) != (bottom, right):
+            x, top, left = functional.pad(x, (left, right, top, bottom)), 0, 0
+        return functional.conv2d(x, kernel, bias, strides, (top, left)).permute(0, 2, 3, 1)
+
+    def max_pool(self, x: Tensor, window: Pair, strides: Pair) -> Tensor:
+        return functional.max_pool2d(x.permute(0, 3, 1, 2), window, strides).permute(0, 2, 3, 1)
+
+    def variables(self, module: Any, *, trainable_only: bool = False) -> dict[str, Tensor]:
+        if not isinstance(module, torch.nn.Module):
+            raise ConfigError(f"The torch back end needs a torch.nn.Module, not {type(module)}.")
+        if trainable_only:
+            return {name: p for name, p in module.named_parameters() if p.requires_grad}
+        return dict([*module.named_parameters(), *module.named_buffers()])
+
+    def assign(self, variable: Tensor, value: Any) -> None:
+        with torch.no_grad():
+            variable.copy_(value if isinstance(value, torch.Tensor) else torch.tensor(value))
+
+    def optimizer(self, *modules: Any, **settings: Any) -> Optimizer:
+        return Adam(modules, device=self.device, **settings)
+
+    def gradients(
+        self, function: Callable[[], Tensor], tensors: Sequence[Tensor], *, nested: bool = False
+    ) -> list[Tensor]:
+        with torch.enable_grad():
+            for tensor in tensors:
+                if not tensor.requires_grad:
+                    tensor.requires_grad_()
+            output = function()
+            if not output.requires_grad:
+                return [torch.zeros_like(tensor) for tensor in tensors]
+            return list(
+                torch.autograd.grad(output, tensors, create_graph=nested, materialize_grads=True)
+            )
+
+    def call_with(self, module: Any, variables: Mapping[str, Tensor], *inputs: Any) -> Any:
+        self.check_variable_names(module, variables)
+        return torch.func.functional_call(module, dict(variables), inputs)
+
+    def no_grad(self) -> contextlib.AbstractContextManager[Any]:
+        return torch.no_grad()
+
+    def activation_name(self, function: Any) -> str | None:
+        for name, cls in _ACTIVATION_CLASSES.items():
+            if any(function is f for f in (cls, getattr(functional, name), self.activations[name])):
+                return name
+            if type(function) is cls and repr(function) in (repr(cls()), "ReLU(inplace=True)"):
+                return name
+        return None
+
+    def run_initializer(self, initializer: Any, shape: tuple[int, ...], seed: int) -> np.ndarray:
+        # torch's initialisers read the fans from its own layout: (outputs, inputs, ...).
+        axes = {2: (1, 0), 4: (0, 3, 1, 2)}.get(len(shape), (0,))
+        values = torch.empty([shape[axis] for axis in axes])
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            initializer(values)
+        return values.numpy().transpose(np.argsort(axes))
+
+    def place_network(self, network: Any) -> None:
+        self.variables(network)
+        network.to(self._device)
+
+    def call_network(self, network: Any, inputs: Sequence[Any], *, training: bool) -> Tensor:
+        if training and torch.is_grad_enabled():
+            return network(*inputs)
+        in_training = [module for module in network.modules() if module.training]
+        try:
+            for module in in_training:
+                module.training = False
+            return network(*inputs)
+        finally:
+            for module in in_training:
+                module.training = True
+
+    def seed_framework(self, seed: int) -> None:
+        torch.manual_seed(seed)
+
+    def get_framework_random_state(self) -> np.ndarray:
+        return torch.get_rng_state().numpy()
+
+    def set_framework_random_state(self, state: np.ndarray) -> None:
+        torch.set_rng_state(torch.tensor(state))
+
+    def set_threads(self, n_threads: int) -> None:
+        torch.set_num_threads(n_threads)
+
+
+BACKEND_CLASS = TorchBackend

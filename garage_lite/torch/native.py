@@ -1,0 +1,43 @@
+"""Makes a component a `torch.nn.Module`."""
+
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from garage_lite.components import Component
+from garage_lite.core import get_backend
+
+
+class TorchModule(Component, torch.nn.Module):
+    backend_name = "torch"
+
+    __call__ = torch.nn.Module.__call__
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        self = super().__new__(cls, *args, **kwargs)
+        torch.nn.Module.__init__(self)  # Before the arguments are set, as some are modules.
+        return self
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name in self.__dataclass_fields__ and name in self._modules:
+            vars(self)[name] = value  # Or the argument's default, on the class, would hide it.
+
+    def add_variable(self, name: str, value: np.ndarray, *, trainable: bool = True) -> None:
+        tensor = self.backend.tensor(np.array(value, np.float32, order="C"))
+        if trainable:
+            self.register_parameter(name, torch.nn.Parameter(tensor))
+        else:
+            self.register_buffer(name, tensor)
+
+    @property
+    def is_built_in(self) -> bool:
+        return super().is_built_in and not (self._forward_hooks or self._forward_pre_hooks)
+
+    def _apply(self, fn: Any, recurse: bool = True) -> Self:
+        """Follow the weights when `to` or `cuda` moves them."""
+        super()._apply(fn, recurse)
+        self.device = str(next(self.parameters()).device)
+        self.backend = get_backend("torch", self.device)
+        return self
