@@ -1,0 +1,30 @@
+PYTHON ?= python3
+# Always pip, with the pins that CI tests.
+INSTALL = -m pip install --quiet --no-compile --constraint constraints.txt
+
+.PHONY: demo test clean
+
+# Train PPO on CartPole, in a new run folder, and print the score.
+demo: .venv-demo/.installed
+	run=runs/demo-$$(date +%Y%m%d-%H%M%S)-$$$$ && \
+	.venv-demo/bin/garage-lite train ppo CartPole-v1 --out $$run && \
+	.venv-demo/bin/garage-lite eval $$run
+
+# Lint and run every test. For a part: make test TOX_ARGS="-e torch -- tests/core"
+test: .venv-tox/.installed
+	@# setuptools would put files left from an earlier build into the wheel.
+	rm -rf build
+	.venv-tox/bin/tox run $(TOX_ARGS)
+
+clean:
+	rm -rf .tox .venv-demo .venv-tox build dist
+
+.venv-demo/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(INSTALL) --editable ".[torch]"
+	touch $@
+
+.venv-tox/.installed: constraints.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(INSTALL) tox
+	touch $@
