@@ -1,0 +1,18 @@
+"""Adapters for any env, and built-in tasks. The wrappers are in `garage_lite.envs.wrappers`."""
+
+from garage_lite.envs.copying import copy_env, dump_env
+from garage_lite.envs.gym_env import GarageEnv, GymEnv, TfEnv, as_gym_env
+from garage_lite.envs.normalized import NormalizedEnv, normalize
+from garage_lite.envs.point import PointEnv
+
+__all__ = [
+    "GarageEnv",
+    "GymEnv",
+    "NormalizedEnv",
+    "PointEnv",
+    "TfEnv",
+    "as_gym_env",
+    "copy_env",
+    "dump_env",
+    "normalize",
+]

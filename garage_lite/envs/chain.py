@@ -1,0 +1,50 @@
+"""An env is a chain of layers: wrappers, ours or anyone's, around a base env."""
+
+import numbers
+from collections.abc import Iterator
+from typing import Any
+
+from garage_lite.core import EnvSpec
+
+
+def is_env(value: Any) -> bool:
+    return not isinstance(value, type) and hasattr(value, "step") and hasattr(value, "reset")
+
+
+def attributes(layer: Any) -> dict[str, Any]:
+    """What a layer holds itself, as opposed to what it forwards."""
+    return getattr(layer, "__dict__", {})
+
+
+def inner_env(layer: Any) -> Any:
+    """The env that a layer wraps, or None."""
+    held = (attributes(layer).get(name) for name in ("env", "_env"))
+    return next((env for env in held if env is not layer and is_env(env)), None)
+
+
+def layers(env: Any) -> Iterator[Any]:
+    """From the outermost layer to the base env."""
+    while env is not None:
+        yield env
+        env = inner_env(env)
+
+
+def base_env(env: Any) -> Any:
+    *_, base = layers(env)
+    return base
+
+
+def time_limit(env: Any) -> int | None:
+    """The most steps that an episode can have, if a layer declares it."""
+    limits = []
+    for layer in layers(env):
+        own = attributes(layer)
+        spec = own.get("spec") if inner_env(layer) is not None else getattr(layer, "spec", None)
+        if isinstance(spec, EnvSpec):
+            limits.append(spec.max_episode_length)
+            break
+        if "_steps_per_episode" in own:  # Our wrappers account for all that lies below them.
+            limits.append(own["_steps_per_episode"])
+            break
+        limits += [own.get("_max_episode_steps"), getattr(spec, "max_episode_steps", None)]
+    return min((int(n) for n in limits if isinstance(n, numbers.Integral)), default=None)

@@ -1,0 +1,186 @@
+"""Adapters that give any env a spec, a time limit and checks."""
+
+import math
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from garage_lite import spaces
+from garage_lite.core import ConfigError, EnvError, EnvSpec, EnvStep, State, Stateful, StepType
+from garage_lite.core.blueprint import configurable, positional
+from garage_lite.core.seeding import draw_seed, get_seed, new_generator
+from garage_lite.core.settings import Count
+from garage_lite.envs import chain, protocol, registry
+from garage_lite.envs.layer import Layer
+from garage_lite.envs.protocol import Info, StepValues
+from garage_lite.envs.state import is_episode_needed
+from garage_lite.spaces.nested import NestedSpace
+
+
+@configurable
+class _Adapter(Layer):
+    env_or_id: Any = positional()
+    is_image: bool = positional(False)
+    max_episode_length: Count | None = positional(None)
+
+    state_fields = ("_elapsed", "_running", "_was_reset")
+
+    def __post_init__(self) -> None:
+        if self.max_episode_length == math.inf:
+            self.max_episode_length = None
+        super().__post_init__()
+        self._wrap(self._make_env())
+        try:
+            observation_space = spaces.from_gym(self.env.observation_space, self.is_image)
+        except (TypeError, ValueError) as error:
+            raise ConfigError(str(error)) from None
+        limit = self.max_episode_length or chain.time_limit(self.env)
+        self.spec = EnvSpec(observation_space, self.env.action_space, limit)
+        self.observation_space = self.spec.observation_space
+        self.action_space = self.spec.action_space
+        # No observation has the shape -1, so nested ones always get the full check.
+        self._shape = -1 if isinstance(observation_space, NestedSpace) else observation_space.shape
+        self._is_discrete = isinstance(self.action_space, spaces.Discrete)
+        self._limit = limit or math.inf
+        self._elapsed, self._running, self._was_reset = 0, False, False
+
+    def step_values(self, action: Any) -> StepValues:
+        """Step without building an object: (observation, reward, terminal, timeout, info).
+
+        `terminal` and `timeout` are never both true.
+        """
+        if not self._running:
+            when = "after the episode ended" if self._was_reset else "before reset()"
+            raise EnvError(f"step() was called {when}: call reset() first.")
+        if self._is_discrete and getattr(action, "ndim", 0):
+            action = _single_category(action)
+        result = self.env.step(action)
+        if type(result) is not tuple or len(result) != 5:
+            result = protocol.read_step(result)[1]
+        observation, reward, terminal, timeout, info = result
+        if getattr(observation, "shape", None) != self._shape:
+            _check_shape(observation, self.observation_space, "step")
+        if type(reward) is not float:
+            reward = protocol.read_reward(reward)
+        self._elapsed = elapsed = self._elapsed + 1
+        if terminal or timeout or elapsed >= self._limit:
+            self._running = False
+            return observation, reward, bool(terminal), not terminal, info
+        return observation, reward, False, False, info
+
+    def _reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
+        if seed is None and not self._was_reset and get_seed() is not None:
+            base = self.unwrapped
+            if isinstance(base, gymnasium.Env) and base._np_random_seed is None:
+                seed = draw_seed(new_generator())
+        self._running = False
+        _, observation, info = protocol.reset(self.env, seed, options)
+        _check_shape(observation, self.observation_space, "reset")
+        self._elapsed, self._running, self._was_reset = 0, True, True
+        return observation, info
+
+    def _is_from_factory(self) -> bool:
+        return callable(self.env_or_id) and not chain.is_env(self.env_or_id)
+
+    def _make_env(self) -> Any:
+        if isinstance(self.env_or_id, str):
+            return registry.make(self.env_or_id, max_episode_steps=self.max_episode_length)
+        return self.env_or_id() if self._is_from_factory() else self.env_or_id
+
+    def _get_pickled_state(self) -> State:
+        if is_episode_needed():
+            return super()._get_pickled_state()
+        # A factory may give each env a port or a handle of its own, which must not be overwritten.
+        if self._is_from_factory():
+            return {**Stateful.get_state(self), "env": None, "running": False, "was_reset": False}
+        return {**super()._get_pickled_state(), "running": False, "was_reset": False}
+
+
+class GymEnv(_Adapter):
+    """Wraps a Gymnasium, gym or old four-value env, and gives an `EnvStep` for each action.
+
+    Actions reach the env unclipped. A first reset without a seed takes one from `set_seed`,
+    unless the env is seeded already.
+
+    Args:
+        env_or_id: An env, a Gymnasium id, or a function that makes an env.
+        is_image: Whether observations are pixels, which networks then divide by 255.
+        max_episode_length: Ends episodes with a timeout. It replaces the registered limit of an
+            id. Left out, it is the env's own limit.
+    """
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        """Start an episode. Gives its first observation and an info."""
+        return self._reset(seed, options)
+
+    def step(self, action: Any) -> EnvStep:
+        observation, reward, terminal, timeout, info = self.step_values(action)
+        return EnvStep(
+            env_spec=self.spec,
+            action=action,
+            reward=reward,
+            observation=observation,
+            env_info=info,
+            step_type=StepType.of(first=self._elapsed == 1, terminal=terminal, timeout=timeout),
+        )
+
+
+class GarageEnv(_Adapter):
+    """Takes the arguments of `GymEnv`, but speaks the old gym protocol."""
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> Any:
+        """Start an episode. Gives its first observation."""
+        return self._reset(seed, options)[0]
+
+    def step(self, action: Any) -> tuple[Any, float, bool, Info]:
+        """(observation, reward, done, info). A timeout sets `info["TimeLimit.truncated"]`."""
+        return protocol.to_four_values(self.step_values(action))
+
+
+TfEnv = GarageEnv
+
+
+def as_gym_env(env: Any) -> GymEnv:
+    """A `GymEnv` as it is, and anything else that `GymEnv` takes wrapped in one."""
+    return env if isinstance(env, GymEnv) else GymEnv(env)
+
+
+def _check_shape(value: Any, space: Any, method: str, name: str = "observation") -> None:
+    if isinstance(space, NestedSpace):
+        if (
+            isinstance(space, spaces.Tuple)
+            and hasattr(value, "__len__")
+            and len(value) > len(space)
+        ):
+            raise EnvError(
+                f"The env's {method} gave an {name} of {len(value)} parts, but its space declares "
+                f"{len(space)}: correct one of them."
+            )
+        for key, part in space.parts():
+            try:
+                item = value[key]
+            except (LookupError, TypeError):
+                raise EnvError(
+                    f"The env's {method} gave no {name}[{key!r}], but its space {space} declares "
+                    "one: correct one of them."
+                ) from None
+            _check_shape(item, part, method, f"{name}[{key!r}]")
+        return
+    try:
+        shape: Any = None if value is None else tuple(np.shape(value))
+    except ValueError:
+        shape = "(ragged)"
+    if shape != space.shape:
+        raise EnvError(
+            f"The env's {method} gave an {name} of shape {shape}, but its space declares "
+            f"{space.shape}: correct one of them."
+        )
+
+
+def _single_category(action: Any) -> int:
+    if tuple(action.shape) != (1,):
+        raise EnvError(
+            f"A Discrete action is one integer, not an array of shape {tuple(action.shape)}."
+        )
+    return int(action[0])

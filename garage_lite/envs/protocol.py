@@ -1,0 +1,106 @@
+"""The three ways in which envs speak. They are told apart here, by the values that they return."""
+
+import enum
+import inspect
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from garage_lite.core import EnvError, EnvStep
+from garage_lite.envs import chain
+
+Info: TypeAlias = dict[str, Any]
+#: Observation, reward, terminal, timeout and info.
+StepValues: TypeAlias = tuple[Any, float, bool, bool, Info]
+
+_TRUNCATED = "TimeLimit.truncated"
+
+
+class Protocol(enum.Enum):
+    GYMNASIUM = "reset gives (observation, info), step gives five values"
+    OLD_GYM = "reset gives the observation, step gives four values"
+    GARAGE = "reset gives (observation, info), step gives an EnvStep"
+
+
+def read_step(result: Any) -> tuple[Protocol, StepValues]:
+    """The protocol of what `step` returned, and its five values."""
+    if isinstance(result, EnvStep):
+        values = result.observation, result.reward, result.terminal, result.timeout, result.env_info
+        return Protocol.GARAGE, values
+    size = len(result) if isinstance(result, tuple | list) else None
+    if size == 5:
+        return Protocol.GYMNASIUM, result
+    if size == 4:
+        observation, reward, done, info = result
+        info = info or {}
+        timeout = bool(done and info.get(_TRUNCATED))
+        return Protocol.OLD_GYM, (observation, reward, bool(done) and not timeout, timeout, info)
+    found = f"a {type(result).__name__}" if size is None else f"{size} values"
+    raise EnvError(
+        f"The env's step returned {found}. It must return (observation, reward, terminated, "
+        "truncated, info), (observation, reward, done, info) or an EnvStep."
+    )
+
+
+def read_reward(reward: Any) -> float:
+    try:
+        return float(reward.item() if isinstance(reward, np.ndarray) else reward)
+    except (TypeError, ValueError):
+        raise EnvError(f"The env's step gave the reward {reward!r}, not one number.") from None
+
+
+def to_four_values(values: StepValues) -> tuple[Any, float, bool, Info]:
+    observation, reward, terminal, timeout, info = values
+    if timeout or _TRUNCATED in info:
+        info = {**info, _TRUNCATED: bool(timeout and not terminal)}
+    return observation, reward, bool(terminal or timeout), info
+
+
+def reset(env: Any, seed: int | None, options: Info | None) -> tuple[Protocol, Any, Info]:
+    """Reset any env. GARAGE resets as GYMNASIUM does, and is reported as that."""
+    keywords: dict[str, Any] = {}
+    if options is not None:
+        if not _reset_takes(env, "options"):
+            raise EnvError(f"The reset of {type(env).__name__} takes no options: leave them out.")
+        keywords["options"] = options
+    if seed is not None:
+        seed = int(seed)  # Gymnasium refuses NumPy's integers.
+        if _reset_takes(env, "seed"):
+            keywords["seed"] = seed
+        else:
+            _seed_old_env(env, seed)
+    result = env.reset(**keywords)
+    if _has_info(result, env.observation_space):
+        return Protocol.GYMNASIUM, result[0], result[1]
+    return Protocol.OLD_GYM, result, {}
+
+
+def _has_info(result: Any, space: Any) -> bool:
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
+        return False
+    # An old env's observation looks the same if its space is a Tuple that ends in a Dict.
+    parts = getattr(space, "spaces", None)
+    if not (isinstance(parts, tuple | list) and len(parts) == 2):
+        return True
+    keys = getattr(parts[1], "spaces", None)
+    return not (isinstance(keys, Mapping) and keys.keys() == result[1].keys())
+
+
+def _reset_takes(env: Any, keyword: str) -> bool:
+    for layer in chain.layers(env):
+        parameters = inspect.signature(layer.reset).parameters
+        if keyword in parameters:
+            return True
+        if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
+            return False
+    return not callable(getattr(layer, "seed", None))
+
+
+def _seed_old_env(env: Any, seed: int) -> None:
+    for layer in chain.layers(env):
+        if callable(getattr(layer, "seed", None)):
+            layer.seed(seed)
+            return
+    if isinstance(getattr(layer, "np_random", None), np.random.Generator):
+        layer.np_random = np.random.default_rng(seed)

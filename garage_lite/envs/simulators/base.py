@@ -1,0 +1,38 @@
+"""What the state mechanism needs to know about a simulator."""
+
+import abc
+import sys
+from typing import Any
+
+
+class Simulator(abc.ABC):
+    """Saves and restores the native part of a base env. The env's other attributes are pickled."""
+
+    #: Whether `restore` rebuilds the attributes that cannot be pickled.
+    rebuilds_attributes = False
+
+    def __init__(self, env: Any) -> None:
+        self.env = env
+
+    @staticmethod
+    @abc.abstractmethod
+    def runs(env: Any) -> bool: ...
+
+    @abc.abstractmethod
+    def native_attributes(self) -> list[str]:
+        """The env's attributes that stay in place when a state is set."""
+
+    def start_recording(self) -> None:  # noqa: B027
+        """Begin to note what `capture` cannot read from the simulator. Harmless to repeat."""
+
+    @abc.abstractmethod
+    def capture(self, *, episode: bool) -> Any:
+        """Anything that pickles. Without `episode`, only what outlasts a reset is needed."""
+
+    @abc.abstractmethod
+    def restore(self, state: Any) -> None: ...
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """`isinstance`, without importing a module that nobody has loaded."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))

@@ -1,0 +1,78 @@
+"""MuJoCo: the model, and the whole `MjData`, since contacts and warm starts affect a step."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from garage_lite.core import StateError
+from garage_lite.core.errors import import_extra
+from garage_lite.envs import chain
+from garage_lite.envs.simulators.base import Simulator, is_instance
+
+
+class MuJoCo(Simulator):
+    @staticmethod
+    def runs(env: Any) -> bool:
+        own = chain.attributes(env)
+        return "model" in own and is_instance(own.get("data"), "mujoco", "MjData")
+
+    def native_attributes(self) -> list[str]:
+        views = [name for name, value in vars(self.env).items() if _is_native_view(value)]
+        return ["model", "data", "mujoco_renderer", *views]
+
+    def capture(self, *, episode: bool) -> Any:
+        data, model = self.env.data, self.env.model
+        return data, None if data.model is model else model  # An MjData pickles its own model.
+
+    def restore(self, state: Any) -> None:
+        data, model = state
+        model = model or data.model
+        # In place, because renderers and wrappers hold on to the model and the data.
+        _copy_arrays(model, self.env.model)
+        for group in ("opt", "stat"):
+            source, target = getattr(model, group), getattr(self.env.model, group)
+            for name, value in _fields(source):
+                setattr(target, name, value)
+        import_extra("mujoco", "mujoco").mj_copyData(self.env.data, self.env.model, data)
+
+
+@contextlib.contextmanager
+def loading_quietly() -> Iterator[None]:
+    """Turn MuJoCo's warnings into Python's, so that it writes no log into the working folder."""
+    mujoco = import_extra("mujoco", "mujoco")
+    messages: list[str] = []
+    previous = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(previous or messages.append)
+    try:
+        yield
+    finally:
+        mujoco.set_mju_user_warning(previous)
+    for message in messages:
+        if "deprecated" not in message:  # Users cannot change Gymnasium's model files.
+            warnings.warn(message, stacklevel=3)
+
+
+def _fields(struct: Any) -> Iterator[tuple[str, Any]]:
+    for name in dir(struct):
+        if not name.startswith("_") and not callable(value := getattr(struct, name)):
+            yield name, value
+
+
+def _copy_arrays(source: Any, target: Any) -> None:
+    pairs = [(a, getattr(target, name)) for name, a in _fields(source) if isinstance(a, np.ndarray)]
+    if any(saved.shape != live.shape for saved, live in pairs):
+        raise StateError("This state is of another MuJoCo model: build the env as it was built.")
+    for saved, live in pairs:
+        if live.flags.writeable:
+            live[...] = saved
+
+
+def _is_native_view(value: Any) -> bool:
+    if not isinstance(value, np.ndarray):
+        return False
+    while isinstance(value, np.ndarray):
+        value = value.base
+    return type(value).__name__ == "PyCapsule" or type(value).__module__.startswith("mujoco")

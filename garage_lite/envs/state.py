@@ -1,0 +1,256 @@
+"""The state of a chain of layers, whoever wrote them."""
+
+import contextlib
+import contextvars
+import copy
+import inspect
+from collections.abc import Iterator
+from typing import Any, Self
+
+import cloudpickle
+
+from garage_lite.core import Configurable, State, StateError, Stateful
+from garage_lite.core.state import is_stateful
+from garage_lite.envs import chain, pickling
+from garage_lite.envs.simulators import find_simulator
+
+_episode_needed = contextvars.ContextVar("episode_needed", default=True)
+
+
+@contextlib.contextmanager
+def leaving_out_episodes() -> Iterator[None]:
+    """Copies made in this scope will be reset before use, so they keep only what they can."""
+    token = _episode_needed.set(False)
+    try:
+        yield
+    finally:
+        _episode_needed.reset(token)
+
+
+def is_episode_needed() -> bool:
+    return _episode_needed.get()
+
+
+class StatefulLayer(Configurable):
+    """One of our layers. Its state includes that of `env`, the rest of the chain."""
+
+    env: Any
+
+    def get_state(self) -> State:
+        """The state of the whole chain. Raises `StateError` if a layer cannot be saved."""
+        return {**super().get_state(), "env": Segment(self.env).get_state()}
+
+    def set_state(self, state: State) -> None:
+        if "env" not in state:
+            raise StateError(f"This is no state of a {type(self).__name__}: it lacks ['env'].")
+        if state["env"] is not None:
+            Segment(self.env).set_state(state["env"])
+        super().set_state(state)
+
+    def _get_pickled_state(self) -> State:
+        if any(value is self.env for value in self.arguments().values()):
+            return {**super().get_state(), "env": Segment(self.env).get_lost_state()}
+        return self.get_state()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        function, (version, cls, arguments), state = super().__reduce__()
+        arguments = {
+            name: _Cloudpickled(value) if _is_foreign(value) else value
+            for name, value in arguments.items()
+        }
+        return function, (version, cls, arguments), state
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        for value in self.arguments().values():
+            if _is_foreign(value):
+                deep_copy(value, memo)
+        return super().__deepcopy__(memo)
+
+
+class Segment:
+    """Other people's layers, from the top of a chain down to the first layer of ours."""
+
+    def __init__(self, env: Any) -> None:
+        self.layers: list[Any] = []
+        self.ours: Stateful | None = None
+        for layer in chain.layers(env):
+            is_base = chain.inner_env(layer) is None
+            if isinstance(layer, StatefulLayer) or (is_base and isinstance(layer, Stateful)):
+                self.ours = layer
+                break
+            self.layers.append(layer)
+        ends_in_simulator = self.ours is None and not _has_hook(self.layers[-1])
+        self.simulator = find_simulator(self.layers[-1]) if ends_in_simulator else None
+        if self.simulator:
+            self.simulator.start_recording()
+
+    def get_state(self) -> State:
+        below = None if self.ours is None else self.ours.get_state()
+        return {**self._capture(self.layers), "below": below}
+
+    def get_lost_state(self) -> State:
+        """The part of the state that a pickle or a deep copy of these layers may lose."""
+        lossy = [
+            layer
+            for layer in self.layers
+            if self._is_simulated(layer) or _has_hook(layer) or pickling.loses_state(type(layer))
+        ]
+        return {**self._capture(lossy), "below": None}
+
+    def set_state(self, state: State) -> None:
+        if state["layers"] != self._names():
+            raise StateError(
+                f"This state is of an env with the layers {state['layers']}, not {self._names()}: "
+                "build the env as it was built."
+            )
+        if state["below"] is not None and self.ours is not None:
+            self.ours.set_state(state["below"])
+        if state["pickle"] is None:
+            return
+        if self.simulator and state["simulator"] is not None:
+            if self.simulator.rebuilds_attributes:  # From settings that it must have first.
+                self._set_layers(state)
+            self.simulator.restore(pickling.load(state["simulator"]))
+        self._set_layers(state)
+
+    def _names(self) -> list[str]:
+        return [type(layer).__name__ for layer in (*self.layers, self.ours) if layer is not None]
+
+    def _is_simulated(self, layer: Any) -> bool:
+        return self.simulator is not None and layer is self.simulator.env
+
+    def _anchors(self) -> list[Any]:
+        """The live objects that layers may refer to. A restored reference must be live too."""
+        layers = list(chain.layers(self.layers[0]))
+        base = chain.attributes(layers[-1])
+        natives = [base.get(name) for name in ("model", "data", "ale")]
+        return [*layers, *natives] if find_simulator(layers[-1]) else layers
+
+    def _capture(self, chosen: list[Any]) -> State:
+        state: State = {"layers": self._names(), "pickle": None, "simulator": None}
+        if not chosen:
+            return state
+        anchors, parts, wanted = self._anchors(), {}, {id(layer) for layer in chosen}
+        for position, layer in enumerate(self.layers):
+            if id(layer) not in wanted:
+                continue
+            try:
+                part = self._get_layer(layer, anchors)
+                pickling.dump(part, anchors)
+                parts[position] = part
+            except Exception as error:  # A layer's own code may raise anything.
+                if is_episode_needed():
+                    raise _cannot_save(layer, error) from error
+        # In one pickle, so that layers go on sharing what they share, such as a generator.
+        state["pickle"] = pickling.dump(parts, anchors)
+        if self.simulator:
+            state["simulator"] = pickling.dump(self.simulator.capture(episode=is_episode_needed()))
+        return state
+
+    def _get_layer(self, layer: Any, anchors: list[Any]) -> Any:
+        if _has_hook(layer):
+            return layer.get_state()
+        own = {name: vars(layer)[name] for name in self._saved_names(layer)}
+        if self.simulator and self._is_simulated(layer):
+            if self.simulator.rebuilds_attributes:
+                return {name: v for name, v in own.items() if pickling.can_dump(v, anchors)}
+            return own
+        if pickling.loses_state(type(layer)):
+            if is_episode_needed():
+                raise TypeError("its pickle holds only its constructor's arguments")
+            return own
+        return layer.__getstate__() if _pickles_itself(layer) else own
+
+    def _set_layers(self, state: State) -> None:
+        for position, part in pickling.load(state["pickle"], self._anchors()).items():
+            layer = self.layers[position]
+            if _has_hook(layer):
+                layer.set_state(part)
+            elif self._is_simulated(layer) or pickling.loses_state(type(layer)):
+                vars(layer).update(part)
+            elif _pickles_itself(layer):
+                _set_pickled(layer, part)
+            else:
+                for name in self._saved_names(layer):
+                    del vars(layer)[name]
+                vars(layer).update({**part, **vars(layer)})
+
+    def _saved_names(self, layer: Any) -> list[str]:
+        """All attributes but the simulator's and those for drawing, which belong to a process."""
+        kept = ["render_mode"]
+        if self.simulator and self._is_simulated(layer):
+            kept += self.simulator.native_attributes()
+        return [
+            name
+            for name, value in chain.attributes(layer).items()
+            if name not in kept and not type(value).__module__.startswith("pygame")
+        ]
+
+
+def deep_copy(env: Any, memo: dict[int, Any] | None = None) -> Any:
+    try:
+        return copy.deepcopy(env, memo)
+    except StateError:
+        raise
+    except Exception as error:
+        raise _cannot_copy(env, error) from error
+
+
+class _Cloudpickled:
+    """Lets plain pickle store an env that holds lambdas or local classes."""
+
+    def __init__(self, env: Any) -> None:
+        self.env = env
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        try:
+            return cloudpickle.loads, (cloudpickle.dumps(self.env),)
+        except StateError:
+            raise
+        except Exception as error:
+            raise _cannot_copy(self.env, error) from error
+
+
+def _is_foreign(argument: Any) -> bool:
+    is_env_or_factory = chain.is_env(argument) or callable(argument)
+    return is_env_or_factory and not isinstance(argument, StatefulLayer)
+
+
+def _has_hook(layer: Any) -> bool:
+    if not is_stateful(layer):
+        return False
+    try:
+        inspect.signature(layer.set_state).bind(None)
+    except TypeError:  # Such as MuJoCo's set_state(qpos, qvel).
+        return False
+    return True
+
+
+def _pickles_itself(layer: Any) -> bool:
+    has_slots = any(vars(base).get("__slots__") for base in type(layer).__mro__)
+    return has_slots or type(layer).__getstate__ is not object.__getstate__
+
+
+def _set_pickled(layer: Any, state: Any) -> None:
+    """What pickle does with the result of `__getstate__`."""
+    if hasattr(type(layer), "__setstate__"):
+        layer.__setstate__(state)
+        return
+    own, slots = state if isinstance(state, tuple) else (state, {})
+    chain.attributes(layer).update(own or {})
+    for name, value in slots.items():
+        setattr(layer, name, value)
+
+
+def _cannot_save(layer: Any, error: Exception) -> StateError:
+    return StateError(
+        f"The state of {type(layer).__name__} cannot be saved ({error}): give it the methods "
+        "get_state() and set_state(state)."
+    )
+
+
+def _cannot_copy(env: Any, error: Exception) -> StateError:
+    return StateError(
+        f"{type(env).__name__} cannot be copied ({error}): instead of the env, pass a function "
+        "that makes it."
+    )

@@ -1,0 +1,22 @@
+"""Wrappers that speak the protocol of whatever they wrap."""
+
+from garage_lite.envs.wrappers.atari import is_atari, make_atari
+from garage_lite.envs.wrappers.clipping import ClipAction, ClipReward
+from garage_lite.envs.wrappers.episodes import EpisodicLife, FireReset, Noop
+from garage_lite.envs.wrappers.frames import Grayscale, Resize, StackFrames, TransposeImage
+from garage_lite.envs.wrappers.skipping import MaxAndSkip
+
+__all__ = [
+    "ClipAction",
+    "ClipReward",
+    "EpisodicLife",
+    "FireReset",
+    "Grayscale",
+    "MaxAndSkip",
+    "Noop",
+    "Resize",
+    "StackFrames",
+    "TransposeImage",
+    "is_atari",
+    "make_atari",
+]

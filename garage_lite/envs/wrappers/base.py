@@ -1,0 +1,148 @@
+"""Wrappers are written once, over five values, and answer in the protocol of what they wrap."""
+
+import contextlib
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from garage_lite import spaces
+from garage_lite.core import ConfigError, EnvError, EnvSpec, EnvStep, StepType, configurable
+from garage_lite.core.blueprint import positional
+from garage_lite.envs import chain, protocol
+from garage_lite.envs.layer import Layer
+from garage_lite.envs.protocol import Info, Protocol, StepValues
+from garage_lite.envs.scores import RAW_RETURN
+
+
+@configurable
+class Wrapper(Layer, gymnasium.Env):
+    """Override `_set_up` to change the spaces, and `_reset` and `_step` to change behaviour."""
+
+    env: Any = positional()
+
+    state_fields = ("_at_start",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._wrap(self.env)
+        self.observation_space: Any = _converted(self.env.observation_space)
+        self.action_space: Any = _converted(self.env.action_space)
+        self.metadata = getattr(self.env, "metadata", self.metadata)
+        self.render_mode = getattr(self.env, "render_mode", None)
+        self._steps_per_episode = chain.time_limit(self.env)
+        self._protocol = Protocol.GYMNASIUM
+        self._at_start = True
+        self._set_up()
+        self.spec: Any = getattr(self.env, "spec", None)
+        if isinstance(self.spec, EnvSpec):
+            self.spec = self._env_spec()
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> Any:
+        observation, info = self._reset(seed, options)
+        self._at_start = True
+        return observation if self._protocol is Protocol.OLD_GYM else (observation, info)
+
+    def step(self, action: Any) -> Any:
+        values = self._step(action)
+        first, self._at_start = self._at_start, False
+        if self._protocol is Protocol.GYMNASIUM:
+            return values
+        if self._protocol is Protocol.OLD_GYM:
+            return protocol.to_four_values(values)
+        observation, reward, terminal, timeout, info = values
+        return EnvStep(
+            env_spec=self.spec if isinstance(self.spec, EnvSpec) else self._env_spec(),
+            action=action,
+            reward=reward,
+            observation=observation,
+            env_info=info,
+            step_type=StepType.of(first=first, terminal=terminal, timeout=timeout),
+        )
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        return self.env.np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        self.env.np_random = generator
+
+    @property
+    def np_random_seed(self) -> int:
+        return self.env.np_random_seed
+
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+        """Set an attribute on the layer that holds it, as Gymnasium's wrappers do."""
+        for layer in chain.layers(self):
+            if name in chain.attributes(layer) or hasattr(type(layer), name):
+                setattr(layer, name, value)
+                return True
+        return super().set_wrapper_attr(name, value, force=force)
+
+    def _set_up(self) -> None:
+        """Check the inner env, and change the spaces, which start as its own."""
+
+    def _reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
+        return self._reset_inner(seed, options)
+
+    def _step(self, action: Any) -> StepValues:
+        return self._step_inner(action)
+
+    def _reset_inner(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
+        self._protocol, observation, info = protocol.reset(self.env, seed, options)
+        return observation, info
+
+    def _step_inner(self, action: Any) -> StepValues:
+        self._protocol, values = protocol.read_step(self.env.step(action))
+        return values
+
+    def _env_spec(self) -> EnvSpec:
+        return EnvSpec(self.observation_space, self.action_space, self._steps_per_episode)
+
+    def _box(self, space: Any, role: str) -> spaces.Box:
+        if not isinstance(space, spaces.Box):
+            raise ConfigError(f"{type(self).__name__} needs {role} in a Box, not in {space}.")
+        return space
+
+    def _fitting(self, observation: Any, shape: tuple[int, ...]) -> np.ndarray:
+        """The observation as an array. One of the wrong shape would be broadcast or hidden."""
+        array = np.asarray(observation)
+        if array.shape != shape:
+            raise EnvError(
+                f"The env inside {type(self).__name__} gave an observation of shape {array.shape}, "
+                f"but its space declares {shape}: correct one of them."
+            )
+        return array
+
+    def _forget_stacking(self) -> None:
+        """For wrappers that hide steps: their observations are no sliding window of frames."""
+        space = self.observation_space
+        if getattr(space, "stacked_frames", 1) > 1:
+            self.observation_space = type(space)(**{**space.arguments(), "stacked_frames": 1})
+
+
+class ScoreKeeper(Wrapper):
+    """The base of wrappers that change rewards or episodes: it puts the true score in the info."""
+
+    state_fields = ("_raw_return",)
+
+    def _set_up(self) -> None:
+        self._raw_return = 0.0
+
+    def _reset_inner(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
+        self._raw_return = 0.0
+        return super()._reset_inner(seed, options)
+
+    def _step_inner(self, action: Any) -> StepValues:
+        observation, reward, terminal, timeout, info = super()._step_inner(action)
+        reward = protocol.read_reward(reward)
+        self._raw_return += reward
+        # An inner wrapper's total wins, since it is nearer to the game.
+        return observation, reward, terminal, timeout, {RAW_RETURN: self._raw_return, **info}
+
+
+def _converted(space: Any) -> Any:
+    with contextlib.suppress(TypeError):  # A wrapper that leaves a space alone takes any kind.
+        return spaces.from_gym(space)
+    return space
