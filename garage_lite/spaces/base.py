@@ -52,6 +52,10 @@ class Space(abc.ABC):
     def flatten_n(self, xs: Any) -> np.ndarray:
         """One row for each value. Categories become one-hot."""
 
+    @abc.abstractmethod
+    def unflatten_n(self, xs: Any) -> Sequence[Any]:
+        """The value of each row, in the space's dtype unless that would change it."""
+
     def clip(self, value: Any) -> Any:
         """Bring a value or a batch within the bounds, if there are any."""
         return value
@@ -61,9 +65,6 @@ class Space(abc.ABC):
 
     def unflatten(self, x: Any) -> Any:
         return self.unflatten_n([x])[0]
-
-    def unflatten_n(self, xs: Any) -> Any:
-        return self.unbatch(self.batch(xs))
 
     def __reduce__(self) -> tuple[Any, ...]:
         generator = vars(self).get("_np_random")
@@ -113,6 +114,13 @@ class ArraySpace(Space):
 
     def flatten_n(self, xs: Any) -> np.ndarray:
         return self.batch(xs).reshape(-1, self.flat_dim).copy()
+
+    def unflatten_n(self, xs: Any) -> Any:
+        rows = to_array(xs)
+        values = self._from_rows(rows) if rows.shape[1:] == (self.flat_dim,) else self.batch(rows)
+        with np.errstate(invalid="ignore", over="ignore"):
+            typed = values.astype(self.dtype, copy=False)
+        return typed if np.array_equal(typed, values) else values
 
     def to_tf_placeholder(self, name: str, batch_dims: int) -> Any:
         """A TensorFlow 1 placeholder, for code written against akro."""

@@ -1,7 +1,7 @@
 """Spaces made of other spaces, and conversion from gym, Gymnasium and akro."""
 
 import abc
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import gymnasium
@@ -69,6 +69,11 @@ class NestedSpace(Space):
     def flatten_n(self, xs: Any) -> np.ndarray:
         batch = self.batch(xs)
         return np.concatenate([space.flatten_n(batch[key]) for key, space in self.parts()], axis=1)
+
+    def unflatten_n(self, xs: Any) -> list[Any]:
+        pieces = self.split_flat(to_array(xs))
+        columns = [space.unflatten_n(pieces[key]) for key, space in self.parts()]
+        return [self.pack(row) for row in zip(*columns, strict=True)]
 
     def to_tf_placeholder(self, name: str, batch_dims: int) -> Any:
         """TensorFlow 1 placeholders, for code written against akro."""
@@ -148,6 +153,13 @@ class Tuple(NestedSpace, gymnasium.spaces.Tuple):
 
 akro.Dict.register(Dict)
 akro.Tuple.register(Tuple)
+
+
+def map_spaces(function: Callable[[Any], Any], space: Space) -> Any:
+    """Apply a function to each space that is not nested, keeping the structure of the values."""
+    if isinstance(space, NestedSpace):
+        return space.pack([map_spaces(function, part) for _, part in space.parts()])
+    return function(space)
 
 
 def from_gym(space: Any, is_image: bool = False) -> Any:
