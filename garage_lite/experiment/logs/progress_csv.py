@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+from garage_lite.core.atomic import replacing
 from garage_lite.experiment.logs.rows import Histogram, Row, Writer
 
 _LARGEST_CELL = 2**31 - 1
@@ -42,13 +43,15 @@ class ProgressCsv(Writer):
                 self.sync()
 
     def _rewrite(self, n_old_columns: int, new_columns: list[str]) -> None:
-        """Replace the file in one move, so that a kill leaves either the old one or the new."""
-        draft = self._path.with_name(f".{self._path.name}.draft")
-        self._path.touch()
+        self._file.close()  # Windows cannot replace an open file.
         # The limit is global, and a logged array can pass its default.
         limit = csv.field_size_limit(_LARGEST_CELL)
         try:
-            with _open(self._path, "r") as old, _open(draft, "w") as new:
+            with (
+                replacing(self._path) as draft,
+                _open(self._path, "r") as old,
+                _open(draft, "w") as new,
+            ):
                 records, writer = _whole_records(old), csv.writer(new)
                 old_columns = next(records, [])[:n_old_columns]
                 if columns := old_columns + new_columns:
@@ -57,15 +60,10 @@ class ProgressCsv(Writer):
                 for record in itertools.islice(records, self.n_rows):
                     writer.writerow(record[: len(old_columns)] + [""] * len(new_columns))
                     n_rows += 1
-                new.flush()
-                os.fsync(new.fileno())
-            self._file.close()  # Windows cannot replace an open file.
-            draft.replace(self._path)
         finally:
             csv.field_size_limit(limit)
-            draft.unlink(missing_ok=True)
+            self._file = _open(self._path, "a")
         self.columns, self.n_rows = dict.fromkeys(columns), n_rows
-        self._file = _open(self._path, "a")
 
 
 def _open(path: Path, mode: str) -> IO[str]:
