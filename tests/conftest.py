@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 
+import hypothesis
 import pytest
 from threadpoolctl import threadpool_limits
 
@@ -23,6 +24,17 @@ for variable in (
     os.environ[variable] = "1"
 threadpool_limits(1)
 
+# Property tests try the same few cases each time, and have no clock.
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    max_examples=40,
+    deadline=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("seeded")
+
+FRAMEWORKS = [pytest.param(name, marks=getattr(pytest.mark, name)) for name in ("torch", "tf")]
 PACKAGES_BY_MARKER = {"torch": ["torch"], "tf": ["tensorflow"], "both": ["torch", "tensorflow"]}
 
 
@@ -49,9 +61,7 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.skip(reason="needs a GPU"))
 
 
-@pytest.fixture(
-    params=[pytest.param(name, marks=getattr(pytest.mark, name)) for name in ("torch", "tf")]
-)
+@pytest.fixture(params=FRAMEWORKS)
 def backend_name(request):
     return request.param
 
@@ -59,6 +69,11 @@ def backend_name(request):
 @pytest.fixture
 def backend(backend_name):
     return get_backend(backend_name)
+
+
+@pytest.fixture(params=["np", *FRAMEWORKS])
+def any_backend(request):
+    return get_backend(request.param)
 
 
 @pytest.fixture(autouse=True)

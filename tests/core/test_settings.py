@@ -1,0 +1,71 @@
+import math
+
+import numpy as np
+import pytest
+
+from garage_lite.core import ConfigError, Linear, MissingExtraError
+from garage_lite.core.errors import import_extra
+from garage_lite.core.schedules import Schedule, value_at
+from garage_lite.core.settings import Count, Fraction, Positive, Sizes, check
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value", "expected"),
+    [
+        (Count, 1e5, 100_000),
+        (Count | None, None, None),
+        (Fraction, np.int64(1), 1.0),
+        (Sizes, [64, 32.0], (64, 32)),
+        (Sizes, 64, (64,)),
+        (Sizes, [], ()),
+        (bool, np.True_, True),
+        (Schedule, {"start": 1, "end": 0.5}, Linear(1.0, 0.5)),
+    ],
+)
+def test_values_are_converted(annotation, value, expected):
+    assert repr(check("setting", value, annotation)) == repr(expected)
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value"),
+    [
+        (Count, 0),
+        (Count, 2.5),
+        (Count, True),
+        (Count | None, "8"),
+        (Fraction, 1.5),
+        (Positive, math.nan),
+        (Positive, math.inf),
+        (Sizes, [64, 0]),
+        (Sizes, [64, [1, 2]]),
+        (bool, "false"),
+        (Schedule, -1),
+        (Schedule, {"begin": 1}),
+    ],
+)
+def test_a_bad_value_is_named_with_its_setting(annotation, value):
+    with pytest.raises(ConfigError, match=r"^setting must be") as error:
+        check("setting", value, annotation)
+    assert repr(value) in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "expected"),
+    [
+        (0.5, [0.5, 0.5, 0.5, 0.5]),
+        (Linear(1.0), [1, 0.75, 0, 0]),
+        (Linear(1.0, 0.2, fraction=0.5), [1, 0.6, 0.2, 0.2]),
+        (Linear(1.0, 0.2, fraction=0), [0.2, 0.2, 0.2, 0.2]),
+    ],
+)
+def test_schedules(schedule, expected):
+    assert [value_at(schedule, at) for at in (0, 0.25, 1, 1.1)] == pytest.approx(expected)
+
+
+def test_a_missing_extra_names_the_command_but_a_broken_one_is_not_hidden(tmp_path, monkeypatch):
+    with pytest.raises(MissingExtraError, match=r"pip install '\.\[atari\]'"):
+        import_extra("not_installed_anywhere", "atari")
+    (tmp_path / "broken_extra.py").write_text("import not_installed_anywhere")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(ModuleNotFoundError, match="not_installed_anywhere"):
+        import_extra("broken_extra", "atari")
