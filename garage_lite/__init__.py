@@ -1,5 +1,40 @@
 """Reinforcement-learning parts and algorithms, written once for torch and TensorFlow."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from garage_lite.core import EnvSpec, EnvStep, EpisodeBatch, StepBatch, StepType
 
-__all__ = ["EnvSpec", "EnvStep", "EpisodeBatch", "StepBatch", "StepType"]
+if TYPE_CHECKING:
+    from garage_lite.experiment import load_policy, wrap_experiment
+    from garage_lite.recipes import resume, train
+
+__all__ = [
+    "EnvSpec",
+    "EnvStep",
+    "EpisodeBatch",
+    "StepBatch",
+    "StepType",
+    "load_policy",
+    "resume",
+    "train",
+    "wrap_experiment",
+]
+
+# Imported on first use, so that sampler workers and deployed policies start fast.
+_LAZY = {
+    "load_policy": "experiment",
+    "wrap_experiment": "experiment",
+    "resume": "recipes",
+    "train": "recipes",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'garage_lite' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"garage_lite.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})

@@ -198,12 +198,9 @@ class Component(Configurable, metaclass=_ComponentType):
         """
         if self.backend_name == "np":
             return
-        given: set[int] = set()
-        for argument in tree.leaves(self.arguments()):
-            try:
-                given.update(map(id, self.backend.variables(argument).values()))
-            except ConfigError:  # Not a module.
-                given.add(id(argument))
+        arguments = tree.leaves(self.arguments())
+        modules = [self.backend.variables(a) for a in arguments if self.backend.is_module(a)]
+        given = set(map(id, arguments + tree.leaves(modules)))
         for name, variable in self.named_variables().items():
             if id(variable) not in given and "__reduce_ex__" not in vars(variable):
                 place = _VariablePlace(self, name)

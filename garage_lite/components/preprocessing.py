@@ -11,7 +11,7 @@ from garage_lite.components.component import Component
 from garage_lite.core import Tensor
 from garage_lite.core.tree import Tree
 from garage_lite.functional import RunningMeanStd
-from garage_lite.spaces.nested import NestedSpace
+from garage_lite.spaces.nested import NestedSpace, map_spaces
 
 _NORMALIZED_LIMIT = 10.0
 
@@ -110,13 +110,7 @@ class Preprocessor:
     def nest(self, encoded: list[Tensor]) -> Tree:
         """Encoded inputs in the structure of the space."""
         remaining = iter(encoded)
-
-        def fill(space: Any) -> Tree:
-            if isinstance(space, NestedSpace):
-                return space.pack([fill(part) for _, part in space.parts()])
-            return next(remaining)
-
-        return fill(self._space)
+        return map_spaces(lambda _: next(remaining), self._space)
 
     def update_statistics(self, observations: Tree) -> None:
         parts = self._split(self._space, self._space.batch(observations), False)

@@ -237,6 +237,14 @@ class Backend(abc.ABC):
         """Call a user's network, in inference mode under `no_grad`."""
         return network(*inputs)
 
+    def is_module(self, value: Any) -> bool:
+        """Whether `variables` takes it."""
+        return False
+
+    def reduce_native(self, value: Any) -> Any:
+        """How to pickle those of the framework's objects that pickle wrongly by themselves."""
+        return NotImplemented
+
     def seed_framework(self, seed: int) -> None:  # noqa: B027
         """Seed the framework's global generator, which only users' code draws from."""
 

@@ -37,6 +37,12 @@ class Distribution(abc.ABC):
     @abc.abstractmethod
     def sample(self, noise: np.random.Generator | Tensor) -> Tensor: ...
 
+    def log_prob(self, actions: Tensor) -> Tensor:
+        raise NotImplementedError(f"A {type(self).__name__} distribution has no density.")
+
+    def entropy(self) -> Tensor:
+        raise NotImplementedError(f"A {type(self).__name__} distribution has no entropy.")
+
 
 class Categorical(Distribution):
     """Over the integers from `start`, by unnormalised log-probabilities. Its noise is Gumbel."""
@@ -224,6 +230,14 @@ class TanhGaussian(Distribution):
         b = self.backend
         log_slope = 2 * (math.log(2) - raw - b.softplus(-2 * raw))
         return self.gaussian.sum_event(log_slope + b.log(self._radius))
+
+    def entropy(self) -> Tensor:
+        """An estimate, as there is no closed form: Gauss-Hermite quadrature of the log-Jacobian."""
+        nodes, weights = np.polynomial.hermite_e.hermegauss(9)
+        pairs = zip(nodes.tolist(), (weights / weights.sum()).tolist(), strict=True)
+        std = self.std
+        stretch = sum(weight * self.log_jacobian(self.mean + node * std) for node, weight in pairs)
+        return self.gaussian.entropy() + stretch
 
     def kl(self, other: "TanhGaussian") -> Tensor:
         """KL(self || other), which squashing leaves as it is."""

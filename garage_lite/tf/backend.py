@@ -18,6 +18,7 @@ from garage_lite.core.backend import Axis, Pair
 from garage_lite.core.tree import Tree
 from garage_lite.tf.compiler import GraphFunction, to_graph
 from garage_lite.tf.optimizers import Adam
+from garage_lite.tf.pickling import reduce_native
 from garage_lite.tf.variables import find_slots, is_keras_layer, substituted
 
 _recording = contextvars.ContextVar("recording", default=True)
@@ -117,8 +118,11 @@ class TensorFlowBackend(Backend):
     def max_pool(self, x: Tensor, window: Pair, strides: Pair) -> Tensor:
         return tf.nn.max_pool2d(x, window, strides, "VALID")
 
+    def is_module(self, value: Any) -> bool:
+        return isinstance(value, tf.Module) or is_keras_layer(value)
+
     def variables(self, module: Any, *, trainable_only: bool = False) -> dict[str, Tensor]:
-        if not (isinstance(module, tf.Module) or is_keras_layer(module)):
+        if not self.is_module(module):
             raise ConfigError(
                 f"The tf back end needs a tf.Module or a Keras layer, not {type(module)}."
             )
@@ -197,6 +201,9 @@ class TensorFlowBackend(Backend):
         if is_keras_layer(network) or "training" in inspect.signature(network).parameters:
             return network(*inputs, training=training and _recording.get())
         return network(*inputs)
+
+    def reduce_native(self, value: Any) -> Any:
+        return reduce_native(value)
 
     def seed_framework(self, seed: int) -> None:
         tf.random.set_seed(seed)

@@ -128,8 +128,11 @@ class TorchBackend(Backend):
     def max_pool(self, x: Tensor, window: Pair, strides: Pair) -> Tensor:
         return functional.max_pool2d(x.permute(0, 3, 1, 2), window, strides).permute(0, 2, 3, 1)
 
+    def is_module(self, value: Any) -> bool:
+        return isinstance(value, torch.nn.Module)
+
     def variables(self, module: Any, *, trainable_only: bool = False) -> dict[str, Tensor]:
-        if not isinstance(module, torch.nn.Module):
+        if not self.is_module(module):
             raise ConfigError(f"The torch back end needs a torch.nn.Module, not {type(module)}.")
         if trainable_only:
             return {name: p for name, p in module.named_parameters() if p.requires_grad}

@@ -1,0 +1,113 @@
+"""What the built-in algorithms share."""
+
+import abc
+import collections
+from collections.abc import Iterator, Mapping
+from typing import Any, Protocol
+
+import numpy as np
+
+from garage_lite.components import Component, Policy
+from garage_lite.components.component import common_backend
+from garage_lite.core import (
+    Backend,
+    ConfigError,
+    Configurable,
+    EnvSpec,
+    NonFiniteError,
+    StepBatch,
+    Tensor,
+    configurable,
+    new_generator,
+    tabular,
+)
+from garage_lite.core.blueprint import positional
+from garage_lite.core.env_spec import check_env_spec, check_same_spaces
+from garage_lite.sampler import Exploration
+
+
+class Runner(Protocol):
+    """What an algorithm uses of `LocalRunner`."""
+
+    @property
+    def batch_size(self) -> int: ...
+
+    @property
+    def progress(self) -> float: ...
+
+    def step_epochs(self) -> Iterator[int]: ...
+
+    def obtain_steps(
+        self, batch_size: int | None = None, *, exploration: Exploration | None = None
+    ) -> StepBatch: ...
+
+
+@configurable
+class Algorithm(Configurable, abc.ABC):
+    """The base of the built-in algorithms. Your own needs only `policy` and `train(runner)`.
+
+    Attributes:
+        compile: Whether the update goes through the framework's optimising compiler. The default
+            is described at `Backend.compile`.
+    """
+
+    env_spec: EnvSpec = positional()
+    policy: Policy = positional()
+    compile: bool | None = None
+
+    state_fields = ("policy", "_rng")
+
+    def __post_init__(self) -> None:
+        check_env_spec(self, self.env_spec)
+        super().__post_init__()
+        self._require("policy", Policy, "a policy from garage_lite.torch or garage_lite.tf")
+        self.backend: Backend = common_backend(type(self).__name__, **self.arguments())
+        for name, part in self.arguments().items():
+            if isinstance(spec := getattr(part, "env_spec", None), EnvSpec):
+                check_same_spaces(f"The {name}", spec, self.env_spec)
+        self._rng = new_generator()
+        self._metrics: dict[str, list[Tensor]] = collections.defaultdict(list)
+
+    @abc.abstractmethod
+    def train(self, runner: Runner) -> None: ...
+
+    @abc.abstractmethod
+    def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
+        """Take in new steps and update when that is due. `progress`, from 0 to 1, drives schedules."""
+
+    def take_metrics(self) -> dict[str, float]:
+        """The mean of each metric since the last call."""
+        b, collected = self.backend, self._metrics
+        self._metrics = collections.defaultdict(list)
+        means = {
+            name: float(np.concatenate([b.numpy(value).ravel() for value in values]).mean())
+            for name, values in collected.items()
+        }
+        for name, value in means.items():
+            if not np.isfinite(value):
+                raise NonFiniteError(
+                    f"{type(self).__name__} diverged: its {name} is {value}. Try a lower lr, "
+                    "or scale down the env's rewards and observations."
+                )
+        return means
+
+    def _note(self, metrics: Mapping[str, Tensor]) -> None:
+        """Keep metrics as they are until the epoch ends, so that a GPU need not be waited for."""
+        for name, value in metrics.items():
+            self._metrics[name].append(value)
+
+    def _record_metrics(self) -> None:
+        for name, value in sorted(self.take_metrics().items()):
+            tabular.record(name, value)
+
+    def _require(self, name: str, kind: Any, expected: str) -> None:
+        part = getattr(self, name)
+        if not isinstance(part, kind):
+            raise ConfigError(
+                f"{type(self).__name__}'s {name} must be {expected}, not a {type(part).__name__}."
+            )
+
+    def _update_obs_statistics(self, observations: Any, *parts: Any) -> None:
+        for part in parts:
+            if isinstance(part, Component) and hasattr(part, "update_obs_statistics"):
+                part.update_obs_statistics(observations)

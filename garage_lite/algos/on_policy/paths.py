@@ -1,0 +1,48 @@
+"""Shows a batch of fragments to a baseline that expects paths."""
+
+from typing import Any
+
+import numpy as np
+
+from garage_lite.core import StepBatch, tree
+
+
+class Paths:
+    """The runs of steps that lie within one episode of one env."""
+
+    def __init__(self, steps: StepBatch) -> None:
+        self._steps = steps
+        self._places: list[tuple[slice, int]] = []
+        for env, ends in enumerate(steps.ends.T):
+            stops = [*(np.flatnonzero(ends[:-1]) + 1).tolist(), len(ends)]
+            starts = [0, *stops[:-1]]
+            self._places += [(slice(*span), env) for span in zip(starts, stops, strict=True)]
+
+    def predict(self, baseline: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The value of each step's observation, and that of its next observation."""
+        steps = self._steps
+        values, next_values = np.empty(steps.rewards.shape), np.empty(steps.rewards.shape)
+        next_observations = steps.next_observations
+        for place in self._places:
+            rows, env = place
+            last = tree.index(next_observations, (slice(rows.stop - 1, rows.stop), env))
+            path = {
+                "observations": tree.concatenate([tree.index(steps.observations, place), last]),
+                "timesteps": steps.timesteps[rows.start, env]
+                + np.arange(rows.stop - rows.start + 1),
+                "rewards": np.append(steps.rewards[place], 0.0),
+            }
+            predictions = np.ravel(baseline.predict(path))
+            values[place], next_values[place] = predictions[:-1], predictions[1:]
+        return values, next_values
+
+    def with_returns(self, returns: np.ndarray) -> list[dict[str, Any]]:
+        steps = self._steps
+        columns = {
+            "observations": steps.observations,
+            "actions": steps.actions,
+            "rewards": steps.rewards,
+            "timesteps": steps.timesteps,
+            "returns": returns,
+        }
+        return [tree.index(columns, place) for place in self._places]

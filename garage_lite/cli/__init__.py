@@ -1,0 +1,5 @@
+"""The `garage-lite` command."""
+
+from garage_lite.cli.app import main
+
+__all__ = ["main"]

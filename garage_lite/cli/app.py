@@ -1,0 +1,103 @@
+"""The commands. Each imports what it needs when it runs, so that help comes at once."""
+
+import json
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import garage_lite
+from garage_lite.cli.values import parse_assignments, parse_value, read_config
+from garage_lite.core import GarageLiteError
+
+app = typer.Typer(
+    help="Train, resume and evaluate reinforcement-learning agents.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+RunPath = Annotated[Path, typer.Argument(help="A run's folder.", metavar="RUN")]
+Steps = Annotated[str | None, typer.Option(help="Env steps in all, such as 100000 or 100k.")]
+Backend = Annotated[str | None, typer.Option(help="torch or tf.")]
+
+
+@app.command()
+def train(
+    algo: Annotated[str, typer.Argument(help="Such as ppo or dqn.")],
+    env: Annotated[str, typer.Argument(help="A Gymnasium id, also as module:Name-v0.")],
+    backend: Backend = None,
+    steps: Steps = None,
+    seed: Annotated[int | None, typer.Option(help="By default a random one.")] = None,
+    out: Annotated[Path | None, typer.Option(help="By default a new folder in runs/.")] = None,
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change a setting.")
+    ] = None,
+    config: Annotated[Path | None, typer.Option(help="A JSON or TOML file of settings.")] = None,
+) -> None:
+    """Train an algorithm with the preset for an env."""
+    settings = {**(read_config(config) if config else {}), **parse_assignments(assignments or ())}
+    total = steps and parse_value(steps)
+    options: Any = {"backend": backend, "steps": total, "seed": seed, "out": out}
+    _report(garage_lite.train(algo, env, config=settings, **options))
+
+
+@app.command()
+def resume(
+    run: RunPath,
+    steps: Steps = None,
+    backend: Backend = None,
+    device: Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N.")] = None,
+) -> None:
+    """Continue a run to its planned end, or to a new total of steps."""
+    total: Any = steps and parse_value(steps)
+    _report(garage_lite.resume(run, steps=total, backend=backend, device=device))
+
+
+@app.command("eval")
+def evaluate(
+    run: RunPath,
+    episodes: Annotated[int, typer.Option(min=1)] = 20,
+    env: Annotated[str | None, typer.Option(help="An env id. By default the run's.")] = None,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    stochastic: Annotated[bool, typer.Option("--stochastic", help="Sample the actions.")] = False,
+    best: Annotated[bool, typer.Option("--best", help="The best policy, not the last.")] = False,
+    backend: Annotated[str | None, typer.Option(help="torch, tf or np (the default).")] = None,
+    allow_pickle: Annotated[
+        bool, typer.Option("--allow-pickle", help="Run code that is stored in the run.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Score a run's policy."""
+    from garage_lite.recipes.scoring import score_run
+
+    options: Any = {"env": env, "seed": seed, "best": best, "backend": backend}
+    returns = score_run(
+        run, episodes, deterministic=not stochastic, allow_pickle=allow_pickle, **options
+    )
+    mean, std, low, high = returns.mean(), returns.std(), returns.min(), returns.max()
+    if as_json:
+        summary = {"mean_return": mean, "std_return": std, "min_return": low, "max_return": high}
+        print(json.dumps({"episodes": episodes, **summary, "returns": returns.tolist()}))
+    else:
+        print(
+            f"Mean return {mean:.1f} over {episodes} episodes (std {std:.1f}, {low:g} to {high:g})"
+        )
+
+
+def main() -> None:
+    """Run the command. Errors that users can fix are printed as one message."""
+    sys.path.append(os.getcwd())  # For ids such as my_envs:Maze-v0.
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    try:
+        app(prog_name="garage-lite")
+    except GarageLiteError as error:
+        print(f"Error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+        raise SystemExit(1) from None
+
+
+def _report(runner: Any) -> None:
+    print(f"Finished {runner.total_env_steps:,} steps. The run is in {runner.folder}")

@@ -1,0 +1,20 @@
+"""Running experiments: the runner, snapshots, logs and evaluation."""
+
+from garage_lite.core import logger, set_seed, tabular
+from garage_lite.experiment.context import ExperimentContext, wrap_experiment
+from garage_lite.experiment.evaluation import evaluate
+from garage_lite.experiment.files.policy_file import load_policy, save_policy
+from garage_lite.experiment.runner import LocalRunner, Trainer
+
+__all__ = [
+    "ExperimentContext",
+    "LocalRunner",
+    "Trainer",
+    "evaluate",
+    "load_policy",
+    "logger",
+    "save_policy",
+    "set_seed",
+    "tabular",
+    "wrap_experiment",
+]

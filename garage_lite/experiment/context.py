@@ -1,0 +1,86 @@
+"""Where a run is kept, and the decorator that arranges it."""
+
+import dataclasses
+import functools
+import inspect
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from garage_lite.core import ConfigError, Configurable, configurable
+from garage_lite.core.blueprint import positional
+from garage_lite.core.errors import unknown_name
+from garage_lite.core.settings import Count
+from garage_lite.experiment.files.run_folder import fresh_folder
+
+SNAPSHOT_MODES = ("last", "all", "gap", "none")
+
+
+@configurable
+class ExperimentContext(Configurable):
+    """A run's folder and how it is snapshotted. With no folder, nothing is written.
+
+    Attributes:
+        snapshot_mode: "last" keeps the newest two, "all" every epoch's, "gap" one for every
+            `snapshot_gap` epochs, and "none" only the policy.
+        snapshot_gap: Epochs between snapshots. Without it, "last" spaces them in time.
+        config: Entries for config.json.
+    """
+
+    snapshot_dir: str | os.PathLike[str] | None = positional(None)
+    snapshot_mode: str = "last"
+    snapshot_gap: Count | None = None
+    config: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.snapshot_mode not in SNAPSHOT_MODES:
+            raise ConfigError(unknown_name("snapshot_mode", self.snapshot_mode, SNAPSHOT_MODES))
+        if self.snapshot_mode == "gap" and self.snapshot_gap is None:
+            raise ConfigError("snapshot_mode 'gap' needs snapshot_gap, the epochs between them.")
+
+
+def wrap_experiment(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """Call a function with an `ExperimentContext` first, and record its other arguments.
+
+    Use it as `@wrap_experiment`, or with options. A dict as the call's first argument overrides
+    them: `experiment({"log_dir": "runs/a"}, seed=2)`.
+
+    Args:
+        log_dir: The run's folder. By default a new one, `prefix/name` with a number if needed.
+        prefix: "runs" by default.
+        name: The function's name by default.
+        snapshot_mode: See `ExperimentContext`.
+        snapshot_gap: See `ExperimentContext`.
+    """
+    _check_options(options)
+    if function is None:
+        return functools.partial(wrap_experiment, **options)
+    signature = inspect.signature(function)
+    if not signature.parameters:
+        raise ConfigError(f"{function.__name__} must take the context first: def ...(ctxt).")
+
+    @functools.wraps(function)
+    def experiment(*args: Any, **kwargs: Any) -> Any:
+        chosen = dict(options)
+        if args and isinstance(args[0], dict):
+            chosen.update(_check_options(args[0]))
+            args = args[1:]
+        bound = signature.bind(None, *args, **kwargs)
+        bound.apply_defaults()
+        name = chosen.pop("name", None) or function.__name__
+        base, folder = Path(chosen.pop("prefix", "runs"), name), chosen.pop("log_dir", None)
+        config = {"experiment": name, "arguments": dict(list(bound.arguments.items())[1:])}
+        context = ExperimentContext(config=config, **chosen)
+        context.snapshot_dir = os.fspath(folder or fresh_folder(base))
+        return function(context, *args, **kwargs)
+
+    return experiment
+
+
+def _check_options(options: dict[str, Any]) -> dict[str, Any]:
+    known = ("log_dir", "prefix", "name", "snapshot_mode", "snapshot_gap")
+    for name in options.keys() - known:
+        raise ConfigError(unknown_name("wrap_experiment option", name, known))
+    return options

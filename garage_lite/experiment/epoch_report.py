@@ -1,0 +1,50 @@
+"""The columns that the runner adds to every epoch's row."""
+
+import math
+
+from garage_lite.core import Optimizer, tabular
+from garage_lite.experiment.evaluation import evaluate
+from garage_lite.experiment.run import Run
+
+
+def record_progress(run: Run) -> None:
+    """Columns that the algorithm recorded itself keep its values."""
+    scores = run.sampler.take_scores()
+    columns = {
+        "Epoch": run.epoch,
+        "TotalEnvSteps": run.sampler.total_env_steps,
+        "GradientSteps": _gradient_steps(run),
+        "TotalTime": run.seconds,
+        "AverageReturn": run.average_return,  # An epoch in which no episode ends repeats it.
+        "NumEpisodes": len(scores),
+    }
+    if scores:
+        returns, lengths = zip(*scores, strict=True)
+        columns["AverageReturn"] = run.average_return = sum(returns) / len(returns)
+        columns["MinReturn"], columns["MaxReturn"] = min(returns), max(returns)
+        columns["AverageEpisodeLength"] = sum(lengths) / len(lengths)
+    recorded = dict(tabular.as_dict)
+    tabular.as_dict.clear()
+    tabular.as_dict.update({**columns, **recorded})
+
+
+def evaluate_if_due(run: Run) -> bool:
+    """Returns whether the policy was evaluated and did at least as well as ever before."""
+    gap = run.eval_gap or math.ceil(run.n_epochs / 10)
+    if not run.eval_episodes or (run.epoch % gap and run.epoch != run.n_epochs):
+        return False
+    returns = evaluate(
+        run.algo.policy, run.env_to_evaluate_on, run.eval_episodes, seed=run.eval_seed
+    )
+    average = float(returns.mean())
+    tabular.record("Evaluation/AverageReturn", average)
+    tabular.record("Evaluation/StdReturn", float(returns.std()))
+    is_best = average >= run.best_evaluation
+    run.best_evaluation = max(run.best_evaluation, average)
+    return is_best
+
+
+def _gradient_steps(run: Run) -> float:
+    """Actor and critic step together, so this is the count of the busiest optimizer."""
+    attributes = getattr(run.algo, "__dict__", {}).values()
+    return max((part.steps for part in attributes if isinstance(part, Optimizer)), default=math.nan)

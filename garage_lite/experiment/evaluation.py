@@ -1,0 +1,44 @@
+"""Scores a policy on envs of its own."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from garage_lite.core import seeding
+from garage_lite.envs import GymEnv, as_gym_env
+from garage_lite.sampler import LocalSampler
+from garage_lite.sampler.env_source import new_env
+
+#: Where an env has no time limit, a deterministic policy could circle in it for ever.
+_DEFAULT_STEP_LIMIT = 30_000
+
+
+def evaluate(
+    policy: Any,
+    env: Any,
+    n_episodes: int = 10,
+    *,
+    deterministic: bool = True,
+    seed: int = 0,
+    n_envs: int | None = None,
+) -> np.ndarray:
+    """The return of each of `n_episodes` episodes; for Atari, whole games with raw scores.
+
+    It changes neither the policy nor the env. Episodes of an env with no time limit are cut off
+    after 30,000 steps.
+
+    Args:
+        env: An id, a function that makes an env, or an env to copy.
+        seed: The same seed gives the same starts.
+    """
+
+    def make_env() -> Any:
+        made = new_env(env)
+        if isinstance(made, VectorEnv) or (made := as_gym_env(made)).spec.max_episode_length:
+            return made
+        return GymEnv(made, max_episode_length=_DEFAULT_STEP_LIMIT)
+
+    with seeding.isolated(), LocalSampler(make_env, n_envs=n_envs, seed=seed) as sampler:
+        scores = sampler.play(policy, n_episodes, deterministic=deterministic)
+    return np.array([score.value for score in scores])

@@ -1,0 +1,93 @@
+"""A policy in a file of its own."""
+
+import os
+import pickle
+from pathlib import Path
+from typing import Any
+
+from garage_lite.components import Component
+from garage_lite.core import StorageError, get_backend, pickling
+from garage_lite.experiment.files import container
+from garage_lite.experiment.files.encoding import Encoder
+
+POLICY_FILE = "policy.safetensors"
+BEST_POLICY_FILE = "best_policy.safetensors"
+
+
+def save_policy(policy: Any, path: str | os.PathLike[str]) -> None:
+    """Write a policy with its statistics. Only parts with code of their own are pickled."""
+    encoder = Encoder()
+    fields: dict[str, Any]
+    if isinstance(policy, Component):
+        fields = {
+            "policy": policy,
+            "state": policy.get_state(),
+            "backend": policy.backend_name,
+            "obstacle": policy.portability_obstacle(),
+        }
+    else:
+        fields = {
+            "policy": _UsersPolicy(policy),
+            "backend": None,
+            "obstacle": "it is your own object",
+        }
+    encoded = {name: encoder.encode(value, name) for name, value in fields.items()}
+    container.write(Path(path), "policy", encoded, encoder)
+
+
+def load_policy(
+    path: str | os.PathLike[str],
+    backend: str | None = None,
+    *,
+    best: bool = False,
+    device: str = "cpu",
+    allow_pickle: bool = False,
+) -> Any:
+    """Open a policy. It takes what its env gives and returns what its env takes.
+
+    Args:
+        path: A run's folder or a policy file.
+        backend: "torch", "tf" or "np". By default, the one that it was saved from.
+        best: From a run's folder, the policy with the best evaluation and not the last one.
+        allow_pickle: Needed for a policy with code of its own. Only for files that you trust.
+    """
+    file = _find(path, best)
+    contents = container.read(file, "policy")
+    fields = contents.fields
+    if fields["obstacle"] and backend not in (None, fields["backend"]):
+        raise StorageError(
+            f"The policy in {file} cannot open on {backend}: {fields['obstacle']}. "
+            "Leave backend out."
+        )
+    if chosen := backend or fields["backend"]:
+        get_backend(chosen, device)
+    decoder = contents.decoder(allow_pickle=allow_pickle, backend=backend, device=device)
+    policy = decoder.decode(fields["policy"])
+    if "state" in fields:
+        policy.set_state(decoder.decode(fields["state"]))
+    return policy
+
+
+def lightest_backend(path: str | os.PathLike[str], *, best: bool = False) -> str | None:
+    """The back end "np" if the stored policy opens without a framework."""
+    return None if container.read(_find(path, best), "policy").fields["obstacle"] else "np"
+
+
+def _find(path: str | os.PathLike[str], best: bool) -> Path:
+    file = Path(path)
+    if file.is_dir():
+        file /= BEST_POLICY_FILE if best else POLICY_FILE
+    if not file.is_file():
+        hint = "It is written by runs with eval_episodes above 0" if best else "Pass a run's folder"
+        raise StorageError(f"There is no policy at {file}. {hint}.")
+    return file
+
+
+class _UsersPolicy:
+    """Pickles a user's object together with the state of any components inside it."""
+
+    def __init__(self, value: Any) -> None:
+        self._data = pickling.dump(value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (self._data.tobytes(),)

@@ -1,0 +1,160 @@
+"""Keeps a run on the disk: its folder, its logs and its snapshots, in step with each other."""
+
+import contextlib
+import functools
+import shutil
+import time
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+from garage_lite.core import State, StateError, StorageError, logger
+from garage_lite.experiment import snapshots
+from garage_lite.experiment.context import ExperimentContext
+from garage_lite.experiment.files.policy_file import BEST_POLICY_FILE, POLICY_FILE, save_policy
+from garage_lite.experiment.files.run_folder import RunFolder
+from garage_lite.experiment.logs import RunLog
+from garage_lite.experiment.run import Run
+
+_MIN_SECONDS_BETWEEN = 30.0
+_SECONDS_BETWEEN_PER_SECOND_SPENT = 100.0  # So they cost 1% of the run, however large they are.
+
+
+class Keeper:
+    """With no folder in the context, it only logs to the console.
+
+    Attributes:
+        details: JSON values that are stored with each snapshot.
+    """
+
+    def __init__(self, context: ExperimentContext, *, console: bool) -> None:
+        self.context = context
+        self.details: State = {}
+        self._console = console
+        self._log_position: State | None = None
+        self._source: RunFolder | None = None
+        self._known_snapshots: list[int] | None = None  # None until the folder is this run's.
+        self._would_overwrite = self._is_open = self._is_requested = False
+        self._next_time = 0.0
+
+    @functools.cached_property
+    def folder(self) -> RunFolder | None:
+        path = self.context.snapshot_dir
+        return None if path is None else RunFolder(Path(path))
+
+    @functools.cached_property
+    def log(self) -> RunLog:
+        return RunLog(None if self.folder is None else self.folder.path, console=self._console)
+
+    def continue_from(self, source: RunFolder, log_position: State, *, is_newest: bool) -> None:
+        """Take over a run that was read from a folder, this one or another."""
+        self._log_position, self._source = log_position, source
+        is_same = self.folder is not None and self.folder.path.resolve() == source.path.resolve()
+        self._known_snapshots = source.snapshot_epochs() if is_same else None
+        self._would_overwrite = is_same and not is_newest
+
+    @contextlib.contextmanager
+    def opened(self, run: Run) -> Iterator[None]:
+        """Hold the folder and the logs while the run trains."""
+        with self._claimed(run):
+            self._next_time = time.monotonic() + _MIN_SECONDS_BETWEEN
+            steps_done = run.sampler.total_env_steps
+            total_steps = steps_done + (run.n_epochs - run.epoch) * run.batch_size
+            # First the snapshot, so that a folder with any file of a run can be resumed.
+            self.save_if_possible(run)
+            if self.folder is not None:
+                self.folder.write_config(self.context.config)
+            self.log.open(
+                total_steps=total_steps, steps_done=steps_done, position=self._log_position
+            )
+            self._is_open = True
+            try:
+                yield
+            finally:
+                self._is_open, self._log_position = False, self.log.position()
+                self.log.close()
+
+    def request_save(self) -> None:
+        self._is_requested = True
+
+    def is_due(self, epoch: int) -> bool:
+        if self._is_requested:
+            return True
+        gap = 1 if self.context.snapshot_mode == "all" else self.context.snapshot_gap
+        return epoch % gap == 0 if gap else time.monotonic() >= self._next_time
+
+    def save(self, run: Run) -> None:
+        """Write a snapshot and the policy."""
+        started, mode = time.monotonic(), self.context.snapshot_mode
+        try:
+            run.check_weights()
+            if self.folder is None:
+                return
+            with self._claimed(run):
+                if mode != "none":
+                    position = self.log.position() if self._is_open else self._log_position
+                    details = {**self.details, "log_position": position}
+                    snapshots.write(self.folder.snapshot_file(run.epoch), run, details)
+                self._save_policy(run, POLICY_FILE)
+                if mode == "last":
+                    self.folder.keep_newest_snapshots(2)  # The second, in case of damage.
+        finally:
+            spent = time.monotonic() - started
+            wait = max(_MIN_SECONDS_BETWEEN, _SECONDS_BETWEEN_PER_SECOND_SPENT * spent)
+            self._next_time = started + spent + wait
+            self._is_requested = False
+
+    def save_if_possible(self, run: Run) -> None:
+        """A run that cannot be saved now is worth more running than stopped."""
+        try:
+            self.save(run)
+        except (StateError, StorageError) as error:
+            message = f"No snapshot at epoch {run.epoch}; training goes on. {error}"
+            warnings.warn(message, stacklevel=2)
+            if self._is_open:
+                logger.log(message)
+
+    def save_best_policy(self, run: Run) -> None:
+        run.check_weights()
+        try:
+            self._save_policy(run, BEST_POLICY_FILE)
+        except StorageError as error:
+            warnings.warn(str(error), stacklevel=2)
+
+    def _save_policy(self, run: Run, name: str) -> None:
+        try:
+            if self.folder is not None:
+                save_policy(run.algo.policy, self.folder.path / name)
+        except StateError as error:
+            warnings.warn(f"{name} is not written. {error}", stacklevel=2)
+
+    @contextlib.contextmanager
+    def _claimed(self, run: Run) -> Iterator[None]:
+        folder = self.folder
+        if folder is None or folder.is_locked:
+            yield
+            return
+        if self._would_overwrite:
+            raise StorageError(
+                f"Going on from an earlier epoch would overwrite the later ones in {folder.path}. "
+                "Give the runner a new folder: LocalRunner(new_folder).restore(...)."
+            )
+        with folder.locked():
+            if self._known_snapshots is None:
+                folder.refuse_if_used()
+                self._copy_history(folder)
+            elif folder.snapshot_epochs() != self._known_snapshots:
+                raise StorageError(
+                    f"Another process has continued the run in {folder.path}: restore it again."
+                )
+            folder.remove_leftovers()
+            folder.set_aside_snapshots_after(run.epoch)
+            try:
+                yield
+            finally:
+                self._known_snapshots = folder.snapshot_epochs()
+
+    def _copy_history(self, folder: RunFolder) -> None:
+        for name in ("progress.csv", BEST_POLICY_FILE):
+            if self._source is not None and (self._source.path / name).exists():
+                shutil.copyfile(self._source.path / name, folder.path / name)

@@ -1,0 +1,317 @@
+"""The runner: it samples for an algorithm, logs each epoch, and keeps the run safe."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import threadpoolctl
+
+from garage_lite.core import (
+    ConfigError,
+    EpisodeBatch,
+    StepBatch,
+    get_backend,
+    logger,
+    seeding,
+    tabular,
+)
+from garage_lite.core.backend import loaded_backends
+from garage_lite.core.settings import Count, check
+from garage_lite.experiment import epoch_report, snapshots
+from garage_lite.experiment.context import ExperimentContext
+from garage_lite.experiment.description import describe_run
+from garage_lite.experiment.files.run_folder import RunFolder
+from garage_lite.experiment.interrupts import Interrupts
+from garage_lite.experiment.keeper import Keeper
+from garage_lite.experiment.run import Run
+from garage_lite.sampler import Exploration, Sampler
+from garage_lite.sampler.choice import make_sampler
+
+Callback = Callable[["LocalRunner"], Any]
+
+
+class LocalRunner:
+    """Trains any object that has `policy` and `train(runner)`.
+
+    Args:
+        ctxt: What `wrap_experiment` passes, or a folder. With None, nothing is written.
+        callbacks: Called with the runner after each epoch, before its row is logged.
+        n_threads: Threads for one tensor operation. TensorFlow fixes them when it first runs, so
+            make the runner before the components.
+        console: Whether to show progress.
+    """
+
+    def __init__(
+        self,
+        ctxt: ExperimentContext | str | os.PathLike[str] | None = None,
+        *,
+        callbacks: Sequence[Callback] = (),
+        n_threads: int | None = None,
+        console: bool = True,
+    ) -> None:
+        self.context = ctxt if isinstance(ctxt, ExperimentContext) else ExperimentContext(ctxt)
+        self.callbacks = list(callbacks)
+        self.n_threads = check("n_threads", n_threads, Count | None)
+        self._console = console
+        self._keeper = Keeper(self.context, console=console)
+        self._interrupts = Interrupts()
+        self._parts: Run | None = None
+        self._is_training = False
+        self._use_threads()
+
+    def setup(
+        self,
+        algo: Any,
+        env: Any = None,
+        *,
+        sampler: Sampler | type[Sampler] | str | None = None,
+        n_envs: int | None = None,
+        n_workers: int | None = None,
+        eval_episodes: int = 0,
+        eval_gap: int | None = None,
+        eval_env: Any = None,
+        callbacks: Sequence[Callback] = (),
+    ) -> None:
+        """Name what to train.
+
+        Args:
+            env: An env, an id, a function that makes an env, or a Gymnasium vector env.
+            sampler: "local", "multiprocessing" or "ray"; a sampler's class; or a sampler.
+            eval_episodes: Deterministic episodes in each evaluation, or 0 for none.
+            eval_gap: Epochs between evaluations, a tenth of the run by default.
+            eval_env: By default a copy of `env`.
+        """
+        run = Run(
+            algo=algo,
+            sampler=make_sampler(sampler, env, n_envs=n_envs, n_workers=n_workers),
+            eval_env=eval_env,
+            eval_episodes=eval_episodes,
+            eval_gap=eval_gap,
+        )
+        run.check_parts()
+        run.attach(self)
+        self._parts, self._keeper = run, Keeper(self.context, console=self._console)
+        self.callbacks += callbacks
+
+    def train(self, n_epochs: int, batch_size: int) -> float:
+        """Train for `n_epochs` epochs of `batch_size` env steps. Returns the last `AverageReturn`."""
+        run = self._run
+        if run.epoch:
+            raise ConfigError(f"This run is at epoch {run.epoch}: go on with resume(n_epochs=...).")
+        run.n_epochs = check("n_epochs", n_epochs, Count)
+        run.batch_size = check("batch_size", batch_size, Count)
+        return self._train()
+
+    def resume(self, n_epochs: int | None = None) -> float:
+        """Go on to the planned end, or to a new total of epochs, over which schedules stretch."""
+        run = self._run
+        if not run.n_epochs:
+            raise ConfigError("There is nothing to resume: call restore(folder) or train first.")
+        if n_epochs is not None:
+            if check("n_epochs", n_epochs, Count) < run.epoch:
+                raise ConfigError(
+                    f"The new total ({n_epochs} epochs, {n_epochs * run.batch_size} steps) is less "
+                    f"than what the run has done ({run.epoch} epochs, {self.total_env_steps} steps)."
+                )
+            run.n_epochs, run.is_stopped = int(n_epochs), False
+        return self._train()
+
+    def step_epochs(self) -> Iterator[int]:
+        """Yields each epoch's number, from 0. After each, its row is logged and the run saved.
+
+        A resumed run starts this loop at a later epoch, so keep what changes on the algorithm and
+        not in local variables.
+        """
+        run = self._run
+        if not self._is_training:
+            raise ConfigError("Only an algorithm's train(runner) may loop over step_epochs().")
+        if run.pending_generators is not None:
+            seeding.set_global_state(run.pending_generators)
+            run.pending_generators = None
+        started = time.perf_counter() - run.seconds
+        while run.epoch < run.n_epochs and not run.is_stopped:
+            yield run.epoch
+            run.epoch, run.seconds = run.epoch + 1, time.perf_counter() - started
+            self._finish_epoch()
+
+    def obtain_steps(
+        self, batch_size: int | None = None, *, exploration: Exploration | None = None
+    ) -> StepBatch:
+        """The next fixed-length fragments, by default one epoch's worth. This is the fast path."""
+        run = self._run
+        size = run.batch_size if batch_size is None else batch_size
+        return run.sampler.obtain_steps(run.algo.policy, size, exploration=exploration)
+
+    def obtain_episodes(
+        self,
+        itr: int | None = None,
+        batch_size: int | None = None,
+        *,
+        n_episodes: int | None = None,
+        deterministic: bool = False,
+        exploration: Exploration | None = None,
+    ) -> EpisodeBatch:
+        """Whole episodes: `n_episodes`, or at least `batch_size` steps, by default an epoch's.
+
+        Args:
+            itr: The current epoch, which code written for garage passes. It can be left out.
+        """
+        if itr not in (None, self.epoch):
+            raise ConfigError(
+                f"obtain_episodes takes the current epoch ({self.epoch}) first, not {itr}. "
+                "For a size, pass batch_size= or n_episodes=."
+            )
+        if batch_size is None and n_episodes is None:
+            batch_size = self.batch_size
+        options: Any = {"deterministic": deterministic, "exploration": exploration}
+        return self.sampler.obtain_episodes(
+            self.policy, batch_size, n_episodes=n_episodes, **options
+        )
+
+    def stop(self) -> None:
+        """End the run after this epoch, for example from a callback that sees a goal reached."""
+        self._run.is_stopped = True
+
+    def save(self) -> None:
+        """Take a snapshot. Inside an epoch or a callback, it is taken as that epoch ends."""
+        if self._keeper.folder is None:
+            raise ConfigError(
+                "This runner has no folder to save in: make it as LocalRunner(folder)."
+            )
+        if self._is_training:
+            self._keeper.request_save()
+        else:
+            self._keeper.save(self._run)
+
+    def restore(
+        self,
+        from_dir: str | os.PathLike[str],
+        from_epoch: int | None = None,
+        *,
+        backend: str | None = None,
+        device: str | None = None,
+    ) -> None:
+        """Load a snapshot, which may run pickled code, so that `resume` can go on from it.
+
+        After `setup`, the state goes into those parts. Otherwise they are built from the snapshot,
+        on another `backend` or `device` if one is given. The run goes on in this runner's folder,
+        or in `from_dir` if it has none.
+        """
+        source = RunFolder(Path(from_dir))
+        contents = source.read_snapshot(from_epoch)
+        details = contents.fields["details"]
+        if self.context.snapshot_dir is None:
+            self.context = ExperimentContext(source.path, **details["context"])
+        self.context.config = {**details["context"]["config"], **self.context.config}
+        self.n_threads = self.n_threads or details["n_threads"]
+        run = self._parts
+        if run is None:
+            if backend or details["backend"]:
+                get_backend(backend or details["backend"], device or "cpu")
+            self._use_threads()
+            run = snapshots.rebuild_parts(contents, backend, device)
+            run.attach(self)
+        elif backend or device:
+            raise ConfigError(
+                "After setup, the parts decide the backend and device: leave them out."
+            )
+        snapshots.load_state(contents, run)
+        self._parts, self._keeper = run, Keeper(self.context, console=self._console)
+        is_newest = from_epoch in (None, source.snapshot_epochs()[-1])
+        self._keeper.continue_from(source, details["log_position"], is_newest=is_newest)
+
+    def close(self) -> None:
+        """Release the sampler's workers and envs."""
+        if self._parts is not None:
+            self._parts.sampler.close()
+
+    @property
+    def algo(self) -> Any:
+        return self._run.algo
+
+    @property
+    def policy(self) -> Any:
+        return self._run.algo.policy
+
+    @property
+    def sampler(self) -> Sampler:
+        return self._run.sampler
+
+    @property
+    def folder(self) -> Path | None:
+        return self._keeper.folder and self._keeper.folder.path
+
+    @property
+    def epoch(self) -> int:
+        """How many epochs are done."""
+        return self._run.epoch
+
+    @property
+    def n_epochs(self) -> int:
+        return self._run.n_epochs
+
+    @property
+    def batch_size(self) -> int:
+        return self._run.batch_size
+
+    @property
+    def total_env_steps(self) -> int:
+        return self._run.sampler.total_env_steps
+
+    @property
+    def progress(self) -> float:
+        """The share of the planned env steps that is done, from 0 to 1."""
+        run = self._run
+        return min(1.0, run.sampler.total_env_steps / max(1, run.n_epochs * run.batch_size))
+
+    @property
+    def _run(self) -> Run:
+        if self._parts is None:
+            raise ConfigError("The runner has no algorithm yet: call setup(algo, env) or restore.")
+        return self._parts
+
+    def _use_threads(self) -> None:
+        if self.n_threads is not None:
+            for backend in loaded_backends():
+                backend.set_threads(self.n_threads)
+
+    def _train(self) -> float:
+        run, keeper = self._run, self._keeper
+        self.context.config = describe_run(run, self.context.config)
+        kept = {k: v for k, v in self.context.arguments().items() if k != "snapshot_dir"}
+        keeper.details = {"context": kept, "n_threads": self.n_threads}
+        tabular.as_dict.clear()  # What an earlier run left there when it failed.
+        self._use_threads()
+        with (
+            threadpoolctl.threadpool_limits(self.n_threads),
+            self._interrupts.deferred(),
+            keeper.opened(run),
+        ):
+            self._is_training = True
+            try:
+                run.algo.train(self)
+            finally:
+                self._is_training = False
+            keeper.save(run)
+        return run.average_return
+
+    def _finish_epoch(self) -> None:
+        run, keeper = self._run, self._keeper
+        epoch_report.record_progress(run)
+        if epoch_report.evaluate_if_due(run):
+            keeper.save_best_policy(run)
+        for callback in self.callbacks:
+            callback(self)
+        keeper.log.write_row(self.total_env_steps)
+        if self._interrupts.received:
+            keeper.save(run)
+            if self.folder and self.context.snapshot_mode != "none":
+                logger.log(f"Stopped at epoch {run.epoch}. Go on: garage-lite resume {self.folder}")
+            self._interrupts.raise_if_received()
+        if keeper.is_due(run.epoch) and run.epoch < run.n_epochs:
+            keeper.save_if_possible(run)
+
+
+Trainer = LocalRunner

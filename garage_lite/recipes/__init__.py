@@ -1,0 +1,7 @@
+"""The short way: an algorithm's name and an env's id, turned into parts by a preset."""
+
+from garage_lite.recipes.environment import AtariMaker
+from garage_lite.recipes.registry import ALGORITHMS
+from garage_lite.recipes.training import prepare, resume, train
+
+__all__ = ["ALGORITHMS", "AtariMaker", "prepare", "resume", "train"]

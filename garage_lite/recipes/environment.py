@@ -1,0 +1,77 @@
+"""Opens the env that a user named."""
+
+from typing import Any, NamedTuple
+
+import gymnasium
+from gymnasium.vector import VectorEnv
+
+from garage_lite import spaces
+from garage_lite.core import Configurable, EnvSpec, configurable, tree
+from garage_lite.core.blueprint import positional
+from garage_lite.core.settings import check
+from garage_lite.envs import GymEnv
+from garage_lite.envs.wrappers.atari import is_atari, make_atari
+from garage_lite.sampler.env_source import is_recipe
+from garage_lite.sampler.vector_group import vector_spec
+from garage_lite.spaces.nested import map_spaces
+
+# Smaller uint8 grids are usually symbols, such as MiniGrid's, and not pixels.
+_SMALLEST_PICTURE = 32
+
+
+@configurable
+class AtariMaker(Configurable):
+    """`make_atari(env_id)` as a function that a snapshot can store by name."""
+
+    env_id: str = positional()
+
+    def __call__(self) -> gymnasium.Env:
+        return make_atari(self.env_id)
+
+
+class OpenedEnv(NamedTuple):
+    source: Any
+    spec: EnvSpec
+    is_atari: bool
+    is_image: bool
+    n_envs: int | None  # Set for a vector env, which decides it.
+
+
+def open_env(env: Any, *, is_image: Any = None, max_episode_length: Any = None) -> OpenedEnv:
+    """With `is_image` left out, uint8 boxes of the size of a picture count as images."""
+    is_image = check("is_image", is_image, bool | None)
+    atari = is_atari(env)
+    source = AtariMaker(env) if atari else env
+    probe = GymEnv(source) if isinstance(source, str) else source() if is_recipe(source) else source
+    is_vector = isinstance(probe, VectorEnv)
+    spec = vector_spec(probe) if is_vector else GymEnv(probe).spec
+    if probe is not source and not is_vector:
+        probe.close()
+    if is_image is None:
+        is_image = any(tree.leaves(map_spaces(_looks_like_pixels, spec.observation_space)))
+    if is_vector:
+        space = spaces.from_gym(spec.observation_space, is_image)
+        spec = EnvSpec(space, spec.action_space, spec.max_episode_length)
+        return OpenedEnv(source, spec, atari, is_image, probe.num_envs)
+    wrapped = GymEnv(source, is_image, max_episode_length)
+    return OpenedEnv(wrapped, wrapped.spec, atari, is_image, None)
+
+
+def image_sides(space: Any) -> list[int]:
+    """The shorter side of each image in an observation space."""
+    shapes = map_spaces(lambda s: _side(s) if isinstance(s, spaces.Image) else None, space)
+    return tree.leaves(shapes)
+
+
+def _side(space: Any) -> int:
+    return int(sorted(space.shape)[-2:][0])
+
+
+def _looks_like_pixels(space: Any) -> bool:
+    if (
+        not isinstance(space, spaces.Box)
+        or space.dtype != "uint8"
+        or len(space.shape) not in (2, 3)
+    ):
+        return False
+    return _side(space) >= _SMALLEST_PICTURE and space.low.max() == 0 and space.high.min() == 255

@@ -1,0 +1,63 @@
+"""Picks networks that suit an env's spaces."""
+
+import dataclasses
+from typing import Any
+
+from garage_lite import spaces
+from garage_lite.components.convolutions import Convolutional
+from garage_lite.core import ConfigError, EnvSpec
+from garage_lite.core.backend import backend_module
+from garage_lite.core.errors import unknown_name
+from garage_lite.core.settings import check
+from garage_lite.recipes.environment import image_sides
+from garage_lite.recipes.settings import Settings
+
+# The settings that every network of an algorithm gets. The rest go to its first one alone.
+_BODY = frozenset(field.name for field in dataclasses.fields(Convolutional)) | {  # type: ignore[arg-type]
+    "device",
+    "hidden_b_init",
+    "hidden_sizes",
+    "hidden_w_init",
+    "layer_normalization",
+    "normalize_obs",
+}
+_NUMPY_BASELINES = {"linear": "LinearFeatureBaseline", "zero": "ZeroBaseline"}
+_SMALLEST_FOR_NATURE_CNN = 36
+
+
+class Parts:
+    """Builds components on one back end, CNNs for images and otherwise MLPs."""
+
+    def __init__(self, backend: str, spec: EnvSpec, settings: Settings) -> None:
+        self.spec, self.settings, self._backend = spec, settings, backend
+        sides = image_sides(spec.observation_space)
+        self._kind = "CNN" if sides else "MLP"
+        is_chosen = settings.has("filters") or settings.has("hidden_channels")
+        if sides and min(sides) < _SMALLEST_FOR_NATURE_CNN and not is_chosen:
+            stride = 2 if min(sides) >= 12 else 1
+            settings.suggest(filters=((16, 3), (32, 3)), strides=stride, padding="SAME")
+
+    def stochastic_policy(self) -> Any:
+        family = "Gaussian" if isinstance(self.spec.action_space, spaces.Box) else "Categorical"
+        return self.settings.build(self._find("policies", f"{family}{self._kind}Policy"), self.spec)
+
+    def baseline(self, policy: Any) -> Any:
+        choice = self.settings.get("baseline", "network")
+        is_shared = check("share_trunk", self.settings.get("share_trunk", False), bool)
+        if choice in _NUMPY_BASELINES:
+            return getattr(backend_module("np", "baselines"), _NUMPY_BASELINES[choice])(self.spec)
+        if choice != "network":
+            raise ConfigError(unknown_name("baseline", choice, ["network", *_NUMPY_BASELINES]))
+        name = "GaussianCNNBaseline" if self._kind == "CNN" else "ContinuousMLPBaseline"
+        cls = self._find("baselines", name)
+        if is_shared:
+            return cls(self.spec, trunk=policy, device=policy.device)
+        return self.settings.build(cls, self.spec, only=_BODY)
+
+    def greedy_policy(self) -> Any:
+        cls = self._find("q_functions", f"Discrete{self._kind}QFunction")
+        qf = self.settings.build(cls, self.spec)
+        return self._find("policies", "DiscreteQFArgmaxPolicy")(self.spec, qf)
+
+    def _find(self, module: str, name: str) -> Any:
+        return getattr(backend_module(self._backend, module), name)

@@ -1,0 +1,18 @@
+"""Tuned settings, one TOML file for each algorithm.
+
+Tables apply in this order, each over the last: `default`; `continuous` for Box actions; `image`
+for pixels; `atari`; and the one named like the env without its version, such as `CartPole`.
+"""
+
+import importlib.resources
+import re
+import tomllib
+from collections.abc import Iterable
+from typing import Any
+
+
+def preset(algorithm: str, kinds: Iterable[str], env_id: str | None) -> dict[str, Any]:
+    text = importlib.resources.files(__name__).joinpath(f"{algorithm}.toml").read_text("utf-8")
+    tables = tomllib.loads(text)
+    names = ["default", *kinds, re.sub(r"-v\d+$", "", env_id or "")]
+    return {key: value for name in names for key, value in tables.get(name, {}).items()}

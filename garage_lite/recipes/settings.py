@@ -1,0 +1,56 @@
+"""Hands each flat setting to the parts that take it."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, TypeVar
+
+from garage_lite.core import ConfigError
+from garage_lite.core.errors import unknown_name
+
+_T = TypeVar("_T")
+
+# Arguments that hold other parts, and so are never settings.
+_STRUCTURAL = frozenset({"env_spec", "name", "network", "trunk", "replay_buffer"})
+
+
+class Settings:
+    """A user's settings over a preset's.
+
+    Attributes:
+        resolved: Every setting that was asked for, with the value that took effect.
+    """
+
+    def __init__(self, preset: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+        self._values, self._given = {**preset, **given}, given
+        self.resolved: dict[str, Any] = {}
+
+    def get(self, name: str, default: Any = None) -> Any:
+        self.resolved[name] = self._values.get(name, default)
+        return self.resolved[name]
+
+    def suggest(self, **defaults: Any) -> None:
+        """Defaults that depend on the env."""
+        self._values = {**defaults, **self._values}
+
+    def has(self, name: str) -> bool:
+        return self._values.get(name) is not None
+
+    def build(
+        self, cls: Callable[..., _T], *args: Any, only: Collection[str] | None = None, **fixed: Any
+    ) -> _T:
+        """Call a class with every setting that it takes, or with those of them in `only`."""
+        parameters = list(inspect.signature(cls).parameters)[len(args) :]
+        names = [
+            name
+            for name in parameters
+            if name not in _STRUCTURAL and name not in fixed and (only is None or name in only)
+        ]
+        built = cls(*args, **{n: self._values[n] for n in names if n in self._values}, **fixed)
+        for name in names:
+            self.resolved.setdefault(name, getattr(built, name))
+        return built
+
+    def refuse_unknown(self, context: str) -> None:
+        for name in self._given:
+            if name not in self.resolved:
+                raise ConfigError(f"{unknown_name('setting', name, self.resolved)} ({context})")

@@ -1,0 +1,180 @@
+"""`train` and `resume`."""
+
+import importlib.util
+import math
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from garage_lite import spaces
+from garage_lite.core import ConfigError, get_backend, new_generator, set_seed
+from garage_lite.core.errors import unknown_name
+from garage_lite.core.seeding import draw_seed
+from garage_lite.core.settings import Count, check
+from garage_lite.experiment import ExperimentContext, LocalRunner
+from garage_lite.experiment.files.run_folder import RunFolder, fresh_folder
+from garage_lite.experiment.runner import Callback
+from garage_lite.recipes.environment import OpenedEnv, image_sides, open_env
+from garage_lite.recipes.parts import Parts
+from garage_lite.recipes.presets import preset
+from garage_lite.recipes.registry import ALGORITHMS, algorithm_name, check_action_space
+from garage_lite.recipes.settings import Settings
+
+_SETUP_DEFAULTS = {"sampler": "local", "n_workers": None, "eval_episodes": 10, "eval_gap": None}
+# Entries of a run's config.json that describe it, and are passed over when it is used as a config.
+_DESCRIPTIVE = ("format_version", "versions", "algo", "env", "env_wrapper")
+
+
+class Prepared(NamedTuple):
+    """A runner that is set up, and the arguments for its `train`."""
+
+    runner: LocalRunner
+    n_epochs: int
+    batch_size: int
+
+
+def train(
+    algo: str,
+    env: Any,
+    *,
+    backend: str | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    config: Mapping[str, Any] | None = None,
+    callbacks: Sequence[Callback] = (),
+    console: bool = True,
+) -> LocalRunner:
+    """Train an algorithm with the preset for an env, and return the runner.
+
+    Args:
+        env: A Gymnasium id, also as "module:Name-v0", or a function that makes an env.
+        backend: "torch" or "tf". By default torch, or TensorFlow if only that is installed.
+        steps: Env steps, rounded up to whole epochs. By default the preset's.
+        seed: By default a random one, which config.json records.
+        out: The run's folder. By default a new one under `runs/`.
+        config: Settings that replace the preset's.
+    """
+    options: Any = {"backend": backend, "steps": steps, "seed": seed, "config": config}
+    runner, n_epochs, batch_size = prepare(
+        algo, env, out=out, callbacks=callbacks, console=console, **options
+    )
+    try:
+        runner.train(n_epochs, batch_size)
+    finally:
+        runner.close()
+    return runner
+
+
+def resume(
+    path: str | os.PathLike[str],
+    *,
+    steps: int | None = None,
+    backend: str | None = None,
+    device: str | None = None,
+    callbacks: Sequence[Callback] = (),
+    console: bool = True,
+) -> LocalRunner:
+    """Continue the run in a folder that you trust, and return the runner.
+
+    Args:
+        steps: A new total of env steps. By default it goes on to the planned end.
+        backend: Continue on this back end, whichever began the run.
+    """
+    steps = check("steps", steps, Count | None)
+    runner = LocalRunner(callbacks=callbacks, console=console)
+    try:
+        runner.restore(path, backend=backend and _learning_backend(backend), device=device)
+        if steps is not None:
+            runner.context.config["steps"] = steps
+        runner.resume(steps and math.ceil(steps / runner.batch_size))
+    finally:
+        runner.close()
+    return runner
+
+
+def prepare(
+    algo: str,
+    env: Any,
+    *,
+    backend: str | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    config: Mapping[str, Any] | None = None,
+    callbacks: Sequence[Callback] = (),
+    console: bool = True,
+) -> Prepared:
+    """Do all that `train` does before it trains."""
+    name = algorithm_name(algo)
+    given = _given_settings(config, backend=backend, steps=steps, seed=seed)
+    if out is not None:
+        RunFolder(Path(out)).refuse_if_used()
+    env_options = {key: given.get(key) for key in ("is_image", "max_episode_length")}
+    opened = open_env(env, **env_options)
+    check_action_space(name, opened.spec)
+    settings = Settings(preset(name, _kinds(opened), env if isinstance(env, str) else None), given)
+    settings.resolved.update(env_options, is_image=opened.is_image)
+
+    backend = _learning_backend(settings.get("backend"))
+    get_backend(backend)
+    context = settings.build(ExperimentContext, out, config={})
+    n_threads = settings.get("n_threads", _default_threads(opened))
+    runner = LocalRunner(context, callbacks=callbacks, n_threads=n_threads, console=console)
+    set_seed(settings.get("seed", draw_seed(new_generator())))
+
+    n_envs = opened.n_envs if "n_envs" not in given and opened.n_envs else settings.get("n_envs")
+    n_envs = settings.resolved["n_envs"] = check("n_envs", n_envs, Count)
+    batch_size = n_envs * math.ceil(check("batch_size", settings.get("batch_size"), Count) / n_envs)
+    n_epochs = math.ceil(check("steps", settings.get("steps"), Count) / batch_size)
+    recipe = ALGORITHMS[name]
+    parts = recipe.make_parts(Parts(backend, opened.spec, settings))
+    algorithm: Any = settings.build(recipe.algorithm, opened.spec, *parts)
+    setup = {key: settings.get(key, default) for key, default in _SETUP_DEFAULTS.items()}
+    settings.refuse_unknown(f"for {name} on this env")
+    runner.setup(algorithm, opened.source, n_envs=n_envs, **setup)
+
+    env_name = env if isinstance(env, str) else getattr(env, "__name__", type(env).__name__)
+    env_entry = env if isinstance(env, str) else {"made_by": env_name}
+    wrapper = "garage_lite.envs.wrappers.make_atari" if opened.is_atari else None
+    context.config = {"algo": name, "env": env_entry, "env_wrapper": wrapper, **settings.resolved}
+    if out is None:
+        context.snapshot_dir = fresh_folder(Path("runs", re.sub(r"\W+", "-", f"{name}-{env_name}")))
+    return Prepared(runner, n_epochs, batch_size)
+
+
+def _given_settings(config: Mapping[str, Any] | None, **arguments: Any) -> dict[str, Any]:
+    if config is not None and not isinstance(config, Mapping):
+        raise ConfigError(f"config must be a dict such as {{'lr': 1e-3}}, not {config!r}.")
+    given = {str(key).replace("-", "_"): value for key, value in (config or {}).items()}
+    if "format_version" in given:
+        given = {key: value for key, value in given.items() if key not in _DESCRIPTIVE}
+    return {**given, **{key: value for key, value in arguments.items() if value is not None}}
+
+
+def _kinds(opened: OpenedEnv) -> list[str]:
+    applies = {
+        "continuous": isinstance(opened.spec.action_space, spaces.Box),
+        "image": bool(image_sides(opened.spec.observation_space)),
+        "atari": opened.is_atari,
+    }
+    return [kind for kind, does_apply in applies.items() if does_apply]
+
+
+def _learning_backend(name: Any) -> str:
+    if name is None:
+        has = importlib.util.find_spec
+        return "tf" if has("tensorflow") and not has("torch") else "torch"
+    if name not in ("torch", "tf"):
+        raise ConfigError(unknown_name("back end for training", name, ("torch", "tf")))
+    return str(name)
+
+
+def _default_threads(opened: OpenedEnv) -> int:
+    """An MLP's products are too small to share out, and waiting threads slow other runs down."""
+    if not image_sides(opened.spec.observation_space):
+        return 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, 8)

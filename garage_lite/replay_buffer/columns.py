@@ -1,0 +1,190 @@
+"""Rings of values, addressed by the running number of the transition."""
+
+import math
+import zlib
+from typing import Any
+
+import numpy as np
+
+from garage_lite import spaces
+from garage_lite.core import ConfigError, State, StateError, Stateful
+from garage_lite.core.state import capture
+
+
+class Ring(Stateful):
+    """The newest `capacity` rows. Memory is only touched as it fills."""
+
+    def __init__(self, capacity: int, shape: tuple[int, ...], dtype: Any) -> None:
+        self._rows = np.zeros((capacity, *shape), dtype)
+        self._capacity, self._n_written = capacity, 0
+
+    @property
+    def nbytes(self) -> int:
+        return self._rows[: self._n_written].nbytes
+
+    def append(self, rows: np.ndarray) -> None:
+        start = self._n_written % self._capacity
+        self._n_written += len(rows)
+        if start + len(rows) <= self._capacity:
+            self._rows[start : start + len(rows)] = rows
+        else:
+            kept = rows[-self._capacity :]
+            self[np.arange(self._n_written - len(kept), self._n_written)] = kept
+
+    def __getitem__(self, ids: np.ndarray) -> np.ndarray:
+        return self._rows.take(ids % self._capacity, axis=0)
+
+    def __setitem__(self, ids: np.ndarray, rows: Any) -> None:
+        self._rows[ids % self._capacity] = rows
+
+    def get_state(self) -> State:
+        return {"rows": capture(self._rows[: self._n_written]), "n_written": self._n_written}
+
+    def set_state(self, state: State) -> None:
+        rows = state["rows"]
+        if rows.shape != self._rows[: state["n_written"]].shape:
+            raise StateError(
+                f"A stored buffer of shape {rows.shape} does not fit one of {self._rows.shape}: "
+                "use the same buffer_size and spaces."
+            )
+        self._rows[: len(rows)], self._n_written = rows, state["n_written"]
+
+
+class PairColumn(Stateful):
+    """Small observations, stored beside their successors."""
+
+    state_fields = ("_current", "_next")
+
+    def __init__(self, space: Any, capacity: int) -> None:
+        self._current, self._next = (Ring(capacity, space.shape, space.dtype) for _ in range(2))
+
+    @property
+    def nbytes(self) -> int:
+        return self._current.nbytes + self._next.nbytes
+
+    def check(self, current: np.ndarray, following: np.ndarray) -> None:
+        """Any pair can be stored."""
+
+    def append(self, current: np.ndarray, following: np.ndarray, first_id: int) -> None:
+        for ring, values in ((self._current, current), (self._next, following)):
+            ring.append(values.reshape(-1, *values.shape[2:]))
+
+    def current(self, ids: np.ndarray) -> np.ndarray:
+        return self._current[ids]
+
+    def following(self, ids: np.ndarray) -> np.ndarray:
+        return self._next[ids]
+
+
+class FrameColumn(Stateful):
+    """Images or stacks of them, with each frame stored once.
+
+    A transition adds only the newest frame of its next observation. The older frames are those of
+    the transitions before it, back to the start of its *chain*: the point where an observation is
+    not the last one's successor. Those first observations are kept aside, compressed, since an
+    Atari life can be over in 30 steps.
+    """
+
+    state_fields = ("_frames", "_ages", "_latest")
+
+    def __init__(self, space: spaces.Box, capacity: int, n_envs: int) -> None:
+        self._space, self._n_envs, self._depth = space, n_envs, space.stacked_frames
+        shape = space.shape
+        axis = 0
+        if self._depth > 1 and len(shape) > 1 and space.resolve_image_format() == "NHWC":
+            axis = len(shape) - 1
+        self._axis = axis
+        self._split_shape = (
+            *shape[:axis],
+            self._depth,
+            shape[axis] // self._depth,
+            *shape[axis + 1 :],
+        )
+        frame_shape = self._split_shape[:axis] + self._split_shape[axis + 1 :]
+        self._span = capacity + self._depth * n_envs  # The oldest stacks reach further back.
+        self._frames = Ring(self._span, frame_shape, space.dtype)
+        self._ages = Ring(capacity, (), np.min_scalar_type(self._depth))
+        self._latest = np.zeros((0, *shape), space.dtype)
+        self._starts: dict[int, bytes] = {}
+
+    @property
+    def nbytes(self) -> int:
+        starts = sum(map(len, self._starts.values()))
+        return self._frames.nbytes + self._ages.nbytes + self._latest.nbytes + starts
+
+    def check(self, current: np.ndarray, following: np.ndarray) -> None:
+        old, new = self._by_frame(current), self._by_frame(following)
+        if not all(np.array_equal(old[:, i + 1], new[:, i]) for i in range(self._depth - 1)):
+            raise ConfigError(
+                f"The observation space says that it stacks {self._depth} frames, but an "
+                "observation is not the one before it moved on by a frame. Apply StackFrames "
+                "after every wrapper that changes observations."
+            )
+
+    def append(self, current: np.ndarray, following: np.ndarray, first_id: int) -> None:
+        n_envs, ages = self._n_envs, np.zeros(current.shape[:2], np.int64)
+        age = self._ages[np.arange(first_id - n_envs, first_id)].astype(np.int64)
+        for t, row in enumerate(current):
+            previous = following[t - 1] if t else self._latest
+            for env, observation in enumerate(row):
+                if len(previous) and np.array_equal(observation, previous[env]):
+                    age[env] = min(age[env] + 1, self._depth)
+                else:
+                    age[env] = 0
+                    self._starts[first_id + t * n_envs + env] = zlib.compress(
+                        observation.tobytes(), 1
+                    )
+            ages[t] = age
+        self._ages.append(ages.ravel())
+        self._frames.append(self._by_frame(following)[:, -1])
+        self._latest = following[-1].copy()
+        oldest = first_id + ages.size - self._span
+        while self._starts and (start := next(iter(self._starts))) < oldest:
+            del self._starts[start]
+
+    def current(self, ids: np.ndarray) -> np.ndarray:
+        return self._stacks(ids, 0)
+
+    def following(self, ids: np.ndarray) -> np.ndarray:
+        return self._stacks(ids, 1)
+
+    def get_state(self) -> State:
+        return {
+            **super().get_state(),
+            "start_ids": np.array(list(self._starts), np.int64),
+            "start_sizes": np.array([len(data) for data in self._starts.values()], np.int64),
+            "starts": np.frombuffer(b"".join(self._starts.values()), np.uint8),
+        }
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        parts = np.split(state["starts"], np.cumsum(state["start_sizes"]))[:-1]
+        ids = state["start_ids"].tolist()
+        self._starts = {i: part.tobytes() for i, part in zip(ids, parts, strict=True)}
+
+    def _by_frame(self, stacks: np.ndarray) -> np.ndarray:
+        """A view of shape (n, depth, ...)."""
+        return np.moveaxis(stacks.reshape(-1, *self._split_shape), self._axis + 1, 1)
+
+    def _stacks(self, ids: np.ndarray, shift: int) -> np.ndarray:
+        stacks = np.empty((*ids.shape, *self._space.shape), self._space.dtype)
+        frames, ids = self._by_frame(stacks), ids.ravel()
+        for i in range(self._depth):
+            frames[:, i] = self._frames[ids - (self._depth - i - shift) * self._n_envs]
+        ages = self._ages[ids].astype(np.int64)
+        for row in np.flatnonzero(ages + shift < self._depth):
+            data = zlib.decompress(self._starts[int(ids[row] - ages[row] * self._n_envs)])
+            start = self._by_frame(np.frombuffer(data, self._space.dtype))[0]
+            n_gone = ages[row] + shift
+            frames[row, : self._depth - n_gone] = start[n_gone:]
+        return stacks
+
+
+def holds_frames(space: Any) -> bool:
+    is_picture = space.dtype == np.uint8 and len(space.shape) >= 2
+    return isinstance(space, spaces.Box) and (is_picture or space.stacked_frames > 1)
+
+
+def bytes_per_transition(space: Any) -> int:
+    size = math.prod(space.shape) * space.dtype.itemsize
+    return int(size // space.stacked_frames + 1 if holds_frames(space) else 2 * size)

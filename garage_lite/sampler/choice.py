@@ -1,0 +1,27 @@
+"""Turns the `sampler` setting into a sampler."""
+
+from typing import Any
+
+from garage_lite.core import ConfigError
+from garage_lite.core.errors import unknown_name
+from garage_lite.sampler.local import LocalSampler
+from garage_lite.sampler.sampler import Sampler
+
+SAMPLERS: dict[str, type[Sampler]] = {"local": LocalSampler}
+
+
+def make_sampler(sampler: Any, env: Any, *, n_envs: int | None, n_workers: int | None) -> Sampler:
+    """`sampler` is a name, a class, a sampler that is ready, or None for the local one."""
+    if isinstance(sampler, Sampler):
+        if n_workers is not None or n_envs not in (None, sampler.n_envs):
+            raise ConfigError("Give n_envs and n_workers to the sampler that you made, not here.")
+        return sampler
+    if env is None:
+        raise ConfigError("There is nothing to sample from: pass an env, or a sampler.")
+    cls = sampler if isinstance(sampler, type) else SAMPLERS.get(sampler or "local")
+    if cls is None:
+        raise ConfigError(unknown_name("sampler", sampler, SAMPLERS))
+    if cls is LocalSampler and n_workers is not None:
+        raise ConfigError("n_workers needs sampler='multiprocessing' or sampler='ray'.")
+    options = {} if n_workers is None else {"n_workers": n_workers}
+    return cls(env, n_envs=n_envs, **options)

@@ -1,0 +1,135 @@
+"""Several envs stepped together, each starting anew as soon as its episode ends."""
+
+import abc
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from garage_lite.core import EnvError, EnvSpec, Score, State, Stateful, tree
+from garage_lite.core.tree import Tree
+from garage_lite.envs import GymEnv
+from garage_lite.envs.scores import GAME_CONTINUES, RAW_RETURN
+
+
+class Ending(NamedTuple):
+    """The end of an episode. `score` is None if the game goes on, as after a lost life."""
+
+    env: int
+    terminal: bool
+    observation: Tree
+    score: Score | None
+
+
+class EnvGroup(Stateful, abc.ABC):
+    """The base of a list of envs and of a vector env.
+
+    Attributes:
+        observations: What each env shows now. It is updated in place.
+        timesteps: How many steps each env has taken in its episode.
+        first_index: The number of its first env among all of the sampler's.
+    """
+
+    state_fields = ("observations", "timesteps", "_returns", "_game_lengths")
+
+    #: Whether an env spends the step after an episode on its reset, giving no transition.
+    resets_late = False
+
+    def __init__(self, spec: EnvSpec, n_envs: int, first_index: int = 0) -> None:
+        self.spec, self.n_envs, self.first_index = spec, n_envs, first_index
+        self.observations = spec.observation_space.zeros(n_envs)
+        self.timesteps = np.zeros(n_envs, np.int64)
+        self.is_resetting = np.zeros(n_envs, bool)
+        self._returns = np.zeros(n_envs)
+        self._game_lengths = np.zeros(n_envs, np.int64)
+
+    def reset(self, seeds: Sequence[int]) -> None:
+        """Abandon all episodes and start new ones."""
+        self._reset(seeds)
+        for counter in (self.timesteps, self._returns, self._game_lengths, self.is_resetting):
+            counter[:] = 0
+
+    @abc.abstractmethod
+    def step(
+        self, actions: Tree, active: Sequence[int] | None = None
+    ) -> tuple[np.ndarray, list[Ending], Any]:
+        """Step the envs, or at least the active ones. Gives rewards, endings and infos by env."""
+
+    @abc.abstractmethod
+    def close(self) -> None: ...
+
+    @abc.abstractmethod
+    def _reset(self, seeds: Sequence[int]) -> None: ...
+
+    def place(self, env: int, timestep: int | None = None) -> str:
+        """For error messages. Steps count from 1."""
+        step = (self.timesteps[env] if timestep is None else timestep) + 1
+        return f"env {self.first_index + env}, step {step} of its episode"
+
+    def _end(self, env: int, terminal: bool, observation: Tree, info: Any) -> Ending:
+        self._game_lengths[env] += self.timesteps[env]
+        self.timesteps[env] = 0
+        score = None
+        if not info.get(GAME_CONTINUES):
+            value = float(info.get(RAW_RETURN, self._returns[env]))
+            score = Score(value, int(self._game_lengths[env]))
+            self._returns[env] = self._game_lengths[env] = 0
+        stored = self.spec.observation_space.zeros()
+        tree.assign(stored, ..., observation)
+        return Ending(env, terminal, stored, score)
+
+
+class EnvList(EnvGroup):
+    """Steps its envs in turn."""
+
+    def __init__(self, envs: Sequence[GymEnv], first_index: int = 0) -> None:
+        super().__init__(envs[0].spec, len(envs), first_index)
+        self.envs = list(envs)
+        self._all = range(len(envs))
+
+    def step(
+        self, actions: Tree, active: Sequence[int] | None = None
+    ) -> tuple[np.ndarray, list[Ending], Any]:
+        rewards, endings, infos = np.zeros(self.n_envs), [], {}
+        values = self.spec.action_space.unbatch(actions)
+        for i in self._all if active is None else active:
+            try:
+                observation, reward, terminal, timeout, info = self.envs[i].step_values(values[i])
+                rewards[i], infos[i] = reward, info
+                self._returns[i] += reward
+                self.timesteps[i] += 1
+                if terminal or timeout:
+                    endings.append(self._end(i, terminal, observation, info))
+                    observation, _ = self.envs[i].reset()
+                tree.assign(self.observations, i, observation)
+            except Exception as error:
+                self._locate(error, i)
+                raise
+        return rewards, endings, infos
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()
+
+    def get_state(self) -> State:
+        return {**super().get_state(), "envs": [env.get_state() for env in self.envs]}
+
+    def set_state(self, state: State) -> None:
+        for env, env_state in zip(self.envs, state["envs"], strict=True):
+            env.set_state(env_state)
+        super().set_state(state)
+
+    def _reset(self, seeds: Sequence[int]) -> None:
+        self.timesteps[:] = 0
+        for i, (env, seed) in enumerate(zip(self.envs, seeds, strict=True)):
+            try:
+                tree.assign(self.observations, i, env.reset(seed=seed)[0])
+            except Exception as error:
+                self._locate(error, i)
+                raise
+
+    def _locate(self, error: Exception, env: int) -> None:
+        if isinstance(error, EnvError):
+            error.args = (f"In {self.place(env)}: {error}",)
+        else:
+            error.add_note(f"Raised by {self.place(env)}.")

@@ -1,0 +1,39 @@
+"""Makes envs from whatever a user gave: an env, a vector env, an id or a function."""
+
+from typing import Any
+
+from gymnasium.vector import VectorEnv
+
+from garage_lite.core import ConfigError
+from garage_lite.envs import as_gym_env, copy_env
+from garage_lite.sampler.env_group import EnvGroup, EnvList
+from garage_lite.sampler.vector_group import VectorGroup
+
+
+def is_recipe(source: Any) -> bool:
+    """Whether it makes envs, as an id, a function or a class does, and is not one itself."""
+    return isinstance(source, str | type) or (callable(source) and not hasattr(source, "step"))
+
+
+def new_env(source: Any) -> Any:
+    """An env that shares nothing with any other."""
+    if isinstance(source, VectorEnv):
+        raise ConfigError("A vector env cannot be copied: pass a function that makes it.")
+    if not is_recipe(source):
+        return copy_env(source)
+    return as_gym_env(source) if isinstance(source, str) else source()
+
+
+def make_group(source: Any, n_envs: int | None, first_index: int = 0) -> EnvGroup:
+    """A group whose first env is `source` itself, if that is an env."""
+    first = new_env(source) if is_recipe(source) else source
+    if isinstance(first, VectorEnv):
+        if n_envs not in (None, first.num_envs):
+            raise ConfigError(
+                f"n_envs is {n_envs}, but the vector env has {first.num_envs}. Leave n_envs out."
+            )
+        return VectorGroup(first)
+    envs = [first, *(new_env(source) for _ in range((n_envs or 1) - 1))]
+    if len(set(map(id, envs))) < len(envs):
+        raise ConfigError("The function gave the same env twice: it must make a new one each time.")
+    return EnvList([as_gym_env(env) for env in envs], first_index)

@@ -1,0 +1,52 @@
+"""Stops NaN and infinity where they enter, naming the env, the step and the field."""
+
+from typing import Any
+
+import numpy as np
+
+from garage_lite.core import NonFiniteError, StepBatch, tree
+from garage_lite.sampler.env_group import EnvGroup
+
+
+def check_batch(group: EnvGroup, batch: StepBatch, first_env: int = 0) -> None:
+    arrays = batch.rewards, batch.observations, batch.last_observations, batch.final_observations
+    if all(_is_finite(array) for array in tree.leaves(arrays)):
+        return
+    # In the order in which they arise within a step, so that the cause is named, not an effect.
+    fields = {
+        "first observation": batch.observations,
+        "observation": batch.next_observations,
+        "reward": batch.rewards,
+    }
+    faults = [
+        (int(t), name, int(env), values[t, env])
+        for name, values in tree.named_leaves(fields)
+        for t, env, *_ in np.argwhere(~np.isfinite(values))[:1]
+    ]
+    t, name, env, value = min(faults, key=lambda fault: fault[0])
+    raise _error(name, value, group.place(first_env + env, batch.timesteps[t, env]))
+
+
+def check_observations(group: EnvGroup) -> None:
+    """Check what the envs show now."""
+    for name, values in tree.named_leaves(group.observations, "observation"):
+        if not _is_finite(values):
+            check_rows(group, name, values, np.maximum(group.timesteps - 1, 0))
+
+
+def check_rows(group: EnvGroup, name: str, values: np.ndarray, timesteps: np.ndarray) -> None:
+    """Check one value for each env."""
+    if not _is_finite(values):
+        env = int(np.argwhere(~np.isfinite(values))[0, 0])
+        raise _error(name, values[env], group.place(env, timesteps[env]))
+
+
+def _is_finite(array: np.ndarray) -> bool:
+    return array.dtype.kind != "f" or bool(np.isfinite(array).all())
+
+
+def _error(field: str, value: Any, place: str) -> NonFiniteError:
+    kind = "NaN" if np.isnan(value).any() else "infinite"
+    return NonFiniteError(
+        f"The {field} is {kind} in {place}. Nothing was learned from it: fix the env, then resume."
+    )

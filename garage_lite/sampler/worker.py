@@ -1,0 +1,234 @@
+"""Collects experience from one group of envs. Every sampler is made of these."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from garage_lite.core import (
+    EpisodeBatch,
+    Score,
+    State,
+    StateError,
+    Stateful,
+    StepBatch,
+    tree,
+)
+from garage_lite.core.seeding import draw_seed
+from garage_lite.core.tree import Tree
+from garage_lite.sampler import finite
+from garage_lite.sampler.actors import Actor
+from garage_lite.sampler.env_group import Ending, EnvGroup
+from garage_lite.sampler.episodes import EpisodeRecorder
+from garage_lite.sampler.exploration import Exploration
+
+
+class Worker(Stateful):
+    """Each collecting method returns its result and the scores of the episodes that ended."""
+
+    state_fields = ("_rng",)
+
+    def __init__(self, group: EnvGroup, seed: int) -> None:
+        self.group = group
+        self._rng = np.random.default_rng(seed)
+        self._is_started = False
+
+    def steps(
+        self, actor: Actor, *, n_rows: int, exploration: Exploration | None = None
+    ) -> tuple[StepBatch, list[Score]]:
+        """The next `n_rows` steps of every env."""
+        if not self._is_started:
+            self._start(actor)
+        record = self._record_around_resets if self.group.resets_late else self._record
+        batch, scores = record(actor, n_rows, exploration)
+        finite.check_batch(self.group, batch)
+        return batch, scores
+
+    def episodes(
+        self,
+        actor: Actor,
+        *,
+        n_steps: int | None = None,
+        n_episodes: int | None = None,
+        deterministic: bool = False,
+        exploration: Exploration | None = None,
+    ) -> tuple[EpisodeBatch, list[Score]]:
+        """Whole episodes: `n_episodes` of them, or enough for `n_steps` steps.
+
+        Every episode that starts is finished, so that short ones are not favoured.
+        """
+        group = self.group
+        recorder, scores = EpisodeRecorder(group.spec), []
+        quotas = self._quotas(n_episodes)
+        for active in self._while_playing(actor, quotas):
+            observations = tree.copy(group.observations)
+            actions, agent_infos = self._act(actor, exploration, deterministic, with_info=True)
+            rewards, endings, env_infos = self._step(actor, actions, active)
+            for i in active:
+                row = tree.index((observations, actions, rewards, agent_infos), i)
+                recorder.add_step(i, *row, env_infos[i])
+            for ending in endings:
+                finite.check_batch(group, recorder.finish(ending).to_steps(), ending.env)
+                scores += [ending.score] if ending.score else []
+                is_enough = n_steps is not None and recorder.n_steps >= n_steps
+                quotas[ending.env] = 0 if is_enough else quotas[ending.env] - 1
+        return EpisodeBatch.concatenate(*recorder.episodes), scores
+
+    def games(
+        self, actor: Actor, *, n_episodes: int, deterministic: bool
+    ) -> tuple[None, list[Score]]:
+        """Play whole games for their scores alone, storing no steps."""
+        scores, quotas = [], self._quotas(n_episodes)
+        for active in self._while_playing(actor, quotas):
+            actions, _ = self._act(actor, None, deterministic)
+            finite.check_observations(self.group)
+            timesteps = self.group.timesteps.copy()
+            rewards, endings, _ = self._step(actor, actions, active)
+            finite.check_rows(self.group, "reward", rewards, timesteps)
+            for ending in endings:
+                if ending.score:
+                    scores.append(ending.score)
+                    quotas[ending.env] -= 1
+        return None, scores
+
+    def get_state(self) -> State:
+        state = {**super().get_state(), "group": None, "obstacle": None}
+        if self._is_started:
+            try:
+                state["group"] = self.group.get_state()
+            except StateError as error:
+                state["obstacle"] = str(error)
+        return state
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        obstacle, self._is_started = state["obstacle"], False
+        if state["group"] is not None:
+            try:
+                self.group.set_state(state["group"])
+                self._is_started = True
+            except StateError as error:
+                obstacle = str(error)
+        if obstacle:
+            warnings.warn(
+                f"The envs start new episodes, so the run does not go on exactly. {obstacle}",
+                stacklevel=2,
+            )
+
+    def close(self) -> None:
+        self.group.close()
+
+    def _start(self, actor: Actor) -> None:
+        self.group.reset([draw_seed(self._rng) for _ in range(self.group.n_envs)])
+        actor.reset(np.ones(self.group.n_envs, bool))
+        self._is_started = True
+
+    def _act(
+        self,
+        actor: Actor,
+        exploration: Exploration | None,
+        deterministic: bool = False,
+        with_info: bool = False,
+    ) -> tuple[Tree, dict[str, np.ndarray]]:
+        group = self.group
+        actions, info = actor.act(
+            group.observations, self._rng, deterministic=deterministic, with_info=with_info
+        )
+        if exploration is not None:
+            actions = exploration(actions, group.spec.action_space, self._rng)
+        return actions, info
+
+    def _step(
+        self, actor: Actor, actions: Tree, active: list[int] | None = None
+    ) -> tuple[np.ndarray, list[Ending], Any]:
+        group = self.group
+        try:
+            rewards, endings, infos = group.step(group.spec.action_space.clip(actions), active)
+        except Exception:
+            finite.check_observations(
+                self.group
+            )  # The likelier cause of an action that it refused.
+            raise
+        if endings:
+            do_resets = np.zeros(group.n_envs, bool)
+            do_resets[[ending.env for ending in endings]] = True
+            actor.reset(do_resets)
+            if active is not None:
+                endings = [ending for ending in endings if ending.env in active]
+        return rewards, endings, infos
+
+    def _record(
+        self, actor: Actor, n_rows: int, exploration: Exploration | None
+    ) -> tuple[StepBatch, list[Score]]:
+        group, shape = self.group, (n_rows, self.group.n_envs)
+        observations = group.spec.observation_space.zeros(*shape)
+        rewards, timesteps = np.empty(shape), np.empty(shape, np.int64)
+        terminals, timeouts = np.zeros(shape, bool), np.zeros(shape, bool)
+        finals, scores = [], []
+        for t in range(n_rows):
+            tree.assign(observations, t, group.observations)
+            timesteps[t] = group.timesteps
+            chosen, _ = self._act(actor, exploration)
+            if t == 0:  # In the policy's dtype, so that a sample is kept as it was drawn.
+                actions = tree.map_leaves(lambda a: np.empty((n_rows, *a.shape), a.dtype), chosen)
+            tree.assign(actions, t, chosen)
+            rewards[t], endings, _ = self._step(actor, chosen)
+            for ending in endings:
+                (terminals if ending.terminal else timeouts)[t, ending.env] = True
+                finals.append(ending.observation)
+                scores += [ending.score] if ending.score else []
+        batch = StepBatch(
+            observations=observations,
+            actions=actions,
+            rewards=rewards,
+            terminals=terminals,
+            timeouts=timeouts,
+            timesteps=timesteps,
+            last_observations=tree.copy(group.observations),
+            final_observations=tree.stack(finals)
+            if finals
+            else group.spec.observation_space.zeros(0),
+        )
+        return batch, scores
+
+    def _record_around_resets(
+        self, actor: Actor, n_rows: int, exploration: Exploration | None
+    ) -> tuple[StepBatch, list[Score]]:
+        """Leave out the steps that envs spend on resets, and go on until each has enough.
+
+        An env that gets ahead meanwhile loses its extra steps, and is cut off where they begin.
+        Keeping them for the next batch would make that batch off-policy.
+        """
+        parts, scores = [], []
+        is_real = np.zeros((0, self.group.n_envs), bool)
+        while (n_missing := n_rows - int(is_real.sum(axis=0).min())) > 0:
+            was_resetting = self.group.is_resetting.copy()
+            part, new_scores = self._record(actor, n_missing, exploration)
+            is_real = np.concatenate([is_real, ~was_resetting[None], ~part.ends[:-1]])
+            columns = {**part.arguments(), "next_observations": part.next_observations}
+            del columns["last_observations"], columns["final_observations"]
+            parts.append(columns)
+            scores += new_scores
+        rows = np.argsort(~is_real, axis=0, kind="stable")[:n_rows]
+        kept = tree.index(tree.concatenate(parts), (rows, np.arange(self.group.n_envs)))
+        kept["timeouts"][-1] |= is_real.sum(axis=0) > n_rows
+        return StepBatch.from_transitions(**kept), scores
+
+    def _quotas(self, n_episodes: int | None) -> list[float]:
+        """How many episodes each env plays. They are fixed beforehand, or short ones would win."""
+        n_envs = self.group.n_envs
+        return [math.inf] * n_envs if n_episodes is None else [*share(n_episodes, n_envs)]
+
+    def _while_playing(self, actor: Actor, quotas: list[float]) -> Iterator[list[int]]:
+        group = self.group
+        if not self._is_started or group.timesteps.any():
+            self._start(actor)
+        while any(quotas):
+            yield [i for i, left in enumerate(quotas) if left and not group.is_resetting[i]]
+
+
+def share(total: int, n_parts: int) -> list[int]:
+    """Split a count as evenly as possible, the larger parts first."""
+    return [total // n_parts + (i < total % n_parts) for i in range(n_parts)]
