@@ -36,7 +36,7 @@ def base_env(env: Any) -> Any:
 
 def time_limit(env: Any) -> int | None:
     """The most steps that an episode can have, if a layer declares it."""
-    limits = []
+    limits: list[Any] = []
     for layer in layers(env):
         own = attributes(layer)
         spec = own.get("spec") if inner_env(layer) is not None else getattr(layer, "spec", None)

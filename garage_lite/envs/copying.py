@@ -6,7 +6,7 @@ import cloudpickle
 
 from garage_lite.core import seeding
 from garage_lite.envs.gym_env import as_gym_env
-from garage_lite.envs.state import Segment, deep_copy, leaving_out_episodes
+from garage_lite.envs.state import deep_copy, leaving_out_episodes
 
 
 def copy_env(env: Any) -> Any:
@@ -16,9 +16,7 @@ def copy_env(env: Any) -> Any:
     is made again by that factory. Raises `StateError` if there is no way to copy it.
     """
     with leaving_out_episodes(), seeding.isolated():
-        twin = deep_copy(env)
-        Segment(twin).set_state(Segment(env).get_lost_state())
-    return twin
+        return deep_copy(env)
 
 
 def dump_env(env: Any) -> bytes:

@@ -1,7 +1,7 @@
 """Adapters that give any env a spec, a time limit and checks."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium
 import numpy as np
@@ -20,11 +20,11 @@ from garage_lite.spaces.nested import NestedSpace
 
 @configurable
 class _Adapter(Layer):
-    env_or_id: Any = positional()
-    is_image: bool = positional(False)
-    max_episode_length: Count | None = positional(None)
+    env_or_id: Any = positional(kw_only=False)
+    is_image: bool = positional(default=False, kw_only=False)
+    max_episode_length: Count | None = positional(default=None, kw_only=False)
 
-    state_fields = ("_elapsed", "_running", "_was_reset")
+    state_fields: ClassVar[tuple[str, ...]] = ("_elapsed", "_running", "_was_reset")
 
     def __post_init__(self) -> None:
         if self.max_episode_length == math.inf:
@@ -36,7 +36,11 @@ class _Adapter(Layer):
         except (TypeError, ValueError) as error:
             raise ConfigError(str(error)) from None
         limit = self.max_episode_length or chain.time_limit(self.env)
-        self.spec = EnvSpec(observation_space, self.env.action_space, limit)
+        self.spec = EnvSpec(
+            observation_space=observation_space,
+            action_space=self.env.action_space,
+            max_episode_length=limit,
+        )
         self.observation_space = self.spec.observation_space
         self.action_space = self.spec.action_space
         # No observation has the shape -1, so nested ones always get the full check.
@@ -53,7 +57,7 @@ class _Adapter(Layer):
         if not self._running:
             when = "after the episode ended" if self._was_reset else "before reset()"
             raise EnvError(f"step() was called {when}: call reset() first.")
-        if self._is_discrete and getattr(action, "ndim", 0):
+        if self._is_discrete and getattr(action, "ndim", False):
             action = _single_category(action)
         result = self.env.step(action)
         if type(result) is not tuple or len(result) != 5:

@@ -31,7 +31,7 @@ class NormalizedEnv(ScoreKeeper):
         update_statistics: Set it to false for evaluation.
     """
 
-    scale_reward: Real = positional(1.0)
+    scale_reward: Real = positional(default=1.0, kw_only=False)
     normalize_obs: bool = False
     normalize_reward: bool = False
     expected_action_scale: Positive = 1.0
@@ -46,7 +46,7 @@ class NormalizedEnv(ScoreKeeper):
         self.reward_scaler = RewardScaler(discount=self.discount) if self.normalize_reward else None
         if self.normalize_obs:
             space = self._box(self.observation_space, "observations")
-            self.observation_statistics = RunningMeanStd(space.shape)
+            self.observation_statistics = RunningMeanStd(shape=space.shape)
             self.observation_space = Box(
                 -_OBSERVATION_BOUND,
                 _OBSERVATION_BOUND,

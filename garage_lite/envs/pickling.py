@@ -12,6 +12,10 @@ import numpy as np
 from garage_lite.core import StateError
 
 
+class _LossError(pickle.PicklingError):
+    pass
+
+
 def dump(value: Any, anchors: Sequence[Any] = ()) -> np.ndarray:
     """A pickle as a uint8 array. References to the anchors are stored as their positions."""
     positions = {id(anchor): i for i, anchor in enumerate(anchors) if anchor is not None}
@@ -19,8 +23,8 @@ def dump(value: Any, anchors: Sequence[Any] = ()) -> np.ndarray:
     class Pickler(cloudpickle.Pickler):
         def persistent_id(self, obj: Any) -> int | None:
             position = positions.get(id(obj))
-            if position is None and loses_state(type(obj)):
-                raise pickle.PicklingError(f"a {type(obj).__name__} loses its state when pickled")
+            if position is None and loses_state(obj):
+                raise _LossError(f"a {type(obj).__name__} loses its state when pickled")
             return position
 
     file = io.BytesIO()
@@ -36,6 +40,15 @@ def can_dump(value: Any, anchors: Sequence[Any] = ()) -> bool:
     return True
 
 
+def holds_lossy_part(value: Any, anchors: Sequence[Any] = ()) -> bool:
+    """Whether a pickle of the value would silently lose the state of something inside it."""
+    try:
+        dump(value, anchors)
+    except Exception as error:
+        return isinstance(error, _LossError)
+    return False
+
+
 def load(data: np.ndarray, anchors: Sequence[Any] = ()) -> Any:
     """What `dump` stored, with its references pointing to these anchors."""
 
@@ -49,9 +62,13 @@ def load(data: np.ndarray, anchors: Sequence[Any] = ()) -> Any:
         raise StateError(f"This env state cannot be read: {error!r}.") from error
 
 
-@functools.lru_cache(maxsize=1024)
-def loses_state(cls: Any) -> bool:
+def loses_state(value: Any) -> bool:
     """Whether its pickle holds only constructor arguments, or a pointer into a simulator."""
+    return _class_loses_state(value.__class__)
+
+
+@functools.lru_cache(maxsize=1024)
+def _class_loses_state(cls: Any) -> bool:
     if any(str(base.__module__).startswith("Box2D") for base in cls.__mro__):
         return True
     owner = next(base for base in cls.__mro__ if "__getstate__" in vars(base))

@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import copy
+import functools
 import inspect
 from collections.abc import Iterator
 from typing import Any, Self
@@ -10,7 +11,7 @@ from typing import Any, Self
 import cloudpickle
 
 from garage_lite.core import Configurable, State, StateError, Stateful
-from garage_lite.core.state import is_stateful
+from garage_lite.core.state import capture, is_stateful
 from garage_lite.envs import chain, pickling
 from garage_lite.envs.simulators import find_simulator
 
@@ -48,8 +49,9 @@ class StatefulLayer(Configurable):
         super().set_state(state)
 
     def _get_pickled_state(self) -> State:
+        # An env that is an argument brings its own state, so each layer's is stored once.
         if any(value is self.env for value in self.arguments().values()):
-            return {**super().get_state(), "env": Segment(self.env).get_lost_state()}
+            return {**super().get_state(), "env": None}
         return self.get_state()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -90,12 +92,9 @@ class Segment:
 
     def get_lost_state(self) -> State:
         """The part of the state that a pickle or a deep copy of these layers may lose."""
-        lossy = [
-            layer
-            for layer in self.layers
-            if self._is_simulated(layer) or _has_hook(layer) or pickling.loses_state(type(layer))
-        ]
-        return {**self._capture(lossy), "below": None}
+        lossy = [layer for layer in self.layers if self._is_lossy(layer)]
+        may_lose = self.ours is not None and not isinstance(self.ours, Configurable)
+        return {**self._capture(lossy), "below": capture(self.ours) if may_lose else None}
 
     def set_state(self, state: State) -> None:
         if state["layers"] != self._names():
@@ -119,6 +118,14 @@ class Segment:
     def _is_simulated(self, layer: Any) -> bool:
         return self.simulator is not None and layer is self.simulator.env
 
+    def _is_lossy(self, layer: Any) -> bool:
+        if self._is_simulated(layer) or _has_hook(layer) or pickling.loses_state(layer):
+            return True
+        if not is_episode_needed() or _pickles_itself(layer):
+            return False
+        return pickling.holds_lossy_part(chain.attributes(layer), self._anchors)
+
+    @functools.cached_property
     def _anchors(self) -> list[Any]:
         """The live objects that layers may refer to. A restored reference must be live too."""
         layers = list(chain.layers(self.layers[0]))
@@ -130,7 +137,7 @@ class Segment:
         state: State = {"layers": self._names(), "pickle": None, "simulator": None}
         if not chosen:
             return state
-        anchors, parts, wanted = self._anchors(), {}, {id(layer) for layer in chosen}
+        anchors, parts, wanted = self._anchors, {}, {id(layer) for layer in chosen}
         for position, layer in enumerate(self.layers):
             if id(layer) not in wanted:
                 continue
@@ -155,18 +162,18 @@ class Segment:
             if self.simulator.rebuilds_attributes:
                 return {name: v for name, v in own.items() if pickling.can_dump(v, anchors)}
             return own
-        if pickling.loses_state(type(layer)):
+        if pickling.loses_state(layer):
             if is_episode_needed():
                 raise TypeError("its pickle holds only its constructor's arguments")
             return own
         return layer.__getstate__() if _pickles_itself(layer) else own
 
     def _set_layers(self, state: State) -> None:
-        for position, part in pickling.load(state["pickle"], self._anchors()).items():
+        for position, part in pickling.load(state["pickle"], self._anchors).items():
             layer = self.layers[position]
             if _has_hook(layer):
                 layer.set_state(part)
-            elif self._is_simulated(layer) or pickling.loses_state(type(layer)):
+            elif self._is_simulated(layer) or pickling.loses_state(layer):
                 vars(layer).update(part)
             elif _pickles_itself(layer):
                 _set_pickled(layer, part)
@@ -188,27 +195,37 @@ class Segment:
 
 
 def deep_copy(env: Any, memo: dict[int, Any] | None = None) -> Any:
-    try:
-        return copy.deepcopy(env, memo)
-    except StateError:
-        raise
-    except Exception as error:
-        raise _cannot_copy(env, error) from error
+    """A deep copy of an env or a factory, with the state that `copy.deepcopy` loses."""
+    with _explaining_failure(env):
+        twin = copy.deepcopy(env, memo)
+    return _with_state(twin, _lost_state(env))
+
+
+def unpickle(data: bytes, lost_state: State | None) -> Any:
+    """Stored pickles call this by its full name, so it must stay here."""
+    return _with_state(cloudpickle.loads(data), lost_state)
 
 
 class _Cloudpickled:
-    """Lets plain pickle store an env that holds lambdas or local classes."""
+    """Lets plain pickle store an env or a factory whole, lambdas and simulator included."""
 
     def __init__(self, env: Any) -> None:
         self.env = env
 
     def __reduce__(self) -> tuple[Any, ...]:
-        try:
-            return cloudpickle.loads, (cloudpickle.dumps(self.env),)
-        except StateError:
-            raise
-        except Exception as error:
-            raise _cannot_copy(self.env, error) from error
+        with _explaining_failure(self.env):
+            data = cloudpickle.dumps(self.env)
+        return unpickle, (data, _lost_state(self.env))
+
+
+def _lost_state(env: Any) -> State | None:
+    return Segment(env).get_lost_state() if chain.is_env(env) else None
+
+
+def _with_state(env: Any, lost_state: State | None) -> Any:
+    if lost_state is not None:
+        Segment(env).set_state(lost_state)
+    return env
 
 
 def _is_foreign(argument: Any) -> bool:
@@ -249,8 +266,14 @@ def _cannot_save(layer: Any, error: Exception) -> StateError:
     )
 
 
-def _cannot_copy(env: Any, error: Exception) -> StateError:
-    return StateError(
-        f"{type(env).__name__} cannot be copied ({error}): instead of the env, pass a function "
-        "that makes it."
-    )
+@contextlib.contextmanager
+def _explaining_failure(env: Any) -> Iterator[None]:
+    try:
+        yield
+    except StateError:
+        raise
+    except Exception as error:
+        raise StateError(
+            f"{type(env).__name__} cannot be copied ({error}): pass a function that makes the env "
+            "and all that it needs."
+        ) from error

@@ -27,7 +27,7 @@ class DummyDiscretePixelEnv(Configurable):
         step_called: The number of steps since the last reset.
     """
 
-    random: bool = positional(True)
+    random: bool = positional(default=True, kw_only=False)
 
     state_fields = ("step_called", "_last_action", "_generator")
 

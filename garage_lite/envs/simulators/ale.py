@@ -86,7 +86,7 @@ class Ale(Simulator):
                 "This Atari game has sticky actions and was wrapped or restored in mid-episode, so "
                 "its previous action is unknown: reset it first."
             )
-        actions = [(int(a), float(force)) for _, segment in ale.segments for a, force in segment]
+        actions = [action for _, segment in ale.segments for action in segment]
         return ale.segments[0][0], actions, ale.cloneState(include_rng=True)
 
     def restore(self, state: Any) -> None:

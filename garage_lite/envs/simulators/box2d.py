@@ -11,6 +11,7 @@ from garage_lite.envs import chain
 from garage_lite.envs.simulators.base import Simulator, is_instance
 
 _RECORDER = "_episode_recorder"
+_REUSE_THEIR_WORLD = {"BipedalWalker", "CarRacing"}
 
 
 class _Recorder:
@@ -49,7 +50,8 @@ class _Recorder:
 
     def _renew_world(self) -> None:
         """A used world orders its contacts by its past, which a replay does not have."""
-        if type(self.env).__name__ in ("BipedalWalker", "CarRacing") and self.env.world.bodyCount:
+        names = {cls.__name__ for cls in type(self.env).__mro__}
+        if names & _REUSE_THEIR_WORLD and self.env.world.bodyCount:
             world = self.env.world
             self.env._destroy()
             self.env.world = type(world)(gravity=tuple(world.gravity))

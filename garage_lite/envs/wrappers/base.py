@@ -1,7 +1,7 @@
 """Wrappers are written once, over five values, and answer in the protocol of what they wrap."""
 
 import contextlib
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium
 import numpy as np
@@ -19,9 +19,9 @@ from garage_lite.envs.scores import RAW_RETURN
 class Wrapper(Layer, gymnasium.Env):
     """Override `_set_up` to change the spaces, and `_reset` and `_step` to change behaviour."""
 
-    env: Any = positional()
+    env: Any = positional(kw_only=False)
 
-    state_fields = ("_at_start",)
+    state_fields: ClassVar[tuple[str, ...]] = ("_at_start",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -98,7 +98,11 @@ class Wrapper(Layer, gymnasium.Env):
         return values
 
     def _env_spec(self) -> EnvSpec:
-        return EnvSpec(self.observation_space, self.action_space, self._steps_per_episode)
+        return EnvSpec(
+            observation_space=self.observation_space,
+            action_space=self.action_space,
+            max_episode_length=self._steps_per_episode,
+        )
 
     def _box(self, space: Any, role: str) -> spaces.Box:
         if not isinstance(space, spaces.Box):
@@ -125,7 +129,7 @@ class Wrapper(Layer, gymnasium.Env):
 class ScoreKeeper(Wrapper):
     """The base of wrappers that change rewards or episodes: it puts the true score in the info."""
 
-    state_fields = ("_raw_return",)
+    state_fields: ClassVar[tuple[str, ...]] = ("_raw_return",)
 
     def _set_up(self) -> None:
         self._raw_return = 0.0

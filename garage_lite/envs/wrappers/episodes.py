@@ -17,7 +17,7 @@ from garage_lite.spaces import Discrete
 class Noop(Wrapper):
     """Takes from 1 to `noop_max` no-op steps at each reset, so that episodes start differently."""
 
-    noop_max: Count = positional(30)
+    noop_max: Count = positional(default=30, kw_only=False)
 
     state_fields = ("_generator",)
 

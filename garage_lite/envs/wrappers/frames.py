@@ -76,8 +76,8 @@ class Grayscale(_FrameWrapper):
 class Resize(_FrameWrapper):
     """Resizes frames by averaging over areas, to `height` rows of `width` pixels. Needs OpenCV."""
 
-    width: Count = positional()
-    height: Count = positional()
+    width: Count = positional(kw_only=False)
+    height: Count = positional(kw_only=False)
 
     def _new_space(self, frames: Box) -> Box:
         if len(frames.shape) not in (2, 3) or frames.dtype.name not in _RESIZABLE:
@@ -126,8 +126,8 @@ class StackFrames(_FrameWrapper):
             channel axis, or else 2.
     """
 
-    n_frames: Count = positional()
-    axis: int | None = positional(None)
+    n_frames: Count = positional(kw_only=False)
+    axis: int | None = positional(default=None, kw_only=False)
 
     state_fields = ("_stack",)
 

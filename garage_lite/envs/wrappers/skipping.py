@@ -9,7 +9,7 @@ from garage_lite.core import configurable
 from garage_lite.core.blueprint import positional
 from garage_lite.core.settings import Count
 from garage_lite.envs import chain
-from garage_lite.envs.protocol import StepValues
+from garage_lite.envs.protocol import Info, StepValues
 from garage_lite.envs.simulators import ale
 from garage_lite.envs.wrappers.base import Wrapper
 from garage_lite.envs.wrappers.episodes import Noop
@@ -23,7 +23,7 @@ class MaxAndSkip(Wrapper):
     on every other frame. If the episode ends sooner, it is the last frame.
     """
 
-    skip: Count = positional(4)
+    skip: Count = positional(default=4, kw_only=False)
 
     def _set_up(self) -> None:
         self._shape = self._box(self.observation_space, "observations").shape
@@ -34,6 +34,10 @@ class MaxAndSkip(Wrapper):
         # If no layer in between looks at steps, Atari frames that are skipped need not be fetched.
         self._game = next(layer for layer in chain.layers(self.env) if type(layer) is not Noop)
         self._game_actions = ale.single_frame_actions(self._game)
+
+    def _reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
+        observation, info = self._reset_inner(seed, options)
+        return self._fitting(observation, self._shape).copy(), info
 
     def _step(self, action: Any) -> StepValues:
         total, remaining, previous = 0.0, self.skip, None
