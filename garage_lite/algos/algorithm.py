@@ -3,7 +3,8 @@
 import abc
 import collections
 from collections.abc import Iterator, Mapping
-from typing import Any, Protocol
+from dataclasses import field
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from garage_lite.core import (
     new_generator,
     tabular,
 )
-from garage_lite.core.blueprint import positional
+from garage_lite.core.backend import Compiled
 from garage_lite.core.env_spec import check_env_spec, check_same_spaces
 from garage_lite.sampler import Exploration
 
@@ -47,15 +48,14 @@ class Algorithm(Configurable, abc.ABC):
     """The base of the built-in algorithms. Your own needs only `policy` and `train(runner)`.
 
     Attributes:
-        compile: Whether the update goes through the framework's optimising compiler. The default
-            is described at `Backend.compile`.
+        compile: Whether to optimise the update: see `optimize` at `Backend.compile`.
     """
 
-    env_spec: EnvSpec = positional()
-    policy: Policy = positional()
+    env_spec: EnvSpec = field(kw_only=False)
+    policy: Policy = field(kw_only=False)
     compile: bool | None = None
 
-    state_fields = ("policy", "_rng")
+    state_fields: ClassVar[tuple[str, ...]] = ("policy", "_rng")
 
     def __post_init__(self) -> None:
         check_env_spec(self, self.env_spec)
@@ -68,12 +68,20 @@ class Algorithm(Configurable, abc.ABC):
         self._rng = new_generator()
         self._metrics: dict[str, list[Tensor]] = collections.defaultdict(list)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A setting that is changed in mid-run must reach the compiled update too."""
+        super().__setattr__(name, value)
+        if name in self.__dataclass_fields__:
+            for part in vars(self).values():
+                if isinstance(part, Compiled):
+                    part.reset()
+
     @abc.abstractmethod
     def train(self, runner: Runner) -> None: ...
 
     @abc.abstractmethod
     def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
-        """Take in new steps and update when that is due. `progress`, from 0 to 1, drives schedules."""
+        """Take in steps, and update if that is due. `progress`, from 0 to 1, drives schedules."""
 
     def take_metrics(self) -> dict[str, float]:
         """The mean of each metric since the last call."""

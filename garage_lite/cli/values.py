@@ -43,7 +43,7 @@ def read_config(path: Path) -> dict[str, Any]:
         raise ConfigError(f"The config {path} must be a .json or a .toml file.")
     try:
         data = path.read_bytes()
-        settings = readers[path.suffix.lower()](data.decode(json.detect_encoding(data)))  # type: ignore[operator]
+        settings = readers[path.suffix.lower()](data.decode(json.detect_encoding(data)))
     except (OSError, ValueError) as error:
         raise ConfigError(f"Cannot read the config {path}: {error}.") from None
     if not isinstance(settings, dict):

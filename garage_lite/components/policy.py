@@ -1,6 +1,7 @@
 """How every policy acts."""
 
 import abc
+import operator
 from typing import Any
 
 import numpy as np
@@ -82,9 +83,8 @@ class Policy(Component):
         twin = vars(self)["_twin"]
         if twin is None:
             return self
-        variables = self.named_variables()
         for name, array in twin.named_variables().items():
-            array[...] = self.backend.numpy(variables[name])
+            array[...] = self.backend.numpy(operator.attrgetter(name)(self))
         return twin  # type: ignore[no-any-return]
 
     @abc.abstractmethod

@@ -47,12 +47,13 @@ class Input:
         is_flat = is_flat or self._is_flattened(x)
         n_leading = len(x.shape) - (1 if is_flat else len(self._given_shape))
         leading = b.shape(x)[:n_leading]
-        x = self._one_hot(x) if self._is_categorical and not is_flat else b.to_float(x)
+        if self._is_image:
+            x = b.scale_pixels(x)
+        else:
+            x = self._one_hot(x) if self._is_categorical and not is_flat else b.to_float(x)
         if x.shape[1:] != self.shape:
             x = b.reshape(x, (-1, *self.shape))
-        if self._is_image:
-            x = x / 255.0
-        elif self._statistics:
+        if self._statistics:
             x = (x - getattr(owner, self._statistics[0])) / getattr(owner, self._statistics[1])
             x = b.clip(x, -_NORMALIZED_LIMIT, _NORMALIZED_LIMIT)
         return x, leading

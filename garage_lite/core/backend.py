@@ -123,6 +123,10 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def one_hot(self, indices: Tensor, n: int) -> Tensor: ...
 
+    def scale_pixels(self, x: Tensor) -> Tensor:
+        """`x / 255` as floats."""
+        return self.to_float(x) / 255.0
+
     def linear(self, x: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
         """`x @ kernel + bias`, with a kernel of shape (inputs, outputs)."""
         return x @ kernel + bias
@@ -200,17 +204,32 @@ class Backend(abc.ABC):
         must be arguments. Each new input shape may compile it again.
 
         Args:
-            optimize: Whether to use the framework's optimising compiler. By default that is XLA on
-                TF, except for convolutions on a CPU, and none on torch, where it is slow to start.
+            optimize: On TF, whether to use XLA; by default it does, except for convolutions on a
+                CPU. On torch, whether to replay the operations without Python; by default it does
+                on a CPU, except for convolutions and for networks with code of their own.
         """
-        return Compiled(self, function, optimize)
+        return Compiled(self, function, optimize, is_loop=False)
+
+    def compile_loop(
+        self, step: Callable[..., Tree], *, optimize: bool | None = None
+    ) -> Callable[..., Tree]:
+        """As `compile`, for many steps in one call, such as one for each minibatch.
+
+        The result is called as `loop(rows, *shared)`. It runs `step(row, *shared)` for each row of
+        the tree `rows`, and stacks what those return.
+        """
+        return Compiled(self, step, optimize, is_loop=True)
 
     def prepare(self, function: Callable[..., Tree], optimize: bool | None) -> Callable[..., Tree]:
-        """The framework's part of `compile`, run at the first call."""
-        return lambda *args, **kwargs: function(*self.tensors(args), **self.tensors(kwargs))
+        """The framework's part of `compile`. The result takes tensors."""
+        return function
+
+    def prepare_loop(self, step: Callable[..., Tree], optimize: bool | None) -> Callable[..., Tree]:
+        prepared = self.prepare(step, optimize)
+        return lambda rows, *shared: self.scan(lambda row: prepared(row, *shared), rows)
 
     def scan(self, step: Callable[[Tree], Tree], inputs: Tree) -> Tree:
-        """Call `step` on each row of `inputs` and stack the results, as one compiled loop."""
+        """Call `step` on each row of `inputs` and stack the results. It compiles as a loop."""
         n_rows = tree.leaves(inputs)[0].shape[0]
         results = [step(tree.index(inputs, row)) for row in range(n_rows)]
         return tree.map_leaves(lambda *rows: self.stack(rows), *results)
@@ -267,18 +286,25 @@ class Backend(abc.ABC):
 class Compiled:
     """A compiled function. Its copies and pickles compile anew, so they use their own variables."""
 
-    def __init__(self, backend: Backend, function: Callable[..., Tree], optimize: bool | None):
-        self._arguments = backend, function, optimize
+    def __init__(
+        self, backend: Backend, function: Callable[..., Tree], optimize: bool | None, is_loop: bool
+    ) -> None:
+        self._backend, self._arguments = backend, (function, optimize, is_loop)
         self._prepared: Callable[..., Tree] | None = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Tree:
+        b = self._backend
         if self._prepared is None:
-            backend, function, optimize = self._arguments
-            self._prepared = backend.prepare(function, optimize)
-        return self._prepared(*args, **kwargs)
+            function, optimize, is_loop = self._arguments
+            self._prepared = (b.prepare_loop if is_loop else b.prepare)(function, optimize)
+        return self._prepared(*b.tensors(args), **b.tensors(kwargs))
+
+    def reset(self) -> None:
+        """Compile again at the next call, for when a value that it closes over has changed."""
+        self._prepared = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Compiled, self._arguments
+        return Compiled, (self._backend, *self._arguments)
 
 
 def get_backend(name: str, device: str = "cpu") -> Backend:

@@ -14,6 +14,7 @@ import cloudpickle
 
 from garage_lite.core import naming, seeding, settings
 from garage_lite.core.errors import StorageError, UnknownSettingError, unknown_name
+from garage_lite.core.naming import cached_by_class
 from garage_lite.core.state import State, Stateful
 
 PICKLE_VERSION = 1
@@ -27,7 +28,7 @@ def positional(default: Any = dataclasses.MISSING, *, kw_only: bool = False) -> 
     return dataclasses.field(default=default, kw_only=kw_only)
 
 
-@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(positional,))
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
 def configurable(cls: type[_T]) -> type[_T]:
     """Make a class's annotated fields its keyword arguments, as `dataclass` does."""
     return dataclasses.dataclass(cls, kw_only=True, eq=False, repr=False)
@@ -104,8 +105,8 @@ def rebuild(cls: type[_T], arguments: dict[str, Any]) -> _T:
     if _has_generated_init(cls):
         args, kwargs = (), arguments
     else:
-        bound = inspect.BoundArguments(signature, arguments)  # type: ignore[arg-type]
-        args, kwargs = bound.args, bound.kwargs  # type: ignore[assignment]
+        bound = inspect.BoundArguments(signature, arguments)
+        args, kwargs = bound.args, bound.kwargs
     with seeding.isolated(), _rebuilding_scope():
         return cls(*args, **kwargs)
 
@@ -134,13 +135,13 @@ def _rebuilding_scope() -> Iterator[None]:
         _rebuilding.reset(token)
 
 
-@functools.cache
+@cached_by_class
 def _signature(cls: Any) -> inspect.Signature:
     parameters = list(inspect.signature(cls.__init__).parameters.values())
     return inspect.Signature(parameters[1:])
 
 
-@functools.cache
+@cached_by_class
 def _has_generated_init(cls: type) -> bool:
     owner = next(base for base in cls.__mro__ if "__init__" in vars(base))
     return "__dataclass_fields__" in vars(owner)

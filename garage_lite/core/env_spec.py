@@ -3,12 +3,13 @@
 import dataclasses
 import enum
 import numbers
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from garage_lite import spaces
-from garage_lite.core.blueprint import Configurable, configurable, positional
+from garage_lite.core.blueprint import Configurable, configurable
 from garage_lite.core.errors import ConfigError
 from garage_lite.core.settings import Count
 
@@ -17,9 +18,9 @@ from garage_lite.core.settings import Count
 class EnvSpec(Configurable):
     """An env's spaces and time limit. Takes Gymnasium, gym and akro spaces; compares by value."""
 
-    observation_space: Any = positional()
-    action_space: Any = positional()
-    max_episode_length: Count | None = positional(None)
+    observation_space: Any = field(kw_only=False)
+    action_space: Any = field(kw_only=False)
+    max_episode_length: Count | None = field(default=None, kw_only=False)
 
     def __post_init__(self) -> None:
         if isinstance(self.max_episode_length, numbers.Real) and self.max_episode_length == np.inf:

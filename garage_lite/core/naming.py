@@ -3,11 +3,20 @@
 import functools
 import importlib
 import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from garage_lite.core.errors import StorageError
 
+_T = TypeVar("_T")
 
-@functools.cache
+
+def cached_by_class(function: Callable[[Any], _T]) -> Callable[[Any], _T]:
+    """`functools.cache`, typed so that mypy lets it take classes."""
+    return functools.cache(function)
+
+
+@cached_by_class
 def public_name(cls: type) -> str | None:
     """The shortest name that an `__all__` of ours gives the class. None for other classes."""
     path = cls.__module__.split(".")

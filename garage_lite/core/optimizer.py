@@ -2,12 +2,13 @@
 
 import abc
 from collections.abc import Callable, Sequence
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from garage_lite.core.backend import Backend, Tensor
-from garage_lite.core.blueprint import Configurable, configurable, positional
+from garage_lite.core.blueprint import Configurable, configurable
 from garage_lite.core.errors import ConfigError, StateError
 from garage_lite.core.settings import Fraction, NonNegative, Positive
 from garage_lite.core.state import State
@@ -22,7 +23,7 @@ class Optimizer(Configurable, abc.ABC):
         max_grad_norm: Scale the gradients down so that their joint norm is at most this.
     """
 
-    modules: Sequence[Any] = positional()
+    modules: Sequence[Any] = field(kw_only=False)
     lr: NonNegative = 1e-3
     beta1: Fraction = 0.9
     beta2: Fraction = 0.999

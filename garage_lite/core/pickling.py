@@ -12,7 +12,7 @@ from garage_lite.core.backend import loaded_backends
 from garage_lite.core.errors import StateError
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _Pickler(cloudpickle.Pickler):
     def __init__(self, file: io.BytesIO, refer: Callable[[Any], Any] | None) -> None:
         if refer is not None:
             self.persistent_id = refer

@@ -1,9 +1,10 @@
 """Values that change over a run."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import field
 from typing import Annotated, Any
 
-from garage_lite.core.blueprint import Configurable, configurable, positional
+from garage_lite.core.blueprint import Configurable, configurable
 from garage_lite.core.settings import Fraction, NonNegative, check
 
 
@@ -11,8 +12,8 @@ from garage_lite.core.settings import Fraction, NonNegative, check
 class Linear(Configurable):
     """Goes from `start` to `end` over the first `fraction` of a run, and then stays."""
 
-    start: NonNegative = positional()
-    end: NonNegative = positional(0.0)
+    start: NonNegative = field(kw_only=False)
+    end: NonNegative = field(default=0.0, kw_only=False)
     fraction: Fraction = 1.0
 
     def __call__(self, progress: float) -> float:

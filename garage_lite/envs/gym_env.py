@@ -1,6 +1,7 @@
 """Adapters that give any env a spec, a time limit and checks."""
 
 import math
+from dataclasses import field
 from typing import Any, ClassVar
 
 import gymnasium
@@ -8,7 +9,7 @@ import numpy as np
 
 from garage_lite import spaces
 from garage_lite.core import ConfigError, EnvError, EnvSpec, EnvStep, State, Stateful, StepType
-from garage_lite.core.blueprint import configurable, positional
+from garage_lite.core.blueprint import configurable
 from garage_lite.core.seeding import draw_seed, get_seed, new_generator
 from garage_lite.core.settings import Count
 from garage_lite.envs import chain, protocol, registry
@@ -20,9 +21,9 @@ from garage_lite.spaces.nested import NestedSpace
 
 @configurable
 class _Adapter(Layer):
-    env_or_id: Any = positional(kw_only=False)
-    is_image: bool = positional(default=False, kw_only=False)
-    max_episode_length: Count | None = positional(default=None, kw_only=False)
+    env_or_id: Any = field(kw_only=False)
+    is_image: bool = field(default=False, kw_only=False)
+    max_episode_length: Count | None = field(default=None, kw_only=False)
 
     state_fields: ClassVar[tuple[str, ...]] = ("_elapsed", "_running", "_was_reset")
 

@@ -1,11 +1,11 @@
 """Scaled actions, and running normalisation of observations and rewards."""
 
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from garage_lite.core import configurable
-from garage_lite.core.blueprint import positional
 from garage_lite.core.settings import Fraction, Positive, Real
 from garage_lite.envs.protocol import Info, StepValues
 from garage_lite.envs.wrappers.base import ScoreKeeper
@@ -31,7 +31,7 @@ class NormalizedEnv(ScoreKeeper):
         update_statistics: Set it to false for evaluation.
     """
 
-    scale_reward: Real = positional(default=1.0, kw_only=False)
+    scale_reward: Real = field(default=1.0, kw_only=False)
     normalize_obs: bool = False
     normalize_reward: bool = False
     expected_action_scale: Positive = 1.0

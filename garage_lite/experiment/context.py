@@ -1,15 +1,14 @@
 """Where a run is kept, and the decorator that arranges it."""
 
-import dataclasses
 import functools
 import inspect
 import os
 from collections.abc import Callable
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
 from garage_lite.core import ConfigError, Configurable, configurable
-from garage_lite.core.blueprint import positional
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import Count
 from garage_lite.experiment.files.run_folder import fresh_folder
@@ -28,10 +27,10 @@ class ExperimentContext(Configurable):
         config: Entries for config.json.
     """
 
-    snapshot_dir: str | os.PathLike[str] | None = positional(None)
+    snapshot_dir: str | os.PathLike[str] | None = field(default=None, kw_only=False)
     snapshot_mode: str = "last"
     snapshot_gap: Count | None = None
-    config: dict[str, Any] = dataclasses.field(default_factory=dict)
+    config: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -91,11 +91,13 @@ class Keeper:
             if self.folder is None:
                 return
             with self._claimed(run):
-                if mode != "none":
-                    position = self.log.position() if self._is_open else self._log_position
-                    details = {**self.details, "log_position": position}
-                    snapshots.write(self.folder.snapshot_file(run.epoch), run, details)
-                self._save_policy(run, POLICY_FILE)
+                try:
+                    if mode != "none":
+                        position = self.log.position() if self._is_open else self._log_position
+                        details = {**self.details, "log_position": position}
+                        snapshots.write(self.folder.snapshot_file(run.epoch), run, details)
+                finally:
+                    self._save_policy(run, POLICY_FILE)
                 if mode == "last":
                     self.folder.keep_newest_snapshots(2)  # The second, in case of damage.
         finally:

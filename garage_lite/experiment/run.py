@@ -94,7 +94,7 @@ class Run(Configurable):
             super().set_state(state)
         except KeyError as error:
             raise StateError(
-                f"The snapshot lacks {error}: set up the algorithm and parts that it was taken from."
+                f"The snapshot lacks {error}: set up the same algorithm and parts as its run."
             ) from error
 
     def check_parts(self) -> None:

@@ -96,7 +96,7 @@ class LocalRunner:
         self.callbacks += callbacks
 
     def train(self, n_epochs: int, batch_size: int) -> float:
-        """Train for `n_epochs` epochs of `batch_size` env steps. Returns the last `AverageReturn`."""
+        """Train for `n_epochs` of `batch_size` env steps. Returns the last `AverageReturn`."""
         run = self._run
         if run.epoch:
             raise ConfigError(f"This run is at epoch {run.epoch}: go on with resume(n_epochs=...).")
@@ -113,7 +113,7 @@ class LocalRunner:
             if check("n_epochs", n_epochs, Count) < run.epoch:
                 raise ConfigError(
                     f"The new total ({n_epochs} epochs, {n_epochs * run.batch_size} steps) is less "
-                    f"than what the run has done ({run.epoch} epochs, {self.total_env_steps} steps)."
+                    f"than is done already ({run.epoch} epochs, {self.total_env_steps} steps)."
                 )
             run.n_epochs, run.is_stopped = int(n_epochs), False
         return self._train()
@@ -241,7 +241,8 @@ class LocalRunner:
 
     @property
     def folder(self) -> Path | None:
-        return self._keeper.folder and self._keeper.folder.path
+        folder = self._keeper.folder
+        return None if folder is None else folder.path
 
     @property
     def epoch(self) -> int:

@@ -13,8 +13,13 @@ from garage_lite.experiment.run import Run
 
 def write(path: Path, run: Run, details: State) -> None:
     encoder = Encoder()
-    with borrowing():
-        state = run.get_state()
+    try:
+        with borrowing():
+            state = run.get_state()
+    except StateError:
+        raise
+    except Exception as error:  # From a user's own get_state, which must not end the run.
+        raise StateError(f"Taking the run's state failed with {error!r}.") from error
     fields: dict[str, Any] = {
         "details": {**details, "epoch": run.epoch, "backend": run.backend_name},
         "state": encoder.encode(state, "state"),

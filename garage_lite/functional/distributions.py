@@ -111,7 +111,7 @@ class Greedy(Categorical):
         return self.backend.one_hot(self.backend.argmax(self.values), self.values.shape[-1])
 
     @property
-    def logits(self) -> Tensor:  # type: ignore[override]
+    def logits(self) -> Tensor:
         return (self.probs - 1.0) * 1e9  # Finite, so that the entropy is 0 and not NaN.
 
     @property

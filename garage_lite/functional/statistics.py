@@ -1,11 +1,11 @@
 """Running statistics for observations and rewards."""
 
 from collections.abc import Sequence
+from dataclasses import field
 
 import numpy as np
 
 from garage_lite.core import Configurable, configurable
-from garage_lite.core.blueprint import positional
 from garage_lite.core.settings import Fraction, Positive
 
 
@@ -13,7 +13,7 @@ from garage_lite.core.settings import Fraction, Positive
 class RunningMeanStd(Configurable):
     """The mean and variance of all values seen so far, merged batch by batch (Chan's method)."""
 
-    shape: Sequence[int] = positional(())
+    shape: Sequence[int] = field(default=(), kw_only=False)
 
     state_fields = ("count", "mean", "var")
 
@@ -58,7 +58,7 @@ class RewardScaler(Configurable):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.statistics = RunningMeanStd()
-        self._returns = np.zeros(0)
+        self._returns: np.ndarray = np.zeros(0)
 
     def update(self, rewards: np.ndarray, ends: np.ndarray) -> None:
         """Take in (time, env) arrays that go on from those of the last call."""

@@ -1,5 +1,6 @@
 """Opens the env that a user named."""
 
+from dataclasses import field
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -7,7 +8,6 @@ from gymnasium.vector import VectorEnv
 
 from garage_lite import spaces
 from garage_lite.core import Configurable, EnvSpec, configurable, tree
-from garage_lite.core.blueprint import positional
 from garage_lite.core.settings import check
 from garage_lite.envs import GymEnv
 from garage_lite.envs.wrappers.atari import is_atari, make_atari
@@ -23,7 +23,7 @@ _SMALLEST_PICTURE = 32
 class AtariMaker(Configurable):
     """`make_atari(env_id)` as a function that a snapshot can store by name."""
 
-    env_id: str = positional()
+    env_id: str = field(kw_only=False)
 
     def __call__(self) -> gymnasium.Env:
         return make_atari(self.env_id)
@@ -42,7 +42,9 @@ def open_env(env: Any, *, is_image: Any = None, max_episode_length: Any = None) 
     is_image = check("is_image", is_image, bool | None)
     atari = is_atari(env)
     source = AtariMaker(env) if atari else env
-    probe = GymEnv(source) if isinstance(source, str) else source() if is_recipe(source) else source
+    probe: Any = (
+        GymEnv(source) if isinstance(source, str) else source() if is_recipe(source) else source
+    )
     is_vector = isinstance(probe, VectorEnv)
     spec = vector_spec(probe) if is_vector else GymEnv(probe).spec
     if probe is not source and not is_vector:

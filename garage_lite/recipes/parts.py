@@ -13,7 +13,7 @@ from garage_lite.recipes.environment import image_sides
 from garage_lite.recipes.settings import Settings
 
 # The settings that every network of an algorithm gets. The rest go to its first one alone.
-_BODY = frozenset(field.name for field in dataclasses.fields(Convolutional)) | {  # type: ignore[arg-type]
+_BODY = frozenset(field.name for field in dataclasses.fields(Convolutional)) | {
     "device",
     "hidden_b_init",
     "hidden_sizes",

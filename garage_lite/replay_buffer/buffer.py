@@ -1,5 +1,6 @@
 """The replay buffer."""
 
+from dataclasses import field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,6 @@ from garage_lite.core import (
     new_generator,
     tree,
 )
-from garage_lite.core.blueprint import positional
 from garage_lite.core.env_spec import check_env_spec
 from garage_lite.core.settings import Count
 from garage_lite.core.state import capture, restore
@@ -45,8 +45,8 @@ class Transitions(NamedTuple):
 class ReplayBuffer(Configurable):
     """The newest `buffer_size` transitions. Each frame of an image or a stack is stored once."""
 
-    env_spec: EnvSpec = positional()
-    buffer_size: Count = positional(1_000_000)
+    env_spec: EnvSpec = field(kw_only=False)
+    buffer_size: Count = field(default=1_000_000, kw_only=False)
 
     state_fields = ("_rng", "_n_added")
 

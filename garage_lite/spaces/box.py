@@ -13,7 +13,7 @@ from garage_lite.spaces.base import ArraySpace
 IMAGE_FORMATS = ("NHWC", "NCHW")
 
 
-class Box(ArraySpace, gymnasium.spaces.Box, akro.Box):  # type: ignore[name-defined]
+class Box(ArraySpace, gymnasium.spaces.Box, akro.Box):
     """Arrays between bounds.
 
     Args:
@@ -92,7 +92,7 @@ class Box(ArraySpace, gymnasium.spaces.Box, akro.Box):  # type: ignore[name-defi
         return hash((self.shape, self.dtype))
 
 
-class Image(Box, akro.Image):  # type: ignore[name-defined]
+class Image(Box, akro.Image):
     """uint8 pictures, which every network divides by 255."""
 
     def __init__(

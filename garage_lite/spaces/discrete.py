@@ -21,7 +21,7 @@ def _one_hot(space: Any, values: np.ndarray, sizes: Any, starts: Any) -> np.ndar
     return rows
 
 
-class Discrete(ArraySpace, gymnasium.spaces.Discrete, akro.Discrete):  # type: ignore[name-defined]
+class Discrete(ArraySpace, gymnasium.spaces.Discrete, akro.Discrete):
     """The integers from `start` to `start + n - 1`."""
 
     @property

@@ -1,11 +1,11 @@
 """Envs whose every step can be predicted."""
 
+from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
 
 from garage_lite.core import Configurable, configurable, new_generator
-from garage_lite.core.blueprint import positional
 from garage_lite.spaces import Box, Discrete
 
 _SHAPE = (100, 100, 3)
@@ -27,7 +27,7 @@ class DummyDiscretePixelEnv(Configurable):
         step_called: The number of steps since the last reset.
     """
 
-    random: bool = positional(default=True, kw_only=False)
+    random: bool = field(default=True, kw_only=False)
 
     state_fields = ("step_called", "_last_action", "_generator")
 

@@ -21,6 +21,7 @@ from garage_lite.tf.optimizers import Adam
 from garage_lite.tf.pickling import reduce_native
 from garage_lite.tf.variables import find_slots, is_keras_layer, substituted
 
+_TENSORS = (tf.Tensor, tf.Variable)  # `tf.is_tensor` costs as much as a small operation.
 _recording = contextvars.ContextVar("recording", default=True)
 
 
@@ -67,13 +68,15 @@ class TensorFlowBackend(Backend):
         return tf.device(self._device)
 
     def tensor(self, value: Any) -> Tensor:
-        if tf.is_tensor(value):
+        if isinstance(value, _TENSORS):
             return tf.cast(value, tf.float32) if value.dtype == tf.float64 else value
         array = np.asarray(value)
         return tf.constant(array.astype(np.float32) if array.dtype.char == "d" else array)
 
     def numpy(self, tensor: Tensor) -> np.ndarray:
-        return np.asarray(tensor.numpy() if tf.is_tensor(tensor) else tensor)
+        if isinstance(tensor, tf.Variable):  # A third of the cost of its own `numpy`.
+            tensor = tf.raw_ops.ReadVariableOp(resource=tensor.handle, dtype=tensor.dtype)
+        return np.asarray(tensor.numpy() if isinstance(tensor, tf.Tensor) else tensor)
 
     def is_float(self, x: Tensor) -> bool:
         return bool(x.dtype.is_floating)
@@ -164,11 +167,16 @@ class TensorFlowBackend(Backend):
             with self.on_device():
                 return function(*args, **kwargs)
 
-        graph = GraphFunction(placed, optimize, on_cpu="CPU" in self._device)
-        return super().prepare(graph, optimize)
+        return GraphFunction(placed, optimize, on_cpu="CPU" in self._device)
+
+    def prepare_loop(self, step: Callable[..., Tree], optimize: bool | None) -> Callable[..., Tree]:
+        def loop(rows: Tree, *shared: Tree) -> Tree:
+            return self.scan(lambda row: step(row, *shared), rows)
+
+        return self.prepare(loop, optimize)
 
     def scan(self, step: Callable[[Tree], Tree], inputs: Tree) -> Tree:
-        if tf.executing_eagerly():
+        if tf.executing_eagerly() or tree.leaves(inputs)[0].shape[0] == 1:
             return super().scan(step, inputs)
         # Traced once, to learn the types of its results, and then used as the loop's body.
         body = to_graph(step).get_concrete_function(tree.index(inputs, 0))

@@ -6,6 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
+_MAX_SIGNATURES = 64
+
 
 class _Distinct:
     """TensorFlow counts traces by code object, and would warn about closures that share one."""
@@ -29,10 +31,26 @@ class GraphFunction:
         self._graph = to_graph(function, reduce_retracing=optimize is False)
         self._optimize, self._on_cpu = optimize, on_cpu
         self._chosen = self._graph if optimize is False else None
+        self._concrete: dict[Any, Any] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._chosen is not None:
+        if self._chosen is None:
+            return self._first_call(*args, **kwargs)
+        tensors = tf.nest.flatten(args)
+        if kwargs or not (
+            tf.executing_eagerly() and all(isinstance(x, tf.Tensor) for x in tensors)
+        ):
             return self._chosen(*args, **kwargs)
+        # Finding the trace and binding its arguments would cost more than a small update.
+        signature = tuple((x._shape_tuple(), x.dtype) for x in tensors)
+        if signature not in self._concrete:
+            if len(self._concrete) > _MAX_SIGNATURES:
+                self._concrete.clear()
+            self._concrete[signature] = self._chosen.get_concrete_function(*args)
+        concrete = self._concrete[signature]
+        return concrete._call_flat(tensors, concrete.captured_inputs)
+
+    def _first_call(self, *args: Any, **kwargs: Any) -> Any:
         traced = self._graph.get_concrete_function(*args, **kwargs)
         if self._optimize is None and self._on_cpu and _has_convolutions(traced):
             self._chosen = self._graph

@@ -11,6 +11,7 @@ from torch.nn import functional
 from garage_lite.core import Backend, ConfigError, Optimizer, Tensor
 from garage_lite.core.backend import Axis, Pair
 from garage_lite.torch.optimizers import Adam
+from garage_lite.torch.replay import Replayed, note_users_code
 
 _ACTIVATION_CLASSES = {
     "elu": torch.nn.ELU,
@@ -67,7 +68,7 @@ class TorchBackend(Backend):
         self.softmax = lambda x: x.softmax(-1)
         self.log_softmax = lambda x: x.log_softmax(-1)
         self.argmax = lambda x: x.argmax(-1)
-        self.reshape, self.transpose = torch.reshape, torch.permute
+        self.reshape, self.transpose = torch.Tensor.reshape, torch.Tensor.permute
         self.broadcast_to = torch.broadcast_to
 
     def tensor(self, value: Any) -> Tensor:
@@ -111,6 +112,10 @@ class TorchBackend(Backend):
 
     def one_hot(self, indices: Tensor, n: int) -> Tensor:
         return (indices.unsqueeze(-1) == torch.arange(n, device=indices.device)).float()
+
+    def scale_pixels(self, x: Tensor) -> Tensor:
+        # In place where that is safe: a minibatch of frames is tens of megabytes as floats.
+        return x.float() / 255.0 if x.is_floating_point() else x.float().div_(255.0)
 
     def linear(self, x: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
         return torch.addmm(bias, x, kernel) if x.ndim == kernel.ndim == 2 else x @ kernel + bias
@@ -166,6 +171,11 @@ class TorchBackend(Backend):
     def no_grad(self) -> contextlib.AbstractContextManager[Any]:
         return torch.no_grad()
 
+    def prepare(self, function: Callable[..., Any], optimize: bool | None) -> Callable[..., Any]:
+        if optimize or (optimize is None and self._device.type == "cpu"):
+            return Replayed(function, trust_users_code=bool(optimize))
+        return function
+
     def activation_name(self, function: Any) -> str | None:
         for name, cls in _ACTIVATION_CLASSES.items():
             if any(function is f for f in (cls, getattr(functional, name), self.activations[name])):
@@ -188,6 +198,7 @@ class TorchBackend(Backend):
         network.to(self._device)
 
     def call_network(self, network: Any, inputs: Sequence[Any], *, training: bool) -> Tensor:
+        note_users_code()
         if training and torch.is_grad_enabled():
             return network(*inputs)
         in_training = [module for module in network.modules() if module.training]

@@ -7,17 +7,21 @@ import torch
 
 from garage_lite.components import Component
 from garage_lite.core import get_backend
+from garage_lite.torch.replay import is_recording, note_users_code
 
 
 class TorchModule(Component, torch.nn.Module):
     backend_name = "torch"
 
-    __call__ = torch.nn.Module.__call__
-
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls, *args, **kwargs)
         torch.nn.Module.__init__(self)  # Before the arguments are set, as some are modules.
         return self
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if is_recording() and not self.is_built_in:
+            note_users_code()
+        return torch.nn.Module.__call__(self, *args, **kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)

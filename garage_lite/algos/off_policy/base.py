@@ -1,7 +1,7 @@
 """The loop that off-policy algorithms share."""
 
 import abc
-from typing import Any
+from typing import Any, ClassVar
 
 from garage_lite.algos.algorithm import Algorithm, Runner
 from garage_lite.core import ConfigError, StepBatch, configurable, tree
@@ -28,7 +28,7 @@ class OffPolicyAlgorithm(Algorithm):
     train_every: Count = 1
     gradient_steps: Count = 1
 
-    state_fields = ("buffer", "_env_steps")
+    state_fields: ClassVar[tuple[str, ...]] = ("buffer", "_env_steps")
 
     def __post_init__(self) -> None:
         self._made_buffer = self.replay_buffer is None

@@ -1,10 +1,11 @@
 """Deep Q-learning (Mnih et al. 2015), with double Q-learning (van Hasselt et al. 2016)."""
 
+from dataclasses import field
+
 from garage_lite.algos.off_policy.base import OffPolicyAlgorithm
 from garage_lite.components import DiscreteQFunction
 from garage_lite.components.policies import DiscreteQFArgmaxPolicy
 from garage_lite.core import ConfigError, Linear, Tensor, configurable
-from garage_lite.core.blueprint import positional
 from garage_lite.core.schedules import Schedule, value_at
 from garage_lite.core.settings import Count, Positive
 from garage_lite.functional import huber_loss, q_learning_targets
@@ -25,7 +26,7 @@ class DQN(OffPolicyAlgorithm):
         double: Let the online network choose the next action, which the target network values.
     """
 
-    qf: DiscreteQFunction = positional(None)
+    qf: DiscreteQFunction = field(default=None, kw_only=False)
     lr: Schedule = 1e-4
     minibatch_size: Count = 32
     train_every: Count = 4
@@ -46,7 +47,7 @@ class DQN(OffPolicyAlgorithm):
         self.target_qf = self.qf.clone("target_qf")
         self._target_period = 0
         self.optimizer = self.backend.optimizer(self.qf, max_grad_norm=self.max_grad_norm)
-        self._compiled_update = self.backend.compile(self._update, optimize=self.compile)
+        self._take_steps = self.backend.compile_loop(self._step, optimize=self.compile)
 
     def exploration(self, progress: float) -> EpsilonGreedy:
         return EpsilonGreedy(1.0 if self.is_warming_up else value_at(self.epsilon, progress))
@@ -57,14 +58,11 @@ class DQN(OffPolicyAlgorithm):
             self._target_period = env_step // self.target_update_every
         shape = (self.gradient_steps, self.minibatch_size)
         minibatches = self.buffer.sample(shape, discount=self.discount)
-        self._note(self._compiled_update(minibatches, value_at(self.lr, progress)))
+        self._note(self._take_steps(minibatches, value_at(self.lr, progress)))
         self._note({"Epsilon": value_at(self.epsilon, progress)})
 
-    def _update(self, minibatches: Transitions, lr: Tensor) -> Metrics:
-        def step(minibatch: Transitions) -> Metrics:
-            return self.optimizer.minimize(lambda: self._loss(minibatch), lr=lr)
-
-        return self.backend.scan(step, minibatches)
+    def _step(self, minibatch: Transitions, lr: Tensor) -> Metrics:
+        return self.optimizer.minimize(lambda: self._loss(minibatch), lr=lr)
 
     def _loss(self, batch: Transitions) -> tuple[Tensor, Metrics]:
         b = self.backend

@@ -1,7 +1,8 @@
 """The loop and the advantages that on-policy algorithms share."""
 
 import abc
-from typing import Any, NamedTuple
+from dataclasses import field
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from garage_lite.components import ValueNetwork
 from garage_lite.components.component import in_chunks
 from garage_lite.components.policies import DeterministicMLPPolicy, DiscreteQFArgmaxPolicy
 from garage_lite.core import ConfigError, StepBatch, Tensor, configurable, tree
-from garage_lite.core.blueprint import positional
 from garage_lite.core.foreign_state import as_stateful
 from garage_lite.core.settings import Fraction
 from garage_lite.core.tree import Tree
@@ -40,14 +40,14 @@ class OnPolicyAlgorithm(Algorithm):
         normalize_rewards: Divide rewards by the running spread of the discounted return.
     """
 
-    baseline: Any = positional()
+    baseline: Any = field(kw_only=False)
     discount: Fraction = 0.99
     gae_lambda: Fraction = 0.95
     center_adv: bool = True
     positive_adv: bool = False
     normalize_rewards: bool = False
 
-    state_fields = ("_baseline", "_reward_scaler")
+    state_fields: ClassVar[tuple[str, ...]] = ("_baseline", "_reward_scaler")
 
     def __post_init__(self) -> None:
         super().__post_init__()

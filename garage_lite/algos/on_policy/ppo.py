@@ -38,7 +38,7 @@ class PPO(OnPolicyAlgorithm):
         self.optimizer = self.backend.optimizer(
             *self._networks, epsilon=1e-5, max_grad_norm=self.max_grad_norm
         )
-        self._compiled_update = self.backend.compile(self._update, optimize=self.compile)
+        self._take_steps = self.backend.compile_loop(self._step, optimize=self.compile)
 
     def _improve(self, samples: Samples, progress: float) -> None:
         n_samples = len(samples.returns)
@@ -47,17 +47,12 @@ class PPO(OnPolicyAlgorithm):
         passes = [self._rng.permutation(n_samples) for _ in range(self.update_epochs)]
         minibatches = np.stack(passes)[:, : n_minibatches * size].reshape(-1, size)
         lr, clip_range = value_at(self.lr, progress), value_at(self.clip_range, progress)
-        self._note(self._compiled_update(samples, minibatches, lr, clip_range))
+        self._note(self._take_steps(minibatches, samples, lr, clip_range))
         self._note({"LearningRate": lr})
 
-    def _update(
-        self, samples: Samples, minibatches: Tensor, lr: Tensor, clip_range: Tensor
-    ) -> Metrics:
-        def step(rows: Tensor) -> Metrics:
-            minibatch = self.backend.take_rows(samples, rows)
-            return self.optimizer.minimize(lambda: self._loss(minibatch, clip_range), lr=lr)
-
-        return self.backend.scan(step, minibatches)
+    def _step(self, rows: Tensor, samples: Samples, lr: Tensor, clip_range: Tensor) -> Metrics:
+        minibatch = self.backend.take_rows(samples, rows)
+        return self.optimizer.minimize(lambda: self._loss(minibatch, clip_range), lr=lr)
 
     def _loss(self, samples: Samples, clip_range: Tensor) -> tuple[Tensor, Metrics]:
         b = self.backend

@@ -1,6 +1,7 @@
 """Wrappers are written once, over five values, and answer in the protocol of what they wrap."""
 
 import contextlib
+from dataclasses import field
 from typing import Any, ClassVar
 
 import gymnasium
@@ -8,7 +9,6 @@ import numpy as np
 
 from garage_lite import spaces
 from garage_lite.core import ConfigError, EnvError, EnvSpec, EnvStep, StepType, configurable
-from garage_lite.core.blueprint import positional
 from garage_lite.envs import chain, protocol
 from garage_lite.envs.layer import Layer
 from garage_lite.envs.protocol import Info, Protocol, StepValues
@@ -19,7 +19,7 @@ from garage_lite.envs.scores import RAW_RETURN
 class Wrapper(Layer, gymnasium.Env):
     """Override `_set_up` to change the spaces, and `_reset` and `_step` to change behaviour."""
 
-    env: Any = positional(kw_only=False)
+    env: Any = field(kw_only=False)
 
     state_fields: ClassVar[tuple[str, ...]] = ("_at_start",)
 

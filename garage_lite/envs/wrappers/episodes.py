@@ -1,11 +1,11 @@
 """Wrappers that change where episodes start and end."""
 
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from garage_lite.core import ConfigError, configurable, new_generator
-from garage_lite.core.blueprint import positional
 from garage_lite.core.settings import Count
 from garage_lite.envs.protocol import Info, StepValues
 from garage_lite.envs.scores import GAME_CONTINUES
@@ -17,7 +17,7 @@ from garage_lite.spaces import Discrete
 class Noop(Wrapper):
     """Takes from 1 to `noop_max` no-op steps at each reset, so that episodes start differently."""
 
-    noop_max: Count = positional(default=30, kw_only=False)
+    noop_max: Count = field(default=30, kw_only=False)
 
     state_fields = ("_generator",)
 

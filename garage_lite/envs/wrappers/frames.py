@@ -2,12 +2,12 @@
 
 import abc
 import math
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from garage_lite.core import ConfigError, configurable
-from garage_lite.core.blueprint import positional
 from garage_lite.core.errors import import_extra
 from garage_lite.core.settings import Count
 from garage_lite.envs.protocol import Info, StepValues
@@ -76,8 +76,8 @@ class Grayscale(_FrameWrapper):
 class Resize(_FrameWrapper):
     """Resizes frames by averaging over areas, to `height` rows of `width` pixels. Needs OpenCV."""
 
-    width: Count = positional(kw_only=False)
-    height: Count = positional(kw_only=False)
+    width: Count = field(kw_only=False)
+    height: Count = field(kw_only=False)
 
     def _new_space(self, frames: Box) -> Box:
         if len(frames.shape) not in (2, 3) or frames.dtype.name not in _RESIZABLE:
@@ -126,8 +126,8 @@ class StackFrames(_FrameWrapper):
             channel axis, or else 2.
     """
 
-    n_frames: Count = positional(kw_only=False)
-    axis: int | None = positional(default=None, kw_only=False)
+    n_frames: Count = field(kw_only=False)
+    axis: int | None = field(default=None, kw_only=False)
 
     state_fields = ("_stack",)
 

@@ -1,12 +1,12 @@
 """Repeating actions."""
 
 import math
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from garage_lite.core import configurable
-from garage_lite.core.blueprint import positional
 from garage_lite.core.settings import Count
 from garage_lite.envs import chain
 from garage_lite.envs.protocol import Info, StepValues
@@ -23,7 +23,7 @@ class MaxAndSkip(Wrapper):
     on every other frame. If the episode ends sooner, it is the last frame.
     """
 
-    skip: Count = positional(default=4, kw_only=False)
+    skip: Count = field(default=4, kw_only=False)
 
     def _set_up(self) -> None:
         self._shape = self._box(self.observation_space, "observations").shape

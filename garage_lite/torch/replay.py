@@ -1,0 +1,173 @@
+"""Replays a function's tensor operations in C++, without Python and without autograd.
+
+A small MLP's update spends most of its time between operations. The replay runs the same kernels
+in the same order, so its results are the same to the bit, and it needs no compiler.
+"""
+
+import contextvars
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from garage_lite.core import Tensor, tree
+from garage_lite.core.tree import Tree
+from garage_lite.torch import script
+from garage_lite.torch.script import Operation, Slot
+
+_MAX_OPERATIONS = 5_000
+_MAX_SIGNATURES = 8
+_UNSAFE_TAGS = {
+    torch.Tag.data_dependent_output,
+    torch.Tag.dynamic_output_shape,
+    torch.Tag.nondeterministic_seeded,
+}
+
+_recorder: contextvars.ContextVar["_Recorder | None"] = contextvars.ContextVar("r", default=None)
+
+
+def is_recording() -> bool:
+    return _recorder.get() is not None
+
+
+def note_users_code() -> None:
+    """Users' own modules expect their Python to run at every call, unless they say otherwise."""
+    if recorder := _recorder.get():
+        recorder.ran_users_code = True
+
+
+class _Recorder(TorchDispatchMode):
+    def __init__(self, inputs: Sequence[Tensor]) -> None:
+        super().__init__()
+        self.operations: list[Operation] = []
+        self.outside: list[Tensor] = []
+        self.is_safe = len(set(map(id, inputs))) == len(inputs)
+        self.ran_users_code = False
+        self._alive = list(inputs)  # So that no id is used twice.
+        self._numbers = {id(tensor): number for number, tensor in enumerate(inputs)}
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Or torch would spend seconds on importing its compiler.
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = op(*args, **(kwargs or {}))
+        is_slow = "convolution" in op.name()  # Nothing to gain, and much memory to hold.
+        if is_slow or _UNSAFE_TAGS & set(op.tags) or len(self.operations) > _MAX_OPERATIONS:
+            self.is_safe = False
+        if not self.is_safe:
+            return result
+        arguments = self.slots(args), self.slots(kwargs or {})
+        made = [leaf for leaf in tree.leaves(result) if isinstance(leaf, torch.Tensor)]
+        self._alive += made
+        if op is torch.ops.aten.detach.default:
+            self._numbers[id(result)] = arguments[0][0].number
+        else:
+            numbers = list(range(len(self._alive) - len(made), len(self._alive)))
+            # An in-place operation returns its input, which keeps the number that it has.
+            for tensor, number in zip(made, numbers, strict=True):
+                self._numbers.setdefault(id(tensor), number)
+            dtype = getattr(args[0], "dtype", None) if args else None
+            self.operations.append(Operation(op, *arguments, numbers, dtype))
+        return result
+
+    def slots(self, values: Tree) -> Tree:
+        return _substitute(values, torch.Tensor, self._slot)
+
+    def _slot(self, tensor: Tensor) -> Slot:
+        if id(tensor) not in self._numbers:
+            self.outside.append(tensor)
+            self._numbers[id(tensor)] = -len(self.outside)
+        return Slot(self._numbers[id(tensor)])
+
+
+class _Program:
+    """The operations of one call."""
+
+    def __init__(self, recorder: _Recorder, result: Tree) -> None:
+        self._results = [recorder.slots(leaf) for leaf in tree.leaves(result)]
+        self._structure = tree.map_leaves(lambda leaf: 0, result)
+        self._operations, self._outside = recorder.operations, recorder.outside
+        self._run: Any = None
+
+    def matches(self, other: "_Program") -> bool:
+        """Anything that Python works out afresh at each call shows up here as a difference."""
+        if (self._operations, self._results) != (other._operations, other._results):
+            return False
+        pairs = zip(self._outside, other._outside, strict=True)
+        return all(a is b or (not a.requires_grad and torch.equal(a, b)) for a, b in pairs)
+
+    def build(self, n_inputs: int) -> bool:
+        """Returns whether the interpreter takes every operation."""
+        try:
+            self._run = script.build(self._operations, n_inputs, self._outside, self._results)
+        except (RuntimeError, TypeError, ValueError):
+            return False
+        return True
+
+    def __call__(self, inputs: Sequence[Tensor]) -> Tree:
+        results = iter(self._run(inputs))
+        return tree.map_leaves(lambda _: next(results), self._structure)
+
+
+class Replayed:
+    """Calls a function until two calls in a row do the very same, and from then on replays them."""
+
+    def __init__(self, function: Callable[..., Tree], *, trust_users_code: bool) -> None:
+        self._function, self._trust_users_code = function, trust_users_code
+        self._last: dict[Any, _Program | None] = {}
+        self._settled: dict[Any, _Program | None] = {}
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Tree:
+        inputs = tree.leaves((args, kwargs))
+        signature = (
+            tuple(kwargs),
+            *[(x.shape, x.stride(), x.dtype, x.requires_grad) for x in inputs],
+        )
+        if not is_recording():
+            if program := self._settled.get(signature):
+                return program(inputs)
+            if signature in self._last:
+                return self._record(signature, inputs, args, kwargs)
+            if (
+                signature not in self._settled
+                and len(self._last) + len(self._settled) < _MAX_SIGNATURES
+            ):
+                self._last[signature] = None  # A first call may make things, so it is not recorded.
+        return self._function(*args, **kwargs)
+
+    def _record(self, signature: Any, inputs: list[Tensor], args: Any, kwargs: Any) -> Tree:
+        recorder = _Recorder(inputs)
+        token = _recorder.set(recorder)
+        try:
+            with recorder:
+                result = self._function(*args, **kwargs)
+        finally:
+            _recorder.reset(token)
+        outputs, previous = tree.leaves(result), self._last.pop(signature)
+        is_usable = (
+            recorder.is_safe
+            and (self._trust_users_code or not recorder.ran_users_code)
+            and outputs
+            and all(isinstance(x, torch.Tensor) and not x.requires_grad for x in outputs + inputs)
+        )
+        program = _Program(recorder, result) if is_usable else None
+        if program and previous is None:
+            self._last[signature] = program
+        else:
+            is_ready = (
+                program and previous and previous.matches(program) and program.build(len(inputs))
+            )
+            self._settled[signature] = program if is_ready else None
+        return result
+
+
+def _substitute(value: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
+    if isinstance(value, kind):
+        return replace(value)
+    if isinstance(value, dict):
+        return {key: _substitute(item, kind, replace) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(_substitute(item, kind, replace) for item in value)
+    return value
