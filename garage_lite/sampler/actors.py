@@ -1,6 +1,9 @@
 """What a worker acts with."""
 
+import contextlib
+import functools
 import inspect
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 import numpy as np
@@ -8,6 +11,8 @@ import numpy as np
 from garage_lite.components import Policy
 from garage_lite.core import ConfigError, EnvSpec, tree
 from garage_lite.core.tree import Tree
+from garage_lite.sampler.episodes import stack_infos
+from garage_lite.spaces.base import to_array
 
 
 class Actor(Protocol):
@@ -28,6 +33,7 @@ class ForeignActor:
 
     def __init__(self, policy: Any, spec: EnvSpec, *, is_batched: bool) -> None:
         self.policy, self._spec, self._is_batched = policy, spec, is_batched
+        self._method = "get_actions" if is_batched else "get_action"
 
     def act(
         self,
@@ -38,18 +44,48 @@ class ForeignActor:
         with_info: bool = False,
     ) -> tuple[Tree, dict[str, np.ndarray]]:
         values = self._spec.observation_space.unbatch(tree.copy(observations))
-        options = {"deterministic": True} if deterministic else {}
+        options = {"deterministic": True} if deterministic and self._has_deterministic_mode else {}
         if self._is_batched:
-            actions, info = self.policy.get_actions(values, **options)
+            actions, info = self._ask(values, options)
         else:
-            results = [self.policy.get_action(value, **options) for value in values]
-            actions, info = [action for action, _ in results], tree.stack([i for _, i in results])
-        return self._spec.action_space.batch(actions), info
+            results = [self._ask(value, options) for value in values]
+            actions = [action for action, _ in results]
+            info = stack_infos([info for _, info in results]) if with_info else {}
+        space, n_envs = self._spec.action_space, len(values)
+        # A copy, and wide enough for later actions if the first happen to be whole numbers.
+        actions = tree.map_leaves(
+            lambda given, own: given.astype(np.result_type(given, own)),
+            space.batch(actions),
+            space.zeros(),
+        )
+        if tree.length(actions) != n_envs:
+            raise ConfigError(
+                f"The policy gave {tree.length(actions)} actions for {n_envs} observations: "
+                "get_actions must give one for each."
+            )
+        return actions, _rows_of(info, n_envs) if with_info else {}
 
     def reset(self, do_resets: Any = None) -> None:
         if hasattr(self.policy, "reset"):
             takes_mask = bool(inspect.signature(self.policy.reset).parameters)
             self.policy.reset(*[do_resets] * takes_mask)
+
+    @functools.cached_property
+    def _has_deterministic_mode(self) -> bool:
+        signature = inspect.signature(getattr(self.policy, self._method))
+        return any(
+            parameter.name == "deterministic" or parameter.kind is parameter.VAR_KEYWORD
+            for parameter in signature.parameters.values()
+        )
+
+    def _ask(self, observations: Any, options: dict[str, bool]) -> tuple[Any, Mapping[str, Any]]:
+        match getattr(self.policy, self._method)(observations, **options):
+            case (action, Mapping() | None as info):
+                return action, info or {}
+        raise ConfigError(
+            f"{type(self.policy).__name__}.{self._method} must return the action and an info "
+            "dict, which may be empty."
+        )
 
 
 def actor_for(policy: Any, spec: EnvSpec) -> Actor:
@@ -64,6 +100,16 @@ def actor_for(policy: Any, spec: EnvSpec) -> Actor:
     raise ConfigError(
         f"A policy needs get_actions or get_action, and a {type(policy).__name__} has neither."
     )
+
+
+def _rows_of(info: Mapping[str, Any], n_envs: int) -> dict[str, np.ndarray]:
+    """Copies of the entries that have a row for each env."""
+    rows = {}
+    for key, values in info.items():
+        with contextlib.suppress(ValueError):  # Ragged.
+            if (array := to_array(values)).shape[:1] == (n_envs,):
+                rows[key] = array.copy()
+    return rows
 
 
 def _is_users_method(policy: Any, name: str) -> bool:

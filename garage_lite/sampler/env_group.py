@@ -21,6 +21,11 @@ class Ending(NamedTuple):
     score: Score | None
 
 
+def copy_info(info: dict[str, Any]) -> dict[str, Any]:
+    """An env may hand out the same dict and arrays at every step and reset."""
+    return {key: v.copy() if isinstance(v, np.ndarray) else v for key, v in info.items()}
+
+
 class EnvGroup(Stateful, abc.ABC):
     """The base of a list of envs and of a vector env.
 
@@ -100,6 +105,7 @@ class EnvList(EnvGroup):
                 self.timesteps[i] += 1
                 if terminal or timeout:
                     endings.append(self._end(i, terminal, observation, info))
+                    infos[i] = copy_info(info)
                     observation, _ = self.envs[i].reset()
                 tree.assign(self.observations, i, observation)
             except Exception as error:

@@ -4,7 +4,7 @@ from typing import Any
 
 from gymnasium.vector import VectorEnv
 
-from garage_lite.core import ConfigError
+from garage_lite.core import ConfigError, EnvSpec
 from garage_lite.envs import as_gym_env, copy_env
 from garage_lite.sampler.env_group import EnvGroup, EnvList
 from garage_lite.sampler.vector_group import VectorGroup
@@ -36,4 +36,14 @@ def make_group(source: Any, n_envs: int | None, first_index: int = 0) -> EnvGrou
     envs = [first, *(new_env(source) for _ in range((n_envs or 1) - 1))]
     if len(set(map(id, envs))) < len(envs):
         raise ConfigError("The function gave the same env twice: it must make a new one each time.")
-    return EnvList([as_gym_env(env) for env in envs], first_index)
+    envs = [as_gym_env(env) for env in envs]
+    for i, env in enumerate(envs):
+        check_same_env(f"Env {first_index + i}", env.spec, envs[0].spec)
+    return EnvList(envs, first_index)
+
+
+def check_same_env(name: str, spec: EnvSpec, first: EnvSpec) -> None:
+    if (spec.observation_space, spec.action_space) != (first.observation_space, first.action_space):
+        raise ConfigError(
+            f"{name} has {spec}, but the first has {first}. Every env needs the same spaces."
+        )

@@ -1,14 +1,15 @@
 """Gathers single steps into whole episodes."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from garage_lite.core import EnvSpec, EpisodeBatch, StepType, tree
 from garage_lite.core.tree import Tree
-from garage_lite.sampler.env_group import Ending
+from garage_lite.sampler.env_group import Ending, copy_info
+from garage_lite.spaces.base import to_array
 
 
 class EpisodeRecorder:
@@ -27,9 +28,7 @@ class EpisodeRecorder:
         agent_info: dict[str, Any],
         env_info: dict[str, Any],
     ) -> None:
-        # An env may hand out the same dict and arrays at every step.
-        env_info = {k: v.copy() if isinstance(v, np.ndarray) else v for k, v in env_info.items()}
-        self._open[env].append((observation, action, reward, agent_info, env_info))
+        self._open[env].append((observation, action, reward, agent_info, copy_info(env_info)))
         self.n_steps += 1
 
     def finish(self, ending: Ending) -> EpisodeBatch:
@@ -46,19 +45,19 @@ class EpisodeRecorder:
             rewards=np.array(rewards),
             step_types=step_types,
             lengths=np.array([len(steps)]),
-            env_infos=_stack_infos(env_infos),
-            agent_infos=_stack_infos(agent_infos),
+            env_infos=stack_infos(env_infos),
+            agent_infos=stack_infos(agent_infos),
         )
         self.episodes.append(episode)
         return episode
 
 
-def _stack_infos(infos: Sequence[dict[str, Any]]) -> dict[str, np.ndarray]:
+def stack_infos(infos: Sequence[Mapping[str, Any]]) -> dict[str, np.ndarray]:
     """The entries that are numbers of one shape at every step."""
     stacked = {}
     for key in infos[0]:
         try:
-            values = np.array([info[key] for info in infos])
+            values = np.array([to_array(info[key]) for info in infos])
         except (KeyError, ValueError):
             continue
         if values.dtype.kind in "biuf":

@@ -5,16 +5,18 @@ from typing import Any
 import numpy as np
 
 from garage_lite.core import NonFiniteError, StepBatch, tree
-from garage_lite.sampler.env_group import EnvGroup
+from garage_lite.core.tree import Tree
+from garage_lite.sampler.env_group import Ending, EnvGroup
 
 
 def check_batch(group: EnvGroup, batch: StepBatch, first_env: int = 0) -> None:
     arrays = batch.rewards, batch.observations, batch.last_observations, batch.final_observations
-    if all(_is_finite(array) for array in tree.leaves(arrays)):
+    if all(_is_finite(array) for array in tree.leaves((*arrays, batch.actions))):
         return
     # In the order in which they arise within a step, so that the cause is named, not an effect.
     fields = {
         "first observation": batch.observations,
+        "action": batch.actions,
         "observation": batch.next_observations,
         "reward": batch.rewards,
     }
@@ -29,16 +31,21 @@ def check_batch(group: EnvGroup, batch: StepBatch, first_env: int = 0) -> None:
 
 def check_observations(group: EnvGroup) -> None:
     """Check what the envs show now."""
-    for name, values in tree.named_leaves(group.observations, "observation"):
-        if not _is_finite(values):
-            check_rows(group, name, values, np.maximum(group.timesteps - 1, 0))
+    check_rows(group, "observation", group.observations, np.maximum(group.timesteps - 1, 0))
 
 
-def check_rows(group: EnvGroup, name: str, values: np.ndarray, timesteps: np.ndarray) -> None:
+def check_rows(group: EnvGroup, field: str, rows: Tree, timesteps: np.ndarray) -> None:
     """Check one value for each env."""
-    if not _is_finite(values):
-        env = int(np.argwhere(~np.isfinite(values))[0, 0])
-        raise _error(name, values[env], group.place(env, timesteps[env]))
+    for name, values in tree.named_leaves(rows, field):
+        if not _is_finite(values):
+            env = int(np.argwhere(~np.isfinite(values))[0, 0])
+            raise _error(name, values[env], group.place(env, timesteps[env]))
+
+
+def check_ending(group: EnvGroup, ending: Ending, timestep: int) -> None:
+    for name, value in tree.named_leaves(ending.observation, "observation"):
+        if not _is_finite(value):
+            raise _error(name, value, group.place(ending.env, timestep))
 
 
 def _is_finite(array: np.ndarray) -> bool:
@@ -47,6 +54,7 @@ def _is_finite(array: np.ndarray) -> bool:
 
 def _error(field: str, value: Any, place: str) -> NonFiniteError:
     kind = "NaN" if np.isnan(value).any() else "infinite"
+    fix = "check the policy" if field.startswith("action") else "fix the env"
     return NonFiniteError(
-        f"The {field} is {kind} in {place}. Nothing was learned from it: fix the env, then resume."
+        f"The {field} is {kind} in {place}. Nothing was learned from it: {fix}, then resume."
     )

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from garage_lite.core import EnvSpec, Score, State, configurable
+from garage_lite.core import EnvSpec, Score, State, configurable, seeding
+from garage_lite.core.state import capture
 from garage_lite.sampler.actors import Actor
 from garage_lite.sampler.env_group import EnvList
 from garage_lite.sampler.env_source import is_recipe, make_group
@@ -13,12 +14,13 @@ from garage_lite.sampler.worker import Worker
 
 @configurable
 class LocalSampler(Sampler):
-    """Steps its envs in this process: the given one and copies of it, or any Gymnasium vector env."""
+    """Steps envs in this process: the given one and copies of it, or any Gymnasium vector env."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._worker = Worker(make_group(self.env, self.n_envs), self.seed or 0)
         self.n_envs = self._worker.group.n_envs
+        self._state_at_close: State | None = None
 
     @property
     def spec(self) -> EnvSpec:
@@ -30,19 +32,27 @@ class LocalSampler(Sampler):
 
     def close(self) -> None:
         group = self._worker.group
-        if is_recipe(self.env):
-            group.close()
-        elif isinstance(group, EnvList):
-            for env in group.envs[1:]:
+        made: Sequence[Any] = [group]
+        if not is_recipe(self.env):
+            made = group.envs[1:] if isinstance(group, EnvList) else []
+        if made and self._state_at_close is None:
+            self._state_at_close = self._worker.get_state()
+            for env in made:
                 env.close()
 
     def _collect(
         self, method: str, actor: Actor, requests: Sequence[dict[str, Any]]
     ) -> list[tuple[Any, list[Score]]]:
+        if self._state_at_close is not None:
+            self._set_worker_states([self._state_at_close])
         return [getattr(self._worker, method)(actor, **requests[0])]
 
     def _get_worker_states(self) -> list[State]:
-        return [self._worker.get_state()]
+        return [capture(self._state_at_close or self._worker)]
 
     def _set_worker_states(self, states: Sequence[State]) -> None:
+        if self._state_at_close is not None:
+            with seeding.isolated():
+                self._worker.group = make_group(self.env, self.n_envs)
+            self._state_at_close = None
         self._worker.set_state(states[0])

@@ -58,7 +58,7 @@ class Sampler(Configurable, abc.ABC):
 
     @abc.abstractmethod
     def close(self) -> None:
-        """Release the workers, and close the envs that the sampler made."""
+        """Release the workers and the envs that it made. If it is used again, it makes new ones."""
 
     @abc.abstractmethod
     def _collect(
@@ -75,7 +75,7 @@ class Sampler(Configurable, abc.ABC):
     def obtain_steps(
         self, policy: Any, batch_size: int, *, exploration: Exploration | None = None
     ) -> StepBatch:
-        """The next steps of every env: `batch_size` in all, rounded up to a multiple of `n_envs`."""
+        """The next steps of each env: `batch_size` in all, rounded up to whole rows."""
         if type(batch_size) is not int or batch_size < 1:
             batch_size = check("batch_size", batch_size, Count)
         sizes = self.envs_per_worker

@@ -82,12 +82,14 @@ class Worker(Stateful):
         """Play whole games for their scores alone, storing no steps."""
         scores, quotas = [], self._quotas(n_episodes)
         for active in self._while_playing(actor, quotas):
-            actions, _ = self._act(actor, None, deterministic)
             finite.check_observations(self.group)
+            actions, _ = self._act(actor, None, deterministic)
             timesteps = self.group.timesteps.copy()
+            finite.check_rows(self.group, "action", actions, timesteps)
             rewards, endings, _ = self._step(actor, actions, active)
             finite.check_rows(self.group, "reward", rewards, timesteps)
             for ending in endings:
+                finite.check_ending(self.group, ending, timesteps[ending.env])
                 if ending.score:
                     scores.append(ending.score)
                     quotas[ending.env] -= 1
@@ -144,13 +146,16 @@ class Worker(Stateful):
         self, actor: Actor, actions: Tree, active: list[int] | None = None
     ) -> tuple[np.ndarray, list[Ending], Any]:
         group = self.group
+        was_resetting = group.is_resetting
         try:
             rewards, endings, infos = group.step(group.spec.action_space.clip(actions), active)
         except Exception:
-            finite.check_observations(
-                self.group
-            )  # The likelier cause of an action that it refused.
+            # These are the likelier causes of an action that the env refused.
+            finite.check_observations(group)
+            finite.check_rows(group, "action", actions, group.timesteps)
             raise
+        if group.resets_late and was_resetting.any():
+            actor.reset(was_resetting)  # Again, since it has just seen the old episode's end.
         if endings:
             do_resets = np.zeros(group.n_envs, bool)
             do_resets[[ending.env for ending in endings]] = True
