@@ -2,6 +2,17 @@
 
 from garage_lite.sampler.exploration import EpsilonGreedy, Exploration
 from garage_lite.sampler.local import LocalSampler
+from garage_lite.sampler.parallel.cluster import RaySampler
+from garage_lite.sampler.parallel.processes import MultiprocessingSampler
+from garage_lite.sampler.parallel.remote import WorkerError
 from garage_lite.sampler.sampler import Sampler
 
-__all__ = ["EpsilonGreedy", "Exploration", "LocalSampler", "Sampler"]
+__all__ = [
+    "EpsilonGreedy",
+    "Exploration",
+    "LocalSampler",
+    "MultiprocessingSampler",
+    "RaySampler",
+    "Sampler",
+    "WorkerError",
+]

@@ -5,9 +5,15 @@ from typing import Any
 from garage_lite.core import ConfigError
 from garage_lite.core.errors import unknown_name
 from garage_lite.sampler.local import LocalSampler
+from garage_lite.sampler.parallel.cluster import RaySampler
+from garage_lite.sampler.parallel.processes import MultiprocessingSampler
 from garage_lite.sampler.sampler import Sampler
 
-SAMPLERS: dict[str, type[Sampler]] = {"local": LocalSampler}
+SAMPLERS: dict[str, type[Sampler]] = {
+    "local": LocalSampler,
+    "multiprocessing": MultiprocessingSampler,
+    "ray": RaySampler,
+}
 
 
 def make_sampler(sampler: Any, env: Any, *, n_envs: int | None, n_workers: int | None) -> Sampler:

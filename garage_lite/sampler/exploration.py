@@ -36,7 +36,7 @@ class EpsilonGreedy(Exploration):
 
 def _uniform(space: Any, n: int, rng: np.random.Generator) -> np.ndarray:
     if isinstance(space, spaces.Discrete):
-        return space.start + rng.integers(space.n, size=n)  # type: ignore[no-any-return]
+        return space.start + rng.integers(space.n, size=n)
     if isinstance(space, spaces.Box) and space.is_bounded():
         return rng.uniform(space.low, space.high, (n, *space.shape))
     raise ConfigError(f"EpsilonGreedy needs Discrete or bounded Box actions, not {space}.")

@@ -67,8 +67,8 @@ class Worker(Stateful):
             actions, agent_infos = self._act(actor, exploration, deterministic, with_info=True)
             rewards, endings, env_infos = self._step(actor, actions, active)
             for i in active:
-                row = tree.index((observations, actions, rewards, agent_infos), i)
-                recorder.add_step(i, *row, env_infos[i])
+                seen, action, agent_info = tree.index((observations, actions, agent_infos), i)
+                recorder.add_step(i, seen, action, rewards[i], agent_info, env_infos[i])
             for ending in endings:
                 finite.check_batch(group, recorder.finish(ending).to_steps(), ending.env)
                 scores += [ending.score] if ending.score else []

@@ -1,0 +1,179 @@
+"""All that the parallel samplers do, but for starting a process and talking to it."""
+
+import abc
+import itertools
+import os
+import warnings
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from garage_lite.core import EnvSpec, Score, State, configurable
+from garage_lite.core.seeding import draw_seed
+from garage_lite.core.settings import Count, Natural, Positive
+from garage_lite.core.state import capture
+from garage_lite.sampler.actors import Actor, ForeignActor
+from garage_lite.sampler.env_source import check_same_env
+from garage_lite.sampler.parallel.env_parcel import EnvParcel
+from garage_lite.sampler.parallel.messages import Setup
+from garage_lite.sampler.parallel.policy_copy import Original
+from garage_lite.sampler.parallel.remote import (
+    Link,
+    RemoteWorker,
+    WorkerError,
+    WorkerLostError,
+    stop,
+)
+from garage_lite.sampler.sampler import Sampler
+from garage_lite.sampler.worker import share
+
+
+@configurable
+class ParallelSampler(Sampler):
+    """Shares its envs out among workers, each of which acts with its own copy of the policy.
+
+    Attributes:
+        n_envs: Over all workers. By default one for each.
+        n_workers: By default one for each core of this machine, and never more than `n_envs`.
+        timeout: Seconds that a worker may spend on one step of its envs, however long the batch.
+        max_retries: How often each worker is replaced if its process dies.
+    """
+
+    n_workers: Count | None = None
+    timeout: Positive = 300.0
+    max_retries: Natural = 3
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        n_workers = self.n_workers or _count_cores()
+        self.n_envs = self.n_envs or n_workers
+        if self.n_workers and self.n_workers > self.n_envs:
+            warnings.warn(
+                f"n_workers is {n_workers}, but n_envs is {self.n_envs}, so only {self.n_envs} "
+                f"can work. To use them all, set n_envs={n_workers}.",
+                stacklevel=3,
+            )
+        self.n_workers = min(n_workers, self.n_envs)
+        self._sizes = share(self.n_envs, self.n_workers)
+        bounds = itertools.pairwise(itertools.accumulate(self._sizes, initial=0))
+        self._workers = [RemoteWorker(i, range(*b), self.timeout) for i, b in enumerate(bounds)]
+        self._parcel = EnvParcel(self.env)
+        self._states_at_close: list[State] | None = None
+        self._has_failed = False
+        weakref.finalize(self, stop, self._workers, os.getpid())
+        self._spec, *others = self._call("get_spec", [{}] * self.n_workers)
+        try:
+            for worker, spec in zip(self._workers[1:], others, strict=True):
+                check_same_env(f"Env {worker.envs[0]}", spec, self._spec)
+        except BaseException:
+            self._abandon()
+            raise
+
+    @property
+    def spec(self) -> EnvSpec:
+        return self._spec
+
+    @property
+    def envs_per_worker(self) -> Sequence[int]:
+        return self._sizes
+
+    def close(self) -> None:
+        if not self._workers[0].is_running:
+            return
+        try:
+            for worker in self._workers:
+                worker.send("get_state", {})
+            self._states_at_close = [worker.receive() for worker in self._workers]
+        except Exception:  # Closing must work, whatever became of the workers.
+            pass
+        finally:
+            if self._states_at_close is None:
+                self._abandon()
+            stop(self._workers, os.getpid())
+
+    @abc.abstractmethod
+    def _new_links(self, count: int) -> Iterator[Link]:
+        """Start so many processes, giving a `Link` to each without waiting for it."""
+
+    def _collect(
+        self, method: str, actor: Actor, requests: Sequence[dict[str, Any]]
+    ) -> list[tuple[Any, list[Score]]]:
+        policy = Original(actor.policy if isinstance(actor, ForeignActor) else actor)
+        if self._states_at_close is not None:
+            self._set_worker_states(self._states_at_close)
+        return self._call(method, requests, policy)
+
+    def _get_worker_states(self) -> list[State]:
+        return capture(self._states_at_close) or self._call("get_state", [{}] * len(self._workers))
+
+    def _set_worker_states(self, states: Sequence[State]) -> None:
+        self._states_at_close, self._has_failed = None, False
+        self._call("set_state", [{"state": state} for state in states])
+
+    def _call(
+        self, method: str, arguments: Sequence[dict[str, Any]], policy: Original | None = None
+    ) -> list[Any]:
+        """Call the first workers at once, each with its own arguments."""
+        if self._has_failed:
+            self._has_failed = False
+            warnings.warn("The workers were stopped, so the envs start new episodes.", stacklevel=2)
+        calls = list(zip(self._workers, arguments, strict=False))
+        try:
+            if not self._workers[0].is_running:
+                self._start(self._workers)
+            for worker, own in calls:
+                worker.send(method, own, policy)
+            return [self._result(worker, method, own, policy) for worker, own in calls]
+        except BaseException:
+            self._abandon()  # The others are in mid-request, and one may never finish.
+            raise
+
+    def _result(self, worker: RemoteWorker, *request: Any) -> Any:
+        while True:
+            try:
+                return worker.receive()
+            except WorkerLostError as cause:
+                self._replace(worker, str(cause))
+                worker.send(*request)
+
+    def _replace(self, worker: RemoteWorker, cause: str) -> None:
+        worker.kill()
+        if worker.n_deaths >= self.max_retries:
+            raise WorkerError(
+                f"{worker.name} died ({cause}), and max_retries={self.max_retries} is used up. "
+                "Look for a crash in the env, which sampler='local' shows, or a lack of memory."
+            ) from None
+        worker.n_deaths += 1
+        worker.n_restarts += 1
+        warnings.warn(
+            f"{worker.name} died ({cause}) and is replaced, retry {worker.n_deaths} of "
+            f"{self.max_retries}. Its envs start new episodes.",
+            stacklevel=2,
+        )
+        self._start([worker])
+
+    def _start(self, workers: Sequence[RemoteWorker]) -> None:
+        for worker, link in zip(workers, self._new_links(len(workers)), strict=True):
+            index, envs = worker.index, worker.envs
+            # New episodes must not repeat the first ones of the run, or of an earlier restart.
+            moment = (worker.n_restarts, self.total_env_steps) if worker.n_restarts else ()
+            seeds = self._derive_seed(index), self._derive_seed(index, *moment)
+            worker.start(link, Setup(self._parcel, len(envs), envs[0], *seeds))
+
+    def _abandon(self) -> None:
+        self._has_failed = True
+        for worker in self._workers:
+            worker.n_restarts += 1
+        stop(self._workers, os.getpid())
+
+    def _derive_seed(self, *key: int) -> int:
+        """The first worker takes the sampler's own, so that one worker gives the local run."""
+        seed = self.seed or 0
+        return draw_seed(np.random.default_rng([seed, *key])) if any(key) else seed
+
+
+def _count_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return cores or 1

@@ -1,0 +1,60 @@
+"""Takes an env to a process that has not run the user's script."""
+
+import contextlib
+import dataclasses
+import os
+import sys
+import warnings
+from typing import Any
+
+import cloudpickle
+import gymnasium
+from gymnasium.envs.registration import load_env_creator
+from gymnasium.vector import VectorEnv
+
+from garage_lite.core import ConfigError, pickling
+from garage_lite.envs import dump_env
+from garage_lite.sampler.env_source import is_recipe, new_env
+
+
+class EnvParcel:
+    """An env, an id or a function, with the import path and the ids that it may rely on."""
+
+    def __init__(self, source: Any) -> None:
+        _refuse_vector_env(source)
+        self._is_recipe = is_recipe(source)
+        self._data = pickling.dump(source).tobytes() if self._is_recipe else dump_env(source)
+        self._import_path = [os.path.abspath(folder) for folder in sys.path]
+        self._registered = []
+        for spec in gymnasium.registry.values():
+            with contextlib.suppress(Exception):  # Most likely an env that is not needed.
+                self._registered.append(_dump_registration(spec))
+
+    def prepare_process(self) -> None:
+        sys.path += [folder for folder in self._import_path if folder not in sys.path]
+        # A package registers its ids again when making one of them imports it.
+        warnings.filterwarnings("ignore", ".*Overriding environment")
+        for data in self._registered:
+            with contextlib.suppress(Exception):
+                spec = cloudpickle.loads(data)
+                gymnasium.registry[spec.id] = spec
+
+    def make_env(self) -> Any:
+        loaded = cloudpickle.loads(self._data)
+        env = new_env(loaded) if self._is_recipe else loaded
+        _refuse_vector_env(env)
+        return env
+
+
+def _dump_registration(spec: Any) -> bytes:
+    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+        spec = dataclasses.replace(spec, entry_point=load_env_creator(spec.entry_point))
+    return bytes(cloudpickle.dumps(spec))
+
+
+def _refuse_vector_env(env: Any) -> None:
+    if isinstance(env, VectorEnv):
+        raise ConfigError(
+            "A vector env cannot be shared out among workers: pass a single env with n_envs, or "
+            "use sampler='local'."
+        )

@@ -1,0 +1,67 @@
+"""What a sampler and its workers say to each other."""
+
+import pickle
+from typing import Any, NamedTuple, TypeAlias
+
+import cloudpickle
+
+from garage_lite.sampler.parallel.env_parcel import EnvParcel
+from garage_lite.sampler.parallel.policy_copy import PolicyUpdate
+
+#: A pickle, followed by the memory of its large arrays.
+Message: TypeAlias = list[Any]
+
+_LARGE_BYTES = 4096
+
+
+class Setup(NamedTuple):
+    """What a new worker needs.
+
+    Attributes:
+        env_seed: For making the envs. It is the same for a worker and for its replacements.
+        episode_seed: For everything after that.
+    """
+
+    env: EnvParcel
+    n_envs: int
+    first_index: int
+    env_seed: int
+    episode_seed: int
+
+
+class Request(NamedTuple):
+    method: str
+    arguments: dict[str, Any]
+    setup: Setup | None = None
+    policy: PolicyUpdate | None = None
+
+
+class Failure(NamedTuple):
+    """An exception in a worker. `kind` is its class, if that is one of this library's."""
+
+    kind: type[Exception] | None
+    text: str
+    traceback: str
+
+
+class Reply(NamedTuple):
+    result: Any
+    failure: Failure | None
+    warnings: list[tuple[str, type[Warning]]]
+
+
+def pack(value: Request | Reply) -> Message:
+    """Frames and other large arrays are not pickled, but travel as they lie in memory."""
+    large = []
+
+    def stays_inside(buffer: pickle.PickleBuffer) -> bool:
+        is_small = buffer.raw().nbytes < _LARGE_BYTES
+        if not is_small:
+            large.append(buffer.raw())
+        return is_small
+
+    return [cloudpickle.dumps(value, protocol=5, buffer_callback=stays_inside), *large]
+
+
+def unpack(message: Message) -> Any:
+    return pickle.loads(message[0], buffers=message[1:])

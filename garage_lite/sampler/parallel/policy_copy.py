@@ -1,0 +1,162 @@
+"""Keeps a worker's copy of a policy in step with the original, one changed field at a time.
+
+Fields that did not change in the original are left alone, so what a copy remembers of its
+episodes outlasts new weights.
+"""
+
+import random
+import zlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from garage_lite.components import Policy
+from garage_lite.core import State, StateError, pickling
+from garage_lite.core.seeding import draw_seed
+from garage_lite.core.state import is_stateful
+
+#: Pickles, by their paths in a policy's state. The empty path is the whole.
+Fields: TypeAlias = dict[tuple[str, ...], bytes]
+
+
+class PolicyUpdate(NamedTuple):
+    """A whole policy with the checksums of its fields, or else the fields that changed."""
+
+    whole: np.ndarray | None
+    checksums: dict[tuple[str, ...], int]
+    changed: Fields
+
+
+class Original:
+    """A policy as it is at one moment."""
+
+    def __init__(self, policy: Any) -> None:
+        self._policy, self._fields = policy, _get_fields(policy)
+        self._whole: PolicyUpdate | None = None
+
+    def update_from(self, known: "Original | None") -> PolicyUpdate:
+        """What brings the copy of an earlier moment up to this one."""
+        fields = self._fields
+        if known and known._policy is self._policy and known._fields.keys() <= fields.keys():
+            return PolicyUpdate(None, {}, _changes(known._fields, fields))
+        if self._whole is None:
+            self._whole = PolicyUpdate(_dump(self._policy), _checksums(fields), {})
+        return self._whole
+
+
+class Copy:
+    """A worker's policy."""
+
+    def __init__(self, whole: np.ndarray, checksums: dict[tuple[str, ...], int]) -> None:
+        self.policy, self._checksums = pickling.load(whole), checksums
+        self.has_own_code = not (isinstance(self.policy, Policy) and self.policy.is_built_in)
+        self._as_given = _get_fields(self.policy) if self.has_own_code else {}
+
+    def update(self, changed: Fields) -> None:
+        self.policy = _with_fields(self.policy, changed)
+        if self.has_own_code:
+            self._checksums.update(_checksums(changed))
+            # Pickled again, since equal objects need not give equal bytes in two processes.
+            fields = _get_fields(self.policy)
+            self._as_given.update({path: fields[path] for path in changed.keys() & fields.keys()})
+
+    def reseed(self, rng: np.random.Generator) -> None:
+        """Or every worker's copy would draw the same numbers, and again after every resume."""
+        seeds = np.random.default_rng(draw_seed(rng))
+        for generator in _generators(self.policy):
+            if isinstance(generator, np.random.Generator):
+                bits = generator.bit_generator
+                bits.state = type(bits)(draw_seed(seeds)).state
+            else:
+                generator.seed(draw_seed(seeds))
+
+    def get_memory(self) -> list[State]:
+        """The fields that acting has changed, each with the checksum of the original's."""
+        changed = _changes(self._as_given, _get_fields(self.policy)) if self.has_own_code else {}
+        return [
+            {"path": path, "over": self._checksums.get(path), "data": np.frombuffer(data, np.uint8)}
+            for path, data in changed.items()
+        ]
+
+    def set_memory(self, memory: list[State]) -> None:
+        """Where the original has changed since, its value stands."""
+        fields = {
+            tuple(field["path"]): field["data"].tobytes()
+            for field in memory
+            if field["over"] == self._checksums.get(tuple(field["path"]))
+        }
+        if fields and self.has_own_code:
+            self.policy = _with_fields(self.policy, fields)
+
+
+def _get_fields(policy: Any) -> Fields:
+    if is_stateful(policy):
+        values = dict(_flatten(policy.get_state(), ()))
+    elif isinstance(attributes := policy.__getstate__(), dict):
+        values = {(name,): value for name, value in attributes.items()}
+    else:
+        return {(): _dump(policy).tobytes()}
+    return {path: _dump(value, policy).tobytes() for path, value in values.items()}
+
+
+def _with_fields(policy: Any, fields: Fields) -> Any:
+    values = {
+        path: pickling.load(np.frombuffer(data, np.uint8), lambda _: policy)
+        for path, data in fields.items()
+    }
+    if is_stateful(policy):
+        policy.set_state(values[()] if () in values else _overlay(policy.get_state(), values))
+    elif () in values:
+        return values[()]
+    elif hasattr(policy, "__setstate__"):
+        policy.__setstate__(_overlay(dict(policy.__getstate__()), values))
+    else:
+        _overlay(vars(policy), values)
+    return policy
+
+
+def _dump(value: Any, owner: Any = None) -> np.ndarray:
+    try:
+        if owner is None or isinstance(value, np.ndarray):
+            return pickling.dump(value)
+        return pickling.dump(value, lambda inner: "owner" if inner is owner else None)
+    except StateError as error:
+        raise StateError(
+            f"The policy cannot be sent to the workers. {error}. Leave that part out in its "
+            "__getstate__, or use sampler='local'."
+        ) from error
+
+
+def _flatten(state: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    if isinstance(state, dict) and all(isinstance(key, str) for key in state):
+        for key, value in state.items():
+            yield from _flatten(value, (*path, key))
+    else:
+        yield path, state
+
+
+def _overlay(state: dict[str, Any], values: dict[tuple[str, ...], Any]) -> dict[str, Any]:
+    for (*parents, name), value in values.items():
+        branch = state
+        for parent in parents:
+            branch = branch.setdefault(parent, {})
+        branch[name] = value
+    return state
+
+
+def _changes(old: Fields, new: Fields) -> Fields:
+    return {path: data for path, data in new.items() if old.get(path) != data}
+
+
+def _checksums(fields: Fields) -> dict[tuple[str, ...], int]:
+    return {path: zlib.crc32(data) for path, data in fields.items()}
+
+
+def _generators(value: Any, depth: int = 3) -> Iterator[Any]:
+    """Those among its attributes, as deep as `policy.env_spec.action_space._np_random`."""
+    if isinstance(value, np.random.Generator | np.random.RandomState | random.Random):
+        yield value
+    elif depth and isinstance(attributes := getattr(value, "__dict__", None), dict):
+        for name in sorted(attributes):
+            yield from _generators(attributes[name], depth - 1)

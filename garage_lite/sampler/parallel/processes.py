@@ -1,0 +1,164 @@
+"""Workers as processes on this machine.
+
+`multiprocessing` is not used. Its spawn runs the user's script again in every worker, frameworks
+and all, and a fork of a process that has run TensorFlow hangs.
+"""
+
+import contextlib
+import mmap
+import os
+import select
+import signal
+import socket
+import struct
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from garage_lite.core import ConfigError, configurable
+from garage_lite.sampler.parallel.base import ParallelSampler
+from garage_lite.sampler.parallel.host import ONE_THREAD, Host
+from garage_lite.sampler.parallel.messages import Message
+from garage_lite.sampler.parallel.remote import Link, WorkerLostError
+
+# Stopping is the parent's decision. Handlers, since an env's own children would inherit SIG_IGN.
+_PROGRAM = (
+    "import signal, sys; "
+    "[signal.signal(number, lambda *_: None) for number in (signal.SIGINT, signal.SIGTERM)]; "
+    "descriptors, sys.path[:], sys.argv[1:] = sys.argv[1:4], sys.argv[4:], []; "
+    f"from {__name__} import serve; serve(*map(int, descriptors))"
+)
+_NUMBER = struct.Struct("q")
+
+
+@configurable
+class MultiprocessingSampler(ParallelSampler):
+    """Steps its envs in worker processes on this machine."""
+
+    def _new_links(self, count: int) -> Iterator[Link]:
+        if os.name != "posix":
+            raise ConfigError("MultiprocessingSampler needs Linux or macOS: use sampler='ray'.")
+        return (_ProcessLink() for _ in range(count))
+
+
+class _ProcessLink(Link):
+    """The process leads a group of its own, so that what its envs start ends along with it."""
+
+    def __init__(self) -> None:
+        self._socket, far_socket = socket.socketpair()
+        self._lifeline, far_lifeline = _pipe()
+        with far_socket, far_lifeline, tempfile.TemporaryFile() as counter:
+            counter.truncate(_NUMBER.size)
+            self._progress = _map_number(counter.fileno())
+            descriptors = far_socket.fileno(), far_lifeline.fileno(), counter.fileno()
+            arguments = map(str, (*descriptors, *sys.path))
+            self._process = subprocess.Popen(
+                [sys.executable, "-u", "-P", "-c", _PROGRAM, *arguments],
+                stdin=subprocess.DEVNULL,
+                pass_fds=descriptors,
+                env={**os.environ, **ONE_THREAD},
+                start_new_session=True,
+            )
+        self._answers = select.poll()
+        self._answers.register(self._socket, select.POLLIN)
+
+    def send(self, message: Message, seconds: float) -> None:
+        self._socket.settimeout(seconds)
+        try:
+            _write(self._socket, message)
+        except ConnectionError:
+            raise self._lost() from None
+
+    def receive(self, seconds: float) -> Message | None:
+        try:
+            if self._answers.poll(1000 * seconds):
+                return _read(self._socket)
+        except (EOFError, ConnectionError):
+            raise self._lost() from None
+        if self._process.poll() is not None:  # An env's child may be keeping the socket open.
+            raise self._lost()
+        return None
+
+    def progress(self) -> int:
+        return self._progress[0]
+
+    def end(self, seconds: float) -> None:
+        try:
+            self._socket.close()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(seconds)
+        finally:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._lifeline.close()
+            self._process.wait()
+
+    def _lost(self) -> WorkerLostError:
+        try:
+            code = self._process.wait(1)
+        except subprocess.TimeoutExpired:
+            return WorkerLostError("it closed its connection")
+        if code < 0:
+            return WorkerLostError(f"signal {-code}, {signal.strsignal(-code)}")
+        return WorkerLostError(f"exit code {code}")
+
+
+def serve(connection: int, lifeline: int, counter: int) -> None:
+    """A worker's whole life."""
+    for descriptor in (connection, lifeline, counter):
+        os.set_inheritable(descriptor, False)
+    _die_with_parent(lifeline)
+    host = Host(_map_number(counter))
+    with socket.socket(fileno=connection) as parent, contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            _write(parent, host.answer(_read(parent)))
+
+
+def _die_with_parent(lifeline: int) -> None:
+    """Kill this process group when the pipe's other end, which only the parent holds, closes."""
+    if sys.platform == "linux":
+        # The kernel does it, even while an env is stuck in native code that blocks all threads.
+        import fcntl
+
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+    def watch() -> None:
+        os.read(lifeline, 1)
+        os.killpg(os.getpid(), signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _pipe() -> tuple[BinaryIO, BinaryIO]:
+    """The end for writing, and the end for reading."""
+    reading, writing = os.pipe()
+    return os.fdopen(writing, "wb"), os.fdopen(reading, "rb")
+
+
+def _map_number(descriptor: int) -> memoryview:
+    return memoryview(mmap.mmap(descriptor, _NUMBER.size)).cast("q")
+
+
+def _write(connection: socket.socket, message: Message) -> None:
+    header = struct.pack(f"{1 + len(message)}q", len(message), *map(len, message))
+    for part in (header + message[0], *message[1:]):
+        connection.sendall(part)
+
+
+def _read(connection: socket.socket) -> Message:
+    def take(size: int) -> bytearray:
+        data = bytearray(size)
+        rest = memoryview(data)
+        while rest:
+            if not (n_read := connection.recv_into(rest)):
+                raise EOFError
+            rest = rest[n_read:]
+        return data
+
+    (n_parts,) = _NUMBER.unpack(take(_NUMBER.size))
+    return [take(size) for (size,) in _NUMBER.iter_unpack(take(n_parts * _NUMBER.size))]

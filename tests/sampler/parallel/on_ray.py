@@ -1,0 +1,131 @@
+"""Checks of `RaySampler` on one real cluster. Only `test_cluster.py` may run this."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+from garage_lite.core import ConfigError
+from garage_lite.experiment import LocalRunner
+from garage_lite.np.policies import CategoricalMLPPolicy
+from garage_lite.sampler import MultiprocessingSampler, RaySampler, WorkerError
+from tests.sampler.helpers import Constant, Counter, Frames
+from tests.sampler.parallel import helpers
+from tests.sampler.parallel.helpers import Telling, Troubled, collect_everything, is_alive
+
+
+def require_isolation():
+    assert [name for name, link in psutil.net_if_stats().items() if link.isup] == ["lo"]
+    assert os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] == "0"
+    assert os.environ["RAY_USAGE_STATS_ENABLED"] == "0"
+    assert (Path.home() / "ray_bootstrap_config.yaml").read_text() == "{}"
+
+
+def check_that_it_starts_no_cluster():
+    with pytest.raises(ConfigError, match="no Ray cluster"):
+        RaySampler(Counter)
+    assert not psutil.Process().children()
+
+
+def check_that_it_gives_the_run_of_processes(sampler):
+    policy = CategoricalMLPPolicy(sampler.spec)
+    with MultiprocessingSampler(Telling, n_envs=3, n_workers=2, seed=1) as processes:
+        expected = collect_everything(processes, policy)
+        np.testing.assert_equal(collect_everything(sampler, policy), expected)
+        state = processes.get_state()
+        expected = collect_everything(processes, policy)
+    sampler.obtain_steps(policy, 3)
+    sampler.set_state(state)
+    np.testing.assert_equal(collect_everything(sampler, policy), expected)
+
+
+def check_that_a_run_outlasts_a_killed_worker(sampler):
+    kept, killed = helpers.worker_pids(sampler)
+    timesteps = []
+
+    class Algorithm:
+        policy = Constant()
+
+        def train(self, runner):
+            for epoch in runner.step_epochs():
+                if epoch == 1:
+                    os.kill(killed, signal.SIGKILL)
+                timesteps.extend(runner.obtain_steps().timesteps.tolist())
+
+    runner = LocalRunner(console=False)
+    runner.setup(Algorithm(), sampler=sampler)
+    with pytest.warns(UserWarning, match=r"Worker 1 \(env 2\) died .* is replaced"):
+        runner.train(n_epochs=2, batch_size=3)
+    assert timesteps == [[0, 0, 0], [1, 1, 0]], timesteps
+    pids = helpers.worker_pids(sampler)
+    assert pids[0] == kept
+    runner.close()
+    helpers.wait_until(lambda: not any(map(is_alive, pids)))
+
+
+def check_frames_a_long_batch_and_a_hang():
+    class Slow(Frames):
+        def step(self, action):
+            if action:
+                helpers.freeze()
+            time.sleep(0.05)
+            return super().step(action)
+
+    sampler = RaySampler(Slow, n_workers=1, timeout=2)
+    steps = sampler.obtain_steps(Constant(0), 60)
+    assert steps.observations[:, 0, 0, 0, 0].tolist() == [0, 1, 2] * 20
+    assert steps.observations.flags.writeable
+    with pytest.raises(WorkerError, match=r"Worker 0 \(env 0\) timed out"):
+        sampler.obtain_steps(Constant(1), 1)
+
+
+def check_a_driver_that_joins_by_address_and_is_killed(address):
+    path = Path("pid").absolute()
+    command = [sys.executable, "-m", __spec__.name, address, path]
+    with subprocess.Popen(command) as driver:
+        try:
+            helpers.wait_until(lambda: driver.poll() is not None or path.exists())
+        finally:
+            driver.kill()
+    pid = int(path.read_text())
+    helpers.wait_until(lambda: not is_alive(pid))
+
+
+def join_and_hang(address, path):
+    def hang():
+        Path(f"{path}.part").write_text(str(os.getpid()))
+        os.rename(f"{path}.part", path)
+        helpers.freeze()
+
+    sampler = RaySampler(Troubled(hang), n_workers=1, address=address)
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    sampler.obtain_steps(Constant(1), 3)
+
+
+def main():
+    check_that_it_starts_no_cluster()
+    import ray
+
+    cluster = ray.init(num_cpus=2, include_dashboard=False, object_store_memory=100 * 2**20)
+    try:
+        sampler = RaySampler(Telling, n_envs=3, n_workers=2, seed=1)
+        check_that_it_gives_the_run_of_processes(sampler)
+        check_that_a_run_outlasts_a_killed_worker(sampler)
+        check_frames_a_long_batch_and_a_hang()
+        check_a_driver_that_joins_by_address_and_is_killed(cluster.address_info["gcs_address"])
+        left_open = RaySampler(Counter, n_workers=1)
+    finally:
+        ray.shutdown()
+    left_open.close()
+    assert not ray.is_initialized()
+
+
+if __name__ == "__main__":
+    require_isolation()
+    join_and_hang(*sys.argv[1:]) if sys.argv[1:] else main()

@@ -1,0 +1,52 @@
+"""Ray looks for the machine's outside address and asks cloud metadata services about it.
+
+So it runs only in `on_ray.py`, in a network namespace that has nothing but a loopback.
+"""
+
+import importlib.util
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from garage_lite.core import MissingExtraError
+from garage_lite.sampler import RaySampler
+from tests.sampler.helpers import Counter
+from tests.sampler.parallel.helpers import ROOT
+
+
+def isolating_command():
+    if shutil.which("unshare") and shutil.which("ip"):
+        for flags in ("-n", "-rn"):  # The second is for users other than root.
+            command = ["unshare", flags, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+            if subprocess.run([*command, "true"], capture_output=True).returncode == 0:
+                return command
+    pytest.skip("needs a network namespace, through unshare and ip")
+
+
+def test_a_missing_ray_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    with pytest.raises(MissingExtraError, match=r"garage-lite\[ray\]"):
+        RaySampler(Counter)
+
+
+@pytest.mark.skipif(importlib.util.find_spec("ray") is None, reason="needs ray")
+def test_on_a_real_cluster():
+    command = [*isolating_command(), sys.executable, "-m", "tests.sampler.parallel.on_ray"]
+    # Not tmp_path, which is too long for the paths of Ray's sockets.
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        env = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+        env.update(HOME=home, RAY_TMPDIR=home, PYTHONPATH=str(ROOT))
+        env.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0")
+        with subprocess.Popen(command, cwd=home, env=env, start_new_session=True) as process:
+            try:
+                assert process.wait(timeout=600) == 0
+            finally:
+                if process.poll() is None:
+                    os.killpg(process.pid, signal.SIGKILL)
