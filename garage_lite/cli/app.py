@@ -88,6 +88,22 @@ def evaluate(
         )
 
 
+@app.command("check-env")
+def check_env(
+    env: Annotated[str, typer.Argument(help="A Gymnasium id, also as module:Name-v0.")],
+    steps: Annotated[int, typer.Option(min=1, help="How many random steps to try.")] = 2000,
+) -> None:
+    """Say what is wrong with an env. Exits with 1 if it cannot be trained on."""
+    from garage_lite.testing import check_env
+
+    findings = check_env(env, n_steps=steps)
+    for finding in findings:
+        print(f"{'Error' if finding.is_error else 'Warning'}: {finding.message}")
+    n_errors = sum(finding.is_error for finding in findings)
+    print(f"{env}: {n_errors} errors and {len(findings) - n_errors} warnings.")
+    raise typer.Exit(1 if n_errors else 0)
+
+
 def main() -> None:
     """Run the command. Errors that users can fix are printed as one message."""
     sys.path.append(os.getcwd())  # For ids such as my_envs:Maze-v0.

@@ -2,6 +2,6 @@
 
 from garage_lite.recipes.environment import AtariMaker
 from garage_lite.recipes.registry import ALGORITHMS
-from garage_lite.recipes.training import prepare, resume, train
+from garage_lite.recipes.training import make_algorithm, prepare, resume, train
 
-__all__ = ["ALGORITHMS", "AtariMaker", "prepare", "resume", "train"]
+__all__ = ["ALGORITHMS", "AtariMaker", "make_algorithm", "prepare", "resume", "train"]

@@ -18,6 +18,9 @@ class Recipe:
     action_spaces: tuple[type, ...]
     make_parts: Callable[[Parts], tuple[Any, ...]]
 
+    def build(self, parts: Parts) -> Any:
+        return parts.settings.build(self.algorithm, parts.spec, *self.make_parts(parts))
+
 
 def _actor_and_baseline(parts: Parts) -> tuple[Any, ...]:
     policy = parts.stochastic_policy()

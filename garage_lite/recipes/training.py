@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from garage_lite import spaces
-from garage_lite.core import ConfigError, get_backend, new_generator, set_seed
+from garage_lite.core import ConfigError, EnvSpec, get_backend, new_generator, set_seed
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Count, check
@@ -115,7 +115,10 @@ def prepare(
     env_options = {key: given.get(key) for key in ("is_image", "max_episode_length")}
     opened = open_env(env, **env_options)
     check_action_space(name, opened.spec)
-    settings = Settings(preset(name, _kinds(opened), env if isinstance(env, str) else None), given)
+    settings = Settings(
+        preset(name, _kinds(opened.spec, opened.is_atari), env if isinstance(env, str) else None),
+        given,
+    )
     settings.resolved.update(env_options, is_image=opened.is_image)
 
     backend = _learning_backend(settings.get("backend"))
@@ -129,9 +132,7 @@ def prepare(
     n_envs = settings.resolved["n_envs"] = check("n_envs", n_envs, Count)
     batch_size = n_envs * math.ceil(check("batch_size", settings.get("batch_size"), Count) / n_envs)
     n_epochs = math.ceil(check("steps", settings.get("steps"), Count) / batch_size)
-    recipe = ALGORITHMS[name]
-    parts = recipe.make_parts(Parts(backend, opened.spec, settings))
-    algorithm: Any = settings.build(recipe.algorithm, opened.spec, *parts)
+    algorithm = ALGORITHMS[name].build(Parts(backend, opened.spec, settings))
     setup = {key: settings.get(key, default) for key, default in _SETUP_DEFAULTS.items()}
     settings.refuse_unknown(f"for {name} on this env")
     runner.setup(algorithm, opened.source, n_envs=n_envs, **setup)
@@ -145,6 +146,18 @@ def prepare(
     return Prepared(runner, n_epochs, batch_size)
 
 
+def make_algorithm(
+    algo: str, env_spec: EnvSpec, *, backend: str | None = None, config: Any = None
+) -> Any:
+    """An algorithm and its networks, with the generic preset for these spaces and no runner."""
+    name = algorithm_name(algo)
+    check_action_space(name, env_spec)
+    settings = Settings(preset(name, _kinds(env_spec, False), None), _given_settings(config))
+    algorithm = ALGORITHMS[name].build(Parts(_learning_backend(backend), env_spec, settings))
+    settings.refuse_unknown(f"for {name} on these spaces")
+    return algorithm
+
+
 def _given_settings(config: Mapping[str, Any] | None, **arguments: Any) -> dict[str, Any]:
     if config is not None and not isinstance(config, Mapping):
         raise ConfigError(f"config must be a dict such as {{'lr': 1e-3}}, not {config!r}.")
@@ -154,11 +167,11 @@ def _given_settings(config: Mapping[str, Any] | None, **arguments: Any) -> dict[
     return {**given, **{key: value for key, value in arguments.items() if value is not None}}
 
 
-def _kinds(opened: OpenedEnv) -> list[str]:
+def _kinds(spec: EnvSpec, is_atari: bool) -> list[str]:
     applies = {
-        "continuous": isinstance(opened.spec.action_space, spaces.Box),
-        "image": bool(image_sides(opened.spec.observation_space)),
-        "atari": opened.is_atari,
+        "continuous": isinstance(spec.action_space, spaces.Box),
+        "image": bool(image_sides(spec.observation_space)),
+        "atari": is_atari,
     }
     return [kind for kind, does_apply in applies.items() if does_apply]
 

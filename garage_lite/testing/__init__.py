@@ -1,5 +1,8 @@
-"""Dummy envs for testing your own components and algorithms."""
+"""Dummy envs and checks, for testing your own envs, components and algorithms."""
 
+from garage_lite.testing.contract import Contract, ContractError
 from garage_lite.testing.dummy_envs import DummyDiscretePixelEnv
+from garage_lite.testing.env_checks import Finding, check_env
+from garage_lite.testing.noise_env import NoiseEnv
 
-__all__ = ["DummyDiscretePixelEnv"]
+__all__ = ["Contract", "ContractError", "DummyDiscretePixelEnv", "Finding", "NoiseEnv", "check_env"]

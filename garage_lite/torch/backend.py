@@ -68,7 +68,8 @@ class TorchBackend(Backend):
         self.softmax = lambda x: x.softmax(-1)
         self.log_softmax = lambda x: x.log_softmax(-1)
         self.argmax = lambda x: x.argmax(-1)
-        self.reshape, self.transpose = torch.Tensor.reshape, torch.Tensor.permute
+        self.reshape = lambda x, shape: x.reshape(shape)
+        self.transpose = lambda x, axes: x.permute(axes)
         self.broadcast_to = torch.broadcast_to
 
     def tensor(self, value: Any) -> Tensor:

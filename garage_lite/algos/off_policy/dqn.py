@@ -1,9 +1,9 @@
 """Deep Q-learning (Mnih et al. 2015), with double Q-learning (van Hasselt et al. 2016)."""
 
 from dataclasses import field
+from typing import Any
 
 from garage_lite.algos.off_policy.base import OffPolicyAlgorithm
-from garage_lite.components import DiscreteQFunction
 from garage_lite.components.policies import DiscreteQFArgmaxPolicy
 from garage_lite.core import ConfigError, Linear, Tensor, configurable
 from garage_lite.core.schedules import Schedule, value_at
@@ -26,7 +26,7 @@ class DQN(OffPolicyAlgorithm):
         double: Let the online network choose the next action, which the target network values.
     """
 
-    qf: DiscreteQFunction = field(default=None, kw_only=False)
+    qf: Any = field(default=None, kw_only=False)
     lr: Schedule = 1e-4
     minibatch_size: Count = 32
     train_every: Count = 4

@@ -1,0 +1,56 @@
+"""Final scores of the presets, as the median over seeds.
+
+    python benchmarks/scores.py ppo CartPole-v1 [--backends torch tf] [--seeds 1 2 3]
+
+A run's score is the mean return of its last policy, acting deterministically on fresh episodes.
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+
+import garage_lite
+from garage_lite.cli.values import parse_assignments
+from garage_lite.recipes.scoring import score_run
+
+EVALUATION_SEED = 12345
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("algo")
+    parser.add_argument("env")
+    parser.add_argument("--backends", nargs="+", default=["torch", "tf"])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
+    parser.add_argument("--steps", type=int, help="by default the preset's")
+    parser.add_argument("--episodes", type=int, default=100)
+    parser.add_argument("--set", nargs="*", default=[], metavar="NAME=VALUE")
+    options = parser.parse_args()
+    config = {"eval_episodes": 0, **parse_assignments(options.set)}
+    for backend in options.backends:
+        scores, started = [], time.process_time()
+        for seed in options.seeds:
+            with tempfile.TemporaryDirectory() as out:
+                runner = garage_lite.train(
+                    options.algo,
+                    options.env,
+                    backend=backend,
+                    steps=options.steps,
+                    seed=seed,
+                    out=out,
+                    config=config,
+                    console=False,
+                )
+                scores.append(score_run(out, options.episodes, seed=EVALUATION_SEED).mean())
+        seconds = (time.process_time() - started) / len(scores)
+        print(
+            f"{options.algo} {options.env} {backend}, {runner.total_env_steps:,} steps: "
+            f"median {statistics.median(scores):.0f} of {[round(score) for score in scores]}, "
+            f"{seconds:.0f} s of CPU a run",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

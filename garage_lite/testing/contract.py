@@ -1,0 +1,206 @@
+"""What every algorithm must do, as checks that run on any of them."""
+
+import contextlib
+import csv
+import dataclasses
+import pickle
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import cloudpickle
+import numpy as np
+
+from garage_lite import spaces
+from garage_lite.core import EnvSpec, NonFiniteError, set_seed
+from garage_lite.envs import GymEnv
+from garage_lite.experiment import ExperimentContext, LocalRunner, load_policy
+from garage_lite.testing.noise_env import NoiseEnv
+
+_VECTOR = spaces.Box(-1.0, 1.0, (3,))
+_ODD_OBSERVATIONS = spaces.Dict(
+    category=spaces.Discrete(3, start=1),
+    nested=spaces.Tuple([spaces.MultiDiscrete([2, 3]), spaces.MultiBinary(2)]),
+    matrix=spaces.Box(0.0, 1.0, (2, 2), np.float64),
+    picture=spaces.Image((6, 5, 3)),
+)
+_ODD_ACTIONS = {
+    spaces.Discrete: spaces.Discrete(3, start=1),
+    spaces.Box: spaces.Box([10.0, -100.0], [20.0, 100.0]),
+    spaces.MultiDiscrete: spaces.MultiDiscrete([2, 3], start=[5, -1]),
+    spaces.MultiBinary: spaces.MultiBinary((2, 2)),
+    spaces.Tuple: spaces.Tuple([spaces.Discrete(2, start=3), spaces.Box(10.0, 20.0, (2,))]),
+    spaces.Dict: spaces.Dict(a=spaces.MultiBinary(2), b=spaces.Dict(c=spaces.Box(0, 1, (1, 2)))),
+}
+
+
+class ContractError(AssertionError):
+    """An algorithm failed a check."""
+
+
+@dataclasses.dataclass
+class Contract:
+    """Checks that each train an algorithm for a few tiny epochs.
+
+        contract = Contract(lambda spec, backend: MyAlgorithm(spec), action_spaces=[Box])
+
+        @pytest.mark.parametrize("check", Contract.CHECKS)
+        def test_contract(check):
+            contract.check(check, "torch")
+
+    Attributes:
+        make_algorithm: Builds the algorithm from an `EnvSpec` and a back end's name. Its settings
+            must let it learn within `n_epochs // 2` epochs.
+        action_spaces: The classes of action space that it takes. Most checks use the first.
+        bootstraps: Whether it values the observation at which an episode is cut off.
+    """
+
+    make_algorithm: Callable[[EnvSpec, str], Any]
+    _: dataclasses.KW_ONLY
+    action_spaces: Sequence[type] = (spaces.Discrete,)
+    bootstraps: bool = True
+    n_epochs: int = 4
+    batch_size: int = 32
+    n_envs: int = 2
+
+    #: The checks for one back end. `check_parity` needs both.
+    CHECKS: ClassVar = (
+        "seeding",
+        "exact_resume",
+        "pickling",
+        "odd_spaces",
+        "time_limits",
+        "nan",
+        "worker_processes",
+    )
+
+    def check(self, name: str, backend: str) -> None:
+        """Run one of `CHECKS`, and raise `ContractError` if it fails."""
+        getattr(self, f"check_{name}")(backend)
+
+    def check_seeding(self, backend: str) -> None:
+        """The seed decides the run."""
+        first, again, other = (self._weights_after(backend, seed=seed) for seed in (1, 1, 2))
+        _require(np.array_equal(first, again), "Two runs with one seed differ.")
+        _require(not np.array_equal(first, other), "Runs with different seeds are the same.")
+
+    def check_exact_resume(self, backend: str) -> None:
+        """A run that is built anew from a snapshot ends with the same weights and log."""
+        with tempfile.TemporaryDirectory() as scratch:
+            whole, resumed = Path(scratch, "whole"), Path(scratch, "resumed")
+            context = ExperimentContext(whole, snapshot_mode="all")
+            expected = _weights(self._train(self._set_up(backend, context=context)))
+            set_seed(99)
+            with contextlib.closing(LocalRunner(resumed, console=False)) as runner:
+                runner.restore(whole, self.n_epochs // 2)
+                halfway = _weights(runner)
+                runner.resume()
+            _require(not np.array_equal(halfway, expected), "The later epochs change no weight.")
+            _require(np.array_equal(_weights(runner), expected), "A resumed run has other weights.")
+            _require(_rows(resumed) == _rows(whole), "A resumed run logs other rows.")
+
+    def check_pickling(self, backend: str) -> None:
+        """A pickled copy learns as the original does, and leaves it alone."""
+        original = self._train(self._set_up(backend)).algo
+        before = original.policy.get_param_values()
+        twin = pickle.loads(cloudpickle.dumps(original))
+        learned = _weights(self._train(self._set_up(backend, algo=twin)))
+        is_intact = np.array_equal(original.policy.get_param_values(), before)
+        _require(is_intact, "Training a pickled copy changes the original.")
+        expected = _weights(self._train(self._set_up(backend, algo=original)))
+        _require(np.array_equal(learned, expected), "A pickled copy learns something else.")
+
+    def check_odd_spaces(self, backend: str) -> None:
+        """It learns from nested observations, and keeps to offset and lopsided action spaces."""
+        for kind in self.action_spaces:
+            runner = self._set_up(backend, env=NoiseEnv(_ODD_OBSERVATIONS, _ODD_ACTIONS[kind]))
+            before = _weights(runner)
+            has_learned = not np.array_equal(_weights(self._train(runner)), before)
+            _require(has_learned, f"It learns nothing with {kind.__name__} actions.")
+
+    def check_time_limits(self, backend: str) -> None:
+        """An episode's last observation matters if it was cut off, and never if it is terminal."""
+
+        def depends_on_last_observation(ending: str) -> bool:
+            finals = (np.full(3, value, np.float32) for value in (-1, 1))
+            envs = (self._env(ending=ending, final_observation=final) for final in finals)
+            return not np.array_equal(*(self._weights_after(backend, env=env) for env in envs))
+
+        _require(not depends_on_last_observation("terminal"), "It values a terminal state.")
+        if self.bootstraps:
+            _require(depends_on_last_observation("timeout"), "It takes a time limit for terminal.")
+
+    def check_nan(self, backend: str) -> None:
+        """A NaN reward stops the run, and reaches neither the weights nor the files."""
+        env = self._env(nan_at=self.batch_size // self.n_envs + 3)
+        with tempfile.TemporaryDirectory() as folder:
+            context = ExperimentContext(folder, snapshot_gap=1)
+            runner = self._set_up(backend, env=env, context=context)
+            try:
+                self._train(runner)
+            except NonFiniteError as error:
+                _require("reward" in str(error), f"The error does not name the reward: {error}")
+            else:
+                raise ContractError("A NaN reward does not stop the run.")
+            with contextlib.closing(LocalRunner(console=False)) as restored:
+                restored.restore(folder)
+            stored = load_policy(folder, allow_pickle=True).get_param_values()
+            weights = [_weights(runner), _weights(restored), stored]
+            _require(bool(np.isfinite(weights).all()), "A NaN reward reaches the weights.")
+
+    def check_worker_processes(self, backend: str) -> None:
+        """It learns from worker processes too."""
+        runner = self._set_up(backend, sampler="multiprocessing", n_workers=self.n_envs)
+        before = _weights(runner)
+        has_learned = not np.array_equal(_weights(self._train(runner)), before)
+        _require(has_learned, "It learns nothing from worker processes.")
+
+    def check_parity(self, tolerance: float = 1e-4) -> None:
+        """With one seed, torch and TF end with the same weights."""
+        gap = np.abs(self._weights_after("torch") - self._weights_after("tf")).max()
+        _require(gap <= tolerance, f"The weights on torch and on TF differ by {gap:.2g}.")
+
+    def _env(self, **options: Any) -> NoiseEnv:
+        kind = self.action_spaces[0]
+        actions = spaces.Box(-1.0, 1.0, (2,)) if kind is spaces.Box else _ODD_ACTIONS[kind]
+        return NoiseEnv(_VECTOR, actions, **options)
+
+    def _set_up(
+        self,
+        backend: str,
+        *,
+        seed: int = 1,
+        env: NoiseEnv | None = None,
+        algo: Any = None,
+        context: ExperimentContext | None = None,
+        **options: Any,
+    ) -> LocalRunner:
+        set_seed(seed)
+        wrapped = GymEnv(env or self._env())
+        runner = LocalRunner(context, console=False)
+        algo = self.make_algorithm(wrapped.spec, backend) if algo is None else algo
+        runner.setup(algo, wrapped, n_envs=self.n_envs, **options)
+        return runner
+
+    def _train(self, runner: LocalRunner) -> LocalRunner:
+        with contextlib.closing(runner):
+            runner.train(self.n_epochs, self.batch_size)
+        return runner
+
+    def _weights_after(self, backend: str, **options: Any) -> np.ndarray:
+        return _weights(self._train(self._set_up(backend, **options)))
+
+
+def _weights(runner: LocalRunner) -> np.ndarray:
+    return np.array(runner.policy.get_param_values())
+
+
+def _rows(folder: Path) -> list[dict[str, str]]:
+    with (folder / "progress.csv").open(newline="", encoding="utf-8") as file:
+        return [{k: v for k, v in row.items() if "Time" not in k} for row in csv.DictReader(file)]
+
+
+def _require(holds: bool, failure: str) -> None:
+    if not holds:
+        raise ContractError(failure)

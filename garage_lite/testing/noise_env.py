@@ -1,0 +1,61 @@
+"""An env with any spaces, for checking that an algorithm handles them."""
+
+import copy
+import math
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from garage_lite import spaces
+from garage_lite.core import EnvError
+from garage_lite.core.seeding import draw_seed
+
+
+class NoiseEnv(gymnasium.Env[Any, Any]):
+    """Shows random observations, rewards the size of the action, and refuses illegal actions.
+
+    Args:
+        ending: Episodes of 4 to 8 steps end in a "terminal" state, by "timeout", or "either".
+        final_observation: Shown at the end of every episode, in place of a random one.
+        nan_at: The step of the env's life, from 1, whose reward is NaN.
+    """
+
+    def __init__(
+        self,
+        observation_space: Any,
+        action_space: Any,
+        *,
+        ending: str = "either",
+        final_observation: Any = None,
+        nan_at: int | None = None,
+    ) -> None:
+        self.observation_space = copy.deepcopy(spaces.from_gym(observation_space))
+        self.action_space = self._actions = spaces.from_gym(action_space)
+        self._terminal_share = {"terminal": 1.0, "timeout": 0.0, "either": 0.5}[ending]
+        self._final_observation, self._nan_at = final_observation, nan_at
+        self._steps_left = self._steps_taken = 0
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.observation_space.seed(draw_seed(self.np_random))
+        self._steps_left = int(self.np_random.integers(4, 9))
+        return self.observation_space.sample(), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if action not in self._actions:
+            raise EnvError(f"The action {action!r} is not in {self.action_space}.")
+        self._steps_left -= 1
+        self._steps_taken += 1
+        flat = self._actions.flatten(action)
+        reward = math.tanh(np.average(flat, weights=np.arange(1, len(flat) + 1)) / 10)
+        reward += self.np_random.normal(0, 0.5)
+        if self._steps_taken == self._nan_at:
+            reward = math.nan
+        observation = self.observation_space.sample()
+        if self._steps_left:
+            return observation, reward, False, False, {}
+        is_terminal = bool(self.np_random.random() < self._terminal_share)
+        if self._final_observation is not None:
+            observation = self._final_observation
+        return observation, reward, is_terminal, not is_terminal, {}
