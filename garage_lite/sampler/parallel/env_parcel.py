@@ -2,9 +2,11 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
@@ -30,7 +32,8 @@ class EnvParcel:
             with contextlib.suppress(Exception):  # Most likely an env that is not needed.
                 self._registered.append(_dump_registration(spec))
 
-    def prepare_process(self) -> None:
+    def open(self) -> Callable[[], Any]:
+        """Prepare this process, and give a function that makes envs."""
         sys.path += [folder for folder in self._import_path if folder not in sys.path]
         # A package registers its ids again when making one of them imports it.
         warnings.filterwarnings("ignore", ".*Overriding environment")
@@ -38,12 +41,15 @@ class EnvParcel:
             with contextlib.suppress(Exception):
                 spec = cloudpickle.loads(data)
                 gymnasium.registry[spec.id] = spec
+        load = functools.partial(cloudpickle.loads, self._data)
+        recipe = load() if self._is_recipe else load
 
-    def make_env(self) -> Any:
-        loaded = cloudpickle.loads(self._data)
-        env = new_env(loaded) if self._is_recipe else loaded
-        _refuse_vector_env(env)
-        return env
+        def make_env() -> Any:
+            env = new_env(recipe)
+            _refuse_vector_env(env)
+            return env
+
+        return make_env
 
 
 def _dump_registration(spec: Any) -> bytes:

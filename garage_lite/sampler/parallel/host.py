@@ -102,9 +102,9 @@ class Host:
         return getattr(self._worker, request.method)(actor, **request.arguments)
 
     def _set_up(self, setup: Setup) -> None:
-        setup.env.prepare_process()
+        make_env = setup.env.open()
         seeding.set_seed(setup.env_seed)
-        group = make_group(setup.env.make_env, setup.n_envs, setup.first_index)
+        group = make_group(make_env, setup.n_envs, setup.first_index)
         self._worker = Worker(group, setup.episode_seed)
         self._rng = np.random.default_rng(setup.episode_seed).spawn(1)[0]
         self._framework_seed = seeding.draw_seed(self._rng)
@@ -121,7 +121,7 @@ class Host:
             copy.reseed(self._rng)
         return _Watched(actor_for(copy.policy, self.get_spec()), self._tick)
 
-    def _load_policy(self, whole: np.ndarray, checksums: dict[tuple[str, ...], int]) -> Copy:
+    def _load_policy(self, whole: bytes, checksums: dict[tuple[str, ...], int]) -> Copy:
         # A resumed run loads it a second time, so loading must leave the generators alone.
         generators = self._get_generators()
         copy = Copy(whole, checksums)

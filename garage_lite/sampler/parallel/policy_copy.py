@@ -4,6 +4,8 @@ Fields that did not change in the original are left alone, so what a copy rememb
 episodes outlasts new weights.
 """
 
+import contextlib
+import pickle
 import random
 import zlib
 from collections.abc import Iterator
@@ -23,7 +25,7 @@ Fields: TypeAlias = dict[tuple[str, ...], bytes]
 class PolicyUpdate(NamedTuple):
     """A whole policy with the checksums of its fields, or else the fields that changed."""
 
-    whole: np.ndarray | None
+    whole: bytes | None
     checksums: dict[tuple[str, ...], int]
     changed: Fields
 
@@ -32,7 +34,8 @@ class Original:
     """A policy as it is at one moment."""
 
     def __init__(self, policy: Any) -> None:
-        self._policy, self._fields = policy, _get_fields(policy)
+        self._policy = policy
+        self._fields = {path: _dump(value, policy) for path, value in _split(policy).items()}
         self._whole: PolicyUpdate | None = None
 
     def update_from(self, known: "Original | None") -> PolicyUpdate:
@@ -41,24 +44,24 @@ class Original:
         if known and known._policy is self._policy and known._fields.keys() <= fields.keys():
             return PolicyUpdate(None, {}, _changes(known._fields, fields))
         if self._whole is None:
-            self._whole = PolicyUpdate(_dump(self._policy), _checksums(fields), {})
+            self._whole = PolicyUpdate(_dump(self._policy, self._policy), _checksums(fields), {})
         return self._whole
 
 
 class Copy:
     """A worker's policy."""
 
-    def __init__(self, whole: np.ndarray, checksums: dict[tuple[str, ...], int]) -> None:
-        self.policy, self._checksums = pickling.load(whole), checksums
+    def __init__(self, whole: bytes, checksums: dict[tuple[str, ...], int]) -> None:
+        self.policy, self._checksums = pickle.loads(whole), checksums
         self.has_own_code = not (isinstance(self.policy, Policy) and self.policy.is_built_in)
-        self._as_given = _get_fields(self.policy) if self.has_own_code else {}
+        self._as_given = self._get_own_fields()
 
     def update(self, changed: Fields) -> None:
         self.policy = _with_fields(self.policy, changed)
         if self.has_own_code:
             self._checksums.update(_checksums(changed))
             # Pickled again, since equal objects need not give equal bytes in two processes.
-            fields = _get_fields(self.policy)
+            fields = self._get_own_fields()
             self._as_given.update({path: fields[path] for path in changed.keys() & fields.keys()})
 
     def reseed(self, rng: np.random.Generator) -> None:
@@ -73,7 +76,7 @@ class Copy:
 
     def get_memory(self) -> list[State]:
         """The fields that acting has changed, each with the checksum of the original's."""
-        changed = _changes(self._as_given, _get_fields(self.policy)) if self.has_own_code else {}
+        changed = _changes(self._as_given, self._get_own_fields())
         return [
             {"path": path, "over": self._checksums.get(path), "data": np.frombuffer(data, np.uint8)}
             for path, data in changed.items()
@@ -89,15 +92,20 @@ class Copy:
         if fields and self.has_own_code:
             self.policy = _with_fields(self.policy, fields)
 
+    def _get_own_fields(self) -> Fields:
+        fields = {}
+        for path, value in _split(self.policy).items() if self.has_own_code else ():
+            with contextlib.suppress(StateError):  # Such as a function that acting has compiled.
+                fields[path] = _dump(value, self.policy)
+        return fields
 
-def _get_fields(policy: Any) -> Fields:
+
+def _split(policy: Any) -> dict[tuple[str, ...], Any]:
     if is_stateful(policy):
-        values = dict(_flatten(policy.get_state(), ()))
-    elif isinstance(attributes := policy.__getstate__(), dict):
-        values = {(name,): value for name, value in attributes.items()}
-    else:
-        return {(): _dump(policy).tobytes()}
-    return {path: _dump(value, policy).tobytes() for path, value in values.items()}
+        return dict(_flatten(policy.get_state(), ()))
+    if isinstance(attributes := policy.__getstate__(), dict):
+        return {(name,): value for name, value in attributes.items()}
+    return {(): policy}
 
 
 def _with_fields(policy: Any, fields: Fields) -> Any:
@@ -116,11 +124,13 @@ def _with_fields(policy: Any, fields: Fields) -> Any:
     return policy
 
 
-def _dump(value: Any, owner: Any = None) -> np.ndarray:
+def _dump(value: Any, policy: Any) -> bytes:
+    """A field that points back at the policy must point at the copy, and not bring another."""
+    if type(value) in (int, str) or (type(value) is np.ndarray and not value.dtype.hasobject):
+        return pickle.dumps(value)  # All of a built-in policy, so it is worth the short cut.
     try:
-        if owner is None or isinstance(value, np.ndarray):
-            return pickling.dump(value)
-        return pickling.dump(value, lambda inner: "owner" if inner is owner else None)
+        refer = None if value is policy else lambda inner: "policy" if inner is policy else None
+        return pickling.dump(value, refer).tobytes()
     except StateError as error:
         raise StateError(
             f"The policy cannot be sent to the workers. {error}. Leave that part out in its "

@@ -68,7 +68,7 @@ def test_a_seed_repeats_a_run_and_a_state_continues_it(policy):
             results.append(collect_everything(sampler, policy))
         np.testing.assert_equal(collect_everything(again, policy), results[0])
         again.close()
-        np.testing.assert_equal(again.get_state()["total_env_steps"], states[1]["total_env_steps"])
+        assert again.get_state()["total_env_steps"] == states[1]["total_env_steps"]
         np.testing.assert_equal(collect_everything(again, policy), results[1])
     for name in ("rewards", "observations"):
         assert len(np.unique(results[0][0][name][0])) == 3
@@ -98,6 +98,7 @@ def test_copies_of_a_policy_draw_numbers_of_their_own():
         rng = None
 
         def get_action(self, observation):
+            self.session = threading.Lock()  # What cannot be pickled is left out of the state.
             return [self.rng.random()], {}
 
     policy = Drawing()

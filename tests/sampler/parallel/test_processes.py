@@ -8,6 +8,7 @@ import textwrap
 
 import numpy as np
 import pytest
+from gymnasium import spaces
 
 import garage_lite
 from garage_lite.core.backend import backend_module
@@ -131,6 +132,32 @@ def test_a_cnn_acts_through_its_framework_with_its_newest_weights(backend_name):
         for _ in range(2):
             policy.set_param_values(policy.get_param_values() + 0.1)
             assert_same(sampler.obtain_episodes(policy, 6), local.obtain_episodes(policy, 6))
+
+
+@pytest.mark.torch
+def test_a_plain_torch_module_continues_exactly_in_new_workers():
+    import torch
+
+    class Recurrent(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer, self.hidden = torch.nn.Linear(1, 1), torch.zeros(1, 1)
+
+        @torch.no_grad()
+        def get_actions(self, observations):
+            self.hidden = self.layer(self.hidden) + torch.rand(1)
+            return self.hidden, {}
+
+    policy, env = Recurrent(), Counter(action_space=spaces.Box(-9, 9, (1,)))
+    with MultiprocessingSampler(env, n_workers=1) as sampler:
+        sampler.obtain_steps(policy, 2)
+        state = sampler.get_state()
+        policy.layer.bias.data += 100
+        expected = sampler.obtain_steps(policy, 4)
+        assert expected.actions[0] > 90
+        sampler.close()
+        sampler.set_state(state)
+        assert_same(sampler.obtain_steps(policy, 4), expected)
 
 
 @pytest.mark.torch
