@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import pkgutil
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,15 @@ import numpy as np
 from garage_lite.core.backend import loaded_backends
 from garage_lite.core.errors import StateError
 
+# A script's classes are pickled with the globals that they use. Copies of these would be cut off
+# from the run's logs and seeding.
+_SINGLETONS = (
+    "garage_lite.core:logger",
+    "garage_lite.core:tabular",
+    "numpy.random:normal.__self__",
+    "random:random.__self__",
+)
+
 
 class _Pickler(cloudpickle.Pickler):
     def __init__(self, file: io.BytesIO, refer: Callable[[Any], Any] | None) -> None:
@@ -18,8 +28,11 @@ class _Pickler(cloudpickle.Pickler):
             self.persistent_id = refer
         super().__init__(file)
         self._backends = loaded_backends()
+        self._singletons = {id(pkgutil.resolve_name(name)): name for name in _SINGLETONS}
 
     def reducer_override(self, value: Any) -> Any:
+        if id(value) in self._singletons:
+            return pkgutil.resolve_name, (self._singletons[id(value)],)
         for backend in self._backends:
             if (reduced := backend.reduce_native(value)) is not NotImplemented:
                 return reduced

@@ -1,5 +1,6 @@
 """Where a run is kept, and the decorator that arranges it."""
 
+import contextlib
 import functools
 import inspect
 import os
@@ -39,6 +40,13 @@ class ExperimentContext(Configurable):
         if self.snapshot_mode == "gap" and self.snapshot_gap is None:
             raise ConfigError("snapshot_mode 'gap' needs snapshot_gap, the epochs between them.")
 
+    def continuing(self, folder: Path, stored: dict[str, Any]) -> "ExperimentContext":
+        """This one, with what it leaves at the defaults taken from a stored run."""
+        settings = {**stored, "config": {**stored["config"], **self.config}}
+        if (self.snapshot_mode, self.snapshot_gap) != ("last", None):
+            settings.update(snapshot_mode=self.snapshot_mode, snapshot_gap=self.snapshot_gap)
+        return ExperimentContext(self.snapshot_dir or folder, **settings)
+
 
 def wrap_experiment(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Call a function with an `ExperimentContext` first, and record its other arguments.
@@ -73,6 +81,8 @@ def wrap_experiment(function: Callable[..., Any] | None = None, **options: Any) 
         config = {"experiment": name, "arguments": dict(list(bound.arguments.items())[1:])}
         context = ExperimentContext(config=config, **chosen)
         context.snapshot_dir = os.fspath(folder or fresh_folder(base))
+        with contextlib.suppress(OSError):  # The runner says why.
+            os.makedirs(context.snapshot_dir, exist_ok=True)
         return function(context, *args, **kwargs)
 
     return experiment

@@ -29,8 +29,9 @@ def versions() -> dict[str, str]:
 def describe_run(run: Run, given: dict[str, Any]) -> dict[str, Any]:
     """The given entries, with the plan as it stands and the versions in use."""
     config = {"algo": run.algo, "sampler": run.sampler, "seed": seeding.get_seed(), **given}
-    if "steps" not in given or math.ceil(given["steps"] / run.batch_size) != run.n_epochs:
-        config["steps"] = run.n_epochs * run.batch_size
+    planned = run.n_epochs * run.batch_size
+    if not planned - run.batch_size < given.get("steps", 0) <= planned:
+        config["steps"] = planned
     if "device" in given:
         config["device"] = getattr(run.algo.policy, "device", given["device"])
     config.update(backend=run.backend_name, batch_size=run.batch_size, versions=versions())

@@ -11,6 +11,7 @@ from pathlib import Path
 from garage_lite.core import State, StateError, StorageError, logger
 from garage_lite.experiment import snapshots
 from garage_lite.experiment.context import ExperimentContext
+from garage_lite.experiment.description import describe_run
 from garage_lite.experiment.files.policy_file import BEST_POLICY_FILE, POLICY_FILE, save_policy
 from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.experiment.logs import RunLog
@@ -21,15 +22,11 @@ _SECONDS_BETWEEN_PER_SECOND_SPENT = 100.0  # So they cost 1% of the run, however
 
 
 class Keeper:
-    """With no folder in the context, it only logs to the console.
+    """With no folder in the context, it only logs to the console."""
 
-    Attributes:
-        details: JSON values that are stored with each snapshot.
-    """
-
-    def __init__(self, context: ExperimentContext, *, console: bool) -> None:
+    def __init__(self, context: ExperimentContext, *, n_threads: int | None, console: bool) -> None:
         self.context = context
-        self.details: State = {}
+        self._n_threads = n_threads
         self._console = console
         self._log_position: State | None = None
         self._source: RunFolder | None = None
@@ -46,24 +43,29 @@ class Keeper:
     def log(self) -> RunLog:
         return RunLog(None if self.folder is None else self.folder.path, console=self._console)
 
-    def continue_from(self, source: RunFolder, log_position: State, *, is_newest: bool) -> None:
-        """Take over a run that was read from a folder, this one or another."""
+    def continue_from(
+        self, source: RunFolder, epochs: list[int], log_position: State | None, *, is_newest: bool
+    ) -> None:
+        """Take over a run that was read from a folder, this one or another.
+
+        Args:
+            epochs: Those of the source's snapshots, as listed before one was read.
+        """
         self._log_position, self._source = log_position, source
         is_same = self.folder is not None and self.folder.path.resolve() == source.path.resolve()
-        self._known_snapshots = source.snapshot_epochs() if is_same else None
+        self._known_snapshots = epochs if is_same else None
         self._would_overwrite = is_same and not is_newest
 
     @contextlib.contextmanager
     def opened(self, run: Run) -> Iterator[None]:
         """Hold the folder and the logs while the run trains."""
         with self._claimed(run):
-            self._next_time = time.monotonic() + _MIN_SECONDS_BETWEEN
             steps_done = run.sampler.total_env_steps
             total_steps = steps_done + (run.n_epochs - run.epoch) * run.batch_size
             # First the snapshot, so that a folder with any file of a run can be resumed.
             self.save_if_possible(run)
             if self.folder is not None:
-                self.folder.write_config(self.context.config)
+                self.folder.write_config(describe_run(run, self.context.config))
             self.log.open(
                 total_steps=total_steps, steps_done=steps_done, position=self._log_position
             )
@@ -71,8 +73,9 @@ class Keeper:
             try:
                 yield
             finally:
-                self._is_open, self._log_position = False, self.log.position()
-                self.log.close()
+                self._is_open = False
+                with contextlib.closing(self.log):
+                    self._log_position = self.log.position()
 
     def request_save(self) -> None:
         self._is_requested = True
@@ -93,9 +96,8 @@ class Keeper:
             with self._claimed(run):
                 try:
                     if mode != "none":
-                        position = self.log.position() if self._is_open else self._log_position
-                        details = {**self.details, "log_position": position}
-                        snapshots.write(self.folder.snapshot_file(run.epoch), run, details)
+                        file = self.folder.snapshot_file(run.epoch)
+                        snapshots.write(file, run, self._details(run))
                 finally:
                     self._save_policy(run, POLICY_FILE)
                 if mode == "last":
@@ -122,6 +124,18 @@ class Keeper:
             self._save_policy(run, BEST_POLICY_FILE)
         except StorageError as error:
             warnings.warn(str(error), stacklevel=2)
+
+    def _details(self, run: Run) -> State:
+        context = self.context
+        return {
+            "context": {
+                "snapshot_mode": context.snapshot_mode,
+                "snapshot_gap": context.snapshot_gap,
+                "config": describe_run(run, context.config),
+            },
+            "n_threads": self._n_threads,
+            "log_position": self.log.position() if self._is_open else self._log_position,
+        }
 
     def _save_policy(self, run: Run, name: str) -> None:
         try:

@@ -1,24 +1,24 @@
 """Everything that a snapshot holds."""
 
 import math
+import types
 from typing import Any
 
-import numpy as np
-
-from garage_lite.components import Component
 from garage_lite.core import (
     ConfigError,
     Configurable,
     EnvSpec,
-    NonFiniteError,
     State,
     StateError,
+    Stateful,
     configurable,
     seeding,
     tree,
 )
-from garage_lite.core.foreign_state import ForeignState, as_stateful
+from garage_lite.core.foreign_state import ForeignState, attributes_of
 from garage_lite.core.settings import Count, Natural
+from garage_lite.core.state import is_stateful
+from garage_lite.experiment import divergence
 from garage_lite.sampler import Sampler
 from garage_lite.sampler.env_source import is_recipe, new_env
 
@@ -49,6 +49,7 @@ class Run(Configurable):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._algo: Any = self.algo
+        self._rebuilt_parts: dict[str, Any] | None = None
         self.n_epochs = self.batch_size = self.epoch = 0
         self.seconds = 0.0
         self.average_return = math.nan
@@ -64,7 +65,8 @@ class Run(Configurable):
         shared = {"runner": runner, "sampler": self.sampler}
         if hasattr(self.sampler.env, "step"):
             shared["env"] = self.sampler.env
-        self._algo = as_stateful(self.algo, shared)
+        if not is_stateful(self.algo):
+            self._algo = ForeignState(self.algo, shared, self._rebuilt_parts)
 
     @property
     def backend_name(self) -> str | None:
@@ -78,24 +80,46 @@ class Run(Configurable):
         """What builds it again. Of a user's plain algorithm, the state holds all but the parts."""
         arguments = self.arguments()
         if isinstance(self._algo, ForeignState):
-            arguments["algo"] = {"class": type(self.algo), "parts": self._algo.parts}
+            parts = self._algo.parts
+            ours = {name: part for name, part in parts.items() if isinstance(part, Configurable)}
+            arguments["algo"] = {"class": type(self.algo), "parts": ours}
+            if others := {name: part for name, part in parts.items() if name not in ours}:
+                # As one object, so that one pickle holds them and they go on sharing layers.
+                arguments["algo"]["other_parts"] = types.SimpleNamespace(**others)
         return arguments
 
     @classmethod
     def from_blueprint(cls, arguments: dict[str, Any]) -> "Run":
-        if isinstance(plain := arguments["algo"], dict):
-            arguments["algo"] = algo = object.__new__(plain["class"])
-            vars(algo).update(plain["parts"])
+        parts = None
+        if type(plain := arguments["algo"]) is dict:
+            arguments["algo"] = object.__new__(plain["class"])
+            parts = {**plain["parts"], **attributes_of(plain.get("other_parts"))}
         with seeding.isolated():
-            return cls(**arguments)
+            run = cls(**arguments)
+        run._rebuilt_parts = parts
+        return run
+
+    def get_state(self) -> State:
+        state = super().get_state()
+        is_users_own = self._algo is self.algo and not isinstance(self.algo, Stateful)
+        if is_users_own and isinstance(self.algo.policy, Stateful):
+            state["policy"] = self.algo.policy.get_state()  # Their get_state may leave it to us.
+        return state
 
     def set_state(self, state: State) -> None:
         try:
+            if "policy" in state:
+                self.algo.policy.set_state(state["policy"])
             super().set_state(state)
         except KeyError as error:
             raise StateError(
                 f"The snapshot lacks {error}: set up the same algorithm and parts as its run."
             ) from error
+
+    def apply_pending_generators(self) -> None:
+        if self.pending_generators is not None:
+            seeding.set_global_state(self.pending_generators)
+            self.pending_generators = None
 
     def check_parts(self) -> None:
         """Refuse an algorithm that is incomplete, or whose policy was built for another env."""
@@ -109,15 +133,10 @@ class Run(Configurable):
             new_env(self.env_to_evaluate_on).close()  # Fail now, not at the first evaluation.
 
     def check_weights(self) -> None:
-        parts = [self.algo.policy, *getattr(self.algo, "__dict__", {}).values()]
-        for part in parts:
-            if isinstance(part, Component):
-                for name, variable in part.named_variables().items():
-                    if not np.isfinite(part.backend.numpy(variable)).all():
-                        raise NonFiniteError(
-                            f"Training diverged by epoch {self.epoch}: {name} of {part.name} is "
-                            "not finite. Nothing was saved from it. Try a lower lr."
-                        )
+        parts = [*attributes_of(self.algo).values()]
+        if isinstance(self._algo, ForeignState):
+            parts += self._algo.parts.values()
+        divergence.check_weights(self.algo.policy, parts, when=f" by epoch {self.epoch}")
 
 
 def check_policy_fits(policy: Any, spec: EnvSpec) -> None:

@@ -2,26 +2,18 @@
 
 import os
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import threadpoolctl
 
-from garage_lite.core import (
-    ConfigError,
-    EpisodeBatch,
-    StepBatch,
-    get_backend,
-    logger,
-    seeding,
-    tabular,
-)
+from garage_lite.core import ConfigError, EpisodeBatch, StepBatch, logger, tabular
 from garage_lite.core.backend import loaded_backends
 from garage_lite.core.settings import Count, check
 from garage_lite.experiment import epoch_report, snapshots
 from garage_lite.experiment.context import ExperimentContext
-from garage_lite.experiment.description import describe_run
 from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.experiment.interrupts import Interrupts
 from garage_lite.experiment.keeper import Keeper
@@ -55,10 +47,11 @@ class LocalRunner:
         self.callbacks = list(callbacks)
         self.n_threads = check("n_threads", n_threads, Count | None)
         self._console = console
-        self._keeper = Keeper(self.context, console=console)
+        self._keeper = self._new_keeper()
         self._interrupts = Interrupts()
         self._parts: Run | None = None
         self._is_training = False
+        self._clock_origin: float | None = None  # Set while an epoch is under way.
         self._use_threads()
 
     def setup(
@@ -92,7 +85,7 @@ class LocalRunner:
         )
         run.check_parts()
         run.attach(self)
-        self._parts, self._keeper = run, Keeper(self.context, console=self._console)
+        self._parts, self._keeper = run, self._new_keeper()
         self.callbacks += callbacks
 
     def train(self, n_epochs: int, batch_size: int) -> float:
@@ -105,7 +98,10 @@ class LocalRunner:
         return self._train()
 
     def resume(self, n_epochs: int | None = None) -> float:
-        """Go on to the planned end, or to a new total of epochs, over which schedules stretch."""
+        """Go on to the planned end, or to a new total of epochs, over which schedules stretch.
+
+        A run that `stop` ended is finished, and goes on only if it is given a total.
+        """
         run = self._run
         if not run.n_epochs:
             raise ConfigError("There is nothing to resume: call restore(folder) or train first.")
@@ -116,6 +112,9 @@ class LocalRunner:
                     f"than is done already ({run.epoch} epochs, {self.total_env_steps} steps)."
                 )
             run.n_epochs, run.is_stopped = int(n_epochs), False
+        elif run.is_stopped and run.epoch < run.n_epochs:
+            message = f"This run ended itself at epoch {run.epoch}. To go on, give it a new total."
+            warnings.warn(message, stacklevel=2)
         return self._train()
 
     def step_epochs(self) -> Iterator[int]:
@@ -127,13 +126,12 @@ class LocalRunner:
         run = self._run
         if not self._is_training:
             raise ConfigError("Only an algorithm's train(runner) may loop over step_epochs().")
-        if run.pending_generators is not None:
-            seeding.set_global_state(run.pending_generators)
-            run.pending_generators = None
+        run.apply_pending_generators()
+        self._finish_epoch()  # Of an earlier loop that the algorithm left.
         started = time.perf_counter() - run.seconds
         while run.epoch < run.n_epochs and not run.is_stopped:
+            self._clock_origin = started
             yield run.epoch
-            run.epoch, run.seconds = run.epoch + 1, time.perf_counter() - started
             self._finish_epoch()
 
     def obtain_steps(
@@ -197,19 +195,17 @@ class LocalRunner:
 
         After `setup`, the state goes into those parts. Otherwise they are built from the snapshot,
         on another `backend` or `device` if one is given. The run goes on in this runner's folder,
-        or in `from_dir` if it has none.
+        or in `from_dir` if it has none, and keeps its snapshot settings unless others were given.
         """
         source = RunFolder(Path(from_dir))
+        epochs = source.snapshot_epochs()
         contents = source.read_snapshot(from_epoch)
+        source.refuse_if_newer()
         details = contents.fields["details"]
-        if self.context.snapshot_dir is None:
-            self.context = ExperimentContext(source.path, **details["context"])
-        self.context.config = {**details["context"]["config"], **self.context.config}
         self.n_threads = self.n_threads or details["n_threads"]
         run = self._parts
         if run is None:
-            if backend or details["backend"]:
-                get_backend(backend or details["backend"], device or "cpu")
+            device = snapshots.load_backend(contents, backend, device)
             self._use_threads()
             run = snapshots.rebuild_parts(contents, backend, device)
             run.attach(self)
@@ -218,9 +214,10 @@ class LocalRunner:
                 "After setup, the parts decide the backend and device: leave them out."
             )
         snapshots.load_state(contents, run)
-        self._parts, self._keeper = run, Keeper(self.context, console=self._console)
-        is_newest = from_epoch in (None, source.snapshot_epochs()[-1])
-        self._keeper.continue_from(source, details["log_position"], is_newest=is_newest)
+        self.context = self.context.continuing(source.path, details["context"])
+        self._parts, self._keeper = run, self._new_keeper()
+        is_newest = from_epoch is None or from_epoch == max(epochs, default=None)
+        self._keeper.continue_from(source, epochs, details["log_position"], is_newest=is_newest)
 
     def close(self) -> None:
         """Release the sampler's workers and envs."""
@@ -273,6 +270,9 @@ class LocalRunner:
             raise ConfigError("The runner has no algorithm yet: call setup(algo, env) or restore.")
         return self._parts
 
+    def _new_keeper(self) -> Keeper:
+        return Keeper(self.context, n_threads=self.n_threads, console=self._console)
+
     def _use_threads(self) -> None:
         if self.n_threads is not None:
             for backend in loaded_backends():
@@ -280,9 +280,6 @@ class LocalRunner:
 
     def _train(self) -> float:
         run, keeper = self._run, self._keeper
-        self.context.config = describe_run(run, self.context.config)
-        kept = {k: v for k, v in self.context.arguments().items() if k != "snapshot_dir"}
-        keeper.details = {"context": kept, "n_threads": self.n_threads}
         tabular.as_dict.clear()  # What an earlier run left there when it failed.
         self._use_threads()
         with (
@@ -290,9 +287,14 @@ class LocalRunner:
             self._interrupts.deferred(),
             keeper.opened(run),
         ):
-            self._is_training = True
+            if not run.epoch:  # What the algorithm does before its loop is still to come.
+                run.apply_pending_generators()
+            self._is_training, self._clock_origin = True, None
             try:
                 run.algo.train(self)
+                if self._clock_origin is not None:  # It left the loop, which ends the run.
+                    self.stop()
+                    self._finish_epoch()
             finally:
                 self._is_training = False
             keeper.save(run)
@@ -300,6 +302,10 @@ class LocalRunner:
 
     def _finish_epoch(self) -> None:
         run, keeper = self._run, self._keeper
+        if self._clock_origin is None:
+            return
+        run.epoch, run.seconds = run.epoch + 1, time.perf_counter() - self._clock_origin
+        self._clock_origin = None
         epoch_report.record_progress(run)
         if epoch_report.evaluate_if_due(run):
             keeper.save_best_policy(run)

@@ -1,9 +1,11 @@
 """What goes into a snapshot, and how a run comes out of one."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
-from garage_lite.core import State, StateError, StorageError, seeding
+from garage_lite.components import Component
+from garage_lite.core import ConfigError, State, StateError, StorageError, get_backend, seeding
 from garage_lite.core.state import borrowing, restore
 from garage_lite.experiment.files import container
 from garage_lite.experiment.files.container import Contents
@@ -20,9 +22,10 @@ def write(path: Path, run: Run, details: State) -> None:
         raise
     except Exception as error:  # From a user's own get_state, which must not end the run.
         raise StateError(f"Taking the run's state failed with {error!r}.") from error
+    device = run.algo.policy.device if isinstance(run.algo.policy, Component) else None
     fields: dict[str, Any] = {
-        "details": {**details, "epoch": run.epoch, "backend": run.backend_name},
-        "state": encoder.encode(state, "state"),
+        "details": {**details, "epoch": run.epoch, "backend": run.backend_name, "device": device},
+        "state": encoder.encode(state, "state", is_state=True),
         "generators": encoder.encode(
             run.pending_generators or seeding.get_global_state(), "global"
         ),
@@ -32,6 +35,20 @@ def write(path: Path, run: Run, details: State) -> None:
     except StateError as error:
         fields["blueprint"], fields["obstacle"] = None, str(error)
     container.write(path, "snapshot", fields, encoder)
+
+
+def load_backend(contents: Contents, backend: str | None, device: str | None) -> str | None:
+    """Import the framework that the run goes on with. Returns the device to move it to, if any."""
+    details = contents.fields["details"]
+    if name := backend or details["backend"]:
+        get_backend(name, device or "cpu")
+        try:
+            get_backend(name, device or details["device"] or "cpu")
+        except ConfigError:
+            message = f"The run goes on on the CPU: there is no {details['device']}."
+            warnings.warn(message, stacklevel=3)
+            return "cpu"
+    return device
 
 
 def rebuild_parts(contents: Contents, backend: str | None, device: str | None) -> Run:

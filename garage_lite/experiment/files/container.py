@@ -26,7 +26,7 @@ class DamagedFileError(StorageError):
 
 @dataclasses.dataclass
 class Contents:
-    """A file as it was read. Its arrays are mapped from the disk, read-only."""
+    """A file as it was read. Its arrays are mapped from the disk, and copied on writing."""
 
     fields: dict[str, Any]
     objects: list[Any]
@@ -87,7 +87,7 @@ def check_version(path: Path, kind: str, version: int) -> None:
 
 def _map_arrays(path: Path) -> dict[str, np.ndarray]:
     """safetensors would copy them, and a replay buffer may not fit in the memory twice."""
-    data = np.asarray(np.memmap(path, np.uint8, "r"))
+    data = np.asarray(np.memmap(path, np.uint8, "c"))
     start = 8 + int.from_bytes(data[:8].tobytes(), "little")
     arrays = {}
     for name, entry in json.loads(data[8:start].tobytes()).items():

@@ -1,5 +1,6 @@
 """Turns states and objects into JSON and named arrays, and back. See docs/formats.md."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,19 +20,29 @@ class Encoder:
         self.objects: list[Any] = []
         self._numbers: dict[int, tuple[int, Any]] = {}  # Holds each object, so ids stay unique.
 
-    def encode(self, value: Any, path: str) -> Any:
+    def encode(self, value: Any, path: str, *, is_state: bool = False) -> Any:
+        """In a state, an object is a value: it is pickled whole, with its own state."""
         if value is None or type(value) in (bool, int, float, str):
             return value
-        if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
+        if _fits_safetensors(value):
             tag = "$array" if isinstance(value, np.ndarray) else "$scalar"
             return {tag: self._store(value, path)}
         if type(value) in (list, tuple):
-            items = [self.encode(item, f"{path}/{i}") for i, item in enumerate(value)]
+            items = [
+                self.encode(item, f"{path}/{i}", is_state=is_state) for i, item in enumerate(value)
+            ]
             return items if isinstance(value, list) else {"$tuple": items}
         if type(value) is dict:
             if all(type(key) is str and not key.startswith("$") for key in value):
-                return {key: self.encode(item, f"{path}/{key}") for key, item in value.items()}
-            return {"$dict": self.encode([list(pair) for pair in value.items()], path)}
+                return {
+                    key: self.encode(item, f"{path}/{key}", is_state=is_state)
+                    for key, item in value.items()
+                }
+            pairs = [list(pair) for pair in value.items()]
+            return {"$dict": self.encode(pairs, path, is_state=is_state)}
+        if is_state:
+            self.objects.append(self._pickle(value, path))
+            return {"$object": len(self.objects) - 1}
         return {"$object": self._number(value)}
 
     def _store(self, array: Any, path: str) -> str:
@@ -58,6 +69,11 @@ class Encoder:
             is_listed = id(inner) in self._numbers and not isinstance(inner, type)
             return self._number(inner) if is_listed or isinstance(inner, Configurable) else None
 
+        return self._pickle(value, path, refer)
+
+    def _pickle(
+        self, value: Any, path: str, refer: Callable[[Any], Any] | None = None
+    ) -> dict[str, Any]:
         return {"pickle": self._store(pickling.dump(value, refer), path), "type": _type_name(value)}
 
 
@@ -67,6 +83,7 @@ class Decoder:
     Args:
         backend: Build components on this back end, whichever stored them.
         device: Build them on this device.
+        kinds: Build only objects of these classes.
     """
 
     def __init__(
@@ -77,9 +94,10 @@ class Decoder:
         allow_pickle: bool,
         backend: str | None = None,
         device: str | None = None,
+        kinds: tuple[type, ...] = (Configurable, spaces.Space),
     ) -> None:
         self._objects, self._arrays, self._allow_pickle = objects, arrays, allow_pickle
-        self._backend, self._device = backend, device
+        self._backend, self._device, self._kinds = backend, device, kinds
         self._built: dict[int, Any] = {}
 
     def decode(self, value: Any) -> Any:
@@ -117,9 +135,9 @@ class Decoder:
     def _build(self, entry: dict[str, Any]) -> Any:
         name = entry["class"]
         cls = self._find(name) if isinstance(name, str) else self.decode(name)
-        if not (isinstance(cls, type) and issubclass(cls, Configurable | spaces.Space)):
-            raise StorageError(f"The file names {name}, which is not a class that can be stored.")
-        # The arguments must not point into the file, which is mapped read-only.
+        if not (isinstance(cls, type) and issubclass(cls, self._kinds)):
+            raise StorageError(f"The file names {name}, which does not belong in such a file.")
+        # Arguments that pointed into the file would keep it open.
         arguments = {
             key: np.array(value) if isinstance(value, np.ndarray) else value
             for key, value in self.decode(entry["arguments"]).items()
@@ -140,6 +158,12 @@ class Decoder:
         if self._backend and name.startswith(_BACKEND_PACKAGES) and not has_no_network:
             name = f"garage_lite.{self._backend}.{name.split('.', 2)[2]}"
         return naming.find_class(name)
+
+
+def _fits_safetensors(value: Any) -> bool:
+    if type(value) is not np.ndarray and not isinstance(value, np.generic):
+        return False
+    return bool(value.dtype.kind in "biuf" and value.dtype.isnative and value.dtype.itemsize <= 8)
 
 
 def _type_name(value: Any) -> str:

@@ -5,17 +5,23 @@ import pickle
 from pathlib import Path
 from typing import Any
 
+from garage_lite import spaces
 from garage_lite.components import Component
-from garage_lite.core import StorageError, get_backend, pickling
+from garage_lite.core import EnvSpec, StorageError, get_backend, pickling
+from garage_lite.experiment.divergence import check_weights
 from garage_lite.experiment.files import container
 from garage_lite.experiment.files.encoding import Encoder
 
 POLICY_FILE = "policy.safetensors"
 BEST_POLICY_FILE = "best_policy.safetensors"
 
+# Other classes of ours are not safe to build from a stranger's file: an env's state is a pickle.
+_PARTS_OF_A_POLICY = (Component, EnvSpec, spaces.Space)
+
 
 def save_policy(policy: Any, path: str | os.PathLike[str]) -> None:
     """Write a policy with its statistics. Only parts with code of their own are pickled."""
+    check_weights(policy)
     encoder = Encoder()
     fields: dict[str, Any]
     if isinstance(policy, Component):
@@ -61,7 +67,8 @@ def load_policy(
         )
     if chosen := backend or fields["backend"]:
         get_backend(chosen, device)
-    decoder = contents.decoder(allow_pickle=allow_pickle, backend=backend, device=device)
+    limits = {} if allow_pickle else {"kinds": _PARTS_OF_A_POLICY}
+    decoder = contents.decoder(allow_pickle=allow_pickle, backend=backend, device=device, **limits)
     policy = decoder.decode(fields["policy"])
     if "state" in fields:
         policy.set_state(decoder.decode(fields["state"]))

@@ -60,9 +60,10 @@ class RunFolder:
 
     def remove_leftovers(self) -> None:
         """Delete what a killed writer left half-written. Only the lock's holder may."""
-        for pattern in (".*.partial", "snapshots/.*.partial", "snapshots/.tmp*"):
-            for file in self.path.glob(pattern):
-                file.unlink()
+        for pattern in (".*.partial", ".tmp??????"):  # The second is safetensors' own.
+            for file in (*self.path.glob(pattern), *self.path.glob(f"snapshots/{pattern}")):
+                if file.is_file():
+                    file.unlink()
 
     def write_config(self, config: dict[str, Any]) -> None:
         text = json.dumps({"format_version": container.VERSIONS["config"], **config}, indent=2)
@@ -78,9 +79,14 @@ class RunFolder:
             config = dict(json.loads(file.read_text(encoding="utf-8-sig")))
             version = int(config.pop("format_version", 1))
         except (OSError, TypeError, ValueError) as error:
-            raise StorageError(f"Cannot read {file}: {error}. Pass a run's folder.") from None
+            raise DamagedFileError(f"Cannot read {file}: {error}. Pass a run's folder.") from None
         container.check_version(file, "config", version)
         return config
+
+    def refuse_if_newer(self) -> None:
+        """Resuming writes config.json anew, which mends a damaged one but would spoil a newer."""
+        with contextlib.suppress(DamagedFileError):
+            self.read_config()
 
     def snapshot_file(self, epoch: int) -> Path:
         return self.path / "snapshots" / f"epoch_{epoch:06d}.safetensors"

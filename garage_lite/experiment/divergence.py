@@ -1,0 +1,44 @@
+"""Keeps weights that are not finite out of every file."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from garage_lite.components import Component
+from garage_lite.core import NonFiniteError
+from garage_lite.core.foreign_state import attributes_of, backend_of, find_parts
+
+
+def check_weights(policy: Any, others: Iterable[Any] = (), *, when: str = "") -> None:
+    """Check a policy of any kind, and those of the other objects that are networks."""
+    parts = [policy, *others]
+    broken = []
+    if not isinstance(policy, Component):
+        parts += [part for _, part in find_parts(policy)]
+        broken += [(name, policy) for name in _arrays_with_nan(policy)]
+    for part in {id(part): part for part in parts}.values():
+        broken += [(name, part) for name in _broken_variables(part)]
+    for name, part in broken:
+        owner = part.name if isinstance(part, Component) else type(part).__name__
+        raise NonFiniteError(
+            f"Training diverged{when}: {name} of {owner} is not finite. Nothing was saved from "
+            "it. Try a lower lr."
+        )
+
+
+def _broken_variables(part: Any) -> Iterator[str]:
+    backend = part.backend if isinstance(part, Component) else backend_of(part)
+    if backend is not None:
+        trained = backend.variables(part, trainable_only=True)
+        for name, variable in backend.variables(part).items():
+            values = backend.numpy(variable)
+            # A constant, such as an attention mask, may be infinite on purpose.
+            if (~np.isfinite(values) if name in trained else np.isnan(values)).any():
+                yield name
+
+
+def _arrays_with_nan(policy: Any) -> Iterator[str]:
+    for name, value in attributes_of(policy).items():
+        if isinstance(value, np.ndarray) and value.dtype.kind == "f" and np.isnan(value).any():
+            yield name
