@@ -17,6 +17,9 @@ from garage_lite.core.settings import Count, Positive
 from garage_lite.core.tree import Tree
 from garage_lite.functional import Distribution, Gaussian, mean_squared_error
 
+#: The loss divides by the variance of the returns, which must stay well inside float32.
+_MIN_RETURN_STD = 1e-8
+
 
 @configurable
 class ValueNetwork(ObservationNetwork):
@@ -42,8 +45,7 @@ class ValueNetwork(ObservationNetwork):
         # `fit` sets these, so that the network itself predicts standardised returns.
         self.add_variable("return_mean", np.zeros(()), trainable=False)
         self.add_variable("return_std", np.ones(()), trainable=False)
-        self._optimizer: Optimizer | None = None
-        self._fit_step = self.backend.compile(self._take_fit_step, optimize=False)
+        self._restart_fitting()
 
     def forward(self, observations: Tree) -> Any:
         return self.head(self.features(observations))
@@ -79,8 +81,8 @@ class ValueNetwork(ObservationNetwork):
         self.update_obs_statistics(observations)
         b = self.backend
         b.assign(self._get("return_mean"), np.float32(returns.mean()))
-        if returns.min() == returns.max():
-            self._fit_constant(float(returns[0]), tree.index(observations, slice(1)))
+        if returns.std() < _MIN_RETURN_STD:
+            self._fit_constant(float(returns.mean()), tree.index(observations, slice(1)))
             return
         b.assign(self._get("return_std"), np.float32(returns.std()))
         self._require_optimizer()
@@ -102,8 +104,15 @@ class ValueNetwork(ObservationNetwork):
         if state["optimizer"]:
             self._require_optimizer().set_state(state["optimizer"])
         elif self._optimizer:
-            self._optimizer = None
-            self._fit_step = self.backend.compile(self._take_fit_step, optimize=False)
+            self._restart_fitting()
+
+    def _restart_fitting(self) -> None:
+        self._optimizer: Optimizer | None = None
+        self._fit_step = self.backend.compile(self._take_fit_step, optimize=False)
+
+    def _follow_device(self) -> None:
+        super()._follow_device()
+        self._restart_fitting()
 
     def _require_optimizer(self) -> Optimizer:
         if self._optimizer is None:
@@ -191,6 +200,9 @@ def join_paths(space: Any, paths: Sequence[Mapping[str, Any]]) -> tuple[Tree, np
             raise ValueError(
                 f"Path {i} has {tree.length(seen)} observations but {len(targets)} returns."
             )
-        if not np.isfinite(targets).all():
-            raise ValueError(f"Path {i} has returns that are NaN or infinite.")
+        for name, values in (("returns", targets), ("observations", seen)):
+            if any(a.dtype.kind == "f" and not np.isfinite(a).all() for a in tree.leaves(values)):
+                raise ValueError(f"Path {i} has {name} that are NaN or infinite.")
+    if not any(map(len, returns)):
+        raise ValueError("These paths have no steps to fit.")
     return tree.concatenate(observations), np.concatenate(returns)

@@ -4,6 +4,7 @@ import abc
 import copy
 import inspect
 import math
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -69,7 +70,7 @@ class Component(Configurable, metaclass=_ComponentType):
         except ConfigError:
             if not is_rebuilding():
                 raise
-            warnings.warn(f"{self.name} opens on the CPU: there is no {self.device}.", stacklevel=2)
+            warn_caller(f"{self.name} opens on the CPU: there is no {self.device}.")
             self.device = "cpu"
         self.backend: Backend = get_backend(self.backend_name, self.device)
         self._rng = new_generator()
@@ -97,18 +98,14 @@ class Component(Configurable, metaclass=_ComponentType):
     def get_param_values(self) -> np.ndarray:
         """The trainable weights as one vector, in the same order on every back end."""
         variables = self.named_variables(trainable_only=True).values()
-        return np.concatenate([self.backend.numpy(variable).ravel() for variable in variables])
+        parts = [self.backend.numpy(variable).ravel() for variable in variables]
+        return np.concatenate([np.zeros(0, np.float32), *parts])  # All may be frozen.
 
     def set_param_values(self, values: Any) -> None:
         variables = self.named_variables(trainable_only=True).values()
         sizes = [math.prod(variable.shape) for variable in variables]
-        vector = to_array(values).astype(np.float32, copy=False)
-        if vector.shape != (sum(sizes),):
-            raise StateError(
-                f"{self.name} has {sum(sizes)} parameters, but got shape {vector.shape}: "
-                "pass a vector like the one that get_param_values gives."
-            )
-        for variable, part in zip(variables, np.split(vector, np.cumsum(sizes)[:-1]), strict=True):
+        vector = parameter_vector(self.name, values, sum(sizes)).astype(np.float32, copy=False)
+        for variable, part in zip(variables, np.split(vector, np.cumsum(sizes))[:-1], strict=True):
             self.backend.assign(variable, part.reshape(tuple(variable.shape)))
 
     def get_state(self) -> State:
@@ -142,6 +139,14 @@ class Component(Configurable, metaclass=_ComponentType):
         for name, value in state.get("attributes", {}).items():
             setattr(self, name, copy.copy(value))
 
+    def _get_pickled_state(self) -> State:
+        # `clone` may have renamed it, which the arguments of a user's own `__init__` do not show.
+        return {**self.get_state(), "name": self.name}
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(state)
+        self.name = state.get("name", self.name)
+
     def to_backend(self, backend: str, *, device: str = "cpu") -> Any:
         """A copy on "torch", "tf" or "np"."""
         if obstacle := self.portability_obstacle():
@@ -174,7 +179,7 @@ class Component(Configurable, metaclass=_ComponentType):
 
     def infer(self, method: str, *inputs: Tree) -> Tree:
         """Run a method on batches of arrays, without gradients, and give arrays."""
-        key = f"_compiled_{method}"
+        key = f"_inference_{method}"
         if key not in vars(self):
 
             def run(*tensors: Tree) -> Tree:
@@ -185,6 +190,11 @@ class Component(Configurable, metaclass=_ComponentType):
             compiled = self.backend.compile(run, optimize=False) if self.is_built_in else run
             vars(self)[key] = compiled
         return in_chunks(self.backend, vars(self)[key], *inputs)
+
+    def _follow_device(self) -> None:
+        """Drop what was prepared for the device that the weights have just left."""
+        for key in [key for key in vars(self) if key.startswith("_inference_")]:
+            del vars(self)[key]
 
     def _get(self, name: str) -> Tensor:
         """A variable made by `add_variable`, or its substitute under `call_with`."""
@@ -223,6 +233,24 @@ def variable_of(owner: Component, name: str) -> Tensor:
     return owner.named_variables()[name]
 
 
+def parameter_vector(owner: str | None, values: Any, size: int) -> np.ndarray:
+    vector = to_array(values)
+    if vector.shape != (size,):
+        raise StateError(
+            f"{owner} has {size} parameters, but got shape {vector.shape}: "
+            "pass a vector like the one that get_param_values gives."
+        )
+    return vector
+
+
+def warn_caller(message: str) -> None:
+    """Warn at the nearest line outside this library, however deep the constructors are."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("garage_lite."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
+
+
 def in_chunks(backend: Backend, function: Callable[..., Tree], *inputs: Tree) -> Tree:
     """Apply a function of tensors to arrays, few enough rows at a time to spare the memory."""
     arrays = tree.leaves(inputs)
@@ -237,7 +265,8 @@ def in_chunks(backend: Backend, function: Callable[..., Tree], *inputs: Tree) ->
 def common_backend(owner: str, **components: Any) -> Backend:
     """The back end that the given parts share. Parts that are not components are passed over."""
     backends = {n: c.backend for n, c in components.items() if isinstance(c, Component)}
-    if len(set(backends.values())) > 1:
+    # `policy.cuda()` gives "cuda:0", where the argument `device` was "cuda".
+    if len({(b.name, b.device.removesuffix(":0")) for b in backends.values()}) > 1:
         found = " and ".join(f"{n} uses {b.name} on {b.device}" for n, b in backends.items())
         raise ConfigError(
             f"{owner} needs one back end and one device, but {found}. Build them all from "

@@ -82,7 +82,7 @@ class _Convolution(Layer):
         self._padding, self.image = window.fit(f"layer {name}", image)
         (n_inputs, n_outputs), area = channels, math.prod(window.size)
         shape, fans = (n_outputs, *window.size, n_inputs), (n_inputs * area, n_outputs * area)
-        super().__init__(owner, name, shape, fans, n_outputs, hidden=True)
+        super().__init__(owner, name, shape, fans, (*self.image, n_outputs), hidden=True)
 
     def __call__(self, x: Tensor) -> Tensor:
         owner, padding = self.owner, self._padding
@@ -149,10 +149,11 @@ def _plan(options: Convolutional) -> list[tuple[int, _Window]]:
     padding = str(options.padding or "VALID").upper()
     if padding not in ("SAME", "VALID"):
         raise ConfigError(unknown_name("padding", options.padding, ("SAME", "VALID")))
+    paddings = 0 if options.paddings is None else options.paddings
     windows = zip(
         _per_layer("kernel_sizes", kernels, n),
         _per_layer("strides", default_strides if options.strides is None else options.strides, n),
-        [None] * n if padding == "SAME" else _per_layer("paddings", options.paddings or 0, n),
+        [None] * n if padding == "SAME" else _per_layer("paddings", paddings, n),
         strict=True,
     )
     widths = [check("A layer's channels", width, Count) for width in channels]
@@ -162,7 +163,7 @@ def _plan(options: Convolutional) -> list[tuple[int, _Window]]:
 def _channels_and_kernels(options: Convolutional) -> tuple[Sequence[int], Any, Any]:
     separate = (options.hidden_channels is not None, options.kernel_sizes is not None)
     if separate == (True, True) and options.filters is None:
-        return np.ravel(options.hidden_channels or ()).tolist(), options.kernel_sizes, 1
+        return np.array(options.hidden_channels, ndmin=1).tolist(), options.kernel_sizes, 1
     if any(separate):
         raise ConfigError("Give either filters, or both hidden_channels and kernel_sizes.")
     filters = _NATURE_FILTERS if options.filters is None else options.filters
@@ -176,7 +177,7 @@ def _channels_and_kernels(options: Convolutional) -> tuple[Sequence[int], Any, A
 
 
 def _per_layer(name: str, value: Any, n_layers: int) -> list[Pair]:
-    values = value if isinstance(value, list | tuple) else [value] * n_layers
+    values: Any = value if np.iterable(value) else [value] * n_layers
     if len(values) != n_layers:
         raise ConfigError(
             f"{name} has {len(values)} entries for {n_layers} convolutions: "
@@ -186,7 +187,7 @@ def _per_layer(name: str, value: Any, n_layers: int) -> list[Pair]:
 
 
 def _pair(name: str, value: Any) -> Pair:
-    sizes = value if isinstance(value, list | tuple) else (value, value)
+    sizes: Any = value if np.iterable(value) else (value, value)
     if len(sizes) != 2:
         raise ConfigError(f"{name} takes one number or (height, width), not {value!r}.")
     kind = Natural if name == "paddings" else Count

@@ -51,14 +51,21 @@ def initial_values(
         return np.zeros(shape, np.float32)
     seed = draw_seed(rng)
     if callable(initializer):
-        return backend.run_initializer(initializer, shape, seed)
+        try:
+            values = backend.run_initializer(initializer, shape, seed)
+            return np.broadcast_to(values, shape)
+        except Exception as error:  # A user's function may raise anything.
+            raise ConfigError(
+                f"The initialiser {initializer!r} cannot make {backend.name} weights of shape "
+                f"{shape} ({error}). Pass a name, or one of that framework's initialisers."
+            ) from error
     name, _, gain = str(initializer).partition(":")
     if name not in _NAMED:
         raise ConfigError(unknown_name("initialiser", name, _NAMED))
     try:
         scale = float(gain or 1)
     except ValueError:
-        raise ConfigError(
-            f"The gain in {initializer!r} must be a number, as in 'orthogonal:0.01'."
-        ) from None
+        scale = math.nan
+    if not math.isfinite(scale):
+        raise ConfigError(f"The gain in {initializer!r} must be a number, as in 'orthogonal:0.01'.")
     return scale * _NAMED[name](np.random.default_rng(seed), shape, *fans)

@@ -44,6 +44,11 @@ class Layered(Component):
         super().__post_init__()
         if self.hidden_sizes is None:
             self.hidden_sizes = self.default_hidden_sizes
+        for name in _NONLINEARITIES:
+            value = getattr(self, name)
+            is_name = value is not None and not callable(value)
+            if is_name and str(value).lower() not in self.backend.activations:
+                raise ConfigError(unknown_name(name, value, self.backend.activations))
 
     def portable_arguments(self) -> dict[str, Any]:
         arguments = self.arguments()
@@ -58,17 +63,31 @@ class Layered(Component):
                     arguments[field.name] = field.default  # Its work is in the weights already.
         return arguments
 
-    def _activation(self, nonlinearity: Nonlinearity) -> Callable[[Tensor], Tensor] | None:
-        if nonlinearity is None:
+    def _activation(
+        self, setting: str, layer: str, shape: tuple[int, ...]
+    ) -> Callable[[Tensor], Tensor] | None:
+        """The nonlinearity of one layer, whose outputs have the given shape."""
+        b, given = self.backend, getattr(self, setting)
+        if given is None:
             return None
-        if callable(nonlinearity):
-            name = self.backend.activation_name(nonlinearity)
-            if name is None:
-                return nonlinearity() if isinstance(nonlinearity, type) else nonlinearity
-            nonlinearity = name
-        if str(nonlinearity).lower() not in self.backend.activations:
-            raise ConfigError(unknown_name("nonlinearity", nonlinearity, self.backend.activations))
-        return self.backend.activations[nonlinearity.lower()]
+        if name := b.activation_name(given) if callable(given) else given:
+            return b.activations[name.lower()]
+        try:
+            with b.no_grad(), b.on_device():
+                function = given() if isinstance(given, type) else given
+                if b.is_module(function):
+                    b.place_network(function)
+                probe = b.tensor(np.zeros((2, *shape)))
+                result = function(probe)  # This call also builds lazy layers.
+            if b.tensor(result) is not result:
+                raise TypeError(f"it gave a {type(result)}")
+        except Exception as error:  # A user's function may raise anything.
+            raise ConfigError(
+                f"{setting} {given!r} must take and give a {b.name} tensor, but failed: {error}"
+            ) from error
+        if function is not given and b.is_module(function):
+            setattr(self, f"{layer}_activation", function)  # So that its weights are trained.
+        return function
 
     def _add_weights(
         self, name: str, initializer: Initializer, shape: tuple[int, ...], fans: tuple[int, int]
@@ -92,16 +111,16 @@ class Layer:
         name: str,
         kernel_shape: tuple[int, ...],
         fans: tuple[int, int],
-        n_outputs: int,
+        output_shape: tuple[int, ...],
         *,
         hidden: bool,
     ) -> None:
-        self.owner, self.n_outputs = owner, n_outputs
+        self.owner, n_outputs = owner, output_shape[-1]
         self.kernel_name, self.bias_name = f"{name}_kernel", f"{name}_bias"
         role = "hidden" if hidden else "output"
         owner._add_weights(self.kernel_name, getattr(owner, f"{role}_w_init"), kernel_shape, fans)
         owner._add_weights(self.bias_name, getattr(owner, f"{role}_b_init"), (n_outputs,), fans)
-        self.activation = owner._activation(getattr(owner, f"{role}_nonlinearity"))
+        self.activation = owner._activation(f"{role}_nonlinearity", name, output_shape)
         self._norm = f"{name}_norm" if hidden and owner.layer_normalization else None
         if self._norm:
             owner.add_variable(f"{self._norm}_scale", np.ones(n_outputs))
@@ -122,11 +141,13 @@ class Dense(Layer):
         self, owner: Layered, name: str, n_inputs: int, n_outputs: int, *, hidden: bool = False
     ) -> None:
         shape = (n_inputs, n_outputs)
-        super().__init__(owner, name, shape, shape, n_outputs, hidden=hidden)
+        super().__init__(owner, name, shape, shape, (n_outputs,), hidden=hidden)
 
     def affine(self, x: Tensor) -> Tensor:
         owner = self.owner
         kernel, bias = getattr(owner, self.kernel_name), getattr(owner, self.bias_name)
+        if len(x.shape) == 1:  # TensorFlow multiplies only matrices.
+            return owner.backend.linear(x[None], kernel, bias)[0]
         return owner.backend.linear(x, kernel, bias)
 
     def __call__(self, x: Tensor) -> Tensor:

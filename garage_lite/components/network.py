@@ -1,15 +1,15 @@
 """The body of every policy, Q-function and baseline: from observations to features."""
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 from garage_lite import spaces
+from garage_lite.components.component import warn_caller
 from garage_lite.components.convolutions import Convolutional, convolution_stack
 from garage_lite.components.layers import Layered, Stack
 from garage_lite.components.preprocessing import Input, Preprocessor
-from garage_lite.core import ConfigError, EnvSpec, Tensor, configurable
+from garage_lite.core import ConfigError, EnvSpec, Tensor, configurable, tree
 from garage_lite.core.blueprint import is_rebuilding, positional
 from garage_lite.core.env_spec import check_env_spec, check_same_spaces
 from garage_lite.core.tree import Tree
@@ -49,6 +49,8 @@ class ObservationNetwork(Layered):
         encoded, leading = self._preprocessor(observations)
         if self.network is not None:
             x = self._call_network(encoded, extra)
+            if len(x.shape) != 2:
+                x = self.backend.reshape(x, (-1, math.prod(x.shape[1:])))
         else:
             rows = [encode(x) for encode, x in zip(self._encoders, encoded, strict=True)]
             x = self.backend.concat([*rows, *extra]) if extra or len(rows) > 1 else rows[0]
@@ -99,10 +101,9 @@ class ObservationNetwork(Layered):
         if isinstance(self, Convolutional) and is_picture(leaf):
             is_raw = leaf.space.dtype == "uint8" and not isinstance(leaf.space, spaces.Image)
             if is_raw and not is_rebuilding():
-                warnings.warn(
+                warn_caller(
                     f"{type(self).__name__} gets {leaf.space} as it is, from 0 to 255. If these "
-                    "are pixels, pass is_image=True to GymEnv so that they are divided by 255.",
-                    stacklevel=2,
+                    "are pixels, pass is_image=True to GymEnv so that they are divided by 255."
                 )
             try:
                 image_format = leaf.space.resolve_image_format(self.image_format)
@@ -118,14 +119,28 @@ class ObservationNetwork(Layered):
         b.place_network(self.network)
         encoded, _ = self._preprocessor(self.env_spec.observation_space.zeros(2))
         extra = [b.tensor([[0.0] * self._extra_size()] * 2)] if self._extra_size() else []
-        with b.no_grad(), b.on_device():  # This call also builds lazy layers.
-            return int(self._call_network(encoded, extra).shape[-1])
+        try:
+            with b.no_grad(), b.on_device():  # This call also builds lazy layers.
+                output = self._call_network(encoded, extra)
+        except Exception as error:  # A user's network may raise anything.
+            inputs = [self._preprocessor.nest(encoded), *extra]
+            shapes = " and ".join(str(tree.map_leaves(lambda x: tuple(x.shape), i)) for i in inputs)
+            raise ConfigError(
+                f"{self.name}'s network failed on a batch of shape {shapes}: {error}"
+            ) from error
+        shape = tuple(getattr(output, "shape", ()))
+        if shape[:1] != (2,):
+            found = f"shape {shape} for 2" if shape else f"a {type(output).__name__}"
+            raise ConfigError(
+                f"{self.name}'s network must return one tensor with one row for each "
+                f"observation, not {found}."
+            )
+        return math.prod(shape[1:])
 
     def _call_network(self, encoded: list[Tensor], extra: Any) -> Tensor:
-        b = self.backend
         inputs = [self._preprocessor.nest(encoded), *extra]
-        x = b.call_network(self.network, inputs, training=getattr(self, "training", True))
-        return x if len(x.shape) == 2 else b.reshape(x, (-1, math.prod(x.shape[1:])))
+        training = getattr(self, "training", True)
+        return self.backend.call_network(self.network, inputs, training=training)
 
 
 def is_picture(leaf: Input) -> bool:

@@ -85,7 +85,7 @@ class Policy(Component):
             return self
         for name, array in twin.named_variables().items():
             array[...] = self.backend.numpy(operator.attrgetter(name)(self))
-        return twin  # type: ignore[no-any-return]
+        return twin
 
     @abc.abstractmethod
     def _distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:

@@ -24,9 +24,10 @@ class Input:
         shape: Its shape once it is encoded. Categories become one-hot.
     """
 
-    def __init__(self, owner: Component, space: Any, path: tuple[Any, ...], normalize: bool):
-        self._owner, self.space, self.path = owner, space, path
-        self.prefix = "".join(re.sub(r"\W", "_", f"{key}_") for key in path)
+    def __init__(
+        self, owner: Component, space: Any, path: tuple[Any, ...], prefix: str, normalize: bool
+    ) -> None:
+        self._owner, self.space, self.path, self.prefix = owner, space, path, prefix
         self._is_categorical = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
         self._is_image = isinstance(space, spaces.Image)
         self._given_shape = tuple(space.shape)
@@ -97,7 +98,12 @@ class Preprocessor:
 
     def __init__(self, owner: Component, space: Any, *, normalize: bool) -> None:
         self._owner, self._space = owner, space
-        self.inputs = [Input(owner, leaf, path, normalize) for path, leaf in _leaves(space, ())]
+        self.inputs: list[Input] = []
+        for path, leaf in _leaves(space, ()):
+            prefix = "".join(re.sub(r"\W", "_", f"{key}_") for key in path)
+            while any(prefix == other.prefix for other in self.inputs):  # As for "a.b" and "a_b".
+                prefix += "_"
+            self.inputs.append(Input(owner, leaf, path, prefix, normalize))
 
     def __call__(self, observations: Tree) -> tuple[list[Tensor], tuple[Any, ...]]:
         """The encoded inputs with one batch axis, and the leading axes that it joins."""
@@ -125,7 +131,11 @@ class Preprocessor:
         if not isinstance(value, Mapping | tuple | list):
             value, is_flat = space.split_flat(self._owner.backend.tensor(value)), True
         for key, part in space.parts():
-            yield from self._split(part, value[key], is_flat)
+            try:
+                item = value[key]
+            except (LookupError, TypeError):
+                raise ValueError(f"These observations lack the part {key!r} of {space}.") from None
+            yield from self._split(part, item, is_flat)
 
 
 def _leaves(space: Any, path: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], Any]]:

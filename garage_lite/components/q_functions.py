@@ -68,8 +68,15 @@ class ContinuousQFunction(QFunction):
         self._output = Dense(self, "output", self.n_features, 1)
 
     def forward(self, observations: Tree, actions: Tensor) -> Tensor:
-        b = self.backend
-        rows = b.reshape(b.to_float(b.tensor(actions)), (-1, self._extra_size()))
+        b, space = self.backend, self.env_spec.action_space
+        actions = b.to_float(b.tensor(actions))
+        shape, size = tuple(actions.shape), self._extra_size()
+        if size > 1 and shape[-len(space.shape) :] != space.shape and shape[-1:] != (size,):
+            raise ValueError(
+                f"Actions of shape {shape} do not fit {space}: the last axes must be "
+                f"{space.shape}, or {(size,)} if flattened."
+            )
+        rows = b.reshape(actions, (-1, size))
         return self._output(self.features(observations, rows))
 
     def get_qval(self, observations: Any, actions: Any) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from garage_lite import spaces
 from garage_lite.components.baselines import join_paths
+from garage_lite.components.component import parameter_vector
 from garage_lite.core import Configurable, EnvSpec, configurable, tree
 from garage_lite.core.blueprint import positional
 from garage_lite.core.env_spec import check_env_spec
@@ -26,6 +27,7 @@ class ZeroBaseline(Configurable):
     def __post_init__(self) -> None:
         check_env_spec(self, self.env_spec)
         super().__post_init__()
+        self.name = self.name or type(self).__name__
 
     def fit(self, paths: Sequence[Mapping[str, Any]]) -> None:
         """There is nothing to learn."""
@@ -50,6 +52,7 @@ class LinearFeatureBaseline(Configurable):
     def __post_init__(self) -> None:
         check_env_spec(self, self.env_spec)
         super().__post_init__()
+        self.name = self.name or type(self).__name__
         self._coefficients = np.zeros(2 * self.env_spec.observation_space.flat_dim + 4)
 
     def fit(self, paths: Sequence[Mapping[str, Any]]) -> None:
@@ -68,7 +71,8 @@ class LinearFeatureBaseline(Configurable):
         return self._coefficients.copy()
 
     def set_param_values(self, values: Any) -> None:
-        self._coefficients = np.array(values, np.float64).reshape(self._coefficients.shape)
+        vector = parameter_vector(self.name, values, len(self._coefficients))
+        self._coefficients = vector.astype(np.float64)
 
     def _solve(self, gram: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return np.linalg.lstsq(gram + self.reg_coeff * np.eye(len(gram)), targets)[0]

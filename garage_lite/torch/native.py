@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from garage_lite.components import Component
-from garage_lite.core import get_backend
+from garage_lite.core import State, get_backend
 from garage_lite.torch.replay import is_recording, note_users_code
 
 
@@ -39,9 +39,27 @@ class TorchModule(Component, torch.nn.Module):
     def is_built_in(self) -> bool:
         return super().is_built_in and not (self._forward_hooks or self._forward_pre_hooks)
 
+    def _get_pickled_state(self) -> State:
+        """As for any torch module, a copy keeps `requires_grad_(False)` and `eval()`."""
+        return {
+            **super()._get_pickled_state(),
+            "frozen": [name for name, p in self.named_parameters() if not p.requires_grad],
+            "in_eval_mode": [name for name, m in self.named_modules() if not m.training],
+        }
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(state)
+        for name, parameter in self.named_parameters():
+            parameter.requires_grad_(name not in state.get("frozen", ()))
+        for name, module in self.named_modules():
+            module.training = name not in state.get("in_eval_mode", ())
+
     def _apply(self, fn: Any, recurse: bool = True) -> Self:
         """Follow the weights when `to` or `cuda` moves them."""
         super()._apply(fn, recurse)
-        self.device = str(next(self.parameters()).device)
-        self.backend = get_backend("torch", self.device)
+        device = next(self.parameters()).device
+        if device != self.backend.tensor(0.0).device:
+            self.device = str(device)
+            self.backend = get_backend("torch", self.device)
+            self._follow_device()
         return self
