@@ -1,12 +1,12 @@
 """Plain networks, to use inside your own."""
 
 from collections.abc import Sequence
+from dataclasses import field
 
 from garage_lite import spaces
 from garage_lite.components.convolutions import Convolutional, convolution_stack
 from garage_lite.components.layers import Dense, Layered
 from garage_lite.core import ConfigError, Tensor, configurable
-from garage_lite.core.blueprint import positional
 from garage_lite.core.settings import Count, Sizes
 
 
@@ -14,8 +14,8 @@ from garage_lite.core.settings import Count, Sizes
 class MLP(Layered):
     """Dense layers over the last axis."""
 
-    input_dim: Count = positional()
-    output_dim: Count = positional()
+    input_dim: Count = field(kw_only=False)
+    output_dim: Count = field(kw_only=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -40,8 +40,8 @@ class CNN(Convolutional, Layered):
         output_dim: The width of an output layer. Without one, it gives `n_outputs` features.
     """
 
-    input_shape: Sizes = positional()
-    output_dim: Count | None = positional(None)
+    input_shape: Sizes = field(kw_only=False)
+    output_dim: Count | None = field(default=None, kw_only=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()

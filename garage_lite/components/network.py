@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import field
 from typing import Any
 
 from garage_lite import spaces
@@ -10,7 +11,7 @@ from garage_lite.components.convolutions import Convolutional, convolution_stack
 from garage_lite.components.layers import Layered, Stack
 from garage_lite.components.preprocessing import Input, Preprocessor
 from garage_lite.core import ConfigError, EnvSpec, Tensor, configurable, tree
-from garage_lite.core.blueprint import is_rebuilding, positional
+from garage_lite.core.blueprint import is_rebuilding
 from garage_lite.core.env_spec import check_env_spec, check_same_spaces
 from garage_lite.core.tree import Tree
 
@@ -27,7 +28,7 @@ class ObservationNetwork(Layered):
             and saved with the weights. Algorithms call `update_obs_statistics` to move them.
     """
 
-    env_spec: EnvSpec = positional()
+    env_spec: EnvSpec = field(kw_only=False)
     network: Any = None
     normalize_obs: bool = False
 

@@ -2,6 +2,7 @@
 
 import abc
 import math
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,6 @@ from garage_lite.components.network import ObservationNetwork
 from garage_lite.components.policy import Info, Policy
 from garage_lite.components.q_functions import DiscreteQFunction
 from garage_lite.core import Backend, ConfigError, Tensor, configurable
-from garage_lite.core.blueprint import positional
 from garage_lite.core.env_spec import check_env_spec
 from garage_lite.core.settings import Positive
 from garage_lite.core.tree import Tree
@@ -207,7 +207,7 @@ class DeterministicMLPPolicy(ContinuousPolicy):
 class DiscreteQFArgmaxPolicy(Policy):
     """Takes the action that a Q-function values most. It shares that Q-function's weights."""
 
-    qf: DiscreteQFunction = positional()
+    qf: DiscreteQFunction = field(kw_only=False)
 
     def __post_init__(self) -> None:
         check_env_spec(self, self.env_spec)

@@ -2,6 +2,7 @@
 
 import abc
 import operator
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,6 @@ import numpy as np
 from garage_lite.components.component import Component
 from garage_lite.components.convolutions import Convolutional
 from garage_lite.core import Backend, EnvSpec, Tensor, configurable, get_backend, tree
-from garage_lite.core.blueprint import positional
 from garage_lite.core.tree import Tree
 from garage_lite.functional import Distribution
 
@@ -20,7 +20,7 @@ Info = dict[str, np.ndarray]
 class Policy(Component):
     """Calling it on a batch of observations gives a differentiable `Distribution`."""
 
-    env_spec: EnvSpec = positional()
+    env_spec: EnvSpec = field(kw_only=False)
 
     @property
     def observation_space(self) -> Any:

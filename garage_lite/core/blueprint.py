@@ -23,11 +23,6 @@ _T = TypeVar("_T")
 _rebuilding = contextvars.ContextVar("rebuilding", default=False)
 
 
-def positional(default: Any = dataclasses.MISSING, *, kw_only: bool = False) -> Any:
-    """Mark a field of a `configurable` class as one that may be given by position."""
-    return dataclasses.field(default=default, kw_only=kw_only)
-
-
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
 def configurable(cls: type[_T]) -> type[_T]:
     """Make a class's annotated fields its keyword arguments, as `dataclass` does."""

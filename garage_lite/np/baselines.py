@@ -1,6 +1,7 @@
 """Baselines that need no framework, and so go with either back end."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,6 @@ from garage_lite import spaces
 from garage_lite.components.baselines import join_paths
 from garage_lite.components.component import parameter_vector
 from garage_lite.core import Configurable, EnvSpec, configurable, tree
-from garage_lite.core.blueprint import positional
 from garage_lite.core.env_spec import check_env_spec
 from garage_lite.core.settings import Positive
 from garage_lite.spaces.nested import NestedSpace
@@ -21,7 +21,7 @@ __all__ = ["LinearFeatureBaseline", "ZeroBaseline"]
 class ZeroBaseline(Configurable):
     """Always predicts 0."""
 
-    env_spec: EnvSpec = positional()
+    env_spec: EnvSpec = field(kw_only=False)
     name: str | None = None
 
     def __post_init__(self) -> None:
@@ -43,7 +43,7 @@ class LinearFeatureBaseline(Configurable):
     A path that does not start its episode says where it lies in `timesteps`.
     """
 
-    env_spec: EnvSpec = positional()
+    env_spec: EnvSpec = field(kw_only=False)
     reg_coeff: Positive = 1e-5
     name: str | None = None
 

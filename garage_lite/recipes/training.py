@@ -128,8 +128,11 @@ def prepare(
     runner = LocalRunner(context, callbacks=callbacks, n_threads=n_threads, console=console)
     set_seed(settings.get("seed", draw_seed(new_generator())))
 
-    n_envs = opened.n_envs if "n_envs" not in given and opened.n_envs else settings.get("n_envs")
-    n_envs = settings.resolved["n_envs"] = check("n_envs", n_envs, Count)
+    n_envs = check("n_envs", settings.get("n_envs"), Count)
+    if "n_envs" not in given:
+        n_workers = check("n_workers", settings.get("n_workers"), Count | None)
+        n_envs = opened.n_envs or max(n_envs, n_workers or 1)
+    settings.resolved["n_envs"] = n_envs
     batch_size = n_envs * math.ceil(check("batch_size", settings.get("batch_size"), Count) / n_envs)
     n_epochs = math.ceil(check("steps", settings.get("steps"), Count) / batch_size)
     algorithm = ALGORITHMS[name].build(Parts(backend, opened.spec, settings))

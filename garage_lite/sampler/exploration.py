@@ -1,13 +1,13 @@
 """Ways to disturb a policy's actions while collecting."""
 
 import abc
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from garage_lite import spaces
 from garage_lite.core import ConfigError, Configurable, configurable
-from garage_lite.core.blueprint import positional
 from garage_lite.core.settings import Fraction
 
 
@@ -23,7 +23,7 @@ class Exploration(Configurable, abc.ABC):
 class EpsilonGreedy(Exploration):
     """With probability `epsilon`, for each env by itself, take a uniformly random action."""
 
-    epsilon: Fraction = positional()
+    epsilon: Fraction = field(kw_only=False)
 
     def __call__(self, actions: np.ndarray, space: Any, rng: np.random.Generator) -> np.ndarray:
         explores = rng.random(len(actions)) < self.epsilon

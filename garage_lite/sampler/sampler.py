@@ -3,6 +3,7 @@
 import abc
 import math
 from collections.abc import Sequence
+from dataclasses import field
 from typing import Any, Self
 
 from garage_lite.core import (
@@ -17,7 +18,6 @@ from garage_lite.core import (
     configurable,
     new_generator,
 )
-from garage_lite.core.blueprint import positional
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Count, Natural, check
 from garage_lite.sampler.actors import Actor, actor_for
@@ -35,7 +35,7 @@ class Sampler(Configurable, abc.ABC):
         total_env_steps: How many steps it has handed out.
     """
 
-    env: Any = positional()
+    env: Any = field(kw_only=False)
     n_envs: Count | None = None
     seed: Natural | None = None
 

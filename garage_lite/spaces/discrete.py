@@ -34,7 +34,11 @@ class Discrete(ArraySpace, gymnasium.spaces.Discrete, akro.Discrete):
     def batch(self, values: Any) -> np.ndarray:
         array = to_array(values)
         is_column = array.shape[1:] == (1,) and self.n > 1
-        return super().batch(array[:, 0] if is_column else array).astype(self.dtype, copy=False)
+        batch = super().batch(array[:, 0] if is_column else array).astype(self.dtype, copy=False)
+        outside = (batch < self.start) | (batch - self.start >= self.n)
+        if outside.any():
+            raise ValueError(f"{batch[outside][0]} is not in {self}.")
+        return batch
 
     def flatten_n(self, xs: Any) -> np.ndarray:
         return _one_hot(self, self.batch(xs), [self.flat_dim], self.start)

@@ -37,6 +37,12 @@ def _device_name(device: str) -> str:
     )
 
 
+def _takes_one_input(layer: Any) -> bool:
+    """As a functional Keras model does, which wants several tensors in one list."""
+    parameters = inspect.signature(layer.call).parameters.values()
+    return sum(p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters) == 1
+
+
 class TensorFlowBackend(Backend):
     name = "tf"
 
@@ -206,6 +212,8 @@ class TensorFlowBackend(Backend):
         self.variables(network)
 
     def call_network(self, network: Any, inputs: Sequence[Tree], *, training: bool) -> Tensor:
+        if len(inputs) > 1 and is_keras_layer(network) and _takes_one_input(network):
+            inputs = [list(inputs)]
         if is_keras_layer(network) or "training" in inspect.signature(network).parameters:
             return network(*inputs, training=training and _recording.get())
         return network(*inputs)

@@ -188,10 +188,14 @@ class TorchBackend(Backend):
     def run_initializer(self, initializer: Any, shape: tuple[int, ...], seed: int) -> np.ndarray:
         # torch's initialisers read the fans from its own layout: (outputs, inputs, ...).
         axes = {2: (1, 0), 4: (0, 3, 1, 2)}.get(len(shape), (0,))
-        values = torch.empty([shape[axis] for axis in axes])
+        values = torch.full([shape[axis] for axis in axes], torch.nan)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            initializer(values)
+            returned = initializer(values)
+        if isinstance(returned, torch.Tensor):
+            values = returned.detach()
+        if values.isnan().any():
+            raise ValueError("it neither filled the tensor nor returned one")
         return values.numpy().transpose(np.argsort(axes))
 
     def place_network(self, network: Any) -> None:

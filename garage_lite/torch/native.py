@@ -19,7 +19,7 @@ class TorchModule(Component, torch.nn.Module):
         return self
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if is_recording() and not self.is_built_in:
+        if is_recording() and self.portability_obstacle():
             note_users_code()
         return torch.nn.Module.__call__(self, *args, **kwargs)
 
