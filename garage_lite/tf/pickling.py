@@ -11,14 +11,19 @@ import tensorflow as tf
 
 def reduce_native(value: Any) -> Any:
     if isinstance(value, tf.types.experimental.PolymorphicFunction):
-        options = {"jit_compile": value._jit_compile, "input_signature": value.input_signature}
+        options = {
+            "autograph": value._autograph,
+            "input_signature": value.input_signature,
+            "jit_compile": value._jit_compile,
+            "reduce_retracing": value._reduce_retracing,
+        }
         return rebuild_function, (value.python_function, options)
     keras = sys.modules.get("keras")
     if keras is not None and isinstance(value, keras.Optimizer):
         # Keras itself would forget which variables it trains, and its moments with them.
         trained = [getattr(v, "_value", v) for v in value._trainable_variables]
         values = [variable.numpy() for variable in value.variables]
-        return rebuild_keras_optimizer, (type(value), value.get_config(), trained, values)
+        return rebuild_keras_optimizer, (type(value), _config(value), trained, values)
     return NotImplemented
 
 
@@ -33,3 +38,15 @@ def rebuild_keras_optimizer(cls: Any, config: Any, trained: list[Any], values: l
     for variable, value in zip(optimizer.variables, values, strict=True):
         variable.assign(value)
     return optimizer
+
+
+def _config(optimizer: Any) -> dict[str, Any]:
+    """With the schedule itself, since Keras can rebuild only those that are registered."""
+    schedule = optimizer._learning_rate
+    if not callable(schedule):
+        return dict(optimizer.get_config())
+    vars(optimizer)["_learning_rate"] = 0.0
+    try:
+        return {**optimizer.get_config(), "learning_rate": schedule}
+    finally:
+        vars(optimizer)["_learning_rate"] = schedule

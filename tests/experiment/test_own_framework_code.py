@@ -69,10 +69,14 @@ class PlainKeras(Learner):
         layer = keras.layers.Dense(1, kernel_initializer=keras.initializers.Constant(0.3))
         self.critic = keras.Sequential([keras.Input((4,)), layer])
         self.scale, self.rng = tf.Variable(1.0), tf.random.Generator.from_seed(1)
-        self.optimizer = keras.optimizers.Adam(
-            keras.optimizers.schedules.ExponentialDecay(0.05, 1, 0.7)
-        )
-        self.step = tf.function(self._step)
+
+        class Decay(keras.optimizers.schedules.LearningRateSchedule):
+            def __call__(self, step):
+                return 0.05 * 0.7 ** tf.cast(step, tf.float32)
+
+        self.optimizer = keras.optimizers.Adam(Decay())
+        # Without XLA, TensorFlow may run a Keras optimizer's writes before the loss's reads.
+        self.step = tf.function(self._step, jit_compile=True)
 
     def _step(self, observations, actions):
         import tensorflow as tf

@@ -1,11 +1,14 @@
 import contextlib
 import json
 import os
+import threading
 
+import gymnasium
 import numpy as np
 import pytest
 
 from garage_lite.core import ConfigError, NonFiniteError, StateError, StorageError
+from garage_lite.envs import GymEnv
 from garage_lite.experiment import LocalRunner
 from tests.experiment.helpers import (
     BATCH_SIZE,
@@ -277,3 +280,16 @@ def test_a_run_that_crashed_before_its_first_row_resumes(tmp_path, unbroken):
     assert rows(tmp_path) == []
     resume(tmp_path)
     assert_same_run(tmp_path, unbroken)
+
+
+def test_an_env_that_cannot_be_saved_starts_new_episodes(tmp_path):
+    def make_env():
+        env = gymnasium.make("CartPole-v1")
+        env.unwrapped.connection = threading.Lock()
+        return env
+
+    runner = LocalRunner(tmp_path, console=False)
+    runner.setup(Drifter(GymEnv(make_env).spec), make_env)
+    with pytest.warns(UserWarning, match="new episodes"):
+        runner.train(2, BATCH_SIZE), resume(tmp_path, steps=4 * BATCH_SIZE)
+    assert [row["TotalEnvSteps"] for row in rows(tmp_path)] == ["30", "60", "90", "120"]
