@@ -1,15 +1,13 @@
 """Pickles of other people's objects that refuse to lose state silently."""
 
 import functools
-import io
 import pickle
 from collections.abc import Sequence
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
-from garage_lite.core import StateError
+from garage_lite.core import StateError, pickling
 
 
 class _LossError(pickle.PicklingError):
@@ -20,16 +18,16 @@ def dump(value: Any, anchors: Sequence[Any] = ()) -> np.ndarray:
     """A pickle as a uint8 array. References to the anchors are stored as their positions."""
     positions = {id(anchor): i for i, anchor in enumerate(anchors) if anchor is not None}
 
-    class Pickler(cloudpickle.Pickler):
-        def persistent_id(self, obj: Any) -> int | None:
-            position = positions.get(id(obj))
-            if position is None and loses_state(obj):
-                raise _LossError(f"a {type(obj).__name__} loses its state when pickled")
-            return position
+    def refer(inner: Any) -> int | None:
+        position = positions.get(id(inner))
+        if position is None and loses_state(inner):
+            raise _LossError(f"a {type(inner).__name__} loses its state when pickled")
+        return position
 
-    file = io.BytesIO()
-    Pickler(file).dump(value)
-    return np.frombuffer(file.getbuffer(), np.uint8)
+    try:
+        return pickling.dump(value, refer)
+    except StateError as error:
+        raise error.__cause__ or error from None  # Callers say in their own words what failed.
 
 
 def can_dump(value: Any, anchors: Sequence[Any] = ()) -> bool:
@@ -51,13 +49,8 @@ def holds_lossy_part(value: Any, anchors: Sequence[Any] = ()) -> bool:
 
 def load(data: np.ndarray, anchors: Sequence[Any] = ()) -> Any:
     """What `dump` stored, with its references pointing to these anchors."""
-
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, position: int) -> Any:
-            return anchors[position]
-
     try:
-        return Unpickler(io.BytesIO(data.tobytes())).load()
+        return pickling.load(data, anchors.__getitem__)
     except Exception as error:
         raise StateError(f"This env state cannot be read: {error!r}.") from error
 
