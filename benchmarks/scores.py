@@ -44,10 +44,10 @@ def main() -> None:
                 )
                 scores.append(score_run(out, options.episodes, seed=EVALUATION_SEED).mean())
         seconds = (time.process_time() - started) / len(scores)
+        each = ", ".join(f"{score:.4g}" for score in scores)
         print(
             f"{options.algo} {options.env} {backend}, {runner.total_env_steps:,} steps: "
-            f"median {statistics.median(scores):.0f} of {[round(score) for score in scores]}, "
-            f"{seconds:.0f} s of CPU a run",
+            f"median {statistics.median(scores):.4g} of {each}; {seconds:.0f} s of CPU a run",
             flush=True,
         )
 

@@ -1,9 +1,41 @@
 """The algorithms. Each is written once, over the back end of its policy."""
 
 from garage_lite.algos.algorithm import Algorithm
+from garage_lite.algos.bc import BC
+from garage_lite.algos.evolution.base import Evolution
+from garage_lite.algos.evolution.cem import CEM
+from garage_lite.algos.evolution.cmaes import CMAES
 from garage_lite.algos.off_policy.base import OffPolicyAlgorithm
+from garage_lite.algos.off_policy.ddpg import DDPG
 from garage_lite.algos.off_policy.dqn import DQN
+from garage_lite.algos.off_policy.qrdqn import QRDQN
+from garage_lite.algos.off_policy.rainbow import Rainbow
+from garage_lite.algos.off_policy.sac import SAC
+from garage_lite.algos.off_policy.td3 import TD3
+from garage_lite.algos.on_policy.a2c import A2C
 from garage_lite.algos.on_policy.base import OnPolicyAlgorithm
 from garage_lite.algos.on_policy.ppo import PPO
+from garage_lite.algos.on_policy.trpo import TRPO
+from garage_lite.algos.on_policy.vpg import VPG
+from garage_lite.algos.trust_region import TrustRegion
 
-__all__ = ["DQN", "PPO", "Algorithm", "OffPolicyAlgorithm", "OnPolicyAlgorithm"]
+__all__ = [
+    "A2C",
+    "BC",
+    "CEM",
+    "CMAES",
+    "DDPG",
+    "DQN",
+    "PPO",
+    "QRDQN",
+    "SAC",
+    "TD3",
+    "TRPO",
+    "VPG",
+    "Algorithm",
+    "Evolution",
+    "OffPolicyAlgorithm",
+    "OnPolicyAlgorithm",
+    "Rainbow",
+    "TrustRegion",
+]

@@ -2,6 +2,7 @@
 
 import abc
 import collections
+import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import field
 from typing import Any, ClassVar, Protocol
@@ -19,12 +20,17 @@ from garage_lite.core import (
     StepBatch,
     Tensor,
     configurable,
+    get_backend,
     new_generator,
     tabular,
+    tree,
 )
 from garage_lite.core.backend import Compiled
 from garage_lite.core.env_spec import check_env_spec, check_same_spaces
+from garage_lite.core.foreign_state import as_stateful
 from garage_lite.sampler import Exploration
+
+Metrics = dict[str, Tensor]
 
 
 class Runner(Protocol):
@@ -35,6 +41,15 @@ class Runner(Protocol):
 
     @property
     def progress(self) -> float: ...
+
+    @property
+    def n_epochs(self) -> int: ...
+
+    @property
+    def total_env_steps(self) -> int: ...
+
+    @property
+    def sampler(self) -> Any: ...
 
     def step_epochs(self) -> Iterator[int]: ...
 
@@ -55,33 +70,33 @@ class Algorithm(Configurable, abc.ABC):
     policy: Policy = field(kw_only=False)
     compile: bool | None = None
 
-    state_fields: ClassVar[tuple[str, ...]] = ("policy", "_rng")
+    state_fields: ClassVar[tuple[str, ...]] = ("_policy", "_rng")
 
     def __post_init__(self) -> None:
         check_env_spec(self, self.env_spec)
         super().__post_init__()
-        self._require("policy", Policy, "a policy from garage_lite.torch or garage_lite.tf")
-        self.backend: Backend = common_backend(type(self).__name__, **self.arguments())
+        self._check_policy()
+        self._policy = as_stateful(self.policy)
         for name, part in self.arguments().items():
             if isinstance(spec := getattr(part, "env_spec", None), EnvSpec):
                 check_same_spaces(f"The {name}", spec, self.env_spec)
         self._rng = new_generator()
         self._metrics: dict[str, list[Tensor]] = collections.defaultdict(list)
 
+    @functools.cached_property
+    def backend(self) -> Backend:
+        return getattr(self.policy, "backend", get_backend("np"))
+
     def __setattr__(self, name: str, value: Any) -> None:
         """A setting that is changed in mid-run must reach the compiled update too."""
         super().__setattr__(name, value)
         if name in self.__dataclass_fields__:
-            for part in vars(self).values():
+            for part in tree.leaves(vars(self)):
                 if isinstance(part, Compiled):
                     part.reset()
 
     @abc.abstractmethod
     def train(self, runner: Runner) -> None: ...
-
-    @abc.abstractmethod
-    def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
-        """Take in steps, and update if that is due. `progress`, from 0 to 1, drives schedules."""
 
     def take_metrics(self) -> dict[str, float]:
         """The mean of each metric since the last call."""
@@ -107,6 +122,19 @@ class Algorithm(Configurable, abc.ABC):
     def _record_metrics(self) -> None:
         for name, value in sorted(self.take_metrics().items()):
             tabular.record(name, value)
+
+    def _check_policy(self) -> None:
+        self._require("policy", Policy, "a policy from garage_lite.torch or garage_lite.tf")
+        common_backend(type(self).__name__, **self._networks_that_learn())
+
+    def _networks_that_learn(self) -> dict[str, Any]:
+        return self.arguments()
+
+    def _shuffled(self, n_rows: int, rows_each: float, n_passes: int) -> np.ndarray:
+        """Row numbers in equal minibatches of about `rows_each`. A pass omits any remainder."""
+        count = min(n_rows, max(1, round(n_rows / rows_each)))
+        passes = np.stack([self._rng.permutation(n_rows) for _ in range(n_passes)])
+        return passes[:, : n_rows - n_rows % count].reshape(count * n_passes, -1)
 
     def _require(self, name: str, kind: Any, expected: str) -> None:
         part = getattr(self, name)

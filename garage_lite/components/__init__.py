@@ -8,5 +8,13 @@ from garage_lite.components.baselines import ValueNetwork
 from garage_lite.components.component import Component
 from garage_lite.components.policy import Policy
 from garage_lite.components.q_functions import ContinuousQFunction, DiscreteQFunction
+from garage_lite.components.recurrence import WithMemory
 
-__all__ = ["Component", "ContinuousQFunction", "DiscreteQFunction", "Policy", "ValueNetwork"]
+__all__ = [
+    "Component",
+    "ContinuousQFunction",
+    "DiscreteQFunction",
+    "Policy",
+    "ValueNetwork",
+    "WithMemory",
+]

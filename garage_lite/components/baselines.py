@@ -1,7 +1,8 @@
 """The built-in value networks."""
 
+import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,23 @@ import numpy as np
 from garage_lite.components.component import common_backend
 from garage_lite.components.convolutions import Convolutional
 from garage_lite.components.layers import Dense
-from garage_lite.components.network import ObservationNetwork
 from garage_lite.components.policies import NetworkPolicy
 from garage_lite.components.policy import Policy
+from garage_lite.components.recurrence import MemoryNetwork, WithGRU, WithLSTM, WithMemory
 from garage_lite.core import ConfigError, Optimizer, State, Tensor, configurable, tree
 from garage_lite.core.settings import Count, Positive
 from garage_lite.core.tree import Tree
-from garage_lite.functional import Distribution, Gaussian, mean_squared_error
+from garage_lite.functional import Distribution, Gaussian, weighted_mean
+from garage_lite.functional.shapes import check_same_shape
 
 #: The loss divides by the variance of the returns, which must stay well inside float32.
 _MIN_RETURN_STD = 1e-8
+#: How many steps the gradients of a recurrent `fit` reach back.
+_WINDOW = 16
 
 
 @configurable
-class ValueNetwork(ObservationNetwork):
+class ValueNetwork(MemoryNetwork):
     """Predicts the return from an observation.
 
     Built-in algorithms train `value` with their own optimizer. `fit` is for other algorithms.
@@ -55,6 +59,13 @@ class ValueNetwork(ObservationNetwork):
             return super().features(observations)
         return self._hidden(self.trunk.features(observations))
 
+    @property
+    def memory_size(self) -> int:
+        return super().memory_size if self.trunk is None else self.trunk.memory_size
+
+    def memories(self, inputs: Tree) -> Tensor:
+        return super().memories(inputs) if self.trunk is None else self.trunk.memories(inputs)
+
     def head(self, features: Tensor) -> Any:
         """What calling the baseline gives, from its last hidden layer."""
         return self._output(features)[..., 0] * self._get("return_std") + self._get("return_mean")
@@ -67,13 +78,18 @@ class ValueNetwork(ObservationNetwork):
         """`value` and the policy's distribution, with one pass through a shared trunk."""
         if self.trunk is policy and self.is_built_in and self.trunk.is_built_in:
             features = self.trunk.features(observations)
-            return self._value_of(self.head(self._hidden(features))), self.trunk.head(features)
+            return self._value_of(self.head(self._hidden(features))), self.trunk.head(
+                features, observations
+            )
         return self.value(observations), policy(observations)
 
     def predict(self, path: Mapping[str, Any]) -> np.ndarray:
-        """The value of each of the path's `observations`."""
+        """The value of each of the path's `observations`. A memory starts empty."""
         observations = self.env_spec.observation_space.batch(path["observations"])
-        return np.asarray(self.infer("value", observations))
+        if not self.memory_size:
+            return np.asarray(self.infer("value", observations))
+        values = [self.infer("value", window)[0] for window, *_ in self._windows([observations])]
+        return np.concatenate(values)[: tree.length(observations)]
 
     def fit(self, paths: Sequence[Mapping[str, Any]]) -> None:
         """Regress the paths' `returns` on their `observations`. A shared trunk is left as it is."""
@@ -86,10 +102,17 @@ class ValueNetwork(ObservationNetwork):
             return
         b.assign(self._get("return_std"), np.float32(returns.std()))
         self._require_optimizer()
-        n_minibatches = math.ceil(len(returns) / self.minibatch_size)
         for _ in range(self.update_epochs):
-            for rows in np.array_split(self._rng.permutation(len(returns)), n_minibatches):
-                self._fit_step(tree.index(observations, rows), returns[rows])
+            if self.memory_size:
+                ends = np.cumsum([np.size(path["returns"]) for path in paths])
+                spans = [slice(*span) for span in itertools.pairwise([0, *ends])]
+                episodes = [tree.index(observations, span) for span in spans]
+                for window, rows, weights in self._windows(episodes):
+                    self._fit_step(window, returns[rows], weights)
+            else:
+                n_minibatches = math.ceil(len(returns) / self.minibatch_size)
+                for rows in np.array_split(self._rng.permutation(len(returns)), n_minibatches):
+                    self._fit_step(tree.index(observations, rows), returns[rows], None)
 
     def update_obs_statistics(self, observations: Tree) -> None:
         if self.trunk is None:
@@ -119,6 +142,18 @@ class ValueNetwork(ObservationNetwork):
             self._optimizer = self.backend.optimizer(self, lr=self.lr)
         return self._optimizer
 
+    def _windows(self, episodes: list[Tree]) -> Iterator[tuple[WithMemory, np.ndarray, np.ndarray]]:
+        """The episodes side by side, a stretch at a time: inputs, row numbers and weights."""
+        joined, lengths = tree.concatenate(episodes), np.array([[tree.length(e)] for e in episodes])
+        firsts = np.cumsum(lengths)[:, None] - lengths
+        memory = np.zeros((len(episodes), self.memory_size), np.float32)
+        for start in range(0, lengths.max(), _WINDOW):
+            times = np.arange(start, start + _WINDOW)
+            rows = np.maximum(firsts + np.minimum(times, lengths - 1), 0)
+            window = WithMemory(tree.index(joined, rows), memory, np.zeros(rows.shape, bool))
+            yield window, rows, (times < lengths) / (times < lengths).mean()
+            memory = self.infer("memories", window)[:, -1]
+
     def _fit_constant(self, target: float, observation: Tree) -> None:
         """Equal returns have an exact fit, and no spread to standardise by."""
         for name in (self._output.kernel_name, self._output.bias_name, "return_mean"):
@@ -126,24 +161,27 @@ class ValueNetwork(ObservationNetwork):
         offset = target - float(self.infer("value", observation)[0])
         self.backend.assign(self._get("return_mean"), np.float32(offset))
 
-    def _take_fit_step(self, observations: Tree, returns: Tensor) -> dict[str, Tensor]:
+    def _take_fit_step(
+        self, observations: Tree, returns: Tensor, weights: Tensor | None
+    ) -> dict[str, Tensor]:
         b = self.backend
 
         def loss() -> Tensor:
             if self.trunk is None:
-                return self._fit_loss(self(observations), returns)
+                return weighted_mean(b, self._fit_losses(self(observations), returns), weights)
             with b.no_grad():
                 shared = self.trunk.features(observations)
-            return self._fit_loss(self.head(self._hidden(shared)), returns)
+            losses = self._fit_losses(self.head(self._hidden(shared)), returns)
+            return weighted_mean(b, losses, weights)
 
         return self._require_optimizer().minimize(loss)
 
     def _value_of(self, output: Any) -> Tensor:
         return output
 
-    def _fit_loss(self, output: Any, returns: Tensor) -> Tensor:
-        error = mean_squared_error(self.backend, predictions=output, targets=returns)
-        return error / self.backend.square(self._get("return_std"))
+    def _fit_losses(self, output: Any, returns: Tensor) -> Tensor:
+        check_same_shape(predictions=output, returns=returns)
+        return self.backend.square((output - returns) / self._get("return_std"))
 
     def _has_ready_features(self) -> bool:
         return self.trunk is not None or super()._has_ready_features()
@@ -151,8 +189,10 @@ class ValueNetwork(ObservationNetwork):
     def _build_encoder(self) -> int:
         if self.trunk is None:
             return super()._build_encoder()
-        if not isinstance(self.trunk, NetworkPolicy) or self.network is not None:
-            raise ConfigError("trunk takes an MLP or CNN policy, and cannot go with network.")
+        if not isinstance(self.trunk, NetworkPolicy) or self.network is not None or self.recurrent:
+            raise ConfigError(
+                "trunk takes an MLP or CNN policy, and cannot go with network or recurrent."
+            )
         common_backend(type(self).__name__, baseline=self, trunk=self.trunk)
         self.trunk.check_spec(self.env_spec)
         return self.trunk.n_features
@@ -180,13 +220,23 @@ class GaussianMLPBaseline(ValueNetwork):
     def _value_of(self, output: Any) -> Tensor:
         return output.mean
 
-    def _fit_loss(self, output: Any, returns: Tensor) -> Tensor:
-        return -self.backend.mean(output.log_prob(returns))
+    def _fit_losses(self, output: Any, returns: Tensor) -> Tensor:
+        return -output.log_prob(returns)
 
 
 @configurable
 class GaussianCNNBaseline(Convolutional, GaussianMLPBaseline):
     """A `GaussianMLPBaseline` for images."""
+
+
+@configurable
+class GaussianGRUBaseline(WithGRU, GaussianMLPBaseline):
+    """A `GaussianMLPBaseline` with a GRU."""
+
+
+@configurable
+class GaussianLSTMBaseline(WithLSTM, GaussianMLPBaseline):
+    """A `GaussianMLPBaseline` with an LSTM."""
 
 
 def join_paths(space: Any, paths: Sequence[Mapping[str, Any]]) -> tuple[Tree, np.ndarray]:

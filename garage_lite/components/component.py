@@ -26,6 +26,7 @@ from garage_lite.core import (
 )
 from garage_lite.core.backend import backend_module
 from garage_lite.core.blueprint import is_rebuilding, rebuild
+from garage_lite.core.state import capture, restore
 from garage_lite.core.tree import Tree
 from garage_lite.spaces.base import to_array
 
@@ -59,7 +60,7 @@ class Component(Configurable, metaclass=_ComponentType):
     device: Any = "cpu"
 
     backend_name: ClassVar[str]
-    state_fields = ("_rng",)
+    state_fields: ClassVar[tuple[str, ...]] = ("_rng",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -114,9 +115,11 @@ class Component(Configurable, metaclass=_ComponentType):
         state["variables"] = {name: np.array(self.backend.numpy(v)) for name, v in variables}
         if not self.is_built_in:
             state["attributes"] = {
-                name: copy.copy(value)
+                name: capture(value)
                 for name, value in vars(self).items()
-                if isinstance(value, int | float | str | np.ndarray | np.generic)
+                if isinstance(
+                    value, int | float | str | np.ndarray | np.generic | np.random.Generator
+                )
                 and not name.startswith("_")
                 and name not in ("name", "device", "training", *variables.mapping)
             }
@@ -137,7 +140,7 @@ class Component(Configurable, metaclass=_ComponentType):
         for name, variable in variables.items():
             self.backend.assign(variable, state["variables"][name])
         for name, value in state.get("attributes", {}).items():
-            setattr(self, name, copy.copy(value))
+            setattr(self, name, restore(vars(self).get(name), value))
 
     def _get_pickled_state(self) -> State:
         # `clone` may have renamed it, which the arguments of a user's own `__init__` do not show.

@@ -94,10 +94,13 @@ class Layered(Component):
     ) -> None:
         self.add_variable(name, initial_values(initializer, shape, fans, self.backend, self._rng))
 
+    def _dense(self, name: str, n_inputs: int, n_outputs: int, *, hidden: bool = False) -> "Dense":
+        return Dense(self, name, n_inputs, n_outputs, hidden=hidden)
+
     def _hidden_layers(self, n_inputs: int) -> "Stack":
         layers = []
         for i, width in enumerate(self.hidden_sizes or ()):
-            layers.append(Dense(self, f"hidden_{i}", n_inputs, width, hidden=True))
+            layers.append(self._dense(f"hidden_{i}", n_inputs, width, hidden=True))
             n_inputs = width
         return Stack(layers, n_inputs)
 

@@ -3,11 +3,28 @@
 from collections.abc import Sequence
 from dataclasses import field
 
+import numpy as np
+
 from garage_lite import spaces
+from garage_lite.components.component import Component
 from garage_lite.components.convolutions import Convolutional, convolution_stack
 from garage_lite.components.layers import Dense, Layered
 from garage_lite.core import ConfigError, Tensor, configurable
-from garage_lite.core.settings import Count, Sizes
+from garage_lite.core.settings import Count, Real, Sizes
+
+
+@configurable
+class Scalar(Component):
+    """One trainable number, which calling it gives."""
+
+    start: Real = field(kw_only=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.add_variable("value", np.array(self.start))
+
+    def forward(self) -> Tensor:
+        return self._get("value") * 1.0  # A tensor, which keeps its value when the variable moves.
 
 
 @configurable

@@ -56,7 +56,9 @@ class ObservationNetwork(Layered):
             rows = [encode(x) for encode, x in zip(self._encoders, encoded, strict=True)]
             x = self.backend.concat([*rows, *extra]) if extra or len(rows) > 1 else rows[0]
         x = self._hidden(x)
-        return x if len(leading) == 1 else self.backend.reshape(x, (*leading, self.n_features))
+        return (
+            x if len(leading) == 1 else self.backend.reshape(x, (*leading, self._hidden.n_outputs))
+        )
 
     def update_obs_statistics(self, observations: Tree) -> None:
         """Take in a batch of observations. Without `normalize_obs` it does nothing."""
@@ -76,10 +78,11 @@ class ObservationNetwork(Layered):
         """The width of the input that joins the observation, if there is one."""
         return 0
 
-    def _require_actions(self, kind: type, alternative: str) -> None:
-        if not isinstance(self.env_spec.action_space, kind):
+    def _require_actions(self, kinds: type | tuple[type, ...], alternative: str) -> None:
+        if not isinstance(self.env_spec.action_space, kinds):
+            names = " or ".join(kind.__name__ for kind in tree.leaves(kinds))
             raise ConfigError(
-                f"{type(self).__name__} needs {kind.__name__} actions, but the env has "
+                f"{type(self).__name__} needs {names} actions, but the env has "
                 f"{self.env_spec.action_space}. {alternative}"
             )
 

@@ -12,53 +12,95 @@ from garage_lite.components.component import common_backend
 from garage_lite.components.convolutions import Convolutional
 from garage_lite.components.initializers import Initializer
 from garage_lite.components.layers import Dense, Nonlinearity
-from garage_lite.components.network import ObservationNetwork
+from garage_lite.components.masks import has_action_mask, hide_illegal
 from garage_lite.components.policy import Info, Policy
 from garage_lite.components.q_functions import DiscreteQFunction
-from garage_lite.core import Backend, ConfigError, Tensor, configurable
+from garage_lite.components.recurrence import MemoryNetwork, WithGRU, WithLSTM
+from garage_lite.core import Backend, ConfigError, Tensor, configurable, tree
 from garage_lite.core.env_spec import check_env_spec
 from garage_lite.core.settings import Positive
 from garage_lite.core.tree import Tree
 from garage_lite.functional import (
+    Bernoulli,
     Categorical,
     Deterministic,
     Distribution,
     Gaussian,
     Greedy,
+    MultiCategorical,
     TanhGaussian,
 )
 
 
 @configurable
-class NetworkPolicy(ObservationNetwork, Policy):
+class NetworkPolicy(MemoryNetwork, Policy):
     """A body and a head. A baseline can share the body: see its `trunk`."""
 
     output_w_init: Initializer = "orthogonal:0.01"
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._is_masked = has_action_mask(self.env_spec)
+
     def forward(self, observations: Tree) -> Distribution:
-        return self.head(self.features(observations))
+        return self.head(self.features(observations), observations)
 
     @abc.abstractmethod
-    def head(self, features: Tensor) -> Distribution: ...
+    def head(self, features: Tensor, observations: Tree) -> Distribution:
+        """The observations serve only for their action mask."""
+
+    def _step(self, *inputs: Tree) -> tuple[Distribution, Tensor | None]:
+        if not self.recurrent:
+            return self(*inputs), None
+        memory = self.memories(*inputs)
+        if not self.is_built_in:
+            return self(*inputs), memory
+        return self.head(memory[:, : self.hidden_dim], *inputs), memory
+
+
+def discrete_distribution(backend: Backend, space: Any, logits: Tensor) -> Distribution:
+    if isinstance(space, spaces.Discrete):
+        return Categorical(backend, logits, start=int(space.start))
+    if isinstance(space, spaces.MultiDiscrete):
+        return MultiCategorical(backend, logits, sizes=space.nvec, start=space.start)
+    return Bernoulli(backend, logits, shape=space.shape)
 
 
 @configurable
 class CategoricalMLPPolicy(NetworkPolicy):
-    """A softmax over `Discrete` actions."""
+    """A softmax over `Discrete` actions, or one for each entry of `MultiDiscrete` or `MultiBinary`.
+
+    It never takes an action that the observation's "action_mask" rules out.
+    """
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._logits = Dense(self, "output", self.n_features, self.action_space.flat_dim)
-        self._start = int(self.action_space.start)
 
-    def head(self, features: Tensor) -> Distribution:
-        return self._distribution(self.backend, logits=self._logits(features))
+    def head(self, features: Tensor, observations: Tree) -> Distribution:
+        logits = self._logits(features)
+        if self._is_masked:
+            logits = hide_illegal(self.backend, self.env_spec, logits, observations)
+        return self.distribution(self.backend, logits=logits)
 
-    def _distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
-        return Categorical(backend, **parameters, start=self._start)
+    def distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
+        return discrete_distribution(backend, self.env_spec.action_space, parameters["logits"])
 
     def _check_spaces(self) -> None:
-        self._require_actions(spaces.Discrete, "For Box actions use a Gaussian policy.")
+        kinds = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+        self._require_actions(
+            kinds, "For Box actions use a Gaussian policy; for mixed, a joint one."
+        )
+
+
+@configurable
+class CategoricalGRUPolicy(WithGRU, CategoricalMLPPolicy):
+    """A `CategoricalMLPPolicy` with a GRU."""
+
+
+@configurable
+class CategoricalLSTMPolicy(WithLSTM, CategoricalMLPPolicy):
+    """A `CategoricalMLPPolicy` with an LSTM."""
 
 
 @configurable
@@ -136,21 +178,31 @@ class GaussianMLPPolicy(ContinuousPolicy):
             shape = (self.n_features, size)
             self._add_weights("log_std_kernel", self.output_w_init, shape, shape)
 
-    def head(self, features: Tensor) -> Distribution:
+    def head(self, features: Tensor, observations: Tree) -> Distribution:
         b, log_std = self.backend, self._get("log_std")
         if self._is_adaptive:
             log_std = b.linear(features, self._get("log_std_kernel"), log_std)
         log_std = b.clip(log_std, *self._log_std_limits)
         mean = self._mean(features)
-        return self._distribution(b, mean=self._shaped(mean), log_std=self._shaped(log_std))
+        return self.distribution(b, mean=self._shaped(mean), log_std=self._shaped(log_std))
 
-    def _distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
+    def distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
         return Gaussian(backend, **parameters, event_dims=len(self._action_shape))
 
 
 @configurable
 class GaussianCNNPolicy(Convolutional, GaussianMLPPolicy):
     """Independent normals, from images."""
+
+
+@configurable
+class GaussianGRUPolicy(WithGRU, GaussianMLPPolicy):
+    """A `GaussianMLPPolicy` with a GRU."""
+
+
+@configurable
+class GaussianLSTMPolicy(WithLSTM, GaussianMLPPolicy):
+    """A `GaussianMLPPolicy` with an LSTM."""
 
 
 @configurable
@@ -162,7 +214,7 @@ class TanhGaussianMLPPolicy(GaussianMLPPolicy):
     min_std: Positive | None = math.exp(-20)
     max_std: Positive | None = math.exp(2)
 
-    def _distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
+    def distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
         return TanhGaussian(
             backend,
             **parameters,
@@ -177,6 +229,11 @@ class TanhGaussianMLPPolicy(GaussianMLPPolicy):
 
 
 @configurable
+class TanhGaussianCNNPolicy(Convolutional, TanhGaussianMLPPolicy):
+    """A squashed Gaussian, from images."""
+
+
+@configurable
 class DeterministicMLPPolicy(ContinuousPolicy):
     """One action for each observation.
 
@@ -187,20 +244,25 @@ class DeterministicMLPPolicy(ContinuousPolicy):
     hidden_nonlinearity: Nonlinearity = "relu"
     output_nonlinearity: Nonlinearity = "tanh"
 
-    def head(self, features: Tensor) -> Distribution:
+    def head(self, features: Tensor, observations: Tree) -> Distribution:
         b = self.backend
         mean = self._shaped(self._mean(features))
         if self.output_nonlinearity is not None:
             mean = b.tensor(self._centre) + b.tensor(self._radius) * mean
-        return self._distribution(b, mean=mean)
+        return self.distribution(b, mean=mean)
 
-    def _distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
+    def distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
         return Deterministic(backend, **parameters)
 
     def _check_spaces(self) -> None:
         super()._check_spaces()
         if self.output_nonlinearity is not None:
             self._require_bounds("pass output_nonlinearity=None")
+
+
+@configurable
+class DeterministicCNNPolicy(Convolutional, DeterministicMLPPolicy):
+    """One action for each observation, from images."""
 
 
 @configurable
@@ -222,8 +284,8 @@ class DiscreteQFArgmaxPolicy(Policy):
         self.qf.check_spec(self.env_spec)
         self._start = int(self.action_space.start)
 
-    def forward(self, observations: Tree) -> Distribution:
-        return self._distribution(self.backend, values=self.qf(observations))
+    def forward(self, observations: Tree, *noise: Tensor) -> Distribution:
+        return self.distribution(self.backend, values=self.qf(observations, *noise))
 
     @property
     def is_built_in(self) -> bool:
@@ -232,8 +294,15 @@ class DiscreteQFArgmaxPolicy(Policy):
     def update_obs_statistics(self, observations: Tree) -> None:
         self.qf.update_obs_statistics(observations)
 
-    def _distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
+    def distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
         return Greedy(backend, **parameters, start=self._start)
+
+    def _acting_noise(
+        self, observations: Tree, rng: np.random.Generator, deterministic: bool
+    ) -> tuple[np.ndarray, ...]:
+        if deterministic or not self.qf.noisy:
+            return ()
+        return (rng.standard_normal((tree.length(observations), self.qf.noise_size), np.float32),)
 
     def _is_convolutional(self) -> bool:
         return isinstance(self.qf, Convolutional)

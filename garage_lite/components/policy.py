@@ -3,15 +3,17 @@
 import abc
 import operator
 from dataclasses import field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from garage_lite.components.component import Component
 from garage_lite.components.convolutions import Convolutional
+from garage_lite.components.recurrence import WithMemory
 from garage_lite.core import Backend, EnvSpec, Tensor, configurable, get_backend, tree
 from garage_lite.core.tree import Tree
 from garage_lite.functional import Distribution
+from garage_lite.spaces.nested import map_spaces
 
 Info = dict[str, np.ndarray]
 
@@ -21,6 +23,17 @@ class Policy(Component):
     """Calling it on a batch of observations gives a differentiable `Distribution`."""
 
     env_spec: EnvSpec = field(kw_only=False)
+
+    state_fields: ClassVar[tuple[str, ...]] = ("_memory",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._memory = np.zeros((0, 0), np.float32)
+
+    @property
+    def memory_size(self) -> int:
+        """The width of a recurrent policy's memory, or 0."""
+        return 0
 
     @property
     def observation_space(self) -> Any:
@@ -42,11 +55,24 @@ class Policy(Component):
     def get_actions(self, observations: Any, deterministic: bool = False) -> tuple[Any, Info]:
         """As `get_action`, for a batch or a list of observations."""
         batch = self.observation_space.batch(observations)
-        actions, info = self.act(batch, self._rng, deterministic=deterministic, with_info=True)
-        return self.action_space.batch(self.action_space.clip(actions)), info
+        if self.memory_size and len(self._memory) != tree.length(batch):
+            if self._memory.any():
+                raise ValueError(
+                    f"{self.name} remembers {len(self._memory)} episodes, but got "
+                    f"{tree.length(batch)} observations: call reset() first."
+                )
+            self._memory = np.zeros((tree.length(batch), self.memory_size), np.float32)
+        options: Any = {"deterministic": deterministic, "memory": self._memory}
+        actions, info = self.act(batch, self._rng, with_info=True, **options)
+        space = self.action_space
+        return tree.map_leaves(np.ndarray.astype, space.clip(actions), _dtypes(space)), info
 
     def reset(self, do_resets: Any = None) -> None:
-        """Start new episodes. A policy without memory has nothing to do."""
+        """Forget the episodes that a vector of flags marks, or by default all of them."""
+        if do_resets is not None and len(do_resets) == len(self._memory):
+            self._memory[np.asarray(do_resets, bool)] = 0
+        else:
+            self._memory = self._memory[:0]
 
     def act(
         self,
@@ -55,19 +81,28 @@ class Policy(Component):
         *,
         deterministic: bool = False,
         with_info: bool = False,
+        memory: Any = None,
     ) -> tuple[Tree, Info]:
-        """The samplers' way in. It takes a checked batch, and leaves the actions unclipped."""
+        """The samplers' way in. It takes a checked batch, and leaves the actions unclipped.
+
+        A recurrent policy reads `memory`, and writes the next one into it.
+        """
+        if self.memory_size:
+            observations = WithMemory(observations, memory)
+        inputs = (observations, *self._acting_noise(observations, rng, deterministic))
         if self.backend_name == "np":
-            distribution = self(observations)
+            distribution, following = self._step(*inputs)
         elif self.is_built_in:
-            parameters = self.infer("_distribution_parameters", observations)
-            distribution = self._distribution(get_backend("np"), **parameters)
+            parameters, following = self.infer("_step_parameters", *inputs)
+            distribution = self.distribution(get_backend("np"), **parameters)
         else:
             with self.backend.no_grad():
-                distribution = self(self.backend.tensors(observations))
-        actions = distribution.mode if deterministic else distribution.sample(rng)
+                distribution, following = self._step(*self.backend.tensors(inputs))
         b = distribution.backend
-        return b.numpy(actions), tree.copy(b.arrays(distribution.info)) if with_info else {}
+        if following is not None:
+            memory[...] = b.numpy(following)
+        actions = distribution.mode if deterministic else distribution.sample(rng)
+        return b.arrays(actions), tree.copy(b.arrays(distribution.info)) if with_info else {}
 
     def actor(self) -> "Policy":
         """The fastest policy that acts as this one does now.
@@ -88,11 +123,29 @@ class Policy(Component):
         return twin
 
     @abc.abstractmethod
-    def _distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
-        """This policy's distribution, from the `parameters` of one on any back end."""
+    def distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
+        """This policy's kind of distribution, from the `parameters` of one, on any back end."""
 
-    def _distribution_parameters(self, observations: Tree) -> dict[str, Tensor]:
+    def distribution_parameters(self, observations: Tree) -> dict[str, Tensor]:
         return dict(self(observations).parameters)
+
+    def _acting_noise(
+        self, observations: Tree, rng: np.random.Generator, deterministic: bool
+    ) -> tuple[np.ndarray, ...]:
+        """Further arguments of the forward pass, if it takes noise."""
+        return ()
+
+    def _step(self, *inputs: Tree) -> tuple[Distribution, Tensor | None]:
+        """The distribution, and the next memory if there is one."""
+        return self(*inputs), None
+
+    def _step_parameters(self, *inputs: Tree) -> tuple[dict[str, Tensor], Tensor | None]:
+        distribution, memory = self._step(*inputs)
+        return distribution.parameters, memory
 
     def _is_convolutional(self) -> bool:
         return isinstance(self, Convolutional)
+
+
+def _dtypes(space: Any) -> Tree:
+    return map_spaces(lambda leaf: leaf.dtype, space)

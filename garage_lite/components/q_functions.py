@@ -8,8 +8,11 @@ from garage_lite import spaces
 from garage_lite.components.convolutions import Convolutional
 from garage_lite.components.initializers import Initializer
 from garage_lite.components.layers import Dense, Nonlinearity
+from garage_lite.components.masks import has_action_mask, hide_illegal
 from garage_lite.components.network import ObservationNetwork
-from garage_lite.core import Tensor, configurable, tree
+from garage_lite.components.noisy import Noise, NoisyDense
+from garage_lite.core import ConfigError, Tensor, configurable, tree
+from garage_lite.core.settings import Count, Real
 from garage_lite.core.tree import Tree
 
 
@@ -24,31 +27,85 @@ class QFunction(ObservationNetwork):
 class DiscreteQFunction(QFunction):
     """The value of each `Discrete` action. Column 0 is the action `start`.
 
+    Actions that the observation's "action_mask" rules out have the value -1e9.
+
     Attributes:
         dueling: Add a state value to centred advantages (Wang et al. 2016).
+        noisy: Put learned noise on the dense layers. Calling it with `noise_size` standard normals
+            applies them; without, it uses the mean weights.
+        n_atoms: Model each return as a softmax over this many values from `v_min` to `v_max`.
+        n_quantiles: Or as this many quantiles.
     """
 
     dueling: bool = False
+    noisy: bool = False
+    n_atoms: Count | None = None
+    v_min: Real = -10.0
+    v_max: Real = 10.0
+    n_quantiles: Count | None = None
 
     def __post_init__(self) -> None:
+        self._noise = Noise()
         super().__post_init__()
-        self._output = Dense(self, "output", self.n_features, self.env_spec.action_space.flat_dim)
+        if self.n_atoms and (self.n_quantiles or self.n_atoms < 2 or self.v_min >= self.v_max):
+            raise ConfigError("n_atoms needs at least 2 atoms, v_min < v_max, and no n_quantiles.")
+        self._is_masked = has_action_mask(self.env_spec)
+        self._depth = self.n_atoms or self.n_quantiles
+        n_actions, depth = self.env_spec.action_space.flat_dim, self._depth or 1
+        self._output = self._dense("output", self.n_features, n_actions * depth)
         if self.dueling:
-            self._state_value = Dense(self, "state_value", self.n_features, 1)
+            self._state_value = self._dense("state_value", self.n_features, depth)
 
-    def forward(self, observations: Tree) -> Tensor:
-        features = self.features(observations)
-        values = self._output.affine(features)
-        if self.dueling:
-            centred = values - self.backend.mean(values, -1, keepdims=True)
-            values = self._state_value.affine(features) + centred
-        return self._output.finish(values)
+    @property
+    def noise_size(self) -> int:
+        return self._noise.size
+
+    @property
+    def atoms(self) -> np.ndarray:
+        return np.linspace(self.v_min, self.v_max, self.n_atoms or 0, dtype=np.float32)
+
+    def forward(self, observations: Tree, noise: Tensor | None = None) -> Tensor:
+        return self.values_of(self.outputs(observations, noise), observations)
+
+    def outputs(self, observations: Tree, noise: Tensor | None = None) -> Tensor:
+        """Values, (..., actions); or logits of atoms or quantiles, (..., actions, their number)."""
+        b = self.backend
+        if noise is not None:
+            noise = b.tensor(noise)
+            self._noise.factors = noise / b.sqrt(b.maximum(b.abs(noise), 1e-12))
+        try:
+            features = self.features(observations)
+            outputs = self._output.affine(features)
+            state_values = self._state_value.affine(features) if self.dueling else None
+        finally:
+            self._noise.factors = None
+        if self._depth:
+            n_actions = self.env_spec.action_space.flat_dim
+            outputs = b.reshape(outputs, (*b.shape(outputs)[:-1], n_actions, self._depth))
+        if state_values is not None:
+            centred = outputs - b.mean(outputs, -2 if self._depth else -1, keepdims=True)
+            outputs = centred + (state_values[..., None, :] if self._depth else state_values)
+        return self._output.finish(outputs)
+
+    def values_of(self, outputs: Tensor, observations: Tree) -> Tensor:
+        """The expected returns that `outputs` stand for, with illegal actions ruled out."""
+        b, values = self.backend, outputs
+        if self.n_atoms:
+            values = b.sum(b.softmax(outputs) * b.tensor(self.atoms), -1)
+        elif self.n_quantiles:
+            values = b.mean(outputs, -1)
+        return hide_illegal(b, self.env_spec, values, observations) if self._is_masked else values
 
     def get_qval(self, observations: Any) -> np.ndarray:
         """An array of shape (n, actions), for a batch or a list of observations."""
         return np.asarray(
             self.infer("__call__", self.env_spec.observation_space.batch(observations))
         )
+
+    def _dense(self, name: str, n_inputs: int, n_outputs: int, *, hidden: bool = False) -> Dense:
+        if self.noisy:
+            return NoisyDense(self, name, n_inputs, n_outputs, self._noise, hidden=hidden)
+        return super()._dense(name, n_inputs, n_outputs, hidden=hidden)
 
     def _check_spaces(self) -> None:
         self._require_actions(
@@ -61,7 +118,12 @@ class ContinuousQFunction(QFunction):
     """The value of a `Box` action, which joins the encoded observation.
 
     A `network` of your own is called with the observations and the flattened actions.
+
+    Attributes:
+        normalize_actions: Scale bounded actions to [-1, 1] first.
     """
+
+    normalize_actions: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -77,6 +139,9 @@ class ContinuousQFunction(QFunction):
                 f"{space.shape}, or {(size,)} if flattened."
             )
         rows = b.reshape(actions, (-1, size))
+        if self.normalize_actions and space.is_bounded():
+            low, high = space.low.ravel(), space.high.ravel()
+            rows = (rows - b.tensor(low / 2 + high / 2)) / b.tensor(high / 2 - low / 2)
         return self._output(self.features(observations, rows))
 
     def get_qval(self, observations: Any, actions: Any) -> np.ndarray:

@@ -109,6 +109,9 @@ class Backend(abc.ABC):
     def stack(self, tensors: Sequence[Tensor], axis: int = 0) -> Tensor: ...
 
     @abc.abstractmethod
+    def unstack(self, x: Tensor, axis: int = 0) -> Sequence[Tensor]: ...
+
+    @abc.abstractmethod
     def take(self, x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
         """The slices of `x` along an axis, at a vector of indices."""
 
@@ -169,14 +172,22 @@ class Backend(abc.ABC):
         with self.no_grad():
             for name, value in self.variables(source).items():
                 if tau != 1.0 and name in trained:
-                    value = targets[name] + tau * (value - targets[name])
-                self.assign(targets[name], value)
+                    self._move_towards(targets[name], value, tau)
+                else:
+                    self.assign(targets[name], value)
+
+    def _move_towards(self, variable: Tensor, value: Tensor, fraction: float) -> None:
+        self.assign(variable, variable + fraction * (value - variable))
 
     # Learning. The NumPy back end only acts.
 
     def optimizer(self, *modules: Any, **settings: Any) -> "Optimizer":
         """Adam over the modules' trainable variables. See `Optimizer` for the settings."""
         raise self._acts_only()
+
+    def scalar(self, value: float) -> Any:
+        """A module that is one trainable number, such as a temperature. Calling it gives that."""
+        return backend_module(self.name, "modules").Scalar(value, device=self.device)
 
     def gradients(
         self, function: Callable[[], Tensor], tensors: Sequence[Tensor], *, nested: bool = False

@@ -13,6 +13,9 @@ from garage_lite.core.blueprint import Configurable, configurable
 from garage_lite.core.errors import ConfigError
 from garage_lite.core.settings import Count
 
+#: The key of the legal actions, in an info or in a Dict observation.
+ACTION_MASK = "action_mask"
+
 
 @configurable
 class EnvSpec(Configurable):

@@ -43,6 +43,9 @@ class Distribution(abc.ABC):
     def entropy(self) -> Tensor:
         raise NotImplementedError(f"A {type(self).__name__} distribution has no entropy.")
 
+    def kl(self, other: Any) -> Tensor:
+        raise NotImplementedError(f"A {type(self).__name__} distribution has no KL divergence.")
+
 
 class Categorical(Distribution):
     """Over the integers from `start`, by unnormalised log-probabilities. Its noise is Gumbel."""

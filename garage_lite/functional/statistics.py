@@ -75,5 +75,10 @@ class RewardScaler(Configurable):
             returns[:, env], self._returns[env] = column, running
         self.statistics.update(returns)
 
+    def restart(self, envs: np.ndarray) -> None:
+        """Clear the running returns of envs whose episodes were abandoned."""
+        if self._returns.shape == envs.shape:
+            self._returns[envs] = 0.0
+
     def scale(self, rewards: np.ndarray) -> np.ndarray:
         return np.clip(rewards / self.statistics.std, -self.clip, self.clip)

@@ -84,6 +84,9 @@ class NumpyBackend(Backend):
     def stack(self, tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
         return np.stack(tensors, axis)
 
+    def unstack(self, x: Tensor, axis: int = 0) -> Sequence[Tensor]:
+        return list(np.moveaxis(x, axis, 0))
+
     def take(self, x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
         return x.take(indices, axis)
 

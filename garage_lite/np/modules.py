@@ -3,7 +3,7 @@
 from garage_lite.components import modules
 from garage_lite.np.native import NumpyModule
 
-__all__ = ["CNN", "MLP"]
+__all__ = ["CNN", "MLP", "Scalar"]
 
 
 class CNN(NumpyModule, modules.CNN):
@@ -12,3 +12,7 @@ class CNN(NumpyModule, modules.CNN):
 
 class MLP(NumpyModule, modules.MLP):
     __doc__ = modules.MLP.__doc__
+
+
+class Scalar(NumpyModule, modules.Scalar):
+    __doc__ = modules.Scalar.__doc__

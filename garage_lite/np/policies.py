@@ -1,16 +1,24 @@
 """Policies in NumPy, for acting. Their logic is in `garage_lite.components`."""
 
-from garage_lite.components import policies
+from garage_lite.components import joint_policies, policies
 from garage_lite.np.native import NumpyModule
 
 __all__ = [
     "CategoricalCNNPolicy",
+    "CategoricalGRUPolicy",
+    "CategoricalLSTMPolicy",
     "CategoricalMLPPolicy",
+    "DeterministicCNNPolicy",
     "DeterministicMLPPolicy",
     "DiscreteCNNPolicy",
     "DiscreteQFArgmaxPolicy",
     "GaussianCNNPolicy",
+    "GaussianGRUPolicy",
+    "GaussianLSTMPolicy",
     "GaussianMLPPolicy",
+    "JointCNNPolicy",
+    "JointMLPPolicy",
+    "TanhGaussianCNNPolicy",
     "TanhGaussianMLPPolicy",
 ]
 
@@ -45,3 +53,35 @@ class GaussianMLPPolicy(NumpyModule, policies.GaussianMLPPolicy):
 
 class TanhGaussianMLPPolicy(NumpyModule, policies.TanhGaussianMLPPolicy):
     __doc__ = policies.TanhGaussianMLPPolicy.__doc__
+
+
+class CategoricalGRUPolicy(NumpyModule, policies.CategoricalGRUPolicy):
+    __doc__ = policies.CategoricalGRUPolicy.__doc__
+
+
+class CategoricalLSTMPolicy(NumpyModule, policies.CategoricalLSTMPolicy):
+    __doc__ = policies.CategoricalLSTMPolicy.__doc__
+
+
+class DeterministicCNNPolicy(NumpyModule, policies.DeterministicCNNPolicy):
+    __doc__ = policies.DeterministicCNNPolicy.__doc__
+
+
+class GaussianGRUPolicy(NumpyModule, policies.GaussianGRUPolicy):
+    __doc__ = policies.GaussianGRUPolicy.__doc__
+
+
+class GaussianLSTMPolicy(NumpyModule, policies.GaussianLSTMPolicy):
+    __doc__ = policies.GaussianLSTMPolicy.__doc__
+
+
+class TanhGaussianCNNPolicy(NumpyModule, policies.TanhGaussianCNNPolicy):
+    __doc__ = policies.TanhGaussianCNNPolicy.__doc__
+
+
+class JointCNNPolicy(NumpyModule, joint_policies.JointCNNPolicy):
+    __doc__ = joint_policies.JointCNNPolicy.__doc__
+
+
+class JointMLPPolicy(NumpyModule, joint_policies.JointMLPPolicy):
+    __doc__ = joint_policies.JointMLPPolicy.__doc__

@@ -7,9 +7,12 @@ import gymnasium
 from gymnasium.vector import VectorEnv
 
 from garage_lite import spaces
+from garage_lite.components.masks import has_action_mask
 from garage_lite.core import Configurable, EnvSpec, configurable, tree
+from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.settings import check
 from garage_lite.envs import GymEnv
+from garage_lite.envs.wrappers import ObserveActionMask
 from garage_lite.envs.wrappers.atari import is_atari, make_atari
 from garage_lite.sampler.env_source import is_recipe
 from garage_lite.sampler.vector_group import vector_spec
@@ -32,7 +35,7 @@ class AtariMaker(Configurable):
 class OpenedEnv(NamedTuple):
     source: Any
     spec: EnvSpec
-    is_atari: bool
+    wrapper: str | None  # What was put around the env that the user named.
     is_image: bool
     n_envs: int | None  # Set for a vector env, which decides it.
 
@@ -47,6 +50,8 @@ def open_env(env: Any, *, is_image: Any = None, max_episode_length: Any = None) 
     )
     is_vector = isinstance(probe, VectorEnv)
     spec = vector_spec(probe) if is_vector else GymEnv(probe).spec
+    has_hidden_mask = not (atari or is_vector) and _has_mask_in_info_alone(GymEnv(probe))
+    wrapper = "make_atari" if atari else "ObserveActionMask" if has_hidden_mask else None
     if probe is not source and not is_vector:
         probe.close()
     if is_image is None:
@@ -54,15 +59,22 @@ def open_env(env: Any, *, is_image: Any = None, max_episode_length: Any = None) 
     if is_vector:
         space = spaces.from_gym(spec.observation_space, is_image)
         spec = EnvSpec(space, spec.action_space, spec.max_episode_length)
-        return OpenedEnv(source, spec, atari, is_image, probe.num_envs)
+        return OpenedEnv(source, spec, wrapper, is_image, probe.num_envs)
     wrapped = GymEnv(source, is_image, max_episode_length)
-    return OpenedEnv(wrapped, wrapped.spec, atari, is_image, None)
+    if has_hidden_mask:
+        wrapped = GymEnv(ObserveActionMask(wrapped))
+    return OpenedEnv(wrapped, wrapped.spec, wrapper, is_image, None)
 
 
 def image_sides(space: Any) -> list[int]:
     """The shorter side of each image in an observation space."""
     shapes = map_spaces(lambda s: _side(s) if isinstance(s, spaces.Image) else None, space)
     return tree.leaves(shapes)
+
+
+def _has_mask_in_info_alone(env: GymEnv) -> bool:
+    is_maskable = isinstance(env.action_space, spaces.Discrete | spaces.MultiDiscrete)
+    return is_maskable and not has_action_mask(env.spec) and ACTION_MASK in env.reset(seed=0)[1]
 
 
 def _side(space: Any) -> int:

@@ -11,15 +11,19 @@ from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import check
 from garage_lite.recipes.environment import image_sides
 from garage_lite.recipes.settings import Settings
+from garage_lite.replay_buffer import HER
+from garage_lite.spaces.nested import NestedSpace
 
 # The settings that every network of an algorithm gets. The rest go to its first one alone.
 _BODY = frozenset(field.name for field in dataclasses.fields(Convolutional)) | {
     "device",
     "hidden_b_init",
+    "hidden_dim",
     "hidden_sizes",
     "hidden_w_init",
     "layer_normalization",
     "normalize_obs",
+    "recurrent",
 }
 _NUMPY_BASELINES = {"linear": "LinearFeatureBaseline", "zero": "ZeroBaseline"}
 _SMALLEST_FOR_NATURE_CNN = 36
@@ -28,8 +32,8 @@ _SMALLEST_FOR_NATURE_CNN = 36
 class Parts:
     """Builds components on one back end, CNNs for images and otherwise MLPs."""
 
-    def __init__(self, backend: str, spec: EnvSpec, settings: Settings) -> None:
-        self.spec, self.settings, self._backend = spec, settings, backend
+    def __init__(self, backend: str, spec: EnvSpec, settings: Settings, env: Any = None) -> None:
+        self.spec, self.settings, self._backend, self._env = spec, settings, backend, env
         sides = image_sides(spec.observation_space)
         self._kind = "CNN" if sides else "MLP"
         is_chosen = settings.has("filters") or settings.has("hidden_channels")
@@ -37,9 +41,29 @@ class Parts:
             stride = 2 if min(sides) >= 12 else 1
             settings.suggest(filters=((16, 3), (32, 3)), strides=stride, padding="SAME")
 
-    def stochastic_policy(self) -> Any:
-        family = "Gaussian" if isinstance(self.spec.action_space, spaces.Box) else "Categorical"
+    def policy(self, family: str) -> Any:
         return self.settings.build(self._find("policies", f"{family}{self._kind}Policy"), self.spec)
+
+    def stochastic_policy(self) -> Any:
+        space = self.spec.action_space
+        if isinstance(space, NestedSpace):
+            return self.policy("Joint")
+        return self.policy("Gaussian" if isinstance(space, spaces.Box) else "Categorical")
+
+    def critic(self) -> Any:
+        cls = self._find("q_functions", f"Continuous{self._kind}QFunction")
+        return self.settings.build(cls, self.spec, only=_BODY, normalize_actions=True)
+
+    def hindsight(self) -> HER | None:
+        """By default, goal envs get it."""
+        is_goal_env = hasattr(getattr(self._env, "unwrapped", None), "compute_reward")
+        has_goals = "desired_goal" in getattr(self.spec.observation_space, "spaces", ())
+        is_used = check("her", self.settings.get("her", is_goal_env and has_goals), bool)
+        ratio, strategy = (
+            self.settings.get("her_ratio", 0.8),
+            self.settings.get("her_strategy", "future"),
+        )
+        return HER(self._env, ratio=ratio, strategy=strategy) if is_used else None
 
     def baseline(self, policy: Any) -> Any:
         choice = self.settings.get("baseline", "network")

@@ -9,6 +9,16 @@ from garage_lite.core import ConfigError, EnvSpec
 from garage_lite.core.errors import unknown_name
 from garage_lite.recipes.parts import Parts
 
+_DISCRETE, _CONTINUOUS = (spaces.Discrete,), (spaces.Box,)
+_ANY = (
+    *_DISCRETE,
+    *_CONTINUOUS,
+    spaces.MultiDiscrete,
+    spaces.MultiBinary,
+    spaces.Tuple,
+    spaces.Dict,
+)
+
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
@@ -19,7 +29,10 @@ class Recipe:
     make_parts: Callable[[Parts], tuple[Any, ...]]
 
     def build(self, parts: Parts) -> Any:
-        return parts.settings.build(self.algorithm, parts.spec, *self.make_parts(parts))
+        networks = self.make_parts(parts)
+        is_off_policy = issubclass(self.algorithm, algos.OffPolicyAlgorithm)
+        fixed: Any = {"her": parts.hindsight()} if is_off_policy else {}
+        return parts.settings.build(self.algorithm, parts.spec, *networks, **fixed)
 
 
 def _actor_and_baseline(parts: Parts) -> tuple[Any, ...]:
@@ -32,26 +45,49 @@ def _greedy(parts: Parts) -> tuple[Any, ...]:
     return policy, policy.qf
 
 
+def _actor_and_critics(family: str, n_critics: int) -> Callable[[Parts], tuple[Any, ...]]:
+    return lambda parts: (parts.policy(family), *(parts.critic() for _ in range(n_critics)))
+
+
+def _policy_alone(parts: Parts) -> tuple[Any, ...]:
+    space = parts.spec.action_space
+    is_squashed = isinstance(space, spaces.Box) and space.is_bounded()
+    return (parts.policy("Deterministic") if is_squashed else parts.stochastic_policy(),)
+
+
 ALGORITHMS: dict[str, Recipe] = {
-    "dqn": Recipe(algos.DQN, (spaces.Discrete,), _greedy),
-    "ppo": Recipe(algos.PPO, (spaces.Discrete, spaces.Box), _actor_and_baseline),
+    "vpg": Recipe(algos.VPG, _ANY, _actor_and_baseline),
+    "a2c": Recipe(algos.A2C, _ANY, _actor_and_baseline),
+    "trpo": Recipe(algos.TRPO, _ANY, _actor_and_baseline),
+    "ppo": Recipe(algos.PPO, _ANY, _actor_and_baseline),
+    "dqn": Recipe(algos.DQN, _DISCRETE, _greedy),
+    "rainbow": Recipe(algos.Rainbow, _DISCRETE, _greedy),
+    "qrdqn": Recipe(algos.QRDQN, _DISCRETE, _greedy),
+    "ddpg": Recipe(algos.DDPG, _CONTINUOUS, _actor_and_critics("Deterministic", 1)),
+    "td3": Recipe(algos.TD3, _CONTINUOUS, _actor_and_critics("Deterministic", 2)),
+    "sac": Recipe(algos.SAC, _CONTINUOUS, _actor_and_critics("TanhGaussian", 2)),
+    "cem": Recipe(algos.CEM, _ANY, _policy_alone),
+    "cmaes": Recipe(algos.CMAES, _ANY, _policy_alone),
 }
 
 
 def algorithm_name(name: Any) -> str:
-    """The name as the registry spells it."""
-    key = str(name).lower().replace("_", "-")
-    if key not in ALGORITHMS:
+    """The name as the registry spells it. Case, dashes and underscores do not matter."""
+    by_letters = {key.replace("-", ""): key for key in ALGORITHMS}
+    letters = str(name).lower().replace("-", "").replace("_", "")
+    if letters not in by_letters:
         raise ConfigError(unknown_name("algorithm", name, ALGORITHMS))
-    return key
+    return by_letters[letters]
 
 
 def check_action_space(name: str, spec: EnvSpec) -> None:
     space, accepted = spec.action_space, ALGORITHMS[name].action_spaces
     if not isinstance(space, accepted):
         others = [
-            key for key, recipe in ALGORITHMS.items() if isinstance(space, recipe.action_spaces)
+            key for key, other in ALGORITHMS.items() if isinstance(space, other.action_spaces)
         ]
-        fix = f"Use {' or '.join(others)}." if others else "Wrap the env to change its actions."
         kinds = " or ".join(kind.__name__ for kind in accepted)
-        raise ConfigError(f"{name} needs {kinds} actions, but this env has {space}. {fix}")
+        raise ConfigError(
+            f"{name} needs {kinds} actions, but this env has {space}. "
+            f"Use one of: {', '.join(others)}."
+        )

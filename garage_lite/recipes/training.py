@@ -116,7 +116,11 @@ def prepare(
     opened = open_env(env, **env_options)
     check_action_space(name, opened.spec)
     settings = Settings(
-        preset(name, _kinds(opened.spec, opened.is_atari), env if isinstance(env, str) else None),
+        preset(
+            name,
+            _kinds(opened.spec, opened.wrapper == "make_atari"),
+            env if isinstance(env, str) else None,
+        ),
         given,
     )
     settings.resolved.update(env_options, is_image=opened.is_image)
@@ -134,15 +138,18 @@ def prepare(
         n_envs = opened.n_envs or max(n_envs, n_workers or 1)
     settings.resolved["n_envs"] = n_envs
     batch_size = n_envs * math.ceil(check("batch_size", settings.get("batch_size"), Count) / n_envs)
+    algorithm = ALGORITHMS[name].build(Parts(backend, opened.spec, settings, opened.source))
+    if algorithm.policy.memory_size and hasattr(algorithm, "sequence_length"):
+        whole_sequences = n_envs * algorithm.sequence_length
+        batch_size = whole_sequences * math.ceil(batch_size / whole_sequences)
     n_epochs = math.ceil(check("steps", settings.get("steps"), Count) / batch_size)
-    algorithm = ALGORITHMS[name].build(Parts(backend, opened.spec, settings))
     setup = {key: settings.get(key, default) for key, default in _SETUP_DEFAULTS.items()}
     settings.refuse_unknown(f"for {name} on this env")
     runner.setup(algorithm, opened.source, n_envs=n_envs, **setup)
 
     env_name = env if isinstance(env, str) else getattr(env, "__name__", type(env).__name__)
     env_entry = env if isinstance(env, str) else {"made_by": env_name}
-    wrapper = "garage_lite.envs.wrappers.make_atari" if opened.is_atari else None
+    wrapper = opened.wrapper and f"garage_lite.envs.wrappers.{opened.wrapper}"
     context.config = {"algo": name, "env": env_entry, "env_wrapper": wrapper, **settings.resolved}
     if out is None:
         context.snapshot_dir = fresh_folder(Path("runs", re.sub(r"\W+", "-", f"{name}-{env_name}")))

@@ -1,5 +1,6 @@
 """Storage for off-policy learning."""
 
 from garage_lite.replay_buffer.buffer import ReplayBuffer, Transitions
+from garage_lite.replay_buffer.hindsight import HER
 
-__all__ = ["ReplayBuffer", "Transitions"]
+__all__ = ["HER", "ReplayBuffer", "Transitions"]

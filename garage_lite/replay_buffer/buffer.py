@@ -10,20 +10,29 @@ from garage_lite.core import (
     Configurable,
     EnvSpec,
     EpisodeBatch,
+    NonFiniteError,
     State,
+    StateError,
     StepBatch,
     configurable,
     new_generator,
     tree,
 )
 from garage_lite.core.env_spec import check_env_spec
-from garage_lite.core.settings import Count
+from garage_lite.core.settings import Count, NonNegative
 from garage_lite.core.state import capture, restore
 from garage_lite.core.tree import Tree
+from garage_lite.functional import n_step_returns
 from garage_lite.replay_buffer import columns
 from garage_lite.replay_buffer.columns import FrameColumn, PairColumn, Ring
+from garage_lite.replay_buffer.episode_index import EpisodeIndex
+from garage_lite.replay_buffer.hindsight import HER
 from garage_lite.replay_buffer.memory import check_fits
+from garage_lite.replay_buffer.priorities import Priorities
 from garage_lite.spaces.nested import map_spaces
+
+_BOOKKEEPING_BYTES = 9
+_PRIORITY_BYTES = 17
 
 
 class Transitions(NamedTuple):
@@ -31,7 +40,10 @@ class Transitions(NamedTuple):
 
     Attributes:
         actions: As the env took them, within the bounds.
+        rewards: The discounted sum over up to `n_steps` steps.
         discounts: 0 after a terminal step, but not after a time limit.
+        weights: Importance weights. None unless the buffer is prioritised.
+        ids: For `update_priorities`. None unless the buffer is prioritised.
     """
 
     observations: Tree
@@ -39,27 +51,41 @@ class Transitions(NamedTuple):
     rewards: np.ndarray
     discounts: np.ndarray
     next_observations: Tree
+    weights: np.ndarray | None = None
+    ids: np.ndarray | None = None
 
 
 @configurable
 class ReplayBuffer(Configurable):
-    """The newest `buffer_size` transitions. Each frame of an image or a stack is stored once."""
+    """The newest `buffer_size` transitions. Each frame of an image or a stack is stored once.
+
+    Priorities, hindsight and n-step returns go together in any combination.
+
+    Attributes:
+        prioritized: Sample in proportion to priority to the power `priority_alpha`.
+    """
 
     env_spec: EnvSpec = field(kw_only=False)
     buffer_size: Count = field(default=1_000_000, kw_only=False)
+    prioritized: bool = False
+    priority_alpha: NonNegative = 0.5
+    her: HER | None = None
 
-    state_fields = ("_rng", "_n_added")
+    state_fields = ("_rng", "_n_added", "_priorities")
 
     def __post_init__(self) -> None:
         check_env_spec(self, self.env_spec)
         super().__post_init__()
-        sizes = map_spaces(columns.bytes_per_transition, self.env_spec.observation_space)
-        action_size = sum(leaf.nbytes for leaf in tree.leaves(self.env_spec.action_space.zeros()))
-        check_fits(self.buffer_size * (sum(tree.leaves(sizes)) + action_size + 6), self.buffer_size)
+        if self.her is not None:
+            if not isinstance(self.her, HER):
+                raise ConfigError(f"her must be HER(goal_env), not {self.her!r}.")
+            self.her.check_spec(self.env_spec)
+        size = self.buffer_size
+        check_fits(size * self._bytes_per_transition(), size)
         self._rng = new_generator()
-        self._n_added = 0
-        self._n_envs = 0
+        self._n_added = self._n_envs = 0
         self._columns: dict[str, Any] = {}
+        self._priorities = Priorities(size, self.priority_alpha) if self.prioritized else None
 
     def __len__(self) -> int:
         return min(self._n_added, self.buffer_size)
@@ -67,7 +93,7 @@ class ReplayBuffer(Configurable):
     @property
     def nbytes(self) -> int:
         """The memory that the stored transitions take."""
-        return sum(column.nbytes for column in tree.leaves(self._columns))
+        return sum(part.nbytes for part in tree.leaves([self._columns, self._priorities]))
 
     def add(self, batch: StepBatch | EpisodeBatch) -> None:
         """Store steps. Every batch must come from the same number of envs."""
@@ -79,42 +105,98 @@ class ReplayBuffer(Configurable):
                 f"This buffer holds steps of {self._n_envs} envs, and cannot take steps of "
                 f"{steps.n_envs}. Keep n_envs as it was; whole episodes count as one env."
             )
-        stored, pair = self._columns, (steps.observations, steps.next_observations)
-        tree.map_leaves(lambda column, *both: column.check(*both), stored["observations"], *pair)
-        tree.map_leaves(
-            lambda column, *both: column.append(*both, self._n_added), stored["observations"], *pair
-        )
+        stored, first_id = self._columns, self._n_added
+        parts = stored["observations"], steps.observations, steps.next_observations
+        tree.map_leaves(lambda column, *pair: column.check(*pair), *parts)
+        tree.map_leaves(lambda column, *pair: column.append(*pair, first_id), *parts)
         actions = self.env_spec.action_space.clip(steps.actions)
         tree.map_leaves(Ring.append, stored["actions"], tree.merge_leading(actions))
         stored["rewards"].append(steps.rewards.ravel())
         stored["terminals"].append(steps.terminals.ravel())
+        stored["episodes"].append(steps, first_id)
         self._n_added += len(steps)
+        if self._priorities:
+            self._priorities.add(np.arange(first_id, self._n_added) % self.buffer_size)
 
-    def sample(self, size: int | tuple[int, ...], *, discount: float = 1.0) -> Transitions:
-        """Transitions drawn uniformly, with replacement. A shape gives several minibatches."""
-        if not self._n_added:
-            raise ConfigError("The replay buffer is empty: add steps before sampling.")
-        ids = self._rng.integers(self._n_added - len(self), self._n_added, size)
-        return self._gather(ids, discount)
+    def sample(
+        self,
+        size: int | tuple[int, ...],
+        *,
+        discount: float = 1.0,
+        n_steps: int = 1,
+        beta: float = 1.0,
+    ) -> Transitions:
+        """Draw transitions, with replacement. A shape as `size` gives several minibatches.
 
-    def transitions(self, *, discount: float = 1.0) -> Transitions:
-        """Everything stored, oldest first."""
-        if not self._n_added:
-            raise ConfigError("The replay buffer is empty: add steps before reading it.")
-        return self._gather(np.arange(self._n_added - len(self), self._n_added), discount)
+        Args:
+            n_steps: Sum this many rewards, or as many as the episode has left in the buffer.
+            beta: How fully the weights undo prioritised sampling, from 0 to 1.
+        """
+        oldest = self._oldest()
+        if self._priorities is None:
+            ids = self._rng.integers(oldest, self._n_added, size)
+        else:
+            offsets = self._rng.random(size)  # One draw from each equal stretch of probability.
+            slots = self._priorities.find(
+                (np.arange(offsets.shape[-1]) + offsets) / offsets.shape[-1]
+            )
+            ids = oldest + (slots - oldest) % self.buffer_size
+        return self._gather(ids, discount, n_steps, beta, self.her)
+
+    def transitions(
+        self, *, discount: float = 1.0, n_steps: int = 1, beta: float = 1.0
+    ) -> Transitions:
+        """Everything stored, oldest first, with the goals that were really pursued."""
+        return self._gather(np.arange(self._oldest(), self._n_added), discount, n_steps, beta, None)
+
+    def update_priorities(self, ids: Any, priorities: Any) -> None:
+        """Transitions that have left the buffer since they were sampled are passed over."""
+        if self._priorities is None:
+            raise ConfigError("This buffer has no priorities: build it with prioritized=True.")
+        ids, priorities = np.ravel(ids), np.ravel(priorities)
+        if not np.isfinite(priorities).all():
+            raise NonFiniteError("Training diverged: a replay priority is not finite. Lower lr.")
+        kept = (ids >= self._oldest()) & (ids < self._n_added)
+        self._priorities.update(ids[kept] % self.buffer_size, priorities[kept])
+
+    def probabilities(self) -> np.ndarray:
+        """The chance that a draw gives each stored transition, oldest first."""
+        ids = np.arange(self._oldest(), self._n_added)
+        if self._priorities is None:
+            return np.full(len(ids), 1 / len(ids))
+        return self._priorities.probabilities(ids % self.buffer_size)
 
     def get_state(self) -> State:
         return {**super().get_state(), "n_envs": self._n_envs, "columns": capture(self._columns)}
 
     def set_state(self, state: State) -> None:
+        if self.prioritized != (state.get("priorities") is not None):
+            raise StateError("The stored buffer and this one differ in `prioritized`.")
+        old = self._columns, self._n_envs
         self._columns, self._n_envs = {}, 0
-        if state["n_envs"]:
-            self._allocate(state["n_envs"])
-            restore(self._columns, state["columns"])
+        try:
+            if state["n_envs"]:
+                self._allocate(state["n_envs"])
+                restore(self._columns, state["columns"])
+        except StateError:
+            self._columns, self._n_envs = old
+            raise
         super().set_state(state)
 
+    def _oldest(self) -> int:
+        if not self._n_added:
+            raise ConfigError("The replay buffer is empty: add steps first.")
+        return self._n_added - len(self)
+
+    def _bytes_per_transition(self) -> int:
+        sizes = tree.leaves(
+            map_spaces(columns.bytes_per_transition, self.env_spec.observation_space)
+        )
+        sizes += [leaf.nbytes for leaf in tree.leaves(self.env_spec.action_space.zeros())]
+        return int(sum(sizes)) + _BOOKKEEPING_BYTES + _PRIORITY_BYTES * self.prioritized
+
     def _allocate(self, n_envs: int) -> None:
-        size = self.buffer_size
+        size, spec = self.buffer_size, self.env_spec
         if size < n_envs:
             raise ConfigError(f"buffer_size ({size}) must be at least n_envs ({n_envs}).")
 
@@ -125,20 +207,57 @@ class ReplayBuffer(Configurable):
 
         self._n_envs = n_envs
         self._columns = {
-            "observations": map_spaces(observation_column, self.env_spec.observation_space),
-            "actions": map_spaces(
-                lambda s: Ring(size, s.shape, s.dtype), self.env_spec.action_space
-            ),
+            "observations": map_spaces(observation_column, spec.observation_space),
+            "actions": map_spaces(lambda s: Ring(size, s.shape, s.dtype), spec.action_space),
             "rewards": Ring(size, (), np.float32),
             "terminals": Ring(size, (), bool),
+            "episodes": EpisodeIndex(size, n_envs),
         }
 
-    def _gather(self, ids: np.ndarray, discount: float) -> Transitions:
-        stored = self._columns
-        return Transitions(
-            observations=tree.map_leaves(lambda c: c.current(ids), stored["observations"]),
-            actions=tree.index(stored["actions"], ids),
-            rewards=stored["rewards"][ids],
-            discounts=np.float32(discount) * ~stored["terminals"][ids],
-            next_observations=tree.map_leaves(lambda c: c.following(ids), stored["observations"]),
+    def _gather(
+        self, ids: np.ndarray, discount: float, n_steps: int, beta: float, her: HER | None
+    ) -> Transitions:
+        stored, goals = self._columns, None
+        if n_steps == 1 and her is None:
+            rewards, last_ids = stored["rewards"][ids], ids
+            discounts = np.float32(discount) * ~stored["terminals"][ids]
+        else:
+            rewards, discounts, last_ids, goals = self._look_ahead(ids, discount, n_steps, her)
+        observations = tree.map_leaves(lambda c: c.current(ids), stored["observations"])
+        following = tree.map_leaves(lambda c: c.following(last_ids), stored["observations"])
+        if goals is not None:
+            is_relabelled, values = goals
+            observations["desired_goal"][is_relabelled] = values
+            following["desired_goal"][is_relabelled] = values
+        actions = tree.index(stored["actions"], ids)
+        batch = Transitions(observations, actions, rewards, discounts, following)
+        if self._priorities is None:
+            return batch
+        weights = self._priorities.weights(ids % self.buffer_size, beta)
+        return batch._replace(weights=weights.astype(np.float32), ids=ids)
+
+    def _look_ahead(
+        self, ids: np.ndarray, discount: float, n_steps: int, her: HER | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Any]:
+        """Rewards, discounts and last ids over windows of steps, and any new goals."""
+        stored, stride, goals = self._columns, self._n_envs, None
+        n_remaining = stored["episodes"].n_remaining(ids, self._n_added)
+        offsets = np.arange(n_steps).reshape(-1, *[1] * ids.ndim)
+        window = ids + np.minimum(offsets, n_remaining) * stride
+        rewards, terminals = stored["rewards"][window], stored["terminals"][window]
+        if her is not None and (chosen := self._rng.random(ids.shape) < her.ratio).any():
+            reached = stored["observations"]["achieved_goal"].following
+            new_goals = reached(
+                ids[chosen] + her.steps_ahead(n_remaining[chosen], self._rng) * stride
+            )
+            for k in range(n_steps):
+                outcome = her.outcomes(reached(window[k][chosen]), new_goals, terminals[k][chosen])
+                rewards[k][chosen], terminals[k][chosen] = outcome
+            goals = chosen, new_goals
+        returns, discounts, lengths = n_step_returns(
+            rewards=rewards,
+            discounts=discount * ~terminals,
+            ends=terminals | (offsets >= n_remaining),
         )
+        last_ids = ids + (lengths - 1) * stride
+        return returns.astype(np.float32), discounts.astype(np.float32), last_ids, goals

@@ -1,6 +1,11 @@
 """Samplers step environments with a policy."""
 
-from garage_lite.sampler.exploration import EpsilonGreedy, Exploration
+from garage_lite.sampler.exploration import (
+    EpsilonGreedy,
+    Exploration,
+    GaussianNoise,
+    OrnsteinUhlenbeckNoise,
+)
 from garage_lite.sampler.local import LocalSampler
 from garage_lite.sampler.parallel.cluster import RaySampler
 from garage_lite.sampler.parallel.processes import MultiprocessingSampler
@@ -10,8 +15,10 @@ from garage_lite.sampler.sampler import Sampler
 __all__ = [
     "EpsilonGreedy",
     "Exploration",
+    "GaussianNoise",
     "LocalSampler",
     "MultiprocessingSampler",
+    "OrnsteinUhlenbeckNoise",
     "RaySampler",
     "Sampler",
     "WorkerError",

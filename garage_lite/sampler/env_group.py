@@ -1,12 +1,15 @@
 """Several envs stepped together, each starting anew as soon as its episode ends."""
 
 import abc
+import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from garage_lite.components.masks import has_action_mask
 from garage_lite.core import EnvError, EnvSpec, Score, State, Stateful, tree
+from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.tree import Tree
 from garage_lite.envs import GymEnv
 from garage_lite.envs.scores import GAME_CONTINUES, RAW_RETURN
@@ -129,7 +132,14 @@ class EnvList(EnvGroup):
         self.timesteps[:] = 0
         for i, (env, seed) in enumerate(zip(self.envs, seeds, strict=True)):
             try:
-                tree.assign(self.observations, i, env.reset(seed=seed)[0])
+                observation, info = env.reset(seed=seed)
+                tree.assign(self.observations, i, observation)
+                if ACTION_MASK in info and not has_action_mask(self.spec):
+                    warnings.warn(
+                        f"The env's info has an {ACTION_MASK}, which the policy does not see. To "
+                        "obey it, wrap the env in garage_lite.envs.wrappers.ObserveActionMask.",
+                        stacklevel=2,
+                    )
             except Exception as error:
                 self._locate(error, i)
                 raise

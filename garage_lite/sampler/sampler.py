@@ -117,6 +117,15 @@ class Sampler(Configurable, abc.ABC):
         results = self._collect("games", actor_for(policy, self.spec), requests)
         return [score for _, scores in results for score in scores]
 
+    def obtain_scores(
+        self, policy: Any, n_episodes: int, *, deterministic: bool = False
+    ) -> list[Score]:
+        """As `play`, but as part of training: the steps and the scores count."""
+        scores = self.play(policy, n_episodes, deterministic=deterministic)
+        self.total_env_steps += sum(score.length for score in scores)
+        self._scores += scores
+        return scores
+
     def take_scores(self) -> list[Score]:
         """The scores of the episodes that ended since the last call."""
         scores, self._scores = self._scores, []

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from garage_lite.components.masks import has_action_mask
 from garage_lite.core import (
     EpisodeBatch,
     Score,
@@ -16,6 +17,7 @@ from garage_lite.core import (
     StepBatch,
     tree,
 )
+from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.tree import Tree
 from garage_lite.sampler import finite
@@ -28,12 +30,14 @@ from garage_lite.sampler.exploration import Exploration
 class Worker(Stateful):
     """Each collecting method returns its result and the scores of the episodes that ended."""
 
-    state_fields = ("_rng",)
+    state_fields = ("_rng", "_memories")
 
     def __init__(self, group: EnvGroup, seed: int) -> None:
         self.group = group
         self._rng = np.random.default_rng(seed)
         self._is_started = False
+        self._memories: dict[str, np.ndarray] = {}  # A row for each env, cleared with its episode.
+        self._is_masked = has_action_mask(group.spec)
 
     def steps(
         self, actor: Actor, *, n_rows: int, exploration: Exploration | None = None
@@ -124,8 +128,19 @@ class Worker(Stateful):
 
     def _start(self, actor: Actor) -> None:
         self.group.reset([draw_seed(self._rng) for _ in range(self.group.n_envs)])
-        actor.reset(np.ones(self.group.n_envs, bool))
+        self._forget(actor, np.ones(self.group.n_envs, bool))
         self._is_started = True
+
+    def _memory(self, owner: str, shape: tuple[int, ...]) -> np.ndarray:
+        if owner not in self._memories or self._memories[owner].shape[1:] != shape:
+            self._memories[owner] = np.zeros((self.group.n_envs, *shape), np.float32)
+        return self._memories[owner]
+
+    def _forget(self, actor: Actor, envs: np.ndarray) -> None:
+        for memory in self._memories.values():
+            memory[envs] = 0
+        if not getattr(actor, "is_built_in", False):  # A built-in one's memory is kept here.
+            actor.reset(envs)
 
     def _act(
         self,
@@ -135,11 +150,15 @@ class Worker(Stateful):
         with_info: bool = False,
     ) -> tuple[Tree, dict[str, np.ndarray]]:
         group = self.group
-        actions, info = actor.act(
-            group.observations, self._rng, deterministic=deterministic, with_info=with_info
-        )
+        options: Any = {"deterministic": deterministic, "with_info": with_info}
+        if size := getattr(actor, "memory_size", 0):
+            options["memory"] = self._memory("policy", (size,))
+        actions, info = actor.act(group.observations, self._rng, **options)
         if exploration is not None:
-            actions = exploration(actions, group.spec.action_space, self._rng)
+            space = group.spec.action_space
+            mask = group.observations[ACTION_MASK] if self._is_masked else None
+            memory = self._memory("exploration", space.shape) if exploration.has_memory else None
+            actions = exploration(actions, space, self._rng, mask=mask, memory=memory)
         return actions, info
 
     def _step(
@@ -155,11 +174,13 @@ class Worker(Stateful):
             finite.check_rows(group, "action", actions, group.timesteps)
             raise
         if group.resets_late and was_resetting.any():
-            actor.reset(was_resetting)  # Again, since it has just seen the old episode's end.
+            self._forget(
+                actor, was_resetting
+            )  # Again, since it has just seen the old episode's end.
         if endings:
             do_resets = np.zeros(group.n_envs, bool)
             do_resets[[ending.env for ending in endings]] = True
-            actor.reset(do_resets)
+            self._forget(actor, do_resets)
             if active is not None:
                 endings = [ending for ending in endings if ending.env in active]
         return rewards, endings, infos

@@ -25,7 +25,7 @@ _ODD_OBSERVATIONS = spaces.Dict(
     matrix=spaces.Box(0.0, 1.0, (2, 2), np.float64),
     picture=spaces.Image((6, 5, 3)),
 )
-_ODD_ACTIONS = {
+_ODD_ACTIONS: dict[type, Any] = {
     spaces.Discrete: spaces.Discrete(3, start=1),
     spaces.Box: spaces.Box([10.0, -100.0], [20.0, 100.0]),
     spaces.MultiDiscrete: spaces.MultiDiscrete([2, 3], start=[5, -1]),
@@ -125,7 +125,8 @@ class Contract:
         def depends_on_last_observation(ending: str) -> bool:
             finals = (np.full(3, value, np.float32) for value in (-1, 1))
             envs = (self._env(ending=ending, final_observation=final) for final in finals)
-            return not np.array_equal(*(self._weights_after(backend, env=env) for env in envs))
+            first, second = (self._weights_after(backend, env=env) for env in envs)
+            return bool(np.abs(first - second).max() > 1e-6)  # More than rounding.
 
         _require(not depends_on_last_observation("terminal"), "It values a terminal state.")
         if self.bootstraps:

@@ -129,7 +129,7 @@ def _examine_repeatability(player: _Player, other: _Player) -> Iterator[tuple[st
     for each in (player, other):
         each.start()
         traces.append(each.trace())
-    if not np.array_equal(*traces, equal_nan=True):
+    if not np.array_equal(traces[0], traces[1], equal_nan=True):
         message = "Two envs reset with one seed behave differently, so runs cannot be repeated. "
         yield "seed", Finding(message + "Call super().reset(seed=seed) and use self.np_random.")
         return

@@ -105,6 +105,9 @@ class TensorFlowBackend(Backend):
     def stack(self, tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
         return tf.stack(list(tensors), axis)
 
+    def unstack(self, x: Tensor, axis: int = 0) -> Sequence[Tensor]:
+        return list(tf.unstack(x, axis=axis))
+
     def take(self, x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
         return tf.gather(x, indices, axis=axis)
 
@@ -185,9 +188,11 @@ class TensorFlowBackend(Backend):
         if tf.executing_eagerly() or tree.leaves(inputs)[0].shape[0] == 1:
             return super().scan(step, inputs)
         # Traced once, to learn the types of its results, and then used as the loop's body.
-        body = to_graph(step).get_concrete_function(tree.index(inputs, 0))
+        graph = to_graph(lambda row: step(self.take_rows(inputs, row)))
+        body = graph.get_concrete_function(tf.TensorSpec((), tf.int32))
         types = tree.map_leaves(lambda result: result.dtype, body.structured_outputs)
-        return tf.map_fn(body, inputs, fn_output_signature=types, parallel_iterations=1)
+        rows = tf.range(self.shape(tree.leaves(inputs)[0])[0])
+        return tf.map_fn(body, rows, fn_output_signature=types, parallel_iterations=1)
 
     def activation_name(self, function: Any) -> str | None:
         keras = sys.modules.get("keras")

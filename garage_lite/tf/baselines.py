@@ -3,7 +3,13 @@
 from garage_lite.components import baselines
 from garage_lite.tf.native import TFModule
 
-__all__ = ["ContinuousMLPBaseline", "GaussianCNNBaseline", "GaussianMLPBaseline"]
+__all__ = [
+    "ContinuousMLPBaseline",
+    "GaussianCNNBaseline",
+    "GaussianGRUBaseline",
+    "GaussianLSTMBaseline",
+    "GaussianMLPBaseline",
+]
 
 
 class ContinuousMLPBaseline(TFModule, baselines.ValueNetwork):
@@ -16,3 +22,11 @@ class GaussianCNNBaseline(TFModule, baselines.GaussianCNNBaseline):
 
 class GaussianMLPBaseline(TFModule, baselines.GaussianMLPBaseline):
     __doc__ = baselines.GaussianMLPBaseline.__doc__
+
+
+class GaussianGRUBaseline(TFModule, baselines.GaussianGRUBaseline):
+    __doc__ = baselines.GaussianGRUBaseline.__doc__
+
+
+class GaussianLSTMBaseline(TFModule, baselines.GaussianLSTMBaseline):
+    __doc__ = baselines.GaussianLSTMBaseline.__doc__

@@ -36,13 +36,13 @@ class GraphFunction:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._chosen is None:
             return self._first_call(*args, **kwargs)
-        tensors = tf.nest.flatten(args)
-        if kwargs or not (
-            tf.executing_eagerly() and all(isinstance(x, tf.Tensor) for x in tensors)
-        ):
+        leaves = tf.nest.flatten(args)
+        tensors = [x for x in leaves if x is not None]
+        is_plain = not kwargs and all(isinstance(x, tf.Tensor) for x in tensors)
+        if not (is_plain and tf.executing_eagerly()):
             return self._chosen(*args, **kwargs)
         # Finding the trace and binding its arguments would cost more than a small update.
-        signature = tuple((x._shape_tuple(), x.dtype) for x in tensors)
+        signature = tuple(None if x is None else (x._shape_tuple(), x.dtype) for x in leaves)
         if signature not in self._concrete:
             if len(self._concrete) > _MAX_SIGNATURES:
                 self._concrete.clear()

@@ -3,7 +3,7 @@
 from garage_lite.components import modules
 from garage_lite.tf.native import TFModule
 
-__all__ = ["CNN", "MLP"]
+__all__ = ["CNN", "MLP", "Scalar"]
 
 
 class CNN(TFModule, modules.CNN):
@@ -12,3 +12,7 @@ class CNN(TFModule, modules.CNN):
 
 class MLP(TFModule, modules.MLP):
     __doc__ = modules.MLP.__doc__
+
+
+class Scalar(TFModule, modules.Scalar):
+    __doc__ = modules.Scalar.__doc__

@@ -105,6 +105,9 @@ class TorchBackend(Backend):
     def stack(self, tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
         return torch.stack(list(tensors), axis)
 
+    def unstack(self, x: Tensor, axis: int = 0) -> Sequence[Tensor]:
+        return list(x.unbind(axis))
+
     def take(self, x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
         return x.index_select(axis, indices)
 
@@ -147,6 +150,9 @@ class TorchBackend(Backend):
     def assign(self, variable: Tensor, value: Any) -> None:
         with torch.no_grad():
             variable.copy_(value if isinstance(value, torch.Tensor) else torch.tensor(value))
+
+    def _move_towards(self, variable: Tensor, value: Tensor, fraction: float) -> None:
+        variable.lerp_(value, fraction)
 
     def optimizer(self, *modules: Any, **settings: Any) -> Optimizer:
         return Adam(modules, device=self.device, **settings)

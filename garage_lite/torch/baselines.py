@@ -3,7 +3,13 @@
 from garage_lite.components import baselines
 from garage_lite.torch.native import TorchModule
 
-__all__ = ["ContinuousMLPBaseline", "GaussianCNNBaseline", "GaussianMLPBaseline"]
+__all__ = [
+    "ContinuousMLPBaseline",
+    "GaussianCNNBaseline",
+    "GaussianGRUBaseline",
+    "GaussianLSTMBaseline",
+    "GaussianMLPBaseline",
+]
 
 
 class ContinuousMLPBaseline(TorchModule, baselines.ValueNetwork):
@@ -16,3 +22,11 @@ class GaussianCNNBaseline(TorchModule, baselines.GaussianCNNBaseline):
 
 class GaussianMLPBaseline(TorchModule, baselines.GaussianMLPBaseline):
     __doc__ = baselines.GaussianMLPBaseline.__doc__
+
+
+class GaussianGRUBaseline(TorchModule, baselines.GaussianGRUBaseline):
+    __doc__ = baselines.GaussianGRUBaseline.__doc__
+
+
+class GaussianLSTMBaseline(TorchModule, baselines.GaussianLSTMBaseline):
+    __doc__ = baselines.GaussianLSTMBaseline.__doc__

@@ -3,7 +3,7 @@
 from garage_lite.components import modules
 from garage_lite.torch.native import TorchModule
 
-__all__ = ["CNN", "MLP"]
+__all__ = ["CNN", "MLP", "Scalar"]
 
 
 class CNN(TorchModule, modules.CNN):
@@ -12,3 +12,7 @@ class CNN(TorchModule, modules.CNN):
 
 class MLP(TorchModule, modules.MLP):
     __doc__ = modules.MLP.__doc__
+
+
+class Scalar(TorchModule, modules.Scalar):
+    __doc__ = modules.Scalar.__doc__

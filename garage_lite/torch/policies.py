@@ -1,16 +1,24 @@
 """Policies as `torch.nn.Module`s. Their logic is in `garage_lite.components`."""
 
-from garage_lite.components import policies
+from garage_lite.components import joint_policies, policies
 from garage_lite.torch.native import TorchModule
 
 __all__ = [
     "CategoricalCNNPolicy",
+    "CategoricalGRUPolicy",
+    "CategoricalLSTMPolicy",
     "CategoricalMLPPolicy",
+    "DeterministicCNNPolicy",
     "DeterministicMLPPolicy",
     "DiscreteCNNPolicy",
     "DiscreteQFArgmaxPolicy",
     "GaussianCNNPolicy",
+    "GaussianGRUPolicy",
+    "GaussianLSTMPolicy",
     "GaussianMLPPolicy",
+    "JointCNNPolicy",
+    "JointMLPPolicy",
+    "TanhGaussianCNNPolicy",
     "TanhGaussianMLPPolicy",
 ]
 
@@ -45,3 +53,35 @@ class GaussianMLPPolicy(TorchModule, policies.GaussianMLPPolicy):
 
 class TanhGaussianMLPPolicy(TorchModule, policies.TanhGaussianMLPPolicy):
     __doc__ = policies.TanhGaussianMLPPolicy.__doc__
+
+
+class CategoricalGRUPolicy(TorchModule, policies.CategoricalGRUPolicy):
+    __doc__ = policies.CategoricalGRUPolicy.__doc__
+
+
+class CategoricalLSTMPolicy(TorchModule, policies.CategoricalLSTMPolicy):
+    __doc__ = policies.CategoricalLSTMPolicy.__doc__
+
+
+class DeterministicCNNPolicy(TorchModule, policies.DeterministicCNNPolicy):
+    __doc__ = policies.DeterministicCNNPolicy.__doc__
+
+
+class GaussianGRUPolicy(TorchModule, policies.GaussianGRUPolicy):
+    __doc__ = policies.GaussianGRUPolicy.__doc__
+
+
+class GaussianLSTMPolicy(TorchModule, policies.GaussianLSTMPolicy):
+    __doc__ = policies.GaussianLSTMPolicy.__doc__
+
+
+class TanhGaussianCNNPolicy(TorchModule, policies.TanhGaussianCNNPolicy):
+    __doc__ = policies.TanhGaussianCNNPolicy.__doc__
+
+
+class JointCNNPolicy(TorchModule, joint_policies.JointCNNPolicy):
+    __doc__ = joint_policies.JointCNNPolicy.__doc__
+
+
+class JointMLPPolicy(TorchModule, joint_policies.JointMLPPolicy):
+    __doc__ = joint_policies.JointMLPPolicy.__doc__

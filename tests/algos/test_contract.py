@@ -1,14 +1,17 @@
 """Every algorithm in the registry, on both back ends, against the shared contract."""
 
+import importlib
+import itertools
+
 import pytest
 
-from garage_lite.algos import OffPolicyAlgorithm, OnPolicyAlgorithm
+from garage_lite.algos import BC, Evolution, OffPolicyAlgorithm, OnPolicyAlgorithm
 from garage_lite.recipes import ALGORITHMS, make_algorithm
 from garage_lite.testing import Contract
 
 TINY = {"hidden_sizes": (8,)}
 TINY_BY_FAMILY = {
-    OnPolicyAlgorithm: {"minibatch_size": 16, "update_epochs": 2},
+    OnPolicyAlgorithm: {"minibatch_size": 16, "update_epochs": 2, "n_steps": 8},
     OffPolicyAlgorithm: {
         "minibatch_size": 8,
         "min_buffer_size": 16,
@@ -17,12 +20,25 @@ TINY_BY_FAMILY = {
         "gradient_steps": 2,
         "target_update_every": 24,
     },
+    Evolution: {"population_size": 4},
 }
+RECURRENT = {"hidden_dim": 4, "sequence_length": 4}
+# Settings that bring code of their own into play.
+VARIANTS = {
+    "ppo-gru": ("ppo", {"recurrent": "gru", **RECURRENT, "normalize_obs": False}),
+    "ppo-linear": ("ppo", {"baseline": "linear"}),
+    "trpo-lstm": ("trpo", {"recurrent": "lstm", **RECURRENT}),
+    "ddpg-ou": ("ddpg", {"noise": "ou", "prioritized": True, "n_steps": 3, "normalize_obs": True}),
+}
+VARIANT_CHECKS = ("exact_resume", "time_limits")
 
 
-def contract_for(name, **config):
+def contract_for(case, **config):
+    if case == "bc":
+        return Contract(lambda spec, backend: cloning(spec, backend, config), bootstraps=False)
+    name, variant = VARIANTS.get(case, (case, {}))
     recipe = ALGORITHMS[name]
-    tiny = dict(TINY)
+    tiny = TINY | variant
     for family, settings in TINY_BY_FAMILY.items():
         if issubclass(recipe.algorithm, family):
             fields = recipe.algorithm.__dataclass_fields__
@@ -30,18 +46,30 @@ def contract_for(name, **config):
     return Contract(
         lambda spec, backend: make_algorithm(name, spec, backend=backend, config=tiny | config),
         action_spaces=recipe.action_spaces,
+        bootstraps=not issubclass(recipe.algorithm, Evolution),
     )
 
 
-@pytest.mark.parametrize("check", Contract.CHECKS)
-@pytest.mark.parametrize("name", ALGORITHMS)
-def test_contract(name, check, backend_name):
+def cloning(spec, backend, config):
+    policy = importlib.import_module(f"garage_lite.{backend}.policies").CategoricalMLPPolicy
+    expert = policy(spec, output_w_init="orthogonal", **TINY).to_backend("np")
+    return BC(spec, policy(spec, **TINY), expert, minibatch_size=16, update_epochs=1, **config)
+
+
+@pytest.mark.parametrize(
+    ("case", "check"),
+    [
+        *itertools.product([*ALGORITHMS, "bc"], Contract.CHECKS),
+        *itertools.product(VARIANTS, VARIANT_CHECKS),
+    ],
+)
+def test_contract(case, check, backend_name):
     # XLA is slow to start, so on TF only the strictest check uses it.
     options = {"compile": False} if backend_name == "tf" and check != "exact_resume" else {}
-    contract_for(name, **options).check(check, backend_name)
+    contract_for(case, **options).check(check, backend_name)
 
 
 @pytest.mark.both
-@pytest.mark.parametrize("name", ALGORITHMS)
-def test_parity(name):
-    contract_for(name).check_parity()
+@pytest.mark.parametrize("case", [*ALGORITHMS, "bc", *VARIANTS])
+def test_parity(case):
+    contract_for(case).check_parity()

@@ -181,7 +181,7 @@ def test_an_argmax_policy_shares_its_q_functions_weights(any_backend):
 @pytest.mark.parametrize("name", POLICIES)
 def test_the_wrong_kind_of_actions_is_refused(any_backend, name):
     wrong = spaces.Box(-1, 1, (2,)) if name in DISCRETE else spaces.Discrete(2)
-    with pytest.raises(ConfigError, match=r"needs (Discrete|Box) actions"):
+    with pytest.raises(ConfigError, match=r"needs (Discrete|Box).* actions"):
         build(any_backend, name, actions=wrong)
 
 

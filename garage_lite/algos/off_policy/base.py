@@ -1,13 +1,20 @@
 """The loop that off-policy algorithms share."""
 
 import abc
+from collections.abc import Callable
 from typing import Any, ClassVar
 
-from garage_lite.algos.algorithm import Algorithm, Runner
-from garage_lite.core import ConfigError, StepBatch, configurable, tree
-from garage_lite.core.settings import Count, Fraction, Natural
-from garage_lite.replay_buffer import ReplayBuffer
-from garage_lite.sampler import Exploration
+import numpy as np
+
+from garage_lite.algos.algorithm import Algorithm, Metrics, Runner
+from garage_lite.core import ConfigError, Linear, StepBatch, configurable, tree
+from garage_lite.core.schedules import Schedule, value_at
+from garage_lite.core.settings import Count, Fraction, Natural, NonNegative
+from garage_lite.core.tree import Tree
+from garage_lite.replay_buffer import HER, ReplayBuffer, Transitions
+from garage_lite.sampler import EpsilonGreedy, Exploration
+
+_BUFFER_SETTINGS = ("buffer_size", "prioritized", "priority_alpha", "her")
 
 
 @configurable
@@ -15,14 +22,22 @@ class OffPolicyAlgorithm(Algorithm):
     """After every `train_every` env steps it takes `gradient_steps` steps on replayed minibatches.
 
     Attributes:
-        replay_buffer: A buffer of your own, in place of one of `buffer_size` transitions.
+        replay_buffer: A buffer of your own. Its settings then replace `buffer_size`,
+            `prioritized`, `priority_alpha` and `her`, which `ReplayBuffer` describes.
         min_buffer_size: Until the buffer holds this many, it acts at random and does not learn.
+        priority_beta: How fully importance weights undo prioritised sampling.
+        n_steps: How many rewards a target sums before it bootstraps.
         train_every: In env steps, over all envs, so `n_envs` does not change the replay ratio.
     """
 
     replay_buffer: ReplayBuffer | None = None
     buffer_size: Count = 1_000_000
     min_buffer_size: Natural = 1_000
+    prioritized: bool = False
+    priority_alpha: NonNegative = 0.5
+    priority_beta: Schedule = Linear(0.4, 1.0)
+    her: HER | None = None
+    n_steps: Count = 1
     discount: Fraction = 0.99
     minibatch_size: Count = 256
     train_every: Count = 1
@@ -33,10 +48,15 @@ class OffPolicyAlgorithm(Algorithm):
     def __post_init__(self) -> None:
         self._made_buffer = self.replay_buffer is None
         super().__post_init__()
+        if self.policy.memory_size:
+            raise ConfigError(f"{type(self).__name__} cannot train a recurrent policy. Use PPO.")
         if self.replay_buffer is None:
-            self.replay_buffer = ReplayBuffer(self.env_spec, self.buffer_size)
+            settings = {name: getattr(self, name) for name in _BUFFER_SETTINGS}
+            self.replay_buffer = ReplayBuffer(self.env_spec, **settings)
         self._require("replay_buffer", ReplayBuffer, "a garage_lite.replay_buffer.ReplayBuffer")
-        self.buffer, self.buffer_size = self.replay_buffer, self.replay_buffer.buffer_size
+        self.buffer = self.replay_buffer
+        for name in _BUFFER_SETTINGS:
+            setattr(self, name, getattr(self.buffer, name))
         if self.min_buffer_size > self.buffer_size:
             raise ConfigError(
                 f"min_buffer_size ({self.min_buffer_size}) exceeds buffer_size "
@@ -66,8 +86,11 @@ class OffPolicyAlgorithm(Algorithm):
             self._record_metrics()
 
     def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
+        """Store steps, and update if that is due. `progress`, from 0 to 1, drives schedules."""
         self.buffer.add(steps)
-        self._observe(tree.merge_leading(steps.observations))
+        self._update_obs_statistics(
+            tree.merge_leading(steps.observations), *self._online_networks()
+        )
         before, self._env_steps = self._env_steps, self._env_steps + len(steps)
         if self.is_warming_up:
             return
@@ -75,13 +98,40 @@ class OffPolicyAlgorithm(Algorithm):
         for env_step in range(first_due, self._env_steps + 1, self.train_every):
             self._improve(env_step, progress)
 
-    @abc.abstractmethod
     def exploration(self, progress: float) -> Exploration | None:
         """How to disturb the policy's actions at this point of the run."""
+        return EpsilonGreedy(1.0) if self.is_warming_up else self._explore(progress)
+
+    @abc.abstractmethod
+    def _explore(self, progress: float) -> Exploration | None: ...
 
     @abc.abstractmethod
     def _improve(self, env_step: int, progress: float) -> None:
         """Take the `gradient_steps` steps that fell due at this env step."""
 
-    def _observe(self, observations: tree.Tree) -> None:
-        self._update_obs_statistics(observations, self.policy)
+    def _online_networks(self) -> list[Any]:
+        return [self.policy]
+
+    def _replay(
+        self,
+        loop: Callable[..., Metrics],
+        n_minibatches: int,
+        noise: Tree,
+        lr: Schedule,
+        progress: float,
+    ) -> None:
+        """Run `step((minibatch, noise), lr)` on new minibatches. Its `Errors` set priorities."""
+        minibatches: Transitions = self.buffer.sample(
+            (n_minibatches, self.minibatch_size),
+            discount=self.discount,
+            n_steps=self.n_steps,
+            beta=value_at(self.priority_beta, progress),
+        )
+        metrics = loop((minibatches._replace(ids=None), noise), value_at(lr, progress))
+        errors = metrics.pop("Errors")
+        if self.prioritized:
+            self.buffer.update_priorities(minibatches.ids, np.abs(self.backend.numpy(errors)))
+        self._note(metrics)
+
+    def _normal(self, *shape: int) -> np.ndarray:
+        return self._rng.standard_normal(shape, np.float32)

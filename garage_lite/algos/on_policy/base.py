@@ -8,24 +8,47 @@ import numpy as np
 
 from garage_lite.algos.algorithm import Algorithm, Runner
 from garage_lite.algos.on_policy.paths import Paths
+from garage_lite.algos.on_policy.sequences import Layout, MemoryTracker
 from garage_lite.components import ValueNetwork
 from garage_lite.components.component import in_chunks
 from garage_lite.components.policies import DeterministicMLPPolicy, DiscreteQFArgmaxPolicy
+from garage_lite.components.recurrence import WithMemory
 from garage_lite.core import ConfigError, StepBatch, Tensor, configurable, tree
 from garage_lite.core.foreign_state import as_stateful
-from garage_lite.core.settings import Fraction
+from garage_lite.core.settings import Count, Fraction
 from garage_lite.core.tree import Tree
-from garage_lite.functional import Distribution, RewardScaler, generalized_advantages, standardize
+from garage_lite.functional import (
+    Distribution,
+    RewardScaler,
+    generalized_advantages,
+    standardize,
+)
 
 
 class Samples(NamedTuple):
-    """A batch made ready for the update, one row for each step."""
+    """A batch made ready for the update. A row is a step or, with recurrence, a sequence of steps.
+
+    Attributes:
+        starts: With recurrence, which steps begin an episode.
+        memories: The policy's and the baseline's memory before each row, if they have any.
+    """
 
     observations: Tree
     actions: Tree
     log_probs: Tensor
     advantages: Tensor
     returns: Tensor
+    starts: Tensor = None
+    memories: tuple[Tensor, Tensor] = (None, None)
+
+    def inputs(self, network: int) -> Tree:
+        """What to call the policy (0) or the baseline (1) on."""
+        memory = self.memories[network]
+        return (
+            self.observations
+            if memory is None
+            else WithMemory(self.observations, memory, self.starts)
+        )
 
 
 @configurable
@@ -38,6 +61,7 @@ class OnPolicyAlgorithm(Algorithm):
         center_adv: Standardise the advantages, in each minibatch.
         positive_adv: Then shift them so that the least is 0.
         normalize_rewards: Divide rewards by the running spread of the discounted return.
+        sequence_length: With a recurrent network, how many steps gradients reach back.
     """
 
     baseline: Any = field(kw_only=False)
@@ -46,8 +70,9 @@ class OnPolicyAlgorithm(Algorithm):
     center_adv: bool = True
     positive_adv: bool = False
     normalize_rewards: bool = False
+    sequence_length: Count = 16
 
-    state_fields: ClassVar[tuple[str, ...]] = ("_baseline", "_reward_scaler")
+    state_fields: ClassVar[tuple[str, ...]] = ("_baseline", "_reward_scaler", "_trackers")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -60,6 +85,8 @@ class OnPolicyAlgorithm(Algorithm):
         self._baseline = as_stateful(self.baseline)
         self._trains_baseline = isinstance(self.baseline, ValueNetwork)
         self._networks = [self.policy, self.baseline] if self._trains_baseline else [self.policy]
+        self._trackers = [MemoryTracker(network) for network in (self.policy, self.baseline)]
+        self._is_recurrent = any(tracker.size for tracker in self._trackers)
         self._reward_scaler = RewardScaler(discount=self.discount)
         self._compiled_assess = self.backend.compile(self._assess, optimize=False)
 
@@ -70,12 +97,17 @@ class OnPolicyAlgorithm(Algorithm):
             self._record_metrics()
 
     def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
-        observations, actions = tree.merge_leading((steps.observations, steps.actions))
-        log_probs, values = in_chunks(self.backend, self._compiled_assess, observations, actions)
+        """Update from the policy's own next steps. `progress`, from 0 to 1, drives schedules."""
+        layout = Layout(steps, self.sequence_length if self._is_recurrent else None)
+        before, after = zip(*(t.follow(steps, layout) for t in self._trackers), strict=True)
+        observations, actions = layout.to_rows((steps.observations, steps.actions))
+        starts = layout.to_rows(steps.timesteps == 0) if self._is_recurrent else None
+        samples = Samples(observations, actions, None, None, None, starts, before)
+        log_probs, values = in_chunks(self.backend, self._compiled_assess, samples)
         paths = None if self._trains_baseline else Paths(steps)
         if paths is None:
-            values = values.reshape(steps.rewards.shape)
-            next_values = self._next_values(steps, values)
+            values = layout.from_rows(values)
+            next_values = self._next_values(steps, values, after[1])
         else:
             values, next_values = paths.predict(self.baseline)
         advantages = generalized_advantages(
@@ -87,13 +119,12 @@ class OnPolicyAlgorithm(Algorithm):
             gae_lambda=self.gae_lambda,
         )
         returns = advantages + values
-        self._improve(
-            Samples(observations, actions, log_probs, advantages.ravel(), returns.ravel()), progress
-        )
+        estimates = layout.to_rows({"advantages": advantages, "returns": returns})
+        self._improve(samples._replace(log_probs=log_probs, **estimates), progress)
         if paths is not None:
             self.baseline.fit(paths.with_returns(returns))
         # Only now, so that the update saw the very policy that collected the steps.
-        self._update_obs_statistics(observations, *self._networks)
+        self._update_obs_statistics(tree.merge_leading(steps.observations), *self._networks)
         if returns.var() > 0:
             self._note({"ExplainedVariance": 1 - advantages.var() / returns.var()})
 
@@ -101,31 +132,41 @@ class OnPolicyAlgorithm(Algorithm):
     def _improve(self, samples: Samples, progress: float) -> None:
         """Update the policy, and the baseline if it is a value network."""
 
-    def _forward(self, observations: Tree) -> tuple[Distribution, Tensor | None]:
+    def _minibatches(self, samples: Samples, minibatch_size: int, n_passes: int) -> np.ndarray:
+        steps_per_row = samples.returns[0].size
+        return self._shuffled(len(samples.returns), minibatch_size / steps_per_row, n_passes)
+
+    def _forward(self, samples: Samples) -> tuple[Distribution, Tensor | None]:
         """The policy's distribution, and the values if the baseline is a network."""
-        if not self._trains_baseline:
-            return self.policy(observations), None
-        values, distribution = self.baseline.value_with_policy(self.policy, observations)
-        return distribution, values
+        if self._trains_baseline and self.baseline.trunk is self.policy:
+            values, distribution = self.baseline.value_with_policy(self.policy, samples.inputs(0))
+            return distribution, values
+        values = self.baseline.value(samples.inputs(1)) if self._trains_baseline else None
+        return self.policy(samples.inputs(0)), values
 
     def _shape_advantages(self, advantages: Tensor) -> Tensor:
         b = self.backend
-        if self.center_adv and advantages.shape[0] != 1:
+        if self.center_adv and tuple(advantages.shape) not in ((1,), (1, 1)):
             advantages = standardize(b, advantages)
         return advantages + b.max(-advantages) if self.positive_adv else advantages
 
-    def _assess(self, observations: Tree, actions: Tree) -> tuple[Tensor, Tensor | None]:
+    def _assess(self, samples: Samples) -> tuple[Tensor, Tensor | None]:
         with self.backend.no_grad():
-            distribution, values = self._forward(observations)
-            return distribution.log_prob(actions), values
+            distribution, values = self._forward(samples)
+            return distribution.log_prob(samples.actions), values
 
-    def _next_values(self, steps: StepBatch, values: np.ndarray) -> np.ndarray:
+    def _next_values(
+        self, steps: StepBatch, values: np.ndarray, memories: np.ndarray | None
+    ) -> np.ndarray:
         beyond = tree.concatenate([steps.last_observations, steps.final_observations])
-        last, final = np.split(self.baseline.predict({"observations": beyond}), [steps.n_envs])
+        if memories is not None:
+            beyond = WithMemory(beyond, np.concatenate([memories[-1], memories[steps.ends]]))
+        last, final = np.split(self.baseline.infer("value", beyond), [steps.n_envs])
         return steps.successors(values, last, final)
 
     def _scaled_rewards(self, steps: StepBatch) -> np.ndarray:
         if not self.normalize_rewards:
             return steps.rewards
+        self._reward_scaler.restart(steps.timesteps[0] == 0)
         self._reward_scaler.update(steps.rewards, steps.ends)
         return self._reward_scaler.scale(steps.rewards)

@@ -4,6 +4,7 @@ from garage_lite.envs.wrappers.atari import is_atari, make_atari
 from garage_lite.envs.wrappers.clipping import ClipAction, ClipReward
 from garage_lite.envs.wrappers.episodes import EpisodicLife, FireReset, Noop
 from garage_lite.envs.wrappers.frames import Grayscale, Resize, StackFrames, TransposeImage
+from garage_lite.envs.wrappers.masks import ObserveActionMask
 from garage_lite.envs.wrappers.skipping import MaxAndSkip
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "Grayscale",
     "MaxAndSkip",
     "Noop",
+    "ObserveActionMask",
     "Resize",
     "StackFrames",
     "TransposeImage",

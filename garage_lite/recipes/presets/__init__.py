@@ -14,5 +14,5 @@ from typing import Any
 def preset(algorithm: str, kinds: Iterable[str], env_id: str | None) -> dict[str, Any]:
     text = importlib.resources.files(__name__).joinpath(f"{algorithm}.toml").read_text("utf-8")
     tables = tomllib.loads(text)
-    names = ["default", *kinds, re.sub(r"-v\d+$", "", env_id or "")]
+    names = ["default", *kinds, re.sub(r"^garage_lite/|-v\d+$", "", env_id or "")]
     return {key: value for name in names for key, value in tables.get(name, {}).items()}

@@ -1,0 +1,103 @@
+"""Behavioural cloning."""
+
+from dataclasses import field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from garage_lite.algos.algorithm import Algorithm, Metrics, Runner
+from garage_lite.components.policies import (
+    ContinuousPolicy,
+    DeterministicMLPPolicy,
+    DiscreteQFArgmaxPolicy,
+)
+from garage_lite.core import ConfigError, EpisodeBatch, Tensor, configurable, tabular, tree
+from garage_lite.core.errors import unknown_name
+from garage_lite.core.foreign_state import as_stateful
+from garage_lite.core.schedules import Schedule, value_at
+from garage_lite.core.settings import Count
+from garage_lite.core.tree import Tree
+from garage_lite.functional import mean_squared_error
+
+_LOSSES = ("log_prob", "mse")
+
+
+@configurable
+class BC(Algorithm):
+    """Fits the policy to an expert's actions. Set `eval_episodes` on the runner to see its score.
+
+    Each epoch learns from `batch_size` steps: drawn from the episodes, or played by the expert.
+
+    Attributes:
+        source: An `EpisodeBatch`, or an expert policy on any back end.
+        loss: "log_prob", or "mse" on the deterministic action, which a deterministic policy gets.
+        update_epochs: Passes over each epoch's steps.
+    """
+
+    source: Any = field(kw_only=False)
+    loss: str | None = None
+    lr: Schedule = 1e-3
+    minibatch_size: Count = 64
+    update_epochs: Count = 5
+
+    state_fields: ClassVar[tuple[str, ...]] = ("optimizer", "_expert")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        is_deterministic = isinstance(self.policy, DeterministicMLPPolicy)
+        self.loss = self.loss or ("mse" if is_deterministic else "log_prob")
+        if self.loss not in _LOSSES:
+            raise ConfigError(unknown_name("loss", self.loss, _LOSSES))
+        can_use = {
+            "mse": isinstance(self.policy, ContinuousPolicy),
+            "log_prob": not (is_deterministic or isinstance(self.policy, DiscreteQFArgmaxPolicy)),
+        }
+        if not can_use[self.loss] or self.policy.memory_size:
+            raise ConfigError(
+                f"BC cannot train this {type(self.policy).__name__} by {self.loss!r}. It takes "
+                "policies without memory: stochastic for 'log_prob', continuous for 'mse'."
+            )
+        self._has_data = isinstance(self.source, EpisodeBatch)
+        if not (self._has_data or hasattr(self.source, "get_action")):
+            kind = type(self.source).__name__
+            raise ConfigError(f"BC's source must be an EpisodeBatch or a policy, not a {kind}.")
+        self._expert = None if self._has_data else as_stateful(self.source)
+        self.optimizer = self.backend.optimizer(self.policy)
+        self._take_steps = self.backend.compile_loop(self._step, optimize=self.compile)
+
+    def train(self, runner: Runner) -> None:
+        for epoch in runner.step_epochs():
+            observations, actions = self._demonstrations(runner)
+            self._update_obs_statistics(observations, self.policy)
+            minibatches = self._shuffled(
+                tree.length(actions), self.minibatch_size, self.update_epochs
+            )
+            data = observations, self.env_spec.action_space.clip(actions)
+            self._note(
+                self._take_steps(minibatches, data, value_at(self.lr, epoch / runner.n_epochs))
+            )
+            self._record_metrics()
+
+    def _networks_that_learn(self) -> dict[str, Any]:
+        return {"policy": self.policy}
+
+    def _demonstrations(self, runner: Runner) -> tuple[Tree, Tree]:
+        if self._has_data:
+            rows = self._rng.integers(len(self.source.rewards), size=runner.batch_size)
+            return tree.index((self.source.observations, self.source.actions), rows)
+        steps = runner.sampler.obtain_steps(self.source, runner.batch_size)
+        if scores := runner.sampler.take_scores():  # They are not the learner's.
+            tabular.record("ExpertReturn", np.mean([score.value for score in scores]))
+        return tree.merge_leading((steps.observations, steps.actions))
+
+    def _step(self, rows: Tensor, data: tuple[Tree, Tree], lr: Tensor) -> Metrics:
+        b = self.backend
+        observations, actions = b.take_rows(data, rows)
+
+        def loss() -> Tensor:
+            distribution = self.policy(observations)
+            if self.loss == "mse":
+                return mean_squared_error(b, predictions=distribution.mode, targets=actions)
+            return -b.mean(distribution.log_prob(actions))
+
+        return self.optimizer.minimize(loss, lr=lr)

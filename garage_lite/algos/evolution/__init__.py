@@ -1,0 +1,1 @@
+"""Searches over a policy's flat parameters, which need no gradients."""

@@ -1,0 +1,71 @@
+"""The loop that evolution strategies share."""
+
+import abc
+from typing import ClassVar
+
+import numpy as np
+
+from garage_lite.algos.algorithm import Algorithm, Runner
+from garage_lite.core import ConfigError, configurable
+from garage_lite.core.settings import Count, Positive
+
+
+@configurable
+class Evolution(Algorithm):
+    """Scores a population of parameter vectors, and moves towards the best.
+
+    It takes any policy with `get_param_values` and `set_param_values`. Between epochs the policy
+    holds the population's mean. A generation may span epochs, and an epoch may hold several.
+
+    Attributes:
+        n_episodes: Episodes for each candidate, in which it acts deterministically.
+        search_std: The first spread of each parameter.
+    """
+
+    population_size: Count = 20
+    n_episodes: Count = 1
+    search_std: Positive = 0.5
+
+    state_fields: ClassVar[tuple[str, ...]] = ("mean", "generation", "_candidates", "_returns")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.population_size < 2:
+            raise ConfigError("population_size must be at least 2.")
+        self.mean = np.array(self.policy.get_param_values(), np.float64)
+        self.generation = 0
+        self._candidates = np.zeros((0, len(self.mean)))
+        self._returns: list[float] = []
+
+    def train(self, runner: Runner) -> None:
+        for epoch in runner.step_epochs():
+            try:
+                while runner.total_env_steps < (epoch + 1) * runner.batch_size:
+                    self._try_next_candidate(runner)
+            finally:
+                self.policy.set_param_values(self.mean)
+            self._note({"Generation": self.generation})
+            self._record_metrics()
+
+    @abc.abstractmethod
+    def ask(self) -> np.ndarray:
+        """A new population, one candidate to a row."""
+
+    @abc.abstractmethod
+    def tell(self, candidates: np.ndarray, returns: np.ndarray) -> None:
+        """Move `mean` by how the candidates did."""
+
+    def _check_policy(self) -> None:
+        if not all(hasattr(self.policy, f"{verb}_param_values") for verb in ("get", "set")):
+            name = type(self).__name__
+            raise ConfigError(f"{name}'s policy needs get_param_values and set_param_values.")
+
+    def _try_next_candidate(self, runner: Runner) -> None:
+        if not self._returns:
+            self._candidates = self.ask()
+        self.policy.set_param_values(self._candidates[len(self._returns)])
+        scores = runner.sampler.obtain_scores(self.policy, self.n_episodes, deterministic=True)
+        self._returns.append(float(np.mean([score.value for score in scores])))
+        if len(self._returns) == len(self._candidates):
+            self.tell(self._candidates, np.array(self._returns))
+            self.generation, self._returns = self.generation + 1, []

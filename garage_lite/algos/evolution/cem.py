@@ -1,0 +1,41 @@
+"""The cross-entropy method, with added noise (Szita and Lőrincz 2006)."""
+
+import math
+from typing import ClassVar
+
+import numpy as np
+
+from garage_lite.algos.evolution.base import Evolution
+from garage_lite.core import configurable
+from garage_lite.core.settings import Count, Fraction, NonNegative
+
+
+@configurable
+class CEM(Evolution):
+    """Fits independent normals to the best of each generation.
+
+    Attributes:
+        elite_fraction: The share of the population that counts as the best.
+        extra_std: Added to the fitted spread so that it does not collapse early. It fades to
+            nothing over `extra_generations`.
+    """
+
+    elite_fraction: Fraction = 0.2
+    extra_std: NonNegative = 0.25
+    extra_generations: Count = 100
+
+    state_fields: ClassVar[tuple[str, ...]] = ("std",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.std = np.full_like(self.mean, self.search_std)
+
+    def ask(self) -> np.ndarray:
+        return self._rng.normal(self.mean, self.std, (self.population_size, len(self.mean)))
+
+    def tell(self, candidates: np.ndarray, returns: np.ndarray) -> None:
+        n_elite = max(1, math.ceil(self.elite_fraction * len(candidates) - 1e-9))
+        elite = candidates[np.argsort(-returns, kind="stable")[:n_elite]]
+        extra = self.extra_std**2 * max(0.0, 1 - self.generation / self.extra_generations)
+        self.mean, self.std = elite.mean(axis=0), np.sqrt(elite.var(axis=0) + extra)
+        self._note({"SearchStd": self.std.mean()})

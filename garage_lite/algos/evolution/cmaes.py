@@ -1,0 +1,71 @@
+"""Covariance matrix adaptation (Hansen 2016), on the `cma` package."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from garage_lite.algos.evolution.base import Evolution
+from garage_lite.core import State, configurable, pickling
+from garage_lite.core.errors import import_extra
+
+_MOST_PARAMETERS_FOR_FULL_COVARIANCE = 1_000
+
+
+@configurable
+class CMAES(Evolution):
+    """Adapts a multivariate normal to the ranking of each generation.
+
+    Attributes:
+        diagonal: Adapt only the variances. By default so beyond 1,000 parameters, where a full
+            covariance matrix is slow to learn and to factor.
+    """
+
+    diagonal: bool | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.diagonal is None:
+            self.diagonal = len(self.mean) > _MOST_PARAMETERS_FOR_FULL_COVARIANCE
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # About plotting, if matplotlib is missing.
+            cma = import_extra("cma", "evolution")
+        options = {
+            "popsize": self.population_size,
+            "CMA_diagonal": self.diagonal,
+            "CMA_mirrors": 0,  # These two would draw from NumPy's global generator.
+            "AdaptSigma": cma.sigma_adaptation.CMAAdaptSigmaCSA,
+            "randn": _Normals(self._rng),
+            "seed": np.nan,
+            "verbose": -9,
+            "signals_filename": "",
+        }
+        self._strategy = cma.CMAEvolutionStrategy(self.mean, self.search_std, options)
+
+    def ask(self) -> np.ndarray:
+        return np.array(self._strategy.ask())
+
+    def tell(self, candidates: np.ndarray, returns: np.ndarray) -> None:
+        self._strategy.tell(list(candidates), (-returns).tolist())
+        self.mean = np.array(self._strategy.mean)
+        self._note({"SearchStd": np.mean(self._strategy.stds)})
+
+    def get_state(self) -> State:
+        strategy = pickling.dump(
+            self._strategy, lambda value: "rng" if value is self._rng else None
+        )
+        return {**super().get_state(), "strategy": strategy}
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        self._strategy = pickling.load(state["strategy"], lambda key: self._rng)
+
+
+class _Normals:
+    """`np.random.randn` on our own generator. Stored strategies name this class."""
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self.rng = rng
+
+    def __call__(self, *shape: int) -> Any:
+        return self.rng.standard_normal(shape)

@@ -1,0 +1,63 @@
+"""Arranges a batch of fragments for networks with and without memory."""
+
+from typing import Any
+
+import numpy as np
+
+from garage_lite.components.recurrence import WithMemory
+from garage_lite.core import ConfigError, Stateful, StepBatch, tree
+from garage_lite.core.tree import Tree
+
+
+class Layout:
+    """Turns (time, env, ...) arrays into rows and back: steps, or sequences of `length` steps."""
+
+    def __init__(self, steps: StepBatch, length: int | None) -> None:
+        self._n_times, self._n_envs = steps.rewards.shape
+        self.length = length and min(length, self._n_times)
+        if self.length and self._n_times % self.length:
+            raise ConfigError(
+                f"Each env gives {self._n_times} steps a batch, which sequence_length ({length}) "
+                "does not divide. Make batch_size a multiple of n_envs * sequence_length."
+            )
+
+    def to_rows(self, arrays: Tree) -> Tree:
+        if (length := self.length) is None:
+            return tree.merge_leading(arrays)
+        split = tree.map_leaves(lambda x: x.reshape(-1, length, *x.shape[1:]), arrays)
+        return tree.merge_leading(tree.map_leaves(lambda x: x.swapaxes(1, 2), split))
+
+    def from_rows(self, rows: np.ndarray) -> np.ndarray:
+        if self.length is None:
+            return rows.reshape(self._n_times, self._n_envs, *rows.shape[1:])
+        split = rows.reshape(-1, self._n_envs, *rows.shape[1:]).swapaxes(1, 2)
+        return split.reshape(self._n_times, self._n_envs, *rows.shape[2:])
+
+
+class MemoryTracker(Stateful):
+    """Follows a network's memory from batch to batch, as the sampler's policy does while acting."""
+
+    state_fields = ("_memory",)
+
+    def __init__(self, network: Any) -> None:
+        self._network, self.size = network, getattr(network, "memory_size", 0)
+        self._memory = np.zeros((0, self.size), np.float32)
+
+    def follow(self, steps: StepBatch, layout: Layout) -> tuple[Any, Any]:
+        """The memory before each row, and that after each step as (time, env, size)."""
+        if not self.size or layout.length is None:
+            return None, None
+        if len(self._memory) != steps.n_envs:
+            self._memory = np.zeros((steps.n_envs, self.size), np.float32)
+        before, after = [], []
+        for start in range(0, len(steps.rewards), layout.length):
+            span = tree.index(
+                (steps.observations, steps.timesteps == 0), slice(start, start + layout.length)
+            )
+            observations, starts = tree.map_leaves(lambda x: x.swapaxes(0, 1), span)
+            before.append(self._memory)
+            after.append(
+                self._network.infer("memories", WithMemory(observations, self._memory, starts))
+            )
+            self._memory = after[-1][:, -1].copy()
+        return np.concatenate(before), layout.from_rows(np.concatenate(after))

@@ -1,0 +1,147 @@
+"""Networks with a memory."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from garage_lite.components.network import ObservationNetwork
+from garage_lite.core import ConfigError, Tensor, configurable
+from garage_lite.core.errors import unknown_name
+from garage_lite.core.settings import Count
+from garage_lite.core.tree import Tree
+
+
+class WithMemory(NamedTuple):
+    """The input of a recurrent network that goes on from a known memory.
+
+    Attributes:
+        observations: One step, (batch, ...), or with `starts` a sequence, (batch, time, ...).
+        memory: Before the first of those steps, (batch, memory_size).
+        starts: The steps that begin an episode, before which the memory is cleared: (batch, time).
+    """
+
+    observations: Tree
+    memory: Tensor
+    starts: Tensor = None
+
+
+class _Cell:
+    """The input's share of the gates is worked out for all steps at once, outside the loop."""
+
+    n_gates: int
+    n_states: int
+
+    def __init__(self, owner: Any, n_inputs: int) -> None:
+        self.owner, self.width = owner, owner.hidden_dim
+        n_outputs = self.n_gates * self.width
+        for name, n_rows in (("cell_input_kernel", n_inputs), ("cell_state_kernel", self.width)):
+            owner._add_weights(name, "orthogonal", (n_rows, n_outputs), (n_rows, n_outputs))
+        owner.add_variable("cell_bias", self.first_bias())
+
+    def first_bias(self) -> np.ndarray:
+        return np.zeros(self.n_gates * self.width)
+
+    def project(self, x: Tensor) -> Tensor:
+        owner = self.owner
+        return owner.backend.linear(x, owner.cell_input_kernel, owner.cell_bias)
+
+
+class _GRU(_Cell):
+    """Gates in the order reset, update, candidate. The reset gate acts after the product."""
+
+    n_gates, n_states = 3, 1
+
+    def __call__(self, projected: Tensor, memory: Tensor) -> Tensor:
+        b, n = self.owner.backend, self.width
+        recalled = memory @ self.owner.cell_state_kernel
+        gates = b.activations["sigmoid"](projected[:, : 2 * n] + recalled[:, : 2 * n])
+        candidate = b.tanh(projected[:, 2 * n :] + gates[:, :n] * recalled[:, 2 * n :])
+        return candidate + gates[:, n:] * (memory - candidate)
+
+
+class _LSTM(_Cell):
+    """Gates in the order input, forget, output, candidate. The memory is output, then cell."""
+
+    n_gates, n_states = 4, 2
+
+    def first_bias(self) -> np.ndarray:
+        return np.repeat([0.0, 1.0, 0.0, 0.0], self.width)  # So that it starts by remembering.
+
+    def __call__(self, projected: Tensor, memory: Tensor) -> Tensor:
+        b, n = self.owner.backend, self.width
+        total = projected + memory[:, :n] @ self.owner.cell_state_kernel
+        gates = b.activations["sigmoid"](total[:, : 3 * n])
+        cell = gates[:, n : 2 * n] * memory[:, n:] + gates[:, :n] * b.tanh(total[:, 3 * n :])
+        return b.concat([gates[:, 2 * n :] * b.tanh(cell), cell])
+
+
+_CELLS: dict[str, Any] = {"gru": _GRU, "lstm": _LSTM}
+
+
+@configurable
+class MemoryNetwork(ObservationNetwork):
+    """A body that may end in a recurrent layer.
+
+    A recurrent one takes `WithMemory`. Plain observations of shape (batch, time, ...) are
+    sequences from the start of an episode, and those of shape (batch, ...) are first steps.
+
+    Attributes:
+        recurrent: "gru", "lstm" or None.
+        hidden_dim: The width of the recurrent layer.
+    """
+
+    recurrent: str | None = None
+    hidden_dim: Count = 64
+
+    def __post_init__(self) -> None:
+        if self.recurrent is not None and self.recurrent not in _CELLS:
+            raise ConfigError(unknown_name("recurrent layer", self.recurrent, _CELLS))
+        super().__post_init__()
+        self._cell: Any = self.recurrent and _CELLS[self.recurrent](self, self._hidden.n_outputs)
+
+    @property
+    def n_features(self) -> int:
+        return self.hidden_dim if self.recurrent else super().n_features
+
+    @property
+    def memory_size(self) -> int:
+        """The width of the memory, or 0 if there is none."""
+        return _CELLS[self.recurrent].n_states * self.hidden_dim if self.recurrent else 0
+
+    def features(self, observations: Tree, *extra: Tensor) -> Tensor:
+        if not self.recurrent:
+            return super().features(observations)
+        return self.memories(observations)[..., : self.hidden_dim]
+
+    def memories(self, inputs: Tree) -> Tensor:
+        """The memory after each step."""
+        b, cell = self.backend, self._cell
+        observations, memory, starts = (
+            inputs if isinstance(inputs, WithMemory) else (inputs, None, None)
+        )
+        projected = cell.project(super().features(observations))
+        if len(projected.shape) not in (2, 3):
+            raise ValueError(
+                f"{self.name} takes observations as (batch, ...) or (batch, time, ...)."
+            )
+        if memory is None:
+            memory = b.broadcast_to(b.tensor(0.0), (b.shape(projected)[0], self.memory_size))
+        memory = b.tensor(memory)
+        if len(projected.shape) == 2:
+            return cell(projected, memory)
+        kept = None if starts is None else b.unstack(1 - b.to_float(b.tensor(starts))[..., None], 1)
+        memories = []
+        for t, step in enumerate(b.unstack(projected, 1)):
+            memory = cell(step, memory if kept is None else memory * kept[t])
+            memories.append(memory)
+        return b.stack(memories, 1)
+
+
+@configurable
+class WithGRU:
+    recurrent: str | None = "gru"
+
+
+@configurable
+class WithLSTM:
+    recurrent: str | None = "lstm"

@@ -1,0 +1,148 @@
+"""Distributions over actions with several independent parts."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from garage_lite.core import Backend, Tensor, tree
+from garage_lite.core.tree import Tree
+from garage_lite.functional.distributions import Categorical, Distribution
+
+
+class MultiCategorical(Distribution):
+    """An array of categories. `logits` has those of each entry in a row, as `sizes` says."""
+
+    def __init__(self, backend: Backend, logits: Tensor, *, sizes: Any, start: Any = 0) -> None:
+        self.backend, self.logits, self._shape = backend, logits, np.shape(sizes)
+        self._edges = list(itertools.pairwise([0, *np.cumsum(np.ravel(sizes)).tolist()]))
+        starts = np.broadcast_to(start, self._shape).ravel().tolist()
+        self._parts = [
+            Categorical(backend, logits[..., low:high], start=first)
+            for (low, high), first in zip(self._edges, starts, strict=True)
+        ]
+
+    @property
+    def parameters(self) -> dict[str, Tensor]:
+        return {"logits": self.logits}
+
+    @property
+    def info(self) -> dict[str, Tensor]:
+        return {"prob": self.probs}
+
+    @property
+    def probs(self) -> Tensor:
+        return self.backend.concat([part.probs for part in self._parts])
+
+    @property
+    def mode(self) -> Tensor:
+        return self._join([part.mode for part in self._parts])
+
+    def sample(self, noise: np.random.Generator | Tensor) -> Tensor:
+        if isinstance(noise, np.random.Generator):
+            noise = self.backend.tensor(noise.gumbel(size=tuple(self.logits.shape)))
+        pairs = zip(self._parts, self._edges, strict=True)
+        return self._join([part.sample(noise[..., low:high]) for part, (low, high) in pairs])
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        b = self.backend
+        columns = b.reshape(b.tensor(actions), (*b.shape(self.logits)[:-1], len(self._parts)))
+        return sum(part.log_prob(columns[..., i]) for i, part in enumerate(self._parts))
+
+    def entropy(self) -> Tensor:
+        return sum(part.entropy() for part in self._parts)
+
+    def kl(self, other: "MultiCategorical") -> Tensor:
+        return sum(own.kl(theirs) for own, theirs in zip(self._parts, other._parts, strict=True))
+
+    def _join(self, columns: Sequence[Tensor]) -> Tensor:
+        b = self.backend
+        return b.reshape(b.stack(columns, -1), (*b.shape(self.logits)[:-1], *self._shape))
+
+
+class Bernoulli(Distribution):
+    """An array of `shape` zeros and ones, from a row of logits. Its noise is standard logistic."""
+
+    def __init__(self, backend: Backend, logits: Tensor, *, shape: Sequence[int] | None = None):
+        self.backend, self.logits = backend, logits
+        self._shape = (logits.shape[-1],) if shape is None else tuple(shape)
+
+    @property
+    def parameters(self) -> dict[str, Tensor]:
+        return {"logits": self.logits}
+
+    @property
+    def info(self) -> dict[str, Tensor]:
+        return {"prob": self.probs}
+
+    @property
+    def probs(self) -> Tensor:
+        return self.backend.activations["sigmoid"](self.logits)
+
+    @property
+    def mode(self) -> Tensor:
+        return self._threshold(self.logits)
+
+    def sample(self, noise: np.random.Generator | Tensor) -> Tensor:
+        if isinstance(noise, np.random.Generator):
+            noise = self.backend.tensor(noise.logistic(size=tuple(self.logits.shape)))
+        return self._threshold(self.logits + noise)
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        b = self.backend
+        shape = (*b.shape(self.logits)[:-1], math.prod(self._shape))
+        return self._expected_log_prob(b.reshape(b.to_float(b.tensor(actions)), shape))
+
+    def entropy(self) -> Tensor:
+        return -self._expected_log_prob(self.probs)
+
+    def kl(self, other: "Bernoulli") -> Tensor:
+        return self._expected_log_prob(self.probs) - other._expected_log_prob(self.probs)
+
+    def _expected_log_prob(self, ones: Tensor) -> Tensor:
+        return self.backend.sum(ones * self.logits - self.backend.softplus(self.logits), -1)
+
+    def _threshold(self, scores: Tensor) -> Tensor:
+        b = self.backend
+        bits = b.argmax(b.stack([b.zeros_like(scores), scores], -1))
+        return b.reshape(bits, (*b.shape(scores)[:-1], *self._shape))
+
+
+class Joint(Distribution):
+    """Independent distributions in dicts and tuples, over actions of the same structure."""
+
+    def __init__(self, backend: Backend, parts: Tree) -> None:
+        self.backend, self.parts = backend, parts
+
+    @property
+    def parameters(self) -> dict[str, Tensor]:
+        """Named by path, such as "steer/mean"."""
+        return self._by_path("parameters")
+
+    @property
+    def info(self) -> dict[str, Tensor]:
+        return self._by_path("info")
+
+    @property
+    def mode(self) -> Tree:
+        return tree.map_leaves(lambda part: part.mode, self.parts)
+
+    def sample(self, noise: np.random.Generator | Tree) -> Tree:
+        if isinstance(noise, np.random.Generator):
+            return tree.map_leaves(lambda part: part.sample(noise), self.parts)
+        return tree.map_leaves(lambda part, own: part.sample(own), self.parts, noise)
+
+    def log_prob(self, actions: Tree) -> Tensor:
+        return sum(tree.leaves(tree.map_leaves(lambda p, a: p.log_prob(a), self.parts, actions)))
+
+    def entropy(self) -> Tensor:
+        return sum(part.entropy() for part in tree.leaves(self.parts))
+
+    def kl(self, other: "Joint") -> Tensor:
+        return sum(tree.leaves(tree.map_leaves(lambda p, q: p.kl(q), self.parts, other.parts)))
+
+    def _by_path(self, attribute: str) -> dict[str, Tensor]:
+        nested = tree.map_leaves(lambda part: getattr(part, attribute), self.parts)
+        return dict(tree.named_leaves(nested))
