@@ -141,7 +141,8 @@ class ContinuousQFunction(QFunction):
         rows = b.reshape(actions, (-1, size))
         if self.normalize_actions and space.is_bounded():
             low, high = space.low.ravel(), space.high.ravel()
-            rows = (rows - b.tensor(low / 2 + high / 2)) / b.tensor(high / 2 - low / 2)
+            radius = np.where(low < high, high / 2 - low / 2, 1.0)
+            rows = (rows - b.tensor(low / 2 + high / 2)) / b.tensor(radius)
         return self._output(self.features(observations, rows))
 
     def get_qval(self, observations: Any, actions: Any) -> np.ndarray:

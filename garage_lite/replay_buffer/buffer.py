@@ -19,7 +19,7 @@ from garage_lite.core import (
     tree,
 )
 from garage_lite.core.env_spec import check_env_spec
-from garage_lite.core.settings import Count, NonNegative
+from garage_lite.core.settings import Count, NonNegative, check
 from garage_lite.core.state import capture, restore
 from garage_lite.core.tree import Tree
 from garage_lite.functional import n_step_returns
@@ -108,6 +108,7 @@ class ReplayBuffer(Configurable):
         stored, first_id = self._columns, self._n_added
         parts = stored["observations"], steps.observations, steps.next_observations
         tree.map_leaves(lambda column, *pair: column.check(*pair), *parts)
+        tree.map_leaves(lambda ring, a: ring.check("actions", a), stored["actions"], steps.actions)
         tree.map_leaves(lambda column, *pair: column.append(*pair, first_id), *parts)
         actions = self.env_spec.action_space.clip(steps.actions)
         tree.map_leaves(Ring.append, stored["actions"], tree.merge_leading(actions))
@@ -154,6 +155,10 @@ class ReplayBuffer(Configurable):
         if self._priorities is None:
             raise ConfigError("This buffer has no priorities: build it with prioritized=True.")
         ids, priorities = np.ravel(ids), np.ravel(priorities)
+        if len(ids) != len(priorities):
+            raise ConfigError(
+                f"Got {len(ids)} ids and {len(priorities)} priorities: give one each."
+            )
         if not np.isfinite(priorities).all():
             raise NonFiniteError("Training diverged: a replay priority is not finite. Lower lr.")
         kept = (ids >= self._oldest()) & (ids < self._n_added)
@@ -242,7 +247,7 @@ class ReplayBuffer(Configurable):
         """Rewards, discounts and last ids over windows of steps, and any new goals."""
         stored, stride, goals = self._columns, self._n_envs, None
         n_remaining = stored["episodes"].n_remaining(ids, self._n_added)
-        offsets = np.arange(n_steps).reshape(-1, *[1] * ids.ndim)
+        offsets = np.arange(check("n_steps", n_steps, Count)).reshape(-1, *[1] * ids.ndim)
         window = ids + np.minimum(offsets, n_remaining) * stride
         rewards, terminals = stored["rewards"][window], stored["terminals"][window]
         if her is not None and (chosen := self._rng.random(ids.shape) < her.ratio).any():

@@ -22,6 +22,9 @@ class Ring(Stateful):
     def nbytes(self) -> int:
         return self._rows[: self._n_written].nbytes
 
+    def check(self, name: str, values: np.ndarray) -> None:
+        _check_shape(name, values, self._rows.shape[1:])
+
     def append(self, rows: np.ndarray) -> None:
         start = self._n_written % self._capacity
         self._n_written += len(rows)
@@ -63,7 +66,7 @@ class PairColumn(Stateful):
         return self._current.nbytes + self._next.nbytes
 
     def check(self, current: np.ndarray, following: np.ndarray) -> None:
-        """Any pair can be stored."""
+        self._current.check("observations", current)
 
     def append(self, current: np.ndarray, following: np.ndarray, first_id: int) -> None:
         for ring, values in ((self._current, current), (self._next, following)):
@@ -113,6 +116,7 @@ class FrameColumn(Stateful):
         return self._frames.nbytes + self._ages.nbytes + self._latest.nbytes + starts
 
     def check(self, current: np.ndarray, following: np.ndarray) -> None:
+        _check_shape("observations", current, self._space.shape)
         old, new = self._by_frame(current), self._by_frame(following)
         if not all(np.array_equal(old[:, i + 1], new[:, i]) for i in range(self._depth - 1)):
             raise ConfigError(
@@ -122,6 +126,7 @@ class FrameColumn(Stateful):
             )
 
     def append(self, current: np.ndarray, following: np.ndarray, first_id: int) -> None:
+        current, following = (np.asarray(x, self._space.dtype) for x in (current, following))
         n_envs, ages = self._n_envs, np.zeros(current.shape[:2], np.int64)
         age = self._ages[np.arange(first_id - n_envs, first_id)].astype(np.int64)
         for t, row in enumerate(current):
@@ -178,6 +183,15 @@ class FrameColumn(Stateful):
             n_gone = ages[row] + shift
             frames[row, : self._depth - n_gone] = start[n_gone:]
         return stacks
+
+
+def _check_shape(name: str, values: np.ndarray, shape: tuple[int, ...]) -> None:
+    """For (time, env, ...) arrays, which NumPy would otherwise broadcast into the rows."""
+    if values.shape[2:] != shape:
+        raise ConfigError(
+            f"These steps have {name} of shape {values.shape[2:]}, but the buffer's env_spec says "
+            f"{shape}. Build the buffer from the spec of the env that they come from."
+        )
 
 
 def holds_frames(space: Any) -> bool:

@@ -63,6 +63,8 @@ class HER(Configurable):
                 "it to take batches, and to give one reward for each row."
             )
         if hasattr(self._task, "compute_terminated"):
-            reached = np.asarray(self._task.compute_terminated(achieved, desired, infos), bool)
-            terminals = np.broadcast_to(reached, terminals.shape)
+            is_over = self._task.compute_terminated
+            terminals = np.asarray(is_over(achieved, desired, infos), bool)
+            if terminals.shape != rewards.shape:  # Many give one flag, whatever they are given.
+                terminals = np.fromiter(map(is_over, achieved, desired, infos), bool)
         return rewards, terminals

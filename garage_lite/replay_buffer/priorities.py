@@ -37,6 +37,7 @@ class Priorities(Stateful):
 
     def __init__(self, capacity: int, alpha: float) -> None:
         self._capacity, self._alpha = capacity, alpha
+        self._highest = 1.0
         self._clear()
 
     @property
@@ -89,7 +90,6 @@ class Priorities(Stateful):
     def _clear(self) -> None:
         self._sums = _Tree(self._capacity, np.add, 0.0)
         self._least = _Tree(self._capacity, np.minimum, np.inf)
-        self._highest: float = 1.0
 
     def _set(self, slots: np.ndarray, masses: np.ndarray | float) -> None:
         self._sums.set(slots, masses)

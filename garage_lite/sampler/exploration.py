@@ -87,6 +87,11 @@ class OrnsteinUhlenbeckNoise(GaussianNoise):
     has_memory = True
 
     def _correlate(self, noise: np.ndarray, memory: Any) -> np.ndarray:
+        if memory is None:
+            raise ConfigError(
+                "OrnsteinUhlenbeckNoise needs memory=: zeros shaped like the actions, kept from "
+                "one call to the next."
+            )
         memory += noise - self.theta * memory
         return np.asarray(memory)
 

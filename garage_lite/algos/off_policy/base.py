@@ -87,14 +87,15 @@ class OffPolicyAlgorithm(Algorithm):
 
     def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
         """Store steps, and update if that is due. `progress`, from 0 to 1, drives schedules."""
+        n_missing = self.min_buffer_size - len(self.buffer)
         self.buffer.add(steps)
         self._update_obs_statistics(
             tree.merge_leading(steps.observations), *self._online_networks()
         )
-        before, self._env_steps = self._env_steps, self._env_steps + len(steps)
-        if self.is_warming_up:
-            return
-        first_due = before - before % self.train_every + self.train_every
+        # No update falls due for the steps that only fill the buffer, however they are batched.
+        earliest = self._env_steps + max(n_missing, 1)
+        self._env_steps += len(steps)
+        first_due = earliest + -earliest % self.train_every
         for env_step in range(first_due, self._env_steps + 1, self.train_every):
             self._improve(env_step, progress)
 

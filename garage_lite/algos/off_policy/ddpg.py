@@ -33,7 +33,7 @@ class DeterministicActorCritic(ActorCritic):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require("policy", DeterministicMLPPolicy, "a deterministic policy")
-        if not isinstance(self.noise, Exploration) and self.noise not in _NOISES:
+        if not isinstance(self.noise, Exploration) and str(self.noise) not in _NOISES:
             raise ConfigError(unknown_name("noise", self.noise, _NOISES))
         self.target_policy = self.policy.clone("target_policy")
 

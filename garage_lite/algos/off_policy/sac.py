@@ -10,7 +10,7 @@ from garage_lite.algos.algorithm import Metrics
 from garage_lite.algos.off_policy.actor_critic import ActorCritic
 from garage_lite.components import ContinuousQFunction
 from garage_lite.components.policies import TanhGaussianMLPPolicy
-from garage_lite.core import Tensor, configurable
+from garage_lite.core import ConfigError, Tensor, configurable
 from garage_lite.core.schedules import Schedule
 from garage_lite.core.settings import Positive, Real
 from garage_lite.core.tree import Tree
@@ -21,7 +21,7 @@ from garage_lite.replay_buffer import Transitions
 class SAC(ActorCritic):
     """Maximises the return plus the temperature times the policy's entropy.
 
-    Entropy is that of actions scaled to [-1, 1], so the units of the actions change nothing.
+    Entropy is that of actions scaled to [-1, 1], so `target_entropy` suits any bounds.
 
     Attributes:
         temperature: Its first value, or its only one without `learn_temperature`.
@@ -42,6 +42,11 @@ class SAC(ActorCritic):
         super().__post_init__()
         self._require("policy", TanhGaussianMLPPolicy, "a tanh-Gaussian policy")
         space = self.env_spec.action_space
+        if (space.low == space.high).any():
+            raise ConfigError(
+                f"SAC needs room for entropy, but an action of {space} has equal bounds. "
+                "Leave that action out of the space, or use TD3."
+            )
         if self.target_entropy is None:
             self.target_entropy = -float(space.flat_dim)
         self._log_scale = float(np.log(space.high / 2 - space.low / 2).sum())

@@ -41,7 +41,7 @@ class TD3(DeterministicActorCritic):
     def target_actions(self, next_observations: Tree, noise: Tensor) -> Tensor:
         """The target policy's actions, smoothed by standard normal noise of the same shape."""
         b, space = self.backend, self.env_spec.action_space
-        low, high = b.tensors((space.low, space.high))
+        low, high = (b.to_float(b.tensor(bound)) for bound in (space.low, space.high))
         jitter = b.clip(
             self.target_noise_std * noise, -self.target_noise_clip, self.target_noise_clip
         )
