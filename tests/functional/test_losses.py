@@ -6,7 +6,9 @@ from garage_lite.functional import (
     clipped_surrogate_loss,
     huber_loss,
     mean_squared_error,
+    project_onto_atoms,
     q_learning_targets,
+    quantile_huber_losses,
     standardize,
 )
 
@@ -73,6 +75,36 @@ def test_targets_carry_no_gradient(backend):
         lambda: backend.sum(q_learning_targets(backend, **inputs)), [inputs["next_values"]]
     )
     assert not backend.numpy(slope).any()
+
+
+def test_importance_weights_scale_each_rows_loss(any_backend):
+    inputs = tensors(any_backend, predictions=[1.5, -2], targets=[1, 1], weights=[1, 0.5])
+    assert float(mean_squared_error(any_backend, **inputs)) == (0.25 + 4.5) / 2
+    assert float(huber_loss(any_backend, **inputs)) == (0.125 + 1.25) / 2
+    with pytest.raises(ValueError, match=r"weights \(2, 1\)"):
+        huber_loss(any_backend, **inputs | tensors(any_backend, weights=[[1], [1]]))
+
+
+@pytest.mark.parametrize(
+    ("reward", "discount", "expected"),
+    [
+        (0.5, 0.9, [0.03, 0.15, 0.32, 0.32, 0.18]),
+        (1, 1, [0, 0.1, 0.2, 0.4, 0.3]),  # Exactly onto atoms, and over the edge.
+        (-0.25, 0, [0, 0.25, 0.75, 0, 0]),
+        (-9, 0.9, [1, 0, 0, 0, 0]),
+    ],
+)
+def test_the_projection_onto_atoms(any_backend, reward, discount, expected):
+    probs = [[0.1, 0.2, 0.4, 0.2, 0.1]]
+    inputs = tensors(any_backend, probs=probs, rewards=[reward], discounts=[discount])
+    projected = project_onto_atoms(any_backend, **inputs, atoms=np.arange(-2.0, 3.0))
+    assert_allclose(any_backend.numpy(projected), [expected], atol=1e-6)
+
+
+def test_each_quantile_weighs_errors_by_its_level(any_backend):
+    inputs = tensors(any_backend, quantiles=[[0, 2], [1, 9]], targets=[[1, 3], [0.5, 0.5]])
+    expected = [0.25 * (0.5 + 2.5) / 2 + (0.25 + 0.75) * 0.5 / 2, 0.75 * 0.125 + 0.25 * 8]
+    assert_allclose(any_backend.numpy(quantile_huber_losses(any_backend, **inputs)), expected)
 
 
 @pytest.mark.parametrize(("values", "expected"), [([1, 5], [-1, 1]), ([3, 3], [0, 0]), ([7], [0])])
