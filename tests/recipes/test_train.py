@@ -11,6 +11,7 @@ import garage_lite
 from garage_lite.core import ConfigError
 from garage_lite.envs.wrappers import make_atari
 from garage_lite.recipes import ALGORITHMS, prepare
+from garage_lite.recipes.registry import algorithm_name
 from garage_lite.recipes.scoring import score_run
 from garage_lite.spaces import Box, Dict, Discrete
 from garage_lite.testing import NoiseEnv
@@ -134,3 +135,24 @@ def test_presets_hold_only_settings_that_take_effect(tmp_path, algo, table, sett
     env = NoiseEnv(Box(0, 255, shape, np.uint8), actions)
     runner, *_ = prepare(algo, env, backend="torch", out=tmp_path, config=settings)
     assert settings.keys() <= runner.context.config.keys()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("algo", "env"), [("ppo", "CartPole-v1"), ("sac", "Pendulum-v1")])
+def test_a_run_on_a_gpu_goes_on_on_a_cpu(train, algo, env):
+    runner = train(algo, env, 2000, device="cuda")
+    assert runner.policy.device.startswith("cuda")
+    resumed = garage_lite.resume(runner.folder, steps=3000, device="cpu", console=False)
+    assert (resumed.policy.device, resumed.total_env_steps >= 3000) == ("cpu", True)
+
+
+@pytest.mark.parametrize("name", ["PPO", "QR-DQN", "cma_es"])
+def test_names_are_matched_loosely(name):
+    assert algorithm_name(name) == name.lower().replace("-", "").replace("_", "")
+
+
+@pytest.mark.torch
+def test_workers_get_an_env_each(tmp_path):
+    config = {"sampler": "multiprocessing", "n_workers": 2, **QUICK}
+    runner = garage_lite.train("dqn", "CartPole-v1", steps=1, out=tmp_path, config=config)
+    assert list(runner.sampler.envs_per_worker) == [1, 1]
