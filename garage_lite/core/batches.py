@@ -72,6 +72,11 @@ class StepBatch(Configurable):
             following[self.ends] = final
         return following
 
+    def to_transitions(self) -> dict[str, Any]:
+        """The keyword arguments of `from_transitions`."""
+        names = ("observations", "actions", "rewards", "terminals", "timeouts", "timesteps")
+        return {name: getattr(self, name) for name in (*names, "next_observations")}
+
     @classmethod
     def from_transitions(
         cls, *, next_observations: Tree, terminals: np.ndarray, timeouts: np.ndarray, **rest: Any

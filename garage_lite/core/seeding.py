@@ -57,6 +57,15 @@ def isolated() -> Iterator[None]:
         _root.bit_generator.state = state
 
 
+@contextlib.contextmanager
+def seeded(seed: int | None) -> Iterator[None]:
+    """Parts built in this scope follow from this seed alone. With None it does nothing."""
+    with contextlib.nullcontext() if seed is None else isolated():
+        if seed is not None:
+            _root.bit_generator.state = np.random.default_rng(seed).bit_generator.state
+        yield
+
+
 def get_global_state() -> dict[str, Any]:
     """The state of the generators that no part owns."""
     version, words, gaussian = random.getstate()

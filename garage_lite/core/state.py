@@ -7,6 +7,7 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
+from garage_lite.core import tree
 from garage_lite.core.errors import StateError
 
 State: TypeAlias = dict[str, Any]
@@ -89,6 +90,15 @@ def restore(current: Any, state: Any) -> Any:
         pairs = zip(current if matches else [None] * len(state), state, strict=True)
         return type(state)(restore(*pair) for pair in pairs)
     return state.copy() if isinstance(state, np.ndarray) else state
+
+
+def generators_in(value: Any) -> Iterator[np.random.Generator]:
+    """Every generator among the state fields of a value and of its parts."""
+    for leaf in tree.leaves(value):
+        if isinstance(leaf, np.random.Generator):
+            yield leaf
+        elif isinstance(leaf, Stateful):
+            yield from generators_in([getattr(leaf, name) for name in leaf._all_state_fields()])
 
 
 @contextlib.contextmanager

@@ -54,6 +54,18 @@ def assign(tree: Tree, key: Any, values: Tree) -> None:
         map_leaves(lambda leaf, value: leaf.__setitem__(key, value), tree, values)
 
 
+def equal(first: Tree, second: Tree) -> bool:
+    """By value. Lists equal tuples, and NaN equals NaN."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first.keys() == second.keys() and all(equal(first[k], second[k]) for k in first)
+    if isinstance(first, tuple | list) and isinstance(second, tuple | list):
+        return len(first) == len(second) and all(map(equal, first, second))
+    if any(isinstance(value, np.ndarray | float) for value in (first, second)):
+        are_floats = all(np.asarray(value).dtype.kind == "f" for value in (first, second))
+        return np.array_equal(first, second, equal_nan=are_floats)
+    return bool(first == second)
+
+
 def copy(tree: Tree) -> Tree:
     return map_leaves(np.array, tree)
 

@@ -5,6 +5,14 @@ from garage_lite.envs.gym_env import GarageEnv, GymEnv, TfEnv, as_gym_env
 from garage_lite.envs.normalized import NormalizedEnv, normalize
 from garage_lite.envs.point import PointEnv
 from garage_lite.envs.puzzles import BitFlippingEnv, RecallEnv
+from garage_lite.envs.vector import (
+    StepInfo,
+    VecMonitor,
+    VecStandardizeObservation,
+    VecStandardizeReward,
+    VecStepInfo,
+    make_vec_env,
+)
 
 __all__ = [
     "BitFlippingEnv",
@@ -13,9 +21,15 @@ __all__ = [
     "NormalizedEnv",
     "PointEnv",
     "RecallEnv",
+    "StepInfo",
     "TfEnv",
+    "VecMonitor",
+    "VecStandardizeObservation",
+    "VecStandardizeReward",
+    "VecStepInfo",
     "as_gym_env",
     "copy_env",
     "dump_env",
+    "make_vec_env",
     "normalize",
 ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import field
+from typing import Any
 
 import numpy as np
 
@@ -60,8 +61,12 @@ class RewardScaler(Configurable):
         self.statistics = RunningMeanStd()
         self._returns: np.ndarray = np.zeros(0)
 
-    def update(self, rewards: np.ndarray, ends: np.ndarray) -> None:
-        """Take in (time, env) arrays that go on from those of the last call."""
+    def update(self, rewards: np.ndarray, ends: np.ndarray, counted: Any = ...) -> None:
+        """Take in (time, env) arrays that go on from those of the last call.
+
+        Args:
+            counted: Flags the steps that move the statistics, by default all.
+        """
         if self._returns.shape != rewards.shape[1:]:
             self._returns = np.zeros(rewards.shape[1:])
         returns = np.empty(rewards.shape)
@@ -73,7 +78,7 @@ class RewardScaler(Configurable):
                 if end:
                     running = 0.0
             returns[:, env], self._returns[env] = column, running
-        self.statistics.update(returns)
+        self.statistics.update(returns[counted])
 
     def restart(self, envs: np.ndarray) -> None:
         """Clear the running returns of envs whose episodes were abandoned."""

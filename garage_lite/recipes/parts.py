@@ -56,6 +56,8 @@ class Parts:
 
     def hindsight(self) -> HER | None:
         """By default, goal envs get it."""
+        if isinstance(given := self.settings.get("her"), HER):
+            return given
         is_goal_env = hasattr(getattr(self._env, "unwrapped", None), "compute_reward")
         has_goals = "desired_goal" in getattr(self.spec.observation_space, "spaces", ())
         is_used = check("her", self.settings.get("her", is_goal_env and has_goals), bool)

@@ -137,11 +137,8 @@ def prepare(
         n_workers = check("n_workers", settings.get("n_workers"), Count | None)
         n_envs = opened.n_envs or max(n_envs, n_workers or 1)
     settings.resolved["n_envs"] = n_envs
-    batch_size = n_envs * math.ceil(check("batch_size", settings.get("batch_size"), Count) / n_envs)
     algorithm = ALGORITHMS[name].build(Parts(backend, opened.spec, settings, opened.source))
-    if algorithm.policy.memory_size and hasattr(algorithm, "sequence_length"):
-        whole_sequences = n_envs * algorithm.sequence_length
-        batch_size = whole_sequences * math.ceil(batch_size / whole_sequences)
+    batch_size = whole_batch_size(settings, algorithm, n_envs)
     n_epochs = math.ceil(check("steps", settings.get("steps"), Count) / batch_size)
     setup = {key: settings.get(key, default) for key, default in _SETUP_DEFAULTS.items()}
     settings.refuse_unknown(f"for {name} on this env")
@@ -160,12 +157,27 @@ def make_algorithm(
     algo: str, env_spec: EnvSpec, *, backend: str | None = None, config: Any = None
 ) -> Any:
     """An algorithm and its networks, with the generic preset for these spaces and no runner."""
+    algorithm, settings = build_algorithm(algo, env_spec, _given_settings(config, backend=backend))
+    settings.refuse_unknown(f"for {algo} on these spaces")
+    return algorithm
+
+
+def build_algorithm(
+    algo: str, env_spec: EnvSpec, given: Mapping[str, Any], kinds: Sequence[str] = ()
+) -> tuple[Any, Settings]:
+    """Also gives the settings, of which the caller may use more. `kinds` names further presets."""
     name = algorithm_name(algo)
     check_action_space(name, env_spec)
-    settings = Settings(preset(name, _kinds(env_spec, False), None), _given_settings(config))
-    algorithm = ALGORITHMS[name].build(Parts(_learning_backend(backend), env_spec, settings))
-    settings.refuse_unknown(f"for {name} on these spaces")
-    return algorithm
+    settings = Settings(preset(name, [*_kinds(env_spec, False), *kinds], None), given)
+    backend = settings.resolved["backend"] = _learning_backend(settings.get("backend"))
+    return ALGORITHMS[name].build(Parts(backend, env_spec, settings)), settings
+
+
+def whole_batch_size(settings: Settings, algorithm: Any, n_envs: int) -> int:
+    """`batch_size`, rounded up so that every env gives equally many steps or whole sequences."""
+    has_sequences = algorithm.policy.memory_size and hasattr(algorithm, "sequence_length")
+    unit = n_envs * (algorithm.sequence_length if has_sequences else 1)
+    return int(unit * math.ceil(check("batch_size", settings.get("batch_size"), Count) / unit))
 
 
 def _given_settings(config: Mapping[str, Any] | None, **arguments: Any) -> dict[str, Any]:

@@ -19,6 +19,8 @@ def new_env(source: Any) -> Any:
     """An env that shares nothing with any other."""
     if isinstance(source, VectorEnv):
         raise ConfigError("A vector env cannot be copied: pass a function that makes it.")
+    if isinstance(source, list):
+        return new_env(source[0])
     if not is_recipe(source):
         return copy_env(source)
     return as_gym_env(source) if isinstance(source, str) else source()
@@ -26,6 +28,10 @@ def new_env(source: Any) -> Any:
 
 def make_group(source: Any, n_envs: int | None, first_index: int = 0) -> EnvGroup:
     """A group whose first env is `source` itself, if that is an env."""
+    if isinstance(source, list):
+        if n_envs not in (None, len(source)):
+            raise ConfigError(f"n_envs is {n_envs}, but the list has {len(source)} envs.")
+        return _list_of(source, first_index)
     first = new_env(source) if is_recipe(source) else source
     if isinstance(first, VectorEnv):
         if n_envs not in (None, first.num_envs):
@@ -33,9 +39,13 @@ def make_group(source: Any, n_envs: int | None, first_index: int = 0) -> EnvGrou
                 f"n_envs is {n_envs}, but the vector env has {first.num_envs}. Leave n_envs out."
             )
         return VectorGroup(first)
-    envs = [first, *(new_env(source) for _ in range((n_envs or 1) - 1))]
-    if len(set(map(id, envs))) < len(envs):
-        raise ConfigError("The function gave the same env twice: it must make a new one each time.")
+    return _list_of([first, *(new_env(source) for _ in range((n_envs or 1) - 1))], first_index)
+
+
+def _list_of(envs: list[Any], first_index: int) -> EnvList:
+    given = [id(env) for env in envs if not is_recipe(env)]
+    if len(set(given)) < len(given):
+        raise ConfigError("The same env twice cannot be stepped together: make a new one for each.")
     envs = [as_gym_env(env) for env in envs]
     for i, env in enumerate(envs):
         check_same_env(f"Env {first_index + i}", env.spec, envs[0].spec)

@@ -14,7 +14,7 @@ from garage_lite.sampler.worker import Worker
 
 @configurable
 class LocalSampler(Sampler):
-    """Steps envs in this process: the given one and copies of it, or any Gymnasium vector env."""
+    """Steps envs in this process: one and copies of it, a list, or any Gymnasium vector env."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -34,11 +34,19 @@ class LocalSampler(Sampler):
         group = self._worker.group
         made: Sequence[Any] = [group]
         if not is_recipe(self.env):
-            made = group.envs[1:] if isinstance(group, EnvList) else []
+            made = (
+                group.envs[1:]
+                if isinstance(group, EnvList) and not isinstance(self.env, list)
+                else []
+            )
         if made and self._state_at_close is None:
             self._state_at_close = self._worker.get_state()
             for env in made:
                 env.close()
+
+    def restart(self) -> None:
+        """Abandon the running episodes, so that the next steps start new ones."""
+        self._worker.restart()
 
     def _collect(
         self, method: str, actor: Actor, requests: Sequence[dict[str, Any]]

@@ -126,6 +126,11 @@ class Sampler(Configurable, abc.ABC):
         self._scores += scores
         return scores
 
+    @property
+    def recent_scores(self) -> list[Score]:
+        """What `take_scores` would give now."""
+        return list(self._scores)
+
     def take_scores(self) -> list[Score]:
         """The scores of the episodes that ended since the last call."""
         scores, self._scores = self._scores, []

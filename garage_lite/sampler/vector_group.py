@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AutoresetMode, VectorEnv
 
 from garage_lite.core import EnvError, EnvSpec, State, StateError, tree
 from garage_lite.core.tree import Tree
+from garage_lite.envs.vector import VecStepInfo
+from garage_lite.envs.vector.resets import InfosByEnv, autoreset_mode, takes_reset_mask
 from garage_lite.sampler.env_group import Ending, EnvGroup
 
 
@@ -17,39 +19,12 @@ def vector_spec(env: VectorEnv) -> EnvSpec:
     return EnvSpec(env.single_observation_space, env.single_action_space, limit)
 
 
-class _InfosByEnv:
-    """Gymnasium gives an array for each key, and a mask `_key` of the envs that have it."""
-
-    def __init__(self, infos: dict[str, Any], n_envs: int) -> None:
-        self._infos, self._n_envs = infos, n_envs
-
-    def __getitem__(self, env: int) -> dict[str, Any]:
-        info = {
-            key: values[env]
-            for key, values in self._infos.items()
-            if isinstance(values, np.ndarray)
-            and values.shape[:1] == (self._n_envs,)
-            and not str(key).startswith(("_", "final_"))
-            and self._has(key, env)
-        }
-        if "final_info" in self._infos and self._has("final_info", env):
-            return _InfosByEnv(self._infos["final_info"], self._n_envs)[env]
-        return info
-
-    def _has(self, key: str, env: int) -> bool:
-        return f"_{key}" not in self._infos or bool(self._infos[f"_{key}"][env])
-
-
 class VectorGroup(EnvGroup):
     def __init__(self, env: VectorEnv) -> None:
         super().__init__(vector_spec(env), env.num_envs)
-        self.env = env
-        # ALE's metadata is shared between its instances, so the attribute comes first.
-        declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
-        self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
-        # Other vector envs and vector wrappers may ignore `reset_mask`, and restart every env.
-        takes_mask = type(env) in (SyncVectorEnv, AsyncVectorEnv)
-        self.resets_late = self._mode is AutoresetMode.NEXT_STEP and not takes_mask
+        self.env: Any = env.env if isinstance(env, VecStepInfo) else env
+        self._mode = autoreset_mode(env)
+        self.resets_late = self._mode is AutoresetMode.NEXT_STEP and not takes_reset_mask(env)
 
     def step(
         self, actions: Tree, active: Sequence[int] | None = None
@@ -57,7 +32,7 @@ class VectorGroup(EnvGroup):
         actions = self.spec.action_space.batch(actions)
         observations, rewards, terminals, timeouts, raw_infos = self.env.step(actions)
         self._show(observations)
-        infos = _InfosByEnv(raw_infos, self.n_envs)
+        infos = InfosByEnv(raw_infos, self.n_envs)
         self._returns += np.where(self.is_resetting, 0.0, rewards)
         self.timesteps += ~self.is_resetting
         ends = np.logical_or(terminals, timeouts) & ~self.is_resetting

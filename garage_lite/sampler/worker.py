@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from garage_lite.components.masks import has_action_mask
 from garage_lite.core import (
     EpisodeBatch,
     Score,
@@ -17,11 +16,11 @@ from garage_lite.core import (
     StepBatch,
     tree,
 )
-from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.tree import Tree
 from garage_lite.sampler import finite
 from garage_lite.sampler.actors import Actor
+from garage_lite.sampler.behaviour import Behaviour
 from garage_lite.sampler.env_group import Ending, EnvGroup
 from garage_lite.sampler.episodes import EpisodeRecorder
 from garage_lite.sampler.exploration import Exploration
@@ -30,14 +29,12 @@ from garage_lite.sampler.exploration import Exploration
 class Worker(Stateful):
     """Each collecting method returns its result and the scores of the episodes that ended."""
 
-    state_fields = ("_rng", "_memories")
+    state_fields = ("_behaviour",)
 
     def __init__(self, group: EnvGroup, seed: int) -> None:
         self.group = group
-        self._rng = np.random.default_rng(seed)
+        self._behaviour = Behaviour(group.spec, np.random.default_rng(seed))
         self._is_started = False
-        self._memories: dict[str, np.ndarray] = {}  # A row for each env, cleared with its episode.
-        self._is_masked = has_action_mask(group.spec)
 
     def steps(
         self, actor: Actor, *, n_rows: int, exploration: Exploration | None = None
@@ -68,7 +65,9 @@ class Worker(Stateful):
         quotas = self._quotas(n_episodes)
         for active in self._while_playing(actor, quotas):
             observations = tree.copy(group.observations)
-            actions, agent_infos = self._act(actor, exploration, deterministic, with_info=True)
+            actions, agent_infos = self._behaviour.act(
+                actor, self.group.observations, exploration, deterministic, with_info=True
+            )
             rewards, endings, env_infos = self._step(actor, actions, active)
             for i in active:
                 seen, action, agent_info = tree.index((observations, actions, agent_infos), i)
@@ -87,7 +86,7 @@ class Worker(Stateful):
         scores, quotas = [], self._quotas(n_episodes)
         for active in self._while_playing(actor, quotas):
             finite.check_observations(self.group)
-            actions, _ = self._act(actor, None, deterministic)
+            actions, _ = self._behaviour.act(actor, self.group.observations, None, deterministic)
             timesteps = self.group.timesteps.copy()
             finite.check_rows(self.group, "action", actions, timesteps)
             rewards, endings, _ = self._step(actor, actions, active)
@@ -123,43 +122,16 @@ class Worker(Stateful):
                 stacklevel=2,
             )
 
+    def restart(self) -> None:
+        self._is_started = False
+
     def close(self) -> None:
         self.group.close()
 
     def _start(self, actor: Actor) -> None:
-        self.group.reset([draw_seed(self._rng) for _ in range(self.group.n_envs)])
-        self._forget(actor, np.ones(self.group.n_envs, bool))
+        self.group.reset([draw_seed(self._behaviour.rng) for _ in range(self.group.n_envs)])
+        self._behaviour.forget(actor, np.ones(self.group.n_envs, bool))
         self._is_started = True
-
-    def _memory(self, owner: str, shape: tuple[int, ...]) -> np.ndarray:
-        if owner not in self._memories or self._memories[owner].shape[1:] != shape:
-            self._memories[owner] = np.zeros((self.group.n_envs, *shape), np.float32)
-        return self._memories[owner]
-
-    def _forget(self, actor: Actor, envs: np.ndarray) -> None:
-        for memory in self._memories.values():
-            memory[envs] = 0
-        if not getattr(actor, "is_built_in", False):  # A built-in one's memory is kept here.
-            actor.reset(envs)
-
-    def _act(
-        self,
-        actor: Actor,
-        exploration: Exploration | None,
-        deterministic: bool = False,
-        with_info: bool = False,
-    ) -> tuple[Tree, dict[str, np.ndarray]]:
-        group = self.group
-        options: Any = {"deterministic": deterministic, "with_info": with_info}
-        if size := getattr(actor, "memory_size", 0):
-            options["memory"] = self._memory("policy", (size,))
-        actions, info = actor.act(group.observations, self._rng, **options)
-        if exploration is not None:
-            space = group.spec.action_space
-            mask = group.observations[ACTION_MASK] if self._is_masked else None
-            memory = self._memory("exploration", space.shape) if exploration.has_memory else None
-            actions = exploration(actions, space, self._rng, mask=mask, memory=memory)
-        return actions, info
 
     def _step(
         self, actor: Actor, actions: Tree, active: list[int] | None = None
@@ -174,13 +146,12 @@ class Worker(Stateful):
             finite.check_rows(group, "action", actions, group.timesteps)
             raise
         if group.resets_late and was_resetting.any():
-            self._forget(
-                actor, was_resetting
-            )  # Again, since it has just seen the old episode's end.
+            # Again, since it has just seen the old episode's end.
+            self._behaviour.forget(actor, was_resetting)
         if endings:
             do_resets = np.zeros(group.n_envs, bool)
             do_resets[[ending.env for ending in endings]] = True
-            self._forget(actor, do_resets)
+            self._behaviour.forget(actor, do_resets)
             if active is not None:
                 endings = [ending for ending in endings if ending.env in active]
         return rewards, endings, infos
@@ -196,7 +167,7 @@ class Worker(Stateful):
         for t in range(n_rows):
             tree.assign(observations, t, group.observations)
             timesteps[t] = group.timesteps
-            chosen, _ = self._act(actor, exploration)
+            chosen, _ = self._behaviour.act(actor, self.group.observations, exploration)
             if t == 0:  # In the policy's dtype, so that a sample is kept as it was drawn.
                 actions = tree.map_leaves(lambda a: np.empty((n_rows, *a.shape), a.dtype), chosen)
             tree.assign(actions, t, chosen)
@@ -233,9 +204,7 @@ class Worker(Stateful):
             was_resetting = self.group.is_resetting.copy()
             part, new_scores = self._record(actor, n_missing, exploration)
             is_real = np.concatenate([is_real, ~was_resetting[None], ~part.ends[:-1]])
-            columns = {**part.arguments(), "next_observations": part.next_observations}
-            del columns["last_observations"], columns["final_observations"]
-            parts.append(columns)
+            parts.append(part.to_transitions())
             scores += new_scores
         rows = np.argsort(~is_real, axis=0, kind="stable")[:n_rows]
         kept = tree.index(tree.concatenate(parts), (rows, np.arange(self.group.n_envs)))

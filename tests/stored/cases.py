@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from garage_lite import EnvSpec, algos, spaces
+from garage_lite.agents import SACAgent
 from garage_lite.core import Linear
 from garage_lite.core.backend import backend_module
 from garage_lite.envs import GymEnv, PointEnv, normalize
@@ -14,6 +15,7 @@ from garage_lite.np.baselines import LinearFeatureBaseline
 from garage_lite.np.policies import CategoricalMLPPolicy
 from garage_lite.replay_buffer import ReplayBuffer
 from garage_lite.sampler import LocalSampler
+from tests.agents.helpers import play, tiny
 
 FILES = Path(__file__).parent / "files"
 VECTORS = 1000 + np.sin(np.arange(20, dtype=np.float32)).reshape(5, 4)
@@ -124,6 +126,16 @@ def stepping(env_and_action):
     return {"observation": step.observation, "reward": step.reward, "start": env.reset()[0]}
 
 
+def trained_agent(backend):
+    agent = tiny(SACAgent, backend)
+    play(agent, 13)
+    return agent
+
+
+def playing(agent):
+    return {"actions": play(agent, 8, seed=1), "weights": agent.policy.get_param_values()}
+
+
 POLICIES = {
     "mlp": Case(lambda: mlp_policy("torch"), acting),
     "cnn": Case(lambda: cnn_policy("tf"), acting),
@@ -152,6 +164,7 @@ for name in ("torch", "tf"):
         predicting,
         name,
     )
+    PICKLES[f"agent_{name}"] = Case(lambda b=name: trained_agent(b), playing, name)
     PICKLES[f"ppo_{name}"] = Case(lambda b=name: trained_ppo(b), learning, name)
 
 #: The back end that began each run. They stop after 2 epochs of 4.

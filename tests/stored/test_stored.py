@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from garage_lite import load_policy
+from garage_lite.agents import AgentFactory, AgentState
 from tests.experiment.helpers import resume, rows, stored_weights
-from tests.stored.cases import FILES, PICKLES, POLICIES, RUNS
+from tests.stored.cases import FILES, PICKLES, POLICIES, RUNS, playing
 
 ANSWERS = json.loads((FILES / "answers.json").read_text())
 
@@ -44,3 +45,8 @@ def test_a_run_resumes_on_either_back_end(tmp_path, algo, backend_name):
     resume(folder, backend=backend_name)
     found["returns"] = [float(row["AverageReturn"]) for row in rows(folder)]
     assert_answers(algo, {**found, "last_weights": stored_weights(folder)})
+
+
+def test_an_agent_file_goes_on_on_either_back_end(backend_name):
+    state = AgentState.load(FILES / "agent.safetensors")
+    assert_answers("agent", playing(AgentFactory.from_state(state, backend=backend_name)))

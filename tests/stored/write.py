@@ -17,7 +17,7 @@ import numpy as np
 
 from garage_lite.experiment import save_policy, set_seed
 from tests.experiment.helpers import ROOT, Crash, crash_at, rows, stored_weights, train_built_in
-from tests.stored.cases import FILES, PICKLES, POLICIES, RUNS
+from tests.stored.cases import FILES, PICKLES, POLICIES, RUNS, playing, trained_agent
 
 
 def write_objects(folder):
@@ -31,7 +31,9 @@ def write_objects(folder):
             value = case.make()
             save(value, folder / f"{name}{suffix}")
             answers[name] = case.probe(value)
-    return answers
+    agent = trained_agent("torch")
+    agent.get_state().save(folder / "agent.safetensors")
+    return {**answers, "agent": playing(agent)}
 
 
 def write_run(folder, algo, backend):

@@ -2,6 +2,7 @@
 
 Tables apply in this order, each over the last: `default`; `continuous` for Box actions; `image`
 for pixels; `atari`; and the one named like the env without its version, such as `CartPole`.
+Step-wise agents end with `agent` instead: their lr does not fall to 0, as their run has no end.
 """
 
 import importlib.resources

@@ -24,6 +24,10 @@ class EnvParcel:
 
     def __init__(self, source: Any) -> None:
         _refuse_vector_env(source)
+        if isinstance(source, list):
+            raise ConfigError(
+                "Only the local sampler takes a list of envs: pass one, or a function."
+            )
         self._is_recipe = is_recipe(source)
         self._data = pickling.dump(source).tobytes() if self._is_recipe else dump_env(source)
         self._import_path = [os.path.abspath(folder) for folder in sys.path]

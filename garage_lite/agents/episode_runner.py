@@ -1,0 +1,55 @@
+"""Collects trajectories with an agent, without learning."""
+
+from typing import Any
+
+from garage_lite.agents.as_policy import AgentPolicy
+from garage_lite.agents.trajectory import Trajectory
+from garage_lite.core import tree
+from garage_lite.core.settings import Count, check
+from garage_lite.sampler import LocalSampler
+
+
+class EpisodeRunner:
+    """Call it as `runner(agent, env, T)`.
+
+    Args:
+        reset_on_call: Start new episodes at each call. If false, a call with the same env goes on
+            where the last one stopped, so two calls of T give the steps of one of 2T.
+        seed: Seeds the env. By default the one given to `make_vec_env`, or one from `set_seed`.
+    """
+
+    def __init__(self, reset_on_call: bool = True, *, seed: int | None = None) -> None:
+        self.reset_on_call, self._seed = check("reset_on_call", reset_on_call, bool), seed
+        self._sampler: LocalSampler | None = None
+
+    def __call__(self, agent: Any, env: Any, T: int) -> list[Trajectory]:
+        """Take T steps in an env, or in each env of a vector env.
+
+        Args:
+            agent: An object with `act(obs)`, or a policy.
+
+        Returns:
+            The trajectories, env by env. Each env's last one may be unfinished.
+        """
+        n_steps, sampler = check("T", T, Count), self._sampler_for(env)
+        n_envs = sampler.n_envs or 1
+        is_policy = hasattr(agent, "get_action") or hasattr(agent, "get_actions")
+        policy = agent if is_policy else AgentPolicy(agent, sampler.spec, n_envs)
+        steps = sampler.obtain_steps(policy, n_steps * n_envs).to_transitions()
+        names = ("actions", "rewards", "next_observations", "terminals", "timeouts")
+        trajectories: list[Trajectory] = []
+        for index in range(n_envs):
+            for t in range(n_steps):
+                step = tree.index(steps, (t, index))
+                if t == 0 or trajectories[-1].completed:
+                    trajectories.append(Trajectory(step["observations"]))
+                trajectories[-1].add(*(step[name] for name in names))
+        return trajectories
+
+    def _sampler_for(self, env: Any) -> LocalSampler:
+        if self._sampler is None or self._sampler.env is not env:
+            own_seed = getattr(getattr(env, "unwrapped", None), "initial_seed", None)
+            self._sampler = LocalSampler(env, seed=own_seed if self._seed is None else self._seed)
+        elif self.reset_on_call:
+            self._sampler.restart()
+        return self._sampler

@@ -1,0 +1,179 @@
+"""Agents that learn, each a thin layer over the algorithm of the same name."""
+
+from typing import Any
+
+import numpy as np
+
+from garage_lite.agents.agent import Agent
+from garage_lite.agents.rollout import RolloutBuffer
+from garage_lite.agents.state import BufferState, NetworkState
+from garage_lite.core import State, StateError, Stateful, StepBatch, new_generator
+from garage_lite.core.settings import Count, check
+from garage_lite.core.state import borrowing, capture, restore
+from garage_lite.core.tree import Tree
+from garage_lite.recipes.settings import Settings
+from garage_lite.recipes.training import build_algorithm, whole_batch_size
+from garage_lite.sampler import Exploration
+from garage_lite.sampler.behaviour import Behaviour
+
+_STEPS_BETWEEN_METRICS = 1_000
+
+
+class _Clock(Stateful):
+    state_fields = ("env_steps",)
+
+    def __init__(self) -> None:
+        self.env_steps = 0
+
+
+class LearningAgent(Agent):
+    """The base of the agents that have an algorithm.
+
+    Attributes:
+        algo: That algorithm. Its schedules run over the setting `steps`.
+        metrics: The means of its losses, as they were last worked out.
+    """
+
+    buffer: Any
+
+    @property
+    def policy(self) -> Any:
+        return self.algo.policy
+
+    @property
+    def actor(self) -> Any:
+        return self.algo.policy
+
+    @property
+    def env_steps(self) -> int:
+        return self._clock.env_steps
+
+    def reset(self, do_resets: Any = None) -> None:
+        envs = np.ones(self.num_workers) if do_resets is None else do_resets
+        self._behaviour.forget(self.policy, np.asarray(envs, bool))
+
+    def _build(self, settings: dict[str, Any]) -> dict[str, Any]:
+        self.algo, resolver = build_algorithm(self.name, self.env_spec, settings, kinds=["agent"])
+        self._horizon = check("steps", resolver.get("steps"), Count)
+        self._build_buffer(resolver)
+        resolver.refuse_unknown(f"for {type(self).__name__} on these spaces")
+        self._behaviour, self._clock = Behaviour(self.env_spec, new_generator()), _Clock()
+        self.metrics: dict[str, float] = {}
+        return resolver.resolved
+
+    def _build_buffer(self, settings: Settings) -> None:
+        self.buffer = self.algo.buffer
+
+    @property
+    def _progress(self) -> float:
+        return min(1.0, self.env_steps / self._horizon)
+
+    def _exploration(self) -> Exploration | None:
+        return self.algo.exploration(self._progress)
+
+    def _act(self, observations: Tree, deterministic: bool) -> Tree:
+        exploration = None if deterministic else self._exploration()
+        return self._behaviour.act(self.policy.actor(), observations, exploration, deterministic)[0]
+
+    def _learn(self, steps: StepBatch) -> None:
+        self._clock.env_steps += len(steps)
+        self.algo.learn(steps, self._progress)
+        if self.env_steps % _STEPS_BETWEEN_METRICS < len(steps):
+            self.metrics.update(self.algo.take_metrics())
+
+    def _learner_parts(self) -> dict[str, Any]:
+        return {"algo": self.algo, "behaviour": self._behaviour, "clock": self._clock}
+
+    def _borrowed_learner_state(self) -> State:
+        with borrowing():  # The algorithm's state includes its replay buffer, which is large.
+            return dict(capture(self._learner_parts()))
+
+    def _get_network_state(self) -> NetworkState:
+        learner = self._borrowed_learner_state()
+        algo = learner["algo"]
+        algo.pop("buffer", None)
+        net = {name: algo.pop(name) for name in list(algo) if _is_network(algo[name])}
+        return NetworkState(capture(net), learner=capture(learner))
+
+    def _set_network_state(self, state: NetworkState) -> None:
+        own = self._borrowed_learner_state()
+        if unknown := sorted(name for name in state.net if name not in own["algo"]):
+            raise StateError(f"A {self.name} agent has no network named {unknown[0]!r}.")
+        learner = {**own, **(state.learner or {})}
+        learner["algo"] = {**own["algo"], **learner["algo"], **state.net}
+        restore(self._learner_parts(), learner)
+
+    def _get_buffer_state(self) -> BufferState:
+        kind = "PrioritizedReplay" if getattr(self.buffer, "prioritized", False) else "Replay"
+        return BufferState(
+            type="Rollout" if isinstance(self.buffer, RolloutBuffer) else kind,
+            batch_size=self.algo.minibatch_size,
+            buffer_size=self.buffer.buffer_size,
+            data=capture({"steps": self.buffer, "reader": self._reader}),
+        )
+
+    def _set_buffer_data(self, data: State) -> None:
+        restore({"steps": self.buffer, "reader": self._reader}, data)
+
+
+def _is_network(state: Any) -> bool:
+    first = state[0] if isinstance(state, list) and state else state
+    return isinstance(first, dict) and "variables" in first
+
+
+class PPOAgent(LearningAgent):
+    """Learns after every `batch_size` steps. Its `critic` is the baseline."""
+
+    name = "PPO"
+
+    @property
+    def critic(self) -> Any:
+        return self.algo.baseline
+
+    def _build_buffer(self, settings: Settings) -> None:
+        self.buffer = RolloutBuffer(whole_batch_size(settings, self.algo, self.num_workers))
+
+    def _exploration(self) -> None:
+        """The policy's own sampling is the exploration."""
+
+    def _learn(self, steps: StepBatch) -> None:
+        self.buffer.add(steps)
+        self._clock.env_steps += len(steps)
+        if self.buffer.is_full:
+            batch = self.buffer.take()
+            self.algo.learn(batch, min(1.0, max(0, self.env_steps - len(batch)) / self._horizon))
+            self.metrics.update(self.algo.take_metrics())
+
+
+class DQNAgent(LearningAgent):
+    """Its `critic` is the Q-function."""
+
+    name = "DQN"
+    discrete_by_default = True
+
+    @property
+    def critic(self) -> Any:
+        return self.algo.qf
+
+
+class RainbowAgent(DQNAgent):
+    name = "Rainbow"
+
+
+class _ActorCriticAgent(LearningAgent):
+    @property
+    def critic(self) -> Any:
+        """The first Q-function. `algo.critics` has them all."""
+        return self.algo.critics[0]
+
+
+class DDPGAgent(_ActorCriticAgent):
+    name = "DDPG"
+
+
+class TD3Agent(_ActorCriticAgent):
+    name = "TD3"
+
+
+class SACAgent(_ActorCriticAgent):
+    name = "SAC"

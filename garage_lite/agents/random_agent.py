@@ -1,0 +1,46 @@
+"""An agent to compare others with."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from garage_lite import spaces
+from garage_lite.agents.agent import Agent
+from garage_lite.agents.state import PLACEMENT
+from garage_lite.components.masks import has_action_mask
+from garage_lite.core import ConfigError, StepBatch, new_generator
+from garage_lite.core.env_spec import ACTION_MASK
+from garage_lite.core.errors import unknown_name
+from garage_lite.core.seeding import draw_seed
+from garage_lite.core.tree import Tree
+
+
+class RandomAgent(Agent):
+    """Takes uniformly random legal actions. It has no networks and no buffer."""
+
+    name = "Random"
+    actor = critic = policy = buffer = None
+
+    def _build(self, settings: dict[str, Any]) -> dict[str, Any]:
+        for name in settings.keys() - PLACEMENT:
+            raise ConfigError(unknown_name("RandomAgent setting", name, PLACEMENT))
+        self._rng, self._space = new_generator(), copy.deepcopy(self.env_spec.action_space)
+        self._is_masked = has_action_mask(self.env_spec)
+        return settings
+
+    def _act(self, observations: Tree, deterministic: bool) -> Tree:
+        space = self._space
+        space.seed(draw_seed(self._rng))
+        if not self._is_masked:
+            return space.batch([space.sample() for _ in range(self.num_workers)])
+        masks: Any = (observations[ACTION_MASK] > 0).astype(np.int8)
+        if isinstance(space, spaces.MultiDiscrete):
+            masks = [tuple(np.split(row, np.cumsum(space.nvec)[:-1])) for row in masks]
+        return space.batch([space.sample(mask) for mask in masks])
+
+    def _learn(self, steps: StepBatch) -> None:
+        """There is nothing to learn."""
+
+    def _learner_parts(self) -> dict[str, Any]:
+        return {"rng": self._rng}

@@ -1,0 +1,120 @@
+"""One episode, or a stretch of one, built step by step."""
+
+from typing import Any
+
+import numpy as np
+
+from garage_lite.core import ConfigError, EnvError, EnvSpec, EpisodeBatch, StepType, tree
+from garage_lite.core.tree import Tree
+from garage_lite.spaces.base import to_array
+
+
+class Trajectory:
+    """T actions and rewards, and T + 1 observations, of which it is given the first.
+
+    Attributes:
+        reach_terminal: It ended in a terminal state, whose value is 0.
+        reach_time_limit: It was cut off, so its last observation still has a value.
+    """
+
+    def __init__(self, observation: Any) -> None:
+        self.observations: list[Any] = [_kept(observation)]
+        self.actions: list[Any] = []
+        self.rewards: list[float] = []
+        self.reach_terminal = self.reach_time_limit = False
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+    def __repr__(self) -> str:
+        return f"Trajectory(steps={len(self)}, completed={self.completed})"
+
+    def add(
+        self,
+        action: Any,
+        reward: float,
+        observation: Any,
+        terminal: bool = False,
+        time_limit: bool = False,
+    ) -> None:
+        """Add a step and the observation after it. One that is both kinds of end is terminal."""
+        if self.completed:
+            raise EnvError("This trajectory is completed: start a new one for the next episode.")
+        action, reward, observation = _kept(action), float(reward), _kept(observation)
+        self.actions.append(action)
+        self.rewards.append(reward)
+        self.observations.append(observation)
+        self.reach_terminal, self.reach_time_limit = (
+            bool(terminal),
+            bool(time_limit and not terminal),
+        )
+
+    @property
+    def completed(self) -> bool:
+        return self.reach_terminal or self.reach_time_limit
+
+    @property
+    def numpy_observations(self) -> Tree:
+        return tree.stack(self.observations)
+
+    @property
+    def numpy_actions(self) -> Tree:
+        return tree.stack(self.actions) if self.actions else np.zeros(0)
+
+    @property
+    def numpy_rewards(self) -> np.ndarray:
+        return np.array(self.rewards)
+
+    @property
+    def numpy_dones(self) -> np.ndarray:
+        """True at the last step of a completed trajectory, however it ended."""
+        return (np.arange(len(self)) == len(self) - 1) & self.completed
+
+    @property
+    def numpy_masks(self) -> np.ndarray:
+        """1 - dones. For bootstrapping, look at `reach_terminal`."""
+        return 1 - self.numpy_dones.astype(np.float32)
+
+    def to_episode_batch(self, env_spec: EnvSpec) -> EpisodeBatch:
+        """A batch of one episode, which `EpisodeBatch.concatenate` joins to others."""
+        if not len(self):
+            raise ConfigError("A trajectory needs at least one step to become an EpisodeBatch.")
+        step_types = np.full(len(self), StepType.MID, np.int8)
+        step_types[0] = StepType.FIRST
+        step_types[-1] = StepType.of(
+            first=len(self) == 1, terminal=self.reach_terminal, timeout=self.reach_time_limit
+        )
+        observations = env_spec.observation_space.batch(self.observations)
+        return EpisodeBatch(
+            env_spec=env_spec,
+            observations=tree.index(observations, slice(-1)),
+            last_observations=tree.index(observations, slice(-1, None)),
+            actions=env_spec.action_space.batch(self.actions),
+            rewards=self.numpy_rewards,
+            step_types=step_types,
+            lengths=np.array([len(self)]),
+            env_infos={},
+            agent_infos={},
+        )
+
+    @classmethod
+    def from_episode_batch(cls, batch: EpisodeBatch) -> list["Trajectory"]:
+        """One trajectory for each episode."""
+        trajectories = []
+        for episode in batch.split():
+            following, trajectory = (
+                episode.next_observations,
+                cls(tree.index(episode.observations, 0)),
+            )
+            for t, kind in enumerate(episode.step_types):
+                step = tree.index((episode.actions, episode.rewards, following), t)
+                trajectory.add(*step, kind == StepType.TERMINAL, kind == StepType.TIMEOUT)  # type: ignore[call-arg]
+            trajectories.append(trajectory)
+        return trajectories
+
+
+def _kept(value: Any) -> Any:
+    """A copy, since envs reuse their arrays. Dicts and tuples are nested spaces; lists are not."""
+    if isinstance(value, dict):
+        return {key: _kept(item) for key, item in value.items()}
+    return tuple(map(_kept, value)) if isinstance(value, tuple) else np.array(to_array(value))[()]

@@ -1,0 +1,54 @@
+"""A vector env from any kind of env."""
+
+import functools
+from typing import Any
+
+import gymnasium
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+
+from garage_lite.core import ConfigError
+from garage_lite.core.settings import Count, Natural, check
+from garage_lite.envs.gym_env import GymEnv
+from garage_lite.envs.protocol import Info, StepValues
+from garage_lite.envs.wrappers.base import Wrapper
+
+
+class _AsGymnasium(Wrapper):
+    """Answers in Gymnasium's protocol, around a `GymEnv`."""
+
+    def step(self, action: Any) -> StepValues:
+        return self.env.step_values(action)
+
+
+class SeededVectorEnv(SyncVectorEnv):
+    """Its first reset uses `initial_seed`, unless it is given another."""
+
+    initial_seed: int | None = None
+    _was_reset = False
+
+    def reset(self, *, seed: Any = None, options: Info | None = None) -> Any:
+        if seed is None and not self._was_reset:
+            seed = self.initial_seed
+        self._was_reset = True
+        return super().reset(seed=seed, options=options)
+
+
+def make_vec_env(make_env: Any, n: int, seed: int | None = None) -> gymnasium.vector.VectorEnv:
+    """`n` envs that step together, each starting anew within the step that ends its episode.
+
+    Args:
+        make_env: An id, or a function that makes any env that `GymEnv` takes.
+        seed: Env `i` is seeded with `seed + i`.
+    """
+    if not (isinstance(make_env, str) or callable(make_env)):
+        raise ConfigError(
+            f"make_vec_env takes an id or a function that makes an env, not {make_env}."
+        )
+    makers = [functools.partial(_make, make_env)] * check("n", n, Count)
+    env = SeededVectorEnv(makers, autoreset_mode=AutoresetMode.SAME_STEP)
+    env.initial_seed = check("seed", seed, Natural | None)
+    return env
+
+
+def _make(source: Any) -> gymnasium.Env[Any, Any]:
+    return _AsGymnasium(GymEnv(source))

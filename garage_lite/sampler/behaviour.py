@@ -1,0 +1,53 @@
+"""A policy and an exploration, with the randomness and the memories that they need."""
+
+from typing import Any
+
+import numpy as np
+
+from garage_lite.components.masks import has_action_mask
+from garage_lite.core import EnvSpec, Stateful, tree
+from garage_lite.core.env_spec import ACTION_MASK
+from garage_lite.core.tree import Tree
+from garage_lite.sampler.actors import Actor
+from garage_lite.sampler.exploration import Exploration
+
+
+class Behaviour(Stateful):
+    """Chooses actions for a fixed set of envs."""
+
+    state_fields = ("rng", "_memories")
+
+    def __init__(self, spec: EnvSpec, rng: np.random.Generator) -> None:
+        self.rng, self._space = rng, spec.action_space
+        self._is_masked = has_action_mask(spec)
+        self._memories: dict[str, np.ndarray] = {}  # A row for each env.
+
+    def act(
+        self,
+        actor: Actor,
+        observations: Tree,
+        exploration: Exploration | None = None,
+        deterministic: bool = False,
+        with_info: bool = False,
+    ) -> tuple[Tree, dict[str, np.ndarray]]:
+        options: Any = {"deterministic": deterministic, "with_info": with_info}
+        if size := getattr(actor, "memory_size", 0):
+            options["memory"] = self._memory("policy", (tree.length(observations), size))
+        actions, info = actor.act(observations, self.rng, **options)
+        if exploration is not None:
+            mask = observations[ACTION_MASK] if self._is_masked else None
+            memory = self._memory("exploration", actions.shape) if exploration.has_memory else None
+            actions = exploration(actions, self._space, self.rng, mask=mask, memory=memory)
+        return actions, info
+
+    def forget(self, actor: Actor, envs: np.ndarray) -> None:
+        """Start new episodes in the flagged envs."""
+        for memory in self._memories.values():
+            memory[envs] = 0
+        if not getattr(actor, "is_built_in", False):  # A built-in one's memory is kept here.
+            actor.reset(envs)
+
+    def _memory(self, owner: str, shape: tuple[int, ...]) -> np.ndarray:
+        if owner not in self._memories or self._memories[owner].shape != shape:
+            self._memories[owner] = np.zeros(shape, np.float32)
+        return self._memories[owner]
