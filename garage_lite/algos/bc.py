@@ -58,7 +58,8 @@ class BC(Algorithm):
                 "policies without memory: stochastic for 'log_prob', continuous for 'mse'."
             )
         self._has_data = isinstance(self.source, EpisodeBatch)
-        if not (self._has_data or hasattr(self.source, "get_action")):
+        can_act = hasattr(self.source, "get_action") or hasattr(self.source, "get_actions")
+        if not (self._has_data or can_act):
             kind = type(self.source).__name__
             raise ConfigError(f"BC's source must be an EpisodeBatch or a policy, not a {kind}.")
         self._expert = None if self._has_data else as_stateful(self.source)

@@ -89,7 +89,7 @@ class ValueNetwork(MemoryNetwork):
         if not self.memory_size:
             return np.asarray(self.infer("value", observations))
         values = [self.infer("value", window)[0] for window, *_ in self._windows([observations])]
-        return np.concatenate(values)[: tree.length(observations)]
+        return np.concatenate([np.zeros(0, np.float32), *values])[: tree.length(observations)]
 
     def fit(self, paths: Sequence[Mapping[str, Any]]) -> None:
         """Regress the paths' `returns` on their `observations`. A shared trunk is left as it is."""

@@ -182,7 +182,8 @@ class Component(Configurable, metaclass=_ComponentType):
 
     def infer(self, method: str, *inputs: Tree) -> Tree:
         """Run a method on batches of arrays, without gradients, and give arrays."""
-        key = f"_inference_{method}"
+        # A graph may serve any number of rows, but a recurrent one has a fixed number of steps.
+        key = f"_inference_{method}_{[leaf.shape[1:] for leaf in tree.leaves(inputs)]}"
         if key not in vars(self):
 
             def run(*tensors: Tree) -> Tree:

@@ -1,5 +1,6 @@
 """Action masks, which travel in a Dict observation under the key "action_mask"."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -31,7 +32,10 @@ def has_action_mask(spec: EnvSpec) -> bool:
 
 
 def hide_illegal(backend: Backend, spec: EnvSpec, scores: Tensor, observations: Tree) -> Tensor:
-    """Make the logits or values of illegal actions hopeless. A mask of only zeros allows all."""
+    """Make the logits or values of illegal actions hopeless.
+
+    A mask of only zeros allows all. For `MultiDiscrete` actions that holds entry by entry.
+    """
     b: Any = backend
     if isinstance(observations, WithMemory):
         observations = observations.observations
@@ -39,5 +43,8 @@ def hide_illegal(backend: Backend, spec: EnvSpec, scores: Tensor, observations: 
         observations = spec.observation_space.split_flat(b.tensor(observations))
     is_legal = b.to_float(b.tensor(observations[ACTION_MASK])) > 0
     # Terminal states often allow nothing, and a value of -1e9 there would wreck a target.
-    is_void = b.max(b.to_float(is_legal), -1, keepdims=True) < 1
-    return b.where(is_legal | is_void, scores, b.tensor(np.float32(_ILLEGAL)))
+    sizes = getattr(spec.action_space, "nvec", spec.action_space.flat_dim)
+    edges = itertools.pairwise([0, *np.cumsum(sizes).tolist()])
+    entries = [is_legal[..., low:high] for low, high in edges]
+    allowed = [entry | (b.max(b.to_float(entry), -1, keepdims=True) < 1) for entry in entries]
+    return b.where(b.concat(allowed), scores, b.tensor(np.float32(_ILLEGAL)))

@@ -129,6 +129,8 @@ class MemoryNetwork(ObservationNetwork):
         memory = b.tensor(memory)
         if len(projected.shape) == 2:
             return cell(projected, memory)
+        if projected.shape[1] is None:
+            raise ValueError(f"To be traced, {self.name} needs a fixed size for the time axis.")
         kept = None if starts is None else b.unstack(1 - b.to_float(b.tensor(starts))[..., None], 1)
         memories = []
         for t, step in enumerate(b.unstack(projected, 1)):

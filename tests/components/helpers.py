@@ -14,12 +14,20 @@ from garage_lite.core.backend import backend_module
 
 POLICIES = [
     "CategoricalCNNPolicy",
+    "CategoricalGRUPolicy",
+    "CategoricalLSTMPolicy",
     "CategoricalMLPPolicy",
+    "DeterministicCNNPolicy",
     "DeterministicMLPPolicy",
     "DiscreteCNNPolicy",
     "DiscreteQFArgmaxPolicy",
     "GaussianCNNPolicy",
+    "GaussianGRUPolicy",
+    "GaussianLSTMPolicy",
     "GaussianMLPPolicy",
+    "JointCNNPolicy",
+    "JointMLPPolicy",
+    "TanhGaussianCNNPolicy",
     "TanhGaussianMLPPolicy",
 ]
 Q_FUNCTIONS = [
@@ -28,8 +36,15 @@ Q_FUNCTIONS = [
     "DiscreteCNNQFunction",
     "DiscreteMLPQFunction",
 ]
-BASELINES = ["ContinuousMLPBaseline", "GaussianCNNBaseline", "GaussianMLPBaseline"]
+BASELINES = [
+    "ContinuousMLPBaseline",
+    "GaussianCNNBaseline",
+    "GaussianGRUBaseline",
+    "GaussianLSTMBaseline",
+    "GaussianMLPBaseline",
+]
 COMPONENTS = POLICIES + Q_FUNCTIONS + BASELINES
+RECURRENT = [name for name in COMPONENTS if "GRU" in name or "LSTM" in name]
 
 VECTOR = spaces.Box(-1, 1, (3,))
 IMAGE = spaces.Image((6, 5, 3))
@@ -57,7 +72,9 @@ def users_code(backend):
 def spec_for(name, observations=None, actions=None):
     if observations is None:
         observations = IMAGE if "CNN" in name else VECTOR
-    if actions is None:
+    if actions is None and name.startswith("Joint"):
+        actions = spaces.Dict(gear=spaces.Discrete(4), steer=spaces.Box(-2, 2, (2,)))
+    elif actions is None:
         is_discrete = name.startswith(("Categorical", "Discrete"))
         actions = spaces.Discrete(4) if is_discrete else spaces.Box(-2, 2, (2,))
     return EnvSpec(observations, actions)
@@ -72,6 +89,8 @@ def build(backend, name, /, observations=None, actions=None, **arguments):
     small = {"hidden_sizes": (5,), "output_w_init": "orthogonal", "hidden_b_init": "ones:0.1"}
     if "CNN" in name and "hidden_channels" not in arguments and "network" not in arguments:
         small["filters"] = ((3, (3, 3)),)
+    if name in RECURRENT:
+        small["hidden_dim"] = 5
     return class_of(backend, name)(spec, **{**small, **arguments})
 
 
@@ -108,6 +127,7 @@ def outputs(component, observations=None):
     if isinstance(component, ValueNetwork):
         return component.predict({"observations": observations})[:, None]
     if isinstance(component, Policy):
+        component.reset()
         info = component.get_actions(observations, deterministic=True)[1]
         if hasattr(component, "qf"):
             info["values"] = component.qf.get_qval(observations)

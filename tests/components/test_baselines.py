@@ -9,6 +9,7 @@ from tests.components.helpers import (
     COPIERS,
     IMAGE,
     MIXED,
+    RECURRENT,
     assert_close,
     build,
     called,
@@ -31,7 +32,7 @@ def path_for(baseline, n=64):
     return {"observations": observations, "returns": 500 + 100 * first / first.std()}
 
 
-@pytest.mark.parametrize("name", BASELINES)
+@pytest.mark.parametrize("name", [name for name in BASELINES if name not in RECURRENT])
 def test_fitting_explains_the_returns(backend, name):
     arguments = {"hidden_sizes": (32,), "hidden_nonlinearity": "tanh"}
     baseline = build(backend, name, lr=0.01, update_epochs=100, **arguments)

@@ -14,6 +14,7 @@ from tests.components.helpers import (
     COMPONENTS,
     COPIERS,
     MIXED,
+    RECURRENT,
     assert_close,
     build,
     called,
@@ -135,8 +136,9 @@ def test_it_runs_in_a_tf_function_with_unknown_batch_and_time(name):
 
     component = build(get_backend("tf"), name, MIXED)
     inputs = tf.nest.map_structure(lambda x: x.reshape(2, 2, *x.shape[1:]), inputs_of(component))
+    time = 2 if name in RECURRENT else None
     signature = tf.nest.map_structure(
-        lambda x: tf.TensorSpec((None, None, *x.shape[2:]), x.dtype), inputs
+        lambda x: tf.TensorSpec((None, time, *x.shape[2:]), x.dtype), inputs
     )
     function = tf.function(lambda *x: main_tensor(component(*x)), input_signature=signature)
     assert_close(function(*inputs), called(component, *inputs))

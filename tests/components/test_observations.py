@@ -16,6 +16,7 @@ from tests.components.helpers import (
     COMPONENTS,
     IMAGE,
     MIXED,
+    RECURRENT,
     VECTOR,
     assert_close,
     build,
@@ -113,7 +114,9 @@ def test_a_call_takes_flattened_observations_and_a_time_axis(backend, name):
     for form in (observations, observations.reshape(6, -1)):
         assert_close(called(component, form, *actions), expected)
         in_time = [array.reshape(2, 3, *array.shape[1:]) for array in (form, *actions)]
-        assert_close(called(component, *in_time), expected.reshape(2, 3, *expected.shape[1:]))
+        times = slice(1 if name in RECURRENT else None)  # Later steps depend on the earlier ones.
+        by_time = expected.reshape(2, 3, *expected.shape[1:])
+        assert_close(called(component, *in_time)[:, times], by_time[:, times])
 
 
 @pytest.mark.parametrize("space", SPACES.values(), ids=SPACES)

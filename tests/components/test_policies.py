@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from garage_lite import spaces
-from garage_lite.core import ConfigError, set_seed
+from garage_lite.core import ConfigError, set_seed, tree
 from tests.components.helpers import (
     POLICIES,
     assert_close,
@@ -18,7 +18,8 @@ from tests.components.helpers import (
 )
 
 DISCRETE = [name for name in POLICIES if name.startswith(("Categorical", "Discrete"))]
-CONTINUOUS = [name for name in POLICIES if name not in DISCRETE]
+JOINT = [name for name in POLICIES if name.startswith("Joint")]
+CONTINUOUS = [name for name in POLICIES if name not in DISCRETE + JOINT]
 ONES = {"hidden_w_init": "ones", "hidden_b_init": "zeros", "output_w_init": "ones"}
 
 
@@ -29,7 +30,10 @@ def test_the_three_ways_to_get_the_info_agree(any_backend, name):
     action, info = policy.get_action(batch[0])
     assert policy.action_space.contains(action)
     keys = {"prob"} if name in DISCRETE else {"mean", "log_std"}
-    assert info.keys() == ({"mean"} if name == "DeterministicMLPPolicy" else keys)
+    if name in JOINT:
+        keys = {"gear/prob", "steer/mean", "steer/log_std"}
+    assert info.keys() == ({"mean"} if name.startswith("Deterministic") else keys)
+    policy.reset()
     differentiable = any_backend.arrays(policy.dist_info(any_backend.tensor(batch)))
     for other in (policy.get_actions(batch)[1], differentiable):
         assert other.keys() == info.keys()
@@ -38,7 +42,7 @@ def test_the_three_ways_to_get_the_info_agree(any_backend, name):
             assert_close(other[key][0], value)
 
 
-@pytest.mark.parametrize("name", POLICIES)
+@pytest.mark.parametrize("name", DISCRETE + CONTINUOUS)
 def test_a_call_gives_a_distribution(any_backend, name):
     policy = build(any_backend, name)
     distribution = policy(*any_backend.tensors(inputs_of(policy)))
@@ -159,7 +163,11 @@ def test_the_actor_follows_the_weights_and_is_numpy_for_an_mlp(backend, name):
     actor = policy.actor()
     assert actor is policy if "CNN" in name else actor.backend.name == "np"
     assert_close(outputs(actor), outputs(policy))
-    assert_close(*(one.act(batch, np.random.default_rng(0))[0] for one in (actor, policy)))
+    actions = [
+        one.act(batch, np.random.default_rng(0), memory=np.zeros((4, one.memory_size)))[0]
+        for one in (actor, policy)
+    ]
+    tree.map_leaves(assert_close, *actions)
 
 
 def test_code_with_no_numpy_twin_acts_by_itself(backend):
@@ -181,7 +189,7 @@ def test_an_argmax_policy_shares_its_q_functions_weights(any_backend):
 @pytest.mark.parametrize("name", POLICIES)
 def test_the_wrong_kind_of_actions_is_refused(any_backend, name):
     wrong = spaces.Box(-1, 1, (2,)) if name in DISCRETE else spaces.Discrete(2)
-    with pytest.raises(ConfigError, match=r"needs (Discrete|Box).* actions"):
+    with pytest.raises(ConfigError, match=r"needs (Discrete|Box|Tuple).* actions"):
         build(any_backend, name, actions=wrong)
 
 

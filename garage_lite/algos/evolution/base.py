@@ -27,12 +27,18 @@ class Evolution(Algorithm):
     search_std: Positive = 0.5
 
     state_fields: ClassVar[tuple[str, ...]] = ("mean", "generation", "_candidates", "_returns")
+    _smallest_population: ClassVar[int] = 2
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.population_size < 2:
-            raise ConfigError("population_size must be at least 2.")
+        if self.population_size < self._smallest_population:
+            raise ConfigError(f"population_size must be at least {self._smallest_population}.")
         self.mean = np.array(self.policy.get_param_values(), np.float64)
+        if self.mean.ndim != 1 or not self.mean.size:
+            raise ConfigError(
+                "The policy's get_param_values must give one flat vector with something to "
+                f"search, not shape {self.mean.shape}."
+            )
         self.generation = 0
         self._candidates = np.zeros((0, len(self.mean)))
         self._returns: list[float] = []

@@ -16,8 +16,8 @@ class CEM(Evolution):
 
     Attributes:
         elite_fraction: The share of the population that counts as the best.
-        extra_std: Added to the fitted spread so that it does not collapse early. It fades to
-            nothing over `extra_generations`.
+        extra_std: Its square is added to the fitted variance, so that the search does not
+            collapse early. That fades to nothing over `extra_generations`.
     """
 
     elite_fraction: Fraction = 0.2

@@ -1,7 +1,7 @@
 """Covariance matrix adaptation (Hansen 2016), on the `cma` package."""
 
 import warnings
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -22,6 +22,8 @@ class CMAES(Evolution):
     """
 
     diagonal: bool | None = None
+
+    _smallest_population: ClassVar[int] = 3
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -5,7 +5,7 @@ from typing import ClassVar
 from garage_lite.algos.algorithm import Metrics, Runner
 from garage_lite.algos.on_policy.base import Samples
 from garage_lite.algos.on_policy.joint import JointlyTrained
-from garage_lite.core import Tensor, configurable
+from garage_lite.core import ConfigError, Tensor, configurable
 from garage_lite.core.schedules import Schedule, value_at
 from garage_lite.core.settings import Count, Fraction
 from garage_lite.functional import policy_gradient_loss
@@ -29,6 +29,11 @@ class A2C(JointlyTrained):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self._is_recurrent and self.n_steps % min(self.n_steps, self.sequence_length):
+            raise ConfigError(
+                f"With a recurrent network, n_steps ({self.n_steps}) must be a multiple of "
+                f"sequence_length ({self.sequence_length}), or less than it."
+            )
         self._take_step = self.backend.compile(self._step, optimize=self.compile)
 
     def train(self, runner: Runner) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from garage_lite.core import StepBatch, tree
+from garage_lite.core import ConfigError, StepBatch, tree
 
 
 class Paths:
@@ -33,6 +33,11 @@ class Paths:
                 "rewards": np.append(steps.rewards[place], 0.0),
             }
             predictions = np.ravel(baseline.predict(path))
+            if len(predictions) != len(path["rewards"]):
+                raise ConfigError(
+                    f"{type(baseline).__name__}.predict gave {len(predictions)} values for "
+                    f"{len(path['rewards'])} observations. It must give one for each."
+                )
             values[place], next_values[place] = predictions[:-1], predictions[1:]
         return values, next_values
 

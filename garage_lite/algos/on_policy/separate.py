@@ -29,7 +29,7 @@ class SeparatelyTrained(OnPolicyAlgorithm):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if getattr(self.baseline, "trunk", None) is not None:
+        if self._trains_baseline and self.baseline.trunk is not None:
             raise ConfigError(
                 f"{type(self).__name__} cannot share a trunk: fitting the baseline would move the "
                 "policy. Give the baseline a body of its own, or use PPO or A2C."

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from garage_lite.components.recurrence import WithMemory
+from garage_lite.components import Policy, ValueNetwork, WithMemory
 from garage_lite.core import ConfigError, Stateful, StepBatch, tree
 from garage_lite.core.tree import Tree
 
@@ -40,7 +40,8 @@ class MemoryTracker(Stateful):
     state_fields = ("_memory",)
 
     def __init__(self, network: Any) -> None:
-        self._network, self.size = network, getattr(network, "memory_size", 0)
+        self._network = network
+        self.size = network.memory_size if isinstance(network, Policy | ValueNetwork) else 0
         self._memory = np.zeros((0, self.size), np.float32)
 
     def follow(self, steps: StepBatch, layout: Layout) -> tuple[Any, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from garage_lite import spaces
-from garage_lite.core import ConfigError, EnvError
+from garage_lite.core import ConfigError, EnvError, tree
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.envs.protocol import Info, StepValues
 from garage_lite.envs.wrappers.base import Wrapper
@@ -45,7 +45,7 @@ class ObserveActionMask(Wrapper):
 
     def _join(self, observation: Any, info: Info, *, is_needed: bool) -> dict[str, Any]:
         given = info.get(ACTION_MASK, () if is_needed else np.ones(self._size))
-        mask = np.hstack(given) if isinstance(given, tuple | list) and given else np.ravel(given)
+        mask = np.concatenate([np.zeros(0), *map(np.ravel, tree.leaves(given))])
         if mask.shape != (self._size,):
             raise EnvError(
                 f"info[{ACTION_MASK!r}] must have {self._size} entries at every reset and step, "
