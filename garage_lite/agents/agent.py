@@ -1,6 +1,7 @@
 """What every agent does."""
 
 import abc
+import contextlib
 import copy
 from typing import Any, ClassVar, Self
 
@@ -15,10 +16,11 @@ from garage_lite.core import (
     EnvSpec,
     State,
     StateError,
+    Stateful,
     StepBatch,
     seeding,
+    tree,
 )
-from garage_lite.core.blueprint import rebuild
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import Count, Natural, Sizes, check
 from garage_lite.core.state import capture, generators_in, restore
@@ -33,12 +35,13 @@ class Agent(Configurable, abc.ABC):
     With `num_workers` above 1, everything that it takes and gives has a row for each worker.
 
     Args:
-        state_size: An `EnvSpec`, or the size or shape of an observation.
-        action_size: With sizes: the number of choices, or of continuous actions.
+        state_size: An `EnvSpec`, or the size, shape or space of an observation.
+        action_size: The number of choices or of continuous actions, or their space.
+        env_spec: Another way to give the `EnvSpec`.
         is_discrete: With sizes: which of the two. By default as the algorithm needs, and for PPO
             continuous.
-        action_min: With sizes: the lower bound of continuous actions.
-        action_max: And the upper one.
+        action_min: With sizes: the lower bound of continuous actions, by default -1.
+        action_max: And the upper one, by default 1.
         seed: Fixes the first weights and all later draws. By default they follow from `set_seed`.
         settings: `backend`, `device`, and what `garage_lite.train` takes for the algorithm and
             its networks.
@@ -54,22 +57,27 @@ class Agent(Configurable, abc.ABC):
 
     def __init__(
         self,
-        state_size: Any,
+        state_size: Any = None,
         action_size: Any = None,
         *,
+        env_spec: EnvSpec | None = None,
         is_discrete: bool | None = None,
-        action_min: Any = -1.0,
-        action_max: Any = 1.0,
+        action_min: Any = None,
+        action_max: Any = None,
         num_workers: int = 1,
         seed: int | None = None,
         **settings: Any,
     ) -> None:
-        self.env_spec = state_size
-        if not isinstance(state_size, EnvSpec):
+        if env_spec is None and isinstance(state_size, EnvSpec):
+            env_spec, state_size = state_size, None
+        if env_spec is None:
             is_discrete = self.discrete_by_default if is_discrete is None else is_discrete
-            self.env_spec = _spec(state_size, action_size, is_discrete, action_min, action_max)
-        elif action_size is not None:
-            raise ConfigError("Give an EnvSpec, or state_size and action_size, but not both.")
+            env_spec = _spec(state_size, action_size, is_discrete, action_min, action_max)
+        elif any(size is not None for size in (state_size, action_size, action_min, action_max)):
+            raise ConfigError("Give an EnvSpec, or sizes and bounds, but not both.")
+        elif not isinstance(env_spec, EnvSpec):
+            raise ConfigError(f"env_spec must be a garage_lite.EnvSpec, not {env_spec!r}.")
+        self.env_spec = env_spec
         self.num_workers = check("num_workers", num_workers, Count)
         self._reader = TransitionReader(self.env_spec, self.num_workers)
         with seeding.seeded(check("seed", seed, Natural | None)):
@@ -77,15 +85,18 @@ class Agent(Configurable, abc.ABC):
 
     @property
     def hparams(self) -> dict[str, Any]:
-        """Every setting, with the value in effect."""
+        """A copy of every setting, with the value in effect."""
         return dict(self._settings)
 
     def act(self, obs: Any, deterministic: bool = False) -> Any:
         """An action within the action space. `deterministic` leaves out all exploration."""
-        sampled = self._act(self._reader.observations(obs), deterministic)
+        deterministic = check("deterministic", deterministic, bool)
+        observations, has_rows = self._reader.observations(obs)
+        sampled = self._act(observations, deterministic)
         if not deterministic:
             self._reader.remember(sampled)
-        return self._reader.for_env(sampled)
+        actions = self._reader.in_space(sampled)
+        return actions if has_rows else tree.index(actions, 0)
 
     def step(
         self, obs: Any, action: Any, reward: Any, next_obs: Any, done: Any, truncated: Any = False
@@ -113,21 +124,26 @@ class Agent(Configurable, abc.ABC):
 
     def get_state(self) -> AgentState:  # type: ignore[override]
         """A snapshot that later training does not change."""
+        network = self._get_network_state()
+        if own_fields := Stateful.get_state(self):  # A subclass's `state_fields`.
+            network.learner = {**(network.learner or {}), "agent": own_fields}
         return AgentState(
-            model=self.name,
+            model=type(self).name,
             state_space=copy.deepcopy(self.env_spec.observation_space),
             action_space=copy.deepcopy(self.env_spec.action_space),
             config=self.hparams,
-            network=self._get_network_state(),
+            network=network,
             buffer=self._get_buffer_state(),
         )
 
     def set_state(self, state: AgentState) -> None:  # type: ignore[override]
         """Take the parts that are not None from the state of an agent that was built alike."""
-        if state.model.lower() != self.name.lower():
+        if _checked(state).model.lower() != type(self).name.lower():
             raise StateError(f"This is the state of a {state.model} agent, not of a {self.name}.")
         if state.network is not None:
             self._set_network_state(state.network)
+            if own_fields := (state.network.learner or {}).get("agent"):
+                Stateful.set_state(self, own_fields)
         if state.buffer is not None and state.buffer.data is not None:
             self._set_buffer_data(state.buffer.data)
 
@@ -136,25 +152,27 @@ class Agent(Configurable, abc.ABC):
         cls, state: AgentState, *, backend: str | None = None, device: str | None = None
     ) -> Self:
         """An agent that goes on exactly from a state, on any back end."""
-        model = cls if hasattr(cls, "name") else _model_named(state.model)
+        model = cls if hasattr(cls, "name") else _model_named(_checked(state).model)
         placement = {k: v for k, v in {"backend": backend, "device": device}.items() if v}
-        settings = {**state.config, **placement}
-        sizes: Any = state.state_space, state.action_space
-        if all(hasattr(space, "sample") for space in sizes):
-            sizes = EnvSpec(*sizes), None
-        if state.network is None:
-            agent = model(*sizes, **settings)
-        else:
-            agent = rebuild(
-                model, {"state_size": sizes[0], "action_size": sizes[1], "settings": settings}
-            )
+        settings = {**_checked(state).config, **placement}
+        # Only new weights may use up some of the run's randomness.
+        with contextlib.nullcontext() if state.network is None else seeding.isolated():
+            try:
+                agent = model(state.state_space, state.action_space, **settings)
+            except TypeError as error:
+                if model.__init__ is Agent.__init__:
+                    raise
+                raise StateError(
+                    f"{model.__name__} cannot be built from two spaces and the settings. "
+                    "Build one yourself, and call its set_state."
+                ) from error
         agent.set_state(state)
         return agent  # type: ignore[return-value]
 
     def arguments(self) -> dict[str, Any]:
         if type(self).__init__ is not Agent.__init__:
             return super().arguments()
-        return {"state_size": self.env_spec, "action_size": None, "settings": self.hparams}
+        return {"state_size": self.env_spec, "settings": self.hparams}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Agent) and self.get_state() == other.get_state()
@@ -206,11 +224,32 @@ def _model_named(name: str) -> type[Agent]:
     raise ConfigError(unknown_name("agent model", name, _MODELS))
 
 
+def _checked(state: Any) -> AgentState:
+    if not isinstance(state, AgentState):
+        raise StateError(
+            f"Expected an AgentState, not a {type(state).__name__}. "
+            "For a file, use AgentState.load(path)."
+        )
+    return state
+
+
 def _spec(state_size: Any, action_size: Any, is_discrete: bool, low: Any, high: Any) -> EnvSpec:
-    if action_size is None:
+    if state_size is None or action_size is None:
         raise ConfigError("An agent takes a garage_lite.EnvSpec, or state_size and action_size.")
-    observations = spaces.Box(-np.inf, np.inf, check("state_size", state_size, Sizes))
+    if not hasattr(state_size, "sample"):
+        state_size = spaces.Box(-np.inf, np.inf, check("state_size", state_size, Sizes))
+    if hasattr(action_size, "sample"):
+        if low is not None or high is not None:
+            raise ConfigError("Give an action space, or action_min and action_max, but not both.")
+        return EnvSpec(state_size, action_size)
     n = check("action_size", action_size, Count)
     if is_discrete:
-        return EnvSpec(observations, spaces.Discrete(n))
-    return EnvSpec(observations, spaces.Box(np.full(n, low), np.full(n, high)))
+        return EnvSpec(state_size, spaces.Discrete(n))
+    low, high = -1.0 if low is None else low, 1.0 if high is None else high
+    try:
+        return EnvSpec(state_size, spaces.Box(np.full(n, low), np.full(n, high)))
+    except ValueError:
+        raise ConfigError(
+            f"action_min ({low}) must not exceed action_max ({high}), and each must be one number "
+            f"or {n}."
+        ) from None

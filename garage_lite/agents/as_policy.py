@@ -10,6 +10,8 @@ class AgentPolicy:
     """Works with any object that has `act(obs)`."""
 
     def __init__(self, agent: Any, spec: EnvSpec, n_envs: int) -> None:
+        if not hasattr(agent, "act"):
+            raise ConfigError(f"An agent needs the method act(obs), which {agent!r} lacks.")
         self._agent, self._n_envs = agent, n_envs
         if (n_workers := getattr(agent, "num_workers", n_envs)) != n_envs:
             raise ConfigError(
@@ -32,13 +34,18 @@ class AgentPolicy:
 def _check_fit(built: EnvSpec, actual: EnvSpec) -> None:
     """Bounds may differ, since an agent that is made from sizes does not know them."""
 
-    def outline(space: Any) -> Any:
-        return space.flat_dim, [leaf.dtype.kind == "f" for leaf in tree.leaves(space.zeros())]
-
-    same_observations = built.observation_space.flat_dim == actual.observation_space.flat_dim
-    if not same_observations or outline(built.action_space) != outline(actual.action_space):
-        is_discrete = isinstance(actual.action_space, spaces.Discrete)
+    ours, theirs = built.action_space, actual.action_space
+    are_boxes = isinstance(ours, spaces.Box) and isinstance(theirs, spaces.Box)
+    same_actions = ours.shape == theirs.shape if are_boxes else ours == theirs
+    shapes = [
+        {name: leaf.shape for name, leaf in tree.named_leaves(spec.observation_space.zeros())}
+        for spec in (built, actual)
+    ]
+    if not same_actions or shapes[0] != shapes[1]:
+        is_discrete = isinstance(theirs, spaces.Discrete)
+        is_other_kind = isinstance(ours, spaces.Discrete) != is_discrete
+        hint = f", or from its sizes with is_discrete={is_discrete}" * is_other_kind
         raise ConfigError(
             f"The agent was made for {built}, but the env is {actual}. Make it from the env's "
-            f"spec, or from its sizes with is_discrete={is_discrete}."
+            f"spec{hint}."
         )

@@ -1,7 +1,7 @@
 """Trains an agent for a number of episodes, on `LocalRunner`'s logs and snapshots."""
 
-import contextlib
 import math
+import numbers
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,14 +11,24 @@ import numpy as np
 
 from garage_lite import spaces
 from garage_lite.agents.as_policy import AgentPolicy
+from garage_lite.agents.fitted_env import fitted
 from garage_lite.core import ConfigError, Configurable, configurable, logger, tabular, tree
 from garage_lite.core.foreign_state import as_stateful
 from garage_lite.core.settings import Count, check
-from garage_lite.envs import GarageEnv, GymEnv
+from garage_lite.envs import GarageEnv, GymEnv, copy_env
 from garage_lite.experiment import LocalRunner
+from garage_lite.experiment.files.policy_file import BEST_POLICY_FILE, POLICY_FILE
 from garage_lite.experiment.files.run_folder import RunFolder, fresh_folder
+from garage_lite.sampler.env_source import is_recipe
 
-_RUN_FILES = ("config.json", "debug.log", "policy.safetensors", "progress.csv", "snapshots")
+_RUN_FILES = (
+    "config.json",
+    "debug.log",
+    "progress.csv",
+    "snapshots",
+    POLICY_FILE,
+    BEST_POLICY_FILE,
+)
 #: Only for the progress bar, where a task has no time limit.
 _GUESSED_EPISODE_LENGTH = 1_000
 
@@ -55,6 +65,8 @@ class AgentLoop(Configurable):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if not isinstance(self.reward_goal, numbers.Real | None):
+            raise ConfigError(f"reward_goal must be a number or None, not {self.reward_goal!r}.")
         self._agent = as_stateful(self.agent)
         self.scores: list[float] = []
 
@@ -77,6 +89,8 @@ class AgentLoop(Configurable):
                 self.agent.step(*(row[name] for name in names.split()))
             self.scores += [score.value for score in sampler.recent_scores]
             tabular.record("Episodes", len(self.scores))
+            if hasattr(self.agent, "gradient_steps_taken"):
+                tabular.record("GradientSteps", self.agent.gradient_steps_taken)
             for name, value in getattr(self.agent, "metrics", {}).items():
                 tabular.record(name, value)
             if self._is_done(runner):
@@ -94,7 +108,7 @@ class MultiSyncEnvRunner:
     """Steps several tasks together. The agent needs `num_workers=len(tasks)`.
 
     Args:
-        tasks: Envs or ids. Each is stepped itself, not a copy.
+        tasks: Envs or ids. Each is stepped itself, and is left open. Repeats of one are copied.
         max_iterations: Cut episodes off after this many steps.
         folder: Keep logs and checkpoints here.
         window: The goal is reached when this many episodes in a row average it.
@@ -112,36 +126,44 @@ class MultiSyncEnvRunner:
     ) -> None:
         if not isinstance(tasks, list | tuple) or not tasks:
             raise ConfigError("tasks must be a list of envs. For a single one, use EnvRunner.")
-        limit = check("max_iterations", max_iterations, Count | None)
         self.tasks, self.agent = list(tasks), agent
-        self._envs = [GymEnv(task) for task in tasks]
-        if limit and limit < (self._envs[0].spec.max_episode_length or math.inf):
-            self._envs = [GymEnv(env.env, max_episode_length=limit) for env in self._envs]
+        self._envs: list[GymEnv] = []
+        for index, task in enumerate(tasks):
+            is_repeat = not is_recipe(task) and any(task is other for other in tasks[:index])
+            self._envs.append(fitted(GymEnv(copy_env(task) if is_repeat else task), agent))
+        self._max_iterations = check("max_iterations", max_iterations, Count | None)
         self._folder = None if folder is None else Path(folder)
         self._window, self._console = check("window", window, Count), console
         AgentPolicy(agent, self._envs[0].spec, len(tasks))  # Refuses an agent that does not fit.
 
     def run(
-        self, reward_goal: float | None = None, max_episodes: int = 2_000, force_new: bool = False
+        self,
+        reward_goal: float | None = None,
+        max_episodes: int = 2_000,
+        force_new: bool = False,
+        *,
+        max_iterations: int | None = None,
     ) -> list[float]:
         """Train until the goal or `max_episodes`, and return every finished episode's score.
 
         If the folder holds a run, it is continued: its checkpoint replaces the agent's state, and
         its episodes count. With `force_new` it is moved to a folder beside this one instead.
+        `max_iterations` replaces the runner's own for this call.
         """
         max_episodes = check("max_episodes", max_episodes, Count)
-        is_used = self._folder is not None and RunFolder(self._folder).holds_run()
-        if self._folder is not None and is_used and force_new:
-            _move_aside(self._folder)
+        limit = check("max_iterations", max_iterations, Count | None) or self._max_iterations
+        envs = [_cut_off(env, limit) for env in self._envs]
         loop = AgentLoop(agent=self.agent, reward_goal=reward_goal, window=self._window)
-        with contextlib.closing(LocalRunner(self._folder, console=self._console)) as runner:
-            runner.setup(loop, self._envs)
-            if self._folder is not None and is_used and not force_new:
-                runner.restore(self._folder)
-                runner.resume(max(max_episodes, runner.epoch))
-            else:
-                length = self._envs[0].spec.max_episode_length or _GUESSED_EPISODE_LENGTH
-                runner.train(max_episodes, length)
+        folder = self._folder
+        if folder is not None and force_new and RunFolder(folder).holds_run():
+            _move_aside(folder)
+        runner = LocalRunner(folder, console=self._console)  # Closing it would close the tasks.
+        runner.setup(loop, envs)
+        if folder is not None and RunFolder(folder).holds_run():
+            runner.restore(folder)
+            runner.resume(max(max_episodes, runner.epoch))
+        else:
+            runner.train(max_episodes, envs[0].spec.max_episode_length or _GUESSED_EPISODE_LENGTH)
         return loop.scores
 
 
@@ -151,6 +173,12 @@ class EnvRunner(MultiSyncEnvRunner):
     def __init__(self, task: Any, agent: Any, max_iterations: int | None = None, **options: Any):
         super().__init__([task], agent, max_iterations, **options)
         self.task = task
+
+
+def _cut_off(env: GymEnv, limit: int | None) -> GymEnv:
+    if limit is None or limit >= (env.spec.max_episode_length or math.inf):
+        return env
+    return GymEnv(env.env, max_episode_length=limit)
 
 
 def _move_aside(folder: Path) -> None:

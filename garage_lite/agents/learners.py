@@ -1,13 +1,21 @@
 """Agents that learn, each a thin layer over the algorithm of the same name."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from garage_lite.agents.agent import Agent
 from garage_lite.agents.rollout import RolloutBuffer
 from garage_lite.agents.state import BufferState, NetworkState
-from garage_lite.core import State, StateError, Stateful, StepBatch, new_generator
+from garage_lite.core import (
+    ConfigError,
+    Optimizer,
+    State,
+    StateError,
+    Stateful,
+    StepBatch,
+    new_generator,
+)
 from garage_lite.core.settings import Count, check
 from garage_lite.core.state import borrowing, capture, restore
 from garage_lite.core.tree import Tree
@@ -34,7 +42,16 @@ class LearningAgent(Agent):
         metrics: The means of its losses, as they were last worked out.
     """
 
+    #: Its name for `garage_lite.train`. A subclass may have another `name`.
+    _algorithm: ClassVar[str]
     buffer: Any
+
+    @property
+    def hparams(self) -> dict[str, Any]:
+        """A copy of every setting, with the value in effect. One set on `algo` shows here."""
+        now = self.algo.arguments()
+        changed = {name: now[name] for name, old in self._as_built.items() if now[name] is not old}
+        return {**self._settings, **changed}
 
     @property
     def policy(self) -> Any:
@@ -48,17 +65,24 @@ class LearningAgent(Agent):
     def env_steps(self) -> int:
         return self._clock.env_steps
 
+    @property
+    def gradient_steps_taken(self) -> int:
+        return max(part.steps for part in vars(self.algo).values() if isinstance(part, Optimizer))
+
     def reset(self, do_resets: Any = None) -> None:
         envs = np.ones(self.num_workers) if do_resets is None else do_resets
         self._behaviour.forget(self.policy, np.asarray(envs, bool))
 
     def _build(self, settings: dict[str, Any]) -> dict[str, Any]:
-        self.algo, resolver = build_algorithm(self.name, self.env_spec, settings, kinds=["agent"])
+        if settings.get("her") is True:
+            raise ConfigError("An agent has no env to ask for rewards: pass her=HER(env).")
+        self.algo, resolver = build_algorithm(self._algorithm, self.env_spec, settings, ["agent"])
         self._horizon = check("steps", resolver.get("steps"), Count)
         self._build_buffer(resolver)
         resolver.refuse_unknown(f"for {type(self).__name__} on these spaces")
         self._behaviour, self._clock = Behaviour(self.env_spec, new_generator()), _Clock()
         self.metrics: dict[str, float] = {}
+        self._as_built = {k: v for k, v in self.algo.arguments().items() if k in resolver.resolved}
         return resolver.resolved
 
     def _build_buffer(self, settings: Settings) -> None:
@@ -101,6 +125,9 @@ class LearningAgent(Agent):
             raise StateError(f"A {self.name} agent has no network named {unknown[0]!r}.")
         learner = {**own, **(state.learner or {})}
         learner["algo"] = {**own["algo"], **learner["algo"], **state.net}
+        # The episodes of another number of workers cannot go on.
+        if any(len(rows) != self.num_workers for rows in learner["behaviour"]["memories"].values()):
+            learner["behaviour"] = {**learner["behaviour"], "memories": {}}
         restore(self._learner_parts(), learner)
 
     def _get_buffer_state(self) -> BufferState:
@@ -109,11 +136,12 @@ class LearningAgent(Agent):
             type="Rollout" if isinstance(self.buffer, RolloutBuffer) else kind,
             batch_size=self.algo.minibatch_size,
             buffer_size=self.buffer.buffer_size,
-            data=capture({"steps": self.buffer, "reader": self._reader}),
+            data=capture({"reader": self._reader, "steps": self.buffer}),
         )
 
     def _set_buffer_data(self, data: State) -> None:
-        restore({"steps": self.buffer, "reader": self._reader}, data)
+        self._reader.set_state(data["reader"])
+        self.buffer.set_state(data["steps"])
 
 
 def _is_network(state: Any) -> bool:
@@ -124,7 +152,7 @@ def _is_network(state: Any) -> bool:
 class PPOAgent(LearningAgent):
     """Learns after every `batch_size` steps. Its `critic` is the baseline."""
 
-    name = "PPO"
+    name = _algorithm = "PPO"
 
     @property
     def critic(self) -> Any:
@@ -148,7 +176,7 @@ class PPOAgent(LearningAgent):
 class DQNAgent(LearningAgent):
     """Its `critic` is the Q-function."""
 
-    name = "DQN"
+    name = _algorithm = "DQN"
     discrete_by_default = True
 
     @property
@@ -157,7 +185,7 @@ class DQNAgent(LearningAgent):
 
 
 class RainbowAgent(DQNAgent):
-    name = "Rainbow"
+    name = _algorithm = "Rainbow"
 
 
 class _ActorCriticAgent(LearningAgent):
@@ -168,12 +196,12 @@ class _ActorCriticAgent(LearningAgent):
 
 
 class DDPGAgent(_ActorCriticAgent):
-    name = "DDPG"
+    name = _algorithm = "DDPG"
 
 
 class TD3Agent(_ActorCriticAgent):
-    name = "TD3"
+    name = _algorithm = "TD3"
 
 
 class SACAgent(_ActorCriticAgent):
-    name = "SAC"
+    name = _algorithm = "SAC"

@@ -10,6 +10,7 @@ from garage_lite.core import Configurable, Linear, State, StorageError, configur
 from garage_lite.core.state import restore
 from garage_lite.experiment.files import container
 from garage_lite.experiment.files.encoding import Encoder
+from garage_lite.replay_buffer import HER
 
 #: Settings that say where an agent runs and not what it is. Comparisons pass over them.
 PLACEMENT = ("backend", "device", "compile")
@@ -40,7 +41,7 @@ class NetworkState(_Value):
 
 @configurable
 class BufferState(_Value):
-    """What an agent has stored.
+    """What an agent has stored. The sizes describe it: to change them, edit the `config`.
 
     Attributes:
         type: "Replay", "PrioritizedReplay" or "Rollout".
@@ -90,5 +91,12 @@ class AgentState(_Value):
         return state
 
     def _essence(self) -> Any:
-        config = {name: value for name, value in self.config.items() if name not in PLACEMENT}
+        config = {k: _comparable(v) for k, v in self.config.items() if k not in PLACEMENT}
         return {**self.arguments(), "model": self.model.lower(), "config": config}
+
+
+def _comparable(setting: Any) -> Any:
+    """A copy of `HER` holds a copy of its env, and envs do not compare by value."""
+    if isinstance(setting, HER):
+        return {**setting.arguments(), "env": type(setting.env).__name__}
+    return setting

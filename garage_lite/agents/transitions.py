@@ -4,8 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from garage_lite.core import ConfigError, EnvSpec, NonFiniteError, Stateful, StepBatch, tree
+from garage_lite.core import (
+    ConfigError,
+    EnvSpec,
+    NonFiniteError,
+    State,
+    StateError,
+    Stateful,
+    StepBatch,
+    tree,
+)
 from garage_lite.core.tree import Tree
+from garage_lite.spaces.base import to_array
 from garage_lite.spaces.nested import map_spaces
 
 
@@ -20,29 +30,43 @@ class TransitionReader(Stateful):
         self._expected = spec.observation_space.zeros(n_workers)
         self._sampled: Tree = None
 
-    def observations(self, value: Any, name: str = "obs") -> Tree:
+    def set_state(self, state: State) -> None:
+        if (n_stored := len(state["timesteps"])) != self._n_workers:
+            raise StateError(
+                f"The stored buffer is that of num_workers={n_stored}, not {self._n_workers}. "
+                "To go on without it, set the state's buffer to None."
+            )
+        super().set_state(state)
+
+    def observations(self, value: Any, name: str = "obs") -> tuple[Tree, bool]:
+        """A batch, and whether it was given as one."""
         space = self._spec.observation_space
-        return self._cast(space, self._batch(name, space, value))
+        batch, has_rows = self._batch(name, space, value)
+        batch = self._cast(space, batch)
+        self._check_finite(name, batch)
+        return batch, has_rows
 
     def remember(self, sampled: Tree) -> None:
         """An on-policy learner needs the action as it was drawn, and the user sees it clipped."""
         self._sampled = sampled
 
-    def for_env(self, sampled: Tree) -> Any:
-        actions = self._in_space(sampled)
-        return tree.index(actions, 0) if self._n_workers == 1 else actions
+    def in_space(self, actions: Tree) -> Tree:
+        space = self._spec.action_space
+        return self._cast(space, space.clip(actions))
 
     def read(
         self, obs: Any, action: Any, reward: Any, next_obs: Any, done: Any, truncated: Any
     ) -> StepBatch:
         """One row of steps. A refused transition changes nothing."""
+        actions, _ = self._batch("action", self._spec.action_space, action)
+        self._check_finite("action", actions)
         row = {
-            "observations": self.observations(obs),
-            "actions": self._as_sampled(self._batch("action", self._spec.action_space, action)),
-            "rewards": self._scalars("reward", reward, np.float64),
-            "next_observations": self.observations(next_obs, "next_obs"),
-            "terminals": self._scalars("done", done, bool),
-            "timeouts": self._scalars("truncated", truncated, bool),
+            "observations": self.observations(obs)[0],
+            "actions": self._as_sampled(actions),
+            "rewards": self._numbers("reward", reward).astype(np.float64),
+            "next_observations": self.observations(next_obs, "next_obs")[0],
+            "terminals": self._numbers("done", done).astype(bool),
+            "timeouts": self._numbers("truncated", truncated, may_be_one=True).astype(bool),
         }
         self._check_finite("reward", row["rewards"])
         # An observation that is not the last one's successor means that the user has reset the env.
@@ -51,49 +75,49 @@ class TransitionReader(Stateful):
         self._expected, self._sampled = row["next_observations"], None
         return StepBatch.from_transitions(**tree.index(row, np.newaxis))
 
-    def _batch(self, name: str, space: Any, value: Any) -> Tree:
-        hint = f"With num_workers={self._n_workers}, pass one for each worker."
-        try:
-            batch = space.batch([value] if self._n_workers == 1 else value)
-        except ValueError as error:
+    def _batch(self, name: str, space: Any, value: Any) -> tuple[Tree, bool]:
+        """A single worker's value comes bare, or as the one row of a vector env."""
+        n_workers, problem = self._n_workers, None
+        for has_rows in (False, True) if n_workers == 1 else (True,):
+            try:
+                batch = space.batch(value if has_rows else [value])
+            except (ValueError, TypeError, LookupError) as error:
+                problem = problem or str(error)
+                continue
+            if tree.length(batch) == n_workers:
+                return batch, has_rows
+            problem = f"It has {tree.length(batch)} rows." if n_workers > 1 else problem
+        hint = f" With num_workers={n_workers}, pass one for each worker." * (n_workers > 1)
+        raise ConfigError(f"Bad {name}: {problem}{hint}")
+
+    def _numbers(self, name: str, value: Any, may_be_one: bool = False) -> np.ndarray:
+        values = to_array(value)
+        if values.dtype.kind not in "biuf":
+            raise ConfigError(f"{name} must be a number or a flag for each worker, not {value!r}.")
+        if may_be_one and not values.ndim:
+            return np.full(self._n_workers, values)
+        if values.size != self._n_workers:
             raise ConfigError(
-                f"Bad {name}: {error} {hint * (self._n_workers > 1)}".strip()
-            ) from None
-        if tree.length(batch) != self._n_workers:
-            raise ConfigError(f"{name} has {tree.length(batch)} rows. {hint}")
+                f"{name} has {values.size} values, but num_workers is {self._n_workers}."
+            )
+        return values.ravel()
+
+    def _check_finite(self, name: str, batch: Tree) -> None:
         for path, values in tree.named_leaves(batch, name):
-            self._check_finite(path, values)
-        return batch
-
-    def _scalars(self, name: str, value: Any, dtype: Any) -> np.ndarray:
-        values = np.array(value, dtype).ravel()
-        if name == "truncated" and value is False:
-            return np.zeros(self._n_workers, bool)
-        if len(values) != self._n_workers:
-            raise ConfigError(
-                f"{name} has {len(values)} values, but num_workers is {self._n_workers}."
-            )
-        return values
-
-    def _check_finite(self, name: str, values: np.ndarray) -> None:
-        if values.dtype.kind == "f" and not np.isfinite(values).all():
-            worker = int(np.argwhere(~np.isfinite(values))[0, 0])
-            raise NonFiniteError(
-                f"The {name} of worker {worker} is NaN or infinite at step "
-                f"{self._timesteps[worker] + 1} of its episode. The agent has not taken it in."
-            )
+            if values.dtype.kind == "f" and not np.isfinite(values).all():
+                worker = int(np.argwhere(~np.isfinite(values))[0, 0])
+                raise NonFiniteError(
+                    f"The {path} of worker {worker} is NaN or infinite at step "
+                    f"{self._timesteps[worker] + 1} of its episode. The agent has not taken it in."
+                )
 
     def _as_sampled(self, actions: Tree) -> Tree:
         if self._sampled is None:
             return tree.copy(actions)
-        is_ours = _same_rows(self._in_space(actions), self._in_space(self._sampled))
+        is_ours = _same_rows(self.in_space(actions), self.in_space(self._sampled))
         return tree.map_leaves(
             lambda given, drawn: np.where(is_ours, drawn.T, given.T).T, actions, self._sampled
         )
-
-    def _in_space(self, actions: Tree) -> Tree:
-        space = self._spec.action_space
-        return self._cast(space, space.clip(actions))
 
     @staticmethod
     def _cast(space: Any, batch: Tree) -> Tree:

@@ -10,6 +10,7 @@ from garage_lite.agents import (
     AgentState,
     DDPGAgent,
     DQNAgent,
+    NetworkState,
     PPOAgent,
     RainbowAgent,
     RandomAgent,
@@ -17,6 +18,8 @@ from garage_lite.agents import (
     TD3Agent,
 )
 from garage_lite.core import ConfigError, NonFiniteError, StateError, StorageError
+from garage_lite.envs import BitFlippingEnv, GymEnv
+from garage_lite.replay_buffer import HER
 from garage_lite.spaces import Box, Dict, Discrete, MultiBinary
 from tests.agents.helpers import LEARNERS, play, tiny, weights
 
@@ -158,6 +161,8 @@ def test_time_limits_and_silent_resets_are_not_terminal(backend_name):
         ({"obs": [0.0]}, ConfigError, r"Bad obs.*\(1,\).*\(3,\)"),
         ({"action": 7}, ConfigError, "7 is not in Discrete"),
         ({"reward": [1, 2]}, ConfigError, "reward has 2 values"),
+        ({"truncated": {"lives": 3}}, ConfigError, "truncated must be"),
+        ({"done": None}, ConfigError, "done must be"),
     ],
 )
 def test_a_bad_transition_is_refused_and_changes_nothing(backend_name, change, error, message):
@@ -214,6 +219,107 @@ def test_a_file_with_code_needs_consent(tmp_path, backend_name):
     with pytest.raises(StorageError, match="allow_pickle"):
         AgentState.load(tmp_path / "agent")
     assert AgentState.load(tmp_path / "agent", allow_pickle=True).config["lr"](0) == 0.5
+
+
+def test_every_way_to_give_the_spaces():
+    spec = RandomAgent(3, 2, action_min=[0, 1], action_max=5).env_spec
+    assert spec.action_space == Box(np.array([0.0, 1.0]), np.array([5.0, 5.0]))
+    assert RandomAgent(env_spec=spec).env_spec == spec
+    assert RandomAgent(spec.observation_space, spec.action_space).env_spec == spec
+    with pytest.raises(ConfigError, match="not both"):
+        RandomAgent(spec, action_max=2)
+    with pytest.raises(ConfigError, match="action_min"):
+        RandomAgent(3, 2, action_min=2)
+
+
+def test_an_epsilon_is_not_taken_for_deterministic():
+    with pytest.raises(ConfigError, match="deterministic must be"):
+        RandomAgent(3, 2).act(np.zeros(3), 0.1)
+
+
+def test_one_worker_takes_the_rows_of_a_vector_env(backend_name):
+    agent, rows = tiny(DDPGAgent, backend_name), np.ones((1, 3))
+    actions = agent.act(rows)
+    agent.step(rows, actions, np.ones(1), rows, np.zeros(1, bool), np.zeros(1, bool))
+    assert (actions.shape, len(agent.buffer)) == ((1, 2), 1)
+
+
+def test_tensors_are_taken(backend):
+    agent = tiny(PPOAgent, backend.name)
+    observation = backend.tensor(np.ones(3, np.float32))
+    reward = next(iter(backend.variables(agent.policy).values()))
+    reward = backend.sum(reward * 0) + 2  # On torch it needs a gradient.
+    agent.step(observation, agent.act(observation), reward, observation, reward < 0)
+    assert agent.buffer.take().rewards.tolist() == [[2]]
+
+
+def test_networks_left_out_of_a_state_start_fresh(backend_name):
+    agent = tiny(DDPGAgent, backend_name)
+    state = agent.get_state()
+    state.network = NetworkState({"policy": state.network.net["policy"]})
+    restored = AgentFactory.from_state(state)
+    np.testing.assert_array_equal(weights(restored), weights(agent))
+    assert restored.critic.get_param_values().any()
+
+
+def test_another_number_of_workers_needs_an_empty_buffer(backend_name):
+    recurrent = {"recurrent": "gru", "hidden_dim": 4, "sequence_length": 4}
+    agent = tiny(PPOAgent, backend_name, num_workers=2, **recurrent)
+    agent.act(np.ones((2, 3)))
+    state = agent.get_state()
+    state.config["num_workers"] = 1
+    with pytest.raises(StateError, match="num_workers=2"):
+        AgentFactory.from_state(state)
+    state.buffer = None
+    single = AgentFactory.from_state(state)
+    single.reset()
+    assert single.act(np.ones(3)).shape == (2,)
+
+
+def test_a_setting_changed_on_the_algorithm_is_kept(backend_name):
+    agent = tiny(DQNAgent, backend_name)
+    agent.algo.lr = 0.5
+    assert agent.hparams["lr"] == 0.5
+    assert copy.deepcopy(agent).algo.lr == AgentFactory.from_state(agent.get_state()).algo.lr == 0.5
+
+
+def test_hindsight(backend_name):
+    env = GymEnv(BitFlippingEnv())
+    agent = tiny(DQNAgent, backend_name, (env.spec,), her=HER(env))
+    assert agent.buffer.her.env is env
+    assert copy.deepcopy(agent) == agent != tiny(DQNAgent, backend_name, (env.spec,))
+    with pytest.raises(ConfigError, match=r"her=HER\(env\)"):
+        DQNAgent(env.spec, backend=backend_name, her=True)
+
+
+def test_a_subclass_with_its_own_name_and_state(backend_name, monkeypatch):
+    monkeypatch.setattr("garage_lite.agents.agent._MODELS", {})
+
+    class Counting(DQNAgent):
+        name = "Counting"
+        state_fields = ("count",)
+
+        def __init__(self, state_size, action_size, **options):
+            super().__init__(state_size, action_size, **options)
+            self.count = 0
+
+    agent = tiny(Counting, backend_name)
+    agent.count = 7
+    for twin in (AgentFactory.from_state(agent.get_state()), copy.deepcopy(agent)):
+        assert (type(twin), twin.count, twin.hparams["hidden_sizes"]) == (Counting, 7, (4,))
+        assert twin == agent
+
+
+def test_a_subclass_with_other_arguments_is_pointed_to_set_state():
+    class Fixed(RandomAgent):
+        def __init__(self):
+            super().__init__(3, 2)
+
+    agent, twin = Fixed(), Fixed()
+    with pytest.raises(StateError, match="set_state"):
+        Fixed.from_state(agent.get_state())
+    twin.set_state(agent.get_state())
+    assert twin == agent
 
 
 def test_the_wrong_actions_are_refused(backend_name):

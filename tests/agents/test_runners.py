@@ -4,8 +4,9 @@ import gymnasium
 import numpy as np
 import pytest
 
-from garage_lite import EpisodeBatch, load_policy
+from garage_lite import EpisodeBatch, load_policy, resume
 from garage_lite.agents import (
+    DDPGAgent,
     DQNAgent,
     EnvRunner,
     EpisodeRunner,
@@ -18,6 +19,8 @@ from garage_lite.agents import (
 from garage_lite.core import ConfigError, EnvError, set_seed
 from garage_lite.envs import GymEnv, VecMonitor, VecStepInfo, make_vec_env
 from garage_lite.np.policies import CategoricalMLPPolicy
+from garage_lite.recipes.scoring import score_run
+from garage_lite.spaces import Discrete
 from tests.agents.helpers import tiny, weights
 
 
@@ -80,14 +83,66 @@ def test_a_folder_holds_checkpoints_that_go_on_exactly(tmp_path, backend_name, c
     resumed_scores, resumed = run("split", 4, seed=2)
     assert resumed_scores == scores
     assert resumed == whole
-    rows = csv.DictReader((tmp_path / "split/progress.csv").read_text().splitlines())
+    rows = list(csv.DictReader((tmp_path / "split/progress.csv").read_text().splitlines()))
     assert [float(row["AverageReturn"]) for row in rows] == scores
+    assert float(rows[-1]["GradientSteps"]) > 0
     np.testing.assert_array_equal(
         load_policy(tmp_path / "split").get_param_values(), weights(whole)
     )
 
     assert len(run("split", 1, force_new=True)[0]) == 1
     assert len((tmp_path / "split_old/progress.csv").read_text().splitlines()) == 5
+
+
+def test_an_agent_made_from_sizes_trains_and_is_scored_despite_other_bounds(tmp_path, backend_name):
+    task = GymTask("Pendulum-v1")
+    agent = tiny(DDPGAgent, backend_name, (task.state_size, task.action_size))
+    with pytest.warns(UserWarning, match="action_min"):
+        runner = EnvRunner(task, agent, 5, folder=tmp_path)
+    assert len(runner.run(max_episodes=2)) == len(score_run(tmp_path, 2)) == 2
+    assert resume(tmp_path, steps=15).algo.agent.env_steps == 15
+
+
+class Corridor(gymnasium.Env):
+    """Never ends. Its observations and actions are counted from 1."""
+
+    observation_space, action_space = Discrete(3, start=1), Discrete(2, start=1)
+
+    def __init__(self):
+        self.actions, self.is_closed = [], False
+
+    def reset(self, *, seed=None, options=None):
+        return 2, {}
+
+    def step(self, action):
+        self.actions.append(action)
+        return 2, 1.0, False, False, {}
+
+    def close(self):
+        self.is_closed = True
+
+
+def test_an_agent_made_from_sizes_fits_spaces_that_are_not_flat(backend_name):
+    task = GymTask(Corridor())
+    agent = tiny(DQNAgent, backend_name, (task.state_size, task.action_size))
+    EnvRunner(task, agent, 8).run(max_episodes=1)
+    assert set(task.actions) == {1, 2}
+    assert agent.buffer.transitions(discount=1).observations.tolist() == [[0, 1, 0]] * 8
+    with pytest.raises(ConfigError, match="env's spec"):
+        EpisodeRunner()(agent, task, 1)
+
+
+def test_a_repeated_task_is_copied_and_none_is_closed():
+    task = Corridor()
+    runner = MultiSyncEnvRunner([task, task], RandomAgent(GymEnv(task).spec, num_workers=2), 9)
+    assert runner.run(max_episodes=2, max_iterations=3) == [3, 3]
+    assert (len(task.actions), task.is_closed) == (3, False)
+
+
+def test_every_task_is_cut_off_whatever_the_first_ones_limit():
+    tasks = [GymTask(Corridor(), max_episode_length=2), GymTask(Corridor())]
+    runner = MultiSyncEnvRunner(tasks, RandomAgent(tasks[0].spec, num_workers=2), 3)
+    assert runner.run(max_episodes=2) == [2, 3]
 
 
 def test_an_agent_that_does_not_fit_is_refused():

@@ -76,6 +76,7 @@ def test_step_infos_in_every_reset_mode(pair):
         (1, 0, 1),
     ]
     assert [i["time"] for i in shorter] == [1, 2, 1, 2]
+    assert ("time" in shorter[0], "other" in shorter[0]) == (True, False)
     assert [i.last_observation for i in longer] == [None, None, 1003, None]
     assert [o[0, 0] for o in observations] == [1001, 1002, 1000, 1001]
 

@@ -48,6 +48,9 @@ class StepInfo:
     def __getitem__(self, key: str) -> Any:
         return self.info[key]
 
+    def __contains__(self, key: str) -> bool:
+        return key in self.info
+
 
 class VecStepInfo(EpisodeAwareWrapper):
     """The outermost wrapper. `step` gives `(observations, rewards, step_infos)`.
