@@ -8,7 +8,7 @@ from gymnasium.vector import VectorEnv
 
 from garage_lite import spaces
 from garage_lite.components.masks import has_action_mask
-from garage_lite.core import Configurable, EnvSpec, configurable, tree
+from garage_lite.core import ConfigError, Configurable, EnvSpec, configurable, tree
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.settings import check
 from garage_lite.envs import GymEnv
@@ -57,6 +57,11 @@ def open_env(env: Any, *, is_image: Any = None, max_episode_length: Any = None) 
     if is_image is None:
         is_image = any(tree.leaves(map_spaces(_looks_like_pixels, spec.observation_space)))
     if is_vector:
+        if not has_action_mask(spec) and ACTION_MASK in probe.reset(seed=0)[1]:
+            raise ConfigError(
+                f"The vector env has an {ACTION_MASK} in its infos, which the policy cannot see. "
+                "Wrap each of its envs in ObserveActionMask."
+            )
         space = spaces.from_gym(spec.observation_space, is_image)
         spec = EnvSpec(space, spec.action_space, spec.max_episode_length)
         return OpenedEnv(source, spec, wrapper, is_image, probe.num_envs)

@@ -34,10 +34,11 @@ class Discrete(ArraySpace, gymnasium.spaces.Discrete, akro.Discrete):
     def batch(self, values: Any) -> np.ndarray:
         array = to_array(values)
         is_column = array.shape[1:] == (1,) and self.n > 1
-        batch = super().batch(array[:, 0] if is_column else array).astype(self.dtype, copy=False)
-        outside = (batch < self.start) | (batch - self.start >= self.n)
+        given = super().batch(array[:, 0] if is_column else array)
+        batch = given.astype(self.dtype, copy=False)
+        outside = (batch != given) | (batch < self.start) | (batch - self.start >= self.n)
         if outside.any():
-            raise ValueError(f"{batch[outside][0]} is not in {self}.")
+            raise ValueError(f"{given[outside][0]} is not in {self}.")
         return batch
 
     def flatten_n(self, xs: Any) -> np.ndarray:

@@ -325,3 +325,13 @@ def test_a_subclass_with_other_arguments_is_pointed_to_set_state():
 def test_the_wrong_actions_are_refused(backend_name):
     with pytest.raises(ConfigError, match="needs Box actions"):
         TD3Agent(3, 2, is_discrete=True, backend=backend_name)
+
+
+def test_a_lambda_as_a_setting_pickles(backend_name):
+    agent = tiny(SACAgent, backend_name, lr=lambda progress: 0.5)
+    assert pickle.loads(pickle.dumps(agent)).hparams["lr"](0) == 0.5
+
+
+def test_a_fraction_is_no_discrete_action():
+    with pytest.raises(ConfigError, match=r"1\.5 is not in"):
+        RandomAgent(1, 3, is_discrete=True).step([0], 1.5, 0.0, [0], False)

@@ -19,6 +19,7 @@ TINY_BY_FAMILY = {
         "train_every": 12,
         "gradient_steps": 2,
         "target_update_every": 24,
+        "lr": 3e-3,
     },
     Evolution: {"population_size": 4},
 }

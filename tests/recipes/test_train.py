@@ -156,3 +156,8 @@ def test_workers_get_an_env_each(tmp_path):
     config = {"sampler": "multiprocessing", "n_workers": 2, **QUICK}
     runner = garage_lite.train("dqn", "CartPole-v1", steps=1, out=tmp_path, config=config)
     assert list(runner.sampler.envs_per_worker) == [1, 1]
+
+
+def test_a_mask_that_the_policy_would_miss_is_refused():
+    with pytest.raises(ConfigError, match="ObserveActionMask"):
+        garage_lite.train("ppo", lambda: gymnasium.make_vec("Taxi", 2))

@@ -155,6 +155,8 @@ class _Watched:
 
     def __init__(self, actor: Actor, tick: Callable[[], None]) -> None:
         self._act, self._tick, self.reset = actor.act, tick, actor.reset
+        self.memory_size = getattr(actor, "memory_size", 0)
+        self.is_built_in = getattr(actor, "is_built_in", False)
 
     def act(self, *args: Any, **kwargs: Any) -> Any:
         self._tick()
