@@ -27,9 +27,11 @@ DQN_SETTINGS = {
     "steps": 50_000,
     "lr": {"start": 2.3e-3, "end": 0.0},
     "minibatch_size": 64,
-    "train_every": 256,
-    "gradient_steps": 128,
-    "target_update_every": 256,
+    "hidden_sizes": (64, 64),
+    "n_steps": 3,
+    "train_every": 100,
+    "gradient_steps": 25,
+    "target_update_every": 100,
     "epsilon": {"start": 1.0, "end": 0.04, "fraction": 0.16},
 }
 DDPG_SETTINGS = {

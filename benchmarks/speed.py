@@ -55,6 +55,8 @@ WORKLOADS = {
             "min_buffer_size": 1000,
             "target_update_every": 1000,
             "double": False,
+            "layer_normalization": False,
+            "n_steps": 1,
             "n_envs": 1,
         },
         {
