@@ -5,6 +5,11 @@ from garage_lite.algos.bc import BC
 from garage_lite.algos.evolution.base import Evolution
 from garage_lite.algos.evolution.cem import CEM
 from garage_lite.algos.evolution.cmaes import CMAES
+from garage_lite.algos.model_based.base import ModelBased
+from garage_lite.algos.model_based.ensemble import MEPPO, METRPO
+from garage_lite.algos.model_based.mbpo import MBPO
+from garage_lite.algos.model_based.parallel import ParallelTrainer
+from garage_lite.algos.model_based.svg import SVG1
 from garage_lite.algos.off_policy.base import OffPolicyAlgorithm
 from garage_lite.algos.off_policy.ddpg import DDPG
 from garage_lite.algos.off_policy.dqn import DQN
@@ -26,16 +31,22 @@ __all__ = [
     "CMAES",
     "DDPG",
     "DQN",
+    "MBPO",
+    "MEPPO",
+    "METRPO",
     "PPO",
     "QRDQN",
     "SAC",
+    "SVG1",
     "TD3",
     "TRPO",
     "VPG",
     "Algorithm",
     "Evolution",
+    "ModelBased",
     "OffPolicyAlgorithm",
     "OnPolicyAlgorithm",
+    "ParallelTrainer",
     "Rainbow",
     "TrustRegion",
 ]

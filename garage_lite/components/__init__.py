@@ -6,6 +6,7 @@ annotations and `isinstance`.
 
 from garage_lite.components.baselines import ValueNetwork
 from garage_lite.components.component import Component
+from garage_lite.components.dynamics import DynamicsModel
 from garage_lite.components.policy import Policy
 from garage_lite.components.q_functions import ContinuousQFunction, DiscreteQFunction
 from garage_lite.components.recurrence import WithMemory
@@ -14,6 +15,7 @@ __all__ = [
     "Component",
     "ContinuousQFunction",
     "DiscreteQFunction",
+    "DynamicsModel",
     "Policy",
     "ValueNetwork",
     "WithMemory",

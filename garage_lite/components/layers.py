@@ -94,6 +94,9 @@ class Layered(Component):
     ) -> None:
         self.add_variable(name, initial_values(initializer, shape, fans, self.backend, self._rng))
 
+    def _add_filled(self, name: str, value: float, size: int) -> None:
+        self.add_variable(name, np.full(size, value))
+
     def _dense(self, name: str, n_inputs: int, n_outputs: int, *, hidden: bool = False) -> "Dense":
         return Dense(self, name, n_inputs, n_outputs, hidden=hidden)
 
@@ -126,8 +129,8 @@ class Layer:
         self.activation = owner._activation(f"{role}_nonlinearity", name, output_shape)
         self._norm = f"{name}_norm" if hidden and owner.layer_normalization else None
         if self._norm:
-            owner.add_variable(f"{self._norm}_scale", np.ones(n_outputs))
-            owner.add_variable(f"{self._norm}_offset", np.zeros(n_outputs))
+            owner._add_filled(f"{self._norm}_scale", 1.0, n_outputs)
+            owner._add_filled(f"{self._norm}_offset", 0.0, n_outputs)
 
     def finish(self, x: Tensor) -> Tensor:
         """Normalise over the last axis, if asked to, and apply the nonlinearity."""

@@ -46,6 +46,8 @@ class Backend(abc.ABC):
     zeros_like: Callable[[Tensor], Tensor]
     stop_gradient: Callable[[Tensor], Tensor]
     to_float: Callable[[Tensor], Tensor]
+    #: `atan2(y, x)`, the angle of a point.
+    atan2: Callable[[Tensor, Tensor], Tensor]
     #: Either operand of these two may be a Python number, but not both.
     minimum: Callable[[Tensor, Tensor], Tensor]
     maximum: Callable[[Tensor, Tensor], Tensor]

@@ -37,6 +37,10 @@ class Distribution(abc.ABC):
     @abc.abstractmethod
     def sample(self, noise: np.random.Generator | Tensor) -> Tensor: ...
 
+    def rebuild(self, samples: Tensor) -> Tensor:
+        """The same samples as a differentiable function, with the noise behind them held fixed."""
+        raise NotImplementedError(f"A {type(self).__name__} sample is not differentiable.")
+
     def log_prob(self, actions: Tensor) -> Tensor:
         raise NotImplementedError(f"A {type(self).__name__} distribution has no density.")
 
@@ -159,6 +163,10 @@ class Gaussian(Distribution):
             noise = self.backend.tensor(noise.standard_normal(tuple(self.mean.shape), np.float32))
         return self.mean + self.backend.exp(self._log_std) * noise
 
+    def rebuild(self, samples: Tensor) -> Tensor:
+        b = self.backend
+        return self.sample(b.stop_gradient((samples - self.mean) * b.exp(-self._log_std)))
+
     def log_prob(self, actions: Tensor) -> Tensor:
         b = self.backend
         actions = b.tensor(actions)
@@ -222,10 +230,11 @@ class TanhGaussian(Distribution):
         raw = self.gaussian.sample(noise)
         return self._squash(raw), self.gaussian.log_prob(raw) - self.log_jacobian(raw)
 
+    def rebuild(self, samples: Tensor) -> Tensor:
+        return self._squash(self.gaussian.rebuild(self._unsquash(samples)))
+
     def log_prob(self, actions: Tensor) -> Tensor:
-        b = self.backend
-        unit = b.clip((b.tensor(actions) - self._centre) / self._radius, -1 + 1e-6, 1 - 1e-6)
-        raw = 0.5 * (b.log(1 + unit) - b.log(1 - unit))
+        raw = self._unsquash(actions)
         return self.gaussian.log_prob(raw) - self.log_jacobian(raw)
 
     def log_jacobian(self, raw: Tensor) -> Tensor:
@@ -249,6 +258,11 @@ class TanhGaussian(Distribution):
     def _squash(self, raw: Tensor) -> Tensor:
         return self._centre + self._radius * self.backend.tanh(raw)
 
+    def _unsquash(self, actions: Tensor) -> Tensor:
+        b = self.backend
+        unit = b.clip((b.tensor(actions) - self._centre) / self._radius, -1 + 1e-6, 1 - 1e-6)
+        return 0.5 * (b.log(1 + unit) - b.log(1 - unit))
+
 
 class Deterministic(Distribution):
     """Always `mean`."""
@@ -270,6 +284,10 @@ class Deterministic(Distribution):
 
     def sample(self, noise: np.random.Generator | Tensor) -> Tensor:
         return self.mean
+
+    def rebuild(self, samples: Tensor) -> Tensor:
+        """Whatever separates the samples from the mean counts as added noise."""
+        return self.mean + self.backend.stop_gradient(samples - self.mean)
 
 
 def _check_rank(actions: Tensor, rank: int) -> None:

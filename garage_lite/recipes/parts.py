@@ -9,6 +9,7 @@ from garage_lite.core import ConfigError, EnvSpec
 from garage_lite.core.backend import backend_module
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import check
+from garage_lite.functional.known_envs import KNOWN_ENVS
 from garage_lite.recipes.environment import image_sides
 from garage_lite.recipes.settings import Settings
 from garage_lite.replay_buffer import HER
@@ -25,6 +26,10 @@ _BODY = frozenset(field.name for field in dataclasses.fields(Convolutional)) | {
     "normalize_obs",
     "recurrent",
 }
+# A dynamics model's other settings start with "model_", since the policy has them too.
+_PLAIN_MODEL_SETTINGS = frozenset(
+    {"compile", "device", "known_env", "normalize_input", "num_models", "reward_fn", "terminal_fn"}
+)
 _NUMPY_BASELINES = {"linear": "LinearFeatureBaseline", "zero": "ZeroBaseline"}
 _SMALLEST_FOR_NATURE_CNN = 36
 
@@ -79,6 +84,18 @@ class Parts:
         if is_shared:
             return cls(self.spec, trunk=policy, device=policy.device)
         return self.settings.build(cls, self.spec, only=_BODY)
+
+    def dynamics(self) -> Any:
+        def setting_for(name: str) -> str:
+            return name if name in _PLAIN_MODEL_SETTINGS else f"model_{name}"
+
+        if (
+            isinstance(env_id := getattr(self._env, "env_or_id", None), str)
+            and env_id in KNOWN_ENVS
+        ):
+            self.settings.suggest(known_env=env_id)
+        cls = self._find("dynamics", "MLPDynamicsEnsemble")
+        return self.settings.build(cls, self.spec, setting_for=setting_for)
 
     def greedy_policy(self) -> Any:
         cls = self._find("q_functions", f"Discrete{self._kind}QFunction")

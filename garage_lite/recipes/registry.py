@@ -5,8 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from garage_lite import algos, spaces
+from garage_lite.algos.model_based.ensemble import ModelEnsemble
 from garage_lite.core import ConfigError, EnvSpec
 from garage_lite.core.errors import unknown_name
+from garage_lite.core.settings import check
 from garage_lite.recipes.parts import Parts
 
 _DISCRETE, _CONTINUOUS = (spaces.Discrete,), (spaces.Box,)
@@ -32,7 +34,12 @@ class Recipe:
         networks = self.make_parts(parts)
         is_off_policy = issubclass(self.algorithm, algos.OffPolicyAlgorithm)
         fixed: Any = {"her": parts.hindsight()} if is_off_policy else {}
-        return parts.settings.build(self.algorithm, parts.spec, *networks, **fixed)
+        algorithm = parts.settings.build(self.algorithm, parts.spec, *networks, **fixed)
+        if isinstance(algorithm, ModelEnsemble) and check(
+            "asynchronous", parts.settings.get("asynchronous", False), bool
+        ):
+            return parts.settings.build(algos.ParallelTrainer, algorithm)
+        return algorithm
 
 
 def _actor_and_baseline(parts: Parts) -> tuple[Any, ...]:
@@ -55,6 +62,12 @@ def _policy_alone(parts: Parts) -> tuple[Any, ...]:
     return (parts.policy("Deterministic") if is_squashed else parts.stochastic_policy(),)
 
 
+def _with_dynamics(
+    make_parts: Callable[[Parts], tuple[Any, ...]],
+) -> Callable[[Parts], tuple[Any, ...]]:
+    return lambda parts: (*make_parts(parts), parts.dynamics())
+
+
 ALGORITHMS: dict[str, Recipe] = {
     "vpg": Recipe(algos.VPG, _ANY, _actor_and_baseline),
     "a2c": Recipe(algos.A2C, _ANY, _actor_and_baseline),
@@ -66,6 +79,10 @@ ALGORITHMS: dict[str, Recipe] = {
     "ddpg": Recipe(algos.DDPG, _CONTINUOUS, _actor_and_critics("Deterministic", 1)),
     "td3": Recipe(algos.TD3, _CONTINUOUS, _actor_and_critics("Deterministic", 2)),
     "sac": Recipe(algos.SAC, _CONTINUOUS, _actor_and_critics("TanhGaussian", 2)),
+    "me-ppo": Recipe(algos.MEPPO, _ANY, _with_dynamics(_actor_and_baseline)),
+    "me-trpo": Recipe(algos.METRPO, _ANY, _with_dynamics(_actor_and_baseline)),
+    "mbpo": Recipe(algos.MBPO, _CONTINUOUS, _with_dynamics(_actor_and_critics("TanhGaussian", 2))),
+    "svg1": Recipe(algos.SVG1, _CONTINUOUS, _with_dynamics(_actor_and_baseline)),
     "cem": Recipe(algos.CEM, _ANY, _policy_alone),
     "cmaes": Recipe(algos.CMAES, _ANY, _policy_alone),
 }

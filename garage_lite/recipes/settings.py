@@ -36,18 +36,28 @@ class Settings:
         return self._values.get(name) is not None
 
     def build(
-        self, cls: Callable[..., _T], *args: Any, only: Collection[str] | None = None, **fixed: Any
+        self,
+        cls: Callable[..., _T],
+        *args: Any,
+        only: Collection[str] | None = None,
+        setting_for: Callable[[str], str] = str,
+        **fixed: Any,
     ) -> _T:
-        """Call a class with every setting that it takes, or with those of them in `only`."""
+        """Call a class with every setting that it takes, or with those of them in `only`.
+
+        Args:
+            setting_for: Names the setting for an argument, where two parts' names would clash.
+        """
         parameters = list(inspect.signature(cls).parameters)[len(args) :]
-        names = [
-            name
+        names = {
+            setting_for(name): name
             for name in parameters
             if name not in _STRUCTURAL and name not in fixed and (only is None or name in only)
-        ]
-        built = cls(*args, **{n: self._values[n] for n in names if n in self._values}, **fixed)
-        for name in names:
-            self.resolved.setdefault(name, getattr(built, name))
+        }
+        given = {name: self._values[key] for key, name in names.items() if key in self._values}
+        built = cls(*args, **given, **fixed)
+        for key, name in names.items():
+            self.resolved.setdefault(key, getattr(built, name))
         return built
 
     def refuse_unknown(self, context: str) -> None:

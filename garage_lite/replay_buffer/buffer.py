@@ -1,5 +1,6 @@
 """The replay buffer."""
 
+import math
 from dataclasses import field
 from typing import Any, NamedTuple
 
@@ -44,6 +45,7 @@ class Transitions(NamedTuple):
         discounts: 0 after a terminal step, but not after a time limit.
         weights: Importance weights. None unless the buffer is prioritised.
         ids: For `update_priorities`. None unless the buffer is prioritised.
+        extras: The buffer's further columns by name, if it has any.
     """
 
     observations: Tree
@@ -53,6 +55,7 @@ class Transitions(NamedTuple):
     next_observations: Tree
     weights: np.ndarray | None = None
     ids: np.ndarray | None = None
+    extras: dict[str, np.ndarray] | None = None
 
 
 @configurable
@@ -63,6 +66,7 @@ class ReplayBuffer(Configurable):
 
     Attributes:
         prioritized: Sample in proportion to priority to the power `priority_alpha`.
+        extras: The shapes of further float columns, by name, such as `{"log_probs": ()}`.
     """
 
     env_spec: EnvSpec = field(kw_only=False)
@@ -70,6 +74,7 @@ class ReplayBuffer(Configurable):
     prioritized: bool = False
     priority_alpha: NonNegative = 0.5
     her: HER | None = None
+    extras: dict[str, tuple[int, ...]] | None = None
 
     state_fields = ("_rng", "_n_added", "_priorities")
 
@@ -91,12 +96,19 @@ class ReplayBuffer(Configurable):
         return min(self._n_added, self.buffer_size)
 
     @property
+    def n_added(self) -> int:
+        """How many transitions it has ever taken."""
+        return self._n_added
+
+    @property
     def nbytes(self) -> int:
         """The memory that the stored transitions take."""
         return sum(part.nbytes for part in tree.leaves([self._columns, self._priorities]))
 
-    def add(self, batch: StepBatch | EpisodeBatch) -> None:
-        """Store steps. Every batch must come from the same number of envs."""
+    def add(self, batch: StepBatch | EpisodeBatch, **extras: np.ndarray) -> None:
+        """Store steps, and their extras. Every batch must come from the same number of envs."""
+        if extras or self.extras:
+            extras = self._extra_rows(extras, batch.rewards.shape)
         steps = batch.to_steps() if isinstance(batch, EpisodeBatch) else batch
         if not self._columns:
             self._allocate(steps.n_envs)
@@ -115,6 +127,8 @@ class ReplayBuffer(Configurable):
         stored["rewards"].append(steps.rewards.ravel())
         stored["terminals"].append(steps.terminals.ravel())
         stored["episodes"].append(steps, first_id)
+        for name, rows in extras.items():
+            stored["extras"][name].append(rows)
         self._n_added += len(steps)
         if self._priorities:
             self._priorities.add(np.arange(first_id, self._n_added) % self.buffer_size)
@@ -193,11 +207,19 @@ class ReplayBuffer(Configurable):
             raise ConfigError("The replay buffer is empty: add steps first.")
         return self._n_added - len(self)
 
+    def _extra_rows(self, given: dict[str, np.ndarray], leading: tuple[int, ...]) -> Tree:
+        shapes = self.extras or {}
+        expected = {name: (*leading, *shape) for name, shape in shapes.items()}
+        if (found := {name: np.shape(values) for name, values in given.items()}) != expected:
+            raise ConfigError(f"These steps need extras of the shapes {expected}, not {found}.")
+        return {name: np.reshape(values, (-1, *shapes[name])) for name, values in given.items()}
+
     def _bytes_per_transition(self) -> int:
         sizes = tree.leaves(
             map_spaces(columns.bytes_per_transition, self.env_spec.observation_space)
         )
         sizes += [leaf.nbytes for leaf in tree.leaves(self.env_spec.action_space.zeros())]
+        sizes += [4 * math.prod(shape) for shape in (self.extras or {}).values()]
         return int(sum(sizes)) + _BOOKKEEPING_BYTES + _PRIORITY_BYTES * self.prioritized
 
     def _allocate(self, n_envs: int) -> None:
@@ -218,6 +240,9 @@ class ReplayBuffer(Configurable):
             "terminals": Ring(size, (), bool),
             "episodes": EpisodeIndex(size, n_envs),
         }
+        if self.extras:
+            rings = {name: Ring(size, shape, np.float32) for name, shape in self.extras.items()}
+            self._columns["extras"] = rings
 
     def _gather(
         self, ids: np.ndarray, discount: float, n_steps: int, beta: float, her: HER | None
@@ -235,7 +260,8 @@ class ReplayBuffer(Configurable):
             observations["desired_goal"][is_relabelled] = values
             following["desired_goal"][is_relabelled] = values
         actions = tree.index(stored["actions"], ids)
-        batch = Transitions(observations, actions, rewards, discounts, following)
+        extras = tree.index(stored["extras"], ids) if self.extras else None
+        batch = Transitions(observations, actions, rewards, discounts, following, extras=extras)
         if self._priorities is None:
             return batch
         weights = self._priorities.weights(ids % self.buffer_size, beta)

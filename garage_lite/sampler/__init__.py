@@ -6,6 +6,7 @@ from garage_lite.sampler.exploration import (
     GaussianNoise,
     OrnsteinUhlenbeckNoise,
 )
+from garage_lite.sampler.imagined import ImaginedSampler
 from garage_lite.sampler.local import LocalSampler
 from garage_lite.sampler.parallel.cluster import RaySampler
 from garage_lite.sampler.parallel.processes import MultiprocessingSampler
@@ -16,6 +17,7 @@ __all__ = [
     "EpsilonGreedy",
     "Exploration",
     "GaussianNoise",
+    "ImaginedSampler",
     "LocalSampler",
     "MultiprocessingSampler",
     "OrnsteinUhlenbeckNoise",

@@ -6,7 +6,7 @@ from typing import Any
 from garage_lite.core import EnvSpec, Score, State, configurable, seeding
 from garage_lite.core.state import capture
 from garage_lite.sampler.actors import Actor
-from garage_lite.sampler.env_group import EnvList
+from garage_lite.sampler.env_group import EnvGroup, EnvList
 from garage_lite.sampler.env_source import is_recipe, make_group
 from garage_lite.sampler.sampler import Sampler
 from garage_lite.sampler.worker import Worker
@@ -18,7 +18,7 @@ class LocalSampler(Sampler):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._worker = Worker(make_group(self.env, self.n_envs), self.seed or 0)
+        self._worker = Worker(self._new_group(), self.seed or 0)
         self.n_envs = self._worker.group.n_envs
         self._state_at_close: State | None = None
 
@@ -48,6 +48,9 @@ class LocalSampler(Sampler):
         """Abandon the running episodes, so that the next steps start new ones."""
         self._worker.restart()
 
+    def _new_group(self) -> EnvGroup:
+        return make_group(self.env, self.n_envs)
+
     def _collect(
         self, method: str, actor: Actor, requests: Sequence[dict[str, Any]]
     ) -> list[tuple[Any, list[Score]]]:
@@ -61,6 +64,6 @@ class LocalSampler(Sampler):
     def _set_worker_states(self, states: Sequence[State]) -> None:
         if self._state_at_close is not None:
             with seeding.isolated():
-                self._worker.group = make_group(self.env, self.n_envs)
+                self._worker.group = self._new_group()
             self._state_at_close = None
         self._worker.set_state(states[0])

@@ -61,6 +61,7 @@ class TensorFlowBackend(Backend):
         self._device = _device_name(device)
         self.abs, self.exp, self.log, self.sqrt = tf.abs, tf.exp, tf.math.log, tf.sqrt
         self.square, self.tanh, self.softplus = tf.square, tf.tanh, tf.nn.softplus
+        self.atan2 = tf.atan2
         self.minimum = lambda a, b: tf.minimum(a, b) if tf.is_tensor(a) else tf.minimum(b, a)
         self.maximum = lambda a, b: tf.maximum(a, b) if tf.is_tensor(a) else tf.maximum(b, a)
         self.clip, self.where = tf.clip_by_value, tf.where

@@ -59,7 +59,7 @@ class TorchBackend(Backend):
                 "Pass device='cpu', or 'cuda' with a GPU build of torch."
             ) from None
         self.abs, self.exp, self.log, self.sqrt = torch.abs, torch.exp, torch.log, torch.sqrt
-        self.tanh, self.softplus = torch.tanh, functional.softplus
+        self.tanh, self.softplus, self.atan2 = torch.tanh, functional.softplus, torch.atan2
         self.square = lambda x: x * x
         self.minimum, self.maximum = _minimum, _maximum
         self.clip, self.where = torch.clamp, torch.where

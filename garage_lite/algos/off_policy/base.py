@@ -1,7 +1,7 @@
 """The loop that off-policy algorithms share."""
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -75,7 +75,7 @@ class OffPolicyAlgorithm(Algorithm):
         return len(self.buffer) < self.min_buffer_size
 
     def train(self, runner: Runner) -> None:
-        for _ in runner.step_epochs():
+        for _ in self._epochs(runner):
             n_left = runner.batch_size
             while n_left > 0:
                 n_until_update = self.train_every - self._env_steps % self.train_every
@@ -110,6 +110,9 @@ class OffPolicyAlgorithm(Algorithm):
     def _improve(self, env_step: int, progress: float) -> None:
         """Take the `gradient_steps` steps that fell due at this env step."""
 
+    def _epochs(self, runner: Runner) -> Iterator[int]:
+        return runner.step_epochs()
+
     def _online_networks(self) -> list[Any]:
         return [self.policy]
 
@@ -122,17 +125,16 @@ class OffPolicyAlgorithm(Algorithm):
         progress: float,
     ) -> None:
         """Run `step((minibatch, noise), lr)` on new minibatches. Its `Errors` set priorities."""
-        minibatches: Transitions = self.buffer.sample(
-            (n_minibatches, self.minibatch_size),
-            discount=self.discount,
-            n_steps=self.n_steps,
-            beta=value_at(self.priority_beta, progress),
-        )
+        minibatches = self._sample((n_minibatches, self.minibatch_size), progress)
         metrics = loop((minibatches._replace(ids=None), noise), value_at(lr, progress))
         errors = metrics.pop("Errors")
         if self.prioritized:
             self.buffer.update_priorities(minibatches.ids, np.abs(self.backend.numpy(errors)))
         self._note(metrics)
+
+    def _sample(self, shape: tuple[int, int], progress: float) -> Transitions:
+        beta = value_at(self.priority_beta, progress)
+        return self.buffer.sample(shape, discount=self.discount, n_steps=self.n_steps, beta=beta)
 
     def _normal(self, *shape: int) -> np.ndarray:
         return self._rng.standard_normal(shape, np.float32)

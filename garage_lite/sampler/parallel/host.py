@@ -41,20 +41,16 @@ ONE_THREAD = dict.fromkeys(
 )
 
 
-class Host:
-    """It owns its process: the threads, the warnings and the global generators.
+class Server:
+    """Answers requests by calling its own methods. It owns its process's threads and warnings.
 
     Args:
-        progress: One number that the sampler can see. It changes with every step.
+        progress: One number that the near end can see. It changes while the work goes on.
     """
 
     def __init__(self, progress: MutableSequence[int] | memoryview) -> None:
         self._progress, self._n_ticks = progress, 0
         self._warnings: list[tuple[str, type[Warning]]] = []
-        self._copy: Copy | None = None
-        # Parts of a restored state that wait for the policy, and for the framework that it loads.
-        self._memory: list[State] = []
-        self._framework_states: State = {}
         warnings.showwarning = self._keep_warning
         os.environ.update(ONE_THREAD)
         threadpoolctl.threadpool_limits(1)
@@ -68,6 +64,29 @@ class Host:
             answer = pack(Reply(None, failure, self._warnings))
         self._warnings = []
         return answer
+
+    def _serve(self, request: Request) -> Any:
+        self._tick()
+        return getattr(self, request.method)(**request.arguments)
+
+    def _tick(self) -> None:
+        self._progress[0] = self._n_ticks = self._n_ticks + 1
+
+    def _keep_warning(self, message: Any, category: type[Warning], *_: Any, **__: Any) -> None:
+        # A built-in category, so that the near end need import nothing to read it.
+        built_in = next(base for base in category.__mro__ if base.__module__ == "builtins")
+        self._warnings.append((str(message), built_in))
+
+
+class Host(Server):
+    """Serves a `Worker`. It owns its process's global generators too."""
+
+    def __init__(self, progress: MutableSequence[int] | memoryview) -> None:
+        super().__init__(progress)
+        self._copy: Copy | None = None
+        # Parts of a restored state that wait for the policy, and for the framework that it loads.
+        self._memory: list[State] = []
+        self._framework_states: State = {}
 
     def get_spec(self) -> EnvSpec:
         return self._worker.group.spec
@@ -95,10 +114,10 @@ class Host:
     def _serve(self, request: Request) -> Any:
         if request.setup is not None:
             self._set_up(request.setup)
-        actor = None if request.policy is None else self._update_actor(request.policy)
+        if request.policy is None:
+            return super()._serve(request)
+        actor = self._update_actor(request.policy)
         self._tick()
-        if actor is None:
-            return getattr(self, request.method)(**request.arguments)
         return getattr(self._worker, request.method)(actor, **request.arguments)
 
     def _set_up(self, setup: Setup) -> None:
@@ -140,14 +159,6 @@ class Host:
             backend.seed_framework(self._framework_seed)
         seeding.set_global_state(state)
         self._framework_states = state["frameworks"]
-
-    def _tick(self) -> None:
-        self._progress[0] = self._n_ticks = self._n_ticks + 1
-
-    def _keep_warning(self, message: Any, category: type[Warning], *_: Any, **__: Any) -> None:
-        # A built-in category, so that the sampler's process need import nothing to read it.
-        built_in = next(base for base in category.__mro__ if base.__module__ == "builtins")
-        self._warnings.append((str(message), built_in))
 
 
 class _Watched:

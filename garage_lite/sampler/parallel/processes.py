@@ -7,6 +7,7 @@ and all, and a fork of a process that has run TensorFlow hangs.
 import contextlib
 import mmap
 import os
+import pkgutil
 import select
 import signal
 import socket
@@ -20,7 +21,7 @@ from typing import BinaryIO
 
 from garage_lite.core import ConfigError, configurable
 from garage_lite.sampler.parallel.base import ParallelSampler
-from garage_lite.sampler.parallel.host import ONE_THREAD, Host
+from garage_lite.sampler.parallel.host import ONE_THREAD, Host, Server
 from garage_lite.sampler.parallel.messages import Message
 from garage_lite.sampler.parallel.remote import Link, WorkerLostError
 
@@ -28,8 +29,8 @@ from garage_lite.sampler.parallel.remote import Link, WorkerLostError
 _PROGRAM = (
     "import signal, sys; "
     "[signal.signal(number, lambda *_: None) for number in (signal.SIGINT, signal.SIGTERM)]; "
-    "descriptors, sys.path[:], sys.argv[1:] = sys.argv[1:4], sys.argv[4:], []; "
-    f"from {__name__} import serve; serve(*map(int, descriptors))"
+    "(server, *descriptors), sys.path[:], sys.argv[1:] = sys.argv[1:5], sys.argv[5:], []; "
+    f"from {__name__} import serve; serve(server, *map(int, descriptors))"
 )
 _NUMBER = struct.Struct("q")
 
@@ -41,20 +42,22 @@ class MultiprocessingSampler(ParallelSampler):
     def _new_links(self, count: int) -> Iterator[Link]:
         if os.name != "posix":
             raise ConfigError("MultiprocessingSampler needs Linux or macOS: use sampler='ray'.")
-        return (_ProcessLink() for _ in range(count))
+        return (ProcessLink(Host) for _ in range(count))
 
 
-class _ProcessLink(Link):
+class ProcessLink(Link):
     """The process leads a group of its own, so that what its envs start ends along with it."""
 
-    def __init__(self) -> None:
+    def __init__(self, server: type[Server]) -> None:
         self._socket, far_socket = socket.socketpair()
         self._lifeline, far_lifeline = _pipe()
         with far_socket, far_lifeline, tempfile.TemporaryFile() as counter:
             counter.truncate(_NUMBER.size)
             self._progress = _map_number(counter.fileno())
             descriptors = far_socket.fileno(), far_lifeline.fileno(), counter.fileno()
-            arguments = map(str, (*descriptors, *sys.path))
+            arguments = map(
+                str, (f"{server.__module__}:{server.__name__}", *descriptors, *sys.path)
+            )
             self._process = subprocess.Popen(
                 [sys.executable, "-u", "-P", "-c", _PROGRAM, *arguments],
                 stdin=subprocess.DEVNULL,
@@ -106,12 +109,12 @@ class _ProcessLink(Link):
         return WorkerLostError(f"exit code {code}")
 
 
-def serve(connection: int, lifeline: int, counter: int) -> None:
+def serve(server: str, connection: int, lifeline: int, counter: int) -> None:
     """A worker's whole life."""
     for descriptor in (connection, lifeline, counter):
         os.set_inheritable(descriptor, False)
     _die_with_parent(lifeline)
-    host = Host(_map_number(counter))
+    host = pkgutil.resolve_name(server)(_map_number(counter))
     with socket.socket(fileno=connection) as parent, contextlib.suppress(EOFError, ConnectionError):
         while True:
             _write(parent, host.answer(_read(parent)))

@@ -26,7 +26,7 @@ class WorkerLostError(Exception):
 
 
 class Link(abc.ABC):
-    """A way to a new `Host`. It carries one request at a time, and may raise `WorkerLostError`."""
+    """A way to a `Server`. It carries one request at a time, and may raise `WorkerLostError`."""
 
     @abc.abstractmethod
     def send(self, message: Message, seconds: float) -> None:
@@ -45,19 +45,11 @@ class Link(abc.ABC):
         """Give the process so long to exit, and then kill it."""
 
 
-class RemoteWorker:
-    """One place in a sampler, held by one process after another.
+class Remote:
+    """A handle on a `Server`, under the name by which errors and warnings call it."""
 
-    Attributes:
-        n_restarts: How often its episodes were lost.
-        n_deaths: How often that was because its process died.
-    """
-
-    def __init__(self, index: int, envs: range, timeout: float) -> None:
-        self.index, self.envs, self._timeout = index, envs, timeout
-        span = f"env {envs[0]}" if len(envs) == 1 else f"envs {envs[0]} to {envs[-1]}"
-        self.name = f"Worker {index} ({span})"
-        self.n_restarts = self.n_deaths = 0
+    def __init__(self, name: str, timeout: float) -> None:
+        self.name, self._timeout = name, timeout
         self._link: Any = None
         self._setup: Setup | None = None
         self._policy: Original | None = None
@@ -67,7 +59,7 @@ class RemoteWorker:
     def is_running(self) -> bool:
         return self._link is not None
 
-    def start(self, link: Link, setup: Setup) -> None:
+    def start(self, link: Link, setup: Setup | None = None) -> None:
         self._link, self._setup, self._policy, self._is_busy = link, setup, None, False
 
     def send(self, method: str, arguments: dict[str, Any], policy: Original | None = None) -> None:
@@ -110,14 +102,35 @@ class RemoteWorker:
                 if progress == LOADING and waited >= max(self._timeout, _LOADING_SECONDS):
                     raise WorkerError(
                         f"{self.name} timed out: it was not ready after {waited:.0f} s. Check that "
-                        "the env can be made there and that there is room for it, or raise the "
-                        "sampler's timeout."
+                        "its parts can be made there and that there is room for them, or raise the "
+                        "timeout."
                     )
                 if progress != LOADING and waited >= self._timeout:
                     raise TimeoutError
         except TimeoutError:
             raise self._hung(self._timeout) from None
         return message
+
+    def _hung(self, seconds: float) -> WorkerError:
+        return WorkerError(
+            f"{self.name} timed out: it gave no answer for {seconds:g} s. If it is only slow, "
+            "raise the timeout."
+        )
+
+
+class RemoteWorker(Remote):
+    """One place in a sampler, held by one process after another.
+
+    Attributes:
+        n_restarts: How often its episodes were lost.
+        n_deaths: How often that was because its process died.
+    """
+
+    def __init__(self, index: int, envs: range, timeout: float) -> None:
+        span = f"env {envs[0]}" if len(envs) == 1 else f"envs {envs[0]} to {envs[-1]}"
+        super().__init__(f"Worker {index} ({span})", timeout)
+        self.index, self.envs = index, envs
+        self.n_restarts = self.n_deaths = 0
 
     def _hung(self, seconds: float) -> WorkerError:
         return WorkerError(

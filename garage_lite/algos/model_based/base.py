@@ -1,0 +1,61 @@
+"""What model-based algorithms share: the model, and the log that shows how far to trust it."""
+
+from dataclasses import field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from garage_lite.algos.algorithm import Algorithm
+from garage_lite.components import DynamicsModel
+from garage_lite.core import StepBatch, configurable, tabular
+from garage_lite.core.seeding import draw_seed
+from garage_lite.sampler import ImaginedSampler
+
+_EPISODES_TO_IMAGINE = 20
+
+
+@configurable
+class ModelBased(Algorithm):
+    """An algorithm with a dynamics model, which also gives the rewards and the terminations."""
+
+    dynamics: DynamicsModel = field(kw_only=False)
+
+    state_fields: ClassVar[tuple[str, ...]] = ("dynamics",)
+
+    def __post_init__(self) -> None:
+        self._require("dynamics", DynamicsModel, "an MLPDynamicsEnsemble or MLPDynamicsModel")
+        super().__post_init__()
+
+    def observe(self, steps: StepBatch) -> None:
+        """Give real steps to the model, once it has been tested on them."""
+        if self.dynamics.has_weights:
+            error, reward_error = self.dynamics.errors_on(steps)
+            self._note({"Model/NewDataError": error, "Model/RewardError": reward_error})
+        self.dynamics.add(steps)
+
+    def _fit_model(self) -> None:
+        self._note({"Model/Epochs": self.dynamics.fit()})
+
+    def _imagined_sampler(self, n_envs: int, horizon: int, **options: Any) -> ImaginedSampler:
+        options.setdefault("seed", draw_seed(self._rng))
+        return ImaginedSampler(self.dynamics, n_envs=n_envs, horizon=horizon, **options)
+
+    def _imagine(self, n_rollouts: int, horizon: int) -> StepBatch:
+        sampler = self._imagined_sampler(n_rollouts, horizon)
+        steps = sampler.obtain_steps(self.policy, n_rollouts * horizon)
+        self._note({"Imagined/DivergedShare": sampler.n_diverged / max(steps.ends.sum(), 1)})
+        return steps
+
+    def _note_imagined_return(self) -> None:
+        """Call it before collecting, so that the same policy's real return is in the same row."""
+        if self.dynamics.has_weights:
+            longest = int(self.dynamics.data.rows.timesteps.max()) + 1
+            length = self.env_spec.max_episode_length or longest
+            sampler = self._imagined_sampler(_EPISODES_TO_IMAGINE, length, from_first=True)
+            scores = sampler.play(self.policy, _EPISODES_TO_IMAGINE)
+            self._note({"Imagined/AverageReturn": np.mean([score.value for score in scores])})
+
+    def _record_metrics(self) -> None:
+        super()._record_metrics()
+        if self.dynamics.has_weights:
+            tabular.record("Model/ValidationError", float(self.dynamics.validation_errors.mean()))

@@ -1,0 +1,90 @@
+"""Model-ensemble policy optimisation (Kurutach et al. 2018)."""
+
+import time
+
+import numpy as np
+
+from garage_lite.algos.algorithm import Runner
+from garage_lite.algos.model_based.base import ModelBased
+from garage_lite.algos.on_policy.base import OnPolicyAlgorithm
+from garage_lite.algos.on_policy.ppo import PPO
+from garage_lite.algos.on_policy.trpo import TRPO
+from garage_lite.core import StepBatch, configurable
+from garage_lite.core.seeding import draw_seed
+from garage_lite.core.settings import Count, Fraction, NonNegative
+
+
+@configurable
+class ModelEnsemble(ModelBased, OnPolicyAlgorithm):
+    """Each epoch it collects real steps, fits the ensemble, and trains on imagined steps alone.
+
+    Attributes:
+        n_rollouts: An imagined batch is so many rollouts of `horizon` steps.
+        batches_per_check: Imagined batches between asking the members whether the policy improved.
+        min_improved_share: Training stops when a smaller share of the members says so.
+        max_checks: It stops after so many checks in any case.
+        check_rollouts: The rollouts with which each member scores the policy.
+        simulation_sleep: Seconds that each real step takes at least, as on a robot.
+    """
+
+    n_rollouts: Count = 100
+    horizon: Count = 80
+    batches_per_check: Count = 3
+    min_improved_share: Fraction = 0.7
+    max_checks: Count = 5
+    check_rollouts: Count = 20
+    simulation_sleep: NonNegative = 0.0
+
+    def train(self, runner: Runner) -> None:
+        for _ in runner.step_epochs():
+            progress = runner.progress
+            self._note_imagined_return()
+            self.observe(collect_paced(runner, runner.batch_size, self.simulation_sleep))
+            self._fit_model()
+            n_checks = 1
+            while self.improve_policy(progress) and n_checks < self.max_checks:
+                n_checks += 1
+            self._note({"Imagined/Batches": n_checks * self.batches_per_check})
+            self._record_metrics()
+
+    def improve_policy(self, progress: float = 0.0) -> bool:
+        """Train as far as the next check. Returns whether enough members see an improvement."""
+        seed = draw_seed(self._rng)  # The same starts and noise, before and after.
+        before = self._returns_by_member(seed)
+        for _ in range(self.batches_per_check):
+            self.learn(self._imagine(self.n_rollouts, self.horizon), progress)
+        share = float(np.mean(self._returns_by_member(seed) > before))
+        self._note({"Imagined/ImprovedShare": share})
+        return share >= self.min_improved_share
+
+    def _returns_by_member(self, seed: int) -> np.ndarray:
+        n_envs = self.check_rollouts * self.dynamics.num_models
+        sampler = self._imagined_sampler(n_envs, self.horizon, fixed_members=True, seed=seed)
+        steps = sampler.obtain_steps(self.policy, n_envs * self.horizon)
+        is_first_rollout = np.cumsum(steps.ends, 0) == steps.ends
+        returns = (steps.rewards * is_first_rollout).sum(0)
+        return returns.reshape(self.check_rollouts, -1).mean(0)  # type: ignore[no-any-return]
+
+
+@configurable
+class MEPPO(ModelEnsemble, PPO):
+    """`PPO` in a model ensemble. It takes the settings of both."""
+
+    minibatch_size: Count = 500
+    update_epochs: Count = 4
+
+
+@configurable
+class METRPO(ModelEnsemble, TRPO):
+    """`TRPO` in a model ensemble. It takes the settings of both."""
+
+    minibatch_size: Count = 500
+    update_epochs: Count = 4
+
+
+def collect_paced(runner: Runner, batch_size: int, seconds_per_step: float) -> StepBatch:
+    """Real steps, handed over no sooner than a robot could have taken them."""
+    started = time.monotonic()
+    steps = runner.obtain_steps(batch_size)
+    time.sleep(max(0.0, started + len(steps.rewards) * seconds_per_step - time.monotonic()))
+    return steps

@@ -1,0 +1,70 @@
+"""Model-based policy optimisation (Janner et al. 2019)."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from garage_lite.algos.algorithm import Runner
+from garage_lite.algos.model_based.base import ModelBased
+from garage_lite.algos.off_policy.sac import SAC
+from garage_lite.core import ConfigError, StepBatch, configurable, tree
+from garage_lite.core.schedules import Schedule, value_at
+from garage_lite.core.settings import Count, Fraction
+from garage_lite.replay_buffer import ReplayBuffer, Transitions
+
+
+@configurable
+class MBPO(ModelBased, SAC):
+    """`SAC`, with most of each minibatch from short imagined rollouts that branch off real states.
+
+    Attributes:
+        fit_every: After so many real steps it fits the model and imagines `n_rollouts` rollouts.
+        horizon: The length of those rollouts, rounded. It may grow as the model gets better.
+        imagined_buffer_size: Older imagined steps, from worse models and policies, are dropped.
+        real_share: The share of each minibatch that is real.
+    """
+
+    fit_every: Count = 250
+    n_rollouts: Count = 10_000
+    horizon: Schedule = 1
+    imagined_buffer_size: Count = 100_000
+    real_share: Fraction = 0.05
+    gradient_steps: Count = 20
+
+    state_fields: ClassVar[tuple[str, ...]] = ("imagined_buffer", "_next_fit")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.prioritized or self.her is not None:
+            raise ConfigError("MBPO replays uniformly: leave out prioritized and her, or use SAC.")
+        if self.imagined_buffer_size < self.n_rollouts:
+            raise ConfigError(
+                f"imagined_buffer_size must be at least n_rollouts ({self.n_rollouts})."
+            )
+        self.imagined_buffer = ReplayBuffer(self.env_spec, self.imagined_buffer_size)
+        self._next_fit = 0
+
+    def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
+        self.observe(steps)
+        super().learn(steps, progress)
+
+    def _epochs(self, runner: Runner) -> Iterator[int]:
+        for epoch in super()._epochs(runner):
+            self._note_imagined_return()
+            yield epoch
+
+    def _improve(self, env_step: int, progress: float) -> None:
+        if env_step >= self._next_fit:
+            self._next_fit = env_step + self.fit_every
+            self._fit_model()
+            horizon = max(1, round(value_at(self.horizon, progress)))
+            self.imagined_buffer.add(self._imagine(self.n_rollouts, horizon))
+        super()._improve(env_step, progress)
+
+    def _sample(self, shape: tuple[int, int], progress: float) -> Transitions:
+        n_minibatches, size = shape
+        n_real = round(self.real_share * size)
+        real = super()._sample((n_minibatches, n_real), progress)
+        imagined = self.imagined_buffer.sample(
+            (n_minibatches, size - n_real), discount=self.discount, n_steps=self.n_steps
+        )
+        return tree.concatenate([real, imagined], axis=1)  # type: ignore[no-any-return]

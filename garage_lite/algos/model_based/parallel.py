@@ -1,0 +1,86 @@
+"""Asynchronous model-based training (Zhang et al. 2019)."""
+
+import contextlib
+import os
+from dataclasses import field
+
+import cloudpickle
+
+from garage_lite.algos.algorithm import Runner
+from garage_lite.algos.model_based.ensemble import ModelEnsemble, collect_paced
+from garage_lite.algos.model_based.workers import Workers
+from garage_lite.core import ConfigError, Configurable, Optimizer, configurable, tabular
+from garage_lite.core.settings import Count, NonNegative, Positive
+
+
+@configurable
+class ParallelTrainer(Configurable):
+    """Runs `MEPPO` or `METRPO` as three processes, none of which waits for another.
+
+    This one collects real steps, a second fits the model and a third improves the policy. Set it
+    up in a `LocalRunner` as any algorithm. Timing decides which weights meet which data, so neither
+    a seed nor a resume repeats a run bit for bit.
+
+    Attributes:
+        simulation_sleep: Seconds that each real step takes at least. By default the algorithm's.
+        exchange_every: Real steps between sending them off and taking up the newest policy.
+        timeout: Seconds that a process may spend on one epoch of the model, or one check's batches.
+    """
+
+    algorithm: ModelEnsemble = field(kw_only=False)
+    simulation_sleep: NonNegative | None = None
+    exchange_every: Count = 50
+    timeout: Positive = 3600.0
+
+    state_fields = ("algorithm",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.algorithm, ModelEnsemble):
+            kind = type(self.algorithm).__name__
+            raise ConfigError(f"ParallelTrainer takes an MEPPO or an METRPO, not a {kind}.")
+        if os.name != "posix":
+            raise ConfigError("ParallelTrainer needs Linux or macOS: train the algorithm itself.")
+        if self.simulation_sleep is None:
+            self.simulation_sleep = self.algorithm.simulation_sleep
+        self.policy, self.dynamics = self.algorithm.policy, self.algorithm.dynamics
+        # The runner counts `GradientSteps` on this.
+        parts = vars(self.algorithm).values()
+        self._optimizer = next((part for part in parts if isinstance(part, Optimizer)), None)
+
+    def train(self, runner: Runner) -> None:
+        algorithm = self.algorithm
+        with contextlib.closing(Workers(self.timeout)) as workers:
+            workers.start(cloudpickle.dumps(self.dynamics), cloudpickle.dumps(algorithm))
+            for epoch in runner.step_epochs():
+                rounds = workers.model.n_rounds, workers.policy.n_rounds
+                algorithm._note_imagined_return()
+                n_left = runner.batch_size
+                while n_left > 0:
+                    size = min(self.exchange_every, n_left)
+                    steps = collect_paced(runner, size, self.simulation_sleep or 0.0)
+                    algorithm.observe(steps)  # So that a snapshot holds every transition.
+                    workers.deliver(steps, runner.progress)
+                    n_left -= len(steps)
+                    if n_left <= 0 and epoch == runner.n_epochs - 1:
+                        workers.wait_until_used(self.dynamics.data.buffer.n_added)
+                    self._take_newest(workers)
+                self._record(workers, *rounds)
+
+    def _take_newest(self, workers: Workers) -> None:
+        # In this order, since a policy's report implies one of the model.
+        policy, model = workers.policy.report, workers.model.report
+        if policy and model:
+            self.algorithm.set_state({**policy.state, "dynamics": model.state})
+        elif model:
+            self.dynamics.set_state(model.state)
+
+    def _record(self, workers: Workers, n_model_rounds: int, n_policy_rounds: int) -> None:
+        algorithm, report = self.algorithm, workers.model.report
+        for metrics in workers.take_metrics():
+            algorithm._note(metrics)
+        algorithm._record_metrics()
+        n_checks = workers.policy.n_rounds - n_policy_rounds
+        tabular.record("Imagined/Batches", n_checks * algorithm.batches_per_check)
+        tabular.record("Model/Epochs", workers.model.n_rounds - n_model_rounds)
+        tabular.record("Model/Transitions", report.n_transitions if report else 0)

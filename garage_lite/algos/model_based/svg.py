@@ -1,0 +1,148 @@
+"""Stochastic value gradients through one step of a model, with replay (Heess et al. 2015)."""
+
+import math
+from dataclasses import field
+from typing import ClassVar
+
+from garage_lite.algos.algorithm import Algorithm, Metrics, Runner
+from garage_lite.algos.model_based.base import ModelBased
+from garage_lite.components import ValueNetwork
+from garage_lite.components.policies import GaussianMLPPolicy
+from garage_lite.core import ConfigError, EnvSpec, StepBatch, Tensor, configurable, tree
+from garage_lite.core.schedules import Schedule, value_at
+from garage_lite.core.settings import Count, Fraction, NonNegative, Positive
+from garage_lite.core.tree import Tree
+from garage_lite.functional import Distribution, bootstrapped_targets, mean_squared_error
+from garage_lite.replay_buffer import ReplayBuffer, Transitions
+from garage_lite.spaces import Box
+
+
+@configurable
+class _WithBaseline(Algorithm):
+    """Puts the baseline before the model among the arguments, as the other algorithms have it."""
+
+    baseline: ValueNetwork = field(kw_only=False)
+
+
+@configurable
+class SVG1(ModelBased, _WithBaseline):
+    """Follows the gradient of r + discount * V(s') on real transitions, through policy and model.
+
+    Attributes:
+        gradient_steps: For each epoch's real steps. Each trains the baseline and the policy.
+        max_weight: The cap on importance weights.
+        kl_weight: The penalty for moving from the policy that collected the epoch's steps.
+        tau: How far the baseline's target moves towards it at each step.
+    """
+
+    lr: Schedule = 3e-4
+    value_lr: Schedule = 1e-3
+    discount: Fraction = 0.99
+    buffer_size: Count = 100_000
+    minibatch_size: Count = 128
+    gradient_steps: Count = 200
+    max_weight: Positive = 5.0
+    kl_weight: NonNegative = 1.0
+    max_grad_norm: Positive | None = 10.0
+    tau: Fraction = 0.02
+
+    state_fields: ClassVar[tuple[str, ...]] = (
+        "baseline",
+        "target_baseline",
+        "policy_optimizer",
+        "value_optimizer",
+        "buffer",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require("policy", GaussianMLPPolicy, "a Gaussian or tanh-Gaussian policy")
+        self._require("baseline", ValueNetwork, "a value network, which it can differentiate")
+        if self.policy.memory_size or self.baseline.memory_size or self.baseline.trunk is not None:
+            raise ConfigError("SVG1 needs networks without recurrence or a shared trunk.")
+        b, actions = self.backend, self.env_spec.action_space
+        # Flat, as the model takes them. The bounds still clip the stored actions.
+        observations = Box(-math.inf, math.inf, (self.dynamics.observation_size,))
+        extras = {"samples": tuple(actions.shape), "log_probs": ()}
+        self.buffer = ReplayBuffer(EnvSpec(observations, actions), self.buffer_size, extras=extras)
+        self._bounds = b.tensors((actions.low, actions.high))
+        self.target_baseline = self.baseline.clone(f"target_{self.baseline.name}")
+        self.policy_optimizer = b.optimizer(self.policy, max_grad_norm=self.max_grad_norm)
+        self.value_optimizer = b.optimizer(self.baseline)
+        self._take_steps = b.compile_loop(self._step, optimize=self.compile)
+        self._log_probs = b.compile(self._log_probs_of, optimize=False)
+
+    def train(self, runner: Runner) -> None:
+        for _ in runner.step_epochs():
+            progress = runner.progress
+            self._note_imagined_return()
+            self.learn(runner.obtain_steps(), progress)
+            self._record_metrics()
+
+    def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
+        """Update from the policy's own next steps. `progress`, from 0 to 1, drives schedules."""
+        self.observe(steps)
+        self._fit_model()
+        self._store(steps)
+        shape = (self.gradient_steps, self.minibatch_size)
+        minibatches = self.buffer.sample(shape, discount=self.discount)
+        old = self.policy.infer("distribution_parameters", minibatches.observations)
+        rates = value_at(self.lr, progress), value_at(self.value_lr, progress)
+        self._note(self._take_steps((minibatches, old), *rates))
+        observations = tree.merge_leading(steps.observations)
+        self._update_obs_statistics(observations, self.policy, self.baseline)
+
+    def rebuild(self, batch: Transitions) -> tuple[Tensor, Tensor]:
+        """The rewards and the observed next observations, as functions of the policy's weights."""
+        return self._rebuild(batch, self.policy(batch.observations))
+
+    def _store(self, steps: StepBatch) -> None:
+        space, columns = self.env_spec.observation_space, steps.to_transitions()
+        for name in ("observations", "next_observations"):
+            flat = space.flatten_n(tree.merge_leading(columns[name]))
+            columns[name] = flat.reshape(*steps.rewards.shape, -1)
+        log_probs = self.backend.numpy(self._log_probs(columns["observations"], steps.actions))
+        flattened = StepBatch.from_transitions(**columns)
+        self.buffer.add(flattened, samples=steps.actions, log_probs=log_probs)
+
+    def _step(self, inputs: tuple[Transitions, Tree], lr: Tensor, value_lr: Tensor) -> Metrics:
+        b, (batch, old) = self.backend, inputs
+        extras: Tree = batch.extras
+        with b.no_grad():
+            log_ratios = (
+                self._log_probs_of(batch.observations, extras["samples"]) - extras["log_probs"]
+            )
+            weights = b.exp(b.minimum(log_ratios, math.log(self.max_weight)))
+            next_values = self.target_baseline.value(batch.next_observations)
+            targets = bootstrapped_targets(
+                b, rewards=batch.rewards, discounts=batch.discounts, next_values=next_values
+            )
+
+        def value_loss() -> Tensor:
+            values = self.baseline.value(batch.observations)
+            return mean_squared_error(b, predictions=values, targets=targets, weights=weights)
+
+        def policy_loss() -> tuple[Tensor, Metrics]:
+            distribution = self.policy(batch.observations)
+            rewards, following = self._rebuild(batch, distribution)
+            returns = rewards + batch.discounts * self.baseline.value(following)
+            kl = b.mean(self.policy.distribution(b, **old).kl(distribution))
+            return self.kl_weight * kl - b.mean(weights * returns), {"KL": kl}
+
+        metrics = {"ValueLoss": self.value_optimizer.minimize(value_loss, lr=value_lr)["Loss"]}
+        b.polyak(self.target_baseline, self.baseline, self.tau)
+        metrics.update(self.policy_optimizer.minimize(policy_loss, lr=lr))
+        return {**metrics, "ImportanceWeight": b.mean(weights)}
+
+    def _rebuild(self, batch: Transitions, distribution: Distribution) -> tuple[Tensor, Tensor]:
+        b = self.backend
+        extras: Tree = batch.extras
+        actions = b.clip(distribution.rebuild(extras["samples"]), *self._bounds)
+        actions = b.reshape(actions, (-1, self.dynamics.action_size))
+        by_member = self.dynamics(batch.observations, actions).rebuild(batch.next_observations)
+        following = b.mean(by_member, 0)
+        return self.dynamics.reward(batch.observations, actions, following), following
+
+    def _log_probs_of(self, observations: Tensor, actions: Tensor) -> Tensor:
+        with self.backend.no_grad():
+            return self.policy(observations).log_prob(actions)

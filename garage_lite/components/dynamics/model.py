@@ -1,0 +1,259 @@
+"""Dynamics models as users see them: arrays in, arrays out."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from garage_lite.components.dynamics.data import RealData, Rows
+from garage_lite.components.dynamics.fitting import Dataset, EarlyStopping, Fitter
+from garage_lite.components.dynamics.network import DynamicsNetwork
+from garage_lite.core import (
+    ConfigError,
+    EpisodeBatch,
+    NonFiniteError,
+    State,
+    StepBatch,
+    Tensor,
+    configurable,
+    get_backend,
+    tree,
+)
+from garage_lite.core.seeding import draw_seed
+from garage_lite.core.settings import Count, Fraction, Positive
+from garage_lite.core.tree import Tree
+
+
+@configurable
+class DynamicsModel(DynamicsNetwork):
+    """Keeps the newest `buffer_size` real transitions, and learns what they lead to.
+
+    Attributes:
+        validation_share: The share of the transitions that each member holds out.
+        persistence: The weight of the past in the moving average of the validation loss.
+        max_epochs: A fit ends after so many passes over the data, even if the loss still falls.
+        compile: As for an algorithm.
+    """
+
+    buffer_size: Count = 100_000
+    lr: Positive = 1e-3
+    minibatch_size: Count = 128
+    validation_share: Fraction = 0.1
+    persistence: Fraction = 0.8
+    max_epochs: Count = 50
+    compile: bool | None = None
+
+    state_fields: ClassVar[tuple[str, ...]] = ("_stopping", "_n_fitted")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.validation_share in (0, 1):
+            raise ConfigError("validation_share must leave rows on both sides, as 0.1 does.")
+        sizes = self.observation_size, self.action_size
+        self.data = RealData(sizes, self.buffer_size, draw_seed(self._rng))
+        self._stopping, self._n_fitted = EarlyStopping(self.num_models), 0
+        self._fitter: Fitter | None = None
+        self._dataset: Dataset | None = None
+
+    @property
+    def has_weights(self) -> bool:
+        """Whether it has ever been fitted."""
+        return self._n_fitted > 0
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether every member has stopped, and no data has come since."""
+        stopping = self._stopping
+        has_stopped = stopping.is_stopped.all() or stopping.n_epochs >= self.max_epochs
+        return bool(has_stopped) and self._n_fitted == self.data.buffer.n_added
+
+    @property
+    def validation_errors(self) -> np.ndarray:
+        """Each member's mean squared error, where 1 is that of always predicting the mean."""
+        return self._stopping.errors.copy()
+
+    def add(self, *batch: Any, rewards: Any = None, terminals: Any = None) -> None:
+        """Store a `StepBatch`, an `EpisodeBatch`, or observations, actions and next observations.
+
+        With arrays, `rewards` and `terminals` are 0 if they are left out.
+        """
+        self.data.add(self._rows(batch, rewards, terminals))
+
+    def fit(self, *batch: Any, rewards: Any = None, terminals: Any = None) -> int:
+        """`add` what is given, and train until every member has stopped. Returns the epochs."""
+        if batch:
+            self.add(*batch, rewards=rewards, terminals=terminals)
+        n_epochs = 0
+        while not self.is_fitted:
+            self.fit_epoch()
+            n_epochs += 1
+        return n_epochs
+
+    def fit_epoch(self) -> None:
+        """One pass, by the members that have not stopped. New data starts them all again."""
+        if not len(self.data):
+            raise ConfigError(f"{self.name} has nothing to learn from: add transitions first.")
+        fitter = self._require_fitter()
+        if self._n_fitted != self.data.buffer.n_added:
+            self._set_statistics(*self._inputs_and_targets(self.data.rows))
+            self._stopping.restart()
+            self._n_fitted, self._dataset = self.data.buffer.n_added, None
+        if self._dataset is None:
+            inputs, targets = self._inputs_and_targets(self.data.rows)
+            held_out = self.data.held_out(self.num_models, self.validation_share)
+            self._dataset = Dataset.split(inputs, self._standardized(targets), held_out)
+        fitter.train_epoch(self._dataset, self.minibatch_size, self._stopping.is_stopped, self._rng)
+        self._stopping.update(fitter.validate(self._dataset), self.persistence)
+
+    def predict(self, observations: Any, actions: Any, *, member: int | None = None) -> Tree:
+        """The expected next observations for a batch, by one member or by their mean."""
+        if member is not None and member not in range(self.num_models):
+            raise ConfigError(f"member must be from 0 to {self.num_models - 1}, not {member!r}.")
+        observations, actions = self._flat(observations, actions)
+        means = self._member_means(observations, actions)[..., : self.observation_size]
+        changes = means.mean(1) if member is None else means[:, member]
+        return self.env_spec.observation_space.batch(observations + changes)
+
+    def step(
+        self, observations: Any, actions: Any, members: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Sample flat next observations, rewards and terminal flags, each row by its member."""
+        observations, actions = self._flat(observations, actions)
+        # Each member computes only its own rows, padded to the largest share.
+        places = np.cumsum(members[:, None] == np.arange(self.num_models), 0) - 1
+        where = places[np.arange(len(members)), members], members
+        inputs = np.concatenate([observations, actions], 1)
+        dealt = np.zeros((places.max() + 1, self.num_models, inputs.shape[1]), np.float32)
+        dealt[where] = inputs
+        mean, log_std = tree.index(self.infer("_targets_by_row", dealt), where)
+        targets = mean
+        if log_std is not None:
+            targets = mean + np.exp(log_std) * rng.standard_normal(mean.shape, np.float32)
+        following = observations + targets[:, : self.observation_size]
+        following = np.clip(following, *self._observation_bounds)
+        return following, *self._outcomes(observations, actions, following, mean)
+
+    def errors_on(self, batch: StepBatch | EpisodeBatch) -> tuple[float, float]:
+        """The error as in `validation_errors`, and the root mean squared error of the rewards."""
+        rows = self._rows((batch,), None, None)
+        means = self._member_means(rows.observations, rows.actions)
+        targets = self._inputs_and_targets(rows)[1][:, None]
+        error = np.square(self._standardized(means) - self._standardized(targets)).mean()
+        rewards, _ = self._outcomes(*rows[:3], means.mean(1))
+        return float(error), float(np.sqrt(np.square(rewards - rows.rewards).mean()))
+
+    def get_state(self) -> State:
+        optimizer = self._fitter and self._fitter.optimizer.get_state()
+        return {**super().get_state(), "optimizer": optimizer, "data": self.data.get_state()}
+
+    def set_state(self, state: State) -> None:
+        """A state whose "data" is None leaves the transitions as they are."""
+        super().set_state(state)
+        self._dataset = None
+        if state["data"] is not None:
+            self.data.set_state(state["data"])
+        if state["optimizer"] is None:
+            self._fitter = None
+        elif self.backend_name != "np":
+            self._require_fitter().optimizer.set_state(state["optimizer"])
+
+    @property
+    def _observation_bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        if "_bounds" not in vars(self):
+            space = self.env_spec.observation_space
+            far = np.full((1, self.observation_size), np.inf)
+            corners = (space.clip(space.batch(sign * far)) for sign in (-1, 1))
+            vars(self)["_bounds"] = tuple(_flatten(space, corner)[0] for corner in corners)
+        return vars(self)["_bounds"]  # type: ignore[no-any-return]
+
+    def _follow_device(self) -> None:
+        super()._follow_device()
+        self._fitter = None
+
+    def _require_fitter(self) -> Fitter:
+        if self._fitter is None:
+            self._fitter = Fitter(self, self.lr, self.compile)
+        return self._fitter
+
+    def _flat(self, observations: Any, actions: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The model sees actions as the env does, within their bounds."""
+        observed, acted = self.env_spec.observation_space, self.env_spec.action_space
+        flat = _flatten(observed, observations), _flatten(acted, acted.clip(acted.batch(actions)))
+        if len(flat[0]) != len(flat[1]):
+            raise ConfigError(f"Got {len(flat[0])} observations, but {len(flat[1])} actions.")
+        return flat
+
+    def _rows(self, batch: tuple[Any, ...], rewards: Any, terminals: Any) -> Rows:
+        timesteps: Any = None
+        if len(batch) == 1 and isinstance(batch[0], StepBatch | EpisodeBatch):
+            steps = batch[0].to_steps() if isinstance(batch[0], EpisodeBatch) else batch[0]
+            batch = tree.merge_leading((steps.observations, steps.actions, steps.next_observations))
+            rewards, terminals, timesteps = steps.rewards, steps.terminals, steps.timesteps
+        if len(batch) != 3:
+            raise ConfigError("Give a batch, or observations, actions and next observations.")
+        observations, actions = self._flat(*batch[:2])
+        rows = Rows(
+            observations,
+            actions,
+            _flatten(self.env_spec.observation_space, batch[2]),
+            *(
+                np.zeros(len(actions), kind) if values is None else np.ravel(values).astype(kind)
+                for values, kind in ((rewards, np.float32), (terminals, bool), (timesteps, int))
+            ),
+        )
+        for name, values in rows._asdict().items():
+            if len(values) != len(actions):
+                raise ConfigError(f"Got {len(actions)} actions, but {len(values)} {name}.")
+            if not np.isfinite(values).all():
+                raise NonFiniteError(f"Some {name} are not finite. Nothing was added.")
+        return rows
+
+    def _inputs_and_targets(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        targets = [rows.next_observations - rows.observations]
+        targets += [rows.rewards] * self.learns_reward + [rows.terminals] * self.learns_terminal
+        return np.column_stack([rows.observations, rows.actions]), np.column_stack(targets)
+
+    def _standardized(self, targets: np.ndarray) -> np.ndarray:
+        mean, scale = self.backend.arrays([self._get("target_mean"), self._get("target_scale")])
+        return (targets - mean) / scale  # type: ignore[no-any-return]
+
+    def _outcomes(
+        self, observations: np.ndarray, actions: np.ndarray, following: np.ndarray, mean: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        transition = get_backend("np"), observations, actions, following
+        reward_fn, terminal_fn = self._reward_fn, self._terminal_fn
+        rewards = reward_fn(*transition) if reward_fn else mean[:, self.observation_size]
+        terminals = terminal_fn(*transition) if terminal_fn else mean[:, -1] > 0.5
+        return np.array(rewards, np.float64), np.array(terminals, bool)
+
+    def _member_means(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """Targets of shape (n, members, size)."""
+        inputs = np.column_stack([observations, actions])[:, None].repeat(self.num_models, 1)
+        return np.asarray(self.infer("_targets_by_row", inputs)[0])
+
+    def _targets_by_row(self, inputs: Tensor) -> tuple[Tensor, Tensor | None]:
+        """With the rows first and the members second, as `infer` needs them."""
+        b, size = self.backend, self.observation_size
+        inputs = b.transpose(inputs, (1, 0, 2))
+        targets = self._targets(inputs[..., :size], inputs[..., size:])
+        return tree.map_leaves(lambda x: b.transpose(x, (1, 0, 2)), targets)  # type: ignore[no-any-return]
+
+
+@configurable
+class MLPDynamicsEnsemble(DynamicsModel):
+    """`num_models` MLPs that predict the change of state, each with its own validation split."""
+
+
+@configurable
+class MLPDynamicsModel(DynamicsModel):
+    """One MLP that predicts the change of state."""
+
+    num_models: Count = 1
+
+    def __post_init__(self) -> None:
+        if self.num_models != 1:
+            raise ConfigError("MLPDynamicsModel is one model. For more, use MLPDynamicsEnsemble.")
+        super().__post_init__()
+
+
+def _flatten(space: Any, values: Any) -> np.ndarray:
+    return np.asarray(space.flatten_n(space.batch(values)), np.float32)

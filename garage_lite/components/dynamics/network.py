@@ -1,0 +1,170 @@
+"""The forward pass of a dynamics ensemble."""
+
+import math
+from dataclasses import field
+from typing import ClassVar
+
+import numpy as np
+
+from garage_lite import spaces
+from garage_lite.components.initializers import Initializer, initial_values
+from garage_lite.components.layers import Layered, Nonlinearity
+from garage_lite.core import ConfigError, EnvSpec, Tensor, configurable, get_backend, tree
+from garage_lite.core.env_spec import check_env_spec
+from garage_lite.core.errors import unknown_name
+from garage_lite.core.settings import Count
+from garage_lite.functional import Deterministic, Distribution, Gaussian
+from garage_lite.functional.known_envs import KNOWN_ENVS, TransitionFunction
+from garage_lite.spaces.nested import map_spaces
+
+_MIN_LOG_STD, _MAX_LOG_STD = -5.0, 0.5  # In units of the targets' own spread.
+_MIN_SCALE = 1e-6
+
+
+@configurable
+class DynamicsNetwork(Layered):
+    """Members with stacked weights, so that each layer is one batched matrix product.
+
+    Its targets are the change of the flattened observation, then the reward and the end of the
+    episode unless a function gives them.
+
+    Attributes:
+        gaussian: Predict a standard deviation too, and fit by likelihood.
+        normalize_input: Standardise observations and actions. The targets always are.
+        known_env: Take the reward and the termination of this env, such as "Hopper-v5".
+        reward_fn: `reward_fn(backend, observations, actions, next_observations)`, on flattened
+            batches with actions in the env's own scale. It replaces that of `known_env`.
+        terminal_fn: The same for whether a step reaches a terminal state.
+    """
+
+    env_spec: EnvSpec = field(kw_only=False)
+    num_models: Count = 5
+    hidden_nonlinearity: Nonlinearity = "silu"
+    output_w_init: Initializer = "orthogonal:0.1"
+    gaussian: bool = False
+    normalize_input: bool = True
+    known_env: str | None = None
+    reward_fn: TransitionFunction | None = None
+    terminal_fn: TransitionFunction | None = None
+
+    default_hidden_sizes: ClassVar[tuple[int, ...]] = (200, 200)
+
+    def __post_init__(self) -> None:
+        check_env_spec(self, self.env_spec)
+        super().__post_init__()
+        space = self.env_spec.observation_space
+        if not all(tree.leaves(map_spaces(_is_continuous, space))):
+            raise ConfigError(
+                f"{type(self).__name__} predicts Boxes of floats, alone or in a Dict or Tuple, but "
+                f"the observations are {space}. Use a model-free algorithm."
+            )
+        self.observation_size = space.flat_dim
+        self.action_size = self.env_spec.action_space.flat_dim
+        self._reward_fn, self._terminal_fn = map(self._choose_function, ("reward", "terminal"))
+        n_inputs = self.observation_size + self.action_size
+        self._n_targets = self.observation_size + self.learns_reward + self.learns_terminal
+        self._hidden = self._hidden_layers(n_inputs)
+        n_outputs = self._n_targets * (1 + self.gaussian)
+        self._output = self._dense("output", self._hidden.n_outputs, n_outputs)
+        for name, size in (("input", n_inputs), ("target", self._n_targets)):
+            self.add_variable(f"{name}_mean", np.zeros(size), trainable=False)
+            self.add_variable(f"{name}_scale", np.ones(size), trainable=False)
+
+    @property
+    def learns_reward(self) -> bool:
+        return self._reward_fn is None
+
+    @property
+    def learns_terminal(self) -> bool:
+        return self._terminal_fn is None
+
+    def forward(self, observations: Tensor, actions: Tensor) -> Distribution:
+        """Each member's next observations, of shape (members, n, size), from flattened batches."""
+        b, size = self.backend, self.observation_size
+        mean, log_std = self._targets(observations, actions)
+        following = b.tensor(observations) + mean[..., :size]
+        if log_std is None:
+            return Deterministic(b, following)
+        return Gaussian(b, following, log_std[..., :size])
+
+    def reward(self, observations: Tensor, actions: Tensor, next_observations: Tensor) -> Tensor:
+        """Differentiable rewards, of shape (n,). A learned one is the members' mean."""
+        if self._reward_fn is not None:
+            return self._reward_fn(self.backend, observations, actions, next_observations)
+        mean, _ = self._targets(observations, actions)
+        return self.backend.mean(mean[..., self.observation_size], 0)
+
+    def _targets(self, observations: Tensor, actions: Tensor) -> tuple[Tensor, Tensor | None]:
+        b, scale = self.backend, self._get("target_scale")
+        mean, log_std = self._standard_targets(b.concat(b.tensors([observations, actions])))
+        mean = self._get("target_mean") + scale * mean
+        return mean, None if log_std is None else log_std + b.log(scale)
+
+    def _standard_targets(self, inputs: Tensor) -> tuple[Tensor, Tensor | None]:
+        """From inputs of shape (n, size), or (members, n, size) to give each member its own."""
+        b = self.backend
+        if self.normalize_input:
+            inputs = (inputs - self._get("input_mean")) / self._get("input_scale")
+        outputs = self._output(self._hidden(inputs))
+        if not self.gaussian:
+            return outputs, None
+        mean, log_std = outputs[..., : self._n_targets], outputs[..., self._n_targets :]
+        log_std = _MAX_LOG_STD - b.softplus(_MAX_LOG_STD - log_std)
+        return mean, _MIN_LOG_STD + b.softplus(log_std - _MIN_LOG_STD)
+
+    def _set_statistics(self, inputs: np.ndarray, targets: np.ndarray) -> None:
+        input_std, target_std = (rows.std(0, np.float64) for rows in (inputs, targets))
+        statistics = {
+            "input_mean": inputs.mean(0, np.float64),
+            "input_scale": np.where(input_std > _MIN_SCALE, input_std, 1.0),
+            "target_mean": targets.mean(0, np.float64),
+            "target_scale": np.maximum(target_std, _MIN_SCALE),  # So a constant stays constant.
+        }
+        for name, value in statistics.items():
+            self.backend.assign(self._get(name), value.astype(np.float32))
+
+    def _add_weights(
+        self, name: str, initializer: Initializer, shape: tuple[int, ...], fans: tuple[int, int]
+    ) -> None:
+        members = [
+            initial_values(initializer, shape, fans, self.backend, self._rng)
+            for _ in range(self.num_models)
+        ]
+        self.add_variable(name, np.reshape(members, (self.num_models, -1, shape[-1])))
+
+    def _add_filled(self, name: str, value: float, size: int) -> None:
+        self.add_variable(name, np.full((self.num_models, 1, size), value))
+
+    def _choose_function(self, kind: str) -> TransitionFunction | None:
+        sizes = self.observation_size, self.action_size
+        if (given := getattr(self, f"{kind}_fn")) is not None:
+            _check_function(f"{kind}_fn", given, *sizes)
+            return given  # type: ignore[no-any-return]
+        if self.known_env is None:
+            return None
+        if self.known_env not in KNOWN_ENVS:
+            raise ConfigError(unknown_name("known_env", self.known_env, KNOWN_ENVS))
+        known = KNOWN_ENVS[self.known_env]
+        if known[:2] != sizes:
+            raise ConfigError(
+                f"{self.known_env} has observations and actions of sizes {known[:2]}, but this env "
+                f"has {sizes}. Leave known_env out, so that rewards are learned, or give reward_fn."
+            )
+        return getattr(known, kind)  # type: ignore[no-any-return]
+
+
+def _is_continuous(space: spaces.Space) -> bool:
+    return isinstance(space, spaces.Box) and space.dtype.kind == "f" and math.prod(space.shape) > 0
+
+
+def _check_function(name: str, function: TransitionFunction, n_observed: int, n_acted: int) -> None:
+    n_rows = n_observed + n_acted + 1  # Unlike any other axis, so that a mix-up shows.
+    observations, actions = (np.ones((n_rows, size), np.float32) for size in (n_observed, n_acted))
+    usage = f"{name}(backend, observations, actions, next_observations) must give one value a row"
+    try:
+        with np.errstate(all="ignore"):
+            shape = np.shape(function(get_backend("np"), observations, actions, observations))
+    except Exception as error:  # A user's function may raise anything.
+        raise ConfigError(f"{usage}, but it failed on NumPy arrays: {error}") from error
+    if shape != (n_rows,):
+        raise ConfigError(f"{usage}, but for {n_rows} rows it gave the shape {shape}.")
