@@ -154,7 +154,7 @@ def test_names_are_matched_loosely(name):
 @pytest.mark.torch
 def test_workers_get_an_env_each(tmp_path):
     config = {"sampler": "multiprocessing", "n_workers": 2, **QUICK}
-    runner = garage_lite.train("dqn", "CartPole-v1", steps=1, out=tmp_path, config=config)
+    runner = garage_lite.train("sac", "Pendulum-v1", steps=1, out=tmp_path, config=config)
     assert list(runner.sampler.envs_per_worker) == [1, 1]
 
 

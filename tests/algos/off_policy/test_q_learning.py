@@ -117,6 +117,7 @@ def test_rainbow_without_its_six_parts_is_dqn(backend_name):
     def weights(name):
         set_seed(1)
         config = {**TINY, **PARTS_OFF, "lr": 0.01, "adam_epsilon": 1e-8}
+        config["layer_normalization"] = False  # The two presets differ in it.
         algo = make_algorithm(name, SPEC, backend=backend_name, config=config)
         algo.learn(episode(range(20)))
         assert algo.optimizer.steps == 4
