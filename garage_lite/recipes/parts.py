@@ -28,7 +28,7 @@ _BODY = frozenset(field.name for field in dataclasses.fields(Convolutional)) | {
 }
 # A dynamics model's other settings start with "model_", since the policy has them too.
 _PLAIN_MODEL_SETTINGS = frozenset(
-    {"compile", "device", "known_env", "normalize_input", "num_models", "reward_fn", "terminal_fn"}
+    {"device", "known_env", "normalize_input", "num_models", "reward_fn", "terminal_fn"}
 )
 _NUMPY_BASELINES = {"linear": "LinearFeatureBaseline", "zero": "ZeroBaseline"}
 _SMALLEST_FOR_NATURE_CNN = 36
@@ -87,7 +87,8 @@ class Parts:
 
     def dynamics(self) -> Any:
         def setting_for(name: str) -> str:
-            return name if name in _PLAIN_MODEL_SETTINGS else f"model_{name}"
+            plain = name if name in _PLAIN_MODEL_SETTINGS else f"model_{name}"
+            return "compile" if name == "optimize" else plain
 
         if (
             isinstance(env_id := getattr(self._env, "env_or_id", None), str)

@@ -3,7 +3,7 @@
 import abc
 import warnings
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -38,7 +38,12 @@ class EnvGroup(Stateful, abc.ABC):
         first_index: The number of its first env among all of the sampler's.
     """
 
-    state_fields = ("observations", "timesteps", "_returns", "_game_lengths")
+    state_fields: ClassVar[tuple[str, ...]] = (
+        "observations",
+        "timesteps",
+        "_returns",
+        "_game_lengths",
+    )
 
     #: Whether an env spends the step after an episode on its reset, giving no transition.
     resets_late = False

@@ -25,6 +25,10 @@ _ODD_OBSERVATIONS = spaces.Dict(
     matrix=spaces.Box(0.0, 1.0, (2, 2), np.float64),
     picture=spaces.Image((6, 5, 3)),
 )
+_ODD_BOXES = spaces.Dict(
+    matrix=spaces.Box(0.0, 1.0, (2, 2), np.float64),
+    nested=spaces.Tuple([spaces.Box(10.0, 20.0, (1,)), _VECTOR]),
+)
 _ODD_ACTIONS: dict[type, Any] = {
     spaces.Discrete: spaces.Discrete(3, start=1),
     spaces.Box: spaces.Box([10.0, -100.0], [20.0, 100.0]),
@@ -54,12 +58,15 @@ class Contract:
             must let it learn within `n_epochs // 2` epochs.
         action_spaces: The classes of action space that it takes. Most checks use the first.
         bootstraps: Whether it values the observation at which an episode is cut off.
+        learns_dynamics: Whether it predicts observations. It then gets only Boxes of floats, and
+            may learn from terminal ones.
     """
 
     make_algorithm: Callable[[EnvSpec, str], Any]
     _: dataclasses.KW_ONLY
     action_spaces: Sequence[type] = (spaces.Discrete,)
     bootstraps: bool = True
+    learns_dynamics: bool = False
     n_epochs: int = 4
     batch_size: int = 32
     n_envs: int = 2
@@ -113,8 +120,9 @@ class Contract:
 
     def check_odd_spaces(self, backend: str) -> None:
         """It learns from nested observations, and keeps to offset and lopsided action spaces."""
+        observations = _ODD_BOXES if self.learns_dynamics else _ODD_OBSERVATIONS
         for kind in self.action_spaces:
-            runner = self._set_up(backend, env=NoiseEnv(_ODD_OBSERVATIONS, _ODD_ACTIONS[kind]))
+            runner = self._set_up(backend, env=NoiseEnv(observations, _ODD_ACTIONS[kind]))
             before = _weights(runner)
             has_learned = not np.array_equal(_weights(self._train(runner)), before)
             _require(has_learned, f"It learns nothing with {kind.__name__} actions.")
@@ -128,7 +136,8 @@ class Contract:
             first, second = (self._weights_after(backend, env=env) for env in envs)
             return bool(np.abs(first - second).max() > 1e-6)  # More than rounding.
 
-        _require(not depends_on_last_observation("terminal"), "It values a terminal state.")
+        if not self.learns_dynamics:
+            _require(not depends_on_last_observation("terminal"), "It values a terminal state.")
         if self.bootstraps:
             _require(depends_on_last_observation("timeout"), "It takes a time limit for terminal.")
 

@@ -5,9 +5,10 @@ import itertools
 
 import pytest
 
-from garage_lite.algos import BC, Evolution, OffPolicyAlgorithm, OnPolicyAlgorithm
+from garage_lite.algos import BC, Evolution, ModelBased, OffPolicyAlgorithm, OnPolicyAlgorithm
 from garage_lite.recipes import ALGORITHMS, make_algorithm
 from garage_lite.testing import Contract
+from tests.algos.model_based.helpers import tiny_model_based
 
 TINY = {"hidden_sizes": (8,)}
 TINY_BY_FAMILY = {
@@ -44,10 +45,12 @@ def contract_for(case, **config):
         if issubclass(recipe.algorithm, family):
             fields = recipe.algorithm.__dataclass_fields__
             tiny.update({key: value for key, value in settings.items() if key in fields})
+    tiny |= tiny_model_based(name)
     return Contract(
         lambda spec, backend: make_algorithm(name, spec, backend=backend, config=tiny | config),
         action_spaces=recipe.action_spaces,
         bootstraps=not issubclass(recipe.algorithm, Evolution),
+        learns_dynamics=issubclass(recipe.algorithm, ModelBased),
     )
 
 

@@ -21,8 +21,10 @@ ACTIONS = {
     "`MultiDiscrete`, `MultiBinary`": [spaces.MultiDiscrete([2, 3]), spaces.MultiBinary(2)],
     "`Tuple`, `Dict`": [spaces.Tuple([DISCRETE, BOX]), spaces.Dict(gear=DISCRETE, steer=BOX)],
 }
+BOXES = [BOX, *ACTIONS["unbounded `Box`"], spaces.Dict(arm=BOX, rest=spaces.Tuple([BOX]))]
 OBSERVATIONS = [
-    *(space for column in ACTIONS.values() for space in column),
+    *BOXES,
+    *(space for column in ACTIONS.values() for space in column if space not in BOXES),
     spaces.Image((6, 6, 3)),
     spaces.Dict(camera=spaces.Image((6, 6, 1)), rest=spaces.Tuple([BOX, DISCRETE])),
 ]
@@ -83,6 +85,6 @@ def test_each_cell_is_true(backend, cls):
     found["masks"] = {obeys_a_mask()}
     found["recurrence"] = {works(BOX, usual, recurrent=cell) for cell in ("gru", "lstm")}
     claims = {name: cell for name, cell in row.items() if name not in ("class", "name")}
-    assert claims.pop("observations") == "all"
-    assert all(works(space, usual) for space in OBSERVATIONS)
+    expected = {"all": OBSERVATIONS, "boxes": BOXES}[claims.pop("observations")]
+    assert [space for space in OBSERVATIONS if works(space, usual)] == expected
     assert found == {name: {{"yes": True, "no": False}[cell]} for name, cell in claims.items()}

@@ -37,6 +37,7 @@ CALLS = {
     "to_float of booleans": ("to_float", X > 0),
     "clip to numbers": ("clip", X, -0.5, 1),
     "clip to tensors": ("clip", X, -np.abs(BIAS), np.abs(BIAS)),
+    "atan2": ("atan2", X, Y),
     "where": ("where", X > 0, X, Y),
     "reshape": ("reshape", X, (-1, 2)),
     "transpose": ("transpose", X, (2, 0, 1)),

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 from garage_lite import EnvSpec, spaces
-from garage_lite.core import ConfigError, StateError, set_seed
+from garage_lite.core import ConfigError, StateError, StepBatch, set_seed
 from garage_lite.envs import GymEnv
 from garage_lite.replay_buffer import ReplayBuffer
 from garage_lite.sampler import LocalSampler
@@ -118,3 +118,25 @@ def test_a_state_that_does_not_fit_leaves_the_buffer_as_it_was(settings, message
     with pytest.raises(StateError, match=message):
         buffer.set_state(filled(episode(range(5))).get_state())
     assert_array_equal(buffer.transitions().rewards, [7])
+
+
+def test_extras_stay_with_their_transitions():
+    spec = EnvSpec.from_sizes(1, 1)
+    numbers = np.arange(6.0).reshape(3, 2)
+    flags = np.zeros((3, 2), bool)
+    steps = StepBatch.from_transitions(
+        observations=numbers[..., None],
+        actions=np.zeros((3, 2, 1)),
+        next_observations=numbers[..., None] + 2,
+        rewards=numbers,
+        terminals=flags,
+        timeouts=flags,
+        timesteps=flags.astype(int),
+    )
+    buffer = ReplayBuffer(spec, 4, extras={"doubles": ()})
+    with pytest.raises(ConfigError, match="extras of the shapes"):
+        buffer.add(steps)
+    buffer.add(steps, doubles=2 * numbers)
+    sample = buffer.clone().sample(20)
+    assert buffer.n_added == 6
+    assert sample.extras["doubles"].tolist() == (2 * sample.rewards).tolist()

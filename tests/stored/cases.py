@@ -114,6 +114,18 @@ def learning(algo_and_steps):
     return {"weights": algo.policy.get_param_values(), "steps": algo.optimizer.steps}
 
 
+def dynamics(backend):
+    cls = backend_module(backend, "dynamics").MLPDynamicsEnsemble
+    model = cls(DISCRETE, num_models=2, max_epochs=1, optimize=False, **TINY)
+    model.fit(VECTORS, [1, 2, 3, 1, 2], VECTORS[::-1], rewards=np.arange(5))
+    return model
+
+
+def refitting(model):
+    model.fit(VECTORS, [3, 3, 3, 1, 2], VECTORS + 1)
+    return {"weights": model.get_param_values(), "n_rows": len(model.data)}
+
+
 def in_mid_episode(env, action):
     env.reset(seed=1)
     env.step(action)
@@ -164,6 +176,7 @@ for name in ("torch", "tf"):
         predicting,
         name,
     )
+    PICKLES[f"dynamics_{name}"] = Case(lambda b=name: dynamics(b), refitting, name)
     PICKLES[f"agent_{name}"] = Case(lambda b=name: trained_agent(b), playing, name)
     PICKLES[f"ppo_{name}"] = Case(lambda b=name: trained_ppo(b), learning, name)
 

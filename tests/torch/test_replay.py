@@ -10,6 +10,7 @@ from garage_lite.experiment import LocalRunner
 from garage_lite.recipes import ALGORITHMS, make_algorithm
 from garage_lite.spaces import Box, Discrete
 from garage_lite.testing import NoiseEnv
+from tests.algos.model_based.helpers import tiny_model_based
 
 pytestmark = pytest.mark.torch
 
@@ -63,7 +64,7 @@ def test_training_is_the_same_to_the_bit(name):
         set_seed(1)
         takes_box = Box in ALGORITHMS[name].action_spaces
         env = GymEnv(NoiseEnv(Box(-1, 1, (3,)), Box(0, 5, (2,)) if takes_box else Discrete(3)))
-        config = {"hidden_sizes": (8,), "compile": compile}
+        config = {"hidden_sizes": (8,), "compile": compile, **tiny_model_based(name)}
         if "min_buffer_size" in ALGORITHMS[name].algorithm.__dataclass_fields__:
             config.update(min_buffer_size=8, minibatch_size=8, train_every=4)
         runner = LocalRunner(console=False)

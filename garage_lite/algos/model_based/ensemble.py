@@ -63,7 +63,7 @@ class ModelEnsemble(ModelBased, OnPolicyAlgorithm):
         steps = sampler.obtain_steps(self.policy, n_envs * self.horizon)
         is_first_rollout = np.cumsum(steps.ends, 0) == steps.ends
         returns = (steps.rewards * is_first_rollout).sum(0)
-        return returns.reshape(self.check_rollouts, -1).mean(0)  # type: ignore[no-any-return]
+        return returns.reshape(self.check_rollouts, -1).mean(0)
 
 
 @configurable

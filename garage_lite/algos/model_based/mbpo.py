@@ -67,4 +67,4 @@ class MBPO(ModelBased, SAC):
         imagined = self.imagined_buffer.sample(
             (n_minibatches, size - n_real), discount=self.discount, n_steps=self.n_steps
         )
-        return tree.concatenate([real, imagined], axis=1)  # type: ignore[no-any-return]
+        return tree.concatenate([real, imagined], axis=1)

@@ -31,7 +31,7 @@ class DynamicsModel(DynamicsNetwork):
         validation_share: The share of the transitions that each member holds out.
         persistence: The weight of the past in the moving average of the validation loss.
         max_epochs: A fit ends after so many passes over the data, even if the loss still falls.
-        compile: As for an algorithm.
+        optimize: As for `Backend.compile`.
     """
 
     buffer_size: Count = 100_000
@@ -40,7 +40,7 @@ class DynamicsModel(DynamicsNetwork):
     validation_share: Fraction = 0.1
     persistence: Fraction = 0.8
     max_epochs: Count = 50
-    compile: bool | None = None
+    optimize: bool | None = None
 
     state_fields: ClassVar[tuple[str, ...]] = ("_stopping", "_n_fitted")
 
@@ -163,7 +163,7 @@ class DynamicsModel(DynamicsNetwork):
             far = np.full((1, self.observation_size), np.inf)
             corners = (space.clip(space.batch(sign * far)) for sign in (-1, 1))
             vars(self)["_bounds"] = tuple(_flatten(space, corner)[0] for corner in corners)
-        return vars(self)["_bounds"]  # type: ignore[no-any-return]
+        return vars(self)["_bounds"]
 
     def _follow_device(self) -> None:
         super()._follow_device()
@@ -171,7 +171,7 @@ class DynamicsModel(DynamicsNetwork):
 
     def _require_fitter(self) -> Fitter:
         if self._fitter is None:
-            self._fitter = Fitter(self, self.lr, self.compile)
+            self._fitter = Fitter(self, self.lr, self.optimize)
         return self._fitter
 
     def _flat(self, observations: Any, actions: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -214,7 +214,7 @@ class DynamicsModel(DynamicsNetwork):
 
     def _standardized(self, targets: np.ndarray) -> np.ndarray:
         mean, scale = self.backend.arrays([self._get("target_mean"), self._get("target_scale")])
-        return (targets - mean) / scale  # type: ignore[no-any-return]
+        return (targets - mean) / scale
 
     def _outcomes(
         self, observations: np.ndarray, actions: np.ndarray, following: np.ndarray, mean: np.ndarray
@@ -235,7 +235,7 @@ class DynamicsModel(DynamicsNetwork):
         b, size = self.backend, self.observation_size
         inputs = b.transpose(inputs, (1, 0, 2))
         targets = self._targets(inputs[..., :size], inputs[..., size:])
-        return tree.map_leaves(lambda x: b.transpose(x, (1, 0, 2)), targets)  # type: ignore[no-any-return]
+        return tree.map_leaves(lambda x: b.transpose(x, (1, 0, 2)), targets)
 
 
 @configurable

@@ -139,7 +139,7 @@ class DynamicsNetwork(Layered):
         sizes = self.observation_size, self.action_size
         if (given := getattr(self, f"{kind}_fn")) is not None:
             _check_function(f"{kind}_fn", given, *sizes)
-            return given  # type: ignore[no-any-return]
+            return given
         if self.known_env is None:
             return None
         if self.known_env not in KNOWN_ENVS:
@@ -150,7 +150,7 @@ class DynamicsNetwork(Layered):
                 f"{self.known_env} has observations and actions of sizes {known[:2]}, but this env "
                 f"has {sizes}. Leave known_env out, so that rewards are learned, or give reward_fn."
             )
-        return getattr(known, kind)  # type: ignore[no-any-return]
+        return getattr(known, kind)
 
 
 def _is_continuous(space: spaces.Space) -> bool:

@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from garage_lite import EnvSpec, spaces
+from garage_lite.core import ConfigError, StepBatch
+from garage_lite.np.dynamics import MLPDynamicsEnsemble
+from garage_lite.np.policies import GaussianMLPPolicy
+from garage_lite.sampler import ImaginedSampler
+
+SPEC = EnvSpec(spaces.Box(-np.inf, np.inf, (1,)), spaces.Box(10, 20, (1,)))
+POLICY = GaussianMLPPolicy(SPEC, init_std=20.0)
+
+
+def model_of(changes, **functions):
+    """Member i adds `changes[i]`. It has seen one episode: 0, 100, 200, with rewards -7 and 1."""
+    functions.setdefault("reward_fn", lambda b, before, actions, after: actions[:, 0])
+    functions.setdefault("terminal_fn", lambda b, before, actions, after: after[:, 0] < -1e9)
+    model = MLPDynamicsEnsemble(SPEC, num_models=len(changes), hidden_sizes=(), **functions)
+    model.set_param_values([*np.zeros(2 * len(changes)), *changes])
+    states = np.float32([0, 100, 200]).reshape(3, 1, 1)
+    episode = StepBatch.from_transitions(
+        observations=states[:2],
+        actions=np.full((2, 1, 1), 15.0),
+        next_observations=states[1:],
+        rewards=np.array([[-7.0], [1.0]]),
+        terminals=np.zeros((2, 1), bool),
+        timeouts=np.zeros((2, 1), bool),
+        timesteps=np.array([[0], [1]]),
+    )
+    model.add(episode)
+    return model
+
+
+def rollouts(model, n_rows, n_envs=60, **options):
+    sampler = ImaginedSampler(model, n_envs=n_envs, **{"horizon": n_rows, **options})
+    return sampler.obtain_steps(POLICY, n_rows * n_envs)
+
+
+def test_each_row_and_step_gets_a_member_at_random():
+    steps = rollouts(model_of([1, 2, 3]), 50, n_envs=4)
+    changes = (steps.next_observations - steps.observations)[..., 0]
+    for column in changes.T:
+        assert set(column) == {1, 2, 3}
+    assert (np.ptp(changes, axis=1) > 0).all()
+    assert_allclose([(changes == i).mean() for i in (1, 2, 3)], 1 / 3, atol=0.05)
+
+
+def test_members_can_be_fixed():
+    steps = rollouts(model_of([1, 2, 3]), 2, n_envs=4, fixed_members=True)
+    assert (steps.next_observations - steps.observations)[..., 0].tolist() == [[1, 2, 3, 1]] * 2
+
+
+@pytest.mark.parametrize(("from_first", "starts"), [(False, {0, 100}), (True, {0})])
+def test_rollouts_start_from_real_states_and_are_cut_off(from_first, starts):
+    steps = rollouts(model_of([1]), 6, horizon=3, from_first=from_first)
+    assert set(steps.observations[[0, 3]].ravel()) == starts
+    assert steps.timeouts.all(1).tolist() == [False, False, True] * 2
+    assert not steps.terminals.any()
+
+
+def test_rewards_see_actions_as_the_env_would():
+    steps = rollouts(model_of([1]), 3)
+    assert steps.actions.min() < 10 < 20 < steps.actions.max()
+    assert_allclose(steps.rewards, steps.actions[..., 0].clip(10, 20))
+
+
+def test_a_terminal_state_ends_the_episode():
+    model = model_of([1], terminal_fn=lambda b, before, actions, after: after[:, 0] >= 2)
+    episodes = ImaginedSampler(model, n_envs=2, from_first=True).obtain_episodes(POLICY, 4)
+    assert set(episodes.lengths) == {2}
+    assert episodes.terminals.sum() == len(episodes.lengths)
+
+
+@pytest.mark.parametrize("fault", [np.nan, np.inf, 1e30, -1e4])
+def test_a_diverging_member_cuts_its_rollout_off(fault):
+    sampler = ImaginedSampler(model_of([1, fault]), n_envs=2, fixed_members=True)
+    steps = sampler.obtain_steps(POLICY, 6)
+    assert steps.timeouts.tolist() == [[False, True]] * 3
+    assert_array_equal(steps.next_observations[:, 1], steps.observations[:, 1])
+    assert steps.rewards[:, 1].tolist() == [-7] * 3
+    assert sampler.n_diverged == 3
+
+
+def test_a_reward_that_is_not_finite_cuts_the_rollout_off():
+    model = model_of([1], reward_fn=lambda b, before, actions, after: b.log(before[:, 0] - 0.5))
+    assert rollouts(model, 2, from_first=True).rewards.max() == -7
+
+
+def test_a_restored_sampler_goes_on_alike():
+    model = model_of([1, 2])
+    sampler, twin = (ImaginedSampler(model, n_envs=3, horizon=3) for _ in range(2))
+    sampler.obtain_steps(POLICY, 6)
+    twin.set_state(sampler.get_state())
+    assert_array_equal(*(each.obtain_steps(POLICY, 12).observations for each in (sampler, twin)))
+
+
+def test_it_needs_a_model_with_data():
+    with pytest.raises(ConfigError, match="dynamics model first, not a str"):
+        ImaginedSampler("Pendulum-v1")
+    with pytest.raises(ConfigError, match="fit the model first"):
+        ImaginedSampler(MLPDynamicsEnsemble(SPEC)).obtain_steps(POLICY, 1)
