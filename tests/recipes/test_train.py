@@ -131,8 +131,8 @@ def test_presets_hold_only_settings_that_take_effect(tmp_path, algo, table, sett
         table in ("CartPole", "BitFlipping") or "init_std" not in settings
     )
     actions = Discrete(2) if is_discrete else Box(-1, 1, (1,))
-    shape = (36, 36, 3) if table in ("image", "atari") else (3,)
-    env = NoiseEnv(Box(0, 255, shape, np.uint8), actions)
+    is_pixels = table in ("image", "atari")
+    env = NoiseEnv(Box(0, 255, (36, 36, 3), np.uint8) if is_pixels else Box(-1, 1, (3,)), actions)
     runner, *_ = prepare(algo, env, backend="torch", out=tmp_path, config=settings)
     assert settings.keys() <= runner.context.config.keys()
 
