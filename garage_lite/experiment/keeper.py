@@ -13,7 +13,7 @@ from garage_lite.experiment import snapshots
 from garage_lite.experiment.context import ExperimentContext
 from garage_lite.experiment.description import describe_run
 from garage_lite.experiment.files.policy_file import BEST_POLICY_FILE, POLICY_FILE, save_policy
-from garage_lite.experiment.files.run_folder import RunFolder
+from garage_lite.experiment.files.run_folder import POPULATION, RunFolder
 from garage_lite.experiment.logs import RunLog
 from garage_lite.experiment.run import Run
 
@@ -174,3 +174,5 @@ class Keeper:
         for name in ("progress.csv", BEST_POLICY_FILE):
             if self._source is not None and (self._source.path / name).exists():
                 shutil.copyfile(self._source.path / name, folder.path / name)
+        if self._source is not None and (archive := self._source.path / POPULATION).is_dir():
+            shutil.copytree(archive, folder.path / POPULATION, dirs_exist_ok=True)

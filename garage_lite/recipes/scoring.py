@@ -40,6 +40,8 @@ def score_run(
 def _stored_env(path: Path, allow_pickle: bool) -> Any:
     folder = RunFolder(path)
     config = folder.read_config()
+    if "game" in config:
+        raise ConfigError(f"{path} needs an opponent: garage-lite tournament {path} random")
     if isinstance(config.get("env"), str):
         return open_env(config["env"], max_episode_length=config.get("max_episode_length")).source
     contents = folder.read_snapshot()

@@ -86,7 +86,7 @@ def resume(
     steps = check("steps", steps, Count | None)
     runner = LocalRunner(callbacks=callbacks, console=console)
     try:
-        runner.restore(path, backend=backend and _learning_backend(backend), device=device)
+        runner.restore(path, backend=backend and learning_backend(backend), device=device)
         if steps is not None:
             runner.context.config["steps"] = steps
         runner.resume(steps and math.ceil(steps / runner.batch_size))
@@ -125,7 +125,7 @@ def prepare(
     )
     settings.resolved.update(env_options, is_image=opened.is_image)
 
-    backend = _learning_backend(settings.get("backend"))
+    backend = learning_backend(settings.get("backend"))
     get_backend(backend)
     context = settings.build(ExperimentContext, out, config={})
     n_threads = settings.get("n_threads", _default_threads(opened))
@@ -169,7 +169,7 @@ def build_algorithm(
     name = algorithm_name(algo)
     check_action_space(name, env_spec)
     settings = Settings(preset(name, [*_kinds(env_spec, False), *kinds], None), given)
-    backend = settings.resolved["backend"] = _learning_backend(settings.get("backend"))
+    backend = settings.resolved["backend"] = learning_backend(settings.get("backend"))
     return ALGORITHMS[name].build(Parts(backend, env_spec, settings)), settings
 
 
@@ -198,7 +198,7 @@ def _kinds(spec: EnvSpec, is_atari: bool) -> list[str]:
     return [kind for kind, does_apply in applies.items() if does_apply]
 
 
-def _learning_backend(name: Any) -> str:
+def learning_backend(name: Any) -> str:
     if name is None:
         has = importlib.util.find_spec
         return "tf" if has("tensorflow") and not has("torch") else "torch"

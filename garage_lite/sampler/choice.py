@@ -24,6 +24,7 @@ def make_sampler(sampler: Any, env: Any, *, n_envs: int | None, n_workers: int |
         return sampler
     if env is None:
         raise ConfigError("There is nothing to sample from: pass an env, or a sampler.")
+    sampler = sampler or getattr(type(env), "sampler_class", None)  # As a game's task has.
     cls = sampler if isinstance(sampler, type) else SAMPLERS.get(sampler or "local")
     if cls is None:
         raise ConfigError(unknown_name("sampler", sampler, SAMPLERS))

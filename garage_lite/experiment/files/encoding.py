@@ -144,6 +144,8 @@ class Decoder:
         }
         if self._device is not None and "device" in arguments:
             arguments["device"] = self._device
+        if self._backend is not None and "backend" in arguments:  # It builds its own networks.
+            arguments["backend"] = self._backend
         if issubclass(cls, spaces.Space):
             return cls(**arguments)
         if self._backend and getattr(cls, "backend_name", self._backend) != self._backend:
