@@ -73,6 +73,17 @@ class LearningAgent(Agent):
         envs = np.ones(self.num_workers) if do_resets is None else do_resets
         self._behaviour.forget(self.policy, np.asarray(envs, bool))
 
+    def exploration(self, progress: float | None = None) -> Exploration | None:
+        """How `act` disturbs the policy's actions now, or at this share of the schedules."""
+        return self.algo.exploration(self._progress if progress is None else progress)
+
+    def learn_steps(self, steps: StepBatch, progress: float | None = None) -> None:
+        """As `step`, for many steps at once. `progress`, from 0 to 1, replaces its own count."""
+        self._clock.env_steps += len(steps)
+        self.algo.learn(steps, self._progress if progress is None else progress)
+        if self.env_steps % _STEPS_BETWEEN_METRICS < len(steps):
+            self.metrics.update(self.algo.take_metrics())
+
     def _build(self, settings: dict[str, Any]) -> dict[str, Any]:
         if settings.get("her") is True:
             raise ConfigError("An agent has no env to ask for rewards: pass her=HER(env).")
@@ -92,18 +103,12 @@ class LearningAgent(Agent):
     def _progress(self) -> float:
         return min(1.0, self.env_steps / self._horizon)
 
-    def _exploration(self) -> Exploration | None:
-        return self.algo.exploration(self._progress)
-
     def _act(self, observations: Tree, deterministic: bool) -> Tree:
-        exploration = None if deterministic else self._exploration()
+        exploration = None if deterministic else self.exploration()
         return self._behaviour.act(self.policy.actor(), observations, exploration, deterministic)[0]
 
     def _learn(self, steps: StepBatch) -> None:
-        self._clock.env_steps += len(steps)
-        self.algo.learn(steps, self._progress)
-        if self.env_steps % _STEPS_BETWEEN_METRICS < len(steps):
-            self.metrics.update(self.algo.take_metrics())
+        self.learn_steps(steps)
 
     def _learner_parts(self) -> dict[str, Any]:
         return {"algo": self.algo, "behaviour": self._behaviour, "clock": self._clock}
@@ -158,19 +163,19 @@ class PPOAgent(LearningAgent):
     def critic(self) -> Any:
         return self.algo.baseline
 
-    def _build_buffer(self, settings: Settings) -> None:
-        self.buffer = RolloutBuffer(whole_batch_size(settings, self.algo, self.num_workers))
-
-    def _exploration(self) -> None:
+    def exploration(self, progress: float | None = None) -> None:
         """The policy's own sampling is the exploration."""
 
-    def _learn(self, steps: StepBatch) -> None:
+    def learn_steps(self, steps: StepBatch, progress: float | None = None) -> None:
         self.buffer.add(steps)
         self._clock.env_steps += len(steps)
         if self.buffer.is_full:
-            batch = self.buffer.take()
-            self.algo.learn(batch, min(1.0, max(0, self.env_steps - len(batch)) / self._horizon))
+            at_start = min(1.0, max(0, self.env_steps - len(self.buffer)) / self._horizon)
+            self.algo.learn(self.buffer.take(), at_start if progress is None else progress)
             self.metrics.update(self.algo.take_metrics())
+
+    def _build_buffer(self, settings: Settings) -> None:
+        self.buffer = RolloutBuffer(whole_batch_size(settings, self.algo, self.num_workers))
 
 
 class DQNAgent(LearningAgent):

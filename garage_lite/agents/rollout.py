@@ -1,5 +1,7 @@
 """Holds an on-policy agent's steps until there are enough to learn from."""
 
+import math
+
 from garage_lite.core import State, Stateful, StepBatch, tree
 from garage_lite.core.state import restore
 
@@ -7,31 +9,35 @@ from garage_lite.core.state import restore
 class RolloutBuffer(Stateful):
     def __init__(self, buffer_size: int) -> None:
         self.buffer_size = buffer_size
-        self._rows: list[dict[str, tree.Tree]] = []
+        self._parts: list[dict[str, tree.Tree]] = []
+        self._size = 0
 
     def __len__(self) -> int:
-        return sum(row["rewards"].size for row in self._rows)
+        return self._size
 
     @property
     def is_full(self) -> bool:
-        return (
-            bool(self._rows) and len(self._rows) * self._rows[0]["rewards"].size >= self.buffer_size
-        )
+        return self._size >= self.buffer_size
 
-    def add(self, row: StepBatch) -> None:
-        if self._rows:  # An episode that was abandoned counts as cut off.
-            self._rows[-1]["timeouts"] = self._rows[-1]["timeouts"] | (row.timesteps == 0)
-        self._rows.append(row.to_transitions())
+    def add(self, steps: StepBatch) -> None:
+        if self._parts:  # An episode that was abandoned counts as cut off.
+            self._parts[-1]["timeouts"][-1] |= steps.timesteps[0] == 0
+        self._parts.append({**steps.to_transitions(), "timeouts": steps.timeouts.copy()})
+        self._size += len(steps)
 
     def take(self) -> StepBatch:
-        """Everything, which leaves it empty."""
-        rows, self._rows = self._rows, []
-        return StepBatch.from_transitions(**tree.concatenate(rows))
+        """As many whole batches as it holds, as one, which leaves it empty.
+
+        Later steps would be off-policy by the next update, and every new size is compiled anew.
+        """
+        steps = tree.concatenate(self._parts)
+        n_rows = (self._size - self._size % self.buffer_size) / steps["rewards"].shape[1]
+        self._parts, self._size = [], 0
+        return StepBatch.from_transitions(**tree.index(steps, slice(math.ceil(n_rows))))
 
     def get_state(self) -> State:
-        return {"steps": tree.concatenate(self._rows) if self._rows else None}
+        return {"steps": tree.concatenate(self._parts) if self._parts else None}
 
     def set_state(self, state: State) -> None:
         steps = restore(None, state["steps"])
-        n_rows = 0 if steps is None else len(steps["rewards"])
-        self._rows = [tree.index(steps, slice(t, t + 1)) for t in range(n_rows)]
+        self._parts, self._size = ([], 0) if steps is None else ([steps], steps["rewards"].size)

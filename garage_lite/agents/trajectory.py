@@ -18,7 +18,7 @@ class Trajectory:
     """
 
     def __init__(self, observation: Any) -> None:
-        self.observations: list[Any] = [_kept(observation)]
+        self.observations: list[Any] = [kept(observation)]
         self.actions: list[Any] = []
         self.rewards: list[float] = []
         self.reach_terminal = self.reach_time_limit = False
@@ -40,7 +40,7 @@ class Trajectory:
         """Add a step and the observation after it. One that is both kinds of end is terminal."""
         if self.completed:
             raise EnvError("This trajectory is completed: start a new one for the next episode.")
-        action, reward, observation = _kept(action), float(reward), _kept(observation)
+        action, reward, observation = kept(action), float(reward), kept(observation)
         self.actions.append(action)
         self.rewards.append(reward)
         self.observations.append(observation)
@@ -113,8 +113,10 @@ class Trajectory:
         return trajectories
 
 
-def _kept(value: Any) -> Any:
+def kept(value: Any) -> Any:
     """A copy, since envs reuse their arrays. Dicts and tuples are nested spaces; lists are not."""
+    if type(value) is np.ndarray and value.ndim:
+        return value.copy()
     if isinstance(value, dict):
-        return {key: _kept(item) for key, item in value.items()}
-    return tuple(map(_kept, value)) if isinstance(value, tuple) else np.array(to_array(value))[()]
+        return {key: kept(item) for key, item in value.items()}
+    return tuple(map(kept, value)) if isinstance(value, tuple) else np.array(to_array(value))[()]
