@@ -10,19 +10,29 @@ from typing import Annotated, Any
 import typer
 
 import garage_lite
-from garage_lite.cli.values import parse_assignments, parse_value, read_config
+from garage_lite.cli import games
+from garage_lite.cli.options import (
+    AllowPickle,
+    Assignments,
+    Backend,
+    Config,
+    Out,
+    Seed,
+    Steps,
+    report,
+)
+from garage_lite.cli.values import parse_value, read_settings
 from garage_lite.core import GarageLiteError
 
 app = typer.Typer(
-    help="Train, resume and evaluate reinforcement-learning agents.",
+    help="Train, resume, evaluate and rank reinforcement-learning agents.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(games.app)
 
 RunPath = Annotated[Path, typer.Argument(help="A run's folder.", metavar="RUN")]
-Steps = Annotated[str | None, typer.Option(help="Env steps in all, such as 100000 or 100k.")]
-Backend = Annotated[str | None, typer.Option(help="torch or tf.")]
 
 
 @app.command()
@@ -31,18 +41,16 @@ def train(
     env: Annotated[str, typer.Argument(help="A Gymnasium id, also as module:Name-v0.")],
     backend: Backend = None,
     steps: Steps = None,
-    seed: Annotated[int | None, typer.Option(help="By default a random one.")] = None,
-    out: Annotated[Path | None, typer.Option(help="By default a new folder in runs/.")] = None,
-    assignments: Annotated[
-        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change a setting.")
-    ] = None,
-    config: Annotated[Path | None, typer.Option(help="A JSON or TOML file of settings.")] = None,
+    seed: Seed = None,
+    out: Out = None,
+    assignments: Assignments = None,
+    config: Config = None,
 ) -> None:
     """Train an algorithm with the preset for an env."""
-    settings = {**(read_config(config) if config else {}), **parse_assignments(assignments or ())}
+    settings = read_settings(config, assignments)
     total = steps and parse_value(steps)
     options: Any = {"backend": backend, "steps": total, "seed": seed, "out": out}
-    _report(garage_lite.train(algo, env, config=settings, **options))
+    report(garage_lite.train(algo, env, config=settings, **options))
 
 
 @app.command()
@@ -54,7 +62,7 @@ def resume(
 ) -> None:
     """Continue a run to its planned end, or to a new total of steps."""
     total: Any = steps and parse_value(steps)
-    _report(garage_lite.resume(run, steps=total, backend=backend, device=device))
+    report(garage_lite.resume(run, steps=total, backend=backend, device=device))
 
 
 @app.command("eval")
@@ -66,9 +74,7 @@ def evaluate(
     stochastic: Annotated[bool, typer.Option("--stochastic", help="Sample the actions.")] = False,
     best: Annotated[bool, typer.Option("--best", help="The best policy, not the last.")] = False,
     backend: Annotated[str | None, typer.Option(help="torch, tf or np (the default).")] = None,
-    allow_pickle: Annotated[
-        bool, typer.Option("--allow-pickle", help="Run code that is stored in the run.")
-    ] = False,
+    allow_pickle: AllowPickle = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Score a run's policy."""
@@ -113,7 +119,3 @@ def main() -> None:
     except GarageLiteError as error:
         print(f"Error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         raise SystemExit(1) from None
-
-
-def _report(runner: Any) -> None:
-    print(f"Finished {runner.total_env_steps:,} steps. The run is in {runner.folder}")

@@ -37,6 +37,11 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     return settings
 
 
+def read_settings(config: Path | None, assignments: Iterable[str] | None) -> dict[str, Any]:
+    """What `--config` gives, with `--set` over it."""
+    return {**(read_config(config) if config else {}), **parse_assignments(assignments or ())}
+
+
 def read_config(path: Path) -> dict[str, Any]:
     readers = {".json": json.loads, ".toml": tomllib.loads}
     if path.suffix.lower() not in readers:

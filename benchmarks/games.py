@@ -1,0 +1,170 @@
+"""How well agents learn the built-in games, and how fast and exact the tools around them are.
+
+    python benchmarks/games.py kuhn|psro|tictactoe|connect4|search|nash [--seeds 1 2 3]
+
+Training uses the presets, on one core. `search` needs OpenSpiel.
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+
+import numpy as np
+from game_oracles import PerfectTicTacToe, kuhn_returns, probabilities
+
+from garage_lite.cli.values import parse_assignments
+from garage_lite.multiagent import (
+    MCTSAgent,
+    NeuralNetAgent,
+    RandomAgent,
+    compute_nash_averaging,
+    compute_winrate_matrix_metagame,
+    generate_task,
+    load_agent,
+    train_self_play,
+)
+
+EVALUATION_SEED = 12345
+
+
+def trainings(options, game, algo, **config):
+    """For each back end and seed: a label, and the agent as the run stored it."""
+    config = {"eval_episodes": 0, **config, **parse_assignments(options.set)}
+    for backend in options.backends:
+        for seed in options.seeds:
+            with tempfile.TemporaryDirectory() as scratch:
+                out = f"{options.out or scratch}/{game}-{backend}-{seed}"
+                started = time.process_time()
+                how = {"backend": backend, "seed": seed, "out": out, "console": False}
+                runner = train_self_play(game, algo, config=config, **how)
+                cost = f"{runner.total_env_steps:,} steps in {time.process_time() - started:.0f} s"
+                yield f"{backend}, seed {seed}, {cost} of CPU", load_agent(out)
+
+
+def kuhn(options):
+    for name, action, best in (("always-pass", 0, 1), ("always-bet", 1, 1 / 3)):
+        config = {"opponent": f"always:{action}", "steps": 100_000}
+        for label, agent in trainings(options, "KuhnPoker-v0", "ppo", **config):
+            first, second = kuhn_returns(agent, action)
+            print(f"{name}, {label}: {first:.3f} and {second:.3f} of {best:.3f}", flush=True)
+
+
+def psro(options):
+    """From always-rock, since an untrained policy is uniform already."""
+    game, config = "RockPaperScissors-v0", {"scheme": "psro", "population": "always:0"}
+    for rounds in (1, 10):
+        task = generate_task(game, rounds=rounds)
+        first_view, config["env_kwargs"] = task.env.observe(0), {"rounds": rounds}
+        for label, agent in trainings(options, game, "ppo", **config):
+            shares = probabilities(agent, first_view, 3)
+            if rounds > 1:
+                games = task.run_episodes([agent, agent], 2000, 100, seed=EVALUATION_SEED)
+                moves = np.ravel([step.action for game in games for step in game])
+                shares = np.bincount(moves, minlength=3) / len(moves)
+            distance = np.abs(shares - 1 / 3).max()
+            print(f"{rounds} rounds, {label}: {shares.round(3)}, {distance:.3f} off", flush=True)
+
+
+def tictactoe(options):
+    task, perfect = generate_task("TicTacToe-v0"), PerfectTicTacToe()
+
+    def count_losses(agent):
+        how = {"num_envs": 100, "n_workers": 1, "seed": EVALUATION_SEED}
+        as_first = task.run_episodes([agent, perfect], 100, **how)
+        as_second = task.run_episodes([perfect, agent], 100, **how)
+        return sum(g.winner == 1 for g in as_first) + sum(g.winner == 0 for g in as_second)
+
+    for label, agent in trainings(options, "TicTacToe-v0", "exit"):
+        alone = count_losses(NeuralNetAgent(task, agent.policy, deterministic=True))
+        plain = count_losses(MCTSAgent(task, budget=agent.budget))
+        print(
+            f"{label}: {count_losses(agent)} losses in 200 with {agent.budget} simulations "
+            f"(the policy alone {alone}, plain MCTS {plain})",
+            flush=True,
+        )
+
+
+def connect4(options):
+    task = generate_task("Connect4-v0")
+    how = {"confidence": 0.95, "num_envs": 200, "n_workers": 1, "seed": EVALUATION_SEED}
+    for label, agent in trainings(options, "Connect4-v0", "exit"):
+        agent.budget = 100
+        alone = NeuralNetAgent(task, agent.policy, deterministic=True)
+        for name, player, budget, n_games in (
+            ("100 simulations", agent, 100, 400),
+            ("100 simulations", agent, 1000, 100),
+            ("the policy alone", alone, 100, 400),
+        ):
+            pair = [player, MCTSAgent(task, budget=budget)]
+            results = compute_winrate_matrix_metagame(pair, n_games, task, **how)
+            score, low, high = (matrix[0, 1] for matrix in results)
+            print(
+                f"{label}: {name} against plain MCTS with {budget}: {score:.1%} "
+                f"({low:.1%} to {high:.1%}) in {n_games} games",
+                flush=True,
+            )
+
+
+def search(options):
+    """UCT with one random rollout a leaf, from the same positions, taking turns, by CPU time."""
+    import pyspiel
+    from open_spiel.python.algorithms import mcts
+
+    budget, c, task = 1000, 2**0.5, generate_task("Connect4-v0")
+    rules, rng = pyspiel.load_game("connect_four"), np.random.RandomState(0)
+    ours = MCTSAgent(task, budget=budget, exploration=c)
+    rollouts = mcts.RandomRolloutEvaluator(1, rng)
+    python = mcts.MCTSBot(rules, c, budget, rollouts, solve=False, random_state=rng)
+    native_rollouts = pyspiel.RandomRolloutEvaluator(1, 0)
+    native = pyspiel.MCTSBot(rules, native_rollouts, c, budget, 1000, False, 0, False)
+    searches = {
+        "garage_lite": lambda game, state: ours.search(game).n_visits,
+        "OpenSpiel, Python": lambda game, state: python.mcts_search(state).explore_count,
+        "OpenSpiel, C++": lambda game, state: native.mcts_search(state).explore_count,
+    }
+    rates = {name: [] for name in searches}
+    for seed in range(7):
+        moves = [step.action for step in task.run_episode([RandomAgent(task)] * 2, seed=seed)]
+        game, state = task.env, rules.new_initial_state()
+        game.reset()
+        totals = {name: np.zeros(2) for name in searches}
+        for move in moves:
+            for name, run in searches.items():
+                started = time.process_time()
+                totals[name] += run(game, state), time.process_time() - started
+            game.step(move)
+            state.apply_action(move)
+        for name, (simulations, seconds) in totals.items():
+            rates[name].append(simulations / seconds)
+    for name, own in rates.items():
+        ratios = np.divide(own, rates["OpenSpiel, Python"])
+        print(
+            f"{name}: median {statistics.median(own):,.0f} simulations a second, "
+            f"{np.median(ratios):.1f} times ({ratios.min():.1f} to {ratios.max():.1f})"
+        )
+
+
+def nash(options):
+    rng, highest, started = np.random.default_rng(options.seeds), -np.inf, time.process_time()
+    for _ in range(1000):
+        upper = np.triu(rng.normal(size=(50, 50)), 1)
+        highest = max(highest, compute_nash_averaging(upper - upper.T)[1].max())
+    seconds = time.process_time() - started
+    print(f"1,000 random 50 x 50 matrices: highest rating {highest:.1e}, {seconds:.1f} ms each")
+
+
+def main() -> None:
+    figures = {f.__name__: f for f in (kuhn, psro, tictactoe, connect4, search, nash)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("figure", choices=figures)
+    parser.add_argument("--backends", nargs="+", default=["torch", "tf"])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
+    parser.add_argument("--out", help="keep the runs in this folder")
+    parser.add_argument("--set", nargs="*", default=[], metavar="NAME=VALUE")
+    options = parser.parse_args()
+    figures[options.figure](options)
+
+
+if __name__ == "__main__":
+    main()

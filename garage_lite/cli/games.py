@@ -1,0 +1,132 @@
+"""The commands for games."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from garage_lite.cli import options
+from garage_lite.cli.values import parse_assignments, parse_value, read_settings
+from garage_lite.core import ConfigError, set_seed
+
+if TYPE_CHECKING:
+    from garage_lite.multiagent import Task
+
+app = typer.Typer()
+
+_AGENT_HELP = "random, mcts:BUDGET, always:ACTION, a run's folder, or an agent's file."
+GameName = Annotated[
+    str | None, typer.Option(help="Such as Connect4-v0. By default that of the first run named.")
+]
+GameSettings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="The game's env_kwargs, frame_stack, ..."),
+]
+
+
+@app.command()
+def selfplay(
+    game: Annotated[str | None, typer.Argument(help="Such as Connect4-v0.")] = None,
+    algo: Annotated[str | None, typer.Option(help="ppo (the default), dqn or exit.")] = None,
+    scheme: Annotated[
+        str | None,
+        typer.Option(help="naive (the default), delta-uniform, delta-limit-uniform or psro."),
+    ] = None,
+    opponent: Annotated[str | None, typer.Option(help=f"A fixed one: {_AGENT_HELP}")] = None,
+    backend: options.Backend = None,
+    steps: options.Steps = None,
+    seed: options.Seed = None,
+    out: options.Out = None,
+    assignments: options.Assignments = None,
+    config: options.Config = None,
+) -> None:
+    """Train an agent in a game, against itself or a fixed opponent."""
+    from garage_lite.multiagent import train_self_play
+
+    given: Any = {"opponent": opponent, "backend": backend, "seed": seed, "out": out}
+    given.update(steps=steps and parse_value(steps), config=read_settings(config, assignments))
+    options.report(train_self_play(game, algo, scheme, **given))
+
+
+@app.command()
+def tournament(
+    agents: Annotated[
+        list[str], typer.Argument(help=f"{_AGENT_HELP} RUN/population is a run's whole archive.")
+    ],
+    game: GameName = None,
+    episodes: Annotated[int, typer.Option(min=1, help="Games for each pair.")] = 100,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    out: options.Out = None,
+    workers: Annotated[
+        int | None, typer.Option(help="Processes that search. By default up to one a core.")
+    ] = None,
+    assignments: GameSettings = None,
+    allow_pickle: options.AllowPickle = False,
+) -> None:
+    """Play every pair of agents, and write the win rates, the ratings and a heat map."""
+    from garage_lite.multiagent.agents.names import agents_named
+    from garage_lite.multiagent.ranking.tournament import hold_tournament
+
+    set_seed(seed)
+    with _open_task(game, assignments, agents) as task:
+        players = agents_named(agents, task, allow_pickle=allow_pickle)
+        how = {"seed": seed, "n_workers": workers, "show_progress": True}
+        standings, folder = hold_tournament(task, players, episodes, out, **how)
+    width = max(len("Agent"), *(len(row.agent) for row in standings))
+    print(f"{'Agent':{width}}  Nash rating  Nash share     Elo  Win rate")
+    for name, rating, share, elo, winrate in standings:
+        print(f"{name:{width}}  {rating:11.3f}  {share:10.3f}  {elo:6.0f}  {winrate:8.3f}")
+    print(f"The results are in {folder}")
+
+
+@app.command()
+def versus(
+    agent: Annotated[str, typer.Argument(help=_AGENT_HELP)],
+    game: GameName = None,
+    seat: Annotated[int, typer.Option(min=0, help="Yours. Seat 0 moves first.")] = 0,
+    seed: options.Seed = None,
+    assignments: GameSettings = None,
+    allow_pickle: options.AllowPickle = False,
+) -> None:
+    """Play a game against an agent, in the terminal."""
+    from garage_lite.multiagent import HumanAgent
+    from garage_lite.multiagent.agents.names import agents_named
+
+    with _open_task(game, assignments, [agent]) as task:
+        if seat >= task.num_agents:
+            raise ConfigError(f"{task.name} has the seats 0 to {task.num_agents - 1}, not {seat}.")
+        opponent = agents_named(agent, task, allow_pickle=allow_pickle)[-1]
+        seated = [HumanAgent(task) if s == seat else opponent for s in range(task.num_agents)]
+        trajectory = task.run_episode(seated, seed=seed)
+        print(f"\n{task.env.describe(seat)}")
+    verdict = {1.0: "You win", 0.0: "You lose"}.get(trajectory.scores[seat], "It is a draw")
+    verdict = verdict if task.num_agents > 1 else "The game is over"
+    print(f"{verdict}. Your return is {trajectory.returns[seat]:g}.")
+
+
+def _open_task(game: str | None, assignments: list[str] | None, agents: list[str]) -> "Task":
+    from garage_lite.multiagent.selfplay.recipe import task_from
+    from garage_lite.recipes.settings import Settings
+
+    stored = _stored_config(agents)
+    if game not in (None, stored.get("game")):
+        stored = {"game": game}
+    if not isinstance(stored.get("game"), str):
+        raise ConfigError("These agents do not name their game: pass one, as --game Connect4-v0.")
+    settings = Settings(stored, parse_assignments(assignments or ()))
+    task = task_from(settings)
+    settings.refuse_unknown("for a game")
+    return task
+
+
+def _stored_config(agents: list[str]) -> dict[str, Any]:
+    """That of the first self-play run that holds one of the agents."""
+    from garage_lite.experiment.files.run_folder import RunFolder
+
+    for path in (Path(name).expanduser().absolute() for name in agents):
+        for folder in (path, *path.parents[:2]) if path.exists() else ():
+            if (folder / "config.json").is_file():
+                config = RunFolder(folder).read_config()
+                if "game" in config:
+                    return config
+    return {}

@@ -1,0 +1,153 @@
+"""What an agent is asked, and what it is told."""
+
+import copy
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from garage_lite.core import ConfigError, Configurable, EnvSpec, configurable, naming, new_generator
+from garage_lite.multiagent.games.game import Game
+from garage_lite.multiagent.trajectory import Transition
+
+if TYPE_CHECKING:
+    from garage_lite.multiagent.search.workers import SearchWorkers
+
+
+@dataclasses.dataclass(slots=True)
+class Turn:
+    """A move to be chosen.
+
+    Attributes:
+        legal_actions: None unless the actions are `Discrete`.
+        rng: The game's generator for agents, which the seed of the games fixes.
+        number: How many moves this seat has made.
+        training: The agent will learn from this game.
+        memory: The agent's own, for this seat until the game ends.
+        info: What the agent puts here is kept in the trajectory.
+    """
+
+    observation: Any
+    legal_actions: Sequence[int] | None
+    rng: np.random.Generator
+    player: int = 0
+    number: int = 0
+    training: bool = False
+    memory: dict[str, Any] = field(default_factory=dict)
+    info: dict[str, Any] = field(default_factory=dict)
+    _game: Game | None = None
+    _workers: "SearchWorkers | None" = None
+
+    def imagine(self, rng: np.random.Generator | None = None) -> Game:
+        """A copy of the game to plan in, with all that this player cannot know drawn anew."""
+        if self._game is None:
+            raise ConfigError(
+                "This agent needs the game, and not only an observation: seat it with "
+                "task.run_episode, or call its search(game)."
+            )
+        return self._game.imagine(self.player, self.rng.spawn(1)[0] if rng is None else rng)
+
+    def describe(self) -> str:
+        """The position in text, as this player may see it."""
+        return str(self.observation) if self._game is None else self._game.describe(self.player)
+
+
+class Agent:
+    """The base for your own. Write `act`, or `act_batch` for all of a `Turn`, and maybe `learn`."""
+
+    name: Any = None
+
+    def __init__(self, task: Any = None, *, name: str | None = None) -> None:
+        """`task` is for subclasses that have no constructor, so that all agents are made alike."""
+        self.name = name
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "act" in vars(cls) and "act_batch" not in vars(cls):  # An inherited one would skip it.
+            cls.act_batch = Agent.act_batch  # type: ignore[method-assign]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(name={name_of(self)!r})"
+
+    def act(self, observation: Any, legal_actions: Sequence[int] | None = None) -> Any:
+        """One move."""
+        # The nearest `act_batch` that does not lead back to `act`.
+        found = (vars(base).get("act_batch") for base in type(self).__mro__)
+        act_batch = next(
+            (method for method in found if method not in (None, Agent.act_batch)), None
+        )
+        if act_batch is None:
+            raise NotImplementedError(f"{type(self).__name__} needs the method act or act_batch.")
+        return act_batch(self, [Turn(observation, legal_actions, new_generator())])[0]
+
+    def act_batch(self, turns: Sequence[Turn]) -> Sequence[Any]:
+        """A move for each of its turns, in all the games and seats that are waiting for it."""
+        return [self.act(turn.observation, turn.legal_actions) for turn in turns]
+
+    def learn(self, transition: Transition) -> None:
+        """Take one transition of a training game. They come in order, once that game is over."""
+
+    def learn_episodes(self, episodes: Sequence[Sequence[Transition]]) -> None:
+        """Take the games that were played together, with one episode for each seat that it had."""
+        for episode in episodes:
+            for transition in episode:
+                self.learn(transition)
+
+    def freeze(self) -> "Agent":
+        """An agent that plays as this one does now, whatever this one learns later."""
+        return copy.deepcopy(self)
+
+    def restart(self) -> None:
+        """Forget what was learned, before one of PSRO's best responses. By default it goes on."""
+
+    def check_task(self, task: Any) -> None:
+        """Raise an error if it cannot play there."""
+
+
+@configurable
+class BuiltInAgent(Agent, Configurable):
+    """An agent that is its arguments and its state, and so is stored without code.
+
+    Attributes:
+        task: A `Task`, or its `spec`.
+    """
+
+    task: Any = field(default=None, kw_only=False)
+    name: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        spec = getattr(self.task, "spec", self.task)
+        if not isinstance(spec, EnvSpec | None):
+            raise ConfigError(
+                f"{type(self).__name__} takes a task from generate_task first, not {self.task!r}."
+            )
+        self._spec = spec
+        self.name = name_of(self)
+
+    @property
+    def env_spec(self) -> EnvSpec:
+        if self._spec is None:
+            raise ConfigError(f"{type(self).__name__} needs a task from generate_task first.")
+        return self._spec
+
+    def freeze(self) -> Agent:
+        # A user's subclass may act in its own way, which only a whole copy keeps.
+        return self._frozen() if naming.public_name(type(self)) else super().freeze()
+
+    def _frozen(self) -> Agent:
+        return copy.deepcopy(self)
+
+    def portable_arguments(self) -> dict[str, Any]:
+        arguments = self.arguments()
+        return {**arguments, "task": self._spec} if "task" in arguments else arguments
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        memo[id(self.task)] = self.task
+        return super().__deepcopy__(memo)
+
+
+def name_of(agent: Agent) -> str:
+    return str(agent.name or type(agent).__name__)

@@ -1,0 +1,159 @@
+"""Expert Iteration (Anthony et al. 2017), in the style of AlphaZero (Silver et al. 2018)."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from garage_lite import spaces
+from garage_lite.components.component import common_backend
+from garage_lite.core import (
+    ConfigError,
+    EnvSpec,
+    NonFiniteError,
+    StepBatch,
+    Tensor,
+    configurable,
+    tree,
+)
+from garage_lite.core.backend import backend_module
+from garage_lite.core.schedules import Schedule, value_at
+from garage_lite.core.settings import Count, Natural, Positive, Sizes
+from garage_lite.functional import mean_squared_error
+from garage_lite.multiagent.agents import views
+from garage_lite.multiagent.agents.agent import Turn
+from garage_lite.multiagent.agents.mcts import MCTSAgent
+from garage_lite.multiagent.trajectory import Transition
+from garage_lite.recipes.training import learning_backend
+from garage_lite.replay_buffer import ReplayBuffer
+
+
+@configurable
+class ExpertIterationAgent(MCTSAgent):
+    """A search guided by networks, which learn to predict its visits and the games' outcomes.
+
+    Its noise applies only in training. Without a `policy` and a `baseline` it builds an MLP with
+    two heads, on `backend` and `device`.
+
+    Attributes:
+        sampled_moves: In training, so many of a seat's first moves are drawn by their visits.
+        replay_ratio: How often a position is learned from, on average.
+        progress: From 0 to 1, for the schedule of `lr`. `SelfPlay` moves it on.
+    """
+
+    dirichlet_alpha: Positive | None = 1.0
+    sampled_moves: Natural = 6
+    hidden_sizes: Sizes = (256, 256)
+    backend: str | None = None
+    device: str = "cpu"
+    lr: Schedule = 2e-3
+    minibatch_size: Count = 256
+    replay_ratio: Positive = 8.0
+    buffer_size: Count = 100_000
+    compile: bool | None = None
+
+    state_fields: ClassVar[tuple[str, ...]] = ("optimizer", "buffer", "_rows_due", "metrics")
+
+    def __post_init__(self) -> None:
+        if (self.policy is None) != (self.baseline is None):
+            raise ConfigError("Expert Iteration takes both a policy and a baseline, or neither.")
+        self._builds_networks = self.policy is None
+        self.selection = self.selection or "puct"
+        super().__post_init__()
+        if self._builds_networks:
+            self.policy, self.baseline = self._new_networks()
+        b = common_backend(type(self).__name__, policy=self.policy, baseline=self.baseline)
+        self.backend, self.device = b.name, b.device
+        self.optimizer = b.optimizer(self.policy, self.baseline)
+        self._take_step = b.compile(self._step, optimize=self.compile)
+        # A position is an episode of one step: the visits are its action, the outcome its reward.
+        spec = self.policy.env_spec
+        shares = spaces.Box(0, 1, (spec.action_space.flat_dim,))
+        self.buffer = ReplayBuffer(EnvSpec(spec.observation_space, shares), self.buffer_size)
+        self._rows_due = 0.0
+        self.progress: float | None = None
+        self.metrics: dict[str, float] = {}
+
+    @property
+    def hparams(self) -> dict[str, Any]:
+        parts = ("task", "name", "policy", "baseline")
+        return {name: value for name, value in self.arguments().items() if name not in parts}
+
+    def arguments(self) -> dict[str, Any]:
+        arguments = super().arguments()
+        if self._builds_networks and "policy" in arguments:
+            arguments["policy"] = arguments["baseline"] = None  # The state has their weights.
+        return arguments
+
+    def learn_episodes(self, episodes: Sequence[Sequence[Transition]]) -> None:
+        steps = self._as_steps(episodes)
+        self.buffer.add(steps)
+        for network in (self.policy, self.baseline):
+            network.update_obs_statistics(tree.merge_leading(steps.observations))
+        self._rows_due += self.replay_ratio * len(steps)
+        n_minibatches, self._rows_due = divmod(self._rows_due, self.minibatch_size)
+        lr, b = value_at(self.lr, self.progress or 0.0), self.policy.backend
+        results = []
+        for _ in range(int(n_minibatches)):
+            batch = self.buffer.sample(self.minibatch_size)
+            results.append(self._take_step((batch.observations, batch.actions, batch.rewards), lr))
+        if results:
+            means = tree.map_leaves(lambda x: float(x.mean()), tree.stack(b.arrays(results)))
+            if not np.isfinite(means["Loss"]):
+                raise NonFiniteError(f"{self.name} diverged. Try a lower lr.")
+            self.metrics = {**means, "GradientSteps": self.optimizer.steps}
+
+    def restart(self) -> None:
+        """With networks of your own it goes on, since it cannot draw their weights anew."""
+        if self._builds_networks:
+            self.set_state(type(self)(**self.arguments()).get_state())
+
+    def _step(self, batch: tuple[Any, Tensor, Tensor], lr: Tensor) -> dict[str, Tensor]:
+        b, (observations, shares, outcomes) = self.policy.backend, batch
+
+        def loss() -> tuple[Tensor, dict[str, Tensor]]:
+            values, distribution = self.baseline.value_with_policy(self.policy, observations)
+            policy_loss = -b.mean(b.sum(shares * distribution.log_probs, -1))
+            value_loss = mean_squared_error(b, predictions=values, targets=outcomes)
+            return policy_loss + value_loss, {"PolicyLoss": policy_loss, "ValueLoss": value_loss}
+
+        return self.optimizer.minimize(loss, lr=lr)
+
+    def _as_steps(self, episodes: Sequence[Sequence[Transition]]) -> StepBatch:
+        spec, moves = self.policy.env_spec, [move for episode in episodes for move in episode]
+        visits = np.zeros((len(moves), spec.action_space.flat_dim), np.float32)
+        for row, move in zip(visits, moves, strict=True):
+            counts = move.info["visits"]
+            row[np.array(list(counts)) - spec.action_space.start] = list(counts.values())
+        seen, legal = [move.observation for move in moves], [move.legal_actions for move in moves]
+        observations = views.network_input(spec, seen, legal)
+        outcomes = [
+            np.cumsum([move.reward for move in episode][::-1])[::-1] for episode in episodes
+        ]
+        rows = {
+            "observations": observations,
+            "actions": visits / visits.sum(axis=1, keepdims=True),
+            "rewards": np.concatenate(outcomes),
+            "next_observations": observations,
+            "terminals": np.ones(len(moves), bool),
+            "timeouts": np.zeros(len(moves), bool),
+            "timesteps": np.zeros(len(moves), np.int64),
+        }
+        return StepBatch.from_transitions(**tree.index(rows, np.s_[:, None]))
+
+    def _new_networks(self) -> tuple[Any, Any]:
+        backend = learning_backend(self.backend)
+        shared = {"hidden_nonlinearity": "relu", "device": self.device}
+        policy = backend_module(backend, "policies").CategoricalMLPPolicy(
+            self.env_spec, hidden_sizes=self.hidden_sizes, **shared
+        )
+        baseline = backend_module(backend, "baselines").ContinuousMLPBaseline(
+            self.env_spec, trunk=policy, output_w_init="orthogonal:0.01", **shared
+        )
+        return policy, baseline
+
+    def _temperature(self, turn: Turn) -> float:
+        return 1.0 if turn.training and turn.number < self.sampled_moves else self.temperature
+
+    def _dirichlet_alpha(self, *, training: bool) -> float | None:
+        return self.dirichlet_alpha if training else None

@@ -1,0 +1,95 @@
+"""Frozen agents on the disk. See docs/formats.md."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from garage_lite import spaces
+from garage_lite.components import Component
+from garage_lite.core import EnvSpec, StorageError, naming
+from garage_lite.experiment import load_policy
+from garage_lite.experiment.divergence import check_weights
+from garage_lite.experiment.files import container
+from garage_lite.experiment.files.container import DamagedFileError
+from garage_lite.experiment.files.encoding import Encoder
+from garage_lite.experiment.files.policy_file import POLICY_FILE, lightest_backend
+from garage_lite.experiment.files.run_folder import POPULATION
+from garage_lite.multiagent.agents.agent import Agent, name_of
+from garage_lite.multiagent.agents.mcts import MCTSAgent
+from garage_lite.multiagent.agents.neural import NeuralNetAgent
+from garage_lite.multiagent.agents.seating import as_agent
+from garage_lite.multiagent.agents.simple import DeterministicAgent, MixtureAgent, RandomAgent
+
+AGENT_FILE = "agent.safetensors"
+
+_FROZEN_AGENTS = (DeterministicAgent, MCTSAgent, MixtureAgent, NeuralNetAgent, RandomAgent)
+_SAFE_TO_BUILD = (*_FROZEN_AGENTS, Component, EnvSpec, spaces.Space)
+
+
+def save_agent(agent: Any, path: str | os.PathLike[str]) -> None:
+    """Write an agent as it plays now, without what only learning needs."""
+    write_frozen(as_agent(agent, None).freeze(), Path(path))
+
+
+def write_frozen(agent: Any, path: Path) -> None:
+    check_weights(agent)
+    encoder, fields = Encoder(), {"name": name_of(agent)}
+    if naming.public_name(type(agent)):
+        fields["agent"] = encoder.encode(agent, "agent")
+        fields["state"] = encoder.encode(agent.get_state(), "state", is_state=True)
+    else:
+        fields["agent"] = encoder.encode(agent, "agent", is_state=True)
+    container.write(path, "player", fields, encoder)
+
+
+def load_agent(
+    path: str | os.PathLike[str], *, backend: str | None = None, allow_pickle: bool = False
+) -> Agent:
+    """Open an agent's file, a policy's file, or the latest agent of a run's folder.
+
+    Args:
+        backend: For its networks. By default NumPy for an MLP, and else the one that trained it.
+        allow_pickle: Needed for an agent with code of its own. Only for files that you trust.
+    """
+    file = Path(path)
+    if file.is_dir():
+        file /= AGENT_FILE if (file / AGENT_FILE).exists() else POLICY_FILE
+    if not file.is_file():
+        raise StorageError(f"There is no agent at {path}. Pass an agent's file or a run's folder.")
+    try:
+        contents = container.read(file, "player")
+    except DamagedFileError as error:
+        try:
+            policy = load_policy(file, backend or lightest_backend(file), allow_pickle=allow_pickle)
+        except DamagedFileError:
+            raise error from None
+        return NeuralNetAgent(None, policy, name=Path(path).stem)
+    limits = {} if allow_pickle else {"kinds": _SAFE_TO_BUILD}
+    decoder = contents.decoder(allow_pickle=allow_pickle, backend=backend, **limits)
+    agent = decoder.decode(contents.fields["agent"])
+    if not isinstance(agent, Agent):
+        raise StorageError(f"{file} holds no agent.")
+    if "state" in contents.fields:
+        agent.set_state(decoder.decode(contents.fields["state"]))  # type: ignore[attr-defined]
+    agent.name = contents.fields["name"]
+    return agent
+
+
+def load_population_from_path(
+    path: str | os.PathLike[str], *, backend: str | None = None, allow_pickle: bool = False
+) -> list[Agent]:
+    """The archive of a self-play run, oldest first, or the agents' files in any folder."""
+    folder = Path(path, POPULATION) if Path(path, POPULATION).is_dir() else Path(path)
+    files = sorted(folder.glob("[!.]*.safetensors"), key=_natural_order)
+    if not files:
+        raise StorageError(
+            f"There are no agents in {path}. Pass the folder of a self-play run, or one with files "
+            "from save_agent."
+        )
+    return [load_agent(file, backend=backend, allow_pickle=allow_pickle) for file in files]
+
+
+def _natural_order(file: Path) -> str:
+    """So that 2 comes before 10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), file.name)

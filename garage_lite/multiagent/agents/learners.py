@@ -1,0 +1,143 @@
+"""Step-wise agents in a game's seats."""
+
+from collections.abc import Sequence
+from dataclasses import field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from garage_lite import agents as stepwise
+from garage_lite.agents.learners import LearningAgent
+from garage_lite.core import ConfigError, EnvSpec, State, StepBatch, configurable, tree
+from garage_lite.core.state import restore
+from garage_lite.multiagent.agents import views
+from garage_lite.multiagent.agents.agent import Agent, BuiltInAgent, Turn
+from garage_lite.multiagent.agents.neural import NeuralNetAgent, choose, frozen_copy
+from garage_lite.multiagent.presets import preset
+from garage_lite.multiagent.trajectory import Transition
+
+
+@configurable
+class StepwiseAgent(BuiltInAgent):
+    """Seats one of `garage_lite.agents`. It explores only in the games that it learns from.
+
+    Attributes:
+        agent: Build it from `task.spec`, so that it sees the mask of legal moves.
+        progress: From 0 to 1, for schedules. If None they run over the agent's setting `steps`.
+    """
+
+    agent: Any = field(default=None, kw_only=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.agent, LearningAgent) or self.agent.num_workers != 1:
+            raise ConfigError(
+                "StepwiseAgent takes a task and then a learning agent of garage_lite.agents with "
+                f"num_workers=1, not {self.agent!r}."
+            )
+        self.progress: float | None = None
+
+    @property
+    def policy(self) -> Any:
+        return self.agent.policy
+
+    @property
+    def hparams(self) -> dict[str, Any]:
+        return dict(self.agent.hparams)
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return {**self.agent.metrics, "GradientSteps": self.agent.gradient_steps_taken}
+
+    def act_batch(self, turns: Sequence[Turn]) -> Sequence[Any]:
+        is_training = turns[0].training
+        exploration = self.agent.exploration(self.progress) if is_training else None
+        is_greedy = self._is_off_policy and not is_training
+        options: Any = {"deterministic": is_greedy, "exploration": exploration}
+        return choose(self.policy, self.agent.env_spec, turns, **options)
+
+    def learn_episodes(self, episodes: Sequence[Sequence[Transition]]) -> None:
+        self.agent.learn_steps(as_steps(self.agent.env_spec, episodes), self.progress)
+
+    def _frozen(self) -> Agent:
+        options: Any = {"name": self.name, "deterministic": self._is_off_policy}
+        return NeuralNetAgent(self.task, frozen_copy(self.policy), **options)
+
+    def restart(self) -> None:
+        blank = self.agent.get_state()
+        blank.network = blank.buffer = None
+        self.agent.set_state(type(self.agent).from_state(blank).get_state())
+
+    def check_task(self, task: Any) -> None:
+        views.check_fits(self.name, self.agent.env_spec, task)
+
+    def get_state(self) -> State:
+        """Plain values, where the agent's own state is an object."""
+        state = self.agent.get_state()
+        parts = {"network": state.network.arguments(), "buffer": state.buffer.arguments()}
+        return {**super().get_state(), **parts}
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        own = self.agent.get_state()
+        own.network = stepwise.NetworkState(**restore(None, state["network"]))
+        own.buffer = stepwise.BufferState(**restore(None, state["buffer"]))
+        self.agent.set_state(own)
+
+    @property
+    def _is_off_policy(self) -> bool:
+        return hasattr(self.agent.algo, "exploration")
+
+
+class _PresetAgent(StepwiseAgent):
+    _kind: ClassVar[type[LearningAgent]]
+
+    def __init__(
+        self,
+        task: Any,
+        *,
+        name: str | None = None,
+        backend: str | None = None,
+        device: str = "cpu",
+        **settings: Any,
+    ) -> None:
+        spec = BuiltInAgent(task).env_spec
+        given = {**preset(self._kind.name, task), **settings}
+        super().__init__(task, self._kind(spec, backend=backend, device=device, **given), name=name)
+
+    def arguments(self) -> dict[str, Any]:
+        if type(self).__init__ is not _PresetAgent.__init__:
+            return super().arguments()
+        settings = self.hparams
+        placement = {name: settings.pop(name) for name in ("backend", "device")}
+        return {"task": self.task, "name": self.name, **placement, "settings": settings}
+
+
+class PPOAgent(_PresetAgent):
+    """PPO, with a mask of the legal moves. It takes the settings of `garage_lite.agents`."""
+
+    _kind = stepwise.PPOAgent
+
+
+class DQNAgent(_PresetAgent):
+    """DQN, with a mask of the legal moves. It takes the settings of `garage_lite.agents`."""
+
+    _kind = stepwise.DQNAgent
+
+
+def as_steps(spec: EnvSpec, episodes: Sequence[Sequence[Transition]]) -> StepBatch:
+    """The episodes as if one env had played them in turn."""
+    column = Transition(*zip(*(step for episode in episodes for step in episode), strict=True))
+    timeouts = np.array(column.truncated)
+    rows = {
+        "observations": views.network_input(spec, column.observation, column.legal_actions),
+        "actions": spec.action_space.batch(list(column.action)),
+        "rewards": np.array(column.reward),
+        "next_observations": views.network_input(
+            spec, column.succ_observation, column.succ_legal_actions
+        ),
+        "terminals": np.array(column.done) & ~timeouts,
+        "timeouts": timeouts,
+        "timesteps": np.concatenate([np.arange(len(episode)) for episode in episodes]),
+    }
+    return StepBatch.from_transitions(**tree.index(rows, np.s_[:, None]))

@@ -1,0 +1,46 @@
+"""Agents as people name them, on the command line and in a config."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from garage_lite.core import ConfigError
+from garage_lite.experiment.files.run_folder import RunFolder
+from garage_lite.multiagent.agents.agent import Agent
+from garage_lite.multiagent.agents.files import AGENT_FILE, load_agent, load_population_from_path
+from garage_lite.multiagent.agents.mcts import MCTSAgent
+from garage_lite.multiagent.agents.seating import as_agents
+from garage_lite.multiagent.agents.simple import DeterministicAgent, RandomAgent
+
+
+def agents_named(given: Any, task: Any, *, allow_pickle: bool = False) -> list[Agent]:
+    """From a name, an agent, or a list of them. A folder of agents' files gives them all."""
+    agents: list[Any] = []
+    for item in given if isinstance(given, list | tuple) else [given]:
+        is_name = isinstance(item, str | os.PathLike)
+        agents += _look_up(os.fspath(item), task, allow_pickle) if is_name else [item]
+    return as_agents(agents, task)
+
+
+def _look_up(name: str, task: Any, allow_pickle: bool) -> list[Agent]:
+    word = name.strip().lower()
+    if word == "random":
+        return [RandomAgent(task, name=word)]
+    if match := re.fullmatch(r"mcts(?::\s*(\d+))?", word):
+        return [MCTSAgent(task, budget=int(match[1] or MCTSAgent.budget), name=word)]
+    if match := re.fullmatch(r"always:\s*(-?\d+)", word):
+        return [DeterministicAgent(task, int(match[1]), name=word)]
+    path = Path(name).expanduser()
+    if not path.exists():
+        raise ConfigError(
+            f"Unknown agent {name!r}. Write random, mcts:BUDGET, always:ACTION, or the path of a "
+            "run, of an agent's file, or of a folder of those files."
+        )
+    is_run = path.is_dir() and (RunFolder(path).holds_run() or (path / AGENT_FILE).exists())
+    if path.is_dir() and not is_run:
+        return load_population_from_path(path, allow_pickle=allow_pickle)
+    agent = load_agent(path, allow_pickle=allow_pickle)
+    if is_run:
+        agent.name = path.resolve().name
+    return [agent]

@@ -1,0 +1,119 @@
+"""Policies as agents."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from garage_lite import spaces
+from garage_lite.components import Policy
+from garage_lite.core import ConfigError, EnvSpec, configurable, tree
+from garage_lite.core.env_spec import ACTION_MASK
+from garage_lite.core.foreign_state import as_stateful
+from garage_lite.multiagent.agents import views
+from garage_lite.multiagent.agents.agent import Agent, BuiltInAgent, Turn
+from garage_lite.sampler import Exploration
+from garage_lite.sampler.actors import actor_for
+
+
+@configurable
+class NeuralNetAgent(BuiltInAgent):
+    """Plays by any policy, with one call for all of its turns. It does not learn.
+
+    A policy that was built from `task.spec` sees the mask of legal moves. Any other gets the bare
+    observation, and its illegal choices are drawn again from its `prob` or Q-values.
+
+    Attributes:
+        deterministic: Take the likeliest move. In games of bluff that is easy to exploit.
+    """
+
+    policy: Any = field(default=None, kw_only=False)
+    deterministic: bool = False
+
+    state_fields: ClassVar[tuple[str, ...]] = ("_policy",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (hasattr(self.policy, "get_action") or hasattr(self.policy, "get_actions")):
+            raise ConfigError(
+                "NeuralNetAgent takes a task and then a policy, which has get_action or "
+                f"get_actions, not {self.policy!r}."
+            )
+        self._policy = as_stateful(self.policy)
+        own: Any = getattr(self.policy, "env_spec", None)
+        if not isinstance(own, EnvSpec):
+            own = EnvSpec(views.bare_space(self.env_spec), self.env_spec.action_space)
+        self._policy_spec = own
+
+    def act_batch(self, turns: Sequence[Turn]) -> Sequence[Any]:
+        return choose(self.policy, self._policy_spec, turns, deterministic=self.deterministic)
+
+    def _frozen(self) -> Agent:
+        options: Any = {"name": self.name, "deterministic": self.deterministic}
+        return NeuralNetAgent(self.task, frozen_copy(self.policy), **options)
+
+    def check_task(self, task: Any) -> None:
+        views.check_fits(self.name, self._policy_spec, task)
+
+
+def frozen_copy(network: Any) -> Any:
+    """In NumPy if that is possible and fast."""
+    policy = getattr(network, "trunk", None) or network
+    has_twin = isinstance(policy, Policy) and policy.actor().backend_name == "np"
+    if has_twin and not network.portability_obstacle():
+        return network.to_backend("np")
+    return copy.deepcopy(network)
+
+
+def choose(
+    policy: Any,
+    spec: EnvSpec,
+    turns: Sequence[Turn],
+    *,
+    deterministic: bool = False,
+    exploration: Exploration | None = None,
+) -> Sequence[Any]:
+    """A policy's moves. What it remembers is kept with each seat, so it may hold many."""
+    space, rng, legal = spec.action_space, turns[0].rng, [turn.legal_actions for turn in turns]
+    inputs = views.network_input(spec, [turn.observation for turn in turns], legal)
+    actor: Any = actor_for(policy, spec)
+    is_discrete = isinstance(space, spaces.Discrete)
+    is_blind = is_discrete and not views.is_masked(spec)
+    options: Any = {"deterministic": deterministic, "with_info": is_blind}
+    if size := getattr(actor, "memory_size", 0):
+        options["memory"] = _recall(turns, "policy", (size,))
+    elif not getattr(actor, "is_built_in", False) and not any(turn.number for turn in turns):
+        actor.reset(np.ones(len(turns), bool))
+    actions, info = actor.act(inputs, rng, **options)
+    mask = views.masks(space, legal) if is_blind else inputs[ACTION_MASK] if is_discrete else None
+    if is_blind:
+        actions = _made_legal(actions, info, mask, int(space.start), None if deterministic else rng)
+    if exploration is not None:
+        memory = _recall(turns, "noise", actions.shape[1:]) if exploration.has_memory else None
+        actions = exploration(actions, space, rng, mask=mask, memory=memory)
+    return actions.tolist() if is_discrete else space.unbatch(tree.copy(actions))
+
+
+def _recall(turns: Sequence[Turn], key: str, shape: tuple[int, ...]) -> np.ndarray:
+    """The seats' memories as the rows of one array, through which they are then updated."""
+    rows = np.array([turn.memory.get(key, np.zeros(shape)) for turn in turns], np.float32)
+    for turn, row in zip(turns, rows, strict=True):
+        turn.memory[key] = row
+    return rows
+
+
+def _made_legal(
+    actions: np.ndarray, info: Any, mask: Any, start: int, rng: np.random.Generator | None
+) -> np.ndarray:
+    """Drawing again among the legal moves gives the policy's distribution, given legality."""
+    if "values" in info:
+        scores = info["values"]
+    elif "prob" in info:
+        scores = np.log(np.maximum(info["prob"], 1e-30))
+        scores = scores if rng is None else scores + rng.gumbel(size=scores.shape)
+    else:
+        return actions
+    is_legal = mask[np.arange(len(actions)), actions - start] > 0
+    return np.where(is_legal, actions, start + np.where(mask, scores, -np.inf).argmax(axis=1))

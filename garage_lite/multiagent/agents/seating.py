@@ -1,0 +1,35 @@
+"""Turns whatever a user puts in a seat into an agent."""
+
+from typing import Any
+
+from garage_lite import agents as stepwise
+from garage_lite.agents.learners import LearningAgent
+from garage_lite.core import ConfigError
+from garage_lite.multiagent.agents.agent import Agent
+from garage_lite.multiagent.agents.learners import StepwiseAgent
+from garage_lite.multiagent.agents.neural import NeuralNetAgent
+from garage_lite.multiagent.agents.simple import RandomAgent
+
+
+def as_agent(value: Any, task: Any) -> Agent:
+    if isinstance(value, Agent):
+        return value
+    if isinstance(value, stepwise.RandomAgent):
+        return RandomAgent(task)
+    if isinstance(value, LearningAgent):
+        return StepwiseAgent(task, value, name=type(value).__name__)
+    if hasattr(value, "get_action") or hasattr(value, "get_actions"):
+        return NeuralNetAgent(task, value, name=getattr(value, "name", None))
+    raise ConfigError(
+        f"A seat takes a multiagent.Agent, a step-wise agent or a policy, not {value!r}."
+    )
+
+
+def as_agents(values: Any, task: Any) -> list[Agent]:
+    """Checked against the task. An object that comes twice gives the same agent twice."""
+    if not isinstance(values, list | tuple):
+        raise ConfigError(f"Expected a list of agents, not {values!r}.")
+    agents = {id(value): as_agent(value, task) for value in values}
+    for agent in agents.values():
+        agent.check_task(task)
+    return [agents[id(value)] for value in values]

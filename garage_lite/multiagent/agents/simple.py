@@ -1,0 +1,128 @@
+"""Agents that neither learn nor plan."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from garage_lite.core import ConfigError, configurable, tree
+from garage_lite.core.foreign_state import as_stateful
+from garage_lite.core.seeding import draw_seed
+from garage_lite.multiagent.agents.agent import Agent, BuiltInAgent, Turn
+
+
+@configurable
+class RandomAgent(BuiltInAgent):
+    """Takes a uniformly random legal move."""
+
+    def act_batch(self, turns: Sequence[Turn]) -> Sequence[Any]:
+        return [self._draw(turn) for turn in turns]
+
+    def _draw(self, turn: Turn) -> Any:
+        if turn.legal_actions is not None:
+            return turn.legal_actions[turn.rng.integers(len(turn.legal_actions))]
+        space = copy.copy((turn._game or self.env_spec).action_space)
+        space.seed(draw_seed(turn.rng))
+        return space.sample()
+
+
+@configurable
+class DeterministicAgent(BuiltInAgent):
+    """Always takes `action`, or else takes `actions` in turn, from the first in each game."""
+
+    action: Any = field(default=None, kw_only=False)
+    actions: Sequence[Any] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        has_list = self.actions is not None and len(self.actions) > 0
+        if (self.action is not None) == has_list:
+            raise ConfigError("DeterministicAgent takes either an action, or a list as actions=.")
+
+    def act_batch(self, turns: Sequence[Turn]) -> Sequence[Any]:
+        actions = [self.action] if self.actions is None else self.actions
+        return [actions[turn.number % len(actions)] for turn in turns]
+
+
+@configurable
+class MixtureAgent(BuiltInAgent):
+    """Lets one of `agents` play each game, drawn in proportion to `weights`, by default equal."""
+
+    agents: Sequence[Agent] = field(default=(), kw_only=False)
+    weights: Sequence[float] | None = field(default=None, kw_only=False)
+
+    state_fields: ClassVar[tuple[str, ...]] = ("_agents",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.agents or not all(isinstance(agent, Agent) for agent in self.agents):
+            raise ConfigError(f"MixtureAgent needs a list of agents, not {self.agents!r}.")
+        weights = np.ones(len(self.agents)) if self.weights is None else np.array(self.weights)
+        if weights.shape != (len(self.agents),) or not (weights.min() >= 0 < weights.sum()):
+            raise ConfigError(
+                f"weights must be {len(self.agents)} numbers of at least 0 that are not all 0, "
+                f"not {self.weights!r}."
+            )
+        self.agents, self.weights = list(self.agents), weights.tolist()
+        self._chances = weights / weights.sum()
+        self._agents = [as_stateful(agent) for agent in self.agents]
+
+    def act_batch(self, turns: Sequence[Turn]) -> Sequence[Any]:
+        key = f"member of {id(self)}"  # A member may be a mixture too.
+        for turn in turns:
+            if key not in turn.memory:
+                turn.memory[key] = self.agents[turn.rng.choice(len(self.agents), p=self._chances)]
+        return ask([turn.memory[key] for turn in turns], turns)
+
+    def check_task(self, task: Any) -> None:
+        for agent in self.agents:
+            agent.check_task(task)
+
+
+@configurable
+class HumanAgent(BuiltInAgent):
+    """Shows the position in the terminal, and asks until it gets a legal move."""
+
+    def act_batch(self, turns: Sequence[Turn]) -> Sequence[Any]:
+        return [self._ask(turn) for turn in turns]
+
+    def _ask(self, turn: Turn) -> Any:
+        print(f"\n{turn.describe()}")
+        legal = turn.legal_actions
+        space = None if legal is not None else (turn._game or self.env_spec).action_space
+        choices = f"numbers for {space}" if legal is None else ", ".join(map(str, legal))
+        while True:
+            answer = input(f"Player {turn.player}, your move ({choices}): ").strip()
+            if (action := _read_move(answer, legal, space)) is not None:
+                return action
+            print(f"{answer!r} is not a legal move.")
+
+
+def ask(agents: Sequence[Agent], turns: Sequence[Turn]) -> list[Any]:
+    """The move of each turn's agent. Each agent is called once, with all of its turns."""
+    places: dict[int, list[int]] = {}
+    for place, agent in enumerate(agents):
+        places.setdefault(id(agent), []).append(place)
+    actions: list[Any] = [None] * len(turns)
+    for own in places.values():
+        agent = agents[own[0]]
+        chosen = agent.act_batch([turns[place] for place in own])
+        if not hasattr(chosen, "__len__") or len(chosen) != len(own):
+            raise ConfigError(f"{agent!r} got {len(own)} turns, but act_batch gave {chosen!r}.")
+        for place, action in zip(own, chosen, strict=True):
+            actions[place] = action
+    return actions
+
+
+def _read_move(text: str, legal: Sequence[int] | None, space: Any) -> Any:
+    if legal is not None:
+        return next((action for action in legal if str(action) == text), None)
+    try:
+        numbers = np.array(text.replace(",", " ").split(), float)
+        action = tree.copy(space.unflatten(numbers))
+        action = action.astype(space.dtype) if isinstance(action, np.ndarray) else action
+    except ValueError:
+        return None
+    return action if space.contains(action) else None

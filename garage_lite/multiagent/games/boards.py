@@ -1,0 +1,140 @@
+"""Connect Four and tic-tac-toe, on bitboards.
+
+Cell (i, j) of an observation's plane is bit 8 i + j of an integer. The unused bits of each byte
+keep a line from wrapping round, and let NumPy unpack a position in one call.
+"""
+
+import abc
+import math
+import random
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from garage_lite import spaces
+from garage_lite.multiagent.games import drawing
+from garage_lite.multiagent.games.game import SmallGame
+
+_DIRECTIONS = (1, 8, 7, 9)
+_NO_REWARDS = (0.0, 0.0)
+_REWARDS_FOR_WINNER = ((1.0, -1.0), (-1.0, 1.0))
+
+
+class _BoardGame(SmallGame):
+    """The first to complete a line gets 1, and the other -1."""
+
+    perfect_information = deterministic = True
+
+    #: Every cell's bit.
+    _cells: ClassVar[int]
+    #: For each action, the bits that it can fill, and the lowest of them.
+    _slots: ClassVar[tuple[int, ...]]
+    _floors: ClassVar[tuple[int, ...]]
+
+    def start(self) -> None:
+        self.players = (0,)
+        self._stones = (0, 0)
+        self._open = tuple(range(len(self._slots)))
+
+    def step(self, action: int) -> Sequence[float]:
+        if action not in self._open:
+            raise self._illegal(action)
+        (player,), (first, second) = self.players, self._stones
+        slot = self._slots[action]
+        # Adding the floor carries up through the slot's stones, to its lowest empty cell.
+        cell = ((first | second) & slot) + self._floors[action]
+        self._stones = (first, second | cell) if player else (first | cell, second)
+        if self._has_line(self._stones[player]):
+            self.players = self._open = ()
+            return _REWARDS_FOR_WINNER[player]
+        if not cell << 1 & slot:
+            self._open = tuple([other for other in self._open if other != action])
+        self.players = (1 - player,) if self._open else ()
+        return _NO_REWARDS
+
+    def legal_actions(self, player: int) -> Sequence[int]:
+        return self._open
+
+    def observe(self, player: int) -> np.ndarray:
+        """Three planes: the empty cells, the player's own stones, and the opponent's."""
+        own, other = self._stones[player], self._stones[1 - player]
+        _, n_bytes, n_bits = self.observation_space.shape
+        planes = (self._cells ^ own ^ other) | own << 8 * n_bytes | other << 16 * n_bytes
+        packed = np.ndarray((3, n_bytes, 1), np.uint8, planes.to_bytes(3 * n_bytes, "little"))
+        return np.unpackbits(packed, axis=2, count=n_bits, bitorder="little").view(np.int8)
+
+    def playout(self, chance: random.Random, max_moves: float = math.inf) -> Sequence[float]:
+        """As `step` in a loop, but on local variables: a search spends most of its time here."""
+        if not self.players:
+            return _NO_REWARDS
+        (player,), moves = self.players, list(self._open)
+        own, other = self._stones[player], self._stones[1 - player]
+        slots, floors, has_line, draw = self._slots, self._floors, self._has_line, chance.random
+        while moves and max_moves > 0:
+            action = moves[int(draw() * len(moves))]
+            slot = slots[action]
+            cell = ((own | other) & slot) + floors[action]
+            own |= cell
+            if has_line(own):
+                return _REWARDS_FOR_WINNER[player]
+            if not cell << 1 & slot:
+                moves.remove(action)
+            own, other, player, max_moves = other, own, 1 - player, max_moves - 1
+        return _NO_REWARDS
+
+    def draw(self) -> np.ndarray:
+        return drawing.board_picture(self._owners())
+
+    def _owners(self) -> np.ndarray:
+        """The board as people look at it: 0 for an empty cell, and else the seat plus 1."""
+        return self.observe(0).argmax(axis=0)
+
+    @staticmethod
+    @abc.abstractmethod
+    def _has_line(stones: int) -> bool: ...
+
+
+class ConnectFour(_BoardGame):
+    """An action is a column. Observations are indexed by plane, column, and row from the bottom."""
+
+    observation_space = spaces.Box(0, 1, (3, 7, 6), np.int8)
+    action_space = spaces.Discrete(7)
+
+    _floors = tuple(1 << 8 * column for column in range(7))
+    _slots = tuple(floor * 0b111111 for floor in _floors)
+    _cells = sum(_slots)
+
+    def describe(self, player: int | None = None) -> str:
+        rows = [" ".join(".XO"[owner] for owner in row) for row in self._owners()]
+        return "\n".join([*rows, "0 1 2 3 4 5 6"])
+
+    def _owners(self) -> np.ndarray:
+        return super()._owners().T[::-1]
+
+    @staticmethod
+    def _has_line(stones: int) -> bool:
+        for step in _DIRECTIONS:
+            pairs = stones & stones >> step
+            if pairs & pairs >> 2 * step:
+                return True
+        return False
+
+
+class TicTacToe(_BoardGame):
+    """The action 3 r + c marks row r, column c. Observations are indexed by plane, row, column."""
+
+    observation_space = spaces.Box(0, 1, (3, 3, 3), np.int8)
+    action_space = spaces.Discrete(9)
+
+    _floors = _slots = tuple(1 << 8 * row + column for row in range(3) for column in range(3))
+    _cells = sum(_slots)
+
+    def describe(self, player: int | None = None) -> str:
+        """Empty cells show their action."""
+        marks = [f"{action}XO"[owner] for action, owner in enumerate(self._owners().ravel())]
+        return "\n".join(" ".join(marks[start : start + 3]) for start in (0, 3, 6))
+
+    @staticmethod
+    def _has_line(stones: int) -> bool:
+        return any(stones & stones >> step & stones >> 2 * step for step in _DIRECTIONS)

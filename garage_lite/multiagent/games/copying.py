@@ -1,0 +1,94 @@
+"""Copies and pickles of games that keep the state which `EzPickle` would drop."""
+
+import io
+import pickle
+import random
+import types
+from typing import Any, TypeVar
+
+import cloudpickle
+import gymnasium
+import numpy as np
+
+from garage_lite.core import EnvSpec, StateError
+from garage_lite.core.seeding import draw_seed
+from garage_lite.envs.pickling import loses_state
+
+_T = TypeVar("_T")
+_UNCHANGING = (type, types.FunctionType, types.ModuleType, gymnasium.Space, EnvSpec)
+_SEEDABLE = (np.random.RandomState, random.Random)
+
+
+def dump(value: Any) -> bytes:
+    """A pickle for another process."""
+    return _Pickler().dumps(value)
+
+
+def exact_copy(value: _T, rng: np.random.Generator | None = None) -> _T:
+    """A deep copy. With `rng`, every generator in it is replaced by one that follows from that."""
+    pickler = _SharingPickler(rng)
+    return _SharingUnpickler(pickler.dumps(value), pickler.shared).load()
+
+
+class _Pickler(cloudpickle.Pickler):
+    def __init__(self) -> None:
+        self._file = io.BytesIO()
+        super().__init__(self._file)
+
+    def dumps(self, value: Any) -> bytes:
+        try:
+            self.dump(value)
+        except Exception as error:  # An object's own pickling code may raise anything.
+            raise StateError(
+                f"{getattr(value, 'name', 'The game')} cannot be copied ({error}). To play several "
+                "at once, give generate_task a function that makes it. To search it, write it as "
+                "a Game with a copy() of its own."
+            ) from error
+        return self._file.getvalue()
+
+    def reducer_override(self, value: Any) -> Any:
+        kind = type(value)
+        if str(kind.__module__).startswith("pygame"):  # Envs make a screen again when they draw.
+            return type(None), ()
+        if isinstance(value, type) or not loses_state(value):
+            return super().reducer_override(value)
+        if not isinstance(value, gymnasium.utils.EzPickle):
+            raise pickle.PicklingError(f"a {kind.__name__} loses its state when copied")
+        return _new, (kind,), vars(value), None, None, _set_attributes
+
+
+class _SharingPickler(_Pickler):
+    """Leaves out what a copy in this process can share."""
+
+    def __init__(self, rng: np.random.Generator | None) -> None:
+        super().__init__()
+        self._rng = rng
+        self.shared: list[Any] = []
+
+    def persistent_id(self, value: Any) -> int | None:
+        if isinstance(value, _UNCHANGING):
+            self.shared.append(value)
+        elif self._rng is not None and isinstance(value, np.random.Generator):
+            self.shared.append(self._rng)
+        elif self._rng is not None and isinstance(value, _SEEDABLE):
+            self.shared.append(type(value)(draw_seed(self._rng)))
+        else:
+            return None
+        return len(self.shared) - 1
+
+
+class _SharingUnpickler(pickle.Unpickler):
+    def __init__(self, data: bytes, shared: list[Any]) -> None:
+        super().__init__(io.BytesIO(data))
+        self._shared = shared
+
+    def persistent_load(self, position: int) -> Any:
+        return self._shared[position]
+
+
+def _new(kind: type) -> Any:
+    return object.__new__(kind)
+
+
+def _set_attributes(target: Any, attributes: dict[str, Any]) -> None:
+    vars(target).update(attributes)

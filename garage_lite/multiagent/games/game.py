@@ -1,0 +1,163 @@
+"""What every game offers."""
+
+import abc
+import enum
+import math
+import random
+from collections.abc import Collection, Sequence
+from typing import Any, Self
+
+import gymnasium
+import numpy as np
+
+from garage_lite.core import ConfigError, EnvError, new_generator
+from garage_lite.multiagent.games import copying, drawing
+
+
+class EnvType(enum.Enum):
+    """How many players there are, and whether they take turns."""
+
+    SINGLE_AGENT = "single-agent"
+    MULTIAGENT_SEQUENTIAL_ACTION = "multiagent-sequential"
+    MULTIAGENT_SIMULTANEOUS_ACTION = "multiagent-simultaneous"
+
+
+class IllegalMoveError(EnvError):
+    """A move that the rules do not allow now."""
+
+
+class Game(abc.ABC):
+    """The rules of a game, and one position of it. Players are numbered by seat, from 0.
+
+    Attributes:
+        observation_space: What each player sees, without a mask of the legal moves.
+        perfect_information: No player has a secret. Otherwise a search needs `resample_secrets`.
+        deterministic: `step` leaves nothing to chance, which makes a search faster.
+        players: Who is to move. It is empty once the game is over.
+        cut_off: The players whom a time limit stopped, so that their position still has a value.
+        rng: The source of all chance in `start` and `step`.
+    """
+
+    observation_space: Any
+    action_space: Any
+    env_type: EnvType = EnvType.MULTIAGENT_SEQUENTIAL_ACTION
+    num_agents: int = 2
+    perfect_information: bool = False
+    deterministic: bool = False
+
+    players: tuple[int, ...] = ()
+    cut_off: Collection[int] = ()
+    rng: np.random.Generator
+
+    @abc.abstractmethod
+    def start(self) -> None:
+        """Set up the first position, and `players`."""
+
+    @abc.abstractmethod
+    def step(self, action: Any) -> Sequence[float]:
+        """Make a move, update `players`, and give each seat's reward.
+
+        In a simultaneous game `action` has an entry for each seat, None for those not to move.
+        """
+
+    @abc.abstractmethod
+    def observe(self, player: int) -> Any:
+        """What a player sees. It is also asked out of turn, and after the end."""
+
+    def legal_actions(self, player: int) -> Sequence[int] | None:
+        """The moves open to one who is to move: by default all. None unless they are `Discrete`."""
+        space = self.action_space
+        if not isinstance(space, gymnasium.spaces.Discrete):
+            return None
+        return range(int(space.start), int(space.start + space.n))
+
+    def resample_secrets(self, player: int) -> None:  # noqa: B027
+        """Draw anew, from `rng`, all that a player cannot see, in line with what it has seen."""
+
+    def reset(self, seed: int | None = None) -> None:
+        """Start a game. Without a seed, chance follows from `set_seed`."""
+        self.rng = new_generator() if seed is None else np.random.default_rng(seed)
+        self.cut_off = ()
+        self.start()
+
+    def copy(self) -> Self:
+        """The same position, to be played on apart from this one. Override it for speed."""
+        return copying.exact_copy(self)
+
+    def imagine(self, player: int, rng: np.random.Generator) -> Self:
+        """A copy that tells a player nothing new: secrets and later chance come from `rng`."""
+        self.check_searchable()
+        twin = self.copy()
+        twin.rng = rng
+        twin.resample_secrets(player)
+        return twin
+
+    def check_searchable(self) -> None:
+        """Refuse a game in which a search would see another player's secrets."""
+        if not self.perfect_information and type(self).resample_secrets is Game.resample_secrets:
+            raise ConfigError(
+                f"A search of {self.name} might see what its player cannot. If nothing is hidden, "
+                "pass perfect_information=True to generate_task. Otherwise write it as a Game "
+                "with resample_secrets(player)."
+            )
+
+    def playout(self, chance: random.Random, max_moves: float = math.inf) -> Sequence[float]:
+        """Each seat's return from uniformly random moves. This position stays as it is."""
+        game, returns = self.copy(), [0.0] * self.num_agents
+        while game.players and max_moves > 0:
+            actions = {p: chance.choice(game.legal_actions(p) or ()) for p in game.players}
+            rewards = game.step(game.joint_action(actions))
+            returns = [total + reward for total, reward in zip(returns, rewards, strict=True)]
+            max_moves -= 1
+        return returns
+
+    def joint_action(self, actions: dict[int, Any]) -> Any:
+        """What `step` takes, from the move of each of `players`."""
+        if self.env_type is EnvType.MULTIAGENT_SIMULTANEOUS_ACTION:
+            return tuple(actions.get(seat) for seat in range(self.num_agents))
+        return actions[self.players[0]]
+
+    def describe(self, player: int | None = None) -> str:
+        """The position in text, as a player may see it, or by default as an onlooker does."""
+        seats = range(self.num_agents) if player is None else [player]
+        return "\n".join(f"Player {seat} sees {self.observe(seat)}" for seat in seats)
+
+    def draw(self) -> np.ndarray:
+        """The position as a uint8 picture of shape (height, width, 3). By default its text."""
+        return drawing.text_picture(self.describe())
+
+    def close(self) -> None:  # noqa: B027
+        """Release what it holds."""
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @property
+    def unwrapped(self) -> "Game":
+        return self
+
+
+class SmallGame(Game):
+    """A built-in game. Its attributes are immutable values, so a shallow copy is a whole one."""
+
+    def __init__(self) -> None:
+        self.reset(0)
+
+    def copy(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__ = self.__dict__.copy()
+        return twin
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if not cls.__module__.startswith("garage_lite."):  # A user's may have more to it.
+            for name in ("copy", "playout"):
+                if getattr(cls, name).__module__.startswith("garage_lite."):
+                    setattr(cls, name, getattr(Game, name))
+
+    def _illegal(self, action: Any) -> IllegalMoveError:
+        if not self.players:
+            return IllegalMoveError(f"This game of {self.name} is over: call reset().")
+        legal = list(self.legal_actions(self.players[0]) or ())
+        return IllegalMoveError(f"{action!r} is not a legal move of {self.name} now: use {legal}.")

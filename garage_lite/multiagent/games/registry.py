@@ -1,0 +1,89 @@
+"""Games by name."""
+
+import importlib
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+
+from garage_lite.core import ConfigError
+from garage_lite.core.errors import import_extra, unknown_name
+from garage_lite.envs import registry as gymnasium_registry
+from garage_lite.multiagent.games.boards import ConnectFour, TicTacToe
+from garage_lite.multiagent.games.game import EnvType
+from garage_lite.multiagent.games.kuhn_poker import KuhnPoker
+from garage_lite.multiagent.games.rock_paper_scissors import RockPaperScissors
+
+_ZOO_PREFIX = "pettingzoo/"
+_BUILT_IN: dict[str, Callable[..., Any]] = {
+    "Connect4-v0": ConnectFour,
+    "KuhnPoker-v0": KuhnPoker,
+    "RockPaperScissors-v0": RockPaperScissors,
+    "TicTacToe-v0": TicTacToe,
+}
+_registered: dict[str, Callable[..., Any]] = {}
+
+
+def register_game(name: str, maker: Callable[..., Any]) -> None:
+    """Let `generate_task` find a game. `maker(**env_kwargs)` gives a `Game` or an env."""
+    if not (isinstance(name, str) and callable(maker)):
+        raise ConfigError(
+            "register_game takes a name, and a class or function that makes the game."
+        )
+    if name in _BUILT_IN:
+        raise ConfigError(f"{name} is a built-in game: choose another name.")
+    _registered[name] = maker
+
+
+def users_maker(name: Any) -> Callable[..., Any] | None:
+    """What a user registered under a name that does not say which module to import."""
+    return _registered.get(name) if isinstance(name, str) else None
+
+
+def make(full_name: str, env_type: EnvType | None, settings: dict[str, Any]) -> Any:
+    """One of our games, a user's, PettingZoo's as "pettingzoo/ID", or a Gymnasium env."""
+    module, _, name = full_name.rpartition(":")
+    if module:
+        try:
+            importlib.import_module(module)
+        except ModuleNotFoundError as error:
+            raise ConfigError(
+                f"Cannot import {module!r} for the game {full_name!r}: {error}. "
+                "Install it, or add its folder to PYTHONPATH."
+            ) from error
+    games = {**_BUILT_IN, **_registered}
+    if name in games:
+        return call_maker(games[name], settings)
+    if name.startswith(_ZOO_PREFIX):
+        return _make_zoo_env(name.removeprefix(_ZOO_PREFIX), env_type, settings)
+    try:
+        gymnasium_registry.find_spec(name)
+    except ConfigError as error:
+        if not str(error).startswith("Unknown"):
+            raise
+        known = [*games, *(gymnasium.registry if env_type in (None, EnvType.SINGLE_AGENT) else ())]
+        raise ConfigError(
+            f"{unknown_name('game', name, known)} For PettingZoo's, write a name such as "
+            f"{_ZOO_PREFIX}classic/connect_four-v3."
+        ) from None
+    return gymnasium_registry.make(name, **settings)
+
+
+def call_maker(maker: Callable[..., Any], settings: dict[str, Any]) -> Any:
+    parameters = inspect.signature(maker).parameters
+    if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
+        for name in settings.keys() - parameters.keys():
+            owner = getattr(maker, "__name__", "game")
+            raise ConfigError(unknown_name(f"{owner} setting", name, parameters))
+    return maker(**settings)
+
+
+def _make_zoo_env(name: str, env_type: EnvType | None, settings: dict[str, Any]) -> Any:
+    pettingzoo = import_extra("pettingzoo", "games")
+    api = "parallel" if env_type is EnvType.MULTIAGENT_SIMULTANEOUS_ACTION else "aec"
+    errors = importlib.import_module("pettingzoo.env_registry.exceptions")
+    try:
+        return pettingzoo.make(api, name, **settings)
+    except errors.PettingZooRegistryError as error:
+        raise ConfigError(f"PettingZoo cannot make the {api} env {name!r}: {error}") from error

@@ -1,0 +1,187 @@
+"""Measures agents by playing them against each other."""
+
+import itertools
+import math
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from garage_lite.core import ConfigError, seeding
+from garage_lite.core.settings import Count, Fraction, check
+from garage_lite.multiagent.agents.agent import Agent, name_of
+from garage_lite.multiagent.agents.mcts import MCTSAgent
+from garage_lite.multiagent.agents.seating import as_agents
+from garage_lite.multiagent.agents.simple import RandomAgent
+from garage_lite.multiagent.task import Task, seed_source
+
+#: Enough games at once for network calls to cost little.
+DEFAULT_NUM_ENVS = 32
+
+
+class Match(NamedTuple):
+    """How an agent did, over all seats alike.
+
+    Attributes:
+        winrate: A draw between two counts half.
+        margin: Its mean return less its opponents'.
+    """
+
+    winrate: float
+    mean_return: float
+    margin: float
+
+
+class WinrateIntervals(NamedTuple):
+    winrates: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+class Benchmark(NamedTuple):
+    """Each has a row for each task and a column for each agent."""
+
+    winrates: np.ndarray
+    mean_returns: np.ndarray
+
+
+def play_match(task: Task, agent: Agent, opponent: Agent, n_episodes: int, **options: Any) -> Match:
+    """The agent takes each seat equally often, so the count is rounded up. Nobody learns."""
+    n = task.num_agents
+    seats = list(range(n)) * math.ceil(n_episodes / n)
+    lineups = [[agent if other == seat else opponent for other in range(n)] for seat in seats]
+    games = task.run_lineups(lineups, **options)
+    places = np.arange(len(seats)), seats
+    scores, returns = np.array([g.scores for g in games]), np.array([g.returns for g in games])
+    own = returns[places].mean()
+    others = (returns.sum(axis=1).mean() - own) / max(1, n - 1)
+    return Match(float(scores[places].mean()), float(own), float(own - others))
+
+
+def compute_winrate_matrix_metagame(
+    population: Sequence[Any],
+    episodes_per_matchup: int,
+    task: Task,
+    *,
+    confidence: float | None = None,
+    show_progress: bool = False,
+    num_envs: int = DEFAULT_NUM_ENVS,
+    n_workers: int | None = None,
+    seed: int | None = None,
+) -> Any:
+    """How often the row's agent beats the column's, a draw counting half. The diagonal is 0.5.
+
+    Args:
+        episodes_per_matchup: Rounded up to an even number, as the two swap seats.
+        confidence: Such as 0.95. The result is then `(winrates, low, high)`, with Wilson's
+            intervals, which draws only make safer.
+    """
+    require_two_players(task, "A win-rate matrix")
+    agents = as_agents(population, task)
+    n_games = 2 * math.ceil(check("episodes_per_matchup", episodes_per_matchup, Count) / 2)
+    if not agents:
+        raise ConfigError("The population is empty: pass a list of agents.")
+    if check("confidence", confidence, Fraction | None) in (0, 1):
+        raise ConfigError(f"confidence must lie between 0 and 1, such as 0.95, not {confidence}.")
+    rates, seeds = np.full((len(agents), len(agents)), 0.5), seed_source(seed)
+    pairs = list(itertools.combinations(range(len(agents)), 2))
+    for i, j in _with_progress_bar(pairs) if show_progress else pairs:
+        options = {"num_envs": num_envs, "n_workers": n_workers, "seed": seeding.draw_seed(seeds)}
+        rates[i, j] = play_match(task, agents[i], agents[j], n_games, **options).winrate
+        rates[j, i] = 1 - rates[i, j]
+    return rates if confidence is None else _with_intervals(rates, n_games, confidence)
+
+
+def benchmark_agents_on_tasks(
+    tasks: Sequence[Task],
+    agents: Sequence[Any],
+    num_episodes: int,
+    *,
+    opponent: Any = None,
+    num_envs: int = DEFAULT_NUM_ENVS,
+    n_workers: int | None = None,
+    seed: int | None = None,
+) -> Benchmark:
+    """Play each agent on each task, from every seat, with `opponent` or chance in the others.
+
+    A task for a single agent has no win rate, and gets NaN.
+    """
+    if not isinstance(tasks, list | tuple) or not all(isinstance(task, Task) for task in tasks):
+        raise ConfigError(f"tasks must be a list of tasks from generate_task, not {tasks!r}.")
+    num_episodes, seeds = check("num_episodes", num_episodes, Count), seed_source(seed)
+    fields = [(task, as_agents(agents, task)) for task in tasks]  # Fail before any game is played.
+    winrates, returns = np.full((2, len(tasks), len(agents)), np.nan)
+    for row, (task, seated) in enumerate(fields):
+        (rival,) = as_agents([RandomAgent(task) if opponent is None else opponent], task)
+        # One seed for a task, so that every agent gets the same deals.
+        options = {"num_envs": num_envs, "n_workers": n_workers, "seed": seeding.draw_seed(seeds)}
+        for column, agent in enumerate(seated):
+            match = play_match(task, agent, rival, num_episodes, **options)
+            returns[row, column] = match.mean_return
+            winrates[row, column] = match.winrate if task.num_agents > 1 else np.nan
+    return Benchmark(winrates, returns)
+
+
+def estimate_agent_strength(
+    agent: Any,
+    task: Task,
+    desired_winrate: float = 0.5,
+    *,
+    episodes_per_budget: int = 50,
+    max_budget: int = 4096,
+    num_envs: int = DEFAULT_NUM_ENVS,
+    n_workers: int | None = None,
+    seed: int | None = None,
+    **mcts_settings: Any,
+) -> int:
+    """The least budget at which `MCTSAgent` holds an agent to `desired_winrate`, within an eighth.
+
+    It doubles the budget and then bisects. It warns if even `max_budget` is too little.
+    """
+    require_two_players(task, "An estimate of strength")
+    (seated,), seeds = as_agents([agent], task), seed_source(seed)
+    target = check("desired_winrate", desired_winrate, Fraction)
+    n_games = check("episodes_per_budget", episodes_per_budget, Count)
+    max_budget = check("max_budget", max_budget, Count)
+
+    def is_enough(budget: int) -> bool:
+        rival = MCTSAgent(task, budget=budget, **mcts_settings)
+        options = {"num_envs": num_envs, "n_workers": n_workers, "seed": seeding.draw_seed(seeds)}
+        return bool(play_match(task, seated, rival, n_games, **options).winrate <= target)
+
+    too_little, enough = 0, 1
+    while not is_enough(enough):
+        if enough == max_budget:
+            message = f"{name_of(seated)} is stronger than MCTS with max_budget={max_budget}."
+            warnings.warn(message, stacklevel=2)
+            return max_budget
+        too_little, enough = enough, min(2 * enough, max_budget)
+    while enough - too_little > max(1, enough // 8):
+        middle = (too_little + enough) // 2
+        too_little, enough = (too_little, middle) if is_enough(middle) else (middle, enough)
+    return enough
+
+
+def require_two_players(task: Any, purpose: str) -> None:
+    if not isinstance(task, Task):
+        raise ConfigError(f"{purpose} needs a task from generate_task, not {task!r}.")
+    if task.num_agents != 2:
+        raise ConfigError(f"{purpose} needs two players, but {task.name} has {task.num_agents}.")
+
+
+def _with_intervals(rates: np.ndarray, n_games: int, confidence: float) -> WinrateIntervals:
+    spread = special.ndtri((1 + confidence) / 2) ** 2 / n_games
+    centres = (rates + spread / 2) / (1 + spread)
+    radii = np.sqrt(spread * rates * (1 - rates) + spread**2 / 4) / (1 + spread)
+    np.fill_diagonal(radii, 0)
+    low, high = np.clip(centres - radii, 0, rates), np.clip(centres + radii, rates, 1)
+    return WinrateIntervals(rates, low, high)
+
+
+def _with_progress_bar(pairs: Sequence[tuple[int, int]]) -> Iterable[tuple[int, int]]:
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(pairs, "Matchups", console=Console(stderr=True))

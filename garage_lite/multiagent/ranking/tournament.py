@@ -1,0 +1,89 @@
+"""Everyone against everyone, with the results as files."""
+
+import collections
+import csv
+import itertools
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from garage_lite.core import ConfigError, StorageError
+from garage_lite.core.atomic import replacing
+from garage_lite.experiment.files.run_folder import fresh_folder
+from garage_lite.multiagent.agents.agent import Agent, name_of
+from garage_lite.multiagent.ranking.elo import compute_elo_ratings
+from garage_lite.multiagent.ranking.matches import compute_winrate_matrix_metagame
+from garage_lite.multiagent.ranking.nash import compute_nash_averaging
+from garage_lite.multiagent.ranking.plot import plot_winrate_matrix
+from garage_lite.multiagent.task import Task
+
+_FILES = ("winrates.csv", "intervals.csv", "ratings.csv", "heatmap.png")
+
+
+class Standing(NamedTuple):
+    """A row of ratings.csv. `nash_rating` is the win rate against the equilibrium, less a half."""
+
+    agent: str
+    nash_rating: float
+    nash_probability: float
+    elo: float
+    mean_winrate: float
+
+
+def hold_tournament(
+    task: Task, agents: Sequence[Agent], n_episodes: int, out: Path | None, **options: Any
+) -> tuple[list[Standing], Path]:
+    """The standings, best first, and the folder that the files went to."""
+    if len(agents) < 2:
+        raise ConfigError(
+            "A tournament needs two agents or more. For a run's all, add /population."
+        )
+    if out is not None:
+        _claim(out)
+    rates, low, high = compute_winrate_matrix_metagame(
+        agents, n_episodes, task, confidence=0.95, **options
+    )
+    names, n = _distinct([name_of(agent) for agent in agents]), len(agents)
+    folder = out or fresh_folder(Path("runs", "tournament"))
+    matrix_file, intervals_file, ratings_file, picture_file = (folder / name for name in _FILES)
+    _write(matrix_file, ["agent", *names], ([names[i], *rates[i]] for i in range(n)))
+    pairs = itertools.permutations(range(n), 2)
+    rows = ([names[i], names[j], rates[i, j], low[i, j], high[i, j]] for i, j in pairs)
+    _write(intervals_file, ["agent", "opponent", "winrate", "low", "high"], rows)
+    equilibrium, ratings = compute_nash_averaging(rates)
+    elo = compute_elo_ratings(rates, episodes_per_matchup=n_episodes)
+    columns = np.round([ratings, equilibrium, elo, (rates.sum(axis=1) - 0.5) / (n - 1)], 6) + 0.0
+    standings = [Standing(name, *row) for name, row in zip(names, columns.T.tolist(), strict=True)]
+    standings.sort(key=lambda row: (-row.nash_rating, -row.elo))
+    _write(ratings_file, Standing._fields, standings)
+    plot_winrate_matrix(rates, names, path=picture_file)
+    return standings, folder
+
+
+def _claim(folder: Path) -> None:
+    for name in _FILES:
+        if (folder / name).exists():
+            raise StorageError(f"{folder} holds a tournament's {name} already: choose another.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise StorageError(f"Cannot make the folder {folder}: {error}.") from None
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    counts, distinct = collections.Counter[str](), []
+    for name in names:
+        counts[name] += 1
+        distinct.append(name if counts[name] == 1 else f"{name} ({counts[name]})")
+    return distinct
+
+
+def _write(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    cells = [[x if isinstance(x, str) else f"{x:.6g}" for x in row] for row in rows]
+    try:
+        with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows([header, *cells])
+    except OSError as error:
+        raise StorageError(f"Cannot write {path}: {error}.") from error

@@ -1,0 +1,105 @@
+"""Shares searches among processes."""
+
+import contextlib
+import itertools
+import os
+import pickle
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+from garage_lite.core import ConfigError
+from garage_lite.core.settings import Count, check
+from garage_lite.multiagent.games import copying
+from garage_lite.multiagent.search.simulations import Evaluator, Job, Settings, run_searches
+from garage_lite.multiagent.search.tree import Node
+from garage_lite.sampler.parallel.host import Server
+from garage_lite.sampler.parallel.processes import ProcessLink
+from garage_lite.sampler.parallel.remote import Remote, WorkerError, WorkerLostError, stop
+from garage_lite.sampler.worker import share
+
+#: About as many as this process runs in the time that it takes to start another.
+_SIMULATIONS_BEFORE_SHARING = 50_000
+#: A search takes as long as its budget says, so there is no telling that one hangs.
+_TIMEOUT_SECONDS = 7 * 24 * 3600.0
+
+
+def count_or_cores(name: str, count: Any) -> int:
+    if count == -1:
+        return (
+            len(os.sched_getaffinity(0))
+            if hasattr(os, "sched_getaffinity")
+            else os.cpu_count() or 1
+        )
+    try:
+        return int(check(name, count, Count))
+    except ConfigError as error:
+        raise ConfigError(f"{error} For one on each core, pass -1.") from None
+
+
+class SearchWorkers:
+    """This process is one of them. Each search has its own seed, so who runs it does not matter."""
+
+    def __init__(self) -> None:
+        self._remotes: list[Remote] = []
+        self._n_workers: int | None = 1
+        self._n_simulations = 0
+        weakref.finalize(self, stop, self._remotes, os.getpid())
+
+    def allow(self, n_workers: int | None) -> None:
+        """None means all cores, once there has been enough to do."""
+        self._n_workers = None if n_workers is None else count_or_cores("n_workers", n_workers)
+        if (self._n_workers or 1) > 1 and os.name != "posix":
+            raise ConfigError("Search processes need Linux or macOS: pass n_workers=1.")
+
+    def run(
+        self, jobs: Sequence[Job], settings: Settings, evaluate: Evaluator | None
+    ) -> list[Node]:
+        """The root of each search. The last has its whole tree, and others may not."""
+        edges = itertools.accumulate(share(len(jobs), self._count(jobs, settings)), initial=0)
+        *parts, own = [jobs[start:end] for start, end in itertools.pairwise(edges)]
+        while len(self._remotes) < len(parts):
+            self._remotes.append(
+                Remote(f"Search worker {len(self._remotes) + 1}", _TIMEOUT_SECONDS)
+            )
+            self._remotes[-1].start(ProcessLink(SearchServer))
+        remotes = self._remotes[: len(parts)]
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(self.close)  # Or a late answer would be taken for the next one.
+            for remote, part in zip(remotes, parts, strict=True):
+                remote.send("search", {"arguments": copying.dump((part, settings, evaluate))})
+            own_roots = run_searches(own, settings, evaluate)
+            roots = [root for remote in remotes for root in _receive(remote)]
+            on_failure.pop_all()
+        return roots + own_roots
+
+    def close(self) -> None:
+        stop(self._remotes, os.getpid())
+        self._remotes.clear()
+
+    def _count(self, jobs: Sequence[Job], settings: Settings) -> int:
+        if self._n_workers is not None or len(jobs) == 1:
+            return min(self._n_workers or 1, len(jobs))
+        self._n_simulations += len(jobs) * settings.budget
+        is_worthwhile = self._n_simulations > _SIMULATIONS_BEFORE_SHARING and os.name == "posix"
+        return min(count_or_cores("n_workers", -1), len(jobs)) if is_worthwhile else 1
+
+
+class SearchServer(Server):
+    def search(self, arguments: bytes) -> list[Node]:
+        roots = run_searches(*pickle.loads(arguments))
+        for root in roots:
+            root.children = {}  # Sending a tree takes nearly as long as growing it.
+        return roots
+
+    def close(self) -> None:
+        """It holds nothing."""
+
+
+def _receive(remote: Remote) -> list[Node]:
+    try:
+        return list(remote.receive())
+    except WorkerLostError as error:
+        raise WorkerError(
+            f"{remote.name} died ({error}). To do without, pass n_workers=1."
+        ) from None

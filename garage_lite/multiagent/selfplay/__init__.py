@@ -1,0 +1,1 @@
+"""Training in games, through the runner."""

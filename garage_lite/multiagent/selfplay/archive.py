@@ -1,0 +1,75 @@
+"""The frozen agents of a run."""
+
+import functools
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from garage_lite.core import State, Stateful, StorageError, pickling
+from garage_lite.multiagent.agents.agent import Agent, name_of
+from garage_lite.multiagent.agents.files import load_agent, write_frozen
+
+_MOST_IN_MEMORY = 64
+
+
+class Archive(Stateful, Sequence[Agent]):
+    """Oldest first. With a folder, each is a file there, and a snapshot holds only their number."""
+
+    def __init__(self) -> None:
+        self._folder: Path | None = None
+        self._n_files = 0
+        self._unsaved: list[Agent] = []
+        # They are the run's own, and its snapshots are pickles already.
+        opener = functools.partial(load_agent, allow_pickle=True)
+        self._load = functools.lru_cache(_MOST_IN_MEMORY)(opener)
+
+    def __len__(self) -> int:
+        return self._n_files + len(self._unsaved)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[i] for i in range(len(self))[index]]
+        index = range(len(self))[index]
+        if index < self._n_files:
+            return self._load(self._file(index))
+        return self._unsaved[index - self._n_files]
+
+    def open(self, folder: Path | None) -> None:
+        """Files from after the snapshot go, since the resumed run makes them again."""
+        self._folder = folder or self._folder
+        self._load.cache_clear()
+        if self._folder is None:
+            return
+        for file in map(self._file, range(self._n_files)):
+            if not file.is_file():
+                raise StorageError(f"The run needs its archived agent {file}: put it back.")
+        index = self._n_files
+        while self._file(index).exists():
+            self._file(index).unlink()
+            index += 1
+
+    def add(self, agent: Agent) -> None:
+        frozen = agent.freeze()
+        frozen.name = f"{name_of(agent)}-{len(self)}"
+        self._unsaved.append(frozen)
+        while self._folder is not None and self._unsaved:
+            try:
+                write_frozen(self._unsaved[0], self._file(self._n_files))
+            except StorageError as error:
+                warnings.warn(f"The archive goes on in memory for now. {error}", stacklevel=2)
+                return
+            self._n_files, self._unsaved = self._n_files + 1, self._unsaved[1:]
+
+    def get_state(self) -> State:
+        unsaved = pickling.dump(self._unsaved) if self._unsaved else None
+        return {"n_files": self._n_files, "unsaved": unsaved}
+
+    def set_state(self, state: State) -> None:
+        self._n_files = state["n_files"]
+        self._unsaved = [] if state["unsaved"] is None else pickling.load(state["unsaved"])
+
+    def _file(self, index: int) -> Path:
+        if self._folder is None:
+            raise StorageError("The archive is in its run's folder: use load_population_from_path.")
+        return self._folder / f"agent_{index:04d}.safetensors"

@@ -1,0 +1,68 @@
+"""The runner's way into a game."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, NoReturn
+
+import numpy as np
+
+from garage_lite.core import ConfigError, EnvSpec, Score, State, configurable
+from garage_lite.core.seeding import draw_seed
+from garage_lite.multiagent.agents.agent import Agent
+from garage_lite.multiagent.search.workers import count_or_cores
+from garage_lite.multiagent.trajectory import Trajectory
+from garage_lite.sampler import Sampler
+
+
+@configurable
+class GameSampler(Sampler):
+    """Plays `n_envs` whole games of a task at a time, so that no snapshot holds half of one.
+
+    `LocalRunner.setup` makes one when it is given a task. A step is a move of any player.
+
+    Attributes:
+        n_workers: Processes that share the searches, or -1 for one on each core.
+    """
+
+    n_workers: int = 1
+
+    state_fields: ClassVar[tuple[str, ...]] = ("_rng",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        count_or_cores("n_workers", self.n_workers)
+        self.n_envs = self.n_envs or 32
+        self._rng = np.random.default_rng(self.seed)
+
+    @property
+    def spec(self) -> EnvSpec:
+        return self.env.spec  # type: ignore[no-any-return]
+
+    @property
+    def envs_per_worker(self) -> Sequence[int]:
+        return (self.n_envs or 1,)
+
+    def next_options(self) -> dict[str, Any]:
+        """For `Task.run_lineups`, with a new seed."""
+        return {"num_envs": self.n_envs, "n_workers": self.n_workers, "seed": draw_seed(self._rng)}
+
+    def obtain_games(
+        self, lineups: Sequence[Sequence[Agent]], learner: Agent, seats: Sequence[int]
+    ) -> list[Trajectory]:
+        """Training games. The return in each one's seat counts as the learner's score."""
+        games = self.env.run_lineups(lineups, learners=[learner], **self.next_options())
+        for game, seat in zip(games, seats, strict=True):
+            self.total_env_steps += len(game)
+            self._scores.append(Score(float(game.returns[seat]), len(game)))
+        return list(games)
+
+    def close(self) -> None:
+        self.env.close()
+
+    def _collect(self, *request: Any) -> NoReturn:
+        raise ConfigError("A game needs an agent in every seat: train on it with SelfPlay.")
+
+    def _get_worker_states(self) -> list[State]:
+        return []
+
+    def _set_worker_states(self, states: Sequence[State]) -> None:
+        """Each game starts from a seed of its own."""

@@ -1,0 +1,153 @@
+"""Ways to choose a learner's opponents (Hernandez et al. 2019)."""
+
+import abc
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from garage_lite.core import ConfigError, Configurable, configurable
+from garage_lite.core.foreign_state import as_stateful
+from garage_lite.core.settings import Count, Fraction
+from garage_lite.multiagent.agents.agent import Agent, name_of
+from garage_lite.multiagent.agents.names import agents_named
+from garage_lite.multiagent.agents.simple import MixtureAgent
+from garage_lite.multiagent.ranking.matches import Match, require_two_players
+from garage_lite.multiagent.ranking.nash import compute_nash_averaging
+from garage_lite.multiagent.task import Task
+
+#: Plays so many games of one agent against another.
+Referee = Callable[[Agent, Agent, int], Match]
+
+
+@configurable
+class Scheme(Configurable, abc.ABC):
+    """The base for your own, which needs only `weights`."""
+
+    #: Whether each archived agent is trained from nothing, with schedules of its own.
+    restarts_learner: ClassVar[bool] = False
+
+    @abc.abstractmethod
+    def weights(self, n_archived: int) -> np.ndarray:
+        """How often to meet each archived agent, oldest first, and last the learner itself."""
+
+    def draw(
+        self, learner: Agent, archive: Sequence[Agent], count: int, rng: np.random.Generator
+    ) -> list[Agent]:
+        weights = np.asarray(self.weights(len(archive)), float)
+        places = rng.choice(len(archive) + 1, count, p=weights / weights.sum()).tolist()
+        return [learner if place == len(archive) else archive[place] for place in places]
+
+    def prepare(self, task: Task) -> None:
+        """Called once, with the task that it will be used on."""
+
+    def update(self, archive: Sequence[Agent], referee: Referee) -> None:
+        """Called when the archive has grown."""
+
+    def result(self, learner: Agent, archive: Sequence[Agent]) -> Agent:
+        """The agent that the training has made so far."""
+        return learner
+
+
+@configurable
+class NaiveSelfPlay(Scheme):
+    """The learner takes every seat, and learns from all of them."""
+
+    def weights(self, n_archived: int) -> np.ndarray:
+        return np.append(np.zeros(n_archived), 1.0)
+
+
+@configurable
+class DeltaUniformSelfPlay(Scheme):
+    """Meets its past selves and its present one equally often (Bansal et al. 2018).
+
+    Attributes:
+        delta: The share of the archive to leave out, oldest first. 1 is naive self-play.
+    """
+
+    delta: Fraction = field(default=0.0, kw_only=False)
+
+    def weights(self, n_archived: int) -> np.ndarray:
+        n_left_out = math.ceil(round(self.delta * n_archived, 9))
+        return (np.arange(n_archived + 1) >= n_left_out).astype(float)
+
+
+@configurable
+class DeltaLimitUniformSelfPlay(DeltaUniformSelfPlay):
+    """Meets the k-th newest in proportion to 1 / k².
+
+    Under uniform draws the oldest, which have been there longest, are met most in all. These
+    weights have a finite sum, so that over a long run every agent is met equally often.
+    """
+
+    def weights(self, n_archived: int) -> np.ndarray:
+        return np.asarray(super().weights(n_archived) / np.arange(n_archived + 1, 0, -1) ** 2)
+
+
+@configurable
+class PSRO(Scheme):
+    """Policy-space response oracles (Lanctot et al. 2017), for two players.
+
+    Each new agent is a best response to the maximum-entropy equilibrium of the archive. The result
+    of the run is that mixture.
+
+    Attributes:
+        episodes_per_matchup: The games that measure each pair of archived agents.
+        payoffs: Half of the mean difference in return, for the row's agent against the column's.
+        equilibrium: The weight of each archived agent.
+    """
+
+    episodes_per_matchup: Count = 200
+
+    restarts_learner = True
+    state_fields: ClassVar[tuple[str, ...]] = ("payoffs", "equilibrium")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.payoffs, self.equilibrium = np.zeros((0, 0)), np.zeros(0)
+
+    def weights(self, n_archived: int) -> np.ndarray:
+        return np.append(self.equilibrium, 0.0)
+
+    def prepare(self, task: Task) -> None:
+        require_two_players(task, "PSRO")
+        self._task = task
+
+    def update(self, archive: Sequence[Agent], referee: Referee) -> None:
+        n_known = len(self.payoffs)
+        payoffs = np.pad(self.payoffs, (0, len(archive) - n_known))
+        for new in range(n_known, len(archive)):
+            for old in range(new):
+                margin = referee(archive[new], archive[old], self.episodes_per_matchup).margin
+                payoffs[new, old], payoffs[old, new] = margin / 2, -margin / 2
+        self.payoffs, (self.equilibrium, _) = payoffs, compute_nash_averaging(payoffs)
+
+    def result(self, learner: Agent, archive: Sequence[Agent]) -> Agent:
+        played = np.flatnonzero(self.equilibrium).tolist()
+        members, weights = [archive[i] for i in played], self.equilibrium[played].tolist()
+        return MixtureAgent(self._task, members, weights, name=name_of(learner))
+
+
+@configurable
+class FixedOpponent(Scheme):
+    """No self-play: it meets an agent that does not learn, or each of a list equally often."""
+
+    opponent: Any = field(kw_only=False)
+
+    state_fields: ClassVar[tuple[str, ...]] = ("_opponents",)
+
+    def weights(self, n_archived: int) -> np.ndarray:
+        return np.zeros(n_archived + 1)
+
+    def draw(
+        self, learner: Agent, archive: Sequence[Agent], count: int, rng: np.random.Generator
+    ) -> list[Agent]:
+        return [self.opponent[place] for place in rng.integers(len(self.opponent), size=count)]
+
+    def prepare(self, task: Task) -> None:
+        self.opponent = agents_named(self.opponent, task)
+        if not self.opponent:
+            raise ConfigError("FixedOpponent needs at least one agent.")
+        self._opponents = [as_stateful(agent) for agent in self.opponent]

@@ -1,0 +1,161 @@
+"""Self-play as an algorithm for `LocalRunner`."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from garage_lite.core import (
+    ConfigError,
+    Configurable,
+    StorageError,
+    configurable,
+    new_generator,
+    tabular,
+)
+from garage_lite.core.foreign_state import as_stateful
+from garage_lite.core.settings import Count, Natural
+from garage_lite.experiment import LocalRunner
+from garage_lite.experiment.files.run_folder import POPULATION
+from garage_lite.multiagent.agents.agent import Agent
+from garage_lite.multiagent.agents.files import AGENT_FILE, save_agent
+from garage_lite.multiagent.agents.names import agents_named
+from garage_lite.multiagent.agents.seating import as_agents
+from garage_lite.multiagent.agents.simple import MixtureAgent
+from garage_lite.multiagent.ranking.matches import Match, play_match
+from garage_lite.multiagent.selfplay.archive import Archive
+from garage_lite.multiagent.selfplay.sampler import GameSampler
+from garage_lite.multiagent.selfplay.schemes import NaiveSelfPlay, Scheme
+from garage_lite.multiagent.task import Task
+
+_DEFAULT_N_ARCHIVED = 20
+
+
+@configurable
+class SelfPlay(Configurable):
+    """Trains an agent, in each seat in turn, against the opponents that a scheme draws.
+
+    Attributes:
+        population: Agents that start the archive. By default the untrained agent does.
+        archive_gap: Epochs between frozen copies, by default a twentieth of the run.
+        eval_episodes: Games against `eval_opponent` each time that a copy is frozen.
+        archive: The frozen agents, oldest first.
+    """
+
+    task: Task = field(kw_only=False)
+    agent: Any = field(kw_only=False)
+    scheme: Scheme = field(default_factory=NaiveSelfPlay, kw_only=False)
+    population: Sequence[Any] = ()
+    archive_gap: Count | None = None
+    eval_episodes: Natural = 0
+    eval_opponent: Any = "random"
+
+    state_fields: ClassVar[tuple[str, ...]] = (
+        "_agents",
+        "scheme",
+        "archive",
+        "archive_gap",
+        "_archived_at",
+        "_n_games",
+        "_rng",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.task, Task):
+            raise ConfigError(f"SelfPlay takes a task from generate_task first, not {self.task!r}.")
+        if not isinstance(self.scheme, Scheme):
+            raise ConfigError(f"scheme must be one such as PSRO(), not {self.scheme!r}.")
+        self.scheme.prepare(self.task)
+        (self.agent,) = as_agents([self.agent], self.task)
+        self.population = agents_named(self.population, self.task)
+        rivals = agents_named(self.eval_opponent, self.task)
+        self.eval_opponent = rivals[0] if len(rivals) == 1 else MixtureAgent(self.task, rivals)
+        self._agents = [as_stateful(a) for a in (self.agent, self.eval_opponent, *self.population)]
+        self.archive, self._rng = Archive(), new_generator()
+        self._archived_at = self._n_games = 0
+
+    @property
+    def policy(self) -> Any:
+        """For the run's policy file."""
+        policy = getattr(self.agent, "policy", None)
+        return self.agent if policy is None else policy
+
+    @property
+    def result(self) -> Agent:
+        """What the training has made: the agent, or under PSRO a mixture of the archive."""
+        return self.scheme.result(self.agent, self.archive) if self.archive else self.agent
+
+    def train(self, runner: LocalRunner) -> None:
+        if not isinstance(runner.sampler, GameSampler):
+            raise ConfigError("SelfPlay needs its task as the env: runner.setup(algo, task).")
+        self.archive_gap = gap = self.archive_gap or math.ceil(
+            runner.n_epochs / _DEFAULT_N_ARCHIVED
+        )
+        self.archive.open(runner.folder and runner.folder / POPULATION)
+        if not self.archive:
+            self._add_to_archive(runner, self.population or [self.agent])
+        for epoch in runner.step_epochs():
+            if self.scheme.restarts_learner and epoch % gap == 0 < epoch:
+                self.agent.restart()
+            self._play_epoch(runner, gap)
+            if (epoch + 1) % gap == 0 or epoch + 1 == runner.n_epochs:
+                self._add_to_archive(runner, [self.agent])
+                self._archived_at = epoch + 1
+                self._evaluate(runner)
+            tabular.record("Population", len(self.archive))
+        if self._archived_at < runner.epoch:  # A callback has stopped the run.
+            self._add_to_archive(runner, [self.agent])
+            self._archived_at = runner.epoch
+
+    def _play_epoch(self, runner: Any, gap: int) -> None:
+        """Until the run is as far as planned, so that whole games do not add up to more."""
+        first, n_epochs = 0, runner.n_epochs
+        if self.scheme.restarts_learner:
+            first, n_epochs = runner.epoch - runner.epoch % gap, gap
+        scores = []
+        while (epochs_done := runner.total_env_steps / runner.batch_size) < runner.epoch + 1:
+            if hasattr(self.agent, "progress"):
+                self.agent.progress = (epochs_done - first) / n_epochs
+            scores += self._play_games(runner.sampler)
+        if scores and self.task.num_agents > 1:
+            tabular.record("WinRate", float(np.mean(scores)))
+        for name, value in getattr(self.agent, "metrics", {}).items():
+            tabular.record(name, value)
+
+    def _play_games(self, sampler: Any) -> list[float]:
+        n_seats, n_games = self.task.num_agents, sampler.n_envs
+        seats = [(self._n_games + game) % n_seats for game in range(n_games)]
+        self._n_games += n_games
+        rivals = iter(
+            self.scheme.draw(self.agent, self.archive, n_games * (n_seats - 1), self._rng)
+        )
+        lineups = [
+            [self.agent if seat == own else next(rivals) for seat in range(n_seats)]
+            for own in seats
+        ]
+        games = sampler.obtain_games(lineups, self.agent, seats)
+        return [game.scores[seat] for game, seat in zip(games, seats, strict=True)]
+
+    def _add_to_archive(self, runner: LocalRunner, agents: Sequence[Agent]) -> None:
+        for agent in agents:
+            self.archive.add(agent)
+        self.scheme.update(self.archive, lambda *match: self._match(runner, *match))
+        try:
+            if runner.folder is not None:
+                save_agent(self.result, runner.folder / AGENT_FILE)
+        except StorageError as error:
+            warnings.warn(f"{AGENT_FILE} is not written; training goes on. {error}", stacklevel=2)
+
+    def _evaluate(self, runner: LocalRunner) -> None:
+        if self.eval_episodes:
+            match = self._match(runner, self.result, self.eval_opponent, self.eval_episodes)
+            tabular.record("Evaluation/AverageReturn", match.mean_return)
+            if self.task.num_agents > 1:
+                tabular.record("Evaluation/WinRate", match.winrate)
+
+    def _match(self, runner: Any, agent: Agent, opponent: Agent, n_episodes: int) -> Match:
+        return play_match(self.task, agent, opponent, n_episodes, **runner.sampler.next_options())
