@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from garage_lite.core import EnvSpec, EnvStep, EpisodeBatch, StepBatch, StepType
 
 if TYPE_CHECKING:
-    from garage_lite.experiment import load_policy, wrap_experiment
+    from garage_lite.experiment import adapt, load_policy, wrap_experiment
     from garage_lite.recipes import resume, train
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "EpisodeBatch",
     "StepBatch",
     "StepType",
+    "adapt",
     "load_policy",
     "resume",
     "train",
@@ -23,6 +24,7 @@ __all__ = [
 
 # Imported on first use, so that sampler workers and deployed policies start fast.
 _LAZY = {
+    "adapt": "experiment",
     "load_policy": "experiment",
     "wrap_experiment": "experiment",
     "resume": "recipes",

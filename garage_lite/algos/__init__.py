@@ -5,6 +5,10 @@ from garage_lite.algos.bc import BC
 from garage_lite.algos.evolution.base import Evolution
 from garage_lite.algos.evolution.cem import CEM
 from garage_lite.algos.evolution.cmaes import CMAES
+from garage_lite.algos.meta.base import MetaAlgorithm, TaskReturns
+from garage_lite.algos.meta.maml import MAML
+from garage_lite.algos.meta.outer_steps import MAMLPPO, MAMLTRPO, MAMLVPG, ProMP
+from garage_lite.algos.meta.rl2 import RL2
 from garage_lite.algos.off_policy.base import OffPolicyAlgorithm
 from garage_lite.algos.off_policy.ddpg import DDPG
 from garage_lite.algos.off_policy.dqn import DQN
@@ -26,16 +30,24 @@ __all__ = [
     "CMAES",
     "DDPG",
     "DQN",
+    "MAML",
+    "MAMLPPO",
+    "MAMLTRPO",
+    "MAMLVPG",
     "PPO",
     "QRDQN",
+    "RL2",
     "SAC",
     "TD3",
     "TRPO",
     "VPG",
     "Algorithm",
     "Evolution",
+    "MetaAlgorithm",
     "OffPolicyAlgorithm",
     "OnPolicyAlgorithm",
+    "ProMP",
     "Rainbow",
+    "TaskReturns",
     "TrustRegion",
 ]

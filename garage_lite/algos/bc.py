@@ -68,16 +68,15 @@ class BC(Algorithm):
 
     def train(self, runner: Runner) -> None:
         for epoch in runner.step_epochs():
-            observations, actions = self._demonstrations(runner)
-            self._update_obs_statistics(observations, self.policy)
-            minibatches = self._shuffled(
-                tree.length(actions), self.minibatch_size, self.update_epochs
-            )
-            data = observations, self.env_spec.action_space.clip(actions)
-            self._note(
-                self._take_steps(minibatches, data, value_at(self.lr, epoch / runner.n_epochs))
-            )
+            self.learn(*self._demonstrations(runner), epoch / runner.n_epochs)
             self._record_metrics()
+
+    def learn(self, observations: Tree, actions: Tree, progress: float = 0.0) -> None:
+        """Fit the policy to a batch of steps. `progress`, from 0 to 1, drives schedules."""
+        self._update_obs_statistics(observations, self.policy)
+        minibatches = self._shuffled(tree.length(actions), self.minibatch_size, self.update_epochs)
+        data = observations, self.env_spec.action_space.clip(actions)
+        self._note(self._take_steps(minibatches, data, value_at(self.lr, progress)))
 
     def _networks_that_learn(self) -> dict[str, Any]:
         return {"policy": self.policy}

@@ -155,5 +155,7 @@ class _ByValue:
 def _picklable(value: Any) -> Any:
     if type(value) is dict:
         return {key: _picklable(item) for key, item in value.items()}
+    if type(value) is list:
+        return [_picklable(item) for item in value]
     is_unnamed = isinstance(value, types.FunctionType) and "<" in value.__qualname__
     return _ByValue(value) if is_unnamed else value

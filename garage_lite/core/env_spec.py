@@ -73,6 +73,13 @@ def check_same_spaces(name: str, own: EnvSpec, wanted: EnvSpec) -> None:
             )
 
 
+def check_same_env(name: str, spec: EnvSpec, first: EnvSpec) -> None:
+    if (spec.observation_space, spec.action_space) != (first.observation_space, first.action_space):
+        raise ConfigError(
+            f"{name} has {spec}, but the first has {first}. Every env needs the same spaces."
+        )
+
+
 class StepType(enum.IntEnum):
     """Where a step lies in its episode."""
 

@@ -34,6 +34,14 @@ def base_env(env: Any) -> Any:
     return base
 
 
+def find_attribute(env: Any, name: str) -> Any:
+    """From the outermost layer that has it. Gymnasium's wrappers forward nothing."""
+    for layer in layers(env):
+        if hasattr(layer, name):
+            return getattr(layer, name)
+    raise AttributeError(f"{type(env).__name__} and its inner envs have no {name!r}.")
+
+
 def time_limit(env: Any) -> int | None:
     """The most steps that an episode can have, if a layer declares it."""
     limits: list[Any] = []

@@ -69,7 +69,7 @@ def reset(env: Any, seed: int | None, options: Info | None) -> tuple[Protocol, A
         if _reset_takes(env, "seed"):
             keywords["seed"] = seed
         else:
-            _seed_old_env(env, seed)
+            seed_without_reset(env, seed)
     result = env.reset(**keywords)
     if _has_info(result, env.observation_space):
         return Protocol.GYMNASIUM, result[0], result[1]
@@ -97,7 +97,7 @@ def _reset_takes(env: Any, keyword: str) -> bool:
     return not callable(getattr(layer, "seed", None))
 
 
-def _seed_old_env(env: Any, seed: int) -> None:
+def seed_without_reset(env: Any, seed: int) -> None:
     for layer in chain.layers(env):
         if callable(getattr(layer, "seed", None)):
             layer.seed(seed)

@@ -2,8 +2,12 @@
 
 import math
 
+import numpy as np
+
+from garage_lite.algos import MetaAlgorithm
 from garage_lite.core import Optimizer, tabular
 from garage_lite.experiment.evaluation import evaluate
+from garage_lite.experiment.meta import MetaEvaluator
 from garage_lite.experiment.run import Run
 
 
@@ -33,15 +37,23 @@ def evaluate_if_due(run: Run) -> bool:
     gap = run.eval_gap or math.ceil(run.n_epochs / 10)
     if not run.eval_episodes or (run.epoch % gap and run.epoch != run.n_epochs):
         return False
-    returns = evaluate(
-        run.algo.policy, run.env_to_evaluate_on, run.eval_episodes, seed=run.eval_seed
-    )
+    returns = _evaluate(run)
     average = float(returns.mean())
     tabular.record("Evaluation/AverageReturn", average)
     tabular.record("Evaluation/StdReturn", float(returns.std()))
     is_best = average >= run.best_evaluation
     run.best_evaluation = max(run.best_evaluation, average)
     return is_best
+
+
+def _evaluate(run: Run) -> np.ndarray:
+    env = run.env_to_evaluate_on
+    if not isinstance(run.algo, MetaAlgorithm):
+        return evaluate(run.algo.policy, env, run.eval_episodes, seed=run.eval_seed)
+    evaluator = MetaEvaluator(env, n_episodes=run.eval_episodes, seed=run.eval_seed)
+    returns = evaluator.evaluate(run.algo)
+    returns.record("Evaluation/")
+    return returns.post
 
 
 def _gradient_steps(run: Run) -> float:

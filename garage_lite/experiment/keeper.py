@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
+from garage_lite.algos import MetaAlgorithm
 from garage_lite.core import State, StateError, StorageError, logger
 from garage_lite.experiment import snapshots
 from garage_lite.experiment.context import ExperimentContext
@@ -140,7 +141,8 @@ class Keeper:
     def _save_policy(self, run: Run, name: str) -> None:
         try:
             if self.folder is not None:
-                save_policy(run.algo.policy, self.folder.path / name)
+                is_meta = isinstance(run.algo, MetaAlgorithm)
+                save_policy(run.algo if is_meta else run.algo.policy, self.folder.path / name)
         except StateError as error:
             warnings.warn(f"{name} is not written. {error}", stacklevel=2)
 

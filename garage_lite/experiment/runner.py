@@ -9,6 +9,7 @@ from typing import Any
 
 import threadpoolctl
 
+from garage_lite.algos import MetaAlgorithm
 from garage_lite.core import ConfigError, EpisodeBatch, StepBatch, logger, tabular
 from garage_lite.core.backend import loaded_backends
 from garage_lite.core.settings import Count, check
@@ -18,7 +19,7 @@ from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.experiment.interrupts import Interrupts
 from garage_lite.experiment.keeper import Keeper
 from garage_lite.experiment.run import Run
-from garage_lite.sampler import Exploration, Sampler
+from garage_lite.sampler import Exploration, MAMLSampler, Sampler
 from garage_lite.sampler.choice import make_sampler
 
 Callback = Callable[["LocalRunner"], Any]
@@ -70,7 +71,8 @@ class LocalRunner:
         """Name what to train.
 
         Args:
-            env: An env, an id, a function that makes an env, or a Gymnasium vector env.
+            env: An env, an id, a function that makes an env, or a Gymnasium vector env. For
+                meta-learning, an env with tasks, a list of envs, or a `TaskDistribution`.
             sampler: "local", "multiprocessing" or "ray"; a sampler's class; or a sampler.
             eval_episodes: Deterministic episodes in each evaluation, or 0 for none.
             eval_gap: Epochs between evaluations, a tenth of the run by default.
@@ -78,7 +80,7 @@ class LocalRunner:
         """
         run = Run(
             algo=algo,
-            sampler=make_sampler(sampler, env, n_envs=n_envs, n_workers=n_workers),
+            sampler=_sampler_for(algo, sampler, env, n_envs=n_envs, n_workers=n_workers),
             eval_env=eval_env,
             eval_episodes=eval_episodes,
             eval_gap=eval_gap,
@@ -319,6 +321,17 @@ class LocalRunner:
             self._interrupts.raise_if_received()
         if keeper.is_due(run.epoch) and run.epoch < run.n_epochs:
             keeper.save_if_possible(run)
+
+
+def _sampler_for(algo: Any, sampler: Any, env: Any, **sizes: Any) -> Sampler:
+    if not isinstance(algo, MetaAlgorithm):
+        return make_sampler(sampler, env, **sizes)
+    if isinstance(sampler, Sampler) or env is None:
+        sampler = make_sampler(sampler, env, **sizes)
+        algo.adopt_sampler(sampler)
+        return sampler
+    place = "local" if sampler in (None, MAMLSampler) else sampler
+    return algo.make_sampler(env, sampler=place, **sizes)
 
 
 Trainer = LocalRunner

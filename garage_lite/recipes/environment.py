@@ -11,7 +11,7 @@ from garage_lite.components.masks import has_action_mask
 from garage_lite.core import ConfigError, Configurable, EnvSpec, configurable, tree
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.settings import check
-from garage_lite.envs import GymEnv
+from garage_lite.envs import GymEnv, MultiTaskEnv, TaskDistribution
 from garage_lite.envs.wrappers import ObserveActionMask
 from garage_lite.envs.wrappers.atari import is_atari, make_atari
 from garage_lite.sampler.env_source import is_recipe
@@ -43,6 +43,9 @@ class OpenedEnv(NamedTuple):
 def open_env(env: Any, *, is_image: Any = None, max_episode_length: Any = None) -> OpenedEnv:
     """With `is_image` left out, uint8 boxes of the size of a picture count as images."""
     is_image = check("is_image", is_image, bool | None)
+    if isinstance(env, TaskDistribution):
+        raise ConfigError("Pass the env itself, and the split as test_tasks and train_tasks.")
+    env = MultiTaskEnv(env) if isinstance(env, list | tuple) else env
     atari = is_atari(env)
     source = AtariMaker(env) if atari else env
     probe: Any = (

@@ -7,6 +7,7 @@ from typing import Any
 from garage_lite import algos, spaces
 from garage_lite.core import ConfigError, EnvSpec
 from garage_lite.core.errors import unknown_name
+from garage_lite.recipes.meta import trial_parts
 from garage_lite.recipes.parts import Parts
 
 _DISCRETE, _CONTINUOUS = (spaces.Discrete,), (spaces.Box,)
@@ -68,6 +69,11 @@ ALGORITHMS: dict[str, Recipe] = {
     "sac": Recipe(algos.SAC, _CONTINUOUS, _actor_and_critics("TanhGaussian", 2)),
     "cem": Recipe(algos.CEM, _ANY, _policy_alone),
     "cmaes": Recipe(algos.CMAES, _ANY, _policy_alone),
+    "maml-vpg": Recipe(algos.MAMLVPG, _ANY, _actor_and_baseline),
+    "maml-ppo": Recipe(algos.MAMLPPO, _ANY, _actor_and_baseline),
+    "maml-trpo": Recipe(algos.MAMLTRPO, _ANY, _actor_and_baseline),
+    "promp": Recipe(algos.ProMP, _ANY, _actor_and_baseline),
+    "rl2": Recipe(algos.RL2, _ANY, trial_parts),
 }
 
 

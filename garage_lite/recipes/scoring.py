@@ -8,10 +8,15 @@ import numpy as np
 
 from garage_lite.core import ConfigError, StorageError
 from garage_lite.experiment import evaluate, load_policy
-from garage_lite.experiment.files.policy_file import lightest_backend
+from garage_lite.experiment.files.policy_file import (
+    is_meta_policy,
+    lightest_backend,
+    load_meta_algorithm,
+)
 from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.experiment.run import check_policy_fits
 from garage_lite.recipes.environment import open_env
+from garage_lite.recipes.meta import score_adapted, split_of_run
 
 
 def score_run(
@@ -25,11 +30,20 @@ def score_run(
     backend: str | None = None,
     allow_pickle: bool = False,
 ) -> np.ndarray:
-    """The return of each episode. By default the policy acts in NumPy, if it can."""
+    """The return of each episode. By default the policy acts in NumPy, if it can.
+
+    A meta-policy is scored after adapting, on the run's test tasks or on tasks of `env`.
+    """
+    folder = Path(path) if Path(path).is_dir() else Path(path).parent
+    if is_meta_policy(path, best=best):
+        algorithm = load_meta_algorithm(path, backend, best=best, allow_pickle=allow_pickle)
+        if env is None:
+            env = split_of_run(_stored_env(folder, allow_pickle), RunFolder(folder).read_config())
+        return score_adapted(algorithm, env, n_episodes, deterministic=deterministic, seed=seed)
     backend = backend or lightest_backend(path, best=best)
     policy = load_policy(path, backend, best=best, allow_pickle=allow_pickle)
     if env is None:
-        source = _stored_env(Path(path) if Path(path).is_dir() else Path(path).parent, allow_pickle)
+        source = _stored_env(folder, allow_pickle)
     else:
         opened = open_env(env)
         check_policy_fits(policy, opened.spec)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from garage_lite import spaces
+from garage_lite.algos import MetaAlgorithm
 from garage_lite.core import ConfigError, EnvSpec, get_backend, new_generator, set_seed
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.seeding import draw_seed
@@ -17,6 +18,7 @@ from garage_lite.experiment import ExperimentContext, LocalRunner
 from garage_lite.experiment.files.run_folder import RunFolder, fresh_folder
 from garage_lite.experiment.runner import Callback
 from garage_lite.recipes.environment import OpenedEnv, image_sides, open_env
+from garage_lite.recipes.meta import plan_tasks
 from garage_lite.recipes.parts import Parts
 from garage_lite.recipes.presets import preset
 from garage_lite.recipes.registry import ALGORITHMS, algorithm_name, check_action_space
@@ -50,7 +52,8 @@ def train(
     """Train an algorithm with the preset for an env, and return the runner.
 
     Args:
-        env: A Gymnasium id, also as "module:Name-v0", or a function that makes an env.
+        env: A Gymnasium id, also as "module:Name-v0", or a function that makes an env. A list of
+            them makes a `MultiTaskEnv`.
         backend: "torch" or "tf". By default torch, or TensorFlow if only that is installed.
         steps: Env steps, rounded up to whole epochs. By default the preset's.
         seed: By default a random one, which config.json records.
@@ -132,17 +135,20 @@ def prepare(
     runner = LocalRunner(context, callbacks=callbacks, n_threads=n_threads, console=console)
     set_seed(settings.get("seed", draw_seed(new_generator())))
 
-    n_envs = check("n_envs", settings.get("n_envs"), Count)
+    n_envs = check("n_envs", settings.get("n_envs", 1), Count)
     if "n_envs" not in given:
         n_workers = check("n_workers", settings.get("n_workers"), Count | None)
         n_envs = opened.n_envs or max(n_envs, n_workers or 1)
     settings.resolved["n_envs"] = n_envs
     algorithm = ALGORITHMS[name].build(Parts(backend, opened.spec, settings, opened.source))
+    source = opened.source
+    if isinstance(algorithm, MetaAlgorithm):
+        source, n_envs = plan_tasks(algorithm, source, settings)
     batch_size = whole_batch_size(settings, algorithm, n_envs)
     n_epochs = math.ceil(check("steps", settings.get("steps"), Count) / batch_size)
     setup = {key: settings.get(key, default) for key, default in _SETUP_DEFAULTS.items()}
     settings.refuse_unknown(f"for {name} on this env")
-    runner.setup(algorithm, opened.source, n_envs=n_envs, **setup)
+    runner.setup(algorithm, source, n_envs=n_envs, **setup)
 
     env_name = env if isinstance(env, str) else getattr(env, "__name__", type(env).__name__)
     env_entry = env if isinstance(env, str) else {"made_by": env_name}

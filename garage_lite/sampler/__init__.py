@@ -7,6 +7,7 @@ from garage_lite.sampler.exploration import (
     OrnsteinUhlenbeckNoise,
 )
 from garage_lite.sampler.local import LocalSampler
+from garage_lite.sampler.meta import MAMLSampler
 from garage_lite.sampler.parallel.cluster import RaySampler
 from garage_lite.sampler.parallel.processes import MultiprocessingSampler
 from garage_lite.sampler.parallel.remote import WorkerError
@@ -17,6 +18,7 @@ __all__ = [
     "Exploration",
     "GaussianNoise",
     "LocalSampler",
+    "MAMLSampler",
     "MultiprocessingSampler",
     "OrnsteinUhlenbeckNoise",
     "RaySampler",

@@ -16,7 +16,9 @@ SAMPLERS: dict[str, type[Sampler]] = {
 }
 
 
-def make_sampler(sampler: Any, env: Any, *, n_envs: int | None, n_workers: int | None) -> Sampler:
+def make_sampler(
+    sampler: Any, env: Any, *, n_envs: int | None, n_workers: int | None, **options: Any
+) -> Sampler:
     """`sampler` is a name, a class, a sampler that is ready, or None for the local one."""
     if isinstance(sampler, Sampler):
         if n_workers is not None or n_envs not in (None, sampler.n_envs):
@@ -29,5 +31,6 @@ def make_sampler(sampler: Any, env: Any, *, n_envs: int | None, n_workers: int |
         raise ConfigError(unknown_name("sampler", sampler, SAMPLERS))
     if cls is LocalSampler and n_workers is not None:
         raise ConfigError("n_workers needs sampler='multiprocessing' or sampler='ray'.")
-    options = {} if n_workers is None else {"n_workers": n_workers}
+    if n_workers is not None:
+        options["n_workers"] = n_workers
     return cls(env, n_envs=n_envs, **options)

@@ -4,7 +4,8 @@ from typing import Any
 
 from gymnasium.vector import VectorEnv
 
-from garage_lite.core import ConfigError, EnvSpec
+from garage_lite.core import ConfigError
+from garage_lite.core.env_spec import check_same_env
 from garage_lite.envs import as_gym_env, copy_env
 from garage_lite.sampler.env_group import EnvGroup, EnvList
 from garage_lite.sampler.vector_group import VectorGroup
@@ -50,10 +51,3 @@ def _list_of(envs: list[Any], first_index: int) -> EnvList:
     for i, env in enumerate(envs):
         check_same_env(f"Env {first_index + i}", env.spec, envs[0].spec)
     return EnvList(envs, first_index)
-
-
-def check_same_env(name: str, spec: EnvSpec, first: EnvSpec) -> None:
-    if (spec.observation_space, spec.action_space) != (first.observation_space, first.action_space):
-        raise ConfigError(
-            f"{name} has {spec}, but the first has {first}. Every env needs the same spaces."
-        )

@@ -1,6 +1,7 @@
 """Gathers single steps into whole episodes."""
 
 import collections
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,53 +14,87 @@ from garage_lite.spaces.base import to_array
 
 
 class EpisodeRecorder:
+    """Keeps the steps of all envs as they come, and sorts them into episodes at the end.
+
+    Attributes:
+        endings: Those of the episodes, which are numbered in the order in which they ended.
+    """
+
     def __init__(self, spec: EnvSpec) -> None:
         self._spec = spec
-        self._open: dict[int, list[tuple[Any, ...]]] = collections.defaultdict(list)
-        self.episodes: list[EpisodeBatch] = []
-        self.n_steps = 0
+        self._rows: list[Tree] = []
+        self._agent_infos: list[dict[str, np.ndarray]] = []
+        self._env_infos: list[dict[str, Any]] = []
+        self._open: dict[int, list[int]] = collections.defaultdict(list)
+        self._step_numbers: list[list[int]] = []
+        self.endings: list[Ending] = []
 
-    def add_step(
+    @property
+    def n_steps(self) -> int:
+        return len(self._env_infos)
+
+    def add_steps(
         self,
-        env: int,
-        observation: Tree,
-        action: Tree,
-        reward: float,
-        agent_info: dict[str, Any],
-        env_info: dict[str, Any],
+        active: list[int],
+        observations: Tree,
+        actions: Tree,
+        rewards: np.ndarray,
+        agent_infos: dict[str, np.ndarray],
+        env_infos: Any,
     ) -> None:
-        self._open[env].append((observation, action, reward, agent_info, copy_info(env_info)))
-        self.n_steps += 1
+        """Take a step of each active env, from values that cover all envs."""
+        rows = np.array(active, np.int64)
+        self._rows.append(tree.index((observations, actions, rewards), rows))
+        self._agent_infos.append(tree.index(agent_infos, rows))
+        for env in active:
+            self._open[env].append(len(self._env_infos))
+            self._env_infos.append(copy_info(env_infos[env]))
 
-    def finish(self, ending: Ending) -> EpisodeBatch:
-        steps = self._open.pop(ending.env)
-        observations, actions, rewards, agent_infos, env_infos = zip(*steps, strict=True)
+    def finish(self, ending: Ending) -> None:
+        self._step_numbers.append(self._open.pop(ending.env))
+        self.endings.append(ending)
+
+    def batch(self, episodes: Sequence[int]) -> EpisodeBatch:
+        """The episodes with these numbers. No steps may be added after this."""
+        endings = [self.endings[episode] for episode in episodes]
+        steps = np.concatenate([self._step_numbers[episode] for episode in episodes])
+        lengths = np.array([len(self._step_numbers[episode]) for episode in episodes])
         step_types = np.full(len(steps), StepType.MID, np.int8)
-        step_types[0] = StepType.FIRST
-        step_types[-1] = StepType.TERMINAL if ending.terminal else StepType.TIMEOUT
-        episode = EpisodeBatch(
+        step_types[np.cumsum(lengths) - lengths] = StepType.FIRST
+        step_types[np.cumsum(lengths) - 1] = [
+            StepType.TERMINAL if ending.terminal else StepType.TIMEOUT for ending in endings
+        ]
+        observations, actions, rewards, agent_infos = tree.index(self._columns, steps)
+        return EpisodeBatch(
             env_spec=self._spec,
-            observations=tree.stack(observations),
-            last_observations=tree.stack([ending.observation]),
-            actions=tree.stack(actions),
-            rewards=np.array(rewards),
+            observations=observations,
+            last_observations=tree.stack([ending.observation for ending in endings]),
+            actions=actions,
+            rewards=rewards,
             step_types=step_types,
-            lengths=np.array([len(steps)]),
-            env_infos=stack_infos(env_infos),
-            agent_infos=stack_infos(agent_infos),
+            lengths=lengths,
+            env_infos=stack_infos([self._env_infos[step] for step in steps.tolist()]),
+            agent_infos=agent_infos,
         )
-        self.episodes.append(episode)
-        return episode
+
+    @functools.cached_property
+    def _columns(self) -> Tree:
+        rows, self._rows = self._rows, []  # Or frames would be held three times over.
+        return *tree.concatenate(rows), _numeric_entries(self._agent_infos, np.concatenate)
 
 
 def stack_infos(infos: Sequence[Mapping[str, Any]]) -> dict[str, np.ndarray]:
     """The entries that are numbers of one shape at every step."""
-    stacked = {}
+    return _numeric_entries(infos, np.array)
+
+
+def _numeric_entries(infos: Sequence[Mapping[str, Any]], join: Any) -> dict[str, np.ndarray]:
+    joined = {}
     for key in infos[0]:
         try:
-            values = np.array([to_array(info[key]) for info in infos])
-        except (KeyError, ValueError):
+            values = join([to_array(info[key]) for info in infos])
+        except (KeyError, TypeError, ValueError):
             continue
         if values.dtype.kind in "biuf":
-            stacked[key] = values
-    return stacked
+            joined[key] = values
+    return joined

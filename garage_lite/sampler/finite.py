@@ -1,10 +1,11 @@
 """Stops NaN and infinity where they enter, naming the env, the step and the field."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from garage_lite.core import NonFiniteError, StepBatch, tree
+from garage_lite.core import EpisodeBatch, NonFiniteError, StepBatch, tree
 from garage_lite.core.tree import Tree
 from garage_lite.sampler.env_group import Ending, EnvGroup
 
@@ -27,6 +28,14 @@ def check_batch(group: EnvGroup, batch: StepBatch, first_env: int = 0) -> None:
     ]
     t, name, env, value = min(faults, key=lambda fault: fault[0])
     raise _error(name, value, group.place(first_env + env, batch.timesteps[t, env]))
+
+
+def check_episodes(group: EnvGroup, batch: EpisodeBatch, envs: Sequence[int]) -> None:
+    """`envs` holds the env that played each episode."""
+    arrays = batch.rewards, batch.observations, batch.last_observations, batch.actions
+    if not all(_is_finite(array) for array in tree.leaves(arrays)):
+        for episode, env in zip(batch.split(), envs, strict=True):
+            check_batch(group, episode.to_steps(), env)
 
 
 def check_observations(group: EnvGroup) -> None:

@@ -15,11 +15,15 @@ from garage_lite.core.seeding import draw_seed
 class NoiseEnv(gymnasium.Env[Any, Any]):
     """Shows random observations, rewards the size of the action, and refuses illegal actions.
 
+    For meta-learning it has tasks: numbers that scale the reward for the action.
+
     Args:
         ending: Episodes of 4 to 8 steps end in a "terminal" state, by "timeout", or "either".
         final_observation: Shown at the end of every episode, in place of a random one.
         nan_at: The step of the env's life, from 1, whose reward is NaN.
     """
+
+    _task = 1.0
 
     def __init__(
         self,
@@ -36,6 +40,12 @@ class NoiseEnv(gymnasium.Env[Any, Any]):
         self._final_observation, self._nan_at = final_observation, nan_at
         self._steps_left = self._steps_taken = 0
 
+    def sample_tasks(self, n_tasks: int) -> list[float]:
+        return list(self.np_random.uniform(-1, 1, n_tasks).tolist())
+
+    def set_task(self, task: float) -> None:
+        self._task = task
+
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self.observation_space.seed(draw_seed(self.np_random))
@@ -48,7 +58,7 @@ class NoiseEnv(gymnasium.Env[Any, Any]):
         self._steps_left -= 1
         self._steps_taken += 1
         flat = self._actions.flatten(action)
-        reward = math.tanh(np.average(flat, weights=np.arange(1, len(flat) + 1)) / 10)
+        reward = self._task * math.tanh(np.average(flat, weights=np.arange(1, len(flat) + 1)) / 10)
         reward += self.np_random.normal(0, 0.5)
         if self._steps_taken == self._nan_at:
             reward = math.nan

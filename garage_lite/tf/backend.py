@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import record
 
 from garage_lite.core import Backend, ConfigError, Optimizer, Tensor, tree
@@ -41,6 +42,21 @@ def _takes_one_input(layer: Any) -> bool:
     """As a functional Keras model does, which wants several tensors in one list."""
     parameters = inspect.signature(layer.call).parameters.values()
     return sum(p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters) == 1
+
+
+@contextlib.contextmanager
+def _with_grad() -> Iterator[None]:
+    """Undo `no_grad`, in which a new tape would record nothing and give zeros."""
+    if _recording.get():
+        yield
+        return
+    token = _recording.set(True)
+    pywrap_tfe.TFE_Py_TapeSetRestartOnThread()
+    try:
+        yield
+    finally:
+        pywrap_tfe.TFE_Py_TapeSetStopOnThread()
+        _recording.reset(token)
 
 
 class TensorFlowBackend(Backend):
@@ -150,7 +166,7 @@ class TensorFlowBackend(Backend):
     def gradients(
         self, function: Callable[[], Tensor], tensors: Sequence[Tensor], *, nested: bool = False
     ) -> list[Tensor]:
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
+        with _with_grad(), tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(list(tensors))
             output = function()
         gradients = tape.gradient(output, list(tensors), unconnected_gradients="zero")

@@ -80,12 +80,7 @@ class OnPolicyAlgorithm(Algorithm):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        name = type(self).__name__
-        if isinstance(self.policy, DeterministicMLPPolicy | DiscreteQFArgmaxPolicy):
-            raise ConfigError(f"{name} needs a stochastic policy: a Gaussian or categorical one.")
-        if not (hasattr(self.baseline, "fit") and hasattr(self.baseline, "predict")):
-            kind = type(self.baseline).__name__
-            raise ConfigError(f"{name}'s baseline needs fit and predict, which a {kind} lacks.")
+        check_policy_and_baseline(type(self).__name__, self.policy, self.baseline)
         self._baseline = as_stateful(self.baseline)
         self._trains_baseline = isinstance(self.baseline, ValueNetwork)
         self._networks = [self.policy, self.baseline] if self._trains_baseline else [self.policy]
@@ -189,3 +184,11 @@ class OnPolicyAlgorithm(Algorithm):
         self._reward_scaler.restart(steps.timesteps[0] == 0)
         self._reward_scaler.update(steps.rewards, steps.ends)
         return self._reward_scaler.scale(steps.rewards)
+
+
+def check_policy_and_baseline(owner: str, policy: Any, baseline: Any) -> None:
+    if isinstance(policy, DeterministicMLPPolicy | DiscreteQFArgmaxPolicy):
+        raise ConfigError(f"{owner} needs a stochastic policy: a Gaussian or categorical one.")
+    if not (hasattr(baseline, "fit") and hasattr(baseline, "predict")):
+        kind = type(baseline).__name__
+        raise ConfigError(f"{owner}'s baseline needs fit and predict, which a {kind} lacks.")

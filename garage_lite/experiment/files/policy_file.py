@@ -6,21 +6,35 @@ from pathlib import Path
 from typing import Any
 
 from garage_lite import spaces
+from garage_lite.algos import MetaAlgorithm
 from garage_lite.components import Component
-from garage_lite.core import EnvSpec, StorageError, get_backend, pickling
+from garage_lite.core import ConfigError, EnvSpec, Linear, StorageError, get_backend, pickling
 from garage_lite.experiment.divergence import check_weights
 from garage_lite.experiment.files import container
-from garage_lite.experiment.files.encoding import Encoder
+from garage_lite.experiment.files.encoding import Decoder, Encoder
+from garage_lite.np.baselines import LinearFeatureBaseline, ZeroBaseline
 
 POLICY_FILE = "policy.safetensors"
 BEST_POLICY_FILE = "best_policy.safetensors"
 
 # Other classes of ours are not safe to build from a stranger's file: an env's state is a pickle.
 _PARTS_OF_A_POLICY = (Component, EnvSpec, spaces.Space)
+_PARTS_OF_A_META_POLICY = (
+    *_PARTS_OF_A_POLICY,
+    MetaAlgorithm,
+    Linear,
+    LinearFeatureBaseline,
+    ZeroBaseline,
+)
 
 
 def save_policy(policy: Any, path: str | os.PathLike[str]) -> None:
-    """Write a policy with its statistics. Only parts with code of their own are pickled."""
+    """Write a policy with its statistics. Only parts with code of their own are pickled.
+
+    Given a meta-learning algorithm, it writes the policy together with how to adapt it.
+    """
+    algorithm = policy if isinstance(policy, MetaAlgorithm) else None
+    policy = policy if algorithm is None else algorithm.policy
     check_weights(policy)
     encoder = Encoder()
     fields: dict[str, Any]
@@ -38,6 +52,10 @@ def save_policy(policy: Any, path: str | os.PathLike[str]) -> None:
             "obstacle": "it is your own object",
         }
     encoded = {name: encoder.encode(value, name) for name, value in fields.items()}
+    if algorithm is not None:
+        encoded["algorithm"] = encoder.encode(algorithm, "algorithm")
+        state = algorithm.get_state()
+        encoded["algorithm_state"] = encoder.encode(state, "algorithm_state", is_state=True)
     container.write(Path(path), "policy", encoded, encoder)
 
 
@@ -57,7 +75,48 @@ def load_policy(
         best: From a run's folder, the policy with the best evaluation and not the last one.
         allow_pickle: Needed for a policy with code of its own. Only for files that you trust.
     """
+    fields, decoder = _open(_find(path, best), backend, device, allow_pickle, _PARTS_OF_A_POLICY)
+    policy = decoder.decode(fields["policy"])
+    if "state" in fields:
+        policy.set_state(decoder.decode(fields["state"]))
+    return policy
+
+
+def load_meta_algorithm(
+    path: str | os.PathLike[str],
+    backend: str | None = None,
+    *,
+    best: bool = False,
+    device: str = "cpu",
+    allow_pickle: bool = False,
+) -> MetaAlgorithm:
+    """As `load_policy`, but gives the algorithm that holds a meta-policy and adapts it."""
     file = _find(path, best)
+    if not is_meta_policy(file):
+        raise StorageError(
+            f"The policy in {file} was not meta-learned, so it cannot adapt. Open it with "
+            "load_policy, or train one with promp, maml-trpo or rl2."
+        )
+    if backend == "np":
+        raise ConfigError("Adapting needs a back end that learns: 'torch' or 'tf', not 'np'.")
+    fields, decoder = _open(file, backend, device, allow_pickle, _PARTS_OF_A_META_POLICY)
+    algorithm = decoder.decode(fields["algorithm"])
+    algorithm.set_state(decoder.decode(fields["algorithm_state"]))
+    return algorithm
+
+
+def is_meta_policy(path: str | os.PathLike[str], *, best: bool = False) -> bool:
+    return "algorithm" in container.read(_find(path, best), "policy").fields
+
+
+def lightest_backend(path: str | os.PathLike[str], *, best: bool = False) -> str | None:
+    """The back end "np" if the stored policy opens without a framework."""
+    return None if container.read(_find(path, best), "policy").fields["obstacle"] else "np"
+
+
+def _open(
+    file: Path, backend: str | None, device: str, allow_pickle: bool, kinds: tuple[type, ...]
+) -> tuple[dict[str, Any], Decoder]:
     contents = container.read(file, "policy")
     fields = contents.fields
     if fields["obstacle"] and backend not in (None, fields["backend"]):
@@ -67,17 +126,10 @@ def load_policy(
         )
     if chosen := backend or fields["backend"]:
         get_backend(chosen, device)
-    limits = {} if allow_pickle else {"kinds": _PARTS_OF_A_POLICY}
-    decoder = contents.decoder(allow_pickle=allow_pickle, backend=backend, device=device, **limits)
-    policy = decoder.decode(fields["policy"])
-    if "state" in fields:
-        policy.set_state(decoder.decode(fields["state"]))
-    return policy
-
-
-def lightest_backend(path: str | os.PathLike[str], *, best: bool = False) -> str | None:
-    """The back end "np" if the stored policy opens without a framework."""
-    return None if container.read(_find(path, best), "policy").fields["obstacle"] else "np"
+    options: Any = {"backend": backend, "device": device} | (
+        {} if allow_pickle else {"kinds": kinds}
+    )
+    return fields, contents.decoder(allow_pickle=allow_pickle, **options)
 
 
 def _find(path: str | os.PathLike[str], best: bool) -> Path:

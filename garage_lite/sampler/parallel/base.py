@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from garage_lite.core import EnvSpec, Score, State, configurable
+from garage_lite.core.env_spec import check_same_env
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Count, Natural, Positive
 from garage_lite.core.state import capture
 from garage_lite.sampler.actors import Actor, ForeignActor
-from garage_lite.sampler.env_source import check_same_env
 from garage_lite.sampler.parallel.env_parcel import EnvParcel
 from garage_lite.sampler.parallel.messages import Setup
 from garage_lite.sampler.parallel.policy_copy import Original

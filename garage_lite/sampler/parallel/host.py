@@ -155,6 +155,7 @@ class _Watched:
 
     def __init__(self, actor: Actor, tick: Callable[[], None]) -> None:
         self._act, self._tick, self.reset = actor.act, tick, actor.reset
+        self.policy = getattr(actor, "policy", actor)
         self.memory_size = getattr(actor, "memory_size", 0)
         self.is_built_in = getattr(actor, "is_built_in", False)
 

@@ -1,0 +1,1 @@
+"""Algorithms that train a policy to adapt to a new task from a few episodes."""

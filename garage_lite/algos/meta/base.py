@@ -1,0 +1,92 @@
+"""What meta-learning algorithms share: their sampler, and how they are tried on tasks."""
+
+import abc
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from garage_lite.algos.algorithm import Algorithm
+from garage_lite.components import Policy
+from garage_lite.core import ConfigError, configurable, tabular
+from garage_lite.core.settings import Count
+from garage_lite.sampler import MAMLSampler, Sampler
+
+_SAMPLER_SETTINGS = (
+    "meta_batch_size",
+    "rollouts_per_meta_task",
+    "envs_per_task",
+    "episodes_per_trial",
+)
+
+
+class TaskReturns(NamedTuple):
+    """Returns before and after adaptation, each of shape (task, episode)."""
+
+    pre: np.ndarray
+    post: np.ndarray
+
+    def record(self, prefix: str = "") -> None:
+        """Put the means into this epoch's row of the log."""
+        tabular.record(f"{prefix}PreAdaptation/AverageReturn", float(self.pre.mean()))
+        tabular.record(f"{prefix}PostAdaptation/AverageReturn", float(self.post.mean()))
+
+
+@configurable
+class MetaAlgorithm(Algorithm):
+    """Trains on a `MAMLSampler`, which `runner.setup` builds from these settings.
+
+    Attributes:
+        meta_batch_size: The tasks in each update.
+        rollouts_per_meta_task: The episodes, or for RL² the trials, to adapt from.
+        envs_per_task: By default 1, or what follows from `n_envs`.
+    """
+
+    meta_batch_size: Count = 20
+    rollouts_per_meta_task: Count = 10
+    envs_per_task: Count | None = None
+
+    @abc.abstractmethod
+    def try_tasks(
+        self,
+        sampler: MAMLSampler,
+        tasks: Sequence[Any],
+        *,
+        n_episodes: int | None = None,
+        deterministic: bool = False,
+    ) -> TaskReturns:
+        """Adapt to each task from its own episodes alone, and leave the algorithm as it is.
+
+        Args:
+            n_episodes: How many to play after adaptation, by default `rollouts_per_meta_task`.
+            deterministic: Whether to act so in those.
+        """
+
+    @abc.abstractmethod
+    def adapted_policy(self, sampler: MAMLSampler, task: Any) -> Policy:
+        """A new policy for the task, which takes the env's own observations."""
+
+    def make_sampler(self, env: Any, **options: Any) -> MAMLSampler:
+        """A sampler with this algorithm's settings, but for those among the options."""
+        own = {name: getattr(self, name, None) for name in _SAMPLER_SETTINGS}
+        return MAMLSampler(env, **{**own, **options})
+
+    def adopt_sampler(self, sampler: Sampler) -> None:
+        """Take on the settings of a sampler that the user made, so that a saved policy has them."""
+        name = type(self).__name__
+        if not isinstance(sampler, MAMLSampler):
+            raise ConfigError(
+                f"{name} needs a MAMLSampler, not a {type(sampler).__name__}. Pass the env, and "
+                "the sampler by name."
+            )
+        defaults = {field.name: field.default for field in dataclasses.fields(self)}
+        for setting in _SAMPLER_SETTINGS:
+            own, given = getattr(self, setting, None), getattr(sampler, setting)
+            is_chosen = given is None or setting not in defaults or own != defaults[setting]
+            if own != given and is_chosen:
+                raise ConfigError(
+                    f"{name} has {setting}={own}, but its sampler has {given}. Make them agree."
+                )
+        for setting in defaults.keys() & _SAMPLER_SETTINGS:
+            setattr(self, setting, getattr(sampler, setting))

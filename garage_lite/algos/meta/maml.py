@@ -1,0 +1,211 @@
+"""Model-agnostic meta-learning (Finn et al. 2017): the inner steps, and the loop around them."""
+
+import abc
+import warnings
+from collections.abc import Sequence
+from dataclasses import field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from garage_lite.algos.algorithm import Runner
+from garage_lite.algos.meta.base import MetaAlgorithm, TaskReturns
+from garage_lite.algos.meta.stages import Stage, make_stage, task_advantages
+from garage_lite.algos.on_policy.base import check_policy_and_baseline
+from garage_lite.components import Policy
+from garage_lite.components.stacking import Stacked, call_stacked
+from garage_lite.core import (
+    ConfigError,
+    EpisodeBatch,
+    NonFiniteError,
+    Tensor,
+    configurable,
+    get_backend,
+    tree,
+)
+from garage_lite.core.foreign_state import as_stateful
+from garage_lite.core.settings import Count, Fraction, Positive
+from garage_lite.envs.scores import RAW_RETURN
+from garage_lite.functional import Distribution, standardize
+from garage_lite.sampler import MAMLSampler
+
+
+@configurable
+class MAML(MetaAlgorithm):
+    """Trains weights from which a few policy-gradient steps solve any task.
+
+    This is the base of `MAMLVPG`, `MAMLPPO`, `MAMLTRPO` and `ProMP`, which add an outer step.
+
+    Attributes:
+        baseline: Any object with `fit(paths)` and `predict(path)`. It is fitted to each task anew.
+        inner_lr: The size of an inner step, or with `learn_inner_lr` its first value.
+        inner_steps: How many there are, each from new episodes.
+        first_order: Leave out how the inner gradient changes with the weights.
+        center_adv: Standardise the advantages, in each task.
+    """
+
+    baseline: Any = field(kw_only=False)
+    inner_lr: Positive = 0.1
+    inner_steps: Count = 1
+    learn_inner_lr: bool = False
+    first_order: bool = False
+    discount: Fraction = 0.99
+    gae_lambda: Fraction = 1.0
+    center_adv: bool = True
+
+    state_fields: ClassVar[tuple[str, ...]] = ("_baseline", "_learned_inner_lr")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_policy_and_baseline(type(self).__name__, self.policy, self.baseline)
+        if self.policy.memory_size:
+            raise ConfigError(f"{type(self).__name__} takes a policy without memory: see RL2.")
+        self._baseline, b = as_stateful(self.baseline), self.backend
+        self._learned_inner_lr = b.scalar(self.inner_lr) if self.learn_inner_lr else None
+        self._trained = tree.leaves([self.policy, self._learned_inner_lr])
+        self._compiled_rehearse = b.compile(self._rehearse, optimize=self.compile)
+
+    def train(self, runner: Runner) -> None:
+        """An epoch updates until the run has taken `batch_size` steps for each epoch."""
+        for epoch in runner.step_epochs():
+            results = []
+            while runner.total_env_steps < (epoch + 1) * runner.batch_size:
+                results.append(self.learn(runner.sampler, runner.progress))
+            if results:
+                TaskReturns(*tree.concatenate(results)).record()
+            else:
+                warnings.warn(
+                    f"One update takes more than batch_size ({runner.batch_size}) steps, so some "
+                    "epochs are empty. batch_size counts the steps of all tasks and inner steps.",
+                    stacklevel=2,
+                )
+            self._record_metrics()
+
+    def learn(self, sampler: MAMLSampler, progress: float = 0.0) -> TaskReturns:
+        """One meta-update on new tasks. `progress`, from 0 to 1, drives schedules."""
+        tasks = sampler.sample_tasks()
+        stages, weights, before = self._adapt(sampler, tasks)
+        after = sampler.obtain_task_episodes(self.policy, tasks, self._flatten(weights))
+        self._improve([*stages, self._take_in(after, weights)[0]], progress)
+        # Only now, so that the update saw the very policy that collected the steps.
+        seen = tree.concatenate([batch.observations for batch in (*before, *after)])
+        self._update_obs_statistics(seen, self.policy)
+        if self._learned_inner_lr is not None:
+            self._note({"InnerLearningRate": self._learned_inner_lr.get_param_values()})
+        return TaskReturns(_returns(before), _returns(after))
+
+    def try_tasks(self, sampler: MAMLSampler, tasks: Sequence[Any], **options: Any) -> TaskReturns:
+        _, weights, before = self._adapt(sampler, tasks)
+        after = sampler.obtain_task_episodes(self.policy, tasks, self._flatten(weights), **options)
+        return TaskReturns(_returns(before), _returns(after))
+
+    def adapted_policy(self, sampler: MAMLSampler, task: Any) -> Policy:
+        policy = self.policy.clone()
+        policy.set_param_values(self._flatten(self._adapt(sampler, [task])[1])[0])
+        return policy
+
+    @abc.abstractmethod
+    def _improve(self, stages: list[Stage], progress: float) -> None:
+        """The outer step, from a stage for each inner step and one after the last."""
+
+    # Sampling, in NumPy.
+
+    def _adapt(
+        self, sampler: MAMLSampler, tasks: Sequence[Any]
+    ) -> tuple[list[Stage], Stacked, list[EpisodeBatch]]:
+        """The stages of the inner steps, each task's weights after them, and its first episodes."""
+        shared = self.backend.arrays(self.policy.named_variables(trainable_only=True))
+        weights, stages, played = tree.stack([shared] * len(tasks)), [], []
+        n_scores = len(sampler.recent_scores)
+        for step in range(self.inner_steps):
+            values = self._flatten(weights) if step else None
+            played.append(sampler.obtain_task_episodes(self.policy, tasks, values))
+            stage, weights = self._take_in(played[-1], weights)
+            stages.append(stage)
+        sampler.keep_scores(n_scores)  # So that AverageReturn is that of the adapted policies.
+        return stages, weights, played[0]
+
+    def _take_in(self, batches: list[EpisodeBatch], weights: Stacked) -> tuple[Stage, Stacked]:
+        """The stage of episodes that these weights played, and the weights an inner step on."""
+        settings = {"discount": self.discount, "gae_lambda": self.gae_lambda}
+        advantages = task_advantages(self.baseline, batches, **settings)
+        if self.center_adv:
+            advantages = [standardize(get_backend("np"), each) for each in advantages]
+        stage = make_stage(batches, advantages)
+        log_probs, parameters, following = self.backend.arrays(
+            self._compiled_rehearse(weights, stage)
+        )
+        return stage._replace(log_probs=log_probs, parameters=parameters), following
+
+    def _flatten(self, weights: Stacked) -> np.ndarray:
+        names = self.policy.named_variables(trainable_only=True)  # TF sorts a result's keys.
+        rows = np.hstack([weights[name].reshape(len(weights[name]), -1) for name in names])
+        if not np.isfinite(rows).all():
+            raise NonFiniteError(
+                f"{type(self).__name__}'s inner step diverged. Try a lower inner_lr or lr."
+            )
+        return rows
+
+    # The differentiable part, for all tasks at once.
+
+    def _rehearse(self, weights: Stacked, stage: Stage) -> Any:
+        b = self.backend
+        weights = {name: weight * 1.0 for name, weight in weights.items()}  # Not the inputs.
+        following, distribution = self._inner_step(weights, stage)
+        results = distribution.log_prob(stage.actions), distribution.parameters, following
+        return tree.map_leaves(b.stop_gradient, results)
+
+    def _unroll(self, stages: list[Stage]) -> list[Distribution]:
+        """Take the inner steps again from the weights of now. Gives each stage's distribution."""
+        b, n_tasks = self.backend, stages[0].shares.shape[0]
+        weights = {
+            name: b.broadcast_to(variable, (n_tasks, *variable.shape)) * 1.0
+            for name, variable in self.policy.named_variables(trainable_only=True).items()
+        }
+        distributions = []
+        for stage in stages[:-1]:
+            weights, distribution = self._inner_step(weights, stage)
+            distributions.append(distribution)
+        return [*distributions, call_stacked(self.policy, weights, stages[-1].observations)]
+
+    def _inner_step(self, weights: Stacked, stage: Stage) -> tuple[Stacked, Distribution]:
+        """Each task's weights after the step, and the distribution before it."""
+        b, seen = self.backend, []
+
+        def gain() -> Tensor:
+            # A ratio has the gradient of a log-probability, but only its second derivative counts
+            # how the weights change which actions are drawn.
+            seen.append(call_stacked(self.policy, weights, stage.observations))
+            return b.sum(b.mean(self._ratios(seen[0], stage) * stage.advantages, 1))
+
+        gradients = b.gradients(gain, list(weights.values()), nested=True)
+        if self.first_order:
+            gradients = [b.stop_gradient(gradient) for gradient in gradients]
+        size = self.inner_lr if self._learned_inner_lr is None else self._learned_inner_lr()
+        pairs = zip(weights.items(), gradients, strict=True)
+        return {name: weight + size * gradient for (name, weight), gradient in pairs}, seen[0]
+
+    def _ratios(self, distribution: Distribution, stage: Stage) -> Tensor:
+        b, log_probs = self.backend, distribution.log_prob(stage.actions)
+        old = b.stop_gradient(log_probs) if stage.log_probs is None else stage.log_probs
+        return b.exp(log_probs - old)
+
+    def _surrogate_loss(self, distribution: Distribution, stage: Stage) -> Tensor:
+        return -self.backend.mean(self._ratios(distribution, stage) * stage.advantages)
+
+    def _divergence(self, distribution: Distribution, stage: Stage) -> Tensor:
+        """The mean KL divergence from the distributions that played the stage."""
+        old = self.policy.distribution(self.backend, **stage.parameters)
+        return self.backend.mean(old.kl(distribution) * stage.shares)
+
+
+def _returns(batches: list[EpisodeBatch]) -> np.ndarray:
+    """Of shape (task, episode), in the env's own rewards even if a wrapper scales them."""
+    return np.array(
+        [
+            batch.env_infos[RAW_RETURN][np.cumsum(batch.lengths) - 1]
+            if RAW_RETURN in batch.env_infos
+            else batch.undiscounted_returns
+            for batch in batches
+        ]
+    )

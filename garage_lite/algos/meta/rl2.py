@@ -1,0 +1,100 @@
+"""RL² (Duan et al. 2016): a recurrent policy that learns within a trial."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from garage_lite import spaces
+from garage_lite.algos.algorithm import Runner
+from garage_lite.algos.bc import BC
+from garage_lite.algos.meta.base import MetaAlgorithm, TaskReturns
+from garage_lite.algos.on_policy.ppo import PPO
+from garage_lite.components import Policy
+from garage_lite.components.convolutions import Convolutional
+from garage_lite.core import ConfigError, EnvSpec, EpisodeBatch, configurable, tree
+from garage_lite.core.backend import backend_module
+from garage_lite.core.settings import Count
+from garage_lite.envs.tasks.extra_input import without_extra
+from garage_lite.envs.tasks.trials import EPISODE_IN_TRIAL, EPISODE_RETURNS
+from garage_lite.sampler import MAMLSampler
+from garage_lite.spaces.nested import NestedSpace
+
+_CLONING_STEPS = 1000
+
+
+@configurable
+class RL2(MetaAlgorithm, PPO):
+    """PPO on trials, through which the policy keeps its memory and sees its rewards.
+
+    Build it and its networks from `RL2Env.spec_for(env.spec)`, and give the runner the env itself.
+
+    Attributes:
+        episodes_per_trial: The first counts as before adaptation, and the last as after it.
+        sequence_length: Best a whole trial, so that gradients reach from its end to its start.
+    """
+
+    episodes_per_trial: Count = 2
+    sequence_length: Count = 64
+    minibatch_size: Count = 512
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.policy.memory_size:
+            raise ConfigError("RL2 needs a policy with a memory: pass recurrent='gru' or 'lstm'.")
+
+    def train(self, runner: Runner) -> None:
+        for _ in runner.step_epochs():
+            sampler, progress = runner.sampler, runner.progress
+            tasks = sampler.sample_tasks()
+            steps, returns = sampler.obtain_trial_steps(self.policy, tasks, runner.batch_size)
+            self.learn(steps, progress)
+            if len(returns):
+                TaskReturns(returns[:, :1], returns[:, -1:]).record()
+            self._record_metrics()
+
+    def try_tasks(self, sampler: MAMLSampler, tasks: Sequence[Any], **options: Any) -> TaskReturns:
+        """Each episode after adaptation takes a trial, all of which `deterministic` covers."""
+        batches = sampler.obtain_task_episodes(self.policy, tasks, **options)
+        returns = np.array([b.env_infos[EPISODE_RETURNS][b.lengths.cumsum() - 1] for b in batches])
+        return TaskReturns(returns[..., 0], returns[..., -1])
+
+    def adapted_policy(self, sampler: MAMLSampler, task: Any) -> Policy:
+        """An ordinary policy is told no rewards, so a new one clones each trial's last episode."""
+        (trials,) = sampler.obtain_task_episodes(self.policy, [task])
+        spec = sampler.tasks.spec
+        episodes = _last_episodes(trials, spec, self.episodes_per_trial)
+        cloning = BC(spec, self._policy_without_memory(spec), episodes, lr=3e-3)
+        n_minibatches = max(1, len(episodes.rewards) // cloning.minibatch_size)
+        cloning.update_epochs = max(cloning.update_epochs, _CLONING_STEPS // n_minibatches)
+        cloning.learn(episodes.observations, episodes.actions)
+        cloning.take_metrics()  # It raises if that diverged.
+        return cloning.policy
+
+    def _policy_without_memory(self, spec: EnvSpec) -> Policy:
+        space, kind = spec.action_space, "MLP"
+        family = "Gaussian" if isinstance(space, spaces.Box) else "Categorical"
+        settings = {"device": self.policy.device, "normalize_obs": True}
+        if isinstance(self.policy, Convolutional):
+            kind, names = "CNN", [field.name for field in dataclasses.fields(Convolutional)]
+            settings.update({name: getattr(self.policy, name) for name in names})
+        name = f"{'Joint' if isinstance(space, NestedSpace) else family}{kind}Policy"
+        return getattr(backend_module(self.backend.name, "policies"), name)(spec, **settings)
+
+
+def _last_episodes(trials: EpisodeBatch, spec: EnvSpec, episodes_per_trial: int) -> EpisodeBatch:
+    """With the observations as the env itself gave them."""
+    is_last = trials.env_infos[EPISODE_IN_TRIAL] == episodes_per_trial - 1
+    space = spec.observation_space
+    return EpisodeBatch(
+        env_spec=spec,
+        observations=without_extra(space, tree.index(trials.observations, is_last)),
+        last_observations=without_extra(space, trials.last_observations),
+        actions=tree.index(trials.actions, is_last),
+        rewards=trials.rewards[is_last],
+        step_types=trials.step_types[is_last],
+        lengths=np.add.reduceat(is_last.astype(int), trials.lengths.cumsum() - trials.lengths),
+        env_infos={},
+        agent_infos={},
+    )

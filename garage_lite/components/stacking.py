@@ -1,0 +1,53 @@
+"""One policy with a set of weights for each of several tasks."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from garage_lite.components.convolutions import Convolutional
+from garage_lite.components.policies import NetworkPolicy
+from garage_lite.components.policy import Policy
+from garage_lite.core import Tensor, tree
+from garage_lite.core.tree import Tree
+from garage_lite.functional import Distribution
+
+#: The trainable variables by name, each with a first axis for the tasks.
+Stacked = dict[str, Tensor]
+
+
+def takes_stacked_weights(policy: Any) -> bool:
+    """Whether one forward pass can serve all tasks, as that of a built-in MLP can."""
+    return (
+        isinstance(policy, NetworkPolicy)
+        and not (isinstance(policy, Convolutional) or policy.recurrent)
+        and policy.portability_obstacle() is None
+    )
+
+
+def unflatten(policy: Policy, param_values: np.ndarray) -> Stacked:
+    """From a row like `get_param_values()` for each task."""
+    stacked, start = {}, 0
+    for name, variable in policy.named_variables(trainable_only=True).items():
+        stop = start + math.prod(variable.shape)
+        stacked[name] = param_values[:, start:stop].reshape(-1, *variable.shape).copy()
+        start = stop
+    return stacked
+
+
+def broadcastable(weights: Mapping[str, Tensor]) -> Stacked:
+    """The variables for observations of shape (task, n, ...). A kernel's product adds that axis."""
+    return {name: w if name.endswith("_kernel") else w[:, None] for name, w in weights.items()}
+
+
+def call_stacked(policy: Policy, weights: Stacked, observations: Tree) -> Distribution:
+    """The differentiable distribution for observations of shape (task, n, ...)."""
+    b = policy.backend
+    if takes_stacked_weights(policy):
+        return b.call_with(policy, broadcastable(weights), observations)
+    each = [
+        b.call_with(policy, *tree.index((weights, observations), task)).parameters
+        for task in range(tree.leaves(observations)[0].shape[0])
+    ]
+    return policy.distribution(b, **tree.map_leaves(lambda *rows: b.stack(rows), *each))

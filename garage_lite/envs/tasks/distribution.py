@@ -1,0 +1,197 @@
+"""Tasks to train on, and others that are held out."""
+
+import contextlib
+import copy
+import functools
+import numbers
+import random
+from collections.abc import Hashable, Iterator
+from dataclasses import field
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from garage_lite.core import (
+    ConfigError,
+    Configurable,
+    EnvSpec,
+    State,
+    StateError,
+    configurable,
+    new_generator,
+)
+from garage_lite.core.seeding import draw_seed
+from garage_lite.core.settings import Count, Natural, check
+from garage_lite.envs import chain, protocol
+from garage_lite.envs.copying import copy_env
+from garage_lite.envs.gym_env import GymEnv, as_gym_env
+from garage_lite.envs.tasks.multi_task import MultiTaskEnv
+
+_USUAL_TEST_TASKS = 20
+_TASKS_PER_TEST_TASK = 5
+#: After this many draws in a row that bring nothing new, an env is taken to have no more tasks.
+_PATIENCE = 500
+#: Sets the tasks' generator apart from that of a sampler with the same seed.
+_STREAM = 2**31
+
+
+@configurable
+class TaskDistribution(Configurable):
+    """An env's tasks, split so that training never sees a test task.
+
+    Once it is built, `test_tasks` is a list, and `train_tasks` a list or None.
+
+    Attributes:
+        env: An env with `sample_tasks(n)` and `set_task(task)`, its id or a function that makes
+            it. Or a list as for `MultiTaskEnv`, whose last entries are the test tasks.
+        test_tasks: A list of tasks, or how many to hold out. By default 20, but at most a fifth
+            of the tasks that there are.
+        train_tasks: A list of tasks, or how many to draw once. By default every batch is new.
+        seed: By default it follows from `set_seed`.
+    """
+
+    env: Any = field(kw_only=False)
+    test_tasks: Any = None
+    train_tasks: Any = None
+    seed: Natural | None = None
+
+    state_fields = ("_rng",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        is_list = isinstance(self.env, list | tuple)
+        self.env = as_gym_env(MultiTaskEnv(self.env) if is_list else self.env)
+        if not (hasattr(self.env, "sample_tasks") and hasattr(self.env, "set_task")):
+            raise ConfigError(
+                f"Meta-learning needs tasks, but {type(self.env.unwrapped).__name__} lacks "
+                "sample_tasks(n) or set_task(task). Give it both, pass a list of functions that "
+                "each make an env, or try garage_lite/PointNavigation-v0."
+            )
+        if self.seed is None:
+            self.seed = draw_seed(new_generator())
+        self._rng = np.random.default_rng([self.seed, _STREAM])
+        self._split(_read("test_tasks", self.test_tasks), _read("train_tasks", self.train_tasks))
+
+    @property
+    def spec(self) -> EnvSpec:
+        return self.env.spec
+
+    def sample(self, n_tasks: int) -> list[Any]:
+        """Training tasks. From a list, none comes twice before each has come once."""
+        n_tasks = check("n_tasks", n_tasks, Count)
+        if self.train_tasks is None:
+            return self._draw(n_tasks, "training tasks", self._held_out, are_distinct=False)
+        order = np.resize(self._rng.permutation(len(self.train_tasks)), n_tasks)
+        return [self.train_tasks[i] for i in order]
+
+    def close(self) -> None:
+        """Close the copy of the env that it draws from."""
+        if "_source" in vars(self):
+            self._source.close()
+
+    def get_state(self) -> State:
+        """Seeding reaches most envs' generators, but one may keep its own."""
+        source = None
+        if self.train_tasks is None:
+            with contextlib.suppress(StateError):
+                source = self._source.get_state()
+        return {**super().get_state(), "source": source}
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        if state["source"] is not None:
+            self._source.set_state(state["source"])
+
+    @functools.cached_property
+    def _source(self) -> GymEnv:
+        return copy_env(self.env)
+
+    def _split(self, test: Any, train: Any) -> None:
+        taken = {_identify(task) for task in train} if isinstance(train, list) else set()
+        base = chain.base_env(self.env)
+        numbered = None
+        if isinstance(base, MultiTaskEnv):
+            numbered = [task for task in range(len(base.envs)) if _identify(task) not in taken]
+        if test is None:
+            pool = numbered
+            if pool is None:
+                pool = self._ask(_USUAL_TEST_TASKS * _TASKS_PER_TEST_TASK)
+            n_free = len({_identify(task) for task in pool} - taken)
+            test = min(_USUAL_TEST_TASKS, (n_free + len(taken)) // _TASKS_PER_TEST_TASK, n_free)
+        if isinstance(test, int):
+            if numbered is not None and test <= len(numbered):
+                test = numbered[len(numbered) - test :]
+            else:
+                test = self._draw(test, "test tasks", taken, are_distinct=True)
+        self.test_tasks, self._held_out = test, {_identify(task) for task in test}
+        if self._held_out & taken:
+            raise ConfigError("A task is in both train_tasks and test_tasks: take it out of one.")
+        if train is None and numbered is not None:
+            train = [task for task in numbered if _identify(task) not in self._held_out]
+        if isinstance(train, int):
+            train = self._draw(train, "training tasks", self._held_out, are_distinct=True)
+        if train is not None and not train:
+            raise ConfigError("No task is left to train on: change train_tasks or test_tasks.")
+        self.train_tasks = train
+
+    def _draw(
+        self, count: int, role: str, excluded: set[Hashable], *, are_distinct: bool
+    ) -> list[Any]:
+        tasks: list[Any] = []
+        excluded, n_misses = set(excluded), 0
+        while len(tasks) < count:
+            for task in self._ask(count - len(tasks)):
+                key = _identify(task)
+                n_misses = n_misses + 1 if key in excluded else 0
+                if not n_misses:
+                    tasks.append(task)
+                    excluded.update([key] if are_distinct else [])
+            if n_misses >= _PATIENCE:
+                raise ConfigError(
+                    f"The env has too few different tasks: it gave {len(tasks)} of {count} {role}. "
+                    "Lower test_tasks or train_tasks; test_tasks=0 holds none out."
+                )
+        return tasks
+
+    def _ask(self, count: int) -> list[Any]:
+        source, seed = self._source, draw_seed(self._rng)
+        with _global_generators_seeded(seed):
+            protocol.seed_without_reset(source, seed)
+            tasks = list(source.sample_tasks(count))
+        if len(tasks) != count:
+            raise ConfigError(f"The env's sample_tasks({count}) gave {len(tasks)} tasks.")
+        return tasks
+
+
+def _read(name: str, value: Any) -> int | list[Any] | None:
+    if isinstance(value, list | tuple | range | np.ndarray):
+        return copy.deepcopy(list(value))
+    try:
+        return check(name, value, Natural | None)
+    except ConfigError:
+        raise ConfigError(f"{name} must be a list of tasks or a count, not {value!r}.") from None
+
+
+def _identify(task: Any) -> Hashable:
+    """The same for equal tasks, which may hold arrays, and whose lists and arrays are alike."""
+    if isinstance(task, np.ndarray):
+        task = task.tolist()
+    if isinstance(task, dict):
+        return frozenset((key, _identify(value)) for key, value in task.items())
+    if isinstance(task, list | tuple):
+        return tuple(map(_identify, task))
+    return task if isinstance(task, numbers.Number | str | None) else cloudpickle.dumps(task)
+
+
+@contextlib.contextmanager
+def _global_generators_seeded(seed: int) -> Iterator[None]:
+    """For envs that draw their tasks from `np.random` or `random`."""
+    numpy_state, python_state = np.random.get_state(), random.getstate()
+    np.random.seed(seed)
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        np.random.set_state(numpy_state)
+        random.setstate(python_state)

@@ -1,0 +1,43 @@
+"""Adds a vector to observations of any space."""
+
+from typing import Any
+
+import numpy as np
+
+from garage_lite import spaces
+from garage_lite.core import ConfigError
+
+
+class ExtraInput:
+    """A flat box of floats grows by it and a Dict gains a key. Anything else goes into a Dict.
+
+    Attributes:
+        space: That of the joined observations.
+    """
+
+    def __init__(self, space: Any, key: str, extra: spaces.Box) -> None:
+        self._key, self._is_dict = key, isinstance(space, spaces.Dict)
+        self._is_flat = _is_flat(space)
+        if self._is_dict and key in space.spaces:
+            raise ConfigError(f"The observations have a {key!r} already: rename it.")
+        parts = space.spaces if self._is_dict else {"observation": space}
+        self.space = space.concat(extra) if self._is_flat else spaces.Dict({**parts, key: extra})
+
+    def join(self, observation: Any, extra: np.ndarray) -> Any:
+        if self._is_flat:
+            return np.concatenate([observation, extra], dtype=self.space.dtype)
+        parts = observation if self._is_dict else {"observation": observation}
+        return {**parts, self._key: extra.astype(np.float32)}
+
+
+def without_extra(space: Any, joined: Any) -> Any:
+    """The observations of the original space, from a batch of joined ones."""
+    if _is_flat(space):
+        return joined[:, : space.flat_dim]
+    if isinstance(space, spaces.Dict):
+        return {key: joined[key] for key in space.spaces}
+    return joined["observation"]
+
+
+def _is_flat(space: Any) -> bool:
+    return isinstance(space, spaces.Box) and len(space.shape) == 1 and space.dtype.kind == "f"

@@ -1,0 +1,116 @@
+"""Several envs as the tasks of one."""
+
+import numbers
+from collections.abc import Sequence
+from dataclasses import field
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from garage_lite.core import ConfigError, Configurable, State, configurable
+from garage_lite.core.blueprint import is_rebuilding
+from garage_lite.core.env_spec import check_same_env
+from garage_lite.core.seeding import draw_seed
+from garage_lite.core.settings import Count
+from garage_lite.envs import chain
+from garage_lite.envs.gym_env import GymEnv, as_gym_env
+from garage_lite.envs.protocol import Info, StepValues
+from garage_lite.envs.state import is_episode_needed
+from garage_lite.envs.tasks.extra_input import ExtraInput
+from garage_lite.spaces import Box
+
+
+@configurable
+class MultiTaskEnv(Configurable, gymnasium.Env[Any, Any]):
+    """Task `i` is the env at position `i`, and `info["task_id"]` tells which one is running.
+
+    Each episode takes a random task, until `set_task` fixes one.
+
+    Args:
+        envs: Functions that make envs, ids or envs, all with the same spaces.
+        one_hot: Add the task's id to the observation.
+        max_episode_length: By default the longest of the envs' own limits, which still apply.
+    """
+
+    envs: Sequence[Any] = field(kw_only=False)
+    one_hot: bool = False
+    max_episode_length: Count | None = None
+
+    state_fields = ("np_random", "_running", "_fixed", "_elapsed")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (isinstance(self.envs, list | tuple) and self.envs):
+            raise ConfigError(f"MultiTaskEnv takes a list of at least one env, not {self.envs!r}.")
+        self.envs = [as_gym_env(env) if chain.is_env(env) else env for env in self.envs]
+        self._made: dict[int, GymEnv] = {}
+        spec = self._env(0).spec
+        if not is_rebuilding():  # A sampler's many copies make each env only when they need it.
+            specs = [self._env(task).spec for task in range(len(self.envs))]
+            for task, other in enumerate(specs):
+                check_same_env(f"Task {task}", other, spec)
+            if all(limits := [other.max_episode_length or 0 for other in specs]):
+                self.max_episode_length = self.max_episode_length or max(limits)
+        self._steps_per_episode = self.max_episode_length
+        self.observation_space, self.action_space = spec.observation_space, spec.action_space
+        if self.one_hot:
+            self._ids = np.eye(len(self.envs), dtype=np.float32)
+            self._input = ExtraInput(
+                spec.observation_space, "task_id", Box(0, 1, (len(self.envs),))
+            )
+            self.observation_space = self._input.space
+        self._running = self._elapsed = 0
+        self._fixed: int | None = None
+
+    def sample_tasks(self, n_tasks: int) -> list[int]:
+        return list(self.np_random.integers(len(self.envs), size=n_tasks).tolist())
+
+    def set_task(self, task: int | None) -> None:
+        """Fix the task from the next reset on. None makes it random again."""
+        is_known = isinstance(task, numbers.Integral) and 0 <= task < len(self.envs)
+        if task is not None and not is_known:
+            raise ConfigError(f"A task is a number from 0 to {len(self.envs) - 1}, not {task!r}.")
+        self._fixed = None if task is None else int(task)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        super().reset(seed=seed)
+        self._running = self.sample_tasks(1)[0] if self._fixed is None else self._fixed
+        self._elapsed = 0
+        env = self._env(self._running)
+        observation, info = env.reset(seed=draw_seed(self.np_random), options=options)
+        return self._observe(observation), {**info, "task_id": self._running}
+
+    def step(self, action: Any) -> StepValues:
+        observation, reward, terminal, timeout, info = self._env(self._running).step_values(action)
+        self._elapsed += 1
+        timeout = timeout or (self._elapsed == self.max_episode_length and not terminal)
+        info = {**info, "task_id": self._running}
+        return self._observe(observation), reward, terminal, timeout, info
+
+    def render(self) -> Any:
+        return self._env(self._running).render()
+
+    def close(self) -> None:
+        for env in self._made.values():
+            env.close()
+
+    def get_state(self) -> State:
+        made = self._made if is_episode_needed() else {}
+        envs = {str(task): env.get_state() for task, env in made.items()}
+        return {**super().get_state(), "envs": envs}
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        for task, env_state in state["envs"].items():
+            self._env(int(task)).set_state(env_state)
+
+    def _env(self, task: int) -> GymEnv:
+        if task not in self._made:
+            self._made[task] = as_gym_env(self.envs[task])
+        return self._made[task]
+
+    def _observe(self, observation: Any) -> Any:
+        if not self.one_hot:
+            return observation
+        return self._input.join(observation, self._ids[self._running])

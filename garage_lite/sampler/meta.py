@@ -1,0 +1,180 @@
+"""Sampling from many tasks at once."""
+
+import collections
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from garage_lite.core import (
+    ConfigError,
+    EnvSpec,
+    EpisodeBatch,
+    Score,
+    State,
+    StepBatch,
+    configurable,
+)
+from garage_lite.core.settings import Count, check
+from garage_lite.envs import RL2Env, TaskDistribution, chain
+from garage_lite.sampler.actors import Actor
+from garage_lite.sampler.choice import make_sampler
+from garage_lite.sampler.sampler import Sampler
+from garage_lite.sampler.worker import Assignment, share
+
+
+@configurable
+class MAMLSampler(Sampler):
+    """Steps `envs_per_task` envs for each of `meta_batch_size` tasks, on any sampler's workers.
+
+    Attributes:
+        env: A `TaskDistribution`, or what one takes as its env, which is then split by default.
+        rollouts_per_meta_task: The episodes of each task in a batch.
+        envs_per_task: By default 1, or what follows from `n_envs`.
+        episodes_per_trial: For RL²: step `RL2Env`s, whose episodes are trials of so many.
+        sampler: Where the workers run: "local", "multiprocessing" or "ray".
+        sampler_options: Further arguments of that sampler, such as `timeout`.
+        tasks: The `TaskDistribution`.
+    """
+
+    meta_batch_size: Count = 20
+    rollouts_per_meta_task: Count = 10
+    envs_per_task: Count | None = None
+    episodes_per_trial: Count | None = None
+    sampler: Any = "local"
+    n_workers: Count | None = None
+    sampler_options: Mapping[str, Any] | None = None
+
+    state_fields = ("tasks",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        per_task = self.envs_per_task or max(1, (self.n_envs or 0) // self.meta_batch_size)
+        n_envs = self.meta_batch_size * per_task
+        if self.n_envs not in (None, n_envs):
+            raise ConfigError(
+                f"n_envs is {self.n_envs}, but meta_batch_size * envs_per_task is {n_envs}. "
+                "Leave n_envs out."
+            )
+        if isinstance(self.sampler, Sampler):
+            raise ConfigError("A MAMLSampler makes its own workers: give sampler as a name.")
+        self.envs_per_task, self.n_envs = per_task, n_envs
+        self._envs_per_task: int = per_task
+        if not isinstance(self.env, TaskDistribution):
+            self.env = TaskDistribution(self.env, seed=self.seed)
+        self.tasks: TaskDistribution = self.env
+        env = self.tasks.env
+        if self.episodes_per_trial:
+            if any(isinstance(layer, RL2Env) for layer in chain.layers(env)):
+                raise ConfigError("The sampler makes the RL2Env: pass the env that is inside it.")
+            env = RL2Env(env, self.episodes_per_trial)
+        options = {"seed": self.seed, **(self.sampler_options or {})}
+        self._workers = make_sampler(
+            self.sampler, env, n_envs=n_envs, n_workers=self.n_workers, **options
+        )
+        self.n_workers = getattr(self._workers, "n_workers", None)
+
+    @property
+    def spec(self) -> EnvSpec:
+        return self._workers.spec
+
+    @property
+    def envs_per_worker(self) -> Sequence[int]:
+        return self._workers.envs_per_worker
+
+    def sample_tasks(self) -> list[Any]:
+        """A meta-batch of training tasks."""
+        return self.tasks.sample(self.meta_batch_size)
+
+    def obtain_task_episodes(
+        self,
+        policy: Any,
+        tasks: Sequence[Any],
+        param_values: Any = None,
+        *,
+        n_episodes: int | None = None,
+        deterministic: bool = False,
+    ) -> list[EpisodeBatch]:
+        """A batch of new episodes for each task, of which there are `meta_batch_size` or fewer.
+
+        Args:
+            param_values: A row like `policy.get_param_values()` for each task. Without them, the
+                policy acts as it is in every task.
+            n_episodes: For each task. By default `rollouts_per_meta_task`.
+        """
+        count = check("n_episodes", n_episodes, Count | None) or self.rollouts_per_meta_task
+        if param_values is not None:
+            param_values = np.asarray(param_values, np.float32)
+            if param_values.shape != (shape := (len(tasks), len(policy.get_param_values()))):
+                raise ConfigError(
+                    f"param_values has shape {param_values.shape}, but needs {shape}: a row like "
+                    "policy.get_param_values() for each task."
+                )
+        places = list(self._places(tasks, share(count, self._envs_per_task)))
+        requests = [
+            {
+                "assignments": list(assignments.values()),
+                "param_values": None if param_values is None else param_values[list(assignments)],
+                "deterministic": deterministic,
+            }
+            for assignments in places
+        ]
+        parts = collections.defaultdict(list)
+        results = self._gather("task_episodes", policy, requests)
+        for assignments, batches in zip(places, results, strict=True):
+            for number, batch in zip(assignments, batches, strict=True):
+                parts[number] += [] if batch is None else [batch]
+        joined = [p[0] if len(p) == 1 else EpisodeBatch.concatenate(*p) for p in parts.values()]
+        self.total_env_steps += sum(len(batch.rewards) for batch in joined)
+        return joined
+
+    def obtain_trial_steps(
+        self, policy: Any, tasks: Sequence[Any], batch_size: int
+    ) -> tuple[StepBatch, np.ndarray]:
+        """As `obtain_steps`. Trials go on, and those that start take these tasks.
+
+        Returns:
+            The steps, and a row of episode returns for each env that finished a trial: its last.
+        """
+        if not self.episodes_per_trial or len(tasks) != self.meta_batch_size:
+            raise ConfigError("Trials need episodes_per_trial, and meta_batch_size tasks.")
+        n_rows = -(-check("batch_size", batch_size, Count) // sum(self.envs_per_worker))
+        requests = [
+            {"assignments": list(assignments.values()), "n_rows": n_rows}
+            for assignments in self._places(tasks, [0] * self._envs_per_task)
+        ]
+        batches, returns = zip(*self._gather("trial_steps", policy, requests), strict=True)
+        batch = StepBatch.side_by_side(batches)
+        self.total_env_steps += len(batch)
+        return batch, np.concatenate(returns)
+
+    def close(self) -> None:
+        self._workers.close()
+
+    def _places(self, tasks: Sequence[Any], quotas: list[int]) -> Iterator[dict[int, Assignment]]:
+        """For each worker that has any work, its part of each task, by the task's number."""
+        if not 1 <= len(tasks) <= self.meta_batch_size:
+            raise ConfigError(
+                f"This sampler takes 1 to meta_batch_size ({self.meta_batch_size}) tasks at a "
+                f"time, not {len(tasks)}."
+            )
+        envs = ((number, quota) for number in range(len(tasks)) for quota in quotas)
+        for size in self.envs_per_worker:
+            assignments: dict[int, Assignment] = {}
+            for number, quota in itertools.islice(envs, size):
+                assignments.setdefault(number, Assignment(tasks[number], [])).quotas.append(quota)
+            if assignments:
+                yield assignments
+
+    def _collect(
+        self, method: str, actor: Actor, requests: Sequence[dict[str, Any]]
+    ) -> list[tuple[Any, list[Score]]]:
+        self._workers.total_env_steps = self.total_env_steps  # It seeds a replaced worker.
+        return self._workers._collect(method, actor, requests)
+
+    def _get_worker_states(self) -> list[State]:
+        return self._workers._get_worker_states()
+
+    def _set_worker_states(self, states: Sequence[State]) -> None:
+        self._workers._set_worker_states(states)

@@ -1,0 +1,76 @@
+"""Acting with other weights in each task's envs."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from garage_lite.components.stacking import broadcastable, takes_stacked_weights, unflatten
+from garage_lite.core import tree
+from garage_lite.core.tree import Tree
+from garage_lite.sampler.actors import Actor
+
+
+@contextlib.contextmanager
+def acting_by_task(actor: Actor, sizes: list[int], param_values: np.ndarray) -> Iterator[Actor]:
+    """An actor for envs that lie task by task, `sizes` of each. The policy ends as it was."""
+    policy: Any = getattr(actor, "policy", actor)
+    is_direct = getattr(actor, "is_built_in", False) and policy.backend_name == "np"
+    if is_direct and takes_stacked_weights(policy):
+        shared = policy.named_variables()
+        vars(policy).update(broadcastable(unflatten(policy, param_values)))
+        try:
+            yield _AllAtOnce(actor, sizes)
+        finally:
+            vars(policy).update(shared)
+    else:
+        values = np.array(policy.get_param_values())
+        try:
+            yield _InTurn(actor, sizes, param_values)
+        finally:
+            policy.set_param_values(values)
+
+
+class _ByTask:
+    def __init__(self, actor: Actor) -> None:
+        self._actor = actor
+        self.memory_size = getattr(actor, "memory_size", 0)
+        self.is_built_in = getattr(actor, "is_built_in", False)
+
+    def reset(self, do_resets: Any = None) -> None:
+        self._actor.reset(do_resets)
+
+
+class _AllAtOnce(_ByTask):
+    """One call on a grid of (task, env). A task that a worker holds only in part is padded."""
+
+    def __init__(self, actor: Actor, sizes: list[int]) -> None:
+        super().__init__(actor)
+        counts, columns = np.array(sizes)[:, None], np.arange(max(sizes))
+        self._grid = counts.cumsum(axis=0) - counts + np.minimum(columns, counts - 1)
+        self._is_real = columns < counts
+
+    def act(self, observations: Tree, rng: np.random.Generator, **options: Any) -> Any:
+        chosen = self._actor.act(tree.index(observations, self._grid), rng, **options)
+        return tree.index(chosen, self._is_real)
+
+
+class _InTurn(_ByTask):
+    """For any policy: it is given each task's weights in turn."""
+
+    def __init__(self, actor: Actor, sizes: list[int], param_values: np.ndarray) -> None:
+        super().__init__(actor)
+        self._policy: Any = getattr(actor, "policy", actor)
+        bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+        self._tasks = list(zip(itertools.starmap(slice, bounds), param_values, strict=True))
+
+    def act(self, observations: Tree, rng: np.random.Generator, **options: Any) -> Any:
+        chosen, memory = [], options.get("memory")
+        for envs, values in self._tasks:
+            self._policy.set_param_values(values)
+            if memory is not None:
+                options["memory"] = memory[envs]
+            chosen.append(self._actor.act(tree.index(observations, envs), rng, **options))
+        return tree.concatenate(chosen)
