@@ -5,7 +5,15 @@ import itertools
 
 import pytest
 
-from garage_lite.algos import BC, Evolution, OffPolicyAlgorithm, OnPolicyAlgorithm
+from garage_lite.algos import (
+    BC,
+    MAML,
+    RL2,
+    Evolution,
+    MetaAlgorithm,
+    OffPolicyAlgorithm,
+    OnPolicyAlgorithm,
+)
 from garage_lite.recipes import ALGORITHMS, make_algorithm
 from garage_lite.testing import Contract
 
@@ -22,6 +30,13 @@ TINY_BY_FAMILY = {
         "lr": 3e-3,
     },
     Evolution: {"population_size": 4},
+    MAML: {
+        "meta_batch_size": 2,
+        "rollouts_per_meta_task": 4,
+        "update_epochs": 2,
+        "cg_iterations": 2,
+    },
+    RL2: {"meta_batch_size": 2, "sequence_length": 2},
 }
 RECURRENT = {"hidden_dim": 4, "sequence_length": 4}
 # Settings that bring code of their own into play.
@@ -47,7 +62,8 @@ def contract_for(case, **config):
     return Contract(
         lambda spec, backend: make_algorithm(name, spec, backend=backend, config=tiny | config),
         action_spaces=recipe.action_spaces,
-        bootstraps=not issubclass(recipe.algorithm, Evolution),
+        bootstraps=not issubclass(recipe.algorithm, Evolution | MetaAlgorithm),
+        batch_size=128 if issubclass(recipe.algorithm, MAML) else 32,  # Enough for an update.
     )
 
 

@@ -9,6 +9,7 @@ import pytest
 from garage_lite import EnvSpec, spaces
 from garage_lite.algos import BC
 from garage_lite.core import ConfigError
+from garage_lite.envs import RL2Env
 from garage_lite.recipes import ALGORITHMS, make_algorithm
 from garage_lite.sampler import LocalSampler
 from garage_lite.testing import NoiseEnv
@@ -70,11 +71,16 @@ def test_each_cell_is_true(backend, cls):
         if (policy := build(observations, actions, **config)) is None:
             return False
         # The env refuses what is not in its space. The NumPy twin spares TF a graph for each.
-        with LocalSampler(NoiseEnv(observations, actions)) as sampler:
+        env = NoiseEnv(observations, actions)
+        with LocalSampler(RL2Env(env) if cls == "RL2" else env) as sampler:
             return len(sampler.obtain_steps(policy.to_backend("np"), 2)) == 2
 
     def obeys_a_mask():
-        batch = {"observation": np.zeros((3, 2)), "action_mask": np.eye(3)}
+        batch = {
+            "observation": np.zeros((3, 2)),
+            "action_mask": np.eye(3),
+            "last_step": np.ones((3, 5)),
+        }
         policy = build(MASKED, DISCRETE)
         return bool(policy) and policy.get_actions(batch)[0].tolist() == [0, 1, 2]
 

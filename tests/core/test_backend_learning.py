@@ -49,6 +49,17 @@ def test_substituting_an_unknown_variable_names_the_nearest(backend):
         backend.call_with(scaler(backend, 0.0), {"wieght": backend.tensor(1.0)}, 1.0)
 
 
+def test_gradients_can_be_taken_inside_no_grad(backend):
+    x = backend.tensor(3.0)
+
+    def function():
+        with backend.no_grad():
+            slope = 1.0 * backend.gradients(lambda: x * x, [x], nested=True)[0]
+        return slope * x
+
+    assert backend.numpy(backend.gradients(function, [x])[0]) == 6
+
+
 def test_no_gradient_flows_through_no_grad_or_stop_gradient(backend):
     x = backend.tensor(3.0)
 

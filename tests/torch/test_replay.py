@@ -66,9 +66,11 @@ def test_training_is_the_same_to_the_bit(name):
         config = {"hidden_sizes": (8,), "compile": compile}
         if "min_buffer_size" in ALGORITHMS[name].algorithm.__dataclass_fields__:
             config.update(min_buffer_size=8, minibatch_size=8, train_every=4)
+        if "meta_batch_size" in ALGORITHMS[name].algorithm.__dataclass_fields__:
+            config.update(meta_batch_size=2, rollouts_per_meta_task=4)
         runner = LocalRunner(console=False)
         runner.setup(make_algorithm(name, env.spec, backend="torch", config=config), env)
-        runner.train(6, 16)
+        runner.train(6, 128 if "inner_lr" in vars(runner.algo) else 16)
         return runner.policy.get_param_values()
 
     np.testing.assert_array_equal(train(None), train(False))

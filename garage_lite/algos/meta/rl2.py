@@ -54,6 +54,16 @@ class RL2(MetaAlgorithm, PPO):
                 TaskReturns(returns[:, :1], returns[:, -1:]).record()
             self._record_metrics()
 
+    def make_sampler(self, env: Any, **options: Any) -> MAMLSampler:
+        sampler = super().make_sampler(env, **options)
+        if sampler.tasks.spec.observation_space == self.env_spec.observation_space:
+            sampler.close()
+            raise ConfigError(
+                "RL2 also sees the last action, reward and end flag. Build it and its networks "
+                "from RL2Env.spec_for(env.spec)."
+            )
+        return sampler
+
     def try_tasks(self, sampler: MAMLSampler, tasks: Sequence[Any], **options: Any) -> TaskReturns:
         """Each episode after adaptation takes a trial, all of which `deterministic` covers."""
         batches = sampler.obtain_task_episodes(self.policy, tasks, **options)

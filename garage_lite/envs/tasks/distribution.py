@@ -21,6 +21,7 @@ from garage_lite.core import (
     configurable,
     new_generator,
 )
+from garage_lite.core.blueprint import is_rebuilding
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Count, Natural, check
 from garage_lite.envs import chain, protocol
@@ -72,6 +73,10 @@ class TaskDistribution(Configurable):
             self.seed = draw_seed(new_generator())
         self._rng = np.random.default_rng([self.seed, _STREAM])
         self._split(_read("test_tasks", self.test_tasks), _read("train_tasks", self.train_tasks))
+        if self.test_tasks and not is_rebuilding():  # Fail now, not in the middle of a run.
+            self.sample(1)
+            for task in self.test_tasks:
+                self._source.set_task(copy.deepcopy(task))
 
     @property
     def spec(self) -> EnvSpec:

@@ -82,7 +82,7 @@ class RL2Env(Wrapper):
             self.last_returns = returns
         elif is_end:
             self._episode += 1
-            observation, _ = self._reset_inner(None, None)
+            _, observation, _ = protocol.reset(self.env, None, None)
         last_step = np.concatenate([self.action_space.flatten(action), (reward, is_end)])
         return self._input.join(observation, last_step), reward, is_over, False, info
 

@@ -12,6 +12,9 @@ import numpy as np
 import psutil
 import threadpoolctl
 
+from garage_lite.np.policies import GaussianMLPPolicy
+from garage_lite.sampler import MAMLSampler
+from tests.algos.meta.helpers import Target
 from tests.sampler.helpers import Constant, Counter, GloballyNoisy
 
 ROOT = Path(__file__).parents[3]
@@ -101,3 +104,21 @@ def collect_everything(sampler, policy):
     episodes = sampler.obtain_episodes(policy, 20).arguments()
     episodes["env_infos"].pop("pid", None)
     return [*results, episodes, sampler.play(policy, 1), sampler.take_scores()]
+
+
+def check_that_each_task_gets_its_own_weights(**options):
+    """With two workers, the second task's envs are split between them."""
+    sizes = {"meta_batch_size": 3, "envs_per_task": 2, "rollouts_per_meta_task": 3}
+    with MAMLSampler(Target, **sizes, **options) as sampler:
+        policy = GaussianMLPPolicy(sampler.spec, hidden_sizes=(), learn_std=False)
+        tasks = [(target, 1.0, 0.0) for target in (1.0, 2.0, 3.0)]
+
+        def returns(tasks, biases=None, **more):
+            rows = biases and [[0.0, bias] for bias in biases]
+            batches = sampler.obtain_task_episodes(policy, tasks, rows, deterministic=True, **more)
+            return [batch.undiscounted_returns.tolist() for batch in batches]
+
+        assert returns(tasks, [1, 5, -1]) == [[0] * 3, [-9] * 3, [-16] * 3]
+        assert returns(tasks) == [[-1] * 3, [-4] * 3, [-9] * 3]
+        assert returns(tasks[1:], [2, 2], n_episodes=1) == [[0], [-1]]
+        assert sampler.total_env_steps == len(sampler.take_scores()) == 20

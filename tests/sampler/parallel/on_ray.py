@@ -117,6 +117,7 @@ def main():
         sampler = RaySampler(Telling, n_envs=3, n_workers=2, seed=1)
         check_that_it_gives_the_run_of_processes(sampler)
         check_that_a_run_outlasts_a_killed_worker(sampler)
+        helpers.check_that_each_task_gets_its_own_weights(sampler="ray", n_workers=2)
         check_frames_a_long_batch_and_a_hang()
         check_a_driver_that_joins_by_address_and_is_killed(cluster.address_info["gcs_address"])
         left_open = RaySampler(Counter, n_workers=1)

@@ -1,0 +1,79 @@
+import csv
+
+import gymnasium
+import numpy as np
+import pytest
+
+import garage_lite
+from garage_lite.algos import RL2
+from garage_lite.core import ConfigError
+from garage_lite.envs import GymEnv, RL2Env
+from garage_lite.experiment import LocalRunner, MetaEvaluator
+from garage_lite.np.baselines import ZeroBaseline
+from garage_lite.recipes import make_algorithm
+from garage_lite.spaces import Box, Dict, Discrete, Image
+from garage_lite.testing import NoiseEnv
+from tests.algos.meta.helpers import POINT, gaussian_policy
+
+
+class Levers(gymnasium.Env):
+    """A wait and then a pull, which pays 1 for the task's lever. Only a memory spans the wait."""
+
+    observation_space, action_space = Box(0, 1, (1,)), Discrete(2)
+
+    def __init__(self, lever):
+        self.lever = lever
+
+    def reset(self, *, seed=None, options=None):
+        self.has_waited = False
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        is_pull, self.has_waited = self.has_waited, True
+        return np.ones(1, np.float32), float(is_pull and action == self.lever), is_pull, False, {}
+
+
+def test_it_learns_from_its_first_episode_and_adapts_to_an_ordinary_policy(tmp_path, backend_name):
+    tasks = [GymEnv(Levers(lever), max_episode_length=2) for lever in (0, 1)]
+    small = {"hidden_sizes": (16,), "hidden_dim": 16, "batch_size": 400, "eval_episodes": 0}
+    options = {"backend": backend_name, "seed": 1, "out": tmp_path, "console": False}
+    garage_lite.train("rl2", tasks, steps=16_000, config={**small, "lr": 0.01}, **options)
+    *_, last = csv.DictReader((tmp_path / "progress.csv").read_text().splitlines())
+    pre, post = (float(last[f"{when}Adaptation/AverageReturn"]) for when in ("Pre", "Post"))
+    assert pre < 0.7 < 0.9 < post
+    assert float(last["AverageReturn"]) == pytest.approx(pre + post, abs=0.3)
+    returns = MetaEvaluator(tasks, n_episodes=50).evaluate(tmp_path)
+    assert returns.pre.mean() == pytest.approx(0.5, abs=0.15)
+    assert returns.post.mean(axis=1).min() > 0.85
+    for lever in (0, 1):
+        policy = garage_lite.adapt(tmp_path, Levers(lever))
+        assert (policy.env_spec.observation_space, policy.memory_size) == (Box(0, 1, (1,)), 0)
+        assert policy.get_action(np.ones(1))[1]["prob"][lever] > 0.75
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize(
+    ("observations", "actions"),
+    [(Discrete(3), Box(10, 20, (2,))), (Dict(camera=Image((6, 6, 1))), Dict(gear=Discrete(2)))],
+)
+def test_it_adapts_on_any_spaces(monkeypatch, observations, actions):
+    monkeypatch.setattr("garage_lite.algos.meta.rl2._CLONING_STEPS", 5)
+    env = GymEnv(NoiseEnv(observations, actions))
+    policy = garage_lite.adapt(make_algorithm("rl2", env.spec, backend="torch"), env, 0.5)
+    assert policy.get_action(env.reset()[0])[0] in actions
+
+
+@pytest.mark.torch
+def test_mistakes_in_building_it_are_named():
+    env = GymEnv(POINT)
+    spec = RL2Env.spec_for(env.spec)
+
+    def build(spec, **settings):
+        return RL2(spec, gaussian_policy("torch", spec, **settings), ZeroBaseline(spec))
+
+    with pytest.raises(ConfigError, match="recurrent='gru'"):
+        build(spec)
+    with pytest.raises(ConfigError, match=r"RL2Env.spec_for\(env.spec\)"):
+        LocalRunner().setup(build(env.spec, recurrent="gru"), env)
+    with pytest.raises(ConfigError, match="the env that is inside it"):
+        LocalRunner().setup(build(spec, recurrent="gru"), RL2Env(env))

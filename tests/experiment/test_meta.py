@@ -1,0 +1,149 @@
+"""Training by name, evaluating on held-out tasks, and adapting a stored meta-policy."""
+
+import csv
+import functools
+import json
+import threading
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import garage_lite
+from garage_lite.algos import MAMLVPG
+from garage_lite.core import ConfigError, StorageError, tree
+from garage_lite.envs import GymEnv, TaskDistribution
+from garage_lite.experiment import MetaEvaluator, adapt, evaluate, save_policy
+from garage_lite.recipes.scoring import score_run
+from tests.algos.meta.helpers import POINT, Target, mean_of, on_targets
+
+TINY = {"meta_batch_size": 2, "rollouts_per_meta_task": 2, "hidden_sizes": (4,), "compile": False}
+# With these a step moves the mean about half way to the target.
+KEEN = {"rollouts_per_meta_task": 400, "inner_lr": 0.25, "center_adv": False}
+
+
+def train(out, algo="promp", env=POINT, backend="torch", steps=480, **config):
+    options = {"backend": backend, "seed": 1, "out": out, "console": False}
+    return garage_lite.train(algo, env, steps=steps, config=config, **options)
+
+
+def rows(folder):
+    return list(csv.DictReader((folder / "progress.csv").read_text().splitlines()))
+
+
+def test_promp_learns_to_adapt(tmp_path, backend_name):
+    config = {"meta_batch_size": 10, "rollouts_per_meta_task": 6, "lr": 5e-3, "inner_lr": 0.3}
+    train(tmp_path, backend=backend_name, steps=72_000, eval_gap=100, **config)
+    last = rows(tmp_path)[-1]
+    pre, post = (float(last[f"Evaluation/{x}Adaptation/AverageReturn"]) for x in ("Pre", "Post"))
+    assert float(last["Evaluation/AverageReturn"]) == post > pre + 2
+    env, task = GymEnv(POINT), {"goal": [-0.4, 0.4]}
+    env.set_task(task)
+    adapted = adapt(tmp_path, POINT, task, n_episodes=20)
+    assert evaluate(adapted, env, 1) > evaluate(garage_lite.load_policy(tmp_path), env, 1) + 3
+
+
+def test_each_task_adapts_on_its_own_data_alone(backend_name):
+    """Two tasks reward opposite actions, so their data together would teach nothing."""
+    algo = on_targets(MAMLVPG, backend_name, meta_batch_size=2, **KEEN)
+    before = algo.get_state()
+    tasks = [functools.partial(Target, target) for target in (1, -1, 2)]
+    evaluator = MetaEvaluator(tasks, n_episodes=2, deterministic=True)
+    pre, post = evaluator.evaluate(algo)
+    assert (pre.shape, post.shape) == ((3, 400), (3, 2))
+    assert_allclose(pre.mean(axis=1), [-2, -2, -5], rtol=0.2)
+    assert_allclose(np.sqrt(-post[:, 0]), [0.5, 0.5, 1], rtol=0.35)
+    assert_array_equal(evaluator.evaluate(algo).post, post)
+    assert tree.equal(algo.get_state(), before)
+
+
+@pytest.mark.torch
+def test_the_evaluator_takes_the_test_tasks_and_says_if_there_are_none():
+    algo = on_targets(MAMLVPG, "torch")
+    tasks = TaskDistribution(Target, test_tasks=[(0.0, 0.0, 7.0)])
+    assert MetaEvaluator(tasks).evaluate(algo).post.tolist() == [[7] * 10]
+    with pytest.warns(UserWarning, match="on training tasks"):
+        assert len(MetaEvaluator(TaskDistribution(Target)).test_tasks) == 20
+
+
+def test_a_policy_file_alone_adapts_to_an_env_that_cannot_be_copied(tmp_path, backend_name):
+    file, env = tmp_path / "meta.safetensors", Target(-1)
+    env.lock = threading.Lock()
+    save_policy(on_targets(MAMLVPG, backend_name, **KEEN), file)
+    policy = adapt(file, env)
+    assert mean_of(policy) == pytest.approx(-0.5, abs=0.15)
+    assert mean_of(adapt(file, env, (1.0, 1.0, 0.0))) == pytest.approx(0.5, abs=0.15)
+    assert mean_of(garage_lite.load_policy(file, "np")) == 0
+    save_policy(policy, file)
+    assert mean_of(garage_lite.load_policy(file, "np")) == mean_of(policy)
+    with pytest.raises(StorageError, match="not meta-learned"):
+        adapt(file, env)
+
+
+@pytest.mark.torch
+def test_adapt_names_what_is_wrong(tmp_path):
+    algo = on_targets(MAMLVPG, "torch")
+    save_policy(algo, file := tmp_path / "meta.safetensors")
+    with pytest.raises(ConfigError, match="does not say how to adapt"):
+        adapt(algo.policy, Target)
+    with pytest.raises(ConfigError, match="was built for"):
+        adapt(algo, POINT)
+    with pytest.raises(ConfigError, match="not 'np'"):
+        adapt(file, Target, backend="np")
+    algo.lr = lambda progress: 0.1
+    save_policy(algo, file)
+    assert mean_of(garage_lite.load_policy(file)) == 0
+    with pytest.raises(StorageError, match="allow_pickle"):
+        adapt(file, Target)
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize(
+    ("algo", "config"),
+    [("maml-trpo", {"learn_inner_lr": True, "inner_steps": 2}), ("rl2", {"batch_size": 80})],
+)
+def test_a_run_by_name_repeats_resumes_and_is_scored_on_its_test_tasks(tmp_path, algo, config):
+    first, again, resumed = (tmp_path / name for name in ("first", "again", "resumed"))
+    settings = {
+        **TINY,
+        **config,
+        "test_tasks": [{"goal": [50, 0]}],
+        "eval_episodes": 1,
+        "eval_gap": 1,
+    }
+    expected = train(first, algo, **settings).policy.get_param_values()
+    stored = json.loads((first / "config.json").read_text())
+    repeated = garage_lite.train(algo, POINT, config=stored, out=again, console=False)
+    assert_array_equal(repeated.policy.get_param_values(), expected)
+    train(resumed, algo, steps=240, **settings)
+    runner = garage_lite.resume(resumed, steps=480, console=False)
+    assert_array_equal(runner.policy.get_param_values(), expected)
+    last = rows(first)[-1]
+    assert last["Evaluation/AverageReturn"] == rows(resumed)[-1]["Evaluation/AverageReturn"]
+    assert float(last["Evaluation/AverageReturn"]) < -900 < -40 < float(last["AverageReturn"])
+    assert_allclose(score_run(first, 3, best=True), [-1000] * 3, rtol=0.05)
+    assert score_run(first, 3, env=POINT).min() > -40
+
+
+@pytest.mark.torch
+def test_scoring_a_run_finds_the_tasks_that_were_held_out(tmp_path):
+    runner = train(tmp_path, steps=1, eval_episodes=0, **TINY)
+    evaluator = MetaEvaluator(runner.sampler.tasks, n_episodes=1, deterministic=True)
+    assert_array_equal(score_run(tmp_path, 20), evaluator.evaluate(runner.algo).post[:, 0])
+
+
+@pytest.mark.torch
+def test_an_env_without_tasks_is_refused_before_anything_is_written(tmp_path):
+    with pytest.raises(ConfigError, match="lacks sample_tasks"):
+        train(tmp_path / "run", env="Pendulum-v1")
+    assert not (tmp_path / "run").exists()
+
+
+def test_promp_runs_on_the_random_hopper_in_two_processes(tmp_path, backend_name):
+    pytest.importorskip("mujoco")
+    env = "garage_lite/HopperRandomParameters-v0"
+    config = {**TINY, "sampler": "multiprocessing", "n_workers": 2, "eval_episodes": 0}
+    runner = train(tmp_path, env=env, backend=backend_name, steps=300, batch_size=300, **config)
+    assert list(runner.sampler.envs_per_worker) == [1, 1]
+    assert runner.algo.optimizer.steps >= 5
+    assert float(rows(tmp_path)[-1]["PostAdaptation/AverageReturn"]) > 0
