@@ -5,6 +5,10 @@ from garage_lite.algos.bc import BC
 from garage_lite.algos.evolution.base import Evolution
 from garage_lite.algos.evolution.cem import CEM
 from garage_lite.algos.evolution.cmaes import CMAES
+from garage_lite.algos.meta.base import MetaAlgorithm, TaskReturns
+from garage_lite.algos.meta.maml import MAML
+from garage_lite.algos.meta.outer_steps import MAMLPPO, MAMLTRPO, MAMLVPG, ProMP
+from garage_lite.algos.meta.rl2 import RL2
 from garage_lite.algos.model_based.base import ModelBased
 from garage_lite.algos.model_based.ensemble import MEPPO, METRPO
 from garage_lite.algos.model_based.mbpo import MBPO
@@ -31,11 +35,16 @@ __all__ = [
     "CMAES",
     "DDPG",
     "DQN",
+    "MAML",
+    "MAMLPPO",
+    "MAMLTRPO",
+    "MAMLVPG",
     "MBPO",
     "MEPPO",
     "METRPO",
     "PPO",
     "QRDQN",
+    "RL2",
     "SAC",
     "SVG1",
     "TD3",
@@ -43,10 +52,13 @@ __all__ = [
     "VPG",
     "Algorithm",
     "Evolution",
+    "MetaAlgorithm",
     "ModelBased",
     "OffPolicyAlgorithm",
     "OnPolicyAlgorithm",
     "ParallelTrainer",
+    "ProMP",
     "Rainbow",
+    "TaskReturns",
     "TrustRegion",
 ]

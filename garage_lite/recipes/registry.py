@@ -9,6 +9,7 @@ from garage_lite.algos.model_based.ensemble import ModelEnsemble
 from garage_lite.core import ConfigError, EnvSpec
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import check
+from garage_lite.recipes.meta import trial_parts
 from garage_lite.recipes.parts import Parts
 
 _DISCRETE, _CONTINUOUS = (spaces.Discrete,), (spaces.Box,)
@@ -85,6 +86,11 @@ ALGORITHMS: dict[str, Recipe] = {
     "svg1": Recipe(algos.SVG1, _CONTINUOUS, _with_dynamics(_actor_and_baseline)),
     "cem": Recipe(algos.CEM, _ANY, _policy_alone),
     "cmaes": Recipe(algos.CMAES, _ANY, _policy_alone),
+    "maml-vpg": Recipe(algos.MAMLVPG, _ANY, _actor_and_baseline),
+    "maml-ppo": Recipe(algos.MAMLPPO, _ANY, _actor_and_baseline),
+    "maml-trpo": Recipe(algos.MAMLTRPO, _ANY, _actor_and_baseline),
+    "promp": Recipe(algos.ProMP, _ANY, _actor_and_baseline),
+    "rl2": Recipe(algos.RL2, _ANY, trial_parts),
 }
 
 
