@@ -37,13 +37,18 @@ class Reinforce:
         return self.optimizer.minimize(loss)["Loss"]
 
 
+def make(env_spec, backend, lr=1e-2):
+    """With this, `train`, `bench` and `sweep` know it as own_algorithm:make."""
+    policies = importlib.import_module(f"garage_lite.{backend}.policies")
+    return Reinforce(policies.CategoricalMLPPolicy(env_spec, hidden_sizes=(32,)), lr=lr)
+
+
 @wrap_experiment
 def reinforce(ctxt, backend="torch", n_epochs=30, seed=1):
     set_seed(seed)
-    policies = importlib.import_module(f"garage_lite.{backend}.policies")
     env = GymEnv("CartPole-v1")
     runner = LocalRunner(ctxt)
-    runner.setup(Reinforce(policies.CategoricalMLPPolicy(env.spec, hidden_sizes=(32,))), env)
+    runner.setup(make(env.spec, backend), env)
     print("Last average return:", runner.train(n_epochs=int(n_epochs), batch_size=2000))
 
 

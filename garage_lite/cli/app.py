@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import garage_lite
-from garage_lite.cli import games
+from garage_lite.cli import bench, games
 from garage_lite.cli.options import (
     AllowPickle,
     Assignments,
@@ -21,8 +21,9 @@ from garage_lite.cli.options import (
     Steps,
     report,
 )
-from garage_lite.cli.values import parse_value, read_settings
+from garage_lite.cli.values import read_settings
 from garage_lite.core import GarageLiteError
+from garage_lite.recipes.config_files import parse_value
 
 app = typer.Typer(
     help="Train, resume, evaluate and rank reinforcement-learning agents.",
@@ -30,6 +31,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(bench.app)
 app.add_typer(games.app)
 
 RunPath = Annotated[Path, typer.Argument(help="A run's folder.", metavar="RUN")]
@@ -37,7 +39,7 @@ RunPath = Annotated[Path, typer.Argument(help="A run's folder.", metavar="RUN")]
 
 @app.command()
 def train(
-    algo: Annotated[str, typer.Argument(help="Such as ppo or dqn.")],
+    algo: Annotated[str, typer.Argument(help="Such as ppo, or module:function for your own.")],
     env: Annotated[str, typer.Argument(help="A Gymnasium id, also as module:Name-v0.")],
     backend: Backend = None,
     steps: Steps = None,

@@ -12,7 +12,7 @@ Out = Annotated[Path | None, typer.Option(help="By default a new folder in runs/
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change a setting.")
 ]
-Config = Annotated[Path | None, typer.Option(help="A JSON or TOML file of settings.")]
+Config = Annotated[Path | None, typer.Option(help="A YAML, TOML or JSON file of settings.")]
 AllowPickle = Annotated[
     bool, typer.Option("--allow-pickle", help="Run code that is stored in the run.")
 ]

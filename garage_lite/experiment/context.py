@@ -35,6 +35,8 @@ class ExperimentContext(Configurable):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.snapshot_mode is None:  # As "none" is read from the command line and from files.
+            self.snapshot_mode = "none"
         if self.snapshot_mode not in SNAPSHOT_MODES:
             raise ConfigError(unknown_name("snapshot_mode", self.snapshot_mode, SNAPSHOT_MODES))
         if self.snapshot_mode == "gap" and self.snapshot_gap is None:

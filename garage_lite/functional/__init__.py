@@ -1,5 +1,6 @@
 """Pure maths, written once: distributions, losses, returns and running statistics."""
 
+from garage_lite.functional.aggregates import interquartile_mean, stratified_interval
 from garage_lite.functional.distributions import (
     Categorical,
     Deterministic,
@@ -47,6 +48,7 @@ __all__ = [
     "discounted_returns",
     "generalized_advantages",
     "huber_loss",
+    "interquartile_mean",
     "mean_squared_error",
     "n_step_returns",
     "policy_gradient_loss",
@@ -54,5 +56,6 @@ __all__ = [
     "q_learning_targets",
     "quantile_huber_losses",
     "standardize",
+    "stratified_interval",
     "weighted_mean",
 ]

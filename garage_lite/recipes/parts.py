@@ -38,7 +38,7 @@ class Parts:
     """Builds components on one back end, CNNs for images and otherwise MLPs."""
 
     def __init__(self, backend: str, spec: EnvSpec, settings: Settings, env: Any = None) -> None:
-        self.spec, self.settings, self._backend, self._env = spec, settings, backend, env
+        self.spec, self.settings, self.backend, self._env = spec, settings, backend, env
         sides = image_sides(spec.observation_space)
         self._kind = "CNN" if sides else "MLP"
         is_chosen = settings.has("filters") or settings.has("hidden_channels")
@@ -95,6 +95,8 @@ class Parts:
             and env_id in KNOWN_ENVS
         ):
             self.settings.suggest(known_env=env_id)
+            if (named := self.settings.get("known_env")) not in (None, env_id):
+                raise ConfigError(f"known_env is {named}, but the env is {env_id}: leave it out.")
         cls = self._find("dynamics", "MLPDynamicsEnsemble")
         return self.settings.build(cls, self.spec, setting_for=setting_for)
 
@@ -104,4 +106,4 @@ class Parts:
         return self._find("policies", "DiscreteQFArgmaxPolicy")(self.spec, qf)
 
     def _find(self, module: str, name: str) -> Any:
-        return getattr(backend_module(self._backend, module), name)
+        return getattr(backend_module(self.backend, module), name)

@@ -1,6 +1,8 @@
 """The algorithms that `train` knows by name."""
 
 import dataclasses
+import inspect
+import pkgutil
 from collections.abc import Callable
 from typing import Any
 
@@ -36,10 +38,10 @@ class Recipe:
         is_off_policy = issubclass(self.algorithm, algos.OffPolicyAlgorithm)
         fixed: Any = {"her": parts.hindsight()} if is_off_policy else {}
         algorithm = parts.settings.build(self.algorithm, parts.spec, *networks, **fixed)
-        if isinstance(algorithm, ModelEnsemble) and check(
-            "asynchronous", parts.settings.get("asynchronous", False), bool
-        ):
-            return parts.settings.build(algos.ParallelTrainer, algorithm)
+        if isinstance(algorithm, ModelEnsemble):
+            if check("asynchronous", parts.settings.get("asynchronous", False), bool):
+                return parts.settings.build(algos.ParallelTrainer, algorithm)
+            parts.settings.pass_over("exchange_every", "timeout")
         return algorithm
 
 
@@ -95,7 +97,13 @@ ALGORITHMS: dict[str, Recipe] = {
 
 
 def algorithm_name(name: Any) -> str:
-    """The name as the registry spells it. Case, dashes and underscores do not matter."""
+    """The name as the registry spells it. Case, dashes and underscores do not matter.
+
+    A user's own algorithm is named by the function that makes it, as "module:function".
+    """
+    if ":" in str(name):
+        _find_maker(name)
+        return str(name)
     by_letters = {key.replace("-", ""): key for key in ALGORITHMS}
     letters = str(name).lower().replace("-", "").replace("_", "")
     if letters not in by_letters:
@@ -103,7 +111,26 @@ def algorithm_name(name: Any) -> str:
     return by_letters[letters]
 
 
+def build(name: str, parts: Parts) -> Any:
+    if name in ALGORITHMS:
+        return ALGORITHMS[name].build(parts)
+    return parts.settings.build(_find_maker(name), parts.spec, parts.backend)
+
+
+def _find_maker(name: str) -> Callable[..., Any]:
+    try:
+        maker = pkgutil.resolve_name(name)
+        inspect.signature(maker).bind_partial("env_spec", "backend")
+    except (AttributeError, ImportError, TypeError, ValueError) as error:
+        raise ConfigError(
+            f"{name} must be a function of (env_spec, backend, ...) that can be imported: {error}."
+        ) from None
+    return maker
+
+
 def check_action_space(name: str, spec: EnvSpec) -> None:
+    if name not in ALGORITHMS:
+        return
     space, accepted = spec.action_space, ALGORITHMS[name].action_spaces
     if not isinstance(space, accepted):
         others = [

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
-from garage_lite.core import ConfigError
+from garage_lite.core import ConfigError, Configurable
 from garage_lite.core.errors import unknown_name
 
 _T = TypeVar("_T")
@@ -32,6 +32,10 @@ class Settings:
         """Defaults that depend on the env."""
         self._values = {**defaults, **self._values}
 
+    def pass_over(self, *names: str) -> None:
+        """Accept settings that have no effect, since another one switches their part off."""
+        self._given = {name: value for name, value in self._given.items() if name not in names}
+
     def has(self, name: str) -> bool:
         return self._values.get(name) is not None
 
@@ -48,7 +52,11 @@ class Settings:
         Args:
             setting_for: Names the setting for an argument, where two parts' names would clash.
         """
-        parameters = list(inspect.signature(cls).parameters)[len(args) :]
+        parameters = {
+            parameter.name: parameter.default
+            for parameter in list(inspect.signature(cls).parameters.values())[len(args) :]
+            if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+        }
         names = {
             setting_for(name): name
             for name in parameters
@@ -56,8 +64,10 @@ class Settings:
         }
         given = {name: self._values[key] for key, name in names.items() if key in self._values}
         built = cls(*args, **given, **fixed)
+        is_ours = isinstance(cls, type) and isinstance(built, Configurable)  # It may fill in more.
         for key, name in names.items():
-            self.resolved.setdefault(key, getattr(built, name))
+            used = getattr(built, name) if is_ours else given.get(name, parameters[name])
+            self.resolved.setdefault(key, used)
         return built
 
     def refuse_unknown(self, context: str) -> None:

@@ -21,8 +21,9 @@ from garage_lite.recipes.environment import OpenedEnv, image_sides, open_env
 from garage_lite.recipes.meta import plan_tasks
 from garage_lite.recipes.parts import Parts
 from garage_lite.recipes.presets import preset
-from garage_lite.recipes.registry import ALGORITHMS, algorithm_name, check_action_space
+from garage_lite.recipes.registry import algorithm_name, build, check_action_space
 from garage_lite.recipes.settings import Settings
+from garage_lite.sampler.parallel.base import count_cores
 
 _SETUP_DEFAULTS = {"sampler": "local", "n_workers": None, "eval_episodes": 10, "eval_gap": None}
 # Entries of a run's config.json that describe it, and are passed over when it is used as a config.
@@ -52,6 +53,8 @@ def train(
     """Train an algorithm with the preset for an env, and return the runner.
 
     Args:
+        algo: A name such as "ppo". For your own, "module:function": it is called with the env's
+            spec, the back end's name, and those settings that it has keywords for.
         env: A Gymnasium id, also as "module:Name-v0", or a function that makes an env. A list of
             them makes a `MultiTaskEnv`.
         backend: "torch" or "tf". By default torch, or TensorFlow if only that is installed.
@@ -128,7 +131,7 @@ def prepare(
     )
     settings.resolved.update(env_options, is_image=opened.is_image)
 
-    backend = learning_backend(settings.get("backend"))
+    backend = learning_backend(settings.get("backend"), name)
     get_backend(backend)
     context = settings.build(ExperimentContext, out, config={})
     n_threads = settings.get("n_threads", _default_threads(opened))
@@ -140,7 +143,7 @@ def prepare(
         n_workers = check("n_workers", settings.get("n_workers"), Count | None)
         n_envs = opened.n_envs or max(n_envs, n_workers or 1)
     settings.resolved["n_envs"] = n_envs
-    algorithm = ALGORITHMS[name].build(Parts(backend, opened.spec, settings, opened.source))
+    algorithm = build(name, Parts(backend, opened.spec, settings, opened.source))
     source = opened.source
     if isinstance(algorithm, MetaAlgorithm):
         source, n_envs = plan_tasks(algorithm, source, settings)
@@ -155,8 +158,12 @@ def prepare(
     wrapper = opened.wrapper and f"garage_lite.envs.wrappers.{opened.wrapper}"
     context.config = {"algo": name, "env": env_entry, "env_wrapper": wrapper, **settings.resolved}
     if out is None:
-        context.snapshot_dir = fresh_folder(Path("runs", re.sub(r"\W+", "-", f"{name}-{env_name}")))
+        context.snapshot_dir = fresh_folder(default_folder(name, env_name))
     return Prepared(runner, n_epochs, batch_size)
+
+
+def default_folder(*names: str) -> Path:
+    return Path("runs", re.sub(r"\W+", "-", "-".join(names)))
 
 
 def make_algorithm(
@@ -175,13 +182,13 @@ def build_algorithm(
     name = algorithm_name(algo)
     check_action_space(name, env_spec)
     settings = Settings(preset(name, [*_kinds(env_spec, False), *kinds], None), given)
-    backend = settings.resolved["backend"] = learning_backend(settings.get("backend"))
-    return ALGORITHMS[name].build(Parts(backend, env_spec, settings)), settings
+    backend = settings.resolved["backend"] = learning_backend(settings.get("backend"), name)
+    return build(name, Parts(backend, env_spec, settings)), settings
 
 
 def whole_batch_size(settings: Settings, algorithm: Any, n_envs: int) -> int:
     """`batch_size`, rounded up so that every env gives equally many steps or whole sequences."""
-    has_sequences = algorithm.policy.memory_size and hasattr(algorithm, "sequence_length")
+    has_sequences = hasattr(algorithm, "sequence_length") and algorithm.policy.memory_size
     unit = n_envs * (algorithm.sequence_length if has_sequences else 1)
     return int(unit * math.ceil(check("batch_size", settings.get("batch_size"), Count) / unit))
 
@@ -204,7 +211,9 @@ def _kinds(spec: EnvSpec, is_atari: bool) -> list[str]:
     return [kind for kind, does_apply in applies.items() if does_apply]
 
 
-def learning_backend(name: Any) -> str:
+def learning_backend(name: Any, algorithm: str = "") -> str:
+    if name == "np" and ":" in algorithm:  # A user's own may need no gradients.
+        return "np"
     if name is None:
         has = importlib.util.find_spec
         return "tf" if has("tensorflow") and not has("torch") else "torch"
@@ -217,5 +226,4 @@ def _default_threads(opened: OpenedEnv) -> int:
     """An MLP's products are too small to share out, and waiting threads slow other runs down."""
     if not image_sides(opened.spec.observation_space):
         return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, 8)
+    return min(count_cores(), 8)

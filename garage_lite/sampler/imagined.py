@@ -20,7 +20,7 @@ _MAX_REWARD = 1e12  # Its square still fits a float32.
 class ImaginedSampler(LocalSampler):
     """Takes a dynamics model for its env. Each of `n_envs` rollouts starts from a real state.
 
-    A rollout that diverges is cut off where it was, with the worst reward that the model has seen.
+    A step that diverges leaves its rollout where it was, with the worst real reward.
 
     Attributes:
         horizon: Rollouts are cut off after so many steps.
@@ -35,7 +35,7 @@ class ImaginedSampler(LocalSampler):
 
     @property
     def n_diverged(self) -> int:
-        """How many rollouts have diverged."""
+        """How many steps have diverged."""
         return self._group.n_diverged
 
     def close(self) -> None:
@@ -67,16 +67,14 @@ class _Rollouts(EnvGroup):
             following, rewards, terminals = model.step(
                 self.observations, actions, self._members(), self._rng
             )
-        low, high = model.data.plausible_range
-        # NaN fails every comparison.
-        is_sane = ((low <= following) & (following <= high)).all(1) & (abs(rewards) < _MAX_REWARD)
+        is_sane = np.isfinite(following).all(1) & (abs(rewards) < _MAX_REWARD)
         tree.assign(self.observations, is_sane, tree.index(space.batch(following), is_sane))
         if not is_sane.all():
             rewards[~is_sane], terminals[~is_sane] = model.data.rows.rewards.min(), False
             self.n_diverged += int((~is_sane).sum())
         self._returns += rewards
         self.timesteps += 1
-        ends = np.flatnonzero(terminals | ~is_sane | (self.timesteps >= self._settings.horizon))
+        ends = np.flatnonzero(terminals | (self.timesteps >= self._settings.horizon))
         endings = [
             self._end(i, bool(terminals[i]), tree.index(self.observations, i), {})
             for i in ends.tolist()

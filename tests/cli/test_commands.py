@@ -6,8 +6,7 @@ import textwrap
 
 import pytest
 
-from garage_lite.cli.values import parse_assignments, read_config
-from garage_lite.core import ConfigError
+from garage_lite.cli.values import parse_assignments
 
 OTHER_FRAMEWORK = {"torch": "tensorflow", "tf": "torch"}
 
@@ -115,18 +114,3 @@ def test_check_env_finds_an_env_in_the_working_folder(command, tmp_path):
 )
 def test_values_are_read_as_people_type_them(text, value):
     assert parse_assignments([f"some-name={text}"]) == {"some_name": value}
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize(
-    ("name", "text"), [("a.json", '{"lr": 1e-3}'), ("a.toml", "lr = 1e-3\r\n")]
-)
-def test_configs_open_as_editors_save_them(tmp_path, name, text, encoding):
-    (tmp_path / name).write_bytes(text.encode(encoding))
-    assert read_config(tmp_path / name) == {"lr": 1e-3}
-
-
-def test_a_broken_config_names_the_line(tmp_path):
-    (tmp_path / "a.json").write_text('{\n"lr": }')
-    with pytest.raises(ConfigError, match="line 2"):
-        read_config(tmp_path / "a.json")

@@ -64,6 +64,7 @@ def test_each_member_stops_by_itself_and_new_data_restarts_it(backend_name):
         history.append(model.validation_errors)
     n_moves = (np.diff(history, axis=0) != 0).sum(0)
     assert len(history) < 50
+    assert np.median(history[0]) > 0.6  # The constant reward and terminal do not count.
     assert len(set(n_moves)) > 1
     for errors, n in zip(np.transpose(history), n_moves, strict=True):
         average = 1.5 * errors[0]
@@ -152,6 +153,7 @@ def test_it_moves_to_numpy(backend_name):
         ({"known_env": "Hopper-v5"}, r"sizes \(11, 3\), but this env has \(2, 1\)"),
         ({"reward_fn": lambda s, a, n: a}, r"reward_fn\(backend, observations"),
         ({"terminal_fn": lambda b, s, a, n: a}, r"gave the shape \(4, 1\)"),
+        ({"reward_fn": "my_module:reward"}, "pass it from Python"),
         ({"validation_share": 0}, "both sides"),
     ],
 )

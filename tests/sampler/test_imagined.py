@@ -12,11 +12,11 @@ SPEC = EnvSpec(spaces.Box(-np.inf, np.inf, (1,)), spaces.Box(10, 20, (1,)))
 POLICY = GaussianMLPPolicy(SPEC, init_std=20.0)
 
 
-def model_of(changes, **functions):
+def model_of(changes, spec=SPEC, **functions):
     """Member i adds `changes[i]`. It has seen one episode: 0, 100, 200, with rewards -7 and 1."""
     functions.setdefault("reward_fn", lambda b, before, actions, after: actions[:, 0])
     functions.setdefault("terminal_fn", lambda b, before, actions, after: after[:, 0] < -1e9)
-    model = MLPDynamicsEnsemble(SPEC, num_models=len(changes), hidden_sizes=(), **functions)
+    model = MLPDynamicsEnsemble(spec, num_models=len(changes), hidden_sizes=(), **functions)
     model.set_param_values([*np.zeros(2 * len(changes)), *changes])
     states = np.float32([0, 100, 200]).reshape(3, 1, 1)
     episode = StepBatch.from_transitions(
@@ -72,17 +72,24 @@ def test_a_terminal_state_ends_the_episode():
     assert episodes.terminals.sum() == len(episodes.lengths)
 
 
+@pytest.mark.parametrize("bound", [np.inf, 300])
 @pytest.mark.parametrize("fault", [np.nan, np.inf, 1e30, -1e4])
-def test_a_diverging_member_cuts_its_rollout_off(fault):
-    sampler = ImaginedSampler(model_of([1, fault]), n_envs=2, fixed_members=True)
+def test_a_diverging_step_goes_nowhere_and_earns_the_worst_reward(fault, bound):
+    model = model_of([1, fault], EnvSpec(spaces.Box(-bound, bound, (1,)), SPEC.action_space))
+    sampler = ImaginedSampler(model, n_envs=2, fixed_members=True)
     steps = sampler.obtain_steps(POLICY, 6)
-    assert steps.timeouts.tolist() == [[False, True]] * 3
-    assert_array_equal(steps.next_observations[:, 1], steps.observations[:, 1])
+    assert not steps.ends.any()
+    assert (steps.next_observations - steps.observations)[..., 0].tolist() == [[1, 0]] * 3
     assert steps.rewards[:, 1].tolist() == [-7] * 3
     assert sampler.n_diverged == 3
 
 
-def test_a_reward_that_is_not_finite_cuts_the_rollout_off():
+def test_predictions_stay_within_the_bounds():
+    model = model_of([250], EnvSpec(spaces.Box(0, 300, (1,)), SPEC.action_space))
+    assert rollouts(model, 3).next_observations.max() == 300
+
+
+def test_a_reward_that_is_not_finite_becomes_the_worst_one():
     model = model_of([1], reward_fn=lambda b, before, actions, after: b.log(before[:, 0] - 0.5))
     assert rollouts(model, 2, from_first=True).rewards.max() == -7
 

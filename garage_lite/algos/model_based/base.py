@@ -43,13 +43,13 @@ class ModelBased(Algorithm):
     def _imagine(self, n_rollouts: int, horizon: int) -> StepBatch:
         sampler = self._imagined_sampler(n_rollouts, horizon)
         steps = sampler.obtain_steps(self.policy, n_rollouts * horizon)
-        self._note({"Imagined/DivergedShare": sampler.n_diverged / max(steps.ends.sum(), 1)})
+        self._note({"Imagined/DivergedShare": sampler.n_diverged / len(steps)})
         return steps
 
     def _note_imagined_return(self) -> None:
         """Call it before collecting, so that the same policy's real return is in the same row."""
         if self.dynamics.has_weights:
-            longest = int(self.dynamics.data.rows.timesteps.max()) + 1
+            longest = int(self.dynamics.data.rows.timesteps.max(initial=0)) + 1
             length = self.env_spec.max_episode_length or longest
             sampler = self._imagined_sampler(_EPISODES_TO_IMAGINE, length, from_first=True)
             scores = sampler.play(self.policy, _EPISODES_TO_IMAGINE)

@@ -9,7 +9,7 @@ from garage_lite.algos.model_based.base import ModelBased
 from garage_lite.algos.on_policy.base import OnPolicyAlgorithm
 from garage_lite.algos.on_policy.ppo import PPO
 from garage_lite.algos.on_policy.trpo import TRPO
-from garage_lite.core import StepBatch, configurable
+from garage_lite.core import ConfigError, StepBatch, configurable
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Count, Fraction, NonNegative
 
@@ -35,24 +35,36 @@ class ModelEnsemble(ModelBased, OnPolicyAlgorithm):
     check_rollouts: Count = 20
     simulation_sleep: NonNegative = 0.0
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self._is_recurrent and self.horizon % min(self.sequence_length, self.horizon):
+            raise ConfigError(
+                f"With recurrence, horizon ({self.horizon}) must be a multiple of "
+                f"sequence_length ({self.sequence_length})."
+            )
+
     def train(self, runner: Runner) -> None:
         for _ in runner.step_epochs():
             progress = runner.progress
             self._note_imagined_return()
-            self.observe(collect_paced(runner, runner.batch_size, self.simulation_sleep))
-            self._fit_model()
-            n_checks = 1
-            while self.improve_policy(progress) and n_checks < self.max_checks:
-                n_checks += 1
-            self._note({"Imagined/Batches": n_checks * self.batches_per_check})
+            self.learn(collect_paced(runner, runner.batch_size, self.simulation_sleep), progress)
             self._record_metrics()
+
+    def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
+        """Fit the model with these real steps added, and then train the policy in it."""
+        self.observe(steps)
+        self._fit_model()
+        n_checks = 1
+        while self.improve_policy(progress) and n_checks < self.max_checks:
+            n_checks += 1
+        self._note({"Imagined/Batches": n_checks * self.batches_per_check})
 
     def improve_policy(self, progress: float = 0.0) -> bool:
         """Train as far as the next check. Returns whether enough members see an improvement."""
         seed = draw_seed(self._rng)  # The same starts and noise, before and after.
         before = self._returns_by_member(seed)
         for _ in range(self.batches_per_check):
-            self.learn(self._imagine(self.n_rollouts, self.horizon), progress)
+            super().learn(self._imagine(self.n_rollouts, self.horizon), progress)
         share = float(np.mean(self._returns_by_member(seed) > before))
         self._note({"Imagined/ImprovedShare": share})
         return share >= self.min_improved_share

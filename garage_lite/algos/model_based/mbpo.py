@@ -36,10 +36,16 @@ class MBPO(ModelBased, SAC):
         super().__post_init__()
         if self.prioritized or self.her is not None:
             raise ConfigError("MBPO replays uniformly: leave out prioritized and her, or use SAC.")
-        if self.imagined_buffer_size < self.n_rollouts:
+        if self.imagined_buffer_size < (
+            n_steps := self.n_rollouts * max(map(self._horizon, (0, 1)))
+        ):
             raise ConfigError(
-                f"imagined_buffer_size must be at least n_rollouts ({self.n_rollouts})."
+                f"imagined_buffer_size must hold n_rollouts times horizon, which is {n_steps}."
             )
+        if len(self.buffer) and not len(self.dynamics.data):
+            old = self.buffer.transitions()
+            arrays = old.observations, old.actions, old.next_observations
+            self.dynamics.add(*arrays, rewards=old.rewards, terminals=old.discounts == 0)
         self.imagined_buffer = ReplayBuffer(self.env_spec, self.imagined_buffer_size)
         self._next_fit = 0
 
@@ -56,9 +62,11 @@ class MBPO(ModelBased, SAC):
         if env_step >= self._next_fit:
             self._next_fit = env_step + self.fit_every
             self._fit_model()
-            horizon = max(1, round(value_at(self.horizon, progress)))
-            self.imagined_buffer.add(self._imagine(self.n_rollouts, horizon))
+            self.imagined_buffer.add(self._imagine(self.n_rollouts, self._horizon(progress)))
         super()._improve(env_step, progress)
+
+    def _horizon(self, progress: float) -> int:
+        return max(1, round(value_at(self.horizon, progress)))
 
     def _sample(self, shape: tuple[int, int], progress: float) -> Transitions:
         n_minibatches, size = shape

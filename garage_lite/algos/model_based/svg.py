@@ -4,6 +4,8 @@ import math
 from dataclasses import field
 from typing import ClassVar
 
+import numpy as np
+
 from garage_lite.algos.algorithm import Algorithm, Metrics, Runner
 from garage_lite.algos.model_based.base import ModelBased
 from garage_lite.components import ValueNetwork
@@ -60,6 +62,7 @@ class SVG1(ModelBased, _WithBaseline):
         self._require("baseline", ValueNetwork, "a value network, which it can differentiate")
         if self.policy.memory_size or self.baseline.memory_size or self.baseline.trunk is not None:
             raise ConfigError("SVG1 needs networks without recurrence or a shared trunk.")
+        self._check_reward()
         b, actions = self.backend, self.env_spec.action_space
         # Flat, as the model takes them. The bounds still clip the stored actions.
         observations = Box(-math.inf, math.inf, (self.dynamics.observation_size,))
@@ -95,6 +98,24 @@ class SVG1(ModelBased, _WithBaseline):
     def rebuild(self, batch: Transitions) -> tuple[Tensor, Tensor]:
         """The rewards and the observed next observations, as functions of the policy's weights."""
         return self._rebuild(batch, self.policy(batch.observations))
+
+    def _check_reward(self) -> None:
+        b, model = self.backend, self.dynamics
+        if model.reward_fn is None:
+            return
+        sizes = model.observation_size, model.action_size, model.observation_size
+        inputs = [b.tensor(np.ones((2, size))) for size in sizes]
+
+        def slopes(*arrays: Tensor) -> list[Tensor]:
+            return b.gradients(lambda: b.sum(model.reward(*arrays)), arrays)
+
+        try:
+            b.compile(slopes, optimize=False)(*inputs)
+        except Exception as error:  # A user's function may raise anything.
+            raise ConfigError(
+                "SVG1 differentiates reward_fn, so write it with the functions of the back end "
+                "that it is given, such as b.square, and not with NumPy's."
+            ) from error
 
     def _store(self, steps: StepBatch) -> None:
         space, columns = self.env_spec.observation_space, steps.to_transitions()

@@ -56,26 +56,21 @@ class PolicyServer(Server):
         return Report(state, algorithm.take_metrics(), n_transitions, not has_improved)
 
 
-class _Relay:
+class _Relay(Remote):
     """One process, with the steps that it has not had yet and its newest report."""
 
     def __init__(self, name: str, timeout: float) -> None:
-        self.remote = Remote(name, timeout)
+        super().__init__(name, timeout)
         self.steps: list[StepBatch] = []
         self.report: Report | None = None
         self.n_rounds = 0
 
-    def call(self, method: str, **arguments: Any) -> Any:
-        self.remote.send(method, arguments)
-        return self.receive()
-
     def receive(self) -> Any:
         try:
-            return self.remote.receive()
+            return super().receive()
         except WorkerLostError as cause:
-            raise WorkerError(
-                f"{self.remote.name} died ({cause}). Look for a lack of memory, then resume."
-            ) from None
+            message = f"{self.name} died ({cause}). Look for a lack of memory, then resume the run."
+            raise WorkerError(message) from None
 
     def take_steps(self) -> list[StepBatch]:
         steps, self.steps = self.steps, []
@@ -105,9 +100,9 @@ class Workers:
 
     def start(self, pickled_model: bytes, pickled_algorithm: bytes) -> None:
         """Returns when both are ready, so that a faulty set-up shows before the first real step."""
-        self.model.remote.start(ProcessLink(ModelServer))
-        self.policy.remote.start(ProcessLink(PolicyServer))
-        self.model.remote.send("load", {"pickled": pickled_model})
+        self.model.start(ProcessLink(ModelServer))
+        self.policy.start(ProcessLink(PolicyServer))
+        self.model.send("load", {"pickled": pickled_model})
         self.policy.call("load", pickled=pickled_algorithm)
         self.model.receive()
         for loop in (self._fit_model, self._train_policy):
@@ -143,7 +138,7 @@ class Workers:
             self._is_closed = True
             self._news.notify_all()
         for relay in (self.model, self.policy):
-            relay.remote.kill()
+            relay.kill()
         for thread in self._threads:
             thread.join()
 

@@ -65,7 +65,7 @@ class Fitter:
         self._network, b = network, network.backend
         self.optimizer = b.optimizer(network, lr=lr, max_grad_norm=_MAX_GRAD_NORM)
         self._take_steps = b.compile_loop(self._step, optimize=optimize)
-        self._squared_errors = b.compile(self._measure, optimize=False)
+        self._errors = b.compile(self._measure, optimize=False)
 
     def train_epoch(
         self, data: Dataset, minibatch_size: int, frozen: np.ndarray, rng: np.random.Generator
@@ -89,7 +89,9 @@ class Fitter:
         sizes = [len(own) for own in data.validation]
         rows = np.stack([np.resize(own, max(sizes)) for own in data.validation])
         b = self._network.backend
-        squares = b.numpy(self._squared_errors(data.inputs[rows], data.targets[rows]))
+        squares = self._network._mean_square(
+            b.numpy(self._errors(data.inputs[rows], data.targets[rows]))
+        )
         errors = np.array([own[:n].mean() for own, n in zip(squares, sizes, strict=True)], float)
         if not np.isfinite(errors).all():
             raise NonFiniteError(f"{self._network.name} diverged. Try a lower lr for the model.")
@@ -109,4 +111,4 @@ class Fitter:
     def _measure(self, inputs: Tensor, targets: Tensor) -> Tensor:
         b = self._network.backend
         with b.no_grad():
-            return b.mean(b.square(self._network._standard_targets(inputs)[0] - targets), -1)
+            return self._network._standard_targets(inputs)[0] - targets

@@ -116,7 +116,10 @@ class DynamicsModel(DynamicsNetwork):
     def step(
         self, observations: Any, actions: Any, members: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Sample flat next observations, rewards and terminal flags, each row by its member."""
+        """Sample flat next observations, rewards and terminal flags, each row by its member.
+
+        Observations are clipped to their bounds. Far outside all that were seen, they are NaN.
+        """
         observations, actions = self._flat(observations, actions)
         # Each member computes only its own rows, padded to the largest share.
         places = np.cumsum(members[:, None] == np.arange(self.num_models), 0) - 1
@@ -129,7 +132,9 @@ class DynamicsModel(DynamicsNetwork):
         if log_std is not None:
             targets = mean + np.exp(log_std) * rng.standard_normal(mean.shape, np.float32)
         following = observations + targets[:, : self.observation_size]
-        following = np.clip(following, *self._observation_bounds)
+        low, high = self.data.plausible_range
+        is_plausible = (low <= following) & (following <= high)
+        following = np.where(is_plausible, np.clip(following, *self._observation_bounds), np.nan)
         return following, *self._outcomes(observations, actions, following, mean)
 
     def errors_on(self, batch: StepBatch | EpisodeBatch) -> tuple[float, float]:
@@ -137,7 +142,7 @@ class DynamicsModel(DynamicsNetwork):
         rows = self._rows((batch,), None, None)
         means = self._member_means(rows.observations, rows.actions)
         targets = self._inputs_and_targets(rows)[1][:, None]
-        error = np.square(self._standardized(means) - self._standardized(targets)).mean()
+        error = self._mean_square(self._standardized(means) - self._standardized(targets)).mean()
         rewards, _ = self._outcomes(*rows[:3], means.mean(1))
         return float(error), float(np.sqrt(np.square(rewards - rows.rewards).mean()))
 
@@ -191,6 +196,8 @@ class DynamicsModel(DynamicsNetwork):
         if len(batch) != 3:
             raise ConfigError("Give a batch, or observations, actions and next observations.")
         observations, actions = self._flat(*batch[:2])
+        if timesteps is None:
+            timesteps = np.full(len(actions), -1)  # Not known, and so not a first step.
         rows = Rows(
             observations,
             actions,

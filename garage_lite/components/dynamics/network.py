@@ -103,6 +103,8 @@ class DynamicsNetwork(Layered):
     def _standard_targets(self, inputs: Tensor) -> tuple[Tensor, Tensor | None]:
         """From inputs of shape (n, size), or (members, n, size) to give each member its own."""
         b = self.backend
+        if len(inputs.shape) == 2:
+            inputs = inputs[None]
         if self.normalize_input:
             inputs = (inputs - self._get("input_mean")) / self._get("input_scale")
         outputs = self._output(self._hidden(inputs))
@@ -111,6 +113,11 @@ class DynamicsNetwork(Layered):
         mean, log_std = outputs[..., : self._n_targets], outputs[..., self._n_targets :]
         log_std = _MAX_LOG_STD - b.softplus(_MAX_LOG_STD - log_std)
         return mean, _MIN_LOG_STD + b.softplus(log_std - _MIN_LOG_STD)
+
+    def _mean_square(self, errors: np.ndarray) -> np.ndarray:
+        """Over the standardised targets that have varied. A constant has no spread to go by."""
+        varies = self.backend.numpy(self._get("target_scale")) > 2 * _MIN_SCALE
+        return np.square(errors[..., varies]).sum(-1) / max(varies.sum(), 1)
 
     def _set_statistics(self, inputs: np.ndarray, targets: np.ndarray) -> None:
         input_std, target_std = (rows.std(0, np.float64) for rows in (inputs, targets))
@@ -158,6 +165,8 @@ def _is_continuous(space: spaces.Space) -> bool:
 
 
 def _check_function(name: str, function: TransitionFunction, n_observed: int, n_acted: int) -> None:
+    if not callable(function):
+        raise ConfigError(f"{name} must be a function, not {function!r}: pass it from Python.")
     n_rows = n_observed + n_acted + 1  # Unlike any other axis, so that a mix-up shows.
     observations, actions = (np.ones((n_rows, size), np.float32) for size in (n_observed, n_acted))
     usage = f"{name}(backend, observations, actions, next_observations) must give one value a row"

@@ -11,8 +11,12 @@ import tomllib
 from collections.abc import Iterable
 from typing import Any
 
+_FOR_OWN_ALGORITHMS = {"steps": 100_000, "batch_size": 2000}
+
 
 def preset(algorithm: str, kinds: Iterable[str], env_id: str | None) -> dict[str, Any]:
+    if ":" in algorithm:
+        return dict(_FOR_OWN_ALGORITHMS)
     text = importlib.resources.files(__name__).joinpath(f"{algorithm}.toml").read_text("utf-8")
     tables = tomllib.loads(text)
     names = ["default", *kinds, re.sub(r"^garage_lite/|-v\d+$", "", env_id or "")]

@@ -47,7 +47,7 @@ class ParallelSampler(Sampler):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        n_workers = self.n_workers or _count_cores()
+        n_workers = self.n_workers or count_cores()
         self.n_envs = self.n_envs or n_workers
         if self.n_workers and self.n_workers > self.n_envs:
             warnings.warn(
@@ -174,6 +174,6 @@ class ParallelSampler(Sampler):
         return draw_seed(np.random.default_rng([seed, *key])) if any(key) else seed
 
 
-def _count_cores() -> int:
+def count_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return cores or 1

@@ -11,7 +11,7 @@ import numpy as np
 from garage_lite.core import ConfigError, configurable
 from garage_lite.core.errors import import_extra
 from garage_lite.sampler.parallel.base import ParallelSampler
-from garage_lite.sampler.parallel.host import LOADING, Host
+from garage_lite.sampler.parallel.host import LOADING, Host, Server
 from garage_lite.sampler.parallel.messages import Message
 from garage_lite.sampler.parallel.remote import Link, WorkerLostError
 
@@ -28,18 +28,24 @@ class RaySampler(ParallelSampler):
     address: str | None = None
 
     def _new_links(self, count: int) -> Iterator[Link]:
-        ray = import_extra("ray", "ray")
-        if not ray.is_initialized():
-            _join(ray, self.address)
+        ray = join_cluster(self.address)
         # A reservation that the cluster cannot meet would wait for ever.
         n_cpus = 1 if ray.available_resources().get("CPU", 0) >= count else 0
-        actor_class = ray.remote(
-            num_cpus=n_cpus, scheduling_strategy="SPREAD", concurrency_groups={"watch": 1}
-        )(_RayHost)
-        return (_RayLink(ray, actor_class.remote()) for _ in range(count))
+        return (ray_link(Host, n_cpus=n_cpus) for _ in range(count))
 
 
-def _join(ray: Any, address: str | None) -> None:
+def ray_link(server: type[Server], *, n_cpus: int) -> Link:
+    """A server in a new actor, on the cluster that has been joined."""
+    ray = import_extra("ray", "ray")
+    options = {"scheduling_strategy": "SPREAD", "concurrency_groups": {"watch": 1}}
+    return _RayLink(ray, ray.remote(num_cpus=n_cpus, **options)(_RayHost).remote(server))
+
+
+def join_cluster(address: str | None) -> Any:
+    """Returns the `ray` module. A cluster that is joined already stays."""
+    ray = import_extra("ray", "ray")
+    if ray.is_initialized():
+        return ray
     handler = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(address=address or "auto")
@@ -47,18 +53,19 @@ def _join(ray: Any, address: str | None) -> None:
         where = f"at {address}" if address else "to join"
         raise ConfigError(
             f"There is no Ray cluster {where}. Start one with `ray start --head` or ray.init(), "
-            "name one in RAY_ADDRESS, or use sampler='multiprocessing'."
+            "name one in RAY_ADDRESS, or do without Ray."
         ) from error
     finally:
         # Ray's own handler exits at once, where the runner would finish its epoch and save.
         if handler is not None and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, handler)
+    return ray
 
 
 class _RayHost:
-    def __init__(self) -> None:
+    def __init__(self, server: type[Server]) -> None:
         self._progress = [LOADING]
-        self._host = Host(self._progress)
+        self._host = server(self._progress)
 
     def answer(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
         return _to_arrays(self._host.answer(_from_arrays(arrays)))

@@ -87,6 +87,10 @@ class Remote:
         error.add_note(f"\nIn the worker:\n{failure.traceback}")
         raise error
 
+    def call(self, method: str, **arguments: Any) -> Any:
+        self.send(method, arguments)
+        return self.receive()
+
     def kill(self, after: float = 0.0) -> None:
         link, self._link = self._link, None
         if link is not None:

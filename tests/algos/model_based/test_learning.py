@@ -1,11 +1,13 @@
 """ME-PPO, ME-TRPO and MBPO on a linear system, in sequence."""
 
 import csv
+import time
 
 import numpy as np
 import pytest
 
 import garage_lite
+from garage_lite.algos import MBPO
 from garage_lite.core import ConfigError
 from garage_lite.envs import GymEnv
 from garage_lite.recipes import make_algorithm, prepare
@@ -31,7 +33,7 @@ def read_rows(folder):
 
 
 @pytest.mark.parametrize(
-    ("name", "extra"), [("me-ppo", {"lr": 1e-2}), ("me-trpo", {"max_kl": 0.05})]
+    ("name", "extra"), [("me-ppo", {"lr": 1e-2}), ("me-trpo", {"value_lr": 2e-2})]
 )
 def test_few_real_steps_give_a_good_policy_and_an_honest_log(tmp_path, backend_name, name, extra):
     options = {"backend": backend_name, "steps": 200, "seed": 1, "console": False}
@@ -102,5 +104,36 @@ def test_a_known_env_gets_its_functions_unless_they_are_declined(tmp_path):
     assert dynamics("CartPole-v1").learns_terminal
     with pytest.raises(ConfigError, match="Did you mean 'model_lr'"):
         dynamics("Pendulum-v1", modle_lr=1)
+    with pytest.raises(ConfigError, match="but the env is Pendulum-v1"):
+        dynamics("Pendulum-v1", known_env="Hopper-v5")
+    with pytest.raises(ConfigError, match=r"horizon \(50\) must be a multiple"):
+        dynamics("Pendulum-v1", recurrent="gru", horizon=50, exchange_every=5)
     with pytest.raises(ConfigError, match="asynchronous"):
         prepare("mbpo", "Pendulum-v1", out=tmp_path, config={"asynchronous": True})
+
+
+@pytest.mark.torch
+def test_mbpo_gives_a_filled_buffer_to_the_model_and_keeps_whole_rollouts():
+    env = GymEnv("Pendulum-v1")
+    algo = make_algorithm("mbpo", env.spec, config={"hidden_sizes": (4,)})
+    with LocalSampler(env) as sampler:
+        algo.buffer.add(sampler.obtain_steps(algo.policy, 30))
+    parts = env.spec, algo.policy, algo.qf1, algo.qf2, algo.dynamics
+    with pytest.raises(ConfigError, match="which is 150000"):
+        MBPO(*parts, horizon={"start": 1, "end": 15})
+    assert len(MBPO(*parts, replay_buffer=algo.buffer).dynamics.data) == 30
+
+
+@pytest.mark.torch
+def test_real_steps_are_paced_and_are_all_that_the_env_takes(tmp_path, monkeypatch):
+    pauses, n_steps = [], []
+    monkeypatch.setattr(time, "monotonic", lambda: 0.0)
+    monkeypatch.setattr(time, "sleep", pauses.append)
+    monkeypatch.setattr(LinearSystem, "step", counting(LinearSystem.step, n_steps))
+    config = {**tiny_model_based("me-ppo"), "simulation_sleep": 0.5, "batch_size": 12, "n_envs": 2}
+    garage_lite.train("me-ppo", LinearSystem, steps=24, out=tmp_path, config=config, console=False)
+    assert (pauses, len(n_steps)) == ([3, 3], 24)
+
+
+def counting(function, calls):
+    return lambda *arguments: calls.append(1) or function(*arguments)

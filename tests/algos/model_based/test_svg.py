@@ -21,14 +21,20 @@ def build(backend, *, policy=None, dynamics=None, spec=SPEC, **settings):
 
     policy = {"hidden_sizes": (), "init_std": 0.5, "learn_std": False, **(policy or {})}
     kind = policy.pop("kind", "GaussianMLPPolicy")
-    dynamics = {"hidden_sizes": (), "num_models": 2, "lr": 0.03, **(dynamics or {})}
+    dynamics = {
+        "hidden_sizes": (),
+        "num_models": 2,
+        "lr": 0.03,
+        "reward_fn": linear_reward,
+        **(dynamics or {}),
+    }
     return SVG1(
         spec,
         getattr(find("policies"), kind)(spec, **policy),
         find("baselines").ContinuousMLPBaseline(
             spec, hidden_sizes=(32,), hidden_nonlinearity="silu"
         ),
-        find("dynamics").MLPDynamicsEnsemble(spec, reward_fn=linear_reward, **dynamics),
+        find("dynamics").MLPDynamicsEnsemble(spec, **dynamics),
         **settings,
     )
 
@@ -120,3 +126,8 @@ def test_the_kl_penalty_holds_the_policy_back(backend):
 def test_it_needs_a_baseline_that_it_can_differentiate():
     with pytest.raises(ConfigError, match="value network"):
         make_algorithm("svg1", SPEC, config={**tiny_model_based("svg1"), "baseline": "linear"})
+
+
+def test_it_needs_a_reward_that_it_can_differentiate(backend):
+    with pytest.raises(ConfigError, match="not with NumPy's"):
+        build(backend, dynamics={"reward_fn": lambda b, s, a, following: np.square(a).sum(-1)})

@@ -1,0 +1,92 @@
+"""The folder of a suite or a sweep: its plan, its runs and their results."""
+
+import dataclasses
+import json
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from garage_lite.bench.jobs import Job, Result
+from garage_lite.core import ConfigError, StorageError
+from garage_lite.core.atomic import replacing
+from garage_lite.experiment.curves import Curve
+from garage_lite.experiment.files import container
+
+_PLAN, _RESULT = "plan.json", "result.json"
+
+
+class BenchFolder:
+    """Holds plan.json, and a result.json in each run's folder.
+
+    Attributes:
+        about: What the report says beside the results: a name, references and scales.
+        jobs: All that were ever planned here, by their paths.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        self._lock = threading.Lock()
+        plan = _read(self.path / _PLAN) or {"about": {}, "jobs": []}
+        self.about: dict[str, Any] = plan["about"]
+        self.jobs = {job.path: job for job in (Job(**fields) for fields in plan["jobs"])}
+
+    def plan(self, jobs: Iterable[Job]) -> None:
+        """Add jobs. One that differs from the run that has begun in its place is refused."""
+        with self._lock:
+            planned = dict(self.jobs)
+            for job in jobs:
+                old, new = _as_stored(planned.get(job.path, job)), _as_stored(job)
+                if old != new and any((self.path / job.path).glob("snapshots/*")):
+                    name = next(name for name in new if old[name] != new[name])
+                    raise ConfigError(
+                        f"{self.path} holds {job} with {name} {old[name]}, but now it has "
+                        f"{new[name]}. Use another folder, or another label."
+                    )
+                planned[job.path] = job
+            self.jobs = planned
+            _write(
+                self.path / _PLAN,
+                {"about": self.about, "jobs": [*map(_as_stored, planned.values())]},
+            )
+
+    def result(self, job: Job) -> Result | None:
+        fields = _read(self.path / job.path / _RESULT)
+        if fields is None:
+            return None
+        return Result(**{**fields, "job": job, "curve": Curve(*fields["curve"])})
+
+    def store(self, result: Result) -> None:
+        _write(self.path / result.job.path / _RESULT, dataclasses.asdict(result))
+
+
+def _as_stored(job: Job) -> dict[str, Any]:
+    try:
+        return dict(json.loads(json.dumps(dataclasses.asdict(job))))
+    except TypeError as error:
+        raise ConfigError(
+            f"The settings of {job} must be plain data, so that they can be stored: {error}. "
+            "Write a schedule as {'start': 1e-3, 'end': 0}."
+        ) from None
+
+
+def _read(file: Path) -> dict[str, Any] | None:
+    try:
+        fields = dict(json.loads(file.read_text("utf-8-sig")))
+        version = int(fields.pop("format_version"))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (KeyError, OSError, TypeError, ValueError) as error:
+        raise StorageError(f"Cannot read {file}: {error}. Delete it, and run again.") from None
+    container.check_version(file, "bench", version)
+    return fields
+
+
+def _write(file: Path, fields: dict[str, Any]) -> None:
+    text = json.dumps({"format_version": container.VERSIONS["bench"], **fields})
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(file) as partial:
+            partial.write_text(text + "\n", "utf-8")
+    except OSError as error:
+        raise StorageError(f"Cannot write {file}: {error}.") from None

@@ -1,0 +1,117 @@
+"""One run of a suite or a sweep, and the process that carries it out."""
+
+import dataclasses
+import hashlib
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+from garage_lite.experiment import LocalRunner
+from garage_lite.experiment.curves import Curve, read_curve
+from garage_lite.experiment.files.run_folder import RunFolder
+from garage_lite.recipes import prepare
+from garage_lite.recipes.scoring import score_run
+from garage_lite.sampler.parallel.host import Server
+
+#: Every run is scored from the same starts.
+EVALUATION_SEED = 12345
+_LONGEST_NAME = 80
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Job:
+    """What to train and how to score it.
+
+    Attributes:
+        label: Runs with one env, label and back end are seeds of the same thing.
+        steps: By default the preset's.
+        episodes: The last policy's score is its mean return over so many.
+    """
+
+    algorithm: str
+    env: str
+    label: str
+    backend: str
+    seed: int
+    steps: int | None = None
+    settings: dict[str, Any] = dataclasses.field(default_factory=dict)
+    episodes: int = 20
+    deterministic: bool = True
+
+    @property
+    def path(self) -> Path:
+        """Its run's folder, inside that of the suite."""
+        return Path(
+            "runs", _file_name(self.env), _file_name(self.label), f"{self.backend}-{self.seed}"
+        )
+
+    def __str__(self) -> str:
+        return f"{self.label} on {self.env} ({self.backend}, seed {self.seed})"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Result:
+    """How a job ended.
+
+    Attributes:
+        status: "finished", "pruned" or "failed".
+        seconds: The time spent in training.
+        curve: The training return over env steps.
+    """
+
+    job: Job
+    status: str
+    score: float | None = None
+    steps: int = 0
+    seconds: float = 0.0
+    curve: Curve = dataclasses.field(default_factory=lambda: Curve([], []))
+    error: str | None = None
+
+
+class JobServer(Server):
+    """Trains in stages, which changes nothing in the run but lets a sweep give it up."""
+
+    def open(self, job: Job, folder: Path) -> None:
+        self._job, self._folder, self._last_epoch = job, folder, 0
+        options: Any = {"callbacks": [self._stop_if_due], "console": False}
+        if RunFolder(folder).snapshot_epochs():
+            self._runner = LocalRunner(**options)
+            self._runner.restore(folder)
+            self._n_epochs, self._batch_size = self._runner.n_epochs, self._runner.batch_size
+        else:
+            config = {"eval_episodes": 0, "n_threads": 1, **job.settings}
+            options.update(backend=job.backend, steps=job.steps, seed=job.seed, config=config)
+            prepared = prepare(job.algorithm, job.env, out=folder, **options)
+            self._runner, self._n_epochs, self._batch_size = prepared
+
+    def advance(self, share: float) -> Result:
+        """Train until this share of the run is done, and score the policy."""
+        job, runner = self._job, self._runner
+        self._last_epoch = math.ceil(share * self._n_epochs)
+        if not runner.n_epochs:
+            runner.train(self._n_epochs, self._batch_size)
+        elif runner.epoch < self._last_epoch or share == 1:
+            runner.resume(self._n_epochs)
+        if share == 1:
+            runner.close()
+        options: Any = {"deterministic": job.deterministic, "seed": EVALUATION_SEED}
+        returns = score_run(self._folder, job.episodes, allow_pickle=True, **options)
+        return Result(
+            job=job,
+            status="finished" if share == 1 else "pruned",
+            score=float(returns.mean()),
+            steps=runner.total_env_steps,
+            seconds=read_curve(self._folder, "TotalTime").y[-1],
+            curve=read_curve(self._folder),
+        )
+
+    def _stop_if_due(self, runner: LocalRunner) -> None:
+        if self._last_epoch <= runner.epoch < runner.n_epochs:
+            runner.stop()
+
+
+def _file_name(text: str) -> str:
+    """Readable where it can be, and never the same for two texts."""
+    name = re.sub(r"[^\w=,+.-]+", "_", text).lstrip(".")[:_LONGEST_NAME]
+    return name if name == text else f"{name}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"

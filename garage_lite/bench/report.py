@@ -1,0 +1,182 @@
+"""The report on a suite or a sweep, as JSON, Markdown and PNG."""
+
+import collections
+import json
+import os
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from garage_lite.bench.folder import BenchFolder
+from garage_lite.bench.jobs import Result
+from garage_lite.core import MissingExtraError, StorageError
+from garage_lite.experiment.curves import draw_band, new_figure
+from garage_lite.experiment.files import container
+from garage_lite.functional import interquartile_mean, stratified_interval
+
+Groups = dict[tuple[str, str, str], list[Result]]  # By env, label and back end.
+Row = dict[str, Any]
+
+_MAX_LABELS_DRAWN = 10
+_METHOD = (
+    "A score is the interquartile mean over seeds of the last policy's mean return, with a 95% "
+    "bootstrap interval. Below four seeds that is the plain mean, and the interval is too narrow."
+)
+
+
+def write_report(folder: str | os.PathLike[str]) -> str:
+    """Write report.json, report.md and curves.png into the folder. Returns the Markdown."""
+    bench = BenchFolder(Path(folder))
+    if not bench.jobs:
+        raise StorageError(f"{bench.path} holds no suite or sweep: pass the folder of one.")
+    groups: Groups = collections.defaultdict(list)
+    others = []
+    for job in bench.jobs.values():
+        result = bench.result(job) or Result(job=job, status="unfinished")
+        if result.status == "finished":
+            groups[job.env, job.label, job.backend].append(result)
+        else:
+            others.append({"run": str(job), "status": result.status, "error": result.error})
+    rows = [_row(results, bench.about) for results in groups.values()]
+    if bench.about.get("is_sweep"):
+        rows.sort(key=lambda row: -row["score"])
+    report = {
+        "format_version": container.VERSIONS["bench"],
+        "name": bench.about.get("name", ""),
+        "reference_source": bench.about.get("reference_source", ""),
+        "scores": rows,
+        "over_envs": _over_envs(groups, bench.about),
+        "not_finished": others,
+    }
+    text = _markdown(
+        report, has_picture=bool(rows) and _draw(groups, rows, bench.path / "curves.png")
+    )
+    try:
+        (bench.path / "report.json").write_text(json.dumps(report, indent=2) + "\n", "utf-8")
+        (bench.path / "report.md").write_text(text, "utf-8")
+    except OSError as error:
+        raise StorageError(f"Cannot write the report: {error}.") from None
+    return text
+
+
+def _summary(strata: Sequence[Sequence[float]]) -> Row:
+    has_spread = all(len(scores) > 1 for scores in strata)
+    interval = [float(bound) for bound in stratified_interval(strata)] if has_spread else None
+    return {"score": float(interquartile_mean(np.concatenate(strata))), "interval": interval}
+
+
+def _row(results: list[Result], about: Row) -> Row:
+    job, scores = results[0].job, [result.score or 0.0 for result in results]
+    return {
+        "env": job.env,
+        "label": job.label,
+        "backend": job.backend,
+        "steps": max(result.steps for result in results),
+        **_summary([scores]),
+        "by_seed": {str(result.job.seed): result.score for result in results},
+        "seconds": float(np.median([result.seconds for result in results])),
+        "reference": about.get("references", {}).get(job.env, {}).get(job.algorithm),
+    }
+
+
+def _over_envs(groups: Groups, about: Row) -> list[Row]:
+    """Without a scale, an env's scores run from the worst return in any log to the best score."""
+    scales = dict(about.get("scales", {}))
+    for env in {env for env, *_ in groups} - scales.keys():
+        results = [result for key, group in groups.items() if key[0] == env for result in group]
+        scores = [result.score or 0.0 for result in results]
+        scales[env] = min(*scores, *(y for r in results for y in r.curve.y), np.inf), max(scores)
+    strata: dict[tuple[str, str], dict[str, Any]] = collections.defaultdict(dict)
+    for (env, label, backend), results in groups.items():
+        low, high = scales[env]
+        strata[label, backend][env] = [(r.score - low) / (high - low or 1) for r in results]
+    return [
+        {"label": label, "backend": backend, "envs": list(by_env), **_summary([*by_env.values()])}
+        for (label, backend), by_env in strata.items()
+        if len(by_env) > 1
+    ]
+
+
+def _markdown(report: Row, *, has_picture: bool) -> str:
+    parts = [f"# {report['name']}"]
+    if rows := report["scores"]:
+        columns = {
+            "env": [row["env"] for row in rows],
+            "algorithm": [row["label"] for row in rows],
+            "back end": [row["backend"] for row in rows],
+            "steps": [f"{row['steps']:,}" for row in rows],
+            "seeds": [str(len(row["by_seed"])) for row in rows],
+            "score": [_with_interval(row) for row in rows],
+            "reference": [_number(row["reference"]) for row in rows],
+            "seconds": [f"{row['seconds']:.0f}" for row in rows],
+        }
+        source = report["reference_source"]
+        parts += [_table(columns), _METHOD + f" References: {source}" * bool(source)]
+    if rows := report["over_envs"]:
+        columns = {
+            "algorithm": [row["label"] for row in rows],
+            "back end": [row["backend"] for row in rows],
+            "envs": [", ".join(row["envs"]) for row in rows],
+            "scaled score": [_with_interval(row) for row in rows],
+        }
+        note = "Each env is resampled by itself. Only rows with the same envs can be compared."
+        parts += ["## Over envs", _table(columns), note]
+    if others := report["not_finished"]:
+        lines = [f"- {run['run']}: {run['status']}{_last_line(run['error'])}" for run in others]
+        parts += ["## Not finished", "\n".join(lines)]
+    return "\n\n".join(parts + ["![Learning curves](curves.png)"] * has_picture) + "\n"
+
+
+def _table(columns: dict[str, list[str]]) -> str:
+    used = {name: cells for name, cells in columns.items() if any(cells)}
+    lines: Iterable[Any] = [used, ["---"] * len(used), *zip(*used.values(), strict=True)]
+    return "\n".join(f"| {' | '.join(cell.replace('|', '/') for cell in line)} |" for line in lines)
+
+
+def _with_interval(row: Row) -> str:
+    bounds = " to ".join(map(_number, row["interval"] or ()))
+    return _number(row["score"]) + f" ({bounds})" * bool(bounds)
+
+
+def _number(value: float | None) -> str:
+    return "" if value is None else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _last_line(error: str | None) -> str:
+    return f". {error.strip().splitlines()[-1]}" if error else ""
+
+
+def _draw(groups: Groups, rows: list[Row], file: Path) -> bool:
+    envs = list(dict.fromkeys(row["env"] for row in rows))
+    try:
+        figure, panels = new_figure(len(envs))
+    except MissingExtraError as error:
+        warnings.warn(f"{file.name} is not drawn. {error}", stacklevel=3)
+        return False
+    for env, panel in zip(envs, panels, strict=True):
+        own = [row for row in rows if row["env"] == env]
+        labels = list(dict.fromkeys(row["label"] for row in own))[:_MAX_LABELS_DRAWN]
+        backends = list(dict.fromkeys(row["backend"] for row in own))
+        for row in (row for row in own if row["label"] in labels):
+            colour = f"C{labels.index(row['label'])}"
+            draw_band(
+                panel,
+                [result.curve for result in groups[env, row["label"], row["backend"]]],
+                label=row["label"] + f", {row['backend']}" * (len(backends) > 1),
+                color=colour,
+                linestyle=("-", "--", ":")[backends.index(row["backend"])],
+            )
+            if row["reference"] is not None:
+                panel.plot(row["steps"], row["reference"], "*", color=colour, markersize=10)
+        stars = " (stars: published)" * any(row["reference"] is not None for row in own)
+        panel.set(title=env + stars, xlabel="env steps", ylabel="return in training")
+        if panel.get_legend_handles_labels()[0]:
+            panel.legend(fontsize="x-small", ncols=len(backends))
+    try:
+        figure.savefig(file)
+    except OSError as error:
+        raise StorageError(f"Cannot write {file}: {error}.") from None
+    return True

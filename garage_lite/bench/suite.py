@@ -1,0 +1,189 @@
+"""Suites: lists of algorithms, envs, back ends and seeds, to run in every combination."""
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from garage_lite.bench.folder import BenchFolder
+from garage_lite.bench.jobs import Job, Result
+from garage_lite.bench.pool import Pool
+from garage_lite.core import ConfigError
+from garage_lite.core.errors import unknown_name
+from garage_lite.core.settings import Count, Natural, Real, check
+from garage_lite.recipes.config_files import read_config
+from garage_lite.recipes.environment import open_env
+from garage_lite.recipes.registry import algorithm_name, check_action_space
+from garage_lite.recipes.training import learning_backend
+
+_SHIPPED = Path(__file__).with_name("suites")
+_GROUP_DEFAULTS: dict[str, Any] = {
+    "algorithms": (),
+    "envs": (),
+    "backends": (None,),
+    "seeds": (1, 2, 3),
+    "steps": None,
+    "settings": {},
+    "episodes": 20,
+    "deterministic": True,
+    "label": "{algorithm}",
+}
+_SUITE_KEYS = ("description", "groups", "references", "reference_source", "scales")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Suite:
+    """Jobs, and what their report compares them with.
+
+    Attributes:
+        references: Published scores, by env and then by algorithm.
+        scales: For each env, the scores that count as 0 and as 1 in summaries over envs.
+    """
+
+    name: str
+    jobs: Sequence[Job]
+    description: str = ""
+    references: Mapping[str, Mapping[str, float]] = dataclasses.field(default_factory=dict)
+    reference_source: str = ""
+    scales: Mapping[str, Sequence[float]] = dataclasses.field(default_factory=dict)
+
+
+def list_suites() -> list[Suite]:
+    """Those that come with the library."""
+    return [load_suite(file) for file in sorted(_SHIPPED.glob("*.toml"))]
+
+
+def load_suite(source: str | os.PathLike[str] | Mapping[str, Any], **overrides: Any) -> Suite:
+    """From a shipped suite's name, a file or a dict. See docs/suites.md for the keys.
+
+    Args:
+        overrides: Keys of a group, such as `seeds`, for every group. `algorithms` and `envs` select
+            among the suite's own.
+    """
+    name, data = ("suite", dict(source)) if isinstance(source, Mapping) else _read(source)
+    _check_keys("suite key", data, [*_SUITE_KEYS, *_GROUP_DEFAULTS])
+    _check_keys("suite key", overrides, _GROUP_DEFAULTS)
+    overrides = {key: value for key, value in overrides.items() if value is not None}
+    only = {key: _listed(overrides.pop(key)) for key in ("algorithms", "envs") if key in overrides}
+    shared = {**_GROUP_DEFAULTS, **{key: data[key] for key in data.keys() - _SUITE_KEYS}}
+    jobs: list[Job] = []
+    for group in _listed(data.get("groups", [{}])):
+        _check_keys("group key", _table("Each group", group), _GROUP_DEFAULTS)
+        layers = (
+            _table("settings", part.get("settings", {})) for part in (shared, group, overrides)
+        )
+        settings = {key: value for layer in layers for key, value in layer.items()}
+        jobs += _expand({**shared, **group, **overrides, "settings": settings})
+    for job, other in itertools.pairwise(sorted(jobs, key=lambda job: job.path)):
+        if job.path == other.path:
+            raise ConfigError(f"The suite has {job} twice. Give one of the groups a label.")
+    references = {
+        env: {
+            algorithm_name(algorithm): check(f"The reference for {env}", score, Real)
+            for algorithm, score in _table(f"references.{env}", scores).items()
+        }
+        for env, scores in _table("references", data.get("references", {})).items()
+    }
+    scales = _table("scales", data.get("scales", {}))
+    _check_keys("env with a reference or a scale", {**references, **scales}, {j.env for j in jobs})
+    return Suite(
+        name=name,
+        jobs=_select(jobs, **only),
+        description=str(data.get("description", "")),
+        references=references,
+        reference_source=str(data.get("reference_source", "")),
+        scales={env: _scale(env, pair) for env, pair in scales.items()},
+    )
+
+
+def run_suite(
+    suite: Suite | str | os.PathLike[str] | Mapping[str, Any],
+    out: str | os.PathLike[str],
+    *,
+    n_jobs: int | None = None,
+    ray: bool | str = False,
+    console: bool = True,
+) -> list[Result]:
+    """Run what is not finished in `out` yet, going on with runs that were interrupted or failed.
+
+    Args:
+        n_jobs: Runs at a time. By default one for each core of the machine or the cluster.
+        ray: True for the Ray cluster that is running or named in `RAY_ADDRESS`, or an address.
+    """
+    suite = suite if isinstance(suite, Suite) else load_suite(suite)
+    check_envs(suite.jobs)
+    with Pool(BenchFolder(Path(out)), n_jobs=n_jobs, ray=ray, console=console) as pool:
+        about = {key: value for key, value in vars(suite).items() if key != "jobs"}
+        pool.folder.about.update(about)
+        pool.folder.plan(suite.jobs)
+        return pool.map(pool.run, suite.jobs)
+
+
+def check_envs(jobs: Sequence[Job]) -> None:
+    """So that a misspelt env shows now, and not after the runs before it."""
+    specs = {env: open_env(env).spec for env in dict.fromkeys(job.env for job in jobs)}
+    for job in jobs:
+        check_action_space(job.algorithm, specs[job.env])
+
+
+def _read(source: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
+    shipped = {file.stem: file for file in _SHIPPED.glob("*.toml")}
+    file = shipped.get(os.fspath(source).lower().replace("_", "-"), Path(source))
+    if not (file.suffix or file.is_file()):
+        raise ConfigError(f"{unknown_name('suite', os.fspath(source), shipped)} Or name a file.")
+    return file.stem, read_config(file)
+
+
+def _expand(group: dict[str, Any]) -> Iterator[Job]:
+    axes = {key: _listed(group[key]) for key in ("envs", "algorithms", "backends", "seeds")}
+    for key, values in axes.items():
+        if not values:
+            raise ConfigError(f"The suite has no {key}: list some, at its top or in each group.")
+    for env, given, backend, seed in itertools.product(*axes.values()):
+        algorithm = algorithm_name(given)
+        yield Job(
+            algorithm=algorithm,
+            env=str(env),
+            label=str(group["label"]).replace("{algorithm}", algorithm),
+            backend=learning_backend(backend, algorithm),
+            seed=check("Each seed", seed, Natural),
+            steps=check("steps", group["steps"], Count | None),
+            settings=group["settings"],
+            episodes=check("episodes", group["episodes"], Count),
+            deterministic=check("deterministic", group["deterministic"], bool),
+        )
+
+
+def _select(jobs: list[Job], algorithms: Sequence[str] = (), envs: Sequence[str] = ()) -> list[Job]:
+    algorithms = [algorithm_name(name) for name in algorithms]
+    _check_keys("algorithm of this suite", algorithms, {job.algorithm for job in jobs})
+    jobs = [job for job in jobs if job.algorithm in algorithms or not algorithms]
+    _check_keys("env of this suite", envs, {job.env for job in jobs})
+    return [job for job in jobs if job.env in envs or not envs]
+
+
+def _scale(env: str, pair: Any) -> list[float]:
+    bounds = [check(f"The scale of {env}", bound, Real) for bound in _listed(pair)]
+    if len(bounds) != 2 or bounds[0] >= bounds[1]:
+        raise ConfigError(f"The scale of {env} must be a poor score and a good one, not {pair!r}.")
+    return bounds
+
+
+def _check_keys(kind: str, given: Any, known: Any) -> None:
+    for key in given:
+        if key not in known:
+            raise ConfigError(unknown_name(kind, key, known))
+
+
+def _table(name: str, value: Any) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise ConfigError(f"{name} must be a table of names and values, not {value!r}.")
+    return value
+
+
+def _listed(value: Any) -> list[Any]:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",")]
+    return list(value) if isinstance(value, list | tuple | range) else [value]

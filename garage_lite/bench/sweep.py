@@ -1,0 +1,181 @@
+"""Searches an algorithm's settings: on a grid, at random, or with Optuna."""
+
+import dataclasses
+import json
+import os
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from garage_lite.bench.folder import BenchFolder
+from garage_lite.bench.jobs import Job, Result
+from garage_lite.bench.pool import Pool
+from garage_lite.bench.space import Space
+from garage_lite.bench.suite import check_envs, load_suite
+from garage_lite.core import ConfigError
+from garage_lite.core.atomic import replacing
+from garage_lite.core.errors import import_extra, unknown_name
+from garage_lite.core.settings import Count, Natural, check
+from garage_lite.functional import interquartile_mean
+
+_SEARCHES = ("grid", "random", "optuna")
+_PRUNING_SHARES = (0.25, 0.5, 0.75)
+
+MakeJobs = Callable[[dict[str, Any]], list[Job]]
+
+
+class Trial(NamedTuple):
+    """One choice of the varied settings. Its score is None unless every seed finished."""
+
+    settings: dict[str, Any]
+    score: float | None
+    results: list[Result]
+
+
+def sweep(
+    algo: str,
+    env: str,
+    vary: Mapping[str, Any],
+    out: str | os.PathLike[str],
+    *,
+    search: str = "grid",
+    n_trials: int | None = None,
+    seeds: Sequence[int] = (1,),
+    backend: str | None = None,
+    steps: int | None = None,
+    config: Mapping[str, Any] | None = None,
+    episodes: int = 20,
+    search_seed: int = 0,
+    n_jobs: int | None = None,
+    ray: bool | str = False,
+    console: bool = True,
+) -> list[Trial]:
+    """Returns the trials, best first, and writes that one's settings to best.json in `out`.
+
+    Called again with the same folder, it goes on where it stopped.
+
+    Args:
+        vary: For each setting, a list of values or a `Range`.
+        search: "grid", "random" or "optuna", which also gives up unpromising trials.
+        n_trials: In all, 20 by default. A grid has one for each of its points.
+        config: The settings that stay the same.
+        n_jobs: As for `run_suite`, and `ray` too.
+    """
+    if search not in _SEARCHES:
+        raise ConfigError(unknown_name("search", search, _SEARCHES))
+    if search == "grid" and n_trials is not None:
+        raise ConfigError("A grid tries every point: leave out the trials, or search at random.")
+    space, n_trials = Space(vary), check("n_trials", 20 if n_trials is None else n_trials, Count)
+    rng = np.random.default_rng(check("search_seed", search_seed, Natural))
+    plan = {"algorithms": [algo], "envs": [env], "backends": [backend], "seeds": seeds}
+    plan.update(steps=steps, settings=config or {}, episodes=episodes)
+    templates = load_suite(plan).jobs
+    check_envs(templates)
+
+    def make_jobs(varied: dict[str, Any]) -> list[Job]:
+        label = ",".join(f"{name}={_text(value)}" for name, value in varied.items())
+        return [
+            dataclasses.replace(job, label=label, settings={**job.settings, **varied})
+            for job in templates
+        ]
+
+    points = space.grid() if search == "grid" else [space.draw(rng) for _ in range(n_trials)]
+    with Pool(BenchFolder(Path(out)), n_jobs=n_jobs, ray=ray, console=console) as pool:
+        fixed = {**dataclasses.asdict(templates[0]), "seed": None}
+        _check_unchanged(pool.folder, "fixed", fixed)
+        pool.folder.about.update(name=f"Sweep of {algo} on {env}", is_sweep=True)
+        if search == "optuna":
+            _check_unchanged(pool.folder, "space", space.describe())
+            points = _search_with_optuna(pool, space, make_jobs, n_trials, search_seed)
+        else:
+            jobs = {job.path: job for point in points for job in make_jobs(point)}.values()
+            pool.folder.plan(jobs)
+            pool.map(pool.run, jobs)
+        by_path = {make_jobs(point)[0].path: point for point in points}
+        trials = [_trial(point, make_jobs(point), pool.folder) for point in by_path.values()]
+        trials.sort(key=lambda trial: np.inf if trial.score is None else -trial.score)
+        if trials[0].score is not None:
+            best = {**templates[0].settings, **trials[0].settings}
+            with replacing(pool.folder.path / "best.json") as partial:
+                partial.write_text(json.dumps(best, indent=2) + "\n", "utf-8")
+    return trials
+
+
+def _search_with_optuna(
+    pool: Pool, space: Space, make_jobs: MakeJobs, n_trials: int, seed: int
+) -> list[dict[str, Any]]:
+    optuna = import_extra("optuna", "tune")
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    states, journal = optuna.trial.TrialState, optuna.storages.journal
+    storage = journal.JournalStorage(
+        journal.JournalFileBackend(str(pool.folder.path / "optuna.log"))
+    )
+    study = optuna.create_study(
+        study_name="sweep", storage=storage, direction="maximize", load_if_exists=True
+    )
+    # Or a search that goes on would draw its first points again.
+    study.sampler = optuna.samplers.TPESampler(seed=seed + len(study.trials), n_startup_trials=5)
+    study.pruner = optuna.pruners.MedianPruner(n_startup_trials=3)
+    for trial in study.get_trials(states=[states.RUNNING]):
+        study.tell(trial.number, state=states.FAIL)
+        study.enqueue_trial(trial.params)  # Its runs go on from their snapshots.
+
+    def run_trial(_: int) -> None:
+        trial = study.ask()
+        jobs = make_jobs(space.suggest(trial))
+        scores: list[float] = []
+        n_reports = 0
+
+        def goes_on(score: float | None) -> bool:
+            nonlocal n_reports
+            trial.report(score, n_reports := n_reports + 1)
+            return not trial.should_prune()
+
+        for job in jobs:
+            pool.folder.plan([job])
+            result = pool.run(job, () if scores else _PRUNING_SHARES, lambda r: goes_on(r.score))
+            if result.status != "finished":
+                break
+            scores.append(result.score or 0.0)
+            n_reports = len(_PRUNING_SHARES) + len(scores) - 1
+            if not goes_on(statistics.mean(scores)):
+                break
+        trial.set_user_attr("has_ended", True)
+        if len(scores) == len(jobs):
+            study.tell(trial, float(interquartile_mean(scores)))
+        else:
+            study.tell(trial, state=states.FAIL if result.error else states.PRUNED)
+
+    def ended() -> list[Any]:
+        return [trial for trial in study.trials if trial.user_attrs.get("has_ended")]
+
+    pool.map(run_trial, range(n_trials - len(ended())))
+    return [space.suggest(optuna.trial.FixedTrial(trial.params)) for trial in ended()]
+
+
+def _trial(settings: dict[str, Any], jobs: list[Job], folder: BenchFolder) -> Trial:
+    results = [result for job in jobs if (result := folder.result(job))]
+    scores = [result.score for result in results if result.status == "finished"]
+    score = float(interquartile_mean(scores)) if len(scores) == len(jobs) else None
+    return Trial(settings, score, results)
+
+
+def _check_unchanged(folder: BenchFolder, key: str, values: dict[str, Any]) -> None:
+    values = json.loads(json.dumps(values, default=repr))
+    stored = folder.about.get(key, values)
+    if stored != values and any(folder.path.glob("runs/*/*/*/snapshots/*")):
+        name = next(name for name in {**stored, **values} if stored.get(name) != values.get(name))
+        raise ConfigError(
+            f"{folder.path} holds a sweep with {name} {stored.get(name)}, but this one has "
+            f"{values.get(name)}. Use another folder."
+        )
+    folder.about[key] = values
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return "x".join(map(_text, value)) or "[]"
+    return str(value)

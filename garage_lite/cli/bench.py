@@ -1,0 +1,109 @@
+"""The commands for many runs: `bench` and `sweep`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from garage_lite.cli.options import Assignments, Backend, Config, Steps
+from garage_lite.cli.values import parse_assignments, read_settings
+from garage_lite.core import ConfigError
+from garage_lite.recipes.config_files import parse_value
+
+app = typer.Typer()
+suites = typer.Typer(help="Run benchmark suites and report on them.", no_args_is_help=True)
+app.add_typer(suites, name="bench")
+
+Folder = Annotated[
+    Path | None, typer.Option(help="By default one in runs/. A used one goes on where it stopped.")
+]
+Jobs = Annotated[int | None, typer.Option(min=1, help="Runs at a time. By default one a core.")]
+Ray = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster, or on 'auto'.")
+]
+Seeds = Annotated[str | None, typer.Option(help="Such as 1,2,3.")]
+
+
+@suites.command("list")
+def list_suites() -> None:
+    """Show the suites that come with the library."""
+    from garage_lite.bench import list_suites
+
+    for suite in list_suites():
+        print(f"{suite.name:<12} {len(suite.jobs):>4} runs  {suite.description}")
+
+
+@suites.command()
+def run(
+    suite: Annotated[str, typer.Argument(help="A name from `bench list`, or a file.")],
+    out: Folder = None,
+    algorithms: Annotated[str | None, typer.Option(help="Only these, such as ppo,dqn.")] = None,
+    envs: Annotated[str | None, typer.Option(help="Only these.")] = None,
+    backends: Annotated[str | None, typer.Option(help="Such as torch,tf.")] = None,
+    seeds: Seeds = None,
+    steps: Steps = None,
+    assignments: Assignments = None,
+    jobs: Jobs = None,
+    ray: Ray = None,
+) -> None:
+    """Run a suite and write its report. Exits with 1 if a run failed."""
+    from garage_lite.bench import load_suite, run_suite
+
+    loaded = load_suite(
+        suite,
+        algorithms=algorithms,
+        envs=envs,
+        backends=backends,
+        seeds=seeds and parse_value(seeds),
+        steps=steps and parse_value(steps),
+        settings=parse_assignments(assignments or ()),
+    )
+    out = out or Path("runs", f"bench-{loaded.name}")
+    results = run_suite(loaded, out, n_jobs=jobs, ray=ray or False)
+    report(out)
+    raise typer.Exit(int(any(result.error for result in results)))
+
+
+@suites.command()
+def report(folder: Annotated[Path, typer.Argument(help="A suite's or a sweep's.")]) -> None:
+    """Write report.md, report.json and curves.png, also for a suite that is still running."""
+    from garage_lite.bench import write_report
+
+    print(f"\n{write_report(folder)}\nThe report is in {folder}")
+
+
+@app.command()
+def sweep(
+    algo: Annotated[str, typer.Argument(help="Such as ppo, or module:function for your own.")],
+    env: Annotated[str, typer.Argument(help="A Gymnasium id, also as module:Name-v0.")],
+    vary: Annotated[
+        list[str], typer.Option(metavar="NAME=VALUES", help="A list a,b or a range [log:]a..b.")
+    ],
+    search: Annotated[str, typer.Option(help="grid, random or optuna.")] = "grid",
+    trials: Annotated[int | None, typer.Option(min=1, help="20 by default.")] = None,
+    seeds: Seeds = "1",
+    backend: Backend = None,
+    steps: Steps = None,
+    assignments: Assignments = None,
+    config: Config = None,
+    episodes: Annotated[int, typer.Option(min=1, help="To score each run.")] = 20,
+    out: Folder = None,
+    jobs: Jobs = None,
+    ray: Ray = None,
+) -> None:
+    """Search an algorithm's settings. Exits with 1 if no trial finished."""
+    from garage_lite import bench
+    from garage_lite.recipes.training import default_folder
+
+    pairs = [text.partition("=")[::2] for text in vary]
+    if len(dict(pairs)) < len(pairs) or not all(values for _, values in pairs):
+        raise ConfigError("--vary takes NAME=VALUES, once for each name, such as lr=1e-4,1e-3.")
+    out = out or default_folder("sweep", algo, env)
+    options: Any = {"seeds": parse_value(seeds or "1"), "steps": steps and parse_value(steps)}
+    options.update(search=search, n_trials=trials, backend=backend, episodes=episodes)
+    options.update(config=read_settings(config, assignments), n_jobs=jobs, ray=ray or False)
+    best, *_ = bench.sweep(algo, env, dict(pairs), out, **options)
+    report(out)
+    if best.score is None:
+        raise typer.Exit(1)
+    print(f"The best settings, for --config, are in {out / 'best.json'}")

@@ -1,0 +1,55 @@
+"""The report, on stored files of format version 1."""
+
+import json
+
+import pytest
+
+from garage_lite.bench import write_report
+from garage_lite.core import StorageError
+
+SCORES = {"A-v0": [0, 10, 20, 1000], "B-v0": [-4, -3, -2, -1]}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    def write(path, **fields):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps({"format_version": 1, **fields}))
+
+    shared = {"algorithm": "ppo", "label": "ppo", "backend": "tf", "steps": 9, "settings": {}}
+    jobs = [
+        {**shared, "env": env, "seed": seed, "episodes": 20, "deterministic": True}
+        for env in SCORES
+        for seed in range(5)
+    ]
+    about = {"name": "mine", "references": {"A-v0": {"ppo": 25}}}
+    about["scales"] = {"A-v0": [0, 20], "B-v0": [-4, 0]}
+    write(tmp_path / "plan.json", about=about, jobs=jobs)
+    for job in (job for job in jobs if job["seed"] < 4):
+        score = SCORES[job["env"]][job["seed"]]
+        outcome = {"score": score, "steps": 9, "seconds": 2.0, "curve": [[3, 9], [0, score]]}
+        file = tmp_path / f"runs/{job['env']}/ppo/tf-{job['seed']}/result.json"
+        write(file, job=job, status="finished", error=None, **outcome)
+    return tmp_path
+
+
+def test_it_gives_interquartile_means_by_env_and_over_envs(folder):
+    pytest.importorskip("matplotlib")
+    text = write_report(folder)
+    report = json.loads((folder / "report.json").read_text())
+    assert [(row["score"], row["reference"]) for row in report["scores"]] == [
+        (15, 25),
+        (-2.5, None),
+    ]
+    # Scaled, the eight are 0, 0, .25, .5, .5, .75, 1 and 50.
+    assert report["over_envs"][0]["score"] == 0.5
+    assert [run["status"] for run in report["not_finished"]] == ["unfinished"] * 2
+    assert "| B-v0 | ppo | tf | 9 | 4 | -2.5 (-4 to -1) |  | 2 |" in text
+    assert (folder / "report.md").read_text() == text
+    assert (folder / "curves.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_newer_format_is_refused(folder):
+    (folder / "plan.json").write_text('{"format_version": 2}')
+    with pytest.raises(StorageError, match="upgrade"):
+        write_report(folder)
