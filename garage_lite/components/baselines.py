@@ -131,7 +131,7 @@ class ValueNetwork(MemoryNetwork):
 
     def _restart_fitting(self) -> None:
         self._optimizer: Optimizer | None = None
-        self._fit_step = self.backend.compile(self._take_fit_step, optimize=False)
+        self._fit_step = self.backend.compile_any_rows(self._take_fit_step)
 
     def _follow_device(self) -> None:
         super()._follow_device()

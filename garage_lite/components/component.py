@@ -182,8 +182,7 @@ class Component(Configurable, metaclass=_ComponentType):
 
     def infer(self, method: str, *inputs: Tree) -> Tree:
         """Run a method on batches of arrays, without gradients, and give arrays."""
-        # A graph may serve any number of rows, but a recurrent one has a fixed number of steps.
-        key = f"_inference_{method}_{[leaf.shape[1:] for leaf in tree.leaves(inputs)]}"
+        key = f"_inference_{method}"
         if key not in vars(self):
 
             def run(*tensors: Tree) -> Tree:
@@ -191,7 +190,7 @@ class Component(Configurable, metaclass=_ComponentType):
                     return getattr(self, method)(*self.backend.tensors(tensors))
 
             # A graph would freeze the Python side of a user's own forward pass.
-            compiled = self.backend.compile(run, optimize=False) if self.is_built_in else run
+            compiled = self.backend.compile_any_rows(run) if self.is_built_in else run
             vars(self)[key] = compiled
         return in_chunks(self.backend, vars(self)[key], *inputs)
 

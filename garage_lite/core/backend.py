@@ -221,7 +221,7 @@ class Backend(abc.ABC):
                 CPU. On torch, whether to replay the operations without Python; by default it does
                 on a CPU, except for convolutions and for networks with code of their own.
         """
-        return Compiled(self, function, optimize, is_loop=False)
+        return Compiled(self, "prepare", function, optimize)
 
     def compile_loop(
         self, step: Callable[..., Tree], *, optimize: bool | None = None
@@ -231,10 +231,17 @@ class Backend(abc.ABC):
         The result is called as `loop(rows, *shared)`. It runs `step(row, *shared)` for each row of
         the tree `rows`, and stacks what those return.
         """
-        return Compiled(self, step, optimize, is_loop=True)
+        return Compiled(self, "prepare_loop", step, optimize)
+
+    def compile_any_rows(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
+        """As `compile` without `optimize`, but once for all sizes of the inputs' first axes."""
+        return Compiled(self, "prepare_any_rows", function)
 
     def prepare(self, function: Callable[..., Tree], optimize: bool | None) -> Callable[..., Tree]:
         """The framework's part of `compile`. The result takes tensors."""
+        return function
+
+    def prepare_any_rows(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
         return function
 
     def prepare_loop(self, step: Callable[..., Tree], optimize: bool | None) -> Callable[..., Tree]:
@@ -299,17 +306,14 @@ class Backend(abc.ABC):
 class Compiled:
     """A compiled function. Its copies and pickles compile anew, so they use their own variables."""
 
-    def __init__(
-        self, backend: Backend, function: Callable[..., Tree], optimize: bool | None, is_loop: bool
-    ) -> None:
-        self._backend, self._arguments = backend, (function, optimize, is_loop)
-        self._prepared: Callable[..., Tree] | None = None
+    def __init__(self, backend: Backend, preparer: str, *arguments: Any) -> None:
+        self._backend, self._preparer, self._arguments = backend, preparer, arguments
+        self._prepared: Any = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Tree:
         b = self._backend
         if self._prepared is None:
-            function, optimize, is_loop = self._arguments
-            self._prepared = (b.prepare_loop if is_loop else b.prepare)(function, optimize)
+            self._prepared = getattr(b, self._preparer)(*self._arguments)
         return self._prepared(*b.tensors(args), **b.tensors(kwargs))
 
     def reset(self) -> None:
@@ -317,7 +321,7 @@ class Compiled:
         self._prepared = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Compiled, (self._backend, *self._arguments)
+        return Compiled, (self._backend, self._preparer, *self._arguments)
 
 
 def get_backend(name: str, device: str = "cpu") -> Backend:

@@ -189,11 +189,19 @@ class TensorFlowBackend(Backend):
             _recording.reset(token)
 
     def prepare(self, function: Callable[..., Tree], optimize: bool | None) -> Callable[..., Tree]:
+        return self._graph_of(function, optimize, any_rows=False)
+
+    def prepare_any_rows(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
+        return self._graph_of(function, False, any_rows=True)
+
+    def _graph_of(
+        self, function: Callable[..., Tree], optimize: bool | None, *, any_rows: bool
+    ) -> GraphFunction:
         def placed(*args: Any, **kwargs: Any) -> Tree:
             with self.on_device():
                 return function(*args, **kwargs)
 
-        return GraphFunction(placed, optimize, on_cpu="CPU" in self._device)
+        return GraphFunction(placed, optimize, on_cpu="CPU" in self._device, any_rows=any_rows)
 
     def prepare_loop(self, step: Callable[..., Tree], optimize: bool | None) -> Callable[..., Tree]:
         def loop(rows: Tree, *shared: Tree) -> Tree:

@@ -1,10 +1,16 @@
-"""Turns functions into TensorFlow graphs, with XLA where that is faster."""
+"""Turns functions into TensorFlow graphs, with XLA where that is faster.
+
+Which graph runs depends on the inputs alone. TensorFlow's own `reduce_retracing` goes by the shapes
+that it has seen before, and its graphs round differently, so a resumed run would differ.
+"""
 
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
+
+from garage_lite.core import tree
 
 _MAX_SIGNATURES = 64
 
@@ -24,14 +30,19 @@ def to_graph(function: Callable[..., Any], **options: Any) -> Any:
 
 
 class GraphFunction:
-    """Decides about XLA at the first call, when the graph is known."""
+    """Decides about XLA at the first call, when the graph is known.
 
-    def __init__(self, function: Callable[..., Any], optimize: bool | None, on_cpu: bool) -> None:
-        # Without XLA one trace serves every batch size.
-        self._graph = to_graph(function, reduce_retracing=optimize is False)
-        self._optimize, self._on_cpu = optimize, on_cpu
+    Args:
+        any_rows: One graph serves every size of the inputs' first axes.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], optimize: bool | None, *, on_cpu: bool, any_rows: bool
+    ) -> None:
+        self._graph = to_graph(function)
+        self._optimize, self._on_cpu, self._any_rows = optimize, on_cpu, any_rows
         self._chosen = self._graph if optimize is False else None
-        self._concrete: dict[Any, Any] = {}
+        self._concrete: dict[Any, tuple[Any, list[Any]]] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._chosen is None:
@@ -42,13 +53,19 @@ class GraphFunction:
         if not (is_plain and tf.executing_eagerly()):
             return self._chosen(*args, **kwargs)
         # Finding the trace and binding its arguments would cost more than a small update.
-        signature = tuple(None if x is None else (x._shape_tuple(), x.dtype) for x in leaves)
+        signature = tuple(None if x is None else (self._shape(x), x.dtype) for x in leaves)
         if signature not in self._concrete:
             if len(self._concrete) > _MAX_SIGNATURES:
                 self._concrete.clear()
-            self._concrete[signature] = self._chosen.get_concrete_function(*args)
-        concrete = self._concrete[signature]
-        return concrete._call_flat(tensors, concrete.captured_inputs)
+            specs = tree.map_leaves(lambda x: tf.TensorSpec(self._shape(x), x.dtype), args)
+            concrete = self._chosen.get_concrete_function(*specs)
+            self._concrete[signature] = concrete, concrete.captured_inputs
+        concrete, captured = self._concrete[signature]
+        return concrete._call_flat(tensors, captured)
+
+    def _shape(self, x: Any) -> tuple[int | None, ...]:
+        shape = x._shape_tuple()
+        return (None, *shape[1:]) if self._any_rows and shape else shape
 
     def _first_call(self, *args: Any, **kwargs: Any) -> Any:
         traced = self._graph.get_concrete_function(*args, **kwargs)

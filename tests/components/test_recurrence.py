@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from garage_lite import load_policy
+from garage_lite import EnvSpec, load_policy
 from garage_lite.components import WithMemory
 from garage_lite.core import ConfigError, get_backend
+from garage_lite.core.backend import backend_module
 from garage_lite.experiment import save_policy
 from tests.components.helpers import (
     COPIERS,
@@ -198,3 +199,15 @@ def test_a_baseline_on_a_recurrent_trunk_shares_its_memory(backend):
 def test_an_unknown_cell_names_the_nearest(any_backend):
     with pytest.raises(ConfigError, match="Did you mean 'lstm'"):
         build(any_backend, "GaussianMLPPolicy", recurrent="lsmt")
+
+
+def test_a_result_does_not_depend_on_the_batch_sizes_before_it(backend_name):
+    """A resumed run has seen none."""
+    rng = np.random.default_rng(0)
+    cls = backend_module(backend_name, "baselines").GaussianLSTMBaseline
+    used = cls(EnvSpec.from_sizes(3, 2), hidden_sizes=(8,), hidden_dim=4, normalize_obs=True)
+    used.set_param_values(rng.normal(size=used.get_param_values().size))
+    for n_rows in (3, 4, 40):
+        inputs = WithMemory(*(rng.standard_normal((n_rows, n), np.float32) for n in (3, 8)))
+        values = used.infer("value", inputs)
+    np.testing.assert_array_equal(values, used.clone().infer("value", inputs))

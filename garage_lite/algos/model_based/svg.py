@@ -73,7 +73,7 @@ class SVG1(ModelBased, _WithBaseline):
         self.policy_optimizer = b.optimizer(self.policy, max_grad_norm=self.max_grad_norm)
         self.value_optimizer = b.optimizer(self.baseline)
         self._take_steps = b.compile_loop(self._step, optimize=self.compile)
-        self._log_probs = b.compile(self._log_probs_of, optimize=False)
+        self._log_probs = b.compile_any_rows(self._log_probs_of)
 
     def train(self, runner: Runner) -> None:
         for _ in runner.step_epochs():

@@ -14,7 +14,6 @@ from garage_lite.components.component import in_chunks
 from garage_lite.components.policies import DeterministicMLPPolicy, DiscreteQFArgmaxPolicy
 from garage_lite.components.recurrence import WithMemory
 from garage_lite.core import ConfigError, StepBatch, Tensor, configurable, tree
-from garage_lite.core.backend import Compiled
 from garage_lite.core.foreign_state import as_stateful
 from garage_lite.core.settings import Count, Fraction
 from garage_lite.core.tree import Tree
@@ -87,8 +86,7 @@ class OnPolicyAlgorithm(Algorithm):
         self._trackers = [MemoryTracker(network) for network in (self.policy, self.baseline)]
         self._is_recurrent = any(tracker.size for tracker in self._trackers)
         self._reward_scaler = RewardScaler(discount=self.discount)
-        self._compiled_assess = self.backend.compile(self._assess, optimize=False)
-        self._traced_for: Any = None
+        self._compiled_assess = self.backend.compile_any_rows(self._assess)
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
@@ -104,7 +102,6 @@ class OnPolicyAlgorithm(Algorithm):
     def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
         """Update from the policy's own next steps. `progress`, from 0 to 1, drives schedules."""
         layout = Layout(steps, self.sequence_length if self._is_recurrent else None)
-        self._retrace_if_needed(layout.length, len(steps) == 1)
         before, after = zip(*(t.follow(steps, layout) for t in self._trackers), strict=True)
         observations, actions = layout.to_rows((steps.observations, steps.actions))
         starts = layout.to_rows(steps.timesteps == 0) if self._is_recurrent else None
@@ -137,14 +134,6 @@ class OnPolicyAlgorithm(Algorithm):
     @abc.abstractmethod
     def _improve(self, samples: Samples, progress: float) -> None:
         """Update the policy, and the baseline if it is a value network."""
-
-    def _retrace_if_needed(self, *sizes: Any) -> None:
-        """Python branches on these sizes, so one graph cannot serve several, as TF would try."""
-        if self._traced_for not in (None, sizes):
-            for part in tree.leaves(vars(self)):
-                if isinstance(part, Compiled):
-                    part.reset()
-        self._traced_for = sizes
 
     def _minibatches(self, samples: Samples, minibatch_size: int, n_passes: int) -> np.ndarray:
         steps_per_row = samples.returns[0].size

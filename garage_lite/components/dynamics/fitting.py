@@ -65,7 +65,6 @@ class Fitter:
         self._network, b = network, network.backend
         self.optimizer = b.optimizer(network, lr=lr, max_grad_norm=_MAX_GRAD_NORM)
         self._take_steps = b.compile_loop(self._step, optimize=optimize)
-        self._errors = b.compile(self._measure, optimize=False)
 
     def train_epoch(
         self, data: Dataset, minibatch_size: int, frozen: np.ndarray, rng: np.random.Generator
@@ -87,12 +86,11 @@ class Fitter:
     def validate(self, data: Dataset) -> np.ndarray:
         """Each member's mean squared error on its own held-out rows."""
         sizes = [len(own) for own in data.validation]
-        rows = np.stack([np.resize(own, max(sizes)) for own in data.validation])
-        b = self._network.backend
-        squares = self._network._mean_square(
-            b.numpy(self._errors(data.inputs[rows], data.targets[rows]))
-        )
-        errors = np.array([own[:n].mean() for own, n in zip(squares, sizes, strict=True)], float)
+        rows = np.stack([np.resize(own, max(sizes)) for own in data.validation], axis=1)
+        network = self._network
+        means, _ = network.infer("_targets_by_row", data.inputs[rows])
+        squares = network._mean_square(network._standardized(means) - data.targets[rows])
+        errors = np.array([own[:n].mean() for own, n in zip(squares.T, sizes, strict=True)], float)
         if not np.isfinite(errors).all():
             raise NonFiniteError(f"{self._network.name} diverged. Try a lower lr for the model.")
         return errors
@@ -107,8 +105,3 @@ class Fitter:
             return b.mean(b.square((mean - targets) * b.exp(-log_std)) + 2 * log_std)
 
         return self.optimizer.minimize(loss)["Loss"]
-
-    def _measure(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        b = self._network.backend
-        with b.no_grad():
-            return self._network._standard_targets(inputs)[0] - targets

@@ -13,7 +13,6 @@ from garage_lite.core import (
     NonFiniteError,
     State,
     StepBatch,
-    Tensor,
     configurable,
     get_backend,
     tree,
@@ -219,10 +218,6 @@ class DynamicsModel(DynamicsNetwork):
         targets += [rows.rewards] * self.learns_reward + [rows.terminals] * self.learns_terminal
         return np.column_stack([rows.observations, rows.actions]), np.column_stack(targets)
 
-    def _standardized(self, targets: np.ndarray) -> np.ndarray:
-        mean, scale = self.backend.arrays([self._get("target_mean"), self._get("target_scale")])
-        return (targets - mean) / scale
-
     def _outcomes(
         self, observations: np.ndarray, actions: np.ndarray, following: np.ndarray, mean: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -236,13 +231,6 @@ class DynamicsModel(DynamicsNetwork):
         """Targets of shape (n, members, size)."""
         inputs = np.column_stack([observations, actions])[:, None].repeat(self.num_models, 1)
         return np.asarray(self.infer("_targets_by_row", inputs)[0])
-
-    def _targets_by_row(self, inputs: Tensor) -> tuple[Tensor, Tensor | None]:
-        """With the rows first and the members second, as `infer` needs them."""
-        b, size = self.backend, self.observation_size
-        inputs = b.transpose(inputs, (1, 0, 2))
-        targets = self._targets(inputs[..., :size], inputs[..., size:])
-        return tree.map_leaves(lambda x: b.transpose(x, (1, 0, 2)), targets)
 
 
 @configurable

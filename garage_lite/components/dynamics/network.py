@@ -114,6 +114,17 @@ class DynamicsNetwork(Layered):
         log_std = _MAX_LOG_STD - b.softplus(_MAX_LOG_STD - log_std)
         return mean, _MIN_LOG_STD + b.softplus(log_std - _MIN_LOG_STD)
 
+    def _targets_by_row(self, inputs: Tensor) -> tuple[Tensor, Tensor | None]:
+        """With the rows first and the members second, as `infer` needs them."""
+        b, size = self.backend, self.observation_size
+        inputs = b.transpose(inputs, (1, 0, 2))
+        targets = self._targets(inputs[..., :size], inputs[..., size:])
+        return tree.map_leaves(lambda x: b.transpose(x, (1, 0, 2)), targets)
+
+    def _standardized(self, targets: np.ndarray) -> np.ndarray:
+        mean, scale = self.backend.arrays([self._get("target_mean"), self._get("target_scale")])
+        return (targets - mean) / scale
+
     def _mean_square(self, errors: np.ndarray) -> np.ndarray:
         """Over the standardised targets that have varied. A constant has no spread to go by."""
         varies = self.backend.numpy(self._get("target_scale")) > 2 * _MIN_SCALE
