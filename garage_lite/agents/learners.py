@@ -7,6 +7,7 @@ import numpy as np
 from garage_lite.agents.agent import Agent
 from garage_lite.agents.rollout import RolloutBuffer
 from garage_lite.agents.state import BufferState, NetworkState
+from garage_lite.components.policy import suitable_threads
 from garage_lite.core import (
     ConfigError,
     Optimizer,
@@ -108,7 +109,8 @@ class LearningAgent(Agent):
         return self._behaviour.act(self.policy.actor(), observations, exploration, deterministic)[0]
 
     def _learn(self, steps: StepBatch) -> None:
-        self.learn_steps(steps)
+        with suitable_threads(self.policy):
+            self.learn_steps(steps)
 
     def _learner_parts(self) -> dict[str, Any]:
         return {"algo": self.algo, "behaviour": self._behaviour, "clock": self._clock}

@@ -1,6 +1,7 @@
 """How every policy acts."""
 
 import abc
+import contextlib
 import operator
 from dataclasses import field
 from typing import Any, ClassVar
@@ -145,6 +146,16 @@ class Policy(Component):
 
     def _is_convolutional(self) -> bool:
         return isinstance(self, Convolutional)
+
+
+def suitable_threads(policy: Any) -> contextlib.AbstractContextManager[Any]:
+    """A scope with one thread for a built-in MLP, whose products are too small to share out.
+
+    On a busy machine, threads that wait for each other make its updates many times slower.
+    """
+    is_small = isinstance(policy, Policy) and policy.is_built_in and not policy._is_convolutional()
+    is_small = is_small and getattr(getattr(policy, "qf", policy), "network", None) is None
+    return policy.backend.on_one_thread() if is_small else contextlib.nullcontext()
 
 
 def _dtypes(space: Any) -> Tree:

@@ -296,6 +296,10 @@ class Backend(abc.ABC):
     def set_threads(self, n_threads: int) -> None:  # noqa: B027
         """Limit the threads that one operation may use."""
 
+    def on_one_thread(self) -> contextlib.AbstractContextManager[Any]:
+        """A scope with one thread for an operation, where the framework can change that."""
+        return contextlib.nullcontext()
+
     def _acts_only(self) -> ConfigError:
         return ConfigError(
             f"The {self.name} back end only acts. To learn, build the component from "

@@ -10,6 +10,7 @@ from typing import Any
 import threadpoolctl
 
 from garage_lite.algos import MetaAlgorithm
+from garage_lite.components.policy import suitable_threads
 from garage_lite.core import ConfigError, EpisodeBatch, StepBatch, logger, tabular
 from garage_lite.core.backend import loaded_backends
 from garage_lite.core.settings import Count, check
@@ -32,7 +33,8 @@ class LocalRunner:
         ctxt: What `wrap_experiment` passes, or a folder. With None, nothing is written.
         callbacks: Called with the runner after each epoch, before its row is logged.
         n_threads: Threads for one tensor operation. TensorFlow fixes them when it first runs, so
-            make the runner before the components.
+            make the runner before the components. By default the framework's own number, except
+            that torch trains a built-in MLP on one.
         console: Whether to show progress.
     """
 
@@ -286,6 +288,7 @@ class LocalRunner:
         self._use_threads()
         with (
             threadpoolctl.threadpool_limits(self.n_threads),
+            suitable_threads(None if self.n_threads else run.algo.policy),
             self._interrupts.deferred(),
             keeper.opened(run),
         ):

@@ -1,7 +1,7 @@
 """The torch back end."""
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -232,6 +232,15 @@ class TorchBackend(Backend):
 
     def set_threads(self, n_threads: int) -> None:
         torch.set_num_threads(n_threads)
+
+    @contextlib.contextmanager
+    def on_one_thread(self) -> Iterator[None]:
+        before = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
 
 
 BACKEND_CLASS = TorchBackend
