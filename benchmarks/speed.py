@@ -1,155 +1,126 @@
-"""Training speed beside Stable-Baselines3, with equal networks, batches and gradient steps.
+"""Training speed beside Stable-Baselines3 and SBX, on the workloads of workloads.py.
 
-    python benchmarks/speed.py [WORKLOAD ...] [--repeats 3]
+    python benchmarks/speed.py [WORKLOAD ...] [--repeats 3] [--cores 1] [--sbx-python PATH]
+    python benchmarks/speed.py --solve
+    python benchmarks/speed.py --scaling
 
-Each measurement is a new process pinned to one core, and the libraries take turns. The rate is
-that of whole training after a warm-up. garage_lite writes its logs and snapshots as usual.
+Each measurement is a new process on pinned cores, and the libraries take turns; medians count.
+The rate is that of whole training after a warm-up. Start-up is the time from launch to the end of
+the warm-up, less what those steps take at that rate. SBX may be in a venv of its own, since
+TensorFlow imports JAX if it finds it.
 """
 
 import argparse
 import json
+import math
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from workloads import TO_SOLVE, WORKLOADS
 
-class Workload(NamedTuple):
-    algo: str
-    env: str
-    warm_up_epochs: int
-    timed_epochs: int
-    ours: dict[str, Any]
-    theirs: dict[str, Any]
-
-
-def ppo(
-    env: str, epochs: tuple[int, int], n_envs: int, rows: int, size: int, passes: int
-) -> Workload:
-    ours = {"n_envs": n_envs, "batch_size": n_envs * rows, "minibatch_size": size, "lr": 3e-4}
-    ours.update(update_epochs=passes, normalize_obs=False, normalize_rewards=False, clip_range=0.2)
-    theirs = {"n_steps": rows, "batch_size": size, "n_epochs": passes}
-    if "NoFrameskip" not in env:
-        ours.update(hidden_sizes=(64, 64), hidden_nonlinearity="tanh")
-    return Workload("ppo", env, *epochs, ours, theirs)
-
-
-WORKLOADS = {
-    "ppo-halfcheetah": ppo("HalfCheetah-v5", (1, 5), n_envs=1, rows=2048, size=64, passes=10),
-    "ppo-cartpole": ppo("CartPole-v1", (2, 30), n_envs=8, rows=128, size=256, passes=4),
-    "dqn-cartpole": Workload(
-        "dqn",
-        "CartPole-v1",
-        2,
-        8,
-        {
-            "batch_size": 1000,
-            "hidden_sizes": (64, 64),
-            "lr": 1e-4,
-            "minibatch_size": 32,
-            "train_every": 4,
-            "gradient_steps": 1,
-            "min_buffer_size": 1000,
-            "target_update_every": 1000,
-            "double": False,
-            "layer_normalization": False,
-            "n_steps": 1,
-            "n_envs": 1,
-        },
-        {
-            "batch_size": 32,
-            "train_freq": 4,
-            "learning_starts": 1000,
-            "target_update_interval": 1000,
-        },
+LIBRARIES = ("sb3", "sbx", "torch", "torch-compile", "tf")
+NOT_RUN = {("sbx", "ppo-pong"), ("torch-compile", "ppo-pong")}
+SCALING = {
+    "as it is": ("ppo-cartpole", {}),
+    "ten times the envs": ("ppo-cartpole", {"n_envs": 80, "batch_size": 10_240, "timed": 6}),
+    "ten times as long": ("ppo-cartpole", {"timed": 300}),
+    "a full buffer of 50,000": ("dqn-cartpole", {"buffer_size": 50_000, "min_buffer_size": 50_000}),
+    "a full buffer of 500,000": (
+        "dqn-cartpole",
+        {"buffer_size": 500_000, "min_buffer_size": 500_000},
     ),
-    "ppo-pong": ppo("PongNoFrameskip-v4", (1, 3), n_envs=8, rows=128, size=256, passes=4),
 }
-LIBRARIES = ("sb3", "torch", "tf")
 
 
-def time_garage_lite(workload: Workload, backend: str) -> float:
-    import garage_lite
-
-    times = []
-    n_epochs = workload.warm_up_epochs + workload.timed_epochs
-    with tempfile.TemporaryDirectory() as out:
-        garage_lite.train(
-            workload.algo,
-            workload.env,
-            backend=backend,
-            steps=n_epochs * workload.ours["batch_size"],
-            seed=0,
-            out=out,
-            config={**workload.ours, "eval_episodes": 0, "n_threads": 1},
-            callbacks=[lambda runner: times.append(time.perf_counter())],
-            console=False,
-        )
-    return times[-1] - times[workload.warm_up_epochs - 1]
+class Measured(NamedTuple):
+    rate: float
+    start_up: float
+    megabytes: float
+    seconds_to_solve: float
 
 
-def time_stable_baselines(workload: Workload) -> float:
-    import stable_baselines3
-    import torch
-    from stable_baselines3.common.env_util import make_atari_env, make_vec_env
-    from stable_baselines3.common.vec_env import VecFrameStack
-
-    torch.set_num_threads(1)
-    n_envs, epoch = workload.ours["n_envs"], workload.ours["batch_size"]
-    if "NoFrameskip" in workload.env:
-        policy, env = (
-            "CnnPolicy",
-            VecFrameStack(make_atari_env(f"ale_py:{workload.env}", n_envs), 4),
-        )
-    else:
-        policy, env = "MlpPolicy", make_vec_env(workload.env, n_envs)
-    algorithm = getattr(stable_baselines3, workload.algo.upper())
-    model = algorithm(policy, env, seed=0, device="cpu", **workload.theirs)
-    model.learn(workload.warm_up_epochs * epoch)
-    started = time.perf_counter()
-    model.learn(workload.timed_epochs * epoch, reset_num_timesteps=False)
-    return time.perf_counter() - started
-
-
-def measure(name: str, library: str) -> float:
-    """Env steps per second, from a process of its own."""
-    command = [sys.executable, os.path.abspath(__file__), name, "--child", library]
+def measure(options: Any, library: str, name: str, **changes: Any) -> Measured:
+    python = options.sbx_python if library == "sbx" else sys.executable
+    script = Path(__file__).absolute().with_name("workloads.py")
+    command = [python, script, library, name, json.dumps({"cores": options.cores, **changes})]
     with tempfile.TemporaryDirectory() as scratch:
-        result = subprocess.run(command, capture_output=True, text=True, cwd=scratch)
+        env = {**os.environ, "TORCHINDUCTOR_CACHE_DIR": scratch}  # So that it compiles each time.
+        launch = time.time()
+        result = subprocess.run(command, capture_output=True, text=True, cwd=scratch, env=env)
     if result.returncode:
         raise SystemExit(f"{name} on {library} failed:\n{result.stderr}")
-    return float(json.loads(result.stdout.splitlines()[-1]))
+    data = json.loads(result.stdout.splitlines()[-1])
+    ends, work = [0.0] + [end - launch for end in data["ends"]], data["work"]
+    epoch_seconds = (ends[-1] - ends[work["warm_up"]]) / (len(ends) - 1 - work["warm_up"])
+    n_learning = work["warm_up"] - work.get("min_buffer_size", 0) / work["batch_size"]
+    return Measured(
+        rate=work["batch_size"] / epoch_seconds,
+        start_up=ends[work["warm_up"]] - n_learning * epoch_seconds,
+        megabytes=data["megabytes"],
+        seconds_to_solve=ends[-1] if data["solved"] else math.inf,
+    )
+
+
+def compare(options: Any, name: str, **changes: Any) -> dict[str, Measured]:
+    libraries = [library for library in options.libraries if (library, name) not in NOT_RUN]
+    rounds = [
+        [measure(options, library, name, seed=seed, **changes) for library in libraries]
+        for seed in range(1, options.repeats + 1)
+    ]
+    return {
+        library: Measured(*map(statistics.median, zip(*runs, strict=True)))
+        for library, runs in zip(libraries, zip(*rounds, strict=True), strict=True)
+    }
+
+
+def print_table(
+    title: str, rows: dict[str, dict[str, Measured]], cell: Callable[[Measured, Any], str]
+) -> None:
+    columns = [library for library in LIBRARIES if any(library in row for row in rows.values())]
+    print(f"\n| {title} | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
+    for name, row in rows.items():
+        cells = [cell(row[library], row) if library in row else "" for library in columns]
+        print(f"| {name} | {' | '.join(cells)} |")
+
+
+def rate_cell(own: Measured, row: dict[str, Measured]) -> str:
+    peer = row.get("sb3", own)
+    return f"{own.rate:,.0f}" + (f" ({own.rate / peer.rate:.2f}x)" if peer is not own else "")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("workloads", nargs="*", help=f"by default all of: {', '.join(WORKLOADS)}")
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--child", choices=LIBRARIES, help=argparse.SUPPRESS)
+    parser.add_argument("--libraries", nargs="+", default=LIBRARIES, choices=LIBRARIES)
+    parser.add_argument("--repeats", type=int, default=3, help="each has its own seed")
+    parser.add_argument("--cores", type=int, default=1)
+    parser.add_argument("--sbx-python", default=sys.executable)
+    parser.add_argument("--solve", action="store_true", help="time CartPole and Pendulum")
+    parser.add_argument("--scaling", action="store_true", help="make things ten times as large")
     options = parser.parse_args()
     if unknown := set(options.workloads) - WORKLOADS.keys():
         parser.error(f"unknown workloads {sorted(unknown)}; choose from {list(WORKLOADS)}")
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    if options.child:
-        workload = WORKLOADS[options.workloads[0]]
-        is_peer = options.child == "sb3"
-        seconds = (
-            time_stable_baselines(workload)
-            if is_peer
-            else time_garage_lite(workload, options.child)
-        )
-        print(workload.timed_epochs * workload.ours["batch_size"] / seconds)
+    if options.solve:
+        rows = {name: compare(options, name) for name in TO_SOLVE}
+        print_table("seconds to solve", rows, lambda own, _: f"{own.seconds_to_solve:.1f}")
         return
-    print("| workload | Stable-Baselines3 | torch | TF |\n|---|---|---|---|")
-    for name in options.workloads or WORKLOADS:
-        rounds = [[measure(name, library) for library in LIBRARIES] for _ in range(options.repeats)]
-        peer, *ours = map(statistics.median, zip(*rounds, strict=True))
-        cells = [f"{peer:,.0f}", *(f"{rate:,.0f} ({rate / peer:.1f}x)" for rate in ours)]
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    if options.scaling:
+        rows = {}
+        for label, (name, changes) in SCALING.items():
+            warm_up = WORKLOADS[name]["warm_up"] + changes.get("buffer_size", 0) // 1000
+            rows[f"{name}, {label}"] = compare(options, name, **changes, warm_up=warm_up)
+    else:
+        rows = {name: compare(options, name) for name in options.workloads or WORKLOADS}
+        print_table("start-up, seconds", rows, lambda own, _: f"{own.start_up:.1f}")
+    print_table("env steps a second", rows, rate_cell)
+    print_table("peak memory, MB", rows, lambda own, _: f"{own.megabytes:,.0f}")
 
 
 if __name__ == "__main__":

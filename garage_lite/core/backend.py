@@ -218,8 +218,9 @@ class Backend(abc.ABC):
 
         Args:
             optimize: On TF, whether to use XLA; by default it does, except for convolutions on a
-                CPU. On torch, whether to replay the operations without Python; by default it does
-                on a CPU, except for convolutions and for networks with code of their own.
+                CPU. On torch, the default replays the operations without Python, on a CPU, except
+                for convolutions and for networks with code of their own. True hands them to torch's
+                compiler, your own networks too, which takes some seconds and a C++ compiler.
         """
         return Compiled(self, "prepare", function, optimize)
 

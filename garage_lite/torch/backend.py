@@ -180,7 +180,7 @@ class TorchBackend(Backend):
 
     def prepare(self, function: Callable[..., Any], optimize: bool | None) -> Callable[..., Any]:
         if optimize or (optimize is None and self._device.type == "cpu"):
-            return Replayed(function, trust_users_code=bool(optimize))
+            return Replayed(function, use_compiler=bool(optimize))
         return function
 
     def activation_name(self, function: Any) -> str | None:

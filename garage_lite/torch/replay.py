@@ -1,10 +1,12 @@
 """Replays a function's tensor operations in C++, without Python and without autograd.
 
 A small MLP's update spends most of its time between operations. The replay runs the same kernels
-in the same order, so its results are the same to the bit, and it needs no compiler.
+in the same order, so its results are the same to the bit, and it needs no compiler. On request,
+the same record goes to torch's compiler instead.
 """
 
 import contextvars
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,8 +15,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from garage_lite.core import Tensor, tree
 from garage_lite.core.tree import Tree
-from garage_lite.torch import script
-from garage_lite.torch.script import Operation, Slot
+from garage_lite.torch import inductor, script
+from garage_lite.torch.script import Operation, Slot, substitute
 
 _MAX_OPERATIONS = 5_000
 _MAX_SIGNATURES = 8
@@ -73,13 +75,44 @@ class _Recorder(TorchDispatchMode):
         return result
 
     def slots(self, values: Tree) -> Tree:
-        return _substitute(values, torch.Tensor, self._slot)
+        return substitute(values, torch.Tensor, self._slot)
 
     def _slot(self, tensor: Tensor) -> Slot:
         if id(tensor) not in self._numbers:
             self.outside.append(tensor)
             self._numbers[id(tensor)] = -len(self.outside)
         return Slot(self._numbers[id(tensor)])
+
+
+class _Rehearsal(TorchDispatchMode):
+    """Puts back whatever its operations changed, when it ends."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._changed: list[tuple[Tensor, Tensor]] = []
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        arguments = op._schema.arguments
+        given = {
+            **{a.name: value for a, value in zip(arguments, args, strict=False)},
+            **(kwargs or {}),
+        }
+        for argument in arguments if torch.Tag.inplace_view not in op.tags else ():
+            if argument.is_write or "batch_norm" in op.name():  # Which does not own up to it.
+                tensors = tree.leaves(given.get(argument.name))
+                self._changed += [
+                    (x.detach(), x.detach().clone()) for x in tensors if torch.is_tensor(x)
+                ]
+        return op(*args, **(kwargs or {}))
+
+    def __exit__(self, *exception: Any) -> None:
+        super().__exit__(*exception)
+        for tensor, before in reversed(self._changed):
+            tensor.copy_(before)
 
 
 class _Program:
@@ -106,16 +139,28 @@ class _Program:
             return False
         return True
 
+    def compile(self, inputs: Sequence[Tensor]) -> None:
+        try:
+            self._run = inductor.build(self._operations, inputs, self._outside, self._results)
+        except Exception as error:  # The compiler's errors have no common base.
+            reason = " ".join(str(error).split())[:200]
+            warnings.warn(f"torch cannot compile this, so it runs slower: {reason}", stacklevel=2)
+
     def __call__(self, inputs: Sequence[Tensor]) -> Tree:
         results = iter(self._run(inputs))
         return tree.map_leaves(lambda _: next(results), self._structure)
 
 
 class Replayed:
-    """Calls a function until two calls in a row do the very same, and from then on replays them."""
+    """Calls a function until two calls in a row do the very same, and from then on replays them.
 
-    def __init__(self, function: Callable[..., Tree], *, trust_users_code: bool) -> None:
-        self._function, self._trust_users_code = function, trust_users_code
+    Args:
+        use_compiler: Compile it instead, users' code and all. That changes the rounding, so the
+            first calls are only rehearsed. Or a resumed run would differ from an unbroken one.
+    """
+
+    def __init__(self, function: Callable[..., Tree], *, use_compiler: bool) -> None:
+        self._function, self._use_compiler = function, use_compiler
         self._last: dict[Any, _Program | None] = {}
         self._settled: dict[Any, _Program | None] = {}
 
@@ -126,6 +171,8 @@ class Replayed:
             *[(x.shape, x.stride(), x.dtype, x.requires_grad) for x in inputs],
         )
         if not is_recording():
+            if self._use_compiler and signature not in self._settled:
+                self._rehearse(signature, inputs, args, kwargs)
             if program := self._settled.get(signature):
                 return program(inputs)
             if signature in self._last:
@@ -136,6 +183,15 @@ class Replayed:
             ):
                 self._last[signature] = None  # A first call may make things, so it is not recorded.
         return self._function(*args, **kwargs)
+
+    def _rehearse(self, signature: Any, inputs: list[Tensor], args: Any, kwargs: Any) -> None:
+        self._last[signature] = None
+        with torch.random.fork_rng(devices=[]), _Rehearsal():
+            self._function(*args, **kwargs)
+            while signature in self._last:
+                self._record(signature, inputs, args, kwargs)
+        if program := self._settled[signature]:
+            program.compile(inputs)
 
     def _record(self, signature: Any, inputs: list[Tensor], args: Any, kwargs: Any) -> Tree:
         recorder = _Recorder(inputs)
@@ -148,7 +204,7 @@ class Replayed:
         outputs, previous = tree.leaves(result), self._last.pop(signature)
         is_usable = (
             recorder.is_safe
-            and (self._trust_users_code or not recorder.ran_users_code)
+            and (self._use_compiler or not recorder.ran_users_code)
             and outputs
             and all(isinstance(x, torch.Tensor) and not x.requires_grad for x in outputs + inputs)
         )
@@ -161,13 +217,3 @@ class Replayed:
             )
             self._settled[signature] = program if is_ready else None
         return result
-
-
-def _substitute(value: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
-    if isinstance(value, kind):
-        return replace(value)
-    if isinstance(value, dict):
-        return {key: _substitute(item, kind, replace) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(_substitute(item, kind, replace) for item in value)
-    return value

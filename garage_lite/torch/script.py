@@ -78,3 +78,13 @@ def _all_arguments(operation: Operation) -> list[Any]:
     if is_float_arithmetic and type(values[1]) in (int, float):
         values[1] = torch.tensor(float(values[1]))  # Saves converting the number at every call.
     return values
+
+
+def substitute(value: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
+    if isinstance(value, kind):
+        return replace(value)
+    if isinstance(value, dict):
+        return {key: substitute(item, kind, replace) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(substitute(item, kind, replace) for item in value)
+    return value

@@ -40,15 +40,15 @@ def test_a_function_that_python_steers_keeps_running_in_python(b, kind):
     assert [float(compiled(float(x))) for x in range(8)] == [0, 2, 4, 6, 8, 10, 12, 14]
 
 
-@pytest.mark.parametrize(("optimize", "n_calls"), [(None, 8), (False, 8), (True, 3)])
-def test_a_users_network_is_replayed_only_on_request(b, optimize, n_calls):
+@pytest.mark.parametrize("optimize", [None, False])
+def test_a_users_network_keeps_running_in_python(b, optimize):
     calls = []
     module = backend_module("torch", "modules").MLP(2, 1)
     module.register_forward_hook(lambda *_: calls.append(1))
     compiled = b.compile(lambda x: b.stop_gradient(module(x)), optimize=optimize)
     for _ in range(8):
         compiled(np.ones((1, 2)))
-    assert len(calls) == n_calls
+    assert len(calls) == 8
 
 
 def test_results_stay_differentiable(b):
