@@ -8,6 +8,7 @@ from garage_lite.core import EnvSpec, EnvStep, EpisodeBatch, StepBatch, StepType
 if TYPE_CHECKING:
     from garage_lite.experiment import adapt, load_policy, wrap_experiment
     from garage_lite.recipes import resume, train
+    from garage_lite.tools import export, list_algorithms, list_settings, play, plot
 
 __all__ = [
     "EnvSpec",
@@ -16,7 +17,12 @@ __all__ = [
     "StepBatch",
     "StepType",
     "adapt",
+    "export",
+    "list_algorithms",
+    "list_settings",
     "load_policy",
+    "play",
+    "plot",
     "resume",
     "train",
     "wrap_experiment",
@@ -29,6 +35,7 @@ _LAZY = {
     "wrap_experiment": "experiment",
     "resume": "recipes",
     "train": "recipes",
+    **dict.fromkeys(["export", "list_algorithms", "list_settings", "play", "plot"], "tools"),
 }
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from garage_lite.experiment import LocalRunner
-from garage_lite.experiment.curves import Curve, read_curve
+from garage_lite.experiment.curves import Curve, curve_of
 from garage_lite.experiment.files.run_folder import RunFolder
+from garage_lite.experiment.logs.reading import Progress
 from garage_lite.recipes import prepare
 from garage_lite.recipes.scoring import score_run
 from garage_lite.sampler.parallel.host import Server
@@ -97,13 +98,14 @@ class JobServer(Server):
             runner.close()
         options: Any = {"deterministic": job.deterministic, "seed": EVALUATION_SEED}
         returns = score_run(self._folder, job.episodes, allow_pickle=True, **options)
+        progress = Progress(self._folder / "progress.csv")
         return Result(
             job=job,
             status="finished" if share == 1 else "pruned",
             score=float(returns.mean()),
             steps=runner.total_env_steps,
-            seconds=read_curve(self._folder, "TotalTime").y[-1],
-            curve=read_curve(self._folder),
+            seconds=float(progress.values("TotalTime")[-1]),
+            curve=curve_of(progress),
         )
 
     def _stop_if_due(self, runner: LocalRunner) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from garage_lite.bench.folder import BenchFolder
 from garage_lite.bench.jobs import Result
 from garage_lite.core import MissingExtraError, StorageError
-from garage_lite.experiment.curves import draw_band, new_figure
+from garage_lite.experiment.curves import draw_band, new_figure, save_figure
 from garage_lite.experiment.files import container
 from garage_lite.functional import interquartile_mean, stratified_interval
 
@@ -175,8 +175,5 @@ def _draw(groups: Groups, rows: list[Row], file: Path) -> bool:
         panel.set(title=env + stars, xlabel="env steps", ylabel="return in training")
         if panel.get_legend_handles_labels()[0]:
             panel.legend(fontsize="x-small", ncols=len(backends))
-    try:
-        figure.savefig(file)
-    except OSError as error:
-        raise StorageError(f"Cannot write {file}: {error}.") from None
+    save_figure(figure, file)
     return True

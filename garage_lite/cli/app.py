@@ -4,21 +4,24 @@ import json
 import os
 import sys
 import warnings
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import garage_lite
-from garage_lite.cli import bench, games
+from garage_lite.cli import bench, games, tools
 from garage_lite.cli.options import (
     AllowPickle,
     Assignments,
     Backend,
+    Best,
     Config,
+    OtherEnv,
     Out,
+    RunPath,
     Seed,
     Steps,
+    Stochastic,
     report,
 )
 from garage_lite.cli.values import read_settings
@@ -31,10 +34,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(tools.app)
 app.add_typer(bench.app)
 app.add_typer(games.app)
-
-RunPath = Annotated[Path, typer.Argument(help="A run's folder.", metavar="RUN")]
 
 
 @app.command()
@@ -71,10 +73,10 @@ def resume(
 def evaluate(
     run: RunPath,
     episodes: Annotated[int, typer.Option(min=1)] = 20,
-    env: Annotated[str | None, typer.Option(help="An env id. By default the run's.")] = None,
+    env: OtherEnv = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
-    stochastic: Annotated[bool, typer.Option("--stochastic", help="Sample the actions.")] = False,
-    best: Annotated[bool, typer.Option("--best", help="The best policy, not the last.")] = False,
+    stochastic: Stochastic = False,
+    best: Best = False,
     backend: Annotated[str | None, typer.Option(help="torch, tf or np (the default).")] = None,
     allow_pickle: AllowPickle = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,

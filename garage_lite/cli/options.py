@@ -5,6 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
+RunPath = Annotated[Path, typer.Argument(help="A run's folder.", metavar="RUN")]
+OtherEnv = Annotated[str | None, typer.Option(help="An env id. By default the run's.")]
+Stochastic = Annotated[bool, typer.Option("--stochastic", help="Sample the actions.")]
+Best = Annotated[bool, typer.Option("--best", help="The best policy, not the last.")]
 Steps = Annotated[str | None, typer.Option(help="Env steps in all, such as 100000 or 100k.")]
 Backend = Annotated[str | None, typer.Option(help="torch or tf.")]
 Seed = Annotated[int | None, typer.Option(help="By default a random one.")]

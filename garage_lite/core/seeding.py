@@ -58,6 +58,18 @@ def isolated() -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def preserved() -> Iterator[None]:
+    """A `set_seed` in this scope ends with it."""
+    global _seed
+    seed, state = _seed, get_global_state()
+    try:
+        yield
+    finally:
+        _seed = seed
+        set_global_state(state)
+
+
+@contextlib.contextmanager
 def seeded(seed: int | None) -> Iterator[None]:
     """Parts built in this scope follow from this seed alone. With None it does nothing."""
     with contextlib.nullcontext() if seed is None else isolated():

@@ -1,6 +1,5 @@
 """Learning curves: read from a run's log, and drawn with a band over seeds."""
 
-import csv
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from garage_lite.core import StorageError
 from garage_lite.core.errors import import_extra
+from garage_lite.experiment.logs.reading import Progress
 from garage_lite.functional import interquartile_mean, stratified_interval
 
 _MAX_POINTS = 100
@@ -19,11 +20,11 @@ class Curve(NamedTuple):
     y: Sequence[float]
 
 
-def read_curve(folder: Path, column: str = "AverageReturn") -> Curve:
-    """A column over env steps. Neighbouring rows are averaged, down to at most 100 points."""
-    with (folder / "progress.csv").open(newline="", encoding="utf-8") as file:
-        cells = [(row["TotalEnvSteps"], row.get(column)) for row in csv.DictReader(file)]
-    points = np.array([(float(x), float(y)) for x, y in cells if y and math.isfinite(float(y))])
+def curve_of(progress: Progress, column: str = "AverageReturn", x: str = "TotalEnvSteps") -> Curve:
+    """Neighbouring rows are averaged, down to at most 100 points."""
+    points = np.column_stack([progress.values(x), progress.values(column)])
+    points = points[np.isfinite(points).all(1)]
+    points = points[np.argsort(points[:, 0], kind="stable")]
     if not len(points):
         return Curve([], [])
     bins = np.array_split(points, min(len(points), _MAX_POINTS))
@@ -58,3 +59,11 @@ def draw_band(panel: Any, curves: Sequence[Curve], **style: Any) -> None:
     if len(curves) > 1:
         low, high = stratified_interval([values])
         panel.fill_between(shortest.x, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
+
+
+def save_figure(figure: Any, file: Path) -> None:
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        figure.savefig(file)
+    except (OSError, ValueError) as error:
+        raise StorageError(f"Cannot write {file}: {error}.") from None

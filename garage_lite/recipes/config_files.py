@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 
 from garage_lite.core import ConfigError
+from garage_lite.core.text import decode
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 _YAML_WORDS = {"yes": True, "on": True, "no": False, "off": False, "~": None, "": None}
@@ -49,7 +50,7 @@ def read_config(path: Path) -> dict[str, Any]:
             data = file.read(_MAX_BYTES + 1)
         if len(data) > _MAX_BYTES:
             raise ValueError("it is over 1 MB")
-        settings = _parse_texts(readers[path.suffix.lower()](_decode(data)), 0)
+        settings = _parse_texts(readers[path.suffix.lower()](decode(data)), 0)
         if not isinstance(settings, dict):
             raise ValueError("it must map the names of settings to their values")
         return _unique((name.strip().replace("-", "_"), value) for name, value in settings.items())
@@ -57,14 +58,6 @@ def read_config(path: Path) -> dict[str, Any]:
         raise ConfigError(f"Cannot read the config {path}: {_TOO_DEEP}.") from None
     except (OSError, ValueError) as error:
         raise ConfigError(f"Cannot read the config {path}: {error}.") from None
-
-
-def _decode(data: bytes) -> str:
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        text = data.decode("cp1252")  # What Windows editors call ANSI.
-    return re.sub(r"\r\n?", "\n", text)
 
 
 def _parse_texts(value: Any, depth: int) -> Any:

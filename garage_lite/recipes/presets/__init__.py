@@ -15,9 +15,13 @@ _FOR_OWN_ALGORITHMS = {"steps": 100_000, "batch_size": 2000}
 
 
 def preset(algorithm: str, kinds: Iterable[str], env_id: str | None) -> dict[str, Any]:
-    if ":" in algorithm:
-        return dict(_FOR_OWN_ALGORITHMS)
-    text = importlib.resources.files(__name__).joinpath(f"{algorithm}.toml").read_text("utf-8")
-    tables = tomllib.loads(text)
+    known = tables(algorithm)
     names = ["default", *kinds, re.sub(r"^garage_lite/|-v\d+$", "", env_id or "")]
-    return {key: value for name in names for key, value in tables.get(name, {}).items()}
+    return {key: value for name in names for key, value in known.get(name, {}).items()}
+
+
+def tables(algorithm: str) -> dict[str, dict[str, Any]]:
+    if ":" in algorithm:
+        return {"default": _FOR_OWN_ALGORITHMS}
+    file = importlib.resources.files(__name__).joinpath(f"{algorithm}.toml")
+    return tomllib.loads(file.read_text("utf-8"))

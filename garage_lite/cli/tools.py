@@ -1,0 +1,79 @@
+"""The commands for looking at runs and taking them elsewhere."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import garage_lite
+from garage_lite.cli.options import AllowPickle, Backend, Best, OtherEnv, RunPath, Stochastic
+
+app = typer.Typer()
+
+
+@app.command()
+def plot(
+    runs: Annotated[list[Path], typer.Argument(help="Runs, folders of runs, or CSV logs.")],
+    out: Annotated[Path, typer.Option(help="A .png, .svg or .pdf file.")] = Path("curves.png"),
+    column: Annotated[
+        list[str] | None, typer.Option(help="Any logged column, by default AverageReturn.")
+    ] = None,
+    x: Annotated[str, typer.Option("--x", help="Such as TotalTime.")] = "TotalEnvSteps",
+) -> None:
+    """Draw learning curves, with seeds grouped."""
+    garage_lite.plot(runs, out, columns=column or "AverageReturn", x=x)
+    print(f"Wrote {out}")
+
+
+@app.command()
+def play(
+    run: RunPath,
+    out: Annotated[Path | None, typer.Option(help="A .gif or .mp4. By default a window.")] = None,
+    episodes: Annotated[int, typer.Option(min=1)] = 1,
+    max_steps: Annotated[int, typer.Option(min=1, help="In each episode.")] = 2000,
+    env: OtherEnv = None,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    stochastic: Stochastic = False,
+    best: Best = False,
+    allow_pickle: AllowPickle = False,
+) -> None:
+    """Watch a run's policy, or film it."""
+    options: Any = {"env": env, "episodes": episodes, "max_steps": max_steps, "seed": seed}
+    options.update(deterministic=not stochastic, best=best, allow_pickle=allow_pickle)
+    returns = garage_lite.play(run, out, **options)
+    print(
+        f"Returns: {', '.join(f'{value:.1f}' for value in returns)}" + f". Wrote {out}" * bool(out)
+    )
+
+
+@app.command()
+def export(
+    run: RunPath,
+    out: Annotated[
+        Path, typer.Option(help="A .onnx file, or a folder for a TensorFlow SavedModel.")
+    ] = Path("policy.onnx"),
+    best: Best = False,
+    allow_pickle: AllowPickle = False,
+) -> None:
+    """Write a run's policy for programs that do not have garage_lite."""
+    garage_lite.export(run, out, best=best, allow_pickle=allow_pickle)
+    print(f"Wrote {out}")
+
+
+@app.command("list")
+def list_things(
+    algo: Annotated[str | None, typer.Argument(help="Show this one's settings.")] = None,
+    env: Annotated[str | None, typer.Argument(help="With the preset for this env.")] = None,
+    backend: Backend = None,
+) -> None:
+    """Show the algorithms and their presets, or one's settings with their defaults."""
+    if algo is not None:
+        for name, value in garage_lite.list_settings(algo, env, backend=backend).items():
+            print(f"{name}: {json.dumps(value)}")
+        return
+    for info in garage_lite.list_algorithms():
+        print(f"{info.name:<10} {info.summary}")
+        print(f"{'':<10} actions: {', '.join(info.action_spaces)}")
+        print(f"{'':<10} presets: {', '.join(info.presets)}")
+    print("\nFor the settings of one: garage-lite list ALGO [ENV]")

@@ -1,0 +1,43 @@
+"""Writes a policy as a TensorFlow SavedModel."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from garage_lite import spaces
+from garage_lite.components import Policy
+from garage_lite.core import Tensor, tree
+from garage_lite.spaces.nested import map_spaces
+
+
+def write(policy: Policy, folder: Path, named: Callable[[Any, str], dict[str, Any]]) -> None:
+    """`named` gives a tree's leaves by the names that they have in the signature."""
+    examples = policy.observation_space.zeros(1)
+
+    def act(*inputs: Tensor) -> dict[str, Tensor]:
+        remaining = iter(inputs)
+        with policy.backend.no_grad():
+            actions = policy(tree.map_leaves(lambda _: next(remaining), examples)).mode
+        leaf_spaces = map_spaces(lambda space: space, policy.action_space)
+        return named(tree.map_leaves(_within, actions, leaf_spaces), "action")
+
+    signature = [
+        tf.TensorSpec((None, *example.shape[1:]), example.dtype, name)
+        for name, example in named(examples, "observation").items()
+    ]
+    module = tf.Module()
+    module.act = tf.function(act, input_signature=signature, autograph=False)
+    traced = module.act.get_concrete_function()
+    module.weights = list(traced.variables)
+    tf.saved_model.save(module, str(folder), signatures=traced)
+
+
+def _within(actions: Tensor, space: Any) -> Tensor:
+    if isinstance(space, spaces.Box):
+        actions = tf.clip_by_value(
+            actions, space.low.astype("float32"), space.high.astype("float32")
+        )
+        actions = actions if space.dtype.kind == "f" else tf.round(actions)
+    return tf.cast(actions, space.dtype)

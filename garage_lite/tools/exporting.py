@@ -1,0 +1,75 @@
+"""Policies for programs that do not have garage_lite."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from garage_lite.components import Component, Policy
+from garage_lite.core import ConfigError, StorageError, tree
+from garage_lite.core.atomic import replacing
+from garage_lite.core.backend import backend_module
+from garage_lite.experiment import load_policy
+from garage_lite.experiment.files.policy_file import lightest_backend
+from garage_lite.tools.onnx_graph import Graph, SymbolicBackend
+
+
+def export(
+    source: str | os.PathLike[str] | Policy,
+    out: str | os.PathLike[str],
+    *,
+    best: bool = False,
+    allow_pickle: bool = False,
+) -> None:
+    """Write a function from a batch of raw observations to deterministic actions within bounds.
+
+    Its input is named "observation" and its output "action". The parts of a Dict or Tuple are
+    named as in "observation.camera".
+
+    Args:
+        source: A run's folder, a policy file or a policy.
+        out: A file that ends in .onnx, or else a new folder with no suffix, for a TF SavedModel.
+    """
+    out, policy = Path(out), source
+    if out.suffix.lower() not in (".onnx", ""):
+        raise ConfigError(f"Export to a .onnx file or to a folder with no suffix, not to {out}.")
+    if isinstance(source, str | os.PathLike):
+        backend = lightest_backend(source, best=best)
+        policy = load_policy(source, backend, best=best, allow_pickle=allow_pickle)
+    if not isinstance(policy, Policy) or policy.memory_size:
+        raise ConfigError(
+            "Only MLP and CNN policies can be exported. Deploy this with load_policy."
+        )
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        if out.suffix:
+            with replacing(out) as partial:
+                partial.write_bytes(_to_onnx(policy))
+        else:
+            if out.exists() and any(out.iterdir()) and not (out / "saved_model.pb").exists():
+                raise ConfigError(f"{out} holds other files: give the SavedModel its own folder.")
+            on_tf = policy if policy.backend_name == "tf" else policy.to_backend("tf")
+            backend_module("tf", "saved_model").write(on_tf, out, _named)
+    except OSError as error:
+        raise StorageError(f"Cannot write {out}: {error}.") from None
+
+
+def _to_onnx(policy: Policy) -> bytes:
+    if obstacle := policy.portability_obstacle():
+        raise ConfigError(
+            f"{policy.name} cannot become ONNX: {obstacle}. Use its framework's export."
+        )
+    twin, graph = policy.to_backend("np"), Graph()
+    for part in (twin, *twin.arguments().values()):
+        if isinstance(part, Component):
+            part.backend = SymbolicBackend("cpu")
+    examples = twin.observation_space.zeros(1)
+    inputs = (graph.input(*pair) for pair in _named(examples, "observation").items())
+    actions = twin.action_space.clip(twin(tree.map_leaves(lambda _: next(inputs), examples)).mode)
+    typed = tree.map_leaves(
+        lambda x, like: x.astype(like.dtype), actions, twin.action_space.zeros(1)
+    )
+    return graph.serialize(_named(typed, "action"))
+
+
+def _named(arrays: tree.Tree, name: str) -> dict[str, Any]:
+    return {path.replace("/", "."): leaf for path, leaf in tree.named_leaves(arrays, name)}

@@ -1,0 +1,100 @@
+"""Learning curves of runs, with their seeds grouped."""
+
+import collections
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from garage_lite.core import ConfigError, StorageError
+from garage_lite.core.errors import unknown_name
+from garage_lite.experiment.curves import curve_of, draw_band, new_figure, save_figure
+from garage_lite.experiment.files.run_folder import RunFolder
+from garage_lite.experiment.logs.reading import Progress
+
+_NOT_TELLING = {"seed", "versions", "env", "algo", "steps", "sampler", "policy"}
+_MAX_SETTINGS_IN_A_LABEL = 3
+
+PathLike = str | os.PathLike[str]
+
+
+class _Run(NamedTuple):
+    progress: Progress
+    env: str
+    name: str
+    settings: dict[str, Any]
+
+
+def plot(
+    runs: PathLike | Sequence[PathLike],
+    out: PathLike | None = None,
+    *,
+    columns: str | Sequence[str] = "AverageReturn",
+    x: str = "TotalEnvSteps",
+) -> Any:
+    """Draw a panel for each env and column, and return the Matplotlib figure.
+
+    Runs that differ only in their seeds share a line, their interquartile mean, with its 95% band.
+
+    Args:
+        runs: Runs' folders, folders that hold runs, or progress.csv files.
+        out: Where to save it. The suffix decides the format, such as .png, .svg or .pdf.
+    """
+    paths = [runs] if isinstance(runs, str | os.PathLike) else runs
+    files = dict.fromkeys(file for path in paths for file in _logs_in(Path(path)))
+    if not files:
+        raise ConfigError("There is nothing to plot: pass some runs.")
+    opened = [_open(file) for file in files]
+    columns = [columns] if isinstance(columns, str) else columns
+    for name in (x, *columns):
+        if not any(run.progress.find(name) for run in opened):
+            known = {column for run in opened for column in run.progress.columns}
+            raise ConfigError(unknown_name("column", name, known))
+    places = [(env, column) for env in dict.fromkeys(r.env for r in opened) for column in columns]
+    figure, panels = new_figure(len(places))
+    for (env, column), panel in zip(places, panels, strict=True):
+        for label, group in _grouped([run for run in opened if run.env == env]).items():
+            curves = [curve_of(run.progress, column, x) for run in group]
+            draw_band(panel, curves, label=label + f" ({len(group)} runs)" * (len(group) > 1))
+        panel.set(title=env, xlabel=x, ylabel=column)
+        if panel.lines:
+            panel.legend(fontsize="small")
+    if out is not None:
+        save_figure(figure, Path(out))
+    return figure
+
+
+def _logs_in(path: Path) -> Iterator[Path]:
+    found = [path] if path.is_file() else sorted(path.rglob("progress.csv"))
+    if not found:
+        raise StorageError(f"There is no progress.csv in {path}: pass a run's folder.")
+    return (file.resolve() for file in found)
+
+
+def _open(file: Path) -> _Run:
+    is_in_run = file.name == "progress.csv"
+    has_config = is_in_run and file.with_name("config.json").exists()
+    config = RunFolder(file.parent).read_config() if has_config else {}
+    env, algo = config.get("env", config.get("game")), config.get("algo")
+    if isinstance(algo, str):
+        name, settings = algo, {k: v for k, v in config.items() if k not in _NOT_TELLING}
+    elif "experiment" in config:
+        name, settings = config["experiment"], {**config["arguments"], "seed": None}
+    else:
+        name, settings = "", {"run": file.parent.name if is_in_run else file.stem, "file": file}
+    return _Run(Progress(file), env if isinstance(env, str) else "", name, settings)
+
+
+def _grouped(runs: list[_Run]) -> dict[str, list[_Run]]:
+    """By label: the algorithm, and the settings in which its runs differ."""
+    groups: dict[str, list[_Run]] = collections.defaultdict(list)
+    for run in runs:
+        groups[repr((run.name, sorted(run.settings.items(), key=str)))].append(run)
+    labelled: dict[str, list[_Run]] = {}
+    for group in groups.values():
+        name, own = group[0].name, group[0].settings
+        peers = [run.settings for run in runs if run.name == name]
+        telling = [f"{k}={v}" for k, v in own.items() if any(p.get(k) != v for p in peers)]
+        label = " ".join([name, *telling[:_MAX_SETTINGS_IN_A_LABEL]]) if name else own["run"]
+        labelled[label if label not in labelled else f"{label} #{len(labelled) + 1}"] = group
+    return labelled

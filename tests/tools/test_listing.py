@@ -1,0 +1,28 @@
+import pytest
+
+from garage_lite import list_algorithms, list_settings
+from garage_lite.core import new_generator, set_seed
+
+
+def test_algorithms_come_with_their_spaces_and_presets():
+    sac = {info.name: info for info in list_algorithms()}["sac"]
+    assert sac.action_spaces == ["Box"]
+    assert {"default", "Pendulum"} <= set(sac.presets)
+    assert "entropy" in sac.summary
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("name", [info.name for info in list_algorithms()])
+def test_settings_include_those_of_the_networks_and_leave_the_seeding_alone(name):
+    set_seed(1)
+    expected = new_generator().random()
+    set_seed(1)
+    settings = list_settings(name)
+    assert {"steps", "hidden_sizes", "n_envs"} <= settings.keys()
+    assert new_generator().random() == expected
+
+
+@pytest.mark.torch
+def test_settings_follow_the_preset():
+    assert list_settings("ppo", "CartPole-v1")["discount"] == 0.98
+    assert list_settings("ppo", "MountainCar-v0")["discount"] == 0.99

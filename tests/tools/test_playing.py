@@ -1,0 +1,49 @@
+import json
+import sys
+
+import numpy as np
+import pytest
+
+from garage_lite import play
+from garage_lite.core import ConfigError
+from garage_lite.envs import GymEnv
+from garage_lite.experiment import save_policy
+from garage_lite.np.policies import CategoricalMLPPolicy
+
+imageio_ffmpeg = pytest.importorskip("imageio_ffmpeg")
+Image = pytest.importorskip("PIL.Image")
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    for name in ("DISPLAY", "WAYLAND_DISPLAY"):
+        monkeypatch.delenv(name, raising=False)
+    save_policy(CategoricalMLPPolicy(GymEnv("CartPole-v1").spec), tmp_path / "policy.safetensors")
+    (tmp_path / "config.json").write_text(
+        json.dumps({"env": "CartPole-v1", "max_episode_length": 6})
+    )
+    return tmp_path
+
+
+def test_a_gif_shows_the_episode_without_a_screen(run):
+    assert play(run, run / "film.gif") == [6]
+    with Image.open(run / "film.gif") as film:
+        first = np.asarray(film.convert("RGB"))
+        film.seek(film.n_frames - 1)
+        assert first.shape == (400, 600, 3)
+        assert (first != np.asarray(film.convert("RGB"))).any()
+
+
+def test_an_mp4_has_every_frame(run):
+    assert play(run, run / "film.mp4", episodes=2, max_steps=4) == [4, 4]
+    assert imageio_ffmpeg.count_frames_and_secs(run / "film.mp4")[0] == 10
+
+
+def test_what_cannot_be_played(run):
+    with pytest.raises(ConfigError, match=r"\.gif or \.mp4"):
+        play(run, run / "film.avi")
+    with pytest.raises(ConfigError, match="The policy was built for"):
+        play(run, run / "film.gif", env="Pendulum-v1")
+    if sys.platform == "linux":
+        with pytest.raises(ConfigError, match="no screen"):
+            play(run)

@@ -1,0 +1,62 @@
+import json
+
+import pytest
+
+from garage_lite import plot
+from garage_lite.core import ConfigError, StorageError
+
+pytest.importorskip("matplotlib")
+
+
+def write_run(folder, returns, **config):
+    folder.mkdir(parents=True)
+    rows = [f"{100 * (i + 1)},{value},{i}" for i, value in enumerate(returns)]
+    (folder / "progress.csv").write_text("\n".join(["TotalEnvSteps,AverageReturn,Loss", *rows]))
+    (folder / "config.json").write_text(
+        json.dumps({"algo": "ppo", "env": "A-v0", "lr": 1, **config})
+    )
+
+
+def lines(panel):
+    return {line.get_label(): line.get_xydata().tolist() for line in panel.lines}
+
+
+def test_seeds_share_a_line_and_other_differences_do_not(tmp_path):
+    write_run(tmp_path / "a/1", ["nan", 2, 4], seed=1)
+    write_run(tmp_path / "a/2", [0, 4, 8, 9], seed=2)
+    write_run(tmp_path / "b", [5], lr=2)
+    write_run(tmp_path / "c", [7], env="B-v0")
+    figure = plot(tmp_path, tmp_path / "out/curves.svg", columns=["AverageReturn", "loss"])
+    assert [panel.get_title() for panel in figure.axes] == ["A-v0", "A-v0", "B-v0", "B-v0"]
+    assert lines(figure.axes[0]) == {
+        "ppo lr=1 (2 runs)": [[200, 3], [300, 6]],
+        "ppo lr=2": [[100, 5]],
+    }
+    assert len(figure.axes[0].collections) == 1
+    assert lines(figure.axes[3]) == {"ppo": [[100, 0]]}
+    assert "<svg" in (tmp_path / "out/curves.svg").read_text()
+    with pytest.raises(ConfigError, match="Did you mean 'Loss'"):
+        plot(tmp_path, columns="Los")
+    with pytest.raises(StorageError, match=r"no progress\.csv"):
+        plot(tmp_path / "out")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Résumé\r\n\r\nTotalEnvSteps,AverageReturn\r\n1024,-1.5\r\n,\r\n2048,1234.25\r\n",
+        "sep=;\nAverageReturn;TotalEnvSteps\n-1,5;1.024\n1.234,25;2.048\n;\n",
+        'TotalEnvSteps, AverageReturn\n"2,048","1,234.25"\n"1,024",-1.50E+00\n3000,#N/A',
+        "TotalEnvSteps\tAverageReturn\n1024\t-1,5\n2048\t1234,25",
+    ],
+)
+def test_a_log_that_a_spreadsheet_saved(tmp_path, text, encoding):
+    (tmp_path / "mine.csv").write_bytes(text.encode(encoding))
+    assert lines(plot(tmp_path / "mine.csv").axes[0]) == {"mine": [[1024, -1.5], [2048, 1234.25]]}
+
+
+def test_a_cell_that_is_no_number_is_located(tmp_path):
+    write_run(tmp_path / "a", [1, "1 May"])
+    with pytest.raises(StorageError, match="line 3: AverageReturn is '1 May'"):
+        plot(tmp_path)
