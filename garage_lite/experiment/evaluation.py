@@ -35,10 +35,14 @@ def evaluate(
 
     def make_env() -> Any:
         made = new_env(env)
-        if isinstance(made, VectorEnv) or (made := as_gym_env(made)).spec.max_episode_length:
-            return made
-        return GymEnv(made, max_episode_length=_DEFAULT_STEP_LIMIT)
+        return made if isinstance(made, VectorEnv) else with_time_limit(made)
 
     with seeding.isolated(), LocalSampler(make_env, n_envs=n_envs, seed=seed) as sampler:
         scores = sampler.play(policy, n_episodes, deterministic=deterministic)
     return np.array([score.value for score in scores])
+
+
+def with_time_limit(env: Any) -> GymEnv:
+    """The env with its own limit, or else with a generous one."""
+    env = as_gym_env(env)
+    return env if env.spec.max_episode_length else GymEnv(env, False, _DEFAULT_STEP_LIMIT)

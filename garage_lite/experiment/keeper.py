@@ -139,10 +139,15 @@ class Keeper:
         }
 
     def _save_policy(self, run: Run, name: str) -> None:
+        if self.folder is None:
+            return None
+        if isinstance(run.algo, MetaAlgorithm):
+            try:
+                return save_policy(run.algo, self.folder.path / name)
+            except StateError as error:
+                warnings.warn(f"{name} will not say how to adapt. {error}", stacklevel=2)
         try:
-            if self.folder is not None:
-                is_meta = isinstance(run.algo, MetaAlgorithm)
-                save_policy(run.algo if is_meta else run.algo.policy, self.folder.path / name)
+            save_policy(run.algo.policy, self.folder.path / name)
         except StateError as error:
             warnings.warn(f"{name} is not written. {error}", stacklevel=2)
 

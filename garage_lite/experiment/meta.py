@@ -11,6 +11,7 @@ from garage_lite.components import Policy
 from garage_lite.core import ConfigError, seeding, tree
 from garage_lite.core.settings import Count, Natural, check
 from garage_lite.envs import GymEnv, TaskDistribution, copy_env
+from garage_lite.experiment.evaluation import with_time_limit
 from garage_lite.experiment.files.policy_file import load_meta_algorithm
 from garage_lite.experiment.run import check_policy_fits
 from garage_lite.sampler import MAMLSampler
@@ -65,7 +66,7 @@ class MetaEvaluator:
         options: Any = {"n_episodes": self.n_episodes, "deterministic": self.deterministic}
         with (
             seeding.seeded(self.seed),
-            contextlib.closing(copy_env(self._env)) as env,
+            contextlib.closing(with_time_limit(copy_env(self._env))) as env,
             _sampler(algo, env, tasks, meta_batch_size=size, envs_per_task=1) as sampler,
         ):
             results = [
@@ -100,6 +101,7 @@ def adapt(
     with seeding.seeded(seed), contextlib.ExitStack() as stack:
         if is_recipe(env):
             env = stack.enter_context(GymEnv(env))
+        env = with_time_limit(env)
         if task is None:
             env, task = [env], 0
         return algo.adapted_policy(stack.enter_context(_sampler(algo, env, [task], **sizes)), task)

@@ -18,6 +18,7 @@ from garage_lite.experiment.context import ExperimentContext
 from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.experiment.interrupts import Interrupts
 from garage_lite.experiment.keeper import Keeper
+from garage_lite.experiment.meta import MetaEvaluator
 from garage_lite.experiment.run import Run
 from garage_lite.sampler import Exploration, MAMLSampler, Sampler
 from garage_lite.sampler.choice import make_sampler
@@ -86,6 +87,8 @@ class LocalRunner:
             eval_gap=eval_gap,
         )
         run.check_parts()
+        if isinstance(algo, MetaAlgorithm) and eval_env is not None:
+            MetaEvaluator(eval_env)  # If it has no tasks, fail now.
         run.attach(self)
         self._parts, self._keeper = run, self._new_keeper()
         self.callbacks += callbacks

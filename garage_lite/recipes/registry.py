@@ -90,7 +90,10 @@ def check_action_space(name: str, spec: EnvSpec) -> None:
     space, accepted = spec.action_space, ALGORITHMS[name].action_spaces
     if not isinstance(space, accepted):
         others = [
-            key for key, other in ALGORITHMS.items() if isinstance(space, other.action_spaces)
+            key
+            for key, other in ALGORITHMS.items()
+            if isinstance(space, other.action_spaces)
+            and not issubclass(other.algorithm, algos.MetaAlgorithm)
         ]
         kinds = " or ".join(kind.__name__ for kind in accepted)
         raise ConfigError(

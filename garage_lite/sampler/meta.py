@@ -151,6 +151,7 @@ class MAMLSampler(Sampler):
 
     def close(self) -> None:
         self._workers.close()
+        self.tasks.close()
 
     def _places(self, tasks: Sequence[Any], quotas: list[int]) -> Iterator[dict[int, Assignment]]:
         """For each worker that has any work, its part of each task, by the task's number."""

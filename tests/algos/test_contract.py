@@ -15,6 +15,7 @@ from garage_lite.algos import (
     OnPolicyAlgorithm,
 )
 from garage_lite.recipes import ALGORITHMS, make_algorithm
+from garage_lite.spaces import Box, Dict, Discrete, MultiDiscrete
 from garage_lite.testing import Contract
 
 TINY = {"hidden_sizes": (8,)}
@@ -47,6 +48,14 @@ VARIANTS = {
     "ddpg-ou": ("ddpg", {"noise": "ou", "prioritized": True, "n_steps": 3, "normalize_obs": True}),
 }
 VARIANT_CHECKS = ("exact_resume", "time_limits")
+# Second derivatives are slow to trace, so the algorithms that share that code share the spaces out.
+META_SPACES = {
+    "maml-vpg": [MultiDiscrete],
+    "maml-ppo": [Dict],
+    "maml-trpo": [Box],
+    "promp": [Discrete],
+    "rl2": [Box],
+}
 
 
 def contract_for(case, **config):
@@ -61,7 +70,7 @@ def contract_for(case, **config):
             tiny.update({key: value for key, value in settings.items() if key in fields})
     return Contract(
         lambda spec, backend: make_algorithm(name, spec, backend=backend, config=tiny | config),
-        action_spaces=recipe.action_spaces,
+        action_spaces=META_SPACES.get(name, recipe.action_spaces),
         bootstraps=not issubclass(recipe.algorithm, Evolution | MetaAlgorithm),
         batch_size=128 if issubclass(recipe.algorithm, MAML) else 32,  # Enough for an update.
     )
@@ -83,6 +92,10 @@ def cloning(spec, backend, config):
 def test_contract(case, check, backend_name):
     # XLA is slow to start, so on TF only the strictest check uses it.
     options = {"compile": False} if backend_name == "tf" and check != "exact_resume" else {}
+    if backend_name == "tf" and case.startswith("maml"):
+        if check != "exact_resume":
+            pytest.skip("promp checks all but the outer step, and parity checks that")
+        options = {"compile": False}
     contract_for(case, **options).check(check, backend_name)
 
 

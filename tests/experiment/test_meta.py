@@ -13,7 +13,8 @@ import garage_lite
 from garage_lite.algos import MAMLVPG
 from garage_lite.core import ConfigError, StorageError, tree
 from garage_lite.envs import GymEnv, TaskDistribution
-from garage_lite.experiment import MetaEvaluator, adapt, evaluate, save_policy
+from garage_lite.experiment import LocalRunner, MetaEvaluator, adapt, evaluate, save_policy
+from garage_lite.recipes import make_algorithm
 from garage_lite.recipes.scoring import score_run
 from tests.algos.meta.helpers import POINT, Target, mean_of, on_targets
 
@@ -147,3 +148,28 @@ def test_promp_runs_on_the_random_hopper_in_two_processes(tmp_path, backend_name
     assert list(runner.sampler.envs_per_worker) == [1, 1]
     assert runner.algo.optimizer.steps >= 5
     assert float(rows(tmp_path)[-1]["PostAdaptation/AverageReturn"]) > 0
+
+
+def test_any_number_of_tasks_can_be_evaluated(backend_name):
+    algo = make_algorithm("promp", GymEnv(POINT).spec, backend=backend_name, config=TINY)
+    tasks = TaskDistribution(POINT, test_tasks=3)
+    assert MetaEvaluator(tasks).evaluate(algo).post.shape == (3, 2)
+
+
+@pytest.mark.torch
+def test_the_policy_is_written_even_if_its_baseline_cannot_be(tmp_path):
+    class Locked:
+        fit, predict = (lambda self, paths: None), (lambda self, path: 0 * path["rewards"])
+        get_state, set_state = (lambda self: {}), (lambda self, state: None)
+
+        def __init__(self, spec):
+            self.lock = threading.Lock()
+
+    runner = LocalRunner(tmp_path, console=False)
+    algo = on_targets(MAMLVPG, "torch", baseline=Locked, meta_batch_size=1)
+    with pytest.raises(ConfigError, match="lacks sample_tasks"):
+        runner.setup(algo, Target, eval_env="Pendulum-v1", eval_episodes=1)
+    runner.setup(algo, Target)
+    with pytest.warns(UserWarning, match="will not say how to adapt"):
+        runner.train(1, 20)
+    assert mean_of(garage_lite.load_policy(tmp_path)) == mean_of(algo.policy) != 0

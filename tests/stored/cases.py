@@ -6,16 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from garage_lite import EnvSpec, algos, spaces
+from garage_lite import EnvSpec, adapt, algos, spaces
 from garage_lite.agents import SACAgent
 from garage_lite.core import Linear
 from garage_lite.core.backend import backend_module
 from garage_lite.envs import GymEnv, PointEnv, normalize
 from garage_lite.np.baselines import LinearFeatureBaseline
 from garage_lite.np.policies import CategoricalMLPPolicy
+from garage_lite.recipes import make_algorithm
 from garage_lite.replay_buffer import ReplayBuffer
 from garage_lite.sampler import LocalSampler
 from tests.agents.helpers import play, tiny
+from tests.algos.meta.helpers import POINT
 
 FILES = Path(__file__).parent / "files"
 VECTORS = 1000 + np.sin(np.arange(20, dtype=np.float32)).reshape(5, 4)
@@ -134,6 +136,17 @@ def trained_agent(backend):
 
 def playing(agent):
     return {"actions": play(agent, 8, seed=1), "weights": agent.policy.get_param_values()}
+
+
+def trained_promp():
+    config = {"meta_batch_size": 2, "rollouts_per_meta_task": 2, "learn_inner_lr": True, **TINY}
+    algo = make_algorithm("promp", GymEnv(POINT).spec, backend="torch", config=config)
+    algo.learn(algo.make_sampler(POINT))
+    return algo
+
+
+def adapting(meta_policy, **loading):
+    return {"weights": adapt(meta_policy, POINT, {"goal": [0.2, 0]}, **loading).get_param_values()}
 
 
 POLICIES = {

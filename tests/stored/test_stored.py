@@ -10,7 +10,7 @@ import pytest
 from garage_lite import load_policy
 from garage_lite.agents import AgentFactory, AgentState
 from tests.experiment.helpers import resume, rows, stored_weights
-from tests.stored.cases import FILES, PICKLES, POLICIES, RUNS, playing
+from tests.stored.cases import FILES, PICKLES, POLICIES, RUNS, adapting, playing
 
 ANSWERS = json.loads((FILES / "answers.json").read_text())
 
@@ -50,3 +50,7 @@ def test_a_run_resumes_on_either_back_end(tmp_path, algo, backend_name):
 def test_an_agent_file_goes_on_on_either_back_end(backend_name):
     state = AgentState.load(FILES / "agent.safetensors")
     assert_answers("agent", playing(AgentFactory.from_state(state, backend=backend_name)))
+
+
+def test_a_meta_policy_file_adapts_on_either_back_end(backend_name):
+    assert_answers("meta", adapting(FILES / "meta.safetensors", backend=backend_name))

@@ -17,7 +17,16 @@ import numpy as np
 
 from garage_lite.experiment import save_policy, set_seed
 from tests.experiment.helpers import ROOT, Crash, crash_at, rows, stored_weights, train_built_in
-from tests.stored.cases import FILES, PICKLES, POLICIES, RUNS, playing, trained_agent
+from tests.stored.cases import (
+    FILES,
+    PICKLES,
+    POLICIES,
+    RUNS,
+    adapting,
+    playing,
+    trained_agent,
+    trained_promp,
+)
 
 
 def write_objects(folder):
@@ -31,6 +40,9 @@ def write_objects(folder):
             value = case.make()
             save(value, folder / f"{name}{suffix}")
             answers[name] = case.probe(value)
+    set_seed(1)
+    save_policy(promp := trained_promp(), folder / "meta.safetensors")
+    answers["meta"] = adapting(promp)
     agent = trained_agent("torch")
     agent.get_state().save(folder / "agent.safetensors")
     return {**answers, "agent": playing(agent)}

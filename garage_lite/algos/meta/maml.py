@@ -2,9 +2,9 @@
 
 import abc
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -55,6 +55,11 @@ class MAML(MetaAlgorithm):
 
     state_fields: ClassVar[tuple[str, ...]] = ("_baseline", "_learned_inner_lr")
 
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        if cls is MAML:
+            raise ConfigError("MAML needs an outer step: use MAMLVPG, MAMLPPO, MAMLTRPO or ProMP.")
+        return super().__new__(cls, *args, **kwargs)
+
     def __post_init__(self) -> None:
         super().__post_init__()
         check_policy_and_baseline(type(self).__name__, self.policy, self.baseline)
@@ -63,7 +68,8 @@ class MAML(MetaAlgorithm):
         self._baseline, b = as_stateful(self.baseline), self.backend
         self._learned_inner_lr = b.scalar(self.inner_lr) if self.learn_inner_lr else None
         self._trained = tree.leaves([self.policy, self._learned_inner_lr])
-        self._compiled_rehearse = b.compile(self._rehearse, optimize=self.compile)
+        # By the number of tasks, which a graph must know.
+        self._rehearsals: dict[int, Callable[..., Any]] = {}
 
     def train(self, runner: Runner) -> None:
         """An epoch updates until the run has taken `batch_size` steps for each epoch."""
@@ -132,9 +138,10 @@ class MAML(MetaAlgorithm):
         if self.center_adv:
             advantages = [standardize(get_backend("np"), each) for each in advantages]
         stage = make_stage(batches, advantages)
-        log_probs, parameters, following = self.backend.arrays(
-            self._compiled_rehearse(weights, stage)
-        )
+        b, n_tasks = self.backend, len(batches)
+        if n_tasks not in self._rehearsals:
+            self._rehearsals[n_tasks] = b.compile(self._rehearse, optimize=self.compile)
+        log_probs, parameters, following = b.arrays(self._rehearsals[n_tasks](weights, stage))
         return stage._replace(log_probs=log_probs, parameters=parameters), following
 
     def _flatten(self, weights: Stacked) -> np.ndarray:
@@ -149,8 +156,10 @@ class MAML(MetaAlgorithm):
     # The differentiable part, for all tasks at once.
 
     def _rehearse(self, weights: Stacked, stage: Stage) -> Any:
+        """What the weights gave for the stage's steps, and where an inner step takes them."""
         b = self.backend
-        weights = {name: weight * 1.0 for name, weight in weights.items()}  # Not the inputs.
+        # Copies, since torch does not replay a function that differentiates by its own inputs.
+        weights = {name: weight * 1.0 for name, weight in weights.items()}
         following, distribution = self._inner_step(weights, stage)
         results = distribution.log_prob(stage.actions), distribution.parameters, following
         return tree.map_leaves(b.stop_gradient, results)

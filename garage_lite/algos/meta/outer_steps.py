@@ -29,7 +29,7 @@ class _WithAdam(MAML):
         self._take_step = self.backend.compile(self._step, optimize=self.compile)
 
     def _step(self, stages: list[Stage], lr: Tensor, *scheduled: Tensor) -> Metrics:
-        self.optimizer.max_grad_norm = self.max_grad_norm
+        self.optimizer.max_grad_norm = self.max_grad_norm  # Here, so that it can be changed.
         return self.optimizer.minimize(
             lambda: self._loss(self._unroll(stages), stages, *scheduled), lr=lr
         )

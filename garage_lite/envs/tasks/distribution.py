@@ -24,6 +24,7 @@ from garage_lite.core import (
 from garage_lite.core.blueprint import is_rebuilding
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Count, Natural, check
+from garage_lite.core.state import capture
 from garage_lite.envs import chain, protocol
 from garage_lite.envs.copying import copy_env
 from garage_lite.envs.gym_env import GymEnv, as_gym_env
@@ -72,6 +73,7 @@ class TaskDistribution(Configurable):
         if self.seed is None:
             self.seed = draw_seed(new_generator())
         self._rng = np.random.default_rng([self.seed, _STREAM])
+        self._source_state: State | None = None
         self._split(_read("test_tasks", self.test_tasks), _read("train_tasks", self.train_tasks))
         if self.test_tasks and not is_rebuilding():  # Fail now, not in the middle of a run.
             self.sample(1)
@@ -91,26 +93,30 @@ class TaskDistribution(Configurable):
         return [self.train_tasks[i] for i in order]
 
     def close(self) -> None:
-        """Close the copy of the env that it draws from."""
+        """Close the copy of the env that it draws from. If it is used again, it makes a new one."""
         if "_source" in vars(self):
-            self._source.close()
+            self._source_state = self.get_state()["source"]
+            vars(self).pop("_source").close()
 
     def get_state(self) -> State:
         """Seeding reaches most envs' generators, but one may keep its own."""
-        source = None
-        if self.train_tasks is None:
+        source = self._source_state
+        if "_source" in vars(self) and self.train_tasks is None:
             with contextlib.suppress(StateError):
                 source = self._source.get_state()
         return {**super().get_state(), "source": source}
 
     def set_state(self, state: State) -> None:
+        self.close()
         super().set_state(state)
-        if state["source"] is not None:
-            self._source.set_state(state["source"])
+        self._source_state = capture(state["source"])
 
     @functools.cached_property
     def _source(self) -> GymEnv:
-        return copy_env(self.env)
+        source = copy_env(self.env)
+        if self._source_state is not None:
+            source.set_state(self._source_state)
+        return source
 
     def _split(self, test: Any, train: Any) -> None:
         taken = {_identify(task) for task in train} if isinstance(train, list) else set()

@@ -1,5 +1,6 @@
 """Several episodes on one task as a single long one."""
 
+import math
 from dataclasses import field
 from typing import Any
 
@@ -83,7 +84,8 @@ class RL2Env(Wrapper):
         elif is_end:
             self._episode += 1
             _, observation, _ = protocol.reset(self.env, None, None)
-        last_step = np.concatenate([self.action_space.flatten(action), (reward, is_end)])
+        shown = reward if math.isfinite(reward) else 0.0  # So that the sampler blames the reward.
+        last_step = np.concatenate([self.action_space.flatten(action), (shown, is_end)])
         return self._input.join(observation, last_step), reward, is_over, False, info
 
 

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
 
-from garage_lite.algos import MAMLPPO, MAMLTRPO, MAMLVPG, ProMP
-from garage_lite.core import ConfigError, EpisodeBatch, NonFiniteError, StepType, set_seed
+from garage_lite.algos import MAML, MAMLPPO, MAMLTRPO, MAMLVPG, ProMP
+from garage_lite.core import ConfigError, EpisodeBatch, NonFiniteError, StepType
 from garage_lite.core.backend import backend_module
 from garage_lite.envs import GymEnv, normalize
 from garage_lite.experiment import LocalRunner, tabular
@@ -278,14 +278,15 @@ def test_the_settings_of_a_ready_sampler_are_adopted_unless_they_conflict():
 
 
 def test_an_inner_step_that_diverges_is_named_and_leaves_the_weights(backend_name):
-    set_seed(1)
     algo = on_targets(MAMLVPG, backend_name, inner_lr=1e38, **EXACT)
     with pytest.raises(NonFiniteError, match="lower inner_lr"):
         algo.learn(sampler_of(algo, (1.0, 1e6, 0.0)))
     assert mean_of(algo.policy) == 0
 
 
-def test_a_policy_with_a_memory_is_refused(backend_name):
+def test_what_it_cannot_train_is_refused(backend_name):
     spec = GymEnv(Target).spec
+    with pytest.raises(ConfigError, match="needs an outer step"):
+        on_targets(MAML, backend_name)
     with pytest.raises(ConfigError, match="without memory"):
         ProMP(spec, gaussian_policy(backend_name, spec, recurrent="gru"), ZeroBaseline(spec))

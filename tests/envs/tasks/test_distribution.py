@@ -64,6 +64,7 @@ def test_a_copy_goes_on_with_the_same_tasks(env):
     tasks = TaskDistribution(env)
     first = tasks.sample(2)
     twins = [copy.deepcopy(tasks), pickle.loads(pickle.dumps(tasks))]
+    tasks.close()
     following = tasks.sample(2)
     assert (len(tasks.test_tasks), str(first) != str(following)) == (20, True)
     for twin in twins:
