@@ -120,7 +120,7 @@ class MAMLSampler(Sampler):
             }
             for assignments in places
         ]
-        parts = collections.defaultdict(list)
+        parts: dict[int, list[EpisodeBatch]] = collections.defaultdict(list)
         results = self._gather("task_episodes", policy, requests)
         for assignments, batches in zip(places, results, strict=True):
             for number, batch in zip(assignments, batches, strict=True):

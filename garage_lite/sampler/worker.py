@@ -87,7 +87,8 @@ class Worker(Stateful):
         spans = self._set_tasks(assignments)
         self.restart()
         n_idle = self.group.n_envs - spans[-1].stop
-        quotas: list[float] = [quota for _, own in assignments for quota in own] + [0] * n_idle
+        quotas: list[float] = [quota for _, own in assignments for quota in own]
+        quotas += [0] * n_idle
         with contextlib.ExitStack() as stack:
             if param_values is not None:
                 sizes = [*map(len, spans[:-1]), len(spans[-1]) + n_idle]

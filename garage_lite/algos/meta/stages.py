@@ -41,8 +41,8 @@ def make_stage(batches: Sequence[EpisodeBatch], advantages: Sequence[np.ndarray]
     for batch, estimates in zip(batches, advantages, strict=True):
         rows = np.arange(size) % len(estimates)
         shares = (np.arange(size) < len(estimates)) * (size / len(estimates))
-        steps = tree.index((batch.observations, batch.actions), rows)
-        stages.append(Stage(*steps, shares, shares * estimates[rows]))
+        observations, actions = tree.index((batch.observations, batch.actions), rows)
+        stages.append(Stage(observations, actions, shares, shares * estimates[rows]))
     return tree.stack(stages)
 
 
