@@ -41,11 +41,13 @@ class StorageError(GarageLiteError, OSError):
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
     """A message that names the nearest valid choice, and lists them all if they are few."""
     choices = {choice.lower(): choice for choice in sorted(known)}
-    nearest = difflib.get_close_matches(str(name).lower(), choices, n=1, cutoff=0)
+    typed = str(name).lower()
+    with_swapped_letters = [choice for choice in choices if sorted(choice) == sorted(typed)]
+    nearest = difflib.get_close_matches(typed, with_swapped_letters or choices, n=1, cutoff=0)
     message = f"Unknown {kind} {name!r}."
     if nearest:
         message += f" Did you mean {choices[nearest[0]]!r}?"
-    if 1 < len(choices) <= 16:
+    if 1 < len(choices) <= 24:
         message += f" Choose from: {', '.join(choices.values())}."
     return message
 

@@ -8,11 +8,11 @@ import numpy as np
 from garage_lite.algos.algorithm import Metrics
 from garage_lite.algos.meta.maml import MAML
 from garage_lite.algos.meta.stages import Stage
-from garage_lite.algos.trust_region import TrustRegion
+from garage_lite.algos.trust_region import TrustRegion, WithTrustRegion
 from garage_lite.components import Component
 from garage_lite.core import Tensor, configurable
 from garage_lite.core.schedules import Schedule, value_at
-from garage_lite.core.settings import Count, Fraction, Natural, NonNegative, Positive
+from garage_lite.core.settings import Count, NonNegative, Positive
 from garage_lite.functional import Distribution, clipped_surrogate_loss
 
 
@@ -98,17 +98,8 @@ class ProMP(MAMLPPO):
 
 
 @configurable
-class MAMLTRPO(MAML):
-    """MAML with the best step that moves the adapted policies by at most `max_kl`.
-
-    Its other settings are those of `TRPO`.
-    """
-
-    max_kl: Schedule = 0.01
-    cg_iterations: Count = 10
-    cg_damping: NonNegative = 0.1
-    backtrack_ratio: Fraction = 0.8
-    max_backtracks: Natural = 15
+class MAMLTRPO(WithTrustRegion, MAML):
+    """MAML with the best step that moves the adapted policies by at most `max_kl`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -117,15 +108,7 @@ class MAMLTRPO(MAML):
         self._compiled_parts = self._region.compiled
 
     def _improve(self, stages: list[Stage], progress: float) -> None:
-        metrics = self._region.step(
-            stages,
-            limit=value_at(self.max_kl, progress),
-            n_iterations=self.cg_iterations,
-            damping=self.cg_damping,
-            backtrack_ratio=self.backtrack_ratio,
-            max_backtracks=self.max_backtracks,
-        )
-        self._note(metrics)
+        self._note(self._region.step(stages, **self._region_settings(progress)))
 
     def _loss(self, stages: list[Stage]) -> Tensor:
         return self._surrogate_loss(self._unroll(stages)[-1], stages[-1])

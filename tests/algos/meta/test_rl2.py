@@ -33,10 +33,11 @@ class Levers(gymnasium.Env):
         return np.ones(1, np.float32), float(is_pull and action == self.lever), is_pull, False, {}
 
 
-def test_it_learns_from_its_first_episode_and_adapts_to_an_ordinary_policy(tmp_path, backend_name):
+@pytest.mark.torch
+def test_it_learns_from_its_first_episode_and_adapts_to_an_ordinary_policy(tmp_path):
     tasks = [GymEnv(Levers(lever), max_episode_length=2) for lever in (0, 1)]
     small = {"hidden_sizes": (16,), "hidden_dim": 16, "batch_size": 400, "eval_episodes": 0}
-    options = {"backend": backend_name, "seed": 1, "out": tmp_path, "console": False}
+    options = {"backend": "torch", "seed": 1, "out": tmp_path, "console": False}
     garage_lite.train("rl2", tasks, steps=16_000, config={**small, "lr": 0.01}, **options)
     *_, last = csv.DictReader((tmp_path / "progress.csv").read_text().splitlines())
     pre, post = (float(last[f"{when}Adaptation/AverageReturn"]) for when in ("Pre", "Post"))
@@ -51,15 +52,14 @@ def test_it_learns_from_its_first_episode_and_adapts_to_an_ordinary_policy(tmp_p
         assert policy.get_action(np.ones(1))[1]["prob"][lever] > 0.75
 
 
-@pytest.mark.torch
 @pytest.mark.parametrize(
     ("observations", "actions"),
     [(Discrete(3), Box(10, 20, (2,))), (Dict(camera=Image((6, 6, 1))), Dict(gear=Discrete(2)))],
 )
-def test_it_adapts_on_any_spaces(monkeypatch, observations, actions):
+def test_it_adapts_on_any_spaces(monkeypatch, backend_name, observations, actions):
     monkeypatch.setattr("garage_lite.algos.meta.rl2._CLONING_STEPS", 5)
     env = GymEnv(NoiseEnv(observations, actions))
-    policy = garage_lite.adapt(make_algorithm("rl2", env.spec, backend="torch"), env, 0.5)
+    policy = garage_lite.adapt(make_algorithm("rl2", env.spec, backend=backend_name), env, 0.5)
     assert policy.get_action(env.reset()[0])[0] in actions
 
 
