@@ -120,7 +120,7 @@ class MAMLSampler(Sampler):
             }
             for assignments in places
         ]
-        parts = collections.defaultdict(list)
+        parts: dict[int, list[EpisodeBatch]] = collections.defaultdict(list)
         results = self._gather("task_episodes", policy, requests)
         for assignments, batches in zip(places, results, strict=True):
             for number, batch in zip(assignments, batches, strict=True):
@@ -151,6 +151,7 @@ class MAMLSampler(Sampler):
 
     def close(self) -> None:
         self._workers.close()
+        self.tasks.close()
 
     def _places(self, tasks: Sequence[Any], quotas: list[int]) -> Iterator[dict[int, Assignment]]:
         """For each worker that has any work, its part of each task, by the task's number."""
