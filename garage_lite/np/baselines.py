@@ -1,4 +1,4 @@
-"""Baselines that need no framework, and so go with either back end."""
+"""Baselines with no network, which go with either back end, and value networks for predicting."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import field
@@ -7,14 +7,44 @@ from typing import Any
 import numpy as np
 
 from garage_lite import spaces
+from garage_lite.components import baselines
 from garage_lite.components.baselines import join_paths
 from garage_lite.components.component import parameter_vector
 from garage_lite.core import Configurable, EnvSpec, configurable, tree
 from garage_lite.core.env_spec import check_env_spec
 from garage_lite.core.settings import Positive
+from garage_lite.np.native import NumpyModule
 from garage_lite.spaces.nested import NestedSpace
 
-__all__ = ["LinearFeatureBaseline", "ZeroBaseline"]
+__all__ = [
+    "ContinuousMLPBaseline",
+    "GaussianCNNBaseline",
+    "GaussianGRUBaseline",
+    "GaussianLSTMBaseline",
+    "GaussianMLPBaseline",
+    "LinearFeatureBaseline",
+    "ZeroBaseline",
+]
+
+
+class ContinuousMLPBaseline(NumpyModule, baselines.ValueNetwork):
+    __doc__ = baselines.ValueNetwork.__doc__
+
+
+class GaussianCNNBaseline(NumpyModule, baselines.GaussianCNNBaseline):
+    __doc__ = baselines.GaussianCNNBaseline.__doc__
+
+
+class GaussianMLPBaseline(NumpyModule, baselines.GaussianMLPBaseline):
+    __doc__ = baselines.GaussianMLPBaseline.__doc__
+
+
+class GaussianGRUBaseline(NumpyModule, baselines.GaussianGRUBaseline):
+    __doc__ = baselines.GaussianGRUBaseline.__doc__
+
+
+class GaussianLSTMBaseline(NumpyModule, baselines.GaussianLSTMBaseline):
+    __doc__ = baselines.GaussianLSTMBaseline.__doc__
 
 
 @configurable

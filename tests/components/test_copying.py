@@ -13,7 +13,6 @@ import pytest
 
 from garage_lite.core import ConfigError, StateError, StorageError, get_backend, set_seed
 from tests.components.helpers import (
-    BASELINES,
     COMPONENTS,
     COPIERS,
     MIXED,
@@ -178,7 +177,7 @@ def test_a_target_network_gets_the_observation_statistics(backend, tau):
     assert_close(target.get_param_values(), start + tau)
 
 
-@pytest.mark.parametrize("name", [name for name in COMPONENTS if name not in BASELINES])
+@pytest.mark.parametrize("name", COMPONENTS)
 def test_a_component_moves_to_numpy_and_back(backend, name):
     component = used(backend, name)
     twin = component.to_backend("np")
@@ -194,7 +193,6 @@ def test_what_cannot_move_says_why(backend):
         (build(backend, "GaussianMLPPolicy", output_nonlinearity=users.sine), "output_nonlinear"),
         (build(backend, "DiscreteQFArgmaxPolicy", network=users.Plain()), "its network exists"),
         (users.ShiftedPolicy(spec_for("GaussianMLPPolicy"), 4), "code of its own"),
-        (build(backend, "GaussianMLPBaseline"), "np back end has no GaussianMLPBaseline"),
     ]:
         with pytest.raises(ConfigError, match=reason):
             component.to_backend("np")

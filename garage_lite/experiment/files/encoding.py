@@ -156,7 +156,7 @@ class Decoder:
         return rebuild(cls, arguments)
 
     def _find(self, name: str) -> type:
-        has_no_network = name.startswith("garage_lite.np.baselines.")
+        has_no_network = name.endswith((".LinearFeatureBaseline", ".ZeroBaseline"))
         if self._backend and name.startswith(_BACKEND_PACKAGES) and not has_no_network:
             name = f"garage_lite.{self._backend}.{name.split('.', 2)[2]}"
         return naming.find_class(name)
