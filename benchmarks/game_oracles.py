@@ -42,7 +42,7 @@ def probabilities(agent, observation, n_actions):
 
 
 def kuhn_value(strategies):
-    """The first seat's expected return. A strategy gives the chance of a bet from an observation."""
+    """The first seat's expected return. A strategy maps an observation to the chance of a bet."""
 
     def value(game):
         (player,) = game.players

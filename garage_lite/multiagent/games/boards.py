@@ -16,7 +16,6 @@ from garage_lite import spaces
 from garage_lite.multiagent.games import drawing
 from garage_lite.multiagent.games.game import SmallGame
 
-_DIRECTIONS = (1, 8, 7, 9)
 _NO_REWARDS = (0.0, 0.0)
 _REWARDS_FOR_WINNER = ((1.0, -1.0), (-1.0, 1.0))
 
@@ -71,7 +70,7 @@ class _BoardGame(SmallGame):
         (player,), moves = self.players, list(self._open)
         own, other = self._stones[player], self._stones[1 - player]
         slots, floors, has_line, draw = self._slots, self._floors, self._has_line, chance.random
-        while moves and max_moves > 0:
+        for _ in range(int(min(max_moves, self._cells.bit_count() - (own | other).bit_count()))):
             action = moves[int(draw() * len(moves))]
             slot = slots[action]
             cell = ((own | other) & slot) + floors[action]
@@ -80,7 +79,7 @@ class _BoardGame(SmallGame):
                 return _REWARDS_FOR_WINNER[player]
             if not cell << 1 & slot:
                 moves.remove(action)
-            own, other, player, max_moves = other, own, 1 - player, max_moves - 1
+            own, other, player = other, own, 1 - player
         return _NO_REWARDS
 
     def draw(self) -> np.ndarray:
@@ -92,7 +91,7 @@ class _BoardGame(SmallGame):
 
     @staticmethod
     @abc.abstractmethod
-    def _has_line(stones: int) -> bool: ...
+    def _has_line(stones: int) -> int: ...
 
 
 class ConnectFour(_BoardGame):
@@ -113,12 +112,15 @@ class ConnectFour(_BoardGame):
         return super()._owners().T[::-1]
 
     @staticmethod
-    def _has_line(stones: int) -> bool:
-        for step in _DIRECTIONS:
-            pairs = stones & stones >> step
-            if pairs & pairs >> 2 * step:
-                return True
-        return False
+    def _has_line(stones: int) -> int:
+        up, across = stones & stones >> 1, stones & stones >> 8
+        falling, rising = stones & stones >> 7, stones & stones >> 9
+        return (
+            up & up >> 2
+            or across & across >> 16
+            or falling & falling >> 14
+            or rising & rising >> 18
+        )
 
 
 class TicTacToe(_BoardGame):
@@ -136,5 +138,5 @@ class TicTacToe(_BoardGame):
         return "\n".join(" ".join(marks[start : start + 3]) for start in (0, 3, 6))
 
     @staticmethod
-    def _has_line(stones: int) -> bool:
-        return any(stones & stones >> step & stones >> 2 * step for step in _DIRECTIONS)
+    def _has_line(stones: int) -> int:
+        return any(stones & stones >> step & stones >> 2 * step for step in (1, 7, 8, 9))

@@ -4,8 +4,10 @@ UCT is from Kocsis and Szepesvari 2006, PUCT from Silver et al. 2017, and the se
 information sets from Cowling, Powley and Whitehouse 2012.
 """
 
+import contextlib
+import gc
 import random
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,8 +43,8 @@ class Job(NamedTuple):
 
 
 Evaluator = Callable[[Sequence[Game]], Sequence[Estimate]]
-#: The decisions taken at one step, each as a node and a position in it, and the rewards.
-_Step = tuple[Sequence[tuple[Node, int]], Sequence[float]]
+#: A node, the position of the action chosen there, and the rewards before the next decision.
+_Step = tuple[Node, int, Sequence[float]]
 _NO_ESTIMATE = Estimate()
 
 
@@ -51,15 +53,16 @@ def run_searches(jobs: Sequence[Job], settings: Settings, evaluate: Evaluator | 
     searches = [_Search(job, settings, has_network=evaluate is not None) for job in jobs]
     running: list[Any] = [search.run() for search in searches]
     estimates: Sequence[Any] = [None] * len(running)
-    while running:
-        waiting, leaves = [], []
-        for generator, estimate in zip(running, estimates, strict=True):
-            try:
-                leaves.append(generator.send(estimate))
-            except StopIteration:
-                continue
-            waiting.append(generator)
-        running, estimates = waiting, evaluate(leaves) if evaluate and leaves else ()
+    with _collector_paused() if _is_certain(jobs[0].game) else contextlib.nullcontext():
+        while running:
+            waiting, leaves = [], []
+            for generator, estimate in zip(running, estimates, strict=True):
+                try:
+                    leaves.append(generator.send(estimate))
+                except StopIteration:
+                    continue
+                waiting.append(generator)
+            running, estimates = waiting, evaluate(leaves) if evaluate and leaves else ()
     return [search.root for search in searches]
 
 
@@ -74,10 +77,7 @@ class _Search:
         self._no_returns = [0.0] * job.game.num_agents
 
     def run(self) -> Generator[Game, Estimate, None]:
-        game = self._game
-        takes_turns = game.env_type is not EnvType.MULTIAGENT_SIMULTANEOUS_ACTION
-        is_certain = takes_turns and game.perfect_information and game.deterministic
-        return self._over_positions() if is_certain else self._over_information_sets()
+        return self._over_positions() if _is_certain(self._game) else self._over_information_sets()
 
     def _over_positions(self) -> Generator[Game, Estimate, None]:
         """A move leads to one position, which is kept, so that no move is made twice."""
@@ -91,11 +91,11 @@ class _Search:
                 choice = node.select(exploration, chance)
                 action = node.actions[choice]
                 if (child := node.children.get(action)) is not None:
-                    path.append((((node, choice),), positions[child][1]))
+                    path.append((node, choice, positions[child][1]))
                     node = child
                     continue
                 game = positions[node][0].copy()
-                path.append((((node, choice),), rewards := game.step(action)))
+                path.append((node, choice, rewards := game.step(action)))
                 if game.players:
                     estimate = (yield game) if self._has_network else _NO_ESTIMATE
                     child = self._new_node(game, game.players[0], estimate)
@@ -127,15 +127,14 @@ class _Search:
                     if path:
                         returns = self._returns_from(game, estimate)
                         break
-                choices, actions = [], {}
+                actions = {}
                 for p in game.players:
                     node = trails[p][0][keys[p]]
-                    choices.append(
-                        (node, choice := node.select(self._settings.exploration, self._chance))
-                    )
+                    choice = node.select(self._settings.exploration, self._chance)
                     actions[p] = node.actions[choice]
                     trails[p] = node.children, actions[p]
-                path.append((choices, game.step(game.joint_action(actions))))
+                    path.append((node, choice, ()))
+                path[-1] = node, choice, game.step(game.joint_action(actions))
             _back_up(path, returns)
 
     def _new_root(self, game: Game, estimate: Estimate) -> Node:
@@ -165,12 +164,28 @@ class _Search:
         return estimate.values or game.playout(self._chance, self._settings.rollout_budget)
 
 
+def _is_certain(game: Game) -> bool:
+    takes_turns = game.env_type is not EnvType.MULTIAGENT_SIMULTANEOUS_ACTION
+    return takes_turns and game.perfect_information and game.deterministic
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Growing trees hold no garbage, and scanning them for it again and again is slow."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _back_up(path: Sequence[_Step], returns: Sequence[float]) -> None:
-    for choices, rewards in reversed(path):
+    for node, choice, rewards in reversed(path):
         if any(rewards):
             returns = [reward + later for reward, later in zip(rewards, returns, strict=True)]
-        for node, choice in choices:
-            node.record(choice, returns[node.player])  # type: ignore[index]
+        node.record(choice, returns[node.player])  # type: ignore[index]
 
 
 def _view(game: Game, player: int) -> tuple[Any, ...]:

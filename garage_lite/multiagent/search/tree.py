@@ -1,8 +1,8 @@
 """The nodes of a search, and the two rules that choose among their moves."""
 
-import math
 import random
 from collections.abc import Sequence
+from math import inf, log, sqrt
 from typing import Any
 
 
@@ -35,19 +35,23 @@ class Node:
 
     def select(self, exploration: float, chance: random.Random) -> int:
         """The position in `actions` of the move to try next."""
-        visits, total = self.visits, self.n_visits
-        if self.priors is not None:
+        visits, values, priors, total = self.visits, self.values, self.priors, self.n_visits
+        best, choice = -inf, 0
+        if priors is not None:
             # PUCT. The 1 is the node's own evaluation, without which the priors would start at 0.
-            scale = exploration * math.sqrt(total + 1)
-            rows = zip(self.values, self.priors, visits, strict=True)
-            scores = [value + scale * prior / (1 + n) for value, prior, n in rows]
+            scale = exploration * sqrt(total + 1)
+            for i, n in enumerate(visits):
+                if (score := values[i] + scale * priors[i] / (1 + n)) > best:
+                    best, choice = score, i
         elif total < len(visits):
             untried = [i for i, n in enumerate(visits) if not n]
-            return untried[int(chance.random() * len(untried))]
+            choice = untried[int(chance.random() * len(untried))]
         else:
-            scale = exploration * math.sqrt(math.log(total))
-            scores = [value + scale / n**0.5 for value, n in zip(self.values, visits, strict=True)]
-        return scores.index(max(scores))
+            scale = exploration * sqrt(log(total))
+            for i, n in enumerate(visits):
+                if (score := values[i] + scale / sqrt(n)) > best:
+                    best, choice = score, i
+        return choice
 
     def record(self, position: int, value: float) -> None:
         self.n_visits += 1
