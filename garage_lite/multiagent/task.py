@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from garage_lite import spaces
-from garage_lite.core import ConfigError, Configurable, EnvError, configurable, seeding
+from garage_lite.core import ConfigError, Configurable, EnvError, configurable, seeding, tree
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import Natural, check
 from garage_lite.multiagent.agents import views
@@ -25,6 +25,7 @@ from garage_lite.multiagent.selfplay.sampler import GameSampler
 from garage_lite.multiagent.table import Table, play
 from garage_lite.multiagent.trajectory import Trajectory
 from garage_lite.sampler.env_source import is_recipe
+from garage_lite.spaces.nested import map_spaces
 
 _TEXT_MODES = ("ansi", "human", "string")
 _PICTURE_MODES = ("rgb", "rgb_array")
@@ -250,8 +251,8 @@ def _dim(space: Any) -> Any:
 
 
 def _kind(space: Any) -> str:
-    is_discrete = isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)
-    return "Discrete" if is_discrete else "Continuous"
+    are_boxes = map_spaces(lambda part: isinstance(part, spaces.Box), space)
+    return "Continuous" if any(tree.leaves(are_boxes)) else "Discrete"
 
 
 def seed_source(seed: int | None) -> np.random.Generator:

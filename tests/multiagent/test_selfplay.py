@@ -1,0 +1,242 @@
+import collections
+import contextlib
+import json
+
+import numpy as np
+import pytest
+
+import garage_lite
+from benchmarks.game_oracles import PerfectTicTacToe, probabilities
+from garage_lite.core import ConfigError, StorageError, set_seed
+from garage_lite.experiment import ExperimentContext, LocalRunner
+from garage_lite.multiagent import (
+    PSRO,
+    Agent,
+    DeltaLimitUniformSelfPlay,
+    DeltaUniformSelfPlay,
+    DeterministicAgent,
+    FixedOpponent,
+    NaiveSelfPlay,
+    SelfPlay,
+    generate_task,
+    load_agent,
+    load_population_from_path,
+    train_self_play,
+)
+from tests.experiment.helpers import Crash, crash_at, rows
+from tests.multiagent.helpers import SMALL, Recorder
+
+
+class Counterer(Agent):
+    """Rock-paper-scissors' exact best response to the moves that it has met since its restart."""
+
+    def __init__(self):
+        self.restart()
+
+    def restart(self):
+        self.met = np.zeros(3)
+
+    def act(self, observation, legal_actions):
+        return int(np.argmax(np.roll(self.met, 1) - np.roll(self.met, -1)))
+
+    def learn(self, transition):
+        self.met += transition.succ_observation[3:6]
+
+
+def run(algo, folder=None, n_epochs=4, **options):
+    context = ExperimentContext(folder, snapshot_gap=2)
+    runner = LocalRunner(context, console=False, **options)
+    runner.setup(algo, algo.task, n_envs=4)
+    runner.train(n_epochs, 40)
+    return runner
+
+
+def one_round():
+    return generate_task("RockPaperScissors-v0", rounds=1)
+
+
+def log_of(folder):
+    return [{**row, "TotalTime": None} for row in rows(folder)]
+
+
+@pytest.mark.parametrize(
+    ("scheme", "weights"),
+    [
+        (NaiveSelfPlay(), [0, 0, 0, 0, 1]),
+        (DeltaUniformSelfPlay(), [1, 1, 1, 1, 1]),
+        (DeltaUniformSelfPlay(0.5), [0, 0, 1, 1, 1]),
+        (DeltaUniformSelfPlay(1), [0, 0, 0, 0, 1]),
+        (DeltaLimitUniformSelfPlay(0.25), [0, 1 / 16, 1 / 9, 1 / 4, 1]),
+    ],
+)
+def test_a_scheme_draws_opponents_by_its_weights(scheme, weights):
+    counts = collections.Counter(scheme.draw("me", "abcd", 5000, np.random.default_rng(0)))
+    shares = [counts[agent] / 5000 for agent in (*"abcd", "me")]
+    assert shares == pytest.approx(np.divide(weights, sum(weights)), abs=0.02)
+
+
+def test_only_the_limit_scheme_meets_every_agent_about_equally_often_in_all():
+    def first_over_middle(scheme):
+        each = [scheme.weights(n) / scheme.weights(n).sum() for n in range(50, 400)]
+        totals = [sum(chances[i] for chances in each if len(chances) > i) for i in (50, 200)]
+        return totals[0] / totals[1]
+
+    assert first_over_middle(DeltaLimitUniformSelfPlay()) == pytest.approx(1, abs=0.02)
+    assert first_over_middle(DeltaUniformSelfPlay()) > 2
+
+
+def test_against_a_fixed_opponent_it_takes_both_seats_and_learns_alone(tmp_path):
+    task, agent, opponent = generate_task("TicTacToe-v0"), Recorder(), Recorder()
+    runner = run(SelfPlay(task, agent, FixedOpponent(opponent), eval_episodes=2), tmp_path)
+    assert [move.reward for move in agent.transitions if move.done] == [1, -1] * 12
+    assert (opponent.transitions, runner.total_env_steps) == ([], 24 * 7)
+    last = rows(tmp_path)[-1]
+    assert (last["WinRate"], last["Population"]) == ("0.5", "5")
+    assert 0 <= float(last["Evaluation/WinRate"]) <= 1
+
+
+def test_the_archive_holds_the_agent_as_it_was_each_time(tmp_path):
+    run(SelfPlay(one_round(), Recorder("Me"), archive_gap=2), tmp_path, n_epochs=5)
+    population = load_population_from_path(tmp_path, allow_pickle=True)
+    found = [(agent.name, len(agent.transitions)) for agent in population]
+    assert found == [("Me-0", 0), ("Me-1", 160), ("Me-2", 320), ("Me-3", 400)]
+
+
+def test_a_run_that_is_stopped_keeps_its_last_agent(tmp_path):
+    run(SelfPlay(one_round(), Recorder(), archive_gap=3), tmp_path, callbacks=[LocalRunner.stop])
+    assert len(load_agent(tmp_path, allow_pickle=True).transitions) == 80
+
+
+def test_psro_with_exact_responses_finds_paper_then_scissors_then_the_equilibrium():
+    task, scheme = one_round(), PSRO(episodes_per_matchup=2)
+    algo = SelfPlay(task, Counterer(), scheme, population=[DeterministicAgent(task, 0)])
+    run(algo, n_epochs=2)
+    assert scheme.payoffs.tolist() == [[0, -1, 1], [1, 0, -1], [-1, 1, 0]]
+    assert probabilities(algo.result, None, 3) == pytest.approx([1 / 3] * 3)
+
+
+def test_psro_with_ppo_gets_from_always_rock_to_uniform(tmp_path, backend_name):
+    config = {"population": "always:0", "env_kwargs": {"rounds": 1}, "eval_episodes": 0}
+    config |= {"batch_size": 128, "archive_gap": 8, "hidden_sizes": (8,), "lr": 0.03}
+    options = {"backend": backend_name, "seed": 1, "out": tmp_path, "console": False}
+    train_self_play("RockPaperScissors-v0", "ppo", "psro", steps=4096, config=config, **options)
+    first_view = one_round().env.observe(0)
+    _, paper, scissors, *_ = load_population_from_path(tmp_path)
+    assert probabilities(paper, first_view, 3)[1] > 0.9 < probabilities(scissors, first_view, 3)[2]
+    assert probabilities(load_agent(tmp_path), first_view, 3) == pytest.approx(
+        [1 / 3] * 3, abs=0.05
+    )
+
+
+@pytest.mark.torch
+def test_expert_iteration_learns_not_to_lose_at_tic_tac_toe(tmp_path):
+    """A short run. The benchmark's whole one never loses."""
+    config = {"budget": 25, "eval_episodes": 0, "n_envs": 64}
+    options = {"steps": 6000, "seed": 1, "out": tmp_path, "console": False}
+    task = train_self_play("TicTacToe-v0", "exit", config=config, **options).algo.task
+    untrained, *_, trained = load_population_from_path(tmp_path)
+    losses = [
+        sum(game.winner == 0 for game in task.run_episodes([PerfectTicTacToe(), agent], 100, 100))
+        for agent in (untrained, trained)
+    ]
+    assert losses[1] <= 15 < 40 <= losses[0]
+
+
+def short_run(out, algo, scheme, backend, callbacks=()):
+    config = {**SMALL[algo], "batch_size": 64, "n_envs": 4, "archive_gap": 1, "snapshot_gap": 2}
+    config |= {"eval_episodes": 2} | ({"episodes_per_matchup": 4} if scheme == "psro" else {})
+    options = {"backend": backend, "seed": 1, "out": out, "config": config, "console": False}
+    return train_self_play("TicTacToe-v0", algo, scheme, steps=256, callbacks=callbacks, **options)
+
+
+@pytest.mark.parametrize(
+    ("algo", "scheme"), [("ppo", "psro"), ("dqn", "delta-uniform"), ("exit", "delta-limit-uniform")]
+)
+def test_a_run_resumes_exactly_with_its_archive(tmp_path, algo, scheme, backend_name):
+    whole, cut = tmp_path / "whole", tmp_path / "cut"
+    short_run(whole, algo, scheme, backend_name)
+    with contextlib.suppress(Crash):
+        short_run(cut, algo, scheme, backend_name, [crash_at(3)])
+    set_seed(99)
+    garage_lite.resume(cut, console=False)
+    assert log_of(cut) == log_of(whole)
+    populations = [
+        [agent.policy.get_param_values() for agent in load_population_from_path(folder)]
+        for folder in (whole, cut)
+    ]
+    np.testing.assert_equal(*populations)
+    assert (populations[0][0] != populations[0][-1]).any()
+
+
+@pytest.mark.both
+@pytest.mark.parametrize("algo", SMALL)
+def test_a_run_goes_on_on_the_other_back_end(tmp_path, algo):
+    whole = short_run(tmp_path / "whole", algo, "naive", "torch")
+    with contextlib.suppress(Crash):
+        short_run(tmp_path / "cut", algo, "naive", "torch", [crash_at(3)])
+    moved = garage_lite.resume(tmp_path / "cut", backend="tf", console=False)
+    assert moved.policy.backend_name == "tf"
+    weights = moved.policy.get_param_values()
+    assert weights == pytest.approx(whole.policy.get_param_values(), abs=1e-4)
+
+
+def test_a_users_agent_resumes_in_a_new_folder_which_gets_the_archive(tmp_path):
+    def algo():
+        set_seed(1)
+        return SelfPlay(one_round(), Counterer(), DeltaUniformSelfPlay())
+
+    whole = run(algo(), tmp_path / "whole")
+    with contextlib.suppress(Crash):
+        run(algo(), tmp_path / "cut", callbacks=[crash_at(4)])
+    runner = LocalRunner(tmp_path / "new", console=False)
+    runner.restore(tmp_path / "cut")
+    runner.resume()
+    assert runner.algo.agent.met.tolist() == whole.algo.agent.met.tolist()
+    assert len(load_population_from_path(tmp_path / "new", allow_pickle=True)) == 5
+    (tmp_path / "cut/population/agent_0001.safetensors").unlink()
+    with pytest.raises(StorageError, match=r"needs its archived agent .*agent_0001"):
+        garage_lite.resume(tmp_path / "cut", console=False)
+
+
+def test_a_run_goes_on_while_its_archive_cannot_be_written(tmp_path):
+    (tmp_path / "population").touch()
+
+    def mend(runner):
+        if runner.epoch == 3:
+            (tmp_path / "population").unlink()
+
+    with pytest.warns(UserWarning, match="goes on in memory"):
+        run(SelfPlay(one_round(), Counterer(), DeltaUniformSelfPlay()), tmp_path, callbacks=[mend])
+    assert len(load_population_from_path(tmp_path, allow_pickle=True)) == 5
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("algo", SMALL)
+def test_a_runs_config_repeats_it(tmp_path, algo):
+    short_run(tmp_path / "a", algo, "delta-uniform", "torch")
+    config = json.loads((tmp_path / "a/config.json").read_text())
+    train_self_play(out=tmp_path / "b", config=config, console=False)
+    assert log_of(tmp_path / "a") == log_of(tmp_path / "b")
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"game": None}, "Name a game"),
+        ({"algo": "pop"}, "Did you mean 'ppo'"),
+        ({"scheme": "delta"}, "Did you mean 'delta-uniform'"),
+        ({"scheme": "fixed"}, "needs an opponent"),
+        ({"scheme": "psro", "opponent": "random"}, "one or the other"),
+        ({"opponent": "mcst:5"}, "Unknown agent 'mcst:5'"),
+        ({"archive_gapp": 2}, "Did you mean 'archive_gap'"),
+        ({"delta": 0.5}, "for ppo and the scheme naive"),
+        ({"algo": "exit", "budgt": 2}, "Did you mean 'budget'"),
+        ({"lr": -1}, "lr must be"),
+        ({"game": "CartPole-v1", "scheme": "psro"}, "needs two players"),
+    ],
+)
+def test_a_bad_config_is_named_before_anything_is_written(tmp_path, config, message):
+    with pytest.raises(ConfigError, match=message):
+        train_self_play(out=tmp_path / "run", config={"game": "KuhnPoker-v0", **config})
+    assert not (tmp_path / "run").exists()
