@@ -1,6 +1,5 @@
 """The commands for games."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -14,7 +13,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_AGENT_HELP = "random, mcts:BUDGET, always:ACTION, a run's folder, or an agent's file."
+_AGENT_HELP = "random, mcts:BUDGET, always:ACTION, or the PATH[:BUDGET] of a run or an agent."
 GameName = Annotated[
     str | None, typer.Option(help="Such as Connect4-v0. By default that of the first run named.")
 ]
@@ -122,8 +121,9 @@ def _open_task(game: str | None, assignments: list[str] | None, agents: list[str
 def _stored_config(agents: list[str]) -> dict[str, Any]:
     """That of the first self-play run that holds one of the agents."""
     from garage_lite.experiment.files.run_folder import RunFolder
+    from garage_lite.multiagent.agents.names import split_budget
 
-    for path in (Path(name).expanduser().absolute() for name in agents):
+    for path in (split_budget(name)[0].absolute() for name in agents):
         for folder in (path, *path.parents[:2]) if path.exists() else ():
             if (folder / "config.json").is_file():
                 config = RunFolder(folder).read_config()

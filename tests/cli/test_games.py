@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 
 from garage_lite.cli.app import app
 from garage_lite.core import GarageLiteError
+from garage_lite.multiagent import MCTSAgent, save_agent
 
 
 @pytest.fixture
@@ -61,6 +62,14 @@ def test_a_tournament_writes_the_matrix_the_ratings_and_a_heat_map(command, tmp_
     assert (tmp_path / "t/heatmap.png").read_bytes().startswith(b"\x89PNG")
     with pytest.raises(GarageLiteError, match="already"):
         command(line)
+
+
+def test_a_stored_agent_that_searches_takes_another_budget(command, tmp_path):
+    save_agent(MCTSAgent(budget=1, name="ace"), tmp_path / "ace.safetensors")
+    output = command(
+        "tournament ace.safetensors ace.safetensors:60 --game Connect4-v0 --episodes 6"
+    )
+    assert output.splitlines()[1].split()[::4] == ["ace:60", "1.000"]
 
 
 def test_a_person_plays_in_the_terminal_and_sees_only_their_own_card(command):

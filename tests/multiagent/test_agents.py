@@ -154,7 +154,7 @@ def test_ppo_learns_only_from_games_of_its_present_policy(task):
     agent = PPOAgent(task, **SMALL["ppo"])
     games = task.run_episodes([agent, agent], 20, 20, training=True)
     assert sum(map(len, games)) // 64 == 2
-    assert (agent.metrics["GradientSteps"], len(agent.agent.buffer)) == (4, 0)
+    assert (agent.take_metrics()["GradientSteps"], len(agent.agent.buffer)) == (4, 0)
 
 
 @pytest.mark.parametrize(("action", "best"), [(0, 1), (1, 1 / 3)])
@@ -169,7 +169,9 @@ def test_ppo_finds_the_best_response_in_kuhn_poker_from_both_seats(backend_name,
 
 @pytest.mark.torch
 def test_dqn_learns_to_beat_random_play_and_explores_only_in_training(task):
-    agent = DQNAgent(task, steps=4000, lr=2e-3, min_buffer_size=200, hidden_sizes=(64,))
+    agent = DQNAgent(
+        task, steps=4000, lr=2e-3, train_every=12, min_buffer_size=200, hidden_sizes=(64,)
+    )
     seated = [agent, RandomAgent(task)]
     assert len({game[0].action for game in task.run_episodes(seated, 1200, 32, True)}) == 9
     games = task.run_episodes(seated, 200, 200)

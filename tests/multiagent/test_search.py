@@ -223,6 +223,19 @@ def test_bad_settings_are_named(call, message):
         call()
 
 
+def test_by_default_a_game_that_cannot_travel_is_searched_here(monkeypatch):
+    class Local(TicTacToe):
+        lock = threading.Lock()
+
+    monkeypatch.setattr("garage_lite.multiagent.search.workers._SIMULATIONS_BEFORE_SHARING", 20)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: {0, 1}, raising=False)
+    task, agents = generate_task(Local), [MCTSAgent(budget=3)] * 2
+    with pytest.warns(UserWarning, match="in this process alone") as caught:
+        games = task.run_episodes(agents, 2, -1, seed=1)
+    assert len(caught) == 1
+    assert moves_of(games) == moves_of(task.run_episodes(agents, 2, seed=1))
+
+
 def test_worker_processes_give_the_same_games_and_end_with_their_task():
     here = os.getpid()
 

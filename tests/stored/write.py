@@ -18,6 +18,7 @@ import numpy as np
 from garage_lite.experiment import save_policy, set_seed
 from tests.experiment.helpers import ROOT, Crash, crash_at, rows, stored_weights, train_built_in
 from tests.stored.cases import FILES, PICKLES, POLICIES, RUNS, playing, trained_agent
+from tests.stored.games import write_games
 
 
 def write_objects(folder):
@@ -69,6 +70,7 @@ def main():
             for name, answer in answers.items()
         ]
         (folder / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+        write_games(folder / "games")
         refuse_local_paths(folder)
         shutil.rmtree(FILES, ignore_errors=True)
         shutil.copytree(folder, FILES)

@@ -55,9 +55,14 @@ class Turn:
 
 
 class Agent:
-    """The base for your own. Write `act`, or `act_batch` for all of a `Turn`, and maybe `learn`."""
+    """The base for your own. Write `act`, or `act_batch` for all of a `Turn`, and maybe `learn`.
+
+    Attributes:
+        progress: How far `SelfPlay` is with its training, from 0 to 1, for schedules.
+    """
 
     name: Any = None
+    progress: float | None = None
 
     def __init__(self, task: Any = None, *, name: str | None = None) -> None:
         """`task` is for subclasses that have no constructor, so that all agents are made alike."""
@@ -94,6 +99,10 @@ class Agent:
         for episode in episodes:
             for transition in episode:
                 self.learn(transition)
+
+    def take_metrics(self) -> dict[str, float]:
+        """Columns for the run's log, about what it has learned since the last call."""
+        return {}
 
     def freeze(self) -> "Agent":
         """An agent that plays as this one does now, whatever this one learns later."""

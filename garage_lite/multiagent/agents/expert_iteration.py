@@ -38,7 +38,6 @@ class ExpertIterationAgent(MCTSAgent):
     Attributes:
         sampled_moves: In training, so many of a seat's first moves are drawn by their visits.
         replay_ratio: How often a position is learned from, on average.
-        progress: From 0 to 1, for the schedule of `lr`. `SelfPlay` moves it on.
     """
 
     dirichlet_alpha: Positive | None = 1.0
@@ -52,7 +51,7 @@ class ExpertIterationAgent(MCTSAgent):
     buffer_size: Count = 100_000
     compile: bool | None = None
 
-    state_fields: ClassVar[tuple[str, ...]] = ("optimizer", "buffer", "_rows_due", "metrics")
+    state_fields: ClassVar[tuple[str, ...]] = ("optimizer", "buffer", "_rows_due")
 
     def __post_init__(self) -> None:
         if (self.policy is None) != (self.baseline is None):
@@ -71,8 +70,7 @@ class ExpertIterationAgent(MCTSAgent):
         shares = spaces.Box(0, 1, (spec.action_space.flat_dim,))
         self.buffer = ReplayBuffer(EnvSpec(spec.observation_space, shares), self.buffer_size)
         self._rows_due = 0.0
-        self.progress: float | None = None
-        self.metrics: dict[str, float] = {}
+        self._metrics: dict[str, float] = {}
 
     @property
     def hparams(self) -> dict[str, Any]:
@@ -98,10 +96,15 @@ class ExpertIterationAgent(MCTSAgent):
             batch = self.buffer.sample(self.minibatch_size)
             results.append(self._take_step((batch.observations, batch.actions, batch.rewards), lr))
         if results:
-            means = tree.map_leaves(lambda x: float(x.mean()), tree.stack(b.arrays(results)))
-            if not np.isfinite(means["Loss"]):
+            self._metrics = tree.map_leaves(
+                lambda x: float(x.mean()), tree.stack(b.arrays(results))
+            )
+            if not np.isfinite(self._metrics["Loss"]):
                 raise NonFiniteError(f"{self.name} diverged. Try a lower lr.")
-            self.metrics = {**means, "GradientSteps": self.optimizer.steps}
+
+    def take_metrics(self) -> dict[str, float]:
+        latest, self._metrics = self._metrics, {}
+        return {**latest, "GradientSteps": self.optimizer.steps}
 
     def restart(self) -> None:
         """With networks of your own it goes on, since it cannot draw their weights anew."""

@@ -23,7 +23,7 @@ class StepwiseAgent(BuiltInAgent):
 
     Attributes:
         agent: Build it from `task.spec`, so that it sees the mask of legal moves.
-        progress: From 0 to 1, for schedules. If None they run over the agent's setting `steps`.
+            Outside `SelfPlay`, its schedules run over its setting `steps`.
     """
 
     agent: Any = field(default=None, kw_only=False)
@@ -35,7 +35,6 @@ class StepwiseAgent(BuiltInAgent):
                 "StepwiseAgent takes a task and then a learning agent of garage_lite.agents with "
                 f"num_workers=1, not {self.agent!r}."
             )
-        self.progress: float | None = None
 
     @property
     def policy(self) -> Any:
@@ -44,10 +43,6 @@ class StepwiseAgent(BuiltInAgent):
     @property
     def hparams(self) -> dict[str, Any]:
         return dict(self.agent.hparams)
-
-    @property
-    def metrics(self) -> dict[str, float]:
-        return {**self.agent.metrics, "GradientSteps": self.agent.gradient_steps_taken}
 
     def act_batch(self, turns: Sequence[Turn]) -> Sequence[Any]:
         is_training = turns[0].training
@@ -58,6 +53,11 @@ class StepwiseAgent(BuiltInAgent):
 
     def learn_episodes(self, episodes: Sequence[Sequence[Transition]]) -> None:
         self.agent.learn_steps(as_steps(self.agent.env_spec, episodes), self.progress)
+
+    def take_metrics(self) -> dict[str, float]:
+        earlier, self.agent.metrics = self.agent.metrics, {}
+        latest = self.agent.algo.take_metrics()
+        return {**earlier, **latest, "GradientSteps": self.agent.gradient_steps_taken}
 
     def _frozen(self) -> Agent:
         options: Any = {"name": self.name, "deterministic": self._is_off_policy}

@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from garage_lite.core import ConfigError
+from garage_lite.core import ConfigError, tree
+from garage_lite.core.settings import Count, check
 from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.multiagent.agents.agent import Agent
 from garage_lite.multiagent.agents.files import AGENT_FILE, load_agent, load_population_from_path
@@ -31,16 +32,25 @@ def _look_up(name: str, task: Any, allow_pickle: bool) -> list[Agent]:
         return [MCTSAgent(task, budget=int(match[1] or MCTSAgent.budget), name=word)]
     if match := re.fullmatch(r"always:\s*(-?\d+)", word):
         return [DeterministicAgent(task, int(match[1]), name=word)]
-    path = Path(name).expanduser()
+    path, budget = split_budget(name)
     if not path.exists():
         raise ConfigError(
             f"Unknown agent {name!r}. Write random, mcts:BUDGET, always:ACTION, or the path of a "
             "run, of an agent's file, or of a folder of those files."
         )
     is_run = path.is_dir() and (RunFolder(path).holds_run() or (path / AGENT_FILE).exists())
-    if path.is_dir() and not is_run:
-        return load_population_from_path(path, allow_pickle=allow_pickle)
-    agent = load_agent(path, allow_pickle=allow_pickle)
-    if is_run:
-        agent.name = path.resolve().name
-    return [agent]
+    load: Any = load_population_from_path if path.is_dir() and not is_run else load_agent
+    agents = tree.leaves(load(path, allow_pickle=allow_pickle))
+    for agent in agents:
+        agent.name = path.resolve().name if is_run else agent.name
+        if budget is not None:
+            if not isinstance(agent, MCTSAgent):
+                raise ConfigError(f"{agent.name} does not search, so it takes no :{budget}.")
+            agent.budget, agent.name = check("budget", budget, Count), f"{agent.name}:{budget}"
+    return agents
+
+
+def split_budget(name: str) -> tuple[Path, int | None]:
+    """A path, and the number of simulations after it in a name such as runs/a:400."""
+    match = None if Path(name).expanduser().exists() else re.fullmatch(r"(.+):(\d+)", name)
+    return Path(match[1] if match else name).expanduser(), int(match[2]) if match else None

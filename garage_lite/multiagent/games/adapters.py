@@ -13,7 +13,6 @@ from garage_lite.core import ConfigError, tree
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.seeding import draw_seed
 from garage_lite.envs import as_gym_env, chain
-from garage_lite.multiagent.games import copying
 from garage_lite.multiagent.games.game import EnvType, Game
 
 # An env cannot say whether it hides anything, so a search trusts only those in these modules.
@@ -65,10 +64,6 @@ class _AdaptedGame(Game):
         if mask is None or not isinstance(self.action_space, spaces.Discrete):
             return super().legal_actions(player)
         return tuple((np.flatnonzero(mask) + self.action_space.start).tolist())
-
-    def imagine(self, player: int, rng: np.random.Generator) -> Self:
-        self.check_searchable()
-        return copying.exact_copy(self, rng)
 
     def describe(self, player: int | None = None) -> str:
         text = self._render("ansi") if player is None or self.perfect_information else None

@@ -31,7 +31,8 @@ class Game(abc.ABC):
 
     Attributes:
         observation_space: What each player sees, without a mask of the legal moves.
-        perfect_information: No player has a secret. Otherwise a search needs `resample_secrets`.
+        perfect_information: Nothing is hidden from a player, not even the order of a deck.
+            Otherwise a search needs `resample_secrets`.
         deterministic: `step` leaves nothing to chance, which makes a search faster.
         players: Who is to move. It is empty once the game is over.
         cut_off: The players whom a time limit stopped, so that their position still has a value.
@@ -87,7 +88,8 @@ class Game(abc.ABC):
     def imagine(self, player: int, rng: np.random.Generator) -> Self:
         """A copy that tells a player nothing new: secrets and later chance come from `rng`."""
         self.check_searchable()
-        twin = self.copy()
+        has_own_copy = type(self).copy is not Game.copy
+        twin = self.copy() if has_own_copy else copying.exact_copy(self, rng)
         twin.rng = rng
         twin.resample_secrets(player)
         return twin

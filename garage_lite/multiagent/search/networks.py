@@ -17,6 +17,7 @@ class NetworkEvaluator:
 
     def __init__(self, policy: Any, baseline: Any) -> None:
         self._policy, self._baseline = policy, baseline
+        self.is_light = all(n is None or n.backend_name == "np" for n in (policy, baseline))
 
     def __call__(self, games: Sequence[Game]) -> list[Estimate]:
         observations = [game.observe(player) for game in games for player in game.players]

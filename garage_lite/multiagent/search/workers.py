@@ -2,13 +2,15 @@
 
 import contextlib
 import itertools
+import math
 import os
 import pickle
+import warnings
 import weakref
 from collections.abc import Sequence
 from typing import Any
 
-from garage_lite.core import ConfigError
+from garage_lite.core import ConfigError, StateError
 from garage_lite.core.settings import Count, check
 from garage_lite.multiagent.games import copying
 from garage_lite.multiagent.search.simulations import Evaluator, Job, Settings, run_searches
@@ -43,7 +45,7 @@ class SearchWorkers:
     def __init__(self) -> None:
         self._remotes: list[Remote] = []
         self._n_workers: int | None = 1
-        self._n_simulations = 0
+        self._n_simulations = 0.0
         weakref.finalize(self, stop, self._remotes, os.getpid())
 
     def allow(self, n_workers: int | None) -> None:
@@ -56,7 +58,27 @@ class SearchWorkers:
         self, jobs: Sequence[Job], settings: Settings, evaluate: Evaluator | None
     ) -> list[Node]:
         """The root of each search. The last has its whole tree, and others may not."""
-        edges = itertools.accumulate(share(len(jobs), self._count(jobs, settings)), initial=0)
+        if self._n_workers is not None:
+            return self._share(self._n_workers, jobs, settings, evaluate)
+        # A framework's network would have each process load that framework, or claim the GPU.
+        if len(jobs) > 1 and getattr(evaluate, "is_light", True) and os.name == "posix":
+            self._n_simulations += len(jobs) * settings.budget
+            if self._n_simulations > _SIMULATIONS_BEFORE_SHARING:
+                try:
+                    return self._share(count_or_cores("n_workers", -1), jobs, settings, evaluate)
+                except (StateError, WorkerError) as error:
+                    warnings.warn(f"Searches go on in this process alone. {error}", stacklevel=2)
+                    self._n_simulations = -math.inf
+        return run_searches(jobs, settings, evaluate)
+
+    def close(self) -> None:
+        stop(self._remotes, os.getpid())
+        self._remotes.clear()
+
+    def _share(
+        self, count: int, jobs: Sequence[Job], settings: Settings, evaluate: Evaluator | None
+    ) -> list[Node]:
+        edges = itertools.accumulate(share(len(jobs), min(count, len(jobs))), initial=0)
         *parts, own = [jobs[start:end] for start, end in itertools.pairwise(edges)]
         while len(self._remotes) < len(parts):
             self._remotes.append(
@@ -72,17 +94,6 @@ class SearchWorkers:
             roots = [root for remote in remotes for root in _receive(remote)]
             on_failure.pop_all()
         return roots + own_roots
-
-    def close(self) -> None:
-        stop(self._remotes, os.getpid())
-        self._remotes.clear()
-
-    def _count(self, jobs: Sequence[Job], settings: Settings) -> int:
-        if self._n_workers is not None or len(jobs) == 1:
-            return min(self._n_workers or 1, len(jobs))
-        self._n_simulations += len(jobs) * settings.budget
-        is_worthwhile = self._n_simulations > _SIMULATIONS_BEFORE_SHARING and os.name == "posix"
-        return min(count_or_cores("n_workers", -1), len(jobs)) if is_worthwhile else 1
 
 
 class SearchServer(Server):

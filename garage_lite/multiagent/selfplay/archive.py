@@ -36,7 +36,7 @@ class Archive(Stateful, Sequence[Agent]):
         return self._unsaved[index - self._n_files]
 
     def open(self, folder: Path | None) -> None:
-        """Files from after the snapshot go, since the resumed run makes them again."""
+        """Files from after the snapshot are set aside, since the run makes them again."""
         self._folder = folder or self._folder
         self._load.cache_clear()
         if self._folder is None:
@@ -46,7 +46,7 @@ class Archive(Stateful, Sequence[Agent]):
                 raise StorageError(f"The run needs its archived agent {file}: put it back.")
         index = self._n_files
         while self._file(index).exists():
-            self._file(index).unlink()
+            self._file(index).replace(self._file(index).with_suffix(".replaced"))
             index += 1
 
     def add(self, agent: Agent) -> None:

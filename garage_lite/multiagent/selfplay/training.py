@@ -118,12 +118,11 @@ class SelfPlay(Configurable):
             first, n_epochs = runner.epoch - runner.epoch % gap, gap
         scores = []
         while (epochs_done := runner.total_env_steps / runner.batch_size) < runner.epoch + 1:
-            if hasattr(self.agent, "progress"):
-                self.agent.progress = (epochs_done - first) / n_epochs
+            self.agent.progress = (epochs_done - first) / n_epochs
             scores += self._play_games(runner.sampler)
         if scores and self.task.num_agents > 1:
             tabular.record("WinRate", float(np.mean(scores)))
-        for name, value in getattr(self.agent, "metrics", {}).items():
+        for name, value in sorted(self.agent.take_metrics().items()):
             tabular.record(name, value)
 
     def _play_games(self, sampler: Any) -> list[float]:
