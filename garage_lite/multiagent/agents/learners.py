@@ -127,7 +127,7 @@ class DQNAgent(_PresetAgent):
 
 def as_steps(spec: EnvSpec, episodes: Sequence[Sequence[Transition]]) -> StepBatch:
     """The episodes as if one env had played them in turn."""
-    column = Transition(*zip(*(step for episode in episodes for step in episode), strict=True))
+    column: Any = Transition(*zip(*(step for episode in episodes for step in episode), strict=True))
     timeouts = np.array(column.truncated)
     rows = {
         "observations": views.network_input(spec, column.observation, column.legal_actions),

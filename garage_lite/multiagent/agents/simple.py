@@ -22,7 +22,7 @@ class RandomAgent(BuiltInAgent):
 
     def _draw(self, turn: Turn) -> Any:
         if turn.legal_actions is not None:
-            return turn.legal_actions[turn.rng.integers(len(turn.legal_actions))]
+            return turn.legal_actions[int(turn.rng.integers(len(turn.legal_actions)))]
         space = copy.copy((turn._game or self.env_spec).action_space)
         space.seed(draw_seed(turn.rng))
         return space.sample()

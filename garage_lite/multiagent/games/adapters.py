@@ -139,7 +139,7 @@ class _ZooGame(_AdaptedGame):
                     f"{name} has {own}. Pad them, for example with SuperSuit."
                 )
         super().__init__(env, *first)
-        self._blank = spaces.from_gym(first[0]).zeros(), {}
+        self._blank: tuple[Any, Mapping[str, Any]] = spaces.from_gym(first[0]).zeros(), {}
 
     def start(self) -> None:
         self._views: dict[str, tuple[Any, Mapping[str, Any]]] = {}

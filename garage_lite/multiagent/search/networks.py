@@ -26,7 +26,7 @@ class NetworkEvaluator:
         for output in (logits, values):
             if output is not None and not np.isfinite(output).all():
                 raise NonFiniteError("A search's network gave NaN or infinity. Try a lower lr.")
-        priors = None if logits is None else iter(self._priors(logits, legal))
+        priors: Any = None if logits is None else iter(self._priors(logits, legal))
         remaining = None if values is None else iter(values.tolist())
         return [
             Estimate(

@@ -74,7 +74,7 @@ class _Search:
         self._settings, self._has_network = settings, has_network
         self._rng = np.random.default_rng(job.seed)
         self._chance = random.Random(draw_seed(self._rng))  # Much faster for one number at a time.
-        self._no_returns = [0.0] * job.game.num_agents
+        self._no_returns: Sequence[float] = [0.0] * job.game.num_agents
 
     def run(self) -> Generator[Game, Estimate, None]:
         return self._over_positions() if _is_certain(self._game) else self._over_information_sets()

@@ -117,12 +117,12 @@ def _prepare(
     set_seed(settings.get("seed", seeding.draw_seed(new_generator())))
 
     allow_pickle = check("allow_pickle", settings.get("allow_pickle", False), bool)
-    named = {
+    named: Any = {
         name: agents_named(settings.get(name, default), task, allow_pickle=allow_pickle)
         for name, default in (("population", ()), ("eval_opponent", "random"))
     }
     scheme = _scheme(settings, task, allow_pickle)
-    options = {"archive_gap": None, "eval_episodes": 100, "n_envs": 32, "n_workers": 1}
+    options: Any = {"archive_gap": None, "eval_episodes": 100, "n_envs": 32, "n_workers": 1}
     options = {name: settings.get(name, default) for name, default in options.items()}
     steps = check("steps", settings.get("steps", 200_000), Count)
     if algo != "ppo":  # Which has a batch_size of its own.
@@ -150,7 +150,7 @@ def _scheme(settings: Settings, task: Task, allow_pickle: bool) -> schemes.Schem
     if name != "fixed" and opponent is not None:
         raise ConfigError(f"The scheme {name} chooses its own opponents: give one or the other.")
     if name != "fixed":
-        return settings.build(_SCHEMES[name])  # type: ignore[no-any-return]
+        return settings.build(_SCHEMES[name])
     if opponent is None:
         raise ConfigError("The scheme fixed needs an opponent, such as random or mcts:100.")
     return schemes.FixedOpponent(agents_named(opponent, task, allow_pickle=allow_pickle))

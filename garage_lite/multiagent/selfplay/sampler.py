@@ -1,7 +1,7 @@
 """The runner's way into a game."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -25,8 +25,6 @@ class GameSampler(Sampler):
 
     n_workers: int = 1
 
-    state_fields: ClassVar[tuple[str, ...]] = ("_rng",)
-
     def __post_init__(self) -> None:
         super().__post_init__()
         count_or_cores("n_workers", self.n_workers)
@@ -35,7 +33,7 @@ class GameSampler(Sampler):
 
     @property
     def spec(self) -> EnvSpec:
-        return self.env.spec  # type: ignore[no-any-return]
+        return self.env.spec
 
     @property
     def envs_per_worker(self) -> Sequence[int]:
@@ -62,7 +60,7 @@ class GameSampler(Sampler):
         raise ConfigError("A game needs an agent in every seat: train on it with SelfPlay.")
 
     def _get_worker_states(self) -> list[State]:
-        return []
+        return [{"rng": self._rng.bit_generator.state}]
 
     def _set_worker_states(self, states: Sequence[State]) -> None:
-        """Each game starts from a seed of its own."""
+        self._rng.bit_generator.state = states[0]["rng"]
