@@ -28,7 +28,7 @@ _BODY = frozenset(field.name for field in dataclasses.fields(Convolutional)) | {
 }
 # A dynamics model's other settings start with "model_", since the policy has them too.
 _PLAIN_MODEL_SETTINGS = frozenset(
-    {"compile", "device", "known_env", "normalize_input", "num_models", "reward_fn", "terminal_fn"}
+    {"device", "known_env", "normalize_input", "num_models", "reward_fn", "terminal_fn"}
 )
 _NUMPY_BASELINES = {"linear": "LinearFeatureBaseline", "zero": "ZeroBaseline"}
 _SMALLEST_FOR_NATURE_CNN = 36
@@ -38,7 +38,7 @@ class Parts:
     """Builds components on one back end, CNNs for images and otherwise MLPs."""
 
     def __init__(self, backend: str, spec: EnvSpec, settings: Settings, env: Any = None) -> None:
-        self.spec, self.settings, self._backend, self._env = spec, settings, backend, env
+        self.spec, self.settings, self.backend, self._env = spec, settings, backend, env
         sides = image_sides(spec.observation_space)
         self._kind = "CNN" if sides else "MLP"
         is_chosen = settings.has("filters") or settings.has("hidden_channels")
@@ -87,13 +87,16 @@ class Parts:
 
     def dynamics(self) -> Any:
         def setting_for(name: str) -> str:
-            return name if name in _PLAIN_MODEL_SETTINGS else f"model_{name}"
+            plain = name if name in _PLAIN_MODEL_SETTINGS else f"model_{name}"
+            return "compile" if name == "optimize" else plain
 
         if (
             isinstance(env_id := getattr(self._env, "env_or_id", None), str)
             and env_id in KNOWN_ENVS
         ):
             self.settings.suggest(known_env=env_id)
+            if (named := self.settings.get("known_env")) not in (None, env_id):
+                raise ConfigError(f"known_env is {named}, but the env is {env_id}: leave it out.")
         cls = self._find("dynamics", "MLPDynamicsEnsemble")
         return self.settings.build(cls, self.spec, setting_for=setting_for)
 
@@ -103,4 +106,4 @@ class Parts:
         return self._find("policies", "DiscreteQFArgmaxPolicy")(self.spec, qf)
 
     def _find(self, module: str, name: str) -> Any:
-        return getattr(backend_module(self._backend, module), name)
+        return getattr(backend_module(self.backend, module), name)

@@ -1,6 +1,8 @@
 """The algorithms that `train` knows by name."""
 
 import dataclasses
+import inspect
+import pkgutil
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +11,7 @@ from garage_lite.algos.model_based.ensemble import ModelEnsemble
 from garage_lite.core import ConfigError, EnvSpec
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import check
+from garage_lite.recipes.meta import trial_parts
 from garage_lite.recipes.parts import Parts
 
 _DISCRETE, _CONTINUOUS = (spaces.Discrete,), (spaces.Box,)
@@ -35,10 +38,10 @@ class Recipe:
         is_off_policy = issubclass(self.algorithm, algos.OffPolicyAlgorithm)
         fixed: Any = {"her": parts.hindsight()} if is_off_policy else {}
         algorithm = parts.settings.build(self.algorithm, parts.spec, *networks, **fixed)
-        if isinstance(algorithm, ModelEnsemble) and check(
-            "asynchronous", parts.settings.get("asynchronous", False), bool
-        ):
-            return parts.settings.build(algos.ParallelTrainer, algorithm)
+        if isinstance(algorithm, ModelEnsemble):
+            if check("asynchronous", parts.settings.get("asynchronous", False), bool):
+                return parts.settings.build(algos.ParallelTrainer, algorithm)
+            parts.settings.pass_over("exchange_every", "timeout")
         return algorithm
 
 
@@ -85,11 +88,22 @@ ALGORITHMS: dict[str, Recipe] = {
     "svg1": Recipe(algos.SVG1, _CONTINUOUS, _with_dynamics(_actor_and_baseline)),
     "cem": Recipe(algos.CEM, _ANY, _policy_alone),
     "cmaes": Recipe(algos.CMAES, _ANY, _policy_alone),
+    "maml-vpg": Recipe(algos.MAMLVPG, _ANY, _actor_and_baseline),
+    "maml-ppo": Recipe(algos.MAMLPPO, _ANY, _actor_and_baseline),
+    "maml-trpo": Recipe(algos.MAMLTRPO, _ANY, _actor_and_baseline),
+    "promp": Recipe(algos.ProMP, _ANY, _actor_and_baseline),
+    "rl2": Recipe(algos.RL2, _ANY, trial_parts),
 }
 
 
 def algorithm_name(name: Any) -> str:
-    """The name as the registry spells it. Case, dashes and underscores do not matter."""
+    """The name as the registry spells it. Case, dashes and underscores do not matter.
+
+    A user's own algorithm is named by the function that makes it, as "module:function".
+    """
+    if ":" in str(name):
+        _find_maker(name)
+        return str(name)
     by_letters = {key.replace("-", ""): key for key in ALGORITHMS}
     letters = str(name).lower().replace("-", "").replace("_", "")
     if letters not in by_letters:
@@ -97,7 +111,26 @@ def algorithm_name(name: Any) -> str:
     return by_letters[letters]
 
 
+def build(name: str, parts: Parts) -> Any:
+    if name in ALGORITHMS:
+        return ALGORITHMS[name].build(parts)
+    return parts.settings.build(_find_maker(name), parts.spec, parts.backend)
+
+
+def _find_maker(name: str) -> Callable[..., Any]:
+    try:
+        maker = pkgutil.resolve_name(name)
+        inspect.signature(maker).bind_partial("env_spec", "backend")
+    except (AttributeError, ImportError, TypeError, ValueError) as error:
+        raise ConfigError(
+            f"{name} must be a function of (env_spec, backend, ...) that can be imported: {error}."
+        ) from None
+    return maker
+
+
 def check_action_space(name: str, spec: EnvSpec) -> None:
+    if name not in ALGORITHMS:
+        return
     space, accepted = spec.action_space, ALGORITHMS[name].action_spaces
     if not isinstance(space, accepted):
         others = [

@@ -8,6 +8,7 @@ from garage_lite.sampler.exploration import (
 )
 from garage_lite.sampler.imagined import ImaginedSampler
 from garage_lite.sampler.local import LocalSampler
+from garage_lite.sampler.meta import MAMLSampler
 from garage_lite.sampler.parallel.cluster import RaySampler
 from garage_lite.sampler.parallel.processes import MultiprocessingSampler
 from garage_lite.sampler.parallel.remote import WorkerError
@@ -19,6 +20,7 @@ __all__ = [
     "GaussianNoise",
     "ImaginedSampler",
     "LocalSampler",
+    "MAMLSampler",
     "MultiprocessingSampler",
     "OrnsteinUhlenbeckNoise",
     "RaySampler",

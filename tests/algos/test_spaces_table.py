@@ -9,6 +9,7 @@ import pytest
 from garage_lite import EnvSpec, spaces
 from garage_lite.algos import BC
 from garage_lite.core import ConfigError
+from garage_lite.envs import RL2Env
 from garage_lite.recipes import ALGORITHMS, make_algorithm
 from garage_lite.sampler import LocalSampler
 from garage_lite.testing import NoiseEnv
@@ -21,8 +22,10 @@ ACTIONS = {
     "`MultiDiscrete`, `MultiBinary`": [spaces.MultiDiscrete([2, 3]), spaces.MultiBinary(2)],
     "`Tuple`, `Dict`": [spaces.Tuple([DISCRETE, BOX]), spaces.Dict(gear=DISCRETE, steer=BOX)],
 }
+BOXES = [BOX, *ACTIONS["unbounded `Box`"], spaces.Dict(arm=BOX, rest=spaces.Tuple([BOX]))]
 OBSERVATIONS = [
-    *(space for column in ACTIONS.values() for space in column),
+    *BOXES,
+    *(space for column in ACTIONS.values() for space in column if space not in BOXES),
     spaces.Image((6, 6, 3)),
     spaces.Dict(camera=spaces.Image((6, 6, 1)), rest=spaces.Tuple([BOX, DISCRETE])),
 ]
@@ -70,11 +73,16 @@ def test_each_cell_is_true(backend, cls):
         if (policy := build(observations, actions, **config)) is None:
             return False
         # The env refuses what is not in its space. The NumPy twin spares TF a graph for each.
-        with LocalSampler(NoiseEnv(observations, actions)) as sampler:
+        env = NoiseEnv(observations, actions)
+        with LocalSampler(RL2Env(env) if cls == "RL2" else env) as sampler:
             return len(sampler.obtain_steps(policy.to_backend("np"), 2)) == 2
 
     def obeys_a_mask():
-        batch = {"observation": np.zeros((3, 2)), "action_mask": np.eye(3)}
+        batch = {
+            "observation": np.zeros((3, 2)),
+            "action_mask": np.eye(3),
+            "last_step": np.ones((3, 5)),
+        }
         policy = build(MASKED, DISCRETE)
         return bool(policy) and policy.get_actions(batch)[0].tolist() == [0, 1, 2]
 
@@ -83,6 +91,6 @@ def test_each_cell_is_true(backend, cls):
     found["masks"] = {obeys_a_mask()}
     found["recurrence"] = {works(BOX, usual, recurrent=cell) for cell in ("gru", "lstm")}
     claims = {name: cell for name, cell in row.items() if name not in ("class", "name")}
-    assert claims.pop("observations") == "all"
-    assert all(works(space, usual) for space in OBSERVATIONS)
+    expected = {"all": OBSERVATIONS, "boxes": BOXES}[claims.pop("observations")]
+    assert [space for space in OBSERVATIONS if works(space, usual)] == expected
     assert found == {name: {{"yes": True, "no": False}[cell]} for name, cell in claims.items()}

@@ -31,7 +31,7 @@ class DynamicsModel(DynamicsNetwork):
         validation_share: The share of the transitions that each member holds out.
         persistence: The weight of the past in the moving average of the validation loss.
         max_epochs: A fit ends after so many passes over the data, even if the loss still falls.
-        compile: As for an algorithm.
+        optimize: As for `Backend.compile`.
     """
 
     buffer_size: Count = 100_000
@@ -40,7 +40,7 @@ class DynamicsModel(DynamicsNetwork):
     validation_share: Fraction = 0.1
     persistence: Fraction = 0.8
     max_epochs: Count = 50
-    compile: bool | None = None
+    optimize: bool | None = None
 
     state_fields: ClassVar[tuple[str, ...]] = ("_stopping", "_n_fitted")
 
@@ -116,7 +116,10 @@ class DynamicsModel(DynamicsNetwork):
     def step(
         self, observations: Any, actions: Any, members: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Sample flat next observations, rewards and terminal flags, each row by its member."""
+        """Sample flat next observations, rewards and terminal flags, each row by its member.
+
+        Observations are clipped to their bounds. Far outside all that were seen, they are NaN.
+        """
         observations, actions = self._flat(observations, actions)
         # Each member computes only its own rows, padded to the largest share.
         places = np.cumsum(members[:, None] == np.arange(self.num_models), 0) - 1
@@ -129,7 +132,9 @@ class DynamicsModel(DynamicsNetwork):
         if log_std is not None:
             targets = mean + np.exp(log_std) * rng.standard_normal(mean.shape, np.float32)
         following = observations + targets[:, : self.observation_size]
-        following = np.clip(following, *self._observation_bounds)
+        low, high = self.data.plausible_range
+        is_plausible = (low <= following) & (following <= high)
+        following = np.where(is_plausible, np.clip(following, *self._observation_bounds), np.nan)
         return following, *self._outcomes(observations, actions, following, mean)
 
     def errors_on(self, batch: StepBatch | EpisodeBatch) -> tuple[float, float]:
@@ -137,7 +142,7 @@ class DynamicsModel(DynamicsNetwork):
         rows = self._rows((batch,), None, None)
         means = self._member_means(rows.observations, rows.actions)
         targets = self._inputs_and_targets(rows)[1][:, None]
-        error = np.square(self._standardized(means) - self._standardized(targets)).mean()
+        error = self._mean_square(self._standardized(means) - self._standardized(targets)).mean()
         rewards, _ = self._outcomes(*rows[:3], means.mean(1))
         return float(error), float(np.sqrt(np.square(rewards - rows.rewards).mean()))
 
@@ -163,7 +168,7 @@ class DynamicsModel(DynamicsNetwork):
             far = np.full((1, self.observation_size), np.inf)
             corners = (space.clip(space.batch(sign * far)) for sign in (-1, 1))
             vars(self)["_bounds"] = tuple(_flatten(space, corner)[0] for corner in corners)
-        return vars(self)["_bounds"]  # type: ignore[no-any-return]
+        return vars(self)["_bounds"]
 
     def _follow_device(self) -> None:
         super()._follow_device()
@@ -171,7 +176,7 @@ class DynamicsModel(DynamicsNetwork):
 
     def _require_fitter(self) -> Fitter:
         if self._fitter is None:
-            self._fitter = Fitter(self, self.lr, self.compile)
+            self._fitter = Fitter(self, self.lr, self.optimize)
         return self._fitter
 
     def _flat(self, observations: Any, actions: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -191,6 +196,8 @@ class DynamicsModel(DynamicsNetwork):
         if len(batch) != 3:
             raise ConfigError("Give a batch, or observations, actions and next observations.")
         observations, actions = self._flat(*batch[:2])
+        if timesteps is None:
+            timesteps = np.full(len(actions), -1)  # Not known, and so not a first step.
         rows = Rows(
             observations,
             actions,
@@ -214,7 +221,7 @@ class DynamicsModel(DynamicsNetwork):
 
     def _standardized(self, targets: np.ndarray) -> np.ndarray:
         mean, scale = self.backend.arrays([self._get("target_mean"), self._get("target_scale")])
-        return (targets - mean) / scale  # type: ignore[no-any-return]
+        return (targets - mean) / scale
 
     def _outcomes(
         self, observations: np.ndarray, actions: np.ndarray, following: np.ndarray, mean: np.ndarray
@@ -235,7 +242,7 @@ class DynamicsModel(DynamicsNetwork):
         b, size = self.backend, self.observation_size
         inputs = b.transpose(inputs, (1, 0, 2))
         targets = self._targets(inputs[..., :size], inputs[..., size:])
-        return tree.map_leaves(lambda x: b.transpose(x, (1, 0, 2)), targets)  # type: ignore[no-any-return]
+        return tree.map_leaves(lambda x: b.transpose(x, (1, 0, 2)), targets)
 
 
 @configurable

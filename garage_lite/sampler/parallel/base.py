@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from garage_lite.core import EnvSpec, Score, State, configurable
+from garage_lite.core.env_spec import check_same_env
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Count, Natural, Positive
 from garage_lite.core.state import capture
 from garage_lite.sampler.actors import Actor, ForeignActor
-from garage_lite.sampler.env_source import check_same_env
 from garage_lite.sampler.parallel.env_parcel import EnvParcel
 from garage_lite.sampler.parallel.messages import Setup
 from garage_lite.sampler.parallel.policy_copy import Original
@@ -47,7 +47,7 @@ class ParallelSampler(Sampler):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        n_workers = self.n_workers or _count_cores()
+        n_workers = self.n_workers or count_cores()
         self.n_envs = self.n_envs or n_workers
         if self.n_workers and self.n_workers > self.n_envs:
             warnings.warn(
@@ -174,6 +174,6 @@ class ParallelSampler(Sampler):
         return draw_seed(np.random.default_rng([seed, *key])) if any(key) else seed
 
 
-def _count_cores() -> int:
+def count_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return cores or 1
