@@ -143,7 +143,7 @@ class RemoteWorker(Remote):
         )
 
 
-def stop(workers: Sequence[RemoteWorker], owner: int) -> None:
+def stop(workers: Sequence[Remote], owner: int) -> None:
     """End the workers, letting the idle ones close their envs. `owner` is the process id."""
     if os.getpid() != owner:  # A fork has copies of the handles.
         return
