@@ -112,7 +112,9 @@ def _stacked(space: Any, size: int) -> Any:
     if isinstance(space, spaces.Discrete):
         return spaces.MultiDiscrete(np.full(size, space.n), start=np.full(size, space.start))
     if isinstance(space, spaces.MultiDiscrete):
-        return spaces.MultiDiscrete(np.stack([space.nvec] * size), start=np.stack([space.start] * size))
+        return spaces.MultiDiscrete(
+            np.stack([space.nvec] * size), start=np.stack([space.start] * size)
+        )
     if isinstance(space, spaces.MultiBinary):
         return spaces.MultiBinary((size, *space.shape))
     if isinstance(space, spaces.Image) and len(space.shape) == 2:

@@ -15,6 +15,7 @@ from garage_lite.core.settings import Count, check
 from garage_lite.multiagent.games import copying
 from garage_lite.multiagent.search.simulations import Evaluator, Job, Settings, run_searches
 from garage_lite.multiagent.search.tree import Node
+from garage_lite.sampler.parallel.base import count_cores
 from garage_lite.sampler.parallel.host import Server
 from garage_lite.sampler.parallel.processes import ProcessLink
 from garage_lite.sampler.parallel.remote import Remote, WorkerError, WorkerLostError, stop
@@ -28,11 +29,7 @@ _TIMEOUT_SECONDS = 7 * 24 * 3600.0
 
 def count_or_cores(name: str, count: Any) -> int:
     if count == -1:
-        return (
-            len(os.sched_getaffinity(0))
-            if hasattr(os, "sched_getaffinity")
-            else os.cpu_count() or 1
-        )
+        return count_cores()
     try:
         return int(check(name, count, Count))
     except ConfigError as error:
@@ -65,7 +62,7 @@ class SearchWorkers:
             self._n_simulations += len(jobs) * settings.budget
             if self._n_simulations > _SIMULATIONS_BEFORE_SHARING:
                 try:
-                    return self._share(count_or_cores("n_workers", -1), jobs, settings, evaluate)
+                    return self._share(count_cores(), jobs, settings, evaluate)
                 except (StateError, WorkerError) as error:
                     warnings.warn(f"Searches go on in this process alone. {error}", stacklevel=2)
                     self._n_simulations = -math.inf

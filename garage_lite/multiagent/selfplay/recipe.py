@@ -22,7 +22,7 @@ from garage_lite.multiagent.selfplay import schemes
 from garage_lite.multiagent.selfplay.training import SelfPlay
 from garage_lite.multiagent.task import Task
 from garage_lite.recipes.settings import Settings
-from garage_lite.recipes.training import learning_backend
+from garage_lite.recipes.training import default_folder, learning_backend
 
 _AGENTS: dict[str, Any] = {"ppo": PPOAgent, "dqn": DQNAgent, "exit": ExpertIterationAgent}
 _SCHEMES: dict[str, Any] = {
@@ -137,9 +137,7 @@ def _prepare(
         resolved["game"] = {"made_from": task.name}
     context.config = resolved
     if out is None:
-        context.snapshot_dir = fresh_folder(
-            Path("runs", re.sub(r"\W+", "-", f"{algo}-{task.name}"))
-        )
+        context.snapshot_dir = fresh_folder(default_folder(algo, task.name))
     return runner, math.ceil(steps / batch_size), batch_size
 
 
