@@ -93,7 +93,6 @@ def connect4(options):
         alone = NeuralNetAgent(task, agent.policy, deterministic=True)
         for name, player, budget, n_games in (
             ("100 simulations", agent, 100, 400),
-            ("100 simulations", agent, 1000, 100),
             ("the policy alone", alone, 100, 400),
         ):
             pair = [player, MCTSAgent(task, budget=budget)]

@@ -14,12 +14,14 @@ from garage_lite.multiagent import (
     DeterministicAgent,
     DQNAgent,
     ExpertIterationAgent,
+    FrameStack,
     HumanAgent,
     MCTSAgent,
     MixtureAgent,
     NeuralNetAgent,
     PPOAgent,
     RandomAgent,
+    TicTacToe,
     generate_task,
     load_agent,
     load_population_from_path,
@@ -188,9 +190,10 @@ def test_a_step_wise_agent_with_continuous_actions_learns_in_a_single_seat():
 
 
 def test_expert_iteration_fits_the_visits_and_each_players_own_outcome(backend_name):
-    task = generate_task("TicTacToe-v0")
+    task = generate_task(type("Lopsided", (TicTacToe,), {}))  # A subclass has no symmetries.
     settings = {"hidden_sizes": (32,), "budget": 12, "minibatch_size": 32, "lr": 5e-3}
     agent = ExpertIterationAgent(task, backend=backend_name, replay_ratio=1500, **settings)
+    agent.search_value_weight = 0.25
     game = next(g for g in task.run_episodes([agent] * 2, 10, 10) if g.winner is not None)
     agent.learn_episodes([game.transitions(0), game.transitions(1)])
     for step in game:
@@ -199,7 +202,19 @@ def test_expert_iteration_fits_the_visits_and_each_players_own_outcome(backend_n
         shares = [step.info[seat]["visits"].get(action, 0) / 12 for action in range(9)]
         assert agent.policy.get_action(seen)[1]["prob"] == pytest.approx(shares, abs=0.06)
         value = agent.baseline.predict({"observations": [seen]})
-        assert value == pytest.approx(game.returns[seat], abs=0.1)
+        target = 0.75 * game.returns[seat] + 0.25 * step.info[seat]["value"]
+        assert value == pytest.approx(target, abs=0.05)
+
+
+@pytest.mark.torch
+def test_expert_iteration_also_stores_the_mirror_image_of_every_frame():
+    task = generate_task("Connect4-v0", wrappers=[FrameStack(2)])
+    agent = ExpertIterationAgent(task, **SMALL["exit"])
+    n_moves = len(task.run_episode([agent, agent], training=True))
+    stored = agent.buffer.transitions()
+    for rows, axis in [(stored.actions, 1), (stored.observations["observation"], 3)]:
+        assert (rows[n_moves:] == np.flip(rows[:n_moves], axis)).all()
+    assert (stored.actions <= stored.observations["action_mask"]).all()
 
 
 def test_frozen_agents_open_from_their_files_without_running_code(task, tmp_path):

@@ -76,6 +76,18 @@ def test_a_boards_fast_playout_ends_as_the_same_moves_do(kind, max_moves):
         assert fast == rewards
 
 
+@pytest.mark.parametrize(("kind", "count"), [(ConnectFour, 1), (TicTacToe, 7)])
+def test_a_symmetry_turns_a_game_into_another_with_the_same_result(kind, count):
+    chance = random.Random(0)
+    assert len({entries.tobytes() for entries, _ in kind.symmetries}) == count
+    for entries, actions in list(kind.symmetries) * 10:
+        game, image = kind(), kind()
+        while game.players:
+            move = chance.choice(game.legal_actions(0))
+            assert game.step(move) == image.step(actions.tolist().index(move))
+            assert (game.observe(0).ravel()[entries] == image.observe(0).ravel()).all()
+
+
 def best_response_value(seat, opponents_bet):
     """By trying all 64 ways to play a seat's six situations."""
     situations = {}

@@ -17,8 +17,9 @@ from garage_lite.core import (
     tree,
 )
 from garage_lite.core.backend import backend_module
+from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.schedules import Schedule, value_at
-from garage_lite.core.settings import Count, Natural, Positive, Sizes
+from garage_lite.core.settings import Count, Fraction, Natural, Positive, Sizes
 from garage_lite.functional import mean_squared_error
 from garage_lite.multiagent.agents import views
 from garage_lite.multiagent.agents.agent import Turn
@@ -37,11 +38,14 @@ class ExpertIterationAgent(MCTSAgent):
 
     Attributes:
         sampled_moves: In training, so many of a seat's first moves are drawn by their visits.
-        replay_ratio: How often a position is learned from, on average.
+        search_value_weight: The share of the search's value in the value's target. The rest is the
+            outcome, which is all that AlphaZero uses, but which one late blunder overturns.
+        replay_ratio: How often a position, in any of the game's `symmetries`, is learned from.
     """
 
     dirichlet_alpha: Positive | None = 1.0
     sampled_moves: Natural = 6
+    search_value_weight: Fraction = 0.5
     hidden_sizes: Sizes = (256, 256)
     backend: str | None = None
     device: str = "cpu"
@@ -70,6 +74,7 @@ class ExpertIterationAgent(MCTSAgent):
         shares = spaces.Box(0, 1, (spec.action_space.flat_dim,))
         self.buffer = ReplayBuffer(EnvSpec(spec.observation_space, shares), self.buffer_size)
         self._rows_due = 0.0
+        self._symmetries: Sequence[tuple[np.ndarray, np.ndarray]] = ()
         self._metrics: dict[str, float] = {}
 
     @property
@@ -83,12 +88,16 @@ class ExpertIterationAgent(MCTSAgent):
             arguments["policy"] = arguments["baseline"] = None  # The state has their weights.
         return arguments
 
+    def act_batch(self, turns: Sequence[Turn]) -> Sequence[Any]:
+        self._symmetries = getattr(turns[0]._game, "symmetries", ())
+        return super().act_batch(turns)
+
     def learn_episodes(self, episodes: Sequence[Sequence[Transition]]) -> None:
         steps = self._as_steps(episodes)
         self.buffer.add(steps)
         for network in (self.policy, self.baseline):
             network.update_obs_statistics(tree.merge_leading(steps.observations))
-        self._rows_due += self.replay_ratio * len(steps)
+        self._rows_due += self.replay_ratio * sum(map(len, episodes))
         n_minibatches, self._rows_due = divmod(self._rows_due, self.minibatch_size)
         lr, b = value_at(self.lr, self.progress or 0.0), self.policy.backend
         results = []
@@ -129,20 +138,24 @@ class ExpertIterationAgent(MCTSAgent):
             counts = move.info["visits"]
             row[np.array(list(counts)) - spec.action_space.start] = list(counts.values())
         seen, legal = [move.observation for move in moves], [move.legal_actions for move in moves]
-        observations = views.network_input(spec, seen, legal)
-        outcomes = [
-            np.cumsum([move.reward for move in episode][::-1])[::-1] for episode in episodes
-        ]
-        rows = {
-            "observations": observations,
+        rewards = [np.array([move.reward for move in episode]) for episode in episodes]
+        outcomes = np.concatenate([own[::-1].cumsum()[::-1] for own in rewards])
+        values = np.array([move.info["value"] for move in moves])
+        as_played = {
+            "observations": views.network_input(spec, seen, legal),
             "actions": visits / visits.sum(axis=1, keepdims=True),
-            "rewards": np.concatenate(outcomes),
-            "next_observations": observations,
-            "terminals": np.ones(len(moves), bool),
-            "timeouts": np.zeros(len(moves), bool),
-            "timesteps": np.zeros(len(moves), np.int64),
+            "rewards": outcomes + self.search_value_weight * (values - outcomes),
         }
-        return StepBatch.from_transitions(**tree.index(rows, np.s_[:, None]))
+        others = [_reordered(as_played, *orders) for orders in self._symmetries]
+        rows = tree.index(tree.concatenate([as_played, *others]), np.s_[:, None])
+        ends = np.ones(rows["rewards"].shape, bool)
+        return StepBatch.from_transitions(
+            **rows,
+            next_observations=rows["observations"],
+            terminals=ends,
+            timeouts=~ends,
+            timesteps=np.zeros(ends.shape, np.int64),
+        )
 
     def _new_networks(self) -> tuple[Any, Any]:
         backend = learning_backend(self.backend)
@@ -160,3 +173,17 @@ class ExpertIterationAgent(MCTSAgent):
 
     def _dirichlet_alpha(self, *, training: bool) -> float | None:
         return self.dirichlet_alpha if training else None
+
+
+def _reordered(rows: dict[str, Any], entries: np.ndarray, actions: np.ndarray) -> dict[str, Any]:
+    def reorder(array: np.ndarray, order: np.ndarray) -> np.ndarray:
+        return array.reshape(-1, len(order))[:, order].reshape(array.shape)
+
+    seen = rows["observations"]
+    if isinstance(seen, dict):
+        seen = {
+            k: reorder(part, actions if k == ACTION_MASK else entries) for k, part in seen.items()
+        }
+    else:
+        seen = reorder(seen, entries)
+    return {**rows, "observations": seen, "actions": reorder(rows["actions"], actions)}

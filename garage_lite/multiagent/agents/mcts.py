@@ -28,7 +28,7 @@ _SELECTIONS = ("ucb1", "puct")
 class MCTSAgent(BuiltInAgent):
     """Searches before each move, and never sees what its player cannot.
 
-    It notes its `visits` of each action, and its `value`, in the trajectory's info.
+    The trajectory's info gets its `visits` of each action, and the `value` of the most visited.
 
     Attributes:
         budget: Simulations for each move.
@@ -87,7 +87,7 @@ class MCTSAgent(BuiltInAgent):
         actions = []
         for turn, root in zip(turns, self._search(turns), strict=True):
             turn.info["visits"] = dict(zip(root.actions, root.visits, strict=True))
-            turn.info["value"] = float(np.dot(root.visits, root.values)) / root.n_visits
+            turn.info["value"] = max(zip(root.visits, root.values, strict=True))[1]
             actions.append(root.actions[_pick(root, self._temperature(turn), turn.rng)])
         return actions
 

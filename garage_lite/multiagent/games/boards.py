@@ -99,6 +99,7 @@ class ConnectFour(_BoardGame):
 
     observation_space = spaces.Box(0, 1, (3, 7, 6), np.int8)
     action_space = spaces.Discrete(7)
+    symmetries = ((np.arange(126).reshape(3, 7, 6)[:, ::-1].ravel(), np.arange(7)[::-1]),)
 
     _floors = tuple(1 << 8 * column for column in range(7))
     _slots = tuple(floor * 0b111111 for floor in _floors)
@@ -123,11 +124,18 @@ class ConnectFour(_BoardGame):
         )
 
 
+def _turns_and_flips(planes: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The seven other views of a square board whose cells are its actions."""
+    views = [np.rot90(side, k, (1, 2)) for side in (planes, planes.mT) for k in range(4)]
+    return [(view.ravel(), view[0].ravel()) for view in views[1:]]
+
+
 class TicTacToe(_BoardGame):
     """The action 3 r + c marks row r, column c. Observations are indexed by plane, row, column."""
 
     observation_space = spaces.Box(0, 1, (3, 3, 3), np.int8)
     action_space = spaces.Discrete(9)
+    symmetries = _turns_and_flips(np.arange(27).reshape(3, 3, 3))
 
     _floors = _slots = tuple(1 << 8 * row + column for row in range(3) for column in range(3))
     _cells = sum(_slots)

@@ -36,6 +36,7 @@ class _StackedGame(Game):
         self.observation_space = _stacked(spaces.from_gym(game.observation_space), size)
         self.action_space, self.env_type = game.action_space, game.env_type
         self.num_agents, self.deterministic = game.num_agents, game.deterministic
+        self.symmetries = game.symmetries  # Their orders apply to each frame.
         self._frames: list[tuple[Any, ...]] = []
 
     def reset(self, seed: int | None = None) -> None:

@@ -34,6 +34,8 @@ class Game(abc.ABC):
         perfect_information: Nothing is hidden from a player, not even the order of a deck.
             Otherwise a search needs `resample_secrets`.
         deterministic: `step` leaves nothing to chance, which makes a search faster.
+        symmetries: Other ways to look at any position, from which Expert Iteration learns too.
+            Each is an order of the entries of the flattened observation, and one of the actions.
         players: Who is to move. It is empty once the game is over.
         cut_off: The players whom a time limit stopped, so that their position still has a value.
         rng: The source of all chance in `start` and `step`.
@@ -45,6 +47,7 @@ class Game(abc.ABC):
     num_agents: int = 2
     perfect_information: bool = False
     deterministic: bool = False
+    symmetries: Sequence[tuple[np.ndarray, np.ndarray]] = ()
 
     players: tuple[int, ...] = ()
     cut_off: Collection[int] = ()
@@ -154,6 +157,7 @@ class SmallGame(Game):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if not cls.__module__.startswith("garage_lite."):  # A user's may have more to it.
+            cls.symmetries = vars(cls).get("symmetries", ())
             for name in ("copy", "playout"):
                 if getattr(cls, name).__module__.startswith("garage_lite."):
                     setattr(cls, name, getattr(Game, name))
