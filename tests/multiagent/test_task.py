@@ -195,6 +195,7 @@ def test_a_game_is_printed_and_saved_as_a_gif(name, tmp_path, monkeypatch, capsy
         (lambda: generate_task("RockPaperScissors-v0", round=2), "Did you mean 'rounds'"),
         (lambda: generate_task("Connect4-v0", wrappers=FrameStack(2)), "must be a list"),
         (lambda: generate_task(Relay(), order=(0,)), "made already"),
+        (lambda: generate_task("CartPole-v1", rounds=2), "does not take the settings"),
         (lambda: generate_task(3), "Expected a Game"),
         (lambda: generate_task("nowhere:Game-v0"), "Cannot import 'nowhere'"),
         (lambda: register_game("Connect4-v0", Relay), "built-in"),

@@ -55,14 +55,27 @@ def make(full_name: str, env_type: EnvType | None, settings: dict[str, Any]) -> 
     games = {**_BUILT_IN, **_registered}
     if name in games:
         return call_maker(games[name], settings)
-    if name.startswith(_ZOO_PREFIX):
-        return _make_zoo_env(name.removeprefix(_ZOO_PREFIX), env_type, settings)
+    try:
+        if name.startswith(_ZOO_PREFIX):
+            return _make_zoo_env(name.removeprefix(_ZOO_PREFIX), env_type, settings)
+        return _make_gymnasium_env(name, env_type, settings)
+    except TypeError as error:
+        if "unexpected keyword" not in str(error):
+            raise
+        raise ConfigError(f"{name} does not take the settings {settings}: {error}") from error
+
+
+def _make_gymnasium_env(name: str, env_type: EnvType | None, settings: dict[str, Any]) -> Any:
     try:
         gymnasium_registry.find_spec(name)
     except ConfigError as error:
         if not str(error).startswith("Unknown"):
             raise
-        known = [*games, *(gymnasium.registry if env_type in (None, EnvType.SINGLE_AGENT) else ())]
+        known = [
+            *_BUILT_IN,
+            *_registered,
+            *(gymnasium.registry if env_type in (None, EnvType.SINGLE_AGENT) else ()),
+        ]
         raise ConfigError(
             f"{unknown_name('game', name, known)} For PettingZoo's, write a name such as "
             f"{_ZOO_PREFIX}classic/connect_four-v3."
