@@ -44,7 +44,7 @@ def trainings(options, game, algo, **config):
 
 def kuhn(options):
     for name, action, best in (("always-pass", 0, 1), ("always-bet", 1, 1 / 3)):
-        config = {"opponent": f"always:{action}", "steps": 100_000}
+        config = {"opponent": f"always:{action}", "steps": 50_000}
         for label, agent in trainings(options, "KuhnPoker-v0", "ppo", **config):
             first, second = kuhn_returns(agent, action)
             print(f"{name}, {label}: {first:.3f} and {second:.3f} of {best:.3f}", flush=True)
@@ -53,6 +53,7 @@ def kuhn(options):
 def psro(options):
     """From always-rock, since an untrained policy is uniform already."""
     game, config = "RockPaperScissors-v0", {"scheme": "psro", "population": "always:0"}
+    config.update(steps=40 * 1024, archive_gap=8)
     for rounds in (1, 10):
         task = generate_task(game, rounds=rounds)
         first_view, config["env_kwargs"] = task.env.observe(0), {"rounds": rounds}
@@ -91,16 +92,13 @@ def connect4(options):
     for label, agent in trainings(options, "Connect4-v0", "exit"):
         agent.budget = 100
         alone = NeuralNetAgent(task, agent.policy, deterministic=True)
-        for name, player, budget, n_games in (
-            ("100 simulations", agent, 100, 400),
-            ("the policy alone", alone, 100, 400),
-        ):
-            pair = [player, MCTSAgent(task, budget=budget)]
-            results = compute_winrate_matrix_metagame(pair, n_games, task, **how)
+        for name, player in (("100 simulations", agent), ("the policy alone", alone)):
+            pair = [player, MCTSAgent(task, budget=100)]
+            results = compute_winrate_matrix_metagame(pair, 400, task, **how)
             score, low, high = (matrix[0, 1] for matrix in results)
             print(
-                f"{label}: {name} against plain MCTS with {budget}: {score:.1%} "
-                f"({low:.1%} to {high:.1%}) in {n_games} games",
+                f"{label}: {name} against plain MCTS with 100: {score:.1%} "
+                f"({low:.1%} to {high:.1%}) in 400 games",
                 flush=True,
             )
 
