@@ -26,12 +26,13 @@ class RolloutBuffer(Stateful):
         self._size += len(steps)
 
     def take(self) -> StepBatch:
-        """As many whole batches as it holds, as one, which leaves it empty.
+        """Its steps, less any beyond the last whole `buffer_size`. This leaves it empty.
 
-        Later steps would be off-policy by the next update, and every new size is compiled anew.
+        Those would be off-policy by the next update, and every new size is compiled anew.
         """
         steps = tree.concatenate(self._parts)
-        n_rows = (self._size - self._size % self.buffer_size) / steps["rewards"].shape[1]
+        surplus = self._size % self.buffer_size if self.is_full else 0
+        n_rows = (self._size - surplus) / steps["rewards"].shape[1]
         self._parts, self._size = [], 0
         return StepBatch.from_transitions(**tree.index(steps, slice(math.ceil(n_rows))))
 
