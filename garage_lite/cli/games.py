@@ -54,6 +54,9 @@ def tournament(
     ],
     game: GameName = None,
     episodes: Annotated[int, typer.Option(min=1, help="Games for each pair.")] = 100,
+    random_moves: Annotated[
+        int, typer.Option(min=0, help="Each player's first, so that the games differ.")
+    ] = 0,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     out: options.Out = None,
     workers: Annotated[
@@ -69,8 +72,8 @@ def tournament(
     set_seed(seed)
     with _open_task(game, assignments, agents) as task:
         players = agents_named(agents, task, allow_pickle=allow_pickle)
-        how = {"seed": seed, "n_workers": workers, "show_progress": True}
-        standings, folder = hold_tournament(task, players, episodes, out, **how)
+        how = {"seed": seed, "n_workers": workers, "random_moves": random_moves}
+        standings, folder = hold_tournament(task, players, episodes, out, show_progress=True, **how)
     width = max(len("Agent"), *(len(row.agent) for row in standings))
     print(f"{'Agent':{width}}  Nash rating  Nash share     Elo  Win rate")
     for name, rating, share, elo, winrate in standings:

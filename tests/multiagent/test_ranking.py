@@ -127,6 +127,13 @@ def test_seats_are_swapped_so_that_moving_first_is_no_advantage(n_games):
     assert not population[0].transitions
 
 
+def test_random_opening_moves_come_before_the_agents_own():
+    task = generate_task("RockPaperScissors-v0", rounds=2)
+    population = [DeterministicAgent(task, 1), DeterministicAgent(task, 0)]
+    rates = compute_winrate_matrix_metagame(population, 600, task, random_moves=1)
+    assert rates[0, 1] == pytest.approx(2 / 3 + 1 / 6, abs=0.03)
+
+
 def test_confidence_intervals_are_wilsons():
     task = generate_task("KuhnPoker-v0")
     population = [DeterministicAgent(task, 1), DeterministicAgent(task, 0), RandomAgent(task)]

@@ -23,6 +23,7 @@ from garage_lite.multiagent import (
     load_population_from_path,
     train_self_play,
 )
+from garage_lite.np.policies import CategoricalMLPPolicy
 from tests.experiment.helpers import Crash, crash_at, rows
 from tests.multiagent.helpers import SMALL, Recorder
 
@@ -196,6 +197,14 @@ def test_a_users_agent_resumes_in_a_new_folder_which_gets_the_archive(tmp_path):
     (tmp_path / "cut/population/agent_0001.safetensors").unlink()
     with pytest.raises(StorageError, match=r"needs its archived agent .*agent_0001"):
         garage_lite.resume(tmp_path / "cut", console=False)
+
+
+def test_a_fixed_opponents_weights_are_in_the_snapshot(tmp_path):
+    task = one_round()
+    policy = CategoricalMLPPolicy(task.spec)
+    run(SelfPlay(task, Counterer(), FixedOpponent(policy)), tmp_path)
+    (opponent,) = garage_lite.resume(tmp_path, steps=200, console=False).algo.scheme.opponent
+    assert (opponent.policy.get_param_values() == policy.get_param_values()).all()
 
 
 def test_a_run_goes_on_while_its_archive_cannot_be_written(tmp_path):

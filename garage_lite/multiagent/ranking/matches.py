@@ -10,11 +10,11 @@ import numpy as np
 from scipy import special
 
 from garage_lite.core import ConfigError, seeding
-from garage_lite.core.settings import Count, Fraction, check
-from garage_lite.multiagent.agents.agent import Agent, name_of
+from garage_lite.core.settings import Count, Fraction, Natural, check
+from garage_lite.multiagent.agents.agent import Agent, Turn, name_of
 from garage_lite.multiagent.agents.mcts import MCTSAgent
 from garage_lite.multiagent.agents.seating import as_agents
-from garage_lite.multiagent.agents.simple import RandomAgent
+from garage_lite.multiagent.agents.simple import RandomAgent, ask
 from garage_lite.multiagent.task import Task, seed_source
 
 #: Enough games at once for network calls to cost little.
@@ -47,6 +47,17 @@ class Benchmark(NamedTuple):
     mean_returns: np.ndarray
 
 
+class _AfterRandomOpening(Agent):
+    def __init__(self, agent: Agent, task: Task, n_moves: int) -> None:
+        self.name, self._agent, self._n_moves = name_of(agent), agent, n_moves
+        self._opener = RandomAgent(task)
+
+    def act_batch(self, turns: Sequence[Turn]) -> Sequence[Any]:
+        return ask(
+            [self._opener if t.number < self._n_moves else self._agent for t in turns], turns
+        )
+
+
 def play_match(task: Task, agent: Agent, opponent: Agent, n_episodes: int, **options: Any) -> Match:
     """The agent takes each seat equally often, so the count is rounded up. Nobody learns."""
     n = task.num_agents
@@ -66,6 +77,7 @@ def compute_winrate_matrix_metagame(
     task: Task,
     *,
     confidence: float | None = None,
+    random_moves: int = 0,
     show_progress: bool = False,
     num_envs: int = DEFAULT_NUM_ENVS,
     n_workers: int | None = None,
@@ -77,10 +89,14 @@ def compute_winrate_matrix_metagame(
         episodes_per_matchup: Rounded up to an even number, as the two swap seats.
         confidence: Such as 0.95. The result is then `(winrates, low, high)`, with Wilson's
             intervals, which draws only make safer.
+        random_moves: So many of each player's first moves are random. Without them, two agents
+            that never draw lots play the same two games again and again.
     """
     require_two_players(task, "A win-rate matrix")
     agents = as_agents(population, task)
     n_games = 2 * math.ceil(check("episodes_per_matchup", episodes_per_matchup, Count) / 2)
+    if check("random_moves", random_moves, Natural):
+        agents = [_AfterRandomOpening(agent, task, random_moves) for agent in agents]
     if not agents:
         raise ConfigError("The population is empty: pass a list of agents.")
     if check("confidence", confidence, Fraction | None) in (0, 1):

@@ -138,6 +138,10 @@ class FixedOpponent(Scheme):
 
     state_fields: ClassVar[tuple[str, ...]] = ("_opponents",)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._opponents: list[Any] = []
+
     def weights(self, n_archived: int) -> np.ndarray:
         return np.zeros(n_archived + 1)
 
