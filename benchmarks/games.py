@@ -1,6 +1,6 @@
 """How well agents learn the built-in games, and how fast and exact the tools around them are.
 
-    python benchmarks/games.py kuhn|psro|tictactoe|connect4|search|nash [--seeds 1 2 3]
+    python benchmarks/games.py kuhn|psro|psro_one_round|tictactoe|connect4|search|nash
 
 Training uses the presets, on one core. `search` needs OpenSpiel.
 """
@@ -53,18 +53,24 @@ def kuhn(options):
 def psro(options):
     """From always-rock, since an untrained policy is uniform already."""
     game, config = "RockPaperScissors-v0", {"scheme": "psro", "population": "always:0"}
-    config.update(steps=40 * 1024, archive_gap=8)
-    for rounds in (1, 10):
-        task = generate_task(game, rounds=rounds)
-        first_view, config["env_kwargs"] = task.env.observe(0), {"rounds": rounds}
-        for label, agent in trainings(options, game, "ppo", **config):
-            shares = probabilities(agent, first_view, 3)
-            if rounds > 1:
-                games = task.run_episodes([agent, agent], 2000, 100, seed=EVALUATION_SEED)
-                moves = np.ravel([step.action for game in games for step in game])
-                shares = np.bincount(moves, minlength=3) / len(moves)
-            distance = np.abs(shares - 1 / 3).max()
-            print(f"{rounds} rounds, {label}: {shares.round(3)}, {distance:.3f} off", flush=True)
+    task = generate_task(game)
+    for label, agent in trainings(options, game, "ppo", **config):
+        games = task.run_episodes([agent, agent], 2000, 100, seed=EVALUATION_SEED)
+        moves = np.ravel([step.action for game in games for step in game])
+        report_shares(label, np.bincount(moves, minlength=3) / len(moves))
+
+
+def psro_one_round(options):
+    """Five best responses, and the mixture's exact odds."""
+    game, config = "RockPaperScissors-v0", {"scheme": "psro", "population": "always:0"}
+    config.update(steps=40 * 1024, archive_gap=8, env_kwargs={"rounds": 1})
+    first_view = generate_task(game, rounds=1).env.observe(0)
+    for label, agent in trainings(options, game, "ppo", **config):
+        report_shares(label, probabilities(agent, first_view, 3))
+
+
+def report_shares(label, shares):
+    print(f"{label}: {shares.round(3)}, {np.abs(shares - 1 / 3).max():.3f} off", flush=True)
 
 
 def tictactoe(options):
@@ -152,7 +158,9 @@ def nash(options):
 
 
 def main() -> None:
-    figures = {f.__name__: f for f in (kuhn, psro, tictactoe, connect4, search, nash)}
+    figures = {
+        f.__name__: f for f in (kuhn, psro, psro_one_round, tictactoe, connect4, search, nash)
+    }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("figure", choices=figures)
     parser.add_argument("--backends", nargs="+", default=["torch", "tf"])
