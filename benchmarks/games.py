@@ -1,6 +1,6 @@
 """How well agents learn the built-in games, and how fast and exact the tools around them are.
 
-    python benchmarks/games.py kuhn|psro|tictactoe|connect4|search|nash [--seeds 1 2 3]
+    python benchmarks/games.py kuhn|psro|psro_one_round|tictactoe|connect4|search|nash
 
 Training uses the presets, on one core. `search` needs OpenSpiel.
 """
@@ -44,7 +44,7 @@ def trainings(options, game, algo, **config):
 
 def kuhn(options):
     for name, action, best in (("always-pass", 0, 1), ("always-bet", 1, 1 / 3)):
-        config = {"opponent": f"always:{action}", "steps": 100_000}
+        config = {"opponent": f"always:{action}", "steps": 50_000}
         for label, agent in trainings(options, "KuhnPoker-v0", "ppo", **config):
             first, second = kuhn_returns(agent, action)
             print(f"{name}, {label}: {first:.3f} and {second:.3f} of {best:.3f}", flush=True)
@@ -53,17 +53,24 @@ def kuhn(options):
 def psro(options):
     """From always-rock, since an untrained policy is uniform already."""
     game, config = "RockPaperScissors-v0", {"scheme": "psro", "population": "always:0"}
-    for rounds in (1, 10):
-        task = generate_task(game, rounds=rounds)
-        first_view, config["env_kwargs"] = task.env.observe(0), {"rounds": rounds}
-        for label, agent in trainings(options, game, "ppo", **config):
-            shares = probabilities(agent, first_view, 3)
-            if rounds > 1:
-                games = task.run_episodes([agent, agent], 2000, 100, seed=EVALUATION_SEED)
-                moves = np.ravel([step.action for game in games for step in game])
-                shares = np.bincount(moves, minlength=3) / len(moves)
-            distance = np.abs(shares - 1 / 3).max()
-            print(f"{rounds} rounds, {label}: {shares.round(3)}, {distance:.3f} off", flush=True)
+    task = generate_task(game)
+    for label, agent in trainings(options, game, "ppo", **config):
+        games = task.run_episodes([agent, agent], 2000, 100, seed=EVALUATION_SEED)
+        moves = np.ravel([step.action for game in games for step in game])
+        report_shares(label, np.bincount(moves, minlength=3) / len(moves))
+
+
+def psro_one_round(options):
+    """Five best responses, and the mixture's exact odds."""
+    game, config = "RockPaperScissors-v0", {"scheme": "psro", "population": "always:0"}
+    config.update(steps=40 * 1024, archive_gap=8, env_kwargs={"rounds": 1})
+    first_view = generate_task(game, rounds=1).env.observe(0)
+    for label, agent in trainings(options, game, "ppo", **config):
+        report_shares(label, probabilities(agent, first_view, 3))
+
+
+def report_shares(label, shares):
+    print(f"{label}: {shares.round(3)}, {np.abs(shares - 1 / 3).max():.3f} off", flush=True)
 
 
 def tictactoe(options):
@@ -91,17 +98,13 @@ def connect4(options):
     for label, agent in trainings(options, "Connect4-v0", "exit"):
         agent.budget = 100
         alone = NeuralNetAgent(task, agent.policy, deterministic=True)
-        for name, player, budget, n_games in (
-            ("100 simulations", agent, 100, 400),
-            ("100 simulations", agent, 1000, 100),
-            ("the policy alone", alone, 100, 400),
-        ):
-            pair = [player, MCTSAgent(task, budget=budget)]
-            results = compute_winrate_matrix_metagame(pair, n_games, task, **how)
+        for name, player in (("100 simulations", agent), ("the policy alone", alone)):
+            pair = [player, MCTSAgent(task, budget=100)]
+            results = compute_winrate_matrix_metagame(pair, 400, task, **how)
             score, low, high = (matrix[0, 1] for matrix in results)
             print(
-                f"{label}: {name} against plain MCTS with {budget}: {score:.1%} "
-                f"({low:.1%} to {high:.1%}) in {n_games} games",
+                f"{label}: {name} against plain MCTS with 100: {score:.1%} "
+                f"({low:.1%} to {high:.1%}) in 400 games",
                 flush=True,
             )
 
@@ -155,7 +158,9 @@ def nash(options):
 
 
 def main() -> None:
-    figures = {f.__name__: f for f in (kuhn, psro, tictactoe, connect4, search, nash)}
+    figures = {
+        f.__name__: f for f in (kuhn, psro, psro_one_round, tictactoe, connect4, search, nash)
+    }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("figure", choices=figures)
     parser.add_argument("--backends", nargs="+", default=["torch", "tf"])

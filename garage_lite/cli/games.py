@@ -1,6 +1,5 @@
 """The commands for games."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -14,7 +13,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_AGENT_HELP = "random, mcts:BUDGET, always:ACTION, a run's folder, or an agent's file."
+_AGENT_HELP = "random, mcts:BUDGET, always:ACTION, or the PATH[:BUDGET] of a run or an agent."
 GameName = Annotated[
     str | None, typer.Option(help="Such as Connect4-v0. By default that of the first run named.")
 ]
@@ -55,6 +54,9 @@ def tournament(
     ],
     game: GameName = None,
     episodes: Annotated[int, typer.Option(min=1, help="Games for each pair.")] = 100,
+    random_moves: Annotated[
+        int, typer.Option(min=0, help="Each player's first, so that the games differ.")
+    ] = 0,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     out: options.Out = None,
     workers: Annotated[
@@ -70,8 +72,8 @@ def tournament(
     set_seed(seed)
     with _open_task(game, assignments, agents) as task:
         players = agents_named(agents, task, allow_pickle=allow_pickle)
-        how = {"seed": seed, "n_workers": workers, "show_progress": True}
-        standings, folder = hold_tournament(task, players, episodes, out, **how)
+        how = {"seed": seed, "n_workers": workers, "random_moves": random_moves}
+        standings, folder = hold_tournament(task, players, episodes, out, show_progress=True, **how)
     width = max(len("Agent"), *(len(row.agent) for row in standings))
     print(f"{'Agent':{width}}  Nash rating  Nash share     Elo  Win rate")
     for name, rating, share, elo, winrate in standings:
@@ -122,8 +124,9 @@ def _open_task(game: str | None, assignments: list[str] | None, agents: list[str
 def _stored_config(agents: list[str]) -> dict[str, Any]:
     """That of the first self-play run that holds one of the agents."""
     from garage_lite.experiment.files.run_folder import RunFolder
+    from garage_lite.multiagent.agents.names import split_budget
 
-    for path in (Path(name).expanduser().absolute() for name in agents):
+    for path in (split_budget(name)[0].absolute() for name in agents):
         for folder in (path, *path.parents[:2]) if path.exists() else ():
             if (folder / "config.json").is_file():
                 config = RunFolder(folder).read_config()

@@ -27,6 +27,7 @@ from tests.stored.cases import (
     trained_agent,
     trained_promp,
 )
+from tests.stored.games import write_games
 
 
 def write_objects(folder):
@@ -81,6 +82,7 @@ def main():
             for name, answer in answers.items()
         ]
         (folder / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+        write_games(folder / "games")
         refuse_local_paths(folder)
         shutil.rmtree(FILES, ignore_errors=True)
         shutil.copytree(folder, FILES)

@@ -36,6 +36,7 @@ class _StackedGame(Game):
         self.observation_space = _stacked(spaces.from_gym(game.observation_space), size)
         self.action_space, self.env_type = game.action_space, game.env_type
         self.num_agents, self.deterministic = game.num_agents, game.deterministic
+        self.symmetries = game.symmetries  # Their orders apply to each frame.
         self._frames: list[tuple[Any, ...]] = []
 
     def reset(self, seed: int | None = None) -> None:
@@ -110,9 +111,11 @@ def _stacked(space: Any, size: int) -> Any:
         kind: Any = type(space)
         return kind(space.pack(_stacked(part, size) for _, part in space.parts()))
     if isinstance(space, spaces.Discrete):
-        return spaces.MultiDiscrete([space.n] * size, start=[space.start] * size)
+        return spaces.MultiDiscrete(np.full(size, space.n), start=np.full(size, space.start))
     if isinstance(space, spaces.MultiDiscrete):
-        return spaces.MultiDiscrete([space.nvec] * size, start=[space.start] * size)
+        return spaces.MultiDiscrete(
+            np.stack([space.nvec] * size), start=np.stack([space.start] * size)
+        )
     if isinstance(space, spaces.MultiBinary):
         return spaces.MultiBinary((size, *space.shape))
     if isinstance(space, spaces.Image) and len(space.shape) == 2:

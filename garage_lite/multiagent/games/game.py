@@ -31,8 +31,11 @@ class Game(abc.ABC):
 
     Attributes:
         observation_space: What each player sees, without a mask of the legal moves.
-        perfect_information: No player has a secret. Otherwise a search needs `resample_secrets`.
+        perfect_information: Nothing is hidden from a player, not even the order of a deck.
+            Otherwise a search needs `resample_secrets`.
         deterministic: `step` leaves nothing to chance, which makes a search faster.
+        symmetries: Other ways to look at any position, from which Expert Iteration learns too.
+            Each is an order of the entries of the flattened observation, and one of the actions.
         players: Who is to move. It is empty once the game is over.
         cut_off: The players whom a time limit stopped, so that their position still has a value.
         rng: The source of all chance in `start` and `step`.
@@ -44,6 +47,7 @@ class Game(abc.ABC):
     num_agents: int = 2
     perfect_information: bool = False
     deterministic: bool = False
+    symmetries: Sequence[tuple[np.ndarray, np.ndarray]] = ()
 
     players: tuple[int, ...] = ()
     cut_off: Collection[int] = ()
@@ -87,7 +91,8 @@ class Game(abc.ABC):
     def imagine(self, player: int, rng: np.random.Generator) -> Self:
         """A copy that tells a player nothing new: secrets and later chance come from `rng`."""
         self.check_searchable()
-        twin = self.copy()
+        has_own_copy = type(self).copy is not Game.copy
+        twin = self.copy() if has_own_copy else copying.exact_copy(self, rng)
         twin.rng = rng
         twin.resample_secrets(player)
         return twin
@@ -152,6 +157,7 @@ class SmallGame(Game):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if not cls.__module__.startswith("garage_lite."):  # A user's may have more to it.
+            cls.symmetries = vars(cls).get("symmetries", ())
             for name in ("copy", "playout"):
                 if getattr(cls, name).__module__.startswith("garage_lite."):
                     setattr(cls, name, getattr(Game, name))

@@ -17,6 +17,7 @@ class NetworkEvaluator:
 
     def __init__(self, policy: Any, baseline: Any) -> None:
         self._policy, self._baseline = policy, baseline
+        self.is_light = all(n is None or n.backend_name == "np" for n in (policy, baseline))
 
     def __call__(self, games: Sequence[Game]) -> list[Estimate]:
         observations = [game.observe(player) for game in games for player in game.players]
@@ -25,7 +26,7 @@ class NetworkEvaluator:
         for output in (logits, values):
             if output is not None and not np.isfinite(output).all():
                 raise NonFiniteError("A search's network gave NaN or infinity. Try a lower lr.")
-        priors = None if logits is None else iter(self._priors(logits, legal))
+        priors: Any = None if logits is None else iter(self._priors(logits, legal))
         remaining = None if values is None else iter(values.tolist())
         return [
             Estimate(
