@@ -10,4 +10,4 @@ def decode(data: bytes) -> str:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
         text = data.decode("cp1252")
-    return re.sub(r"\r\n?", "\n", text)
+    return re.sub(r"\r\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " ")

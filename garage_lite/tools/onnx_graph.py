@@ -135,7 +135,7 @@ class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
 
     def reshape(self, shape: Sequence[int]) -> "Symbol":
         example = self.example.reshape(shape)
-        return self._node("Reshape", [np.int64([-1, *example.shape[1:]])], example)
+        return self._node("Reshape", [np.array([-1, *example.shape[1:]], np.int64)], example)
 
     def take(self, indices: np.ndarray, axis: int) -> "Symbol":
         return self._node(

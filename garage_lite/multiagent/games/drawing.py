@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from garage_lite.core import StorageError
-from garage_lite.core.atomic import replacing
 from garage_lite.core.errors import import_extra
+from garage_lite.envs.film import write_film
 
 _CELL_PIXELS = 48
 _BOARD = (30, 80, 170)
 _DISCS = np.array([(245, 245, 245), (215, 50, 45), (250, 205, 50)], np.uint8)
-_MILLISECONDS_PER_TURN = 500
+_TURNS_PER_SECOND = 2
 
 
 def board_picture(owners: np.ndarray) -> np.ndarray:
@@ -33,16 +32,9 @@ def text_picture(text: str) -> np.ndarray:
 
 def write_gif(path: Path, pictures: Sequence[np.ndarray], *, is_real_time: bool) -> None:
     """Smaller pictures are padded with white."""
-    images = import_extra("PIL.Image", "games")
-    height, width, _ = np.max([picture.shape for picture in pictures], axis=0).tolist()
-    frames = [images.new("RGB", (width, height), "white") for _ in pictures]
-    for frame, picture in zip(frames, pictures, strict=True):
-        frame.paste(images.fromarray(picture))
-    duration = 30 if is_real_time else _MILLISECONDS_PER_TURN
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as partial:
-            options = {"append_images": frames[1:], "duration": duration, "loop": 0}
-            frames[0].save(partial, "GIF", save_all=True, **options)
-    except OSError as error:
-        raise StorageError(f"Cannot write {path}: {error}.") from error
+    largest = np.max([picture.shape for picture in pictures], axis=0)
+    frames = (
+        np.pad(picture, [(0, n) for n in largest - picture.shape], constant_values=255)
+        for picture in pictures
+    )
+    write_film(path, frames, 30 if is_real_time else _TURNS_PER_SECOND)
