@@ -1,0 +1,51 @@
+site_name: garage_lite
+site_dir: build/site
+strict: true
+theme:
+  name: readthedocs
+  highlightjs: false  # It would be fetched from another host.
+validation:
+  omitted_files: warn
+  anchors: warn
+markdown_extensions:
+  - pymdownx.superfences
+  - pymdownx.snippets:
+      check_paths: true
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_source: false
+            filters: ["!^_"]
+            # Fields of dataclasses are arguments too, which it does not see.
+            docstring_options: {warn_missing_types: false, warn_unknown_params: false}
+nav:
+  - index.md
+  - tutorial.md
+  - Using it:
+      - training.md
+      - components.md
+      - environments.md
+      - runs.md
+      - formats.md
+      - parallel.md
+      - agents.md
+      - suites.md
+      - tools.md
+      - examples.md
+  - Algorithms:
+      - algorithms.md
+      - on-policy.md
+      - off-policy.md
+      - model-based.md
+      - meta.md
+      - multiagent.md
+  - Reference:
+      - benchmarks.md
+      - porting.md
+      - architecture.md
+      - contributing.md
+      - api.md
