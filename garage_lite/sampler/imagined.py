@@ -8,7 +8,7 @@ import numpy as np
 
 from garage_lite.components import DynamicsModel
 from garage_lite.core import ConfigError, EnvSpec, configurable, tree
-from garage_lite.core.settings import Count
+from garage_lite.core.settings import Count, Fraction
 from garage_lite.core.tree import Tree
 from garage_lite.sampler.env_group import Ending, EnvGroup
 from garage_lite.sampler.local import LocalSampler
@@ -24,13 +24,14 @@ class ImaginedSampler(LocalSampler):
 
     Attributes:
         horizon: Rollouts are cut off after so many steps.
-        from_first: Start only from the first states of episodes, while the model holds any.
+        first_share: The share that starts from the first state of an episode, while the model
+            holds any. The rest start from any state.
         fixed_members: Give rollout i to member i modulo their number. By default each row and
             step gets a member at random.
     """
 
     horizon: Count = 100
-    from_first: bool = False
+    first_share: Fraction = 0.0
     fixed_members: bool = False
 
     @property
@@ -94,8 +95,10 @@ class _Rollouts(EnvGroup):
 
     def _start(self, envs: np.ndarray) -> None:
         rows = self._model.data.rows
-        firsts = np.flatnonzero(rows.timesteps == 0) if self._settings.from_first else ()
-        chosen = self._rng.choice(firsts if len(firsts) else len(rows.rewards), len(envs))
+        chosen = self._rng.integers(len(rows.rewards), size=len(envs))
+        if self._settings.first_share and len(firsts := np.flatnonzero(rows.timesteps == 0)):
+            is_first = self._rng.random(len(envs)) < self._settings.first_share
+            chosen[is_first] = self._rng.choice(firsts, is_first.sum())
         starts = self.spec.observation_space.batch(rows.observations[chosen])
         tree.assign(self.observations, envs, starts)
 

@@ -51,10 +51,11 @@ def test_members_can_be_fixed():
     assert (steps.next_observations - steps.observations)[..., 0].tolist() == [[1, 2, 3, 1]] * 2
 
 
-@pytest.mark.parametrize(("from_first", "starts"), [(False, {0, 100}), (True, {0})])
-def test_rollouts_start_from_real_states_and_are_cut_off(from_first, starts):
-    steps = rollouts(model_of([1]), 6, horizon=3, from_first=from_first)
-    assert set(steps.observations[[0, 3]].ravel()) == starts
+@pytest.mark.parametrize(("first_share", "mean"), [(0, 50), (0.5, 25), (1, 0)])
+def test_rollouts_start_from_real_states_and_are_cut_off(first_share, mean):
+    steps = rollouts(model_of([1]), 6, n_envs=300, horizon=3, first_share=first_share)
+    assert set(steps.observations[[0, 3]].ravel()) <= {0, 100}
+    assert steps.observations[[0, 3]].mean() == pytest.approx(mean, rel=0.2)
     assert steps.timeouts.all(1).tolist() == [False, False, True] * 2
     assert not steps.terminals.any()
 
@@ -67,7 +68,7 @@ def test_rewards_see_actions_as_the_env_would():
 
 def test_a_terminal_state_ends_the_episode():
     model = model_of([1], terminal_fn=lambda b, before, actions, after: after[:, 0] >= 2)
-    episodes = ImaginedSampler(model, n_envs=2, from_first=True).obtain_episodes(POLICY, 4)
+    episodes = ImaginedSampler(model, n_envs=2, first_share=1).obtain_episodes(POLICY, 4)
     assert set(episodes.lengths) == {2}
     assert episodes.terminals.sum() == len(episodes.lengths)
 
@@ -91,7 +92,7 @@ def test_predictions_stay_within_the_bounds():
 
 def test_a_reward_that_is_not_finite_becomes_the_worst_one():
     model = model_of([1], reward_fn=lambda b, before, actions, after: b.log(before[:, 0] - 0.5))
-    assert rollouts(model, 2, from_first=True).rewards.max() == -7
+    assert rollouts(model, 2, first_share=1).rewards.max() == -7
 
 
 def test_a_restored_sampler_goes_on_alike():

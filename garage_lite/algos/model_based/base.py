@@ -40,8 +40,8 @@ class ModelBased(Algorithm):
         options.setdefault("seed", draw_seed(self._rng))
         return ImaginedSampler(self.dynamics, n_envs=n_envs, horizon=horizon, **options)
 
-    def _imagine(self, n_rollouts: int, horizon: int) -> StepBatch:
-        sampler = self._imagined_sampler(n_rollouts, horizon)
+    def _imagine(self, n_rollouts: int, horizon: int, first_share: float = 0.0) -> StepBatch:
+        sampler = self._imagined_sampler(n_rollouts, horizon, first_share=first_share)
         steps = sampler.obtain_steps(self.policy, n_rollouts * horizon)
         self._note({"Imagined/DivergedShare": sampler.n_diverged / len(steps)})
         return steps
@@ -51,7 +51,7 @@ class ModelBased(Algorithm):
         if self.dynamics.has_weights:
             longest = int(self.dynamics.data.rows.timesteps.max(initial=0)) + 1
             length = self.env_spec.max_episode_length or longest
-            sampler = self._imagined_sampler(_EPISODES_TO_IMAGINE, length, from_first=True)
+            sampler = self._imagined_sampler(_EPISODES_TO_IMAGINE, length, first_share=1)
             scores = sampler.play(self.policy, _EPISODES_TO_IMAGINE)
             self._note({"Imagined/AverageReturn": np.mean([score.value for score in scores])})
 

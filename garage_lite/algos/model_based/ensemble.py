@@ -20,6 +20,8 @@ class ModelEnsemble(ModelBased, OnPolicyAlgorithm):
 
     Attributes:
         n_rollouts: An imagined batch is so many rollouts of `horizon` steps.
+        first_share: The share of them that starts where a real episode did, and not anywhere.
+            Such states are rare in the data, but every episode must get past them.
         batches_per_check: Imagined batches between asking the members whether the policy improved.
         min_improved_share: Training stops when a smaller share of the members says so.
         max_checks: It stops after so many checks in any case.
@@ -29,6 +31,7 @@ class ModelEnsemble(ModelBased, OnPolicyAlgorithm):
 
     n_rollouts: Count = 100
     horizon: Count = 80
+    first_share: Fraction = 0.5
     batches_per_check: Count = 3
     min_improved_share: Fraction = 0.7
     max_checks: Count = 5
@@ -64,14 +67,15 @@ class ModelEnsemble(ModelBased, OnPolicyAlgorithm):
         seed = draw_seed(self._rng)  # The same starts and noise, before and after.
         before = self._returns_by_member(seed)
         for _ in range(self.batches_per_check):
-            super().learn(self._imagine(self.n_rollouts, self.horizon), progress)
+            super().learn(self._imagine(self.n_rollouts, self.horizon, self.first_share), progress)
         share = float(np.mean(self._returns_by_member(seed) > before))
         self._note({"Imagined/ImprovedShare": share})
         return share >= self.min_improved_share
 
     def _returns_by_member(self, seed: int) -> np.ndarray:
         n_envs = self.check_rollouts * self.dynamics.num_models
-        sampler = self._imagined_sampler(n_envs, self.horizon, fixed_members=True, seed=seed)
+        options = {"first_share": self.first_share, "fixed_members": True, "seed": seed}
+        sampler = self._imagined_sampler(n_envs, self.horizon, **options)
         steps = sampler.obtain_steps(self.policy, n_envs * self.horizon)
         is_first_rollout = np.cumsum(steps.ends, 0) == steps.ends
         returns = (steps.rewards * is_first_rollout).sum(0)
