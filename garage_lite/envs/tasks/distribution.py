@@ -2,10 +2,11 @@
 
 import contextlib
 import copy
+import dataclasses
 import functools
 import numbers
 import random
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import field
 from typing import Any
 
@@ -36,6 +37,7 @@ _TASKS_PER_TEST_TASK = 5
 _PATIENCE = 500
 #: Sets the tasks' generator apart from that of a sampler with the same seed.
 _STREAM = 2**31
+_ANY_COUNT = "It must give a list of n tasks for any n, repeating some if it has fewer."
 
 
 @configurable
@@ -77,7 +79,7 @@ class TaskDistribution(Configurable):
         self._split(_read("test_tasks", self.test_tasks), _read("train_tasks", self.train_tasks))
         if self.test_tasks and not is_rebuilding():  # Fail now, not in the middle of a run.
             self.sample(1)
-            for task in self.test_tasks:
+            for task in (*self.test_tasks, *(self.train_tasks or ())):
                 self._source.set_task(copy.deepcopy(task))
 
     @property
@@ -169,9 +171,15 @@ class TaskDistribution(Configurable):
         source, seed = self._source, draw_seed(self._rng)
         with _global_generators_seeded(seed):
             protocol.seed_without_reset(source, seed)
-            tasks = list(source.sample_tasks(count))
+            try:
+                tasks = list(source.sample_tasks(count))
+            except Exception as error:
+                error.add_note(f"This came from the env's sample_tasks({count}). {_ANY_COUNT}")
+                raise
         if len(tasks) != count:
-            raise ConfigError(f"The env's sample_tasks({count}) gave {len(tasks)} tasks.")
+            raise ConfigError(
+                f"The env's sample_tasks({count}) gave {len(tasks)} tasks. {_ANY_COUNT}"
+            )
         return tasks
 
 
@@ -185,10 +193,19 @@ def _read(name: str, value: Any) -> int | list[Any] | None:
 
 
 def _identify(task: Any) -> Hashable:
-    """The same for equal tasks, which may hold arrays, and whose lists and arrays are alike."""
-    if isinstance(task, np.ndarray):
-        task = task.tolist()
-    if isinstance(task, dict):
+    """The same for equal tasks, whose pickles may differ. Lists, arrays and tensors are alike."""
+    if isinstance(task, type):
+        return cloudpickle.dumps(task)
+    if hasattr(task, "__array__"):
+        task = task.tolist() if hasattr(task, "tolist") else np.asarray(task).tolist()
+    if isinstance(task, float) and not task.is_integer():
+        return float(np.float32(task))  # The 0.1 that a user names is the env's float32 0.1.
+    if dataclasses.is_dataclass(task):
+        values = [getattr(task, each.name, None) for each in dataclasses.fields(task)]
+        return type(task).__qualname__, _identify(values)
+    if isinstance(task, set | frozenset):
+        return frozenset(map(_identify, task))
+    if isinstance(task, Mapping):
         return frozenset((key, _identify(value)) for key, value in task.items())
     if isinstance(task, list | tuple):
         return tuple(map(_identify, task))

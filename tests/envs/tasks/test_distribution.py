@@ -1,11 +1,13 @@
 import copy
+import dataclasses
 import functools
 import pickle
+import random
 
 import numpy as np
 import pytest
 
-from garage_lite.core import ConfigError, set_seed
+from garage_lite.core import ConfigError, get_backend, set_seed
 from garage_lite.envs import PointEnv, TaskDistribution
 from tests.algos.meta.helpers import POINT, Target
 
@@ -33,6 +35,46 @@ def test_training_never_sees_a_test_task(count, given, expected):
     held_out = set(goals(tasks.test_tasks))
     assert len(tasks.test_tasks) == len(held_out) == expected
     assert set(goals(tasks.sample(200))) == set(range(count)) - held_out
+
+
+@dataclasses.dataclass
+class Goal:
+    x: float
+
+
+def training_tasks(make, named):
+    class Three(Few):
+        def sample_tasks(self, n):
+            return [make(x) for x in np.random.choice([0.1, 0.2, 0.3], n)]
+
+    return TaskDistribution(Three(3), test_tasks=[named], seed=1).sample(50)
+
+
+@pytest.mark.parametrize(
+    ("make", "named", "read"),
+    [(Goal, Goal(0.1), lambda task: task.x), (np.float32, 0.1, float), (lambda x: {x}, {0.1}, min)],
+    ids=["dataclass", "float32", "set"],
+)
+def test_a_test_task_is_known_however_it_is_written(make, named, read):
+    assert {round(read(task), 3) for task in training_tasks(make, named)} == {0.2, 0.3}
+
+
+def test_a_test_task_that_is_a_tensor_is_held_out(backend_name):
+    def make(x):
+        return get_backend(backend_name).tensors(np.array([x], np.float32))
+
+    trained = training_tasks(make, make(0.1))
+    assert {round(float(task[0]), 3) for task in trained} == {0.2, 0.3}
+
+
+@pytest.mark.parametrize("draw", [random.sample, lambda tasks, n: tasks[:n]])
+def test_an_env_that_cannot_repeat_its_tasks_is_told_to(draw):
+    class Finite(Few):
+        def sample_tasks(self, n):
+            return draw(range(self.count), n)
+
+    with pytest.raises((ValueError, ConfigError), match=r"sample_tasks\(100\).* repeating some"):
+        TaskDistribution(Finite(30))
 
 
 def test_tasks_can_be_named_or_drawn_once():
@@ -80,6 +122,7 @@ def test_a_copy_goes_on_with_the_same_tasks(env):
         ([Target, Target], {"test_tasks": [5]}, "from 0 to 1"),
         (Few(2), {"test_tasks": [1], "train_tasks": [1, 2]}, "in both"),
         (Few(2), {"test_tasks": 0.2}, "a list of tasks or a count"),
+        (POINT, {"train_tasks": [[0, 1]]}, "A task is a dict"),
         ("CartPole-v1", {}, "CartPoleEnv lacks sample_tasks"),
         ([], {}, "at least one env"),
     ],
