@@ -1,7 +1,6 @@
 """What training by name does differently for meta-learning."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from garage_lite.algos import MAML, MetaAlgorithm
 from garage_lite.core.settings import Count, check
 from garage_lite.envs import RL2Env, TaskDistribution
 from garage_lite.experiment import MetaEvaluator
+from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.recipes.parts import Parts
 from garage_lite.recipes.settings import Settings
 
@@ -41,11 +41,19 @@ def plan_tasks(
     return TaskDistribution(env, **split, seed=settings.resolved["seed"]), n_envs
 
 
-def split_of_run(env: Any, config: Mapping[str, Any]) -> TaskDistribution:
-    """The split that `plan_tasks` made, which follows from the run's settings."""
-    if isinstance(env, TaskDistribution):
+def split_of_run(env: Any, folder: RunFolder, allow_pickle: bool) -> Any:
+    """What the run was evaluated on, given its stored env. Only one made from an id lacks it."""
+    config = folder.read_config()
+    if not isinstance(config.get("env"), str):
         return env
-    return TaskDistribution(env, **{name: config.get(name) for name in (*_SPLIT, "seed")})
+    contents = folder.read_snapshot() if folder.snapshot_epochs() else None
+    if contents is None or contents.fields["blueprint"] is None:
+        return TaskDistribution(env, **{name: config.get(name) for name in (*_SPLIT, "seed")})
+    # The tasks themselves: config.json only describes them, and a seed may not draw them again.
+    sampler = contents.objects[contents.fields["blueprint"]["sampler"]["$object"]]
+    stored = contents.objects[sampler["arguments"]["env"]["$object"]]["arguments"]
+    decoder = contents.decoder(allow_pickle=allow_pickle)
+    return TaskDistribution(env, **decoder.decode({key: stored[key] for key in (*_SPLIT, "seed")}))
 
 
 def score_adapted(

@@ -38,7 +38,7 @@ def score_run(
     if is_meta_policy(path, best=best):
         algorithm = load_meta_algorithm(path, backend, best=best, allow_pickle=allow_pickle)
         if env is None:
-            env = split_of_run(_stored_env(folder, allow_pickle), RunFolder(folder).read_config())
+            env = split_of_run(_stored_env(folder, allow_pickle), RunFolder(folder), allow_pickle)
         return score_adapted(algorithm, env, n_episodes, deterministic=deterministic, seed=seed)
     backend = backend or lightest_backend(path, best=best)
     policy = load_policy(path, backend, best=best, allow_pickle=allow_pickle)

@@ -2,9 +2,11 @@
 
 import csv
 import functools
+import itertools
 import json
 import threading
 
+import gymnasium
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -131,6 +133,43 @@ def test_scoring_a_run_finds_the_tasks_that_were_held_out(tmp_path):
     runner = train(tmp_path, steps=1, eval_episodes=0, **TINY)
     evaluator = MetaEvaluator(runner.sampler.tasks, n_episodes=1, deterministic=True)
     assert_array_equal(score_run(tmp_path, 20), evaluator.evaluate(runner.algo).post[:, 0])
+
+
+class Unseeded(Target):
+    """Pays its task, an array that it draws from a generator which no seed reaches."""
+
+    counter = itertools.count()
+
+    def sample_tasks(self, n):
+        return [np.array([next(self.counter)]) for _ in range(n)]
+
+    def set_task(self, task):
+        super().set_task((0.0, 0.0, 0.0 if isinstance(task, tuple) else float(task.sum())))
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("test_tasks", [2, [np.array([-1.0]), np.array([-2.0])]])
+def test_scoring_takes_the_very_tasks_that_were_held_out(tmp_path, monkeypatch, test_tasks):
+    spec = gymnasium.envs.registration.EnvSpec("Unseeded-v0", Unseeded, max_episode_steps=1)
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    runner = train(tmp_path, env=spec.id, steps=1, eval_episodes=0, test_tasks=test_tasks, **TINY)
+    assert_array_equal(score_run(tmp_path, 2), np.ravel(runner.sampler.tasks.test_tasks))
+
+
+@pytest.mark.torch
+def test_a_run_without_snapshots_is_scored_on_the_split_of_its_settings(tmp_path):
+    settings = {**TINY, "test_tasks": [{"goal": [50, 0]}], "snapshot_mode": "none"}
+    train(tmp_path, steps=1, eval_episodes=0, **settings)
+    assert_allclose(score_run(tmp_path, 1), [-1000], rtol=0.05)
+
+
+@pytest.mark.torch
+def test_scoring_takes_all_of_an_evaluation_env(tmp_path):
+    runner, algo = LocalRunner(tmp_path, console=False), on_targets(MAMLVPG, "torch")
+    eval_env = [functools.partial(Target, 0.0, 0.0, offset) for offset in range(5)]
+    runner.setup(algo, Target, eval_env=eval_env)
+    runner.train(1, 400)
+    assert score_run(tmp_path, 5, allow_pickle=True).tolist() == [0, 1, 2, 3, 4]
 
 
 @pytest.mark.torch
