@@ -1,21 +1,24 @@
 """Using a meta-policy: scoring it on held-out tasks, and adapting it to a new one."""
 
 import contextlib
+import math
 import os
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from garage_lite import spaces
 from garage_lite.algos import MetaAlgorithm, TaskReturns
 from garage_lite.components import Policy
-from garage_lite.core import ConfigError, seeding, tree
+from garage_lite.core import ConfigError, EnvSpec, seeding, tree
 from garage_lite.core.settings import Count, Natural, check
-from garage_lite.envs import GymEnv, TaskDistribution, copy_env
+from garage_lite.envs import GymEnv, RL2Env, TaskDistribution, as_gym_env, chain, copy_env
 from garage_lite.experiment.evaluation import with_time_limit
 from garage_lite.experiment.files.policy_file import load_meta_algorithm
 from garage_lite.experiment.run import check_policy_fits
 from garage_lite.sampler import MAMLSampler
 from garage_lite.sampler.env_source import is_recipe
+from garage_lite.spaces.nested import map_spaces
 
 _UNSPLIT_TASKS = 20
 
@@ -66,7 +69,7 @@ class MetaEvaluator:
         options: Any = {"n_episodes": self.n_episodes, "deterministic": self.deterministic}
         with (
             seeding.seeded(self.seed),
-            contextlib.closing(with_time_limit(copy_env(self._env))) as env,
+            contextlib.closing(_as_in_training(algo, copy_env(self._env))) as env,
             _sampler(algo, env, tasks, meta_batch_size=size, envs_per_task=1) as sampler,
         ):
             results = [
@@ -101,7 +104,7 @@ def adapt(
     with seeding.seeded(seed), contextlib.ExitStack() as stack:
         if is_recipe(env):
             env = stack.enter_context(GymEnv(env))
-        env = with_time_limit(env)
+        env = _as_in_training(algo, env)
         if task is None:
             env, task = [env], 0
         return algo.adapted_policy(stack.enter_context(_sampler(algo, env, [task], **sizes)), task)
@@ -118,6 +121,25 @@ def _as_algorithm(meta_policy: Any, loading: dict[str, Any]) -> MetaAlgorithm:
     if loading:
         raise ConfigError(f"Only a stored meta-policy takes {', '.join(loading)}.")
     return meta_policy
+
+
+def _as_in_training(algo: MetaAlgorithm, env: Any) -> GymEnv:
+    """A bare env gets the time limit that the meta-policy was trained with, and its images."""
+    env, spec = as_gym_env(env), algo.env_spec
+    if any(isinstance(layer, RL2Env) for layer in chain.layers(env)):
+        raise ConfigError("RL2 makes its own RL2Env: pass the env that is inside it.")
+    trained = spec.max_episode_length
+    trained = trained and math.ceil(trained / getattr(algo, "episodes_per_trial", 1))
+    limit = env.spec.max_episode_length or trained
+    is_image = _has_images(spec) and not _has_images(env.spec)
+    if is_image or limit != env.spec.max_episode_length:
+        env = GymEnv(env, is_image, limit)
+    return with_time_limit(env)
+
+
+def _has_images(spec: EnvSpec) -> bool:
+    found = map_spaces(lambda space: isinstance(space, spaces.Image), spec.observation_space)
+    return any(tree.leaves(found))
 
 
 @contextlib.contextmanager

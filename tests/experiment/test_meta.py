@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import garage_lite
 from garage_lite.algos import MAMLVPG
 from garage_lite.core import ConfigError, StorageError, tree
-from garage_lite.envs import GymEnv, TaskDistribution
+from garage_lite.envs import GymEnv, PointNavigationEnv, TaskDistribution
 from garage_lite.experiment import LocalRunner, MetaEvaluator, adapt, evaluate, save_policy
 from garage_lite.recipes import make_algorithm
 from garage_lite.recipes.scoring import score_run
@@ -81,6 +81,20 @@ def test_a_policy_file_alone_adapts_to_an_env_that_cannot_be_copied(tmp_path, ba
     assert mean_of(garage_lite.load_policy(file, "np")) == mean_of(policy)
     with pytest.raises(StorageError, match="not meta-learned"):
         adapt(file, env)
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("name", ["promp", "rl2"])
+def test_an_env_without_a_time_limit_gets_that_of_training(monkeypatch, name):
+    monkeypatch.setattr("garage_lite.algos.meta.rl2._CLONING_STEPS", 5)
+    algo = make_algorithm(name, GymEnv(POINT, max_episode_length=3).spec, config=TINY)
+    far = [{"goal": [50, 0]}]
+    for env, length in ((PointNavigationEnv, 3), (POINT, 20)):
+        returns = MetaEvaluator(TaskDistribution(env, test_tasks=far)).evaluate(algo)
+        assert_allclose(returns.post, -50 * length, rtol=0.05)
+    env, steps = PointNavigationEnv(), []
+    adapt(algo, gymnasium.wrappers.TransformReward(env, lambda r: steps.append(r) or r))
+    assert len(steps) == 3 * 2 * getattr(algo, "episodes_per_trial", 1)
 
 
 @pytest.mark.torch

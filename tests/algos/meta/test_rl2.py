@@ -64,6 +64,14 @@ def test_it_adapts_on_any_spaces(monkeypatch, backend_name, observations, action
 
 
 @pytest.mark.torch
+def test_the_adapted_policy_takes_pixels_as_the_meta_policy_did(monkeypatch):
+    monkeypatch.setattr("garage_lite.algos.meta.rl2._CLONING_STEPS", 5)
+    env = NoiseEnv(Box(0, 255, (6, 6, 1), np.uint8), Discrete(2))
+    algo = make_algorithm("rl2", GymEnv(env, is_image=True).spec)
+    assert isinstance(garage_lite.adapt(algo, env).env_spec.observation_space, Image)
+
+
+@pytest.mark.torch
 def test_mistakes_in_building_it_are_named():
     env = GymEnv(POINT)
     spec = RL2Env.spec_for(env.spec)
@@ -77,3 +85,5 @@ def test_mistakes_in_building_it_are_named():
         LocalRunner().setup(build(env.spec, recurrent="gru"), env)
     with pytest.raises(ConfigError, match="the env that is inside it"):
         LocalRunner().setup(build(spec, recurrent="gru"), RL2Env(env))
+    with pytest.raises(ConfigError, match="the env that is inside it"):
+        garage_lite.adapt(build(spec, recurrent="gru"), RL2Env(env))
