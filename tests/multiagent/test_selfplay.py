@@ -1,5 +1,6 @@
 import collections
 import contextlib
+import itertools
 import json
 
 import numpy as np
@@ -110,10 +111,38 @@ def test_a_run_that_is_stopped_keeps_its_last_agent(tmp_path):
 
 def test_psro_with_exact_responses_finds_paper_then_scissors_then_the_equilibrium():
     task, scheme = one_round(), PSRO(episodes_per_matchup=2)
-    algo = SelfPlay(task, Counterer(), scheme, population=[DeterministicAgent(task, 0)])
+    algo = SelfPlay(
+        task, Counterer(), scheme, population=[DeterministicAgent(task, 0)], archive_gap=1
+    )
     run(algo, n_epochs=2)
     assert scheme.payoffs.tolist() == [[0, -1, 1], [1, 0, -1], [-1, 1, 0]]
     assert probabilities(algo.result, None, 3) == pytest.approx([1 / 3] * 3)
+
+
+def test_epochs_without_a_game_add_nothing_to_the_archive():
+    task = generate_task("RockPaperScissors-v0", rounds=20)  # Four games fill two epochs.
+    algo = SelfPlay(task, Recorder(), PSRO(episodes_per_matchup=2), archive_gap=1)
+    run(algo)
+    assert [len(agent.transitions) for agent in algo.archive] == [0, 80, 160]
+
+
+def kuhn_psro(out, steps, **settings):
+    config = {**SMALL["ppo"], "n_envs": 4, "eval_episodes": 0, "episodes_per_matchup": 2}
+    options = {"steps": steps, "seed": 1, "out": out, "console": False}
+    train_self_play("KuhnPoker-v0", "ppo", "psro", config=config | settings, **options)
+    log = [(int(row["Population"]), float(row["GradientSteps"])) for row in rows(out)]
+    return [steps for (old, _), (new, steps) in itertools.pairwise([(1, 0), *log]) if new > old]
+
+
+@pytest.mark.torch
+def test_psro_archives_only_agents_that_have_trained(tmp_path):
+    steps_of_archived = kuhn_psro(tmp_path / "short gap", 512, archive_gap=1)
+    assert len(steps_of_archived) > 1 < min(steps_of_archived)
+    by_default = kuhn_psro(tmp_path / "default gap", 1024)
+    assert len(by_default) == 2
+    assert min(by_default) >= 3 * 2  # Three updates of two minibatches.
+    with pytest.warns(UserWarning, match="before the learner's first update"):
+        assert kuhn_psro(tmp_path / "too short", 64) == []
 
 
 def test_psro_with_ppo_gets_from_always_rock_to_uniform(tmp_path, backend_name):
@@ -145,19 +174,29 @@ def test_expert_iteration_learns_not_to_lose_at_tic_tac_toe(tmp_path):
 
 def short_run(out, algo, scheme, backend, callbacks=()):
     config = {**SMALL[algo], "batch_size": 64, "n_envs": 4, "archive_gap": 1, "snapshot_gap": 2}
-    config |= {"eval_episodes": 2} | ({"episodes_per_matchup": 4} if scheme == "psro" else {})
+    config |= {"eval_episodes": 2, "steps": 256}
+    if scheme == "psro":
+        config |= {"episodes_per_matchup": 4, "archive_gap": 6, "steps": 768}
     options = {"backend": backend, "seed": 1, "out": out, "config": config, "console": False}
-    return train_self_play("TicTacToe-v0", algo, scheme, steps=256, callbacks=callbacks, **options)
+    return train_self_play("TicTacToe-v0", algo, scheme, callbacks=callbacks, **options)
 
 
 @pytest.mark.parametrize(
-    ("algo", "scheme"), [("ppo", "psro"), ("dqn", "delta-uniform"), ("exit", "delta-limit-uniform")]
+    ("algo", "scheme", "saved_epoch"),
+    [
+        ("ppo", "psro", 4),  # Inside the first response.
+        ("ppo", "psro", 6),  # Just before the restart.
+        ("ppo", "delta-uniform", 2),
+        ("dqn", "delta-uniform", 2),
+        ("exit", "delta-limit-uniform", 2),
+    ],
 )
-def test_a_run_resumes_exactly_with_its_archive(tmp_path, algo, scheme, backend_name):
+def test_a_run_resumes_exactly_with_its_archive(tmp_path, algo, scheme, saved_epoch, backend_name):
     whole, cut = tmp_path / "whole", tmp_path / "cut"
     short_run(whole, algo, scheme, backend_name)
     with contextlib.suppress(Crash):
-        short_run(cut, algo, scheme, backend_name, [crash_at(3)])
+        short_run(cut, algo, scheme, backend_name, [crash_at(saved_epoch + 1)])
+    assert float(rows(cut)[saved_epoch - 1]["GradientSteps"]) > 0
     set_seed(99)
     garage_lite.resume(cut, console=False)
     assert log_of(cut) == log_of(whole)

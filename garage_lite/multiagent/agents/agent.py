@@ -111,6 +111,10 @@ class Agent:
     def restart(self) -> None:
         """Forget what was learned, before one of PSRO's best responses. By default it goes on."""
 
+    def has_updated(self) -> bool:
+        """Whether its games since `restart` have changed how it plays. PSRO waits for that."""
+        return True
+
     def check_task(self, task: Any) -> None:
         """Raise an error if it cannot play there."""
 

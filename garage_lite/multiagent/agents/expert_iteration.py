@@ -120,6 +120,9 @@ class ExpertIterationAgent(MCTSAgent):
         if self._builds_networks:
             self.set_state(type(self)(**self.arguments()).get_state())
 
+    def has_updated(self) -> bool:
+        return bool(self.optimizer.steps)
+
     def _step(self, batch: tuple[Any, Tensor, Tensor], lr: Tensor) -> dict[str, Tensor]:
         b, (observations, shares, outcomes) = self.policy.backend, batch
 

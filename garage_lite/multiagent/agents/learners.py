@@ -68,6 +68,9 @@ class StepwiseAgent(BuiltInAgent):
         blank.network = blank.buffer = None
         self.agent.set_state(type(self.agent).from_state(blank).get_state())
 
+    def has_updated(self) -> bool:
+        return bool(self.agent.gradient_steps_taken)
+
     def check_task(self, task: Any) -> None:
         views.check_fits(self.name, self.agent.env_spec, task)
 

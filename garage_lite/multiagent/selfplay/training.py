@@ -11,6 +11,7 @@ import numpy as np
 from garage_lite.core import (
     ConfigError,
     Configurable,
+    State,
     StorageError,
     configurable,
     new_generator,
@@ -22,6 +23,7 @@ from garage_lite.experiment import LocalRunner
 from garage_lite.experiment.files.run_folder import POPULATION
 from garage_lite.multiagent.agents.agent import Agent
 from garage_lite.multiagent.agents.files import AGENT_FILE, save_agent
+from garage_lite.multiagent.agents.learners import StepwiseAgent
 from garage_lite.multiagent.agents.names import agents_named
 from garage_lite.multiagent.agents.seating import as_agents
 from garage_lite.multiagent.agents.simple import MixtureAgent
@@ -32,6 +34,7 @@ from garage_lite.multiagent.selfplay.schemes import NaiveSelfPlay, Scheme
 from garage_lite.multiagent.task import Task
 
 _DEFAULT_N_ARCHIVED = 20
+_FEWEST_BATCHES_IN_A_RESPONSE = 4
 
 
 @configurable
@@ -40,7 +43,8 @@ class SelfPlay(Configurable):
 
     Attributes:
         population: Agents that start the archive. By default the untrained agent does.
-        archive_gap: Epochs between frozen copies, by default a twentieth of the run.
+        archive_gap: Epochs between frozen copies, by default a twentieth of the run. Under PSRO
+            that is at least four of the learner's batches, and it waits for the first update.
         eval_episodes: Games against `eval_opponent` each time that a copy is frozen.
         archive: The frozen agents, oldest first.
     """
@@ -60,6 +64,7 @@ class SelfPlay(Configurable):
         "archive_gap",
         "_archived_at",
         "_n_games",
+        "_n_games_archived",
         "_rng",
     )
 
@@ -76,7 +81,7 @@ class SelfPlay(Configurable):
         self.eval_opponent = rivals[0] if len(rivals) == 1 else MixtureAgent(self.task, rivals)
         self._agents = [as_stateful(a) for a in (self.agent, self.eval_opponent, *self.population)]
         self.archive, self._rng = Archive(), new_generator()
-        self._archived_at = self._n_games = 0
+        self._archived_at = self._n_games = self._n_games_archived = 0
 
     @property
     def policy(self) -> Any:
@@ -92,24 +97,46 @@ class SelfPlay(Configurable):
     def train(self, runner: LocalRunner) -> None:
         if not isinstance(runner.sampler, GameSampler):
             raise ConfigError("SelfPlay needs its task as the env: runner.setup(algo, task).")
-        self.archive_gap = gap = self.archive_gap or math.ceil(
-            runner.n_epochs / _DEFAULT_N_ARCHIVED
-        )
+        self.archive_gap = gap = self.archive_gap or self._default_gap(runner)
         self.archive.open(runner.folder and runner.folder / POPULATION)
         if not self.archive:
             self._add_to_archive(runner, self.population or [self.agent])
         for epoch in runner.step_epochs():
-            if self.scheme.restarts_learner and epoch % gap == 0 < epoch:
+            if self.scheme.restarts_learner and epoch % gap == 0 < epoch == self._archived_at:
                 self.agent.restart()
             self._play_epoch(runner, gap)
             if (epoch + 1) % gap == 0 or epoch + 1 == runner.n_epochs:
-                self._add_to_archive(runner, [self.agent])
-                self._archived_at = epoch + 1
+                self._archive_learner(runner, epoch + 1)
                 self._evaluate(runner)
             tabular.record("Population", len(self.archive))
-        if self._archived_at < runner.epoch:  # A callback has stopped the run.
+        if self._archived_at < runner.epoch:  # A callback may have stopped the run.
+            self._archive_learner(runner, runner.epoch)
+        if self._n_games and not self._archived_at:
+            warnings.warn(
+                "The run ended before the learner's first update, so its result is untrained. "
+                "Give it more steps, or a smaller batch_size or min_buffer_size.",
+                stacklevel=2,
+            )
+
+    def set_state(self, state: State) -> None:
+        super().set_state({"n_games_archived": 0, **state})  # Older snapshots lack it.
+
+    def _default_gap(self, runner: LocalRunner) -> int:
+        gap = math.ceil(runner.n_epochs / _DEFAULT_N_ARCHIVED)
+        if not self.scheme.restarts_learner:
+            return gap
+        settings = self.agent.hparams if isinstance(self.agent, StepwiseAgent) else {}
+        # An epoch counts the moves of all seats, and the learner has only one.
+        moves_per_batch = self.task.num_agents * settings.get("batch_size", runner.batch_size)
+        fewest_epochs = _FEWEST_BATCHES_IN_A_RESPONSE * moves_per_batch / runner.batch_size
+        return max(gap, math.ceil(fewest_epochs))
+
+    def _archive_learner(self, runner: LocalRunner, epochs_done: int) -> None:
+        """Unless it has not played since the last time, or is a response that is still blank."""
+        is_blank = self.scheme.restarts_learner and not self.agent.has_updated()
+        if self._n_games > self._n_games_archived and not is_blank:
             self._add_to_archive(runner, [self.agent])
-            self._archived_at = runner.epoch
+            self._archived_at, self._n_games_archived = epochs_done, self._n_games
 
     def _play_epoch(self, runner: Any, gap: int) -> None:
         """Until the run is as far as planned, so that whole games do not add up to more."""
