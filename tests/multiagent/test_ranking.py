@@ -59,16 +59,20 @@ def test_nash_averaging_is_sound_at_win_rates_of_0_and_1():
     assert -np.inf < ratings[1] < ratings[2] < ratings[0] == 0
 
 
-@pytest.mark.parametrize("kind", ["normal", "certain", "copies"])
+@pytest.mark.parametrize("kind", ["normal", "certain", "copies", "near-copies", "rounded mixtures"])
 def test_no_rating_of_a_random_matrix_exceeds_a_millionth(kind):
     rng = np.random.default_rng(0)
-    for _ in range(15):
+    for seed in range(15):
         upper = np.triu(rng.normal(size=(50, 50)), 1)
         matrix = upper - upper.T
         if kind == "certain":
             matrix = (np.sign(matrix.round()) + 1) / 2
-        if kind == "copies":
-            matrix = matrix[np.ix_(*[rng.integers(20, size=50)] * 2)]
+        if kind.endswith("copies"):
+            noise = matrix * 10.0 ** -(5 + seed % 7) if kind == "near-copies" else 0
+            matrix = matrix[np.ix_(*[rng.integers(20, size=50)] * 2)] + noise
+        if kind == "rounded mixtures":
+            mixtures = np.random.default_rng(seed).dirichlet([1] * 3, 20)
+            matrix = (mixtures @ C @ mixtures.T).astype("f4")
         equilibrium, ratings = compute_nash_averaging(matrix, kind == "certain")
         assert (equilibrium.min() >= 0, equilibrium.sum()) == (True, pytest.approx(1))
         assert abs(ratings.max()) < 1e-6

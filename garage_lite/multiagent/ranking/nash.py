@@ -12,6 +12,8 @@ _SMALLEST_WIN_RATE = 1e-6
 #: How far a matrix may be from its symmetry, as after rounding to three places.
 _ROUNDING = 2e-3
 _EXACT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+#: Tried in turn, since a nearly degenerate matrix can defeat the most exact.
+_SOLVERS = (("highs-ds", _EXACT), ("highs-ipm", _EXACT), ("highs-ds", {}))
 
 
 def compute_nash_averaging(
@@ -85,18 +87,19 @@ def _strictly_complementary_equilibrium(payoffs: np.ndarray) -> np.ndarray:
     So it plays every agent that any equilibrium plays. The last variable is the least margin.
     """
     n = len(payoffs)
-    result = optimize.linprog(
-        c=[0] * n + [-1],
-        A_ub=np.block([[payoffs, np.zeros((n, 1))], [payoffs - np.eye(n), np.ones((n, 1))]]),
-        b_ub=np.zeros(2 * n),
-        A_eq=[[1] * n + [0]],
-        b_eq=[1],
-        method="highs-ds",
-        options=_EXACT,
-    )
-    if not result.success:
-        raise ArithmeticError(f"SciPy found no equilibrium of this matrix: {result.message}")
-    return np.asarray(result.x[:n])
+    for method, options in _SOLVERS:
+        result = optimize.linprog(
+            c=[0] * n + [-1],
+            A_ub=np.block([[payoffs, np.zeros((n, 1))], [payoffs - np.eye(n), np.ones((n, 1))]]),
+            b_ub=np.zeros(2 * n),
+            A_eq=[[1] * n + [0]],
+            b_eq=[1],
+            method=method,
+            options=options,
+        )
+        if result.success:
+            return np.asarray(result.x[:n])
+    raise ArithmeticError(f"SciPy found no equilibrium of this matrix: {result.message}")
 
 
 def _raise_entropy(start: np.ndarray, directions: np.ndarray, rivals: np.ndarray) -> np.ndarray:
