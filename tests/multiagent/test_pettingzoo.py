@@ -98,3 +98,9 @@ def test_what_cannot_be_played_says_why():
         generate_task(Race, sizes=(4, 5))
     with pytest.raises(ConfigError, match="PettingZoo cannot make"):
         generate_task("pettingzoo/classic/connect_five-v3")
+
+
+def test_a_search_refuses_a_board_game_inside_an_unknown_wrapper():
+    task = generate_task("pettingzoo/classic/tictactoe-v3", wrappers=[pettingzoo.utils.BaseWrapper])
+    with pytest.raises(ConfigError, match="might see what its player cannot"):
+        MCTSAgent(task)

@@ -4,6 +4,7 @@ import os
 import random
 import threading
 
+import gymnasium
 import numpy as np
 import psutil
 import pytest
@@ -13,6 +14,7 @@ from garage_lite.core import ConfigError, StateError
 from garage_lite.multiagent import (
     ConnectFour,
     FrameStack,
+    Game,
     KuhnPoker,
     MCTSAgent,
     Node,
@@ -258,3 +260,35 @@ def test_worker_processes_give_the_same_games_and_end_with_their_task():
         with pytest.raises(WorkerError, match=r"Search worker 1 died \(exit code 3\)"):
             task.run_episodes(agents, 2, 2, n_workers=2)
     assert set(psutil.Process().children()) <= before
+
+
+def test_a_search_refuses_an_open_env_inside_a_wrapper_that_may_hide_something():
+    def blindfold(env):
+        return gymnasium.wrappers.TransformObservation(env, lambda _: 0, env.observation_space)
+
+    harmless = gymnasium.wrappers.RecordEpisodeStatistics
+    with pytest.raises(ConfigError, match="might see what its player cannot"):
+        MCTSAgent(generate_task("FrozenLake-v1", wrappers=[blindfold, harmless]))
+    MCTSAgent(generate_task("FrozenLake-v1", wrappers=[blindfold], perfect_information=True))
+    MCTSAgent(generate_task(gymnasium.make("FrozenLake-v1"), wrappers=[harmless, FrameStack(2)]))
+
+
+def test_a_subclass_with_its_own_view_must_declare_again_that_it_hides_nothing():
+    class Fog:
+        def observe(self, player):
+            return np.zeros((3, 3, 3), np.float32)
+
+    class OpenGame(Game):
+        perfect_information = True
+
+    def subclass(*bases, **attributes):
+        return type("Variant", bases, attributes)
+
+    for hiding in (subclass(Fog, TicTacToe), subclass(TicTacToe, observe=Fog.observe)):
+        with pytest.raises(ConfigError, match="might see what its player cannot"):
+            MCTSAgent(generate_task(hiding))
+    assert subclass(Fog, TicTacToe, perfect_information=True).perfect_information
+    assert subclass(TicTacToe).perfect_information
+    first_view = subclass(OpenGame, observe=TicTacToe.observe)
+    assert first_view.perfect_information
+    assert not subclass(first_view, observe=Fog.observe).perfect_information

@@ -24,6 +24,23 @@ _BOARD_GAMES = tuple(
     f"pettingzoo.classic.{name}." for name in ("chess", "connect_four", "go", "tictactoe")
 )
 _OPEN_PARALLEL_GAMES = ("pettingzoo.classic.rps.",)
+# And only inside these wrappers, which hide nothing and leave nothing to chance.
+_HARMLESS_WRAPPERS = {
+    "garage_lite": ("GarageEnv", "GymEnv"),
+    "gymnasium": (
+        "FlattenObservation",
+        "OrderEnforcing",
+        "PassiveEnvChecker",
+        "RecordEpisodeStatistics",
+        "TimeLimit",
+    ),
+    "pettingzoo": (
+        "AssertOutOfBoundsWrapper",
+        "OrderEnforcingWrapper",
+        "TerminateIllegalWrapper",
+        "aec_to_parallel_wrapper",
+    ),
+}
 
 
 def as_game(env: Any) -> Game:
@@ -85,8 +102,11 @@ class _AdaptedGame(Game):
     def _look(self, player: int) -> tuple[Any, Mapping[str, Any]]:
         """The env's own observation and info."""
 
-    def _is_from(self, modules: tuple[str, ...]) -> bool:
-        return type(self.env.unwrapped).__module__.startswith(modules)
+    def _hides_nothing(self, open_modules: tuple[str, ...]) -> bool:
+        layer = self.env
+        while _is_harmless_wrapper(type(layer)):
+            layer = chain.attributes(layer).get("aec_env") or chain.inner_env(layer)
+        return type(layer).__module__.startswith(open_modules)
 
     def _render(self, mode: str) -> Any:
         """Envs fix their mode when they are made, but read it only as they draw."""
@@ -106,7 +126,7 @@ class GymnasiumGame(_AdaptedGame):
 
     def __init__(self, env: Any) -> None:
         super().__init__(env, env.observation_space, env.action_space)
-        self.perfect_information = self._is_from(_OPEN_GYMNASIUM_ENVS)
+        self.perfect_information = self._hides_nothing(_OPEN_GYMNASIUM_ENVS)
 
     def start(self) -> None:
         self._view = self.env.reset(seed=draw_seed(self.rng))
@@ -159,7 +179,7 @@ class _ZooGame(_AdaptedGame):
 class TurnBasedZooGame(_ZooGame):
     def __init__(self, env: Any) -> None:
         super().__init__(env)
-        self.perfect_information = self.deterministic = self._is_from(_BOARD_GAMES)
+        self.perfect_information = self.deterministic = self._hides_nothing(_BOARD_GAMES)
 
     def start(self) -> None:
         super().start()
@@ -196,7 +216,7 @@ class ParallelZooGame(_ZooGame):
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)
-        self.perfect_information = self.deterministic = self._is_from(_OPEN_PARALLEL_GAMES)
+        self.perfect_information = self.deterministic = self._hides_nothing(_OPEN_PARALLEL_GAMES)
 
     def start(self) -> None:
         super().start()
@@ -212,6 +232,10 @@ class ParallelZooGame(_ZooGame):
     def _take_in(self, observations: Mapping[str, Any], infos: Mapping[str, Any]) -> None:
         self._views.update({name: (o, infos.get(name, {})) for name, o in observations.items()})
         self.players = tuple(sorted(map(self._names.index, self.env.agents)))
+
+
+def _is_harmless_wrapper(kind: type) -> bool:
+    return kind.__name__ in _HARMLESS_WRAPPERS.get(kind.__module__.partition(".")[0], ())
 
 
 def _without_mask(parts: Mapping[str, Any]) -> Any:

@@ -32,7 +32,8 @@ class Game(abc.ABC):
     Attributes:
         observation_space: What each player sees, without a mask of the legal moves.
         perfect_information: Nothing is hidden from a player, not even the order of a deck.
-            Otherwise a search needs `resample_secrets`.
+            Otherwise a search needs `resample_secrets`. A subclass that overrides `observe` must
+            declare it again.
         deterministic: `step` leaves nothing to chance, which makes a search faster.
         symmetries: Other ways to look at any position, from which Expert Iteration learns too.
             Each is an order of the entries of the flattened observation, and one of the actions.
@@ -52,6 +53,15 @@ class Game(abc.ABC):
     players: tuple[int, ...] = ()
     cut_off: Collection[int] = ()
     rng: np.random.Generator
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        declarer = next(base for base in cls.__mro__ if "perfect_information" in vars(base))
+        # What was declared holds for the declarer's `observe`, or else for the first one written.
+        written = [vars(base).get("observe", Game.observe) for base in reversed(cls.__mro__)]
+        candidates = (getattr(declarer, "observe", Game.observe), *written)
+        if cls.observe is not next((m for m in candidates if m is not Game.observe), Game.observe):
+            cls.perfect_information = False
 
     @abc.abstractmethod
     def start(self) -> None:
