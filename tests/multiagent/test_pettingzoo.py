@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import gymnasium
 import numpy as np
 import pytest
@@ -6,6 +9,7 @@ from garage_lite.core import ConfigError
 from garage_lite.multiagent import (
     DeterministicAgent,
     EnvType,
+    FrameStack,
     MCTSAgent,
     RandomAgent,
     generate_task,
@@ -104,3 +108,13 @@ def test_a_search_refuses_a_board_game_inside_an_unknown_wrapper():
     task = generate_task("pettingzoo/classic/tictactoe-v3", wrappers=[pettingzoo.utils.BaseWrapper])
     with pytest.raises(ConfigError, match="might see what its player cannot"):
         MCTSAgent(task)
+
+
+@pytest.mark.parametrize("wrappers", [[], [FrameStack(2)]])
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_deep_copy_or_a_pickle_goes_on_from_the_same_position(duplicate, wrappers):
+    game = after(generate_task("pettingzoo/classic/tictactoe-v3", None, wrappers).env, 0, 3, 1, 4)
+    twin = duplicate(game)
+    assert (twin.observe(0) == game.observe(0)).all()
+    assert (twin.step(2), twin.players) == ([1, -1], ())
+    assert game.legal_actions(0) == (2, 5, 6, 7, 8)

@@ -13,6 +13,7 @@ from garage_lite.core import ConfigError, tree
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.seeding import draw_seed
 from garage_lite.envs import as_gym_env, chain
+from garage_lite.multiagent.games.copying import CopiedExactly
 from garage_lite.multiagent.games.game import EnvType, Game
 
 # An env cannot say whether it hides anything, so a search trusts only those in these modules.
@@ -56,7 +57,7 @@ def as_game(env: Any) -> Game:
     raise ConfigError(f"Expected a Game, a Gymnasium env or a PettingZoo env, not {env!r}.")
 
 
-class _AdaptedGame(Game):
+class _AdaptedGame(CopiedExactly, Game):
     """Takes the mask of legal moves out of the env's observations or infos."""
 
     def __init__(self, env: Any, observation_space: Any, action_space: Any) -> None:

@@ -4,7 +4,7 @@ import io
 import pickle
 import random
 import types
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import cloudpickle
 import gymnasium
@@ -30,6 +30,16 @@ def exact_copy(value: _T, rng: np.random.Generator | None = None) -> _T:
     return _SharingUnpickler(pickler.dumps(value), pickler.shared).load()
 
 
+class CopiedExactly:
+    """Sends `copy.deepcopy` and `pickle` the same way, for an object that holds a foreign env."""
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return exact_copy(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (dump(self),)
+
+
 class _Pickler(cloudpickle.Pickler):
     def __init__(self) -> None:
         self._file = io.BytesIO()
@@ -50,9 +60,9 @@ class _Pickler(cloudpickle.Pickler):
         kind = type(value)
         if str(kind.__module__).startswith("pygame"):  # Envs make a screen again when they draw.
             return type(None), ()
-        if isinstance(value, type) or not loses_state(value):
+        if isinstance(value, type) or not (isinstance(value, CopiedExactly) or loses_state(value)):
             return super().reducer_override(value)
-        if not isinstance(value, gymnasium.utils.EzPickle):
+        if not isinstance(value, CopiedExactly | gymnasium.utils.EzPickle):
             raise pickle.PicklingError(f"a {kind.__name__} loses its state when copied")
         return _new, (kind,), vars(value), None, None, _set_attributes
 
