@@ -68,7 +68,8 @@ class LearningAgent(Agent):
 
     @property
     def gradient_steps_taken(self) -> int:
-        return max(part.steps for part in vars(self.algo).values() if isinstance(part, Optimizer))
+        parts = vars(self.algo).values()
+        return max((part.steps for part in parts if isinstance(part, Optimizer)), default=0)
 
     def reset(self, do_resets: Any = None) -> None:
         envs = np.ones(self.num_workers) if do_resets is None else do_resets
@@ -141,7 +142,7 @@ class LearningAgent(Agent):
         kind = "PrioritizedReplay" if getattr(self.buffer, "prioritized", False) else "Replay"
         return BufferState(
             type="Rollout" if isinstance(self.buffer, RolloutBuffer) else kind,
-            batch_size=self.algo.minibatch_size,
+            batch_size=getattr(self.algo, "minibatch_size", self.buffer.buffer_size),
             buffer_size=self.buffer.buffer_size,
             data=capture({"reader": self._reader, "steps": self.buffer}),
         )
@@ -156,11 +157,7 @@ def _is_network(state: Any) -> bool:
     return isinstance(first, dict) and "variables" in first
 
 
-class PPOAgent(LearningAgent):
-    """Learns after every `batch_size` steps. Its `critic` is the baseline."""
-
-    name = _algorithm = "PPO"
-
+class _OnPolicyAgent(LearningAgent):
     @property
     def critic(self) -> Any:
         return self.algo.baseline
@@ -180,6 +177,27 @@ class PPOAgent(LearningAgent):
         self.buffer = RolloutBuffer(whole_batch_size(settings, self.algo, self.num_workers))
 
 
+class PPOAgent(_OnPolicyAgent):
+    """Learns after every `batch_size` steps. Its `critic` is the baseline."""
+
+    name = _algorithm = "PPO"
+
+
+class _VPGAgent(_OnPolicyAgent):
+    name = _algorithm = "VPG"
+
+
+class _TRPOAgent(_OnPolicyAgent):
+    name = _algorithm = "TRPO"
+
+
+class _A2CAgent(_OnPolicyAgent):
+    name = _algorithm = "A2C"
+
+    def _build_buffer(self, settings: Settings) -> None:
+        self.buffer = RolloutBuffer(self.algo.n_steps * self.num_workers)
+
+
 class DQNAgent(LearningAgent):
     """Its `critic` is the Q-function."""
 
@@ -193,6 +211,10 @@ class DQNAgent(LearningAgent):
 
 class RainbowAgent(DQNAgent):
     name = _algorithm = "Rainbow"
+
+
+class _QRDQNAgent(DQNAgent):
+    name = _algorithm = "QRDQN"
 
 
 class _ActorCriticAgent(LearningAgent):
@@ -212,3 +234,21 @@ class TD3Agent(_ActorCriticAgent):
 
 class SACAgent(_ActorCriticAgent):
     name = _algorithm = "SAC"
+
+
+#: The agent for each on-policy and off-policy algorithm, by the name that `train` has for it.
+LEARNERS: dict[str, type[LearningAgent]] = {
+    kind.name.lower(): kind
+    for kind in (
+        _VPGAgent,
+        _A2CAgent,
+        _TRPOAgent,
+        PPOAgent,
+        DQNAgent,
+        RainbowAgent,
+        _QRDQNAgent,
+        DDPGAgent,
+        TD3Agent,
+        SACAgent,
+    )
+}

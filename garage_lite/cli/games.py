@@ -26,7 +26,10 @@ GameSettings = Annotated[
 @app.command()
 def selfplay(
     game: Annotated[str | None, typer.Argument(help="Such as Connect4-v0.")] = None,
-    algo: Annotated[str | None, typer.Option(help="ppo (the default), dqn or exit.")] = None,
+    algo: Annotated[
+        str | None,
+        typer.Option(help="ppo (the default), dqn, any other on- or off-policy one, or exit."),
+    ] = None,
     scheme: Annotated[
         str | None,
         typer.Option(help="naive (the default), delta-uniform, delta-limit-uniform or psro."),

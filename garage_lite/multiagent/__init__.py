@@ -3,7 +3,7 @@
 from garage_lite.multiagent.agents.agent import Agent, Turn
 from garage_lite.multiagent.agents.expert_iteration import ExpertIterationAgent
 from garage_lite.multiagent.agents.files import load_agent, load_population_from_path, save_agent
-from garage_lite.multiagent.agents.learners import DQNAgent, PPOAgent, StepwiseAgent
+from garage_lite.multiagent.agents.learners import AlgorithmAgent, DQNAgent, PPOAgent, StepwiseAgent
 from garage_lite.multiagent.agents.mcts import MCTSAgent
 from garage_lite.multiagent.agents.neural import NeuralNetAgent
 from garage_lite.multiagent.agents.simple import (
@@ -44,6 +44,7 @@ from garage_lite.multiagent.trajectory import Timestep, Trajectory, Transition
 __all__ = [
     "PSRO",
     "Agent",
+    "AlgorithmAgent",
     "ConnectFour",
     "DQNAgent",
     "DeltaLimitUniformSelfPlay",

@@ -280,6 +280,7 @@ def test_a_runs_config_repeats_it(tmp_path, algo):
         ({"archive_gapp": 2}, "Did you mean 'archive_gap'"),
         ({"delta": 0.5}, "for ppo and the scheme naive"),
         ({"algo": "exit", "budgt": 2}, "Did you mean 'budget'"),
+        ({"algo": "td3"}, "td3 needs Box actions"),
         ({"lr": -1}, "lr must be"),
         ({"game": "CartPole-v1", "scheme": "psro"}, "needs two players"),
     ],
@@ -288,3 +289,31 @@ def test_a_bad_config_is_named_before_anything_is_written(tmp_path, config, mess
     with pytest.raises(ConfigError, match=message):
         train_self_play(out=tmp_path / "run", config={"game": "KuhnPoker-v0", **config})
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("algo", "settings"),
+    [
+        ("vpg", {"minibatch_size": 32, "update_epochs": 1}),
+        ("a2c", {"n_steps": 8}),
+        ("trpo", {"minibatch_size": 32, "update_epochs": 1}),
+        ("rainbow", SMALL["dqn"]),
+        ("QR-DQN", SMALL["dqn"]),
+    ],
+)
+def test_any_algorithm_trains_restarts_and_resumes(tmp_path, algo, settings, backend_name):
+    config = {"hidden_sizes": (8,), "compile": False, "batch_size": 64, "n_envs": 4, **settings}
+    config |= {"archive_gap": 3, "snapshot_gap": 2, "eval_episodes": 0, "episodes_per_matchup": 2}
+    config |= {"backend": backend_name, "seed": 1, "steps": 384}
+
+    def train(out, *callbacks):
+        options = {"out": out, "config": config, "callbacks": callbacks, "console": False}
+        train_self_play("TicTacToe-v0", algo, "psro", **options)
+
+    train(tmp_path / "whole")
+    with contextlib.suppress(Crash):
+        train(tmp_path / "cut", crash_at(3))
+    garage_lite.resume(tmp_path / "cut", console=False)
+    log = log_of(tmp_path / "whole")
+    assert log_of(tmp_path / "cut") == log
+    assert (log[-1]["Population"], float(log[-1]["GradientSteps"]) > 0) == ("3", True)

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import field
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from garage_lite import agents as stepwise
-from garage_lite.agents.learners import LearningAgent
+from garage_lite.agents.learners import LEARNERS, LearningAgent
 from garage_lite.core import ConfigError, EnvSpec, State, StepBatch, configurable, tree
 from garage_lite.core.state import restore
 from garage_lite.multiagent.agents import views
@@ -15,6 +15,7 @@ from garage_lite.multiagent.agents.agent import Agent, BuiltInAgent, Turn
 from garage_lite.multiagent.agents.neural import NeuralNetAgent, choose, frozen_copy
 from garage_lite.multiagent.presets import preset
 from garage_lite.multiagent.trajectory import Transition
+from garage_lite.recipes.registry import algorithm_name
 
 
 @configurable
@@ -69,7 +70,9 @@ class StepwiseAgent(BuiltInAgent):
         self.agent.set_state(type(self.agent).from_state(blank).get_state())
 
     def has_updated(self) -> bool:
-        return bool(self.agent.gradient_steps_taken)
+        if self._is_off_policy:
+            return bool(self.agent.gradient_steps_taken)
+        return bool(self.agent.env_steps > len(self.agent.buffer))  # TRPO may have no optimizer.
 
     def check_task(self, task: Any) -> None:
         views.check_fits(self.name, self.agent.env_spec, task)
@@ -92,8 +95,43 @@ class StepwiseAgent(BuiltInAgent):
         return hasattr(self.agent.algo, "exploration")
 
 
-class _PresetAgent(StepwiseAgent):
-    _kind: ClassVar[type[LearningAgent]]
+class AlgorithmAgent(StepwiseAgent):
+    """Any on-policy or off-policy algorithm, with a mask of the legal moves.
+
+    Args:
+        algo: Its name for `garage_lite.train`, such as "trpo" or "rainbow".
+        settings: Those of the algorithm and its networks, over the presets for games.
+    """
+
+    def __init__(
+        self,
+        task: Any,
+        algo: str,
+        *,
+        name: str | None = None,
+        backend: str | None = None,
+        device: str = "cpu",
+        **settings: Any,
+    ) -> None:
+        spec, self._algo = BuiltInAgent(task).env_spec, algorithm_name(algo)
+        if self._algo not in LEARNERS:
+            raise ConfigError(f"{algo} cannot learn in a game. Use one of: {', '.join(LEARNERS)}.")
+        given = {**preset(self._algo, task), **settings}
+        agent = LEARNERS[self._algo](spec, backend=backend, device=device, **given)
+        super().__init__(task, agent, name=name)
+
+    def arguments(self) -> dict[str, Any]:
+        constructor = type(self).__init__
+        if constructor not in (AlgorithmAgent.__init__, PPOAgent.__init__, DQNAgent.__init__):
+            return super().arguments()
+        settings = self.hparams
+        placement = {name: settings.pop(name) for name in ("backend", "device")}
+        algo = {"algo": self._algo} if constructor is AlgorithmAgent.__init__ else {}
+        return {"task": self.task, **algo, "name": self.name, **placement, "settings": settings}
+
+
+class PPOAgent(AlgorithmAgent):
+    """PPO, with a mask of the legal moves. It takes the settings of `garage_lite.agents`."""
 
     def __init__(
         self,
@@ -104,28 +142,22 @@ class _PresetAgent(StepwiseAgent):
         device: str = "cpu",
         **settings: Any,
     ) -> None:
-        spec = BuiltInAgent(task).env_spec
-        given = {**preset(self._kind.name, task), **settings}
-        super().__init__(task, self._kind(spec, backend=backend, device=device, **given), name=name)
-
-    def arguments(self) -> dict[str, Any]:
-        if type(self).__init__ is not _PresetAgent.__init__:
-            return super().arguments()
-        settings = self.hparams
-        placement = {name: settings.pop(name) for name in ("backend", "device")}
-        return {"task": self.task, "name": self.name, **placement, "settings": settings}
+        super().__init__(task, "ppo", name=name, backend=backend, device=device, **settings)
 
 
-class PPOAgent(_PresetAgent):
-    """PPO, with a mask of the legal moves. It takes the settings of `garage_lite.agents`."""
-
-    _kind = stepwise.PPOAgent
-
-
-class DQNAgent(_PresetAgent):
+class DQNAgent(AlgorithmAgent):
     """DQN, with a mask of the legal moves. It takes the settings of `garage_lite.agents`."""
 
-    _kind = stepwise.DQNAgent
+    def __init__(
+        self,
+        task: Any,
+        *,
+        name: str | None = None,
+        backend: str | None = None,
+        device: str = "cpu",
+        **settings: Any,
+    ) -> None:
+        super().__init__(task, "dqn", name=name, backend=backend, device=device, **settings)
 
 
 def as_steps(spec: EnvSpec, episodes: Sequence[Sequence[Transition]]) -> StepBatch:

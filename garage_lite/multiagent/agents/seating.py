@@ -21,7 +21,8 @@ def as_agent(value: Any, task: Any) -> Agent:
     if hasattr(value, "get_action") or hasattr(value, "get_actions"):
         return NeuralNetAgent(task, value, name=getattr(value, "name", None))
     raise ConfigError(
-        f"A seat takes a multiagent.Agent, a step-wise agent or a policy, not {value!r}."
+        f"A seat takes a multiagent.Agent, a step-wise agent or a policy, not {value!r}. "
+        "For an algorithm, write AlgorithmAgent(task, 'trpo')."
     )
 
 

@@ -1,5 +1,6 @@
 """The short way to train in a game: names and a preset, turned into parts."""
 
+import functools
 import math
 import os
 import re
@@ -7,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from garage_lite.agents.learners import LEARNERS
 from garage_lite.core import ConfigError, get_backend, new_generator, seeding, set_seed
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import Count, check
@@ -14,7 +16,7 @@ from garage_lite.experiment import ExperimentContext, LocalRunner
 from garage_lite.experiment.files.run_folder import RunFolder, fresh_folder
 from garage_lite.experiment.runner import Callback
 from garage_lite.multiagent.agents.expert_iteration import ExpertIterationAgent
-from garage_lite.multiagent.agents.learners import DQNAgent, PPOAgent
+from garage_lite.multiagent.agents.learners import AlgorithmAgent, DQNAgent, PPOAgent
 from garage_lite.multiagent.agents.names import agents_named
 from garage_lite.multiagent.games.frame_stack import FrameStack
 from garage_lite.multiagent.presets import preset
@@ -24,7 +26,13 @@ from garage_lite.multiagent.task import Task
 from garage_lite.recipes.settings import Settings
 from garage_lite.recipes.training import default_folder, learning_backend
 
-_AGENTS: dict[str, Any] = {"ppo": PPOAgent, "dqn": DQNAgent, "exit": ExpertIterationAgent}
+_AGENTS: dict[str, Any] = {
+    **{name: functools.partial(AlgorithmAgent, algo=name) for name in LEARNERS},
+    "ppo": PPOAgent,
+    "dqn": DQNAgent,
+    "exit": ExpertIterationAgent,
+}
+_WITH_OWN_BATCH_SIZE = ("ppo", "trpo", "vpg")
 _SCHEMES: dict[str, Any] = {
     "naive": schemes.NaiveSelfPlay,
     "delta-uniform": schemes.DeltaUniformSelfPlay,
@@ -57,7 +65,7 @@ def train_self_play(
 
     Args:
         game: A `Task`, or what `generate_task` takes first.
-        algo: "ppo" (the default), "dqn", or "exit" for Expert Iteration.
+        algo: An on-policy or off-policy one, by default "ppo", or "exit" for Expert Iteration.
         scheme: "naive" (the default), "delta-uniform", "delta-limit-uniform" or "psro".
         opponent: Train against this agent instead: also "random", "mcts:100", "always:0", a path.
         steps: Moves of all players together.
@@ -125,7 +133,7 @@ def _prepare(
     options: Any = {"archive_gap": None, "eval_episodes": 100, "n_envs": 32, "n_workers": 1}
     options = {name: settings.get(name, default) for name, default in options.items()}
     steps = check("steps", settings.get("steps", 200_000), Count)
-    if algo != "ppo":  # Which has a batch_size of its own.
+    if algo not in _WITH_OWN_BATCH_SIZE:
         settings.get("batch_size", 2048)
     agent = _agent(algo, task, settings, given)
     resolved = {**agent.hparams, **settings.resolved}
