@@ -262,3 +262,13 @@ def test_an_agent_with_code_of_its_own_keeps_its_attributes_and_needs_trust(task
 def test_bad_input_is_named(task, call, message):
     with pytest.raises(ConfigError, match=message):
         call(task)
+
+
+@pytest.mark.torch
+def test_a_saved_mixture_with_a_learner_in_it_opens_and_plays_alike(tmp_path):
+    task = generate_task("TicTacToe-v0")
+    mixture = MixtureAgent(task, [PPOAgent(task, **SMALL["ppo"]), RandomAgent(task)], [3, 1])
+    save_agent(mixture, tmp_path / "mixture.safetensors")
+    opened = load_agent(tmp_path / "mixture.safetensors")
+    found, expected = (task.run_episodes([agent] * 2, 8, seed=1) for agent in (opened, mixture))
+    assert moves_of(found) == moves_of(expected)

@@ -76,6 +76,10 @@ class MixtureAgent(BuiltInAgent):
                 turn.memory[key] = self.agents[turn.rng.choice(len(self.agents), p=self._chances)]
         return ask([turn.memory[key] for turn in turns], turns)
 
+    def _frozen(self) -> Agent:
+        members = [agent.freeze() for agent in self.agents]
+        return MixtureAgent(self.task, members, self.weights, name=self.name)
+
     def check_task(self, task: Any) -> None:
         for agent in self.agents:
             agent.check_task(task)
