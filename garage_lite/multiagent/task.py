@@ -174,18 +174,24 @@ class Task(Configurable):
 
     def run_lineups(
         self,
-        lineups: Sequence[Sequence[Agent]],
+        lineups: Sequence[Sequence[Any]],
         *,
         num_envs: int = 1,
-        learners: Sequence[Agent] = (),
+        learners: Sequence[Any] = (),
         n_workers: int | None = None,
         seed: int | None = None,
     ) -> list[Trajectory]:
-        """As `run_episodes`, with a list of `Agent` for each game. Only `learners` learn."""
+        """As `run_episodes`, with a list of agents for each game. Only `learners` learn."""
+        for lineup in lineups:
+            self._check_seats(lineup)
+        # All at once, so that a policy in many games is one agent.
+        agents = iter(as_agents([*itertools.chain(*lineups), *learners], self))
+        lineups = [[next(agents) for _ in lineup] for lineup in lineups]
+        learners = list(agents)
         size, seeds = count_or_cores("num_envs", num_envs), _seeds(seed, len(lineups))
         self._workers.allow(n_workers)
         while len(self._games) < min(size, len(lineups)):
-            self._games.append(self._make_game() if is_recipe(self.source) else self.env.copy())
+            self._games.append(self._another_game())
         trajectories = []
         for start in range(0, len(lineups), size):
             together = zip(self._games[:size], lineups[start:], seeds[start:], strict=False)
@@ -197,6 +203,14 @@ class Task(Configurable):
         self._workers.close()
         while len(self._games) > 1:
             self._games.pop().close()
+
+    def _another_game(self) -> Game:
+        if is_recipe(self.source):
+            game = self._make_game()
+            # A maker may hand out one object every time.
+            if all(_innermost(game) is not _innermost(other) for other in self._games):
+                return game
+        return self.env.copy()
 
     def _make_game(self) -> Game:
         with seeding.isolated():  # So that the number of envs made so far changes nothing.
@@ -227,13 +241,21 @@ class Task(Configurable):
 
     def _seated(self, agents: Sequence[Any], training: bool) -> list[Agent]:
         check("training", training, bool)
-        seated = as_agents(agents, self)
-        if len(seated) != self.num_agents:
+        self._check_seats(agents)
+        return as_agents(agents, self)
+
+    def _check_seats(self, agents: Any) -> None:
+        if not isinstance(agents, list | tuple):
+            raise ConfigError(f"Expected a list of agents, not {agents!r}.")
+        if len(agents) != self.num_agents:
             raise ConfigError(
-                f"{self.name} has {self.num_agents} seats, but there are {len(seated)} agents. "
+                f"{self.name} has {self.num_agents} seats, but there are {len(agents)} agents. "
                 "One agent may take several."
             )
-        return seated
+
+
+def _innermost(game: Game) -> Any:
+    return getattr(getattr(game.unwrapped, "env", None), "unwrapped", game.unwrapped)
 
 
 def _as_env_type(given: Any) -> EnvType | None:

@@ -317,3 +317,10 @@ def test_any_algorithm_trains_restarts_and_resumes(tmp_path, algo, settings, bac
     log = log_of(tmp_path / "whole")
     assert log_of(tmp_path / "cut") == log
     assert (log[-1]["Population"], float(log[-1]["GradientSteps"]) > 0) == ("3", True)
+
+
+@pytest.mark.torch
+def test_a_config_may_ask_for_a_game_on_each_core(tmp_path):
+    config = {**SMALL["ppo"], "n_envs": -1, "eval_episodes": 0}
+    runner = train_self_play("KuhnPoker-v0", steps=64, out=tmp_path, config=config, console=False)
+    assert runner.sampler.n_envs == json.loads((tmp_path / "config.json").read_text())["n_envs"] > 0

@@ -19,6 +19,7 @@ from garage_lite.multiagent import (
     generate_task,
     register_game,
 )
+from garage_lite.np.policies import CategoricalMLPPolicy
 from tests.multiagent.helpers import Recorder, Relay, moves_of, random_games
 
 SINGLE, SEQUENTIAL, SIMULTANEOUS = EnvType
@@ -223,3 +224,22 @@ def test_bad_input_is_named(call, message):
 def test_a_broken_game_is_named(fault, error, message):
     with pytest.raises(error, match=message):
         random_games(generate_task(type("Broken", (Relay,), fault)), 1)
+
+
+def test_lineups_are_checked_and_may_hold_policies():
+    task = generate_task("TicTacToe-v0")
+    policy, learner = CategoricalMLPPolicy(task.spec), Recorder()
+    with pytest.raises(ConfigError, match="has 2 seats, but there are 1 agents"):
+        task.run_lineups([[learner, learner], [learner]], learners=[learner])
+    assert not learner.transitions
+    task.run_lineups([[policy, learner], [learner, policy]], num_envs=2, learners=[learner])
+    assert sum(move.done for move in learner.transitions) == 2
+
+
+@pytest.mark.parametrize("make", [Relay, lambda: gymnasium.make("CartPole-v1")])
+def test_a_maker_that_always_gives_the_same_object_still_plays_separate_games(make):
+    env = make()
+    found, expected = (
+        random_games(generate_task(maker), 4, num_envs=2, seed=1) for maker in (lambda: env, make)
+    )
+    assert moves_of(found) == moves_of(expected)

@@ -30,7 +30,8 @@ def as_agents(values: Any, task: Any) -> list[Agent]:
     """Checked against the task. An object that comes twice gives the same agent twice."""
     if not isinstance(values, list | tuple):
         raise ConfigError(f"Expected a list of agents, not {values!r}.")
-    agents = {id(value): as_agent(value, task) for value in values}
+    distinct = {id(value): value for value in values}
+    agents = {key: as_agent(value, task) for key, value in distinct.items()}
     for agent in agents.values():
         agent.check_task(task)
     return [agents[id(value)] for value in values]

@@ -140,6 +140,7 @@ def _prepare(
     batch_size = check("batch_size", resolved["batch_size"], Count)
     sampling = {name: options.pop(name) for name in ("n_envs", "n_workers")}
     runner.setup(SelfPlay(task, agent, scheme, **named, **options), task, **sampling)
+    resolved["n_envs"] = runner.sampler.n_envs  # So that -1 repeats on another machine.
 
     if not isinstance(resolved["game"], str):
         resolved["game"] = {"made_from": task.name}

@@ -26,9 +26,9 @@ class GameSampler(Sampler):
     n_workers: int = 1
 
     def __post_init__(self) -> None:
+        self.n_envs = 32 if self.n_envs is None else count_or_cores("n_envs", self.n_envs)
         super().__post_init__()
         count_or_cores("n_workers", self.n_workers)
-        self.n_envs = self.n_envs or 32
         self._rng = np.random.default_rng(self.seed)
 
     @property
