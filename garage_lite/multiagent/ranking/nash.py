@@ -13,7 +13,7 @@ _SMALLEST_WIN_RATE = 1e-6
 _ROUNDING = 2e-3
 _EXACT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
 #: Tried in turn, since a nearly degenerate matrix can defeat the most exact.
-_SOLVERS = (("highs-ds", _EXACT), ("highs-ipm", _EXACT), ("highs-ds", {}))
+_SOLVERS = (("highs-ds", _EXACT), ("highs-ipm", _EXACT), ("highs-ds", None))
 
 
 def compute_nash_averaging(
