@@ -1,5 +1,6 @@
 import collections
 import contextlib
+import itertools
 import json
 
 import numpy as np
@@ -110,10 +111,38 @@ def test_a_run_that_is_stopped_keeps_its_last_agent(tmp_path):
 
 def test_psro_with_exact_responses_finds_paper_then_scissors_then_the_equilibrium():
     task, scheme = one_round(), PSRO(episodes_per_matchup=2)
-    algo = SelfPlay(task, Counterer(), scheme, population=[DeterministicAgent(task, 0)])
+    algo = SelfPlay(
+        task, Counterer(), scheme, population=[DeterministicAgent(task, 0)], archive_gap=1
+    )
     run(algo, n_epochs=2)
     assert scheme.payoffs.tolist() == [[0, -1, 1], [1, 0, -1], [-1, 1, 0]]
     assert probabilities(algo.result, None, 3) == pytest.approx([1 / 3] * 3)
+
+
+def test_epochs_without_a_game_add_nothing_to_the_archive():
+    task = generate_task("RockPaperScissors-v0", rounds=20)  # Four games fill two epochs.
+    algo = SelfPlay(task, Recorder(), PSRO(episodes_per_matchup=2), archive_gap=1)
+    run(algo)
+    assert [len(agent.transitions) for agent in algo.archive] == [0, 80, 160]
+
+
+def kuhn_psro(out, steps, **settings):
+    config = {**SMALL["ppo"], "n_envs": 4, "eval_episodes": 0, "episodes_per_matchup": 2}
+    options = {"steps": steps, "seed": 1, "out": out, "console": False}
+    train_self_play("KuhnPoker-v0", "ppo", "psro", config=config | settings, **options)
+    log = [(int(row["Population"]), float(row["GradientSteps"])) for row in rows(out)]
+    return [steps for (old, _), (new, steps) in itertools.pairwise([(1, 0), *log]) if new > old]
+
+
+@pytest.mark.torch
+def test_psro_archives_only_agents_that_have_trained(tmp_path):
+    steps_of_archived = kuhn_psro(tmp_path / "short gap", 512, archive_gap=1)
+    assert len(steps_of_archived) > 1 < min(steps_of_archived)
+    by_default = kuhn_psro(tmp_path / "default gap", 1024)
+    assert len(by_default) == 2
+    assert min(by_default) >= 3 * 2  # Three updates of two minibatches.
+    with pytest.warns(UserWarning, match="before the learner's first update"):
+        assert kuhn_psro(tmp_path / "too short", 64) == []
 
 
 def test_psro_with_ppo_gets_from_always_rock_to_uniform(tmp_path, backend_name):
@@ -145,19 +174,29 @@ def test_expert_iteration_learns_not_to_lose_at_tic_tac_toe(tmp_path):
 
 def short_run(out, algo, scheme, backend, callbacks=()):
     config = {**SMALL[algo], "batch_size": 64, "n_envs": 4, "archive_gap": 1, "snapshot_gap": 2}
-    config |= {"eval_episodes": 2} | ({"episodes_per_matchup": 4} if scheme == "psro" else {})
+    config |= {"eval_episodes": 2, "steps": 256}
+    if scheme == "psro":
+        config |= {"episodes_per_matchup": 4, "archive_gap": 6, "steps": 768}
     options = {"backend": backend, "seed": 1, "out": out, "config": config, "console": False}
-    return train_self_play("TicTacToe-v0", algo, scheme, steps=256, callbacks=callbacks, **options)
+    return train_self_play("TicTacToe-v0", algo, scheme, callbacks=callbacks, **options)
 
 
 @pytest.mark.parametrize(
-    ("algo", "scheme"), [("ppo", "psro"), ("dqn", "delta-uniform"), ("exit", "delta-limit-uniform")]
+    ("algo", "scheme", "saved_epoch"),
+    [
+        ("ppo", "psro", 4),  # Inside the first response.
+        ("ppo", "psro", 6),  # Just before the restart.
+        ("ppo", "delta-uniform", 2),
+        ("dqn", "delta-uniform", 2),
+        ("exit", "delta-limit-uniform", 2),
+    ],
 )
-def test_a_run_resumes_exactly_with_its_archive(tmp_path, algo, scheme, backend_name):
+def test_a_run_resumes_exactly_with_its_archive(tmp_path, algo, scheme, saved_epoch, backend_name):
     whole, cut = tmp_path / "whole", tmp_path / "cut"
     short_run(whole, algo, scheme, backend_name)
     with contextlib.suppress(Crash):
-        short_run(cut, algo, scheme, backend_name, [crash_at(3)])
+        short_run(cut, algo, scheme, backend_name, [crash_at(saved_epoch + 1)])
+    assert float(rows(cut)[saved_epoch - 1]["GradientSteps"]) > 0
     set_seed(99)
     garage_lite.resume(cut, console=False)
     assert log_of(cut) == log_of(whole)
@@ -241,6 +280,7 @@ def test_a_runs_config_repeats_it(tmp_path, algo):
         ({"archive_gapp": 2}, "Did you mean 'archive_gap'"),
         ({"delta": 0.5}, "for ppo and the scheme naive"),
         ({"algo": "exit", "budgt": 2}, "Did you mean 'budget'"),
+        ({"algo": "td3"}, "td3 needs Box actions"),
         ({"lr": -1}, "lr must be"),
         ({"game": "CartPole-v1", "scheme": "psro"}, "needs two players"),
     ],
@@ -249,3 +289,38 @@ def test_a_bad_config_is_named_before_anything_is_written(tmp_path, config, mess
     with pytest.raises(ConfigError, match=message):
         train_self_play(out=tmp_path / "run", config={"game": "KuhnPoker-v0", **config})
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("algo", "settings"),
+    [
+        ("vpg", {"minibatch_size": 32, "update_epochs": 1}),
+        ("a2c", {"n_steps": 8}),
+        ("trpo", {"minibatch_size": 32, "update_epochs": 1}),
+        ("rainbow", SMALL["dqn"]),
+        ("QR-DQN", SMALL["dqn"]),
+    ],
+)
+def test_any_algorithm_trains_restarts_and_resumes(tmp_path, algo, settings, backend_name):
+    config = {"hidden_sizes": (8,), "compile": False, "batch_size": 64, "n_envs": 4, **settings}
+    config |= {"archive_gap": 3, "snapshot_gap": 2, "eval_episodes": 0, "episodes_per_matchup": 2}
+    config |= {"backend": backend_name, "seed": 1, "steps": 384}
+
+    def train(out, *callbacks):
+        options = {"out": out, "config": config, "callbacks": callbacks, "console": False}
+        train_self_play("TicTacToe-v0", algo, "psro", **options)
+
+    train(tmp_path / "whole")
+    with contextlib.suppress(Crash):
+        train(tmp_path / "cut", crash_at(3))
+    garage_lite.resume(tmp_path / "cut", console=False)
+    log = log_of(tmp_path / "whole")
+    assert log_of(tmp_path / "cut") == log
+    assert (log[-1]["Population"], float(log[-1]["GradientSteps"]) > 0) == ("3", True)
+
+
+@pytest.mark.torch
+def test_a_config_may_ask_for_a_game_on_each_core(tmp_path):
+    config = {**SMALL["ppo"], "n_envs": -1, "eval_episodes": 0}
+    runner = train_self_play("KuhnPoker-v0", steps=64, out=tmp_path, config=config, console=False)
+    assert runner.sampler.n_envs == json.loads((tmp_path / "config.json").read_text())["n_envs"] > 0

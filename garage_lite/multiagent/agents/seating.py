@@ -21,7 +21,8 @@ def as_agent(value: Any, task: Any) -> Agent:
     if hasattr(value, "get_action") or hasattr(value, "get_actions"):
         return NeuralNetAgent(task, value, name=getattr(value, "name", None))
     raise ConfigError(
-        f"A seat takes a multiagent.Agent, a step-wise agent or a policy, not {value!r}."
+        f"A seat takes a multiagent.Agent, a step-wise agent or a policy, not {value!r}. "
+        "For an algorithm, write AlgorithmAgent(task, 'trpo')."
     )
 
 
@@ -29,7 +30,8 @@ def as_agents(values: Any, task: Any) -> list[Agent]:
     """Checked against the task. An object that comes twice gives the same agent twice."""
     if not isinstance(values, list | tuple):
         raise ConfigError(f"Expected a list of agents, not {values!r}.")
-    agents = {id(value): as_agent(value, task) for value in values}
+    distinct = {id(value): value for value in values}
+    agents = {key: as_agent(value, task) for key, value in distinct.items()}
     for agent in agents.values():
         agent.check_task(task)
     return [agents[id(value)] for value in values]
