@@ -207,7 +207,7 @@ def test_the_model_is_found_in_any_case(name):
 
 def test_an_unknown_or_another_model_is_refused():
     state = AgentState(model="A3C", state_space=3, action_space=2, config={})
-    with pytest.raises(ValueError, match="DDPG, DQN, PPO, Rainbow, Random, SAC, TD3"):
+    with pytest.raises(ValueError, match="DDPG, DQN, PPO, QRDQN, Rainbow, Random, SAC, TD3"):
         AgentFactory.from_state(state)
     with pytest.raises(StateError, match="A3C"):
         RandomAgent.from_state(state)
