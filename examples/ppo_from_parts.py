@@ -1,9 +1,4 @@
-"""PPO put together from its parts.
-
-python examples/ppo_from_parts.py [epochs]
-"""
-
-import sys
+"""PPO put together from its parts. It needs the mujoco extra."""
 
 from garage_lite import wrap_experiment
 from garage_lite.algos import PPO
@@ -14,15 +9,14 @@ from garage_lite.torch.policies import GaussianMLPPolicy  # or garage_lite.tf.po
 
 
 @wrap_experiment
-def cheetah(ctxt, n_epochs=500, seed=1):
+def cheetah(ctxt, seed=1):
     set_seed(seed)
     env = GymEnv("HalfCheetah-v5")
     policy = GaussianMLPPolicy(env.spec, hidden_sizes=(64, 64), normalize_obs=True)
     baseline = GaussianMLPBaseline(env.spec, hidden_sizes=(64, 64), normalize_obs=True)
     runner = LocalRunner(ctxt)
     runner.setup(PPO(env.spec, policy, baseline, normalize_rewards=True), env)
-    runner.train(n_epochs=int(n_epochs), batch_size=2048)
+    print("Last average return:", runner.train(n_epochs=500, batch_size=2048))
 
 
-if __name__ == "__main__":
-    cheetah(*sys.argv[1:])
+cheetah()
