@@ -2,6 +2,7 @@
 
 from garage_lite import wrap_experiment
 from garage_lite.algos import PPO
+from garage_lite.envs import GymEnv
 from garage_lite.envs.wrappers import make_atari
 from garage_lite.experiment import LocalRunner, set_seed
 from garage_lite.torch.baselines import ContinuousMLPBaseline
@@ -11,7 +12,7 @@ from garage_lite.torch.policies import CategoricalCNNPolicy
 @wrap_experiment
 def breakout(ctxt, seed=1):
     set_seed(seed)
-    env = make_atari("BreakoutNoFrameskip-v4")
+    env = GymEnv(make_atari("BreakoutNoFrameskip-v4"))
     policy = CategoricalCNNPolicy(env.spec)
     baseline = ContinuousMLPBaseline(env.spec, trunk=policy)
     settings = {"lr": 2.5e-4, "clip_range": 0.1, "entropy_weight": 0.01, "update_epochs": 4}
