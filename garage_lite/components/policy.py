@@ -115,13 +115,9 @@ class Policy(Component):
             return self
         if "_twin" not in vars(self):
             has_twin = not (self._is_convolutional() or self.portability_obstacle())
-            vars(self)["_twin"] = self.to_backend("np") if has_twin else None
+            vars(self)["_twin"] = _Twin(self.to_backend("np")) if has_twin else None
         twin = vars(self)["_twin"]
-        if twin is None:
-            return self
-        for name, array in twin.named_variables().items():
-            array[...] = self.backend.numpy(operator.attrgetter(name)(self))
-        return twin
+        return self if twin is None else twin.updated_from(self)
 
     @abc.abstractmethod
     def distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
@@ -146,6 +142,20 @@ class Policy(Component):
 
     def _is_convolutional(self) -> bool:
         return isinstance(self, Convolutional)
+
+
+class _Twin:
+    """A policy's NumPy copy."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy, variables = policy, policy.named_variables()
+        self._arrays, self._getters = variables.values(), [*map(operator.attrgetter, variables)]
+
+    def updated_from(self, source: Policy) -> Policy:
+        values = source.backend.read([get(source) for get in self._getters])
+        for array, value in zip(self._arrays, values, strict=True):
+            array[...] = value
+        return self._policy
 
 
 def suitable_threads(policy: Any) -> contextlib.AbstractContextManager[Any]:

@@ -155,6 +155,10 @@ class Backend(abc.ABC):
     def variables(self, module: Any, *, trainable_only: bool = False) -> dict[str, Tensor]:
         """A native module's variables by name: its own, then its children's, each once."""
 
+    def read(self, variables: Sequence[Tensor]) -> list[np.ndarray]:
+        """The values of several variables. The arrays may share their memory."""
+        return [self.numpy(variable) for variable in variables]
+
     @abc.abstractmethod
     def assign(self, variable: Tensor, value: Any) -> None: ...
 
@@ -246,8 +250,12 @@ class Backend(abc.ABC):
         return function
 
     def prepare_loop(self, step: Callable[..., Tree], optimize: bool | None) -> Callable[..., Tree]:
-        prepared = self.prepare(step, optimize)
-        return lambda rows, *shared: self.scan(lambda row: prepared(row, *shared), rows)
+        def looped(body: Callable[..., Tree]) -> Callable[..., Tree]:
+            return lambda rows, *shared: self.scan(lambda row: body(row, *shared), rows)
+
+        # Around a single step, the slicing and stacking are worth compiling too.
+        one, many = self.prepare(looped(step), optimize), looped(self.prepare(step, optimize))
+        return lambda rows, *shared: (one if tree.length(rows) == 1 else many)(rows, *shared)
 
     def scan(self, step: Callable[[Tree], Tree], inputs: Tree) -> Tree:
         """Call `step` on each row of `inputs` and stack the results. It compiles as a loop."""
@@ -319,7 +327,7 @@ class Compiled:
         b = self._backend
         if self._prepared is None:
             self._prepared = getattr(b, self._preparer)(*self._arguments)
-        return self._prepared(*b.tensors(args), **b.tensors(kwargs))
+        return self._prepared(*b.tensors(args), **(kwargs and b.tensors(kwargs)))
 
     def reset(self) -> None:
         """Compile again at the next call, for when a value that it closes over has changed."""

@@ -7,23 +7,30 @@ import numpy as np
 
 Tree: TypeAlias = Any
 
+_BRANCHES = (dict, tuple, list)
+
 
 def map_leaves(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
     """Apply a function to the matching leaves of trees with one structure. None stays None."""
+    if not isinstance(tree, _BRANCHES):
+        return None if tree is None else function(tree, *others)
     if isinstance(tree, dict):
+        if not others:
+            return {key: map_leaves(function, value) for key, value in tree.items()}
         return {
             key: map_leaves(function, value, *[other[key] for other in others])
             for key, value in tree.items()
         }
-    if isinstance(tree, tuple | list):
+    if others:
         values = [map_leaves(function, *group) for group in zip(tree, *others, strict=True)]
-        return type(tree)(*values) if hasattr(tree, "_fields") else type(tree)(values)
-    return None if tree is None else function(tree, *others)
+    else:
+        values = [map_leaves(function, value) for value in tree]
+    return type(tree)(*values) if hasattr(tree, "_fields") else type(tree)(values)
 
 
 def named_leaves(tree: Tree, name: str = "") -> Iterator[tuple[str, Any]]:
     """Each leaf with its path, such as "observation/goal/0"."""
-    if isinstance(tree, dict | tuple | list):
+    if isinstance(tree, _BRANCHES):
         for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree):
             yield from named_leaves(value, f"{name}/{key}" if name else str(key))
     elif tree is not None:
@@ -31,7 +38,15 @@ def named_leaves(tree: Tree, name: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def leaves(tree: Tree) -> list[Any]:
-    return [leaf for _, leaf in named_leaves(tree)]
+    if not isinstance(tree, _BRANCHES):
+        return [] if tree is None else [tree]
+    found = []
+    for value in tree.values() if isinstance(tree, dict) else tree:
+        if isinstance(value, _BRANCHES):
+            found += leaves(value)
+        elif value is not None:
+            found.append(value)
+    return found
 
 
 def length(tree: Tree) -> int:

@@ -28,9 +28,9 @@ class EpisodeIndex(Stateful):
         oldest = first_id + len(steps) - self._capacity
         self._remaining.append(np.full(len(steps), _OPEN, np.int32))
         # An env that does not go on where it was, as after a restart, has had its episode cut off.
-        for env in np.flatnonzero(steps.timesteps[0] != self._next_timesteps).tolist():
+        for env in (steps.timesteps[0] != self._next_timesteps).nonzero()[0].tolist():
             self._close(env, first_id + env - n_envs, oldest)
-        for position in np.flatnonzero(ends).tolist():
+        for position in ends.ravel().nonzero()[0].tolist():
             self._close(position % n_envs, first_id + position, oldest)
         self._next_timesteps = (steps.timesteps[-1] + 1) * ~ends[-1]
 

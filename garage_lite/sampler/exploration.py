@@ -45,11 +45,12 @@ class EpsilonGreedy(Exploration):
         self, actions: np.ndarray, space: Any, rng: np.random.Generator, **context: Any
     ) -> np.ndarray:
         explores = rng.random(len(actions)) < self.epsilon
-        if not explores.any():
+        n_exploring = np.count_nonzero(explores)
+        if not n_exploring:
             return actions
         actions, mask = actions.copy(), context.get("mask")
         if isinstance(space, spaces.Discrete):
-            draws = rng.random((explores.sum(), space.n))
+            draws = rng.random((n_exploring, space.n))
             is_legal = True if mask is None else mask[explores] > 0
             actions[explores] = space.start + (draws + is_legal).argmax(axis=1)
         else:

@@ -58,7 +58,7 @@ def check_ending(group: EnvGroup, ending: Ending, timestep: int) -> None:
 
 
 def _is_finite(array: np.ndarray) -> bool:
-    return array.dtype.kind != "f" or bool(np.isfinite(array).all())
+    return array.dtype.kind != "f" or np.count_nonzero(np.isfinite(array)) == array.size
 
 
 def _error(field: str, value: Any, place: str) -> NonFiniteError:

@@ -12,7 +12,8 @@ from typing import Any, ClassVar
 import numpy as np
 import tensorflow as tf
 from tensorflow.python import pywrap_tfe
-from tensorflow.python.eager import record
+from tensorflow.python.eager import context, execute, record
+from tensorflow.python.framework.ops import EagerTensor
 
 from garage_lite.core import Backend, ConfigError, Optimizer, Tensor, tree
 from garage_lite.core.backend import Axis, Pair
@@ -91,15 +92,29 @@ class TensorFlowBackend(Backend):
         return tf.device(self._device)
 
     def tensor(self, value: Any) -> Tensor:
-        if isinstance(value, _TENSORS):
+        if type(value) is not np.ndarray and isinstance(value, _TENSORS):
             return tf.cast(value, tf.float32) if value.dtype == tf.float64 else value
-        array = np.asarray(value)
-        return tf.constant(array.astype(np.float32) if array.dtype.char == "d" else array)
+        array, eager = np.asarray(value), context.context()
+        if array.dtype.char == "d":
+            array = array.astype(np.float32)
+        if eager.executing_eagerly():  # Half the cost of `tf.constant`.
+            eager.ensure_initialized()
+            return EagerTensor(array, eager.device_name)
+        return tf.constant(array)
 
     def numpy(self, tensor: Tensor) -> np.ndarray:
-        if isinstance(tensor, tf.Variable):  # A third of the cost of its own `numpy`.
-            tensor = tf.raw_ops.ReadVariableOp(resource=tensor.handle, dtype=tensor.dtype)
+        if isinstance(tensor, tf.Variable):
+            return np.array(self.read([tensor])[0])
         return np.asarray(tensor.numpy() if isinstance(tensor, tf.Tensor) else tensor)
+
+    def read(self, variables: Sequence[Tensor]) -> list[np.ndarray]:
+        if not variables:
+            return []
+        # One operation for all of them. Each variable's own `numpy` costs several times as much.
+        types = [variable.dtype.as_datatype_enum for variable in variables]
+        handles, attributes = [v.handle for v in variables], ("N", len(types), "dtypes", types)
+        name, eager = b"_ReadVariablesOp", context.context()
+        return [x._numpy() for x in execute.execute(name, len(types), handles, attributes, eager)]
 
     def is_float(self, x: Tensor) -> bool:
         return bool(x.dtype.is_floating)

@@ -4,11 +4,13 @@ Which graph runs depends on the inputs alone. TensorFlow's own `reduce_retracing
 that it has seen before, and its graphs round differently, so a resumed run would differ.
 """
 
+import itertools
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.eager import context, record
 
 from garage_lite.core import tree
 
@@ -29,6 +31,26 @@ def to_graph(function: Callable[..., Any], **options: Any) -> Any:
     return tf.function(_Distinct(function), autograph=False, **options)
 
 
+class _Trace:
+    """Runs a concrete function on flat tensors. Its own call costs more than a small update."""
+
+    def __init__(self, concrete: Any) -> None:
+        self._concrete, self._captured = concrete, concrete.captured_inputs
+        outputs = tf.nest.flatten(concrete.structured_outputs)
+        self._is_plain = all(x is None or isinstance(x, tf.Tensor) for x in outputs)
+        self._n_outputs, numbers = len(concrete.outputs), itertools.count()
+        self._positions = tf.nest.pack_sequence_as(
+            concrete.structured_outputs, [None if x is None else next(numbers) for x in outputs]
+        )
+
+    def __call__(self, tensors: list[Any]) -> Any:
+        if record.could_possibly_record() or not (self._is_plain and self._n_outputs):
+            return self._concrete._call_flat(tensors, self._captured)
+        inputs = tensors + self._captured
+        outputs = context.context().call_function(self._concrete.name, inputs, self._n_outputs)
+        return tree.map_leaves(outputs.__getitem__, self._positions)
+
+
 class GraphFunction:
     """Decides about XLA at the first call, when the graph is known.
 
@@ -42,7 +64,7 @@ class GraphFunction:
         self._graph = to_graph(function)
         self._optimize, self._on_cpu, self._any_rows = optimize, on_cpu, any_rows
         self._chosen = self._graph if optimize is False else None
-        self._concrete: dict[Any, tuple[Any, list[Any]]] = {}
+        self._traces: dict[Any, _Trace] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._chosen is None:
@@ -52,16 +74,13 @@ class GraphFunction:
         is_plain = not kwargs and all(isinstance(x, tf.Tensor) for x in tensors)
         if not (is_plain and tf.executing_eagerly()):
             return self._chosen(*args, **kwargs)
-        # Finding the trace and binding its arguments would cost more than a small update.
-        signature = tuple(None if x is None else (self._shape(x), x.dtype) for x in leaves)
-        if signature not in self._concrete:
-            if len(self._concrete) > _MAX_SIGNATURES:
-                self._concrete.clear()
+        signature = tuple([x if x is None else (self._shape(x), x._datatype_enum()) for x in leaves])
+        if signature not in self._traces:
+            if len(self._traces) > _MAX_SIGNATURES:
+                self._traces.clear()
             specs = tree.map_leaves(lambda x: tf.TensorSpec(self._shape(x), x.dtype), args)
-            concrete = self._chosen.get_concrete_function(*specs)
-            self._concrete[signature] = concrete, concrete.captured_inputs
-        concrete, captured = self._concrete[signature]
-        return concrete._call_flat(tensors, captured)
+            self._traces[signature] = _Trace(self._chosen.get_concrete_function(*specs))
+        return self._traces[signature](tensors)
 
     def _shape(self, x: Any) -> tuple[int | None, ...]:
         shape = x._shape_tuple()
