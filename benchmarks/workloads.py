@@ -102,9 +102,7 @@ def train_peer(library: str, work: dict[str, Any], after_epoch: AfterEpoch) -> N
         kind, env = "CnnPolicy", VecFrameStack(make_atari_env(f"ale_py:{work['env']}", n_envs), 4)
     else:
         kind, env = "MlpPolicy", make_vec_env(work["env"], n_envs)
-        sizes = list(work["hidden_sizes"])
-        is_plain = (library, work["algo"]) != ("sbx", "dqn")  # Which has two layers of one width.
-        options["policy_kwargs"] = {"net_arch": sizes} if is_plain else {"n_units": sizes[0]}
+        options["policy_kwargs"] = {"net_arch": list(work["hidden_sizes"])}
     package = __import__("sbx") if library == "sbx" else stable_baselines3
     model = getattr(package, work["algo"].upper())(kind, env, **options)
     for number in range(work["warm_up"] + work["timed"]):
