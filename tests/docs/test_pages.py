@@ -23,6 +23,7 @@ GIVEN = {
     "algorithms.md": {0: CARTPOLE + 'garage_lite.train("ppo", "CartPole-v1", out="runs/expert")'},
     "architecture.md": {
         0: """
+_Runner.train, _Runner.resume = _train, _resume
 from garage_lite.algos import CEM
 from garage_lite.np.policies import DeterministicMLPPolicy
 MyAlgorithm = lambda spec: CEM(spec, DeterministicMLPPolicy(spec), population_size=4)
