@@ -24,9 +24,10 @@ GIVEN = {
     "architecture.md": {
         0: """
 _Runner.train, _Runner.resume = _train, _resume
-from garage_lite.algos import CEM
-from garage_lite.np.policies import DeterministicMLPPolicy
-MyAlgorithm = lambda spec: CEM(spec, DeterministicMLPPolicy(spec), population_size=4)
+from garage_lite.algos import VPG
+from garage_lite.torch.baselines import ContinuousMLPBaseline
+from garage_lite.torch.policies import GaussianMLPPolicy
+MyAlgorithm = lambda spec: VPG(spec, GaussianMLPPolicy(spec), ContinuousMLPBaseline(spec))
 """
     },
     "environments.md": {1: 'make_reach = make_push = lambda: GymEnv("Pendulum-v1")'},
