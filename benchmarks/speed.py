@@ -27,6 +27,7 @@ from workloads import TO_SOLVE, WORKLOADS
 
 LIBRARIES = ("sb3", "sbx", "torch", "torch-compile", "tf")
 NOT_RUN = {("sbx", "ppo-pong"), ("torch-compile", "ppo-pong")}
+PACKAGES = {"sb3": "stable_baselines3", "sbx": "sbx", "tf": "tensorflow"}
 SCALING = {
     "as it is": ("ppo-cartpole", {}),
     "ten times the envs": ("ppo-cartpole", {"n_envs": 80, "batch_size": 10_240, "timed": 6}),
@@ -46,8 +47,20 @@ class Measured(NamedTuple):
     seconds_to_solve: float
 
 
+def python_for(options: Any, library: str) -> str:
+    return options.sbx_python if library == "sbx" else sys.executable
+
+
+def is_installed(options: Any, library: str) -> bool:
+    code = f"import importlib.util as u; exit(not u.find_spec({PACKAGES.get(library, 'torch')!r}))"
+    if subprocess.run([python_for(options, library), "-c", code]).returncode:
+        print(f"{library} is not installed, and is left out.", file=sys.stderr)
+        return False
+    return True
+
+
 def measure(options: Any, library: str, name: str, **changes: Any) -> Measured:
-    python = options.sbx_python if library == "sbx" else sys.executable
+    python = python_for(options, library)
     script = Path(__file__).absolute().with_name("workloads.py")
     command = [python, script, library, name, json.dumps({"cores": options.cores, **changes})]
     with tempfile.TemporaryDirectory() as scratch:
@@ -60,12 +73,14 @@ def measure(options: Any, library: str, name: str, **changes: Any) -> Measured:
     ends, work = [0.0] + [end - launch for end in data["ends"]], data["work"]
     epoch_seconds = (ends[-1] - ends[work["warm_up"]]) / (len(ends) - 1 - work["warm_up"])
     n_learning = work["warm_up"] - work.get("min_buffer_size", 0) / work["batch_size"]
-    return Measured(
+    measured = Measured(
         rate=work["batch_size"] / epoch_seconds,
         start_up=ends[work["warm_up"]] - n_learning * epoch_seconds,
         megabytes=data["megabytes"],
         seconds_to_solve=ends[-1] if data["solved"] else math.inf,
     )
+    print(name, library, changes, measured, file=sys.stderr)
+    return measured
 
 
 def compare(options: Any, name: str, **changes: Any) -> dict[str, Measured]:
@@ -107,6 +122,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.workloads) - WORKLOADS.keys():
         parser.error(f"unknown workloads {sorted(unknown)}; choose from {list(WORKLOADS)}")
+    options.libraries = [name for name in options.libraries if is_installed(options, name)]
     if options.solve:
         rows = {name: compare(options, name) for name in TO_SOLVE}
         print_table("seconds to solve", rows, lambda own, _: f"{own.seconds_to_solve:.1f}")

@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+_EPSILON = 0.05
 _PPO = {"algo": "ppo", "lr": 3e-4, "hidden_sizes": (64, 64)}
 _DQN = {"algo": "dqn", "env": "CartPole-v1", "n_envs": 1, "batch_size": 1000}
 _SAC = {"algo": "sac", "env": "Pendulum-v1", "n_envs": 1, "hidden_sizes": (256, 256)}
@@ -44,9 +45,12 @@ TO_SOLVE = {
     "pendulum": WORKLOADS["sac-pendulum"]
     | {"lr": 1e-3, "warm_up": 0, "timed": 200, "goal": -200, "check_every": 5},
 }
+#: The peers' defaults, where a preset of ours has another value.
 _OUR_EXTRAS: dict[str, dict[str, Any]] = {
-    "ppo": {"normalize_obs": False, "normalize_rewards": False, "clip_range": 0.2},
-    "dqn": {"double": False, "layer_normalization": False, "n_steps": 1, "gradient_steps": 1},
+    "ppo": {"normalize_obs": False, "normalize_rewards": False, "clip_range": 0.2}
+    | {"gae_lambda": 0.95, "entropy_weight": 0.0},
+    "dqn": {"double": False, "layer_normalization": False, "n_steps": 1, "gradient_steps": 1}
+    | {"target_update_every": 1000, "epsilon": _EPSILON},
     "sac": {"gradient_steps": 1, "tau": 0.005},
 }
 _NOT_SETTINGS = ("algo", "env", "warm_up", "timed", "goal", "check_every", "seed", "cores")
@@ -66,10 +70,8 @@ def train_ours(backend: str, work: dict[str, Any], after_epoch: AfterEpoch) -> N
     config = {key: value for key, value in work.items() if key not in _NOT_SETTINGS}
     config = {"discount": 0.99, **_OUR_EXTRAS[work["algo"]], **config}
     config.update(eval_episodes=0, n_threads=work["cores"])
-    if work["algo"] == "ppo":
-        config.setdefault("gae_lambda", 0.95)
-    if work["algo"] == "dqn":
-        config["target_update_every"] = 1000
+    if work["env"] == "HalfCheetah-v5":
+        config["init_std"] = 1.0
     if backend == "torch-compile":
         backend, config["compile"] = "torch", True
     options: Any = {"backend": backend, "seed": work["seed"], "config": config, "console": False}
@@ -98,6 +100,7 @@ def train_peer(library: str, work: dict[str, Any], after_epoch: AfterEpoch) -> N
         options.update(buffer_size=work["buffer_size"])
     if work["algo"] == "dqn":
         options.update(target_update_interval=1000)
+        options.update(exploration_initial_eps=_EPSILON, exploration_final_eps=_EPSILON)
     if "NoFrameskip" in work["env"]:
         kind, env = "CnnPolicy", VecFrameStack(make_atari_env(f"ale_py:{work['env']}", n_envs), 4)
     else:

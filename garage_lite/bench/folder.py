@@ -37,7 +37,7 @@ class BenchFolder:
             planned = dict(self.jobs)
             for job in jobs:
                 old, new = _as_stored(planned.get(job.path, job)), _as_stored(job)
-                if old != new and any((self.path / job.path).glob("snapshots/*")):
+                if old != new and self.has_begun(job):
                     name = next(name for name in new if old[name] != new[name])
                     raise ConfigError(
                         f"{self.path} holds {job} with {name} {old[name]}, but now it has "
@@ -49,6 +49,12 @@ class BenchFolder:
                 self.path / _PLAN,
                 {"about": self.about, "jobs": [*map(_as_stored, planned.values())]},
             )
+
+    def has_begun(self, job: Job) -> bool:
+        """Whether its folder holds anything that running it would build on."""
+        result = self.result(job)
+        has_snapshot = any((self.path / job.path).glob("snapshots/*"))
+        return has_snapshot or (result is not None and result.status == "finished")
 
     def result(self, job: Job) -> Result | None:
         fields = _read(self.path / job.path / _RESULT)

@@ -1,10 +1,12 @@
 """Runs jobs side by side, each in a new process, here or on a Ray cluster."""
 
+import collections
 import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from garage_lite.bench.folder import BenchFolder
@@ -42,6 +44,7 @@ class Pool:
         self.n_jobs = n_jobs or n_cores
         self._running: set[Remote] = set()
         self._lock, self._is_closed = threading.Lock(), False
+        self._turns: dict[Path, threading.Lock] = collections.defaultdict(threading.Lock)
         self._cleanup = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -70,6 +73,14 @@ class Pool:
         Args:
             shares: After each of these shares of the run, `goes_on` may give it up.
         """
+        with self._lock:
+            turn = self._turns[job.path]
+        with turn:  # A search may draw one point twice.
+            return self._finish(job, shares, goes_on)
+
+    def _finish(
+        self, job: Job, shares: Iterable[float], goes_on: Callable[[Result], bool]
+    ) -> Result:
         if (stored := self.folder.result(job)) and stored.status == "finished":
             return stored
         try:

@@ -40,9 +40,10 @@ def write_report(folder: str | os.PathLike[str]) -> str:
             groups[job.env, job.label, job.backend].append(result)
         else:
             others.append({"run": str(job), "status": result.status, "error": result.error})
-    rows = [_row(results, bench.about) for results in groups.values()]
+    n_planned = collections.Counter((j.env, j.label, j.backend) for j in bench.jobs.values())
+    rows = [_row(results, n_planned[key], bench.about) for key, results in groups.items()]
     if bench.about.get("is_sweep"):
-        rows.sort(key=lambda row: -row["score"])
+        rows.sort(key=lambda row: (len(row["by_seed"]) < row["n_seeds"], -row["score"]))
     report = {
         "format_version": container.VERSIONS["bench"],
         "name": bench.about.get("name", ""),
@@ -68,7 +69,7 @@ def _summary(strata: Sequence[Sequence[float]]) -> Row:
     return {"score": float(interquartile_mean(np.concatenate(strata))), "interval": interval}
 
 
-def _row(results: list[Result], about: Row) -> Row:
+def _row(results: list[Result], n_planned: int, about: Row) -> Row:
     job, scores = results[0].job, [result.score or 0.0 for result in results]
     return {
         "env": job.env,
@@ -77,6 +78,7 @@ def _row(results: list[Result], about: Row) -> Row:
         "steps": max(result.steps for result in results),
         **_summary([scores]),
         "by_seed": {str(result.job.seed): result.score for result in results},
+        "n_seeds": about.get("n_seeds", n_planned),  # A pruned trial never plans its later seeds.
         "seconds": float(np.median([result.seconds for result in results])),
         "reference": about.get("references", {}).get(job.env, {}).get(job.algorithm),
     }
@@ -108,7 +110,7 @@ def _markdown(report: Row, *, has_picture: bool) -> str:
             "algorithm": [row["label"] for row in rows],
             "back end": [row["backend"] for row in rows],
             "steps": [f"{row['steps']:,}" for row in rows],
-            "seeds": [str(len(row["by_seed"])) for row in rows],
+            "seeds": [_seeds(len(row["by_seed"]), row["n_seeds"]) for row in rows],
             "score": [_with_interval(row) for row in rows],
             "reference": [_number(row["reference"]) for row in rows],
             "seconds": [f"{row['seconds']:.0f}" for row in rows],
@@ -134,6 +136,10 @@ def _table(columns: dict[str, list[str]]) -> str:
     used = {name: cells for name, cells in columns.items() if any(cells)}
     lines: Iterable[Any] = [used, ["---"] * len(used), *zip(*used.values(), strict=True)]
     return "\n".join(f"| {' | '.join(cell.replace('|', '/') for cell in line)} |" for line in lines)
+
+
+def _seeds(n_finished: int, n_planned: int) -> str:
+    return f"{n_finished} of {n_planned}" if n_finished < n_planned else str(n_finished)
 
 
 def _with_interval(row: Row) -> str:

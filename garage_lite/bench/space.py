@@ -37,8 +37,9 @@ class Range(Configurable):
     def draw(self, rng: np.random.Generator) -> float:
         low, high = self.low, self.high + self.is_whole
         value = math.exp(rng.uniform(*np.log([low, high]))) if self.log else rng.uniform(low, high)
-        # Three digits are plenty, and keep labels and folders readable.
-        rounded = math.floor(value) if self.is_whole else float(f"{value:.3g}")
+        # Three digits beyond those that the bounds share keep labels and folders readable.
+        n_shared = max(0, math.floor(math.log10(max(abs(low), abs(high)) / (high - low))))
+        rounded = math.floor(value) if self.is_whole else float(f"{value:.{3 + n_shared}g}")
         return min(max(rounded, self.low), self.high)
 
 

@@ -13,7 +13,7 @@ from garage_lite.bench.pool import Pool
 from garage_lite.core import ConfigError
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import Count, Natural, Real, check
-from garage_lite.recipes.config_files import read_config
+from garage_lite.recipes.config_files import naming_lines, read_config
 from garage_lite.recipes.environment import open_env
 from garage_lite.recipes.registry import algorithm_name, check_action_space
 from garage_lite.recipes.training import learning_backend
@@ -62,7 +62,15 @@ def load_suite(source: str | os.PathLike[str] | Mapping[str, Any], **overrides: 
         overrides: Keys of a group, such as `seeds`, for every group. `algorithms` and `envs` select
             among the suite's own.
     """
-    name, data = ("suite", dict(source)) if isinstance(source, Mapping) else _read(source)
+    if isinstance(source, Mapping):
+        return _from_data("suite", dict(source), overrides)
+    file = _find(source)
+    data = read_config(file)
+    with naming_lines(file):
+        return _from_data(file.stem, data, overrides)
+
+
+def _from_data(name: str, data: dict[str, Any], overrides: dict[str, Any]) -> Suite:
     _check_keys("suite key", data, [*_SUITE_KEYS, *_GROUP_DEFAULTS])
     _check_keys("suite key", overrides, _GROUP_DEFAULTS)
     overrides = {key: value for key, value in overrides.items() if value is not None}
@@ -128,12 +136,12 @@ def check_envs(jobs: Sequence[Job]) -> None:
         check_action_space(job.algorithm, specs[job.env])
 
 
-def _read(source: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
+def _find(source: str | os.PathLike[str]) -> Path:
     shipped = {file.stem: file for file in _SHIPPED.glob("*.toml")}
     file = shipped.get(os.fspath(source).lower().replace("_", "-"), Path(source))
     if not (file.suffix or file.is_file()):
         raise ConfigError(f"{unknown_name('suite', os.fspath(source), shipped)} Or name a file.")
-    return file.stem, read_config(file)
+    return file
 
 
 def _expand(group: dict[str, Any]) -> Iterator[Job]:
@@ -141,6 +149,9 @@ def _expand(group: dict[str, Any]) -> Iterator[Job]:
     for key, values in axes.items():
         if not values:
             raise ConfigError(f"The suite has no {key}: list some, at its top or in each group.")
+    for name in ("seed", "backend"):
+        if name in group["settings"] and "format_version" not in group["settings"]:
+            raise ConfigError(f"{name} would have no effect among the settings: use `{name}s`.")
     for env, given, backend, seed in itertools.product(*axes.values()):
         algorithm = algorithm_name(given)
         yield Job(

@@ -53,7 +53,7 @@ def sweep(
     ray: bool | str = False,
     console: bool = True,
 ) -> list[Trial]:
-    """Returns the trials, best first, and writes that one's settings to best.json in `out`.
+    """Returns the trials, best first. best.json gets the settings of the best in all of `out`.
 
     Called again with the same folder, it goes on where it stopped.
 
@@ -69,6 +69,13 @@ def sweep(
     if search == "grid" and n_trials is not None:
         raise ConfigError("A grid tries every point: leave out the trials, or search at random.")
     space, n_trials = Space(vary), check("n_trials", 20 if n_trials is None else n_trials, Count)
+    for name, instead in {
+        "seed": "seeds",
+        "backend": "backend",
+        "steps": steps and "steps",
+    }.items():
+        if instead and name in space.axes:
+            raise ConfigError(f"A sweep cannot vary {name}, which its own `{instead}` decides.")
     rng = np.random.default_rng(check("search_seed", search_seed, Natural))
     plan = {"algorithms": [algo], "envs": [env], "backends": [backend], "seeds": seeds}
     plan.update(steps=steps, settings=config or {}, episodes=episodes)
@@ -87,6 +94,7 @@ def sweep(
         fixed = {**dataclasses.asdict(templates[0]), "seed": None}
         _check_unchanged(pool.folder, "fixed", fixed)
         pool.folder.about.update(name=f"Sweep of {algo} on {env}", is_sweep=True)
+        pool.folder.about["n_seeds"] = len(templates)
         if search == "optuna":
             _check_unchanged(pool.folder, "space", space.describe())
             points = _search_with_optuna(pool, space, make_jobs, n_trials, search_seed)
@@ -96,12 +104,22 @@ def sweep(
             pool.map(pool.run, jobs)
         by_path = {make_jobs(point)[0].path: point for point in points}
         trials = [_trial(point, make_jobs(point), pool.folder) for point in by_path.values()]
-        trials.sort(key=lambda trial: np.inf if trial.score is None else -trial.score)
-        if trials[0].score is not None:
-            best = {**templates[0].settings, **trials[0].settings}
-            with replacing(pool.folder.path / "best.json") as partial:
-                partial.write_text(json.dumps(best, indent=2) + "\n", "utf-8")
-    return trials
+        _write_best(pool.folder, templates)
+    return _best_first(trials)
+
+
+def _best_first(trials: list[Trial]) -> list[Trial]:
+    return sorted(trials, key=lambda trial: np.inf if trial.score is None else -trial.score)
+
+
+def _write_best(folder: BenchFolder, templates: Sequence[Job]) -> None:
+    trials = [
+        _trial(settings, [dataclasses.replace(job, label=label) for job in templates], folder)
+        for label, settings in {job.label: job.settings for job in folder.jobs.values()}.items()
+    ]
+    if (best := _best_first(trials)[0]).score is not None:
+        with replacing(folder.path / "best.json") as partial:
+            partial.write_text(json.dumps(best.settings, indent=2) + "\n", "utf-8")
 
 
 def _search_with_optuna(
@@ -166,7 +184,7 @@ def _trial(settings: dict[str, Any], jobs: list[Job], folder: BenchFolder) -> Tr
 def _check_unchanged(folder: BenchFolder, key: str, values: dict[str, Any]) -> None:
     values = json.loads(json.dumps(values, default=repr))
     stored = folder.about.get(key, values)
-    if stored != values and any(folder.path.glob("runs/*/*/*/snapshots/*")):
+    if stored != values and any(map(folder.has_begun, folder.jobs.values())):
         name = next(name for name in {**stored, **values} if stored.get(name) != values.get(name))
         raise ConfigError(
             f"{folder.path} holds a sweep with {name} {stored.get(name)}, but this one has "

@@ -24,8 +24,8 @@ from garage_lite.cli.options import (
     Stochastic,
     report,
 )
-from garage_lite.cli.values import read_settings
-from garage_lite.core import GarageLiteError
+from garage_lite.cli.values import given_settings
+from garage_lite.core import ConfigError, GarageLiteError
 from garage_lite.recipes.config_files import parse_value
 
 app = typer.Typer(
@@ -41,8 +41,12 @@ app.add_typer(games.app)
 
 @app.command()
 def train(
-    algo: Annotated[str, typer.Argument(help="Such as ppo, or module:function for your own.")],
-    env: Annotated[str, typer.Argument(help="A Gymnasium id, also as module:Name-v0.")],
+    algo: Annotated[
+        str | None, typer.Argument(help="Such as ppo, or module:function for your own.")
+    ] = None,
+    env: Annotated[
+        str | None, typer.Argument(help="A Gymnasium id, also as module:Name-v0.")
+    ] = None,
     backend: Backend = None,
     steps: Steps = None,
     seed: Seed = None,
@@ -51,10 +55,16 @@ def train(
     config: Config = None,
 ) -> None:
     """Train an algorithm with the preset for an env."""
-    settings = read_settings(config, assignments)
     total = steps and parse_value(steps)
     options: Any = {"backend": backend, "steps": total, "seed": seed, "out": out}
-    report(garage_lite.train(algo, env, config=settings, **options))
+    with given_settings(config, assignments) as settings:
+        algo, env = algo or settings.get("algo"), env or settings.get("env")
+        if not (isinstance(algo, str) and isinstance(env, str)):
+            raise ConfigError(
+                "Name an algorithm and an env, as in `garage-lite train ppo CartPole-v1`, or as "
+                "`algo` and `env` in the config."
+            )
+        report(garage_lite.train(algo, env, config=settings, **options))
 
 
 @app.command()

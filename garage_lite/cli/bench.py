@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from garage_lite.cli.options import Assignments, Backend, Config, Steps
-from garage_lite.cli.values import parse_assignments, read_settings
+from garage_lite.cli.values import given_settings, parse_assignments
 from garage_lite.core import ConfigError
 from garage_lite.recipes.config_files import parse_value
 
@@ -101,8 +101,9 @@ def sweep(
     out = out or default_folder("sweep", algo, env)
     options: Any = {"seeds": parse_value(seeds or "1"), "steps": steps and parse_value(steps)}
     options.update(search=search, n_trials=trials, backend=backend, episodes=episodes)
-    options.update(config=read_settings(config, assignments), n_jobs=jobs, ray=ray or False)
-    best, *_ = bench.sweep(algo, env, dict(pairs), out, **options)
+    options.update(n_jobs=jobs, ray=ray or False)
+    with given_settings(config, assignments) as settings:
+        best, *_ = bench.sweep(algo, env, dict(pairs), out, config=settings, **options)
     report(out)
     if best.score is None:
         raise typer.Exit(1)

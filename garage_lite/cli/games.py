@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from garage_lite.cli import options
-from garage_lite.cli.values import parse_assignments, parse_value, read_settings
+from garage_lite.cli.values import given_settings, parse_assignments, parse_value
 from garage_lite.core import ConfigError, set_seed
 
 if TYPE_CHECKING:
@@ -46,8 +46,9 @@ def selfplay(
     from garage_lite.multiagent import train_self_play
 
     given: Any = {"opponent": opponent, "backend": backend, "seed": seed, "out": out}
-    given.update(steps=steps and parse_value(steps), config=read_settings(config, assignments))
-    options.report(train_self_play(game, algo, scheme, **given))
+    with given_settings(config, assignments) as settings:
+        given.update(steps=steps and parse_value(steps), config=settings)
+        options.report(train_self_play(game, algo, scheme, **given))
 
 
 @app.command()

@@ -1,11 +1,12 @@
 """Settings on the command line."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from garage_lite.core import ConfigError
-from garage_lite.recipes.config_files import parse_value, read_config
+from garage_lite.recipes.config_files import naming_lines, parse_value, read_config
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -18,6 +19,11 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     return settings
 
 
-def read_settings(config: Path | None, assignments: Iterable[str] | None) -> dict[str, Any]:
-    """What `--config` gives, with `--set` over it."""
-    return {**(read_config(config) if config else {}), **parse_assignments(assignments or ())}
+@contextlib.contextmanager
+def given_settings(
+    config: Path | None, assignments: Iterable[str] | None
+) -> Iterator[dict[str, Any]]:
+    """What `--config` gives, with `--set` over it. Errors about the file's keys name their line."""
+    settings = {**(read_config(config) if config else {}), **parse_assignments(assignments or ())}
+    with naming_lines(config) if config else contextlib.nullcontext():
+        yield settings

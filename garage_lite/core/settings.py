@@ -60,5 +60,6 @@ def check(name: str, value: Any, annotation: Any) -> Any:
         try:
             value = convert(value)
         except ValueError as expected:
-            raise ConfigError(f"{name} must be {expected}, not {value!r}.") from None
+            hint = " A comma makes a list." * (type(value) is tuple and convert is not _sizes)
+            raise ConfigError(f"{name} must be {expected}, not {value!r}.{hint}") from None
     return value

@@ -6,6 +6,7 @@ import importlib.metadata
 import math
 import os
 import platform
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -38,6 +39,17 @@ def describe_run(run: Run, given: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(run.algo, Configurable):
         config.setdefault("policy", run.algo.policy)
     return dict(describe(config))
+
+
+def described_env(config: Mapping[str, Any]) -> tuple[str | None, int | None]:
+    """The id of a run's env, if it was made from one, and the episode limit that it was given."""
+    env, limit = config.get("env"), config.get("max_episode_length")
+    if env is None and isinstance(sampler := config.get("sampler"), dict):
+        env = sampler.get("env")
+        if isinstance(env, dict) and env.get("class") == "GymEnv":
+            env, limit = env["env_or_id"], env["max_episode_length"]
+        env = env if re.search(r"-v\d+$", str(env)) else None  # Or it is the name of a class.
+    return env if isinstance(env, str) else None, limit
 
 
 def describe(value: Any) -> Any:

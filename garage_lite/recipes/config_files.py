@@ -1,11 +1,12 @@
 """Reads settings as people type and save them, in YAML, TOML or JSON. It never runs code."""
 
 import ast
+import contextlib
 import json
 import re
 import tomllib
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +19,16 @@ _WORDS = {"true": True, "false": False, "none": None, "null": None}
 _YAML_WORDS = {"yes": True, "on": True, "no": False, "off": False, "~": None, "": None}
 _MULTIPLES = {"k": 1_000, "m": 1_000_000}
 _MAX_BYTES, _MAX_DEPTH, _MAX_VALUES = 2**20, 50, 100_000
+_LONGEST_VALUE = 10_000
+_STRICT_SYNTAX = 'Write true and false in lower case, and quote values such as "100k" or "64,64"'
 _TOO_DEEP = f"it is nested over {_MAX_DEPTH} deep"
 
 
 def parse_value(text: str) -> Any:
     """A number such as 1e-3 or 100k, true, false, none, a list such as 64,64, a dict, or a word."""
     text = text.strip()
+    if len(text) > _LONGEST_VALUE:
+        return text
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     if match := re.fullmatch(r"(\d+(?:\.\d+)?)([km])", text.lower()):
@@ -39,7 +44,7 @@ def read_config(path: Path) -> dict[str, Any]:
     """A file's settings, with dashes in their names made underscores and texts read as values."""
     readers: dict[str, Callable[[str], Any]] = {
         ".json": _read_json,
-        ".toml": tomllib.loads,
+        ".toml": _read_toml,
         ".yaml": _read_yaml,
         ".yml": _read_yaml,
     }
@@ -50,14 +55,38 @@ def read_config(path: Path) -> dict[str, Any]:
             data = file.read(_MAX_BYTES + 1)
         if len(data) > _MAX_BYTES:
             raise ValueError("it is over 1 MB")
-        settings = _parse_texts(readers[path.suffix.lower()](decode(data)), 0)
+        text = decode(data)
+        settings = _parse_texts(readers[path.suffix.lower()](text), 0)
         if not isinstance(settings, dict):
-            raise ValueError("it must map the names of settings to their values")
+            raise ValueError("from line 1 on, it must map names to values, as in `lr: 1e-3`")
         return _unique((name.strip().replace("-", "_"), value) for name, value in settings.items())
+    except _RepeatedKeyError as error:
+        where = f"it is on line {_lines_with(error.key, text)}"
+        raise ConfigError(f"Cannot read the config {path}: {error} ({where}).") from None
     except RecursionError:
         raise ConfigError(f"Cannot read the config {path}: {_TOO_DEEP}.") from None
     except (OSError, ValueError) as error:
         raise ConfigError(f"Cannot read the config {path}: {error}.") from None
+
+
+@contextlib.contextmanager
+def naming_lines(path: Path) -> Iterator[None]:
+    """In this scope, an error about a key of the file gets a note on where that key is."""
+    try:
+        yield
+    except ConfigError as error:
+        match = re.match(r"Unknown [\w ]+ '(\w+)'|(\w+) (?:must|would) ", str(error))
+        name = match and (match[1] or match[2])
+        if name and (lines := _lines_with(name, decode(path.read_bytes()))):
+            error.add_note(f"{name} is on line {lines} of {path}.")
+        raise
+
+
+def _lines_with(key: str, text: str) -> str:
+    pattern = re.compile(rf"(?<![\w-]){re.escape(key.replace('-', '_'))}[\"']?\s*[:=]")
+    lines = (line.partition("#")[0].replace("-", "_") for line in text.splitlines())
+    numbers = [str(number) for number, line in enumerate(lines, 1) if pattern.search(line)]
+    return ", ".join(numbers[:10])
 
 
 def _parse_texts(value: Any, depth: int) -> Any:
@@ -88,18 +117,28 @@ def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 def _read_json(text: str) -> Any:
     try:
         return json.loads(text, object_pairs_hook=_unique)
-    except _RepeatedKeyError as error:
-        places = re.finditer(rf"{re.escape(json.dumps(error.key))}\s*:", text)
-        lines = [str(text.count("\n", 0, place.start()) + 1) for place in places]
-        raise ValueError(f"{error} (it is on line {', '.join(lines[:10])})") from None
+    except json.JSONDecodeError as error:
+        raise ValueError(f"{error.msg} on line {error.lineno}. {_STRICT_SYNTAX}") from None
+
+
+def _read_toml(text: str) -> Any:
+    # Parsing a dotted key takes the square of its length.
+    if re.search(rf"(?:\.[ \t]*+[\w\"'-]++[ \t]*+){{{_MAX_DEPTH}}}", text):
+        raise ValueError(_TOO_DEEP)
+    try:
+        return tomllib.loads(text + "\n")  # Or an error on the last line would not name it.
+    except tomllib.TOMLDecodeError as error:
+        is_repeated = re.match("Cannot (overwrite|declare)", str(error))
+        hint = "Give each key once" if is_repeated else _STRICT_SYNTAX
+        raise ValueError(f"{error}. {hint}") from None
 
 
 def _read_yaml(text: str) -> Any:
     """Only the structure is PyYAML's. It would make a text of 1e-3, and drop repeated keys."""
-    n_values = 0
+    n_values = n_characters = 0
 
     def convert(node: yaml.Node, depth: int) -> Any:
-        nonlocal n_values
+        nonlocal n_values, n_characters
         where = f"on line {node.start_mark.line + 1}"
         if (n_values := n_values + 1) > _MAX_VALUES:
             raise ValueError(f"it holds over {_MAX_VALUES:,} values, once aliases are followed")
@@ -108,6 +147,8 @@ def _read_yaml(text: str) -> Any:
         if not re.fullmatch(r"tag:yaml.org,2002:(str|seq|map|int|float|bool|null)", node.tag):
             raise ValueError(f"the tag {node.tag} {where} is not allowed: write a plain value")
         if isinstance(node, yaml.ScalarNode):
+            if (n_characters := n_characters + len(node.value)) > _MAX_BYTES:
+                raise ValueError("it is over 1 MB, once aliases are followed")
             return node.value if node.style else _YAML_WORDS.get(node.value.lower(), node.value)
         if isinstance(node, yaml.SequenceNode):
             return [convert(item, depth + 1) for item in node.value]

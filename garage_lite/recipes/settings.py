@@ -12,6 +12,18 @@ _T = TypeVar("_T")
 # Arguments that hold other parts, and so are never settings.
 _STRUCTURAL = frozenset({"env_spec", "name", "network", "trunk", "replay_buffer"})
 
+_NAMES_ELSEWHERE = {
+    "ent_coef": "entropy_weight",
+    "gamma": "discount",
+    "learning_rate": "lr",
+    "learning_starts": "min_buffer_size",
+    "n_epochs": "update_epochs",
+    "net_arch": "hidden_sizes",
+    "total_timesteps": "steps",
+    "train_freq": "train_every",
+    "vf_coef": "value_weight",
+}
+
 
 class Settings:
     """A user's settings over a preset's.
@@ -73,4 +85,6 @@ class Settings:
     def refuse_unknown(self, context: str) -> None:
         for name in self._given:
             if name not in self.resolved:
-                raise ConfigError(f"{unknown_name('setting', name, self.resolved)} ({context})")
+                ours = _NAMES_ELSEWHERE.get(name, "")
+                known = [ours] if ours in self.resolved else self.resolved
+                raise ConfigError(f"{unknown_name('setting', name, known)} ({context})")

@@ -26,7 +26,7 @@ from garage_lite.recipes.settings import Settings
 from garage_lite.sampler.parallel.base import count_cores
 
 _SETUP_DEFAULTS = {"sampler": "local", "n_workers": None, "eval_episodes": 10, "eval_gap": None}
-# Entries of a run's config.json that describe it, and are passed over when it is used as a config.
+# Entries of a config file that are no settings.
 _DESCRIPTIVE = ("format_version", "versions", "algo", "env", "env_wrapper")
 
 
@@ -136,7 +136,9 @@ def prepare(
     context = settings.build(ExperimentContext, out, config={})
     n_threads = settings.get("n_threads", _default_threads(opened))
     runner = LocalRunner(context, callbacks=callbacks, n_threads=n_threads, console=console)
-    set_seed(settings.get("seed", draw_seed(new_generator())))
+    if settings.get("seed") is None:
+        settings.resolved["seed"] = draw_seed(new_generator())
+    set_seed(settings.resolved["seed"])
 
     n_envs = check("n_envs", settings.get("n_envs", 1), Count)
     if "n_envs" not in given:
@@ -197,8 +199,12 @@ def _given_settings(config: Mapping[str, Any] | None, **arguments: Any) -> dict[
     if config is not None and not isinstance(config, Mapping):
         raise ConfigError(f"config must be a dict such as {{'lr': 1e-3}}, not {config!r}.")
     given = {str(key).replace("-", "_"): value for key, value in (config or {}).items()}
-    if "format_version" in given:
-        given = {key: value for key, value in given.items() if key not in _DESCRIPTIVE}
+    if isinstance(given.get("sampler"), Mapping):
+        raise ConfigError(
+            "This config.json describes a run that was built from parts, not trained by name. "
+            "To repeat that run, use its script."
+        )
+    given = {key: value for key, value in given.items() if key not in _DESCRIPTIVE}
     return {**given, **{key: value for key, value in arguments.items() if value is not None}}
 
 

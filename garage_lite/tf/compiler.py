@@ -74,7 +74,9 @@ class GraphFunction:
         is_plain = not kwargs and all(isinstance(x, tf.Tensor) for x in tensors)
         if not (is_plain and tf.executing_eagerly()):
             return self._chosen(*args, **kwargs)
-        signature = tuple([x if x is None else (self._shape(x), x._datatype_enum()) for x in leaves])
+        signature = tuple(
+            [x if x is None else (self._shape(x), x._datatype_enum()) for x in leaves]
+        )
         if signature not in self._traces:
             if len(self._traces) > _MAX_SIGNATURES:
                 self._traces.clear()

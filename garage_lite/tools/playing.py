@@ -19,6 +19,7 @@ from garage_lite.envs import registry
 from garage_lite.envs.film import write_film
 from garage_lite.envs.wrappers.atari import is_atari, make_atari
 from garage_lite.experiment import load_policy
+from garage_lite.experiment.description import described_env
 from garage_lite.experiment.files.policy_file import lightest_backend
 from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.experiment.run import check_policy_fits
@@ -54,8 +55,8 @@ def play(
     limit = None
     if env is None:
         config = RunFolder(Path(run) if Path(run).is_dir() else Path(run).parent).read_config()
-        env, limit = config.get("env"), config.get("max_episode_length")
-        if not isinstance(env, str):
+        env, limit = described_env(config)
+        if env is None:
             raise ConfigError(f"The env of {run} has no id: name one with --env, or pass an env.")
     made = (
         _make(env, "human" if out is None else "rgb_array", limit) if isinstance(env, str) else env
@@ -110,7 +111,9 @@ def _picture(env: Any) -> np.ndarray:
     except gymnasium.error.DependencyNotInstalled:
         raise missing_extra("pygame", "video") from None
     except Exception as error:  # Graphics libraries raise anything.
-        hint = "Without a screen, MuJoCo needs OSMesa (Debian's libosmesa6) or EGL."
+        hint = "It needs a render() that gives an RGB array."
+        if hasattr(env.unwrapped, "mujoco_renderer"):
+            hint = "Without a screen, MuJoCo needs OSMesa (Debian's libosmesa6) or EGL."
         raise EnvError(f"The env cannot be drawn: {error}. {hint}") from error
     if np.ndim(frame) != 3:
         raise EnvError("The env's render() gives no picture: make it with render_mode='rgb_array'.")

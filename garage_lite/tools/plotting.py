@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 from garage_lite.core import ConfigError, StorageError
 from garage_lite.core.errors import unknown_name
 from garage_lite.experiment.curves import curve_of, draw_band, new_figure, save_figure
+from garage_lite.experiment.description import described_env
 from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.experiment.logs.reading import Progress
 
-_NOT_TELLING = {"seed", "versions", "env", "algo", "steps", "sampler", "policy"}
+_NOT_TELLING = {"seed", "versions", "env", "class"}
 _MAX_SETTINGS_IN_A_LABEL = 3
 
 PathLike = str | os.PathLike[str]
@@ -75,14 +76,26 @@ def _open(file: Path) -> _Run:
     is_in_run = file.name == "progress.csv"
     has_config = is_in_run and file.with_name("config.json").exists()
     config = RunFolder(file.parent).read_config() if has_config else {}
-    env, algo = config.get("env", config.get("game")), config.get("algo")
-    if isinstance(algo, str):
-        name, settings = algo, {k: v for k, v in config.items() if k not in _NOT_TELLING}
-    elif "experiment" in config:
-        name, settings = config["experiment"], {**config["arguments"], "seed": None}
+    env = described_env(config)[0] or config.get("env") or config.get("game", "")
+    if "experiment" in config:
+        name, settings = config["experiment"], _telling(config["arguments"])
+    elif algo := config.pop("algo", None):
+        algo = {"class": algo} if isinstance(algo, str) else algo
+        name, settings = algo["class"], _telling({**config, **algo})
     else:
         name, settings = "", {"run": file.parent.name if is_in_run else file.stem, "file": file}
-    return _Run(Progress(file), env if isinstance(env, str) else "", name, settings)
+    return _Run(Progress(file), env["made_by"] if isinstance(env, dict) else env, name, settings)
+
+
+def _telling(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """What sets a run apart, with the arguments of its parts as in `policy.hidden_sizes`."""
+    settings = {}
+    for key, value in config.items():
+        if isinstance(value, dict) and "class" in value:
+            settings |= {prefix + key: value["class"], **_telling(value, f"{prefix}{key}.")}
+        elif key not in _NOT_TELLING:
+            settings[prefix + key] = value
+    return settings
 
 
 def _grouped(runs: list[_Run]) -> dict[str, list[_Run]]:

@@ -44,7 +44,7 @@ def test_it_gives_interquartile_means_by_env_and_over_envs(folder):
     # Scaled, the eight are 0, 0, .25, .5, .5, .75, 1 and 50.
     assert report["over_envs"][0]["score"] == 0.5
     assert [run["status"] for run in report["not_finished"]] == ["unfinished"] * 2
-    assert "| B-v0 | ppo | tf | 9 | 4 | -2.5 (-4 to -1) |  | 2 |" in text
+    assert "| B-v0 | ppo | tf | 9 | 4 of 5 | -2.5 (-4 to -1) |  | 2 |" in text
     assert (folder / "report.md").read_text() == text
     assert (folder / "curves.png").read_bytes().startswith(b"\x89PNG")
 
@@ -53,3 +53,13 @@ def test_a_newer_format_is_refused(folder):
     (folder / "plan.json").write_text('{"format_version": 2}')
     with pytest.raises(StorageError, match="upgrade"):
         write_report(folder)
+
+
+def test_a_sweep_ranks_trials_with_missing_seeds_last(folder):
+    plan = json.loads((folder / "plan.json").read_text())
+    plan["about"].update(is_sweep=True, n_seeds=4)
+    (folder / "plan.json").write_text(json.dumps(plan))
+    (folder / "runs/A-v0/ppo/tf-0/result.json").unlink()
+    write_report(folder)
+    rows = json.loads((folder / "report.json").read_text())["scores"]
+    assert [row["env"] for row in rows] == ["B-v0", "A-v0"]

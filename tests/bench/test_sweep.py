@@ -75,3 +75,29 @@ def test_values_as_they_are_typed():
 def test_bad_sweeps(tmp_path, vary, options, message):
     with pytest.raises(ConfigError, match=message):
         run(tmp_path, vary, **options)
+
+
+def test_a_point_that_is_drawn_twice_at_once_is_run_once(tmp_path):
+    pytest.importorskip("optuna")
+    (trial,) = run(tmp_path, {"goal": [1.5]}, search="optuna", n_trials=2, n_jobs=2)
+    assert trial.score == -1
+
+
+def test_the_best_is_that_of_the_folder_even_without_snapshots(tmp_path):
+    config = {"batch_size": 2, "snapshot_mode": "none"}
+    run(tmp_path, {"goal": [1.5]}, config=config)
+    run(tmp_path, {"goal": [2.5]}, config=config)
+    assert json.loads((tmp_path / "best.json").read_text())["goal"] == 1.5
+    with pytest.raises(ConfigError, match="with steps 8"):
+        run(tmp_path, {"goal": [1.5]}, config=config, steps=4)
+
+
+@pytest.mark.parametrize("name", ["seed", "backend", "steps"])
+def test_what_the_sweep_itself_decides_cannot_be_varied(tmp_path, name):
+    with pytest.raises(ConfigError, match=f"cannot vary {name}"):
+        run(tmp_path, {name: [5, 6]})
+
+
+def test_a_narrow_range_has_many_values():
+    rng = np.random.default_rng(0)
+    assert len({Range(0.999, 0.9999).draw(rng) for _ in range(100)}) > 50

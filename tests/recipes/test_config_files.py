@@ -1,7 +1,7 @@
 import pytest
 
 from garage_lite.core import ConfigError
-from garage_lite.recipes.config_files import read_config
+from garage_lite.recipes.config_files import naming_lines, read_config
 
 SETTINGS = {"lr": {"start": 1e-3}, "steps": 100_000, "hidden_sizes": [64, 64], "double": True}
 BOMB = "a0: &a0 [0]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" for i in range(12))
@@ -40,9 +40,14 @@ def test_files_as_people_save_them(read, name, text, line_end, encoding):
         ("a.yaml", "lr: 1\nb: 2\nlr: 3", "lr is given again on line 3"),
         ("a.json", '{"lr": 1,\n"lr": 3}', r"lr is given twice \(it is on line 1, 2\)"),
         ("a.toml", "lr = 1\nlr = 3\n", "line 2"),
-        ("a.toml", "n-envs = 1\nn_envs = 3", "n_envs is given twice"),
+        ("a.toml", "n-envs = 1\nn_envs = 3", r"n_envs is given twice \(it is on line 1, 2"),
+        ("a.toml", "lr = 1\nlr = 3", "line 2.*each key once"),
+        ("a.toml", "a = 1\nsteps = 100k", "line 2.*quote values"),
+        ("a.json", '{"a": True}', "line 1.*lower case"),
+        pytest.param("a.toml", "a." * 400_000 + "a = 1", "nested over 50", id="dotted"),
+        pytest.param("a.yaml", f"a: &a {'x' * 20_000}\nb: [{'*a,' * 99}]", "1 MB", id="long"),
         ("a.yaml", "a: !!python/object/apply:os.getcwd []", "tag .* on line 1 is not allowed"),
-        ("a.yaml", "- 1", "must map the names"),
+        ("a.yaml", "- 1", "must map names"),
         ("a.yaml", "a: &a [*a]", "nested over 50 deep"),
         pytest.param("a.yaml", BOMB, "once aliases are followed", id="aliases"),
         pytest.param("a.yaml", "a: " + "[" * 600, "nested over 50 deep", id="deep yaml"),
@@ -54,3 +59,10 @@ def test_files_as_people_save_them(read, name, text, line_end, encoding):
 def test_a_faulty_file_gets_its_cause_named(read, name, text, message):
     with pytest.raises(ConfigError, match=message):
         read(name, text)
+
+
+@pytest.mark.parametrize("message", ["Unknown setting 'n_envs'.", "n_envs must be a number."])
+def test_a_later_error_about_a_key_names_its_line(tmp_path, message):
+    (file := tmp_path / "a.yaml").write_text("# n_envs: 1\nmin_envs: 2\nn-envs: x")
+    with pytest.raises(ConfigError, match="n_envs is on line 3 of"), naming_lines(file):
+        raise ConfigError(message)

@@ -1,6 +1,8 @@
 import pytest
+from typer.testing import CliRunner
 
 from garage_lite import list_algorithms, list_settings
+from garage_lite.cli.app import app
 from garage_lite.core import new_generator, set_seed
 
 
@@ -26,3 +28,16 @@ def test_settings_include_those_of_the_networks_and_leave_the_seeding_alone(name
 def test_settings_follow_the_preset():
     assert list_settings("ppo", "CartPole-v1")["discount"] == 0.98
     assert list_settings("ppo", "MountainCar-v0")["discount"] == 0.99
+
+
+@pytest.mark.torch
+def test_the_listed_settings_are_a_config(tmp_path):
+    listed = CliRunner().invoke(app, ["list", "PPO", "CartPole-v1"]).stdout
+    (file := tmp_path / "mine.yaml").write_text(listed)
+    command = ["train", "--config", str(file), "--steps", "256", "--out", str(tmp_path / "run")]
+    assert CliRunner().invoke(app, command).exception is None
+    assert (tmp_path / "run/policy.safetensors").exists()
+    file.write_text(listed + "learning_rate: 1")
+    error = CliRunner().invoke(app, command[:-2]).exception
+    assert "Did you mean 'lr'" in str(error)
+    assert f"line {len(listed.splitlines()) + 1} " in error.__notes__[0]

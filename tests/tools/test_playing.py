@@ -47,3 +47,9 @@ def test_what_cannot_be_played(run):
     if sys.platform == "linux":
         with pytest.raises(ConfigError, match="no screen"):
             play(run)
+
+
+def test_a_run_from_parts_plays_on_its_own_env(run):
+    env = {"class": "GymEnv", "env_or_id": "CartPole-v1", "max_episode_length": 3}
+    (run / "config.json").write_text(json.dumps({"sampler": {"env": env}}))
+    assert play(run, run / "film.gif") == [3]

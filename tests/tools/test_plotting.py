@@ -60,3 +60,26 @@ def test_a_cell_that_is_no_number_is_located(tmp_path):
     write_run(tmp_path / "a", [1, "1 May"])
     with pytest.raises(StorageError, match="line 3: AverageReturn is '1 May'"):
         plot(tmp_path)
+
+
+def test_commas_and_dots_are_never_guessed_wrongly(tmp_path):
+    (file := tmp_path / "mine.csv").write_text("TotalEnvSteps;AverageReturn\n2.048;22")
+    assert lines(plot(file).axes[0]) == {"mine": [[2048, 22]]}
+    file.write_text("TotalEnvSteps\tAverageReturn\n2048\t22,125")
+    with pytest.raises(StorageError, match=r"line 2: .* decimals or thousands"):
+        plot(file)
+
+
+def test_runs_without_names_are_told_apart_too(tmp_path):
+    write_run(tmp_path / "a", [1], env={"made_by": "make_a"})
+    write_run(tmp_path / "b", [2], env={"made_by": "make_b"})
+    for seed, width in enumerate([8, 8, 16]):
+        algo = {"class": "PPO", "policy": {"class": "MLP", "width": width}}
+        sampler = {"class": "LocalSampler", "env": "C-v0", "seed": seed}
+        write_run(tmp_path / f"c{seed}", [seed], algo=algo, env=None, sampler=sampler, seed=seed)
+    panels = plot(tmp_path).axes
+    assert [panel.get_title() for panel in panels] == ["make_a", "make_b", "C-v0"]
+    assert lines(panels[2]) == {
+        "PPO policy.width=8 (2 runs)": [[100, 0.5]],
+        "PPO policy.width=16": [[100, 2]],
+    }
