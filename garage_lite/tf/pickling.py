@@ -1,12 +1,19 @@
-"""Pickles the TensorFlow objects that users' own algorithms hold.
+"""Pickles the TensorFlow objects that users' own networks and algorithms hold.
 
 Stored snapshots call the two `rebuild` functions by their full names, so they must stay here.
 """
 
+import functools
+import io
+import pickle
 import sys
 from typing import Any
 
+import cloudpickle
 import tensorflow as tf
+
+#: What `fit` and `predict` leave on a Keras model, and make again when it is None.
+_KERAS_CACHES = ("train_function", "test_function", "predict_function", "history")
 
 
 def reduce_native(value: Any) -> Any:
@@ -25,6 +32,15 @@ def reduce_native(value: Any) -> Any:
         values = [variable.numpy() for variable in value.variables]
         return rebuild_keras_optimizer, (type(value), _config(value), trained, values)
     return NotImplemented
+
+
+def pickle_by_attributes(layer: Any) -> None:
+    """Make a Keras layer pickle and copy as a plain object.
+
+    Keras's own way needs a `get_config` and a registration for each of a user's classes and
+    functions, and without them may fail only when a stored run is loaded.
+    """
+    vars(layer)["__reduce_ex__"] = functools.partial(_reduce_by_attributes, layer)
 
 
 def rebuild_function(function: Any, options: dict[str, Any]) -> Any:
@@ -50,3 +66,24 @@ def _config(optimizer: Any) -> dict[str, Any]:
         return {**optimizer.get_config(), "learning_rate": schedule}
     finally:
         vars(optimizer)["_learning_rate"] = schedule
+
+
+class _AttributePickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        keras = sys.modules["keras"]
+        if isinstance(value, keras.Layer | keras.Metric | keras.Loss):
+            attributes = {k: None if k in _KERAS_CACHES else v for k, v in vars(value).items()}
+            attributes.pop("__reduce_ex__", None)
+            return object.__new__, (type(value),), attributes
+        if type(value).__module__.startswith("keras."):
+            for plain in (list, dict, set):  # Its tracked containers cannot be unpickled.
+                if isinstance(value, plain):
+                    return plain, (plain(value),)
+        reduced = reduce_native(value)
+        return super().reducer_override(value) if reduced is NotImplemented else reduced
+
+
+def _reduce_by_attributes(layer: Any, protocol: int) -> tuple[Any, ...]:
+    file = io.BytesIO()
+    _AttributePickler(file).dump(layer)
+    return pickle.loads, (file.getvalue(),)
