@@ -20,8 +20,8 @@ from garage_lite.core import (
 from garage_lite.core.settings import Count, check
 from garage_lite.core.state import borrowing, capture, restore
 from garage_lite.core.tree import Tree
+from garage_lite.recipes.building import build_algorithm, whole_batch_size
 from garage_lite.recipes.settings import Settings
-from garage_lite.recipes.training import build_algorithm, whole_batch_size
 from garage_lite.sampler import Exploration
 from garage_lite.sampler.behaviour import Behaviour
 

@@ -1,7 +1,8 @@
 """The short way: an algorithm's name and an env's id, turned into parts by a preset."""
 
+from garage_lite.recipes.building import make_algorithm
 from garage_lite.recipes.environment import AtariMaker
 from garage_lite.recipes.registry import ALGORITHMS
-from garage_lite.recipes.training import make_algorithm, prepare, resume, train
+from garage_lite.recipes.training import prepare, resume, train
 
 __all__ = ["ALGORITHMS", "AtariMaker", "make_algorithm", "prepare", "resume", "train"]

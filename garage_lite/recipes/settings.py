@@ -88,3 +88,11 @@ class Settings:
                 ours = _NAMES_ELSEWHERE.get(name, "")
                 known = [ours] if ours in self.resolved else self.resolved
                 raise ConfigError(f"{unknown_name('setting', name, known)} ({context})")
+
+
+def given_settings(config: Mapping[str, Any] | None, **arguments: Any) -> dict[str, Any]:
+    """A user's config, under those of the arguments that are not None."""
+    if not isinstance(config, Mapping | None):
+        raise ConfigError(f"config must be a dict such as {{'lr': 1e-3}}, not {config!r}.")
+    given = {str(key).replace("-", "_"): value for key, value in (config or {}).items()}
+    return {**given, **{key: value for key, value in arguments.items() if value is not None}}

@@ -1,6 +1,6 @@
 """`train` and `resume`."""
 
-import importlib.util
+import contextlib
 import math
 import os
 import re
@@ -8,26 +8,28 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from garage_lite import spaces
 from garage_lite.algos import MetaAlgorithm
-from garage_lite.core import ConfigError, EnvSpec, get_backend, new_generator, set_seed
-from garage_lite.core.errors import unknown_name
+from garage_lite.core import get_backend, new_generator, set_seed
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Count, check
 from garage_lite.experiment import ExperimentContext, LocalRunner
 from garage_lite.experiment.files.run_folder import RunFolder, fresh_folder
 from garage_lite.experiment.runner import Callback
+from garage_lite.recipes.building import (
+    learning_backend,
+    preset_kinds,
+    whole_batch_size,
+    without_description,
+)
 from garage_lite.recipes.environment import OpenedEnv, image_sides, open_env
 from garage_lite.recipes.meta import plan_tasks
 from garage_lite.recipes.parts import Parts
 from garage_lite.recipes.presets import preset
 from garage_lite.recipes.registry import algorithm_name, build, check_action_space
-from garage_lite.recipes.settings import Settings
+from garage_lite.recipes.settings import Settings, given_settings
 from garage_lite.sampler.parallel.base import count_cores
 
 _SETUP_DEFAULTS = {"sampler": "local", "n_workers": None, "eval_episodes": 10, "eval_gap": None}
-# Entries of a config file that are no settings.
-_DESCRIPTIVE = ("format_version", "versions", "algo", "env", "env_wrapper")
 
 
 class Prepared(NamedTuple):
@@ -64,14 +66,9 @@ def train(
         config: Settings that replace the preset's.
     """
     options: Any = {"backend": backend, "steps": steps, "seed": seed, "config": config}
-    runner, n_epochs, batch_size = prepare(
-        algo, env, out=out, callbacks=callbacks, console=console, **options
+    return run_prepared(
+        prepare(algo, env, out=out, callbacks=callbacks, console=console, **options)
     )
-    try:
-        runner.train(n_epochs, batch_size)
-    finally:
-        runner.close()
-    return runner
 
 
 def resume(
@@ -115,20 +112,14 @@ def prepare(
 ) -> Prepared:
     """Do all that `train` does before it trains."""
     name = algorithm_name(algo)
-    given = _given_settings(config, backend=backend, steps=steps, seed=seed)
+    given = without_description(given_settings(config, backend=backend, steps=steps, seed=seed))
     if out is not None:
         RunFolder(Path(out)).refuse_if_used()
     env_options = {key: given.get(key) for key in ("is_image", "max_episode_length")}
     opened = open_env(env, **env_options)
     check_action_space(name, opened.spec)
-    settings = Settings(
-        preset(
-            name,
-            _kinds(opened.spec, opened.wrapper == "make_atari"),
-            env if isinstance(env, str) else None,
-        ),
-        given,
-    )
+    kinds = preset_kinds(opened.spec, is_atari=opened.wrapper == "make_atari")
+    settings = Settings(preset(name, kinds, env if isinstance(env, str) else None), given)
     settings.resolved.update(env_options, is_image=opened.is_image)
 
     backend = learning_backend(settings.get("backend"), name)
@@ -164,68 +155,14 @@ def prepare(
     return Prepared(runner, n_epochs, batch_size)
 
 
+def run_prepared(prepared: Prepared) -> LocalRunner:
+    with contextlib.closing(prepared.runner) as runner:
+        runner.train(prepared.n_epochs, prepared.batch_size)
+    return runner
+
+
 def default_folder(*names: str) -> Path:
     return Path("runs", re.sub(r"\W+", "-", "-".join(names)))
-
-
-def make_algorithm(
-    algo: str, env_spec: EnvSpec, *, backend: str | None = None, config: Any = None
-) -> Any:
-    """An algorithm and its networks, with the generic preset for these spaces and no runner."""
-    algorithm, settings = build_algorithm(algo, env_spec, _given_settings(config, backend=backend))
-    settings.refuse_unknown(f"for {algo} on these spaces")
-    return algorithm
-
-
-def build_algorithm(
-    algo: str, env_spec: EnvSpec, given: Mapping[str, Any], kinds: Sequence[str] = ()
-) -> tuple[Any, Settings]:
-    """Also gives the settings, of which the caller may use more. `kinds` names further presets."""
-    name = algorithm_name(algo)
-    check_action_space(name, env_spec)
-    settings = Settings(preset(name, [*_kinds(env_spec, False), *kinds], None), given)
-    backend = settings.resolved["backend"] = learning_backend(settings.get("backend"), name)
-    return build(name, Parts(backend, env_spec, settings)), settings
-
-
-def whole_batch_size(settings: Settings, algorithm: Any, n_envs: int) -> int:
-    """`batch_size`, rounded up so that every env gives equally many steps or whole sequences."""
-    has_sequences = hasattr(algorithm, "sequence_length") and algorithm.policy.memory_size
-    unit = n_envs * (algorithm.sequence_length if has_sequences else 1)
-    return int(unit * math.ceil(check("batch_size", settings.get("batch_size"), Count) / unit))
-
-
-def _given_settings(config: Mapping[str, Any] | None, **arguments: Any) -> dict[str, Any]:
-    if config is not None and not isinstance(config, Mapping):
-        raise ConfigError(f"config must be a dict such as {{'lr': 1e-3}}, not {config!r}.")
-    given = {str(key).replace("-", "_"): value for key, value in (config or {}).items()}
-    if isinstance(given.get("sampler"), Mapping):
-        raise ConfigError(
-            "This config.json describes a run that was built from parts, not trained by name. "
-            "To repeat that run, use its script."
-        )
-    given = {key: value for key, value in given.items() if key not in _DESCRIPTIVE}
-    return {**given, **{key: value for key, value in arguments.items() if value is not None}}
-
-
-def _kinds(spec: EnvSpec, is_atari: bool) -> list[str]:
-    applies = {
-        "continuous": isinstance(spec.action_space, spaces.Box),
-        "image": bool(image_sides(spec.observation_space)),
-        "atari": is_atari,
-    }
-    return [kind for kind, does_apply in applies.items() if does_apply]
-
-
-def learning_backend(name: Any, algorithm: str = "") -> str:
-    if name == "np" and ":" in algorithm:  # A user's own may need no gradients.
-        return "np"
-    if name is None:
-        has = importlib.util.find_spec
-        return "tf" if has("tensorflow") and not has("torch") else "torch"
-    if name not in ("torch", "tf"):
-        raise ConfigError(unknown_name("back end for training", name, ("torch", "tf")))
-    return str(name)
 
 
 def _default_threads(opened: OpenedEnv) -> int:

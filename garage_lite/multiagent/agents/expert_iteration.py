@@ -25,7 +25,7 @@ from garage_lite.multiagent.agents import views
 from garage_lite.multiagent.agents.agent import Turn
 from garage_lite.multiagent.agents.mcts import MCTSAgent
 from garage_lite.multiagent.trajectory import Transition
-from garage_lite.recipes.training import learning_backend
+from garage_lite.recipes.building import learning_backend
 from garage_lite.replay_buffer import ReplayBuffer
 
 

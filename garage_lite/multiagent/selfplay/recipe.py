@@ -23,8 +23,9 @@ from garage_lite.multiagent.presets import preset
 from garage_lite.multiagent.selfplay import schemes
 from garage_lite.multiagent.selfplay.training import SelfPlay
 from garage_lite.multiagent.task import Task
-from garage_lite.recipes.settings import Settings
-from garage_lite.recipes.training import default_folder, learning_backend
+from garage_lite.recipes.building import learning_backend
+from garage_lite.recipes.settings import Settings, given_settings
+from garage_lite.recipes.training import Prepared, default_folder, run_prepared
 
 _AGENTS: dict[str, Any] = {
     **{name: functools.partial(AlgorithmAgent, algo=name) for name in LEARNERS},
@@ -70,20 +71,11 @@ def train_self_play(
         opponent: Train against this agent instead: also "random", "mcts:100", "always:0", a path.
         steps: Moves of all players together.
     """
-    if not isinstance(config, Mapping | None):
-        raise ConfigError(f"config must be a dict such as {{'lr': 1e-3}}, not {config!r}.")
-    given = {str(name).replace("-", "_"): value for name, value in (config or {}).items()}
+    arguments = {"game": game, "algo": algo, "scheme": scheme, "opponent": opponent, "out": out}
+    given = given_settings(config, **arguments, backend=backend, steps=steps, seed=seed)
     if "format_version" in given:
         given = {name: value for name, value in given.items() if name not in _DESCRIPTIVE}
-    arguments = {"game": game, "algo": algo, "scheme": scheme, "opponent": opponent, "out": out}
-    arguments.update(backend=backend, steps=steps, seed=seed)
-    given.update({name: value for name, value in arguments.items() if value is not None})
-    runner, n_epochs, batch_size = _prepare(given, callbacks, console)
-    try:
-        runner.train(n_epochs, batch_size)
-    finally:
-        runner.close()
-    return runner
+    return run_prepared(_prepare(given, callbacks, console))
 
 
 def task_from(settings: Settings) -> Task:
@@ -106,9 +98,7 @@ def task_from(settings: Settings) -> Task:
     )
 
 
-def _prepare(
-    given: dict[str, Any], callbacks: Sequence[Callback], console: bool
-) -> tuple[LocalRunner, int, int]:
+def _prepare(given: dict[str, Any], callbacks: Sequence[Callback], console: bool) -> Prepared:
     out = given.pop("out", None)
     out = None if out is None else Path(str(out)).expanduser()
     if out is not None:
@@ -147,7 +137,7 @@ def _prepare(
     context.config = resolved
     if out is None:
         context.snapshot_dir = fresh_folder(default_folder(algo, task.name))
-    return runner, math.ceil(steps / batch_size), batch_size
+    return Prepared(runner, math.ceil(steps / batch_size), batch_size)
 
 
 def _scheme(settings: Settings, task: Task, allow_pickle: bool) -> schemes.Scheme:
