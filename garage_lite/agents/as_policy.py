@@ -3,7 +3,8 @@
 from typing import Any
 
 from garage_lite import spaces
-from garage_lite.core import ConfigError, EnvSpec, tree
+from garage_lite.core import ConfigError, EnvSpec
+from garage_lite.core.env_spec import same_observation_shapes
 
 
 class AgentPolicy:
@@ -37,11 +38,7 @@ def _check_fit(built: EnvSpec, actual: EnvSpec) -> None:
     ours, theirs = built.action_space, actual.action_space
     are_boxes = isinstance(ours, spaces.Box) and isinstance(theirs, spaces.Box)
     same_actions = ours.shape == theirs.shape if are_boxes else ours == theirs
-    shapes = [
-        {name: leaf.shape for name, leaf in tree.named_leaves(spec.observation_space.zeros())}
-        for spec in (built, actual)
-    ]
-    if not same_actions or shapes[0] != shapes[1]:
+    if not (same_actions and same_observation_shapes(built, actual)):
         is_discrete = isinstance(theirs, spaces.Discrete)
         is_other_kind = isinstance(ours, spaces.Discrete) != is_discrete
         hint = f", or from its sizes with is_discrete={is_discrete}" * is_other_kind

@@ -7,6 +7,7 @@ from garage_lite.agents.trajectory import Trajectory
 from garage_lite.core import tree
 from garage_lite.core.settings import Count, check
 from garage_lite.sampler import LocalSampler
+from garage_lite.sampler.actors import can_act
 
 
 class EpisodeRunner:
@@ -33,8 +34,7 @@ class EpisodeRunner:
         """
         n_steps, sampler = check("T", T, Count), self._sampler_for(env)
         n_envs = sampler.n_envs or 1
-        is_policy = hasattr(agent, "get_action") or hasattr(agent, "get_actions")
-        policy = agent if is_policy else AgentPolicy(agent, sampler.spec, n_envs)
+        policy = agent if can_act(agent) else AgentPolicy(agent, sampler.spec, n_envs)
         steps = sampler.obtain_steps(policy, n_steps * n_envs).to_transitions()
         names = ("actions", "rewards", "next_observations", "terminals", "timeouts")
         trajectories: list[Trajectory] = []

@@ -10,13 +10,13 @@ from garage_lite.agents.state import BufferState, NetworkState
 from garage_lite.components.policy import suitable_threads
 from garage_lite.core import (
     ConfigError,
-    Optimizer,
     State,
     StateError,
     Stateful,
     StepBatch,
     new_generator,
 )
+from garage_lite.core.optimizer import optimizers_of
 from garage_lite.core.settings import Count, check
 from garage_lite.core.state import borrowing, capture, restore
 from garage_lite.core.tree import Tree
@@ -68,8 +68,7 @@ class LearningAgent(Agent):
 
     @property
     def gradient_steps_taken(self) -> int:
-        parts = vars(self.algo).values()
-        return max((part.steps for part in parts if isinstance(part, Optimizer)), default=0)
+        return max((optimizer.steps for optimizer in optimizers_of(self.algo)), default=0)
 
     def reset(self, do_resets: Any = None) -> None:
         envs = np.ones(self.num_workers) if do_resets is None else do_resets

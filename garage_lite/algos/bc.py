@@ -18,6 +18,7 @@ from garage_lite.core.schedules import Schedule, value_at
 from garage_lite.core.settings import Count
 from garage_lite.core.tree import Tree
 from garage_lite.functional import mean_squared_error
+from garage_lite.sampler.actors import can_act
 
 _LOSSES = ("log_prob", "mse")
 
@@ -58,8 +59,7 @@ class BC(Algorithm):
                 "policies without memory: stochastic for 'log_prob', continuous for 'mse'."
             )
         self._has_data = isinstance(self.source, EpisodeBatch)
-        can_act = hasattr(self.source, "get_action") or hasattr(self.source, "get_actions")
-        if not (self._has_data or can_act):
+        if not (self._has_data or can_act(self.source)):
             kind = type(self.source).__name__
             raise ConfigError(f"BC's source must be an EpisodeBatch or a policy, not a {kind}.")
         self._expert = None if self._has_data else as_stateful(self.source)

@@ -4,8 +4,6 @@ import abc
 import copy
 import inspect
 import math
-import sys
-import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -26,6 +24,7 @@ from garage_lite.core import (
 )
 from garage_lite.core.backend import backend_module
 from garage_lite.core.blueprint import is_rebuilding, rebuild
+from garage_lite.core.errors import warn_caller
 from garage_lite.core.state import capture, restore
 from garage_lite.core.tree import Tree
 from garage_lite.spaces.base import to_array
@@ -244,14 +243,6 @@ def parameter_vector(owner: str | None, values: Any, size: int) -> np.ndarray:
             "pass a vector like the one that get_param_values gives."
         )
     return vector
-
-
-def warn_caller(message: str) -> None:
-    """Warn at the nearest line outside this library, however deep the constructors are."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("garage_lite."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
 
 
 def in_chunks(backend: Backend, function: Callable[..., Tree], *inputs: Tree) -> Tree:

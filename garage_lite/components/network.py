@@ -6,13 +6,13 @@ from dataclasses import field
 from typing import Any
 
 from garage_lite import spaces
-from garage_lite.components.component import warn_caller
 from garage_lite.components.convolutions import Convolutional, convolution_stack
 from garage_lite.components.layers import Layered, Stack
 from garage_lite.components.preprocessing import Input, Preprocessor
 from garage_lite.core import ConfigError, EnvSpec, Tensor, configurable, tree
 from garage_lite.core.blueprint import is_rebuilding
 from garage_lite.core.env_spec import check_env_spec, check_same_spaces
+from garage_lite.core.errors import warn_caller
 from garage_lite.core.tree import Tree
 
 

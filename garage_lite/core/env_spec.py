@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from garage_lite import spaces
+from garage_lite.core import tree
 from garage_lite.core.blueprint import Configurable, configurable
 from garage_lite.core.errors import ConfigError
 from garage_lite.core.settings import Count
@@ -71,6 +72,15 @@ def check_same_spaces(name: str, own: EnvSpec, wanted: EnvSpec) -> None:
                 f"{name} was built for the {kind} {getattr(own, kind)}, but is used with "
                 f"{getattr(wanted, kind)}. Build every part from the same env's spec."
             )
+
+
+def same_observation_shapes(first: EnvSpec, second: EnvSpec) -> bool:
+    """Shapes alone, since sizes lack the bounds and a vector env cannot say what is an image."""
+    own, other = (
+        {name: leaf.shape for name, leaf in tree.named_leaves(spec.observation_space.zeros())}
+        for spec in (first, second)
+    )
+    return own == other
 
 
 def check_same_env(name: str, spec: EnvSpec, first: EnvSpec) -> None:

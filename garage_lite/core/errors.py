@@ -2,6 +2,8 @@
 
 import difflib
 import importlib
+import sys
+import warnings
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -67,3 +69,11 @@ def import_extra(module: str, extra: str) -> ModuleType:
         if error.name != module.partition(".")[0]:
             raise
         raise missing_extra(error.name, extra) from None
+
+
+def warn_caller(message: str) -> None:
+    """Warn at the nearest line outside this library, however deep the constructors are."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("garage_lite."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)

@@ -107,3 +107,9 @@ class Optimizer(Configurable, abc.ABC):
     @abc.abstractmethod
     def _apply(self, gradients: list[Tensor], lr: Tensor) -> Tensor:
         """Clip, step, and return the gradients' norm."""
+
+
+def optimizers_of(algorithm: Any) -> list[Optimizer]:
+    """Those among its own attributes."""
+    parts = getattr(algorithm, "__dict__", {}).values()
+    return [part for part in parts if isinstance(part, Optimizer)]

@@ -19,7 +19,7 @@ def find_spec(env_id: str) -> registration.EnvSpec:
     """Gymnasium's record of an id. One without a version means the newest."""
     module, _, name = env_id.rpartition(":")
     if module:
-        _import_registering_module(module, env_id)
+        import_registering_module(module, f"the env {env_id!r}")
     spec = _look_up(name)
     if spec is None:
         _register_atari(name)
@@ -53,14 +53,15 @@ def make(env_id: str, **arguments: Any) -> gymnasium.Env:
         raise ConfigError(f"{env_id} needs a package that is not installed: {error}") from error
 
 
-def _import_registering_module(module: str, env_id: str) -> None:
+def import_registering_module(module: str, purpose: str) -> None:
+    """The module of a name such as "module:Name-v0"."""
     if module == "ale_py":
         import_extra(module, "atari")
     try:
         importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise ConfigError(
-            f"Cannot import {module!r} for the env {env_id!r}: {error}. "
+            f"Cannot import {module!r} for {purpose}: {error}. "
             "Install it, or add its folder to PYTHONPATH."
         ) from error
 

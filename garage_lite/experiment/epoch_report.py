@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from garage_lite.algos import MetaAlgorithm
-from garage_lite.core import Optimizer, tabular
+from garage_lite.core import tabular
+from garage_lite.core.optimizer import optimizers_of
 from garage_lite.experiment.evaluation import evaluate
 from garage_lite.experiment.meta import MetaEvaluator
 from garage_lite.experiment.run import Run
@@ -58,5 +59,4 @@ def _evaluate(run: Run) -> np.ndarray:
 
 def _gradient_steps(run: Run) -> float:
     """Actor and critic step together, so this is the count of the busiest optimizer."""
-    attributes = getattr(run.algo, "__dict__", {}).values()
-    return max((part.steps for part in attributes if isinstance(part, Optimizer)), default=math.nan)
+    return max((optimizer.steps for optimizer in optimizers_of(run.algo)), default=math.nan)

@@ -13,8 +13,8 @@ from garage_lite.core import (
     Stateful,
     configurable,
     seeding,
-    tree,
 )
+from garage_lite.core.env_spec import same_observation_shapes
 from garage_lite.core.foreign_state import ForeignState, attributes_of
 from garage_lite.core.settings import Count, Natural
 from garage_lite.core.state import is_stateful
@@ -143,13 +143,8 @@ def check_policy_fits(policy: Any, spec: EnvSpec) -> None:
     built = getattr(policy, "env_spec", None)
     if not isinstance(built, EnvSpec):
         return
-    if built.action_space != spec.action_space or _layout(built) != _layout(spec):
+    if built.action_space != spec.action_space or not same_observation_shapes(built, spec):
         raise ConfigError(
             f"The policy was built for {built}, but the env is {spec}. "
             "Use a policy that was built from this env's spec."
         )
-
-
-def _layout(spec: Any) -> dict[str, tuple[int, ...]]:
-    """Shapes alone, since a vector env's spec cannot say that its boxes are images."""
-    return {name: leaf.shape for name, leaf in tree.named_leaves(spec.observation_space.zeros())}

@@ -88,6 +88,11 @@ class ForeignActor:
         )
 
 
+def can_act(value: Any) -> bool:
+    """Whether `actor_for` takes it as a policy."""
+    return hasattr(value, "get_action") or hasattr(value, "get_actions")
+
+
 def actor_for(policy: Any, spec: EnvSpec) -> Actor:
     """The fastest way to act that still runs all of the policy's own code."""
     if isinstance(policy, Policy) and policy.is_built_in:

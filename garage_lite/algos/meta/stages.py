@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from garage_lite.algos.on_policy.paths import predict_path
 from garage_lite.components import ValueNetwork
-from garage_lite.core import ConfigError, EpisodeBatch, Tensor, tree
+from garage_lite.core import EpisodeBatch, Tensor, tree
 from garage_lite.core.foreign_state import as_stateful
 from garage_lite.core.tree import Tree
 from garage_lite.functional import discounted_returns, generalized_advantages
@@ -71,14 +72,9 @@ def task_advantages(
         paths = [tree.index(columns, slice(*span)) for span in itertools.pairwise([0, *stops])]
         try:
             baseline.fit(paths)
-            values = np.concatenate([np.ravel(baseline.predict(path)) for path in paths])
+            values = np.concatenate([predict_path(baseline, path) for path in paths])
         finally:
             stateful.set_state(start)
-        if len(values) != len(ends):
-            raise ConfigError(
-                f"{type(baseline).__name__}.predict gave {len(values)} values for {len(ends)} "
-                "observations. It must give one for each."
-            )
         advantages.append(
             generalized_advantages(
                 rewards=batch.rewards,

@@ -9,7 +9,8 @@ import cloudpickle
 from garage_lite.algos.algorithm import Runner
 from garage_lite.algos.model_based.ensemble import ModelEnsemble, collect_paced
 from garage_lite.algos.model_based.workers import Workers
-from garage_lite.core import ConfigError, Configurable, Optimizer, configurable, tabular
+from garage_lite.core import ConfigError, Configurable, configurable, tabular
+from garage_lite.core.optimizer import optimizers_of
 from garage_lite.core.settings import Count, NonNegative, Positive
 
 
@@ -45,8 +46,7 @@ class ParallelTrainer(Configurable):
             self.simulation_sleep = self.algorithm.simulation_sleep
         self.policy, self.dynamics = self.algorithm.policy, self.algorithm.dynamics
         # The runner counts `GradientSteps` on this.
-        parts = vars(self.algorithm).values()
-        self._optimizer = next((part for part in parts if isinstance(part, Optimizer)), None)
+        self._optimizer = next(iter(optimizers_of(self.algorithm)), None)
 
     def train(self, runner: Runner) -> None:
         algorithm = self.algorithm

@@ -32,12 +32,7 @@ class Paths:
                 + np.arange(rows.stop - rows.start + 1),
                 "rewards": np.append(steps.rewards[place], 0.0),
             }
-            predictions = np.ravel(baseline.predict(path))
-            if len(predictions) != len(path["rewards"]):
-                raise ConfigError(
-                    f"{type(baseline).__name__}.predict gave {len(predictions)} values for "
-                    f"{len(path['rewards'])} observations. It must give one for each."
-                )
+            predictions = predict_path(baseline, path)
             values[place], next_values[place] = predictions[:-1], predictions[1:]
         return values, next_values
 
@@ -51,3 +46,13 @@ class Paths:
             "returns": returns,
         }
         return [tree.index(columns, place) for place in self._places]
+
+
+def predict_path(baseline: Any, path: dict[str, Any]) -> np.ndarray:
+    values, n_steps = np.ravel(baseline.predict(path)), len(path["rewards"])
+    if len(values) != n_steps:
+        raise ConfigError(
+            f"{type(baseline).__name__}.predict gave {len(values)} values for {n_steps} "
+            "observations. It must give one for each."
+        )
+    return values

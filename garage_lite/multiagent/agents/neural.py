@@ -15,7 +15,7 @@ from garage_lite.core.foreign_state import as_stateful
 from garage_lite.multiagent.agents import views
 from garage_lite.multiagent.agents.agent import Agent, BuiltInAgent, Turn
 from garage_lite.sampler import Exploration
-from garage_lite.sampler.actors import actor_for
+from garage_lite.sampler.actors import actor_for, can_act
 
 
 @configurable
@@ -36,7 +36,7 @@ class NeuralNetAgent(BuiltInAgent):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not (hasattr(self.policy, "get_action") or hasattr(self.policy, "get_actions")):
+        if not can_act(self.policy):
             raise ConfigError(
                 "NeuralNetAgent takes a task and then a policy, which has get_action or "
                 f"get_actions, not {self.policy!r}."

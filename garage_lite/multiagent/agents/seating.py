@@ -9,6 +9,7 @@ from garage_lite.multiagent.agents.agent import Agent
 from garage_lite.multiagent.agents.learners import StepwiseAgent
 from garage_lite.multiagent.agents.neural import NeuralNetAgent
 from garage_lite.multiagent.agents.simple import RandomAgent
+from garage_lite.sampler.actors import can_act
 
 
 def as_agent(value: Any, task: Any) -> Agent:
@@ -18,7 +19,7 @@ def as_agent(value: Any, task: Any) -> Agent:
         return RandomAgent(task)
     if isinstance(value, LearningAgent):
         return StepwiseAgent(task, value, name=type(value).__name__)
-    if hasattr(value, "get_action") or hasattr(value, "get_actions"):
+    if can_act(value):
         return NeuralNetAgent(task, value, name=getattr(value, "name", None))
     raise ConfigError(
         f"A seat takes a multiagent.Agent, a step-wise agent or a policy, not {value!r}. "

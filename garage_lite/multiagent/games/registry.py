@@ -45,13 +45,7 @@ def make(full_name: str, env_type: EnvType | None, settings: dict[str, Any]) -> 
     """One of our games, a user's, PettingZoo's as "pettingzoo/ID", or a Gymnasium env."""
     module, _, name = full_name.rpartition(":")
     if module:
-        try:
-            importlib.import_module(module)
-        except ModuleNotFoundError as error:
-            raise ConfigError(
-                f"Cannot import {module!r} for the game {full_name!r}: {error}. "
-                "Install it, or add its folder to PYTHONPATH."
-            ) from error
+        gymnasium_registry.import_registering_module(module, f"the game {full_name!r}")
     games = {**_BUILT_IN, **_registered}
     if name in games:
         return call_maker(games[name], settings)
