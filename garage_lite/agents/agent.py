@@ -48,7 +48,7 @@ class Agent(Configurable, abc.ABC):
     """
 
     name: ClassVar[str]
-    discrete_by_default: ClassVar[bool] = False
+    _discrete_by_default: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -71,7 +71,7 @@ class Agent(Configurable, abc.ABC):
         if env_spec is None and isinstance(state_size, EnvSpec):
             env_spec, state_size = state_size, None
         if env_spec is None:
-            is_discrete = self.discrete_by_default if is_discrete is None else is_discrete
+            is_discrete = self._discrete_by_default if is_discrete is None else is_discrete
             env_spec = _spec(state_size, action_size, is_discrete, action_min, action_max)
         elif any(size is not None for size in (state_size, action_size, action_min, action_max)):
             raise ConfigError("Give an EnvSpec, or sizes and bounds, but not both.")

@@ -201,7 +201,7 @@ class DQNAgent(LearningAgent):
     """Its `critic` is the Q-function."""
 
     name = _algorithm = "DQN"
-    discrete_by_default = True
+    _discrete_by_default = True
 
     @property
     def critic(self) -> Any:

@@ -194,7 +194,7 @@ class ValueNetwork(MemoryNetwork):
                 "trunk takes an MLP or CNN policy, and cannot go with network or recurrent."
             )
         common_backend(type(self).__name__, baseline=self, trunk=self.trunk)
-        self.trunk.check_spec(self.env_spec)
+        self.trunk._check_spec(self.env_spec)
         return self.trunk.n_features
 
 

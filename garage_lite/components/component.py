@@ -157,7 +157,7 @@ class Component(Configurable, metaclass=_ComponentType):
             name: value.to_backend(backend, device=device)
             if isinstance(value, Component)
             else value
-            for name, value in self.portable_arguments().items()
+            for name, value in self._portable_arguments().items()
         }
         module = backend_module(backend, type(self).__module__.rpartition(".")[2])
         if not hasattr(module, type(self).__name__):
@@ -171,7 +171,7 @@ class Component(Configurable, metaclass=_ComponentType):
         """What ties this component to its framework, if anything does."""
         if not self.is_built_in:
             return "it runs code of its own"
-        for name, value in self.portable_arguments().items():
+        for name, value in self._portable_arguments().items():
             if isinstance(value, Component):
                 if obstacle := value.portability_obstacle():
                     return obstacle

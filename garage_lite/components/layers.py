@@ -50,7 +50,7 @@ class Layered(Component):
             if is_name and str(value).lower() not in self.backend.activations:
                 raise ConfigError(unknown_name(name, value, self.backend.activations))
 
-    def portable_arguments(self) -> dict[str, Any]:
+    def _portable_arguments(self) -> dict[str, Any]:
         arguments = self.arguments()
         if self.is_built_in:
             for name in _NONLINEARITIES:

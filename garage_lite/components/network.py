@@ -65,7 +65,7 @@ class ObservationNetwork(Layered):
         if self.normalize_obs:
             self._preprocessor.update_statistics(observations)
 
-    def check_spec(self, env_spec: EnvSpec) -> None:
+    def _check_spec(self, env_spec: EnvSpec) -> None:
         check_same_spaces(str(self.name), self.env_spec, env_spec)
 
     def _has_ready_features(self) -> bool:

@@ -281,7 +281,7 @@ class DiscreteQFArgmaxPolicy(Policy):
             self.device = self.qf.device
         super().__post_init__()
         common_backend(type(self).__name__, policy=self, qf=self.qf)
-        self.qf.check_spec(self.env_spec)
+        self.qf._check_spec(self.env_spec)
         self._start = int(self.action_space.start)
 
     def forward(self, observations: Tree, *noise: Tensor) -> Distribution:

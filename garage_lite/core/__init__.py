@@ -1,5 +1,6 @@
 """What every other layer stands on: specs, batches, seeding, state and the back-end protocol."""
 
+from garage_lite.core import tree
 from garage_lite.core._dowel import logger, tabular
 from garage_lite.core.backend import Backend, Tensor, get_backend
 from garage_lite.core.batches import EpisodeBatch, Score, StepBatch
@@ -46,4 +47,5 @@ __all__ = [
     "new_generator",
     "set_seed",
     "tabular",
+    "tree",
 ]

@@ -65,7 +65,7 @@ class Configurable(Stateful):
         bound.apply_defaults()
         return dict(bound.arguments)
 
-    def portable_arguments(self) -> dict[str, Any]:
+    def _portable_arguments(self) -> dict[str, Any]:
         """The arguments for a file, with framework objects replaced by names where possible."""
         return self.arguments()
 

@@ -5,23 +5,15 @@ from garage_lite.envs.gym_env import GarageEnv, GymEnv, TfEnv, as_gym_env
 from garage_lite.envs.normalized import NormalizedEnv, normalize
 from garage_lite.envs.point import PointEnv
 from garage_lite.envs.puzzles import BitFlippingEnv, RecallEnv
-from garage_lite.envs.tasks import (
-    MultiTaskEnv,
-    PointNavigationEnv,
-    RandomDirection,
-    RandomParameters,
-    RandomVelocity,
-    RL2Env,
-    TaskDistribution,
-)
-from garage_lite.envs.vector import (
-    StepInfo,
-    VecMonitor,
-    VecStandardizeObservation,
-    VecStandardizeReward,
-    VecStepInfo,
-    make_vec_env,
-)
+from garage_lite.envs.tasks.distribution import TaskDistribution
+from garage_lite.envs.tasks.locomotion import RandomDirection, RandomParameters, RandomVelocity
+from garage_lite.envs.tasks.multi_task import MultiTaskEnv
+from garage_lite.envs.tasks.navigation import PointNavigationEnv
+from garage_lite.envs.tasks.trials import RL2Env
+from garage_lite.envs.vector.making import make_vec_env
+from garage_lite.envs.vector.monitor import VecMonitor
+from garage_lite.envs.vector.standardize import VecStandardizeObservation, VecStandardizeReward
+from garage_lite.envs.vector.step_info import StepInfo, VecStepInfo
 
 __all__ = [
     "BitFlippingEnv",

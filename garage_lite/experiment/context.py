@@ -42,7 +42,7 @@ class ExperimentContext(Configurable):
         if self.snapshot_mode == "gap" and self.snapshot_gap is None:
             raise ConfigError("snapshot_mode 'gap' needs snapshot_gap, the epochs between them.")
 
-    def continuing(self, folder: Path, stored: dict[str, Any]) -> "ExperimentContext":
+    def _continuing(self, folder: Path, stored: dict[str, Any]) -> "ExperimentContext":
         """This one, with what it leaves at the defaults taken from a stored run."""
         settings = {**stored, "config": {**stored["config"], **self.config}}
         if (self.snapshot_mode, self.snapshot_gap) != ("last", None):

@@ -15,7 +15,7 @@ from garage_lite.experiment.context import ExperimentContext
 from garage_lite.experiment.description import describe_run
 from garage_lite.experiment.files.policy_file import BEST_POLICY_FILE, POLICY_FILE, save_policy
 from garage_lite.experiment.files.run_folder import POPULATION, RunFolder
-from garage_lite.experiment.logs import RunLog
+from garage_lite.experiment.logs.run_log import RunLog
 from garage_lite.experiment.run import Run
 
 _MIN_SECONDS_BETWEEN = 30.0

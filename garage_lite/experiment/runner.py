@@ -221,7 +221,7 @@ class LocalRunner:
                 "After setup, the parts decide the backend and device: leave them out."
             )
         snapshots.load_state(contents, run)
-        self.context = self.context.continuing(source.path, details["context"])
+        self.context = self.context._continuing(source.path, details["context"])
         self._parts, self._keeper = run, self._new_keeper()
         is_newest = from_epoch is None or from_epoch == max(epochs, default=None)
         self._keeper.continue_from(source, epochs, details["log_position"], is_newest=is_newest)
@@ -334,7 +334,7 @@ def _sampler_for(algo: Any, sampler: Any, env: Any, **sizes: Any) -> Sampler:
         return make_sampler(sampler, env, **sizes)
     if isinstance(sampler, Sampler) or env is None:
         sampler = make_sampler(sampler, env, **sizes)
-        algo.adopt_sampler(sampler)
+        algo._adopt_sampler(sampler)
         return sampler
     place = "local" if sampler in (None, MAMLSampler) else sampler
     return algo.make_sampler(env, sampler=place, **sizes)

@@ -172,19 +172,19 @@ class Gaussian(Distribution):
         actions = b.tensor(actions)
         _check_rank(actions, len(self.mean.shape))
         distances = (actions - self.mean) * b.exp(-self._log_std)
-        return self.sum_event(-0.5 * b.square(distances) - (self._log_std + _LOG_SQRT_2PI))
+        return self._sum_event(-0.5 * b.square(distances) - (self._log_std + _LOG_SQRT_2PI))
 
     def entropy(self) -> Tensor:
-        return self.sum_event(self.log_std + (0.5 + _LOG_SQRT_2PI))
+        return self._sum_event(self.log_std + (0.5 + _LOG_SQRT_2PI))
 
     def kl(self, other: "Gaussian") -> Tensor:
         """KL(self || other)."""
         b = self.backend
         log_ratio = self._log_std - other._log_std
         distances = (self.mean - other.mean) * b.exp(-other._log_std)
-        return self.sum_event(0.5 * (b.exp(2 * log_ratio) + b.square(distances) - 1) - log_ratio)
+        return self._sum_event(0.5 * (b.exp(2 * log_ratio) + b.square(distances) - 1) - log_ratio)
 
-    def sum_event(self, x: Tensor) -> Tensor:
+    def _sum_event(self, x: Tensor) -> Tensor:
         """Sum over the axes of one action."""
         return self.backend.sum(x, tuple(range(-self._event_dims, 0))) if self._event_dims else x
 
@@ -241,7 +241,7 @@ class TanhGaussian(Distribution):
         """log |d action / d raw|, in a form that stays finite when 1 - tanh² rounds to 0."""
         b = self.backend
         log_slope = 2 * (math.log(2) - raw - b.softplus(-2 * raw))
-        return self.gaussian.sum_event(log_slope + b.log(self._radius))
+        return self.gaussian._sum_event(log_slope + b.log(self._radius))
 
     def entropy(self) -> Tensor:
         """An estimate, as there is no closed form: Gauss-Hermite quadrature of the log-Jacobian."""

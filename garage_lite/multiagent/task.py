@@ -73,7 +73,7 @@ class Task(Configurable):
     #: What a user registered under the name, since a process that resumes a run may not have.
     maker: Callable[..., Any] | None = None
 
-    sampler_class: ClassVar[type] = GameSampler
+    _sampler_class: ClassVar[type] = GameSampler
 
     def __post_init__(self) -> None:
         super().__post_init__()

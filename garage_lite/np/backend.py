@@ -110,7 +110,7 @@ class NumpyBackend(Backend):
         return _windows(x, window, strides).max(axis=(4, 5))
 
     def variables(self, module: Any, *, trainable_only: bool = False) -> dict[str, Tensor]:
-        return dict(module.walk_variables(trainable_only))
+        return dict(module._walk_variables(trainable_only))
 
     def assign(self, variable: Tensor, value: Any) -> None:
         variable[...] = value

@@ -14,11 +14,11 @@ class NumpyModule(Component):
         setattr(self, name, np.array(value, np.float32, order="C"))
         vars(self).setdefault("_is_trainable", {})[name] = trainable
 
-    def walk_variables(self, trainable_only: bool) -> Iterator[tuple[str, np.ndarray]]:
+    def _walk_variables(self, trainable_only: bool) -> Iterator[tuple[str, np.ndarray]]:
         for name, is_trainable in vars(self).get("_is_trainable", {}).items():
             if is_trainable or not trainable_only:
                 yield name, getattr(self, name)
         for prefix, child in vars(self).items():
             if isinstance(child, NumpyModule):
-                for name, array in child.walk_variables(trainable_only):
+                for name, array in child._walk_variables(trainable_only):
                     yield f"{prefix}.{name}", array

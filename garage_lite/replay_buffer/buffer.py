@@ -84,7 +84,7 @@ class ReplayBuffer(Configurable):
         if self.her is not None:
             if not isinstance(self.her, HER):
                 raise ConfigError(f"her must be HER(goal_env), not {self.her!r}.")
-            self.her.check_spec(self.env_spec)
+            self.her._check_spec(self.env_spec)
         size = self.buffer_size
         check_fits(size * self._bytes_per_transition(), size)
         self._rng = new_generator()
@@ -279,10 +279,10 @@ class ReplayBuffer(Configurable):
         if her is not None and (chosen := self._rng.random(ids.shape) < her.ratio).any():
             reached = stored["observations"]["achieved_goal"].following
             new_goals = reached(
-                ids[chosen] + her.steps_ahead(n_remaining[chosen], self._rng) * stride
+                ids[chosen] + her._steps_ahead(n_remaining[chosen], self._rng) * stride
             )
             for k in range(n_steps):
-                outcome = her.outcomes(reached(window[k][chosen]), new_goals, terminals[k][chosen])
+                outcome = her._outcomes(reached(window[k][chosen]), new_goals, terminals[k][chosen])
                 rewards[k][chosen], terminals[k][chosen] = outcome
             goals = chosen, new_goals
         returns, discounts, lengths = n_step_returns(

@@ -40,18 +40,18 @@ class HER(Configurable):
         if self.strategy not in _STRATEGIES:
             raise ConfigError(unknown_name("HER strategy", self.strategy, _STRATEGIES))
 
-    def check_spec(self, spec: EnvSpec) -> None:
+    def _check_spec(self, spec: EnvSpec) -> None:
         space = spec.observation_space
         if not (isinstance(space, spaces.Dict) and {"achieved_goal", "desired_goal"} <= {*space}):
             raise ConfigError(
                 f"HER needs Dict observations with achieved_goal and desired_goal, not {space}."
             )
 
-    def steps_ahead(self, n_remaining: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def _steps_ahead(self, n_remaining: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """How many steps after each transition its new goal was reached."""
         return n_remaining if self.strategy == "final" else rng.integers(n_remaining + 1)
 
-    def outcomes(
+    def _outcomes(
         self, achieved: np.ndarray, desired: np.ndarray, terminals: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The rewards and the terminal flags under new goals."""

@@ -26,7 +26,7 @@ def make_sampler(
         return sampler
     if env is None:
         raise ConfigError("There is nothing to sample from: pass an env, or a sampler.")
-    sampler = sampler or getattr(type(env), "sampler_class", None)  # As a game's task has.
+    sampler = sampler or getattr(type(env), "_sampler_class", None)  # As a game's task has.
     cls = sampler if isinstance(sampler, type) else SAMPLERS.get(sampler or "local")
     if cls is None:
         raise ConfigError(unknown_name("sampler", sampler, SAMPLERS))

@@ -136,7 +136,7 @@ class Sampler(Configurable, abc.ABC):
         scores, self._scores = self._scores, []
         return scores
 
-    def keep_scores(self, count: int) -> None:
+    def _keep_scores(self, count: int) -> None:
         """Forget all but the first of the `recent_scores`, so that the log leaves the rest out."""
         del self._scores[count:]
 

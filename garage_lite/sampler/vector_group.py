@@ -9,8 +9,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from garage_lite.core import EnvError, EnvSpec, State, StateError, tree
 from garage_lite.core.tree import Tree
-from garage_lite.envs.vector import VecStepInfo
 from garage_lite.envs.vector.resets import InfosByEnv, autoreset_mode, takes_reset_mask
+from garage_lite.envs.vector.step_info import VecStepInfo
 from garage_lite.sampler.env_group import Ending, EnvGroup
 
 

@@ -72,7 +72,7 @@ class MetaAlgorithm(Algorithm):
         own = {name: getattr(self, name, None) for name in _SAMPLER_SETTINGS}
         return MAMLSampler(env, **{**own, **options})
 
-    def adopt_sampler(self, sampler: Sampler) -> None:
+    def _adopt_sampler(self, sampler: Sampler) -> None:
         """Take on the settings of a sampler that the user made, so that a saved policy has them."""
         name = type(self).__name__
         if not isinstance(sampler, MAMLSampler):

@@ -128,7 +128,7 @@ class MAML(MetaAlgorithm):
             played.append(sampler.obtain_task_episodes(self.policy, tasks, values))
             stage, weights = self._take_in(played[-1], weights)
             stages.append(stage)
-        sampler.keep_scores(n_scores)  # So that AverageReturn is that of the adapted policies.
+        sampler._keep_scores(n_scores)  # So that AverageReturn is that of the adapted policies.
         return stages, weights, played[0]
 
     def _take_in(self, batches: list[EpisodeBatch], weights: Stacked) -> tuple[Stage, Stacked]:

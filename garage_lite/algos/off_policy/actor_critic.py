@@ -29,7 +29,7 @@ class ActorCritic(OffPolicyAlgorithm):
     max_grad_norm: Positive | None = None
 
     #: The names of the arguments that hold the Q-functions.
-    critic_names: ClassVar[tuple[str, ...]]
+    _critic_names: ClassVar[tuple[str, ...]]
     state_fields: ClassVar[tuple[str, ...]] = (
         "critics",
         "target_critics",
@@ -40,9 +40,9 @@ class ActorCritic(OffPolicyAlgorithm):
     def __post_init__(self) -> None:
         super().__post_init__()
         name, b = type(self).__name__, self.backend
-        for critic in self.critic_names:
+        for critic in self._critic_names:
             self._require(critic, ContinuousQFunction, "a continuous Q-function")
-        self.critics = [getattr(self, critic) for critic in self.critic_names]
+        self.critics = [getattr(self, critic) for critic in self._critic_names]
         if len(set(map(id, self.critics))) < len(self.critics):
             raise ConfigError(f"{name} needs two separate Q-functions, but got the same one twice.")
         if not self.env_spec.action_space.is_bounded():

@@ -61,7 +61,7 @@ class DDPG(DeterministicActorCritic):
 
     qf: ContinuousQFunction = field(kw_only=False)
 
-    critic_names = ("qf",)
+    _critic_names = ("qf",)
 
     def _improve(self, env_step: int, progress: float) -> None:
         self._replay(self._take_steps, self.gradient_steps, None, self.lr, progress)

@@ -35,7 +35,7 @@ class SAC(ActorCritic):
     learn_temperature: bool = True
     target_entropy: Real | None = None
 
-    critic_names = ("qf1", "qf2")
+    _critic_names = ("qf1", "qf2")
     state_fields: ClassVar[tuple[str, ...]] = ("log_temperature", "temperature_optimizer")
 
     def __post_init__(self) -> None:

@@ -28,7 +28,7 @@ class TD3(DeterministicActorCritic):
     target_noise_std: NonNegative = 0.2
     target_noise_clip: NonNegative = 0.5
 
-    critic_names = ("qf1", "qf2")
+    _critic_names = ("qf1", "qf2")
     state_fields: ClassVar[tuple[str, ...]] = ("_critic_steps",)
 
     def __post_init__(self) -> None:

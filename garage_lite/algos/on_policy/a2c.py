@@ -25,7 +25,7 @@ class A2C(JointlyTrained):
     center_adv: bool = False
 
     # Adam without momentum is the paper's RMSProp, with its start corrected.
-    adam_settings: ClassVar[dict[str, float]] = {"beta1": 0.0, "beta2": 0.99, "epsilon": 1e-5}
+    _adam_settings: ClassVar[dict[str, float]] = {"beta1": 0.0, "beta2": 0.99, "epsilon": 1e-5}
 
     def __post_init__(self) -> None:
         super().__post_init__()

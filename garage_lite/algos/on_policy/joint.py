@@ -22,13 +22,13 @@ class JointlyTrained(OnPolicyAlgorithm):
     value_weight: NonNegative = 0.5
     max_grad_norm: Positive | None = 0.5
 
-    adam_settings: ClassVar[dict[str, float]] = {"epsilon": 1e-5}
+    _adam_settings: ClassVar[dict[str, float]] = {"epsilon": 1e-5}
     state_fields: ClassVar[tuple[str, ...]] = ("optimizer",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.optimizer = self.backend.optimizer(
-            *self._networks, max_grad_norm=self.max_grad_norm, **self.adam_settings
+            *self._networks, max_grad_norm=self.max_grad_norm, **self._adam_settings
         )
 
     def _total_loss(

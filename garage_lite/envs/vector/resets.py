@@ -64,7 +64,7 @@ class EpisodeAwareWrapper(VectorWrapper):
             raise ConfigError(
                 f"{type(self).__name__} wraps a vector env, not {env!r}: see make_vec_env."
             )
-        if getattr(env, "is_outermost", False):
+        if getattr(env, "_is_outermost", False):
             raise ConfigError(f"{type(env).__name__} must be the outermost wrapper.")
         super().__init__(env)
         self._mode = autoreset_mode(env)

@@ -58,7 +58,7 @@ class VecStepInfo(EpisodeAwareWrapper):
     Whatever the env's reset mode, an env whose episode ends shows its next episode at once.
     """
 
-    is_outermost = True
+    _is_outermost = True
 
     def __init__(self, env: VectorEnv) -> None:
         super().__init__(env)

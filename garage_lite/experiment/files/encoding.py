@@ -62,7 +62,7 @@ class Encoder:
         path = f"objects/{type(value).__name__}"
         if isinstance(value, Configurable | spaces.Space):
             cls = naming.public_name(type(value)) or self.encode(type(value), path)
-            arguments = getattr(value, "portable_arguments", value.arguments)()
+            arguments = getattr(value, "_portable_arguments", value.arguments)()
             return {"class": cls, "arguments": self.encode(arguments, path)}
 
         def refer(inner: Any) -> int | None:

@@ -153,7 +153,7 @@ class BuiltInAgent(Agent, Configurable):
     def _frozen(self) -> Agent:
         return copy.deepcopy(self)
 
-    def portable_arguments(self) -> dict[str, Any]:
+    def _portable_arguments(self) -> dict[str, Any]:
         arguments = self.arguments()
         return {**arguments, "task": self._spec} if "task" in arguments else arguments
 

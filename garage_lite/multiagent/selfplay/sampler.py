@@ -39,15 +39,15 @@ class GameSampler(Sampler):
     def envs_per_worker(self) -> Sequence[int]:
         return (self.n_envs or 1,)
 
-    def next_options(self) -> dict[str, Any]:
+    def _next_options(self) -> dict[str, Any]:
         """For `Task.run_lineups`, with a new seed."""
         return {"num_envs": self.n_envs, "n_workers": self.n_workers, "seed": draw_seed(self._rng)}
 
-    def obtain_games(
+    def _obtain_games(
         self, lineups: Sequence[Sequence[Agent]], learner: Agent, seats: Sequence[int]
     ) -> list[Trajectory]:
         """Training games. The return in each one's seat counts as the learner's score."""
-        games = self.env.run_lineups(lineups, learners=[learner], **self.next_options())
+        games = self.env.run_lineups(lineups, learners=[learner], **self._next_options())
         for game, seat in zip(games, seats, strict=True):
             self.total_env_steps += len(game)
             self._scores.append(Score(float(game.returns[seat]), len(game)))

@@ -163,7 +163,7 @@ class SelfPlay(Configurable):
             [self.agent if seat == own else next(rivals) for seat in range(n_seats)]
             for own in seats
         ]
-        games = sampler.obtain_games(lineups, self.agent, seats)
+        games = sampler._obtain_games(lineups, self.agent, seats)
         return [game.scores[seat] for game, seat in zip(games, seats, strict=True)]
 
     def _add_to_archive(self, runner: LocalRunner, agents: Sequence[Agent]) -> None:
@@ -184,4 +184,4 @@ class SelfPlay(Configurable):
                 tabular.record("Evaluation/WinRate", match.winrate)
 
     def _match(self, runner: Any, agent: Agent, opponent: Agent, n_episodes: int) -> Match:
-        return play_match(self.task, agent, opponent, n_episodes, **runner.sampler.next_options())
+        return play_match(self.task, agent, opponent, n_episodes, **runner.sampler._next_options())

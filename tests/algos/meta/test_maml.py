@@ -32,7 +32,7 @@ class ExactSampler:
     def sample_tasks(self):
         return self.tasks
 
-    def keep_scores(self, count):
+    def _keep_scores(self, count):
         pass
 
     def obtain_task_episodes(self, policy, tasks, param_values=None):

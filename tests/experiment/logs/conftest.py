@@ -1,7 +1,7 @@
 import pytest
 
 from garage_lite.core import logger, tabular
-from garage_lite.experiment.logs import RunLog
+from garage_lite.experiment.logs.run_log import RunLog
 
 
 @pytest.fixture

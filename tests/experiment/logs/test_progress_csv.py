@@ -147,7 +147,7 @@ def test_a_huge_cell_survives_a_rewrite(open_log, tmp_path):
 KILLED_RUN = """
 import json, os, signal, sys
 from garage_lite.core import tabular
-from garage_lite.experiment.logs import RunLog
+from garage_lite.experiment.logs.run_log import RunLog
 
 log = RunLog(sys.argv[1], console=False)
 log.open(total_steps=5, steps_done=0)

@@ -6,7 +6,7 @@ import pytest
 
 from garage_lite.core import StateError, StorageError, logger, tabular
 from garage_lite.core._dowel import dowel
-from garage_lite.experiment.logs import RunLog
+from garage_lite.experiment.logs.run_log import RunLog
 from tests.experiment.logs.helpers import read_csv, write
 
 
@@ -102,7 +102,7 @@ def test_a_row_needs_an_open_log():
 LIGHT_RUN = """
 import sys
 from garage_lite.core import tabular
-from garage_lite.experiment.logs import RunLog
+from garage_lite.experiment.logs.run_log import RunLog
 
 log = RunLog(sys.argv[1])
 log.open(total_steps=1, steps_done=0)
