@@ -13,10 +13,10 @@ from garage_lite.bench.pool import Pool
 from garage_lite.core import ConfigError
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import Count, Natural, Real, check
+from garage_lite.recipes.building import learning_backend
 from garage_lite.recipes.config_files import naming_lines, read_config
 from garage_lite.recipes.environment import open_env
 from garage_lite.recipes.registry import algorithm_name, check_action_space
-from garage_lite.recipes.training import learning_backend
 
 _SHIPPED = Path(__file__).with_name("suites")
 _GROUP_DEFAULTS: dict[str, Any] = {

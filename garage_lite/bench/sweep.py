@@ -47,7 +47,7 @@ def sweep(
     backend: str | None = None,
     steps: int | None = None,
     config: Mapping[str, Any] | None = None,
-    episodes: int = 20,
+    n_episodes: int = 20,
     search_seed: int = 0,
     n_jobs: int | None = None,
     ray: bool | str = False,
@@ -78,7 +78,7 @@ def sweep(
             raise ConfigError(f"A sweep cannot vary {name}, which its own `{instead}` decides.")
     rng = np.random.default_rng(check("search_seed", search_seed, Natural))
     plan = {"algorithms": [algo], "envs": [env], "backends": [backend], "seeds": seeds}
-    plan.update(steps=steps, settings=config or {}, episodes=episodes)
+    plan.update(steps=steps, settings=config or {}, episodes=n_episodes)
     templates = load_suite(plan).jobs
     check_envs(templates)
 

@@ -100,7 +100,7 @@ def sweep(
         raise ConfigError("--vary takes NAME=VALUES, once for each name, such as lr=1e-4,1e-3.")
     out = out or default_folder("sweep", algo, env)
     options: Any = {"seeds": parse_value(seeds or "1"), "steps": steps and parse_value(steps)}
-    options.update(search=search, n_trials=trials, backend=backend, episodes=episodes)
+    options.update(search=search, n_trials=trials, backend=backend, n_episodes=episodes)
     options.update(n_jobs=jobs, ray=ray or False)
     with given_settings(config, assignments) as settings:
         best, *_ = bench.sweep(algo, env, dict(pairs), out, config=settings, **options)

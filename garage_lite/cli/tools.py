@@ -39,7 +39,7 @@ def play(
     allow_pickle: AllowPickle = False,
 ) -> None:
     """Watch a run's policy, or film it."""
-    options: Any = {"env": env, "episodes": episodes, "max_steps": max_steps, "seed": seed}
+    options: Any = {"env": env, "n_episodes": episodes, "max_steps": max_steps, "seed": seed}
     options.update(deterministic=not stochastic, best=best, allow_pickle=allow_pickle)
     returns = garage_lite.play(run, out, **options)
     print(

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
-from garage_lite.core import ConfigError, Configurable
+from garage_lite.core import ConfigError, Configurable, seeding
 from garage_lite.core.errors import unknown_name
 
 _T = TypeVar("_T")
@@ -39,6 +39,12 @@ class Settings:
     def get(self, name: str, default: Any = None) -> Any:
         self.resolved[name] = self._values.get(name, default)
         return self.resolved[name]
+
+    def set_seed(self) -> None:
+        """Seed the run. Without a seed, one is drawn and recorded."""
+        if self.get("seed") is None:
+            self.resolved["seed"] = seeding.draw_seed(seeding.new_generator())
+        seeding.set_seed(self.resolved["seed"])
 
     def suggest(self, **defaults: Any) -> None:
         """Defaults that depend on the env."""

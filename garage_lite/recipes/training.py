@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from garage_lite.algos import MetaAlgorithm
-from garage_lite.core import get_backend, new_generator, set_seed
-from garage_lite.core.seeding import draw_seed
+from garage_lite.core import get_backend
 from garage_lite.core.settings import Count, check
 from garage_lite.experiment import ExperimentContext, LocalRunner
 from garage_lite.experiment.files.run_folder import RunFolder, fresh_folder
@@ -127,9 +126,7 @@ def prepare(
     context = settings.build(ExperimentContext, out, config={})
     n_threads = settings.get("n_threads", _default_threads(opened))
     runner = LocalRunner(context, callbacks=callbacks, n_threads=n_threads, console=console)
-    if settings.get("seed") is None:
-        settings.resolved["seed"] = draw_seed(new_generator())
-    set_seed(settings.resolved["seed"])
+    settings.set_seed()
 
     n_envs = check("n_envs", settings.get("n_envs", 1), Count)
     if "n_envs" not in given:

@@ -33,7 +33,7 @@ def play(
     out: str | os.PathLike[str] | None = None,
     *,
     env: Any = None,
-    episodes: int = 1,
+    n_episodes: int = 1,
     max_steps: int = 2000,
     deterministic: bool = True,
     seed: int = 0,
@@ -46,7 +46,7 @@ def play(
         env: An id, or an env that was made with the fitting `render_mode`. By default the run's.
         max_steps: Each episode is cut off after so many.
     """
-    check("episodes", episodes, Count), check("max_steps", max_steps, Count)
+    check("n_episodes", n_episodes, Count), check("max_steps", max_steps, Count)
     policy = load_policy(
         run, lightest_backend(run, best=best), best=best, allow_pickle=allow_pickle
     )
@@ -65,7 +65,7 @@ def play(
     check_policy_fits(policy, opened.spec)
 
     def frames() -> Iterator[Any]:
-        for episode in range(episodes):
+        for episode in range(n_episodes):
             observation, _ = opened.reset(seed=seed + episode)
             policy.reset()
             returns.append(0.0)

@@ -89,7 +89,7 @@ def _open(file: Path) -> _Run:
 
 def _telling(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """What sets a run apart, with the arguments of its parts as in `policy.hidden_sizes`."""
-    settings = {}
+    settings: dict[str, Any] = {}
     for key, value in config.items():
         if isinstance(value, dict) and "class" in value:
             settings |= {prefix + key: value["class"], **_telling(value, f"{prefix}{key}.")}

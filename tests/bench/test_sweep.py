@@ -10,7 +10,7 @@ from tests.bench.helpers import ALGO, ENV, TINY
 
 
 def run(out, vary, **options):
-    fixed = {"steps": 8, "config": TINY, "episodes": 1, "backend": "np", "console": False}
+    fixed = {"steps": 8, "config": TINY, "n_episodes": 1, "backend": "np", "console": False}
     return sweep(ALGO, ENV, vary, out, **fixed | options)
 
 

@@ -35,7 +35,7 @@ def test_a_gif_shows_the_episode_without_a_screen(run):
 
 
 def test_an_mp4_has_every_frame(run):
-    assert play(run, run / "film.mp4", episodes=2, max_steps=4) == [4, 4]
+    assert play(run, run / "film.mp4", n_episodes=2, max_steps=4) == [4, 4]
     assert imageio_ffmpeg.count_frames_and_secs(run / "film.mp4")[0] == 10
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from garage_lite.agents.learners import LEARNERS
-from garage_lite.core import ConfigError, get_backend, new_generator, seeding, set_seed
+from garage_lite.core import ConfigError, get_backend
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import Count, check
 from garage_lite.experiment import ExperimentContext, LocalRunner
@@ -112,7 +112,7 @@ def _prepare(given: dict[str, Any], callbacks: Sequence[Callback], console: bool
     context = settings.build(ExperimentContext, out, config={})
     n_threads = settings.get("n_threads", 1)
     runner = LocalRunner(context, callbacks=callbacks, n_threads=n_threads, console=console)
-    set_seed(settings.get("seed", seeding.draw_seed(new_generator())))
+    settings.set_seed()
 
     allow_pickle = check("allow_pickle", settings.get("allow_pickle", False), bool)
     named: Any = {
