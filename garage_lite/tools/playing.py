@@ -100,9 +100,14 @@ def _make(env_id: str, mode: str, limit: int | None) -> Any:
     if is_atari(env_id):
         return make_atari(env_id, episodic_life=False, clip_reward=False, render_mode=mode)
     try:
-        return registry.make(env_id, render_mode=mode, max_episode_steps=limit)
+        env = registry.make(env_id, render_mode=mode, max_episode_steps=limit)
     except TypeError as error:
         raise ConfigError(f"{env_id} cannot be drawn: {error}.") from None
+    if renderer := getattr(env.unwrapped, "mujoco_renderer", None):
+        # Gymnasium's own choice stands still, and the robot runs out of the picture.
+        with contextlib.suppress(KeyError):
+            renderer.camera_id = renderer.model.camera("track").id
+    return env
 
 
 def _picture(env: Any) -> np.ndarray:

@@ -1,4 +1,6 @@
+import ctypes.util
 import json
+import subprocess
 import sys
 
 import numpy as np
@@ -8,7 +10,7 @@ from garage_lite import play
 from garage_lite.core import ConfigError
 from garage_lite.envs import GymEnv
 from garage_lite.experiment import save_policy
-from garage_lite.np.policies import CategoricalMLPPolicy
+from garage_lite.np.policies import CategoricalMLPPolicy, GaussianMLPPolicy
 
 imageio_ffmpeg = pytest.importorskip("imageio_ffmpeg")
 Image = pytest.importorskip("PIL.Image")
@@ -53,3 +55,14 @@ def test_a_run_from_parts_plays_on_its_own_env(run):
     env = {"class": "GymEnv", "env_or_id": "CartPole-v1", "max_episode_length": 3}
     (run / "config.json").write_text(json.dumps({"sampler": {"env": env}}))
     assert play(run, run / "film.gif") == [3]
+
+
+@pytest.mark.skipif(not ctypes.util.find_library("OSMesa"), reason="needs OSMesa")
+def test_the_camera_follows_a_robot_from_its_side(run):
+    save_policy(GaussianMLPPolicy(GymEnv("HalfCheetah-v5").spec), run / "policy.safetensors")
+    options = ["--env", "HalfCheetah-v5", "--max-steps", "1", "--out", run / "film.gif"]
+    # A new process, since MuJoCo chooses how to draw when it is imported.
+    subprocess.run([sys.executable, "-m", "garage_lite", "play", run, *options], check=True)
+    with Image.open(run / "film.gif") as film:
+        sky = np.asarray(film.convert("L"))[10]
+    assert sky.std() < 20  # The camera that stands still looks down on a chequered floor.
