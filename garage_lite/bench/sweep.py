@@ -69,12 +69,9 @@ def sweep(
     if search == "grid" and n_trials is not None:
         raise ConfigError("A grid tries every point: leave out the trials, or search at random.")
     space, n_trials = Space(vary), check("n_trials", 20 if n_trials is None else n_trials, Count)
-    for name, instead in {
-        "seed": "seeds",
-        "backend": "backend",
-        "steps": steps and "steps",
-    }.items():
-        if instead and name in space.axes:
+    decided_by = {"seed": "seeds", "backend": "backend"} | ({"steps": "steps"} if steps else {})
+    for name, instead in decided_by.items():
+        if name in space.axes:
             raise ConfigError(f"A sweep cannot vary {name}, which its own `{instead}` decides.")
     rng = np.random.default_rng(check("search_seed", search_seed, Natural))
     plan = {"algorithms": [algo], "envs": [env], "backends": [backend], "seeds": seeds}

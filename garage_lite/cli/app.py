@@ -24,7 +24,7 @@ from garage_lite.cli.options import (
     Stochastic,
     report,
 )
-from garage_lite.cli.values import given_settings
+from garage_lite.cli.values import reading_settings
 from garage_lite.core import ConfigError, GarageLiteError
 from garage_lite.recipes.config_files import parse_value
 
@@ -57,7 +57,7 @@ def train(
     """Train an algorithm with the preset for an env."""
     total = steps and parse_value(steps)
     options: Any = {"backend": backend, "steps": total, "seed": seed, "out": out}
-    with given_settings(config, assignments) as settings:
+    with reading_settings(config, assignments) as settings:
         algo, env = algo or settings.get("algo"), env or settings.get("env")
         if not (isinstance(algo, str) and isinstance(env, str)):
             raise ConfigError(

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from garage_lite.cli.options import Assignments, Backend, Config, Steps
-from garage_lite.cli.values import given_settings, parse_assignments
+from garage_lite.cli.values import parse_assignments, reading_settings
 from garage_lite.core import ConfigError
 from garage_lite.recipes.config_files import parse_value
 
@@ -102,7 +102,7 @@ def sweep(
     options: Any = {"seeds": parse_value(seeds or "1"), "steps": steps and parse_value(steps)}
     options.update(search=search, n_trials=trials, backend=backend, n_episodes=episodes)
     options.update(n_jobs=jobs, ray=ray or False)
-    with given_settings(config, assignments) as settings:
+    with reading_settings(config, assignments) as settings:
         best, *_ = bench.sweep(algo, env, dict(pairs), out, config=settings, **options)
     report(out)
     if best.score is None:

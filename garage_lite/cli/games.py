@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from garage_lite.cli import options
-from garage_lite.cli.values import given_settings, parse_assignments, parse_value
+from garage_lite.cli.values import parse_assignments, parse_value, reading_settings
 from garage_lite.core import ConfigError, set_seed
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def selfplay(
     from garage_lite.multiagent import train_self_play
 
     given: Any = {"opponent": opponent, "backend": backend, "seed": seed, "out": out}
-    with given_settings(config, assignments) as settings:
+    with reading_settings(config, assignments) as settings:
         given.update(steps=steps and parse_value(steps), config=settings)
         options.report(train_self_play(game, algo, scheme, **given))
 

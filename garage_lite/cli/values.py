@@ -20,7 +20,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def given_settings(
+def reading_settings(
     config: Path | None, assignments: Iterable[str] | None
 ) -> Iterator[dict[str, Any]]:
     """What `--config` gives, with `--set` over it. Errors about the file's keys name their line."""

@@ -41,10 +41,8 @@ def _write_mp4(file: Path, frames: Iterable[np.ndarray], fps: float) -> None:
     ffmpeg, writer = import_extra("imageio_ffmpeg", "video"), None
     with contextlib.ExitStack() as cleanup:
         for frame in frames:
-            height, width, _ = frame.shape
-            frame = np.pad(
-                frame, [(0, height % 2), (0, width % 2), (0, 0)], "edge"
-            )  # As H.264 needs.
+            height, width, _ = frame.shape  # H.264 needs both to be even.
+            frame = np.pad(frame, [(0, height % 2), (0, width % 2), (0, 0)], "edge")
             if writer is None:
                 options = {"fps": fps, "macro_block_size": 2, "output_params": ["-f", "mp4"]}
                 writer = ffmpeg.write_frames(str(file), frame.shape[1::-1], **options)
