@@ -13,6 +13,9 @@ from garage_lite.core.errors import ConfigError, StateError
 from garage_lite.core.settings import Fraction, NonNegative, Positive
 from garage_lite.core.state import State
 
+#: The first and the second moments, each with an array for every variable.
+Moments = list[list[np.ndarray]]
+
 
 @configurable
 class Optimizer(Configurable, abc.ABC):
@@ -41,8 +44,6 @@ class Optimizer(Configurable, abc.ABC):
             raise ConfigError("The optimizer was given no trainable variables.")
         self._names = [name for name, _ in unique.values()]
         self._variables = [variable for _, variable in unique.values()]
-        self._first_moments = [self._new_slot(variable) for variable in self._variables]
-        self._second_moments = [self._new_slot(variable) for variable in self._variables]
 
     @property
     @abc.abstractmethod
@@ -79,27 +80,27 @@ class Optimizer(Configurable, abc.ABC):
         return metrics
 
     def get_state(self) -> State:
-        def named(slots: list[Tensor]) -> dict[str, np.ndarray]:
-            pairs = zip(self._names, slots, strict=True)
-            return {name: np.array(self.backend.numpy(slot)) for name, slot in pairs}
-
-        return {
-            "steps": self.steps,
-            "first_moments": named(self._first_moments),
-            "second_moments": named(self._second_moments),
-        }
+        first, second = (dict(zip(self._names, each, strict=True)) for each in self._get_moments())
+        return {"steps": self.steps, "first_moments": first, "second_moments": second}
 
     def set_state(self, state: State) -> None:
-        if different := set(self._names) ^ state["first_moments"].keys():
-            raise StateError(f"This optimizer state is for other variables: {sorted(different)}.")
-        for i, name in enumerate(self._names):
-            self.backend.assign(self._first_moments[i], state["first_moments"][name])
-            self.backend.assign(self._second_moments[i], state["second_moments"][name])
+        moments = state["first_moments"], state["second_moments"]
+        own = {n: tuple(v.shape) for n, v in zip(self._names, self._variables, strict=True)}
+        for given in moments:
+            shapes = {name: np.shape(value) for name, value in given.items()}
+            if different := {name for name, _ in own.items() ^ shapes.items()}:
+                raise StateError(
+                    f"This optimizer state is for other variables: {sorted(different)}."
+                )
+        self._set_moments([[given[name] for name in self._names] for given in moments])
         self._set_steps(state["steps"])
 
     @abc.abstractmethod
-    def _new_slot(self, variable: Tensor) -> Tensor:
-        """Zeros that can be assigned to, shaped like the variable."""
+    def _get_moments(self) -> Moments:
+        """Copies."""
+
+    @abc.abstractmethod
+    def _set_moments(self, moments: Moments) -> None: ...
 
     @abc.abstractmethod
     def _set_steps(self, steps: int) -> None: ...

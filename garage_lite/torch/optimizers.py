@@ -2,7 +2,8 @@
 
 import torch
 
-from garage_lite.core import Backend, Optimizer, Tensor, get_backend
+from garage_lite.core import Backend, Optimizer, Tensor, get_backend, tree
+from garage_lite.core.optimizer import Moments
 
 __all__ = ["Adam"]
 
@@ -12,6 +13,7 @@ class Adam(Optimizer):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._moments = [[torch.zeros_like(v) for v in self._variables] for _ in range(2)]
         self._steps = torch.zeros((), dtype=torch.int64, device=self.device)
 
     @property
@@ -22,8 +24,11 @@ class Adam(Optimizer):
     def steps(self) -> int:
         return int(self._steps)
 
-    def _new_slot(self, variable: Tensor) -> Tensor:
-        return torch.zeros_like(variable)
+    def _get_moments(self) -> Moments:
+        return tree.copy(self.backend.arrays(self._moments))
+
+    def _set_moments(self, moments: Moments) -> None:
+        tree.map_leaves(self.backend.assign, self._moments, moments)
 
     def _set_steps(self, steps: int) -> None:
         self._steps.fill_(steps)
@@ -45,8 +50,8 @@ class Adam(Optimizer):
             torch._fused_adam_(
                 self._variables,
                 gradients,
-                self._first_moments,
-                self._second_moments,
+                self._moments[0],
+                self._moments[1],
                 [],
                 [self._steps.add_(1).float()] * len(gradients),
                 lr=lr,

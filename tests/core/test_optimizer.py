@@ -119,3 +119,27 @@ def test_bad_settings_and_states_are_refused(backend):
     state = backend.optimizer(module, scaler(backend, 2.0)).get_state()
     with pytest.raises(StateError, match="other variables"):
         backend.optimizer(module).set_state(state)
+
+
+SHAPED = np.array(2.0), np.arange(6.0).reshape(2, 3) - 2, np.array([5.0, -1.0])
+
+
+def test_each_variable_has_moments_of_its_own_shape(backend):
+    modules = [scaler(backend, weight) for weight in SHAPED]
+    optimizer = backend.optimizer(*modules, lr=0.25)
+    optimizer.minimize(lambda: sum(backend.sum(backend.square(each(1.0))) for each in modules))
+    twin = backend.optimizer(*modules)
+    twin.set_state(optimizer.get_state())
+    state = twin.get_state()
+    for i, (module, weight) in enumerate(zip(modules, SHAPED, strict=True)):
+        first, second = (state[key][f"{i}.weight"] for key in ("first_moments", "second_moments"))
+        assert first.shape == second.shape == weight.shape
+        assert_allclose(first, 0.1 * 2 * weight, rtol=1e-4)
+        assert_allclose(second, 0.001 * (2 * weight) ** 2, rtol=1e-4)
+        assert_allclose(backend.numpy(module.weight), weight - 0.25 * np.sign(weight), atol=1e-5)
+
+
+def test_a_state_of_other_shapes_is_refused(backend):
+    state = backend.optimizer(scaler(backend, np.ones((2, 3)))).get_state()
+    with pytest.raises(StateError, match=r"other variables: \['0.weight'\]"):
+        backend.optimizer(scaler(backend, np.ones((3, 2)))).set_state(state)
