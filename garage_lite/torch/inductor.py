@@ -47,7 +47,8 @@ def build(
 def _adam(*groups: Any, lr: Any, beta1: float, beta2: float, eps: float, **unused: Any) -> None:
     variables, gradients, firsts, seconds, _, (step, *_) = groups
     first_bias, second_bias = (1 - beta ** step.double() for beta in (beta1, beta2))
-    step_size, second_scale = (lr / first_bias).float(), second_bias.rsqrt().float()
+    # Stacking stores them. Or the compiler would work them out again for every weight.
+    step_size, second_scale = torch.stack([lr / first_bias, second_bias.rsqrt()]).float()
     for variable, gradient, first, second in zip(
         variables, gradients, firsts, seconds, strict=True
     ):
