@@ -152,9 +152,10 @@ class Dense(Layer):
     def affine(self, x: Tensor) -> Tensor:
         owner = self.owner
         kernel, bias = getattr(owner, self.kernel_name), getattr(owner, self.bias_name)
-        if len(x.shape) == 1:  # TensorFlow multiplies only matrices.
+        rank = len(x.shape)
+        if rank == 1:  # TensorFlow multiplies only matrices.
             return owner.backend.linear(x[None], kernel, bias)[0]
-        if len(kernel.shape) > len(x.shape):  # A kernel for each task, whose rows lie in turn.
+        if len(kernel.shape) > rank:  # A kernel for each task, whose rows lie in turn.
             x = owner.backend.reshape(x, (kernel.shape[0], -1, x.shape[-1]))
         return owner.backend.linear(x, kernel, bias)
 

@@ -52,9 +52,11 @@ class ObservationNetwork(Layered):
             x = self._call_network(encoded, extra)
             if len(x.shape) != 2:
                 x = self.backend.reshape(x, (-1, math.prod(x.shape[1:])))
-        else:
+        elif extra or len(encoded) > 1:
             rows = [encode(x) for encode, x in zip(self._encoders, encoded, strict=True)]
-            x = self.backend.concat([*rows, *extra]) if extra or len(rows) > 1 else rows[0]
+            x = self.backend.concat([*rows, *extra])
+        else:
+            x = self._encoders[0](encoded[0])
         x = self._hidden(x)
         return (
             x if len(leading) == 1 else self.backend.reshape(x, (*leading, self._hidden.n_outputs))

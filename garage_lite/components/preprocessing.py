@@ -34,6 +34,7 @@ class Input:
         self.shape = self._given_shape
         if self._is_categorical or not self.shape:
             self.shape = (space.flat_dim,)
+        self._is_ready = bool(self._given_shape) and not (self._is_categorical or self._is_image)
         self._statistics: list[str] = []
         if normalize and isinstance(space, spaces.Box) and not self._is_image:
             self._statistics = [f"{self.prefix}obs_{name}" for name in ("mean", "std", "count")]
@@ -45,15 +46,10 @@ class Input:
         """A float tensor of shape (batch, *shape), and the leading axes that `batch` joins."""
         owner, b = self._owner, self._owner.backend
         x = b.tensor(value)
-        is_flat = is_flat or self._is_flattened(x)
-        n_leading = len(x.shape) - (1 if is_flat else len(self._given_shape))
-        leading = b.shape(x)[:n_leading]
-        if self._is_image:
-            x = b.scale_pixels(x)
+        if self._is_ready and x.shape[1:] == self.shape and not is_flat:
+            x, leading = b.to_float(x), b.shape(x)[:1]
         else:
-            x = self._one_hot(x) if self._is_categorical and not is_flat else b.to_float(x)
-        if x.shape[1:] != self.shape:
-            x = b.reshape(x, (-1, *self.shape))
+            x, leading = self._to_rows(x, is_flat or self._is_flattened(x))
         if self._statistics:
             x = (x - getattr(owner, self._statistics[0])) / getattr(owner, self._statistics[1])
             x = b.clip(x, -_NORMALIZED_LIMIT, _NORMALIZED_LIMIT)
@@ -70,6 +66,16 @@ class Input:
             updated = running.mean, running.std, running.count
             for variable, value in zip(variables, updated, strict=True):
                 b.assign(variable, np.asarray(value, np.float32))
+
+    def _to_rows(self, x: Tensor, is_flat: bool) -> tuple[Tensor, tuple[Any, ...]]:
+        b = self._owner.backend
+        n_leading = len(x.shape) - (1 if is_flat else len(self._given_shape))
+        leading = b.shape(x)[:n_leading]
+        if self._is_image:
+            x = b.scale_pixels(x)
+        else:
+            x = self._one_hot(x) if self._is_categorical and not is_flat else b.to_float(x)
+        return x if x.shape[1:] == self.shape else b.reshape(x, (-1, *self.shape)), leading
 
     def _is_flattened(self, x: Tensor) -> bool:
         shape, own = tuple(x.shape), self._given_shape

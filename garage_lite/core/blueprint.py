@@ -37,11 +37,11 @@ class Configurable(Stateful):
     """
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        parameters = _signature(cls).parameters
-        if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
-            for name in kwargs.keys() - parameters.keys():
-                message = unknown_name(f"{cls.__name__} setting", name, parameters)
-                raise UnknownSettingError(message)
+        if (known := _keywords(cls)) is not None and not known.issuperset(kwargs):
+            name = next(name for name in kwargs if name not in known)
+            raise UnknownSettingError(
+                unknown_name(f"{cls.__name__} setting", name, _signature(cls).parameters)
+            )
         self = super().__new__(cls)
         if not _has_generated_init(cls):
             # A partial is opaque to frameworks that search attributes for variables.
@@ -134,6 +134,14 @@ def _rebuilding_scope() -> Iterator[None]:
 def _signature(cls: Any) -> inspect.Signature:
     parameters = list(inspect.signature(cls.__init__).parameters.values())
     return inspect.Signature(parameters[1:])
+
+
+@cached_by_class
+def _keywords(cls: Any) -> frozenset[str] | None:
+    """None if the constructor takes any keyword."""
+    parameters = _signature(cls).parameters
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    return None if takes_any else frozenset(parameters)
 
 
 @cached_by_class
