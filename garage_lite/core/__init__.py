@@ -2,6 +2,7 @@
 
 from garage_lite.core import tree
 from garage_lite.core._dowel import logger, tabular
+from garage_lite.core.adjustable import Adjustable
 from garage_lite.core.backend import Backend, Tensor, get_backend
 from garage_lite.core.batches import EpisodeBatch, Score, StepBatch
 from garage_lite.core.blueprint import Configurable, configurable
@@ -21,6 +22,7 @@ from garage_lite.core.seeding import new_generator, set_seed
 from garage_lite.core.state import State, Stateful
 
 __all__ = [
+    "Adjustable",
     "Backend",
     "ConfigError",
     "Configurable",

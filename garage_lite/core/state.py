@@ -9,6 +9,7 @@ import numpy as np
 
 from garage_lite.core import tree
 from garage_lite.core.errors import StateError
+from garage_lite.core.naming import cached_by_class
 
 State: TypeAlias = dict[str, Any]
 
@@ -28,11 +29,12 @@ class Stateful:
 
     def get_state(self) -> State:
         """A copy of the state, which later use of this object does not change."""
-        return {name.lstrip("_"): capture(getattr(self, name)) for name in self._all_state_fields()}
+        fields = named_fields(type(self))
+        return {name.lstrip("_"): capture(getattr(self, name)) for name in fields}
 
     def set_state(self, state: State) -> None:
         """Continue from a state given by an object that was built with the same arguments."""
-        fields = self._all_state_fields()
+        fields = named_fields(type(self))
         if missing := [name.lstrip("_") for name in fields if name.lstrip("_") not in state]:
             raise StateError(f"This is no state of a {type(self).__name__}: it lacks {missing}.")
         for name in fields:
@@ -41,9 +43,12 @@ class Stateful:
             if restored is not current:
                 setattr(self, name, restored)
 
-    def _all_state_fields(self) -> list[str]:
-        bases = reversed(type(self).__mro__)
-        return list(dict.fromkeys(f for base in bases for f in vars(base).get("state_fields", ())))
+
+@cached_by_class
+def named_fields(cls: type) -> tuple[str, ...]:
+    """The `state_fields` of a class and of its bases."""
+    bases = reversed(cls.__mro__)
+    return tuple(dict.fromkeys(f for base in bases for f in vars(base).get("state_fields", ())))
 
 
 def is_stateful(value: Any) -> bool:
@@ -98,7 +103,7 @@ def generators_in(value: Any) -> Iterator[np.random.Generator]:
         if isinstance(leaf, np.random.Generator):
             yield leaf
         elif isinstance(leaf, Stateful):
-            yield from generators_in([getattr(leaf, name) for name in leaf._all_state_fields()])
+            yield from generators_in([getattr(leaf, name) for name in named_fields(type(leaf))])
 
 
 @contextlib.contextmanager
