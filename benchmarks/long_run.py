@@ -22,7 +22,7 @@ import psutil
 import garage_lite
 from garage_lite.envs import GymEnv
 from garage_lite.envs.wrappers import make_atari
-from garage_lite.experiment.keeper import Keeper
+from garage_lite.experiment.checkpoint_writer import CheckpointWriter
 from garage_lite.recipes.training import prepare
 from garage_lite.replay_buffer import ReplayBuffer
 from garage_lite.sampler import LocalSampler
@@ -74,14 +74,14 @@ def memory(algo: str, backend: str, length: float) -> str:
 def snapshots(backend: str, buffer_size: int) -> str:
     """From the end of the snapshot that starts the run to the end of the next."""
     spans: list[tuple[float, float]] = []
-    save = Keeper.save
+    save = CheckpointWriter.save
 
-    def timed_save(keeper: Keeper, run: Any) -> None:
+    def timed_save(writer: CheckpointWriter, run: Any) -> None:
         started = time.perf_counter()
-        save(keeper, run)
+        save(writer, run)
         spans.append((started, time.perf_counter()))
 
-    Keeper.save = timed_save  # type: ignore[method-assign, assignment]
+    CheckpointWriter.save = timed_save  # type: ignore[method-assign, assignment]
     config = {"buffer_size": buffer_size, "min_buffer_size": 0, "batch_size": 40, "n_threads": 1}
     with tempfile.TemporaryDirectory() as folder:
         options: Any = {"backend": backend, "seed": 1, "out": folder, "console": False}

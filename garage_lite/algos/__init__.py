@@ -26,6 +26,7 @@ from garage_lite.algos.on_policy.base import OnPolicyAlgorithm
 from garage_lite.algos.on_policy.ppo import PPO
 from garage_lite.algos.on_policy.trpo import TRPO
 from garage_lite.algos.on_policy.vpg import VPG
+from garage_lite.algos.trainable import Trainable
 from garage_lite.algos.trust_region import TrustRegion
 
 __all__ = [
@@ -60,5 +61,6 @@ __all__ = [
     "ProMP",
     "Rainbow",
     "TaskReturns",
+    "Trainable",
     "TrustRegion",
 ]

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
+from garage_lite.algos.trainable import Trainable
 from garage_lite.components import Component, Policy
 from garage_lite.components.component import common_backend
 from garage_lite.core import (
@@ -59,7 +60,7 @@ class Runner(Protocol):
 
 
 @configurable
-class Algorithm(Configurable, abc.ABC):
+class Algorithm(Configurable, Trainable, abc.ABC):
     """The base of the built-in algorithms. Your own needs only `policy` and `train(runner)`.
 
     Attributes:

@@ -71,6 +71,12 @@ class BC(Algorithm):
             self.learn(*self._demonstrations(runner), epoch / runner.n_epochs)
             self._record_metrics()
 
+    def planned_gradient_steps(self, batch_size: int) -> int | None:
+        """An expert steps the env. Recorded episodes do not, so the updates measure progress."""
+        if not self._has_data:
+            return None
+        return self.update_epochs * max(1, round(batch_size / self.minibatch_size))
+
     def learn(self, observations: Tree, actions: Tree, progress: float = 0.0) -> None:
         """Fit the policy to a batch of steps. `progress`, from 0 to 1, drives schedules."""
         self._update_obs_statistics(observations, self.policy)

@@ -2,10 +2,10 @@
 
 from garage_lite.core import logger, set_seed, tabular
 from garage_lite.experiment.context import ExperimentContext, wrap_experiment
-from garage_lite.experiment.evaluation import evaluate
 from garage_lite.experiment.files.policy_file import load_policy, save_policy
 from garage_lite.experiment.meta import MetaEvaluator, adapt
 from garage_lite.experiment.runner import LocalRunner, Trainer
+from garage_lite.sampler.evaluation import evaluate
 
 __all__ = [
     "ExperimentContext",

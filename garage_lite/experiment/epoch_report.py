@@ -4,21 +4,19 @@ import math
 
 import numpy as np
 
-from garage_lite.algos import MetaAlgorithm
+from garage_lite.algos.trainable import as_trainable
 from garage_lite.core import tabular
-from garage_lite.core.optimizer import optimizers_of
-from garage_lite.experiment.evaluation import evaluate
-from garage_lite.experiment.meta import MetaEvaluator
 from garage_lite.experiment.run import Run
 
 
 def record_progress(run: Run) -> None:
     """Columns that the algorithm recorded itself keep its values."""
     scores = run.sampler.take_scores()
+    gradient_steps = as_trainable(run.algo).count_gradient_steps()
     columns = {
         "Epoch": run.epoch,
         "TotalEnvSteps": run.sampler.total_env_steps,
-        "GradientSteps": _gradient_steps(run),
+        "GradientSteps": math.nan if gradient_steps is None else gradient_steps,
         "TotalTime": run.seconds,
         "AverageReturn": run.average_return,  # An epoch in which no episode ends repeats it.
         "NumEpisodes": len(scores),
@@ -38,25 +36,11 @@ def evaluate_if_due(run: Run) -> bool:
     gap = run.eval_gap or math.ceil(run.n_epochs / 10)
     if not run.eval_episodes or (run.epoch % gap and run.epoch != run.n_epochs):
         return False
-    returns = _evaluate(run)
+    algo, env = as_trainable(run.algo), run.env_to_evaluate_on
+    returns = np.asarray(algo.evaluation_returns(env, run.eval_episodes, seed=run.eval_seed))
     average = float(returns.mean())
     tabular.record("Evaluation/AverageReturn", average)
     tabular.record("Evaluation/StdReturn", float(returns.std()))
     is_best = average >= run.best_evaluation
     run.best_evaluation = max(run.best_evaluation, average)
     return is_best
-
-
-def _evaluate(run: Run) -> np.ndarray:
-    env = run.env_to_evaluate_on
-    if not isinstance(run.algo, MetaAlgorithm):
-        return evaluate(run.algo.policy, env, run.eval_episodes, seed=run.eval_seed)
-    evaluator = MetaEvaluator(env, n_episodes=run.eval_episodes, seed=run.eval_seed)
-    returns = evaluator.evaluate(run.algo)
-    returns.record("Evaluation/")
-    return returns.post
-
-
-def _gradient_steps(run: Run) -> float:
-    """Actor and critic step together, so this is the count of the busiest optimizer."""
-    return max((optimizer.steps for optimizer in optimizers_of(run.algo)), default=math.nan)

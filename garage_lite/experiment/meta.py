@@ -1,26 +1,23 @@
 """Using a meta-policy: scoring it on held-out tasks, and adapting it to a new one."""
 
 import contextlib
-import math
 import os
-import warnings
-from collections.abc import Iterator
 from typing import Any
 
-from garage_lite import spaces
 from garage_lite.algos import MetaAlgorithm, TaskReturns
+from garage_lite.algos.meta.evaluation import (
+    as_in_training,
+    held_out_tasks,
+    returns_on_tasks,
+    task_sampler,
+)
+from garage_lite.algos.trainable import as_trainable
 from garage_lite.components import Policy
-from garage_lite.core import ConfigError, EnvSpec, seeding, tree
+from garage_lite.core import ConfigError, seeding
 from garage_lite.core.settings import Count, Natural, check
-from garage_lite.envs import GymEnv, RL2Env, TaskDistribution, as_gym_env, chain, copy_env
-from garage_lite.experiment.evaluation import with_time_limit
+from garage_lite.envs import GymEnv
 from garage_lite.experiment.files.policy_file import load_meta_algorithm
-from garage_lite.experiment.run import check_policy_fits
-from garage_lite.sampler import MAMLSampler
 from garage_lite.sampler.env_source import is_recipe
-from garage_lite.spaces.nested import map_spaces
-
-_UNSPLIT_TASKS = 20
 
 
 class MetaEvaluator:
@@ -51,32 +48,18 @@ class MetaEvaluator:
         self.n_episodes = check("n_episodes", n_episodes, Count | None)
         self.deterministic = check("deterministic", deterministic, bool)
         self.seed = check("seed", seed, Natural)
-        with seeding.seeded(self.seed):
-            if not isinstance(tasks, TaskDistribution):
-                tasks = TaskDistribution(tasks, test_tasks=0)
-            elif not tasks.test_tasks:
-                message = "No task is held out, so the evaluation is on training tasks."
-                warnings.warn(message, stacklevel=2)
-            self._env, self.test_tasks = tasks.env, tasks.test_tasks or tasks.train_tasks
-            if self.test_tasks is None:
-                with contextlib.closing(TaskDistribution(tasks.env, test_tasks=0)) as fresh:
-                    self.test_tasks = fresh.sample(_UNSPLIT_TASKS)
+        self._env, self.test_tasks = held_out_tasks(tasks, self.seed)
 
     def evaluate(self, meta_policy: Any, **loading: Any) -> TaskReturns:
         """The returns before and after adaptation. It takes a meta-policy as `adapt` does."""
-        algo, tasks = _as_algorithm(meta_policy, loading), self.test_tasks
-        size = min(len(tasks), algo.meta_batch_size)
-        options: Any = {"n_episodes": self.n_episodes, "deterministic": self.deterministic}
-        with (
-            seeding.seeded(self.seed),
-            contextlib.closing(_as_in_training(algo, copy_env(self._env))) as env,
-            _sampler(algo, env, tasks, meta_batch_size=size, envs_per_task=1) as sampler,
-        ):
-            results = [
-                algo.try_tasks(sampler, tasks[start : start + size], **options)
-                for start in range(0, len(tasks), size)
-            ]
-        return tree.concatenate(results)
+        return returns_on_tasks(
+            _as_algorithm(meta_policy, loading),
+            self._env,
+            self.test_tasks,
+            n_episodes=self.n_episodes,
+            deterministic=self.deterministic,
+            seed=self.seed,
+        )
 
 
 def adapt(
@@ -104,47 +87,21 @@ def adapt(
     with seeding.seeded(seed), contextlib.ExitStack() as stack:
         if is_recipe(env):
             env = stack.enter_context(GymEnv(env))
-        env = _as_in_training(algo, env)
+        env = as_in_training(algo, env)
         if task is None:
             env, task = [env], 0
-        return algo.adapted_policy(stack.enter_context(_sampler(algo, env, [task], **sizes)), task)
+        sampler = stack.enter_context(task_sampler(algo, env, [task], **sizes))
+        return algo.adapted_policy(sampler, task)
 
 
 def _as_algorithm(meta_policy: Any, loading: dict[str, Any]) -> MetaAlgorithm:
     if isinstance(meta_policy, str | os.PathLike):
         return load_meta_algorithm(meta_policy, **loading)
-    if not isinstance(meta_policy, MetaAlgorithm):
+    if (algorithm := as_trainable(meta_policy).adaptation_to_save()) is None:
         raise ConfigError(
             f"A {type(meta_policy).__name__} does not say how to adapt. Pass the folder of a "
             "meta-learning run, or its algorithm."
         )
     if loading:
         raise ConfigError(f"Only a stored meta-policy takes {', '.join(loading)}.")
-    return meta_policy
-
-
-def _as_in_training(algo: MetaAlgorithm, env: Any) -> GymEnv:
-    """A bare env gets the time limit that the meta-policy was trained with, and its images."""
-    env, spec = as_gym_env(env), algo.env_spec
-    if any(isinstance(layer, RL2Env) for layer in chain.layers(env)):
-        raise ConfigError("RL2 makes its own RL2Env: pass the env that is inside it.")
-    trained = spec.max_episode_length
-    trained = trained and math.ceil(trained / getattr(algo, "episodes_per_trial", 1))
-    limit = env.spec.max_episode_length or trained
-    is_image = _has_images(spec) and not _has_images(env.spec)
-    if is_image or limit != env.spec.max_episode_length:
-        env = GymEnv(env, is_image, limit)
-    return with_time_limit(env)
-
-
-def _has_images(spec: EnvSpec) -> bool:
-    found = map_spaces(lambda space: isinstance(space, spaces.Image), spec.observation_space)
-    return any(tree.leaves(found))
-
-
-@contextlib.contextmanager
-def _sampler(algo: MetaAlgorithm, env: Any, tasks: Any, **sizes: int) -> Iterator[MAMLSampler]:
-    source = TaskDistribution(env, test_tasks=0, train_tasks=tasks)
-    with algo.make_sampler(source, **sizes) as sampler:
-        check_policy_fits(algo.policy, sampler.spec)
-        yield sampler
+    return algorithm

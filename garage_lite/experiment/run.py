@@ -7,20 +7,19 @@ from typing import Any
 from garage_lite.core import (
     ConfigError,
     Configurable,
-    EnvSpec,
     State,
     StateError,
     Stateful,
     configurable,
     seeding,
 )
-from garage_lite.core.env_spec import same_observation_shapes
 from garage_lite.core.foreign_state import ForeignState, attributes_of
 from garage_lite.core.settings import Count, Natural
 from garage_lite.core.state import is_stateful
 from garage_lite.experiment import divergence
 from garage_lite.sampler import Sampler
 from garage_lite.sampler.env_source import is_recipe, new_env
+from garage_lite.sampler.evaluation import check_policy_fits
 
 
 @configurable
@@ -137,14 +136,3 @@ class Run(Configurable):
         if isinstance(self._algo, ForeignState):
             parts += self._algo.parts.values()
         divergence.check_weights(self.algo.policy, parts, when=f" by epoch {self.epoch}")
-
-
-def check_policy_fits(policy: Any, spec: EnvSpec) -> None:
-    built = getattr(policy, "env_spec", None)
-    if not isinstance(built, EnvSpec):
-        return
-    if built.action_space != spec.action_space or not same_observation_shapes(built, spec):
-        raise ConfigError(
-            f"The policy was built for {built}, but the env is {spec}. "
-            "Use a policy that was built from this env's spec."
-        )

@@ -9,26 +9,26 @@ from typing import Any
 
 import threadpoolctl
 
-from garage_lite.algos import MetaAlgorithm
+from garage_lite.algos.trainable import as_trainable
 from garage_lite.components.policy import suitable_threads
 from garage_lite.core import ConfigError, EpisodeBatch, StepBatch, logger, tabular
 from garage_lite.core.backend import loaded_backends
 from garage_lite.core.settings import Count, check
 from garage_lite.experiment import epoch_report, snapshots
+from garage_lite.experiment.checkpoint_writer import CheckpointWriter
 from garage_lite.experiment.context import ExperimentContext
 from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.experiment.interrupts import Interrupts
-from garage_lite.experiment.keeper import Keeper
-from garage_lite.experiment.meta import MetaEvaluator
+from garage_lite.experiment.progress import Meter, meter_for
 from garage_lite.experiment.run import Run
-from garage_lite.sampler import Exploration, MAMLSampler, Sampler
-from garage_lite.sampler.choice import make_sampler
+from garage_lite.sampler import Exploration, Sampler
+from garage_lite.sampler.choice import SamplerChoice
 
 Callback = Callable[["LocalRunner"], Any]
 
 
 class LocalRunner:
-    """Trains any object that has `policy` and `train(runner)`.
+    """Trains any object that has `policy` and `train(runner)`. A `Trainable` can say more.
 
     Args:
         ctxt: What `wrap_experiment` passes, or a folder. With None, nothing is written.
@@ -51,11 +51,12 @@ class LocalRunner:
         self.callbacks = list(callbacks)
         self.n_threads = check("n_threads", n_threads, Count | None)
         self._console = console
-        self._keeper = self._new_keeper()
+        self._writer = self._new_writer()
         self._interrupts = Interrupts()
         self._parts: Run | None = None
         self._is_training = False
         self._clock_origin: float | None = None  # Set while an epoch is under way.
+        self._meter: Meter | None = None  # So is this.
         self._use_threads()
 
     def setup(
@@ -63,7 +64,7 @@ class LocalRunner:
         algo: Any,
         env: Any = None,
         *,
-        sampler: Sampler | type[Sampler] | str | None = None,
+        sampler: SamplerChoice = None,
         n_envs: int | None = None,
         n_workers: int | None = None,
         eval_episodes: int = 0,
@@ -81,22 +82,23 @@ class LocalRunner:
             eval_gap: Epochs between evaluations, a tenth of the run by default.
             eval_env: By default a copy of `env`.
         """
+        trainable = as_trainable(algo)
         run = Run(
             algo=algo,
-            sampler=_sampler_for(algo, sampler, env, n_envs=n_envs, n_workers=n_workers),
+            sampler=trainable.sampler_for_run(env, sampler, n_envs=n_envs, n_workers=n_workers),
             eval_env=eval_env,
             eval_episodes=eval_episodes,
             eval_gap=eval_gap,
         )
         run.check_parts()
-        if isinstance(algo, MetaAlgorithm) and eval_env is not None:
-            MetaEvaluator(eval_env)  # If it has no tasks, fail now.
+        if eval_env is not None:
+            trainable.check_evaluation_env(eval_env)
         run.attach(self)
-        self._parts, self._keeper = run, self._new_keeper()
+        self._parts, self._writer = run, self._new_writer()
         self.callbacks += callbacks
 
     def train(self, n_epochs: int, batch_size: int) -> float:
-        """Train for `n_epochs` of `batch_size` env steps. Returns the last `AverageReturn`."""
+        """Train for `n_epochs` of `batch_size` steps. Returns the last `AverageReturn`."""
         run = self._run
         if run.epoch:
             raise ConfigError(f"This run is at epoch {run.epoch}: go on with resume(n_epochs=...).")
@@ -114,9 +116,10 @@ class LocalRunner:
             raise ConfigError("There is nothing to resume: call restore(folder) or train first.")
         if n_epochs is not None:
             if check("n_epochs", n_epochs, Count) < run.epoch:
+                done = self.total_env_steps or run.epoch * run.batch_size
                 raise ConfigError(
                     f"The new total ({n_epochs} epochs, {n_epochs * run.batch_size} steps) is less "
-                    f"than is done already ({run.epoch} epochs, {self.total_env_steps} steps)."
+                    f"than is done already ({run.epoch} epochs, {done} steps)."
                 )
             run.n_epochs, run.is_stopped = int(n_epochs), False
         elif run.is_stopped and run.epoch < run.n_epochs:
@@ -137,7 +140,7 @@ class LocalRunner:
         self._finish_epoch()  # Of an earlier loop that the algorithm left.
         started = time.perf_counter() - run.seconds
         while run.epoch < run.n_epochs and not run.is_stopped:
-            self._clock_origin = started
+            self._clock_origin, self._meter = started, meter_for(run)
             yield run.epoch
             self._finish_epoch()
 
@@ -181,14 +184,14 @@ class LocalRunner:
 
     def save(self) -> None:
         """Take a snapshot. Inside an epoch or a callback, it is taken as that epoch ends."""
-        if self._keeper.folder is None:
+        if self._writer.folder is None:
             raise ConfigError(
                 "This runner has no folder to save in: make it as LocalRunner(folder)."
             )
         if self._is_training:
-            self._keeper.request_save()
+            self._writer.request_save()
         else:
-            self._keeper.save(self._run)
+            self._writer.save(self._run)
 
     def restore(
         self,
@@ -222,9 +225,9 @@ class LocalRunner:
             )
         snapshots.load_state(contents, run)
         self.context = self.context._continuing(source.path, details["context"])
-        self._parts, self._keeper = run, self._new_keeper()
+        self._parts, self._writer = run, self._new_writer()
         is_newest = from_epoch is None or from_epoch == max(epochs, default=None)
-        self._keeper.continue_from(source, epochs, details["log_position"], is_newest=is_newest)
+        self._writer.continue_from(source, epochs, details["log_position"], is_newest=is_newest)
 
     def close(self) -> None:
         """Release the sampler's workers and envs."""
@@ -245,7 +248,7 @@ class LocalRunner:
 
     @property
     def folder(self) -> Path | None:
-        folder = self._keeper.folder
+        folder = self._writer.folder
         return None if folder is None else folder.path
 
     @property
@@ -267,9 +270,8 @@ class LocalRunner:
 
     @property
     def progress(self) -> float:
-        """The share of the planned env steps that is done, from 0 to 1."""
-        run = self._run
-        return min(1.0, run.sampler.total_env_steps / max(1, run.n_epochs * run.batch_size))
+        """The share of the planned env steps or gradient steps that is done, from 0 to 1."""
+        return (self._meter or meter_for(self._run)).share_done()
 
     @property
     def _run(self) -> Run:
@@ -277,8 +279,8 @@ class LocalRunner:
             raise ConfigError("The runner has no algorithm yet: call setup(algo, env) or restore.")
         return self._parts
 
-    def _new_keeper(self) -> Keeper:
-        return Keeper(self.context, n_threads=self.n_threads, console=self._console)
+    def _new_writer(self) -> CheckpointWriter:
+        return CheckpointWriter(self.context, n_threads=self.n_threads, console=self._console)
 
     def _use_threads(self) -> None:
         if self.n_threads is not None:
@@ -286,14 +288,14 @@ class LocalRunner:
                 backend.set_threads(self.n_threads)
 
     def _train(self) -> float:
-        run, keeper = self._run, self._keeper
+        run, writer = self._run, self._writer
         tabular.as_dict.clear()  # What an earlier run left there when it failed.
         self._use_threads()
         with (
             threadpoolctl.threadpool_limits(self.n_threads),
             suitable_threads(None if self.n_threads else run.algo.policy),
             self._interrupts.deferred(),
-            keeper.opened(run),
+            writer.opened(run),
         ):
             if not run.epoch:  # What the algorithm does before its loop is still to come.
                 run.apply_pending_generators()
@@ -304,40 +306,29 @@ class LocalRunner:
                     self.stop()
                     self._finish_epoch()
             finally:
-                self._is_training = False
-            keeper.save(run)
+                self._is_training, self._meter = False, None
+            writer.save(run)
         return run.average_return
 
     def _finish_epoch(self) -> None:
-        run, keeper = self._run, self._keeper
+        run, writer = self._run, self._writer
         if self._clock_origin is None:
             return
         run.epoch, run.seconds = run.epoch + 1, time.perf_counter() - self._clock_origin
-        self._clock_origin = None
+        self._clock_origin = self._meter = None
         epoch_report.record_progress(run)
         if epoch_report.evaluate_if_due(run):
-            keeper.save_best_policy(run)
+            writer.save_best_policy(run)
         for callback in self.callbacks:
             callback(self)
-        keeper.log.write_row(self.total_env_steps)
+        writer.log.write_row(meter_for(run).steps_done())
         if self._interrupts.received:
-            keeper.save(run)
+            writer.save(run)
             if self.folder and self.context.snapshot_mode != "none":
                 logger.log(f"Stopped at epoch {run.epoch}. Go on: garage-lite resume {self.folder}")
             self._interrupts.raise_if_received()
-        if keeper.is_due(run.epoch) and run.epoch < run.n_epochs:
-            keeper.save_if_possible(run)
-
-
-def _sampler_for(algo: Any, sampler: Any, env: Any, **sizes: Any) -> Sampler:
-    if not isinstance(algo, MetaAlgorithm):
-        return make_sampler(sampler, env, **sizes)
-    if isinstance(sampler, Sampler) or env is None:
-        sampler = make_sampler(sampler, env, **sizes)
-        algo._adopt_sampler(sampler)
-        return sampler
-    place = "local" if sampler in (None, MAMLSampler) else sampler
-    return algo.make_sampler(env, sampler=place, **sizes)
+        if writer.is_due(run.epoch) and run.epoch < run.n_epochs:
+            writer.save_if_possible(run)
 
 
 Trainer = LocalRunner

@@ -1,6 +1,6 @@
 """Turns the `sampler` setting into a sampler."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 from garage_lite.core import ConfigError
 from garage_lite.core.errors import unknown_name
@@ -8,6 +8,9 @@ from garage_lite.sampler.local import LocalSampler
 from garage_lite.sampler.parallel.cluster import RaySampler
 from garage_lite.sampler.parallel.processes import MultiprocessingSampler
 from garage_lite.sampler.sampler import Sampler
+
+#: A name, a class, a sampler that is ready, or None for the local one.
+SamplerChoice: TypeAlias = Sampler | type[Sampler] | str | None
 
 SAMPLERS: dict[str, type[Sampler]] = {
     "local": LocalSampler,
@@ -17,9 +20,8 @@ SAMPLERS: dict[str, type[Sampler]] = {
 
 
 def make_sampler(
-    sampler: Any, env: Any, *, n_envs: int | None, n_workers: int | None, **options: Any
+    sampler: SamplerChoice, env: Any, *, n_envs: int | None, n_workers: int | None, **options: Any
 ) -> Sampler:
-    """`sampler` is a name, a class, a sampler that is ready, or None for the local one."""
     if isinstance(sampler, Sampler):
         if n_workers is not None or n_envs not in (None, sampler.n_envs):
             raise ConfigError("Give n_envs and n_workers to the sampler that you made, not here.")

@@ -22,8 +22,8 @@ from garage_lite.experiment import load_policy
 from garage_lite.experiment.description import described_env
 from garage_lite.experiment.files.policy_file import lightest_backend
 from garage_lite.experiment.files.run_folder import RunFolder
-from garage_lite.experiment.run import check_policy_fits
 from garage_lite.recipes.environment import open_env
+from garage_lite.sampler.evaluation import check_policy_fits
 
 _ATARI_FRAMES_PER_STEP = 4
 

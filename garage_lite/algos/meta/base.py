@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from garage_lite.algos.algorithm import Algorithm
+from garage_lite.algos.meta.evaluation import held_out_tasks, returns_on_tasks
 from garage_lite.components import Policy
 from garage_lite.core import ConfigError, configurable, tabular
 from garage_lite.core.settings import Count
 from garage_lite.sampler import MAMLSampler, Sampler
+from garage_lite.sampler.choice import SamplerChoice
 
 _SAMPLER_SETTINGS = (
     "meta_batch_size",
@@ -69,8 +71,36 @@ class MetaAlgorithm(Algorithm):
 
     def make_sampler(self, env: Any, **options: Any) -> MAMLSampler:
         """A sampler with this algorithm's settings, but for those among the options."""
-        own = {name: getattr(self, name, None) for name in _SAMPLER_SETTINGS}
-        return MAMLSampler(env, **{**own, **options})
+        return MAMLSampler(env, **{**self._sampler_settings(), **options})
+
+    def sampler_for_run(
+        self, env: Any, sampler: SamplerChoice, *, n_envs: int | None, n_workers: int | None
+    ) -> Sampler:
+        if isinstance(sampler, Sampler) or env is None:
+            ready = super().sampler_for_run(env, sampler, n_envs=n_envs, n_workers=n_workers)
+            self._adopt_sampler(ready)
+            return ready
+        place = "local" if sampler in (None, MAMLSampler) else sampler
+        return self.make_sampler(env, sampler=place, n_envs=n_envs, n_workers=n_workers)
+
+    def check_evaluation_env(self, env: Any) -> None:
+        held_out_tasks(env, seed=0)
+
+    def evaluation_returns(self, env: Any, n_episodes: int, *, seed: int) -> np.ndarray:
+        """Those after adapting to each held-out task."""
+        env, tasks = held_out_tasks(env, seed)
+        returns = returns_on_tasks(
+            self, env, tasks, n_episodes=n_episodes, deterministic=False, seed=seed
+        )
+        returns.record("Evaluation/")
+        return returns.post
+
+    def adaptation_to_save(self) -> "MetaAlgorithm":
+        return self
+
+    def _sampler_settings(self) -> dict[str, int | None]:
+        """Only an algorithm that learns from trials has `episodes_per_trial`."""
+        return {name: getattr(self, name, None) for name in _SAMPLER_SETTINGS}
 
     def _adopt_sampler(self, sampler: Sampler) -> None:
         """Take on the settings of a sampler that the user made, so that a saved policy has them."""
@@ -81,8 +111,8 @@ class MetaAlgorithm(Algorithm):
                 "the sampler by name."
             )
         defaults = {field.name: field.default for field in dataclasses.fields(self)}
-        for setting in _SAMPLER_SETTINGS:
-            own, given = getattr(self, setting, None), getattr(sampler, setting)
+        for setting, own in self._sampler_settings().items():
+            given = getattr(sampler, setting)
             is_chosen = given is None or setting not in defaults or own != defaults[setting]
             if own != given and is_chosen:
                 raise ConfigError(

@@ -3,19 +3,20 @@
 import contextlib
 import os
 from dataclasses import field
+from typing import Any
 
 import cloudpickle
 
 from garage_lite.algos.algorithm import Runner
 from garage_lite.algos.model_based.ensemble import ModelEnsemble, collect_paced
 from garage_lite.algos.model_based.workers import Workers
+from garage_lite.algos.trainable import Trainable
 from garage_lite.core import ConfigError, Configurable, configurable, tabular
-from garage_lite.core.optimizer import optimizers_of
 from garage_lite.core.settings import Count, NonNegative, Positive
 
 
 @configurable
-class ParallelTrainer(Configurable):
+class ParallelTrainer(Configurable, Trainable):
     """Runs `MEPPO` or `METRPO` as three processes, none of which waits for another.
 
     This one collects real steps, a second fits the model and a third improves the policy. Set it
@@ -45,8 +46,13 @@ class ParallelTrainer(Configurable):
         if self.simulation_sleep is None:
             self.simulation_sleep = self.algorithm.simulation_sleep
         self.policy, self.dynamics = self.algorithm.policy, self.algorithm.dynamics
-        # The runner counts `GradientSteps` on this.
-        self._optimizer = next(iter(optimizers_of(self.algorithm)), None)
+        self.init_from = self.algorithm.init_from
+
+    def count_gradient_steps(self) -> int | None:
+        return self.algorithm.count_gradient_steps()
+
+    def settings(self) -> dict[str, Any]:
+        return {**self.algorithm.settings(), **super().settings()}
 
     def train(self, runner: Runner) -> None:
         algorithm = self.algorithm

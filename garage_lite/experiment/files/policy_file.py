@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from garage_lite import spaces
-from garage_lite.algos import MetaAlgorithm
+from garage_lite.algos import MetaAlgorithm, Trainable
 from garage_lite.components import Component
 from garage_lite.core import ConfigError, EnvSpec, Linear, StorageError, get_backend, pickling
 from garage_lite.experiment.divergence import check_weights
 from garage_lite.experiment.files import container
 from garage_lite.experiment.files.encoding import Decoder, Encoder
 from garage_lite.np.baselines import LinearFeatureBaseline, ZeroBaseline
+from garage_lite.sampler.actors import can_act
 
 POLICY_FILE = "policy.safetensors"
 BEST_POLICY_FILE = "best_policy.safetensors"
@@ -31,10 +32,15 @@ _PARTS_OF_A_META_POLICY = (
 def save_policy(policy: Any, path: str | os.PathLike[str]) -> None:
     """Write a policy with its statistics. Only parts with code of their own are pickled.
 
-    Given a meta-learning algorithm, it writes the policy together with how to adapt it.
+    Given a `Trainable`, it writes what a run would: for meta-learning, also how to adapt.
     """
-    algorithm = policy if isinstance(policy, MetaAlgorithm) else None
-    policy = policy if algorithm is None else algorithm.policy
+    if isinstance(policy, Trainable) and not can_act(policy):
+        write_policy(Path(path), policy.policy_to_save(), policy.adaptation_to_save())
+    else:
+        write_policy(Path(path), policy)
+
+
+def write_policy(file: Path, policy: Any, algorithm: MetaAlgorithm | None = None) -> None:
     check_weights(policy)
     encoder = Encoder()
     fields: dict[str, Any]
@@ -56,7 +62,7 @@ def save_policy(policy: Any, path: str | os.PathLike[str]) -> None:
         encoded["algorithm"] = encoder.encode(algorithm, "algorithm")
         state = algorithm.get_state()
         encoded["algorithm_state"] = encoder.encode(state, "algorithm_state", is_state=True)
-    container.write(Path(path), "policy", encoded, encoder)
+    container.write(file, "policy", encoded, encoder)
 
 
 def load_policy(

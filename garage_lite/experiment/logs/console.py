@@ -9,17 +9,17 @@ import sys
 import time
 from typing import Any, ClassVar
 
-from garage_lite.experiment.logs.rows import Row, Writer
+from garage_lite.experiment.logs.rows import ENV_STEPS, Row, Unit, Writer
 
 # Speed is measured over this much of the run, so that warm-up and compiling soon stop counting.
 _SPEED_WINDOW_SECONDS = 20.0
 
 
-def open_console(total_steps: int, steps_done: int) -> Writer:
+def open_console(total_steps: int, steps_done: int, unit: Unit = ENV_STEPS) -> Writer:
     is_terminal = sys.stdout is not None and sys.stdout.isatty()
     if is_terminal and os.environ.get("TERM") not in ("dumb", "unknown"):
-        return _Bar(total_steps, steps_done)
-    return _Lines(total_steps, steps_done)
+        return _Bar(total_steps, steps_done, unit)
+    return _Lines(total_steps, steps_done, unit)
 
 
 class _Console(Writer, abc.ABC):
@@ -27,16 +27,17 @@ class _Console(Writer, abc.ABC):
 
     seconds_between_updates: ClassVar[float]
 
-    def __init__(self, total_steps: int, steps_done: int) -> None:
+    def __init__(self, total_steps: int, steps_done: int, unit: Unit) -> None:
         self._total_steps = total_steps
         self._steps = steps_done
+        self._unit = unit
         self._return: float | None = None
         self._times_and_steps: collections.deque[tuple[float, int]] = collections.deque()
         self._shown_at = -math.inf
         self._is_stale = False
 
     def write_row(self, row: Row, step: int) -> None:
-        self._steps = int(_finite(row.get("TotalEnvSteps"), step))
+        self._steps = int(_finite(row.get(self._unit.column), step))
         self._return = _finite(row.get("AverageReturn"), self._return)
         if (seconds := _finite(row.get("TotalTime"), None)) is not None:
             recent = self._times_and_steps
@@ -84,18 +85,18 @@ class _Lines(_Console):
         print(message, flush=True)
 
     def _show(self) -> None:
-        steps = f"{self._steps:,}/{self._total_steps:,} steps"
+        steps = f"{self._steps:,}/{self._total_steps:,} {self._unit.word}"
         self.write_message(" | ".join([steps, *self._figures()]))
 
 
 class _Bar(_Console):
     seconds_between_updates = 0.25
 
-    def __init__(self, total_steps: int, steps_done: int) -> None:
+    def __init__(self, total_steps: int, steps_done: int, unit: Unit) -> None:
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TaskProgressColumn
 
-        super().__init__(total_steps, steps_done)
+        super().__init__(total_steps, steps_done, unit)
         self._progress = Progress(
             TaskProgressColumn(),
             BarColumn(bar_width=None),
@@ -127,7 +128,7 @@ class _Bar(_Console):
         )
 
     def _status(self) -> str:
-        return "  ".join([f"{self._steps:,} steps", *self._figures()])
+        return "  ".join([f"{self._steps:,} {self._unit.word}", *self._figures()])
 
 
 def _finite(value: Any, default: Any) -> Any:

@@ -1,7 +1,7 @@
 """Turns what was recorded in dowel's table into plain values, once for all the logs."""
 
 import json
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,17 @@ from garage_lite.core._dowel import dowel
 Row: TypeAlias = dict[str, Any]
 
 Histogram = dowel.Histogram
+
+
+class Unit(NamedTuple):
+    """What progress is counted in: the column that has the count, and the console's word for it."""
+
+    column: str
+    word: str
+
+
+ENV_STEPS = Unit("TotalEnvSteps", "steps")
+GRADIENT_STEPS = Unit("GradientSteps", "gradient steps")
 
 
 class Writer:

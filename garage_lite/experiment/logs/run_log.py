@@ -11,7 +11,7 @@ from garage_lite.core.state import State
 from garage_lite.experiment.logs.console import open_console
 from garage_lite.experiment.logs.debug_log import DebugLog
 from garage_lite.experiment.logs.progress_csv import ProgressCsv
-from garage_lite.experiment.logs.rows import Row, Writer, plain
+from garage_lite.experiment.logs.rows import ENV_STEPS, Row, Unit, Writer, plain
 
 _START: State = {"rows": 0, "columns": 0, "next_step": 0}
 
@@ -32,12 +32,20 @@ class RunLog:
         self._csv: ProgressCsv | None = None
         self._closers = contextlib.ExitStack()
 
-    def open(self, *, total_steps: int, steps_done: int, position: State | None = None) -> None:
+    def open(
+        self,
+        *,
+        total_steps: int,
+        steps_done: int,
+        unit: Unit = ENV_STEPS,
+        position: State | None = None,
+    ) -> None:
         """Start logging. debug.log is always appended to.
 
         Args:
-            total_steps: The env steps at which the progress bar is full.
-            steps_done: The env steps at which it starts.
+            total_steps: The steps at which the progress bar is full.
+            steps_done: The steps at which it starts.
+            unit: What those steps are.
             position: What `position()` gave. The rows written since are dropped. Without it, all
                 earlier rows are.
         """
@@ -46,7 +54,7 @@ class RunLog:
         expected_rows = self._position["rows"]
         output = _Output()
         with self._storage_errors(), contextlib.ExitStack() as closers:
-            for writer in self._open_writers(total_steps, steps_done):
+            for writer in self._open_writers(total_steps, steps_done, unit):
                 closers.callback(writer.close)
                 output.writers.append(writer)
             self._closers = closers.pop_all()
@@ -94,7 +102,7 @@ class RunLog:
         with self._storage_errors():
             self._closers.close()
 
-    def _open_writers(self, total_steps: int, steps_done: int) -> Iterator[Writer]:
+    def _open_writers(self, total_steps: int, steps_done: int, unit: Unit) -> Iterator[Writer]:
         if self._folder is not None:
             # Its protocol buffers are slow to import.
             from garage_lite.experiment.logs.event_file import EventFile
@@ -109,7 +117,7 @@ class RunLog:
             )
             yield self._csv
         if self._console:
-            yield open_console(total_steps, steps_done)
+            yield open_console(total_steps, steps_done, unit)
 
     def _follow_csv(self) -> None:
         if self._csv is not None:

@@ -8,21 +8,22 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-from garage_lite.algos import MetaAlgorithm
+from garage_lite.algos.trainable import as_trainable
 from garage_lite.core import State, StateError, StorageError, logger
 from garage_lite.experiment import snapshots
 from garage_lite.experiment.context import ExperimentContext
 from garage_lite.experiment.description import describe_run
-from garage_lite.experiment.files.policy_file import BEST_POLICY_FILE, POLICY_FILE, save_policy
+from garage_lite.experiment.files.policy_file import BEST_POLICY_FILE, POLICY_FILE, write_policy
 from garage_lite.experiment.files.run_folder import POPULATION, RunFolder
 from garage_lite.experiment.logs.run_log import RunLog
+from garage_lite.experiment.progress import meter_for
 from garage_lite.experiment.run import Run
 
 _MIN_SECONDS_BETWEEN = 30.0
 _SECONDS_BETWEEN_PER_SECOND_SPENT = 100.0  # So they cost 1% of the run, however large they are.
 
 
-class Keeper:
+class CheckpointWriter:
     """With no folder in the context, it only logs to the console."""
 
     def __init__(self, context: ExperimentContext, *, n_threads: int | None, console: bool) -> None:
@@ -61,14 +62,16 @@ class Keeper:
     def opened(self, run: Run) -> Iterator[None]:
         """Hold the folder and the logs while the run trains."""
         with self._claimed(run):
-            steps_done = run.sampler.total_env_steps
-            total_steps = steps_done + (run.n_epochs - run.epoch) * run.batch_size
+            meter = meter_for(run)
             # First the snapshot, so that a folder with any file of a run can be resumed.
             self.save_if_possible(run)
             if self.folder is not None:
                 self.folder.write_config(describe_run(run, self.context.config))
             self.log.open(
-                total_steps=total_steps, steps_done=steps_done, position=self._log_position
+                total_steps=meter.steps_at_end(),
+                steps_done=meter.steps_done(),
+                unit=meter.unit,
+                position=self._log_position,
             )
             self._is_open = True
             try:
@@ -141,13 +144,14 @@ class Keeper:
     def _save_policy(self, run: Run, name: str) -> None:
         if self.folder is None:
             return None
-        if isinstance(run.algo, MetaAlgorithm):
+        algo, file = as_trainable(run.algo), self.folder.path / name
+        if (adaptation := algo.adaptation_to_save()) is not None:
             try:
-                return save_policy(run.algo, self.folder.path / name)
+                return write_policy(file, algo.policy_to_save(), adaptation)
             except StateError as error:
                 warnings.warn(f"{name} will not say how to adapt. {error}", stacklevel=2)
         try:
-            save_policy(run.algo.policy, self.folder.path / name)
+            write_policy(file, algo.policy_to_save())
         except StateError as error:
             warnings.warn(f"{name} is not written. {error}", stacklevel=2)
 
@@ -165,7 +169,7 @@ class Keeper:
         with folder.locked():
             if self._known_snapshots is None:
                 folder.refuse_if_used()
-                self._copy_history(folder)
+                self._copy_history(run, folder)
             elif folder.snapshot_epochs() != self._known_snapshots:
                 raise StorageError(
                     f"Another process has continued the run in {folder.path}: restore it again."
@@ -177,9 +181,14 @@ class Keeper:
             finally:
                 self._known_snapshots = folder.snapshot_epochs()
 
-    def _copy_history(self, folder: RunFolder) -> None:
-        for name in ("progress.csv", BEST_POLICY_FILE):
-            if self._source is not None and (self._source.path / name).exists():
-                shutil.copyfile(self._source.path / name, folder.path / name)
-        if self._source is not None and (archive := self._source.path / POPULATION).is_dir():
-            shutil.copytree(archive, folder.path / POPULATION, dirs_exist_ok=True)
+    def _copy_history(self, run: Run, folder: RunFolder) -> None:
+        if self._source is None:
+            return
+        further = (*as_trainable(run.algo).further_run_files(), POPULATION)
+        for name in ("progress.csv", BEST_POLICY_FILE, *further):
+            source, copy = self._source.path / name, folder.path / name
+            if source.is_dir():
+                shutil.copytree(source, copy, dirs_exist_ok=True)
+            elif source.exists():
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(source, copy)

@@ -1,0 +1,157 @@
+"""What `LocalRunner` asks of an algorithm, and the usual answers."""
+
+import collections
+import inspect
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from garage_lite.core import Configurable, EnvSpec, Linear
+from garage_lite.core.foreign_state import attributes_of, backend_of
+from garage_lite.core.optimizer import Optimizer
+from garage_lite.core.state import is_stateful
+from garage_lite.sampler import Sampler
+from garage_lite.sampler.choice import SamplerChoice, make_sampler
+from garage_lite.sampler.evaluation import evaluate
+
+if TYPE_CHECKING:
+    from garage_lite.algos.meta.base import MetaAlgorithm
+
+# An attribute with more items than this holds data, which is too slow to search in every epoch.
+_MOST_ITEMS_SEARCHED = 256
+
+
+class Trainable:
+    """Tells `LocalRunner` how an algorithm samples, is evaluated, counts progress and is saved.
+
+    A subclass has `policy` and `train(runner)`, and overrides what it does differently. An object
+    with those two that does not inherit from this class gets every default.
+
+    Attributes:
+        init_from: A run whose networks and statistics a new run starts from.
+    """
+
+    policy: Any
+    init_from: str | os.PathLike[str] | None = None
+
+    def sampler_for_run(
+        self, env: Any, sampler: SamplerChoice, *, n_envs: int | None, n_workers: int | None
+    ) -> Sampler:
+        """The run's sampler, from the arguments of `runner.setup`."""
+        return make_sampler(sampler, env, n_envs=n_envs, n_workers=n_workers)
+
+    def check_evaluation_env(self, env: Any) -> None:
+        """Raise at `runner.setup` if `evaluation_returns` could not use this `eval_env`."""
+
+    def evaluation_returns(self, env: Any, n_episodes: int, *, seed: int) -> np.ndarray:
+        """The returns whose mean is `Evaluation/AverageReturn`. It must not change the training.
+
+        Args:
+            env: The run's `eval_env`, or else its sampler's env. Step only copies of it.
+        """
+        return evaluate(self.policy_to_save(), env, n_episodes, seed=seed)
+
+    def planned_gradient_steps(self, batch_size: int) -> int | None:
+        """The gradient steps of one epoch if they measure progress, or None if env steps do.
+
+        An offline algorithm whose epoch is `batch_size` gradient steps returns `batch_size`.
+        """
+        return None
+
+    def count_gradient_steps(self) -> int | None:
+        """The column `GradientSteps`, or None if the number is not known.
+
+        Actor and critic step together, so by default it is the count of the busiest `Optimizer`.
+        """
+        return _steps_of_busiest_optimizer(self)
+
+    def policy_to_save(self) -> Any:
+        """The policy that is evaluated and goes into the policy file."""
+        return self.policy
+
+    def adaptation_to_save(self) -> "MetaAlgorithm | None":
+        """The algorithm that the policy file also holds, so that `adapt` can use the file."""
+        return None
+
+    def further_run_files(self) -> Sequence[str]:
+        """The files and folders that the algorithm writes into `runner.folder` and needs later.
+
+        They are copied when the run goes on in another folder.
+        """
+        return ()
+
+    def settings(self) -> dict[str, Any]:
+        """The settings in effect, for config.json. Parts, such as networks, are left out."""
+        return _settings_of(self)
+
+
+class _PlainAlgorithm(Trainable):
+    """Gives the defaults for an object of any class, whatever methods of its own that has."""
+
+    def __init__(self, algorithm: Any) -> None:
+        self._algorithm = algorithm
+
+    @property
+    def policy(self) -> Any:
+        return self._algorithm.policy
+
+    def count_gradient_steps(self) -> int | None:
+        return _steps_of_busiest_optimizer(self._algorithm)
+
+    def settings(self) -> dict[str, Any]:
+        return _settings_of(self._algorithm)
+
+
+def as_trainable(algorithm: Any) -> Trainable:
+    """What answers for an algorithm: itself, or the defaults."""
+    return algorithm if isinstance(algorithm, Trainable) else _PlainAlgorithm(algorithm)
+
+
+def _steps_of_busiest_optimizer(algorithm: Any) -> int | None:
+    items = (item for value in attributes_of(algorithm).values() for item in _first_items(value))
+    return max((item.steps for item in items if isinstance(item, Optimizer)), default=None)
+
+
+def _first_items(value: Any) -> Iterator[Any]:
+    """The value itself, and then what its lists, tuples and dicts hold, level by level."""
+    queue, room = collections.deque([value]), _MOST_ITEMS_SEARCHED
+    while queue:
+        yield (value := queue.popleft())
+        if isinstance(value, dict | list | tuple):
+            items = [*itertools.islice(value.values() if isinstance(value, dict) else value, room)]
+            queue += items
+            room -= len(items)
+
+
+def _settings_of(algorithm: Any) -> dict[str, Any]:
+    """The constructor's arguments, each as the attribute of its name has it now."""
+    given = algorithm.arguments() if isinstance(algorithm, Configurable) else {}
+    attributes = attributes_of(algorithm)
+    found = {}
+    for name in given or _argument_names(type(algorithm)):
+        # Code written for garage keeps `lr` as `self._lr`.
+        kept = [attributes[key] for key in (name, f"_{name}") if key in attributes]
+        if kept or name in given:
+            found[name] = kept[0] if kept else given[name]
+    return {name: value for name, value in found.items() if _is_setting(value)}
+
+
+def _argument_names(cls: type) -> list[str]:
+    """Those of the bases too, to which a constructor may pass `**kwargs` on."""
+    constructors = (vars(base).get("__init__") for base in cls.__mro__)
+    signatures = [inspect.signature(each) for each in constructors if inspect.isfunction(each)]
+    return [name for signature in signatures for name in list(signature.parameters)[1:]]
+
+
+def _is_setting(value: Any) -> bool:
+    items = list(_first_items(value))
+    return len(items) <= _MOST_ITEMS_SEARCHED and not any(map(_is_part, items))
+
+
+def _is_part(value: Any) -> bool:
+    if isinstance(value, Linear):
+        return False
+    return isinstance(value, EnvSpec) or is_stateful(value) or backend_of(value) is not None

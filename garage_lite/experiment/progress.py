@@ -1,0 +1,71 @@
+"""How far a run has got, in what its algorithm counts."""
+
+import abc
+from typing import ClassVar
+
+from garage_lite.algos.trainable import as_trainable
+from garage_lite.core import ConfigError
+from garage_lite.core.settings import Count, check
+from garage_lite.experiment.logs.rows import ENV_STEPS, GRADIENT_STEPS, Unit
+from garage_lite.experiment.run import Run
+
+
+class Meter(abc.ABC):
+    """Made at the start of an epoch or between two, and good until that epoch ends."""
+
+    unit: ClassVar[Unit]
+
+    def __init__(self, run: Run, steps_per_epoch: int) -> None:
+        self._run, self._steps_per_epoch = run, steps_per_epoch
+
+    @abc.abstractmethod
+    def steps_done(self) -> int: ...
+
+    @abc.abstractmethod
+    def share_done(self) -> float:
+        """From 0 to 1."""
+
+    def steps_at_end(self) -> int:
+        return self.steps_done() + (self._run.n_epochs - self._run.epoch) * self._steps_per_epoch
+
+
+class EnvStepMeter(Meter):
+    unit = ENV_STEPS
+
+    def steps_done(self) -> int:
+        return self._run.sampler.total_env_steps
+
+    def share_done(self) -> float:
+        run = self._run
+        return min(1.0, run.sampler.total_env_steps / max(1, run.n_epochs * self._steps_per_epoch))
+
+
+class GradientStepMeter(Meter):
+    unit = GRADIENT_STEPS
+
+    def __init__(self, run: Run, steps_per_epoch: int) -> None:
+        super().__init__(run, steps_per_epoch)
+        self._steps_before_epoch = self.steps_done()
+
+    def steps_done(self) -> int:
+        steps = as_trainable(self._run.algo).count_gradient_steps()
+        if steps is None and self._run.epoch:  # Until then, it may still make its optimizer.
+            raise ConfigError(
+                f"{type(self._run.algo).__name__} measures progress in gradient steps, but holds "
+                "no optimizer from backend.optimizer. Override count_gradient_steps()."
+            )
+        return steps or 0
+
+    def share_done(self) -> float:
+        # By epochs, since a setting that is assigned in mid-run can change an epoch's steps.
+        of_epoch = (self.steps_done() - self._steps_before_epoch) / self._steps_per_epoch
+        return min(1.0, (self._run.epoch + min(max(of_epoch, 0.0), 1.0)) / self._run.n_epochs)
+
+
+def meter_for(run: Run) -> Meter:
+    if not run.n_epochs:  # It has no plan yet.
+        return EnvStepMeter(run, 0)
+    planned = as_trainable(run.algo).planned_gradient_steps(run.batch_size)
+    if planned is None:
+        return EnvStepMeter(run, run.batch_size)
+    return GradientStepMeter(run, check("planned_gradient_steps", planned, Count))
