@@ -8,7 +8,6 @@ import numpy as np
 
 from garage_lite.core import (
     ConfigError,
-    Configurable,
     EnvSpec,
     EpisodeBatch,
     NonFiniteError,
@@ -19,6 +18,7 @@ from garage_lite.core import (
     new_generator,
     tree,
 )
+from garage_lite.core.adjustable import Adjustable
 from garage_lite.core.env_spec import check_env_spec
 from garage_lite.core.settings import Count, NonNegative, check
 from garage_lite.core.state import capture, restore
@@ -33,7 +33,7 @@ from garage_lite.replay_buffer.priorities import Priorities
 from garage_lite.spaces.nested import map_spaces
 
 _BOOKKEEPING_BYTES = 9
-_PRIORITY_BYTES = 17
+_PRIORITY_BYTES = 25
 
 
 class Transitions(NamedTuple):
@@ -59,10 +59,11 @@ class Transitions(NamedTuple):
 
 
 @configurable
-class ReplayBuffer(Configurable):
+class ReplayBuffer(Adjustable):
     """The newest `buffer_size` transitions. Each frame of an image or a stack is stored once.
 
-    Priorities, hindsight and n-step returns go together in any combination.
+    Priorities, hindsight and n-step returns go together in any combination. `buffer_size`,
+    `prioritized`, `priority_alpha` and `her` can be assigned at any time.
 
     Attributes:
         prioritized: Sample in proportion to priority to the power `priority_alpha`.
@@ -76,24 +77,33 @@ class ReplayBuffer(Configurable):
     her: HER | None = None
     extras: dict[str, tuple[int, ...]] | None = None
 
-    state_fields = ("_rng", "_n_added", "_priorities")
+    fixed_settings = ("env_spec", "extras")
+    state_fields = ("_rng", "_n_added")
 
     def __post_init__(self) -> None:
         check_env_spec(self, self.env_spec)
         super().__post_init__()
+        self._rng = new_generator()
+        self._n_added = self._n_envs = 0
+        self._first_id = 0  # Older transitions were dropped before `buffer_size` last changed.
+        self._columns: dict[str, Any] = {}
+        self._priorities = self._converted_priorities(None)
+
+    def check_settings(self) -> None:
         if self.her is not None:
             if not isinstance(self.her, HER):
                 raise ConfigError(f"her must be HER(goal_env), not {self.her!r}.")
             self.her._check_spec(self.env_spec)
-        size = self.buffer_size
-        check_fits(size * self._bytes_per_transition(), size)
-        self._rng = new_generator()
-        self._n_added = self._n_envs = 0
-        self._columns: dict[str, Any] = {}
-        self._priorities = Priorities(size, self.priority_alpha) if self.prioritized else None
+        check_fits(self.buffer_size * self._bytes_per_transition(), self.buffer_size)
+
+    def apply_setting(self, name: str) -> None:
+        if name == "buffer_size" and self._columns:
+            self._move_to_new_columns()
+        if name in ("buffer_size", "prioritized", "priority_alpha"):
+            self._priorities = self._converted_priorities(self._priorities)
 
     def __len__(self) -> int:
-        return min(self._n_added, self.buffer_size)
+        return min(self._n_added - self._first_id, self.buffer_size)
 
     @property
     def n_added(self) -> int:
@@ -111,7 +121,8 @@ class ReplayBuffer(Configurable):
             extras = self._extra_rows(extras, batch.rewards.shape)
         steps = batch.to_steps() if isinstance(batch, EpisodeBatch) else batch
         if not self._columns:
-            self._allocate(steps.n_envs)
+            self._columns = self._new_columns(self.buffer_size, steps.n_envs)
+            self._n_envs = steps.n_envs
         if steps.n_envs != self._n_envs:
             raise ConfigError(
                 f"This buffer holds steps of {self._n_envs} envs, and cannot take steps of "
@@ -129,7 +140,8 @@ class ReplayBuffer(Configurable):
         stored["episodes"].append(steps, first_id)
         for name, rows in extras.items():
             stored["extras"][name].append(rows)
-        self._n_added += len(steps)
+        # Past the checks of `Adjustable`, which would cost time at every step.
+        object.__setattr__(self, "_n_added", first_id + len(steps))
         if self._priorities:
             self._priorities.add(np.arange(first_id, self._n_added) % self.buffer_size)
 
@@ -186,21 +198,63 @@ class ReplayBuffer(Configurable):
         return self._priorities.probabilities(ids % self.buffer_size)
 
     def get_state(self) -> State:
-        return {**super().get_state(), "n_envs": self._n_envs, "columns": capture(self._columns)}
+        return {
+            **super().get_state(),
+            "priorities": capture(self._priorities),
+            "first_id": self._first_id,
+            "n_envs": self._n_envs,
+            "columns": capture(self._columns),
+        }
 
     def set_state(self, state: State) -> None:
-        if self.prioritized != (state.get("priorities") is not None):
-            raise StateError("The stored buffer and this one differ in `prioritized`.")
-        old = self._columns, self._n_envs
-        self._columns, self._n_envs = {}, 0
+        """A state of other settings is converted, as if these had been assigned afterwards."""
+        before = dict(vars(self))
         try:
-            if state["n_envs"]:
-                self._allocate(state["n_envs"])
-                restore(self._columns, state["columns"])
-        except StateError:
-            self._columns, self._n_envs = old
+            self._load(state)
+        except (ConfigError, StateError):
+            vars(self).update(before)
             raise
+
+    def _load(self, state: State) -> None:
+        if missing := sorted({"n_added", "n_envs", "columns"} - state.keys()):
+            raise StateError(f"This is no state of a {type(self).__name__}: it lacks {missing}.")
+        self._n_added, self._n_envs = state["n_added"], state["n_envs"]
+        self._first_id, self._columns = state.get("first_id", 0), {}
+        size = self.buffer_size
+        if self._n_envs:
+            # A ring that has not wrapped has the same layout in any size that holds it.
+            n_rows = len(state["columns"]["rewards"]["rows"])
+            size = n_rows if n_rows < self._n_added else max(n_rows, size)
+            self._columns = self._new_columns(size, self._n_envs)
+            restore(self._columns, state["columns"])
+        if size != self.buffer_size:
+            self._move_to_new_columns()
+        stored = None
+        if self.prioritized and state.get("priorities") is not None:
+            stored = Priorities(size, self.priority_alpha)
+            stored.set_state(state["priorities"])
+        fits = stored is not None and size == self.buffer_size
+        self._priorities = stored if fits else self._converted_priorities(stored)
         super().set_state(state)
+
+    def _move_to_new_columns(self) -> None:
+        """Keep the newest transitions in columns of `buffer_size` rows."""
+        old, new = self._columns, self._new_columns(self.buffer_size, self._n_envs)
+        tree.map_leaves(lambda column, source: column.copy_newest(source), new, old)
+        n_kept = min(old["rewards"].capacity, self.buffer_size)
+        self._columns, self._first_id = new, max(self._first_id, self._n_added - n_kept)
+
+    def _converted_priorities(self, old: Priorities | None) -> Priorities | None:
+        """Priorities for the present settings. Without old ones, all transitions get the same."""
+        if not self.prioritized:
+            return None
+        new = Priorities(self.buffer_size, self.priority_alpha)
+        ids = np.arange(self._n_added - len(self), self._n_added)
+        if old is None:
+            new.add(ids % self.buffer_size)
+        else:
+            new.copy_from(old, ids)
+        return new
 
     def _oldest(self) -> int:
         if not self._n_added:
@@ -222,8 +276,8 @@ class ReplayBuffer(Configurable):
         sizes += [4 * math.prod(shape) for shape in (self.extras or {}).values()]
         return int(sum(sizes)) + _BOOKKEEPING_BYTES + _PRIORITY_BYTES * self.prioritized
 
-    def _allocate(self, n_envs: int) -> None:
-        size, spec = self.buffer_size, self.env_spec
+    def _new_columns(self, size: int, n_envs: int) -> dict[str, Any]:
+        spec = self.env_spec
         if size < n_envs:
             raise ConfigError(f"buffer_size ({size}) must be at least n_envs ({n_envs}).")
 
@@ -232,8 +286,7 @@ class ReplayBuffer(Configurable):
                 return FrameColumn(space, size, n_envs)
             return PairColumn(space, size)
 
-        self._n_envs = n_envs
-        self._columns = {
+        new = {
             "observations": map_spaces(observation_column, spec.observation_space),
             "actions": map_spaces(lambda s: Ring(size, s.shape, s.dtype), spec.action_space),
             "rewards": Ring(size, (), np.float32),
@@ -242,7 +295,8 @@ class ReplayBuffer(Configurable):
         }
         if self.extras:
             rings = {name: Ring(size, shape, np.float32) for name, shape in self.extras.items()}
-            self._columns["extras"] = rings
+            new["extras"] = rings
+        return new
 
     def _gather(
         self, ids: np.ndarray, discount: float, n_steps: int, beta: float, her: HER | None

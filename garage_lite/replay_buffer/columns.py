@@ -19,6 +19,10 @@ class Ring(Stateful):
         self._capacity, self._n_written = capacity, 0
 
     @property
+    def capacity(self) -> int:
+        return self._capacity
+
+    @property
     def nbytes(self) -> int:
         return self._rows[: self._n_written].nbytes
 
@@ -40,6 +44,16 @@ class Ring(Stateful):
     def __setitem__(self, ids: np.ndarray, rows: Any) -> None:
         self._rows[ids % self._capacity] = rows
 
+    def copy_newest(self, other: "Ring") -> None:
+        """Fill a new ring with the rows of one of another capacity, under the same ids."""
+        end = self._n_written = other._n_written
+        start = max(end - min(self._capacity, other._capacity), 0)
+        while start < end:  # By slices, which need no third copy of the rows.
+            to, of = start % self._capacity, start % other._capacity
+            count = min(end - start, self._capacity - to, other._capacity - of)
+            self._rows[to : to + count] = other._rows[of : of + count]
+            start += count
+
     def get_state(self) -> State:
         return {"rows": capture(self._rows[: self._n_written]), "n_written": self._n_written}
 
@@ -48,7 +62,7 @@ class Ring(Stateful):
         if rows.shape != self._rows[: state["n_written"]].shape:
             raise StateError(
                 f"A stored buffer of shape {rows.shape} does not fit one of {self._rows.shape}: "
-                "use the same buffer_size and spaces."
+                "use the same spaces."
             )
         self._rows[: len(rows)], self._n_written = rows, state["n_written"]
 
@@ -71,6 +85,10 @@ class PairColumn(Stateful):
     def append(self, current: np.ndarray, following: np.ndarray, first_id: int) -> None:
         for ring, values in ((self._current, current), (self._next, following)):
             ring.append(values.reshape(-1, *values.shape[2:]))
+
+    def copy_newest(self, other: "PairColumn") -> None:
+        self._current.copy_newest(other._current)
+        self._next.copy_newest(other._next)
 
     def current(self, ids: np.ndarray) -> np.ndarray:
         return self._current[ids]
@@ -146,6 +164,13 @@ class FrameColumn(Stateful):
         oldest = first_id + ages.size - self._span
         while self._starts and (start := next(iter(self._starts))) < oldest:
             del self._starts[start]
+
+    def copy_newest(self, other: "FrameColumn") -> None:
+        self._frames.copy_newest(other._frames)
+        self._ages.copy_newest(other._ages)
+        oldest = other._frames._n_written - self._span
+        self._latest = other._latest
+        self._starts = {start: data for start, data in other._starts.items() if start >= oldest}
 
     def current(self, ids: np.ndarray) -> np.ndarray:
         return self._stacks(ids, 0)

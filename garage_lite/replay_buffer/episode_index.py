@@ -34,6 +34,10 @@ class EpisodeIndex(Stateful):
             self._close(position % n_envs, first_id + position, oldest)
         self._next_timesteps = (steps.timesteps[-1] + 1) * ~ends[-1]
 
+    def copy_newest(self, other: "EpisodeIndex") -> None:
+        self._remaining.copy_newest(other._remaining)
+        self._first_ids, self._next_timesteps = other._first_ids, other._next_timesteps
+
     def n_remaining(self, ids: np.ndarray, n_added: int) -> np.ndarray:
         """How many stored transitions follow each one within its episode."""
         known = self._remaining[ids]

@@ -42,16 +42,24 @@ class Priorities(Stateful):
 
     @property
     def nbytes(self) -> int:
-        return sum(level.nbytes for tree in (self._sums, self._least) for level in tree.levels)
+        levels = [*self._sums.levels, *self._least.levels]
+        return self._values.nbytes + sum(level.nbytes for level in levels)
 
     def add(self, slots: np.ndarray) -> None:
         """New items get the highest priority so far, so that each is soon seen."""
+        self._values[slots] = self._highest
         self._set(slots, self._highest**self._alpha)
 
     def update(self, slots: np.ndarray, priorities: np.ndarray) -> None:
         priorities = np.maximum(np.asarray(priorities, np.float64), 1e-6)  # None is ever lost.
         self._highest = max(self._highest, float(priorities.max(initial=0.0)))
+        self._values[slots] = priorities
         self._set(slots, priorities**self._alpha)
+
+    def copy_from(self, other: "Priorities", ids: np.ndarray) -> None:
+        """Take the priorities of these transitions from one of another capacity or alpha."""
+        self._highest = other._highest
+        self.update(ids % self._capacity, other._values[ids % other._capacity])
 
     def find(self, quantiles: np.ndarray) -> np.ndarray:
         """The slots at which the cumulative probability passes each value in [0, 1)."""
@@ -75,19 +83,31 @@ class Priorities(Stateful):
         return (self._least.root / self._masses[slots]) ** beta
 
     def get_state(self) -> State:
-        filled = self._masses[: np.count_nonzero(self._masses)]
-        return {"masses": capture(filled), "highest": self._highest}
+        filled = slice(np.flatnonzero(self._masses).max(initial=-1) + 1)
+        return {
+            "masses": capture(self._masses[filled]),
+            "values": capture(self._values[filled]),
+            "alpha": self._alpha,
+            "highest": self._highest,
+        }
 
     def set_state(self, state: State) -> None:
         self._clear()
-        self._highest = state["highest"]
-        self._set(np.arange(len(state["masses"])), state["masses"])
+        self._highest, masses = state["highest"], state["masses"]
+        slots = np.flatnonzero(masses)  # A buffer that has grown has empty slots in between.
+        if "values" in state:
+            self._values[slots] = state["values"][slots]
+        else:
+            self._values[slots] = masses[slots] ** (1 / (self._alpha or 1))
+        has_same_alpha = state.get("alpha", self._alpha) == self._alpha
+        self._set(slots, masses[slots] if has_same_alpha else self._values[slots] ** self._alpha)
 
     @property
     def _masses(self) -> np.ndarray:
         return self._sums.levels[0].reshape(-1)
 
     def _clear(self) -> None:
+        self._values = np.zeros(self._capacity)  # Before the power, so that alpha can change.
         self._sums = _Tree(self._capacity, np.add, 0.0)
         self._least = _Tree(self._capacity, np.minimum, np.inf)
 

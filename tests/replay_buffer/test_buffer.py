@@ -7,7 +7,7 @@ from garage_lite.core import ConfigError, StateError, StepBatch, set_seed
 from garage_lite.envs import GymEnv
 from garage_lite.replay_buffer import ReplayBuffer
 from garage_lite.sampler import LocalSampler
-from tests.replay_buffer.helpers import SCALAR, SPEC, episode
+from tests.replay_buffer.helpers import SCALAR, SPEC, episode, steps_of
 from tests.sampler.helpers import Constant, Counter
 
 
@@ -110,14 +110,13 @@ def test_misuse_is_refused():
         filled(episode([1])).sample(1, n_steps=0)
 
 
-@pytest.mark.parametrize(
-    ("settings", "message"), [({"size": 3}, "buffer_size"), ({"prioritized": True}, "prioritized")]
-)
-def test_a_state_that_does_not_fit_leaves_the_buffer_as_it_was(settings, message):
-    buffer = filled(episode([7]), **settings)
-    with pytest.raises(StateError, match=message):
-        buffer.set_state(filled(episode(range(5))).get_state())
-    assert_array_equal(buffer.transitions().rewards, [7])
+def test_a_state_that_does_not_fit_leaves_the_buffer_as_it_was():
+    buffer, seen = filled(episode([7])), np.zeros((1, 2), np.float32)
+    other = ReplayBuffer(EnvSpec(spaces.Box(-1, 1, (2,)), SPEC.action_space), 3)
+    other.add(steps_of(seen, np.zeros(1, int), [1], seen))
+    with pytest.raises(StateError, match="same spaces"):
+        buffer.set_state(other.get_state())
+    assert buffer.transitions().rewards.tolist() == [7]
 
 
 def test_extras_stay_with_their_transitions():

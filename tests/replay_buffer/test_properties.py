@@ -173,3 +173,46 @@ def test_a_copy_goes_on_as_the_original_does(world, size, batch_rows, prioritize
                 buffer.update_priorities(batch.ids, 3 * np.abs(batch.rewards))
         assert_equal(*batches)
         assert_equal(twin.get_state(), original.get_state())
+
+
+CHANGES = st.lists(st.tuples(st.integers(1, 7), SIZES, st.booleans()), min_size=1, max_size=5)
+
+
+@given(worlds(st.booleans()), SIZES, CHANGES, N_STEPS, COPIERS)
+def test_a_new_size_keeps_the_newest_transitions(world, size, changes, n_steps, copier):
+    buffer, held = ReplayBuffer(world.spec, size, extras={"number": ()}), []
+
+    def check():
+        stored = buffer.transitions(discount=DISCOUNT, n_steps=n_steps)
+        assert stored.actions.tolist() == stored.extras["number"].tolist() == held
+        assert len(buffer) == len(held)
+        assert set(buffer.sample(64).actions) <= set(held)
+        assert buffer.probabilities() == pytest.approx([1 / len(held)] * len(held))
+        for row, number in enumerate(held):
+            assert_row_sums(stored, row, world.rest_of_episode(number)[:n_steps])
+
+    for n_rows, size, prioritized in changes:
+        steps = world.play(n_rows)
+        buffer.add(steps, number=steps.actions)
+        held = [*held, *steps.actions.ravel()][-buffer.buffer_size :]
+        check()
+        buffer.buffer_size, buffer.prioritized, held = size, prioritized, held[-size:]
+        check()
+        buffer = copier(buffer)
+        check()
+
+
+@given(worlds(st.booleans()), SIZES, SIZES, st.integers(1, 9), st.booleans(), st.booleans())
+def test_a_state_of_other_settings_loads_as_if_they_were_assigned(
+    world, old_size, size, n_rows, was_prioritized, prioritized
+):
+    assigned = ReplayBuffer(world.spec, old_size, prioritized=was_prioritized)
+    assigned.add(world.play(n_rows))
+    if was_prioritized:
+        assigned.update_priorities(ids := assigned.transitions().ids, 1.0 + ids)
+    loaded = ReplayBuffer(world.spec, size, prioritized=prioritized, priority_alpha=1.0)
+    loaded.set_state(assigned.get_state())
+    assigned.buffer_size, assigned.prioritized, assigned.priority_alpha = size, prioritized, 1.0
+    for buffer in (assigned, loaded):
+        assert buffer.transitions().actions[-1] == len(world.history) - 1
+    assert_equal(loaded.sample(16, n_steps=2), assigned.sample(16, n_steps=2))
