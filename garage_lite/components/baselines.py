@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from garage_lite.components.component import common_backend
+from garage_lite.components.component import Component, common_backend
 from garage_lite.components.convolutions import Convolutional
 from garage_lite.components.layers import Dense
 from garage_lite.components.policies import NetworkPolicy
@@ -128,6 +128,9 @@ class ValueNetwork(MemoryNetwork):
             self._require_optimizer().set_state(state["optimizer"])
         elif self._optimizer:
             self._restart_fitting()
+
+    def _borrowed_parts(self) -> list[Component]:
+        return [] if self.trunk is None else [self.trunk]
 
     def _restart_fitting(self) -> None:
         self._optimizer: Optimizer | None = None

@@ -5,10 +5,11 @@ import copy
 import inspect
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
+from garage_lite.components.reinitializing import redraw_weights
 from garage_lite.core import (
     Backend,
     ConfigError,
@@ -25,12 +26,17 @@ from garage_lite.core import (
 from garage_lite.core.backend import backend_module
 from garage_lite.core.blueprint import is_rebuilding, rebuild
 from garage_lite.core.errors import warn_caller
+from garage_lite.core.seeding import draw_seed
+from garage_lite.core.settings import Natural, check
 from garage_lite.core.state import capture, restore
 from garage_lite.core.tree import Tree
 from garage_lite.spaces.base import to_array
 
 #: Inference runs on this many input values at a time, which is about 300 Atari observations.
 _VALUES_PER_CHUNK = 2**23
+
+#: Gives the first values of a variable, or one number for all of them.
+Draw: TypeAlias = Callable[[Backend, np.random.Generator], np.ndarray]
 
 
 class _ComponentType(abc.ABCMeta):
@@ -60,6 +66,8 @@ class Component(Configurable, metaclass=_ComponentType):
 
     backend_name: ClassVar[str]
     state_fields: ClassVar[tuple[str, ...]] = ("_rng",)
+    #: Attributes that the library makes again when it needs them, so that no snapshot keeps them.
+    transient_fields: ClassVar[tuple[str, ...]] = ("_twin", "_parts", "_bounds", "_is_trainable")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -74,10 +82,26 @@ class Component(Configurable, metaclass=_ComponentType):
             self.device = "cpu"
         self.backend: Backend = get_backend(self.backend_name, self.device)
         self._rng = new_generator()
+        self._first_values: dict[str, Draw] = {}
+        self._inference: dict[str, Callable[..., Tree]] = {}
+
+    def add_variable(self, name: str, value: np.ndarray, *, trainable: bool = True) -> None:
+        """Make a native float32 variable, which becomes the attribute `name`.
+
+        If one number fills it, `reinitialize` puts that number back.
+        """
+        value = np.array(value, np.float32, order="C")
+        self._make_variable(name, value, trainable)
+        if value.size and (value == (fill := value.flat[0])).all():
+            self._first_values[name] = lambda backend, rng: np.asarray(fill)
 
     @abc.abstractmethod
-    def add_variable(self, name: str, value: np.ndarray, *, trainable: bool = True) -> None:
-        """Make a native float32 variable, which becomes the attribute `name`."""
+    def _make_variable(self, name: str, value: np.ndarray, trainable: bool) -> None: ...
+
+    def _add_drawn(self, name: str, draw: Draw) -> None:
+        """Add a variable whose first values `reinitialize` can draw again."""
+        self.add_variable(name, draw(self.backend, self._rng))
+        self._first_values[name] = draw
 
     @abc.abstractmethod
     def forward(self, *args: Any, **kwargs: Any) -> Any:
@@ -107,6 +131,41 @@ class Component(Configurable, metaclass=_ComponentType):
         vector = parameter_vector(self.name, values, sum(sizes)).astype(np.float32, copy=False)
         for variable, part in zip(variables, np.split(vector, np.cumsum(sizes))[:-1], strict=True):
             self.backend.assign(variable, part.reshape(tuple(variable.shape)))
+
+    def reinitialize(self, *, seed: int | None = None) -> None:
+        """Draw the first weights anew, into the same variables, so that optimizers stay valid.
+
+        Frozen variables, observation statistics and a baseline's trunk stay as they are. Your own
+        layers are drawn by their `reset_parameters()`, or in Keras by their initialisers.
+
+        Args:
+            seed: Reseeds this component's generator first. A clone needs one to differ from its
+                original, since it has a copy of that generator.
+        """
+        if seed is None:
+            rng = copy.deepcopy(self._rng)
+        else:
+            rng = np.random.default_rng(check("seed", seed, Natural))
+        redraw_weights(self, draw_seed(rng))
+        self._rng.bit_generator.state = rng.bit_generator.state
+
+    def _borrowed_parts(self) -> list["Component"]:
+        """The components among its arguments whose weights are another's to reset."""
+        return []
+
+    def _child_modules(self, module: Any) -> list[Any]:
+        """The modules directly inside a module of this back end."""
+        return [value for value in vars(module).values() if isinstance(value, Component)]
+
+    def _weights_of(self, module: Any) -> list[Tensor]:
+        """The variables in a module that are trained unless they are frozen."""
+        return list(self.backend.variables(module).values())
+
+    def _reset_layer(self, module: Any, seed: int) -> list[Tensor]:
+        """Run a module's own initialisation. Returns the running statistics that start anew."""
+        if hasattr(module, "reset_parameters"):
+            module.reset_parameters()
+        return []
 
     def get_state(self) -> State:
         state = super().get_state()
@@ -181,8 +240,7 @@ class Component(Configurable, metaclass=_ComponentType):
 
     def infer(self, method: str, *inputs: Tree) -> Tree:
         """Run a method on batches of arrays, without gradients, and give arrays."""
-        key = f"_inference_{method}"
-        if key not in vars(self):
+        if method not in self._inference:
 
             def run(*tensors: Tree) -> Tree:
                 with self.backend.no_grad():
@@ -190,13 +248,12 @@ class Component(Configurable, metaclass=_ComponentType):
 
             # A graph would freeze the Python side of a user's own forward pass.
             compiled = self.backend.compile_any_rows(run) if self.is_built_in else run
-            vars(self)[key] = compiled
-        return in_chunks(self.backend, vars(self)[key], *inputs)
+            self._inference[method] = compiled
+        return in_chunks(self.backend, self._inference[method], *inputs)
 
     def _follow_device(self) -> None:
         """Drop what was prepared for the device that the weights have just left."""
-        for key in [key for key in vars(self) if key.startswith("_inference_")]:
-            del vars(self)[key]
+        self._inference.clear()
 
     def _get(self, name: str) -> Tensor:
         """A variable made by `add_variable`, or its substitute under `call_with`."""

@@ -1,6 +1,7 @@
 """Dense layers, and the arguments that describe them."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, TypeAlias
 
@@ -92,7 +93,7 @@ class Layered(Component):
     def _add_weights(
         self, name: str, initializer: Initializer, shape: tuple[int, ...], fans: tuple[int, int]
     ) -> None:
-        self.add_variable(name, initial_values(initializer, shape, fans, self.backend, self._rng))
+        self._add_drawn(name, functools.partial(initial_values, initializer, shape, fans))
 
     def _add_filled(self, name: str, value: float, size: int) -> None:
         self.add_variable(name, np.full(size, value))

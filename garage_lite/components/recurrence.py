@@ -36,7 +36,7 @@ class _Cell:
         n_outputs = self.n_gates * self.width
         for name, n_rows in (("cell_input_kernel", n_inputs), ("cell_state_kernel", self.width)):
             owner._add_weights(name, "orthogonal", (n_rows, n_outputs), (n_rows, n_outputs))
-        owner.add_variable("cell_bias", self.first_bias())
+        owner._add_drawn("cell_bias", lambda backend, rng: self.first_bias())
 
     def first_bias(self) -> np.ndarray:
         return np.zeros(self.n_gates * self.width)

@@ -10,8 +10,8 @@ from garage_lite.components import Component
 class NumpyModule(Component):
     backend_name = "np"
 
-    def add_variable(self, name: str, value: np.ndarray, *, trainable: bool = True) -> None:
-        setattr(self, name, np.array(value, np.float32, order="C"))
+    def _make_variable(self, name: str, value: np.ndarray, trainable: bool) -> None:
+        setattr(self, name, value)
         vars(self).setdefault("_is_trainable", {})[name] = trainable
 
     def _walk_variables(self, trainable_only: bool) -> Iterator[tuple[str, np.ndarray]]:

@@ -6,8 +6,11 @@ import numpy as np
 import tensorflow as tf
 
 from garage_lite.components import Component
+from garage_lite.tf.keras_reset import reset_keras_layer, sublayers
 from garage_lite.tf.pickling import pickle_by_attributes
 from garage_lite.tf.variables import is_keras_layer
+
+_UNTRACKED = ("_first_values", "_inference")
 
 
 class TFModule(Component, tf.Module):
@@ -21,15 +24,28 @@ class TFModule(Component, tf.Module):
     def __setattr__(self, name: str, value: Any) -> None:
         """Keep TensorFlow from swapping arguments such as tuples for tracked wrappers."""
         is_module = isinstance(value, tf.Module) or is_keras_layer(value)
-        if name in self.__dataclass_fields__ and not is_module:
+        if (name in self.__dataclass_fields__ or name in _UNTRACKED) and not is_module:
             object.__setattr__(self, name, value)
         else:
             super().__setattr__(name, value)
 
-    def add_variable(self, name: str, value: np.ndarray, *, trainable: bool = True) -> None:
+    def _make_variable(self, name: str, value: np.ndarray, trainable: bool) -> None:
         with self.backend.on_device():
-            variable = tf.Variable(np.asarray(value, np.float32), trainable=trainable, name=name)
+            variable = tf.Variable(value, trainable=trainable, name=name)
         setattr(self, name, variable)
+
+    def _child_modules(self, module: Any) -> list[Any]:
+        if is_keras_layer(module):
+            return sublayers(module)
+        return list(module._flatten(recursive=False, predicate=self.backend.is_module))
+
+    def _reset_layer(self, module: Any, seed: int) -> list[tf.Variable]:
+        if hasattr(module, "reset_parameters"):
+            tf.random.set_seed(seed)  # TensorFlow cannot put its generator back afterwards.
+            module.reset_parameters()
+        elif is_keras_layer(module):
+            return reset_keras_layer(module)
+        return []
 
     def _claim_variables(self) -> None:
         super()._claim_variables()

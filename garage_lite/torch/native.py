@@ -28,12 +28,34 @@ class TorchModule(Component, torch.nn.Module):
         if name in self.__dataclass_fields__ and name in self._modules:
             vars(self)[name] = value  # Or the argument's default, on the class, would hide it.
 
-    def add_variable(self, name: str, value: np.ndarray, *, trainable: bool = True) -> None:
-        tensor = self.backend.tensor(np.array(value, np.float32, order="C"))
+    def _make_variable(self, name: str, value: np.ndarray, trainable: bool) -> None:
+        tensor = self.backend.tensor(value)
         if trainable:
             self.register_parameter(name, torch.nn.Parameter(tensor))
         else:
             self.register_buffer(name, tensor)
+
+    def _child_modules(self, module: torch.nn.Module) -> list[torch.nn.Module]:
+        return list(module.children())
+
+    def _weights_of(self, module: torch.nn.Module) -> list[torch.Tensor]:
+        return list(module.parameters())
+
+    def _reset_layer(self, module: torch.nn.Module, seed: int) -> list[torch.Tensor]:
+        # torch's attention layers keep theirs private.
+        names = [
+            name for name in ("reset_parameters", "_reset_parameters") if hasattr(module, name)
+        ]
+        if not names:
+            return []
+        device = self.backend.tensor(0.0).device
+        gpus = [device.index] if device.type == "cuda" else []
+        with torch.random.fork_rng(devices=gpus), torch.no_grad():
+            torch.default_generator.manual_seed(seed)
+            for gpu in gpus:
+                torch.cuda.default_generators[gpu].manual_seed(seed)
+            getattr(module, names[0])()
+        return [] if isinstance(module, Component) else list(module.buffers(recurse=False))
 
     @property
     def is_built_in(self) -> bool:

@@ -145,6 +145,11 @@ class DynamicsModel(DynamicsNetwork):
         rewards, _ = self._outcomes(*rows[:3], means.mean(1))
         return float(error), float(np.sqrt(np.square(rewards - rows.rewards).mean()))
 
+    def reinitialize(self, *, seed: int | None = None) -> None:
+        """The transitions stay, and the next `fit` learns from them again."""
+        super().reinitialize(seed=seed)
+        self._stopping, self._n_fitted = EarlyStopping(self.num_models), 0
+
     def get_state(self) -> State:
         optimizer = self._fitter and self._fitter.optimizer.get_state()
         return {**super().get_state(), "optimizer": optimizer, "data": self.data.get_state()}

@@ -9,7 +9,7 @@ import numpy as np
 from garage_lite import spaces
 from garage_lite.components.initializers import Initializer, initial_values
 from garage_lite.components.layers import Layered, Nonlinearity
-from garage_lite.core import ConfigError, EnvSpec, Tensor, configurable, get_backend, tree
+from garage_lite.core import Backend, ConfigError, EnvSpec, Tensor, configurable, get_backend, tree
 from garage_lite.core.env_spec import check_env_spec
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import Count
@@ -144,11 +144,12 @@ class DynamicsNetwork(Layered):
     def _add_weights(
         self, name: str, initializer: Initializer, shape: tuple[int, ...], fans: tuple[int, int]
     ) -> None:
-        members = [
-            initial_values(initializer, shape, fans, self.backend, self._rng)
-            for _ in range(self.num_models)
-        ]
-        self.add_variable(name, np.reshape(members, (self.num_models, -1, shape[-1])))
+        def draw(backend: Backend, rng: np.random.Generator) -> np.ndarray:
+            n = self.num_models
+            members = [initial_values(initializer, shape, fans, backend, rng) for _ in range(n)]
+            return np.reshape(members, (n, -1, shape[-1]))
+
+        self._add_drawn(name, draw)
 
     def _add_filled(self, name: str, value: float, size: int) -> None:
         self.add_variable(name, np.full((self.num_models, 1, size), value))

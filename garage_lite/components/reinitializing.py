@@ -1,0 +1,88 @@
+"""Draws the weights of a network anew, in place."""
+
+import contextlib
+import random
+import zlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from garage_lite.core import ConfigError, Tensor
+
+if TYPE_CHECKING:
+    from garage_lite.components.component import Component
+
+
+def redraw_weights(root: "Component", seed: int) -> None:
+    """Redraw every trainable variable that `root` does not borrow, or raise and change nothing."""
+    b, variables = root.backend, root.named_variables()
+    borrowed = {id(v) for part in root._borrowed_parts() for v in part.named_variables().values()}
+    trainable = root.named_variables(trainable_only=True).items()
+    targets = {name: variable for name, variable in trainable if id(variable) not in borrowed}
+    kept = {name: np.array(b.numpy(variable)) for name, variable in variables.items()}
+    try:
+        # Users' code does the drawing for their layers. What is still NaN afterwards, it missed.
+        for name, variable in targets.items():
+            b.assign(variable, np.full_like(kept[name], np.nan))
+        redrawing = _Redrawing(root, targets, seed)
+        redrawing.visit(root)
+        if missed := [name for name, v in targets.items() if np.isnan(b.numpy(v)).any()]:
+            raise ConfigError(
+                f"{root.name} cannot draw {', '.join(missed)} anew. Give the module that holds "
+                "them a method reset_parameters() that assigns their first values, or freeze them."
+            )
+        kept = {name: kept[name] for name, v in variables.items() if id(v) not in redrawing.changed}
+    finally:
+        for name, value in kept.items():
+            b.assign(variables[name], value)
+
+
+class _Redrawing:
+    """One walk over the modules.
+
+    Attributes:
+        changed: The ids of the variables that keep their new values.
+    """
+
+    def __init__(self, root: "Component", targets: dict[str, Tensor], seed: int) -> None:
+        self._root, self._seed = root, seed
+        self._names = {id(variable): name for name, variable in targets.items()}
+        self._layer_seeds = np.random.default_rng(seed)
+        self._seen = set(map(id, root._borrowed_parts()))
+        self.changed = set(self._names)
+
+    def visit(self, module: Any) -> None:
+        """Parts come before their owner, which may initialise them in a way of its own."""
+        root = self._root
+        if id(module) in self._seen or self._is_frozen(module):
+            return
+        self._seen.add(id(module))
+        for child in root._child_modules(module):
+            self.visit(child)
+        for name, draw in vars(module).get("_first_values", {}).items():
+            if full_name := self._names.get(id(variable := getattr(module, name, None))):
+                # By name, since the back ends list their modules in different orders.
+                rng = np.random.default_rng([self._seed, zlib.crc32(full_name.encode())])
+                values = np.broadcast_to(draw(root.backend, rng), tuple(variable.shape))
+                root.backend.assign(variable, values.astype(np.float32))
+        seed = int(self._layer_seeds.integers(2**30))
+        with _seeded_globals(seed):
+            self.changed.update(map(id, root._reset_layer(module, seed)))
+
+    def _is_frozen(self, module: Any) -> bool:
+        weights = self._root._weights_of(module)
+        return bool(weights) and not any(id(weight) in self._names for weight in weights)
+
+
+@contextlib.contextmanager
+def _seeded_globals(seed: int) -> Iterator[None]:
+    """Seeds `random`, from which Keras seeds its initialisers, and `np.random`, for this scope."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
