@@ -2,10 +2,11 @@
 
 import abc
 import contextlib
+import contextvars
 import functools
 import importlib
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from garage_lite.core import tree
 from garage_lite.core.errors import ConfigError, unknown_name
 from garage_lite.core.tree import Tree
+from garage_lite.core.watching import Reader, Watchlist, watch
 
 if TYPE_CHECKING:
     from garage_lite.core.optimizer import Optimizer
@@ -22,6 +24,12 @@ Pair: TypeAlias = tuple[int, int]
 Axis: TypeAlias = int | tuple[int, ...] | None
 
 _FRAMEWORKS = {"torch": "torch", "tf": "tensorflow", "np": "numpy"}
+#: A compiled function keeps this many programs, so that flags which go to and fro cost nothing.
+_MAX_PROGRAMS = 4
+
+_inference_calls: contextvars.ContextVar[list[Any] | None] = contextvars.ContextVar(
+    "inference_calls", default=None
+)
 
 
 class Backend(abc.ABC):
@@ -153,7 +161,29 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def variables(self, module: Any, *, trainable_only: bool = False) -> dict[str, Tensor]:
-        """A native module's variables by name: its own, then its children's, each once."""
+        """A native module's variables by name: its own, then its children's, each once.
+
+        Args:
+            trainable_only: Only the `weights` that are not frozen.
+        """
+
+    def weights(self, module: Any) -> dict[str, Tensor]:
+        """The variables that can be trained, frozen or not. Running statistics are none of them."""
+        return self.variables(module, trainable_only=True)
+
+    def set_trainable(
+        self, module: Any, trainable: bool, names: Iterable[str] | None = None
+    ) -> None:
+        """Thaw or freeze a module's weights, or those with these names, from the next step on."""
+        raise self._acts_only()
+
+    def _named_weights(self, module: Any, names: Iterable[str] | None) -> dict[str, Tensor]:
+        weights = self.weights(module)
+        chosen = list(weights if names is None else [names] if isinstance(names, str) else names)
+        for name in chosen:
+            if name not in weights:
+                raise ConfigError(unknown_name("weight", name, weights))
+        return {name: weights[name] for name in chosen}
 
     def read(self, variables: Sequence[Tensor]) -> list[np.ndarray]:
         """The values of several variables. The arrays may share their memory."""
@@ -173,7 +203,7 @@ class Backend(abc.ABC):
 
         State that is not trained, such as running statistics, is copied whole.
         """
-        trained = self.variables(source, trainable_only=True)
+        trained = self.weights(source)
         targets = self.variables(target)
         with self.no_grad():
             for name, value in self.variables(source).items():
@@ -188,7 +218,7 @@ class Backend(abc.ABC):
     # Learning. The NumPy back end only acts.
 
     def optimizer(self, *modules: Any, **settings: Any) -> "Optimizer":
-        """Adam over the modules' trainable variables. See `Optimizer` for the settings."""
+        """An optimizer of the modules' weights, by default Adam. `Optimizer` has the settings."""
         raise self._acts_only()
 
     def scalar(self, value: float) -> Any:
@@ -200,7 +230,8 @@ class Backend(abc.ABC):
     ) -> list[Tensor]:
         """The gradient of the scalar `function()`, with zeros for tensors that it does not use.
 
-        Pass `nested=True` if the result will be differentiated in turn.
+        Pass `nested=True` if the result will be differentiated in turn. A frozen weight has a
+        gradient too, and stays frozen.
         """
         raise self._acts_only()
 
@@ -212,13 +243,35 @@ class Backend(abc.ABC):
         """A scope that records no gradients. Users' networks run in inference mode in it."""
         return contextlib.nullcontext()
 
+    @contextlib.contextmanager
+    def inference_mode(self) -> Iterator[list[Any]]:
+        """A scope in which users' networks compute as they do when acting, but with gradients.
+
+        Dropout is off, and batch norm reads its running statistics. The scope gives a list, to
+        which each network that runs in it is added.
+        """
+        called: list[Any] = []
+        token = _inference_calls.set(called)
+        try:
+            yield called
+        finally:
+            _inference_calls.reset(token)
+
+    def _may_train(self, network: Any) -> bool:
+        """False under `inference_mode`, whose list then gets the network."""
+        watch("inference_mode", lambda: lambda: _inference_calls.get() is None)
+        if (called := _inference_calls.get()) is not None:
+            called.append(network)
+        return called is None
+
     def compile(
         self, function: Callable[..., Tree], *, optimize: bool | None = None
     ) -> Callable[..., Tree]:
         """Make a function of tensors fast, and let it take arrays and numbers.
 
         It must not branch on a tensor's value or make variables. Values that change between calls
-        must be arguments. Each new input shape may compile it again.
+        must be arguments. Each new input shape may compile it again. So does a change to an
+        optimizer's settings, to which weights are frozen, or to a network's train or eval mode.
 
         Args:
             optimize: On TF, whether to use XLA; by default it does, except for convolutions on a
@@ -285,6 +338,20 @@ class Backend(abc.ABC):
         """Call a user's network, in inference mode under `no_grad`."""
         return network(*inputs)
 
+    def watch_network(self, module: Any) -> None:
+        """Have the compiled function that is running compile again if the module's flags change."""
+        watch(id(module), lambda: self.framework_flag_reader(module))
+
+    def framework_flag_reader(self, module: Any) -> Reader:
+        """A fast function whose result changes when a part is frozen, thawed or changes mode."""
+        return lambda: None
+
+    def framework_losses(
+        self, modules: Sequence[Any], exclude: Sequence[Any] = ()
+    ) -> contextlib.AbstractContextManager[list[Tensor]]:
+        """A scope for computing a loss. After it, its list holds the terms that layers add."""
+        return contextlib.nullcontext([])
+
     def is_module(self, value: Any) -> bool:
         """Whether `variables` takes it."""
         return False
@@ -294,12 +361,12 @@ class Backend(abc.ABC):
         return NotImplemented
 
     def seed_framework(self, seed: int) -> None:  # noqa: B027
-        """Seed the framework's global generator, which only users' code draws from."""
+        """Seed the framework's global generators, which only users' code draws from."""
 
-    def get_framework_random_state(self) -> np.ndarray | None:
+    def get_framework_random_state(self) -> Tree:
         return None
 
-    def set_framework_random_state(self, state: np.ndarray) -> None:  # noqa: B027
+    def set_framework_random_state(self, state: Tree) -> None:  # noqa: B027
         """Take what `get_framework_random_state` gave."""
 
     def set_threads(self, n_threads: int) -> None:  # noqa: B027
@@ -321,17 +388,21 @@ class Compiled:
 
     def __init__(self, backend: Backend, preparer: str, *arguments: Any) -> None:
         self._backend, self._preparer, self._arguments = backend, preparer, arguments
-        self._prepared: Any = None
+        self._programs: list[tuple[Callable[..., Tree], Watchlist]] = []
 
     def __call__(self, *args: Any, **kwargs: Any) -> Tree:
         b = self._backend
-        if self._prepared is None:
-            self._prepared = getattr(b, self._preparer)(*self._arguments)
-        return self._prepared(*b.tensors(args), **(kwargs and b.tensors(kwargs)))
+        for program, watchlist in self._programs:  # noqa: B007
+            if watchlist.is_unchanged():
+                break
+        else:
+            program, watchlist = getattr(b, self._preparer)(*self._arguments), Watchlist()
+            self._programs = [(program, watchlist), *self._programs[: _MAX_PROGRAMS - 1]]
+        return watchlist.run(program, b.tensors(args), kwargs and b.tensors(kwargs))
 
     def reset(self) -> None:
         """Compile again at the next call, for when a value that it closes over has changed."""
-        self._prepared = None
+        self._programs = []
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Compiled, (self._backend, self._preparer, *self._arguments)

@@ -1,113 +1,220 @@
-"""Adam with one formula and one state layout on every back end."""
+"""Optimizers with one formula and one state layout on every back end."""
 
 import abc
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import field
-from typing import Any
+from typing import Annotated, Any, ClassVar
 
-import numpy as np
-
+from garage_lite.core.adjustable import Adjustable
 from garage_lite.core.backend import Backend, Tensor
-from garage_lite.core.blueprint import Configurable, configurable
-from garage_lite.core.errors import ConfigError, StateError
+from garage_lite.core.blueprint import configurable
+from garage_lite.core.errors import ConfigError, warn_caller
 from garage_lite.core.settings import Fraction, NonNegative, Positive
 from garage_lite.core.state import State
+from garage_lite.core.update_rules import BuiltInRule, FrameworkRule, Step, UpdateRule, Weight
+from garage_lite.core.watching import watch
 
-#: The first and the second moments, each with an array for every variable.
-Moments = list[list[np.ndarray]]
+_KINDS = ("adam", "adamw", "rmsprop", "sgd")
+# What a compiled step holds as constants.
+_read_constants = operator.attrgetter(
+    "_rule", "_rule.layout", "beta1", "beta2", "epsilon", "weight_decay", "max_grad_norm"
+)
+
+
+def _kind(value: object) -> object:
+    if isinstance(value, str) and value.lower() in _KINDS:
+        return value.lower()
+    if callable(value):
+        return value
+    raise ValueError(
+        f"one of {', '.join(_KINDS)}, or a function that makes a torch or Keras optimizer"
+    )
+
+
+#: "adam", "adamw", "rmsprop", "sgd", or a function that makes the framework's own optimizer.
+OptimizerKind = Annotated[str | Callable[..., object], _kind]
 
 
 @configurable
-class Optimizer(Configurable, abc.ABC):
-    """Adam as in Kingma and Ba's Algorithm 1. Make one with `backend.optimizer(*modules)`.
+class Optimizer(Adjustable, abc.ABC):
+    """Gradient descent on the weights of some modules. Make one with `backend.optimizer(*modules)`.
+
+    The formulas are those of `torch.optim`, on every back end. An assigned setting acts from the
+    next step, and so does freezing or thawing a weight, in compiled functions too.
 
     Attributes:
         modules: Components, or the framework's own modules. Shared variables count once.
+        kind: "adam", "adamw", "rmsprop" or "sgd". Or a function of `variables`, and of `lr` if it
+            is to follow that, which makes the framework's own optimizer; `beta1`, `beta2` and
+            `epsilon` then go unused. Assigning it starts fresh moments.
+        beta2: RMSprop's alpha too. By default it is 0.99 for that, and otherwise 0.999.
+        weight_decay: Adds `weight_decay * weight` to the clipped gradient. AdamW instead shrinks
+            each weight by the fraction `lr * weight_decay`.
         max_grad_norm: Scale the gradients down so that their joint norm is at most this.
+        exclude: Modules whose variables it leaves alone, even where `modules` share them.
     """
 
     modules: Sequence[Any] = field(kw_only=False)
+    kind: OptimizerKind = "adam"
     lr: NonNegative = 1e-3
     beta1: Fraction = 0.9
-    beta2: Fraction = 0.999
+    beta2: Fraction | None = None
     epsilon: Positive = 1e-8
+    weight_decay: NonNegative = 0.0
     max_grad_norm: Positive | None = None
+    exclude: Sequence[Any] = ()
     device: str = "cpu"
 
+    fixed_settings: ClassVar[tuple[str, ...]] = ("modules", "exclude", "device")
+
+    _built_in_rule: ClassVar[type[BuiltInRule]]
+    _framework_rule: ClassVar[type[FrameworkRule]]
+
     def __post_init__(self) -> None:
+        self._beta2_follows_kind = self.beta2 is None
+        if self.backend.is_module(self.exclude):
+            self.exclude = (self.exclude,)
         super().__post_init__()
-        unique: dict[int, tuple[str, Tensor]] = {}
-        for position, module in enumerate(self.modules):
-            for name, variable in self.backend.variables(module, trainable_only=True).items():
-                unique.setdefault(id(variable), (f"{position}.{name}", variable))
-        if not unique:
-            raise ConfigError("The optimizer was given no trainable variables.")
-        self._names = [name for name, _ in unique.values()]
-        self._variables = [variable for _, variable in unique.values()]
+        self._weights, self._excluded = self._find_weights()
+        self._rule = self._make_rule()
+        self._flag_readers = [self.backend.framework_flag_reader(each) for each in self.modules]
+        self._flags: list[object] | None = None
+        self._thawed: set[int] = set()
+
+    def check_settings(self) -> None:
+        if self._beta2_follows_kind or self.beta2 is None:
+            vars(self)["beta2"] = 0.99 if self.kind == "rmsprop" else 0.999
+        if callable(self.kind) and self.weight_decay:
+            raise ConfigError(
+                "weight_decay does not reach an optimizer that a function makes. Leave it at 0, "
+                "and set the decay inside the function."
+            )
+
+    def apply_setting(self, name: str) -> None:
+        if name == "kind":
+            steps, self._rule = self.steps, self._make_rule()
+            self._rule.set_steps(steps)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "beta2":
+            super().__setattr__(name, value)
+            return
+        follows = vars(self).get("_beta2_follows_kind", False)
+        self._beta2_follows_kind = value is None
+        try:
+            super().__setattr__(name, value)
+        except ConfigError:
+            self._beta2_follows_kind = follows
+            raise
 
     @property
     @abc.abstractmethod
     def backend(self) -> Backend: ...
 
     @property
-    @abc.abstractmethod
     def steps(self) -> int:
         """How many steps it has taken."""
+        return self._rule.get_steps()
+
+    @property
+    def follows_lr(self) -> bool:
+        """False if `kind` is a function that takes no rate, so that `lr` has no effect."""
+        return self._rule.follows_lr
 
     def minimize(
-        self, loss_fn: Callable[[], Any], *, lr: Tensor | None = None
+        self, loss_fn: Callable[[], Any], *, lr: Tensor | Sequence[Tensor] | None = None
     ) -> dict[str, Tensor]:
-        """Take one step down the loss.
+        """Take one step down the loss, plus the regularisers of the modules' Keras layers.
 
         Args:
             loss_fn: Returns the loss, or the loss and a dict of metrics.
-            lr: The learning rate for this step, if it is scheduled.
+            lr: The learning rate for this step, if it is scheduled. Or a list with a rate for
+                each module, where a shared variable takes that of the first.
 
         Returns:
             The metrics, with `Loss` and `GradNorm` (before clipping) added.
         """
+        b, rates, positions = self.backend, self._rate_of_each_module(lr), self._moving_positions()
+        watch(id(self), lambda: functools.partial(_read_constants, self))
         metrics: dict[str, Tensor] = {}
 
         def loss_alone() -> Tensor:
-            result = loss_fn()
+            with b.framework_losses(self.modules, self.exclude) as penalties:
+                result = loss_fn()
             loss, extra = result if isinstance(result, tuple) else (result, {})
-            metrics.update(extra, Loss=loss)
-            return loss
+            metrics.update(extra, Loss=sum(penalties, loss))
+            return metrics["Loss"]
 
-        gradients = self.backend.gradients(loss_alone, self._variables)
-        metrics = {name: self.backend.stop_gradient(value) for name, value in metrics.items()}
-        metrics["GradNorm"] = self._apply(gradients, self.lr if lr is None else lr)
+        weights = [self._weights[position] for position in positions]
+        gradients = b.gradients(loss_alone, [weight.variable for weight in weights])
+        metrics = {name: b.stop_gradient(value) for name, value in metrics.items()}
+        step = Step(positions, gradients, [rates[weight.module] for weight in weights])
+        metrics["GradNorm"] = self._rule.apply(step)
         return metrics
 
+    def reset(self) -> None:
+        """Start fresh moments and bias correction, as for new weights. `steps` goes on counting."""
+        self._rule.reset()
+
     def get_state(self) -> State:
-        first, second = (dict(zip(self._names, each, strict=True)) for each in self._get_moments())
-        return {"steps": self.steps, "first_moments": first, "second_moments": second}
+        own = {"steps": self.steps, "rule": self._rule.name, **self._rule.get_state()}
+        return {**super().get_state(), **own}
 
     def set_state(self, state: State) -> None:
-        moments = state["first_moments"], state["second_moments"]
-        own = {n: tuple(v.shape) for n, v in zip(self._names, self._variables, strict=True)}
-        for given in moments:
-            shapes = {name: np.shape(value) for name, value in given.items()}
-            if different := {name for name, _ in own.items() ^ shapes.items()}:
-                raise StateError(
-                    f"This optimizer state is for other variables: {sorted(different)}."
-                )
-        self._set_moments([[given[name] for name in self._names] for given in moments])
-        self._set_steps(state["steps"])
+        super().set_state(state)
+        if (stored := state.get("rule", "adam")) == self._rule.name:
+            self._rule.set_state(state)
+        else:
+            warn_caller(f"The {self._rule.name} optimizer starts afresh: the state is {stored}'s.")
+            self._rule.reset()
+        self._rule.set_steps(state["steps"])
 
-    @abc.abstractmethod
-    def _get_moments(self) -> Moments:
-        """Copies."""
+    def _get_pickled_state(self) -> State:
+        return {**super()._get_pickled_state(), "beta2_follows_kind": self._beta2_follows_kind}
 
-    @abc.abstractmethod
-    def _set_moments(self, moments: Moments) -> None: ...
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(state)
+        self._beta2_follows_kind = state.get("beta2_follows_kind", False)
 
-    @abc.abstractmethod
-    def _set_steps(self, steps: int) -> None: ...
+    def _find_weights(self) -> tuple[list[Weight], list[Weight]]:
+        """Those that it trains, frozen or not, and those that it leaves alone."""
+        b = self.backend
+        unique: dict[int, Weight] = {}
+        for position, module in enumerate(self.modules):
+            for name, variable in b.weights(module).items():
+                unique.setdefault(id(variable), Weight(f"{position}.{name}", variable, position))
+        left_alone = {id(v) for module in self.exclude for v in b.weights(module).values()}
+        weights = [weight for key, weight in unique.items() if key not in left_alone]
+        if not weights:
+            raise ConfigError("The optimizer was given no trainable variables.")
+        return weights, [weight for key, weight in unique.items() if key in left_alone]
 
-    @abc.abstractmethod
-    def _apply(self, gradients: list[Tensor], lr: Tensor) -> Tensor:
-        """Clip, step, and return the gradients' norm."""
+    def _make_rule(self) -> UpdateRule:
+        rule = self._framework_rule if callable(self.kind) else self._built_in_rule
+        return rule(self, self._weights, self._excluded)
+
+    def _rate_of_each_module(self, lr: Tensor | Sequence[Tensor] | None) -> Sequence[Tensor]:
+        rates = lr if isinstance(lr, list | tuple) else [lr] * len(self.modules)
+        if len(rates) != len(self.modules):
+            raise ConfigError(
+                f"lr has {len(rates)} rates, but the optimizer has {len(self.modules)} modules. "
+                "Pass one rate, or one for each module."
+            )
+        if any(rate is None for rate in rates):
+            watch((id(self), "lr"), lambda: lambda: self.lr)
+        return [self.lr if rate is None else rate for rate in rates]
+
+    def _moving_positions(self) -> list[int]:
+        b = self.backend
+        for module in self.modules:
+            b.watch_network(module)
+        flags = [read() for read in self._flag_readers]
+        if flags != self._flags:  # Or a step in Python would search the modules every time.
+            found = [b.variables(module, trainable_only=True) for module in self.modules]
+            self._flags, self._thawed = flags, {id(v) for each in found for v in each.values()}
+        return [i for i in self._rule.trained if id(self._weights[i].variable) in self._thawed]
 
 
 def optimizers_of(algorithm: Any) -> list[Optimizer]:

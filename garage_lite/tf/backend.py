@@ -6,7 +6,7 @@ import inspect
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,10 +18,19 @@ from tensorflow.python.framework.ops import EagerTensor
 from garage_lite.core import Backend, ConfigError, Optimizer, Tensor, tree
 from garage_lite.core.backend import Axis, Pair
 from garage_lite.core.tree import Tree
+from garage_lite.core.watching import Reader
+from garage_lite.tf import penalties
 from garage_lite.tf.compiler import GraphFunction, to_graph
 from garage_lite.tf.optimizers import Adam
 from garage_lite.tf.pickling import reduce_native
-from garage_lite.tf.variables import find_slots, is_keras_layer, substituted
+from garage_lite.tf.variables import (
+    Slot,
+    find_slots,
+    flag_reader,
+    is_keras_layer,
+    set_trainable,
+    substituted,
+)
 
 _TENSORS = (tf.Tensor, tf.Variable)  # `tf.is_tensor` costs as much as a small operation.
 _recording = contextvars.ContextVar("recording", default=True)
@@ -166,12 +175,34 @@ class TensorFlowBackend(Backend):
         return isinstance(value, tf.Module) or is_keras_layer(value)
 
     def variables(self, module: Any, *, trainable_only: bool = False) -> dict[str, Tensor]:
+        slots = self._slots(module)
+        if trainable_only:
+            self.watch_network(module)
+        return {slot.name: slot.variable for slot in slots if slot.trainable or not trainable_only}
+
+    def weights(self, module: Any) -> dict[str, Tensor]:
+        return {slot.name: slot.variable for slot in self._slots(module) if slot.is_weight}
+
+    def set_trainable(
+        self, module: Any, trainable: bool, names: Iterable[str] | None = None
+    ) -> None:
+        chosen = self._named_weights(module, names)
+        set_trainable(module, trainable, None if names is None else chosen)
+
+    def framework_flag_reader(self, module: Any) -> Reader:
+        return flag_reader(module)
+
+    def framework_losses(
+        self, modules: Sequence[Any], exclude: Sequence[Any] = ()
+    ) -> contextlib.AbstractContextManager[list[Tensor]]:
+        return penalties.collected(modules, exclude, with_gradients=_recording.get())
+
+    def _slots(self, module: Any) -> list[Slot]:
         if not self.is_module(module):
             raise ConfigError(
                 f"The tf back end needs a tf.Module or a Keras layer, not {type(module)}."
             )
-        slots = find_slots(module)
-        return {slot.name: slot.variable for slot in slots if slot.trainable or not trainable_only}
+        return find_slots(module)
 
     def assign(self, variable: Tensor, value: Any) -> None:
         variable.assign(value)
@@ -185,6 +216,8 @@ class TensorFlowBackend(Backend):
         with _with_grad(), tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(list(tensors))
             output = function()
+        if not tensors:
+            return []
         gradients = tape.gradient(output, list(tensors), unconnected_gradients="zero")
         dense = [tf.convert_to_tensor(gradient) for gradient in gradients]
         return dense if nested else [tf.stop_gradient(gradient) for gradient in dense]
@@ -259,9 +292,12 @@ class TensorFlowBackend(Backend):
     def call_network(self, network: Any, inputs: Sequence[Tree], *, training: bool) -> Tensor:
         if len(inputs) > 1 and is_keras_layer(network) and _takes_one_input(network):
             inputs = [list(inputs)]
-        if is_keras_layer(network) or "training" in inspect.signature(network).parameters:
-            return network(*inputs, training=training and _recording.get())
-        return network(*inputs)
+        self.watch_network(network)
+        training = self._may_train(network) and training and _recording.get()
+        with penalties.around_call(with_gradients=_recording.get()):
+            if is_keras_layer(network) or "training" in inspect.signature(network).parameters:
+                return network(*inputs, training=training)
+            return network(*inputs)
 
     def reduce_native(self, value: Any) -> Any:
         return reduce_native(value)

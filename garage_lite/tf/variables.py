@@ -2,12 +2,14 @@
 
 import contextlib
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 _BOOKKEEPING = tf.Module._TF_MODULE_IGNORED_PROPERTIES
+# The attribute that marks a frozen `tf.Variable`, whose own `trainable` cannot be set.
+_FROZEN = "_is_frozen"
 
 
 class Slot(NamedTuple):
@@ -15,6 +17,7 @@ class Slot(NamedTuple):
 
     name: str
     variable: tf.Variable
+    is_weight: bool  # Whether it can be trained, frozen or not.
     trainable: bool
     holder: Any
     key: Any
@@ -30,29 +33,90 @@ def find_slots(module: Any) -> list[Slot]:
     names: dict[int, str] = {}
     return [
         slot._replace(name=names.setdefault(id(slot.variable), slot.name))
-        for slot in _walk(module, "", set())
+        for prefix, node in _nodes(module, "", set())
+        for slot in _own_slots(node, prefix)
     ]
 
 
-def _walk(node: Any, prefix: str, seen: set[int]) -> Iterator[Slot]:
+def find_layers(module: Any) -> list[Any]:
+    """Every Keras layer in a module, however deep, each once."""
+    outermost = [node for _, node in _nodes(module, "", set()) if is_keras_layer(node)]
+    return list({id(each): each for layer in outermost for each in _within(layer)}.values())
+
+
+def set_trainable(module: Any, trainable: bool, names: Collection[str] | None) -> None:
+    """Without names it sets `trainable` of Keras layers, which batch norm's statistics follow."""
+    for layer in find_layers(module) if names is None else ():
+        layer.trainable = trainable
+    slots = find_slots(module)
+    if trainable:  # A frozen layer overrules its variables, so they take its flag over.
+        for _, layer in _nodes(module, "", set()):
+            if is_keras_layer(layer) and not layer.trainable:
+                own = {id(variable) for variable in layer.variables}
+                for slot in (slot for slot in slots if id(slot.holder) in own):
+                    slot.holder.trainable = False
+                    layer._trainable |= names is not None and slot.name in names
+    for slot in slots:
+        if slot.is_weight and (names is None or slot.name in names):
+            if slot.key is None:
+                slot.holder.trainable = trainable
+            else:
+                vars(slot.variable)[_FROZEN] = not trainable
+
+
+def flag_reader(module: Any) -> Callable[[], object]:
+    """A fast function whose result changes when a part is frozen, thawed or changes mode."""
+    slots = [slot for slot in find_slots(module) if slot.is_weight]
+    in_keras = [*find_layers(module), *(slot.holder for slot in slots if slot.key is None)]
+    plain = [(vars(slot.variable), _FROZEN) for slot in slots if slot.key is not None]
+    nodes = [node for _, node in _nodes(module, "", set()) if isinstance(node, tf.Module)]
+    plain += [(vars(node), "training") for node in nodes]
+    # Identity, since a module's `training` may be a variable, which a graph reads by itself.
+    return lambda: (
+        [each._trainable for each in in_keras],
+        [attributes.get(name, name != _FROZEN) is True for attributes, name in plain],
+    )
+
+
+def _within(layer: Any) -> list[Any]:
+    return [layer, *(each for child in layer._layers for each in _within(child))]
+
+
+def _nodes(node: Any, prefix: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
+    """A module and the modules, containers and outermost Keras layers in it, with their paths."""
     if id(node) in seen:
         return
     seen.add(id(node))
-    if is_keras_layer(node):
-        # By position, since Keras numbers its names by how many layers the process has made.
-        trained = {id(variable) for variable in node.trainable_variables}
-        for i, variable in enumerate(node.variables):
-            yield Slot(f"{prefix}{i}", variable.value, id(variable) in trained, variable, None)
-        return
-    holder = vars(node) if isinstance(node, tf.Module) else node
-    items = list(holder.items() if isinstance(holder, dict) else enumerate(holder))
-    for key, value in items:
-        if isinstance(value, tf.Variable):
-            yield Slot(f"{prefix}{key}", value, value.trainable, holder, key)
-    for key, value in items:
+    yield prefix, node
+    for key, value in () if is_keras_layer(node) else _items(_holder(node)):
         is_branch = isinstance(value, tf.Module | dict | list | tuple) or is_keras_layer(value)
         if is_branch and key not in _BOOKKEEPING:
-            yield from _walk(value, f"{prefix}{key}.", seen)
+            yield from _nodes(value, f"{prefix}{key}.", seen)
+
+
+def _holder(node: Any) -> Any:
+    return vars(node) if isinstance(node, tf.Module) else node
+
+
+def _items(holder: Any) -> list[tuple[Any, Any]]:
+    return list(holder.items() if isinstance(holder, dict) else enumerate(holder))
+
+
+def _own_slots(node: Any, prefix: str) -> Iterator[Slot]:
+    if is_keras_layer(node):
+        trained = {id(variable) for variable in node.trainable_variables}
+        # Keras keeps a frozen weight in this list, and a running statistic out of it.
+        weights = trained | {id(v) for each in _within(node) for v in each._trainable_variables}
+        # By position, since Keras numbers its names by how many layers the process has made.
+        for i, each in enumerate(node.variables):
+            flags = id(each) in weights, id(each) in trained
+            yield Slot(f"{prefix}{i}", each.value, *flags, each, None)
+        return
+    holder = _holder(node)
+    for key, value in _items(holder):
+        if isinstance(value, tf.Variable):
+            is_thawed = value.trainable and not vars(value).get(_FROZEN, False)
+            yield Slot(f"{prefix}{key}", value, value.trainable, is_thawed, holder, key)
 
 
 @contextlib.contextmanager

@@ -1,7 +1,7 @@
 """The torch back end."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +10,8 @@ from torch.nn import functional
 
 from garage_lite.core import Backend, ConfigError, Optimizer, Tensor
 from garage_lite.core.backend import Axis, Pair
+from garage_lite.core.tree import Tree
+from garage_lite.core.watching import Reader
 from garage_lite.torch.optimizers import Adam
 from garage_lite.torch.replay import Replayed, note_users_code
 
@@ -141,11 +143,30 @@ class TorchBackend(Backend):
         return isinstance(value, torch.nn.Module)
 
     def variables(self, module: Any, *, trainable_only: bool = False) -> dict[str, Tensor]:
-        if not self.is_module(module):
-            raise ConfigError(f"The torch back end needs a torch.nn.Module, not {type(module)}.")
+        self._check_module(module)
         if trainable_only:
+            self.watch_network(module)
             return {name: p for name, p in module.named_parameters() if p.requires_grad}
         return dict([*module.named_parameters(), *module.named_buffers()])
+
+    def weights(self, module: Any) -> dict[str, Tensor]:
+        self._check_module(module)
+        parameters = module.named_parameters()
+        return {name: p for name, p in parameters if p.is_floating_point() or p.is_complex()}
+
+    def set_trainable(
+        self, module: Any, trainable: bool, names: Iterable[str] | None = None
+    ) -> None:
+        for weight in self._named_weights(module, names).values():
+            weight.requires_grad_(trainable)
+
+    def framework_flag_reader(self, module: Any) -> Reader:
+        parameters, parts = list(module.parameters()), list(module.modules())
+        return lambda: ([p.requires_grad for p in parameters], [m.training for m in parts])
+
+    def _check_module(self, module: Any) -> None:
+        if not self.is_module(module):
+            raise ConfigError(f"The torch back end needs a torch.nn.Module, not {type(module)}.")
 
     def assign(self, variable: Tensor, value: Any) -> None:
         with torch.no_grad():
@@ -160,12 +181,14 @@ class TorchBackend(Backend):
     def gradients(
         self, function: Callable[[], Tensor], tensors: Sequence[Tensor], *, nested: bool = False
     ) -> list[Tensor]:
-        with torch.enable_grad():
+        with torch.enable_grad(), contextlib.ExitStack() as afterwards:
             for tensor in tensors:
                 if not tensor.requires_grad:
                     tensor.requires_grad_()
+                    if isinstance(tensor, torch.nn.Parameter):
+                        afterwards.callback(tensor.requires_grad_, False)
             output = function()
-            if not output.requires_grad:
+            if not (output.requires_grad and tensors):
                 return [torch.zeros_like(tensor) for tensor in tensors]
             return list(
                 torch.autograd.grad(output, tensors, create_graph=nested, materialize_grads=True)
@@ -210,7 +233,7 @@ class TorchBackend(Backend):
 
     def call_network(self, network: Any, inputs: Sequence[Any], *, training: bool) -> Tensor:
         note_users_code()
-        if training and torch.is_grad_enabled():
+        if self._may_train(network) and training and torch.is_grad_enabled():
             return network(*inputs)
         in_training = [module for module in network.modules() if module.training]
         try:
@@ -224,11 +247,20 @@ class TorchBackend(Backend):
     def seed_framework(self, seed: int) -> None:
         torch.manual_seed(seed)
 
-    def get_framework_random_state(self) -> np.ndarray:
-        return torch.get_rng_state().numpy()
+    def get_framework_random_state(self) -> Tree:
+        """The CPU's generator. With CUDA in use, a dict of that and of each GPU's."""
+        on_cpu = torch.get_rng_state().numpy()
+        if not torch.cuda.is_initialized():
+            return on_cpu
+        return {"cpu": on_cpu, "cuda": [each.numpy() for each in torch.cuda.get_rng_state_all()]}
 
-    def set_framework_random_state(self, state: np.ndarray) -> None:
-        torch.set_rng_state(torch.tensor(state))
+    def set_framework_random_state(self, state: Tree) -> None:
+        states = state if isinstance(state, dict) else {"cpu": state, "cuda": []}
+        torch.set_rng_state(torch.tensor(states["cpu"]))
+        if states["cuda"] and torch.cuda.is_available():
+            torch.cuda.init()  # Or an earlier seed, which torch puts off until then, would win.
+            for number, on_gpu in enumerate(states["cuda"][: torch.cuda.device_count()]):
+                torch.cuda.set_rng_state(torch.tensor(on_gpu), number)
 
     def set_threads(self, n_threads: int) -> None:
         torch.set_num_threads(n_threads)

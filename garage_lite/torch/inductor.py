@@ -1,5 +1,6 @@
 """Turns a list of recorded operations into fused native code, with torch's compiler."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -44,14 +45,33 @@ def build(
     return run
 
 
-def _adam(*groups: Any, lr: Any, beta1: float, beta2: float, eps: float, **unused: Any) -> None:
-    variables, gradients, firsts, seconds, _, (step, *_) = groups
-    first_bias, second_bias = (1 - beta ** step.double() for beta in (beta1, beta2))
-    # Stacking stores them. Or the compiler would work them out again for every weight.
-    step_size, second_scale = torch.stack([lr / first_bias, second_bias.rsqrt()]).float()
-    for variable, gradient, first, second in zip(
-        variables, gradients, firsts, seconds, strict=True
+def _adam(
+    *groups: Any,
+    lr: Any,
+    beta1: float,
+    beta2: float,
+    eps: float,
+    weight_decay: float,
+    is_decoupled: bool = False,
+    **unused: Any,
+) -> None:
+    variables, gradients, firsts, seconds, _, steps = groups
+
+    def corrections(step: Tensor) -> Tensor:
+        first_bias, second_bias = (1 - beta ** step.double() for beta in (beta1, beta2))
+        # Stacking stores them. Or the compiler would work them out again for every weight.
+        return torch.stack([lr / first_bias, second_bias.rsqrt()]).float()
+
+    distinct = {id(step): step for step in steps}
+    by_step = {key: tuple(corrections(step)) for key, step in distinct.items()}
+    for variable, gradient, first, second, step in zip(
+        variables, gradients, firsts, seconds, steps, strict=True
     ):
+        step_size, second_scale = by_step[id(step)]
+        if weight_decay and is_decoupled:
+            variable.mul_(1 - lr * weight_decay)
+        elif weight_decay:
+            gradient = gradient + weight_decay * variable
         first.mul_(beta1).add_((1 - beta1) * gradient)
         second.mul_(beta2).add_((1 - beta2) * gradient * gradient)
         variable.sub_(step_size * first / (second.sqrt() * second_scale + eps))
@@ -60,6 +80,7 @@ def _adam(*groups: Any, lr: Any, beta1: float, beta2: float, eps: float, **unuse
 # The compiler cannot look into these kernels, and would call each from Python.
 _WRITTEN_OUT: dict[Any, Callable[..., Any]] = {
     torch.ops.aten._fused_adam_: _adam,
+    torch.ops.aten._fused_adamw_: functools.partial(_adam, is_decoupled=True),
     torch.ops.aten._foreach_norm: lambda tensors, *order, **options: [
         torch.linalg.vector_norm(tensor, *order, **options) for tensor in tensors
     ],

@@ -1,65 +1,262 @@
 """Optimizers on torch."""
 
+import contextlib
+import copy
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
 import torch
 
-from garage_lite.core import Backend, Optimizer, Tensor, get_backend, tree
-from garage_lite.core.optimizer import Moments
+from garage_lite.core import Backend, ConfigError, Optimizer, State, StateError, Tensor, tree
+from garage_lite.core.backend import get_backend
+from garage_lite.core.update_rules import BuiltInRule, FrameworkRule, Moments, Step, UpdateRule
+from garage_lite.torch import replay
+from garage_lite.torch.script import substitute
 
 __all__ = ["Adam"]
 
 
-class Adam(Optimizer):
-    """Calls torch's fused kernel directly, as `torch.optim` costs more than a small MLP's step."""
+def _clip(rule: UpdateRule, step: Step) -> tuple[Step, Tensor]:
+    """The step with its gradients clipped, and their norm before that."""
+    if not step.positions:
+        return step, torch.zeros((), device=rule.optimizer.device)
+    # Fused kernels walk memory, so each gradient must be laid out as its variable is.
+    gradients = [
+        gradient
+        if gradient.stride() == rule.variables[i].stride()
+        else torch.empty_like(rule.variables[i]).copy_(gradient)
+        for i, gradient in zip(step.positions, step.gradients, strict=True)
+    ]
+    norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+    if (limit := rule.optimizer.max_grad_norm) is not None:
+        gradients = list(torch._foreach_div(gradients, (norm / limit).clamp(min=1.0)))
+    return Step(step.positions, gradients, step.rates), norm
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._moments = [[torch.zeros_like(v) for v in self._variables] for _ in range(2)]
-        self._steps = torch.zeros((), dtype=torch.int64, device=self.device)
+
+class _BuiltIn(BuiltInRule):
+    """Calls torch's kernels directly, as `torch.optim` costs more than a small MLP's step."""
+
+    def new_counter(self, shape: tuple[int, ...]) -> Tensor:
+        return torch.zeros(shape, dtype=torch.int64, device=self.optimizer.device)
+
+    def new_moments(self) -> list[Any]:
+        return [[torch.zeros_like(variable) for variable in self.variables] for _ in range(2)]
+
+    def get_moments(self) -> Moments:
+        # NumPy has no bfloat16, in which a frozen encoder may well be kept.
+        widened = tree.map_leaves(
+            lambda x: x.float() if x.dtype is torch.bfloat16 else x, self.moments
+        )
+        return tree.copy(self.backend.arrays(widened))
+
+    def set_moments(self, moments: Moments) -> None:
+        tree.map_leaves(self.backend.assign, self.moments, moments)
+
+    def clear_moments(self) -> None:
+        tree.map_leaves(torch.Tensor.zero_, self.moments)
+
+    def apply(self, step: Step) -> Tensor:
+        step, norm = _clip(self, step)
+        with torch.no_grad():
+            counts = self._count(step.positions)
+            for part in step.by_rate():
+                if self.name in ("adam", "adamw"):
+                    self._adam(part, [counts[i] for i in part.positions])
+                else:
+                    self._rmsprop_or_sgd(part)
+        return norm
+
+    def _count(self, positions: list[int]) -> list[Tensor]:
+        """Count this step, and give the number of steps that each weight has taken."""
+        self.age.add_(1)
+        if len(positions) < len(self.weights):
+            self.layout, moving = True, set(positions)
+            are_frozen = [i not in moving for i in range(len(self.weights))]
+            self.missed.add_(self.backend.tensor(np.array(are_frozen)))
+        if self.layout:
+            return list((self.age - self.missed).float().unbind())
+        return [self.age.float()] * len(self.weights)
+
+    def _adam(self, step: Step, counts: list[Tensor]) -> None:
+        settings = self.optimizer
+        variables, firsts, seconds = (
+            [each[i] for i in step.positions] for each in (self.variables, *self.moments)
+        )
+        kernel = torch._fused_adamw_ if self.name == "adamw" else torch._fused_adam_
+        kernel(
+            variables,
+            step.gradients,
+            firsts,
+            seconds,
+            [],
+            counts,
+            lr=step.rates[0],
+            beta1=settings.beta1,
+            beta2=settings.beta2,
+            weight_decay=settings.weight_decay,
+            eps=settings.epsilon,
+            amsgrad=False,
+            maximize=False,
+        )
+
+    def _rmsprop_or_sgd(self, step: Step) -> None:
+        settings: Any = self.optimizer
+        variables, changes = [self.variables[i] for i in step.positions], step.gradients
+        if settings.weight_decay:
+            changes = list(torch._foreach_add(changes, variables, alpha=settings.weight_decay))
+        if self.name == "rmsprop":
+            squares = [self.moments[1][i] for i in step.positions]
+            torch._foreach_mul_(squares, settings.beta2)
+            torch._foreach_addcmul_(squares, changes, changes, 1 - settings.beta2)
+            scales = torch._foreach_add(torch._foreach_sqrt(squares), settings.epsilon)
+            changes = list(torch._foreach_div(changes, scales))
+        torch._foreach_sub_(variables, torch._foreach_mul(changes, step.rates[0]))
+
+
+class _TorchOptim(FrameworkRule):
+    """Between steps, the groups hold the rates that the function gave them."""
+
+    expected = "a torch.optim.Optimizer"
+    example = "lambda variables, lr: torch.optim.AdamW(variables, lr)"
+
+    _steps = 0
+
+    def offered_variables(self) -> list[Any]:
+        return list(self.variables)
+
+    def adopt(self, made: object) -> list[list[Tensor]] | None:
+        if not isinstance(made, torch.optim.Optimizer):
+            return None
+        closure = inspect.signature(made.step).parameters.get("closure")
+        if closure is not None and closure.default is closure.empty:
+            raise ConfigError(
+                f"{type(made).__name__} evaluates the loss several times in a step, which "
+                "`minimize` cannot do. Choose an optimizer whose `step` needs no closure."
+            )
+        self._native, self.name = made, f"torch {type(made).__name__}"
+        self._first_state = {id(v): copy.deepcopy(state) for v, state in made.state.items()}
+        self._first_options = [_options(group) for group in made.param_groups]
+        return [group["params"] for group in made.param_groups]
+
+    def bind(self, groups: list[list[int]]) -> None:
+        for group, positions in zip(self._native.param_groups, groups, strict=True):
+            variables = [self.variables[i] for i in positions]
+            if list(map(id, variables)) != list(map(id, group["params"])):
+                group["params"] = variables
+                group.pop("param_names", None)
+        self.reset()
+
+    def get_steps(self) -> int:
+        return self._steps
+
+    def set_steps(self, steps: int) -> None:
+        self._steps = steps
+
+    def reset(self) -> None:
+        self._native.state.clear()
+        for variable in self.variables:
+            if id(variable) in self._first_state:  # Adagrad makes its state at once.
+                self._native.state[variable] = copy.deepcopy(self._first_state[id(variable)])
+
+    def apply(self, step: Step) -> Tensor:
+        replay.keep_in_python()
+        step, norm = _clip(self, step)
+        if replay.is_rehearsing():  # Which could not undo what the optimizer does in Python.
+            return norm
+        gradients = dict(zip(step.positions, step.gradients, strict=True))
+        accumulated = [variable.grad for variable in self.variables]
+        try:
+            for position, variable in enumerate(self.variables):
+                variable.grad = gradients.get(position)
+            with self._scaled_rates(step):
+                self._native.step()
+        finally:
+            for variable, gradient in zip(self.variables, accumulated, strict=True):
+                variable.grad = gradient
+        self._steps += 1
+        return norm
+
+    @contextlib.contextmanager
+    def _scaled_rates(self, step: Step) -> Iterator[None]:
+        native, groups = self._native, self._native.param_groups
+        parts = [step.by_rate(positions) for positions in self.bound_groups()]
+        if not self.follows_lr:
+            yield
+            return
+        rates, scaled = [group["lr"] for group in groups], []
+        try:
+            for group, rate, own in zip(groups, rates, parts, strict=True):
+                scales = [self.scale(float(part.rates[0])) for part in own]
+                if len(set(scales)) <= 1:
+                    group["lr"] = rate * scales[0] if scales else rate
+                    scaled.append(group)
+                    continue
+                # torch's own optimizers treat each variable by itself, so a group can be split.
+                if not type(native).__module__.startswith("torch.optim."):
+                    raise ConfigError(
+                        f"A group of this {type(native).__name__} spans modules with different "
+                        "learning rates. Give each module groups of its own, or use one rate."
+                    )
+                for part, scale in zip(own, scales, strict=True):
+                    variables = [self.variables[i] for i in part.positions]
+                    scaled.append({**group, "params": variables, "lr": rate * scale})
+            native.param_groups = scaled
+            yield
+        finally:
+            native.param_groups = groups
+            for group, rate in zip(groups, rates, strict=True):
+                group["lr"] = rate
+
+    def get_framework_state(self) -> State:
+        state = dict(self._native.state_dict())
+        names, groups = self._names_in_order(), state.pop("param_groups")
+        state["state"] = {names[number]: each for number, each in state["state"].items()}
+        # Only what training has changed, so that an edit to the function is obeyed on resume.
+        state["changed_options"] = [
+            {k: v for k, v in _options(now).items() if k not in first or not _same(v, first[k])}
+            for now, first in zip(groups, self._first_options, strict=True)
+        ]
+        return dict(substitute(state, torch.Tensor, lambda x: np.array(self.backend.numpy(x))))
+
+    def set_framework_state(self, state: State) -> None:
+        state = substitute(state, np.ndarray, torch.tensor)
+        groups, changed = self._native.state_dict()["param_groups"], state.pop("changed_options")
+        if len(changed) != len(groups):
+            if any(changed):
+                raise StateError(
+                    f"This optimizer state has {len(changed)} groups, but the function makes "
+                    f"{len(groups)}. Use the function that the run had."
+                )
+            changed = [{}] * len(groups)
+        stored, names = state["state"], self._names_in_order()
+        state["state"] = {i: stored[name] for i, name in enumerate(names) if name in stored}
+        state["param_groups"] = [
+            {**group, **first, **options}
+            for group, first, options in zip(groups, self._first_options, changed, strict=True)
+        ]
+        self._native.load_state_dict(state)
+
+    def _names_in_order(self) -> list[str]:
+        return [self.weights[i].name for group in self.bound_groups() for i in group]
+
+
+def _options(group: dict[str, Any]) -> dict[str, Any]:
+    options = {key: value for key, value in group.items() if key not in ("params", "param_names")}
+    return dict(substitute(options, torch.Tensor, torch.clone))
+
+
+def _same(first: Any, second: Any) -> bool:
+    return tree.equal(*substitute((first, second), torch.Tensor, torch.Tensor.tolist))
+
+
+class Adam(Optimizer):
+    """The `Optimizer` of the torch back end. It is Adam unless `kind` says otherwise."""
+
+    _built_in_rule = _BuiltIn
+    _framework_rule = _TorchOptim
 
     @property
     def backend(self) -> Backend:
         return get_backend("torch", self.device)
-
-    @property
-    def steps(self) -> int:
-        return int(self._steps)
-
-    def _get_moments(self) -> Moments:
-        return tree.copy(self.backend.arrays(self._moments))
-
-    def _set_moments(self, moments: Moments) -> None:
-        tree.map_leaves(self.backend.assign, self._moments, moments)
-
-    def _set_steps(self, steps: int) -> None:
-        self._steps.fill_(steps)
-
-    def _apply(self, gradients: list[Tensor], lr: Tensor) -> Tensor:
-        # The kernel walks memory, so each gradient must be laid out as its variable is.
-        gradients = [
-            gradient
-            if gradient.stride() == variable.stride()
-            else torch.empty_like(variable).copy_(gradient)
-            for gradient, variable in zip(gradients, self._variables, strict=True)
-        ]
-        norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
-        if self.max_grad_norm is not None:
-            gradients = list(
-                torch._foreach_div(gradients, (norm / self.max_grad_norm).clamp(min=1.0))
-            )
-        with torch.no_grad():
-            torch._fused_adam_(
-                self._variables,
-                gradients,
-                self._moments[0],
-                self._moments[1],
-                [],
-                [self._steps.add_(1).float()] * len(gradients),
-                lr=lr,
-                beta1=self.beta1,
-                beta2=self.beta2,
-                weight_decay=0.0,
-                eps=self.epsilon,
-                amsgrad=False,
-                maximize=False,
-            )
-        return norm

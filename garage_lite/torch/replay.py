@@ -11,10 +11,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from garage_lite.core import Tensor, tree
 from garage_lite.core.tree import Tree
+from garage_lite.core.watching import watch
 from garage_lite.torch import inductor, script
 from garage_lite.torch.script import Operation, Slot, substitute
 
@@ -27,16 +29,32 @@ _UNSAFE_TAGS = {
 }
 
 _recorder: contextvars.ContextVar["_Recorder | None"] = contextvars.ContextVar("r", default=None)
+_rehearsing = contextvars.ContextVar("rehearsing", default=False)
 
 
 def is_recording() -> bool:
     return _recorder.get() is not None
 
 
+def is_rehearsing() -> bool:
+    """Whether this call is a trial, after which every tensor that it changed is put back."""
+    return _rehearsing.get()
+
+
+def keep_in_python() -> None:
+    """The function that is running does something that no record of operations can repeat."""
+    if recorder := _recorder.get():
+        recorder.is_safe = False
+
+
 def note_users_code() -> None:
     """Users' own modules expect their Python to run at every call, unless they say otherwise."""
     if recorder := _recorder.get():
         recorder.ran_users_code = True
+
+
+def _watch_mode(module: torch.nn.Module, inputs: Any) -> None:
+    watch((id(module), "training"), lambda: lambda: module.training)
 
 
 class _Recorder(TorchDispatchMode):
@@ -186,10 +204,15 @@ class Replayed:
 
     def _rehearse(self, signature: Any, inputs: list[Tensor], args: Any, kwargs: Any) -> None:
         self._last[signature] = None
-        with torch.random.fork_rng(devices=[]), _Rehearsal():
-            self._function(*args, **kwargs)
-            while signature in self._last:
-                self._record(signature, inputs, args, kwargs)
+        gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+        token = _rehearsing.set(True)
+        try:
+            with torch.random.fork_rng(devices=gpus), _Rehearsal():
+                self._function(*args, **kwargs)
+                while signature in self._last:
+                    self._record(signature, inputs, args, kwargs)
+        finally:
+            _rehearsing.reset(token)
         if program := self._settled[signature]:
             program.compile(inputs)
 
@@ -197,7 +220,7 @@ class Replayed:
         recorder = _Recorder(inputs)
         token = _recorder.set(recorder)
         try:
-            with recorder:
+            with register_module_forward_pre_hook(_watch_mode), recorder:
                 result = self._function(*args, **kwargs)
         finally:
             _recorder.reset(token)
