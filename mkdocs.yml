@@ -30,6 +30,7 @@ nav:
       - components.md
       - environments.md
       - runs.md
+      - own-algorithm.md
       - formats.md
       - parallel.md
       - agents.md

@@ -4,13 +4,14 @@ import collections
 import inspect
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from garage_lite.core import Configurable, EnvSpec, Linear
 from garage_lite.core.foreign_state import attributes_of, backend_of
+from garage_lite.core.naming import cached_by_class
 from garage_lite.core.optimizer import Optimizer
 from garage_lite.core.state import is_stateful
 from garage_lite.sampler import Sampler
@@ -110,6 +111,26 @@ def as_trainable(algorithm: Any) -> Trainable:
     return algorithm if isinstance(algorithm, Trainable) else _PlainAlgorithm(algorithm)
 
 
+def settings_in_effect(algorithm: Any) -> Mapping[str, Any]:
+    """`settings()`, even of a subclass that uses this common word for something of its own."""
+    trainable = as_trainable(algorithm)
+    for base in type(trainable).__mro__:
+        method = vars(base).get("settings")
+        takes_only_self = inspect.isfunction(method) and method.__code__.co_argcount == 1
+        if method and takes_only_self and isinstance(found := method(trainable), Mapping):
+            return found
+    return {}
+
+
+def named_arguments(algorithm: Any) -> dict[str, Any]:
+    """What a `Configurable` was built with, with its `**kwargs` each under its own name."""
+    if not isinstance(algorithm, Configurable):
+        return {}
+    arguments = dict(algorithm.arguments())
+    further = arguments.pop(_name_of_kwargs(type(algorithm)), {})
+    return {**arguments, **further}
+
+
 def _steps_of_busiest_optimizer(algorithm: Any) -> int | None:
     items = (item for value in attributes_of(algorithm).values() for item in _first_items(value))
     return max((item.steps for item in items if isinstance(item, Optimizer)), default=None)
@@ -128,10 +149,9 @@ def _first_items(value: Any) -> Iterator[Any]:
 
 def _settings_of(algorithm: Any) -> dict[str, Any]:
     """The constructor's arguments, each as the attribute of its name has it now."""
-    given = algorithm.arguments() if isinstance(algorithm, Configurable) else {}
-    attributes = attributes_of(algorithm)
+    given, attributes = named_arguments(algorithm), attributes_of(algorithm)
     found = {}
-    for name in given or _argument_names(type(algorithm)):
+    for name in dict.fromkeys([*given, *_argument_names(type(algorithm))]):
         # Code written for garage keeps `lr` as `self._lr`.
         kept = [attributes[key] for key in (name, f"_{name}") if key in attributes]
         if kept or name in given:
@@ -139,11 +159,18 @@ def _settings_of(algorithm: Any) -> dict[str, Any]:
     return {name: value for name, value in found.items() if _is_setting(value)}
 
 
+@cached_by_class
 def _argument_names(cls: type) -> list[str]:
     """Those of the bases too, to which a constructor may pass `**kwargs` on."""
     constructors = (vars(base).get("__init__") for base in cls.__mro__)
     signatures = [inspect.signature(each) for each in constructors if inspect.isfunction(each)]
     return [name for signature in signatures for name in list(signature.parameters)[1:]]
+
+
+@cached_by_class
+def _name_of_kwargs(cls: Any) -> str:
+    parameters = inspect.signature(cls.__init__).parameters.values()
+    return next((each.name for each in parameters if each.kind is each.VAR_KEYWORD), "")
 
 
 def _is_setting(value: Any) -> bool:

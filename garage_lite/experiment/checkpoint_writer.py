@@ -7,18 +7,20 @@ import time
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from garage_lite.algos.trainable import as_trainable
+from garage_lite.algos.trainable import as_trainable, settings_in_effect
 from garage_lite.core import State, StateError, StorageError, logger
 from garage_lite.experiment import snapshots
 from garage_lite.experiment.context import ExperimentContext
-from garage_lite.experiment.description import describe_run
+from garage_lite.experiment.description import Description, describe
 from garage_lite.experiment.files.policy_file import BEST_POLICY_FILE, POLICY_FILE, write_policy
 from garage_lite.experiment.files.run_folder import POPULATION, RunFolder
 from garage_lite.experiment.logs.run_log import RunLog
 from garage_lite.experiment.progress import meter_for
 from garage_lite.experiment.run import Run
 
+_SECONDS_BETWEEN_CONFIGS = 1.0  # A callback may assign a setting in every short epoch.
 _MIN_SECONDS_BETWEEN = 30.0
 _SECONDS_BETWEEN_PER_SECOND_SPENT = 100.0  # So they cost 1% of the run, however large they are.
 
@@ -28,13 +30,16 @@ class CheckpointWriter:
 
     def __init__(self, context: ExperimentContext, *, n_threads: int | None, console: bool) -> None:
         self.context = context
+        self.description = Description(context, n_threads)
         self._n_threads = n_threads
         self._console = console
         self._log_position: State | None = None
         self._source: RunFolder | None = None
         self._known_snapshots: list[int] | None = None  # None until the folder is this run's.
         self._would_overwrite = self._is_open = self._is_requested = False
-        self._next_time = 0.0
+        self._next_time = self._next_config_time = 0.0
+        self._written_config: dict[str, Any] | None = None
+        self._written_settings: dict[str, Any] | None = None
 
     @functools.cached_property
     def folder(self) -> RunFolder | None:
@@ -62,11 +67,10 @@ class CheckpointWriter:
     def opened(self, run: Run) -> Iterator[None]:
         """Hold the folder and the logs while the run trains."""
         with self._claimed(run):
-            meter = meter_for(run)
+            meter, self._written_config = meter_for(run), None
             # First the snapshot, so that a folder with any file of a run can be resumed.
             self.save_if_possible(run)
-            if self.folder is not None:
-                self.folder.write_config(describe_run(run, self.context.config))
+            self._write_config(run)
             self.log.open(
                 total_steps=meter.steps_at_end(),
                 steps_done=meter.steps_done(),
@@ -104,6 +108,7 @@ class CheckpointWriter:
                         snapshots.write(file, run, self._details(run))
                 finally:
                     self._save_policy(run, POLICY_FILE)
+                self._write_config(run)
                 if mode == "last":
                     self.folder.keep_newest_snapshots(2)  # The second, in case of damage.
         finally:
@@ -129,14 +134,34 @@ class CheckpointWriter:
         except StorageError as error:
             warnings.warn(str(error), stacklevel=2)
 
+    def update_config(self, run: Run) -> None:
+        """Rewrite config.json between snapshots, if a setting of the algorithm has changed."""
+        if self.folder is None or time.monotonic() < self._next_config_time:
+            return
+        if describe(settings_in_effect(run.algo)) != self._written_settings:
+            self._next_config_time = time.monotonic() + _SECONDS_BETWEEN_CONFIGS
+            try:
+                self._write_config(run)
+            except StorageError as error:
+                warnings.warn(str(error), stacklevel=2)
+
+    def _write_config(self, run: Run) -> None:
+        if self.folder is None:
+            return
+        if (config := self.description.config(run)) != self._written_config:
+            self.folder.write_config(config)
+        self._written_config = config
+        self._written_settings = describe(settings_in_effect(run.algo))
+
     def _details(self, run: Run) -> State:
         context = self.context
         return {
             "context": {
                 "snapshot_mode": context.snapshot_mode,
                 "snapshot_gap": context.snapshot_gap,
-                "config": describe_run(run, context.config),
+                "config": self.description.config(run),
             },
+            "flat_settings": self.description.flat_settings(run),
             "n_threads": self._n_threads,
             "log_position": self.log.position() if self._is_open else self._log_position,
         }

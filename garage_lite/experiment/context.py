@@ -44,10 +44,18 @@ class ExperimentContext(Configurable):
 
     def _continuing(self, folder: Path, stored: dict[str, Any]) -> "ExperimentContext":
         """This one, with what it leaves at the defaults taken from a stored run."""
-        settings = {**stored, "config": {**stored["config"], **self.config}}
+        given = {
+            name: value for name, value in stored["config"].items() if not _is_part(name, value)
+        }
+        settings = {**stored, "config": {**given, **self.config}}
         if (self.snapshot_mode, self.snapshot_gap) != ("last", None):
             settings.update(snapshot_mode=self.snapshot_mode, snapshot_gap=self.snapshot_gap)
         return ExperimentContext(self.snapshot_dir or folder, **settings)
+
+
+def _is_part(name: str, value: Any) -> bool:
+    """Whether an entry of config.json describes a part, and so was not given but is made anew."""
+    return name in ("algo", "sampler", "policy") and isinstance(value, dict) and "class" in value
 
 
 def wrap_experiment(function: Callable[..., Any] | None = None, **options: Any) -> Any:

@@ -1,5 +1,6 @@
 """Learning curves: read from a run's log, and drawn with a band over seeds."""
 
+import contextlib
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +10,11 @@ import numpy as np
 
 from garage_lite.core import StorageError
 from garage_lite.core.errors import import_extra
+from garage_lite.experiment.description import PROGRESS_COLUMN
+from garage_lite.experiment.files.container import DamagedFileError
+from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.experiment.logs.reading import Progress
+from garage_lite.experiment.logs.rows import ENV_STEPS, GRADIENT_STEPS
 from garage_lite.functional import interquartile_mean, stratified_interval
 
 _MAX_POINTS = 100
@@ -20,8 +25,22 @@ class Curve(NamedTuple):
     y: Sequence[float]
 
 
-def curve_of(progress: Progress, column: str = "AverageReturn", x: str = "TotalEnvSteps") -> Curve:
+def progress_column(progress: Progress) -> str:
+    """The column that measures a run's progress, and so is its x axis by default."""
+    if progress.file.name == "progress.csv":
+        with contextlib.suppress(DamagedFileError):
+            if named := RunFolder(progress.file.parent).read_config().get(PROGRESS_COLUMN):
+                return str(named)
+    # A log without its config.json, or from before that named the column, speaks for itself.
+    for unit in (ENV_STEPS, GRADIENT_STEPS):
+        if (progress.values(unit.column) > 0).any():
+            return unit.column
+    return ENV_STEPS.column
+
+
+def curve_of(progress: Progress, column: str = "AverageReturn", x: str | None = None) -> Curve:
     """Neighbouring rows are averaged, down to at most 100 points."""
+    x = x or progress_column(progress)
     points = np.column_stack([progress.values(x), progress.values(column)])
     points = points[np.isfinite(points).all(1)]
     points = points[np.argsort(points[:, 0], kind="stable")]

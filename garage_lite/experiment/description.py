@@ -1,4 +1,4 @@
-"""Describes a run for people, in config.json. Nothing is rebuilt from this."""
+"""Describes a run for people, in config.json. A resumed run is not rebuilt from this."""
 
 import contextlib
 import functools
@@ -12,10 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from garage_lite.core import Configurable, EnvSpec, Linear, seeding
+from garage_lite.algos.trainable import Trainable, named_arguments, settings_in_effect
+from garage_lite.core import Configurable, EnvSpec, Linear, State, seeding
+from garage_lite.experiment.context import ExperimentContext
+from garage_lite.experiment.logs.rows import ENV_STEPS
+from garage_lite.experiment.progress import meter_for
 from garage_lite.experiment.run import Run
+from garage_lite.sampler.choice import SAMPLERS
 
 _PACKAGES = "garage-lite numpy gymnasium torch tensorflow tensorflow-cpu ale-py mujoco"
+_SAMPLER_NAMES = {cls: name for name, cls in SAMPLERS.items()}
+
+#: The entry of config.json that names the column which measures progress, unless env steps do.
+PROGRESS_COLUMN = "progress_column"
 
 
 @functools.cache
@@ -27,18 +36,87 @@ def versions() -> dict[str, str]:
     return found
 
 
-def describe_run(run: Run, given: dict[str, Any]) -> dict[str, Any]:
-    """The given entries, with the plan as it stands and the versions in use."""
-    config = {"algo": run.algo, "sampler": run.sampler, "seed": seeding.get_seed(), **given}
+class Description:
+    """Makes config.json from the entries that a run was given and from its parts as they are now.
+
+    A given entry stands while the setting of its name stays as it was when the entry was given.
+    The two need not be equal, as when a user's function makes the algorithm from its arguments.
+    """
+
+    def __init__(self, context: ExperimentContext, n_threads: int | None) -> None:
+        self._context, self._n_threads = context, n_threads
+        self._settings_when_given: dict[str, Any] = {}
+
+    def start(self, run: Run) -> None:
+        self._settings_when_given = self.flat_settings(run)
+
+    def continue_from(self, run: Run, details: State, earlier: "Description") -> None:
+        """Take over from a snapshot, whose entries the context now has under its own.
+
+        Args:
+            details: The snapshot's.
+            earlier: The runner's description until now, which knows its own entries.
+        """
+        if (stored := details.get("flat_settings")) is None:  # Older snapshots lack them.
+            config = details["context"]["config"]
+            # A name may stand for a part, but other entries were the settings' own values.
+            names = (key for key in self._settings(run) if not isinstance(config.get(key, ""), str))
+            stored = {name: config[name] for name in names}
+        at_setup, own_entries = earlier._settings_when_given, earlier._context.config
+        own = {name: value for name, value in at_setup.items() if name in own_entries}
+        self._settings_when_given = {**self.flat_settings(run), **stored, **own}
+
+    def config(self, run: Run) -> dict[str, Any]:
+        given = self._context.config
+        config: dict[str, Any] = {"algo": _describe_algorithm(run.algo), "sampler": run.sampler}
+        config |= {"seed": seeding.get_seed(), **given}
+        if "algo" not in given:  # It is built from parts, and not by name.
+            config |= {"eval_episodes": run.eval_episodes, "eval_gap": run.eval_gap}
+            if not isinstance(run.algo, Configurable):
+                config.setdefault("policy", run.algo.policy)
+        own_settings = settings_in_effect(run.algo) if "algo" in given else {}
+        for name, value in self.flat_settings(run).items():
+            has_changed = value != self._settings_when_given.get(name, value)
+            if has_changed and (name in given or name in own_settings):
+                config[name] = value
+        if run.n_epochs:
+            config |= _plan(run, given)
+        if "device" in given:
+            config["device"] = getattr(run.algo.policy, "device", given["device"])
+        config.update(backend=run.backend_name, versions=versions())
+        return dict(describe(config))
+
+    def flat_settings(self, run: Run) -> dict[str, Any]:
+        """The settings in effect, under the names that `train` takes."""
+        policy, sampler = run.algo.policy, run.sampler
+        of_policy = policy.arguments() if isinstance(policy, Configurable) else {}
+        env_id, limit = described_env({"sampler": describe(sampler)})
+        of_env = {"env": env_id or {"made_by": _name_of(sampler.env)}, "max_episode_length": limit}
+        return {**describe(of_policy), **of_env, **self._settings(run)}
+
+    def _settings(self, run: Run) -> dict[str, Any]:
+        context, of_sampler = self._context, run.sampler.arguments()
+        of_runner = {
+            "sampler": _SAMPLER_NAMES.get(type(run.sampler)) or of_sampler.get("sampler"),
+            "n_envs": run.sampler.n_envs,
+            "n_workers": of_sampler.get("n_workers"),
+            "eval_episodes": run.eval_episodes,
+            "eval_gap": run.eval_gap,
+            "n_threads": self._n_threads,
+            "snapshot_mode": context.snapshot_mode,
+            "snapshot_gap": context.snapshot_gap,
+        }
+        return dict(describe({**of_runner, **settings_in_effect(run.algo)}))
+
+
+def _plan(run: Run, given: Mapping[str, Any]) -> dict[str, Any]:
     planned = run.n_epochs * run.batch_size
-    if not planned - run.batch_size < given.get("steps", 0) <= planned:
-        config["steps"] = planned
-    if "device" in given:
-        config["device"] = getattr(run.algo.policy, "device", given["device"])
-    config.update(backend=run.backend_name, batch_size=run.batch_size, versions=versions())
-    if not isinstance(run.algo, Configurable):
-        config.setdefault("policy", run.algo.policy)
-    return dict(describe(config))
+    plan: dict[str, Any] = {"steps": planned, "batch_size": run.batch_size}
+    if planned - run.batch_size < given.get("steps", 0) <= planned:
+        del plan["steps"]  # It was only rounded up to whole epochs.
+    if (unit := meter_for(run).unit) != ENV_STEPS:
+        plan[PROGRESS_COLUMN] = unit.column
+    return plan
 
 
 def described_env(config: Mapping[str, Any]) -> tuple[str | None, int | None]:
@@ -68,8 +146,19 @@ def describe(value: Any) -> Any:
         return repr(value)
     if isinstance(value, Linear):
         return value.arguments()
+    if isinstance(value, Trainable):
+        return _describe_algorithm(value)
     if isinstance(value, Configurable):
         return {"class": type(value).__name__, **describe(value.arguments())}
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    return getattr(value, "__qualname__", type(value).__qualname__)
+    return _name_of(value)
+
+
+def _describe_algorithm(algorithm: Any) -> dict[str, Any]:
+    entries = {**named_arguments(algorithm), **settings_in_effect(algorithm)}
+    return {"class": type(algorithm).__name__, **describe(entries)}
+
+
+def _name_of(value: Any) -> str:
+    return str(getattr(value, "__qualname__", type(value).__qualname__))

@@ -6,10 +6,11 @@ import numpy as np
 
 from garage_lite.algos.trainable import as_trainable
 from garage_lite.core import tabular
+from garage_lite.experiment.progress import Meter
 from garage_lite.experiment.run import Run
 
 
-def record_progress(run: Run) -> None:
+def record_progress(run: Run, meter: Meter) -> None:
     """Columns that the algorithm recorded itself keep its values."""
     scores = run.sampler.take_scores()
     gradient_steps = as_trainable(run.algo).count_gradient_steps()
@@ -21,6 +22,7 @@ def record_progress(run: Run) -> None:
         "AverageReturn": run.average_return,  # An epoch in which no episode ends repeats it.
         "NumEpisodes": len(scores),
     }
+    columns[meter.unit.column] = meter.steps_done()
     if scores:
         returns, lengths = zip(*scores, strict=True)
         columns["AverageReturn"] = run.average_return = sum(returns) / len(returns)

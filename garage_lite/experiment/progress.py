@@ -4,7 +4,6 @@ import abc
 from typing import ClassVar
 
 from garage_lite.algos.trainable import as_trainable
-from garage_lite.core import ConfigError
 from garage_lite.core.settings import Count, check
 from garage_lite.experiment.logs.rows import ENV_STEPS, GRADIENT_STEPS, Unit
 from garage_lite.experiment.run import Run
@@ -41,6 +40,8 @@ class EnvStepMeter(Meter):
 
 
 class GradientStepMeter(Meter):
+    """If the algorithm cannot count its steps, each epoch is taken to have gone as planned."""
+
     unit = GRADIENT_STEPS
 
     def __init__(self, run: Run, steps_per_epoch: int) -> None:
@@ -49,12 +50,7 @@ class GradientStepMeter(Meter):
 
     def steps_done(self) -> int:
         steps = as_trainable(self._run.algo).count_gradient_steps()
-        if steps is None and self._run.epoch:  # Until then, it may still make its optimizer.
-            raise ConfigError(
-                f"{type(self._run.algo).__name__} measures progress in gradient steps, but holds "
-                "no optimizer from backend.optimizer. Override count_gradient_steps()."
-            )
-        return steps or 0
+        return self._run.epoch * self._steps_per_epoch if steps is None else steps
 
     def share_done(self) -> float:
         # By epochs, since a setting that is assigned in mid-run can change an epoch's steps.

@@ -95,6 +95,7 @@ class LocalRunner:
             trainable.check_evaluation_env(eval_env)
         run.attach(self)
         self._parts, self._writer = run, self._new_writer()
+        self._writer.description.start(run)
         self.callbacks += callbacks
 
     def train(self, n_epochs: int, batch_size: int) -> float:
@@ -224,8 +225,10 @@ class LocalRunner:
                 "After setup, the parts decide the backend and device: leave them out."
             )
         snapshots.load_state(contents, run)
+        earlier = self._writer.description
         self.context = self.context._continuing(source.path, details["context"])
         self._parts, self._writer = run, self._new_writer()
+        self._writer.description.continue_from(run, details, earlier)
         is_newest = from_epoch is None or from_epoch == max(epochs, default=None)
         self._writer.continue_from(source, epochs, details["log_position"], is_newest=is_newest)
 
@@ -316,12 +319,14 @@ class LocalRunner:
             return
         run.epoch, run.seconds = run.epoch + 1, time.perf_counter() - self._clock_origin
         self._clock_origin = self._meter = None
-        epoch_report.record_progress(run)
+        meter = meter_for(run)
+        epoch_report.record_progress(run, meter)
         if epoch_report.evaluate_if_due(run):
             writer.save_best_policy(run)
         for callback in self.callbacks:
             callback(self)
-        writer.log.write_row(meter_for(run).steps_done())
+        writer.log.write_row(meter.steps_done())
+        writer.update_config(run)
         if self._interrupts.received:
             writer.save(run)
             if self.folder and self.context.snapshot_mode != "none":

@@ -8,7 +8,13 @@ from typing import Any, NamedTuple
 
 from garage_lite.core import ConfigError, StorageError
 from garage_lite.core.errors import unknown_name
-from garage_lite.experiment.curves import curve_of, draw_band, new_figure, save_figure
+from garage_lite.experiment.curves import (
+    curve_of,
+    draw_band,
+    new_figure,
+    progress_column,
+    save_figure,
+)
 from garage_lite.experiment.description import described_env
 from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.experiment.logs.reading import Progress
@@ -31,7 +37,7 @@ def plot(
     out: PathLike | None = None,
     *,
     columns: str | Sequence[str] = "AverageReturn",
-    x: str = "TotalEnvSteps",
+    x: str | None = None,
 ) -> Any:
     """Draw a panel for each env and column, and return the Matplotlib figure.
 
@@ -40,6 +46,7 @@ def plot(
     Args:
         runs: Runs' folders, folders that hold runs, or progress.csv files.
         out: Where to save it. The suffix decides the format, such as .png, .svg or .pdf.
+        x: By default `TotalEnvSteps`. Runs that count `GradientSteps` get panels of their own.
     """
     paths = [runs] if isinstance(runs, str | os.PathLike) else runs
     files = dict.fromkeys(file for path in paths for file in _logs_in(Path(path)))
@@ -47,17 +54,20 @@ def plot(
         raise ConfigError("There is nothing to plot: pass some runs.")
     opened = [_open(file) for file in files]
     columns = [columns] if isinstance(columns, str) else columns
-    for name in (x, *columns):
+    for name in columns if x is None else (x, *columns):
         if not any(run.progress.find(name) for run in opened):
             known = {column for run in opened for column in run.progress.columns}
             raise ConfigError(unknown_name("column", name, known))
-    places = [(env, column) for env in dict.fromkeys(r.env for r in opened) for column in columns]
+    by_axes: dict[tuple[str, str], list[_Run]] = collections.defaultdict(list)
+    for run in opened:
+        by_axes[run.env, x or progress_column(run.progress)].append(run)
+    places = [(env, x_column, column) for env, x_column in by_axes for column in columns]
     figure, panels = new_figure(len(places))
-    for (env, column), panel in zip(places, panels, strict=True):
-        for label, group in _grouped([run for run in opened if run.env == env]).items():
-            curves = [curve_of(run.progress, column, x) for run in group]
+    for (env, x_column, column), panel in zip(places, panels, strict=True):
+        for label, group in _grouped(by_axes[env, x_column]).items():
+            curves = [curve_of(run.progress, column, x_column) for run in group]
             draw_band(panel, curves, label=label + f" ({len(group)} runs)" * (len(group) > 1))
-        panel.set(title=env, xlabel=x, ylabel=column)
+        panel.set(title=env, xlabel=x_column, ylabel=column)
         if panel.lines:
             panel.legend(fontsize="small")
     if out is not None:

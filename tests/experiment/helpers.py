@@ -115,6 +115,10 @@ def rows(folder):
         return [{k: v for k, v in row.items() if k != "TotalTime"} for row in csv.DictReader(file)]
 
 
+def read_config(folder):
+    return json.loads((Path(folder) / "config.json").read_text())
+
+
 def snapshot_file(folder, epoch):
     return folder / "snapshots" / f"epoch_{epoch:06d}.safetensors"
 
