@@ -68,6 +68,12 @@ class Adjustable(Configurable):
             raise
         self._assigned = frozenset({name, *(self._assigned or ())})
 
+    def _set_restored(self, name: str, value: Any) -> None:
+        """Assign what a snapshot holds, so that the next one holds it too."""
+        setattr(self, name, value)
+        if name in setting_types(type(self)) or name in named_fields(type(self)):
+            self._assigned = frozenset({name, *(self._assigned or ())})
+
     @contextlib.contextmanager
     def _setting_up(self) -> Iterator[None]:
         """A scope whose assignments are neither checked nor remembered as the user's."""

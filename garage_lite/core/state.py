@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import dataclasses
 from collections.abc import Iterator
 from typing import Any, ClassVar, TypeAlias
 
@@ -23,9 +24,13 @@ class Stateful:
     to its own. A field holds arrays, JSON values, NumPy generators or other stateful objects,
     alone or in dicts, lists and tuples. It is stored under its name less leading underscores, so
     that name is part of the file format.
+
+    Naming an attribute makes it portable between back ends and free of pickles. A snapshot keeps
+    the other attributes too, except those listed in `transient_fields`.
     """
 
     state_fields: ClassVar[tuple[str, ...]] = ()
+    transient_fields: ClassVar[tuple[str, ...]] = ()
 
     def get_state(self) -> State:
         """A copy of the state, which later use of this object does not change."""
@@ -51,6 +56,16 @@ def named_fields(cls: type) -> tuple[str, ...]:
     return tuple(dict.fromkeys(f for base in bases for f in vars(base).get("state_fields", ())))
 
 
+@dataclasses.dataclass(frozen=True)
+class Pickled:
+    """A pickle inside a state. Files store it as code, so it needs `allow_pickle` to be read.
+
+    Stored files name this class, so it must stay here.
+    """
+
+    data: bytes = dataclasses.field(repr=False)
+
+
 def is_stateful(value: Any) -> bool:
     """Whether a value has the protocol's two methods, whatever its base class."""
     return hasattr(type(value), "get_state") and hasattr(type(value), "set_state")
@@ -62,7 +77,7 @@ def capture(value: Any) -> Any:
         return value
     if isinstance(value, np.ndarray):
         return value if _borrowing.get() else value.copy()
-    if isinstance(value, np.generic):
+    if isinstance(value, np.generic | Pickled):
         return value
     if isinstance(value, np.random.Generator):
         return value.bit_generator.state

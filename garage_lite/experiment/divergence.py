@@ -7,7 +7,9 @@ import numpy as np
 
 from garage_lite.components import Component
 from garage_lite.core import NonFiniteError
-from garage_lite.core.foreign_state import attributes_of, backend_of, find_parts
+from garage_lite.core.attributes import attributes_of
+from garage_lite.core.modules import backend_of, is_built
+from garage_lite.core.object_graph import ObjectGraph
 
 
 def check_weights(policy: Any, others: Iterable[Any] = (), *, when: str = "") -> None:
@@ -15,7 +17,7 @@ def check_weights(policy: Any, others: Iterable[Any] = (), *, when: str = "") ->
     parts = [policy, *others]
     broken = []
     if not isinstance(policy, Component):
-        parts += [part for _, part in find_parts(policy)]
+        parts += ObjectGraph(policy).parts()
         broken += [(name, policy) for name in _arrays_with_nan(policy)]
     for part in {id(part): part for part in parts}.values():
         broken += [(name, part) for name in _broken_variables(part)]
@@ -29,7 +31,7 @@ def check_weights(policy: Any, others: Iterable[Any] = (), *, when: str = "") ->
 
 def _broken_variables(part: Any) -> Iterator[str]:
     backend = part.backend if isinstance(part, Component) else backend_of(part)
-    if backend is not None:
+    if backend is not None and is_built(part):
         trained = backend.variables(part, trainable_only=True)
         for name, variable in backend.variables(part).items():
             values = backend.numpy(variable)

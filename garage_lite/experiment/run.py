@@ -1,7 +1,6 @@
 """Everything that a snapshot holds."""
 
 import math
-import types
 from typing import Any
 
 from garage_lite.core import (
@@ -13,9 +12,12 @@ from garage_lite.core import (
     configurable,
     seeding,
 )
-from garage_lite.core.foreign_state import ForeignState, attributes_of
+from garage_lite.core.former_states import parts_in_blueprint
+from garage_lite.core.object_graph import ObjectGraph
+from garage_lite.core.placement import Placement
 from garage_lite.core.settings import Count, Natural
 from garage_lite.core.state import is_stateful
+from garage_lite.core.whole_state import WholeState
 from garage_lite.experiment import divergence
 from garage_lite.sampler import Sampler
 from garage_lite.sampler.env_source import is_recipe, new_env
@@ -48,7 +50,9 @@ class Run(Configurable):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._algo: Any = self.algo
-        self._rebuilt_parts: dict[str, Any] | None = None
+        self._former_parts: dict[str, Any] | None = None
+        self.is_set_up = True  # By the user, and not from a snapshot.
+        self.placement = Placement()
         self.n_epochs = self.batch_size = self.epoch = 0
         self.seconds = 0.0
         self.average_return = math.nan
@@ -64,8 +68,18 @@ class Run(Configurable):
         shared = {"runner": runner, "sampler": self.sampler}
         if hasattr(self.sampler.env, "step"):
             shared["env"] = self.sampler.env
-        if not is_stateful(self.algo):
-            self._algo = ForeignState(self.algo, shared, self._rebuilt_parts)
+        if not self._keeps_own_state:
+            self._algo = WholeState(self.algo, shared, self._former_parts)
+
+    def mark_start(self) -> None:
+        """Take the algorithm as it is now for the way in which its user set it up."""
+        if not (self._keeps_own_state or self.epoch):
+            self._algo.mark_start()
+
+    @property
+    def _keeps_own_state(self) -> bool:
+        """A user's class with a `get_state` of its own decides what is stored."""
+        return is_stateful(self.algo) and not isinstance(self.algo, Stateful)
 
     @property
     def backend_name(self) -> str | None:
@@ -76,32 +90,26 @@ class Run(Configurable):
         return self.sampler.env if self.eval_env is None else self.eval_env
 
     def blueprint(self) -> dict[str, Any]:
-        """What builds it again. Of a user's plain algorithm, the state holds all but the parts."""
+        """What builds it again. Of a user's plain algorithm, the state holds all but the class."""
         arguments = self.arguments()
-        if isinstance(self._algo, ForeignState):
-            parts = self._algo.parts
-            ours = {name: part for name, part in parts.items() if isinstance(part, Configurable)}
-            arguments["algo"] = {"class": type(self.algo), "parts": ours}
-            if others := {name: part for name, part in parts.items() if name not in ours}:
-                # As one object, so that one pickle holds them and they go on sharing layers.
-                arguments["algo"]["other_parts"] = types.SimpleNamespace(**others)
+        if not is_stateful(self.algo):
+            arguments["algo"] = {"class": type(self.algo)}
         return arguments
 
     @classmethod
     def from_blueprint(cls, arguments: dict[str, Any]) -> "Run":
-        parts = None
+        former_parts = None
         if type(plain := arguments["algo"]) is dict:
             arguments["algo"] = object.__new__(plain["class"])
-            parts = {**plain["parts"], **attributes_of(plain.get("other_parts"))}
+            former_parts = parts_in_blueprint(plain) if "parts" in plain else None
         with seeding.isolated():
             run = cls(**arguments)
-        run._rebuilt_parts = parts
+        run._former_parts, run.is_set_up = former_parts, False
         return run
 
     def get_state(self) -> State:
         state = super().get_state()
-        is_users_own = self._algo is self.algo and not isinstance(self.algo, Stateful)
-        if is_users_own and isinstance(self.algo.policy, Stateful):
+        if self._keeps_own_state and isinstance(self.algo.policy, Stateful):
             state["policy"] = self.algo.policy.get_state()  # Their get_state may leave it to us.
         return state
 
@@ -132,7 +140,6 @@ class Run(Configurable):
             new_env(self.env_to_evaluate_on).close()  # Fail now, not at the first evaluation.
 
     def check_weights(self) -> None:
-        parts = [*attributes_of(self.algo).values()]
-        if isinstance(self._algo, ForeignState):
-            parts += self._algo.parts.values()
+        graph = ObjectGraph(self.algo) if self._keeps_own_state else self._algo.graph()
+        parts = graph.parts()
         divergence.check_weights(self.algo.policy, parts, when=f" by epoch {self.epoch}")

@@ -5,16 +5,28 @@ from pathlib import Path
 from typing import Any
 
 from garage_lite.components import Component
-from garage_lite.core import ConfigError, State, StateError, StorageError, get_backend, seeding
+from garage_lite.core import (
+    ConfigError,
+    State,
+    StateError,
+    StorageError,
+    get_backend,
+    naming,
+    seeding,
+)
+from garage_lite.core.errors import warn_caller
+from garage_lite.core.placement import Placement
+from garage_lite.core.restoring import Occasion, restoring
 from garage_lite.core.state import borrowing, restore
 from garage_lite.experiment.files import container
 from garage_lite.experiment.files.container import Contents
 from garage_lite.experiment.files.encoding import Encoder
 from garage_lite.experiment.run import Run
+from garage_lite.sampler.evaluation import check_policy_fits
 
 
 def write(path: Path, run: Run, details: State) -> None:
-    encoder = Encoder()
+    encoder = Encoder(may_pickle_data=True)
     try:
         with borrowing():
             state = run.get_state()
@@ -23,8 +35,9 @@ def write(path: Path, run: Run, details: State) -> None:
     except Exception as error:  # From a user's own get_state, which must not end the run.
         raise StateError(f"Taking the run's state failed with {error!r}.") from error
     device = run.algo.policy.device if isinstance(run.algo.policy, Component) else None
+    own = {"epoch": run.epoch, "backend": run.backend_name, "device": device}
     fields: dict[str, Any] = {
-        "details": {**details, "epoch": run.epoch, "backend": run.backend_name, "device": device},
+        "details": {**details, **own, "algorithm": _class_names(run.algo)},
         "state": encoder.encode(state, "state", is_state=True),
         "generators": encoder.encode(
             run.pending_generators or seeding.get_global_state(), "global"
@@ -59,10 +72,47 @@ def rebuild_parts(contents: Contents, backend: str | None, device: str | None) -
             "Build them as the run did, call runner.setup, and then runner.restore."
         )
     decoder = contents.decoder(allow_pickle=True, backend=backend, device=device)
-    return Run.from_blueprint(decoder.decode(contents.fields["blueprint"]))
+    run = Run.from_blueprint(decoder.decode(contents.fields["blueprint"]))
+    run.placement = Placement(backend, device)
+    return run
 
 
 def load_state(contents: Contents, run: Run) -> None:
     decoder = contents.decoder(allow_pickle=True)
-    run.set_state(decoder.decode(contents.fields["state"]))
+    if run.is_set_up:
+        _check_same_algorithm(contents, run.algo)
+        run.mark_start()
+    with restoring(Occasion(run.is_set_up, run.placement)):
+        run.set_state(decoder.decode(contents.fields["state"]))
+    check_policy_fits(run.algo.policy, run.sampler.spec)
     run.pending_generators = restore(None, decoder.decode(contents.fields["generators"]))
+
+
+def _class_names(algorithm: Any) -> dict[str, str | None]:
+    """Its own, and that of the built-in algorithm that it is or derives from."""
+    built_in = (base for base in type(algorithm).__mro__ if naming.public_name(base))
+    base = next((base.__name__ for base in built_in if "train" in dir(base)), None)
+    return {"class": type(algorithm).__name__, "built_in": base}
+
+
+def _check_same_algorithm(contents: Contents, algorithm: Any) -> None:
+    own = _class_names(algorithm)
+    stored = contents.fields["details"].get("algorithm") or _names_in_blueprint(contents) or own
+    if stored["built_in"] != own["built_in"]:
+        raise StateError(
+            f"The snapshot is of a {stored['class']} run, but the runner was set up with "
+            f"{own['class']}. Set up the same algorithm, or start a new run from its networks "
+            "with init_from."
+        )
+    if stored["class"] not in [base.__name__ for base in type(algorithm).__mro__]:
+        warn_caller(f"The snapshot is of a {stored['class']} run, and goes on as {own['class']}.")
+
+
+def _names_in_blueprint(contents: Contents) -> dict[str, str] | None:
+    """A snapshot of version 1 names a built-in algorithm only there."""
+    match contents.fields["blueprint"]:
+        case {"algo": {"$object": number}} if isinstance(
+            name := contents.objects[number].get("class"), str
+        ):
+            return dict.fromkeys(["class", "built_in"], name.rpartition(".")[2])
+    return None

@@ -31,6 +31,15 @@ def reduce_native(value: Any) -> Any:
         trained = [getattr(v, "_value", v) for v in value._trainable_variables]
         values = [variable.numpy() for variable in value.variables]
         return rebuild_keras_optimizer, (type(value), _config(value), trained, values)
+    if keras is not None and isinstance(value, keras.Layer | keras.Metric | keras.Loss):
+        # Within the caller's pickle, so that a layer that two networks share stays shared.
+        attributes = {k: None if k in _KERAS_CACHES else v for k, v in vars(value).items()}
+        attributes.pop("__reduce_ex__", None)
+        return object.__new__, (type(value),), attributes
+    if type(value).__module__.startswith("keras."):
+        for plain in (list, dict, set):  # Its tracked containers cannot be unpickled.
+            if isinstance(value, plain):
+                return plain, (plain(value),)
     return NotImplemented
 
 
@@ -70,15 +79,6 @@ def _config(optimizer: Any) -> dict[str, Any]:
 
 class _AttributePickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        keras = sys.modules["keras"]
-        if isinstance(value, keras.Layer | keras.Metric | keras.Loss):
-            attributes = {k: None if k in _KERAS_CACHES else v for k, v in vars(value).items()}
-            attributes.pop("__reduce_ex__", None)
-            return object.__new__, (type(value),), attributes
-        if type(value).__module__.startswith("keras."):
-            for plain in (list, dict, set):  # Its tracked containers cannot be unpickled.
-                if isinstance(value, plain):
-                    return plain, (plain(value),)
         reduced = reduce_native(value)
         return super().reducer_override(value) if reduced is NotImplemented else reduced
 

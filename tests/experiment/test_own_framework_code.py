@@ -113,8 +113,8 @@ class OverBackend(Learner):
 PLAIN = {"torch": PlainTorch, "tf": PlainKeras}
 
 
-def test_plain_framework_code_resumes_exactly(tmp_path, backend_name):
-    make = PLAIN[backend_name]
+def test_plain_framework_code_resumes_exactly(tmp_path, backend):
+    make = PLAIN[backend.name]
     whole, cold, warm = (tmp_path / name for name in ("whole", "cold", "warm"))
     train(whole, make)
     train_and_crash(cold, make)
@@ -170,11 +170,9 @@ def test_a_layer_shared_with_a_policys_network_is_never_split(tmp_path):
             self.critic = nn.Sequential(layer, nn.Linear(3, 1))
 
     set_up(tmp_path, Sharing).save()
-    with pytest.raises(StateError, match=r"share weights.*runner\.setup"):
-        LocalRunner().restore(tmp_path)
-    runner = set_up(tmp_path, Sharing)
-    runner.restore(tmp_path)
-    assert runner.algo.critic[0] is runner.policy.network[0]
+    for runner in (LocalRunner(), set_up(tmp_path, Sharing)):
+        runner.restore(tmp_path)
+        assert runner.algo.critic[0] is runner.policy.network[0]
 
 
 def test_nan_in_an_own_network_reaches_no_file(tmp_path, backend):

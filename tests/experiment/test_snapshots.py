@@ -223,8 +223,8 @@ def test_nan_in_a_network_in_a_list_reaches_no_file(tmp_path):
 
 def test_a_newer_snapshot_is_refused_and_not_passed_over(tmp_path):
     train_and_crash(tmp_path)
-    rewrite(snapshot_file(tmp_path, 2), version=2)
-    with pytest.raises(StorageError, match=r"format version 2.*upgrade"):
+    rewrite(snapshot_file(tmp_path, 2), version=3)
+    with pytest.raises(StorageError, match=r"format version 3.*upgrade"):
         resume(tmp_path)
 
 

@@ -17,7 +17,7 @@ from garage_lite.core.atomic import replacing
 from garage_lite.experiment.files.encoding import Decoder, Encoder
 
 #: The newest version of each kind of file. Older ones must go on opening.
-VERSIONS = {"policy": 1, "snapshot": 1, "config": 1, "agent": 1, "player": 1, "bench": 1}
+VERSIONS = {"policy": 1, "snapshot": 2, "config": 1, "agent": 1, "player": 1, "bench": 1}
 
 
 class DamagedFileError(StorageError):

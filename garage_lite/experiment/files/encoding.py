@@ -7,15 +7,24 @@ import numpy as np
 
 from garage_lite import spaces
 from garage_lite.core import Configurable, StorageError, naming, pickling
-from garage_lite.core.blueprint import rebuild
+from garage_lite.core.modules import members
+from garage_lite.core.placement import Placement
 
-_BACKEND_PACKAGES = ("garage_lite.torch.", "garage_lite.tf.", "garage_lite.np.")
+#: A longer list is data, which would overfill the file's header if it went there as JSON.
+_MOST_ITEMS = 10_000
 
 
 class Encoder:
-    """Objects are stored once each, as their class and arguments, without their state."""
+    """Objects are stored once each, as their class and arguments, without their state.
 
-    def __init__(self) -> None:
+    Args:
+        may_pickle_data: Store the long lists of a state as pickles.
+    """
+
+    def __init__(self, *, may_pickle_data: bool = False) -> None:
+        self._may_pickle_data = may_pickle_data
+        #: The layers and variables of the networks so far: each one's object and path in it.
+        self._members: dict[int, tuple[int, str]] = {}
         self.arrays: dict[str, np.ndarray] = {}
         self.objects: list[Any] = []
         self._numbers: dict[int, tuple[int, Any]] = {}  # Holds each object, so ids stay unique.
@@ -27,12 +36,13 @@ class Encoder:
         if _fits_safetensors(value):
             tag = "$array" if isinstance(value, np.ndarray) else "$scalar"
             return {tag: self._store(value, path)}
-        if type(value) in (list, tuple):
+        is_data = is_state and self._may_pickle_data and _is_long(value)
+        if type(value) in (list, tuple) and not is_data:
             items = [
                 self.encode(item, f"{path}/{i}", is_state=is_state) for i, item in enumerate(value)
             ]
             return items if isinstance(value, list) else {"$tuple": items}
-        if type(value) is dict:
+        if type(value) is dict and not is_data:
             if all(type(key) is str and not key.startswith("$") for key in value):
                 return {
                     key: self.encode(item, f"{path}/{key}", is_state=is_state)
@@ -55,17 +65,23 @@ class Encoder:
         if id(value) not in self._numbers:
             entry = self._describe(value)
             self._numbers[id(value)] = len(self.objects), value
+            for path, member in members(value).items():
+                self._members.setdefault(id(member), (len(self.objects), path))
             self.objects.append(entry)
         return self._numbers[id(value)][0]
 
     def _describe(self, value: Any) -> dict[str, Any]:
         path = f"objects/{type(value).__name__}"
+        if id(value) in self._members and not isinstance(value, Configurable):
+            return {"member": self._members[id(value)]}
         if isinstance(value, Configurable | spaces.Space):
             cls = naming.public_name(type(value)) or self.encode(type(value), path)
             arguments = getattr(value, "_portable_arguments", value.arguments)()
             return {"class": cls, "arguments": self.encode(arguments, path)}
 
         def refer(inner: Any) -> int | None:
+            if id(inner) in self._members and inner is not value:  # So that it stays shared.
+                return self._number(inner)
             is_listed = id(inner) in self._numbers and not isinstance(inner, type)
             return self._number(inner) if is_listed or isinstance(inner, Configurable) else None
 
@@ -97,7 +113,7 @@ class Decoder:
         kinds: tuple[type, ...] = (Configurable, spaces.Space),
     ) -> None:
         self._objects, self._arrays, self._allow_pickle = objects, arrays, allow_pickle
-        self._backend, self._device, self._kinds = backend, device, kinds
+        self._placement, self._kinds = Placement(backend, device), kinds
         self._built: dict[int, Any] = {}
 
     def decode(self, value: Any) -> Any:
@@ -120,9 +136,23 @@ class Decoder:
 
     def _object(self, number: int) -> Any:
         if number not in self._built:
-            entry = self._objects[number]
-            self._built[number] = self._unpickle(entry) if "pickle" in entry else self._build(entry)
+            match self._objects[number]:
+                case {"member": (owner, path)}:
+                    self._built[number] = self._member(owner, path)
+                case {"pickle": _} as entry:
+                    self._built[number] = self._unpickle(entry)
+                case entry:
+                    self._built[number] = self._build(entry)
         return self._built[number]
+
+    def _member(self, number: int, path: str) -> Any:
+        owner = self._object(number)
+        if (member := members(owner).get(path)) is None:
+            raise StorageError(
+                f"The stored {type(owner).__name__} shared its {path[1:]} with another network, "
+                "but has none now. Build it as the run did."
+            )
+        return member
 
     def _unpickle(self, entry: dict[str, Any]) -> Any:
         if not self._allow_pickle:
@@ -134,7 +164,7 @@ class Decoder:
 
     def _build(self, entry: dict[str, Any]) -> Any:
         name = entry["class"]
-        cls = self._find(name) if isinstance(name, str) else self.decode(name)
+        cls = self._placement.find_class(name) if isinstance(name, str) else self.decode(name)
         if not (isinstance(cls, type) and issubclass(cls, self._kinds)):
             raise StorageError(f"The file names {name}, which does not belong in such a file.")
         # Arguments that pointed into the file would keep it open.
@@ -142,24 +172,21 @@ class Decoder:
             key: np.array(value) if isinstance(value, np.ndarray) else value
             for key, value in self.decode(entry["arguments"]).items()
         }
-        if self._device is not None and "device" in arguments:
-            arguments["device"] = self._device
-        if self._backend is not None and "backend" in arguments:  # It builds its own networks.
-            arguments["backend"] = self._backend
         if issubclass(cls, spaces.Space):
             return cls(**arguments)
-        if self._backend and getattr(cls, "backend_name", self._backend) != self._backend:
-            raise StorageError(
-                f"{cls.__name__} is code written for {cls.backend_name}, "  # type: ignore[attr-defined]
-                f"and cannot open on {self._backend}."
-            )
-        return rebuild(cls, arguments)
+        return self._placement.build(cls, arguments)
 
-    def _find(self, name: str) -> type:
-        has_no_network = name.endswith((".LinearFeatureBaseline", ".ZeroBaseline"))
-        if self._backend and name.startswith(_BACKEND_PACKAGES) and not has_no_network:
-            name = f"garage_lite.{self._backend}.{name.split('.', 2)[2]}"
-        return naming.find_class(name)
+
+def _is_long(value: Any) -> bool:
+    """Whether it is a dict with many items, or a list with many at any depth."""
+    if type(value) not in (list, tuple):
+        return type(value) is dict and len(value) > _MOST_ITEMS // 10
+    n_items, waiting = 0, [value]
+    while waiting and (n_items := n_items + len(waiting[-1])) <= _MOST_ITEMS:
+        container = waiting.pop()
+        items = container.values() if type(container) is dict else container
+        waiting += [item for item in items if type(item) in (list, tuple, dict)]
+    return n_items > _MOST_ITEMS
 
 
 def _fits_safetensors(value: Any) -> bool:

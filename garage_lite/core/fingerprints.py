@@ -1,0 +1,30 @@
+"""Short, storable descriptions of values, by which to tell whether a user has changed one."""
+
+import types
+import zlib
+from typing import Any
+
+import numpy as np
+
+from garage_lite.core.blueprint import Configurable
+from garage_lite.core.object_graph import SCALARS
+
+_LONGEST_SEQUENCE = 16
+
+
+def fingerprint(value: Any) -> str:
+    """Equal in any process for equal numbers, texts, settings and code. Others go by class."""
+    if type(value) in SCALARS or isinstance(value, np.generic):
+        return repr(value)
+    if type(value) in (tuple, list) and len(value) <= _LONGEST_SEQUENCE:
+        return f"[{', '.join(map(fingerprint, value))}]"
+    if isinstance(value, types.FunctionType):
+        code = value.__code__
+        constants = [each for each in code.co_consts if type(each) in SCALARS]
+        return f"function {zlib.crc32(code.co_code + repr((constants, code.co_names)).encode())}"
+    if isinstance(value, Configurable):
+        settings = {k: v for k, v in value.arguments().items() if type(v) in SCALARS}
+        for name in ("name", "device"):
+            settings.pop(name, None)
+        return f"{type(value).__name__}({settings})"
+    return type(value).__name__

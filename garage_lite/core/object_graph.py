@@ -1,0 +1,270 @@
+"""Finds all that an object holds, however deeply, and gives each thing a path."""
+
+import collections
+import types
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+
+from garage_lite.core.adjustable import Adjustable
+from garage_lite.core.attributes import (
+    FRAMEWORK_PACKAGES,
+    attributes_of,
+    framework_names,
+    library_names,
+    package_of,
+    transient_names,
+    users_names,
+)
+from garage_lite.core.backend import Backend, loaded_backends
+from garage_lite.core.blueprint import Configurable
+from garage_lite.core.modules import backend_of, inspector_of
+from garage_lite.core.naming import cached_by_class
+from garage_lite.core.state import Stateful, is_stateful, named_fields
+
+CODE = type | types.ModuleType | types.FunctionType | types.MethodType | types.BuiltinFunctionType
+SCALARS = frozenset({type(None), bool, int, float, str})
+_VALUES = SCALARS | {bytes, np.ndarray, np.float32, np.float64, np.int64, np.bool_}
+_CONTAINERS = dict | list | tuple | collections.deque
+
+
+@runtime_checkable
+class Runner(Protocol):
+    """What drives an algorithm. Its attributes may point to one, but it is never stored."""
+
+    def step_epochs(self) -> Iterator[int]: ...
+
+
+class Delegate(Stateful):
+    """Keeps the whole state of another object, so that a graph need only know its paths."""
+
+    target: Any
+
+
+class Owner(NamedTuple):
+    """An object, and those of its attributes that no named state holds."""
+
+    value: Any
+    attributes: dict[str, Any]
+
+
+class _Edge(NamedTuple):
+    path: str
+    value: Any
+    #: Whether the named state of its holder includes its state.
+    is_named: bool
+
+
+class ObjectGraph:
+    """The *parts* of an object: the stateful objects and framework modules that it holds.
+
+    Named state and the library's own attributes are followed first, and then users' attributes,
+    each by its shortest path. A path joins attributes with ".", a module's children with "/" and
+    its variables with ":".
+
+    Args:
+        shared: Objects that the attributes may refer to but do not own, such as the sampler.
+        left_to_arguments: Settings of the root that its arguments carry, assigned or not.
+
+    Attributes:
+        objects: All that has a path: the parts, their layers and their variables.
+        owners: The root, the parts and their layers.
+        modules: The owners that are framework modules, each with its back end.
+        users_parts: The parts that the root's constructor may not make again.
+        unnamed_parts: Those of them whose state is in no named state.
+    """
+
+    def __init__(
+        self,
+        root: Any,
+        shared: Mapping[str, Any] | None = None,
+        left_to_arguments: Iterable[str] = (),
+    ) -> None:
+        self.objects: dict[str, Any] = {}
+        self.owners: dict[str, Owner] = {}
+        self.modules: dict[str, Backend] = {}
+        self.users_parts: dict[str, Any] = {}
+        self.unnamed_parts: dict[str, Any] = {}
+        self._paths: dict[int, str] = {}
+        self._homes: dict[str, str] = {}
+        self._seen: dict[int, Any] = {}
+        self._root, self._left_to_arguments = root, frozenset(left_to_arguments)
+        self._backends = loaded_backends()
+        self._users_edges: collections.deque[_Edge] = collections.deque()
+        for name, value in (shared or {}).items():
+            self._add(f"shared:{name}", value)
+        self._add("", root)
+        self._follow_library_edges(self._add_owner("", root, home=None), home=None)
+        self._follow_users_edges()
+
+    def parts(self) -> list[Any]:
+        """The root and all of its parts, without their layers."""
+        return [owner.value for path, owner in self.owners.items() if "/" not in path]
+
+    def path_of(self, value: Any) -> str | None:
+        return self._paths.get(id(value))
+
+    def home_of(self, path: str) -> str | None:
+        """The path of the user's part that this is, or that has it among its layers."""
+        return self._homes.get(path)
+
+    def _add(self, path: str, value: Any, home: str | None = None) -> None:
+        if id(value) not in self._paths:
+            self.objects[path], self._paths[id(value)] = value, path
+            if home is not None:
+                self._homes[path] = home
+
+    def _is_new(self, value: Any) -> bool:
+        is_value = type(value) in _VALUES or isinstance(value, CODE | np.generic)
+        return not (is_value or id(value) in self._paths or id(value) in self._seen)
+
+    def _follow_library_edges(self, edges: list[_Edge], home: str | None) -> None:
+        queue = collections.deque(edges)
+        while queue:
+            path, value, is_named = edge = queue.popleft()
+            if not self._is_new(value):
+                continue
+            is_internal = package_of(type(value)) == "garage_lite" and is_named
+            if isinstance(value, Delegate):
+                for inner, held in ObjectGraph(value.target).objects.items():
+                    self._add(f"{path}({inner})", held, home)
+            elif isinstance(value, _CONTAINERS):
+                queue.extend(_Edge(*item, is_named) for item in _items(path, value))
+            elif (
+                home is not None
+                and self._is_part(value)
+                and (isinstance(value, Configurable) or not is_internal)
+            ):
+                self._users_edges.append(edge)  # It may be shared, so it is stored by itself.
+            else:
+                self._add(path, value, home)
+                if isinstance(value, Stateful):
+                    queue.extend(self._add_owner(path, value, home))
+
+    def _follow_users_edges(self) -> None:
+        while self._users_edges:
+            path, value, is_named = self._users_edges.popleft()
+            if not self._is_new(value):
+                continue
+            self._seen[id(value)], held = value, []
+            if isinstance(value, _CONTAINERS):
+                held = _items(path, value)
+            elif self._is_part(value):
+                self._add_users_part(path, value, is_named)
+            elif isinstance(value, Configurable):
+                held = _items(path, value.arguments())
+            elif _is_runner(type(value)):
+                self._add("shared:runner", value)
+            elif package_of(type(value)) not in FRAMEWORK_PACKAGES:
+                held = _items(path, attributes_of(value))
+            self._users_edges.extend(_Edge(*item, is_named) for item in held)
+
+    def _add_users_part(self, path: str, part: Any, is_named: bool) -> None:
+        self._add(path, part, home=path)
+        self.users_parts[path] = part
+        if not is_named:
+            self.unnamed_parts[path] = part
+        # Any other part has a `get_state` of its own, which decides what is kept.
+        if isinstance(part, Stateful) or backend_of(part, self._backends):
+            self._follow_library_edges(self._add_owner(path, part, home=path), home=path)
+
+    def _is_part(self, value: Any) -> bool:
+        """A `Configurable` that is only its arguments, such as a batch, is a plain value."""
+        if backend_of(value, self._backends):
+            return True
+        if isinstance(value, Configurable) and type(value).get_state is Stateful.get_state:
+            return bool(named_fields(type(value)) or self._unnamed_attributes(value))
+        return is_stateful(value)
+
+    def _add_owner(self, path: str, owner: Any, home: str | None) -> list[_Edge]:
+        """Queues its users' edges, and gives its library's."""
+        attributes, edges = self._unnamed_attributes(owner), []
+        if backend := backend_of(owner, self._backends):
+            attributes = self._module_attributes(owner, backend, attributes)
+            edges = self._add_layers(path, owner, backend, home)
+        self.owners[path] = Owner(owner, attributes)
+        prefix, named = path and f"{path}.", named_fields(type(owner))
+        held = attributes_of(owner)
+        in_named = {id(part) for name in named for part in _itself_and_items(held.get(name))}
+        self._users_edges.extend(
+            _Edge(prefix + name, value, id(value) in in_named) for name, value in attributes.items()
+        )
+        if not isinstance(owner, Stateful):
+            return edges
+        if isinstance(held.get("backend"), Backend):  # So that a reference moves with the part.
+            self._add(f"{prefix}backend", held["backend"], home)
+        names = [*named]
+        if owner is self._root or isinstance(owner, Adjustable):
+            names += [name for name in held if name[0] != "_" and name not in named]
+        skipped = {*attributes, *transient_names(type(owner))}
+        return edges + [
+            _Edge(prefix + name.lstrip("_"), held[name], id(held[name]) in in_named)
+            for name in names
+            if name in held and name not in skipped
+        ]
+
+    def _add_layers(
+        self, path: str, module: Any, backend: Backend, home: str | None
+    ) -> list[_Edge]:
+        """Gives the components among them, which are parts of their own."""
+        inspector, components = inspector_of(backend), []
+        self.modules[path] = backend
+        for name, variable in inspector.variables(module).items():
+            self._add(f"{path}:{name}", variable, home)
+        for name, child in inspector.children(module).items():
+            if isinstance(child, Stateful):
+                components.append(_Edge(f"{path}/{name}", child, False))
+            elif id(child) not in self._paths:
+                self._add(f"{path}/{name}", child, home)
+                components += self._add_owner(f"{path}/{name}", child, home)
+        return components
+
+    def _unnamed_attributes(self, owner: Any) -> dict[str, Any]:
+        cls = type(owner)
+        skipped = library_names(cls) | transient_names(cls) | set(named_fields(cls))
+        if isinstance(owner, Adjustable):
+            skipped -= (owner._assigned or frozenset()) - transient_names(cls)
+        if owner is self._root:
+            skipped |= self._left_to_arguments
+        return {name: value for name, value in attributes_of(owner).items() if name not in skipped}
+
+    def _module_attributes(
+        self, module: Any, backend: Backend, attributes: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Without the framework's bookkeeping, and the layers and code that it is made of."""
+        inspector, cls = inspector_of(backend), type(module)
+        structure = {**inspector.children(module), **inspector.variables(module)}
+        structural = {name.partition(".")[0] for name in structure}
+        settings = inspector.layer_settings(module)
+        own = {
+            name: value
+            for name, value in attributes.items()
+            if (name[0] != "_" or name in users_names(cls))
+            and name not in framework_names(cls)
+            and name not in structural
+            and not callable(value)
+            and not any(backend.is_module(leaf) for leaf in _itself_and_items(value))
+        }
+        return {**{k: v for k, v in settings.items() if k in attributes}, **own}
+
+
+@cached_by_class
+def _is_runner(cls: type) -> bool:
+    return issubclass(cls, Runner)
+
+
+def _itself_and_items(value: Any) -> list[Any]:
+    items = _items("", value) if isinstance(value, _CONTAINERS) else []
+    return [value, *(item for _, item in items)]
+
+
+def _items(path: str, container: Any) -> list[tuple[str, Any]]:
+    """Those that may hold parts. A list of millions of numbers is passed over at once."""
+    is_dict = isinstance(container, dict)
+    if _VALUES.issuperset(map(type, container.values() if is_dict else container)):
+        return []
+    # Other keys may print their address, which the next process would not find.
+    keys = (k if isinstance(k, str) else i for i, k in enumerate(container)) if is_dict else None
+    pairs = zip(keys, container.values(), strict=True) if keys else enumerate(container)
+    return [(f"{path}.{key}", item) for key, item in pairs if type(item) not in _VALUES]

@@ -1,0 +1,36 @@
+"""Builds stored objects again, on the back end and the device that were asked for."""
+
+from typing import Any, NamedTuple
+
+from garage_lite.core import naming
+from garage_lite.core.blueprint import rebuild
+from garage_lite.core.errors import StorageError
+
+_BACKEND_PACKAGES = ("garage_lite.torch.", "garage_lite.tf.", "garage_lite.np.")
+
+
+class Placement(NamedTuple):
+    """Where stored components go. None keeps what they had."""
+
+    backend: str | None = None
+    device: str | None = None
+
+    def find_class(self, public_name: str) -> type:
+        has_no_network = public_name.endswith((".LinearFeatureBaseline", ".ZeroBaseline"))
+        if self.backend and public_name.startswith(_BACKEND_PACKAGES) and not has_no_network:
+            public_name = f"garage_lite.{self.backend}.{public_name.split('.', 2)[2]}"
+        return naming.find_class(public_name)
+
+    def build(self, cls: type, arguments: dict[str, Any]) -> Any:
+        """A `Configurable` whose state is about to be set."""
+        if self.device is not None and "device" in arguments:
+            arguments = {**arguments, "device": self.device}
+        if self.backend is not None and "backend" in arguments:  # It builds its own networks.
+            arguments = {**arguments, "backend": self.backend}
+        written_for = getattr(cls, "backend_name", self.backend)
+        if self.backend and written_for != self.backend:
+            raise StorageError(
+                f"{cls.__name__} is code written for {written_for}, and cannot open on "
+                f"{self.backend}."
+            )
+        return rebuild(cls, arguments)

@@ -1,0 +1,221 @@
+"""Puts stored attributes back on an object, without undoing what its user has changed since."""
+
+import contextlib
+import contextvars
+import types
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from garage_lite.core import spares
+from garage_lite.core.adjustable import Adjustable
+from garage_lite.core.attributes import constructor_names
+from garage_lite.core.errors import StateError, warn_caller
+from garage_lite.core.fingerprints import fingerprint
+from garage_lite.core.modules import (
+    backend_of,
+    inspector_of,
+    is_built,
+    loaded_inspectors,
+    misfit,
+    set_part_state,
+)
+from garage_lite.core.object_graph import SCALARS, ObjectGraph
+from garage_lite.core.placement import Placement
+from garage_lite.core.state import State
+
+_FRAMEWORKS_BY_BACKEND = {"torch": {"torch"}, "tf": {"tensorflow", "keras"}}
+
+
+class Occasion(NamedTuple):
+    """How the object that takes a state came to be.
+
+    Attributes:
+        is_set_up: Its user built it, so its parts and the settings that they changed stay.
+        placement: Where the parts go that must be made again.
+    """
+
+    is_set_up: bool = False
+    placement: Placement = Placement()
+
+
+_occasion = contextvars.ContextVar("occasion", default=Occasion())  # noqa: B039
+
+
+@contextlib.contextmanager
+def restoring(occasion: Occasion) -> Iterator[None]:
+    token = _occasion.set(occasion)
+    try:
+        yield
+    finally:
+        _occasion.reset(token)
+
+
+class Restoration:
+    """Merges three things: the object as it is, and the stored one at its start and at its end.
+
+    What differs between the two starts is the user's edit. The rest comes from the stored end.
+
+    Args:
+        graph: Of the object as it is.
+        own_start: The fingerprints of its attributes as it was set up.
+    """
+
+    def __init__(self, graph: ObjectGraph, state: State, own_start: State) -> None:
+        self._graph, self._state, self._own_start = graph, state, own_start
+        self._stored_start: State = state.get("start", {})
+        self._occasion = _occasion.get()
+        self._kind = type(graph.objects[""]).__name__
+        self._objects, self._candidates = dict(graph.objects), dict(graph.users_parts)
+        self._known = {id(value): path for path, value in graph.objects.items()}
+        self._parts: dict[str, Any] = {}
+        self._under_way: set[str] = set()
+        self._spares = {path: spare for spare in state["spares"] for path in spare["paths"]}
+
+    def run(self) -> None:
+        state = self._state
+        self._check_backend()
+        for path in state["kinds"]:
+            self._part(path)
+        # Settings first, since assigning one may make parts anew that the rest refers to.
+        for path, values in state["values"].items():
+            for name, value in values.items():
+                self._set_attribute(path, name, value)
+        for path, part_state in state["parts"].items():
+            set_part_state(self._parts[path], part_state)
+        rest = {} if state["rest"] is None else spares.load(state["rest"], self._resolve)
+        for (path, name), value in rest.items():
+            self._set_attribute(path, name, value)
+        self._set_flags_and_gradients()
+        lost = [
+            name for path, name in state["left_out"] if not hasattr(self._objects.get(path), name)
+        ]
+        if lost:
+            warn_caller(
+                f"This {self._kind} lacks {lost}, which could not be stored. If it needs them, set "
+                "them before resuming, or build it anew and call runner.setup before "
+                "runner.restore."
+            )
+
+    def start(self) -> State:
+        """The start that the next snapshot compares with."""
+        if not self._occasion.is_set_up:
+            return self._stored_start
+        return {**self._stored_start, **self._own_start}
+
+    def first_parts(self) -> dict[str, Any]:
+        """The parts that stand for those that the run was set up with."""
+        new = set(self._state.get("new_parts", ()))
+        return {path: part for path, part in self._parts.items() if path not in new}
+
+    def _check_backend(self) -> None:
+        wanted, stored = self._occasion.placement.backend, set(self._state["frameworks"])
+        if wanted and stored and not stored & _FRAMEWORKS_BY_BACKEND.get(wanted, set()):
+            raise StateError(
+                f"The stored {self._kind} holds objects of {' and '.join(sorted(stored))}, such as "
+                "an optimizer, so it cannot change back end. Leave backend out."
+            )
+
+    def _resolve(self, path: str) -> Any:
+        if path.startswith("shared:"):
+            return self._objects.get(path)
+        for holder in _prefixes(path):
+            if holder in self._spares and holder not in self._under_way:
+                self._part(holder)
+        if path not in self._objects:
+            raise StateError(
+                f"The stored {self._kind} had {path!r}, which this one lacks. Build it as the run "
+                "did."
+            )
+        return self._objects[path]
+
+    def _part(self, path: str) -> None:
+        if path in self._parts:
+            return
+        if self._can_stay(path):
+            self._parts[path] = self._objects[path] = self._candidates[path]
+            return
+        spare = self._spares[path]
+        self._under_way.update(spare["paths"])
+        made = spares.load_spare(spare, self._resolve, self._occasion.placement)
+        self._under_way.difference_update(spare["paths"])
+        for own_path, part in zip(spare["paths"], made, strict=True):
+            self._adopt(own_path, part)
+
+    def _adopt(self, path: str, part: Any) -> None:
+        """Put a part that was made again, and all that it holds, in the place of the object's."""
+        self._parts[path] = self._objects[path] = part
+        self._known[id(part)] = path
+        for inner, held in ObjectGraph(part).objects.items():
+            full_path = path + "." * (inner[:1] not in "/:") + inner
+            if inner and full_path not in self._parts and not self._has_other_path(held, full_path):
+                self._objects[full_path] = self._candidates[full_path] = held
+
+    def _has_other_path(self, value: Any, path: str) -> bool:
+        """Whether a part that was made again only shares it."""
+        return self._known.setdefault(id(value), path) != path
+
+    def _can_stay(self, path: str) -> bool:
+        part, stored = self._candidates.get(path), self._state["parts"].get(path)
+        is_from_spare = part is not self._graph.users_parts.get(path)
+        if part is None or is_from_spare:
+            return part is not None
+        was_lazy = path in self._state["parts"] and stored is None
+        if path in self._state.get("new_parts", ()) or was_lazy or not is_built(part, stored):
+            return False
+        kind, stored_kind = fingerprint(part), self._state["kinds"][path]
+        problem = misfit(part, stored)
+        if kind.partition("(")[0] != stored_kind.partition("(")[0]:
+            problem = f"it was a {stored_kind.partition('(')[0]}"
+        if problem is None:
+            return self._occasion.is_set_up or kind == stored_kind
+        if self._occasion.is_set_up:
+            raise StateError(
+                f"The stored {self._kind}'s {path} is not like this one's: {problem}. Build it as "
+                "the run did, or restore without setup."
+            )
+        warn_caller(
+            f"{self._kind} now builds its {path} differently ({problem}), so the run goes on with "
+            "the stored one. To train the new one, start a new run with init_from."
+        )
+        return False
+
+    def _is_edited(self, path: str, name: str) -> bool:
+        own, stored = (start.get(path, {}) for start in (self._own_start, self._stored_start))
+        return name in own and name in stored and own[name] != stored[name]
+
+    def _set_attribute(self, path: str, name: str, value: Any) -> None:
+        if (owner := self._objects.get(path)) is None:  # A layer that the network has lost.
+            return
+        if self._is_edited(path, name):
+            is_argument = name in constructor_names(type(owner))
+            is_constant = fingerprint(value) == self._stored_start[path][name]
+            if is_argument and self._occasion.is_set_up:
+                return
+            if is_constant and isinstance(value, types.FunctionType):
+                return
+            if is_constant and type(value) in SCALARS:
+                warn_caller(
+                    f"{type(owner).__name__}.{name} is now built as {self._own_start[path][name]}, "
+                    f"but the run goes on with its own {value!r}. To change it, assign it after "
+                    "runner.restore."
+                )
+        if isinstance(owner, Adjustable):
+            owner._set_restored(name, value)
+        else:
+            object.__setattr__(owner, name, value)
+
+    def _set_flags_and_gradients(self) -> None:
+        for path, value in self._objects.items():
+            is_kept_elsewhere = path.startswith("shared:") or "(" in path
+            is_edited = self._occasion.is_set_up and self._is_edited(path, ":switched_off")
+            if not (is_kept_elsewhere or is_edited) and (backend := backend_of(value)):
+                inspector_of(backend).switch_off(value, self._state["switched_off"].get(path, ()))
+        for path, gradient in self._state["gradients"].items():
+            for inspector in loaded_inspectors():
+                inspector.set_gradient(self._resolve(path), gradient)
+
+
+def _prefixes(path: str) -> Iterator[str]:
+    """The paths of all that it lies in, outermost first, and then itself."""
+    yield from (path[:end] for end, letter in enumerate(path) if letter in "./:(")
+    yield path

@@ -1,0 +1,120 @@
+"""Stores how to make an object's parts, for when the object that is restored lacks them."""
+
+import graphlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from garage_lite.core import naming, pickling
+from garage_lite.core.attributes import FRAMEWORK_PACKAGES, package_of
+from garage_lite.core.blueprint import Configurable
+from garage_lite.core.errors import StateError
+from garage_lite.core.modules import loaded_inspectors
+from garage_lite.core.object_graph import SCALARS, ObjectGraph
+from garage_lite.core.placement import Placement
+from garage_lite.core.state import Pickled, State
+
+
+class GraphPickler:
+    """Pickles values, with a reference in place of each object that the graph has a path for.
+
+    Attributes:
+        frameworks: The packages of the framework objects that it has pickled.
+    """
+
+    def __init__(self, graph: ObjectGraph) -> None:
+        self._graph = graph
+        self._inspectors = loaded_inspectors()
+        self.frameworks: set[str] = set()
+
+    def dump(self, value: Any, by_value: frozenset[str] = frozenset()) -> tuple[Pickled, set[str]]:
+        """Also gives the user's parts that it refers to. Those in `by_value` it holds instead."""
+        graph, needed, kinds = self._graph, set(), set()
+        with_gradients: dict[int, tuple[Any, Any]] = {}  # A tensor's own pickle drops them.
+
+        def refer(inner: Any) -> str | None:
+            if type(inner) in SCALARS:
+                return None
+            path = graph.path_of(inner)
+            if path is not None and (home := graph.home_of(path)) not in by_value:
+                needed.add(home)
+                return path
+            kinds.add(type(inner))
+            for inspector in self._inspectors:
+                if (gradient := inspector.gradient(inner)) is not None:
+                    with_gradients[id(inner)] = inner, gradient
+            return None
+
+        data = pickling.dump((value, _Gradients(with_gradients)), refer)
+        packages = {package_of(base) for kind in kinds for base in kind.__mro__}
+        self.frameworks |= packages & FRAMEWORK_PACKAGES
+        return Pickled(data.tobytes()), needed - {None}  # type: ignore[return-value]
+
+
+def load(pickled: Pickled, resolve: Callable[[str], Any]) -> Any:
+    if not isinstance(pickled, Pickled):  # Or a stranger's array would be run as code.
+        raise StateError(f"This state has a {type(pickled).__name__} in place of a pickle.")
+    value, gradients = pickling.load(np.frombuffer(pickled.data, np.uint8), resolve)
+    for variable, gradient in gradients:
+        for inspector in loaded_inspectors():
+            inspector.set_gradient(variable, gradient)
+    return value
+
+
+class _Gradients:
+    """Pickles as a list of those that were met before it."""
+
+    def __init__(self, found: dict[int, tuple[Any, Any]]) -> None:
+        self._found = found
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (tuple(self._found.values()),)
+
+
+def dump_spares(graph: ObjectGraph, pickler: GraphPickler) -> list[State]:
+    """One for each of the user's parts. Parts that hold each other share one."""
+    groups = {frozenset([path]): None for path in graph.users_parts}
+    spares: dict[frozenset[str], tuple[State, set[str]]] = {}
+    while True:
+        spares = {g: spares.get(g) or _dump_group(graph, pickler, g) for g in groups}
+        group_of = {path: group for group in groups for path in group}
+        needs = {group: {group_of[path] for path in spares[group][1]} for group in groups}
+        try:
+            graphlib.TopologicalSorter(needs).prepare()
+        except graphlib.CycleError as error:
+            cycle = error.args[1]
+            groups = dict.fromkeys(
+                [*(g for g in groups if g not in cycle), frozenset().union(*cycle)]
+            )
+        else:
+            return [spare for spare, _ in spares.values()]
+
+
+def load_spare(spare: State, resolve: Callable[[str], Any], placement: Placement) -> list[Any]:
+    """The parts at its `paths`. They still need their state."""
+    if spare["pickle"] is None:
+        raise StateError(
+            f"The snapshot cannot build {' and '.join(spare['paths'])}: {spare['why_not']}. "
+            "Build the algorithm as the run did, call runner.setup, and then runner.restore."
+        )
+    loaded = load(spare["pickle"], resolve)
+    if isinstance(loaded, list):
+        return loaded
+    cls, arguments = loaded
+    return [placement.build(placement.find_class(cls) if isinstance(cls, str) else cls, arguments)]
+
+
+def _dump_group(
+    graph: ObjectGraph, pickler: GraphPickler, group: frozenset[str]
+) -> tuple[State, set[str]]:
+    paths = sorted(group)
+    value: Any = [graph.users_parts[path] for path in paths]
+    if len(value) == 1 and isinstance(part := value[0], Configurable):
+        # Without its state, which may be a whole replay buffer.
+        value = naming.public_name(type(part)) or type(part), part._portable_arguments()
+    try:
+        pickled, needed = pickler.dump(value, by_value=group)
+    except StateError as error:
+        return {"paths": paths, "pickle": None, "why_not": str(error)}, set()
+    return {"paths": paths, "pickle": pickled}, needed

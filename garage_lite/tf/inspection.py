@@ -1,0 +1,68 @@
+"""What a snapshot reads from a `tf.Module` or a Keras layer besides its weights."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from garage_lite.core.errors import warn_caller
+from garage_lite.core.modules import Inspector
+from garage_lite.tf.variables import is_keras_layer
+
+
+class TensorFlowInspector(Inspector):
+    """Inside Keras all goes by position, since its names count the layers of the process."""
+
+    def children(self, module: Any) -> dict[str, Any]:
+        if is_keras_layer(module):
+            return {str(position): layer for position, layer in enumerate(module._layers)}
+        return {
+            name: value
+            for name, value in _leaves(vars(module), "")
+            if isinstance(value, tf.Module) or is_keras_layer(value)
+        }
+
+    def variables(self, module: Any) -> dict[str, Any]:
+        if not is_keras_layer(module):
+            return {name: v for name, v in _leaves(vars(module), "") if isinstance(v, tf.Variable)}
+        wrappers = _keras_variables(module)
+        return {**wrappers, **{f"{name}.value": each.value for name, each in wrappers.items()}}
+
+    def is_lazy(self, module: Any) -> bool:
+        return is_keras_layer(module) and not module.built and not module.weights
+
+    def switched_off(self, module: Any) -> list[str]:
+        if not is_keras_layer(module):
+            return []
+        frozen = [name for name, each in _keras_variables(module).items() if not each.trainable]
+        return frozen if module.trainable else [*frozen, "trainable"]
+
+    def switch_off(self, module: Any, names: Collection[str]) -> None:
+        if is_keras_layer(module):
+            module._trainable = "trainable" not in names  # The property would set its children's.
+            for name, variable in _keras_variables(module).items():
+                variable.trainable = name not in names
+        elif frozen := sorted(set(names) - {"training"}):
+            warn_caller(f"{frozen} of {module.name} were frozen, but TensorFlow will train them.")
+
+    def layer_settings(self, module: Any) -> dict[str, Any]:
+        public = {name: value for name, value in vars(module).items() if name[0] != "_"}
+        return {name: value for name, value in public.items() if type(value) is float}
+
+
+def _keras_variables(layer: Any) -> dict[str, Any]:
+    own = [*layer._trainable_variables, *layer._non_trainable_variables]
+    return {str(position): variable for position, variable in enumerate(own)}
+
+
+def _leaves(holder: Any, prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
+        if key in tf.Module._TF_MODULE_IGNORED_PROPERTIES:
+            continue
+        if isinstance(value, dict | list | tuple):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+INSPECTOR = TensorFlowInspector()

@@ -1,0 +1,45 @@
+"""What a snapshot reads from a `torch.nn.Module` besides its weights."""
+
+from collections.abc import Collection
+from typing import Any
+
+import torch
+from torch.nn.parameter import is_lazy
+
+from garage_lite.core import Tensor
+from garage_lite.core.modules import Inspector
+
+
+class TorchInspector(Inspector):
+    def children(self, module: torch.nn.Module) -> dict[str, Any]:
+        return dict(module.named_children())
+
+    def variables(self, module: torch.nn.Module) -> dict[str, Any]:
+        return dict([*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)])
+
+    def is_lazy(self, module: torch.nn.Module) -> bool:
+        return any(map(is_lazy, self.variables(module).values()))
+
+    def switched_off(self, module: torch.nn.Module) -> list[str]:
+        parameters = module.named_parameters(recurse=False)
+        frozen = [name for name, parameter in parameters if not parameter.requires_grad]
+        return frozen if module.training else [*frozen, "training"]
+
+    def switch_off(self, module: torch.nn.Module, names: Collection[str]) -> None:
+        module.training = "training" not in names
+        for name, parameter in module.named_parameters(recurse=False):
+            parameter.requires_grad = name not in names
+
+    def layer_settings(self, module: torch.nn.Module) -> dict[str, Any]:
+        public = {name: value for name, value in vars(module).items() if name[0] != "_"}
+        return {name: value for name, value in public.items() if type(value) is float}
+
+    def gradient(self, value: Any) -> Tensor | None:
+        return value.grad if isinstance(value, torch.Tensor) and value.is_leaf else None
+
+    def set_gradient(self, variable: Tensor, gradient: Any) -> None:
+        like = {"dtype": variable.dtype, "device": variable.device}
+        variable.grad = torch.asarray(gradient, **like, copy=True)
+
+
+INSPECTOR = TorchInspector()
