@@ -1,41 +1,50 @@
 """A natural-gradient step with a line search, for any loss and any divergence."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from garage_lite.components import Component
-from garage_lite.core import Tensor, configurable
+from garage_lite.core import Backend, Tensor, configurable, tree
 from garage_lite.core.schedules import Schedule, value_at
 from garage_lite.core.settings import Count, Fraction, Natural, NonNegative
 from garage_lite.core.tree import Tree
 from garage_lite.functional import conjugate_gradient
+
+#: Shares of the weights' step and of the running statistics' move, in the order of trying. The
+#: whole step may use up the limit, so it is shortened to make room for the statistics.
+_SHARES = [(1.0, 1.0), *((0.8, 0.5**n) for n in range(8))]
 
 
 class TrustRegion:
     """Lowers `loss(*data)` as far as it can while `divergence(*data)` stays small.
 
     Both are scalar functions of the module's weights. The divergence must have its minimum, 0, at
-    the weights from which `step` starts.
+    the weights from which `step` starts. Keras regularisers are added to the loss.
+
+    The limit holds for the policy that acts, so users' networks run in inference mode. Batch
+    norm's statistics move only with an accepted step, and within the same limit.
 
     Args:
+        module: A component, or a list of components that share no weights.
         optimize: As for `Backend.compile`.
     """
 
+    _calls_networks = False
+
     def __init__(
         self,
-        module: Component,
+        module: Component | Sequence[Component],
         loss: Callable[..., Tensor],
         divergence: Callable[..., Tensor],
         *,
         optimize: bool | None = None,
     ) -> None:
         self._module, self._loss, self._divergence = module, loss, divergence
-        b = module.backend
         self.compiled = tuple(
-            b.compile(function, optimize=optimize)
+            self._backend.compile(function, optimize=optimize)
             for function in (self._gradient, self._curvature_product, self._measure)
         )
 
@@ -49,45 +58,147 @@ class TrustRegion:
         max_backtracks: int = 15,
     ) -> dict[str, float]:
         """Take the longest step that lowers the loss within the limit, or else none at all."""
-        module, b = self._module, self._module.backend
+        b = self._backend
         gradient_of, product_of, measure = self.compiled
-        data = b.tensors(data)
+        data, statistics = b.tensors(data), _Statistics(b, self._modules)
 
         def multiply(vector: np.ndarray) -> np.ndarray:
             return b.numpy(product_of(vector, *data)) + damping * vector
 
-        gradient = b.numpy(gradient_of(*data)).astype(np.float64)
-        start, (first_loss, _) = module.get_param_values(), map(float, b.arrays(measure(*data)))
-        report = {"Loss": first_loss, "GradNorm": float(np.linalg.norm(gradient))}
-        direction = conjugate_gradient(multiply, gradient, n_iterations=n_iterations)
-        curvature = direction @ multiply(direction)
-        for n_backtracks in range(max_backtracks + 1 if curvature > 0 else 0):
-            size = math.sqrt(2 * limit / curvature) * backtrack_ratio**n_backtracks
-            module.set_param_values(start - size * direction)
+        def try_out(move: np.ndarray, least_improvement: float) -> dict[str, float] | None:
+            """Move the weights from the start, and give the outcome if it is acceptable."""
+            self._set_weights(start + move)
             loss, divergence = map(float, b.arrays(measure(*data)))
-            if loss < first_loss and divergence <= limit:
-                return {**report, "Improvement": first_loss - loss, "KL": divergence}
-        module.set_param_values(start)
-        return {**report, "Improvement": 0.0, "KL": 0.0}
+            statistics.undo_changes()
+            if first_loss - loss > least_improvement and divergence <= limit:
+                return {"Improvement": first_loss - loss, "KL": divergence}
+            return None
+
+        def with_statistics(move: np.ndarray, outcome: dict[str, float]) -> dict[str, float]:
+            """Let the statistics follow an accepted move, at up to half of its improvement."""
+            if ends := self._statistics_after_training(statistics, data):
+                for weights_share, share in _SHARES:
+                    statistics.move(ends, share)
+                    if joint := try_out(weights_share * move, outcome["Improvement"] / 2):
+                        return joint
+                statistics.move(ends, 0.0)
+                self._set_weights(start + move)
+            return outcome
+
+        start = np.concatenate([module.get_param_values() for module in self._modules])
+        first_loss, _ = map(float, b.arrays(measure(*data)))
+        report = {"Loss": first_loss, "GradNorm": 0.0, "Improvement": 0.0, "KL": 0.0}
+        if start.size:  # Or all weights are frozen.
+            gradient = b.numpy(gradient_of(*data)).astype(np.float64)
+            report["GradNorm"] = float(np.linalg.norm(gradient))
+            direction = conjugate_gradient(multiply, gradient, n_iterations=n_iterations)
+            curvature = direction @ multiply(direction)
+            for n_backtracks in range(max_backtracks + 1 if curvature > 0 else 0):
+                size = math.sqrt(2 * limit / curvature) * backtrack_ratio**n_backtracks
+                if outcome := try_out(-size * direction, 0.0):
+                    return report | with_statistics(-size * direction, outcome)
+            self._set_weights(start)
+        statistics.undo_changes()
+        return report
+
+    @property
+    def _modules(self) -> Sequence[Component]:
+        return self._module if isinstance(self._module, Sequence) else [self._module]
+
+    @property
+    def _backend(self) -> Backend:
+        return self._modules[0].backend
+
+    def _set_weights(self, values: np.ndarray) -> None:
+        for module in self._modules:
+            weights = module.named_variables(trainable_only=True).values()
+            own, values = np.split(values, [sum(math.prod(each.shape) for each in weights)])
+            module.set_param_values(own)
+
+    def _statistics_after_training(
+        self, statistics: "_Statistics", data: Sequence[Tree]
+    ) -> dict[int, np.ndarray]:
+        """Where one pass in training mode would take those that it moves."""
+        if not (statistics.were_changed or (self._calls_networks and statistics.variables)):
+            return {}
+        self._backend.gradients(lambda: self._loss(*data), [])
+        return statistics.undo_changes()
 
     def _flat_gradient(self, function: Callable[[], Tensor], **options: Any) -> Tensor:
-        b = self._module.backend
-        variables = list(self._module.named_variables(trainable_only=True).values())
-        return b.concat([b.reshape(g, (-1,)) for g in b.gradients(function, variables, **options)])
+        b = self._backend
+        variables = [
+            variable
+            for module in self._modules
+            for variable in module.named_variables(trainable_only=True).values()
+        ]
+        with b.inference_mode() as networks:
+            gradients = b.gradients(function, variables, **options)
+        self._calls_networks |= bool(networks)
+        return b.concat([b.reshape(gradient, (-1,)) for gradient in gradients])
+
+    def _whole_loss(self, *data: Tree) -> Tensor:
+        b = self._backend
+        with b.framework_losses([each for each in self._modules if b.is_module(each)]) as penalties:
+            loss = self._loss(*data)
+        return sum(penalties, loss)
 
     def _gradient(self, *data: Tree) -> Tensor:
-        return self._flat_gradient(lambda: self._loss(*data))
+        return self._flat_gradient(lambda: self._whole_loss(*data))
 
     def _curvature_product(self, vector: Tensor, *data: Tree) -> Tensor:
         def slope() -> Tensor:
             gradient = self._flat_gradient(lambda: self._divergence(*data), nested=True)
-            return self._module.backend.sum(gradient * vector)
+            return self._backend.sum(gradient * vector)
 
         return self._flat_gradient(slope)
 
     def _measure(self, *data: Tree) -> tuple[Tensor, Tensor]:
-        with self._module.backend.no_grad():
-            return self._loss(*data), self._divergence(*data)
+        with self._backend.no_grad(), self._backend.inference_mode():
+            return self._whole_loss(*data), self._divergence(*data)
+
+
+class _Statistics:
+    """The variables of some modules that are no weights, and their values when this was made."""
+
+    def __init__(self, backend: Backend, modules: Sequence[Component]) -> None:
+        self._backend = backend
+        self.variables: list[Tensor] = []
+        for module in modules:
+            is_native = backend.is_module(module)
+            weights = (
+                backend.weights(module)
+                if is_native
+                else module.named_variables(trainable_only=True)
+            )
+            variables = module.named_variables(trainable_only=False)
+            self.variables += [each for name, each in variables.items() if name not in weights]
+        self._first, self.were_changed = self._read(), False
+        self._wanted = list(self._first)
+
+    def move(self, ends: dict[int, np.ndarray], share: float) -> None:
+        """Put some a share of the way to other values. Counters and seeds go all or none of it."""
+        for i, end in ends.items():
+            first = self._first[i]
+            if 0 < share < 1 and end.dtype.kind == "f":
+                self._wanted[i] = np.asarray(first + share * (end - first))
+            else:
+                self._wanted[i] = end if share else first
+            self._backend.assign(self.variables[i], self._wanted[i])
+
+    def undo_changes(self) -> dict[int, np.ndarray]:
+        """Undo what anything but `move` did to them, and give the values undone, by position.
+
+        A subclass's own layers may be in training mode throughout, and change them at every call.
+        """
+        pairs = enumerate(zip(self._read(), self._wanted, strict=True))
+        changed = {i: now for i, (now, wanted) in pairs if not tree.equal(now, wanted)}
+        for i in changed:
+            self._backend.assign(self.variables[i], self._wanted[i])
+            self.were_changed = True
+        return changed
+
+    def _read(self) -> list[np.ndarray]:
+        return tree.copy(self._backend.read(self.variables))
 
 
 @configurable

@@ -4,13 +4,13 @@ import abc
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 
 from garage_lite.core.backend import Tensor
 from garage_lite.core.blueprint import is_rebuilding
-from garage_lite.core.errors import ConfigError, StateError
+from garage_lite.core.errors import ConfigError, StateError, warn_caller
 from garage_lite.core.state import State
 
 if TYPE_CHECKING:
@@ -173,6 +173,16 @@ class BuiltInRule(UpdateRule):
         self.backend.assign(self.age, age)
         self.backend.assign(self.missed, counts)
         self.layout = bool(counts.any())
+        if absent and (thawed := sorted(absent & self._thawed_names())):
+            warn_caller(
+                f"The weights {thawed} were frozen when this optimizer state was saved, and will "
+                "now be trained. If they should not be, freeze them again."
+            )
+
+    def _thawed_names(self) -> set[str]:
+        modules = self.optimizer.modules
+        found = [self.backend.variables(module, trainable_only=True) for module in modules]
+        return {f"{position}.{name}" for position, each in enumerate(found) for name in each}
 
 
 class FrameworkRule(UpdateRule):
@@ -193,7 +203,7 @@ class FrameworkRule(UpdateRule):
         self, optimizer: "Optimizer", weights: list[Weight], excluded: list[Weight]
     ) -> None:
         super().__init__(optimizer, weights, excluded)
-        self._function: Any = optimizer.kind
+        self._function = cast(Callable[..., object], optimizer.kind)
         self._takes_variables, self._rate_name = _read_signature(self._function)
         self.follows_lr, self._is_copy = self._rate_name is not None, is_rebuilding()
         self.groups: list[list[int]] | None = None

@@ -19,7 +19,7 @@ from garage_lite.core import Backend, ConfigError, Optimizer, Tensor, tree
 from garage_lite.core.backend import Axis, Pair
 from garage_lite.core.tree import Tree
 from garage_lite.core.watching import Reader
-from garage_lite.tf import penalties
+from garage_lite.tf import generators, penalties
 from garage_lite.tf.compiler import GraphFunction, to_graph
 from garage_lite.tf.optimizers import Adam
 from garage_lite.tf.pickling import reduce_native
@@ -98,6 +98,7 @@ class TensorFlowBackend(Backend):
         self.reshape, self.transpose, self.broadcast_to = tf.reshape, tf.transpose, tf.broadcast_to
 
     def on_device(self) -> contextlib.AbstractContextManager[Any]:
+        generators.prepare()
         return tf.device(self._device)
 
     def tensor(self, value: Any) -> Tensor:
@@ -247,7 +248,10 @@ class TensorFlowBackend(Backend):
     ) -> GraphFunction:
         def placed(*args: Any, **kwargs: Any) -> Tree:
             with self.on_device():
-                return function(*args, **kwargs)
+                result = function(*args, **kwargs)
+            if not tf.executing_eagerly():
+                generators.warn_if_unsaved(tf.compat.v1.get_default_graph())
+            return result
 
         return GraphFunction(placed, optimize, on_cpu="CPU" in self._device, any_rows=any_rows)
 
@@ -300,10 +304,20 @@ class TensorFlowBackend(Backend):
             return network(*inputs)
 
     def reduce_native(self, value: Any) -> Any:
+        if isinstance(value, tf.types.experimental.PolymorphicFunction):
+            # A snapshot is where a user's own `tf.function` is met.
+            for traced in value._function_cache.values():
+                generators.warn_if_unsaved(traced.graph)
         return reduce_native(value)
 
     def seed_framework(self, seed: int) -> None:
-        tf.random.set_seed(seed)
+        generators.set_seed(seed)
+
+    def get_framework_random_state(self) -> Tree:
+        return generators.get_state()
+
+    def set_framework_random_state(self, state: Tree) -> None:
+        generators.set_state(state)
 
     def set_threads(self, n_threads: int) -> None:
         threading = tf.config.threading

@@ -80,7 +80,7 @@ class _BuiltIn(BuiltInRule):
         return [self.age.float()] * len(self.weights)
 
     def _adam(self, step: Step, counts: list[Tensor]) -> None:
-        settings = self.optimizer
+        settings: Any = self.optimizer
         variables, firsts, seconds = (
             [each[i] for i in step.positions] for each in (self.variables, *self.moments)
         )

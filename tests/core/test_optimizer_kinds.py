@@ -263,7 +263,9 @@ def test_an_older_state_without_the_frozen_weights_loads(backend):
     moments = {k: {"1.weight": state[k]["1.weight"]} for k in ("first_moments", "second_moments")}
     with pytest.raises(StateError, match="other variables"):
         resumed.optimizer.set_state({**state, **moments})
-    resumed.optimizer.set_state({"steps": 3, **moments})
+    descent.optimizer.set_state({"steps": 3, **moments})
+    with pytest.warns(UserWarning, match=r"\['0.weight'\] were frozen"):
+        resumed.optimizer.set_state({"steps": 3, **moments})
     resumed.run(2)
     advance(expected[1:], 3)
     advance(expected, 2)

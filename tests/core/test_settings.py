@@ -69,3 +69,29 @@ def test_a_missing_extra_names_the_command_but_a_broken_one_is_not_hidden(tmp_pa
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(ModuleNotFoundError, match="not_installed_anywhere"):
         import_extra("broken_extra", "atari")
+
+
+@pytest.mark.parametrize(
+    ("shape", "expected"),
+    [("cosine", [16, 8.5 + 7.5 * 0.5**0.5, 8.5, 1, 1]), ("exponential", [16, 8, 4, 1, 1])],
+)
+def test_a_schedule_has_a_shape(shape, expected):
+    given = {"start": 16, "end": 1, "fraction": 0.8, "shape": shape}
+    schedule = check("lr", given, Schedule)
+    assert [schedule(progress) for progress in (0, 0.2, 0.4, 0.8, 1)] == pytest.approx(expected)
+    assert schedule.arguments() == given
+    assert schedule != Linear(16, 1, fraction=0.8)
+    assert Linear(16, 1).arguments() == {"start": 16, "end": 1, "fraction": 1}
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"shape": "cosin"}, "Did you mean 'cosine'"),
+        ({"shap": "cosine"}, "Did you mean 'shape'"),
+        ({"shape": "exponential"}, "a start and an end above 0"),
+    ],
+)
+def test_a_bad_schedule_is_refused_with_the_cause(given, message):
+    with pytest.raises(ConfigError, match=f"lr must be .*{message}"):
+        check("lr", {"start": 1, **given}, Schedule)

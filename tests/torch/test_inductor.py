@@ -7,6 +7,7 @@ import pytest
 
 from garage_lite.core import get_backend, set_seed
 from garage_lite.core.backend import backend_module
+from tests.core.test_optimizer_kinds import Descent, advance, by_hand
 
 pytestmark = pytest.mark.torch
 
@@ -46,7 +47,22 @@ def test_without_a_compiler_it_warns_and_goes_on(monkeypatch, tmp_path):
     from torch._inductor import config
 
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(config.cpp, "cxx", (None, str(tmp_path / "absent")))
-    with pytest.warns(UserWarning, match="torch cannot compile this"):
+    no_compiler = config.patch({"cpp.cxx": (None, str(tmp_path / "absent"))})
+    with no_compiler, pytest.warns(UserWarning, match="torch cannot compile this"):
         weights = Fit(True).run(BATCHES)
     np.testing.assert_array_equal(weights, Fit(False).run(BATCHES))
+
+
+@pytest.mark.skipif(shutil.which("g++") is None, reason="needs a C++ compiler")
+@pytest.mark.filterwarnings("error:torch cannot compile")
+@pytest.mark.parametrize("kind", ["adam", "adamw", "rmsprop", "sgd"])
+def test_each_kind_compiles_with_decay_two_rates_and_a_thawed_weight(kind):
+    settings = {"kind": kind, "weight_decay": 0.3}
+    descent, expected = Descent(get_backend("torch"), True, True, **settings), by_hand(**settings)
+    descent.step(0.1)
+    advance(expected[1:], 1)
+    descent.modules[0].requires_grad_(True)
+    descent.run(6, [0.2, 0.1])
+    advance(expected, 6, [0.2, 0.1])
+    descent.check(*expected)
+    assert descent.n_python_calls == 4

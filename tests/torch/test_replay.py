@@ -75,3 +75,14 @@ def test_training_is_the_same_to_the_bit(name):
         return runner.policy.get_param_values()
 
     np.testing.assert_array_equal(train(None), train(False))
+
+
+def test_a_change_of_mode_reaches_a_replayed_function():
+    import torch
+
+    b, norm = get_backend("torch"), torch.nn.BatchNorm1d(1, affine=False, eps=1e-9, momentum=0)
+    function = b.compile(lambda x: norm(x))
+    for is_training, expected in [(False, [2, 4]), (True, [-1, 1]), (False, [2, 4])]:
+        norm.train(is_training)
+        for _ in range(5):
+            assert function(np.array([[2.0], [4.0]])).ravel().tolist() == pytest.approx(expected)
