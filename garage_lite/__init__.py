@@ -7,7 +7,7 @@ from garage_lite.core import EnvSpec, EnvStep, EpisodeBatch, StepBatch, StepType
 
 if TYPE_CHECKING:
     from garage_lite.experiment import adapt, load_policy, wrap_experiment
-    from garage_lite.recipes import resume, train
+    from garage_lite.recipes import register_algorithm, resume, train
     from garage_lite.tools import export, list_algorithms, list_settings, play, plot
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "load_policy",
     "play",
     "plot",
+    "register_algorithm",
     "resume",
     "train",
     "wrap_experiment",
@@ -33,6 +34,7 @@ _LAZY = {
     "adapt": "experiment",
     "load_policy": "experiment",
     "wrap_experiment": "experiment",
+    "register_algorithm": "recipes",
     "resume": "recipes",
     "train": "recipes",
     **dict.fromkeys(["export", "list_algorithms", "list_settings", "play", "plot"], "tools"),

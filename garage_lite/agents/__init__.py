@@ -4,6 +4,7 @@ from garage_lite.agents.agent import Agent, AgentFactory
 from garage_lite.agents.env_runner import AgentLoop, EnvRunner, GymTask, MultiSyncEnvRunner
 from garage_lite.agents.episode_runner import EpisodeRunner
 from garage_lite.agents.learners import (
+    AlgorithmAgent,
     DDPGAgent,
     DQNAgent,
     PPOAgent,
@@ -20,6 +21,7 @@ __all__ = [
     "AgentFactory",
     "AgentLoop",
     "AgentState",
+    "AlgorithmAgent",
     "BufferState",
     "DDPGAgent",
     "DQNAgent",

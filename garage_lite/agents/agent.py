@@ -3,6 +3,7 @@
 import abc
 import contextlib
 import copy
+from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -25,8 +26,7 @@ from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import Count, Natural, Sizes, check
 from garage_lite.core.state import capture, generators_in, restore
 from garage_lite.core.tree import Tree
-
-_MODELS: dict[str, type["Agent"]] = {}
+from garage_lite.recipes.registry import ALGORITHMS, is_known
 
 
 class Agent(Configurable, abc.ABC):
@@ -49,11 +49,6 @@ class Agent(Configurable, abc.ABC):
 
     name: ClassVar[str]
     _discrete_by_default: ClassVar[bool] = False
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        if "name" in vars(cls):
-            _MODELS[cls.name] = cls
 
     def __init__(
         self,
@@ -128,7 +123,7 @@ class Agent(Configurable, abc.ABC):
         if own_fields := Stateful.get_state(self):  # A subclass's `state_fields`.
             network.learner = {**(network.learner or {}), "agent": own_fields}
         return AgentState(
-            model=type(self).name,
+            model=self._model,
             state_space=copy.deepcopy(self.env_spec.observation_space),
             action_space=copy.deepcopy(self.env_spec.action_space),
             config=self.hparams,
@@ -138,7 +133,7 @@ class Agent(Configurable, abc.ABC):
 
     def set_state(self, state: AgentState) -> None:  # type: ignore[override]
         """Take the parts that are not None from the state of an agent that was built alike."""
-        if _checked(state).model.lower() != type(self).name.lower():
+        if _checked(state).model.lower() != self._model.lower():
             raise StateError(f"This is the state of a {state.model} agent, not of a {self.name}.")
         if state.network is not None:
             self._set_network_state(state.network)
@@ -152,21 +147,25 @@ class Agent(Configurable, abc.ABC):
         cls, state: AgentState, *, backend: str | None = None, device: str | None = None
     ) -> Self:
         """An agent that goes on exactly from a state, on any back end."""
-        model = cls if hasattr(cls, "name") else _model_named(_checked(state).model)
+        model = cls if hasattr(cls, "name") else cls._class_for(_checked(state).model)
         placement = {k: v for k, v in {"backend": backend, "device": device}.items() if v}
-        settings = {**_checked(state).config, **placement}
+        settings = {**model._arguments_from(_checked(state)), **placement}
+        # The state has the weights, and the run that they began from may be gone.
+        origin = None if state.network is None else settings.pop("init_from", None)
         # Only new weights may use up some of the run's randomness.
         with contextlib.nullcontext() if state.network is None else seeding.isolated():
             try:
                 agent = model(state.state_space, state.action_space, **settings)
             except TypeError as error:
-                if model.__init__ is Agent.__init__:
+                if model.__init__.__module__.startswith("garage_lite."):
                     raise
                 raise StateError(
                     f"{model.__name__} cannot be built from two spaces and the settings. "
                     "Build one yourself, and call its set_state."
                 ) from error
         agent.set_state(state)
+        if origin is not None:
+            agent._settings["init_from"] = origin
         return agent  # type: ignore[return-value]
 
     def arguments(self) -> dict[str, Any]:
@@ -178,6 +177,32 @@ class Agent(Configurable, abc.ABC):
         return isinstance(other, Agent) and self.get_state() == other.get_state()
 
     __hash__ = None  # type: ignore[assignment]
+
+    @property
+    def _model(self) -> str:
+        """What its states call it."""
+        return type(self).name
+
+    @classmethod
+    def _class_for(cls, model: str) -> type["Agent"]:
+        """The newest subclass of that `name`, or else the agent for a registered algorithm."""
+        from garage_lite.agents.learners import AlgorithmAgent  # It builds on this module.
+
+        named = {kind.name: kind for kind in _subclasses(Agent) if "name" in vars(kind)}
+        if model in named:
+            return named[model]
+        if model not in ALGORITHMS or ALGORITHMS[model].is_built_in:
+            for name, kind in named.items():
+                if name.lower() == str(model).lower():
+                    return kind
+        if ":" not in str(model) and not is_known(model):
+            message = unknown_name("agent model", model, named)
+            raise ConfigError(f"{message} Define its class, or register its algorithm, first.")
+        return AlgorithmAgent if issubclass(AlgorithmAgent, cls) else cls
+
+    @classmethod
+    def _arguments_from(cls, state: AgentState) -> dict[str, Any]:
+        return dict(state.config)
 
     @abc.abstractmethod
     def _build(self, settings: dict[str, Any]) -> dict[str, Any]:
@@ -217,11 +242,10 @@ class AgentFactory:
         return Agent.from_state(state, backend=backend, device=device)
 
 
-def _model_named(name: str) -> type[Agent]:
-    for known, model in _MODELS.items():
-        if known.lower() == str(name).lower():
-            return model
-    raise ConfigError(unknown_name("agent model", name, _MODELS))
+def _subclasses(cls: type) -> Iterator[type[Agent]]:
+    for subclass in cls.__subclasses__():
+        yield subclass
+        yield from _subclasses(subclass)
 
 
 def _checked(state: Any) -> AgentState:

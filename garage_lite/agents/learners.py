@@ -1,27 +1,36 @@
 """Agents that learn, each a thin layer over the algorithm of the same name."""
 
+from collections.abc import Container, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 
+from garage_lite import spaces
 from garage_lite.agents.agent import Agent
 from garage_lite.agents.rollout import RolloutBuffer
-from garage_lite.agents.state import BufferState, NetworkState
+from garage_lite.agents.state import AgentState, BufferState, NetworkState
 from garage_lite.components.policy import suitable_threads
 from garage_lite.core import (
     ConfigError,
+    EnvSpec,
     State,
     StateError,
     Stateful,
     StepBatch,
+    naming,
     new_generator,
 )
+from garage_lite.core.blueprint import is_rebuilding
+from garage_lite.core.errors import warn_caller
 from garage_lite.core.optimizer import optimizers_of
 from garage_lite.core.settings import Count, check
 from garage_lite.core.state import borrowing, capture, restore
 from garage_lite.core.tree import Tree
-from garage_lite.recipes.building import build_algorithm, whole_batch_size
-from garage_lite.recipes.settings import Settings
+from garage_lite.recipes.building import build_algorithm, preset_tables
+from garage_lite.recipes.built_in import recipe_of_class
+from garage_lite.recipes.recipe import Recipe
+from garage_lite.recipes.registry import ALGORITHMS, find_recipe, stored_form
+from garage_lite.recipes.settings import values_in_effect
 from garage_lite.sampler import Exploration
 from garage_lite.sampler.behaviour import Behaviour
 
@@ -47,10 +56,15 @@ class LearningAgent(Agent):
     _algorithm: ClassVar[str]
     buffer: Any
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in vars(self) and naming.public_name(type(self)):
+            warn_if_setting(name, vars(self).get("_settings", ()), "agent.algo")
+        super().__setattr__(name, value)
+
     @property
     def hparams(self) -> dict[str, Any]:
         """A copy of every setting, with the value in effect. One set on `algo` shows here."""
-        now = self.algo.arguments()
+        now = values_in_effect(self.algo)
         changed = {name: now[name] for name, old in self._as_built.items() if now[name] is not old}
         return {**self._settings, **changed}
 
@@ -61,6 +75,16 @@ class LearningAgent(Agent):
     @property
     def actor(self) -> Any:
         return self.algo.policy
+
+    @property
+    def critic(self) -> Any:
+        """The baseline, the Q-function, or the first of several."""
+        return self._family.critic_of(self.algo)
+
+    @property
+    def is_off_policy(self) -> bool:
+        """Whether it learns from a replay buffer, and not from the latest steps alone."""
+        return self._family.stepwise == "replay"
 
     @property
     def env_steps(self) -> int:
@@ -76,29 +100,62 @@ class LearningAgent(Agent):
 
     def exploration(self, progress: float | None = None) -> Exploration | None:
         """How `act` disturbs the policy's actions now, or at this share of the schedules."""
+        if not self.is_off_policy:
+            return None  # The policy's own sampling is the exploration.
         return self.algo.exploration(self._progress if progress is None else progress)
 
     def learn_steps(self, steps: StepBatch, progress: float | None = None) -> None:
         """As `step`, for many steps at once. `progress`, from 0 to 1, replaces its own count."""
         self._clock.env_steps += len(steps)
-        self.algo.learn(steps, self._progress if progress is None else progress)
-        if self.env_steps % _STEPS_BETWEEN_METRICS < len(steps):
+        if self.is_off_policy:
+            self.algo.learn(steps, self._progress if progress is None else progress)
+            if self.env_steps % _STEPS_BETWEEN_METRICS < len(steps):
+                self.metrics.update(self.algo.take_metrics())
+            return
+        self.buffer.add(steps)
+        if self.buffer.is_full:
+            at_start = min(1.0, max(0, self.env_steps - len(self.buffer)) / self._horizon)
+            self.algo.learn(self.buffer.take(), at_start if progress is None else progress)
             self.metrics.update(self.algo.take_metrics())
 
+    def _find_recipe(self) -> Recipe:
+        return find_recipe(self._algorithm)
+
+    def _untrained(self) -> "LearningAgent":
+        """One with the same settings and new weights."""
+        blank = self.get_state()
+        blank.network = blank.buffer = None
+        return type(self).from_state(blank)
+
     def _build(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """Games add two entries: more `_preset_tables`, and settings to use `_if_taken`."""
         if settings.get("her") is True:
             raise ConfigError("An agent has no env to ask for rewards: pass her=HER(env).")
-        self.algo, resolver = build_algorithm(self._algorithm, self.env_spec, settings, ["agent"])
+        recipe, given = self._find_recipe(), dict(settings)
+        if not (recipe.stepwise or recipe.is_function):
+            raise _cannot_step(recipe.name)
+        tables = [*preset_tables(self.env_spec), "agent", *given.pop("_preset_tables", ())]
+        optional = given.pop("_if_taken", {})
+        # A copy gets its weights from a state, and the run that they began from may be gone.
+        origin = given.pop("init_from") if is_rebuilding() and "init_from" in given else None
+        resolver = recipe.settings(tables, given)
+        resolver.offer(optional)
+        self.algo = build_algorithm(recipe, self.env_spec, resolver)
+        self._family = recipe_of_class(type(self.algo))
+        if not self._family.stepwise:
+            raise _cannot_step(recipe.name)
         self._horizon = check("steps", resolver.get("steps"), Count)
-        self._build_buffer(resolver)
+        if self.is_off_policy:
+            self.buffer = self.algo.buffer
+        else:
+            size = self._family.rollout_size(self.algo, self.num_workers, resolver)
+            self.buffer = RolloutBuffer(size)
         resolver.refuse_unknown(f"for {type(self).__name__} on these spaces")
         self._behaviour, self._clock = Behaviour(self.env_spec, new_generator()), _Clock()
         self.metrics: dict[str, float] = {}
-        self._as_built = {k: v for k, v in self.algo.arguments().items() if k in resolver.resolved}
-        return resolver.resolved
-
-    def _build_buffer(self, settings: Settings) -> None:
-        self.buffer = self.algo.buffer
+        in_effect = values_in_effect(self.algo)
+        self._as_built = {k: v for k, v in in_effect.items() if k in resolver.resolved}
+        return resolver.resolved | ({"init_from": origin} if origin else {})
 
     @property
     def _progress(self) -> float:
@@ -156,45 +213,53 @@ def _is_network(state: Any) -> bool:
     return isinstance(first, dict) and "variables" in first
 
 
-class _OnPolicyAgent(LearningAgent):
+class AlgorithmAgent(LearningAgent):
+    """The agent for any on-policy or off-policy algorithm that `garage_lite.train` knows.
+
+    It takes what every `Agent` takes.
+
+    Args:
+        algo: Its name, such as "trpo" or one that you registered.
+    """
+
+    def __init__(
+        self, state_size: Any = None, action_size: Any = None, *, algo: Any, **settings: Any
+    ) -> None:
+        self._recipe = find_recipe(algo)
+        vars(self)["name"] = self._model
+        if self._recipe.action_spaces == (spaces.Discrete,):
+            settings.setdefault("is_discrete", True)
+        super().__init__(state_size, action_size, **settings)
+
+    def arguments(self) -> dict[str, Any]:
+        if type(self).__init__ is not AlgorithmAgent.__init__:
+            return super().arguments()
+        algo = stored_form(self._recipe)
+        return {"state_size": self.env_spec, "algo": algo, "settings": self.hparams}
+
     @property
-    def critic(self) -> Any:
-        return self.algo.baseline
+    def _model(self) -> str:
+        return getattr(type(self), "name", self._recipe.name)
 
-    def exploration(self, progress: float | None = None) -> None:
-        """The policy's own sampling is the exploration."""
+    @classmethod
+    def _arguments_from(cls, state: AgentState) -> dict[str, Any]:
+        is_general = cls.__init__ is AlgorithmAgent.__init__ and not hasattr(cls, "name")
+        return {**state.config, "algo": state.model} if is_general else dict(state.config)
 
-    def learn_steps(self, steps: StepBatch, progress: float | None = None) -> None:
-        self.buffer.add(steps)
-        self._clock.env_steps += len(steps)
-        if self.buffer.is_full:
-            at_start = min(1.0, max(0, self.env_steps - len(self.buffer)) / self._horizon)
-            self.algo.learn(self.buffer.take(), at_start if progress is None else progress)
-            self.metrics.update(self.algo.take_metrics())
+    def _find_recipe(self) -> Recipe:
+        return self._recipe
 
-    def _build_buffer(self, settings: Settings) -> None:
-        self.buffer = RolloutBuffer(whole_batch_size(settings, self.algo, self.num_workers))
+    def _untrained(self) -> LearningAgent:
+        if type(self) is not AlgorithmAgent:
+            return super()._untrained()
+        # Not by its name, which a resumed run may not know.
+        return AlgorithmAgent(self.env_spec, algo=stored_form(self._recipe), **self.hparams)
 
 
-class PPOAgent(_OnPolicyAgent):
+class PPOAgent(LearningAgent):
     """Learns after every `batch_size` steps. Its `critic` is the baseline."""
 
     name = _algorithm = "PPO"
-
-
-class _VPGAgent(_OnPolicyAgent):
-    name = _algorithm = "VPG"
-
-
-class _TRPOAgent(_OnPolicyAgent):
-    name = _algorithm = "TRPO"
-
-
-class _A2CAgent(_OnPolicyAgent):
-    name = _algorithm = "A2C"
-
-    def _build_buffer(self, settings: Settings) -> None:
-        self.buffer = RolloutBuffer(self.algo.n_steps * self.num_workers)
 
 
 class DQNAgent(LearningAgent):
@@ -203,51 +268,58 @@ class DQNAgent(LearningAgent):
     name = _algorithm = "DQN"
     _discrete_by_default = True
 
-    @property
-    def critic(self) -> Any:
-        return self.algo.qf
-
 
 class RainbowAgent(DQNAgent):
     name = _algorithm = "Rainbow"
+
+
+class DDPGAgent(LearningAgent):
+    name = _algorithm = "DDPG"
+
+
+class TD3Agent(LearningAgent):
+    name = _algorithm = "TD3"
+
+
+class SACAgent(LearningAgent):
+    name = _algorithm = "SAC"
+
+
+# Stored pickles name these four. New ones hold an `AlgorithmAgent`.
+class _VPGAgent(LearningAgent):
+    name = _algorithm = "VPG"
+
+
+class _A2CAgent(LearningAgent):
+    name = _algorithm = "A2C"
+
+
+class _TRPOAgent(LearningAgent):
+    name = _algorithm = "TRPO"
 
 
 class _QRDQNAgent(DQNAgent):
     name = _algorithm = "QRDQN"
 
 
-class _ActorCriticAgent(LearningAgent):
-    @property
-    def critic(self) -> Any:
-        """The first Q-function. `algo.critics` has them all."""
-        return self.algo.critics[0]
+def agent_for(algo: Any, env_spec: EnvSpec, settings: Mapping[str, Any]) -> LearningAgent:
+    """Of the algorithm's own class, if this module has one."""
+    recipe = find_recipe(algo)
+    for kind in (PPOAgent, DQNAgent, RainbowAgent, DDPGAgent, TD3Agent, SACAgent):
+        if kind.name.lower() == recipe.name:
+            return kind(env_spec, **settings)
+    return AlgorithmAgent(env_spec, algo=algo, **settings)
 
 
-class DDPGAgent(_ActorCriticAgent):
-    name = _algorithm = "DDPG"
+def warn_if_setting(name: str, settings: Container[str], algorithm: str) -> None:
+    """An agent's settings are those of its algorithm, which an assignment to it would miss."""
+    if name in settings:
+        warn_caller(f"Assigning {name} to an agent has no effect: set {algorithm}.{name}.")
 
 
-class TD3Agent(_ActorCriticAgent):
-    name = _algorithm = "TD3"
-
-
-class SACAgent(_ActorCriticAgent):
-    name = _algorithm = "SAC"
-
-
-#: The agent for each on-policy and off-policy algorithm, by the name that `train` has for it.
-LEARNERS: dict[str, type[LearningAgent]] = {
-    kind.name.lower(): kind
-    for kind in (
-        _VPGAgent,
-        _A2CAgent,
-        _TRPOAgent,
-        PPOAgent,
-        DQNAgent,
-        RainbowAgent,
-        _QRDQNAgent,
-        DDPGAgent,
-        TD3Agent,
-        SACAgent,
+def _cannot_step(name: str) -> ConfigError:
+    others = [key for key, recipe in ALGORITHMS.items() if recipe.stepwise]
+    return ConfigError(
+        f"{name} cannot learn in a game or from an agent's steps. Use one of: "
+        f"{', '.join(others)}, or extend OnPolicyAlgorithm or OffPolicyAlgorithm."
     )
-}

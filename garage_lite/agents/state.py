@@ -10,6 +10,7 @@ from garage_lite.core import Configurable, Linear, State, StorageError, configur
 from garage_lite.core.state import restore
 from garage_lite.experiment.files import container
 from garage_lite.experiment.files.encoding import Encoder
+from garage_lite.recipes.networks import NETWORK_SETTINGS
 from garage_lite.replay_buffer import HER
 
 #: Settings that say where an agent runs and not what it is. Comparisons pass over them.
@@ -78,7 +79,7 @@ class AgentState(_Value):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, allow_pickle: bool = False) -> "AgentState":
-        """Read a file. A setting that holds code needs `allow_pickle`, and so your trust."""
+        """Read a file. One that holds or names code needs `allow_pickle`, and so your trust."""
         contents = container.read(Path(path), "agent")
         limits = {} if allow_pickle else {"kinds": (_Value, Linear, spaces.Space)}
         state = contents.decoder(allow_pickle=allow_pickle, **limits).decode(
@@ -86,6 +87,8 @@ class AgentState(_Value):
         )
         if not isinstance(state, cls):
             raise StorageError(f"{path} holds no agent's state.")
+        if not allow_pickle:
+            _refuse_named_code(state, path)
         for part in filter(None, (state.network, state.buffer)):
             vars(part).update(restore(None, part.arguments()))  # Off the file, which may change.
         return state
@@ -93,6 +96,16 @@ class AgentState(_Value):
     def _essence(self) -> Any:
         config = {k: _comparable(v) for k, v in self.config.items() if k not in PLACEMENT}
         return {**self.arguments(), "model": self.model.lower(), "config": config}
+
+
+def _refuse_named_code(state: AgentState, path: str | os.PathLike[str]) -> None:
+    """Building the agent would import and call what these entries name."""
+    named = [state.config.get(setting) for setting in NETWORK_SETTINGS]
+    for code in filter(None, [*named, ":" in str(state.model) and state.model]):
+        raise StorageError(
+            f"{path} names code to import ({code}), which could do anything. "
+            "If you trust its source, pass allow_pickle=True."
+        )
 
 
 def _comparable(setting: Any) -> Any:

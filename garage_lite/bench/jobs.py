@@ -7,11 +7,15 @@ import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from garage_lite.core import ConfigError, StateError, pickling
 from garage_lite.experiment import LocalRunner
 from garage_lite.experiment.curves import Curve, curve_of
 from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.experiment.logs.reading import Progress
 from garage_lite.recipes import prepare
+from garage_lite.recipes.registry import add_recipe, find_recipe
 from garage_lite.recipes.scoring import score_run
 from garage_lite.sampler.parallel.host import Server
 
@@ -73,7 +77,10 @@ class Result:
 class JobServer(Server):
     """Trains in stages, which changes nothing in the run but lets a sweep give it up."""
 
-    def open(self, job: Job, folder: Path) -> None:
+    def open(self, job: Job, folder: Path, recipe: np.ndarray | None = None) -> None:
+        """`recipe` is from `pack_recipe`."""
+        if recipe is not None:
+            add_recipe(pickling.load(recipe))
         self._job, self._folder, self._last_epoch = job, folder, 0
         options: Any = {"callbacks": [self._stop_if_due], "console": False}
         if RunFolder(folder).snapshot_epochs():
@@ -111,6 +118,19 @@ class JobServer(Server):
     def _stop_if_due(self, runner: LocalRunner) -> None:
         if self._last_epoch <= runner.epoch < runner.n_epochs:
             runner.stop()
+
+
+def pack_recipe(algorithm: str) -> np.ndarray | None:
+    """A user's algorithm for a job's process, which has not run the script that registered it."""
+    if (recipe := find_recipe(algorithm)).is_built_in:
+        return None
+    try:
+        return pickling.dump(recipe)
+    except StateError as error:
+        raise ConfigError(
+            f"{algorithm} cannot be sent to another process: {error.__cause__}. "
+            "Define it in a module that can be imported."
+        ) from None
 
 
 def _file_name(text: str) -> str:

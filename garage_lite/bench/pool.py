@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from garage_lite.bench.folder import BenchFolder
-from garage_lite.bench.jobs import Job, JobServer, Result
+from garage_lite.bench.jobs import Job, JobServer, Result, pack_recipe
 from garage_lite.core import GarageLiteError
 from garage_lite.core.settings import Count, check
 from garage_lite.experiment.files.run_folder import RunFolder
@@ -84,8 +84,9 @@ class Pool:
         if (stored := self.folder.result(job)) and stored.status == "finished":
             return stored
         try:
+            recipe = pack_recipe(job.algorithm)
             with self._process(job) as call:
-                call("open", job=job, folder=self.folder.path / job.path)
+                call("open", job=job, folder=self.folder.path / job.path, recipe=recipe)
                 for share in (*shares, 1):
                     result: Result = call("advance", share=share)
                     if share < 1 and not goes_on(result):

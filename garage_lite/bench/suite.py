@@ -16,7 +16,7 @@ from garage_lite.core.settings import Count, Natural, Real, check
 from garage_lite.recipes.building import learning_backend
 from garage_lite.recipes.config_files import naming_lines, read_config
 from garage_lite.recipes.environment import open_env
-from garage_lite.recipes.registry import algorithm_name, check_action_space
+from garage_lite.recipes.registry import algorithm_name, check_action_space, find_recipe
 
 _SHIPPED = Path(__file__).with_name("suites")
 _GROUP_DEFAULTS: dict[str, Any] = {
@@ -133,7 +133,7 @@ def check_envs(jobs: Sequence[Job]) -> None:
     """So that a misspelt env shows now, and not after the runs before it."""
     specs = {env: open_env(env).spec for env in dict.fromkeys(job.env for job in jobs)}
     for job in jobs:
-        check_action_space(job.algorithm, specs[job.env])
+        check_action_space(find_recipe(job.algorithm), specs[job.env])
 
 
 def _find(source: str | os.PathLike[str]) -> Path:
@@ -153,12 +153,14 @@ def _expand(group: dict[str, Any]) -> Iterator[Job]:
         if name in group["settings"] and "format_version" not in group["settings"]:
             raise ConfigError(f"{name} would have no effect among the settings: use `{name}s`.")
     for env, given, backend, seed in itertools.product(*axes.values()):
-        algorithm = algorithm_name(given)
+        if not isinstance(given, str):
+            raise ConfigError(f"A suite takes algorithms by name. Register {given!r} first.")
+        recipe = find_recipe(given)
         yield Job(
-            algorithm=algorithm,
+            algorithm=recipe.name,
             env=str(env),
-            label=str(group["label"]).replace("{algorithm}", algorithm),
-            backend=learning_backend(backend, algorithm),
+            label=str(group["label"]).replace("{algorithm}", recipe.name),
+            backend=learning_backend(backend, recipe),
             seed=check("Each seed", seed, Natural),
             steps=check("steps", group["steps"], Count | None),
             settings=group["settings"],

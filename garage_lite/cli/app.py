@@ -42,7 +42,7 @@ app.add_typer(games.app)
 @app.command()
 def train(
     algo: Annotated[
-        str | None, typer.Argument(help="Such as ppo, or module:function for your own.")
+        str | None, typer.Argument(help="Such as ppo, or module:name for your own.")
     ] = None,
     env: Annotated[
         str | None, typer.Argument(help="A Gymnasium id, also as module:Name-v0.")

@@ -74,6 +74,6 @@ def list_things(
         return
     for info in garage_lite.list_algorithms():
         print(f"{info.name:<10} {info.summary}")
-        print(f"{'':<10} actions: {', '.join(info.action_spaces)}")
+        print(f"{'':<10} actions: {', '.join(info.action_spaces) or 'as it decides'}")
         print(f"{'':<10} presets: {', '.join(info.presets)}")
     print("\nFor the settings of one: garage-lite list ALGO [ENV]")

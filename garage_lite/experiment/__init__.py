@@ -5,6 +5,7 @@ from garage_lite.experiment.context import ExperimentContext, wrap_experiment
 from garage_lite.experiment.files.policy_file import load_policy, save_policy
 from garage_lite.experiment.meta import MetaEvaluator, adapt
 from garage_lite.experiment.runner import LocalRunner, Trainer
+from garage_lite.experiment.warm_start import init_from
 from garage_lite.sampler.evaluation import evaluate
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "Trainer",
     "adapt",
     "evaluate",
+    "init_from",
     "load_policy",
     "logger",
     "save_policy",

@@ -15,7 +15,7 @@ from garage_lite.experiment import snapshots
 from garage_lite.experiment.context import ExperimentContext
 from garage_lite.experiment.description import Description, describe
 from garage_lite.experiment.files.policy_file import BEST_POLICY_FILE, POLICY_FILE, write_policy
-from garage_lite.experiment.files.run_folder import POPULATION, RunFolder
+from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.experiment.logs.run_log import RunLog
 from garage_lite.experiment.progress import meter_for
 from garage_lite.experiment.run import Run
@@ -209,7 +209,7 @@ class CheckpointWriter:
     def _copy_history(self, run: Run, folder: RunFolder) -> None:
         if self._source is None:
             return
-        further = (*as_trainable(run.algo).further_run_files(), POPULATION)
+        further = as_trainable(run.algo).further_run_files()
         for name in ("progress.csv", BEST_POLICY_FILE, *further):
             source, copy = self._source.path / name, folder.path / name
             if source.is_dir():

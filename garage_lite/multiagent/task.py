@@ -24,6 +24,8 @@ from garage_lite.multiagent.search.workers import SearchWorkers, count_or_cores
 from garage_lite.multiagent.selfplay.sampler import GameSampler
 from garage_lite.multiagent.table import Table, play
 from garage_lite.multiagent.trajectory import Trajectory
+from garage_lite.sampler import Sampler
+from garage_lite.sampler.choice import NeedsOwnSampler
 from garage_lite.sampler.env_source import is_recipe
 from garage_lite.spaces.nested import map_spaces
 
@@ -53,7 +55,7 @@ def generate_task(
 
 
 @configurable
-class Task(Configurable):
+class Task(Configurable, NeedsOwnSampler):
     """Made by `generate_task`.
 
     Attributes:
@@ -73,7 +75,7 @@ class Task(Configurable):
     #: What a user registered under the name, since a process that resumes a run may not have.
     maker: Callable[..., Any] | None = None
 
-    _sampler_class: ClassVar[type] = GameSampler
+    sampler_class: ClassVar[type[Sampler]] = GameSampler
 
     def __post_init__(self) -> None:
         super().__post_init__()

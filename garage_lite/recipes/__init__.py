@@ -2,7 +2,15 @@
 
 from garage_lite.recipes.building import make_algorithm
 from garage_lite.recipes.environment import AtariMaker
-from garage_lite.recipes.registry import ALGORITHMS
+from garage_lite.recipes.registry import ALGORITHMS, register_algorithm
 from garage_lite.recipes.training import prepare, resume, train
 
-__all__ = ["ALGORITHMS", "AtariMaker", "make_algorithm", "prepare", "resume", "train"]
+__all__ = [
+    "ALGORITHMS",
+    "AtariMaker",
+    "make_algorithm",
+    "prepare",
+    "register_algorithm",
+    "resume",
+    "train",
+]

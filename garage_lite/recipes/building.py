@@ -1,18 +1,17 @@
 """An algorithm and its networks from a name, with no env and no runner."""
 
 import importlib.util
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from garage_lite import spaces
 from garage_lite.core import ConfigError, EnvSpec
 from garage_lite.core.errors import unknown_name
-from garage_lite.core.settings import Count, check
 from garage_lite.recipes.environment import image_sides
+from garage_lite.recipes.fine_tuning import open_source
 from garage_lite.recipes.parts import Parts
-from garage_lite.recipes.presets import preset
-from garage_lite.recipes.registry import algorithm_name, build, check_action_space
+from garage_lite.recipes.recipe import Recipe
+from garage_lite.recipes.registry import Maker, check_action_space, find_recipe
 from garage_lite.recipes.settings import Settings, given_settings
 
 # Entries of a config file that are no settings.
@@ -20,24 +19,31 @@ _DESCRIPTIVE = ("format_version", "versions", "algo", "env", "env_wrapper")
 
 
 def make_algorithm(
-    algo: str, env_spec: EnvSpec, *, backend: str | None = None, config: Any = None
+    algo: str | Maker, env_spec: EnvSpec, *, backend: str | None = None, config: Any = None
 ) -> Any:
     """An algorithm and its networks, with the generic preset for these spaces and no runner."""
+    recipe = find_recipe(algo)
     given = without_description(given_settings(config, backend=backend))
-    algorithm, settings = build_algorithm(algo, env_spec, given)
-    settings.refuse_unknown(f"for {algo} on these spaces")
+    settings = recipe.settings(preset_tables(env_spec), given)
+    algorithm = build_algorithm(recipe, env_spec, settings)
+    settings.refuse_unknown(f"for {recipe.name} on these spaces")
     return algorithm
 
 
-def build_algorithm(
-    algo: str, env_spec: EnvSpec, given: Mapping[str, Any], kinds: Sequence[str] = ()
-) -> tuple[Any, Settings]:
-    """Also gives the settings, of which the caller may use more. `kinds` names further presets."""
-    name = algorithm_name(algo)
-    check_action_space(name, env_spec)
-    settings = Settings(preset(name, [*preset_kinds(env_spec), *kinds], None), given)
-    backend = settings.resolved["backend"] = learning_backend(settings.get("backend"), name)
-    return build(name, Parts(backend, env_spec, settings)), settings
+def build_algorithm(recipe: Recipe, env_spec: EnvSpec, settings: Settings, env: Any = None) -> Any:
+    """The caller may use more of the settings, and then refuses the rest."""
+    check_action_space(recipe, env_spec)
+    backend = settings.resolved["backend"] = learning_backend(settings.get("backend"), recipe)
+    source = open_source(recipe, settings)
+    algorithm = recipe.build(Parts(backend, env_spec, settings, env))
+    if not (hasattr(algorithm, "policy") and hasattr(algorithm, "train")):
+        raise ConfigError(
+            f"{recipe.name} must give an algorithm, which has `policy` and `train(runner)`, "
+            f"not a {type(algorithm).__name__}."
+        )
+    if source is not None:
+        source.copy_into(algorithm)
+    return algorithm
 
 
 def without_description(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -49,16 +55,10 @@ def without_description(given: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in given.items() if key not in _DESCRIPTIVE}
 
 
-def whole_batch_size(settings: Settings, algorithm: Any, n_envs: int) -> int:
-    """`batch_size`, rounded up so that every env gives equally many steps or whole sequences."""
-    has_sequences = hasattr(algorithm, "sequence_length") and algorithm.policy.memory_size
-    unit = n_envs * (algorithm.sequence_length if has_sequences else 1)
-    return int(unit * math.ceil(check("batch_size", settings.get("batch_size"), Count) / unit))
-
-
-def preset_kinds(spec: EnvSpec, *, is_atari: bool = False) -> list[str]:
+def preset_tables(spec: EnvSpec, *, is_atari: bool = False) -> list[str]:
     """The tables of a preset that apply to an env."""
     applies = {
+        "default": True,
         "continuous": isinstance(spec.action_space, spaces.Box),
         "image": bool(image_sides(spec.observation_space)),
         "atari": is_atari,
@@ -66,8 +66,8 @@ def preset_kinds(spec: EnvSpec, *, is_atari: bool = False) -> list[str]:
     return [kind for kind, does_apply in applies.items() if does_apply]
 
 
-def learning_backend(name: Any, algorithm: str = "") -> str:
-    if name == "np" and ":" in algorithm:  # A user's own may need no gradients.
+def learning_backend(name: Any, recipe: Recipe | None = None) -> str:
+    if name == "np" and recipe is not None and recipe.is_function:  # It may need no gradients.
         return "np"
     if name is None:
         has = importlib.util.find_spec

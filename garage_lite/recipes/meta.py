@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from garage_lite.algos import MAML, MetaAlgorithm
+from garage_lite.algos import MetaAlgorithm
 from garage_lite.core.settings import Count, check
 from garage_lite.envs import RL2Env, TaskDistribution
 from garage_lite.experiment import MetaEvaluator
@@ -29,13 +29,10 @@ def trial_parts(parts: Parts) -> tuple[Any, ...]:
 def plan_tasks(
     algorithm: MetaAlgorithm, env: Any, settings: Settings
 ) -> tuple[TaskDistribution, int]:
-    """The split and the number of envs. By default an epoch is made large enough for an update."""
+    """The split and the number of envs."""
     usual = algorithm.meta_batch_size * (algorithm.envs_per_task or 1)
     n_envs = check("n_envs", settings.get("n_envs", usual), Count)
     limit = algorithm.env_spec.max_episode_length
-    if isinstance(algorithm, MAML) and limit:
-        n_episodes = algorithm.meta_batch_size * algorithm.rollouts_per_meta_task
-        settings.suggest(batch_size=n_episodes * (algorithm.inner_steps + 1) * limit)
     settings.suggest(batch_size=n_envs * max(limit or 0, 4 * _LONGEST_SEQUENCE))
     split = {name: settings.get(name) for name in _SPLIT}
     return TaskDistribution(env, **split, seed=settings.resolved["seed"]), n_envs

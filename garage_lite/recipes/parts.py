@@ -1,6 +1,7 @@
 """Picks networks that suit an env's spaces."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 from garage_lite import spaces
@@ -8,9 +9,10 @@ from garage_lite.components.convolutions import Convolutional
 from garage_lite.core import ConfigError, EnvSpec
 from garage_lite.core.backend import backend_module
 from garage_lite.core.errors import unknown_name
-from garage_lite.core.settings import check
+from garage_lite.core.settings import Sizes, check
 from garage_lite.functional.known_envs import KNOWN_ENVS
 from garage_lite.recipes.environment import image_sides
+from garage_lite.recipes.networks import NetworkMaker, seeded_frameworks, takes_actions
 from garage_lite.recipes.settings import Settings
 from garage_lite.replay_buffer import HER
 from garage_lite.spaces.nested import NestedSpace
@@ -40,14 +42,14 @@ class Parts:
     def __init__(self, backend: str, spec: EnvSpec, settings: Settings, env: Any = None) -> None:
         self.spec, self.settings, self.backend, self._env = spec, settings, backend, env
         sides = image_sides(spec.observation_space)
-        self._kind = "CNN" if sides else "MLP"
+        self._has_images = bool(sides)
         is_chosen = settings.has("filters") or settings.has("hidden_channels")
         if sides and min(sides) < _SMALLEST_FOR_NATURE_CNN and not is_chosen:
             stride = 2 if min(sides) >= 12 else 1
             settings.suggest(filters=((16, 3), (32, 3)), strides=stride, padding="SAME")
 
     def policy(self, family: str) -> Any:
-        return self.settings.build(self._find("policies", f"{family}{self._kind}Policy"), self.spec)
+        return self._first_network("policies", f"{family}{{}}Policy")
 
     def stochastic_policy(self) -> Any:
         space = self.spec.action_space
@@ -56,8 +58,19 @@ class Parts:
         return self.policy("Gaussian" if isinstance(space, spaces.Box) else "Categorical")
 
     def critic(self) -> Any:
-        cls = self._find("q_functions", f"Continuous{self._kind}QFunction")
-        return self.settings.build(cls, self.spec, only=_BODY, normalize_actions=True)
+        options: Any = {"only": _BODY, "normalize_actions": True}
+        if (maker := self._value_network_maker()) is None:
+            cls = self._find("q_functions", f"Continuous{self._kind}QFunction")
+            return self.settings.build(cls, self.spec, **options)
+        with seeded_frameworks():
+            network = maker(self.spec, self.backend)
+            if takes_actions(network):
+                cls, sizes = self._find("q_functions", "ContinuousMLPQFunction"), self._head_sizes()
+            else:
+                cls = self._find("encoder_q_function", "EncoderQFunction")
+                sizes = self._head_sizes(usual=self.settings.peek("hidden_sizes") or (256, 256))
+            options.update(network=network, hidden_sizes=sizes)
+            return self.settings.build(cls, self.spec, **options)
 
     def hindsight(self) -> HER | None:
         """By default, goal envs get it."""
@@ -75,15 +88,23 @@ class Parts:
     def baseline(self, policy: Any) -> Any:
         choice = self.settings.get("baseline", "network")
         is_shared = check("share_trunk", self.settings.get("share_trunk", False), bool)
+        has_no_body = choice in _NUMPY_BASELINES or is_shared
+        if has_no_body and self.settings.get("value_network") is not None:
+            raise ConfigError("A value_network needs baseline=network and share_trunk=false.")
         if choice in _NUMPY_BASELINES:
             return getattr(backend_module("np", "baselines"), _NUMPY_BASELINES[choice])(self.spec)
         if choice != "network":
             raise ConfigError(unknown_name("baseline", choice, ["network", *_NUMPY_BASELINES]))
-        name = "GaussianCNNBaseline" if self._kind == "CNN" else "ContinuousMLPBaseline"
+        name = "GaussianCNNBaseline" if self._has_images else "ContinuousMLPBaseline"
         cls = self._find("baselines", name)
         if is_shared:
             return cls(self.spec, trunk=policy, device=policy.device)
-        return self.settings.build(cls, self.spec, only=_BODY)
+        if (maker := self._value_network_maker()) is None:
+            return self.settings.build(cls, self.spec, only=_BODY)
+        with seeded_frameworks():
+            own = {"network": maker(self.spec, self.backend), "hidden_sizes": self._head_sizes()}
+            cls = self._find("baselines", "ContinuousMLPBaseline")
+            return self.settings.build(cls, self.spec, only=_BODY, **own)
 
     def dynamics(self) -> Any:
         def setting_for(name: str) -> str:
@@ -101,9 +122,42 @@ class Parts:
         return self.settings.build(cls, self.spec, setting_for=setting_for)
 
     def greedy_policy(self) -> Any:
-        cls = self._find("q_functions", f"Discrete{self._kind}QFunction")
-        qf = self.settings.build(cls, self.spec)
+        qf = self._first_network("q_functions", "Discrete{}QFunction")
         return self._find("policies", "DiscreteQFArgmaxPolicy")(self.spec, qf)
+
+    @property
+    def _kind(self) -> str:
+        return "CNN" if self._has_images else "MLP"
+
+    def _first_network(self, module: str, name_pattern: str) -> Any:
+        """The policy, or the Q-function that stands for it. It takes all the settings it can."""
+        if (value := self.settings.get("network")) is None:
+            return self.settings.build(
+                self._find(module, name_pattern.format(self._kind)), self.spec
+            )
+        maker, cls = NetworkMaker("network", value), self._find(module, name_pattern.format("MLP"))
+        sizes = self._chosen_sizes()
+        with seeded_frameworks():
+            own = {"network": maker(self.spec, self.backend), "hidden_sizes": sizes}
+            built = self.settings.build(cls, self.spec, **own)
+        self.settings.resolved["hidden_sizes"] = built.hidden_sizes
+        return built
+
+    def _value_network_maker(self) -> NetworkMaker | None:
+        for name in ("value_network", "network"):
+            if (value := self.settings.get(name)) is not None:
+                return NetworkMaker(name, value)
+        return None
+
+    def _chosen_sizes(self) -> Sequence[int]:
+        """The layers after a user's `network`. A preset's were meant to be the whole body."""
+        is_chosen = self.settings.has("network") and self.settings.is_chosen("hidden_sizes")
+        return self.settings.peek("hidden_sizes") if is_chosen else ()
+
+    def _head_sizes(self, usual: Sequence[int] = ()) -> Sequence[int]:
+        """The layers after a user's network in a baseline or a critic."""
+        sizes = self.settings.get("value_hidden_sizes", self._chosen_sizes() or usual)
+        return check("value_hidden_sizes", sizes, Sizes)
 
     def _find(self, module: str, name: str) -> Any:
         return getattr(backend_module(self.backend, module), name)

@@ -1,146 +1,220 @@
-"""The algorithms that `train` knows by name."""
+"""The one table of the algorithms that are known by name."""
 
 import dataclasses
 import inspect
 import pkgutil
-from collections.abc import Callable
-from typing import Any
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
 
-from garage_lite import algos, spaces
-from garage_lite.algos.model_based.ensemble import ModelEnsemble
 from garage_lite.core import ConfigError, EnvSpec
-from garage_lite.core.errors import unknown_name
-from garage_lite.core.settings import check
-from garage_lite.recipes.meta import trial_parts
-from garage_lite.recipes.parts import Parts
+from garage_lite.core.errors import unknown_name, warn_caller
+from garage_lite.recipes import plugins, signatures
+from garage_lite.recipes.built_in import BUILT_IN, GENERIC_PRESET, recipe_of_class
+from garage_lite.recipes.presets import Preset
+from garage_lite.recipes.recipe import Recipe, first_line_of_doc
+from garage_lite.recipes.signatures import full_name
 
-_DISCRETE, _CONTINUOUS = (spaces.Discrete,), (spaces.Box,)
-_ANY = (
-    *_DISCRETE,
-    *_CONTINUOUS,
-    spaces.MultiDiscrete,
-    spaces.MultiBinary,
-    spaces.Tuple,
-    spaces.Dict,
-)
+Maker: TypeAlias = Callable[..., Any]
 
-
-@dataclasses.dataclass(frozen=True)
-class Recipe:
-    """`make_parts` gives the arguments that the algorithm takes after the env's spec."""
-
-    algorithm: type
-    action_spaces: tuple[type, ...]
-    make_parts: Callable[[Parts], tuple[Any, ...]]
-
-    def build(self, parts: Parts) -> Any:
-        networks = self.make_parts(parts)
-        is_off_policy = issubclass(self.algorithm, algos.OffPolicyAlgorithm)
-        fixed: Any = {"her": parts.hindsight()} if is_off_policy else {}
-        algorithm = parts.settings.build(self.algorithm, parts.spec, *networks, **fixed)
-        if isinstance(algorithm, ModelEnsemble):
-            if check("asynchronous", parts.settings.get("asynchronous", False), bool):
-                return parts.settings.build(algos.ParallelTrainer, algorithm)
-            parts.settings.pass_over("exchange_every", "timeout")
-        return algorithm
+#: Recipes by name. An installed plug-in joins them when it is first used or listed.
+ALGORITHMS: dict[str, Recipe] = {}
+#: What self-play calls Expert Iteration, which learns only in games.
+EXPERT_ITERATION = ("exit", "expertiteration", "alphazero")
 
 
-def _actor_and_baseline(parts: Parts) -> tuple[Any, ...]:
-    policy = parts.stochastic_policy()
-    return policy, parts.baseline(policy)
+def register_algorithm(
+    name: str,
+    make: Maker | str,
+    *,
+    preset: Mapping[str, Any] | None = None,
+    env_presets: Preset | None = None,
+    summary: str | None = None,
+) -> None:
+    """Make an algorithm known to `train`, `list`, `bench`, `sweep`, the agents and self-play.
 
+    Registering a name again replaces it, with a warning unless `make` is named as before.
 
-def _greedy(parts: Parts) -> tuple[Any, ...]:
-    policy = parts.greedy_policy()
-    return policy, policy.qf
-
-
-def _actor_and_critics(family: str, n_critics: int) -> Callable[[Parts], tuple[Any, ...]]:
-    return lambda parts: (parts.policy(family), *(parts.critic() for _ in range(n_critics)))
-
-
-def _policy_alone(parts: Parts) -> tuple[Any, ...]:
-    space = parts.spec.action_space
-    is_squashed = isinstance(space, spaces.Box) and space.is_bounded()
-    return (parts.policy("Deterministic") if is_squashed else parts.stochastic_policy(),)
-
-
-def _with_dynamics(
-    make_parts: Callable[[Parts], tuple[Any, ...]],
-) -> Callable[[Parts], tuple[Any, ...]]:
-    return lambda parts: (*make_parts(parts), parts.dynamics())
-
-
-ALGORITHMS: dict[str, Recipe] = {
-    "vpg": Recipe(algos.VPG, _ANY, _actor_and_baseline),
-    "a2c": Recipe(algos.A2C, _ANY, _actor_and_baseline),
-    "trpo": Recipe(algos.TRPO, _ANY, _actor_and_baseline),
-    "ppo": Recipe(algos.PPO, _ANY, _actor_and_baseline),
-    "dqn": Recipe(algos.DQN, _DISCRETE, _greedy),
-    "rainbow": Recipe(algos.Rainbow, _DISCRETE, _greedy),
-    "qrdqn": Recipe(algos.QRDQN, _DISCRETE, _greedy),
-    "ddpg": Recipe(algos.DDPG, _CONTINUOUS, _actor_and_critics("Deterministic", 1)),
-    "td3": Recipe(algos.TD3, _CONTINUOUS, _actor_and_critics("Deterministic", 2)),
-    "sac": Recipe(algos.SAC, _CONTINUOUS, _actor_and_critics("TanhGaussian", 2)),
-    "me-ppo": Recipe(algos.MEPPO, _ANY, _with_dynamics(_actor_and_baseline)),
-    "me-trpo": Recipe(algos.METRPO, _ANY, _with_dynamics(_actor_and_baseline)),
-    "mbpo": Recipe(algos.MBPO, _CONTINUOUS, _with_dynamics(_actor_and_critics("TanhGaussian", 2))),
-    "svg1": Recipe(algos.SVG1, _CONTINUOUS, _with_dynamics(_actor_and_baseline)),
-    "cem": Recipe(algos.CEM, _ANY, _policy_alone),
-    "cmaes": Recipe(algos.CMAES, _ANY, _policy_alone),
-    "maml-vpg": Recipe(algos.MAMLVPG, _ANY, _actor_and_baseline),
-    "maml-ppo": Recipe(algos.MAMLPPO, _ANY, _actor_and_baseline),
-    "maml-trpo": Recipe(algos.MAMLTRPO, _ANY, _actor_and_baseline),
-    "promp": Recipe(algos.ProMP, _ANY, _actor_and_baseline),
-    "rl2": Recipe(algos.RL2, _ANY, trial_parts),
-}
-
-
-def algorithm_name(name: Any) -> str:
-    """The name as the registry spells it. Case, dashes and underscores do not matter.
-
-    A user's own algorithm is named by the function that makes it, as "module:function".
+    Args:
+        make: A subclass of a built-in algorithm, which gets its base's networks, presets and
+            action spaces. Or a function `(env_spec, backend, **settings)` that returns the
+            algorithm. Or "module:name" of either.
+        preset: Its default settings, over those of its base.
+        env_presets: Settings over those, by an env's name without its version, or by a kind of
+            env: "continuous", "image", "atari" or "game".
+        summary: Its line in `list`. By default the first of its docstring.
     """
-    if ":" in str(name):
-        _find_maker(name)
-        return str(name)
-    by_letters = {key.replace("-", ""): key for key in ALGORITHMS}
-    letters = str(name).lower().replace("-", "").replace("_", "")
-    if letters not in by_letters:
-        raise ConfigError(unknown_name("algorithm", name, ALGORITHMS))
-    return by_letters[letters]
-
-
-def build(name: str, parts: Parts) -> Any:
-    if name in ALGORITHMS:
-        return ALGORITHMS[name].build(parts)
-    return parts.settings.build(_find_maker(name), parts.spec, parts.backend)
-
-
-def _find_maker(name: str) -> Callable[..., Any]:
-    try:
-        maker = pkgutil.resolve_name(name)
-        inspect.signature(maker).bind_partial("env_spec", "backend")
-    except (AttributeError, ImportError, TypeError, ValueError) as error:
+    if not (isinstance(name, str) and re.fullmatch(r"[^\W_][\w.+-]*", name)):
         raise ConfigError(
-            f"{name} must be a function of (env_spec, backend, ...) that can be imported: {error}."
-        ) from None
-    return maker
+            f"An algorithm's name is a word such as 'my-ppo', not {name!r}. "
+            "Call register_algorithm(name, make)."
+        )
+    tables = {"default": preset} if preset is not None else {}
+    tables |= _checked_table("env_presets", env_presets or {})
+    own_preset = {key: _checked_table(f"The preset {key!r}", tables[key]) for key in tables}
+    recipe = _recipe_from(name, _import(make) if isinstance(make, str) else make)
+    add_recipe(
+        dataclasses.replace(recipe, own_preset=own_preset, summary=summary or recipe.summary)
+    )
 
 
-def check_action_space(name: str, spec: EnvSpec) -> None:
-    if name not in ALGORITHMS:
-        return
-    space, accepted = spec.action_space, ALGORITHMS[name].action_spaces
-    if not isinstance(space, accepted):
+def add_recipe(recipe: Recipe) -> None:
+    """Put a recipe in the table, in place of a user's earlier one of that name."""
+    if is_reserved(recipe.name):
+        raise ConfigError(f"{recipe.name} is a built-in algorithm: choose another name.")
+    if (old := _registered(recipe.name)) is not None:
+        before, now = full_name(old.algorithm), full_name(recipe.algorithm)
+        if before != now:
+            warn_caller(f"The algorithm {recipe.name} was {before}, and is now {now}.")
+        del ALGORITHMS[old.name]
+    ALGORITHMS[recipe.name] = recipe
+
+
+def is_reserved(name: str) -> bool:
+    old = _registered(name)
+    return letters_of(name) in EXPERT_ITERATION or (old is not None and old.is_built_in)
+
+
+def find_recipe(algo: object) -> Recipe:
+    """By name, in which case, dashes and underscores do not matter, or by "module:name".
+
+    It also takes the class or function itself, and what `stored_form` gives.
+    """
+    if isinstance(algo, Mapping) and len(algo) == 1 and callable(make := next(iter(algo.values()))):
+        return _recipe_from(str(next(iter(algo))), make)
+    if callable(algo):
+        known = (recipe for recipe in ALGORITHMS.values() if recipe.algorithm is algo)
+        return next(known, None) or _recipe_from(full_name(algo), algo)
+    name = str(algo)
+    if ":" in name and name not in ALGORITHMS:
+        return _recipe_from(name, _import(name))
+    if _registered(name) is None:
+        _load_plugin(name)
+    if (recipe := _registered(name)) is None:
+        message = unknown_name("algorithm", name, {*ALGORITHMS, *plugins.installed()})
+        raise ConfigError(f"{message} For your own, call garage_lite.register_algorithm first.")
+    return recipe
+
+
+def is_known(name: str) -> bool:
+    """Whether it is registered or installed. It imports nothing."""
+    return letters_of(name) in map(letters_of, (*ALGORITHMS, *plugins.installed()))
+
+
+def algorithm_name(name: object) -> str:
+    """The name as the registry spells it."""
+    return find_recipe(name).name
+
+
+def stored_form(recipe: Recipe) -> str | dict[str, Maker]:
+    """What `find_recipe` finds it by in another process, where nobody may have registered it."""
+    return recipe.name if recipe.is_built_in else {recipe.name: recipe.algorithm}
+
+
+def load_plugins() -> None:
+    """Register all that are installed. One that cannot be used is left out, with a warning."""
+    for name in plugins.installed():
+        try:
+            if is_reserved(name):
+                raise ConfigError(f"The plug-in {name} has the name of a built-in algorithm.")
+            find_recipe(name)
+        except ConfigError as error:
+            warn_caller(f"{error} It is left out.")
+
+
+def check_action_space(recipe: Recipe, spec: EnvSpec) -> None:
+    space = spec.action_space
+    if recipe.action_spaces and not isinstance(space, recipe.action_spaces):
         others = [
-            key
-            for key, other in ALGORITHMS.items()
-            if isinstance(space, other.action_spaces)
-            and not issubclass(other.algorithm, algos.MetaAlgorithm)
+            name
+            for name, other in ALGORITHMS.items()
+            if isinstance(space, other.action_spaces) and other.is_general
         ]
-        kinds = " or ".join(kind.__name__ for kind in accepted)
+        kinds = " or ".join(kind.__name__ for kind in recipe.action_spaces)
         raise ConfigError(
-            f"{name} needs {kinds} actions, but this env has {space}. "
+            f"{recipe.name} needs {kinds} actions, but this env has {space}. "
             f"Use one of: {', '.join(others)}."
         )
+
+
+def letters_of(name: object) -> str:
+    """What counts in a name."""
+    return re.sub(r"[\s_-]", "", str(name).lower())
+
+
+def _registered(name: str) -> Recipe | None:
+    letters = letters_of(name)
+    return next((each for key, each in ALGORITHMS.items() if letters_of(key) == letters), None)
+
+
+def _load_plugin(name: str) -> None:
+    installed = plugins.installed()
+    if not (spellings := [each for each in installed if letters_of(each) == letters_of(name)]):
+        return
+    make = plugins.load([point for each in spellings for point in installed[each]])
+    if _registered(name) is None:  # Its module may have registered it, with a preset.
+        register_algorithm(spellings[0], make)
+
+
+def _recipe_from(name: str, make: object) -> Recipe:
+    if not callable(make):
+        raise ConfigError(
+            f"{name} must be a subclass of a built-in algorithm, or a function of "
+            f"(env_spec, backend, ...), not {make!r}."
+        )
+    if isinstance(make, type) and (family := recipe_of_class(make)).base is not None:
+        makes_own_parts = any("backend" in each for each in signatures.positional_names(make)[1:2])
+        if not makes_own_parts and not family.is_function:
+            return _recipe_for_subclass(name, make, family)
+    try:
+        inspect.signature(make).bind_partial("env_spec", "backend")
+        if "policy" in signatures.keyword_defaults(make).keys() - signatures.keyword_defaults(
+            make, 2
+        ):
+            raise TypeError("it takes a policy, and nothing says which")
+    except (TypeError, ValueError) as error:
+        raise ConfigError(
+            f"{name} must be a function of (env_spec, backend, ...) that returns the algorithm, "
+            f"or a subclass of a built-in one such as PPO: {error}."
+        ) from None
+    return Recipe(make, name=name, summary=first_line_of_doc(make), preset=GENERIC_PRESET)
+
+
+def _recipe_for_subclass(name: str, cls: type, family: Recipe) -> Recipe:
+    if inspect.isabstract(cls):
+        missing = ", ".join(sorted(cls.__abstractmethods__))  # type: ignore[attr-defined]
+        raise ConfigError(f"{name} cannot be built: {cls.__name__} needs the method {missing}.")
+    # A default that the subclass has changed is not to be undone by the preset of its base.
+    inherited, own = signatures.keyword_defaults(family.algorithm), signatures.keyword_defaults(cls)
+    changed = {key for key in inherited.keys() & own if repr(inherited[key]) != repr(own[key])}
+    changed -= {key for key in changed if own[key] is inspect.Parameter.empty}
+    preset = {
+        table: {key: value for key, value in settings.items() if key not in changed}
+        for table, settings in family.preset.items()
+    }
+    summary = first_line_of_doc(cls)
+    if not summary or summary.startswith(f"{cls.__name__}("):  # `dataclass` wrote that one.
+        summary = f"A variant of {family.algorithm.__name__}."
+    return dataclasses.replace(
+        family, algorithm=cls, name=name, is_built_in=False, summary=summary, preset=preset
+    )
+
+
+def _import(name: str) -> object:
+    try:
+        return pkgutil.resolve_name(name)
+    except (AttributeError, ImportError, ValueError) as error:
+        raise ConfigError(
+            f"{name} must be a function of (env_spec, backend, ...), or a subclass of a built-in "
+            f"algorithm, that can be imported: {error}."
+        ) from None
+
+
+def _checked_table(name: str, table: object) -> dict[str, Any]:
+    if not (isinstance(table, Mapping) and all(isinstance(key, str) for key in table)):
+        raise ConfigError(f"{name} must be a dict of names and values, not {table!r}.")
+    return dict(table)
+
+
+for _recipe in BUILT_IN:
+    add_recipe(_recipe)

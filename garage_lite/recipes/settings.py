@@ -4,13 +4,20 @@ import inspect
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
-from garage_lite.core import ConfigError, Configurable, seeding
+from garage_lite.algos.trainable import Trainable, named_arguments, settings_in_effect
+from garage_lite.core import ConfigError, seeding
 from garage_lite.core.errors import unknown_name
+from garage_lite.recipes import signatures
 
 _T = TypeVar("_T")
 
-# Arguments that hold other parts, and so are never settings.
-_STRUCTURAL = frozenset({"env_spec", "name", "network", "trunk", "replay_buffer"})
+# Arguments that hold other parts, or that the recipe deals with itself.
+_STRUCTURAL = frozenset({"env_spec", "init_from", "name", "network", "trunk", "replay_buffer"})
+# They are asked for only once the algorithm is built, so a function's **kwargs must leave them.
+_OF_THE_RUN = frozenset(
+    {"batch_size", "steps", "sampler", "n_workers", "eval_episodes", "eval_gap"}
+    | {"test_tasks", "train_tasks"}
+)
 
 _NAMES_ELSEWHERE = {
     "ent_coef": "entropy_weight",
@@ -28,17 +35,44 @@ _NAMES_ELSEWHERE = {
 class Settings:
     """A user's settings over a preset's.
 
+    Args:
+        own_preset: What the user registered with the algorithm. It goes between the two.
+
     Attributes:
         resolved: Every setting that was asked for, with the value that took effect.
     """
 
-    def __init__(self, preset: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-        self._values, self._given = {**preset, **given}, given
+    def __init__(
+        self,
+        preset: Mapping[str, Any],
+        given: Mapping[str, Any],
+        own_preset: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._own_preset = dict(own_preset or {})
+        self._values, self._given = {**preset, **self._own_preset, **given}, given
+        self._chosen = {*self._own_preset, *given}
         self.resolved: dict[str, Any] = {}
 
     def get(self, name: str, default: Any = None) -> Any:
         self.resolved[name] = self._values.get(name, default)
         return self.resolved[name]
+
+    def peek(self, name: str) -> Any:
+        """The value of a setting, which is not thereby accepted."""
+        return self._values.get(name)
+
+    def is_chosen(self, name: str) -> bool:
+        """Whether it is the user's choice, and not a built-in preset's."""
+        return name in self._chosen
+
+    def offer(self, values: Mapping[str, Any]) -> None:
+        """Values over the presets', for whichever part names them."""
+        self._values = {**self._values, **values, **self._given}
+
+    def prefer(self, defaults: Mapping[str, Any]) -> None:
+        """As `offer`, but they count as the user's choice."""
+        self._chosen |= defaults.keys()
+        self.offer(defaults)
 
     def set_seed(self) -> None:
         """Seed the run. Without a seed, one is drawn and recorded."""
@@ -53,6 +87,7 @@ class Settings:
     def pass_over(self, *names: str) -> None:
         """Accept settings that have no effect, since another one switches their part off."""
         self._given = {name: value for name, value in self._given.items() if name not in names}
+        self._own_preset = {k: v for k, v in self._own_preset.items() if k not in names}
 
     def has(self, name: str) -> bool:
         return self._values.get(name) is not None
@@ -70,30 +105,51 @@ class Settings:
         Args:
             setting_for: Names the setting for an argument, where two parts' names would clash.
         """
-        parameters = {
-            parameter.name: parameter.default
-            for parameter in list(inspect.signature(cls).parameters.values())[len(args) :]
-            if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
-        }
+        defaults = signatures.keyword_defaults(cls, len(args))
         names = {
             setting_for(name): name
-            for name in parameters
+            for name in defaults
             if name not in _STRUCTURAL and name not in fixed and (only is None or name in only)
         }
         given = {name: self._values[key] for key, name in names.items() if key in self._values}
+        _require(cls, {name: defaults[name] for name in names.values()} | given)
         built = cls(*args, **given, **fixed)
-        is_ours = isinstance(cls, type) and isinstance(built, Configurable)  # It may fill in more.
+        used = defaults | given | values_in_effect(built)  # It may have filled in more.
         for key, name in names.items():
-            used = getattr(built, name) if is_ours else given.get(name, parameters[name])
-            self.resolved.setdefault(key, used)
+            self.resolved.setdefault(key, used[name])
         return built
 
-    def refuse_unknown(self, context: str) -> None:
-        for name in self._given:
+    def call(self, function: Callable[..., _T], *args: Any) -> _T:
+        """Call a user's function with the settings that it names. `**kwargs` gets the unused."""
+        defaults = signatures.keyword_defaults(function, len(args))
+        names = set(defaults)
+        if signatures.takes_any_keyword(function):
+            names |= self._chosen - self.resolved.keys() - _OF_THE_RUN
+        given = {name: value for name, value in self._values.items() if name in names}
+        _require(function, defaults | given)
+        built = function(*args, **given)
+        for name, value in (defaults | given).items():
+            self.resolved.setdefault(name, value)
+        return built
+
+    def refuse_unknown(self, context: str, *, in_own_preset: bool = False) -> None:
+        for name in {**self._given, **(self._own_preset if in_own_preset else {})}:
             if name not in self.resolved:
                 ours = _NAMES_ELSEWHERE.get(name, "")
                 known = [ours] if ours in self.resolved else self.resolved
                 raise ConfigError(f"{unknown_name('setting', name, known)} ({context})")
+
+
+def values_in_effect(part: object) -> dict[str, Any]:
+    """The arguments of a network or an algorithm, as far as it can tell them."""
+    settings = settings_in_effect(part) if isinstance(part, Trainable) else {}
+    return {**named_arguments(part), **settings}
+
+
+def _require(maker: Callable[..., Any], values: Mapping[str, Any]) -> None:
+    for name, value in values.items():
+        if value is inspect.Parameter.empty:
+            raise ConfigError(f"{signatures.full_name(maker)} needs the setting {name}: give it.")
 
 
 def given_settings(config: Mapping[str, Any] | None, **arguments: Any) -> dict[str, Any]:

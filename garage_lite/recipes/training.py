@@ -8,24 +8,23 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from garage_lite.algos import MetaAlgorithm
 from garage_lite.core import get_backend
 from garage_lite.core.settings import Count, check
 from garage_lite.experiment import ExperimentContext, LocalRunner
 from garage_lite.experiment.files.run_folder import RunFolder, fresh_folder
 from garage_lite.experiment.runner import Callback
 from garage_lite.recipes.building import (
+    build_algorithm,
     learning_backend,
-    preset_kinds,
-    whole_batch_size,
+    preset_tables,
     without_description,
 )
+from garage_lite.recipes.built_in import recipe_of_class
 from garage_lite.recipes.environment import OpenedEnv, image_sides, open_env
-from garage_lite.recipes.meta import plan_tasks
-from garage_lite.recipes.parts import Parts
-from garage_lite.recipes.presets import preset
-from garage_lite.recipes.registry import algorithm_name, build, check_action_space
-from garage_lite.recipes.settings import Settings, given_settings
+from garage_lite.recipes.networks import with_networks_named
+from garage_lite.recipes.presets import table_for
+from garage_lite.recipes.registry import Maker, check_action_space, find_recipe
+from garage_lite.recipes.settings import given_settings
 from garage_lite.sampler.parallel.base import count_cores
 
 _SETUP_DEFAULTS = {"sampler": "local", "n_workers": None, "eval_episodes": 10, "eval_gap": None}
@@ -40,7 +39,7 @@ class Prepared(NamedTuple):
 
 
 def train(
-    algo: str,
+    algo: str | Maker,
     env: Any,
     *,
     backend: str | None = None,
@@ -54,8 +53,8 @@ def train(
     """Train an algorithm with the preset for an env, and return the runner.
 
     Args:
-        algo: A name such as "ppo". For your own, "module:function": it is called with the env's
-            spec, the back end's name, and those settings that it has keywords for.
+        algo: A name such as "ppo". For your own, its registered name, or what
+            `register_algorithm` takes as `make`.
         env: A Gymnasium id, also as "module:Name-v0", or a function that makes an env. A list of
             them makes a `MultiTaskEnv`.
         backend: "torch" or "tf". By default torch, or TensorFlow if only that is installed.
@@ -98,7 +97,7 @@ def resume(
 
 
 def prepare(
-    algo: str,
+    algo: str | Maker,
     env: Any,
     *,
     backend: str | None = None,
@@ -110,18 +109,19 @@ def prepare(
     console: bool = True,
 ) -> Prepared:
     """Do all that `train` does before it trains."""
-    name = algorithm_name(algo)
+    recipe = find_recipe(algo)
+    name = recipe.name
     given = without_description(given_settings(config, backend=backend, steps=steps, seed=seed))
     if out is not None:
         RunFolder(Path(out)).refuse_if_used()
     env_options = {key: given.get(key) for key in ("is_image", "max_episode_length")}
     opened = open_env(env, **env_options)
-    check_action_space(name, opened.spec)
-    kinds = preset_kinds(opened.spec, is_atari=opened.wrapper == "make_atari")
-    settings = Settings(preset(name, kinds, env if isinstance(env, str) else None), given)
+    check_action_space(recipe, opened.spec)
+    tables = preset_tables(opened.spec, is_atari=opened.wrapper == "make_atari")
+    settings = recipe.settings([*tables, table_for(env)] if isinstance(env, str) else tables, given)
     settings.resolved.update(env_options, is_image=opened.is_image)
 
-    backend = learning_backend(settings.get("backend"), name)
+    backend = learning_backend(settings.get("backend"), recipe)
     get_backend(backend)
     context = settings.build(ExperimentContext, out, config={})
     n_threads = settings.get("n_threads", _default_threads(opened))
@@ -133,20 +133,20 @@ def prepare(
         n_workers = check("n_workers", settings.get("n_workers"), Count | None)
         n_envs = opened.n_envs or max(n_envs, n_workers or 1)
     settings.resolved["n_envs"] = n_envs
-    algorithm = build(name, Parts(backend, opened.spec, settings, opened.source))
-    source = opened.source
-    if isinstance(algorithm, MetaAlgorithm):
-        source, n_envs = plan_tasks(algorithm, source, settings)
-    batch_size = whole_batch_size(settings, algorithm, n_envs)
+    algorithm = build_algorithm(recipe, opened.spec, settings, opened.source)
+    family = recipe_of_class(type(algorithm))  # Only now is it known what a function makes.
+    source, n_envs = family.plan(algorithm, opened.source, n_envs, settings)
+    batch_size = family.batch_size(algorithm, n_envs, settings)
     n_epochs = math.ceil(check("steps", settings.get("steps"), Count) / batch_size)
     setup = {key: settings.get(key, default) for key, default in _SETUP_DEFAULTS.items()}
-    settings.refuse_unknown(f"for {name} on this env")
+    settings.refuse_unknown(f"for {name} on this env", in_own_preset=True)
     runner.setup(algorithm, source, n_envs=n_envs, **setup)
 
     env_name = env if isinstance(env, str) else getattr(env, "__name__", type(env).__name__)
     env_entry = env if isinstance(env, str) else {"made_by": env_name}
     wrapper = opened.wrapper and f"garage_lite.envs.wrappers.{opened.wrapper}"
-    context.config = {"algo": name, "env": env_entry, "env_wrapper": wrapper, **settings.resolved}
+    resolved = with_networks_named(settings.resolved)
+    context.config = {"algo": name, "env": env_entry, "env_wrapper": wrapper, **resolved}
     if out is None:
         context.snapshot_dir = fresh_folder(default_folder(name, env_name))
     return Prepared(runner, n_epochs, batch_size)

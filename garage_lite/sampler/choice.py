@@ -1,6 +1,6 @@
 """Turns the `sampler` setting into a sampler."""
 
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 from garage_lite.core import ConfigError
 from garage_lite.core.errors import unknown_name
@@ -19,6 +19,12 @@ SAMPLERS: dict[str, type[Sampler]] = {
 }
 
 
+class NeedsOwnSampler:
+    """The base of what takes an env's place but cannot be stepped like one, as a game."""
+
+    sampler_class: ClassVar[type[Sampler]]
+
+
 def make_sampler(
     sampler: SamplerChoice, env: Any, *, n_envs: int | None, n_workers: int | None, **options: Any
 ) -> Sampler:
@@ -28,7 +34,8 @@ def make_sampler(
         return sampler
     if env is None:
         raise ConfigError("There is nothing to sample from: pass an env, or a sampler.")
-    sampler = sampler or getattr(type(env), "_sampler_class", None)  # As a game's task has.
+    if sampler is None and isinstance(env, NeedsOwnSampler):
+        sampler = env.sampler_class
     cls = sampler if isinstance(sampler, type) else SAMPLERS.get(sampler or "local")
     if cls is None:
         raise ConfigError(unknown_name("sampler", sampler, SAMPLERS))

@@ -292,9 +292,7 @@ def test_hindsight(backend_name):
         DQNAgent(env.spec, backend=backend_name, her=True)
 
 
-def test_a_subclass_with_its_own_name_and_state(backend_name, monkeypatch):
-    monkeypatch.setattr("garage_lite.agents.agent._MODELS", {})
-
+def test_a_subclass_with_its_own_name_and_state(backend_name):
     class Counting(DQNAgent):
         name = "Counting"
         state_fields = ("count",)

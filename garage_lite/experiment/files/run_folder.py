@@ -17,9 +17,6 @@ from garage_lite.experiment.files import container
 from garage_lite.experiment.files.container import Contents, DamagedFileError
 from garage_lite.experiment.files.policy_file import POLICY_FILE
 
-#: The folder of self-play's frozen agents, which its snapshots rely on.
-POPULATION = "population"
-
 _SNAPSHOT_NAME = re.compile(r"epoch_(\d+)\.safetensors")
 
 

@@ -56,13 +56,33 @@ class ExpertIterationAgent(MCTSAgent):
     compile: bool | None = None
 
     state_fields: ClassVar[tuple[str, ...]] = ("optimizer", "buffer", "_rows_due")
+    fixed_settings: ClassVar[tuple[str, ...]] = (
+        "policy",
+        "baseline",
+        "hidden_sizes",
+        "backend",
+        "device",
+    )
 
     def __post_init__(self) -> None:
         if (self.policy is None) != (self.baseline is None):
             raise ConfigError("Expert Iteration takes both a policy and a baseline, or neither.")
         self._builds_networks = self.policy is None
-        self.selection = self.selection or "puct"
         super().__post_init__()
+        with self._setting_up():
+            self._make_parts()
+
+    def check_settings(self) -> None:
+        self.selection = self.selection or "puct"
+        super().check_settings()
+
+    def apply_setting(self, name: str) -> None:
+        if name == "buffer_size":
+            self.buffer.buffer_size = self.buffer_size
+        elif name == "compile":
+            self._take_step = self.policy.backend.compile(self._step, optimize=self.compile)
+
+    def _make_parts(self) -> None:
         if self._builds_networks:
             self.policy, self.baseline = self._new_networks()
         b = common_backend(type(self).__name__, policy=self.policy, baseline=self.baseline)
@@ -72,7 +92,9 @@ class ExpertIterationAgent(MCTSAgent):
         # A position is an episode of one step: the visits are its action, the outcome its reward.
         spec = self.policy.env_spec
         shares = spaces.Box(0, 1, (spec.action_space.flat_dim,))
-        self.buffer = ReplayBuffer(EnvSpec(spec.observation_space, shares), self.buffer_size)
+        self.buffer: ReplayBuffer = ReplayBuffer(
+            EnvSpec(spec.observation_space, shares), self.buffer_size
+        )
         self._rows_due = 0.0
         self._symmetries: Sequence[tuple[np.ndarray, np.ndarray]] = ()
         self._metrics: dict[str, float] = {}

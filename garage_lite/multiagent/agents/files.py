@@ -14,7 +14,6 @@ from garage_lite.experiment.files import container
 from garage_lite.experiment.files.container import DamagedFileError
 from garage_lite.experiment.files.encoding import Encoder
 from garage_lite.experiment.files.policy_file import POLICY_FILE, lightest_backend
-from garage_lite.experiment.files.run_folder import POPULATION
 from garage_lite.multiagent.agents.agent import Agent, name_of
 from garage_lite.multiagent.agents.mcts import MCTSAgent
 from garage_lite.multiagent.agents.neural import NeuralNetAgent
@@ -22,6 +21,8 @@ from garage_lite.multiagent.agents.seating import as_agent
 from garage_lite.multiagent.agents.simple import DeterministicAgent, MixtureAgent, RandomAgent
 
 AGENT_FILE = "agent.safetensors"
+#: The folder of self-play's frozen agents, which its snapshots rely on.
+POPULATION = "population"
 
 _FROZEN_AGENTS = (DeterministicAgent, MCTSAgent, MixtureAgent, NeuralNetAgent, RandomAgent)
 _SAFE_TO_BUILD = (*_FROZEN_AGENTS, Component, EnvSpec, spaces.Space)

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from garage_lite import agents as stepwise
-from garage_lite.agents.learners import LEARNERS, LearningAgent
-from garage_lite.core import ConfigError, EnvSpec, State, StepBatch, configurable, tree
+from garage_lite.agents.learners import LearningAgent, agent_for, warn_if_setting
+from garage_lite.core import ConfigError, EnvSpec, State, StepBatch, configurable, naming, tree
 from garage_lite.core.state import restore
 from garage_lite.multiagent.agents import views
 from garage_lite.multiagent.agents.agent import Agent, BuiltInAgent, Turn
 from garage_lite.multiagent.agents.neural import NeuralNetAgent, choose, frozen_copy
-from garage_lite.multiagent.presets import preset
 from garage_lite.multiagent.trajectory import Transition
-from garage_lite.recipes.registry import algorithm_name
+from garage_lite.recipes.presets import table_for
+from garage_lite.recipes.registry import find_recipe, stored_form
 
 
 @configurable
@@ -37,6 +37,12 @@ class StepwiseAgent(BuiltInAgent):
                 f"num_workers=1, not {self.agent!r}."
             )
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_built = "_spec" in vars(self) and isinstance(self.agent, LearningAgent)
+        if is_built and name not in vars(self) and naming.public_name(type(self)):
+            warn_if_setting(name, self.agent.hparams, "agent.agent.algo")
+        super().__setattr__(name, value)
+
     @property
     def policy(self) -> Any:
         return self.agent.policy
@@ -48,7 +54,7 @@ class StepwiseAgent(BuiltInAgent):
     def act_batch(self, turns: Sequence[Turn]) -> Sequence[Any]:
         is_training = turns[0].training
         exploration = self.agent.exploration(self.progress) if is_training else None
-        is_greedy = self._is_off_policy and not is_training
+        is_greedy = self.agent.is_off_policy and not is_training
         options: Any = {"deterministic": is_greedy, "exploration": exploration}
         return choose(self.policy, self.agent.env_spec, turns, **options)
 
@@ -61,16 +67,14 @@ class StepwiseAgent(BuiltInAgent):
         return {**earlier, **latest, "GradientSteps": self.agent.gradient_steps_taken}
 
     def _frozen(self) -> Agent:
-        options: Any = {"name": self.name, "deterministic": self._is_off_policy}
+        options: Any = {"name": self.name, "deterministic": self.agent.is_off_policy}
         return NeuralNetAgent(self.task, frozen_copy(self.policy), **options)
 
     def restart(self) -> None:
-        blank = self.agent.get_state()
-        blank.network = blank.buffer = None
-        self.agent.set_state(type(self.agent).from_state(blank).get_state())
+        self.agent.set_state(self.agent._untrained().get_state())
 
     def has_updated(self) -> bool:
-        if self._is_off_policy:
+        if self.agent.is_off_policy:
             return bool(self.agent.gradient_steps_taken)
         return bool(self.agent.env_steps > len(self.agent.buffer))  # TRPO may have no optimizer.
 
@@ -90,34 +94,31 @@ class StepwiseAgent(BuiltInAgent):
         own.buffer = stepwise.BufferState(**restore(None, state["buffer"]))
         self.agent.set_state(own)
 
-    @property
-    def _is_off_policy(self) -> bool:
-        return hasattr(self.agent.algo, "exploration")
-
 
 class AlgorithmAgent(StepwiseAgent):
     """Any on-policy or off-policy algorithm, with a mask of the legal moves.
 
     Args:
-        algo: Its name for `garage_lite.train`, such as "trpo" or "rainbow".
+        algo: Its name for `garage_lite.train`, such as "trpo" or one that you registered.
         settings: Those of the algorithm and its networks, over the presets for games.
     """
 
     def __init__(
         self,
         task: Any,
-        algo: str,
+        algo: Any,
         *,
         name: str | None = None,
         backend: str | None = None,
         device: str = "cpu",
         **settings: Any,
     ) -> None:
-        spec, self._algo = BuiltInAgent(task).env_spec, algorithm_name(algo)
-        if self._algo not in LEARNERS:
-            raise ConfigError(f"{algo} cannot learn in a game. Use one of: {', '.join(LEARNERS)}.")
-        given = {**preset(self._algo, task), **settings}
-        agent = LEARNERS[self._algo](spec, backend=backend, device=device, **given)
+        spec, recipe = BuiltInAgent(task).env_spec, find_recipe(algo)
+        self._algo = stored_form(recipe)
+        given = {"backend": backend, "_preset_tables": game_tables("game", task), **settings}
+        if device != "cpu":  # A user's function need not take it.
+            given["device"] = device
+        agent = agent_for(algo, spec, given)
         super().__init__(task, agent, name=name)
 
     def arguments(self) -> dict[str, Any]:
@@ -125,7 +126,7 @@ class AlgorithmAgent(StepwiseAgent):
         if constructor not in (AlgorithmAgent.__init__, PPOAgent.__init__, DQNAgent.__init__):
             return super().arguments()
         settings = self.hparams
-        placement = {name: settings.pop(name) for name in ("backend", "device")}
+        placement = {"backend": settings.pop("backend"), "device": settings.pop("device", "cpu")}
         algo = {"algo": self._algo} if constructor is AlgorithmAgent.__init__ else {}
         return {"task": self.task, **algo, "name": self.name, **placement, "settings": settings}
 
@@ -158,6 +159,16 @@ class DQNAgent(AlgorithmAgent):
         **settings: Any,
     ) -> None:
         super().__init__(task, "dqn", name=name, backend=backend, device=device, **settings)
+
+
+def game_tables(kind: str, task: Any) -> list[str]:
+    """The tables of a preset for a task, of the kind "game" or "self-play".
+
+    A single agent keeps the usual settings.
+    """
+    if getattr(task, "num_agents", 1) == 1:
+        return []
+    return [kind, f"{kind}:{table_for(task.name)}"]
 
 
 def as_steps(spec: EnvSpec, episodes: Sequence[Sequence[Transition]]) -> StepBatch:

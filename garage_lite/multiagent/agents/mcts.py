@@ -10,11 +10,12 @@ import numpy as np
 from garage_lite import spaces
 from garage_lite.components import Policy, ValueNetwork
 from garage_lite.core import ConfigError, StateError, configurable, new_generator, tree
+from garage_lite.core.adjustable import Adjustable
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Count, Fraction, Natural, NonNegative, Positive
 from garage_lite.multiagent.agents import views
-from garage_lite.multiagent.agents.agent import Agent, BuiltInAgent, Turn
+from garage_lite.multiagent.agents.agent import Agent, BuiltInAgent, Turn, name_of
 from garage_lite.multiagent.agents.neural import frozen_copy
 from garage_lite.multiagent.games.game import Game
 from garage_lite.multiagent.search.networks import NetworkEvaluator
@@ -25,7 +26,7 @@ _SELECTIONS = ("ucb1", "puct")
 
 
 @configurable
-class MCTSAgent(BuiltInAgent):
+class MCTSAgent(BuiltInAgent, Adjustable):
     """Searches before each move, and never sees what its player cannot.
 
     The trajectory's info gets its `visits` of each action, and the `value` of the most visited.
@@ -55,9 +56,14 @@ class MCTSAgent(BuiltInAgent):
     baseline: Any = None
 
     state_fields: ClassVar[tuple[str, ...]] = ("policy", "baseline")
+    fixed_settings: ClassVar[tuple[str, ...]] = ("task",)
 
     def __post_init__(self) -> None:
+        self.name = name_of(self)
         super().__post_init__()
+        self.tree: Node | None = None
+
+    def check_settings(self) -> None:
         has_priors = self.policy is not None or self.dirichlet_alpha is not None
         self.selection = str(self.selection or _SELECTIONS[has_priors]).lower()
         if self.selection not in _SELECTIONS:
@@ -71,7 +77,6 @@ class MCTSAgent(BuiltInAgent):
                     f"A search's {name} must be one of garage_lite's, without memory, not "
                     f"a {type(network).__name__}."
                 )
-        self.tree: Node | None = None
         if hasattr(self.task, "env"):
             self.check_task(self.task)
 

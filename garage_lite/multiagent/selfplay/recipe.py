@@ -3,45 +3,39 @@
 import functools
 import math
 import os
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from garage_lite.agents.learners import LEARNERS
 from garage_lite.core import ConfigError, get_backend
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import Count, check
 from garage_lite.experiment import ExperimentContext, LocalRunner
 from garage_lite.experiment.files.run_folder import RunFolder, fresh_folder
 from garage_lite.experiment.runner import Callback
+from garage_lite.experiment.warm_start import Source
 from garage_lite.multiagent.agents.expert_iteration import ExpertIterationAgent
-from garage_lite.multiagent.agents.learners import AlgorithmAgent, DQNAgent, PPOAgent
+from garage_lite.multiagent.agents.learners import AlgorithmAgent, DQNAgent, PPOAgent, game_tables
 from garage_lite.multiagent.agents.names import agents_named
 from garage_lite.multiagent.games.frame_stack import FrameStack
-from garage_lite.multiagent.presets import preset
 from garage_lite.multiagent.selfplay import schemes
 from garage_lite.multiagent.selfplay.training import SelfPlay
 from garage_lite.multiagent.task import Task
 from garage_lite.recipes.building import learning_backend
+from garage_lite.recipes.networks import with_networks_named
+from garage_lite.recipes.presets import load_preset, merge_tables
+from garage_lite.recipes.registry import (
+    ALGORITHMS,
+    EXPERT_ITERATION,
+    find_recipe,
+    is_known,
+    letters_of,
+)
 from garage_lite.recipes.settings import Settings, given_settings
 from garage_lite.recipes.training import Prepared, default_folder, run_prepared
 
-_AGENTS: dict[str, Any] = {
-    **{name: functools.partial(AlgorithmAgent, algo=name) for name in LEARNERS},
-    "ppo": PPOAgent,
-    "dqn": DQNAgent,
-    "exit": ExpertIterationAgent,
-}
-_WITH_OWN_BATCH_SIZE = ("ppo", "trpo", "vpg")
-_SCHEMES: dict[str, Any] = {
-    "naive": schemes.NaiveSelfPlay,
-    "delta-uniform": schemes.DeltaUniformSelfPlay,
-    "delta-limit-uniform": schemes.DeltaLimitUniformSelfPlay,
-    "psro": schemes.PSRO,
-    "fixed": schemes.FixedOpponent,
-}
-_OTHER_NAMES = {"expertiteration": "exit", "alphazero": "exit"}
+# Settings that an agent may take although its `hparams` lack them by default.
+_CONDITIONAL = {"init_from", "value_hidden_sizes"}
 # Entries of a run's config.json that describe it, and are passed over when it is used as a config.
 _DESCRIPTIVE = ("format_version", "versions", "sampler")
 
@@ -66,7 +60,8 @@ def train_self_play(
 
     Args:
         game: A `Task`, or what `generate_task` takes first.
-        algo: An on-policy or off-policy one, by default "ppo", or "exit" for Expert Iteration.
+        algo: An on-policy or off-policy one, also your own, or "exit" for Expert Iteration. By
+            default "ppo".
         scheme: "naive" (the default), "delta-uniform", "delta-limit-uniform" or "psro".
         opponent: Train against this agent instead: also "random", "mcts:100", "always:0", a path.
         steps: Moves of all players together.
@@ -105,8 +100,9 @@ def _prepare(given: dict[str, Any], callbacks: Sequence[Callback], console: bool
         RunFolder(out).refuse_if_used()
     settings = Settings({}, given)
     task = task_from(settings)
-    algo = settings.resolved["algo"] = _spelled("algorithm", settings.get("algo", "ppo"), _AGENTS)
-    settings.suggest(**preset(f"{algo}-run", task))
+    algo = settings.get("algo", "ppo")
+    settings.resolved["algo"], plan = _name_and_plan(algo, task)
+    settings.suggest(**plan)
     backend = settings.resolved["backend"] = learning_backend(settings.get("backend"))
     get_backend(backend)
     context = settings.build(ExperimentContext, out, config={})
@@ -123,10 +119,10 @@ def _prepare(given: dict[str, Any], callbacks: Sequence[Callback], console: bool
     options: Any = {"archive_gap": None, "eval_episodes": 100, "n_envs": 32, "n_workers": 1}
     options = {name: settings.get(name, default) for name, default in options.items()}
     steps = check("steps", settings.get("steps", 200_000), Count)
-    if algo not in _WITH_OWN_BATCH_SIZE:
-        settings.get("batch_size", 2048)
-    agent = _agent(algo, task, settings, given)
-    resolved = {**agent.hparams, **settings.resolved}
+    agent = _learner(algo, task, settings, given)
+    settings.get("batch_size", agent.hparams.get("batch_size", 2048))
+    settings.get("init_from")
+    resolved = with_networks_named({**agent.hparams, **settings.resolved})
     batch_size = check("batch_size", resolved["batch_size"], Count)
     sampling = {name: options.pop(name) for name in ("n_envs", "n_workers")}
     runner.setup(SelfPlay(task, agent, scheme, **named, **options), task, **sampling)
@@ -136,42 +132,83 @@ def _prepare(given: dict[str, Any], callbacks: Sequence[Callback], console: bool
         resolved["game"] = {"made_from": task.name}
     context.config = resolved
     if out is None:
-        context.snapshot_dir = fresh_folder(default_folder(algo, task.name))
+        context.snapshot_dir = fresh_folder(default_folder(resolved["algo"], task.name))
     return Prepared(runner, math.ceil(steps / batch_size), batch_size)
+
+
+def _name_and_plan(algo: Any, task: Task) -> tuple[str, dict[str, Any]]:
+    """The algorithm's name as the registry spells it, and its preset for the run."""
+    tables = game_tables("self-play", task)
+    if letters_of(algo) in EXPERT_ITERATION:
+        return "exit", merge_tables(load_preset("exit"), tables)
+    if isinstance(algo, str) and ":" not in algo and not is_known(algo):
+        names = [name for name, each in ALGORITHMS.items() if each.stepwise or each.is_function]
+        raise ConfigError(unknown_name("algorithm", algo, [*names, "exit"]))
+    recipe = find_recipe(algo)
+    return recipe.name, merge_tables(recipe.preset, tables) | merge_tables(
+        recipe.own_preset, tables
+    )
 
 
 def _scheme(settings: Settings, task: Task, allow_pickle: bool) -> schemes.Scheme:
     opponent = settings.get("opponent")
     name = settings.get("scheme", "naive" if opponent is None else "fixed")
-    name = settings.resolved["scheme"] = _spelled("scheme", name, _SCHEMES)
+    name = settings.resolved["scheme"] = _scheme_named(name)
     if name != "fixed" and opponent is not None:
         raise ConfigError(f"The scheme {name} chooses its own opponents: give one or the other.")
     if name != "fixed":
-        return settings.build(_SCHEMES[name])
+        return settings.build(schemes.BY_NAME[name])
     if opponent is None:
         raise ConfigError("The scheme fixed needs an opponent, such as random or mcts:100.")
     return schemes.FixedOpponent(agents_named(opponent, task, allow_pickle=allow_pickle))
 
 
-def _agent(algo: str, task: Task, settings: Settings, given: Mapping[str, Any]) -> Any:
-    """It takes the settings that nothing else has."""
-    own = {name: value for name, value in given.items() if name not in settings.resolved}
-    fixed = {"backend": settings.resolved["backend"], "name": algo}
+def _learner(
+    algo: Any, task: Task, settings: Settings, given: Mapping[str, Any]
+) -> AlgorithmAgent | ExpertIterationAgent:
+    """It takes the settings that nothing else has, and `batch_size` if it learns in batches."""
+    name = settings.resolved["algo"]
+    others = {*settings.resolved, "batch_size"}
+    own = {key: value for key, value in given.items() if key not in others}
+    fixed: dict[str, Any] = {"backend": settings.resolved["backend"], "name": name}
+    make: Callable[..., Any]
+    if name == "exit":
+        preset = merge_tables(load_preset(name), game_tables("game", task))
+        make = functools.partial(_expert_iteration, task, preset, **fixed)
+    else:
+        fixed["_if_taken"] = {key: given[key] for key in given.keys() & {"batch_size"}}
+        kind = {"ppo": PPOAgent, "dqn": DQNAgent}.get(name)
+        make = functools.partial(
+            kind or functools.partial(AlgorithmAgent, algo=algo), task, **fixed
+        )
     try:
-        return _AGENTS[algo](task, **{**preset(algo, task), **fixed, **own})
-    except ConfigError:
-        known = {**_AGENTS[algo](task, **fixed).hparams, **settings.resolved}
-        for name in own.keys() - known.keys():
+        return make(**own)
+    except ConfigError as error:
+        try:
+            known = {**make().hparams, **settings.resolved, "batch_size": None}
+        except ConfigError:  # It needs some of the settings.
+            raise error from None
+        for key in own.keys() - known.keys() - _CONDITIONAL:
             scheme = settings.resolved["scheme"]
-            message = f"{unknown_name('setting', name, known)} (for {algo} and the scheme {scheme})"
+            message = f"{unknown_name('setting', key, known)} (for {name} and the scheme {scheme})"
             raise ConfigError(message) from None
         raise
 
 
-def _spelled(kind: str, name: Any, known: Mapping[str, Any]) -> str:
+def _expert_iteration(task: Task, preset: Mapping[str, Any], **given: Any) -> ExpertIterationAgent:
+    origin = given.pop("init_from", None)
+    source = None if origin is None else Source(origin)
+    sizes = {} if source is None else source.policy_arguments()
+    inherited = {key: sizes[key] for key in sizes.keys() & {"hidden_sizes"}}
+    agent = ExpertIterationAgent(task, **{**preset, **inherited, **given})
+    if source is not None:
+        source.copy_into(agent)
+    return agent
+
+
+def _scheme_named(name: Any) -> str:
     """Case, spaces, dashes and underscores do not matter."""
-    letters = re.sub(r"[\s_-]", "", str(name).lower())
-    for candidate in known:
-        if candidate.replace("-", "") == _OTHER_NAMES.get(letters, letters):
+    for candidate in schemes.BY_NAME:
+        if letters_of(candidate) == letters_of(name):
             return candidate
-    raise ConfigError(unknown_name(kind, name, known))
+    raise ConfigError(unknown_name("scheme", name, schemes.BY_NAME))

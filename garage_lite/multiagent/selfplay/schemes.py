@@ -155,3 +155,12 @@ class FixedOpponent(Scheme):
         if not self.opponent:
             raise ConfigError("FixedOpponent needs at least one agent.")
         self._opponents = [as_stateful(agent) for agent in self.opponent]
+
+
+BY_NAME: dict[str, type[Scheme]] = {
+    "naive": NaiveSelfPlay,
+    "delta-uniform": DeltaUniformSelfPlay,
+    "delta-limit-uniform": DeltaLimitUniformSelfPlay,
+    "psro": PSRO,
+    "fixed": FixedOpponent,
+}

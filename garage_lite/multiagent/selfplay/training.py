@@ -8,21 +8,22 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from garage_lite.algos import Trainable
 from garage_lite.core import (
     ConfigError,
-    Configurable,
     State,
     StorageError,
     configurable,
     new_generator,
     tabular,
 )
+from garage_lite.core.adjustable import Adjustable
 from garage_lite.core.foreign_state import as_stateful
 from garage_lite.core.settings import Count, Natural
 from garage_lite.experiment import LocalRunner
-from garage_lite.experiment.files.run_folder import POPULATION
-from garage_lite.multiagent.agents.agent import Agent
-from garage_lite.multiagent.agents.files import AGENT_FILE, save_agent
+from garage_lite.multiagent.agents.agent import Agent, name_of
+from garage_lite.multiagent.agents.expert_iteration import ExpertIterationAgent
+from garage_lite.multiagent.agents.files import AGENT_FILE, POPULATION, save_agent
 from garage_lite.multiagent.agents.learners import StepwiseAgent
 from garage_lite.multiagent.agents.names import agents_named
 from garage_lite.multiagent.agents.seating import as_agents
@@ -30,7 +31,7 @@ from garage_lite.multiagent.agents.simple import MixtureAgent
 from garage_lite.multiagent.ranking.matches import Match, play_match
 from garage_lite.multiagent.selfplay.archive import Archive
 from garage_lite.multiagent.selfplay.sampler import GameSampler
-from garage_lite.multiagent.selfplay.schemes import NaiveSelfPlay, Scheme
+from garage_lite.multiagent.selfplay.schemes import BY_NAME, NaiveSelfPlay, Scheme
 from garage_lite.multiagent.task import Task
 
 _DEFAULT_N_ARCHIVED = 20
@@ -38,7 +39,7 @@ _FEWEST_BATCHES_IN_A_RESPONSE = 4
 
 
 @configurable
-class SelfPlay(Configurable):
+class SelfPlay(Adjustable, Trainable):
     """Trains an agent, in each seat in turn, against the opponents that a scheme draws.
 
     Attributes:
@@ -68,20 +69,49 @@ class SelfPlay(Configurable):
         "_rng",
     )
 
+    fixed_settings: ClassVar[tuple[str, ...]] = ("task",)
+
     def __post_init__(self) -> None:
         super().__post_init__()
+        with self._setting_up():
+            self.archive, self._rng = Archive(), new_generator()
+            self._archived_at = self._n_games = self._n_games_archived = 0
+            self._take_up_scheme()
+            self._take_up_agents()
+
+    def check_settings(self) -> None:
         if not isinstance(self.task, Task):
             raise ConfigError(f"SelfPlay takes a task from generate_task first, not {self.task!r}.")
         if not isinstance(self.scheme, Scheme):
             raise ConfigError(f"scheme must be one such as PSRO(), not {self.scheme!r}.")
-        self.scheme.prepare(self.task)
         (self.agent,) = as_agents([self.agent], self.task)
         self.population = agents_named(self.population, self.task)
         rivals = agents_named(self.eval_opponent, self.task)
         self.eval_opponent = rivals[0] if len(rivals) == 1 else MixtureAgent(self.task, rivals)
-        self._agents = [as_stateful(a) for a in (self.agent, self.eval_opponent, *self.population)]
-        self.archive, self._rng = Archive(), new_generator()
-        self._archived_at = self._n_games = self._n_games_archived = 0
+
+    def apply_setting(self, name: str) -> None:
+        # PSRO's table of matches and its best responses go back to the start of the run.
+        is_psro = self._restarts_learner or self.scheme.restarts_learner
+        is_settled = ("agent", "population", *("scheme", "archive_gap") * is_psro)
+        if self.archive and name in is_settled:
+            raise ConfigError(f"{name} cannot change in this self-play run now: start a new one.")
+        if name == "scheme":
+            self._take_up_scheme()
+        elif name in ("agent", "eval_opponent", "population"):
+            self._take_up_agents()
+
+    def settings(self) -> dict[str, Any]:
+        """With those of the learner and the scheme, under the names that a config has for them."""
+        has_settings = isinstance(self.agent, StepwiseAgent | ExpertIterationAgent)
+        found = dict(self.agent.hparams) if has_settings else {}
+        found.pop("steps", None)  # Here its schedules follow the run.
+        for name, kind in BY_NAME.items():
+            if type(self.scheme) is kind:
+                found |= {"scheme": name, **self.scheme.arguments()}
+        return {**found, **super().settings(), "eval_opponent": name_of(self.eval_opponent)}
+
+    def further_run_files(self) -> Sequence[str]:
+        return (POPULATION,)
 
     @property
     def policy(self) -> Any:
@@ -97,11 +127,12 @@ class SelfPlay(Configurable):
     def train(self, runner: LocalRunner) -> None:
         if not isinstance(runner.sampler, GameSampler):
             raise ConfigError("SelfPlay needs its task as the env: runner.setup(algo, task).")
-        self.archive_gap = gap = self.archive_gap or self._default_gap(runner)
+        self._fill_in_gap(runner)
         self.archive.open(runner.folder and runner.folder / POPULATION)
         if not self.archive:
             self._add_to_archive(runner, self.population or [self.agent])
         for epoch in runner.step_epochs():
+            gap = self._fill_in_gap(runner)
             if self.scheme.restarts_learner and epoch % gap == 0 < epoch == self._archived_at:
                 self.agent.restart()
             self._play_epoch(runner, gap)
@@ -119,7 +150,20 @@ class SelfPlay(Configurable):
             )
 
     def set_state(self, state: State) -> None:
-        super().set_state({"n_games_archived": 0, **state})  # Older snapshots lack it.
+        with self._setting_up():
+            super().set_state({"n_games_archived": 0, **state})  # Older snapshots lack it.
+
+    def _take_up_scheme(self) -> None:
+        self.scheme.prepare(self.task)
+        self._restarts_learner = self.scheme.restarts_learner
+
+    def _take_up_agents(self) -> None:
+        self._agents = [as_stateful(a) for a in (self.agent, self.eval_opponent, *self.population)]
+
+    def _fill_in_gap(self, runner: LocalRunner) -> int:
+        with self._setting_up():
+            self.archive_gap = self.archive_gap or self._default_gap(runner)
+        return self.archive_gap
 
     def _default_gap(self, runner: LocalRunner) -> int:
         gap = math.ceil(runner.n_epochs / _DEFAULT_N_ARCHIVED)

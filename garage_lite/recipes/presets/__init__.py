@@ -3,25 +3,30 @@
 Tables apply in this order, each over the last: `default`; `continuous` for Box actions; `image`
 for pixels; `atari`; and the one named like the env without its version, such as `CartPole`.
 Step-wise agents end with `agent` instead: their lr does not fall to 0, as their run has no end.
+In a game they add `game`, and one such as `game:Connect4`. The plan of a self-play run is in
+`self-play`, and one such as `self-play:Connect4`.
 """
 
 import importlib.resources
 import re
 import tomllib
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
 
-_FOR_OWN_ALGORITHMS = {"steps": 100_000, "batch_size": 2000}
-
-
-def preset(algorithm: str, kinds: Iterable[str], env_id: str | None) -> dict[str, Any]:
-    known = tables(algorithm)
-    names = ["default", *kinds, re.sub(r"^garage_lite/|-v\d+$", "", env_id or "")]
-    return {key: value for name in names for key, value in known.get(name, {}).items()}
+#: Settings by the name of their table.
+Preset: TypeAlias = Mapping[str, Mapping[str, Any]]
 
 
-def tables(algorithm: str) -> dict[str, dict[str, Any]]:
-    if ":" in algorithm:
-        return {"default": _FOR_OWN_ALGORITHMS}
+def load_preset(algorithm: str) -> Preset:
     file = importlib.resources.files(__name__).joinpath(f"{algorithm}.toml")
     return tomllib.loads(file.read_text("utf-8"))
+
+
+def merge_tables(preset: Preset, tables: Iterable[str]) -> dict[str, Any]:
+    """The settings of these tables, each over the last."""
+    return {key: value for name in tables for key, value in preset.get(name, {}).items()}
+
+
+def table_for(env_id: str) -> str:
+    """The name of the table that is tuned for an env or a game."""
+    return re.sub(r"^garage_lite/|-v\d+$", "", env_id)

@@ -1,0 +1,243 @@
+"""Starts an algorithm from the networks and statistics of another run. It unpickles nothing."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from garage_lite.algos.trainable import as_trainable
+from garage_lite.components import Component
+from garage_lite.core import ConfigError, State, StorageError
+from garage_lite.core.blueprint import rebuild
+from garage_lite.core.errors import warn_caller
+from garage_lite.core.foreign_state import attributes_of
+from garage_lite.core.state import borrowing, is_stateful, restore
+from garage_lite.experiment.files import container
+from garage_lite.experiment.files.container import Contents, DamagedFileError
+from garage_lite.experiment.files.policy_file import POLICY_FILE
+from garage_lite.experiment.files.run_folder import RunFolder
+
+# A part's state has what it has learned under one of these keys: a network, a linear baseline,
+# a reward scaler. Its generator, optimizer and data are under others.
+_LEARNED = ("variables", "coefficients", "statistics")
+# Under these, an algorithm's state has what it keeps for a subclass, and data.
+_NOT_SEARCHED = ("attributes", "buffer", "imagined_buffer", "trackers")
+
+
+def init_from(algo: Any, run: str | os.PathLike[str]) -> None:
+    """Give a new algorithm the networks and statistics of a run, from either back end.
+
+    Each part takes what the run had in its role: the policy, the baseline or the critics, target
+    networks, a dynamics model, the temperature and the reward statistics. Optimizers, buffers,
+    counters and generators stay fresh. A warning names the networks that found no partner.
+
+    Args:
+        run: A run's folder, whose newest snapshot is read, or else its policy. Or a policy file.
+
+    Raises:
+        ConfigError: If the policy does not fit, or any network of the same algorithm.
+    """
+    Source(run).copy_into(algo)
+
+
+class Source:
+    """What a run has learned.
+
+    Attributes:
+        config: Its config.json, or nothing for a policy file.
+    """
+
+    def __init__(self, run: object) -> None:
+        if not isinstance(run, str | os.PathLike):
+            raise ConfigError(f"init_from must be a run's folder or a policy file, not {run!r}.")
+        self.path = Path(run).expanduser()
+        folder = RunFolder(self.path)
+        file = self.path / POLICY_FILE if self.path.is_dir() else self.path
+        self.config: dict[str, Any] = {}
+        self._learned: dict[str, State] = {}
+        self._policy_file = container.read(file, "policy") if file.is_file() else None
+        if self.path.is_dir():
+            with contextlib.suppress(DamagedFileError):
+                self.config = folder.read_config()
+            if folder.snapshot_epochs():
+                snapshot = folder.read_snapshot()
+                self._learned = _read(snapshot, snapshot.fields["state"]["algo"])
+        if "policy" not in self._learned and self._policy_file is not None:
+            stored = {"policy": self._policy_file.fields.get("state")}
+            self._learned.update(_read(self._policy_file, stored))
+        if "policy" not in self._learned:
+            raise StorageError(
+                f"init_from finds no policy of this library's in {self.path}. Pass the folder of a "
+                "run that has started, or a policy file."
+            )
+
+    def policy_arguments(self) -> dict[str, Any]:
+        """Those of its policy, or of that policy's Q-function, that are plain values."""
+        if (contents := self._policy_file) is None:
+            return {}
+        found, decoder = {}, contents.decoder(allow_pickle=False, kinds=())
+        arguments = _stored_arguments(contents, contents.fields["policy"])
+        for name, value in (_stored_arguments(contents, arguments.get("qf")) or arguments).items():
+            with contextlib.suppress(StorageError):  # It is an object.
+                found[name] = decoder.decode(value)
+        return {name: value for name, value in found.items() if name not in ("name", "device")}
+
+    def was_trained_by(self, *names: str) -> bool:
+        """Whether its algorithm has one of these names, as `train` or its class spells it."""
+        algo = self.config.get("algo")
+        own = algo.get("class") if isinstance(algo, dict) else algo
+        return _letters(own) in map(_letters, names)
+
+    def copy_into(self, algo: Any) -> None:
+        """As `init_from`. An error leaves the algorithm as it was."""
+        policy = as_trainable(algo).policy_to_save()
+        if not isinstance(policy, Component):
+            raise ConfigError(
+                f"init_from needs a policy of this library's, not a {type(policy).__name__}."
+            )
+        self._check_nonlinearities(policy)
+        holders = _holders(algo, policy)
+        with borrowing():
+            states = {name: holder.get_state() for name, holder in holders.items()}
+        slots = dict(reversed([*_parts_in(states)]))
+        if as_trainable(algo).settings().get("learn_temperature") is False:
+            slots.pop("log_temperature", None)  # Then it is a setting, which is obeyed.
+        taken = self._match(slots, is_same=self.was_trained_by(type(algo).__name__))
+        for role, learned in taken.items():
+            slots[role].update(learned)
+        for name, holder in holders.items():
+            holder.set_state(states[name])
+        if "mean" in (state := states.get("", {})) and "generation" in state:
+            # A search takes its start from the policy when it is built.
+            restarted = rebuild(type(algo), algo.arguments()).get_state()
+            algo.set_state({**restarted, "rng": state["rng"]})
+        self._report(type(algo).__name__, slots, taken)
+
+    def _match(self, slots: dict[str, State], *, is_same: bool) -> dict[str, State]:
+        """What each role takes. A target network that has no partner follows its own network."""
+        taken = {}
+        for role, own in sorted(slots.items(), key=lambda slot: slot[0] != "policy"):
+            if (learned := self._learned.get(role)) is None:
+                continue
+            if (misfit := _misfit(learned, own)) is None:
+                taken[role] = learned
+            elif role == "policy" or (is_same and learned.keys() <= own.keys()):
+                raise ConfigError(
+                    f"init_from: the {role} of {self.path} does not fit this one: {misfit}. "
+                    "Use the spaces and the network settings of that run, such as hidden_sizes."
+                )
+        online = {**taken, "qf": _inner(taken.get("policy", {}), "qf.")}
+        for role in slots.keys() - taken.keys():
+            learned = online.get(role.removeprefix("target_"))
+            if learned is not None and _misfit(learned, slots[role]) is None:
+                taken[role] = learned
+        return taken
+
+    def _check_nonlinearities(self, policy: Component) -> None:
+        """Weights of the right shapes would still give other actions under another."""
+        own, stored = policy._portable_arguments(), self.policy_arguments()
+        own = own["qf"]._portable_arguments() if isinstance(own.get("qf"), Component) else own
+        for name in own.keys() & stored.keys():
+            is_named = isinstance(own[name], str | None)
+            if name.endswith("_nonlinearity") and is_named and own[name] != stored[name]:
+                raise ConfigError(
+                    f"init_from: the policy of {self.path} does not fit this one: its {name} is "
+                    f"{stored[name]!r}, not {own[name]!r}. Use that."
+                )
+
+    def _report(self, kind: str, slots: dict[str, State], taken: dict[str, State]) -> None:
+        def networks(parts: dict[str, State]) -> str:
+            roles = (role for role, part in parts.items() if part.keys() & _LEARNED[:2])
+            return ", ".join(sorted(r for r in roles if r not in taken and "target_" not in r))
+
+        notes = (
+            [f"That run's {unused} found no place."] if (unused := networks(self._learned)) else []
+        )
+        notes += [f"These start fresh: {fresh}."] if (fresh := networks(slots)) else []
+        if notes:
+            took = ", ".join(sorted(role for role in taken if role in self._learned))
+            warn_caller(f"init_from: {kind} takes {took} from {self.path}. {' '.join(notes)}")
+
+
+def _holders(algo: Any, policy: Component) -> dict[str, Any]:
+    """The objects whose states have the algorithm's parts, under their roles."""
+    holders = {"": algo} if is_stateful(algo) else {}
+    for name, value in ({} if holders else attributes_of(algo)).items():
+        for suffix, part in _numbered(value):
+            if isinstance(part, Component):
+                holders[name.lstrip("_") + suffix] = part
+    if holders.keys() == {""}:
+        with borrowing():
+            if "policy" in dict(_parts_in(algo.get_state())):
+                return holders
+        return {"policy": policy}  # A user's own state may leave the policy to the runner.
+    return {**holders, "policy": policy}
+
+
+def _numbered(value: Any) -> list[tuple[str, Any]]:
+    if isinstance(value, list | tuple):
+        return [(f".{index}", item) for index, item in enumerate(value[:100])]
+    return [("", value)]
+
+
+def _parts_in(state: Any) -> Iterator[tuple[str, State]]:
+    """The state of each part under its role, which is its key. The outermost come first."""
+    queue = [state]
+    for table in queue:
+        for key, value in table.items() if isinstance(table, dict) else ():
+            items = [] if key in _NOT_SEARCHED else _numbered(value)
+            parts = [(f"{key}{suffix}", item) for suffix, item in items if _is_part(item)]
+            yield from parts
+            # Self-play lists its learner before the opponents.
+            queue += [item for _, item in items[:1] if not parts and isinstance(item, dict)]
+
+
+def _is_part(state: Any) -> bool:
+    return isinstance(state, dict) and any(key in state for key in _LEARNED)
+
+
+def _read(contents: Contents, stored: Any) -> dict[str, State]:
+    """What each part has learned, copied off the file."""
+    decoder = contents.decoder(allow_pickle=False, kinds=())
+    found: dict[str, State] = {}
+    for role, state in _parts_in(stored):
+        with contextlib.suppress(StorageError):  # It is a user's own, and pickled.
+            learned = {key: decoder.decode(state[key]) for key in _LEARNED if key in state}
+            found.setdefault(role, restore(None, learned))
+    return found
+
+
+def _stored_arguments(contents: Contents, reference: Any) -> dict[str, Any]:
+    is_object = isinstance(reference, dict) and "$object" in reference
+    return contents.objects[reference["$object"]].get("arguments", {}) if is_object else {}
+
+
+def _inner(learned: State, prefix: str) -> State:
+    variables = learned.get("variables", {}).items()
+    return {"variables": {name.removeprefix(prefix): value for name, value in variables}}
+
+
+def _misfit(learned: State, own: State) -> str | None:
+    """The first difference in the names or the shapes of their arrays."""
+    theirs, ours = _shapes(learned), _shapes(own)
+    for name in sorted(theirs.keys() | ours.keys()):
+        if theirs.get(name) != ours.get(name):
+            there, here = (shapes.get(name, "missing") for shapes in (theirs, ours))
+            return f"{name} is {there} there, and {here} here"
+    return None
+
+
+def _shapes(state: State) -> dict[str, tuple[int, ...]]:
+    shapes = {}
+    for key in state.keys() & _LEARNED:
+        arrays = state[key] if isinstance(state[key], dict) else {key: state[key]}
+        shapes.update({name: np.shape(value) for name, value in arrays.items()})
+    return shapes
+
+
+def _letters(name: object) -> str:
+    return re.sub(r"[\W_]", "", str(name).lower())

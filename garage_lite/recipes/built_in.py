@@ -1,0 +1,137 @@
+"""The recipes of this library's algorithms."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from garage_lite import algos, spaces
+from garage_lite.recipes.meta import trial_parts
+from garage_lite.recipes.parts import Parts
+from garage_lite.recipes.presets import load_preset
+from garage_lite.recipes.recipe import (
+    A2CRecipe,
+    EnsembleRecipe,
+    MAMLRecipe,
+    MetaRecipe,
+    OffPolicyRecipe,
+    OnPolicyRecipe,
+    QLearningRecipe,
+    Recipe,
+    RL2Recipe,
+    first_line_of_doc,
+)
+
+_MakeParts = Callable[[Parts], tuple[Any, ...]]
+
+_DISCRETE, _CONTINUOUS = (spaces.Discrete,), (spaces.Box,)
+_ANY = (
+    *_DISCRETE,
+    *_CONTINUOUS,
+    spaces.MultiDiscrete,
+    spaces.MultiBinary,
+    spaces.Tuple,
+    spaces.Dict,
+)
+#: What a run needs to be planned, for an algorithm that has no preset.
+GENERIC_PRESET = {"default": {"steps": 100_000, "batch_size": 2000}}
+
+
+def _actor_and_baseline(parts: Parts) -> tuple[Any, ...]:
+    policy = parts.stochastic_policy()
+    return policy, parts.baseline(policy)
+
+
+def _greedy(parts: Parts) -> tuple[Any, ...]:
+    policy = parts.greedy_policy()
+    return policy, policy.qf
+
+
+def _actor_and_critic(parts: Parts) -> tuple[Any, ...]:
+    return parts.policy("Deterministic"), parts.critic()
+
+
+def _actor_and_critics(family: str) -> _MakeParts:
+    """The algorithm makes any critics beyond the second itself."""
+
+    def make_parts(parts: Parts) -> tuple[Any, ...]:
+        policy, first = parts.policy(family), parts.critic()
+        return policy, first, None if parts.settings.peek("n_critics") == 1 else parts.critic()
+
+    return make_parts
+
+
+def _policy_alone(parts: Parts) -> tuple[Any, ...]:
+    space = parts.spec.action_space
+    is_squashed = isinstance(space, spaces.Box) and space.is_bounded()
+    return (parts.policy("Deterministic") if is_squashed else parts.stochastic_policy(),)
+
+
+def _with_dynamics(make_parts: _MakeParts) -> _MakeParts:
+    return lambda parts: (*make_parts(parts), parts.dynamics())
+
+
+def _on_policy(cls: type, kind: type[Recipe] = OnPolicyRecipe) -> Recipe:
+    return kind(cls, _ANY, _actor_and_baseline, stepwise="rollouts")
+
+
+def _off_policy(cls: type, actions: tuple[type, ...], make_parts: _MakeParts | None) -> Recipe:
+    return OffPolicyRecipe(cls, actions, make_parts, stepwise="replay")
+
+
+def _q_learning(cls: type) -> Recipe:
+    return QLearningRecipe(cls, _DISCRETE, _greedy, stepwise="replay")
+
+
+BUILT_IN = [
+    dataclasses.replace(
+        recipe,
+        name=name,
+        is_built_in=True,
+        base=recipe.algorithm,
+        summary=first_line_of_doc(recipe.algorithm),
+        preset=load_preset(name),
+    )
+    for name, recipe in {
+        "vpg": _on_policy(algos.VPG),
+        "a2c": _on_policy(algos.A2C, A2CRecipe),
+        "trpo": _on_policy(algos.TRPO),
+        "ppo": _on_policy(algos.PPO),
+        "dqn": _q_learning(algos.DQN),
+        "rainbow": _q_learning(algos.Rainbow),
+        "qrdqn": _q_learning(algos.QRDQN),
+        "ddpg": _off_policy(algos.DDPG, _CONTINUOUS, _actor_and_critic),
+        "td3": _off_policy(algos.TD3, _CONTINUOUS, _actor_and_critics("Deterministic")),
+        "sac": _off_policy(algos.SAC, _CONTINUOUS, _actor_and_critics("TanhGaussian")),
+        "me-ppo": EnsembleRecipe(algos.MEPPO, _ANY, _with_dynamics(_actor_and_baseline)),
+        "me-trpo": EnsembleRecipe(algos.METRPO, _ANY, _with_dynamics(_actor_and_baseline)),
+        "mbpo": OffPolicyRecipe(
+            algos.MBPO, _CONTINUOUS, _with_dynamics(_actor_and_critics("TanhGaussian"))
+        ),
+        "svg1": Recipe(algos.SVG1, _CONTINUOUS, _with_dynamics(_actor_and_baseline)),
+        "cem": Recipe(algos.CEM, _ANY, _policy_alone),
+        "cmaes": Recipe(algos.CMAES, _ANY, _policy_alone),
+        "maml-vpg": MAMLRecipe(algos.MAMLVPG, _ANY, _actor_and_baseline),
+        "maml-ppo": MAMLRecipe(algos.MAMLPPO, _ANY, _actor_and_baseline),
+        "maml-trpo": MAMLRecipe(algos.MAMLTRPO, _ANY, _actor_and_baseline),
+        "promp": MAMLRecipe(algos.ProMP, _ANY, _actor_and_baseline),
+        "rl2": RL2Recipe(algos.RL2, _ANY, trial_parts),
+    }.items()
+]
+# For users' classes that extend the base of a family, and none of its algorithms.
+_FAMILIES = [
+    dataclasses.replace(recipe, base=recipe.algorithm, preset=preset)
+    for recipe, preset in (
+        (_on_policy(algos.OnPolicyAlgorithm), GENERIC_PRESET),
+        (_off_policy(algos.OffPolicyAlgorithm, (), None), GENERIC_PRESET),
+        (Recipe(algos.ModelBased), GENERIC_PRESET),
+        (Recipe(algos.Evolution, _ANY, _policy_alone), GENERIC_PRESET),
+        (MAMLRecipe(algos.MAML, _ANY, _actor_and_baseline), {"default": {"steps": 100_000}}),
+        (MetaRecipe(algos.MetaAlgorithm), GENERIC_PRESET),
+    )
+]
+
+
+def recipe_of_class(cls: type) -> Recipe:
+    """That of the nearest built-in class that it extends, or else one that assumes nothing."""
+    by_class = {recipe.base: recipe for recipe in (*BUILT_IN, *_FAMILIES)}
+    return next((by_class[base] for base in cls.__mro__ if base in by_class), Recipe(cls))

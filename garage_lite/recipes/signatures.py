@@ -1,0 +1,63 @@
+"""Reads which arguments a class or a function takes."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from inspect import Parameter
+from typing import Any
+
+_POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+_BY_KEYWORD = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
+
+
+def keyword_defaults(maker: Callable[..., Any], n_args: int = 0) -> dict[str, Any]:
+    """The keywords that it takes after so many positional arguments, with their defaults.
+
+    A constructor with `**kwargs` is taken to pass them on to that of its base.
+    """
+    found: dict[str, Any] = {}
+    for parameters in _chain(maker):
+        filled = [each.name for each in parameters if each.kind in _POSITIONAL][:n_args]
+        for each in parameters:
+            if each.kind in _BY_KEYWORD and each.name not in filled:
+                found.setdefault(each.name, each.default)
+    return found
+
+
+def takes_any_keyword(maker: Callable[..., Any]) -> bool:
+    return _has(_chain(maker)[-1], Parameter.VAR_KEYWORD)
+
+
+def positional_names(maker: Callable[..., Any]) -> list[str]:
+    return [each.name for each in _chain(maker)[0] if each.kind in _POSITIONAL]
+
+
+def count_by_position(cls: Callable[..., Any], names: Sequence[str]) -> int:
+    """How many of its base's positional arguments a subclass takes so. The rest go by keyword."""
+    parameters = _chain(cls)[0]
+    for index, (name, own) in enumerate(zip(names, parameters, strict=False)):
+        if own.kind is Parameter.VAR_POSITIONAL:
+            return len(names)
+        if own.kind not in _POSITIONAL or (own.name != name and own.default is not own.empty):
+            return index
+    return min(len(names), len(parameters))
+
+
+def full_name(maker: Callable[..., Any]) -> str:
+    """As "module:name"."""
+    named = maker if inspect.isroutine(maker) or isinstance(maker, type) else type(maker)
+    return f"{named.__module__}:{named.__qualname__}"
+
+
+def _chain(maker: Callable[..., Any]) -> list[list[Parameter]]:
+    """Its parameters, and those of each constructor that its `**kwargs` reach."""
+    bases = maker.__mro__[:-1] if isinstance(maker, type) else ()
+    chain = []
+    for constructor in (vars(base)["__init__"] for base in bases if "__init__" in vars(base)):
+        chain.append(list(inspect.signature(constructor).parameters.values())[1:])
+        if not _has(chain[-1], Parameter.VAR_KEYWORD):
+            break
+    return chain or [list(inspect.signature(maker).parameters.values())]
+
+
+def _has(parameters: Sequence[Parameter], kind: object) -> bool:
+    return any(each.kind is kind for each in parameters)

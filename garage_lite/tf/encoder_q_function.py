@@ -1,0 +1,10 @@
+"""The critic that training by name builds around a network with one input."""
+
+from garage_lite.components import encoder_q_function
+from garage_lite.tf.native import TFModule
+
+__all__ = ["EncoderQFunction"]
+
+
+class EncoderQFunction(TFModule, encoder_q_function.EncoderQFunction):
+    __doc__ = encoder_q_function.EncoderQFunction.__doc__
