@@ -13,8 +13,8 @@ from garage_lite import spaces
 from garage_lite.agents.as_policy import AgentPolicy
 from garage_lite.agents.fitted_env import fitted
 from garage_lite.core import ConfigError, Configurable, configurable, logger, tabular, tree
-from garage_lite.core.foreign_state import as_stateful
 from garage_lite.core.settings import Count, check
+from garage_lite.core.whole_state import as_stateful
 from garage_lite.envs import GarageEnv, GymEnv, copy_env
 from garage_lite.experiment import LocalRunner
 from garage_lite.experiment.files.policy_file import BEST_POLICY_FILE, POLICY_FILE

@@ -11,11 +11,13 @@ import numpy as np
 
 from garage_lite.algos.trainable import as_trainable
 from garage_lite.components import Component
-from garage_lite.core import ConfigError, State, StorageError
+from garage_lite.core import ConfigError, State, Stateful, StorageError
 from garage_lite.core.blueprint import rebuild
 from garage_lite.core.errors import warn_caller
-from garage_lite.core.foreign_state import attributes_of
-from garage_lite.core.state import borrowing, is_stateful, restore
+from garage_lite.core.modules import get_part_state, set_part_state
+from garage_lite.core.object_graph import ObjectGraph
+from garage_lite.core.state import borrowing, restore
+from garage_lite.core.whole_state import UNNAMED
 from garage_lite.experiment.files import container
 from garage_lite.experiment.files.container import Contents, DamagedFileError
 from garage_lite.experiment.files.policy_file import POLICY_FILE
@@ -24,15 +26,16 @@ from garage_lite.experiment.files.run_folder import RunFolder
 # A part's state has what it has learned under one of these keys: a network, a linear baseline,
 # a reward scaler. Its generator, optimizer and data are under others.
 _LEARNED = ("variables", "coefficients", "statistics")
-# Under these, an algorithm's state has what it keeps for a subclass, and data.
-_NOT_SEARCHED = ("attributes", "buffer", "imagined_buffer", "trackers")
+# Under these, an algorithm's state has data, and what makes its parts again.
+_NOT_SEARCHED = ("buffer", "imagined_buffer", "spares", "start", "trackers", "values")
 
 
 def init_from(algo: Any, run: str | os.PathLike[str]) -> None:
     """Give a new algorithm the networks and statistics of a run, from either back end.
 
     Each part takes what the run had in its role: the policy, the baseline or the critics, target
-    networks, a dynamics model, the temperature and the reward statistics. Optimizers, buffers,
+    networks, a dynamics model, the temperature and the reward statistics. Your own networks go by
+    the names of their attributes. Optimizers, buffers,
     counters and generators stay fresh. A warning names the networks that found no partner.
 
     Args:
@@ -100,21 +103,30 @@ class Source:
                 f"init_from needs a policy of this library's, not a {type(policy).__name__}."
             )
         self._check_nonlinearities(policy)
-        holders = _holders(algo, policy)
         with borrowing():
-            states = {name: holder.get_state() for name, holder in holders.items()}
-        slots = dict(reversed([*_parts_in(states)]))
+            named = algo.get_state() if isinstance(algo, Stateful) else {}
+        named.pop(UNNAMED, None)
+        others = ObjectGraph(algo).unnamed_parts
+        states = {path: get_part_state(part) for path, part in others.items()}
+        slots = dict(reversed([*_parts_in(named), *_parts_in(states)]))
+        if "policy" not in slots:  # It is a property, or is kept under another name.
+            others, states = {"policy": policy}, {"policy": policy.get_state()}
+            slots = dict(states)
         if as_trainable(algo).settings().get("learn_temperature") is False:
             slots.pop("log_temperature", None)  # Then it is a setting, which is obeyed.
         taken = self._match(slots, is_same=self.was_trained_by(type(algo).__name__))
         for role, learned in taken.items():
             slots[role].update(learned)
-        for name, holder in holders.items():
-            holder.set_state(states[name])
-        if "mean" in (state := states.get("", {})) and "generation" in state:
+        for path, part in others.items():
+            if path.lstrip("_") in taken:
+                set_part_state(part, states[path])
+        if named:
+            algo.set_state(named)
+        if "mean" in named and "generation" in named:
             # A search takes its start from the policy when it is built.
             restarted = rebuild(type(algo), algo.arguments()).get_state()
-            algo.set_state({**restarted, "rng": state["rng"]})
+            restarted.pop(UNNAMED, None)
+            algo.set_state({**restarted, "rng": named["rng"]})
         self._report(type(algo).__name__, slots, taken)
 
     def _match(self, slots: dict[str, State], *, is_same: bool) -> dict[str, State]:
@@ -163,21 +175,6 @@ class Source:
             warn_caller(f"init_from: {kind} takes {took} from {self.path}. {' '.join(notes)}")
 
 
-def _holders(algo: Any, policy: Component) -> dict[str, Any]:
-    """The objects whose states have the algorithm's parts, under their roles."""
-    holders = {"": algo} if is_stateful(algo) else {}
-    for name, value in ({} if holders else attributes_of(algo)).items():
-        for suffix, part in _numbered(value):
-            if isinstance(part, Component):
-                holders[name.lstrip("_") + suffix] = part
-    if holders.keys() == {""}:
-        with borrowing():
-            if "policy" in dict(_parts_in(algo.get_state())):
-                return holders
-        return {"policy": policy}  # A user's own state may leave the policy to the runner.
-    return {**holders, "policy": policy}
-
-
 def _numbered(value: Any) -> list[tuple[str, Any]]:
     if isinstance(value, list | tuple):
         return [(f".{index}", item) for index, item in enumerate(value[:100])]
@@ -190,7 +187,9 @@ def _parts_in(state: Any) -> Iterator[tuple[str, State]]:
     for table in queue:
         for key, value in table.items() if isinstance(table, dict) else ():
             items = [] if key in _NOT_SEARCHED else _numbered(value)
-            parts = [(f"{key}{suffix}", item) for suffix, item in items if _is_part(item)]
+            parts = [
+                (str(key).lstrip("_") + suffix, item) for suffix, item in items if _is_part(item)
+            ]
             yield from parts
             # Self-play lists its learner before the opponents.
             queue += [item for _, item in items[:1] if not parts and isinstance(item, dict)]

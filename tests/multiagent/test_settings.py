@@ -43,6 +43,10 @@ def test_self_play_follows_its_settings_at_once_and_after_a_resume(task, tmp_pat
 
     runner = run(SelfPlay(task, RandomAgent(task), archive_gap=100), 6, tmp_path, assign)
     assert len(runner.algo.archive) == 4
+    set_up = LocalRunner(console=False)
+    set_up.setup(SelfPlay(task, RandomAgent(task), archive_gap=100), task, n_envs=1)
+    set_up.restore(tmp_path)
+    assert (set_up.algo.eval_opponent.budget, set_up.algo.scheme.delta) == (3, 0.5)
     resumed = garage_lite.resume(tmp_path, steps=80, console=False).algo
     assert (len(resumed.archive), resumed.eval_opponent.budget, resumed.scheme.delta) == (5, 3, 0.5)
 
@@ -57,7 +61,7 @@ def test_the_config_follows_the_learner_and_the_scheme(backend_name, tmp_path):
     train_self_play("TicTacToe-v0", steps=64, config=config, **options)
     expected = {"clip_range": 0.4, "eval_opponent": "mcts:2", "scheme": "delta-uniform"}
     stored = json.loads((tmp_path / "config.json").read_text())
-    assert stored.items() >= {**expected, "delta": 0.5, "steps": 64}.items()
+    assert stored.items() >= {**expected, "steps": 64}.items()
 
 
 def test_self_play_refuses_what_it_cannot_follow(task):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import garage_lite
+from garage_lite import algos
 from garage_lite.agents import AgentFactory, PPOAgent
 from garage_lite.algos import BC
 from garage_lite.core import ConfigError, StorageError, pickling, tree
@@ -162,6 +163,27 @@ def test_a_plain_algorithm_takes_its_parts_by_their_names(short_run, backend_nam
     init_from(types.SimpleNamespace(policy=parts.policy, _baseline=parts.baseline), old.folder)
     assert are_equal(parts.policy, old.policy)
     assert are_equal(parts.baseline, old.algo.baseline)
+
+
+class WithModule(algos.PPO):
+    def __init__(self, *args, **kwargs):
+        super().__init__(*args, **kwargs)
+        self.predictor, self.count = encoder(4, self.backend.name), 0
+        self.backend.call_network(
+            self.predictor, [self.backend.tensor([[0.0] * 4])], training=False
+        )
+
+
+def test_a_subclass_takes_its_own_networks_and_not_its_counters(backend_name, tmp_path):
+    def count(runner):
+        runner.algo.count += 1
+
+    options = {"backend": backend_name, "out": tmp_path, "console": False, "callbacks": [count]}
+    old = garage_lite.train(WithModule, "CartPole-v1", config=TINY | PPO, **options).algo
+    new = make_algorithm(WithModule, CARTPOLE, backend=backend_name, config={"init_from": tmp_path})
+    b = new.backend
+    assert tree.equal(*(b.arrays(b.variables(algo.predictor)) for algo in (old, new)))
+    assert new.count == 0
 
 
 @pytest.mark.both

@@ -11,7 +11,7 @@ from garage_lite import spaces
 from garage_lite.components import Policy
 from garage_lite.core import ConfigError, EnvSpec, configurable, tree
 from garage_lite.core.env_spec import ACTION_MASK
-from garage_lite.core.foreign_state import as_stateful
+from garage_lite.core.whole_state import as_stateful
 from garage_lite.multiagent.agents import views
 from garage_lite.multiagent.agents.agent import Agent, BuiltInAgent, Turn
 from garage_lite.sampler import Exploration

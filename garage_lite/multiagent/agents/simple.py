@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from garage_lite.core import ConfigError, configurable, tree
-from garage_lite.core.foreign_state import as_stateful
 from garage_lite.core.seeding import draw_seed
+from garage_lite.core.whole_state import as_stateful
 from garage_lite.multiagent.agents.agent import Agent, BuiltInAgent, Turn
 
 

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from garage_lite.core import ConfigError, Configurable, configurable
-from garage_lite.core.foreign_state import as_stateful
 from garage_lite.core.settings import Count, Fraction
+from garage_lite.core.whole_state import as_stateful
 from garage_lite.multiagent.agents.agent import Agent, name_of
 from garage_lite.multiagent.agents.names import agents_named
 from garage_lite.multiagent.agents.simple import MixtureAgent

@@ -18,8 +18,8 @@ from garage_lite.core import (
     tabular,
 )
 from garage_lite.core.adjustable import Adjustable
-from garage_lite.core.foreign_state import as_stateful
 from garage_lite.core.settings import Count, Natural
+from garage_lite.core.whole_state import as_stateful
 from garage_lite.experiment import LocalRunner
 from garage_lite.multiagent.agents.agent import Agent, name_of
 from garage_lite.multiagent.agents.expert_iteration import ExpertIterationAgent
@@ -36,6 +36,21 @@ from garage_lite.multiagent.task import Task
 
 _DEFAULT_N_ARCHIVED = 20
 _FEWEST_BATCHES_IN_A_RESPONSE = 4
+# Where the agents of each setting are in the state's one list of them.
+_PLACES = {"agent": slice(0, 1), "eval_opponent": slice(1, 2), "population": slice(2, None)}
+
+
+class _Assigned:
+    """Gives an agent's state without showing the agent, so that its setting stores it whole."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._stateful = as_stateful(agent)
+
+    def get_state(self) -> State:
+        return self._stateful.get_state()
+
+    def set_state(self, state: State) -> None:
+        self._stateful.set_state(state)
 
 
 @configurable
@@ -77,7 +92,8 @@ class SelfPlay(Adjustable, Trainable):
             self.archive, self._rng = Archive(), new_generator()
             self._archived_at = self._n_games = self._n_games_archived = 0
             self._take_up_scheme()
-            self._take_up_agents()
+            agents = (self.agent, self.eval_opponent, *self.population)
+            self._agents: list[Any] = [as_stateful(agent) for agent in agents]
 
     def check_settings(self) -> None:
         if not isinstance(self.task, Task):
@@ -97,8 +113,10 @@ class SelfPlay(Adjustable, Trainable):
             raise ConfigError(f"{name} cannot change in this self-play run now: start a new one.")
         if name == "scheme":
             self._take_up_scheme()
-        elif name in ("agent", "eval_opponent", "population"):
-            self._take_up_agents()
+        elif name in _PLACES:
+            assigned = self.population if name == "population" else [getattr(self, name)]
+            self._agents = [*self._agents]
+            self._agents[_PLACES[name]] = [_Assigned(agent) for agent in assigned]
 
     def settings(self) -> dict[str, Any]:
         """With those of the learner and the scheme, under the names that a config has for them."""
@@ -156,9 +174,6 @@ class SelfPlay(Adjustable, Trainable):
     def _take_up_scheme(self) -> None:
         self.scheme.prepare(self.task)
         self._restarts_learner = self.scheme.restarts_learner
-
-    def _take_up_agents(self) -> None:
-        self._agents = [as_stateful(a) for a in (self.agent, self.eval_opponent, *self.population)]
 
     def _fill_in_gap(self, runner: LocalRunner) -> int:
         with self._setting_up():
