@@ -1,16 +1,20 @@
 """Pickles users' objects into arrays, leaving chosen objects outside as references."""
 
+import functools
 import io
 import pickle
 import pkgutil
+import types
 from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
+from garage_lite.core import bytecode, constructors, old_pickles, stored_code
 from garage_lite.core.backend import loaded_backends
 from garage_lite.core.errors import StateError
+from garage_lite.core.stored_code import ChangedCodeError
 
 # A script's classes are pickled with the globals that they use. Copies of these would be cut off
 # from the run's logs and seeding.
@@ -22,7 +26,40 @@ _SINGLETONS = (
 )
 
 
-class _Pickler(cloudpickle.Pickler):
+class CodePickler(cloudpickle.Pickler):
+    """The base of every pickler here: code that it stores by value says where it came from."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is types.CodeType:
+            _, arguments = self.dispatch_table[types.CodeType](value)
+            return stored_code.build_code, (bytecode.PYTHON, *arguments)
+        reduced = super().reducer_override(value)
+        is_by_value = reduced is not NotImplemented and len(reduced) > 2
+        return stored_code.reduce_definition(value, reduced) if is_by_value else reduced
+
+
+class ObjectPickler(CodePickler):
+    """Also notes the constructors of users' objects, so that `loads` can tell if they changed."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self._file = file
+        self._classes: set[type] = set()
+
+    def dump(self, value: Any) -> None:
+        super().dump(value)
+        if noted := constructors.describe(self._classes):
+            pickle.dump(noted, self._file)  # After the end, where plain pickle does not look.
+
+    def reducer_override(self, value: Any) -> Any:
+        self.note_instance(value)
+        return super().reducer_override(value)
+
+    def note_instance(self, value: object) -> None:
+        self._classes.add(type(value))
+
+
+class _Pickler(ObjectPickler):
     def __init__(self, file: io.BytesIO, refer: Callable[[Any], Any] | None) -> None:
         if refer is not None:
             self.persistent_id = refer
@@ -39,6 +76,30 @@ class _Pickler(cloudpickle.Pickler):
         return super().reducer_override(value)
 
 
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, file: io.BytesIO, resolve: Callable[[Any], Any] | None) -> None:
+        super().__init__(file)
+        self._file, self._resolve = file, resolve
+        self._has_origins = False
+
+    def persistent_load(self, key: Any) -> Any:
+        return super().persistent_load(key) if self._resolve is None else self._resolve(key)
+
+    def find_class(self, module: str, name: str) -> Any:
+        try:
+            found = super().find_class(module, name)
+        except (ImportError, AttributeError) as error:
+            raise _missing(f"{module}.{name}", error) from error
+        if found is pickle.loads:  # A pickle inside this one.
+            return loads
+        if found is cloudpickle.cloudpickle.subimport:
+            return functools.partial(_import, found)
+        self._has_origins |= found is stored_code.define
+        if module.startswith("cloudpickle.") and not self._has_origins:
+            return old_pickles.guarded(found, self._file.getvalue())
+        return found
+
+
 def dump(value: Any, refer: Callable[[Any], Any] | None = None) -> np.ndarray:
     """Bytes, as an array. `refer` gives a key for each object to leave out, and else None."""
     file = io.BytesIO()
@@ -51,9 +112,38 @@ def dump(value: Any, refer: Callable[[Any], Any] | None = None) -> np.ndarray:
 
 def load(data: np.ndarray, resolve: Callable[[Any], Any] | None = None) -> Any:
     """The inverse of `dump`. It runs code, so the data must be trusted."""
+    return loads(data.tobytes(), resolve)
 
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, key: Any) -> Any:
-            return super().persistent_load(key) if resolve is None else resolve(key)
 
-    return Unpickler(io.BytesIO(data.tobytes())).load()
+def dumps(value: Any) -> bytes:
+    """As `dump`, for a pickle inside another. An object's own errors pass as they are."""
+    file = io.BytesIO()
+    _Pickler(file, None).dump(value)
+    return file.getvalue()
+
+
+def loads(data: bytes, resolve: Callable[[Any], Any] | None = None) -> Any:
+    """Stored pickles call this by its full name, so it must stay here."""
+    file = io.BytesIO(data)
+    with stored_code.current_reading(), stored_code.explaining_changes():
+        value = _Unpickler(file, resolve).load()
+        if noted := file.read():
+            constructors.report_changes(pickle.loads(noted))
+    return value
+
+
+def _import(importer: Callable[[str], types.ModuleType], name: str) -> types.ModuleType:
+    try:
+        return importer(name)
+    except ImportError as error:
+        raise _missing(f"the module {name}", error) from error
+
+
+def _missing(name: str, error: Exception) -> ChangedCodeError:
+    fix = "If it was renamed or moved, keep the old name too, as in `OldName = NewName`."
+    if isinstance(error, ImportError):
+        fix = (
+            "Install the module, or add its folder to PYTHONPATH. If it was renamed or moved, "
+            "leave a module of the old name that imports from the new one."
+        )
+    return ChangedCodeError(f"What is stored needs {name}, which is missing ({error}). {fix}")

@@ -2,9 +2,7 @@
 
 from typing import Any
 
-import cloudpickle
-
-from garage_lite.core import seeding
+from garage_lite.core import pickling, seeding
 from garage_lite.envs.gym_env import as_gym_env
 from garage_lite.envs.state import deep_copy, leaving_out_episodes
 
@@ -22,4 +20,4 @@ def copy_env(env: Any) -> Any:
 def dump_env(env: Any) -> bytes:
     """A pickle for other processes. Each load gives a `GymEnv` copied as by `copy_env`."""
     with leaving_out_episodes():
-        return cloudpickle.dumps(as_gym_env(env))
+        return pickling.dumps(as_gym_env(env))

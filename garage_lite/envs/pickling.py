@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from garage_lite.core import StateError, pickling
+from garage_lite.core.stored_code import ChangedCodeError
 
 
 class _LossError(pickle.PicklingError):
@@ -51,6 +52,8 @@ def load(data: np.ndarray, anchors: Sequence[Any] = ()) -> Any:
     """What `dump` stored, with its references pointing to these anchors."""
     try:
         return pickling.load(data, anchors.__getitem__)
+    except ChangedCodeError:
+        raise
     except Exception as error:
         raise StateError(f"This env state cannot be read: {error!r}.") from error
 

@@ -8,9 +8,8 @@ import inspect
 from collections.abc import Iterator
 from typing import Any, Self
 
-import cloudpickle
-
 from garage_lite.core import Configurable, State, StateError, Stateful
+from garage_lite.core.pickling import dumps, loads
 from garage_lite.core.state import capture, is_stateful
 from garage_lite.envs import chain, pickling
 from garage_lite.envs.simulators import find_simulator
@@ -203,7 +202,7 @@ def deep_copy(env: Any, memo: dict[int, Any] | None = None) -> Any:
 
 def unpickle(data: bytes, lost_state: State | None) -> Any:
     """Stored pickles call this by its full name, so it must stay here."""
-    return _with_state(cloudpickle.loads(data), lost_state)
+    return _with_state(loads(data), lost_state)
 
 
 class _Cloudpickled:
@@ -214,7 +213,7 @@ class _Cloudpickled:
 
     def __reduce__(self) -> tuple[Any, ...]:
         with _explaining_failure(self.env):
-            data = cloudpickle.dumps(self.env)
+            data = dumps(self.env)
         return unpickle, (data, _lost_state(self.env))
 
 

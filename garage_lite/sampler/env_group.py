@@ -11,7 +11,7 @@ from garage_lite.components.masks import has_action_mask
 from garage_lite.core import EnvError, EnvSpec, Score, State, Stateful, tree
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.tree import Tree
-from garage_lite.envs import GymEnv
+from garage_lite.envs import GymEnv, chain
 from garage_lite.envs.scores import GAME_CONTINUES, RAW_RETURN
 
 
@@ -74,6 +74,10 @@ class EnvGroup(Stateful, abc.ABC):
     @abc.abstractmethod
     def _reset(self, seeds: Sequence[int]) -> None: ...
 
+    def classes(self) -> list[type]:
+        """Those of its envs and their wrappers, for error messages."""
+        return []
+
     def place(self, env: int, timestep: int | None = None) -> str:
         """For error messages. Steps count from 1."""
         step = (self.timesteps[env] if timestep is None else timestep) + 1
@@ -124,6 +128,9 @@ class EnvList(EnvGroup):
     def close(self) -> None:
         for env in self.envs:
             env.close()
+
+    def classes(self) -> list[type]:
+        return [type(layer) for env in self.envs for layer in chain.layers(env)]
 
     def get_state(self) -> State:
         return {**super().get_state(), "envs": [env.get_state() for env in self.envs]}

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from garage_lite.core import EpisodeBatch, NonFiniteError, StepBatch, tree
+from garage_lite.core.stored_code import how_to_resume_with_a_fix
 from garage_lite.core.tree import Tree
 from garage_lite.sampler.env_group import Ending, EnvGroup
 
@@ -27,7 +28,7 @@ def check_batch(group: EnvGroup, batch: StepBatch, first_env: int = 0) -> None:
         for t, env, *_ in np.argwhere(~np.isfinite(values))[:1]
     ]
     t, name, env, value = min(faults, key=lambda fault: fault[0])
-    raise _error(name, value, group.place(first_env + env, batch.timesteps[t, env]))
+    raise _error(name, value, group, first_env + env, batch.timesteps[t, env])
 
 
 def check_episodes(group: EnvGroup, batch: EpisodeBatch, envs: Sequence[int]) -> None:
@@ -48,22 +49,23 @@ def check_rows(group: EnvGroup, field: str, rows: Tree, timesteps: np.ndarray) -
     for name, values in tree.named_leaves(rows, field):
         if not _is_finite(values):
             env = int(np.argwhere(~np.isfinite(values))[0, 0])
-            raise _error(name, values[env], group.place(env, timesteps[env]))
+            raise _error(name, values[env], group, env, timesteps[env])
 
 
 def check_ending(group: EnvGroup, ending: Ending, timestep: int) -> None:
     for name, value in tree.named_leaves(ending.observation, "observation"):
         if not _is_finite(value):
-            raise _error(name, value, group.place(ending.env, timestep))
+            raise _error(name, value, group, ending.env, timestep)
 
 
 def _is_finite(array: np.ndarray) -> bool:
     return array.dtype.kind != "f" or np.count_nonzero(np.isfinite(array)) == array.size
 
 
-def _error(field: str, value: Any, place: str) -> NonFiniteError:
+def _error(field: str, value: Any, group: EnvGroup, env: int, timestep: int) -> NonFiniteError:
     kind = "NaN" if np.isnan(value).any() else "infinite"
-    fix = "check the policy" if field.startswith("action") else "fix the env"
-    return NonFiniteError(
-        f"The {field} is {kind} in {place}. Nothing was learned from it: {fix}, then resume."
-    )
+    fix = "check the policy, then resume"
+    if not field.startswith("action"):
+        fix = f"fix the env, then {how_to_resume_with_a_fix(group.classes())}"
+    place = group.place(env, timestep)
+    return NonFiniteError(f"The {field} is {kind} in {place}. Nothing was learned from it: {fix}.")

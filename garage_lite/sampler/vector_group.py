@@ -9,6 +9,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from garage_lite.core import EnvError, EnvSpec, State, StateError, tree
 from garage_lite.core.tree import Tree
+from garage_lite.envs import chain
 from garage_lite.envs.vector.resets import InfosByEnv, autoreset_mode, takes_reset_mask
 from garage_lite.envs.vector.step_info import VecStepInfo
 from garage_lite.sampler.env_group import Ending, EnvGroup
@@ -51,6 +52,10 @@ class VectorGroup(EnvGroup):
     def close(self) -> None:
         with contextlib.suppress(AttributeError):  # ALE's has nothing to close.
             self.env.close()
+
+    def classes(self) -> list[type]:
+        envs = [self.env, *chain.attributes(self.env.unwrapped).get("envs", ())]
+        return [type(layer) for env in envs for layer in chain.layers(env)]
 
     def get_state(self) -> State:
         raise StateError("A Gymnasium vector env cannot give its state.")

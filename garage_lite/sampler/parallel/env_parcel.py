@@ -3,18 +3,18 @@
 import contextlib
 import dataclasses
 import functools
+import io
 import os
 import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
 
-import cloudpickle
 import gymnasium
 from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector import VectorEnv
 
-from garage_lite.core import ConfigError, pickling
+from garage_lite.core import ConfigError, pickling, stored_code
 from garage_lite.envs import dump_env
 from garage_lite.sampler.env_source import is_recipe, new_env
 
@@ -43,9 +43,9 @@ class EnvParcel:
         warnings.filterwarnings("ignore", ".*Overriding environment")
         for data in self._registered:
             with contextlib.suppress(Exception):
-                spec = cloudpickle.loads(data)
+                spec = _load(data)
                 gymnasium.registry[spec.id] = spec
-        load = functools.partial(cloudpickle.loads, self._data)
+        load = functools.partial(_load, self._data)
         recipe = load() if self._is_recipe else load
 
         def make_env() -> Any:
@@ -56,10 +56,17 @@ class EnvParcel:
         return make_env
 
 
+def _load(data: bytes) -> Any:
+    with stored_code.adopting():  # So that a restored state does not bring older code.
+        return pickling.loads(data)
+
+
 def _dump_registration(spec: Any) -> bytes:
     if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
         spec = dataclasses.replace(spec, entry_point=load_env_creator(spec.entry_point))
-    return bytes(cloudpickle.dumps(spec))
+    file = io.BytesIO()
+    pickling.CodePickler(file).dump(spec)
+    return file.getvalue()
 
 
 def _refuse_vector_env(env: Any) -> None:

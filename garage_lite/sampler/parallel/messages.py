@@ -1,10 +1,10 @@
 """What a sampler and its workers say to each other."""
 
+import io
 import pickle
 from typing import Any, NamedTuple, TypeAlias
 
-import cloudpickle
-
+from garage_lite.core.pickling import CodePickler
 from garage_lite.sampler.parallel.env_parcel import EnvParcel
 from garage_lite.sampler.parallel.policy_copy import PolicyUpdate
 
@@ -60,7 +60,9 @@ def pack(value: Request | Reply) -> Message:
             large.append(buffer.raw())
         return is_small
 
-    return [cloudpickle.dumps(value, protocol=5, buffer_callback=stays_inside), *large]
+    file = io.BytesIO()
+    CodePickler(file, protocol=5, buffer_callback=stays_inside).dump(value)
+    return [file.getvalue(), *large]
 
 
 def unpack(message: Message) -> Any:

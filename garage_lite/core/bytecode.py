@@ -1,0 +1,48 @@
+"""Compiled code, which runs only under the minor version of Python that compiled it."""
+
+import dis
+import opcode
+import sys
+import types
+from collections.abc import Iterator
+
+PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+
+
+def fits_this_python(instructions: bytes) -> bool:
+    """False if another Python compiled them. For old pickles, which do not name their Python.
+
+    Each version has its own numbers for operations, and its own count of empty cache slots
+    after each.
+    """
+    slots = opcode._inline_cache_entries  # type: ignore[attr-defined]
+    numbers, names, position = instructions[::2], set(), 0
+    while position < len(numbers):
+        number = numbers[position]
+        name = opcode.opname[number]
+        count = slots.get(name, 0) if isinstance(slots, dict) else slots[number]
+        if name == "CACHE" or name not in opcode.opmap:
+            return False
+        if numbers[position + 1 : position + 1 + count] != bytes(count):
+            return False
+        names.add(name)
+        position += 1 + count
+    return "RESUME" in names
+
+
+def nested(code: types.CodeType) -> Iterator[types.CodeType]:
+    """The code itself, and that of every function and class inside it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from nested(constant)
+
+
+def names_used(code: types.CodeType) -> set[str]:
+    """The globals and attributes that it mentions."""
+    return {name for part in nested(code) for name in part.co_names}
+
+
+def attributes_assigned(code: types.CodeType) -> set[str]:
+    steps = (step for part in nested(code) for step in dis.get_instructions(part))
+    return {step.argval for step in steps if step.opname == "STORE_ATTR"}
