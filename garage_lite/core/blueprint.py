@@ -10,9 +10,7 @@ import types
 from collections.abc import Iterator
 from typing import Any, Self, TypeVar, dataclass_transform
 
-import cloudpickle
-
-from garage_lite.core import naming, seeding, settings
+from garage_lite.core import constructors, naming, pickling, seeding, settings
 from garage_lite.core.errors import StorageError, UnknownSettingError, unknown_name
 from garage_lite.core.naming import cached_by_class
 from garage_lite.core.state import State, Stateful
@@ -97,6 +95,7 @@ class Configurable(Stateful):
 def rebuild(cls: type[_T], arguments: dict[str, Any]) -> _T:
     """Build an object whose state is about to be set, leaving the run's seeding as it is."""
     signature = _signature(cls)
+    constructors.check_arguments(cls, signature, arguments)
     if _has_generated_init(cls):
         args, kwargs = (), arguments
     else:
@@ -157,7 +156,7 @@ class _ByValue:
         self.function = function
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return cloudpickle.loads, (cloudpickle.dumps(self.function),)
+        return pickling.loads, (pickling.dumps(self.function),)
 
 
 def _picklable(value: Any) -> Any:

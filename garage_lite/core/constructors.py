@@ -48,7 +48,7 @@ def describe(classes: Iterable[type]) -> Notes:
 def report_changes(notes: Notes) -> None:
     """Warn if a run is rebuilt from objects that an earlier `__init__` made."""
     reading = stored_code.current_reading()
-    if not reading.is_building:
+    if not reading.builds_parts:
         return
     for module, name, python, stored in notes:
         cls: object = sys.modules.get(module)

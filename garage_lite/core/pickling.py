@@ -38,36 +38,17 @@ class CodePickler(cloudpickle.Pickler):
         return stored_code.reduce_definition(value, reduced) if is_by_value else reduced
 
 
-class ObjectPickler(CodePickler):
-    """Also notes the constructors of users' objects, so that `loads` can tell if they changed."""
-
-    def __init__(self, file: io.BytesIO) -> None:
-        super().__init__(file)
-        self._file = file
-        self._classes: set[type] = set()
-
-    def dump(self, value: Any) -> None:
-        super().dump(value)
-        if noted := constructors.describe(self._classes):
-            pickle.dump(noted, self._file)  # After the end, where plain pickle does not look.
-
-    def reducer_override(self, value: Any) -> Any:
-        self.note_instance(value)
-        return super().reducer_override(value)
-
-    def note_instance(self, value: object) -> None:
-        self._classes.add(type(value))
-
-
-class _Pickler(ObjectPickler):
+class _Pickler(CodePickler):
     def __init__(self, file: io.BytesIO, refer: Callable[[Any], Any] | None) -> None:
         if refer is not None:
             self.persistent_id = refer
         super().__init__(file)
+        self.classes_of_instances: set[type] = set()
         self._backends = loaded_backends()
         self._singletons = {id(pkgutil.resolve_name(name)): name for name in _SINGLETONS}
 
     def reducer_override(self, value: Any) -> Any:
+        self.classes_of_instances.add(type(value))
         if id(value) in self._singletons:
             return pkgutil.resolve_name, (self._singletons[id(value)],)
         for backend in self._backends:
@@ -102,12 +83,10 @@ class _Unpickler(pickle.Unpickler):
 
 def dump(value: Any, refer: Callable[[Any], Any] | None = None) -> np.ndarray:
     """Bytes, as an array. `refer` gives a key for each object to leave out, and else None."""
-    file = io.BytesIO()
     try:
-        _Pickler(file, refer).dump(value)
+        return np.frombuffer(dumps(value, refer), np.uint8)
     except Exception as error:  # An object's own pickling code may raise anything.
         raise StateError(f"A {type(value).__name__} cannot be pickled: {error}") from error
-    return np.frombuffer(file.getvalue(), np.uint8)
 
 
 def load(data: np.ndarray, resolve: Callable[[Any], Any] | None = None) -> Any:
@@ -115,10 +94,19 @@ def load(data: np.ndarray, resolve: Callable[[Any], Any] | None = None) -> Any:
     return loads(data.tobytes(), resolve)
 
 
-def dumps(value: Any) -> bytes:
-    """As `dump`, for a pickle inside another. An object's own errors pass as they are."""
+def dumps(
+    value: Any, refer: Callable[[Any], Any] | None = None, *, note_constructors: bool = True
+) -> bytes:
+    """As `dump`, but an object's own errors pass as they are.
+
+    Args:
+        note_constructors: Whether a resumed run is to warn if an `__init__` has changed.
+    """
     file = io.BytesIO()
-    _Pickler(file, None).dump(value)
+    pickler = _Pickler(file, refer)
+    pickler.dump(value)
+    if note_constructors and (notes := constructors.describe(pickler.classes_of_instances)):
+        pickle.dump(notes, file)  # After the end, where plain pickle does not look.
     return file.getvalue()
 
 

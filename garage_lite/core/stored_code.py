@@ -73,8 +73,6 @@ class Reading:
     ) -> None:
         self.python = python and ".".join(python.split(".")[:2])
         self.is_resume, self.builds_parts = is_resume, builds_parts
-        #: Whether the parts are being built just now, and not yet given their state.
-        self.is_building = False
         #: Today's definitions that were used in place of stored ones.
         self.replacements: set[Definition] = set()
         self._foreign: list[weakref.ref[ForeignCode]] = []

@@ -25,10 +25,8 @@ def dump(value: Any, anchors: Sequence[Any] = ()) -> np.ndarray:
             raise _LossError(f"a {type(inner).__name__} loses its state when pickled")
         return position
 
-    try:
-        return pickling.dump(value, refer)
-    except StateError as error:
-        raise error.__cause__ or error from None  # Callers say in their own words what failed.
+    # What a changed constructor sets in an env's parts is kept by `changes`.
+    return np.frombuffer(pickling.dumps(value, refer, note_constructors=False), np.uint8)
 
 
 def can_dump(value: Any, anchors: Sequence[Any] = ()) -> bool:

@@ -1,25 +1,17 @@
-"""The scopes in which a snapshot's pickles meet today's code."""
+"""The scope in which a snapshot's pickles meet today's code."""
 
 import weakref
 
 from garage_lite.core.stored_code import Reading
 from garage_lite.experiment.files.container import Contents
 
-#: A snapshot's state must be read with the same definitions as the parts that were built from it.
+#: One for each snapshot, so that its parts and its state do not warn of the same thing.
 _readings: weakref.WeakKeyDictionary[Contents, Reading] = weakref.WeakKeyDictionary()
 
 
-def building_parts(contents: Contents) -> Reading:
-    _readings[contents] = reading = Reading(_python(contents), is_resume=True, builds_parts=True)
-    reading.is_building = True
-    return reading
-
-
-def setting_state(contents: Contents) -> Reading:
-    reading = _readings.get(contents) or Reading(_python(contents), is_resume=True)
-    reading.is_building = False
-    return reading
-
-
-def _python(contents: Contents) -> str | None:
-    return contents.fields["details"]["context"]["config"].get("versions", {}).get("python")
+def reading(contents: Contents, *, builds_parts: bool) -> Reading:
+    if contents not in _readings:
+        versions = contents.fields["details"]["context"]["config"].get("versions", {})
+        python = versions.get("python")
+        _readings[contents] = Reading(python, is_resume=True, builds_parts=builds_parts)
+    return _readings[contents]

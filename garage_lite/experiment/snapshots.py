@@ -18,6 +18,8 @@ from garage_lite.core.errors import warn_caller
 from garage_lite.core.placement import Placement
 from garage_lite.core.restoring import Occasion, restoring
 from garage_lite.core.state import borrowing, restore
+from garage_lite.core.stored_code import explaining_changes
+from garage_lite.experiment import resuming
 from garage_lite.experiment.files import container
 from garage_lite.experiment.files.container import Contents
 from garage_lite.experiment.files.encoding import Encoder
@@ -72,7 +74,8 @@ def rebuild_parts(contents: Contents, backend: str | None, device: str | None) -
             "Build them as the run did, call runner.setup, and then runner.restore."
         )
     decoder = contents.decoder(allow_pickle=True, backend=backend, device=device)
-    run = Run.from_blueprint(decoder.decode(contents.fields["blueprint"]))
+    with resuming.reading(contents, builds_parts=True), explaining_changes():
+        run = Run.from_blueprint(decoder.decode(contents.fields["blueprint"]))
     run.placement = Placement(backend, device)
     return run
 
@@ -82,7 +85,8 @@ def load_state(contents: Contents, run: Run) -> None:
     if run.is_set_up:
         _check_same_algorithm(contents, run.algo)
         run.mark_start()
-    with restoring(Occasion(run.is_set_up, run.placement)):
+    code = resuming.reading(contents, builds_parts=not run.is_set_up)
+    with code, restoring(Occasion(run.is_set_up, run.placement)):
         run.set_state(decoder.decode(contents.fields["state"]))
     check_policy_fits(run.algo.policy, run.sampler.spec)
     run.pending_generators = restore(None, decoder.decode(contents.fields["generators"]))

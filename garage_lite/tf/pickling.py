@@ -4,13 +4,12 @@ Stored snapshots call the two `rebuild` functions by their full names, so they m
 """
 
 import functools
-import io
-import pickle
 import sys
 from typing import Any
 
-import cloudpickle
 import tensorflow as tf
+
+from garage_lite.core import pickling
 
 #: What `fit` and `predict` leave on a Keras model, and make again when it is None.
 _KERAS_CACHES = ("train_function", "test_function", "predict_function", "history")
@@ -77,13 +76,5 @@ def _config(optimizer: Any) -> dict[str, Any]:
         vars(optimizer)["_learning_rate"] = schedule
 
 
-class _AttributePickler(cloudpickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        reduced = reduce_native(value)
-        return super().reducer_override(value) if reduced is NotImplemented else reduced
-
-
 def _reduce_by_attributes(layer: Any, protocol: int) -> tuple[Any, ...]:
-    file = io.BytesIO()
-    _AttributePickler(file).dump(layer)
-    return pickle.loads, (file.getvalue(),)
+    return pickling.loads, (pickling.dumps(layer),)

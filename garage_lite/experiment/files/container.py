@@ -24,7 +24,7 @@ class DamagedFileError(StorageError):
     """A file was cut short or altered after it was written."""
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class Contents:
     """A file as it was read. Its arrays are mapped from the disk, and copied on writing."""
 
