@@ -12,10 +12,11 @@ from garage_lite.core import ConfigError, EnvError, EnvSpec, EnvStep, State, Sta
 from garage_lite.core.blueprint import configurable
 from garage_lite.core.seeding import draw_seed, get_seed, new_generator
 from garage_lite.core.settings import Count
-from garage_lite.envs import chain, protocol, registry
+from garage_lite.core.stored_code import current_reading
+from garage_lite.envs import chain, changes, protocol, registry
 from garage_lite.envs.layer import Layer
 from garage_lite.envs.protocol import Info, StepValues
-from garage_lite.envs.state import is_episode_needed
+from garage_lite.envs.state import deep_copy, is_episode_needed, leaving_out_episodes
 from garage_lite.spaces.nested import NestedSpace
 
 
@@ -49,6 +50,8 @@ class _Adapter(Layer):
         self._is_discrete = isinstance(self.action_space, spaces.Discrete)
         self._limit = limit or math.inf
         self._elapsed, self._running, self._was_reset = 0, False, False
+        is_made_here = not chain.is_env(self.env_or_id)
+        self._as_made = changes.Record.of(self) if is_made_here else None
 
     def step_values(self, action: Any) -> StepValues:
         """Step without building an object: (observation, reward, terminal, timeout, info).
@@ -93,13 +96,37 @@ class _Adapter(Layer):
             return registry.make(self.env_or_id, max_episode_steps=self.max_episode_length)
         return self.env_or_id() if self._is_from_factory() else self.env_or_id
 
+    def _with_record(self, state: State) -> State:
+        """A state for `_set_recorded_state`, which says what the id or the function had made."""
+        return (
+            state if self._as_made is None else {**state, "as_made": changes.pack([self._as_made])}
+        )
+
+    def _set_recorded_state(self, state: State) -> None:
+        """As `set_state`, but a resumed run keeps what the id or the function now makes anew."""
+        if self._as_made is None or state["env"] is None or not current_reading().is_resume:
+            self.set_state(state)
+            return
+        own = [self._as_made] if self._was_reset else None
+        merge = changes.Merge([self], changes.unpack(state.get("as_made")), own, remake)
+        self.set_state(state)
+        (record,) = merge.finish()
+        self._as_made = record if "as_made" in state else self._as_made
+
+    def __setstate__(self, state: State) -> None:
+        if state.get("is_copy"):
+            self.set_state(state)
+        else:
+            self._set_recorded_state(state)
+
     def _get_pickled_state(self) -> State:
         if is_episode_needed():
-            return super()._get_pickled_state()
+            return self._with_record(super()._get_pickled_state())
         # A factory may give each env a port or a handle of its own, which must not be overwritten.
         if self._is_from_factory():
             return {**Stateful.get_state(self), "env": None, "running": False, "was_reset": False}
-        return {**super()._get_pickled_state(), "running": False, "was_reset": False}
+        state = super()._get_pickled_state()
+        return {**state, "running": False, "was_reset": False, "is_copy": True}
 
 
 class GymEnv(_Adapter):
@@ -149,6 +176,15 @@ TfEnv = GarageEnv
 def as_gym_env(env: Any) -> GymEnv:
     """A `GymEnv` as it is, and anything else that `GymEnv` takes wrapped in one."""
     return env if isinstance(env, GymEnv) else GymEnv(env)
+
+
+def remake(env: Any) -> Any:
+    """A copy whose base env its function has made anew. None if it came from no function."""
+    layers = chain.layers(env)
+    if not any(isinstance(layer, _Adapter) and layer._is_from_factory() for layer in layers):
+        return None
+    with leaving_out_episodes():
+        return deep_copy(env)
 
 
 def _check_shape(value: Any, space: Any, method: str, name: str = "observation") -> None:

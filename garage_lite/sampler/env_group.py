@@ -2,7 +2,7 @@
 
 import abc
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -11,8 +11,10 @@ from garage_lite.components.masks import has_action_mask
 from garage_lite.core import EnvError, EnvSpec, Score, State, Stateful, tree
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.tree import Tree
-from garage_lite.envs import GymEnv, chain
+from garage_lite.envs import GymEnv, chain, changes
+from garage_lite.envs.gym_env import remake
 from garage_lite.envs.scores import GAME_CONTINUES, RAW_RETURN
+from garage_lite.sampler import stored_spaces
 
 
 class Ending(NamedTuple):
@@ -97,12 +99,24 @@ class EnvGroup(Stateful, abc.ABC):
 
 
 class EnvList(EnvGroup):
-    """Steps its envs in turn."""
+    """Steps its envs in turn.
 
-    def __init__(self, envs: Sequence[GymEnv], first_index: int = 0) -> None:
+    Args:
+        make_another: Makes one more env as these were made, if they came from a function.
+    """
+
+    def __init__(
+        self,
+        envs: Sequence[GymEnv],
+        first_index: int = 0,
+        make_another: Callable[[], GymEnv] | None = None,
+    ) -> None:
         super().__init__(envs[0].spec, len(envs), first_index)
         self.envs = list(envs)
         self._all = range(len(envs))
+        self._remake = remake if make_another is None else lambda _: make_another()
+        #: The envs' parameters before the run's first step, packed.
+        self._starting_values: np.ndarray | None = None
 
     def step(
         self, actions: Tree, active: Sequence[int] | None = None
@@ -133,14 +147,35 @@ class EnvList(EnvGroup):
         return [type(layer) for env in self.envs for layer in chain.layers(env)]
 
     def get_state(self) -> State:
-        return {**super().get_state(), "envs": [env.get_state() for env in self.envs]}
+        envs = [env.get_state() for env in self.envs]
+        return {**super().get_state(), "envs": envs, "starting_values": self._starting_values}
 
     def set_state(self, state: State) -> None:
-        for env, env_state in zip(self.envs, state["envs"], strict=True):
-            env.set_state(env_state)
+        stored = changes.unpack(state.get("starting_values"))
+        spaces = _declared_spaces(self.envs[0]) if stored is None else None
+        own = changes.unpack(self._starting_values)
+        merge = changes.Merge(self.envs, stored, own, self._remake)
+        try:
+            for env, env_state in zip(self.envs, state["envs"], strict=True):
+                env.set_state(env_state)
+            if spaces is not None:  # An old snapshot has them only among the env's attributes.
+                stored_spaces.check(stored_spaces.describe(_declared_spaces(self.envs[0])), spaces)
+        finally:
+            self._begin_with(merge.finish())
         super().set_state(state)
 
+    def note_starting_values(self) -> None:
+        """Remember the envs' parameters, unless they have been stepped or restored already."""
+        if self._starting_values is None:
+            self._begin_with([changes.Record.of(env) for env in self.envs])
+
+    def _begin_with(self, records: Sequence[changes.Record]) -> None:
+        self._starting_values = changes.pack(records)
+        for env in self.envs:
+            changes.note_sampled(env)
+
     def _reset(self, seeds: Sequence[int]) -> None:
+        self.note_starting_values()
         self.timesteps[:] = 0
         for i, (env, seed) in enumerate(zip(self.envs, seeds, strict=True)):
             try:
@@ -161,3 +196,7 @@ class EnvList(EnvGroup):
             error.args = (f"In {self.place(env)}: {error}",)
         else:
             error.add_note(f"Raised by {self.place(env)}.")
+
+
+def _declared_spaces(env: GymEnv) -> EnvSpec:
+    return EnvSpec(env.env.observation_space, env.env.action_space)

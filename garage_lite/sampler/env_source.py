@@ -40,14 +40,15 @@ def make_group(source: Any, n_envs: int | None, first_index: int = 0) -> EnvGrou
                 f"n_envs is {n_envs}, but the vector env has {first.num_envs}. Leave n_envs out."
             )
         return VectorGroup(first)
-    return _list_of([first, *(new_env(source) for _ in range((n_envs or 1) - 1))], first_index)
+    envs = [first, *(new_env(source) for _ in range((n_envs or 1) - 1))]
+    return _list_of(envs, first_index, source if is_recipe(source) else None)
 
 
-def _list_of(envs: list[Any], first_index: int) -> EnvList:
+def _list_of(envs: list[Any], first_index: int, recipe: Any = None) -> EnvList:
     given = [id(env) for env in envs if not is_recipe(env)]
     if len(set(given)) < len(given):
         raise ConfigError("The same env twice cannot be stepped together: make a new one for each.")
     envs = [as_gym_env(env) for env in envs]
     for i, env in enumerate(envs):
         check_same_env(f"Env {first_index + i}", env.spec, envs[0].spec)
-    return EnvList(envs, first_index)
+    return EnvList(envs, first_index, recipe and (lambda: as_gym_env(new_env(recipe))))

@@ -20,6 +20,7 @@ from garage_lite.core import (
 )
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Count, Natural, check
+from garage_lite.sampler import stored_spaces
 from garage_lite.sampler.actors import Actor, actor_for
 from garage_lite.sampler.exploration import Exploration
 from garage_lite.sampler.worker import share
@@ -145,6 +146,7 @@ class Sampler(Configurable, abc.ABC):
             **super().get_state(),
             "scores": [list(score) for score in self._scores],
             "envs_per_worker": list(self.envs_per_worker),
+            "spaces": stored_spaces.describe(self.spec),
             "workers": self._get_worker_states(),
         }
 
@@ -154,6 +156,8 @@ class Sampler(Configurable, abc.ABC):
                 f"The stored sampler had workers with {state['envs_per_worker']} envs, but this "
                 f"one has {list(self.envs_per_worker)}. Use the same n_envs and n_workers."
             )
+        if "spaces" in state:
+            stored_spaces.check(state["spaces"], self.spec)
         super().set_state(state)
         self._scores = [Score(*score) for score in state["scores"]]
         self._set_worker_states(state["workers"])

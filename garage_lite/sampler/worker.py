@@ -17,10 +17,12 @@ from garage_lite.core import (
     StateError,
     Stateful,
     StepBatch,
+    stored_code,
     tree,
 )
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.tree import Tree
+from garage_lite.envs import changes
 from garage_lite.sampler import finite
 from garage_lite.sampler.actors import Actor
 from garage_lite.sampler.behaviour import Behaviour
@@ -139,11 +141,13 @@ class Worker(Stateful):
         super().set_state(state)
         obstacle, self._is_started = state["obstacle"], False
         if state["group"] is not None:
-            try:
-                self.group.set_state(state["group"])
-                self._is_started = True
-            except StateError as error:
-                obstacle = str(error)
+            with stored_code.current_reading(is_resume=True), changes.reporting() as report:
+                try:
+                    self.group.set_state(state["group"])
+                    self._is_started = not report.needs_new_episodes
+                except StateError as error:
+                    obstacle = str(error)
+            report.warn()
         if obstacle:
             warnings.warn(
                 f"The envs start new episodes, so the run does not go on exactly. {obstacle}",
@@ -162,6 +166,7 @@ class Worker(Stateful):
 
     def _set_tasks(self, assignments: Sequence[Assignment]) -> list[range]:
         """Gives the envs of each assignment."""
+        cast(EnvList, self.group).note_starting_values()
         stops = itertools.accumulate((len(each.quotas) for each in assignments), initial=0)
         spans = list(itertools.starmap(range, itertools.pairwise(stops)))
         for assignment, span in zip(assignments, spans, strict=True):

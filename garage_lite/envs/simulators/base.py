@@ -2,6 +2,7 @@
 
 import abc
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 
@@ -24,6 +25,13 @@ class Simulator(abc.ABC):
 
     def start_recording(self) -> None:  # noqa: B027
         """Begin to note what `capture` cannot read from the simulator. Harmless to repeat."""
+
+    def parameters(self) -> Iterable[tuple[str, Any]]:
+        """The settings that `restore` overwrites, by name."""
+        return ()
+
+    def set_parameter(self, name: str, value: Any) -> None:
+        raise KeyError(name)
 
     @abc.abstractmethod
     def capture(self, *, episode: bool) -> Any:

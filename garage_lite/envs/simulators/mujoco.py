@@ -1,6 +1,7 @@
 """MuJoCo: the model, and the whole `MjData`, since contacts and warm starts affect a step."""
 
 import contextlib
+import functools
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -22,6 +23,21 @@ class MuJoCo(Simulator):
     def native_attributes(self) -> list[str]:
         views = [name for name, value in vars(self.env).items() if _is_native_view(value)]
         return ["model", "data", "mujoco_renderer", *views]
+
+    def parameters(self) -> Iterator[tuple[str, Any]]:
+        for name, value in _fields(self.env.model):
+            if isinstance(value, np.ndarray) and value.size and value.flags.writeable:
+                yield f"model.{name}", value
+        for name, value in _fields(self.env.model.opt):
+            yield f"model.opt.{name}", value
+
+    def set_parameter(self, name: str, value: Any) -> None:
+        *path, field = name.split(".")
+        holder = functools.reduce(getattr, path, self.env)
+        if isinstance(value, np.ndarray):
+            getattr(holder, field)[...] = value
+        else:
+            setattr(holder, field, value)
 
     def capture(self, *, episode: bool) -> Any:
         data, model = self.env.data, self.env.model

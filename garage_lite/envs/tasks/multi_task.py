@@ -97,13 +97,13 @@ class MultiTaskEnv(Configurable, gymnasium.Env[Any, Any]):
 
     def get_state(self) -> State:
         made = self._made if is_episode_needed() else {}
-        envs = {str(task): env.get_state() for task, env in made.items()}
+        envs = {str(task): env._with_record(env.get_state()) for task, env in made.items()}
         return {**super().get_state(), "envs": envs}
 
     def set_state(self, state: State) -> None:
         super().set_state(state)
         for task, env_state in state["envs"].items():
-            self._env(int(task)).set_state(env_state)
+            self._env(int(task))._set_recorded_state(env_state)
 
     def _env(self, task: int) -> GymEnv:
         if task not in self._made:

@@ -1,0 +1,116 @@
+"""Every plain value that an env's layers hold, by a name that is the same in any process."""
+
+import enum
+import functools
+import logging
+import types
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+import gymnasium
+
+from garage_lite.core import EnvSpec, bytecode
+from garage_lite.core.fingerprint import fingerprint, kind_of
+from garage_lite.core.naming import cached_by_class
+from garage_lite.envs import chain
+from garage_lite.envs.simulators import find_simulator
+
+#: A layer's position from the top, its class's name, an attribute, and the way further in.
+Path: TypeAlias = tuple[str, ...]
+
+_MAX_DEPTH, _MAX_ENTRIES = 3, 200
+_NOT_PARAMETERS = {"_np_random", "_np_random_seed", "_constructor_call", "_as_made", "render_mode"}
+_OPAQUE = (
+    *(type, enum.Enum, types.ModuleType, types.FunctionType, types.MethodType, functools.partial),
+    *(logging.Logger, gymnasium.Space, EnvSpec),
+)
+
+
+class Parameter(NamedTuple):
+    """A value with its fingerprint. `holder` is the dict that it is in, or its simulator."""
+
+    value: Any
+    text: str
+    holder: Any
+
+
+def read(env: Any, first_position: int = 0) -> dict[Path, Parameter]:
+    """The attributes of each layer, the entries of their dicts and the attributes of objects."""
+    found: dict[Path, Parameter] = {}
+    layers = list(chain.layers(env))
+    simulator = find_simulator(layers[-1])
+    for position, layer in enumerate(layers, first_position):
+        path = str(position), type(layer).__name__
+        skipped = set(_NOT_PARAMETERS)
+        if simulator and layer is simulator.env:
+            skipped.update(simulator.native_attributes())
+            for name, value in simulator.parameters():
+                found[*path, name] = Parameter(value, fingerprint(value), simulator)
+        found.update(_entries(chain.attributes(layer), path, skipped))
+    return found
+
+
+def assign(parameters: dict[Path, Parameter], env: Any, path: Path, value: object) -> bool:
+    """Set a value, given the env's `parameters` as they are now. False if it has no place."""
+    if path in parameters:
+        holder = parameters[path].holder
+    elif len(path) == 3:
+        holder = chain.attributes(layer_of(env, path))
+    else:
+        holder = _contents(parameters[path[:-1]].value) if path[:-1] in parameters else None
+    if isinstance(holder, dict):
+        holder[path[-1]] = value
+    elif holder is not None:
+        holder.set_parameter(path[-1], value)
+    return holder is not None
+
+
+def layer_of(env: Any, path: Path) -> Any:
+    return list(chain.layers(env))[int(path[0])]
+
+
+@cached_by_class
+def assigned_in_episodes(cls: type) -> frozenset[str]:
+    """The attributes that the code of stepping, resetting and choosing a task assigns."""
+    codes = _code_reached(cls, ("step", "step_values", "reset", "set_task"))
+    return frozenset().union(*map(bytecode.attributes_assigned, codes))
+
+
+@cached_by_class
+def may_draw_when_made(cls: type) -> bool:
+    """Whether its constructor mentions a source of chance."""
+    names = " ".join(n for c in _code_reached(cls, ["__init__"]) for n in bytecode.names_used(c))
+    return any(word in names.lower() for word in ("rand", "rng", "uuid", "temp", "time", "sample"))
+
+
+def _code_reached(cls: type, methods: Iterable[str]) -> Iterator[types.CodeType]:
+    waiting, seen = set(methods), set()
+    while waiting:
+        seen.add(name := waiting.pop())
+        for base in cls.__mro__:
+            if isinstance(method := vars(base).get(name), types.FunctionType):
+                yield method.__code__
+                waiting |= bytecode.names_used(method.__code__) - seen
+
+
+def _entries(
+    holder: dict[str, Any], path: Path, skipped: set[str] = _NOT_PARAMETERS
+) -> Iterator[tuple[Path, Parameter]]:
+    for name, value in holder.items():
+        if name in skipped or (name in ("env", "_env", "env_or_id") and len(path) == 2):
+            continue
+        inner = _contents(value)
+        if inner is None or len(path) > _MAX_DEPTH:
+            yield (*path, name), Parameter(value, fingerprint(value), holder)
+        else:
+            yield (*path, name), Parameter(value, f"a {kind_of(value)}", holder)
+            yield from _entries(inner, (*path, name))
+
+
+def _contents(value: object) -> dict[str, Any] | None:
+    """The entries of a dict or an object whose parts may change one by one."""
+    if isinstance(value, _OPAQUE) or hasattr(type(value), "__array__"):
+        return None
+    inner = value if isinstance(value, dict) else getattr(value, "__dict__", None)
+    is_small = isinstance(inner, dict) and len(inner) <= _MAX_ENTRIES
+    return inner if is_small and all(type(key) is str for key in inner) else None  # type: ignore[union-attr]
