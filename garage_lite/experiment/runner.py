@@ -1,5 +1,6 @@
 """The runner: it samples for an algorithm, logs each epoch, and keeps the run safe."""
 
+import contextlib
 import os
 import time
 import warnings
@@ -11,10 +12,10 @@ import threadpoolctl
 
 from garage_lite.algos.trainable import as_trainable
 from garage_lite.components.policy import suitable_threads
-from garage_lite.core import ConfigError, EpisodeBatch, StepBatch, logger, tabular
+from garage_lite.core import ConfigError, EpisodeBatch, StepBatch, StorageError, logger, tabular
 from garage_lite.core.backend import loaded_backends
 from garage_lite.core.settings import Count, check
-from garage_lite.experiment import epoch_report, snapshots
+from garage_lite.experiment import epoch_report, snapshots, starting_weights
 from garage_lite.experiment.checkpoint_writer import CheckpointWriter
 from garage_lite.experiment.context import ExperimentContext
 from garage_lite.experiment.files.run_folder import RunFolder
@@ -93,6 +94,9 @@ class LocalRunner:
         run.check_parts()
         if eval_env is not None:
             trainable.check_evaluation_env(eval_env)
+        # A `restore` may follow, which does without the source. Otherwise `train` raises this.
+        with contextlib.suppress(StorageError):
+            starting_weights.load_once(algo)
         run.attach(self)
         self._parts, self._writer = run, self._new_writer()
         self._writer.description.start(run)
@@ -103,6 +107,7 @@ class LocalRunner:
         run = self._run
         if run.epoch:
             raise ConfigError(f"This run is at epoch {run.epoch}: go on with resume(n_epochs=...).")
+        starting_weights.load_once(run.algo)
         run.n_epochs = check("n_epochs", n_epochs, Count)
         run.batch_size = check("batch_size", batch_size, Count)
         return self._train()
@@ -192,6 +197,7 @@ class LocalRunner:
         if self._is_training:
             self._writer.request_save()
         else:
+            starting_weights.load_once(self.algo)
             self._writer.save(self._run)
 
     def restore(
@@ -225,6 +231,7 @@ class LocalRunner:
                 "After setup, the parts decide the backend and device: leave them out."
             )
         snapshots.load_state(contents, run)
+        starting_weights.mark_as_started(run.algo)
         earlier = self._writer.description
         self.context = self.context._continuing(source.path, details["context"])
         self._parts, self._writer = run, self._new_writer()
