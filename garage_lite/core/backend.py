@@ -392,7 +392,9 @@ class Compiled:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Tree:
         b = self._backend
-        for program, watchlist in self._programs:  # noqa: B007
+        for program, watchlist in self._programs:
+            if program is self._arguments[0]:  # It runs as it is, so it holds no constants.
+                return program(*b.tensors(args), **(kwargs and b.tensors(kwargs)))
             if watchlist.is_unchanged():
                 break
         else:

@@ -1,11 +1,10 @@
 """Optimizers with one formula and one state layout on every back end."""
 
 import abc
-import functools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import field
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 from garage_lite.core.adjustable import Adjustable
 from garage_lite.core.backend import Backend, Tensor
@@ -17,8 +16,7 @@ from garage_lite.core.update_rules import BuiltInRule, FrameworkRule, Step, Upda
 from garage_lite.core.watching import watch
 
 _KINDS = ("adam", "adamw", "rmsprop", "sgd")
-# What a compiled step holds as constants.
-_read_constants = operator.attrgetter(
+_read_settings = operator.attrgetter(
     "_rule", "_rule.layout", "beta1", "beta2", "epsilon", "weight_decay", "max_grad_norm"
 )
 
@@ -80,8 +78,7 @@ class Optimizer(Adjustable, abc.ABC):
         self._weights, self._excluded = self._find_weights()
         self._rule = self._make_rule()
         self._flag_readers = [self.backend.framework_flag_reader(each) for each in self.modules]
-        self._flags: list[object] | None = None
-        self._thawed: set[int] = set()
+        self._moving: _Moving | None = None
 
     def check_settings(self) -> None:
         if self._beta2_follows_kind or self.beta2 is None:
@@ -136,8 +133,7 @@ class Optimizer(Adjustable, abc.ABC):
         Returns:
             The metrics, with `Loss` and `GradNorm` (before clipping) added.
         """
-        b, rates, positions = self.backend, self._rate_of_each_module(lr), self._moving_positions()
-        watch(id(self), lambda: functools.partial(_read_constants, self))
+        b, rates, moving = self.backend, self._rate_of_each_module(lr), self._moving_weights()
         metrics: dict[str, Tensor] = {}
 
         def loss_alone() -> Tensor:
@@ -147,10 +143,9 @@ class Optimizer(Adjustable, abc.ABC):
             metrics.update(extra, Loss=sum(penalties, loss))
             return metrics["Loss"]
 
-        weights = [self._weights[position] for position in positions]
-        gradients = b.gradients(loss_alone, [weight.variable for weight in weights])
+        gradients = b.gradients(loss_alone, moving.variables)
         metrics = {name: b.stop_gradient(value) for name, value in metrics.items()}
-        step = Step(positions, gradients, [rates[weight.module] for weight in weights])
+        step = Step(moving.positions, gradients, [rates[module] for module in moving.modules])
         metrics["GradNorm"] = self._rule.apply(step)
         return metrics
 
@@ -196,7 +191,9 @@ class Optimizer(Adjustable, abc.ABC):
         return rule(self, self._weights, self._excluded)
 
     def _rate_of_each_module(self, lr: Tensor | Sequence[Tensor] | None) -> Sequence[Tensor]:
-        rates = lr if isinstance(lr, list | tuple) else [lr] * len(self.modules)
+        if lr is not None and not isinstance(lr, (list, tuple)):
+            return [lr] * len(self.modules)
+        rates = [None] * len(self.modules) if lr is None else lr
         if len(rates) != len(self.modules):
             raise ConfigError(
                 f"lr has {len(rates)} rates, but the optimizer has {len(self.modules)} modules. "
@@ -206,15 +203,31 @@ class Optimizer(Adjustable, abc.ABC):
             watch((id(self), "lr"), lambda: lambda: self.lr)
         return [self.lr if rate is None else rate for rate in rates]
 
-    def _moving_positions(self) -> list[int]:
-        b = self.backend
-        for module in self.modules:
-            b.watch_network(module)
-        flags = [read() for read in self._flag_readers]
-        if flags != self._flags:  # Or a step in Python would search the modules every time.
-            found = [b.variables(module, trainable_only=True) for module in self.modules]
-            self._flags, self._thawed = flags, {id(v) for each in found for v in each.values()}
-        return [i for i in self._rule.trained if id(self._weights[i].variable) in self._thawed]
+    def _moving_weights(self) -> "_Moving":
+        """Those of this step. They are searched for only when a flag has changed."""
+        watch(id(self), lambda: self._read_constants)
+        flags = self._rule.trained, [read() for read in self._flag_readers]
+        if self._moving is None or flags != self._moving.flags:
+            found = [self.backend.variables(each, trainable_only=True) for each in self.modules]
+            thawed = {id(variable) for each in found for variable in each.values()}
+            positions = [i for i in self._rule.trained if id(self._weights[i].variable) in thawed]
+            weights = [self._weights[i] for i in positions]
+            variables, modules = [w.variable for w in weights], [w.module for w in weights]
+            self._moving = _Moving(flags, positions, variables, modules)
+        return self._moving
+
+    def _read_constants(self) -> object:
+        """What a compiled step holds as constants."""
+        return _read_settings(self), [read() for read in self._flag_readers]
+
+
+class _Moving(NamedTuple):
+    """The weights that move while the flags are these, and the module that each belongs to."""
+
+    flags: object
+    positions: list[int]
+    variables: list[Tensor]
+    modules: list[int]
 
 
 def optimizers_of(algorithm: Any) -> list[Optimizer]:

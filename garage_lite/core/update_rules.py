@@ -41,6 +41,8 @@ class Step(NamedTuple):
 
     def by_rate(self, positions: Sequence[int] | None = None) -> list["Step"]:
         """Its parts that have one rate each, or those of the part for some of the weights."""
+        if positions is None and len(set(map(id, self.rates))) == 1:
+            return [self]
         parts: dict[int, Step] = {}
         wanted = set(self.positions if positions is None else positions)
         for position, gradient, rate in zip(*self, strict=True):

@@ -181,18 +181,20 @@ class TorchBackend(Backend):
     def gradients(
         self, function: Callable[[], Tensor], tensors: Sequence[Tensor], *, nested: bool = False
     ) -> list[Tensor]:
-        with torch.enable_grad(), contextlib.ExitStack() as afterwards:
-            for tensor in tensors:
-                if not tensor.requires_grad:
+        untracked = [tensor for tensor in tensors if not tensor.requires_grad]
+        try:
+            with torch.enable_grad():
+                for tensor in untracked:
                     tensor.requires_grad_()
-                    if isinstance(tensor, torch.nn.Parameter):
-                        afterwards.callback(tensor.requires_grad_, False)
-            output = function()
-            if not (output.requires_grad and tensors):
-                return [torch.zeros_like(tensor) for tensor in tensors]
-            return list(
-                torch.autograd.grad(output, tensors, create_graph=nested, materialize_grads=True)
-            )
+                output = function()
+                if not (output.requires_grad and tensors):
+                    return [torch.zeros_like(tensor) for tensor in tensors]
+                options = {"create_graph": nested, "materialize_grads": True}
+                return list(torch.autograd.grad(output, tensors, **options))
+        finally:
+            for tensor in untracked:
+                if isinstance(tensor, torch.nn.Parameter):  # It was frozen, and stays so.
+                    tensor.requires_grad_(False)
 
     def call_with(self, module: Any, variables: Mapping[str, Tensor], *inputs: Any) -> Any:
         self.check_variable_names(module, variables)

@@ -63,7 +63,7 @@ class _BuiltIn(BuiltInRule):
             counts = self._count(step.positions)
             for part in step.by_rate():
                 if self.name in ("adam", "adamw"):
-                    self._adam(part, [counts[i] for i in part.positions])
+                    self._adam(part, counts)
                 else:
                     self._rmsprop_or_sgd(part)
         return norm
@@ -81,9 +81,10 @@ class _BuiltIn(BuiltInRule):
 
     def _adam(self, step: Step, counts: list[Tensor]) -> None:
         settings: Any = self.optimizer
-        variables, firsts, seconds = (
-            [each[i] for i in step.positions] for each in (self.variables, *self.moments)
-        )
+        lists = [self.variables, *self.moments, counts]
+        if len(step.positions) < len(self.weights):
+            lists = [[each[i] for i in step.positions] for each in lists]
+        variables, firsts, seconds, counts = lists
         kernel = torch._fused_adamw_ if self.name == "adamw" else torch._fused_adam_
         kernel(
             variables,
