@@ -5,10 +5,12 @@ from garage_lite.algos.bc import BC
 from garage_lite.algos.evolution.base import Evolution
 from garage_lite.algos.evolution.cem import CEM
 from garage_lite.algos.evolution.cmaes import CMAES
+from garage_lite.algos.loss import Loss
 from garage_lite.algos.meta.base import MetaAlgorithm, TaskReturns
 from garage_lite.algos.meta.maml import MAML
 from garage_lite.algos.meta.outer_steps import MAMLPPO, MAMLTRPO, MAMLVPG, ProMP
 from garage_lite.algos.meta.rl2 import RL2
+from garage_lite.algos.meta.stages import Stage
 from garage_lite.algos.model_based.base import ModelBased
 from garage_lite.algos.model_based.ensemble import MEPPO, METRPO
 from garage_lite.algos.model_based.mbpo import MBPO
@@ -17,6 +19,7 @@ from garage_lite.algos.model_based.svg import SVG1
 from garage_lite.algos.off_policy.base import OffPolicyAlgorithm
 from garage_lite.algos.off_policy.ddpg import DDPG
 from garage_lite.algos.off_policy.dqn import DQN
+from garage_lite.algos.off_policy.minibatch import Minibatch
 from garage_lite.algos.off_policy.qrdqn import QRDQN
 from garage_lite.algos.off_policy.rainbow import Rainbow
 from garage_lite.algos.off_policy.sac import SAC
@@ -24,6 +27,7 @@ from garage_lite.algos.off_policy.td3 import TD3
 from garage_lite.algos.on_policy.a2c import A2C
 from garage_lite.algos.on_policy.base import OnPolicyAlgorithm
 from garage_lite.algos.on_policy.ppo import PPO
+from garage_lite.algos.on_policy.samples import Samples
 from garage_lite.algos.on_policy.trpo import TRPO
 from garage_lite.algos.on_policy.vpg import VPG
 from garage_lite.algos.trainable import Trainable
@@ -53,13 +57,17 @@ __all__ = [
     "VPG",
     "Algorithm",
     "Evolution",
+    "Loss",
     "MetaAlgorithm",
+    "Minibatch",
     "ModelBased",
     "OffPolicyAlgorithm",
     "OnPolicyAlgorithm",
     "ParallelTrainer",
     "ProMP",
     "Rainbow",
+    "Samples",
+    "Stage",
     "TaskReturns",
     "Trainable",
     "TrustRegion",

@@ -1,23 +1,28 @@
-"""What the built-in algorithms share."""
+"""What the built-in algorithms share, and what their subclasses can use."""
 
 import abc
 import collections
 import functools
-from collections.abc import Iterator, Mapping
+import os
+import typing
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import field
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
+from garage_lite.algos.compiled_methods import CompiledMethods
+from garage_lite.algos.former_hooks import check_no_former_hooks
 from garage_lite.algos.trainable import Trainable
 from garage_lite.components import Component, Policy
 from garage_lite.components.component import common_backend
 from garage_lite.core import (
+    Adjustable,
     Backend,
     ConfigError,
-    Configurable,
     EnvSpec,
     NonFiniteError,
+    State,
     StepBatch,
     Tensor,
     configurable,
@@ -25,13 +30,13 @@ from garage_lite.core import (
     new_generator,
     tabular,
     tree,
+    whole_state,
 )
-from garage_lite.core.backend import Compiled
+from garage_lite.core.adjustable import setting_types
 from garage_lite.core.env_spec import check_env_spec, check_same_spaces
-from garage_lite.core.foreign_state import as_stateful
+from garage_lite.core.schedules import Schedule
+from garage_lite.core.tree import Tree
 from garage_lite.sampler import Exploration
-
-Metrics = dict[str, Tensor]
 
 
 class Runner(Protocol):
@@ -60,44 +65,124 @@ class Runner(Protocol):
 
 
 @configurable
-class Algorithm(Configurable, Trainable, abc.ABC):
+class Algorithm(Adjustable, Trainable, abc.ABC):
     """The base of the built-in algorithms. Your own needs only `policy` and `train(runner)`.
+
+    Its state holds every attribute, a subclass's too. A setting that is assigned acts from then on.
 
     Attributes:
         compile: Whether to optimise the update: see `optimize` at `Backend.compile`.
+        init_from: A run's folder or policy file, whose networks and statistics `runner.setup`
+            copies in.
     """
 
     env_spec: EnvSpec = field(kw_only=False)
     policy: Policy = field(kw_only=False)
     compile: bool | None = None
+    init_from: str | os.PathLike[str] | None = None
 
     state_fields: ClassVar[tuple[str, ...]] = ("_policy", "_rng")
+    fixed_settings: ClassVar[tuple[str, ...]] = ("env_spec", "init_from")
+    #: The arguments that are networks which it trains. Assigning one calls `build_parts` again.
+    network_names: ClassVar[tuple[str, ...]] = ("policy",)
 
     def __post_init__(self) -> None:
         check_env_spec(self, self.env_spec)
+        check_no_former_hooks(type(self))
         super().__post_init__()
-        self._check_policy()
-        self._policy = as_stateful(self.policy)
-        for name, part in self.arguments().items():
-            if isinstance(spec := getattr(part, "env_spec", None), EnvSpec):
-                check_same_spaces(f"The {name}", spec, self.env_spec)
         self._rng = new_generator()
         self._metrics: dict[str, list[Tensor]] = collections.defaultdict(list)
+        types = setting_types(type(self)).items()
+        self._compiled = CompiledMethods(self, [name for name, t in types if _is_schedule(t)])
+        with self._setting_up():
+            self.build_parts()
 
     @functools.cached_property
     def backend(self) -> Backend:
         return getattr(self.policy, "backend", get_backend("np"))
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        """A setting that is changed in mid-run must reach the compiled update too."""
-        super().__setattr__(name, value)
-        if name in self.__dataclass_fields__:
-            for part in tree.leaves(vars(self)):
-                if isinstance(part, Compiled):
-                    part.reset()
-
     @abc.abstractmethod
     def train(self, runner: Runner) -> None: ...
+
+    # Settings and parts.
+
+    def check_settings(self) -> None:
+        self._check_policy()
+        for name, part in self._fields().items():
+            if isinstance(spec := getattr(part, "env_spec", None), EnvSpec):
+                check_same_spaces(f"The {name}", spec, self.env_spec)
+
+    def build_parts(self) -> None:
+        """Make what follows from the networks, such as their optimizers and target copies."""
+        self._policy = whole_state.as_stateful(self.policy)
+
+    def apply_setting(self, name: str) -> None:
+        if name in self.network_names:
+            vars(self).pop("backend", None)
+            self.build_parts()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if (compiled := vars(self).get("_compiled")) is None:
+            super().__setattr__(name, value)
+            return
+        if compiled.is_tracing:
+            raise ConfigError(
+                f"{type(self).__name__}.{name} is assigned in a compiled method, whose Python does "
+                "not run at every step. Return it as a metric, or assign it in prepare or update."
+            )
+        old = vars(self).get(name)
+        super().__setattr__(name, value)
+        if not (type(value) is type(old) and type(old) in (int, float, str) and value == old):
+            compiled.notice_assignment(name)
+
+    # Tools for hooks.
+
+    @property
+    def run_progress(self) -> float:
+        """How far the run is, from 0 to 1, as `learn` was last told. It drives the schedules."""
+        return self._compiled.progress
+
+    @run_progress.setter
+    def run_progress(self, progress: float) -> None:
+        self._compiled.progress = progress
+
+    def scheduled(self, name: str) -> Any:
+        """The present value of a setting of type `Schedule`. In a compiled method, a tensor."""
+        return self._compiled.scheduled(name)
+
+    def compiled(self, method: Callable[..., Tree]) -> Callable[..., Tree]:
+        """One of its methods under `Backend.compile`. Call this at each use; it compiles once.
+
+        Assigning an attribute that the method read compiles it again.
+        """
+        return self._compiled_by(self.backend.compile, method)
+
+    def compiled_loop(self, method: Callable[..., Tree]) -> Callable[..., Tree]:
+        """As `compiled`, under `Backend.compile_loop`."""
+        return self._compiled_by(self.backend.compile_loop, method)
+
+    def minibatch_rows(self, n_rows: int, rows_each: float, n_passes: int = 1) -> np.ndarray:
+        """Shuffled row numbers, in equal minibatches of about `rows_each`: one in each row.
+
+        A pass omits any remainder.
+        """
+        count = min(n_rows, max(1, round(n_rows / rows_each)))
+        passes = np.stack([self._rng.permutation(n_rows) for _ in range(n_passes)])
+        return passes[:, : n_rows - n_rows % count].reshape(count * n_passes, -1)
+
+    def normal_noise(self, *shape: int) -> np.ndarray:
+        """Standard normals from its own generator, to pass into a compiled method."""
+        return self._rng.standard_normal(shape, np.float32)
+
+    def record_metrics(self, metrics: Mapping[str, Tensor]) -> None:
+        """Add numbers, arrays or tensors to the epoch's means, without waiting for a GPU."""
+        if self._compiled.is_tracing:
+            raise ConfigError(
+                "record_metrics is called in a compiled method, whose Python does not run at every "
+                "step. Return Loss(value, metrics) from it instead."
+            )
+        for name, value in metrics.items():
+            self._metrics[name].append(value)
 
     def take_metrics(self) -> dict[str, float]:
         """The mean of each metric since the last call."""
@@ -115,27 +200,44 @@ class Algorithm(Configurable, Trainable, abc.ABC):
                 )
         return means
 
-    def _note(self, metrics: Mapping[str, Tensor]) -> None:
-        """Keep metrics as they are until the epoch ends, so that a GPU need not be waited for."""
-        for name, value in metrics.items():
-            self._metrics[name].append(value)
-
-    def _record_metrics(self) -> None:
+    def log_metrics(self) -> None:
+        """Put the means into this epoch's row of the log."""
         for name, value in sorted(self.take_metrics().items()):
             tabular.record(name, value)
 
+    # State.
+
+    def get_state(self) -> State:
+        # A copy gets its settings from its arguments, unless those are a constructor's of its own.
+        in_arguments = () if self._has_own_constructor else setting_types(type(self))
+        return whole_state.with_unnamed(self, super().get_state, in_arguments)
+
+    def set_state(self, state: State) -> None:
+        whole_state.set_unnamed(self, state)
+        super().set_state(state)
+
+    @property
+    def _has_own_constructor(self) -> bool:
+        return "_constructor_call" in vars(self)
+
+    def _fields(self) -> dict[str, Any]:
+        """The arguments as they are now, whatever a subclass's own constructor takes."""
+        return {name: getattr(self, name, None) for name in setting_types(type(self))}
+
+    def _compiled_by(self, compiler: Callable[..., Any], method: Callable[..., Tree]) -> Any:
+        def make() -> Callable[..., Tree]:
+            return self._compiled.compile(method, lambda f: compiler(f, optimize=self.compile))
+
+        return self._compiled.get((compiler, method), make)
+
+    def _compiled_for_any_rows(self, method: Callable[..., Tree]) -> Callable[..., Tree]:
+        compiler = self.backend.compile_any_rows
+        return self._compiled.get(method, lambda: self._compiled.compile(method, compiler))
+
     def _check_policy(self) -> None:
         self._require("policy", Policy, "a policy from garage_lite.torch or garage_lite.tf")
-        common_backend(type(self).__name__, **self._networks_that_learn())
-
-    def _networks_that_learn(self) -> dict[str, Any]:
-        return self.arguments()
-
-    def _shuffled(self, n_rows: int, rows_each: float, n_passes: int) -> np.ndarray:
-        """Row numbers in equal minibatches of about `rows_each`. A pass omits any remainder."""
-        count = min(n_rows, max(1, round(n_rows / rows_each)))
-        passes = np.stack([self._rng.permutation(n_rows) for _ in range(n_passes)])
-        return passes[:, : n_rows - n_rows % count].reshape(count * n_passes, -1)
+        networks = {name: getattr(self, name) for name in self.network_names}
+        common_backend(type(self).__name__, **dict(tree.named_leaves(networks)))
 
     def _require(self, name: str, kind: Any, expected: str) -> None:
         part = getattr(self, name)
@@ -144,7 +246,15 @@ class Algorithm(Configurable, Trainable, abc.ABC):
                 f"{type(self).__name__}'s {name} must be {expected}, not a {type(part).__name__}."
             )
 
-    def _update_obs_statistics(self, observations: Any, *parts: Any) -> None:
-        for part in parts:
-            if isinstance(part, Component) and hasattr(part, "update_obs_statistics"):
-                part.update_obs_statistics(observations)
+
+def update_obs_statistics(observations: Tree, *networks: Any) -> None:
+    """Those that are not networks of this library, such as a fitted baseline, are passed over."""
+    for network in networks:
+        if isinstance(network, Component) and hasattr(network, "update_obs_statistics"):
+            network.update_obs_statistics(observations)
+
+
+def _is_schedule(annotation: Any) -> bool:
+    if isinstance(annotation, str):  # Under `from __future__ import annotations`.
+        return "Schedule" in annotation
+    return annotation == Schedule or Schedule in typing.get_args(annotation)

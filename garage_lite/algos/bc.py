@@ -5,7 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from garage_lite.algos.algorithm import Algorithm, Metrics, Runner
+from garage_lite.algos.algorithm import Runner, update_obs_statistics
+from garage_lite.algos.loss import Loss, Metrics
+from garage_lite.algos.optimizers import WithOptimizers
 from garage_lite.components.policies import (
     ContinuousPolicy,
     DeterministicMLPPolicy,
@@ -13,19 +15,24 @@ from garage_lite.components.policies import (
 )
 from garage_lite.core import ConfigError, EpisodeBatch, Tensor, configurable, tabular, tree
 from garage_lite.core.errors import unknown_name
-from garage_lite.core.foreign_state import as_stateful
-from garage_lite.core.schedules import Schedule, value_at
+from garage_lite.core.schedules import Schedule
 from garage_lite.core.settings import Count
 from garage_lite.core.tree import Tree
-from garage_lite.functional import mean_squared_error
+from garage_lite.core.whole_state import as_stateful
+from garage_lite.functional import Distribution, mean_squared_error
 from garage_lite.sampler.actors import can_act
 
 _LOSSES = ("log_prob", "mse")
 
 
 @configurable
-class BC(Algorithm):
+class BC(WithOptimizers):
     """Fits the policy to an expert's actions. Set `eval_episodes` on the runner to see its score.
+
+    Pomerleau 1988, "ALVINN: an autonomous land vehicle in a neural network". With a the expert's
+    action,
+
+        loss = -mean(log π(a|s)),  or with "mse",  mean((π(s) - a)²)
 
     Each epoch learns from `batch_size` steps: drawn from the episodes, or played by the expert.
 
@@ -45,6 +52,11 @@ class BC(Algorithm):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        with self._setting_up():
+            self.apply_setting("source")
+
+    def check_settings(self) -> None:
+        super().check_settings()
         is_deterministic = isinstance(self.policy, DeterministicMLPPolicy)
         self.loss = self.loss or ("mse" if is_deterministic else "log_prob")
         if self.loss not in _LOSSES:
@@ -58,18 +70,23 @@ class BC(Algorithm):
                 f"BC cannot train this {type(self.policy).__name__} by {self.loss!r}. It takes "
                 "policies without memory: stochastic for 'log_prob', continuous for 'mse'."
             )
-        self._has_data = isinstance(self.source, EpisodeBatch)
         if not (self._has_data or can_act(self.source)):
             kind = type(self.source).__name__
             raise ConfigError(f"BC's source must be an EpisodeBatch or a policy, not a {kind}.")
-        self._expert = None if self._has_data else as_stateful(self.source)
-        self.optimizer = self.backend.optimizer(self.policy)
-        self._take_steps = self.backend.compile_loop(self._step, optimize=self.compile)
+
+    def build_parts(self) -> None:
+        super().build_parts()
+        self.optimizer = self.make_optimizer(self.policy)
+
+    def apply_setting(self, name: str) -> None:
+        super().apply_setting(name)
+        if name == "source":
+            self._expert = None if self._has_data else as_stateful(self.source)
 
     def train(self, runner: Runner) -> None:
         for epoch in runner.step_epochs():
-            self.learn(*self._demonstrations(runner), epoch / runner.n_epochs)
-            self._record_metrics()
+            self.learn(*self.demonstrations(runner), epoch / runner.n_epochs)
+            self.log_metrics()
 
     def planned_gradient_steps(self, batch_size: int) -> int | None:
         """An expert steps the env. Recorded episodes do not, so the updates measure progress."""
@@ -77,17 +94,8 @@ class BC(Algorithm):
             return None
         return self.update_epochs * max(1, round(batch_size / self.minibatch_size))
 
-    def learn(self, observations: Tree, actions: Tree, progress: float = 0.0) -> None:
-        """Fit the policy to a batch of steps. `progress`, from 0 to 1, drives schedules."""
-        self._update_obs_statistics(observations, self.policy)
-        minibatches = self._shuffled(tree.length(actions), self.minibatch_size, self.update_epochs)
-        data = observations, self.env_spec.action_space.clip(actions)
-        self._note(self._take_steps(minibatches, data, value_at(self.lr, progress)))
-
-    def _networks_that_learn(self) -> dict[str, Any]:
-        return {"policy": self.policy}
-
-    def _demonstrations(self, runner: Runner) -> tuple[Tree, Tree]:
+    def demonstrations(self, runner: Runner) -> tuple[Tree, Tree]:
+        """An epoch's observations, and the expert's actions for them."""
         if self._has_data:
             rows = self._rng.integers(len(self.source.rewards), size=runner.batch_size)
             return tree.index((self.source.observations, self.source.actions), rows)
@@ -96,14 +104,28 @@ class BC(Algorithm):
             tabular.record("ExpertReturn", np.mean([score.value for score in scores]))
         return tree.merge_leading((steps.observations, steps.actions))
 
-    def _step(self, rows: Tensor, data: tuple[Tree, Tree], lr: Tensor) -> Metrics:
-        b = self.backend
-        observations, actions = b.take_rows(data, rows)
+    def learn(self, observations: Tree, actions: Tree, progress: float = 0.0) -> None:
+        """Fit the policy to a batch of steps. `progress`, from 0 to 1, drives schedules."""
+        self.run_progress = progress
+        update_obs_statistics(observations, self.policy)
+        rows = self.minibatch_rows(tree.length(actions), self.minibatch_size, self.update_epochs)
+        data = observations, self.env_spec.action_space.clip(actions)
+        self.record_metrics(self.compiled_loop(self._step_on)(rows, data))
 
-        def loss() -> Tensor:
-            distribution = self.policy(observations)
-            if self.loss == "mse":
-                return mean_squared_error(b, predictions=distribution.mode, targets=actions)
-            return -b.mean(distribution.log_prob(actions))
+    def policy_loss(self, distribution: Distribution, actions: Tree) -> Loss | Tensor:
+        """The loss on the expert's actions. It is compiled."""
+        if self.loss == "mse":
+            return mean_squared_error(self.backend, predictions=distribution.mode, targets=actions)
+        return -self.backend.mean(distribution.log_prob(actions))
 
-        return self.optimizer.minimize(loss, lr=lr)
+    @property
+    def _has_data(self) -> bool:
+        return isinstance(self.source, EpisodeBatch)
+
+    def _step_on(self, rows: Tensor, data: tuple[Tree, Tree]) -> Metrics:
+        observations, actions = self.backend.take_rows(data, rows)
+
+        def loss() -> Loss | Tensor:
+            return self.policy_loss(self.policy(observations), actions)
+
+        return self.minimize(self.optimizer, loss, self.learning_rate()).metrics

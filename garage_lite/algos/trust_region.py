@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 
 from garage_lite.components import Component
-from garage_lite.core import Backend, Tensor, configurable, tree
-from garage_lite.core.schedules import Schedule, value_at
-from garage_lite.core.settings import Count, Fraction, Natural, NonNegative
+from garage_lite.core import Backend, Tensor, tree
 from garage_lite.core.tree import Tree
 from garage_lite.functional import conjugate_gradient
 
@@ -199,29 +197,3 @@ class _Statistics:
 
     def _read(self) -> list[np.ndarray]:
         return tree.copy(self._backend.read(self.variables))
-
-
-@configurable
-class WithTrustRegion:
-    """The settings of an algorithm that takes such steps.
-
-    Attributes:
-        cg_iterations: Conjugate-gradient iterations towards the natural gradient.
-        cg_damping: Added to the diagonal of the Fisher matrix.
-        backtrack_ratio: The line search shortens the step by this, up to `max_backtracks` times.
-    """
-
-    max_kl: Schedule = 0.01
-    cg_iterations: Count = 10
-    cg_damping: NonNegative = 0.1
-    backtrack_ratio: Fraction = 0.8
-    max_backtracks: Natural = 15
-
-    def _region_settings(self, progress: float) -> dict[str, Any]:
-        return {
-            "limit": value_at(self.max_kl, progress),
-            "n_iterations": self.cg_iterations,
-            "damping": self.cg_damping,
-            "backtrack_ratio": self.backtrack_ratio,
-            "max_backtracks": self.max_backtracks,
-        }

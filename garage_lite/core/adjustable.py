@@ -46,8 +46,16 @@ class Adjustable(Configurable):
             return
         is_named = self._assigned is not None and name in named_fields(type(self))
         if is_named and _replaces_part(vars(self).get(name), value):
-            self._assigned = frozenset({name, *(self._assigned or ())})
-        super().__setattr__(name, value)
+            self._replace_part(name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def _replace_part(self, name: str, part: Any) -> None:
+        super().__setattr__(name, part)
+        self._remember_assignment(name)
+
+    def _remember_assignment(self, name: str) -> None:
+        self._assigned = frozenset({name, *(self._assigned or ())})
 
     def _assign_setting(self, name: str, value: Any) -> None:
         value = settings.check(name, value, setting_types(type(self))[name])
@@ -66,13 +74,13 @@ class Adjustable(Configurable):
         except Exception:
             vars(self).update(before)
             raise
-        self._assigned = frozenset({name, *(self._assigned or ())})
+        self._remember_assignment(name)
 
     def _set_restored(self, name: str, value: Any) -> None:
         """Assign what a snapshot holds, so that the next one holds it too."""
         setattr(self, name, value)
         if name in setting_types(type(self)) or name in named_fields(type(self)):
-            self._assigned = frozenset({name, *(self._assigned or ())})
+            self._remember_assignment(name)
 
     @contextlib.contextmanager
     def _setting_up(self) -> Iterator[None]:

@@ -31,15 +31,21 @@ class Evolution(Algorithm):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.generation = 0
+
+    def check_settings(self) -> None:
+        super().check_settings()
         if self.population_size < self._smallest_population:
             raise ConfigError(f"population_size must be at least {self._smallest_population}.")
+
+    def build_parts(self) -> None:
+        super().build_parts()
         self.mean = np.array(self.policy.get_param_values(), np.float64)
         if self.mean.ndim != 1 or not self.mean.size:
             raise ConfigError(
                 "The policy's get_param_values must give one flat vector with something to "
                 f"search, not shape {self.mean.shape}."
             )
-        self.generation = 0
         self._candidates = np.zeros((0, len(self.mean)))
         self._returns: list[float] = []
 
@@ -50,8 +56,8 @@ class Evolution(Algorithm):
                     self._try_next_candidate(runner)
             finally:
                 self.policy.set_param_values(self.mean)
-            self._note({"Generation": self.generation})
-            self._record_metrics()
+            self.record_metrics({"Generation": self.generation})
+            self.log_metrics()
 
     @abc.abstractmethod
     def ask(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The cross-entropy method, with added noise (Szita and Lőrincz 2006)."""
+"""The cross-entropy method, with added noise."""
 
 import math
 from typing import ClassVar
@@ -14,6 +14,10 @@ from garage_lite.core.settings import Count, Fraction, NonNegative
 class CEM(Evolution):
     """Fits independent normals to the best of each generation.
 
+    Szita and Lőrincz 2006, "Learning Tetris using the noisy cross-entropy method".
+
+        mean = mean(elite),  variance = variance(elite) + extra_std² * share of the fade left
+
     Attributes:
         elite_fraction: The share of the population that counts as the best.
         extra_std: Its square is added to the fitted variance, so that the search does not
@@ -26,9 +30,14 @@ class CEM(Evolution):
 
     state_fields: ClassVar[tuple[str, ...]] = ("std",)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def build_parts(self) -> None:
+        super().build_parts()
         self.std = np.full_like(self.mean, self.search_std)
+
+    def apply_setting(self, name: str) -> None:
+        super().apply_setting(name)
+        if name == "search_std":
+            self.std = np.full_like(self.mean, self.search_std)
 
     def ask(self) -> np.ndarray:
         return self._rng.normal(self.mean, self.std, (self.population_size, len(self.mean)))
@@ -38,4 +47,4 @@ class CEM(Evolution):
         elite = candidates[np.argsort(-returns, kind="stable")[:n_elite]]
         extra = self.extra_std**2 * max(0.0, 1 - self.generation / self.extra_generations)
         self.mean, self.std = elite.mean(axis=0), np.sqrt(elite.var(axis=0) + extra)
-        self._note({"SearchStd": self.std.mean()})
+        self.record_metrics({"SearchStd": self.std.mean()})

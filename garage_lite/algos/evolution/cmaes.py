@@ -1,4 +1,4 @@
-"""Covariance matrix adaptation (Hansen 2016), on the `cma` package."""
+"""Covariance matrix adaptation, on the `cma` package."""
 
 import warnings
 from typing import Any, ClassVar
@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from garage_lite.algos.evolution.base import Evolution
-from garage_lite.core import State, configurable, pickling
+from garage_lite.core import ConfigError, State, configurable, pickling
 from garage_lite.core.errors import import_extra
 
 _MOST_PARAMETERS_FOR_FULL_COVARIANCE = 1_000
@@ -15,6 +15,9 @@ _MOST_PARAMETERS_FOR_FULL_COVARIANCE = 1_000
 @configurable
 class CMAES(Evolution):
     """Adapts a multivariate normal to the ranking of each generation.
+
+    Hansen 2016, arXiv:1604.00772. The mean moves to a weighted mean of the better half, and the
+    covariance grows along the steps that led there.
 
     Attributes:
         diagonal: Adapt only the variances. By default so beyond 1,000 parameters, where a full
@@ -25,10 +28,24 @@ class CMAES(Evolution):
 
     _smallest_population: ClassVar[int] = 3
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def check_settings(self) -> None:
+        super().check_settings()
         if self.diagonal is None:
-            self.diagonal = len(self.mean) > _MOST_PARAMETERS_FOR_FULL_COVARIANCE
+            n_parameters = np.size(self.policy.get_param_values())
+            self.diagonal = n_parameters > _MOST_PARAMETERS_FOR_FULL_COVARIANCE
+
+    def apply_setting(self, name: str) -> None:
+        super().apply_setting(name)
+        if name in ("population_size", "search_std", "diagonal"):
+            if self.generation or self._returns:
+                raise ConfigError(
+                    f"{name} cannot change once CMAES has begun, since its covariance rests on "
+                    "it. Make a new CMAES from the same policy."
+                )
+            self.build_parts()
+
+    def build_parts(self) -> None:
+        super().build_parts()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # About plotting, if matplotlib is missing.
             cma = import_extra("cma", "evolution")
@@ -50,7 +67,7 @@ class CMAES(Evolution):
     def tell(self, candidates: np.ndarray, returns: np.ndarray) -> None:
         self._strategy.tell(list(candidates), (-returns).tolist())
         self.mean = np.array(self._strategy.mean)
-        self._note({"SearchStd": np.mean(self._strategy.stds)})
+        self.record_metrics({"SearchStd": np.mean(self._strategy.stds)})
 
     def get_state(self) -> State:
         strategy = pickling.dump(

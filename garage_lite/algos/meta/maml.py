@@ -1,18 +1,19 @@
-"""Model-agnostic meta-learning (Finn et al. 2017): the inner steps, and the loop around them."""
+"""Model-agnostic meta-learning: the inner steps, and the loop around them."""
 
 import abc
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import field
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from garage_lite.algos.algorithm import Runner
+from garage_lite.algos.algorithm import Runner, update_obs_statistics
+from garage_lite.algos.loss import Loss
 from garage_lite.algos.meta.base import MetaAlgorithm, TaskReturns
 from garage_lite.algos.meta.stages import Stage, make_stage, task_advantages
 from garage_lite.algos.on_policy.base import check_policy_and_baseline
-from garage_lite.components import Policy
+from garage_lite.components import Component, Policy
 from garage_lite.components.stacking import Stacked, call_stacked
 from garage_lite.core import (
     ConfigError,
@@ -23,8 +24,8 @@ from garage_lite.core import (
     get_backend,
     tree,
 )
-from garage_lite.core.foreign_state import as_stateful
 from garage_lite.core.settings import Count, Fraction, Positive
+from garage_lite.core.whole_state import as_stateful
 from garage_lite.envs.scores import RAW_RETURN
 from garage_lite.functional import Distribution, standardize
 from garage_lite.sampler import MAMLSampler
@@ -34,7 +35,11 @@ from garage_lite.sampler import MAMLSampler
 class MAML(MetaAlgorithm):
     """Trains weights from which a few policy-gradient steps solve any task.
 
-    This is the base of `MAMLVPG`, `MAMLPPO`, `MAMLTRPO` and `ProMP`, which add an outer step.
+    Finn et al. 2017, arXiv:1703.03400. With r = π(a|s) / π_old(a|s), each task's weights are
+
+        θ' = θ - inner_lr * ∇ inner_loss(θ),  where  inner_loss = -mean(r A)
+
+    `MAMLVPG`, `MAMLPPO`, `MAMLTRPO` and `ProMP` add the outer step, which moves θ by a loss at θ'.
 
     Attributes:
         baseline: Any object with `fit(paths)` and `predict(path)`. It is fitted to each task anew.
@@ -52,29 +57,42 @@ class MAML(MetaAlgorithm):
     discount: Fraction = 0.99
     gae_lambda: Fraction = 1.0
     center_adv: bool = True
+    reward_scale: Positive = 1.0
 
     state_fields: ClassVar[tuple[str, ...]] = ("_baseline", "_learned_inner_lr")
+    fixed_settings: ClassVar[tuple[str, ...]] = ("learn_inner_lr",)
+    network_names: ClassVar[tuple[str, ...]] = ("policy", "baseline")
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         if cls is MAML:
             raise ConfigError("MAML needs an outer step: use MAMLVPG, MAMLPPO, MAMLTRPO or ProMP.")
         return super().__new__(cls, *args, **kwargs)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def check_settings(self) -> None:
+        super().check_settings()
         check_policy_and_baseline(type(self).__name__, self.policy, self.baseline)
         if self.policy.memory_size:
             raise ConfigError(f"{type(self).__name__} takes a policy without memory: see RL2.")
+
+    def build_parts(self) -> None:
+        super().build_parts()
         self._baseline, b = as_stateful(self.baseline), self.backend
         self._learned_inner_lr = b.scalar(self.inner_lr) if self.learn_inner_lr else None
-        self._trained = tree.leaves([self.policy, self._learned_inner_lr])
-        # By the number of tasks, which a graph must know.
-        self._rehearsals: dict[int, Callable[..., Any]] = {}
+
+    def apply_setting(self, name: str) -> None:
+        super().apply_setting(name)
+        if name == "inner_lr" and self._learned_inner_lr is not None:
+            (variable,) = self._learned_inner_lr.named_variables().values()
+            self.backend.assign(variable, np.float32(self.inner_lr))
+
+    def trained_networks(self) -> list[Component]:
+        """The policy, and the inner step's size if that is learned."""
+        return tree.leaves([self.policy, self._learned_inner_lr])
 
     def train(self, runner: Runner) -> None:
         """An epoch updates until the run has taken `batch_size` steps for each epoch."""
         for epoch in runner.step_epochs():
-            results = []
+            results, runner.sampler.rollouts_per_meta_task = [], self.rollouts_per_meta_task
             while runner.total_env_steps < (epoch + 1) * runner.batch_size:
                 results.append(self.learn(runner.sampler, runner.progress))
             if results:
@@ -85,19 +103,19 @@ class MAML(MetaAlgorithm):
                     "epochs are empty. batch_size counts the steps of all tasks and inner steps.",
                     stacklevel=2,
                 )
-            self._record_metrics()
+            self.log_metrics()
 
     def learn(self, sampler: MAMLSampler, progress: float = 0.0) -> TaskReturns:
         """One meta-update on new tasks. `progress`, from 0 to 1, drives schedules."""
-        tasks = sampler.sample_tasks()
+        self.run_progress, tasks = progress, sampler.sample_tasks()
         stages, weights, before = self._adapt(sampler, tasks)
         after = sampler.obtain_task_episodes(self.policy, tasks, self._flatten(weights))
-        self._improve([*stages, self._take_in(after, weights)[0]], progress)
+        self.update([*stages, self._take_in(after, weights)[0]])
         # Only now, so that the update saw the very policy that collected the steps.
         seen = tree.concatenate([batch.observations for batch in (*before, *after)])
-        self._update_obs_statistics(seen, self.policy)
+        update_obs_statistics(seen, self.policy)
         if self._learned_inner_lr is not None:
-            self._note({"InnerLearningRate": self._learned_inner_lr.get_param_values()})
+            self.record_metrics({"InnerLearningRate": self._learned_inner_lr.get_param_values()})
         return TaskReturns(_returns(before), _returns(after))
 
     def try_tasks(self, sampler: MAMLSampler, tasks: Sequence[Any], **options: Any) -> TaskReturns:
@@ -111,8 +129,39 @@ class MAML(MetaAlgorithm):
         return policy
 
     @abc.abstractmethod
-    def _improve(self, stages: list[Stage], progress: float) -> None:
+    def update(self, stages: list[Stage]) -> None:
         """The outer step, from a stage for each inner step and one after the last."""
+
+    def inner_loss(self, distribution: Distribution, stage: Stage) -> Loss | Tensor:
+        """The sum of the tasks' losses, each of which an inner step descends. It is compiled."""
+        # A ratio has the gradient of a log-probability, but only its second derivative counts how
+        # the weights change which actions are drawn.
+        b = self.backend
+        return -b.sum(b.mean(self.ratios(distribution, stage) * stage.advantages, 1))
+
+    def unroll(self, stages: list[Stage]) -> list[Distribution]:
+        """Take the inner steps again from today's weights, and give each stage's distribution."""
+        b, n_tasks = self.backend, stages[0].shares.shape[0]
+        weights = {
+            name: b.broadcast_to(variable, (n_tasks, *variable.shape)) * 1.0
+            for name, variable in self.policy.named_variables(trainable_only=True).items()
+        }
+        distributions = []
+        for stage in stages[:-1]:
+            weights, distribution = self._inner_step(weights, stage)
+            distributions.append(distribution)
+        return [*distributions, call_stacked(self.policy, weights, stages[-1].observations)]
+
+    def ratios(self, distribution: Distribution, stage: Stage) -> Tensor:
+        """The likelihood of each action, over that under the weights that chose it."""
+        b, log_probs = self.backend, distribution.log_prob(stage.actions)
+        old = b.stop_gradient(log_probs) if stage.log_probs is None else stage.log_probs
+        return b.exp(log_probs - old)
+
+    def divergence(self, distribution: Distribution, stage: Stage) -> Tensor:
+        """The mean KL divergence from the distributions that played the stage."""
+        old = self.policy.distribution(self.backend, **stage.parameters)
+        return self.backend.mean(old.kl(distribution) * stage.shares)
 
     # Sampling, in NumPy.
 
@@ -133,15 +182,15 @@ class MAML(MetaAlgorithm):
 
     def _take_in(self, batches: list[EpisodeBatch], weights: Stacked) -> tuple[Stage, Stacked]:
         """The stage of episodes that these weights played, and the weights an inner step on."""
-        settings = {"discount": self.discount, "gae_lambda": self.gae_lambda}
+        settings = {
+            name: getattr(self, name) for name in ("discount", "gae_lambda", "reward_scale")
+        }
         advantages = task_advantages(self.baseline, batches, **settings)
         if self.center_adv:
             advantages = [standardize(get_backend("np"), each) for each in advantages]
         stage = make_stage(batches, advantages)
-        b, n_tasks = self.backend, len(batches)
-        if n_tasks not in self._rehearsals:
-            self._rehearsals[n_tasks] = b.compile(self._rehearse, optimize=self.compile)
-        log_probs, parameters, following = b.arrays(self._rehearsals[n_tasks](weights, stage))
+        rehearse = self.compiled(self._rehearse)
+        log_probs, parameters, following = self.backend.arrays(rehearse(weights, stage))
         return stage._replace(log_probs=log_probs, parameters=parameters), following
 
     def _flatten(self, weights: Stacked) -> np.ndarray:
@@ -164,48 +213,20 @@ class MAML(MetaAlgorithm):
         results = distribution.log_prob(stage.actions), distribution.parameters, following
         return tree.map_leaves(b.stop_gradient, results)
 
-    def _unroll(self, stages: list[Stage]) -> list[Distribution]:
-        """Take the inner steps again from the weights of now. Gives each stage's distribution."""
-        b, n_tasks = self.backend, stages[0].shares.shape[0]
-        weights = {
-            name: b.broadcast_to(variable, (n_tasks, *variable.shape)) * 1.0
-            for name, variable in self.policy.named_variables(trainable_only=True).items()
-        }
-        distributions = []
-        for stage in stages[:-1]:
-            weights, distribution = self._inner_step(weights, stage)
-            distributions.append(distribution)
-        return [*distributions, call_stacked(self.policy, weights, stages[-1].observations)]
-
     def _inner_step(self, weights: Stacked, stage: Stage) -> tuple[Stacked, Distribution]:
         """Each task's weights after the step, and the distribution before it."""
         b, seen = self.backend, []
 
-        def gain() -> Tensor:
-            # A ratio has the gradient of a log-probability, but only its second derivative counts
-            # how the weights change which actions are drawn.
+        def loss() -> Tensor:
             seen.append(call_stacked(self.policy, weights, stage.observations))
-            return b.sum(b.mean(self._ratios(seen[0], stage) * stage.advantages, 1))
+            return Loss.of(self.inner_loss(seen[0], stage)).value
 
-        gradients = b.gradients(gain, list(weights.values()), nested=True)
+        gradients = b.gradients(loss, list(weights.values()), nested=True)
         if self.first_order:
             gradients = [b.stop_gradient(gradient) for gradient in gradients]
         size = self.inner_lr if self._learned_inner_lr is None else self._learned_inner_lr()
         pairs = zip(weights.items(), gradients, strict=True)
-        return {name: weight + size * gradient for (name, weight), gradient in pairs}, seen[0]
-
-    def _ratios(self, distribution: Distribution, stage: Stage) -> Tensor:
-        b, log_probs = self.backend, distribution.log_prob(stage.actions)
-        old = b.stop_gradient(log_probs) if stage.log_probs is None else stage.log_probs
-        return b.exp(log_probs - old)
-
-    def _surrogate_loss(self, distribution: Distribution, stage: Stage) -> Tensor:
-        return -self.backend.mean(self._ratios(distribution, stage) * stage.advantages)
-
-    def _divergence(self, distribution: Distribution, stage: Stage) -> Tensor:
-        """The mean KL divergence from the distributions that played the stage."""
-        old = self.policy.distribution(self.backend, **stage.parameters)
-        return self.backend.mean(old.kl(distribution) * stage.shares)
+        return {name: weight - size * gradient for (name, weight), gradient in pairs}, seen[0]
 
 
 def _returns(batches: list[EpisodeBatch]) -> np.ndarray:

@@ -1,58 +1,70 @@
-"""The outer steps of MAML: VPG, PPO, ProMP and TRPO."""
+"""The outer steps of MAML: VPG, PPO, ProMP and TRPO.
 
-import abc
-from typing import Any, ClassVar
+In the formulas, r and A are of the episodes after the last inner step, and r is a function of the
+weights before the first.
+"""
 
-import numpy as np
+from typing import ClassVar
 
-from garage_lite.algos.algorithm import Metrics
+from garage_lite.algos.loss import Loss, Metrics
 from garage_lite.algos.meta.maml import MAML
 from garage_lite.algos.meta.stages import Stage
-from garage_lite.algos.trust_region import TrustRegion, WithTrustRegion
-from garage_lite.components import Component
+from garage_lite.algos.natural_steps import WithTrustRegion
+from garage_lite.algos.optimizers import WithOptimizers
 from garage_lite.core import Tensor, configurable
-from garage_lite.core.schedules import Schedule, value_at
+from garage_lite.core.schedules import Schedule
 from garage_lite.core.settings import Count, NonNegative, Positive
 from garage_lite.functional import Distribution, clipped_surrogate_loss
 
 
 @configurable
-class _WithAdam(MAML):
+class _ByGradientDescent(MAML, WithOptimizers):
     lr: Schedule = 1e-3
     max_grad_norm: Positive | None = None
 
     state_fields: ClassVar[tuple[str, ...]] = ("optimizer",)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.optimizer = self.backend.optimizer(*self._trained)
-        self._take_step = self.backend.compile(self._step, optimize=self.compile)
+    def build_parts(self) -> None:
+        super().build_parts()
+        networks = self.trained_networks()
+        self.optimizer = self.make_optimizer(*networks, max_grad_norm=self.max_grad_norm)
 
-    def _step(self, stages: list[Stage], lr: Tensor, *scheduled: Tensor) -> Metrics:
-        self.optimizer.max_grad_norm = self.max_grad_norm  # Here, so that it can be changed.
-        return self.optimizer.minimize(
-            lambda: self._loss(self._unroll(stages), stages, *scheduled), lr=lr
+    def gradient_step(self, stages: list[Stage]) -> Metrics:
+        """One step down `loss`, through the inner steps. It is compiled."""
+        return self.minimize(
+            self.optimizer, lambda: self.loss(self.unroll(stages), stages), self.learning_rate()
+        ).metrics
+
+    def loss(self, distributions: list[Distribution], stages: list[Stage]) -> Loss | Tensor:
+        raise NotImplementedError
+
+
+@configurable
+class MAMLVPG(_ByGradientDescent):
+    """MAML with one step along the meta-gradient of each batch.
+
+    Finn et al. 2017, arXiv:1703.03400.
+
+        loss = -mean(r A)
+    """
+
+    def update(self, stages: list[Stage]) -> None:
+        self.record_metrics(self.compiled(self.gradient_step)(stages))
+
+    def loss(self, distributions: list[Distribution], stages: list[Stage]) -> Loss | Tensor:
+        """The outer loss, from each stage's distribution under today's weights."""
+        return -self.backend.mean(
+            self.ratios(distributions[-1], stages[-1]) * stages[-1].advantages
         )
 
-    @abc.abstractmethod
-    def _loss(self, distributions: list[Distribution], stages: list[Stage], *scheduled: Any) -> Any:
-        """The outer loss, with or without metrics."""
-
 
 @configurable
-class MAMLVPG(_WithAdam):
-    """MAML with one step along the meta-gradient of each batch."""
-
-    def _improve(self, stages: list[Stage], progress: float) -> None:
-        self._note(self._take_step(stages, value_at(self.lr, progress)))
-
-    def _loss(self, distributions: list[Distribution], stages: list[Stage], *scheduled: Any) -> Any:
-        return self._surrogate_loss(distributions[-1], stages[-1])
-
-
-@configurable
-class MAMLPPO(_WithAdam):
+class MAMLPPO(_ByGradientDescent):
     """MAML with several steps on the clipped objective. Each takes the inner steps again.
+
+    With ε = clip_range, as in PPO (Schulman et al. 2017, arXiv:1707.06347),
+
+        loss = -mean(min(r A, clip(r, 1 - ε, 1 + ε) A))
 
     Attributes:
         update_epochs: The outer steps on each batch.
@@ -62,28 +74,30 @@ class MAMLPPO(_WithAdam):
     update_epochs: Count = 5
     clip_range: Schedule = 0.3
 
-    def _improve(self, stages: list[Stage], progress: float) -> None:
-        lr, clip_range = value_at(self.lr, progress), value_at(self.clip_range, progress)
+    def update(self, stages: list[Stage]) -> None:
         stages = self.backend.tensors(stages)
         for _ in range(self.update_epochs):
-            self._note(self._take_step(stages, lr, clip_range))
+            self.record_metrics(self.compiled(self.gradient_step)(stages))
 
-    def _loss(self, distributions: list[Distribution], stages: list[Stage], *scheduled: Any) -> Any:
+    def loss(self, distributions: list[Distribution], stages: list[Stage]) -> Loss | Tensor:
+        """The outer loss, from each stage's distribution under today's weights."""
         loss = clipped_surrogate_loss(
             self.backend,
-            ratios=self._ratios(distributions[-1], stages[-1]),
+            ratios=self.ratios(distributions[-1], stages[-1]),
             advantages=stages[-1].advantages,
-            clip_range=scheduled[0],
+            clip_range=self.scheduled("clip_range"),
         )
-        return loss, {"KL": self._divergence(distributions[-1], stages[-1])}
+        return Loss(loss, {"KL": self.divergence(distributions[-1], stages[-1])})
 
 
 @configurable
 class ProMP(MAMLPPO):
-    """Proximal meta-policy search (Rothfuss et al. 2019).
+    """Proximal meta-policy search.
 
-    It adds a penalty that keeps the pre-update policy near the one that played, so that the inner
-    step's episodes stay good for every outer step.
+    Rothfuss et al. 2019, arXiv:1810.06784. A penalty keeps the pre-update policy near the one that
+    played, so that the inner step's episodes stay good for every outer step:
+
+        loss = -mean(min(r A, clip(r, 1 - ε, 1 + ε) A)) + kl_weight * mean(KL(π_old || π))
 
     Attributes:
         kl_weight: The weight of that KL divergence. With several inner steps, of their mean.
@@ -91,49 +105,33 @@ class ProMP(MAMLPPO):
 
     kl_weight: NonNegative = 5e-4
 
-    def _loss(self, distributions: list[Distribution], stages: list[Stage], *scheduled: Any) -> Any:
-        loss, metrics = super()._loss(distributions, stages, *scheduled)
-        inner_kl = sum(map(self._divergence, distributions[:-1], stages)) / (len(stages) - 1)
-        return loss + self.kl_weight * inner_kl, {**metrics, "InnerKL": inner_kl}
+    def loss(self, distributions: list[Distribution], stages: list[Stage]) -> Loss | Tensor:
+        inner_kl = sum(map(self.divergence, distributions[:-1], stages)) / (len(stages) - 1)
+        penalty = Loss(inner_kl).logged_as("InnerKL")
+        return Loss.of(super().loss(distributions, stages)).plus(penalty, self.kl_weight)
 
 
 @configurable
-class MAMLTRPO(WithTrustRegion, MAML):
-    """MAML with the best step that moves the adapted policies by at most `max_kl`."""
+class MAMLTRPO(MAML, WithTrustRegion):
+    """MAML with the best step that moves the adapted policies by at most `max_kl`.
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        module: Any = _Together(self._trained)
-        self._region = TrustRegion(module, self._loss, self._kl, optimize=self.compile)
-        self._compiled_parts = self._region.compiled
+    Finn et al. 2017, arXiv:1703.03400.
 
-    def _improve(self, stages: list[Stage], progress: float) -> None:
-        self._note(self._region.step(stages, **self._region_settings(progress)))
+        loss = -mean(r A),  where  mean(KL(π_old || π)) <= max_kl  after the inner steps
+    """
 
-    def _loss(self, stages: list[Stage]) -> Tensor:
-        return self._surrogate_loss(self._unroll(stages)[-1], stages[-1])
+    def update(self, stages: list[Stage]) -> None:
+        networks = self.trained_networks()
+        self.trust_region_step(networks, self._objective, self._adapted_divergence, stages)
 
-    def _kl(self, stages: list[Stage]) -> Tensor:
-        return self._divergence(self._unroll(stages)[-1], stages[-1])
+    def loss(self, distributions: list[Distribution], stages: list[Stage]) -> Loss | Tensor:
+        """The outer loss, from each stage's distribution under today's weights."""
+        return -self.backend.mean(
+            self.ratios(distributions[-1], stages[-1]) * stages[-1].advantages
+        )
 
+    def _objective(self, stages: list[Stage]) -> Tensor:
+        return Loss.of(self.loss(self.unroll(stages), stages)).value
 
-class _Together:
-    """The policy and a learned inner step size, as the one module that a trust region moves."""
-
-    def __init__(self, modules: list[Component]) -> None:
-        self._modules, self.backend = modules, modules[0].backend
-
-    def named_variables(self, *, trainable_only: bool) -> dict[str, Tensor]:
-        return {
-            f"{position}.{name}": variable
-            for position, module in enumerate(self._modules)
-            for name, variable in module.named_variables(trainable_only=trainable_only).items()
-        }
-
-    def get_param_values(self) -> np.ndarray:
-        return np.concatenate([module.get_param_values() for module in self._modules])
-
-    def set_param_values(self, values: np.ndarray) -> None:
-        for module in self._modules:
-            own, values = np.split(values, [len(module.get_param_values())])
-            module.set_param_values(own)
+    def _adapted_divergence(self, stages: list[Stage]) -> Tensor:
+        return self.divergence(self.unroll(stages)[-1], stages[-1])

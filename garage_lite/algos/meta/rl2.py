@@ -1,4 +1,4 @@
-"""RL² (Duan et al. 2016): a recurrent policy that learns within a trial."""
+"""RL²: a recurrent policy that learns within a trial."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -28,6 +28,8 @@ _CLONING_STEPS = 1000
 class RL2(MetaAlgorithm, PPO):
     """PPO on trials, through which the policy keeps its memory and sees its rewards.
 
+    Duan et al. 2016, arXiv:1611.02779. The loss and its hooks are PPO's.
+
     Build it and its networks from `RL2Env.spec_for(env.spec)`, and give the runner the env itself.
 
     Attributes:
@@ -39,8 +41,8 @@ class RL2(MetaAlgorithm, PPO):
     sequence_length: Count = 64
     minibatch_size: Count = 512
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def check_settings(self) -> None:
+        super().check_settings()
         if not self.policy.memory_size:
             raise ConfigError("RL2 needs a policy with a memory: pass recurrent='gru' or 'lstm'.")
 
@@ -52,7 +54,7 @@ class RL2(MetaAlgorithm, PPO):
             self.learn(steps, progress)
             if len(returns):
                 TaskReturns(returns[:, :1], returns[:, -1:]).record()
-            self._record_metrics()
+            self.log_metrics()
 
     def make_sampler(self, env: Any, **options: Any) -> MAMLSampler:
         sampler = super().make_sampler(env, **options)

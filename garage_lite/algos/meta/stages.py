@@ -9,8 +9,8 @@ import numpy as np
 from garage_lite.algos.on_policy.paths import predict_path
 from garage_lite.components import ValueNetwork
 from garage_lite.core import EpisodeBatch, Tensor, tree
-from garage_lite.core.foreign_state import as_stateful
 from garage_lite.core.tree import Tree
+from garage_lite.core.whole_state import as_stateful
 from garage_lite.functional import discounted_returns, generalized_advantages
 
 
@@ -48,7 +48,12 @@ def make_stage(batches: Sequence[EpisodeBatch], advantages: Sequence[np.ndarray]
 
 
 def task_advantages(
-    baseline: Any, batches: Sequence[EpisodeBatch], *, discount: float, gae_lambda: float
+    baseline: Any,
+    batches: Sequence[EpisodeBatch],
+    *,
+    discount: float,
+    gae_lambda: float,
+    reward_scale: float,
 ) -> list[np.ndarray]:
     """Each task's, from the baseline fitted to its episodes alone. The baseline ends as it was.
 
@@ -62,12 +67,12 @@ def task_advantages(
         stops = np.cumsum(batch.lengths)
         ends = np.zeros(len(batch.rewards), bool)
         ends[stops - 1] = True
-        discounts = discount * ~ends
+        rewards, discounts = reward_scale * batch.rewards, discount * ~ends
         columns = {
             "observations": batch.observations,
             "actions": batch.actions,
-            "rewards": batch.rewards,
-            "returns": discounted_returns(batch.rewards, discounts),
+            "rewards": rewards,
+            "returns": discounted_returns(rewards, discounts),
         }
         paths = [tree.index(columns, slice(*span)) for span in itertools.pairwise([0, *stops])]
         try:
@@ -77,7 +82,7 @@ def task_advantages(
             stateful.set_state(start)
         advantages.append(
             generalized_advantages(
-                rewards=batch.rewards,
+                rewards=rewards,
                 values=values,
                 next_values=np.roll(values, -1),
                 discounts=discounts,

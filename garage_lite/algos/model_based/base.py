@@ -7,6 +7,7 @@ import numpy as np
 
 from garage_lite.algos.algorithm import Algorithm
 from garage_lite.components import DynamicsModel
+from garage_lite.components.component import common_backend
 from garage_lite.core import StepBatch, configurable, tabular
 from garage_lite.core.seeding import draw_seed
 from garage_lite.sampler import ImaginedSampler
@@ -22,40 +23,45 @@ class ModelBased(Algorithm):
 
     state_fields: ClassVar[tuple[str, ...]] = ("dynamics",)
 
-    def __post_init__(self) -> None:
+    def check_settings(self) -> None:
         self._require("dynamics", DynamicsModel, "an MLPDynamicsEnsemble or MLPDynamicsModel")
-        super().__post_init__()
+        super().check_settings()
+        common_backend(type(self).__name__, policy=self.policy, dynamics=self.dynamics)
 
     def observe(self, steps: StepBatch) -> None:
         """Give real steps to the model, once it has been tested on them."""
         if self.dynamics.has_weights:
             error, reward_error = self.dynamics.errors_on(steps)
-            self._note({"Model/NewDataError": error, "Model/RewardError": reward_error})
+            self.record_metrics({"Model/NewDataError": error, "Model/RewardError": reward_error})
         self.dynamics.add(steps)
 
-    def _fit_model(self) -> None:
-        self._note({"Model/Epochs": self.dynamics.fit()})
+    def fit_model(self) -> None:
+        """Train the model on all that it has observed."""
+        self.record_metrics({"Model/Epochs": self.dynamics.fit()})
 
     def _imagined_sampler(self, n_envs: int, horizon: int, **options: Any) -> ImaginedSampler:
         options.setdefault("seed", draw_seed(self._rng))
         return ImaginedSampler(self.dynamics, n_envs=n_envs, horizon=horizon, **options)
 
-    def _imagine(self, n_rollouts: int, horizon: int, first_share: float = 0.0) -> StepBatch:
+    def imagine(self, n_rollouts: int, horizon: int, first_share: float = 0.0) -> StepBatch:
+        """The policy's steps in the model, from real states. See `ImaginedSampler`."""
         sampler = self._imagined_sampler(n_rollouts, horizon, first_share=first_share)
         steps = sampler.obtain_steps(self.policy, n_rollouts * horizon)
-        self._note({"Imagined/DivergedShare": sampler.n_diverged / len(steps)})
+        self.record_metrics({"Imagined/DivergedShare": sampler.n_diverged / len(steps)})
         return steps
 
-    def _note_imagined_return(self) -> None:
-        """Call it before collecting, so that the same policy's real return is in the same row."""
+    def record_imagined_return(self) -> None:
+        """Log the model's return. Call it before collecting, so that the real one is beside it."""
         if self.dynamics.has_weights:
             longest = int(self.dynamics.data.rows.timesteps.max(initial=0)) + 1
             length = self.env_spec.max_episode_length or longest
             sampler = self._imagined_sampler(_EPISODES_TO_IMAGINE, length, first_share=1)
             scores = sampler.play(self.policy, _EPISODES_TO_IMAGINE)
-            self._note({"Imagined/AverageReturn": np.mean([score.value for score in scores])})
+            self.record_metrics(
+                {"Imagined/AverageReturn": np.mean([score.value for score in scores])}
+            )
 
-    def _record_metrics(self) -> None:
-        super()._record_metrics()
+    def log_metrics(self) -> None:
+        super().log_metrics()
         if self.dynamics.has_weights:
             tabular.record("Model/ValidationError", float(self.dynamics.validation_errors.mean()))

@@ -1,4 +1,4 @@
-"""Model-ensemble policy optimisation (Kurutach et al. 2018)."""
+"""Model-ensemble policy optimisation."""
 
 import time
 
@@ -17,6 +17,8 @@ from garage_lite.core.settings import Count, Fraction, NonNegative
 @configurable
 class ModelEnsemble(ModelBased, OnPolicyAlgorithm):
     """Each epoch it collects real steps, fits the ensemble, and trains on imagined steps alone.
+
+    Kurutach et al. 2018, arXiv:1802.10592. The loss and its hooks are those of PPO or TRPO.
 
     Attributes:
         n_rollouts: An imagined batch is so many rollouts of `horizon` steps.
@@ -38,8 +40,8 @@ class ModelEnsemble(ModelBased, OnPolicyAlgorithm):
     check_rollouts: Count = 20
     simulation_sleep: NonNegative = 0.0
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def check_settings(self) -> None:
+        super().check_settings()
         if self._is_recurrent and self.horizon % min(self.sequence_length, self.horizon):
             raise ConfigError(
                 f"With recurrence, horizon ({self.horizon}) must be a multiple of "
@@ -49,27 +51,27 @@ class ModelEnsemble(ModelBased, OnPolicyAlgorithm):
     def train(self, runner: Runner) -> None:
         for _ in runner.step_epochs():
             progress = runner.progress
-            self._note_imagined_return()
+            self.record_imagined_return()
             self.learn(collect_paced(runner, runner.batch_size, self.simulation_sleep), progress)
-            self._record_metrics()
+            self.log_metrics()
 
     def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
         """Fit the model with these real steps added, and then train the policy in it."""
         self.observe(steps)
-        self._fit_model()
+        self.fit_model()
         n_checks = 1
         while self.improve_policy(progress) and n_checks < self.max_checks:
             n_checks += 1
-        self._note({"Imagined/Batches": n_checks * self.batches_per_check})
+        self.record_metrics({"Imagined/Batches": n_checks * self.batches_per_check})
 
     def improve_policy(self, progress: float = 0.0) -> bool:
         """Train as far as the next check. Returns whether enough members see an improvement."""
         seed = draw_seed(self._rng)  # The same starts and noise, before and after.
         before = self._returns_by_member(seed)
         for _ in range(self.batches_per_check):
-            super().learn(self._imagine(self.n_rollouts, self.horizon, self.first_share), progress)
+            super().learn(self.imagine(self.n_rollouts, self.horizon, self.first_share), progress)
         share = float(np.mean(self._returns_by_member(seed) > before))
-        self._note({"Imagined/ImprovedShare": share})
+        self.record_metrics({"Imagined/ImprovedShare": share})
         return share >= self.min_improved_share
 
     def _returns_by_member(self, seed: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Model-based policy optimisation (Janner et al. 2019)."""
+"""Model-based policy optimisation."""
 
 from collections.abc import Iterator
 from typing import ClassVar
@@ -15,6 +15,8 @@ from garage_lite.replay_buffer import ReplayBuffer, Transitions
 @configurable
 class MBPO(ModelBased, SAC):
     """`SAC`, with most of each minibatch from short imagined rollouts that branch off real states.
+
+    Janner et al. 2019, arXiv:1906.08253. The losses and their hooks are SAC's.
 
     Attributes:
         fit_every: After so many real steps it fits the model and imagines `n_rollouts` rollouts.
@@ -34,6 +36,12 @@ class MBPO(ModelBased, SAC):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._show_buffer_to_model()
+        self.imagined_buffer = ReplayBuffer(self.env_spec, self.imagined_buffer_size)
+        self._next_fit, self._fit_period = 0, self.fit_every
+
+    def check_settings(self) -> None:
+        super().check_settings()
         if self.prioritized or self.her is not None:
             raise ConfigError("MBPO replays uniformly: leave out prioritized and her, or use SAC.")
         if self.imagined_buffer_size < (
@@ -42,12 +50,22 @@ class MBPO(ModelBased, SAC):
             raise ConfigError(
                 f"imagined_buffer_size must hold n_rollouts times horizon, which is {n_steps}."
             )
+
+    def apply_setting(self, name: str) -> None:
+        super().apply_setting(name)
+        if name == "imagined_buffer_size":
+            self.imagined_buffer.buffer_size = self.imagined_buffer_size
+        elif name == "fit_every":
+            self._next_fit += (self.fit_every - self._fit_period) * bool(self._next_fit)
+            self._fit_period = self.fit_every
+        elif name in ("replay_buffer", "dynamics"):
+            self._show_buffer_to_model()
+
+    def _show_buffer_to_model(self) -> None:
         if len(self.buffer) and not len(self.dynamics.data):
             old = self.buffer.transitions()
             arrays = old.observations, old.actions, old.next_observations
             self.dynamics.add(*arrays, rewards=old.rewards, terminals=old.discounts == 0)
-        self.imagined_buffer = ReplayBuffer(self.env_spec, self.imagined_buffer_size)
-        self._next_fit = 0
 
     def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
         self.observe(steps)
@@ -55,24 +73,22 @@ class MBPO(ModelBased, SAC):
 
     def _epochs(self, runner: Runner) -> Iterator[int]:
         for epoch in super()._epochs(runner):
-            self._note_imagined_return()
+            self.record_imagined_return()
             yield epoch
 
-    def _improve(self, env_step: int, progress: float) -> None:
+    def update(self, env_step: int) -> None:
         if env_step >= self._next_fit:
             self._next_fit = env_step + self.fit_every
-            self._fit_model()
-            self.imagined_buffer.add(self._imagine(self.n_rollouts, self._horizon(progress)))
-        super()._improve(env_step, progress)
+            self.fit_model()
+            horizon = self._horizon(self.run_progress)
+            self.imagined_buffer.add(self.imagine(self.n_rollouts, horizon))
+        super().update(env_step)
 
     def _horizon(self, progress: float) -> int:
         return max(1, round(value_at(self.horizon, progress)))
 
-    def _sample(self, shape: tuple[int, int], progress: float) -> Transitions:
-        n_minibatches, size = shape
-        n_real = round(self.real_share * size)
-        real = super()._sample((n_minibatches, n_real), progress)
-        imagined = self.imagined_buffer.sample(
-            (n_minibatches, size - n_real), discount=self.discount, n_steps=self.n_steps
-        )
-        return tree.concatenate([real, imagined], axis=1)
+    def sample(self, n_minibatches: int) -> Transitions:
+        n_real = round(self.real_share * self.minibatch_size)
+        real = self._sample_from(self.buffer, (n_minibatches, n_real))
+        shape = n_minibatches, self.minibatch_size - n_real
+        return tree.concatenate([real, self._sample_from(self.imagined_buffer, shape)], axis=1)

@@ -11,12 +11,14 @@ from garage_lite.algos.algorithm import Runner
 from garage_lite.algos.model_based.ensemble import ModelEnsemble, collect_paced
 from garage_lite.algos.model_based.workers import Workers
 from garage_lite.algos.trainable import Trainable
-from garage_lite.core import ConfigError, Configurable, configurable, tabular
+from garage_lite.components import DynamicsModel, Policy
+from garage_lite.core import Adjustable, ConfigError, configurable, tabular
+from garage_lite.core.adjustable import setting_types
 from garage_lite.core.settings import Count, NonNegative, Positive
 
 
 @configurable
-class ParallelTrainer(Configurable, Trainable):
+class ParallelTrainer(Adjustable, Trainable):
     """Runs `MEPPO` or `METRPO` as three processes, none of which waits for another.
 
     This one collects real steps, a second fits the model and a third improves the policy. Set it
@@ -35,9 +37,21 @@ class ParallelTrainer(Configurable, Trainable):
     timeout: Positive = 3600.0
 
     state_fields = ("algorithm",)
+    fixed_settings = ("algorithm",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.init_from = self.algorithm.init_from
+
+    @property
+    def policy(self) -> Policy:  # type: ignore[override]
+        return self.algorithm.policy
+
+    @property
+    def dynamics(self) -> DynamicsModel:
+        return self.algorithm.dynamics
+
+    def check_settings(self) -> None:
         if not isinstance(self.algorithm, ModelEnsemble):
             kind = type(self.algorithm).__name__
             raise ConfigError(f"ParallelTrainer takes an MEPPO or an METRPO, not a {kind}.")
@@ -45,8 +59,14 @@ class ParallelTrainer(Configurable, Trainable):
             raise ConfigError("ParallelTrainer needs Linux or macOS: train the algorithm itself.")
         if self.simulation_sleep is None:
             self.simulation_sleep = self.algorithm.simulation_sleep
-        self.policy, self.dynamics = self.algorithm.policy, self.algorithm.dynamics
-        self.init_from = self.algorithm.init_from
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """The algorithm's settings are this one's too, as they are in a config."""
+        is_own = name in setting_types(type(self)) or name == "init_from"
+        if not is_own and name in setting_types(type(vars(self).get("algorithm"))):
+            setattr(self.algorithm, name, value)
+        else:
+            super().__setattr__(name, value)
 
     def count_gradient_steps(self) -> int | None:
         return self.algorithm.count_gradient_steps()
@@ -55,23 +75,37 @@ class ParallelTrainer(Configurable, Trainable):
         return {**self.algorithm.settings(), **super().settings()}
 
     def train(self, runner: Runner) -> None:
-        algorithm = self.algorithm
-        with contextlib.closing(Workers(self.timeout)) as workers:
-            workers.start(cloudpickle.dumps(self.dynamics), cloudpickle.dumps(algorithm))
+        with contextlib.ExitStack() as stack:
+            workers, settings = self._start_workers(stack), self._settings_of_workers()
             for epoch in runner.step_epochs():
-                rounds = workers.model.n_rounds, workers.policy.n_rounds
-                algorithm._note_imagined_return()
-                n_left = runner.batch_size
-                while n_left > 0:
-                    size = min(self.exchange_every, n_left)
-                    steps = collect_paced(runner, size, self.simulation_sleep or 0.0)
-                    algorithm.observe(steps)  # So that a snapshot holds every transition.
-                    workers.deliver(steps, runner.progress)
-                    n_left -= len(steps)
-                    if n_left <= 0 and epoch == runner.n_epochs - 1:
-                        workers.wait_until_used(self.dynamics.data.buffer.n_added)
-                    self._take_newest(workers)
-                self._record(workers, *rounds)
+                if self._settings_of_workers() != settings:  # Their copies have the old ones.
+                    stack.close()
+                    workers, settings = self._start_workers(stack), self._settings_of_workers()
+                self._train_epoch(runner, workers, is_last=epoch == runner.n_epochs - 1)
+
+    def _start_workers(self, stack: contextlib.ExitStack) -> Workers:
+        workers = stack.enter_context(contextlib.closing(Workers(self.timeout)))
+        workers.start(cloudpickle.dumps(self.dynamics), cloudpickle.dumps(self.algorithm))
+        return workers
+
+    def _settings_of_workers(self) -> list[object]:
+        parts = [id(self.policy), id(self.dynamics), id(self.algorithm.baseline)]
+        return [self.timeout, self.algorithm.settings(), self.dynamics.arguments(), *parts]
+
+    def _train_epoch(self, runner: Runner, workers: Workers, *, is_last: bool) -> None:
+        rounds = workers.model.n_rounds, workers.policy.n_rounds
+        self.algorithm.record_imagined_return()
+        n_left = runner.batch_size
+        while n_left > 0:
+            size = min(self.exchange_every, n_left)
+            steps = collect_paced(runner, size, self.simulation_sleep or 0.0)
+            self.algorithm.observe(steps)  # So that a snapshot holds every transition.
+            workers.deliver(steps, runner.progress)
+            n_left -= len(steps)
+            if n_left <= 0 and is_last:
+                workers.wait_until_used(self.dynamics.data.buffer.n_added)
+            self._take_newest(workers)
+        self._record(workers, *rounds)
 
     def _take_newest(self, workers: Workers) -> None:
         # In this order, since a policy's report implies one of the model.
@@ -84,8 +118,8 @@ class ParallelTrainer(Configurable, Trainable):
     def _record(self, workers: Workers, n_model_rounds: int, n_policy_rounds: int) -> None:
         algorithm, report = self.algorithm, workers.model.report
         for metrics in workers.take_metrics():
-            algorithm._note(metrics)
-        algorithm._record_metrics()
+            algorithm.record_metrics(metrics)
+        algorithm.log_metrics()
         n_checks = workers.policy.n_rounds - n_policy_rounds
         tabular.record("Imagined/Batches", n_checks * algorithm.batches_per_check)
         tabular.record("Model/Epochs", workers.model.n_rounds - n_model_rounds)

@@ -1,4 +1,4 @@
-"""Stochastic value gradients through one step of a model, with replay (Heess et al. 2015)."""
+"""Stochastic value gradients through one step of a model, with replay."""
 
 import math
 from dataclasses import field
@@ -6,12 +6,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from garage_lite.algos.algorithm import Algorithm, Metrics, Runner
+from garage_lite.algos.algorithm import Runner, update_obs_statistics
+from garage_lite.algos.loss import Loss, Metrics
 from garage_lite.algos.model_based.base import ModelBased
+from garage_lite.algos.optimizers import WithOptimizers
 from garage_lite.components import ValueNetwork
 from garage_lite.components.policies import GaussianMLPPolicy
 from garage_lite.core import ConfigError, EnvSpec, StepBatch, Tensor, configurable, tree
-from garage_lite.core.schedules import Schedule, value_at
+from garage_lite.core.schedules import Schedule
 from garage_lite.core.settings import Count, Fraction, NonNegative, Positive
 from garage_lite.core.tree import Tree
 from garage_lite.functional import Distribution, bootstrapped_targets, mean_squared_error
@@ -20,7 +22,7 @@ from garage_lite.spaces import Box
 
 
 @configurable
-class _WithBaseline(Algorithm):
+class _WithBaseline(WithOptimizers):
     """Puts the baseline before the model among the arguments, as the other algorithms have it."""
 
     baseline: ValueNetwork = field(kw_only=False)
@@ -30,7 +32,14 @@ class _WithBaseline(Algorithm):
 class SVG1(ModelBased, _WithBaseline):
     """Follows the gradient of r + discount * V(s') on real transitions, through policy and model.
 
+    Heess et al. 2015, arXiv:1510.09142. With w = min(max_weight, π(a|s) / π_then(a|s)), V' the
+    target network, and r and s' rebuilt as functions of the policy's weights,
+
+         value loss = mean(w (V(s) - r - discount * V'(s'))²)
+        policy loss = -mean(w (r + discount * V(s'))) + kl_weight * mean(KL(π_old || π))
+
     Attributes:
+        policy_lr: It replaces `lr`, which is the policy's rate too.
         gradient_steps: For each epoch's real steps. Each trains the baseline and the policy.
         max_weight: The cap on importance weights.
         kl_weight: The penalty for moving from the policy that collected the epoch's steps.
@@ -38,7 +47,9 @@ class SVG1(ModelBased, _WithBaseline):
     """
 
     lr: Schedule = 3e-4
+    policy_lr: Schedule | None = None
     value_lr: Schedule = 1e-3
+    reward_scale: Positive = 1.0
     discount: Fraction = 0.99
     buffer_size: Count = 100_000
     minibatch_size: Count = 128
@@ -55,49 +66,81 @@ class SVG1(ModelBased, _WithBaseline):
         "value_optimizer",
         "buffer",
     )
+    network_names: ClassVar[tuple[str, ...]] = ("policy", "baseline")
+    optimizer_names: ClassVar[tuple[str, ...]] = ("policy_optimizer", "value_optimizer")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require("policy", GaussianMLPPolicy, "a Gaussian or tanh-Gaussian policy")
-        self._require("baseline", ValueNetwork, "a value network, which it can differentiate")
-        if self.policy.memory_size or self.baseline.memory_size or self.baseline.trunk is not None:
-            raise ConfigError("SVG1 needs networks without recurrence or a shared trunk.")
         self._check_reward()
-        b, actions = self.backend, self.env_spec.action_space
+        actions = self.env_spec.action_space
         # Flat, as the model takes them. The bounds still clip the stored actions.
         observations = Box(-math.inf, math.inf, (self.dynamics.observation_size,))
         extras = {"samples": tuple(actions.shape), "log_probs": ()}
         self.buffer = ReplayBuffer(EnvSpec(observations, actions), self.buffer_size, extras=extras)
-        self._bounds = b.tensors((actions.low, actions.high))
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        self._require("policy", GaussianMLPPolicy, "a Gaussian or tanh-Gaussian policy")
+        self._require("baseline", ValueNetwork, "a value network, which it can differentiate")
+        if self.policy.memory_size or self.baseline.memory_size or self.baseline.trunk is not None:
+            raise ConfigError("SVG1 needs networks without recurrence or a shared trunk.")
+
+    def build_parts(self) -> None:
+        super().build_parts()
         self.target_baseline = self.baseline.clone(f"target_{self.baseline.name}")
-        self.policy_optimizer = b.optimizer(self.policy, max_grad_norm=self.max_grad_norm)
-        self.value_optimizer = b.optimizer(self.baseline)
-        self._take_steps = b.compile_loop(self._step, optimize=self.compile)
-        self._log_probs = b.compile_any_rows(self._log_probs_of)
+        options = {"max_grad_norm": self.max_grad_norm, "exclude": [self.baseline]}
+        self.policy_optimizer = self.make_optimizer(self.policy, rate="policy_lr", **options)
+        self.value_optimizer = self.make_optimizer(self.baseline, rate="value_lr")
+
+    def apply_setting(self, name: str) -> None:
+        super().apply_setting(name)
+        if name == "buffer_size":
+            self.buffer.buffer_size = self.buffer_size
+        elif name == "dynamics":
+            self._check_reward()
 
     def train(self, runner: Runner) -> None:
         for _ in runner.step_epochs():
             progress = runner.progress
-            self._note_imagined_return()
+            self.record_imagined_return()
             self.learn(runner.obtain_steps(), progress)
-            self._record_metrics()
+            self.log_metrics()
 
     def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
         """Update from the policy's own next steps. `progress`, from 0 to 1, drives schedules."""
+        self.run_progress = progress
         self.observe(steps)
-        self._fit_model()
+        self.fit_model()
         self._store(steps)
         shape = (self.gradient_steps, self.minibatch_size)
         minibatches = self.buffer.sample(shape, discount=self.discount)
         old = self.policy.infer("distribution_parameters", minibatches.observations)
-        rates = value_at(self.lr, progress), value_at(self.value_lr, progress)
-        self._note(self._take_steps((minibatches, old), *rates))
+        self.record_metrics(self.compiled_loop(self._step)((minibatches, old)))
         observations = tree.merge_leading(steps.observations)
-        self._update_obs_statistics(observations, self.policy, self.baseline)
+        update_obs_statistics(observations, self.policy, self.baseline)
 
     def rebuild(self, batch: Transitions) -> tuple[Tensor, Tensor]:
         """The rewards and the observed next observations, as functions of the policy's weights."""
         return self._rebuild(batch, self.policy(batch.observations))
+
+    def value_loss(self, batch: Transitions) -> Loss | Tensor:
+        """`batch.weights` are the importance weights. It is compiled, as is `policy_loss`."""
+        b, rewards = self.backend, self.reward_scale * batch.rewards
+        with b.no_grad():
+            next_values = self.target_baseline.value(batch.next_observations)
+            targets = bootstrapped_targets(
+                b, rewards=rewards, discounts=batch.discounts, next_values=next_values
+            )
+        values = self.baseline.value(batch.observations)
+        return mean_squared_error(b, predictions=values, targets=targets, weights=batch.weights)
+
+    def policy_loss(self, batch: Transitions, old: Distribution) -> Loss | Tensor:
+        """`old` is the distribution of the policy that collected the epoch's steps."""
+        b, distribution = self.backend, self.policy(batch.observations)
+        rewards, following = self._rebuild(batch, distribution)
+        returns = self.reward_scale * rewards + batch.discounts * self.baseline.value(following)
+        kl = b.mean(old.kl(distribution))
+        return Loss(self.kl_weight * kl - b.mean(batch.weights * returns), {"KL": kl})
 
     def _check_reward(self) -> None:
         b, model = self.backend, self.dynamics
@@ -122,11 +165,12 @@ class SVG1(ModelBased, _WithBaseline):
         for name in ("observations", "next_observations"):
             flat = space.flatten_n(tree.merge_leading(columns[name]))
             columns[name] = flat.reshape(*steps.rewards.shape, -1)
-        log_probs = self.backend.numpy(self._log_probs(columns["observations"], steps.actions))
+        log_probs_of = self._compiled_for_any_rows(self._log_probs_of)
+        log_probs = self.backend.numpy(log_probs_of(columns["observations"], steps.actions))
         flattened = StepBatch.from_transitions(**columns)
         self.buffer.add(flattened, samples=steps.actions, log_probs=log_probs)
 
-    def _step(self, inputs: tuple[Transitions, Tree], lr: Tensor, value_lr: Tensor) -> Metrics:
+    def _step(self, inputs: tuple[Transitions, Tree]) -> Metrics:
         b, (batch, old) = self.backend, inputs
         extras: Tree = batch.extras
         with b.no_grad():
@@ -134,31 +178,24 @@ class SVG1(ModelBased, _WithBaseline):
                 self._log_probs_of(batch.observations, extras["samples"]) - extras["log_probs"]
             )
             weights = b.exp(b.minimum(log_ratios, math.log(self.max_weight)))
-            next_values = self.target_baseline.value(batch.next_observations)
-            targets = bootstrapped_targets(
-                b, rewards=batch.rewards, discounts=batch.discounts, next_values=next_values
-            )
-
-        def value_loss() -> Tensor:
-            values = self.baseline.value(batch.observations)
-            return mean_squared_error(b, predictions=values, targets=targets, weights=weights)
-
-        def policy_loss() -> tuple[Tensor, Metrics]:
-            distribution = self.policy(batch.observations)
-            rewards, following = self._rebuild(batch, distribution)
-            returns = rewards + batch.discounts * self.baseline.value(following)
-            kl = b.mean(self.policy.distribution(b, **old).kl(distribution))
-            return self.kl_weight * kl - b.mean(weights * returns), {"KL": kl}
-
-        metrics = {"ValueLoss": self.value_optimizer.minimize(value_loss, lr=value_lr)["Loss"]}
+        batch, before = batch._replace(weights=weights), self.policy.distribution(b, **old)
+        value_lr, policy_lr = self.learning_rate("value_lr"), self.learning_rate("policy_lr")
+        value = self.minimize(
+            self.value_optimizer, lambda: self.value_loss(batch), value_lr, "Value"
+        )
         b.polyak(self.target_baseline, self.baseline, self.tau)
-        metrics.update(self.policy_optimizer.minimize(policy_loss, lr=lr))
-        return {**metrics, "ImportanceWeight": b.mean(weights)}
+        policy = self.minimize(
+            self.policy_optimizer, lambda: self.policy_loss(batch, before), policy_lr
+        )
+        return {**value.metrics, **policy.metrics, "ImportanceWeight": b.mean(weights)}
 
     def _rebuild(self, batch: Transitions, distribution: Distribution) -> tuple[Tensor, Tensor]:
         b = self.backend
         extras: Tree = batch.extras
-        actions = b.clip(distribution.rebuild(extras["samples"]), *self._bounds)
+        space = self.env_spec.action_space
+        actions = b.clip(
+            distribution.rebuild(extras["samples"]), *b.tensors((space.low, space.high))
+        )
         actions = b.reshape(actions, (-1, self.dynamics.action_size))
         by_member = self.dynamics(batch.observations, actions).rebuild(batch.next_observations)
         following = b.mean(by_member, 0)

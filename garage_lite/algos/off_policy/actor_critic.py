@@ -1,90 +1,147 @@
-"""The critics that DDPG, TD3 and SAC share."""
+"""The critics and the gradient step that DDPG, TD3 and SAC share."""
 
-import abc
 import functools
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from garage_lite.algos.algorithm import Metrics
+from garage_lite.algos.loss import Loss
 from garage_lite.algos.off_policy.base import OffPolicyAlgorithm
-from garage_lite.components import ContinuousQFunction
-from garage_lite.core import ConfigError, Tensor, configurable
+from garage_lite.algos.off_policy.minibatch import Minibatch
+from garage_lite.algos.optimizers import WithOptimizers
+from garage_lite.components import Component, ContinuousQFunction
+from garage_lite.core import ConfigError, Optimizer, Tensor, configurable, tree
 from garage_lite.core.schedules import Schedule
-from garage_lite.core.settings import Fraction, Positive
+from garage_lite.core.seeding import draw_seed
+from garage_lite.core.settings import Count, Fraction, Positive
 from garage_lite.core.tree import Tree
-from garage_lite.functional import bootstrapped_targets, mean_squared_error
-from garage_lite.replay_buffer import Transitions
 
 
 @configurable
-class ActorCritic(OffPolicyAlgorithm):
-    """Regresses its Q-functions on targets from slowly following copies.
+class ActorCritic(OffPolicyAlgorithm, WithOptimizers):
+    """Steps its Q-functions down `value_loss` and its policy down `policy_loss`.
+
+    Layers that the policy shares with a critic are trained by the critics' loss alone, since the
+    policy could otherwise raise its value by changing the critic.
 
     Attributes:
-        tau: How far the copies move towards the networks at each update.
+        policy_lr: By default `lr`.
+        value_lr: The critics' rate. By default `lr`.
+        tau: How far the target networks move towards the networks at each update.
+        n_critics: By default as many as were given. More are copies of the first, with new weights.
+        critics: The Q-functions.
+        target_critics: Their slowly following copies.
     """
 
     lr: Schedule = 1e-3
+    policy_lr: Schedule | None = None
+    value_lr: Schedule | None = None
     tau: Fraction = 0.005
     max_grad_norm: Positive | None = None
+    n_critics: Count | None = None
 
-    #: The names of the arguments that hold the Q-functions.
-    _critic_names: ClassVar[tuple[str, ...]]
+    #: The arguments that hold the Q-functions.
+    _critic_names: ClassVar[tuple[str, ...]] = ("qf1", "qf2")
     state_fields: ClassVar[tuple[str, ...]] = (
         "critics",
         "target_critics",
         "critic_optimizer",
         "policy_optimizer",
     )
+    network_names: ClassVar[tuple[str, ...]] = ("policy", "qf1", "qf2")
+    fixed_settings: ClassVar[tuple[str, ...]] = ("n_critics",)
+    optimizer_names: ClassVar[tuple[str, ...]] = ("critic_optimizer", "policy_optimizer")
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        name, b = type(self).__name__, self.backend
-        for critic in self._critic_names:
-            self._require(critic, ContinuousQFunction, "a continuous Q-function")
-        self.critics = [getattr(self, critic) for critic in self._critic_names]
-        if len(set(map(id, self.critics))) < len(self.critics):
+    def check_settings(self) -> None:
+        super().check_settings()
+        name, critics = type(self).__name__, self._given_critics()
+        self._require(self._critic_names[0], ContinuousQFunction, "a continuous Q-function")
+        for critic in critics:
+            if not isinstance(critic, ContinuousQFunction):
+                kind = type(critic).__name__
+                raise ConfigError(f"{name}'s qf2 must be a continuous Q-function, not a {kind}.")
+        if len(set(map(id, critics))) < len(critics):
             raise ConfigError(f"{name} needs two separate Q-functions, but got the same one twice.")
+        self.n_critics = self.n_critics or len(critics)
+        if self.n_critics < len(critics):
+            raise ConfigError(
+                f"n_critics is {self.n_critics}, but {name} was given {len(critics)} Q-functions. "
+                "For one critic, pass None as qf2."
+            )
         if not self.env_spec.action_space.is_bounded():
             raise ConfigError(f"{name} needs bounded actions, not {self.env_spec.action_space}.")
+
+    def build_parts(self) -> None:
+        super().build_parts()
+        given = self._given_critics()
+        further = vars(self).get("critics", [])[len(given) :]
+        n_missing = (self.n_critics or 0) - len(given) - len(further)
+        self.critics = [*given, *further, *(self._new_critic(given) for _ in range(n_missing))]
         self.target_critics = [critic.clone(f"target_{critic.name}") for critic in self.critics]
-        self.critic_optimizer = b.optimizer(*self.critics, max_grad_norm=self.max_grad_norm)
-        self.policy_optimizer = b.optimizer(self.policy, max_grad_norm=self.max_grad_norm)
-        self._take_steps = b.compile_loop(self._step, optimize=self.compile)
-
-    @abc.abstractmethod
-    def _step(self, inputs: tuple[Transitions, Tree], lr: Tensor) -> Metrics: ...
-
-    def _online_networks(self) -> list[Any]:
-        return [self.policy, *self.critics]
-
-    def _least_value(self, critics: Sequence[Any], observations: Tree, actions: Tensor) -> Tensor:
-        values = [critic(observations, actions)[:, 0] for critic in critics]
-        return functools.reduce(self.backend.minimum, values)
-
-    def _fit_critics(self, batch: Transitions, next_values: Tensor, lr: Tensor) -> Metrics:
-        b = self.backend
-        targets = bootstrapped_targets(
-            b, rewards=batch.rewards, discounts=batch.discounts, next_values=next_values
+        self.critic_optimizer = self.make_optimizer(*self.critics, rate="value_lr")
+        self.policy_optimizer = self.make_optimizer(
+            self.policy, rate="policy_lr", exclude=self.critics
         )
 
-        def loss() -> tuple[Tensor, Metrics]:
-            values = [critic(batch.observations, batch.actions)[:, 0] for critic in self.critics]
-            total = sum(
-                mean_squared_error(b, predictions=each, targets=targets, weights=batch.weights)
-                for each in values
-            )
-            return total, {"AverageQ": b.mean(values[0]), "Errors": targets - values[0]}
+    def make_optimizer(self, *modules: Any, **options: Any) -> Optimizer:
+        return super().make_optimizer(*modules, **{"max_grad_norm": self.max_grad_norm, **options})
 
-        return _prefixed("Critic", self.critic_optimizer.minimize(loss, lr=lr))
+    def trained_networks(self) -> list[Component]:
+        return [self.policy, *self.critics]
 
-    def _fit_policy(self, loss: Any, lr: Tensor) -> Metrics:
-        return _prefixed("Policy", self.policy_optimizer.minimize(loss, lr=lr))
+    def gradient_step(self, batch: Minibatch) -> Loss:
+        critics, policy = self.critic_step(batch), self.policy_step(batch)
+        self.update_targets()
+        return Loss(critics.value, {**critics.metrics, **policy.metrics}, critics.td_errors)
 
-    def _follow_critics(self) -> None:
+    def critic_step(self, batch: Minibatch) -> Loss:
+        """One step of all critics down `critic_loss`."""
+        lr = self.learning_rate("value_lr")
+        return self.minimize(self.critic_optimizer, lambda: self.critic_loss(batch), lr, "Critic")
+
+    def policy_step(self, batch: Minibatch) -> Loss:
+        """One step of the policy down `policy_loss`."""
+        lr = self.learning_rate("policy_lr")
+        return self.minimize(self.policy_optimizer, lambda: self.policy_loss(batch), lr, "Policy")
+
+    def update_targets(self) -> None:
         for target, critic in zip(self.target_critics, self.critics, strict=True):
             self.backend.polyak(target, critic, self.tau)
 
+    def critic_loss(self, batch: Minibatch) -> Loss:
+        """The sum of each critic's `value_loss`. The first critic's errors set the priorities."""
+        with self.backend.no_grad():
+            targets = self.targets(batch)
+        values = [critic(batch.observations, batch.actions)[:, 0] for critic in self.critics]
+        losses = [Loss.of(self.value_loss(each, targets, batch)) for each in values]
+        return functools.reduce(Loss.plus, losses).with_defaults(
+            {"AverageQ": self.backend.mean(values[0])}, td_errors=targets - values[0]
+        )
 
-def _prefixed(prefix: str, metrics: Metrics) -> Metrics:
-    return {prefix * (name in ("Loss", "GradNorm")) + name: x for name, x in metrics.items()}
+    def targets(self, batch: Minibatch) -> Tensor:
+        raise NotImplementedError
+
+    def value_loss(self, values: Tensor, targets: Tensor, batch: Minibatch) -> Loss | Tensor:
+        raise NotImplementedError
+
+    def policy_loss(self, batch: Minibatch) -> Loss | Tensor:
+        raise NotImplementedError
+
+    def min_q(self, critics: Sequence[Component], observations: Tree, actions: Tensor) -> Tensor:
+        """The least of the critics' values, of shape (n,)."""
+        values = [critic(observations, actions)[:, 0] for critic in critics]
+        return functools.reduce(self.backend.minimum, values)
+
+    def _given_critics(self) -> list[Any]:
+        return tree.leaves([getattr(self, name) for name in self._critic_names])
+
+    def _new_critic(self, given: list[ContinuousQFunction]) -> ContinuousQFunction:
+        own = set(map(id, given[0].named_variables().values()))
+        for other in (self.policy, *given[1:]):
+            if not own.isdisjoint(map(id, other.named_variables().values())):
+                raise ConfigError(
+                    "A copy of the first critic would not share its layers. Build all the critics "
+                    "yourself, and pass those after the first as a list in qf2."
+                )
+        critic = given[0].clone()
+        critic.reinitialize(seed=draw_seed(self._rng))
+        return critic

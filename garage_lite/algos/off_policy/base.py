@@ -1,15 +1,17 @@
 """The loop that off-policy algorithms share."""
 
-import abc
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
 
-from garage_lite.algos.algorithm import Algorithm, Metrics, Runner
-from garage_lite.core import ConfigError, Linear, StepBatch, configurable, tree
-from garage_lite.core.schedules import Schedule, value_at
-from garage_lite.core.settings import Count, Fraction, Natural, NonNegative
+from garage_lite.algos.algorithm import Algorithm, Runner, update_obs_statistics
+from garage_lite.algos.loss import Loss, Metrics
+from garage_lite.algos.off_policy.minibatch import Minibatch
+from garage_lite.components import Component
+from garage_lite.core import ConfigError, Linear, StepBatch, Tensor, configurable, tree
+from garage_lite.core.schedules import Schedule
+from garage_lite.core.settings import Count, Fraction, Natural, NonNegative, Positive
 from garage_lite.core.tree import Tree
 from garage_lite.replay_buffer import HER, ReplayBuffer, Transitions
 from garage_lite.sampler import EpsilonGreedy, Exploration
@@ -27,6 +29,7 @@ class OffPolicyAlgorithm(Algorithm):
         min_buffer_size: Until the buffer holds this many, it acts at random and does not learn.
         priority_beta: How fully importance weights undo prioritised sampling.
         n_steps: How many rewards a target sums before it bootstraps.
+        reward_scale: Rewards are multiplied by this as they are replayed.
         train_every: In env steps, over all envs, so `n_envs` does not change the replay ratio.
     """
 
@@ -39,6 +42,7 @@ class OffPolicyAlgorithm(Algorithm):
     her: HER | None = None
     n_steps: Count = 1
     discount: Fraction = 0.99
+    reward_scale: Positive = 1.0
     minibatch_size: Count = 256
     train_every: Count = 1
     gradient_steps: Count = 1
@@ -46,29 +50,45 @@ class OffPolicyAlgorithm(Algorithm):
     state_fields: ClassVar[tuple[str, ...]] = ("buffer", "_env_steps")
 
     def __post_init__(self) -> None:
-        self._made_buffer = self.replay_buffer is None
+        self._take_settings_of_buffer()
         super().__post_init__()
+        self._env_steps = 0
+        with self._setting_up():
+            self._use_buffer()
+
+    def check_settings(self) -> None:
+        super().check_settings()
         if self.policy.memory_size:
             raise ConfigError(f"{type(self).__name__} cannot train a recurrent policy. Use PPO.")
-        if self.replay_buffer is None:
-            settings = {name: getattr(self, name) for name in _BUFFER_SETTINGS}
-            self.replay_buffer = ReplayBuffer(self.env_spec, **settings)
-        self._require("replay_buffer", ReplayBuffer, "a garage_lite.replay_buffer.ReplayBuffer")
-        self.buffer = self.replay_buffer
-        for name in _BUFFER_SETTINGS:
-            setattr(self, name, getattr(self.buffer, name))
+        if self.replay_buffer is not vars(self).get("buffer"):
+            self._take_settings_of_buffer()
         if self.min_buffer_size > self.buffer_size:
             raise ConfigError(
                 f"min_buffer_size ({self.min_buffer_size}) exceeds buffer_size "
                 f"({self.buffer_size}), so learning would never start."
             )
-        self._env_steps = 0
+
+    def apply_setting(self, name: str) -> None:
+        super().apply_setting(name)
+        if name == "replay_buffer":
+            self._use_buffer()
+        elif name in _BUFFER_SETTINGS:
+            setattr(self.buffer, name, getattr(self, name))
 
     def arguments(self) -> dict[str, Any]:
         arguments = super().arguments()
-        if self._made_buffer and "replay_buffer" in arguments:
-            arguments["replay_buffer"] = None  # It is in the state, and too large to store twice.
+        if not self._has_own_constructor:
+            arguments.update({name: getattr(self.buffer, name) for name in _BUFFER_SETTINGS})
+            if self._made_buffer:
+                arguments["replay_buffer"] = None  # It is in the state, and too large for twice.
         return arguments
+
+    def settings(self) -> dict[str, Any]:
+        own = super().settings()
+        return {
+            **own,
+            **{name: getattr(self.buffer, name) for name in own.keys() & _BUFFER_SETTINGS},
+        }
 
     @property
     def is_warming_up(self) -> bool:
@@ -83,58 +103,113 @@ class OffPolicyAlgorithm(Algorithm):
                 steps = runner.obtain_steps(min(n_until_update, n_left), exploration=exploration)
                 self.learn(steps, runner.progress)
                 n_left -= len(steps)
-            self._record_metrics()
+            self.log_metrics()
 
     def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
         """Store steps, and update if that is due. `progress`, from 0 to 1, drives schedules."""
+        self._compiled.progress = progress
         n_missing = self.min_buffer_size - len(self.buffer)
         self.buffer.add(steps)
-        self._update_obs_statistics(
-            tree.merge_leading(steps.observations), *self._online_networks()
-        )
+        update_obs_statistics(tree.merge_leading(steps.observations), *self.trained_networks())
         # No update falls due for the steps that only fill the buffer, however they are batched.
         earliest = self._env_steps + max(n_missing, 1)
-        self._env_steps += len(steps)
+        vars(self)["_env_steps"] += len(steps)  # An assignment would be checked, at some cost.
         first_due = earliest + -earliest % self.train_every
         for env_step in range(first_due, self._env_steps + 1, self.train_every):
-            self._improve(env_step, progress)
+            self.update(env_step)
 
     def exploration(self, progress: float) -> Exploration | None:
-        """How to disturb the policy's actions at this point of the run."""
-        return EpsilonGreedy(1.0) if self.is_warming_up else self._explore(progress)
+        """How to disturb the policy's actions now: at random while warming up, then `explore`."""
+        self._compiled.progress = progress
+        return EpsilonGreedy(1.0) if self.is_warming_up else self.explore()
 
-    @abc.abstractmethod
-    def _explore(self, progress: float) -> Exploration | None: ...
+    # The hooks.
 
-    @abc.abstractmethod
-    def _improve(self, env_step: int, progress: float) -> None:
+    def explore(self) -> Exploration | None:
+        """How to disturb the policy's actions after the warm-up. None leaves them as they are."""
+        return None
+
+    def update(self, env_step: int) -> None:
         """Take the `gradient_steps` steps that fell due at this env step."""
+        self.replay(self.gradient_step, self.gradient_steps)
+
+    def sample(self, n_minibatches: int) -> Transitions:
+        """Draw transitions, in arrays of shape (n_minibatches, minibatch_size, ...)."""
+        return self._sample_from(self.buffer, (n_minibatches, self.minibatch_size))
+
+    def prepare(self, transitions: Transitions) -> Minibatch:
+        """Scale the rewards of what `sample` gave, and add the noise. It sees arrays."""
+        observations, actions, rewards, discounts, following, weights, _, extras = transitions
+        if self.reward_scale != 1:
+            rewards = rewards * self.reward_scale
+        noise = self.draw_noise(*rewards.shape)
+        return Minibatch(
+            observations, actions, rewards, discounts, following, weights, noise, extras
+        )
+
+    def draw_noise(self, n_minibatches: int, size: int) -> Tree:
+        """The random numbers that `gradient_step` needs, with a row for each minibatch."""
+        return None
+
+    def gradient_step(self, batch: Minibatch) -> Loss:
+        """Learn from one minibatch, and give the metrics and the TD errors. It is compiled."""
+        raise NotImplementedError(f"{type(self).__name__} needs gradient_step or update.")
+
+    # Tools for hooks.
+
+    def trained_networks(self) -> list[Component]:
+        """Those whose observation statistics move. Target networks copy theirs."""
+        return [self.policy]
+
+    def replay(self, step: Callable[[Minibatch], Loss], n_minibatches: int) -> None:
+        """Run a method such as `gradient_step`, compiled, on new minibatches, and log it."""
+        transitions = self.sample(n_minibatches)
+        loop = self._compiled.get(step, lambda: self.compiled_loop(_as_tensors(step)))
+        metrics, *td_errors = loop(self.prepare(transitions))
+        if transitions.ids is not None:
+            if not td_errors:
+                raise ConfigError(
+                    f"Prioritised replay needs the TD errors, but {type(self).__name__}'s loss "
+                    "gives none: return Loss(value, td_errors=...), or set prioritized=False."
+                )
+            self.buffer.update_priorities(transitions.ids, np.abs(self.backend.numpy(*td_errors)))
+        self.record_metrics(metrics)
 
     def _epochs(self, runner: Runner) -> Iterator[int]:
         return runner.step_epochs()
 
-    def _online_networks(self) -> list[Any]:
-        return [self.policy]
+    def _sample_from(self, buffer: ReplayBuffer, shape: tuple[int, int]) -> Transitions:
+        beta = self.scheduled("priority_beta")
+        return buffer.sample(shape, discount=self.discount, n_steps=self.n_steps, beta=beta)
 
-    def _replay(
-        self,
-        loop: Callable[..., Metrics],
-        n_minibatches: int,
-        noise: Tree,
-        lr: Schedule,
-        progress: float,
-    ) -> None:
-        """Run `step((minibatch, noise), lr)` on new minibatches. Its `Errors` set priorities."""
-        minibatches = self._sample((n_minibatches, self.minibatch_size), progress)
-        metrics = loop((minibatches._replace(ids=None), noise), value_at(lr, progress))
-        errors = metrics.pop("Errors")
-        if self.prioritized:
-            self.buffer.update_priorities(minibatches.ids, np.abs(self.backend.numpy(errors)))
-        self._note(metrics)
+    def _take_settings_of_buffer(self) -> None:
+        if self.replay_buffer is not None:
+            self._require("replay_buffer", ReplayBuffer, "a garage_lite.replay_buffer.ReplayBuffer")
+            vars(self).update(
+                {name: getattr(self.replay_buffer, name) for name in _BUFFER_SETTINGS}
+            )
 
-    def _sample(self, shape: tuple[int, int], progress: float) -> Transitions:
-        beta = value_at(self.priority_beta, progress)
-        return self.buffer.sample(shape, discount=self.discount, n_steps=self.n_steps, beta=beta)
+    def _use_buffer(self) -> None:
+        self._made_buffer = self.replay_buffer is None
+        if self.replay_buffer is None:
+            settings = {name: getattr(self, name) for name in _BUFFER_SETTINGS}
+            self.replay_buffer = ReplayBuffer(self.env_spec, **settings)
+        self.buffer = self.replay_buffer
 
-    def _normal(self, *shape: int) -> np.ndarray:
-        return self._rng.standard_normal(shape, np.float32)
+    def _replace_part(self, name: str, part: Any) -> None:
+        if name == "buffer":
+            self.replay_buffer = part
+        else:
+            super()._replace_part(name, part)
+
+
+def _as_tensors(step: Callable[[Minibatch], Loss]) -> Callable[..., tuple[Metrics, ...]]:
+    """A compiled loop stacks trees of tensors, and a `Loss` is none."""
+
+    def unpacked(batch: Minibatch) -> tuple[Metrics | Tensor, ...]:
+        result = step(batch)
+        if result.td_errors is None or batch.weights is None:
+            return (result.metrics,)
+        return result.metrics, result.td_errors
+
+    return unpacked

@@ -1,74 +1,73 @@
-"""Deep deterministic policy gradient (Lillicrap et al. 2016)."""
+"""Deep deterministic policy gradient."""
 
 from dataclasses import field
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from garage_lite.algos.algorithm import Metrics
+from garage_lite.algos.loss import Loss
 from garage_lite.algos.off_policy.actor_critic import ActorCritic
+from garage_lite.algos.off_policy.minibatch import Minibatch
+from garage_lite.algos.off_policy.noise import ActionNoise, check_noise, exploration_by
 from garage_lite.components import ContinuousQFunction
 from garage_lite.components.policies import DeterministicMLPPolicy
-from garage_lite.core import ConfigError, Tensor, configurable
-from garage_lite.core.errors import unknown_name
-from garage_lite.core.schedules import Schedule, value_at
-from garage_lite.replay_buffer import Transitions
-from garage_lite.sampler import Exploration, GaussianNoise, OrnsteinUhlenbeckNoise
-
-_NOISES: dict[str, Any] = {"gaussian": GaussianNoise, "ou": OrnsteinUhlenbeckNoise}
+from garage_lite.core import Tensor, configurable
+from garage_lite.core.schedules import Schedule
+from garage_lite.functional import bootstrapped_targets, mean_squared_error
+from garage_lite.sampler import Exploration
 
 
 @configurable
-class DeterministicActorCritic(ActorCritic):
-    """A deterministic policy that climbs its first Q-function.
+class DDPG(ActorCritic):
+    """One Q-function, and one policy step for each of its steps.
+
+    Lillicrap et al. 2016, arXiv:1509.02971. With Q' and π' the target networks,
+
+        critic loss = mean((Q(s, a) - y)²),  where  y = r + discount * Q'(s', π'(s'))
+        policy loss = -mean(Q(s, π(s)))
+
+    With `n_critics` above 1, y takes the least of their values.
 
     Attributes:
         noise: The exploration: "gaussian", "ou" (Ornstein-Uhlenbeck) or an `Exploration`.
         noise_std: For the first two, as a share of half the range of each action.
     """
 
-    noise: str | Exploration = "gaussian"
+    qf: ContinuousQFunction = field(kw_only=False)
+    noise: ActionNoise = "gaussian"
     noise_std: Schedule = 0.1
 
     state_fields: ClassVar[tuple[str, ...]] = ("target_policy",)
+    network_names: ClassVar[tuple[str, ...]] = ("policy", "qf")
+    _critic_names: ClassVar[tuple[str, ...]] = ("qf",)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def check_settings(self) -> None:
+        super().check_settings()
         self._require("policy", DeterministicMLPPolicy, "a deterministic policy")
-        if not isinstance(self.noise, Exploration) and str(self.noise) not in _NOISES:
-            raise ConfigError(unknown_name("noise", self.noise, _NOISES))
+        check_noise(self.noise)
+
+    def build_parts(self) -> None:
+        super().build_parts()
         self.target_policy = self.policy.clone("target_policy")
 
-    def _explore(self, progress: float) -> Exploration:
-        if isinstance(self.noise, Exploration):
-            return self.noise
-        return _NOISES[self.noise](value_at(self.noise_std, progress))
+    def explore(self) -> Exploration | None:
+        return exploration_by(self.noise, self.scheduled("noise_std"))
 
-    def _improve_policy(self, batch: Transitions, lr: Tensor) -> Metrics:
-        """Step the policy, and then move every target network."""
-        b, observations = self.backend, batch.observations
+    def targets(self, batch: Minibatch) -> Tensor:
+        """What the critics are regressed on. It runs without gradients."""
+        actions = self.target_policy(batch.next_observations).mode
+        values = self.min_q(self.target_critics, batch.next_observations, actions)
+        return bootstrapped_targets(
+            self.backend, rewards=batch.rewards, discounts=batch.discounts, next_values=values
+        )
 
-        def loss() -> Tensor:
-            return -b.mean(self.critics[0](observations, self.policy(observations).mode))
+    def value_loss(self, values: Tensor, targets: Tensor, batch: Minibatch) -> Loss | Tensor:
+        """The loss of one critic."""
+        b = self.backend
+        return mean_squared_error(b, predictions=values, targets=targets, weights=batch.weights)
 
-        metrics = self._fit_policy(loss, lr)
-        self._follow_critics()
-        b.polyak(self.target_policy, self.policy, self.tau)
-        return metrics
+    def policy_loss(self, batch: Minibatch) -> Loss | Tensor:
+        actions = self.policy(batch.observations).mode
+        return -self.backend.mean(self.critics[0](batch.observations, actions))
 
-
-@configurable
-class DDPG(DeterministicActorCritic):
-    """One Q-function, and one policy step for each of its steps."""
-
-    qf: ContinuousQFunction = field(kw_only=False)
-
-    _critic_names = ("qf",)
-
-    def _improve(self, env_step: int, progress: float) -> None:
-        self._replay(self._take_steps, self.gradient_steps, None, self.lr, progress)
-
-    def _step(self, inputs: tuple[Transitions, None], lr: Tensor) -> Metrics:
-        batch, _ = inputs
-        with self.backend.no_grad():
-            actions = self.target_policy(batch.next_observations).mode
-            next_values = self._least_value(self.target_critics, batch.next_observations, actions)
-        return {**self._fit_critics(batch, next_values, lr), **self._improve_policy(batch, lr)}
+    def update_targets(self) -> None:
+        super().update_targets()
+        self.backend.polyak(self.target_policy, self.policy, self.tau)

@@ -1,31 +1,43 @@
-"""Deep Q-learning (Mnih et al. 2015), with double Q-learning (van Hasselt et al. 2016)."""
+"""Deep Q-learning."""
 
 from dataclasses import field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
-from garage_lite.algos.algorithm import Metrics
+from garage_lite.algos.loss import Loss
 from garage_lite.algos.off_policy.base import OffPolicyAlgorithm
+from garage_lite.algos.off_policy.minibatch import Minibatch
+from garage_lite.algos.optimizers import WithOptimizers
 from garage_lite.components.policies import DiscreteQFArgmaxPolicy
-from garage_lite.core import ConfigError, Linear, Tensor, configurable
-from garage_lite.core.schedules import Schedule, value_at
+from garage_lite.core import ConfigError, Linear, Optimizer, Tensor, configurable
+from garage_lite.core.schedules import Schedule
 from garage_lite.core.settings import Count, Positive
+from garage_lite.core.tree import Tree
 from garage_lite.functional import huber_loss, q_learning_targets
-from garage_lite.replay_buffer import Transitions
-from garage_lite.sampler import EpsilonGreedy
+from garage_lite.sampler import EpsilonGreedy, Exploration
 
-#: The noise of a noisy Q-function for the values, the targets and the choice of the next action.
-Noise = tuple[Tensor, Tensor, Tensor]
+
+class QNoise(NamedTuple):
+    """The noise for each of the three calls of a noisy Q-function. Without one, each is None."""
+
+    values: Tensor
+    targets: Tensor
+    choice: Tensor
 
 
 @configurable
-class DQN(OffPolicyAlgorithm):
+class DQN(OffPolicyAlgorithm, WithOptimizers):
     """Regresses Q-values on targets from a lagging copy. For dueling, see the Q-function.
+
+    Mnih et al. 2015, "Human-level control through deep reinforcement learning", with double
+    Q-learning (van Hasselt et al. 2016, arXiv:1509.06461). With Q' the target network,
+
+        loss = mean(huber(Q(s, a) - y)),  where  y = r + discount * Q'(s', argmax_u Q(s', u))
 
     Attributes:
         qf: The Q-function of `policy`, which is the default.
         epsilon: The probability of a random action.
         target_update_every: Env steps between copies to the target network.
-        double: Let the online network choose the next action, which the target network values.
+        double: Let Q choose the next action. Without it, Q' does.
     """
 
     qf: Any = field(default=None, kw_only=False)
@@ -42,70 +54,95 @@ class DQN(OffPolicyAlgorithm):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._target_period = 0
+
+    def check_settings(self) -> None:
+        super().check_settings()
         self._require("policy", DiscreteQFArgmaxPolicy, "a DiscreteQFArgmaxPolicy")
         own_qf = self.policy.qf  # type: ignore[attr-defined]
-        if self.qf is not None and self.qf is not own_qf:
+        has_new_policy = vars(self).get("_policy", self.policy) is not self.policy
+        if not (self.qf is None or self.qf is own_qf or has_new_policy):
             raise ConfigError(f"{type(self).__name__}'s qf must be the one that its policy uses.")
         self.qf = own_qf
         self._check_qf()
+
+    def build_parts(self) -> None:
+        super().build_parts()
         self.target_qf = self.qf.clone("target_qf")
-        self._target_period = 0
-        self.optimizer = self.backend.optimizer(
-            self.qf, max_grad_norm=self.max_grad_norm, epsilon=self.adam_epsilon
+        self.optimizer = self.make_optimizer(self.qf)
+
+    def make_optimizer(self, *modules: Any, **options: Any) -> Optimizer:
+        own = {"max_grad_norm": self.max_grad_norm, "epsilon": self.adam_epsilon}
+        return super().make_optimizer(*modules, **{**own, **options})
+
+    def apply_setting(self, name: str) -> None:
+        super().apply_setting(name)
+        if name == "adam_epsilon":
+            self.optimizer.epsilon = self.adam_epsilon
+
+    def explore(self) -> Exploration | None:
+        return EpsilonGreedy(self.scheduled("epsilon"))
+
+    def update(self, env_step: int) -> None:
+        if (period := env_step // self.target_update_every) != self._target_period:
+            self.update_targets()
+            self._target_period = period
+        super().update(env_step)
+        self.record_metrics({"Epsilon": self.scheduled("epsilon")})
+
+    def update_targets(self) -> None:
+        self.backend.polyak(self.target_qf, self.qf)
+
+    def draw_noise(self, n_minibatches: int, size: int) -> QNoise:
+        width = self.qf.noise_size
+        return QNoise(
+            *(self.normal_noise(n_minibatches, width) if width else None for _ in range(3))
         )
-        self._take_steps = self.backend.compile_loop(self._step, optimize=self.compile)
+
+    def gradient_step(self, batch: Minibatch) -> Loss:
+        return self.minimize(self.optimizer, lambda: self.loss(batch), self.learning_rate())
+
+    def loss(self, batch: Minibatch) -> Loss:
+        """`value_loss`, between the `predictions` and their `targets`."""
+        with self.backend.no_grad():
+            targets = self.targets(batch)
+        values = self.predictions(batch)
+        loss = Loss.of(self.value_loss(values, targets, batch))
+        if len(values.shape) > 1:  # Of distributions, only their own loss knows these.
+            return loss
+        return loss.with_defaults(
+            {"AverageQ": self.backend.mean(values)}, td_errors=targets - values
+        )
+
+    def predictions(self, batch: Minibatch) -> Tensor:
+        """The Q-function's value of each action that was taken."""
+        values = _call(self.qf, batch.observations, batch.noise.values)
+        return self.backend.pick(values, self.action_columns(batch))
+
+    def targets(self, batch: Minibatch) -> Tensor:
+        """What the predictions are regressed on. It runs without gradients."""
+        following, noise = batch.next_observations, batch.noise
+        return q_learning_targets(
+            self.backend,
+            rewards=batch.rewards,
+            discounts=batch.discounts,
+            next_values=_call(self.target_qf, following, noise.targets),
+            selector_values=_call(self.qf, following, noise.choice) if self.double else None,
+        )
+
+    def value_loss(self, values: Tensor, targets: Tensor, batch: Minibatch) -> Loss | Tensor:
+        return huber_loss(self.backend, predictions=values, targets=targets, weights=batch.weights)
+
+    def action_columns(self, batch: Minibatch) -> Tensor:
+        """Where the actions are in a Q-function's output, whose first column is action `start`."""
+        start = int(self.env_spec.action_space.start)
+        return batch.actions - start if start else batch.actions
 
     def _check_qf(self) -> None:
         if self.qf.n_atoms or self.qf.n_quantiles:
             raise ConfigError("A Q-function with n_atoms needs Rainbow; with n_quantiles, QRDQN.")
 
-    def _explore(self, progress: float) -> EpsilonGreedy:
-        return EpsilonGreedy(value_at(self.epsilon, progress))
 
-    def _improve(self, env_step: int, progress: float) -> None:
-        if env_step // self.target_update_every > self._target_period:
-            self.backend.polyak(self.target_qf, self.qf)
-            self._target_period = env_step // self.target_update_every
-        size = self.qf.noise_size
-        noise = tuple(self._normal(self.gradient_steps, size) if size else None for _ in range(3))
-        self._replay(self._take_steps, self.gradient_steps, noise, self.lr, progress)
-        self._note({"Epsilon": value_at(self.epsilon, progress)})
-
-    def _step(self, inputs: tuple[Transitions, Noise], lr: Tensor) -> Metrics:
-        return self.optimizer.minimize(lambda: self._loss(*inputs), lr=lr)
-
-    def _loss(self, batch: Transitions, noise: Noise) -> tuple[Tensor, Metrics]:
-        b, following = self.backend, batch.next_observations
-        with b.no_grad():
-            targets = q_learning_targets(
-                b,
-                rewards=batch.rewards,
-                discounts=batch.discounts,
-                next_values=_call(self.target_qf, following, noise[1]),
-                selector_values=_call(self.qf, following, noise[2]) if self.double else None,
-            )
-        values = b.pick(_call(self.qf, batch.observations, noise[0]), self._columns(batch))
-        loss = huber_loss(b, predictions=values, targets=targets, weights=batch.weights)
-        return loss, {"AverageQ": b.mean(values), "Errors": targets - values}
-
-    def _columns(self, batch: Transitions) -> Tensor:
-        start = int(self.env_spec.action_space.start)
-        return batch.actions - start if start else batch.actions
-
-    def _distributions(self, batch: Transitions, noise: Noise) -> tuple[Tensor, Tensor]:
-        """A distributional Q-function's outputs for the action, and for the best next one."""
-        b, following = self.backend, batch.next_observations
-
-        def of_action(outputs: Tensor, columns: Tensor) -> Tensor:
-            return b.sum(outputs * b.one_hot(columns, outputs.shape[1])[:, :, None], 1)
-
-        with b.no_grad():
-            outputs = self.target_qf.outputs(following, noise[1])
-            chooser = self.qf.outputs(following, noise[2]) if self.double else outputs
-            best = of_action(outputs, b.argmax(self.qf.values_of(chooser, following)))
-        return of_action(self.qf.outputs(batch.observations, noise[0]), self._columns(batch)), best
-
-
-def _call(qf: Any, observations: Any, noise: Tensor | None) -> Tensor:
+def _call(qf: Any, observations: Tree, noise: Tensor | None) -> Tensor:
     """A user's own forward pass need not know about noise."""
     return qf(observations) if noise is None else qf(observations, noise)

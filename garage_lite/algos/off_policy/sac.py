@@ -1,45 +1,61 @@
-"""Soft actor-critic with a learned temperature (Haarnoja et al. 2018)."""
+"""Soft actor-critic, with a learned temperature."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import field
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from garage_lite.algos.algorithm import Metrics
+from garage_lite.algos.loss import Loss
 from garage_lite.algos.off_policy.actor_critic import ActorCritic
-from garage_lite.components import ContinuousQFunction
+from garage_lite.algos.off_policy.minibatch import Minibatch
+from garage_lite.components import Component, ContinuousQFunction
 from garage_lite.components.policies import TanhGaussianMLPPolicy
-from garage_lite.core import ConfigError, Tensor, configurable
+from garage_lite.core import ConfigError, State, Tensor, configurable
 from garage_lite.core.schedules import Schedule
 from garage_lite.core.settings import Positive, Real
 from garage_lite.core.tree import Tree
-from garage_lite.replay_buffer import Transitions
+from garage_lite.functional import bootstrapped_targets, mean_squared_error
 
 
 @configurable
 class SAC(ActorCritic):
     """Maximises the return plus the temperature times the policy's entropy.
 
+    Haarnoja et al. 2018, arXiv:1812.05905. With T the temperature, Q' the target networks, and
+    actions u and u' drawn from the policy,
+
+             critic loss = Σ_i mean((Q_i(s, a) - y)²)
+                       y = r + discount * (min_i Q'_i(s', u') - T log π(u'|s'))
+             policy loss = mean(T log π(u|s) - min_i Q_i(s, u))
+        temperature loss = log T * (entropy - target_entropy)
+
     Entropy is that of actions scaled to [-1, 1], so `target_entropy` suits any bounds.
 
     Attributes:
-        temperature: Its first value, or its only one without `learn_temperature`.
+        qf2: The second Q-function, a list of further ones, or None.
+        temperature: Its first value, or its only one without `learn_temperature`. It is learned
+            by Adam, at `lr`.
         target_entropy: What the temperature steers towards. By default -1 for each action.
     """
 
     qf1: ContinuousQFunction = field(kw_only=False)
-    qf2: ContinuousQFunction = field(kw_only=False)
+    qf2: ContinuousQFunction | Sequence[ContinuousQFunction] | None = field(kw_only=False)
     lr: Schedule = 3e-4
     temperature: Positive = 1.0
     learn_temperature: bool = True
     target_entropy: Real | None = None
 
-    _critic_names = ("qf1", "qf2")
     state_fields: ClassVar[tuple[str, ...]] = ("log_temperature", "temperature_optimizer")
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.log_temperature = self.backend.scalar(math.log(self.temperature))
+        self.temperature_optimizer = self.backend.optimizer(self.log_temperature)
+
+    def check_settings(self) -> None:
+        super().check_settings()
         self._require("policy", TanhGaussianMLPPolicy, "a tanh-Gaussian policy")
         space = self.env_spec.action_space
         if (space.low == space.high).any():
@@ -49,36 +65,77 @@ class SAC(ActorCritic):
             )
         if self.target_entropy is None:
             self.target_entropy = -float(space.flat_dim)
-        self._log_scale = float(np.log(space.high / 2 - space.low / 2).sum())
-        self.log_temperature = self.backend.scalar(math.log(self.temperature))
-        self.temperature_optimizer = self.backend.optimizer(self.log_temperature)
 
-    def _explore(self, progress: float) -> None:
-        """The policy's own sampling is the exploration."""
+    def apply_setting(self, name: str) -> None:
+        super().apply_setting(name)
+        if name in ("temperature", "learn_temperature"):
+            self._start_temperature()
 
-    def _improve(self, env_step: int, progress: float) -> None:
-        shape = (self.gradient_steps, 2, self.minibatch_size, *self.env_spec.action_space.shape)
-        self._replay(self._take_steps, self.gradient_steps, self._normal(*shape), self.lr, progress)
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        if not self.learn_temperature:  # The setting holds, even if the state had another.
+            self._start_temperature()
 
-    def _step(self, inputs: tuple[Transitions, Tensor], lr: Tensor) -> Metrics:
-        b, (batch, noise) = self.backend, inputs
-        with b.no_grad():
-            temperature = b.exp(self.log_temperature())
-            values, log_probs = self._try(self.target_critics, batch.next_observations, noise[0])
-        metrics = self._fit_critics(batch, values - temperature * log_probs, lr)
+    def draw_noise(self, n_minibatches: int, size: int) -> np.ndarray:
+        """For the actions of the targets, and for those of the policy's loss."""
+        return self.normal_noise(n_minibatches, 2, size, *self.env_spec.action_space.shape)
 
-        def policy_loss() -> tuple[Tensor, Metrics]:
-            values, log_probs = self._try(self.critics, batch.observations, noise[1])
-            return b.mean(temperature * log_probs - values), {"Entropy": -b.mean(log_probs)}
+    def targets(self, batch: Minibatch) -> Tensor:
+        """What the critics are regressed on. It runs without gradients."""
+        values, log_probs = self.min_q_of_sampled_action(
+            self.target_critics, batch.next_observations, batch.noise[0]
+        )
+        soft_values = values - self.current_temperature() * log_probs
+        return bootstrapped_targets(
+            self.backend, rewards=batch.rewards, discounts=batch.discounts, next_values=soft_values
+        )
 
-        metrics.update(self._fit_policy(policy_loss, lr), Temperature=temperature)
+    def value_loss(self, values: Tensor, targets: Tensor, batch: Minibatch) -> Loss | Tensor:
+        """The loss of one critic."""
+        b = self.backend
+        return mean_squared_error(b, predictions=values, targets=targets, weights=batch.weights)
+
+    def policy_loss(self, batch: Minibatch) -> Loss | Tensor:
+        b, temperature = self.backend, self.current_temperature()
+        values, log_probs = self.min_q_of_sampled_action(
+            self.critics, batch.observations, batch.noise[1]
+        )
+        metrics = {"Entropy": -b.mean(log_probs), "Temperature": temperature}
+        return Loss(b.mean(temperature * log_probs - values), metrics)
+
+    def temperature_loss(self, entropy: Tensor) -> Loss | Tensor:
+        return self.log_temperature() * (entropy - self.target_entropy)
+
+    def policy_step(self, batch: Minibatch) -> Loss:
+        """The policy's step, and then the temperature's."""
+        result = super().policy_step(batch)
         if self.learn_temperature:
-            excess = metrics["Entropy"] - self.target_entropy
-            self.temperature_optimizer.minimize(lambda: self.log_temperature() * excess, lr=lr)
-        self._follow_critics()
-        return metrics
+            if (entropy := result.metrics.get("Entropy")) is None:  # A subclass's loss may lack it.
+                with self.backend.no_grad():
+                    entropy = -self.backend.mean(
+                        self._sample(batch.observations, batch.noise[1])[1]
+                    )
+            lr = self.learning_rate()
+            self.minimize(self.temperature_optimizer, lambda: self.temperature_loss(entropy), lr)
+        return result
 
-    def _try(self, critics: list[Any], observations: Tree, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """The lesser value of a sampled action, and that action's log-probability."""
+    def current_temperature(self) -> Tensor:
+        """A tensor, without gradient."""
+        with self.backend.no_grad():
+            return self.backend.exp(self.log_temperature())
+
+    def min_q_of_sampled_action(
+        self, critics: Sequence[Component], observations: Tree, noise: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The least value of an action that the policy draws, and that action's log-probability."""
+        actions, log_probs = self._sample(observations, noise)
+        return self.min_q(critics, observations, actions), log_probs
+
+    def _sample(self, observations: Tree, noise: Tensor) -> tuple[Tensor, Tensor]:
+        space = self.env_spec.action_space
         actions, log_probs = self.policy(observations).sample_with_log_prob(noise)
-        return self._least_value(critics, observations, actions), log_probs + self._log_scale
+        return actions, log_probs + float(np.log(space.high / 2 - space.low / 2).sum())
+
+    def _start_temperature(self) -> None:
+        (variable,) = self.log_temperature.named_variables().values()
+        self.backend.assign(variable, np.float32(math.log(self.temperature)))

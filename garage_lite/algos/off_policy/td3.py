@@ -1,42 +1,79 @@
-"""Twin delayed DDPG (Fujimoto et al. 2018)."""
+"""Twin delayed DDPG."""
 
+from collections.abc import Sequence
 from dataclasses import field
 from typing import ClassVar
 
-from garage_lite.algos.algorithm import Metrics
-from garage_lite.algos.off_policy.ddpg import DeterministicActorCritic
+import numpy as np
+
+from garage_lite.algos.loss import Loss
+from garage_lite.algos.off_policy.actor_critic import ActorCritic
+from garage_lite.algos.off_policy.minibatch import Minibatch
+from garage_lite.algos.off_policy.noise import ActionNoise, check_noise, exploration_by
 from garage_lite.components import ContinuousQFunction
+from garage_lite.components.policies import DeterministicMLPPolicy
 from garage_lite.core import Tensor, configurable
+from garage_lite.core.schedules import Schedule
 from garage_lite.core.settings import Count, NonNegative
 from garage_lite.core.tree import Tree
-from garage_lite.replay_buffer import Transitions
+from garage_lite.functional import bootstrapped_targets, mean_squared_error
+from garage_lite.sampler import Exploration
 
 
 @configurable
-class TD3(DeterministicActorCritic):
+class TD3(ActorCritic):
     """DDPG with the lesser of two Q-functions, a smoothed target, and a policy that lags.
 
+    Fujimoto et al. 2018, arXiv:1802.09477. With Q' and π' the target networks,
+
+        critic loss = Σ_i mean((Q_i(s, a) - y)²)
+                  y = r + discount * min_i Q'_i(s', π'(s') + clipped noise)
+        policy loss = -mean(Q_1(s, π(s)))
+
     Attributes:
+        qf2: The second Q-function, a list of further ones, or None.
+        noise: The exploration: "gaussian", "ou" (Ornstein-Uhlenbeck) or an `Exploration`.
+        noise_std: For the first two, as a share of half the range of each action.
         policy_delay: Steps of the Q-functions for each step of the policy and the targets.
         target_noise_std: The smoothing noise, as a share of half the range of each action.
         target_noise_clip: Its limit, in the same unit.
     """
 
     qf1: ContinuousQFunction = field(kw_only=False)
-    qf2: ContinuousQFunction = field(kw_only=False)
+    qf2: ContinuousQFunction | Sequence[ContinuousQFunction] | None = field(kw_only=False)
+    noise: ActionNoise = "gaussian"
+    noise_std: Schedule = 0.1
     policy_delay: Count = 2
     target_noise_std: NonNegative = 0.2
     target_noise_clip: NonNegative = 0.5
 
-    _critic_names = ("qf1", "qf2")
-    state_fields: ClassVar[tuple[str, ...]] = ("_critic_steps",)
+    state_fields: ClassVar[tuple[str, ...]] = ("target_policy", "_critic_steps")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._critic_steps = 0
-        self._take_critic_steps = self.backend.compile_loop(
-            self._critic_step, optimize=self.compile
-        )
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        self._require("policy", DeterministicMLPPolicy, "a deterministic policy")
+        check_noise(self.noise)
+
+    def build_parts(self) -> None:
+        super().build_parts()
+        self.target_policy = self.policy.clone("target_policy")
+
+    def explore(self) -> Exploration | None:
+        return exploration_by(self.noise, self.scheduled("noise_std"))
+
+    def update(self, env_step: int) -> None:
+        for _ in range(self.gradient_steps):
+            self._critic_steps += 1
+            is_policy_due = self._critic_steps % self.policy_delay == 0
+            self.replay(self.gradient_step if is_policy_due else self.critic_step, 1)
+
+    def draw_noise(self, n_minibatches: int, size: int) -> np.ndarray:
+        """For the target's actions."""
+        return self.normal_noise(n_minibatches, size, *self.env_spec.action_space.shape)
 
     def target_actions(self, next_observations: Tree, noise: Tensor) -> Tensor:
         """The target policy's actions, smoothed by standard normal noise of the same shape."""
@@ -48,20 +85,23 @@ class TD3(DeterministicActorCritic):
         actions = self.target_policy(next_observations).mode + jitter * (high - low) / 2
         return b.clip(actions, low, high)
 
-    def _improve(self, env_step: int, progress: float) -> None:
-        for _ in range(self.gradient_steps):
-            self._critic_steps += 1
-            is_due = self._critic_steps % self.policy_delay == 0
-            noise = self._normal(1, self.minibatch_size, *self.env_spec.action_space.shape)
-            loop = self._take_steps if is_due else self._take_critic_steps
-            self._replay(loop, 1, noise, self.lr, progress)
+    def targets(self, batch: Minibatch) -> Tensor:
+        """What the critics are regressed on. It runs without gradients."""
+        actions = self.target_actions(batch.next_observations, batch.noise)
+        values = self.min_q(self.target_critics, batch.next_observations, actions)
+        return bootstrapped_targets(
+            self.backend, rewards=batch.rewards, discounts=batch.discounts, next_values=values
+        )
 
-    def _critic_step(self, inputs: tuple[Transitions, Tensor], lr: Tensor) -> Metrics:
-        batch, noise = inputs
-        with self.backend.no_grad():
-            actions = self.target_actions(batch.next_observations, noise)
-            next_values = self._least_value(self.target_critics, batch.next_observations, actions)
-        return self._fit_critics(batch, next_values, lr)
+    def value_loss(self, values: Tensor, targets: Tensor, batch: Minibatch) -> Loss | Tensor:
+        """The loss of one critic."""
+        b = self.backend
+        return mean_squared_error(b, predictions=values, targets=targets, weights=batch.weights)
 
-    def _step(self, inputs: tuple[Transitions, Tensor], lr: Tensor) -> Metrics:
-        return {**self._critic_step(inputs, lr), **self._improve_policy(inputs[0], lr)}
+    def policy_loss(self, batch: Minibatch) -> Loss | Tensor:
+        actions = self.policy(batch.observations).mode
+        return -self.backend.mean(self.critics[0](batch.observations, actions))
+
+    def update_targets(self) -> None:
+        super().update_targets()
+        self.backend.polyak(self.target_policy, self.policy, self.tau)

@@ -1,19 +1,25 @@
-"""Synchronous advantage actor-critic (Mnih et al. 2016)."""
+"""Synchronous advantage actor-critic."""
 
-from typing import ClassVar
+from typing import Any
 
-from garage_lite.algos.algorithm import Metrics, Runner
-from garage_lite.algos.on_policy.base import Samples
+from garage_lite.algos.algorithm import Runner
+from garage_lite.algos.loss import Loss
 from garage_lite.algos.on_policy.joint import JointlyTrained
-from garage_lite.core import ConfigError, Tensor, configurable
-from garage_lite.core.schedules import Schedule, value_at
-from garage_lite.core.settings import Count, Fraction
-from garage_lite.functional import policy_gradient_loss
+from garage_lite.algos.on_policy.samples import Samples
+from garage_lite.core import ConfigError, Optimizer, Tensor, configurable
+from garage_lite.core.schedules import Schedule
+from garage_lite.core.settings import Count, Fraction, NonNegative
+from garage_lite.functional import Distribution, mean_squared_error, policy_gradient_loss
 
 
 @configurable
 class A2C(JointlyTrained):
     """One step on the policy gradient and the value error, for every few steps of each env.
+
+    Mnih et al. 2016, arXiv:1602.01783.
+
+        loss = -mean(log π(a|s) A)
+               - entropy_weight * mean(entropy) + value_weight * mean((V(s) - return)²)
 
     Attributes:
         n_steps: Steps of each env for one update. An epoch holds as many updates as fit.
@@ -23,37 +29,45 @@ class A2C(JointlyTrained):
     n_steps: Count = 5
     gae_lambda: Fraction = 1.0
     center_adv: bool = False
+    entropy_weight: NonNegative = 0.0
+    value_weight: NonNegative = 0.5
 
-    # Adam without momentum is the paper's RMSProp, with its start corrected.
-    _adam_settings: ClassVar[dict[str, float]] = {"beta1": 0.0, "beta2": 0.99, "epsilon": 1e-5}
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def check_settings(self) -> None:
+        super().check_settings()
         if self._is_recurrent and self.n_steps % min(self.n_steps, self.sequence_length):
             raise ConfigError(
                 f"With a recurrent network, n_steps ({self.n_steps}) must be a multiple of "
                 f"sequence_length ({self.sequence_length}), or less than it."
             )
-        self._take_step = self.backend.compile(self._step, optimize=self.compile)
+
+    def make_optimizer(self, *modules: Any, **options: Any) -> Optimizer:
+        """Adam without momentum is the paper's RMSProp, with its start corrected."""
+        return super().make_optimizer(*modules, **{"beta1": 0.0, "beta2": 0.99, **options})
 
     def train(self, runner: Runner) -> None:
         for epoch in runner.step_epochs():
             while runner.total_env_steps < (epoch + 1) * runner.batch_size:
                 progress = runner.progress
                 self.learn(runner.obtain_steps(self.n_steps * runner.sampler.n_envs), progress)
-            self._record_metrics()
+            self.log_metrics()
 
-    def _improve(self, samples: Samples, progress: float) -> None:
-        self._note(self._take_step(samples, value_at(self.lr, progress)))
+    def update(self, samples: Samples) -> None:
+        self.record_metrics(self.compiled(self.gradient_step)(samples))
 
-    def _step(self, samples: Samples, lr: Tensor) -> Metrics:
-        return self.optimizer.minimize(lambda: self._loss(samples), lr=lr)
+    def loss(self, batch: Samples) -> Loss:
+        """The policy's loss, less the entropy bonus, plus the value loss."""
+        distribution, values = self.distribution_and_values(batch)
+        entropy = Loss(self.backend.mean(distribution.entropy())).logged_as("Entropy")
+        loss = Loss.of(self.policy_loss(distribution, batch)).logged_as("PolicyLoss")
+        loss = loss.plus(entropy, -self.entropy_weight)
+        if values is None:
+            return loss
+        value_loss = Loss.of(self.value_loss(values, batch)).logged_as("ValueLoss")
+        return loss.plus(value_loss, self.value_weight)
 
-    def _loss(self, batch: Samples) -> tuple[Tensor, Metrics]:
-        distribution, values = self._forward(batch)
-        policy_loss = policy_gradient_loss(
-            self.backend,
-            log_probs=distribution.log_prob(batch.actions),
-            advantages=self._shape_advantages(batch.advantages),
-        )
-        return self._total_loss(policy_loss, distribution, values, batch)
+    def policy_loss(self, distribution: Distribution, batch: Samples) -> Loss | Tensor:
+        log_probs = distribution.log_prob(batch.actions)
+        return policy_gradient_loss(self.backend, log_probs=log_probs, advantages=batch.advantages)
+
+    def value_loss(self, values: Tensor, batch: Samples) -> Loss | Tensor:
+        return mean_squared_error(self.backend, predictions=values, targets=batch.returns)

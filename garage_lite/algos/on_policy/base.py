@@ -1,22 +1,21 @@
 """The loop and the advantages that on-policy algorithms share."""
 
-import abc
 from dataclasses import field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
-from garage_lite.algos.algorithm import Algorithm, Runner
+from garage_lite.algos.algorithm import Algorithm, Runner, update_obs_statistics
 from garage_lite.algos.on_policy.paths import Paths
-from garage_lite.algos.on_policy.sequences import Layout, MemoryTracker
-from garage_lite.components import ValueNetwork
+from garage_lite.algos.on_policy.samples import Samples
+from garage_lite.algos.on_policy.sequences import Layout, MemoryTracker, memory_size
+from garage_lite.components import Component, ValueNetwork
 from garage_lite.components.component import in_chunks
 from garage_lite.components.policies import DeterministicMLPPolicy, DiscreteQFArgmaxPolicy
 from garage_lite.components.recurrence import WithMemory
 from garage_lite.core import ConfigError, StepBatch, Tensor, configurable, tree
-from garage_lite.core.foreign_state import as_stateful
-from garage_lite.core.settings import Count, Fraction
-from garage_lite.core.tree import Tree
+from garage_lite.core.settings import Count, Fraction, Positive
+from garage_lite.core.whole_state import as_stateful
 from garage_lite.functional import (
     Distribution,
     RewardScaler,
@@ -24,46 +23,21 @@ from garage_lite.functional import (
     standardize,
 )
 
-#: The parts that keep their own copy of a setting.
-_HOLDERS = {"discount": "_reward_scaler", "max_grad_norm": "optimizer"}
-
-
-class Samples(NamedTuple):
-    """A batch made ready for the update. A row is a step or, with recurrence, a sequence of steps.
-
-    Attributes:
-        starts: With recurrence, which steps begin an episode.
-        memories: The policy's and the baseline's memory before each row, if they have any.
-    """
-
-    observations: Tree
-    actions: Tree
-    log_probs: Tensor
-    advantages: Tensor
-    returns: Tensor
-    starts: Tensor = None
-    memories: tuple[Tensor, Tensor] = (None, None)
-
-    def inputs(self, network: int) -> Tree:
-        """What to call the policy (0) or the baseline (1) on."""
-        memory = self.memories[network]
-        return (
-            self.observations
-            if memory is None
-            else WithMemory(self.observations, memory, self.starts)
-        )
-
 
 @configurable
 class OnPolicyAlgorithm(Algorithm):
     """Each epoch it collects `batch_size` steps, estimates their advantages and updates.
 
+    The advantages are GAE's (Schulman et al. 2016, arXiv:1506.02438): with the TD errors
+    δ = r + discount V(s') - V(s), they are A_t = Σ_k (discount gae_lambda)^k δ_(t+k).
+
     Attributes:
         baseline: A value network, which the update trains, or any object with `fit(paths)` and
-            `predict(path)`, which is fitted after it.
+            `predict(path)`, which is fitted to each batch.
         center_adv: Standardise the advantages, in each minibatch.
         positive_adv: Then shift them so that the least is 0.
         normalize_rewards: Divide rewards by the running spread of the discounted return.
+        reward_scale: Then multiply them by this.
         sequence_length: With a recurrent network, how many steps gradients reach back.
     """
 
@@ -73,48 +47,66 @@ class OnPolicyAlgorithm(Algorithm):
     center_adv: bool = True
     positive_adv: bool = False
     normalize_rewards: bool = False
+    reward_scale: Positive = 1.0
     sequence_length: Count = 16
 
     state_fields: ClassVar[tuple[str, ...]] = ("_baseline", "_reward_scaler", "_trackers")
+    network_names: ClassVar[tuple[str, ...]] = ("policy", "baseline")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_policy_and_baseline(type(self).__name__, self.policy, self.baseline)
-        self._baseline = as_stateful(self.baseline)
-        self._trains_baseline = isinstance(self.baseline, ValueNetwork)
-        self._networks = [self.policy, self.baseline] if self._trains_baseline else [self.policy]
-        self._trackers = [MemoryTracker(network) for network in (self.policy, self.baseline)]
-        self._is_recurrent = any(tracker.size for tracker in self._trackers)
-        self._reward_scaler = RewardScaler(discount=self.discount)
-        self._compiled_assess = self.backend.compile_any_rows(self._assess)
+        self._reward_scaler = RewardScaler()
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        if (holder := _HOLDERS.get(name, "")) in vars(self):
-            setattr(vars(self)[holder], name, value)
+    def check_settings(self) -> None:
+        super().check_settings()
+        check_policy_and_baseline(type(self).__name__, self.policy, self.baseline)
+
+    def build_parts(self) -> None:
+        super().build_parts()
+        self._baseline = as_stateful(self.baseline)
+        self._trackers = [MemoryTracker(network) for network in (self.policy, self.baseline)]
 
     def train(self, runner: Runner) -> None:
         for _ in runner.step_epochs():
             progress = runner.progress
             self.learn(runner.obtain_steps(), progress)
-            self._record_metrics()
+            self.log_metrics()
 
     def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
         """Update from the policy's own next steps. `progress`, from 0 to 1, drives schedules."""
+        self.run_progress = progress
+        self.update(self.prepare(steps))
+        # Only now, so that the update saw the very policy that collected the steps.
+        update_obs_statistics(tree.merge_leading(steps.observations), *self.trained_networks())
+
+    # The hooks.
+
+    def training_rewards(self, steps: StepBatch) -> np.ndarray:
+        """The rewards to learn from, of shape (time, env). The log keeps the env's own."""
+        rewards, scaler = steps.rewards, self._reward_scaler
+        if self.normalize_rewards:
+            scaler.discount = self.discount
+            scaler.restart(steps.timesteps[0] == 0)
+            scaler.update(rewards, steps.ends)
+            rewards = scaler.scale(rewards)
+        return rewards * self.reward_scale
+
+    def prepare(self, steps: StepBatch) -> Samples:
+        """Estimate the advantages, and fit a baseline that is no network. It sees arrays."""
         layout = Layout(steps, self.sequence_length if self._is_recurrent else None)
         before, after = zip(*(t.follow(steps, layout) for t in self._trackers), strict=True)
         observations, actions = layout.to_rows((steps.observations, steps.actions))
         starts = layout.to_rows(steps.timesteps == 0) if self._is_recurrent else None
         samples = Samples(observations, actions, None, None, None, starts, before)
-        log_probs, values = in_chunks(self.backend, self._compiled_assess, samples)
-        paths = None if self._trains_baseline else Paths(steps)
+        log_probs, values = self.assess(samples)
+        paths = None if self.trains_baseline else Paths(steps)
         if paths is None:
             values = layout.from_rows(values)
             next_values = self._next_values(steps, values, after[1])
         else:
             values, next_values = paths.predict(self.baseline)
         advantages = generalized_advantages(
-            rewards=self._scaled_rewards(steps),
+            rewards=self.training_rewards(steps),
             values=values,
             next_values=next_values,
             discounts=self.discount * ~steps.terminals,
@@ -122,40 +114,61 @@ class OnPolicyAlgorithm(Algorithm):
             gae_lambda=self.gae_lambda,
         )
         returns = advantages + values
-        estimates = layout.to_rows({"advantages": advantages, "returns": returns})
-        self._improve(samples._replace(log_probs=log_probs, **estimates), progress)
         if paths is not None:
             self.baseline.fit(paths.with_returns(returns))
-        # Only now, so that the update saw the very policy that collected the steps.
-        self._update_obs_statistics(tree.merge_leading(steps.observations), *self._networks)
         if returns.var() > 0:
-            self._note({"ExplainedVariance": 1 - advantages.var() / returns.var()})
+            self.record_metrics({"ExplainedVariance": 1 - advantages.var() / returns.var()})
+        estimates = layout.to_rows({"advantages": advantages, "returns": returns})
+        return samples._replace(log_probs=log_probs, **estimates)
 
-    @abc.abstractmethod
-    def _improve(self, samples: Samples, progress: float) -> None:
-        """Update the policy, and the baseline if it is a value network."""
+    def update(self, samples: Samples) -> None:
+        """Improve the policy, and the baseline if it is a value network."""
+        raise NotImplementedError(f"{type(self).__name__} needs the method update(samples).")
 
-    def _minibatches(self, samples: Samples, minibatch_size: int, n_passes: int) -> np.ndarray:
-        steps_per_row = samples.returns[0].size
-        return self._shuffled(len(samples.returns), minibatch_size / steps_per_row, n_passes)
+    # Tools for hooks.
 
-    def _forward(self, samples: Samples) -> tuple[Distribution, Tensor | None]:
-        """The policy's distribution, and the values if the baseline is a network."""
-        if self._trains_baseline and self.baseline.trunk is self.policy:
-            values, distribution = self.baseline.value_with_policy(self.policy, samples.inputs(0))
+    @property
+    def trains_baseline(self) -> bool:
+        """Whether the baseline is a value network, and not one that fits itself."""
+        return isinstance(self.baseline, ValueNetwork)
+
+    def trained_networks(self) -> list[Component]:
+        return [self.policy, self.baseline] if self.trains_baseline else [self.policy]
+
+    def distribution_and_values(self, batch: Samples) -> tuple[Distribution, Tensor | None]:
+        """The forward pass, which runs a shared trunk once. Only a value network gives values."""
+        if self.trains_baseline and self.baseline.trunk is self.policy:
+            values, distribution = self.baseline.value_with_policy(self.policy, batch.policy_inputs)
             return distribution, values
-        values = self.baseline.value(samples.inputs(1)) if self._trains_baseline else None
-        return self.policy(samples.inputs(0)), values
+        values = self.baseline.value(batch.baseline_inputs) if self.trains_baseline else None
+        return self.policy(batch.policy_inputs), values
 
-    def _shape_advantages(self, advantages: Tensor) -> Tensor:
-        b = self.backend
+    def assess(self, samples: Samples) -> tuple[np.ndarray, Any]:
+        """The log-probabilities of the actions and any values, as arrays, by today's networks."""
+        needed = samples._replace(log_probs=None, advantages=None, returns=None, extras=None)
+        return in_chunks(self.backend, self._compiled_for_any_rows(self._assess), needed)
+
+    def with_shaped_advantages(self, batch: Samples) -> Samples:
+        """A minibatch after `center_adv` and `positive_adv`."""
+        b, advantages = self.backend, batch.advantages
         if self.center_adv and tuple(advantages.shape) not in ((1,), (1, 1)):
             advantages = standardize(b, advantages)
-        return advantages + b.max(-advantages) if self.positive_adv else advantages
+        if self.positive_adv:
+            advantages = advantages + b.max(-advantages)
+        return batch._replace(advantages=advantages)
+
+    def minibatches(self, samples: Samples, minibatch_size: int, n_passes: int = 1) -> np.ndarray:
+        """As `minibatch_rows`, with the size in steps even where a row is a sequence."""
+        steps_per_row = samples.returns[0].size
+        return self.minibatch_rows(len(samples.returns), minibatch_size / steps_per_row, n_passes)
+
+    @property
+    def _is_recurrent(self) -> bool:
+        return bool(memory_size(self.policy) or memory_size(self.baseline))
 
     def _assess(self, samples: Samples) -> tuple[Tensor, Tensor | None]:
         with self.backend.no_grad():
-            distribution, values = self._forward(samples)
+            distribution, values = self.distribution_and_values(samples)
             return distribution.log_prob(samples.actions), values
 
     def _next_values(
@@ -166,13 +179,6 @@ class OnPolicyAlgorithm(Algorithm):
             beyond = WithMemory(beyond, np.concatenate([memories[-1], memories[steps.ends]]))
         last, final = np.split(self.baseline.infer("value", beyond), [steps.n_envs])
         return steps.successors(values, last, final)
-
-    def _scaled_rewards(self, steps: StepBatch) -> np.ndarray:
-        if not self.normalize_rewards:
-            return steps.rewards
-        self._reward_scaler.restart(steps.timesteps[0] == 0)
-        self._reward_scaler.update(steps.rewards, steps.ends)
-        return self._reward_scaler.scale(steps.rewards)
 
 
 def check_policy_and_baseline(owner: str, policy: Any, baseline: Any) -> None:

@@ -1,44 +1,54 @@
-"""On-policy algorithms with one loss for the policy and the baseline."""
+"""One optimizer for the policy and the baseline, so that they may share a trunk."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from garage_lite.algos.algorithm import Metrics
-from garage_lite.algos.on_policy.base import OnPolicyAlgorithm, Samples
-from garage_lite.core import Tensor, configurable
-from garage_lite.core.settings import NonNegative, Positive
-from garage_lite.functional import Distribution, mean_squared_error
+from garage_lite.algos.loss import Loss, Metrics
+from garage_lite.algos.on_policy.base import OnPolicyAlgorithm
+from garage_lite.algos.on_policy.samples import Samples
+from garage_lite.algos.optimizers import WithOptimizers
+from garage_lite.core import ConfigError, Optimizer, Tensor, configurable
+from garage_lite.core.schedules import Schedule
+from garage_lite.core.settings import Positive
 
 
 @configurable
-class JointlyTrained(OnPolicyAlgorithm):
-    """One optimizer trains both networks, so they may share a trunk.
+class JointlyTrained(OnPolicyAlgorithm, WithOptimizers):
+    """Steps both networks down one `loss`. The algorithm's own file says what that is.
 
     Attributes:
-        entropy_weight: The weight of the entropy bonus.
-        value_weight: The weight of the baseline's mean squared error.
+        policy_lr: The policy's rate, and that of a shared trunk. By default `lr`.
+        value_lr: The value network's rate. By default `lr`.
     """
 
-    entropy_weight: NonNegative = 0.0
-    value_weight: NonNegative = 0.5
+    policy_lr: Schedule | None = None
+    value_lr: Schedule | None = None
     max_grad_norm: Positive | None = 0.5
 
-    _adam_settings: ClassVar[dict[str, float]] = {"epsilon": 1e-5}
     state_fields: ClassVar[tuple[str, ...]] = ("optimizer",)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.optimizer = self.backend.optimizer(
-            *self._networks, max_grad_norm=self.max_grad_norm, **self._adam_settings
-        )
+    def check_settings(self) -> None:
+        super().check_settings()
+        if self.value_lr is not None and not self.trains_baseline:
+            kind = type(self.baseline).__name__
+            raise ConfigError(f"value_lr needs a value network, but a {kind} fits itself.")
 
-    def _total_loss(
-        self, policy_loss: Tensor, distribution: Distribution, values: Tensor | None, batch: Samples
-    ) -> tuple[Tensor, Metrics]:
-        b, loss = self.backend, policy_loss
-        metrics = {"PolicyLoss": policy_loss, "Entropy": b.mean(distribution.entropy())}
-        if self.entropy_weight:
-            loss = loss - self.entropy_weight * metrics["Entropy"]
-        if values is not None:
-            metrics["ValueLoss"] = mean_squared_error(b, predictions=values, targets=batch.returns)
-            loss = loss + self.value_weight * metrics["ValueLoss"]
-        return loss, metrics
+    def build_parts(self) -> None:
+        super().build_parts()
+        self.optimizer = self.make_optimizer(*self.trained_networks())
+
+    def make_optimizer(self, *modules: Any, **options: Any) -> Optimizer:
+        own = {"max_grad_norm": self.max_grad_norm, "epsilon": 1e-5}
+        return super().make_optimizer(*modules, **{**own, **options})
+
+    def gradient_step(self, batch: Samples) -> Metrics:
+        """One step down `loss` on a minibatch. It is compiled."""
+        if self.policy_lr is None and self.value_lr is None:
+            lr = self.learning_rate()
+        else:
+            names = {id(self.policy): "policy_lr", id(self.baseline): "value_lr"}
+            lr = [self.learning_rate(names.get(id(m), "lr")) for m in self.optimizer.modules]
+        batch = self.with_shaped_advantages(batch)
+        return self.minimize(self.optimizer, lambda: self.loss(batch), lr).metrics
+
+    def loss(self, batch: Samples) -> Loss | Tensor:
+        raise NotImplementedError

@@ -1,57 +1,62 @@
-"""On-policy algorithms that fit the baseline by itself, after the policy's step."""
+"""A value network that is fitted by itself, after the policy's step."""
 
 from typing import ClassVar
 
-from garage_lite.algos.algorithm import Metrics
-from garage_lite.algos.on_policy.base import OnPolicyAlgorithm, Samples
+from garage_lite.algos.loss import Loss, Metrics
+from garage_lite.algos.on_policy.base import OnPolicyAlgorithm
+from garage_lite.algos.on_policy.samples import Samples
+from garage_lite.algos.optimizers import WithOptimizers
 from garage_lite.core import ConfigError, Tensor, configurable
-from garage_lite.core.schedules import Schedule, value_at
-from garage_lite.core.settings import Count, NonNegative
-from garage_lite.functional import mean_squared_error
+from garage_lite.core.schedules import Schedule
+from garage_lite.core.settings import Count
 
 
 @configurable
-class SeparatelyTrained(OnPolicyAlgorithm):
-    """A value network is regressed on the returns in minibatches, with an optimizer of its own.
+class SeparatelyTrained(OnPolicyAlgorithm, WithOptimizers):
+    """Steps a value network down `value_loss` in minibatches, with an optimizer of its own.
 
     Attributes:
         value_lr: The baseline's learning rate.
         update_epochs: The baseline's passes over each batch.
-        entropy_weight: The weight of the entropy bonus.
     """
 
     value_lr: Schedule = 1e-3
     minibatch_size: Count = 128
     update_epochs: Count = 10
-    entropy_weight: NonNegative = 0.0
 
     state_fields: ClassVar[tuple[str, ...]] = ("value_optimizer",)
+    optimizer_names: ClassVar[tuple[str, ...]] = ("value_optimizer",)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self._trains_baseline and self.baseline.trunk is not None:
+    def check_settings(self) -> None:
+        super().check_settings()
+        if self.trains_baseline and self.baseline.trunk is not None:
             raise ConfigError(
                 f"{type(self).__name__} cannot share a trunk: fitting the baseline would move the "
                 "policy. Give the baseline a body of its own, or use PPO or A2C."
             )
-        b = self.backend
-        self.value_optimizer = b.optimizer(self.baseline) if self._trains_baseline else None
-        self._take_value_steps = b.compile_loop(self._value_step, optimize=self.compile)
 
-    def _fit_baseline(self, samples: Samples, progress: float) -> None:
-        if self._trains_baseline:
-            minibatches = self._minibatches(samples, self.minibatch_size, self.update_epochs)
-            needed = samples._replace(actions=None, log_probs=None, advantages=None)
-            self._note(
-                self._take_value_steps(minibatches, needed, value_at(self.value_lr, progress))
-            )
+    def build_parts(self) -> None:
+        super().build_parts()
+        self.value_optimizer = None
+        if self.trains_baseline:
+            # Fitting the baseline must not move layers that it shares with the policy.
+            options = {"rate": "value_lr", "exclude": [self.policy]}
+            self.value_optimizer = self.make_optimizer(self.baseline, **options)
 
-    def _value_step(self, rows: Tensor, samples: Samples, lr: Tensor) -> Metrics:
-        b = self.backend
-        batch = b.take_rows(samples, rows)
+    def fit_value_network(self, samples: Samples) -> None:
+        """Pass over the batch `update_epochs` times, if the baseline is a value network."""
+        if self.trains_baseline:
+            rows = self.minibatches(samples, self.minibatch_size, self.update_epochs)
+            self.record_metrics(self.compiled_loop(self._value_step_on)(rows, samples))
 
-        def loss() -> Tensor:
-            values = self.baseline.value(batch.inputs(1))
-            return mean_squared_error(b, predictions=values, targets=batch.returns)
+    def value_loss(self, values: Tensor, batch: Samples) -> Loss | Tensor:
+        raise NotImplementedError
 
-        return {"ValueLoss": self.value_optimizer.minimize(loss, lr=lr)["Loss"]}  # type: ignore[union-attr]
+    def _value_step_on(self, rows: Tensor, samples: Samples) -> Metrics:
+        batch = self.backend.take_rows(samples, rows)
+
+        def loss() -> Loss | Tensor:
+            return self.value_loss(self.baseline.value(batch.baseline_inputs), batch)
+
+        lr = self.learning_rate("value_lr")
+        return self.minimize(self.value_optimizer, loss, lr, "Value").metrics

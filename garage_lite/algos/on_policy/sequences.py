@@ -22,16 +22,24 @@ class Layout:
             )
 
     def to_rows(self, arrays: Tree) -> Tree:
-        if (length := self.length) is None:
-            return tree.merge_leading(arrays)
-        split = tree.map_leaves(lambda x: x.reshape(-1, length, *x.shape[1:]), arrays)
-        return tree.merge_leading(tree.map_leaves(lambda x: x.swapaxes(1, 2), split))
+        return to_rows(arrays, self.length)
 
     def from_rows(self, rows: np.ndarray) -> np.ndarray:
         if self.length is None:
             return rows.reshape(self._n_times, self._n_envs, *rows.shape[1:])
         split = rows.reshape(-1, self._n_envs, *rows.shape[1:]).swapaxes(1, 2)
         return split.reshape(self._n_times, self._n_envs, *rows.shape[2:])
+
+
+def to_rows(arrays: Tree, length: int | None) -> Tree:
+    if length is None:
+        return tree.merge_leading(arrays)
+    split = tree.map_leaves(lambda x: x.reshape(-1, length, *x.shape[1:]), arrays)
+    return tree.merge_leading(tree.map_leaves(lambda x: x.swapaxes(1, 2), split))
+
+
+def memory_size(network: object) -> int:
+    return network.memory_size if isinstance(network, Policy | ValueNetwork) else 0
 
 
 class MemoryTracker(Stateful):
@@ -41,7 +49,7 @@ class MemoryTracker(Stateful):
 
     def __init__(self, network: Any) -> None:
         self._network = network
-        self.size = network.memory_size if isinstance(network, Policy | ValueNetwork) else 0
+        self.size = memory_size(network)
         self._memory = np.zeros((0, self.size), np.float32)
 
     def follow(self, steps: StepBatch, layout: Layout) -> tuple[Any, Any]:

@@ -1,37 +1,59 @@
-"""Trust region policy optimisation (Schulman et al. 2015)."""
+"""Trust region policy optimisation."""
 
-from garage_lite.algos.on_policy.base import Samples
+from garage_lite.algos.loss import Loss
+from garage_lite.algos.natural_steps import WithTrustRegion
+from garage_lite.algos.on_policy.samples import Samples
 from garage_lite.algos.on_policy.separate import SeparatelyTrained
-from garage_lite.algos.trust_region import TrustRegion, WithTrustRegion
-from garage_lite.core import Tensor, configurable
+from garage_lite.core import ConfigError, Tensor, configurable
+from garage_lite.core.settings import NonNegative
+from garage_lite.functional import Distribution, mean_squared_error
 
 #: The parameters of the distributions that the batch's actions were drawn from.
-Old = dict[str, Tensor]
+OldParameters = dict[str, Tensor]
 
 
 @configurable
-class TRPO(WithTrustRegion, SeparatelyTrained):
-    """For each batch, the best step whose mean KL divergence stays under `max_kl`."""
+class TRPO(SeparatelyTrained, WithTrustRegion):
+    """For each batch, the best step whose mean KL divergence stays under `max_kl`.
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._region = TrustRegion(self.policy, self._loss, self._kl, optimize=self.compile)
-        self._compiled_parts = self._region.compiled
+    Schulman et al. 2015, arXiv:1502.05477. With r = π(a|s) / π_old(a|s),
 
-    def _improve(self, samples: Samples, progress: float) -> None:
-        old = self.policy.infer("distribution_parameters", samples.inputs(0))
-        metrics = self._region.step(samples, old, **self._region_settings(progress))
-        self._note(metrics)
-        self._fit_baseline(samples, progress)
+        loss = -mean(r A) - entropy_weight * mean(entropy),  where  mean(KL(π_old || π)) <= max_kl
 
-    def _loss(self, batch: Samples, old: Old) -> Tensor:
-        b, distribution = self.backend, self.policy(batch.inputs(0))
-        ratios = b.exp(distribution.log_prob(batch.actions) - batch.log_probs)
-        gain = b.mean(ratios * self._shape_advantages(batch.advantages))
-        if self.entropy_weight:
-            gain = gain + self.entropy_weight * b.mean(distribution.entropy())
-        return -gain
+    A value network is then fitted by mean((V(s) - return)²). `optimizer` and `weight_decay` are
+    for that alone.
+    """
 
-    def _kl(self, batch: Samples, old: Old) -> Tensor:
+    entropy_weight: NonNegative = 0.0
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        if self.weight_decay and not self.trains_baseline:
+            raise ConfigError("TRPO's weight_decay is for a value network, which this one lacks.")
+
+    def update(self, samples: Samples) -> None:
+        old = self.policy.infer("distribution_parameters", samples.policy_inputs)
+        self.trust_region_step(self.policy, self._objective, self._divergence, samples, old)
+        self.fit_value_network(samples)
+
+    def loss(self, batch: Samples) -> Loss:
+        """The policy's loss, less the entropy bonus. A line search logs none of its metrics."""
+        distribution = self.policy(batch.policy_inputs)
+        loss = Loss.of(self.policy_loss(distribution, batch))
+        if not self.entropy_weight:
+            return loss
+        return loss.plus(self.backend.mean(distribution.entropy()), -self.entropy_weight)
+
+    def policy_loss(self, distribution: Distribution, batch: Samples) -> Loss | Tensor:
+        ratios = self.backend.exp(distribution.log_prob(batch.actions) - batch.log_probs)
+        return -self.backend.mean(ratios * batch.advantages)
+
+    def value_loss(self, values: Tensor, batch: Samples) -> Loss | Tensor:
+        return mean_squared_error(self.backend, predictions=values, targets=batch.returns)
+
+    def _objective(self, batch: Samples, old: OldParameters) -> Tensor:
+        return Loss.of(self.loss(self.with_shaped_advantages(batch))).value
+
+    def _divergence(self, batch: Samples, old: OldParameters) -> Tensor:
         before = self.policy.distribution(self.backend, **old)
-        return self.backend.mean(before.kl(self.policy(batch.inputs(0))))
+        return self.backend.mean(before.kl(self.policy(batch.policy_inputs)))

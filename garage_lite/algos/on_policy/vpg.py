@@ -1,43 +1,64 @@
-"""The vanilla policy gradient (Williams 1992), with a baseline."""
+"""The vanilla policy gradient, with a baseline."""
 
 from typing import ClassVar
 
-from garage_lite.algos.algorithm import Metrics
-from garage_lite.algos.on_policy.base import Samples
+from garage_lite.algos.loss import Loss, Metrics
+from garage_lite.algos.on_policy.samples import Samples
 from garage_lite.algos.on_policy.separate import SeparatelyTrained
 from garage_lite.core import Tensor, configurable
-from garage_lite.core.schedules import Schedule, value_at
-from garage_lite.core.settings import Positive
-from garage_lite.functional import policy_gradient_loss
+from garage_lite.core.schedules import Schedule
+from garage_lite.core.settings import NonNegative, Positive
+from garage_lite.functional import Distribution, mean_squared_error, policy_gradient_loss
 
 
 @configurable
 class VPG(SeparatelyTrained):
-    """One step along the policy gradient of each whole batch."""
+    """One step along the policy gradient of each whole batch.
+
+    Williams 1992, "Simple statistical gradient-following algorithms for connectionist
+    reinforcement learning".
+
+        loss = -mean(log π(a|s) A) - entropy_weight * mean(entropy)
+
+    A value network is then fitted by mean((V(s) - return)²).
+
+    Attributes:
+        policy_lr: It replaces `lr`, which is the policy's rate too.
+        max_grad_norm: For the policy alone.
+    """
 
     lr: Schedule = 3e-3
+    policy_lr: Schedule | None = None
+    entropy_weight: NonNegative = 0.0
     max_grad_norm: Positive | None = None
 
     state_fields: ClassVar[tuple[str, ...]] = ("optimizer",)
+    optimizer_names: ClassVar[tuple[str, ...]] = ("optimizer", "value_optimizer")
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.optimizer = self.backend.optimizer(self.policy, max_grad_norm=self.max_grad_norm)
-        self._take_step = self.backend.compile(self._step, optimize=self.compile)
+    def build_parts(self) -> None:
+        super().build_parts()
+        options = {"rate": "policy_lr", "max_grad_norm": self.max_grad_norm}
+        self.optimizer = self.make_optimizer(self.policy, **options)
 
-    def _improve(self, samples: Samples, progress: float) -> None:
-        self._note(self._take_step(samples, value_at(self.lr, progress)))
-        self._fit_baseline(samples, progress)
+    def update(self, samples: Samples) -> None:
+        self.record_metrics(self.compiled(self.gradient_step)(samples))
+        self.fit_value_network(samples)
 
-    def _step(self, samples: Samples, lr: Tensor) -> Metrics:
-        return self.optimizer.minimize(lambda: self._loss(samples), lr=lr)
+    def gradient_step(self, batch: Samples) -> Metrics:
+        """One step of the policy down `loss`. It is compiled."""
+        batch, lr = self.with_shaped_advantages(batch), self.learning_rate("policy_lr")
+        return self.minimize(self.optimizer, lambda: self.loss(batch), lr).metrics
 
-    def _loss(self, batch: Samples) -> tuple[Tensor, Metrics]:
-        b, distribution = self.backend, self.policy(batch.inputs(0))
-        loss = policy_gradient_loss(
-            b,
-            log_probs=distribution.log_prob(batch.actions),
-            advantages=self._shape_advantages(batch.advantages),
-        )
-        entropy = b.mean(distribution.entropy())
-        return loss - self.entropy_weight * entropy, {"PolicyLoss": loss, "Entropy": entropy}
+    def loss(self, batch: Samples) -> Loss:
+        """The policy's loss, less the entropy bonus."""
+        distribution = self.policy(batch.policy_inputs)
+        loss = Loss.of(self.policy_loss(distribution, batch)).logged_as("PolicyLoss")
+        entropy = Loss(self.backend.mean(distribution.entropy())).logged_as("Entropy")
+        return loss.plus(entropy, -self.entropy_weight)
+
+    def policy_loss(self, distribution: Distribution, batch: Samples) -> Loss | Tensor:
+        log_probs = distribution.log_prob(batch.actions)
+        return policy_gradient_loss(self.backend, log_probs=log_probs, advantages=batch.advantages)
+
+    def value_loss(self, values: Tensor, batch: Samples) -> Loss | Tensor:
+        return mean_squared_error(self.backend, predictions=values, targets=batch.returns)

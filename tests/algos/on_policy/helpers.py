@@ -16,7 +16,7 @@ BOX_SPEC = EnvSpec(SPEC.observation_space, spaces.Box(-1, 1, (1,)))
 class Watching(OnPolicyAlgorithm):
     """Keeps what it is asked to learn from."""
 
-    def _improve(self, samples, progress):
+    def update(self, samples):
         self.samples = samples
 
 

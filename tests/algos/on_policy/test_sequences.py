@@ -21,9 +21,9 @@ ACTIONS = spaces.Box(-2, 2, (1,))
 
 @configurable
 class WatchedPPO(PPO):
-    def _improve(self, samples, progress):
+    def update(self, samples):
         self.samples = samples
-        super()._improve(samples, progress)
+        super().update(samples)
 
 
 def network(backend, name, **arguments):

@@ -1,0 +1,105 @@
+"""Compiles an algorithm's methods, and compiles them again when what they read has changed."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from garage_lite.core import Tensor
+from garage_lite.core.errors import ConfigError, unknown_name
+from garage_lite.core.naming import cached_by_class
+from garage_lite.core.schedules import value_at
+from garage_lite.core.tree import Tree
+
+_T = TypeVar("_T")
+Function = Callable[..., Tree]
+
+
+class CompiledMethods:
+    """A compiled method holds the attributes that it read as constants, except for schedules.
+
+    Those are passed in with each call, so that they can change without a new compilation.
+
+    Attributes:
+        progress: How far the run is, from 0 to 1.
+        is_tracing: Whether the Python of a compiled method is running.
+    """
+
+    def __init__(self, owner: Any, schedule_names: list[str]) -> None:
+        self._owner, self._schedule_names = owner, schedule_names
+        self._cache: dict[Hashable, Any] = {}
+        self._read: set[str] = set()
+        self._traced_values: Tensor | None = None
+        self.progress, self.is_tracing = 0.0, False
+
+    def get(self, key: Hashable, make: Callable[[], _T]) -> _T:
+        """What `make` gave for this key, unless it has been forgotten since."""
+        if key not in self._cache:
+            self._cache[key] = make()
+        return self._cache[key]
+
+    def compile(self, method: Function, compiler: Callable[[Function], Function]) -> Function:
+        compiled = compiler(self.taking_schedules(method))
+        return lambda *inputs: compiled(*inputs, self.schedule_values())
+
+    def taking_schedules(self, method: Function) -> Function:
+        """The method as a compiler needs it, with `schedule_values()` as one more argument."""
+
+        def traced(*inputs: Tree) -> Tree:
+            with self._tracing(inputs[-1]):
+                return method(*inputs[:-1])
+
+        return traced
+
+    def schedule_values(self) -> Tensor:
+        if self.is_tracing:
+            return self._traced_values
+        schedules = [getattr(self._owner, name) or 0.0 for name in self._schedule_names]
+        return np.array([value_at(each, self.progress) for each in schedules], np.float32)
+
+    def scheduled(self, name: str) -> Any:
+        if name not in self._schedule_names:
+            raise ConfigError(
+                f"{unknown_name('schedule', name, self._schedule_names)} To add one, declare it as "
+                f"`{name}: Schedule = ...` in a class under @configurable."
+            )
+        if self.is_tracing:
+            return self._traced_values[self._schedule_names.index(name)]  # type: ignore[index]
+        return value_at(getattr(self._owner, name), self.progress)
+
+    def notice_assignment(self, name: str) -> None:
+        if name in self._read or name == "compile":
+            self.forget()
+
+    def forget(self) -> None:
+        self._cache, self._read = {}, set()
+
+    @contextlib.contextmanager
+    def _tracing(self, values: Tensor) -> Iterator[None]:
+        if self.is_tracing:
+            yield
+            return
+        cls = type(self._owner)
+        self._traced_values, self.is_tracing = values, True
+        # Only for now, since noting every read would slow the loop around the update down.
+        object.__setattr__(self._owner, "__class__", _noting_reads(cls))
+        try:
+            yield
+        finally:
+            object.__setattr__(self._owner, "__class__", cls)
+            self._traced_values, self.is_tracing = None, False
+
+
+@cached_by_class
+def _noting_reads(cls: type) -> type:
+    """A subclass that tells its `_compiled` which attributes are read."""
+
+    @functools.wraps(cls.__getattribute__)
+    def get_attribute(self: Any, name: str) -> Any:
+        object.__getattribute__(self, "_compiled")._read.add(name)
+        return cls.__getattribute__(self, name)  # type: ignore[call-arg]
+
+    members = {"__getattribute__": get_attribute, "__module__": cls.__module__, "__slots__": ()}
+    return type(cls)(cls.__name__, (cls,), members)  # type: ignore[misc]

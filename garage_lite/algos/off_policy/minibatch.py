@@ -1,0 +1,33 @@
+"""Replayed transitions, made ready for a gradient step."""
+
+from typing import NamedTuple
+
+from garage_lite.core import Tensor
+from garage_lite.core.tree import Tree
+
+
+class Minibatch(NamedTuple):
+    """The fields of `Transitions`, and the noise for one gradient step.
+
+    `prepare` gives several at once, stacked on a first axis. The compiled hooks get one at a time.
+
+    Attributes:
+        rewards: The discounted sum over up to `n_steps` steps, times `reward_scale`.
+        discounts: What the value of `next_observations` counts: 0 after a terminal step.
+        weights: Importance weights. None unless the buffer is prioritised.
+        noise: Standard normals, in the form that the algorithm's `draw_noise` gives.
+        extras: Further columns by name: the buffer's, and those from `with_extras`.
+    """
+
+    observations: Tree
+    actions: Tree
+    rewards: Tensor
+    discounts: Tensor
+    next_observations: Tree
+    weights: Tensor = None
+    noise: Tree = None
+    extras: Tree = None
+
+    def with_extras(self, **columns: Tree) -> "Minibatch":
+        """Add arrays whose first axis counts the minibatches."""
+        return self._replace(extras={**(self.extras or {}), **columns})

@@ -1,0 +1,54 @@
+"""A batch of steps, made ready for an on-policy update."""
+
+from typing import NamedTuple
+
+from garage_lite.algos.on_policy.sequences import to_rows
+from garage_lite.components.recurrence import WithMemory
+from garage_lite.core import ConfigError, Tensor, tree
+from garage_lite.core.tree import Tree
+
+
+class Samples(NamedTuple):
+    """A row is a step or, with recurrence, a sequence of steps.
+
+    Attributes:
+        log_probs: Of the actions, under the policy that took them.
+        returns: The baseline's targets: the advantages plus its values.
+        starts: With recurrence, which steps begin an episode.
+        memories: The policy's and the baseline's memory before each row, if they have any.
+        extras: Further columns by name, from `with_extras`.
+    """
+
+    observations: Tree
+    actions: Tree
+    log_probs: Tensor
+    advantages: Tensor
+    returns: Tensor
+    starts: Tensor = None
+    memories: tuple[Tensor, Tensor] = (None, None)
+    extras: Tree = None
+
+    @property
+    def policy_inputs(self) -> Tree:
+        """What to call the policy on: the observations, with its memory if it has one."""
+        return self._with_memory(self.memories[0])
+
+    @property
+    def baseline_inputs(self) -> Tree:
+        return self._with_memory(self.memories[1])
+
+    def with_extras(self, **columns: Tree) -> "Samples":
+        """Add arrays of shape (time, env, ...), as a `StepBatch` has them, to every minibatch."""
+        for name, array in tree.named_leaves(columns):
+            if array.ndim < 2 or array.shape[0] * array.shape[1] != self.returns.size:
+                raise ConfigError(
+                    f"{name} has the shape {array.shape}, but needs (time, env, ...), with "
+                    f"{self.returns.size} steps in all."
+                )
+        length = None if self.starts is None else self.starts.shape[1]
+        return self._replace(extras={**(self.extras or {}), **to_rows(columns, length)})
+
+    def _with_memory(self, memory: Tensor) -> Tree:
+        if memory is None:
+            return self.observations
+        return WithMemory(self.observations, memory, self.starts)

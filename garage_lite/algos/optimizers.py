@@ -1,0 +1,154 @@
+"""The settings by which an algorithm makes its optimizers."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from garage_lite.algos.algorithm import Algorithm
+from garage_lite.algos.loss import Loss, Metrics
+from garage_lite.core import ConfigError, Optimizer, Tensor, configurable, settings
+from garage_lite.core.attributes import users_names
+from garage_lite.core.errors import warn_caller
+from garage_lite.core.optimizer import OptimizerKind
+from garage_lite.core.schedules import value_at
+from garage_lite.core.settings import NonNegative
+
+_RATES = ("lr", "policy_lr", "value_lr")
+
+
+@configurable
+class WithOptimizers(Algorithm):
+    """An algorithm that learns by gradient descent.
+
+    Attributes:
+        optimizer: "adam", "adamw", "rmsprop", "sgd", or a function of `(variables, lr)` that makes
+            the framework's own optimizer. Where the policy's `Optimizer` has no other name, this
+            attribute becomes that object, and takes either a new kind or a new `Optimizer`.
+        weight_decay: As `Optimizer` applies it.
+    """
+
+    optimizer: OptimizerKind = "adam"
+    weight_decay: NonNegative = 0.0
+
+    #: The attributes that hold the optimizers which these settings are for.
+    optimizer_names: ClassVar[tuple[str, ...]] = ("optimizer",)
+
+    def __post_init__(self) -> None:
+        self._optimizer_kind = settings.check("optimizer", self.optimizer, OptimizerKind)
+        super().__post_init__()
+        if not all(optimizer.follows_lr for optimizer in self._optimizers()):
+            rates = [name for name in _RATES if self._is_chosen(name)]
+            if rates:
+                warn_caller(f"{' and '.join(rates)} will have no effect. {_OWN_RATES}")
+
+    def make_optimizer(self, *modules: Any, **options: Any) -> Optimizer:
+        """One with this algorithm's settings.
+
+        Args:
+            options: As for `Backend.optimizer`. Also `rate`: "policy_lr" or "value_lr" if that is
+                the setting that it will be stepped by.
+        """
+        own: dict[str, Any] = {"kind": self._optimizer_kind, "weight_decay": self.weight_decay}
+        own["lr"] = self._nominal_rate(options.pop("rate", "lr"))
+        return self.backend.optimizer(*modules, **{**own, **options})
+
+    def learning_rate(self, name: str = "lr") -> Tensor:
+        """The present value of "lr", "policy_lr" or "value_lr". The last two default to "lr"."""
+        return self.scheduled("lr" if name == "lr" or getattr(self, name) is None else name)
+
+    def minimize(
+        self, optimizer: Optimizer, loss_fn: Callable[[], Loss | Tensor], lr: Any, prefix: str = ""
+    ) -> Loss:
+        """Take one step down a loss, and give that loss without its gradients.
+
+        Its metrics gain "Loss" and "GradNorm", each after the prefix.
+        """
+        found: list[Loss] = []
+
+        def value_and_metrics() -> tuple[Tensor, Metrics]:
+            found.append(loss := Loss.of(loss_fn()))
+            if tuple(loss.value.shape):
+                raise ConfigError(
+                    f"A loss must be one number, not of shape {tuple(loss.value.shape)}: take its "
+                    "mean."
+                )
+            return loss.value, {k: self.backend.tensor(v) for k, v in loss.metrics.items()}
+
+        metrics = optimizer.minimize(value_and_metrics, lr=lr)
+        value, td_errors = metrics.pop("Loss"), found[0].td_errors
+        metrics.update({f"{prefix}Loss": value, f"{prefix}GradNorm": metrics.pop("GradNorm")})
+        return Loss(
+            value, metrics, None if td_errors is None else self.backend.stop_gradient(td_errors)
+        )
+
+    def settings(self) -> dict[str, Any]:
+        return {**super().settings(), "optimizer": self._optimizer_kind}
+
+    def arguments(self) -> dict[str, Any]:
+        if self._has_own_constructor:
+            return super().arguments()
+        return {
+            name: self._optimizer_kind if name == "optimizer" else value
+            for name, value in super().arguments().items()
+        }
+
+    def apply_setting(self, name: str) -> None:
+        super().apply_setting(name)
+        if name == "weight_decay":
+            for optimizer in self._optimizers():
+                optimizer.weight_decay = self.weight_decay
+        elif name == "max_grad_norm":
+            # The limit is not for a value network that is fitted by itself.
+            for optimizer in self._optimizers(but="value_optimizer"):
+                optimizer.max_grad_norm = self._fields()[name]
+        elif name in _RATES and not all(each.follows_lr for each in self._optimizers()):
+            raise ConfigError(f"{name} would have no effect. {_OWN_RATES}")
+
+    def _assign_setting(self, name: str, value: Any) -> None:
+        if name != "optimizer":
+            super()._assign_setting(name, value)
+            return
+        is_kind = isinstance(value, str) or callable(value)
+        is_own_name = name in self.optimizer_names
+        if is_own_name and isinstance(value, Optimizer):
+            self._check_rate_of(value)
+            self._optimizer_kind, vars(self)[name] = value.kind, value
+        elif not (is_kind or is_own_name) and name in users_names(type(self)):
+            vars(self)[name] = value  # A subclass's own attribute, which is no setting.
+        else:
+            kind = settings.check(name, value, OptimizerKind)
+            for optimizer in self._optimizers():
+                optimizer.kind = kind
+            self._optimizer_kind = kind
+            if not is_own_name:
+                vars(self)[name] = kind
+        self._remember_assignment(name)
+
+    def _fields(self) -> dict[str, Any]:
+        return {**super()._fields(), "optimizer": self._optimizer_kind}
+
+    def _optimizers(self, but: str = "") -> list[Optimizer]:
+        held = (vars(self).get(name) for name in self.optimizer_names if name != but)
+        return [optimizer for optimizer in held if isinstance(optimizer, Optimizer)]
+
+    def _is_chosen(self, name: str) -> bool:
+        return name in self._fields() and getattr(self, name) != getattr(type(self), name)
+
+    def _nominal_rate(self, name: str) -> float:
+        """The rate that a function gets to make its optimizer with: a schedule's highest."""
+        fields = self._fields()
+        schedule = fields["lr"] if fields[name] is None else fields[name]
+        return max(value_at(schedule, progress) for progress in (0.0, 0.5, 1.0))
+
+    def _check_rate_of(self, optimizer: Optimizer) -> None:
+        own = self._nominal_rate("lr")
+        if optimizer.follows_lr and optimizer.lr not in (Optimizer.lr, own):
+            warn_caller(
+                f"This optimizer's lr ({optimizer.lr}) will have no effect, since "
+                f"{type(self).__name__} steps it at its own lr ({own}). Assign that instead."
+            )
+
+
+_OWN_RATES = (
+    "The optimizer keeps the rates that its function gave it. To let it follow the algorithm's, "
+    "give that function an argument `lr`."
+)
