@@ -44,6 +44,9 @@ class Trainable:
         """The run's sampler, from the arguments of `runner.setup`."""
         return make_sampler(sampler, env, n_envs=n_envs, n_workers=n_workers)
 
+    def note_run_sampler(self, sampler: Sampler) -> None:
+        """Hear of the sampler that it will train on, after `runner.setup` and after `restore`."""
+
     def check_evaluation_env(self, env: Any) -> None:
         """Raise at `runner.setup` if `evaluation_returns` could not use this `eval_env`."""
 

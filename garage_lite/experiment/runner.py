@@ -97,6 +97,7 @@ class LocalRunner:
         # A `restore` may follow, which does without the source. Otherwise `train` raises this.
         with contextlib.suppress(StorageError):
             starting_weights.load_once(algo)
+        trainable.note_run_sampler(run.sampler)
         run.attach(self)
         self._parts, self._writer = run, self._new_writer()
         self._writer.description.start(run)
@@ -108,6 +109,7 @@ class LocalRunner:
         if run.epoch:
             raise ConfigError(f"This run is at epoch {run.epoch}: go on with resume(n_epochs=...).")
         starting_weights.load_once(run.algo)
+        run.mark_start()  # What was assigned since `setup` is the user's doing, and not the run's.
         run.n_epochs = check("n_epochs", n_epochs, Count)
         run.batch_size = check("batch_size", batch_size, Count)
         return self._train()
@@ -232,6 +234,7 @@ class LocalRunner:
             )
         snapshots.load_state(contents, run)
         starting_weights.mark_as_started(run.algo)
+        as_trainable(run.algo).note_run_sampler(run.sampler)
         earlier = self._writer.description
         self.context = self.context._continuing(source.path, details["context"])
         self._parts, self._writer = run, self._new_writer()

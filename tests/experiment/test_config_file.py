@@ -33,8 +33,8 @@ class Tunable(Drifter):
 
 
 class OwnInit(PPO):
-    def __init__(self, env_spec, policy, baseline, bonus=0.5, **kwargs):
-        super().__init__(env_spec, policy, baseline, **kwargs)
+    def __init__(self, *args, bonus=0.5, **kwargs):
+        super().__init__(*args, **kwargs)
         self.bonus = bonus
 
 

@@ -226,3 +226,26 @@ def test_the_policy_is_written_even_if_its_baseline_cannot_be(tmp_path):
     with pytest.warns(UserWarning, match="will not say how to adapt"):
         runner.train(1, 20)
     assert mean_of(garage_lite.load_policy(tmp_path)) == mean_of(algo.policy) != 0
+
+
+@pytest.mark.parametrize(
+    ("name", "setting"),
+    [("promp", "meta_batch_size"), ("promp", "envs_per_task"), ("rl2", "episodes_per_trial")],
+)
+def test_the_settings_that_shaped_the_sampler_are_refused_afterwards(
+    backend_name, tmp_path, name, setting
+):
+    env = GymEnv(POINT, max_episode_length=3)
+    algo = make_algorithm(name, env.spec, backend=backend_name, config=TINY)
+    algo.meta_batch_size = 3
+    runner, restored = LocalRunner(tmp_path, console=False), LocalRunner(console=False)
+    runner.setup(algo, env)
+    runner.save()
+    restored.restore(tmp_path)
+    for each in (runner, restored):
+        assert each.sampler.meta_batch_size == each.algo.meta_batch_size == 3
+        with pytest.raises(ConfigError, match=f"{setting} cannot change"):
+            setattr(each.algo, setting, 5)
+        assert getattr(each.algo, setting) != 5
+    setattr(algo.clone(), setting, 5)
+    adapt(tmp_path, env)  # The policy file still needs no pickle.

@@ -174,3 +174,19 @@ def test_misuse_is_explained():
         runner.train(0, 10)
     with pytest.raises(ConfigError, match="Only an algorithm"):
         next(runner.step_epochs())
+
+
+def test_what_a_script_assigns_after_setup_does_not_undo_the_runs_own_changes(tmp_path):
+    class Counting(Drifter):
+        def update(self, steps):
+            self.count += 1
+
+    def run_script():
+        runner = set_up(tmp_path, Counting)
+        runner.algo.count = 10
+        return runner
+
+    run_script().train(2, 30)
+    runner = run_script()
+    runner.restore(tmp_path)
+    assert runner.algo.count == 12

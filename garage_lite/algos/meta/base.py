@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -15,12 +15,9 @@ from garage_lite.core.settings import Count
 from garage_lite.sampler import MAMLSampler, Sampler
 from garage_lite.sampler.choice import SamplerChoice
 
-_SAMPLER_SETTINGS = (
-    "meta_batch_size",
-    "rollouts_per_meta_task",
-    "envs_per_task",
-    "episodes_per_trial",
-)
+# These decide which envs a sampler makes, so one that is built cannot follow them.
+_LAYOUT_SETTINGS = ("meta_batch_size", "envs_per_task", "episodes_per_trial")
+_SAMPLER_SETTINGS = (*_LAYOUT_SETTINGS, "rollouts_per_meta_task")
 
 
 class TaskReturns(NamedTuple):
@@ -49,6 +46,20 @@ class MetaAlgorithm(Algorithm):
     rollouts_per_meta_task: Count = 10
     envs_per_task: Count | None = None
 
+    transient_fields: ClassVar[tuple[str, ...]] = ("_layout_of_run",)
+
+    def __post_init__(self) -> None:
+        self._layout_of_run: dict[str, int | None] = {}
+        super().__post_init__()
+
+    def apply_setting(self, name: str) -> None:
+        if name in self._layout_of_run and getattr(self, name) != self._layout_of_run[name]:
+            raise ConfigError(
+                f"{name} cannot change after runner.setup, which built the envs from it. Assign "
+                "it to algo.clone(), and set that up in a new run."
+            )
+        super().apply_setting(name)
+
     @abc.abstractmethod
     def try_tasks(
         self,
@@ -76,12 +87,16 @@ class MetaAlgorithm(Algorithm):
     def sampler_for_run(
         self, env: Any, sampler: SamplerChoice, *, n_envs: int | None, n_workers: int | None
     ) -> Sampler:
+        self._layout_of_run = {}
         if isinstance(sampler, Sampler) or env is None:
             ready = super().sampler_for_run(env, sampler, n_envs=n_envs, n_workers=n_workers)
             self._adopt_sampler(ready)
             return ready
         place = "local" if sampler in (None, MAMLSampler) else sampler
         return self.make_sampler(env, sampler=place, n_envs=n_envs, n_workers=n_workers)
+
+    def note_run_sampler(self, sampler: Sampler) -> None:
+        self._layout_of_run = {name: getattr(sampler, name) for name in _LAYOUT_SETTINGS}
 
     def check_evaluation_env(self, env: Any) -> None:
         held_out_tasks(env, seed=0)
