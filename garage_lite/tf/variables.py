@@ -28,6 +28,15 @@ def is_keras_layer(value: Any) -> bool:
     return keras is not None and isinstance(value, keras.Layer)
 
 
+def is_frozen(variable: tf.Variable) -> bool:
+    """Whether `set_frozen` has frozen it. A Keras variable has its own flag instead."""
+    return bool(vars(variable).get(_FROZEN, False))
+
+
+def set_frozen(variable: tf.Variable, frozen: bool) -> None:
+    vars(variable)[_FROZEN] = bool(frozen)
+
+
 def find_slots(module: Any) -> list[Slot]:
     """Every place that holds a variable. A shared variable has several, under one name."""
     names: dict[int, str] = {}
@@ -61,7 +70,7 @@ def set_trainable(module: Any, trainable: bool, names: Collection[str] | None) -
             if slot.key is None:
                 slot.holder.trainable = trainable
             else:
-                vars(slot.variable)[_FROZEN] = not trainable
+                set_frozen(slot.variable, not trainable)
 
 
 def flag_reader(module: Any) -> Callable[[], object]:
@@ -115,7 +124,7 @@ def _own_slots(node: Any, prefix: str) -> Iterator[Slot]:
     holder = _holder(node)
     for key, value in _items(holder):
         if isinstance(value, tf.Variable):
-            is_thawed = value.trainable and not vars(value).get(_FROZEN, False)
+            is_thawed = value.trainable and not is_frozen(value)
             yield Slot(f"{prefix}{key}", value, value.trainable, is_thawed, holder, key)
 
 
