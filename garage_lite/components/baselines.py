@@ -43,6 +43,9 @@ class ValueNetwork(MemoryNetwork):
     update_epochs: Count = 20
     minibatch_size: Count = 64
 
+    _training_settings = ("lr", "update_epochs", "minibatch_size")
+    _working_attributes = ("_optimizer", "_fit_step")
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self._output = Dense(self, "output", self.n_features, 1)
@@ -50,6 +53,15 @@ class ValueNetwork(MemoryNetwork):
         self.add_variable("return_mean", np.zeros(()), trainable=False)
         self.add_variable("return_std", np.ones(()), trainable=False)
         self._restart_fitting()
+
+    def apply_setting(self, name: str) -> None:
+        if name == "lr" and self._optimizer is not None:
+            self._optimizer.lr = self.lr
+
+    @property
+    def has_built_in_forward(self) -> bool:
+        trunk = self.trunk
+        return super().has_built_in_forward and (trunk is None or trunk.has_built_in_forward)
 
     def forward(self, observations: Tree) -> Any:
         return self.head(self.features(observations))
@@ -76,7 +88,7 @@ class ValueNetwork(MemoryNetwork):
 
     def value_with_policy(self, policy: Policy, observations: Tree) -> tuple[Tensor, Distribution]:
         """`value` and the policy's distribution, with one pass through a shared trunk."""
-        if self.trunk is policy and self.is_built_in and self.trunk.is_built_in:
+        if self.trunk is policy and self.has_built_in_forward:
             features = self.trunk.features(observations)
             return self._value_of(self.head(self._hidden(features))), self.trunk.head(
                 features, observations
@@ -136,8 +148,8 @@ class ValueNetwork(MemoryNetwork):
         self._optimizer: Optimizer | None = None
         self._fit_step = self.backend.compile_any_rows(self._take_fit_step)
 
-    def _follow_device(self) -> None:
-        super()._follow_device()
+    def _drop_prepared(self) -> None:
+        super()._drop_prepared()
         self._restart_fitting()
 
     def _require_optimizer(self) -> Optimizer:

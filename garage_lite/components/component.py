@@ -4,16 +4,18 @@ import abc
 import copy
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
+from garage_lite.components import subclasses
+from garage_lite.components.exact_statistics import ExactStatistics
 from garage_lite.components.reinitializing import redraw_weights
 from garage_lite.core import (
     Backend,
     ConfigError,
-    Configurable,
+    EnvSpec,
     State,
     StateError,
     Tensor,
@@ -23,12 +25,13 @@ from garage_lite.core import (
     new_generator,
     tree,
 )
+from garage_lite.core.adjustable import Adjustable
 from garage_lite.core.backend import backend_module
 from garage_lite.core.blueprint import is_rebuilding, rebuild
 from garage_lite.core.errors import warn_caller
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Natural, check
-from garage_lite.core.state import capture, restore
+from garage_lite.core.state import capture, named_fields, restore
 from garage_lite.core.tree import Tree
 from garage_lite.spaces.base import to_array
 
@@ -43,8 +46,13 @@ class _ComponentType(abc.ABCMeta):
     """Finishes a component after the outermost `__init__`, which may be a user's."""
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        if cls.__module__.startswith(f"{__package__}."):
+            raise TypeError(
+                f"{cls.__module__}.{cls.__name__} is an abstract base. Subclass it, or build a "
+                "component from garage_lite.torch, garage_lite.tf or garage_lite.np."
+            )
         component = super().__call__(*args, **kwargs)
-        component._claim_variables()
+        component._finish_building()
         return component
 
     @property
@@ -54,8 +62,10 @@ class _ComponentType(abc.ABCMeta):
 
 
 @configurable
-class Component(Configurable, metaclass=_ComponentType):
+class Component(Adjustable, metaclass=_ComponentType):
     """A network whose forward pass is written over its `backend`.
+
+    The arguments that shape the network cannot be assigned once it is built.
 
     Attributes:
         device: "cpu", "cuda" or "cuda:N".
@@ -64,13 +74,25 @@ class Component(Configurable, metaclass=_ComponentType):
     name: str | None = None
     device: Any = "cpu"
 
-    backend_name: ClassVar[str]
+    backend_name: ClassVar[str] = "np"
     state_fields: ClassVar[tuple[str, ...]] = ("_rng",)
     #: Attributes that the library makes again when it needs them, so that no snapshot keeps them.
     transient_fields: ClassVar[tuple[str, ...]] = ("_twin", "_parts", "_bounds", "_is_trainable")
+    #: The arguments that do not shape the network, and so can be assigned at any time.
+    _training_settings: ClassVar[tuple[str, ...]] = ()
+    #: The private attributes that the library assigns again after construction.
+    _working_attributes: ClassVar[tuple[str, ...]] = ()
+
+    # The methods, arguments and layers of the built-in forward pass, and those replaced since.
+    _watched = frozenset[str]()
+    _replaced = frozenset[str]()
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._assigned = None  # Subclasses are still setting up.
+        self._set_up()
+
+    def _set_up(self) -> None:
         self.name = self.name or type(self).__name__
         self.device = str(self.device)
         try:
@@ -83,7 +105,72 @@ class Component(Configurable, metaclass=_ComponentType):
         self.backend: Backend = get_backend(self.backend_name, self.device)
         self._rng = new_generator()
         self._first_values: dict[str, Draw] = {}
-        self._inference: dict[str, Callable[..., Tree]] = {}
+        self._exact_statistics: dict[str, ExactStatistics] = {}  # By the name of the mean.
+        self._inference: dict[tuple[str, bool], Callable[..., Tree]] = {}
+
+    def _note_built_in_parts(self) -> None:
+        """A back end's class calls this when the library's part of the construction is done."""
+        cls = type(self)
+        private = {name for name in vars(self) if name[0] == "_" and not name.startswith("_self_")}
+        changing = {"_assigned", *named_fields(cls), *self._working_attributes}
+        shaping = {name for name in subclasses.library_arguments(cls) if self._is_fixed(name)}
+        self._built_in_shapes = frozenset(self._variable_shapes())
+        self._watched = subclasses.forward_methods(cls) | shaping | (private - changing)
+
+    def _finish_building(self) -> None:
+        if "_first_values" not in vars(self):  # A user's `__init__` did not call its base's.
+            own = dict(vars(self))
+            self._set_up()
+            vars(self).update(own)
+        if self._watched:
+            changed = {name for name, _ in self._built_in_shapes - self._variable_shapes()}
+            hidden = subclasses.computed_attributes(type(self)) & self._watched
+            self._replaced = self._replaced | changed | hidden
+        self._claim_variables()
+        self._assigned = frozenset()
+
+    def _variable_shapes(self) -> set[tuple[str, tuple[int, ...]]]:
+        return {(name, tuple(variable.shape)) for name, variable in self.named_variables().items()}
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_replaced = name in self._watched and not _are_equal(getattr(self, name, None), value)
+        super().__setattr__(name, value)
+        if is_replaced:
+            self._replaced |= {name}
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        if name in subclasses.forward_methods(type(self)):  # The class's own method is back.
+            self._replaced -= {name}
+
+    def _assign_setting(self, name: str, value: Any) -> None:
+        if name in self._training_settings:
+            super()._assign_setting(name, value)
+            return
+        old = getattr(self, name, None)
+        is_shaping = name == "device" or self._is_fixed(name)
+        # A forward pass that the user wrote may read the argument at each call.
+        if is_shaping and subclasses.keeps_forward_pass(type(self)):
+            if _are_equal(old, value):
+                return
+            raise ConfigError(
+                f"{name} cannot change in a {type(self).__name__} that is built: make a new one."
+            )
+        if self._holds_network(name):
+            if not (isinstance(value, Component) or self.backend.is_module(value)):
+                raise ConfigError(f"{name} must be a network like the one it has, not {value!r}.")
+            self._drop_prepared()
+        with self._setting_up():
+            setattr(self, name, value)
+
+    def _is_fixed(self, name: str) -> bool:
+        is_free = name in ("name", "device", *self._training_settings)
+        is_librarys = name in subclasses.library_arguments(type(self))
+        return is_librarys and not is_free and not self._holds_network(name)
+
+    def _holds_network(self, name: str) -> bool:
+        """A network that it was given is looked up at each call, so another can take its place."""
+        return name in ("network", "qf", "trunk") and getattr(self, name) is not None
 
     def add_variable(self, name: str, value: np.ndarray, *, trainable: bool = True) -> None:
         """Make a native float32 variable, which becomes the attribute `name`.
@@ -95,8 +182,20 @@ class Component(Configurable, metaclass=_ComponentType):
         if value.size and (value == (fill := value.flat[0])).all():
             self._first_values[name] = lambda backend, rng: np.asarray(fill)
 
-    @abc.abstractmethod
-    def _make_variable(self, name: str, value: np.ndarray, trainable: bool) -> None: ...
+    def _make_variable(self, name: str, value: np.ndarray, trainable: bool) -> None:
+        """In NumPy, unless a framework's class says otherwise."""
+        setattr(self, name, value)
+        vars(self).setdefault("_is_trainable", {})[name] = trainable
+
+    def _walk_variables(self, trainable_only: bool) -> Iterator[tuple[str, np.ndarray]]:
+        """For the NumPy back end, which has no modules to list them."""
+        for name, is_trainable in vars(self).get("_is_trainable", {}).items():
+            if is_trainable or not trainable_only:
+                yield name, getattr(self, name)
+        for prefix, child in vars(self).items():
+            if isinstance(child, Component):
+                for name, array in child._walk_variables(trainable_only):
+                    yield f"{prefix}.{name}", array
 
     def _add_drawn(self, name: str, draw: Draw) -> None:
         """Add a variable whose first values `reinitialize` can draw again."""
@@ -112,8 +211,16 @@ class Component(Configurable, metaclass=_ComponentType):
 
     @property
     def is_built_in(self) -> bool:
-        """Whether it computes exactly what this library's class does."""
-        return naming.public_name(type(self)) is not None and "forward" not in vars(self)
+        """Whether it is one of this library's classes, unchanged, and no subclass of one."""
+        return naming.public_name(type(self)) is not None and self.has_built_in_forward
+
+    @property
+    def has_built_in_forward(self) -> bool:
+        """Whether this library's methods alone compute its outputs and its actions.
+
+        That also holds for a subclass that only adds to its class or builds it in its own way.
+        """
+        return subclasses.keeps_forward_pass(type(self)) and not self._replaced
 
     def named_variables(self, *, trainable_only: bool = False) -> dict[str, Tensor]:
         """The native variables, under the same names on every back end."""
@@ -157,10 +264,6 @@ class Component(Configurable, metaclass=_ComponentType):
         """The modules directly inside a module of this back end."""
         return [value for value in vars(module).values() if isinstance(value, Component)]
 
-    def _weights_of(self, module: Any) -> list[Tensor]:
-        """The variables in a module that are trained unless they are frozen."""
-        return list(self.backend.variables(module).values())
-
     def _reset_layer(self, module: Any, seed: int) -> list[Tensor]:
         """Run a module's own initialisation. Returns the running statistics that start anew."""
         if hasattr(module, "reset_parameters"):
@@ -171,6 +274,8 @@ class Component(Configurable, metaclass=_ComponentType):
         state = super().get_state()
         variables = self.named_variables().items()
         state["variables"] = {name: np.array(self.backend.numpy(v)) for name, v in variables}
+        if statistics := self._all_exact_statistics(variables.mapping):
+            state["obs_statistics"] = {name: each.to_state() for name, each in statistics.items()}
         if not self.is_built_in:
             state["attributes"] = {
                 name: capture(value)
@@ -197,8 +302,25 @@ class Component(Configurable, metaclass=_ComponentType):
         super().set_state(state)
         for name, variable in variables.items():
             self.backend.assign(variable, state["variables"][name])
+        for name, statistics in self._all_exact_statistics(variables).items():
+            statistics.load(state.get("obs_statistics", {}).get(name))
         for name, value in state.get("attributes", {}).items():
-            setattr(self, name, restore(vars(self).get(name), value))
+            if not (self._is_fixed(name) and self.has_built_in_forward):
+                setattr(self, name, restore(vars(self).get(name), value))
+
+    def _all_exact_statistics(self, variables: Mapping[str, Tensor]) -> dict[str, ExactStatistics]:
+        """Its own and those of the components in it, by the names of their means in `variables`."""
+        found = dict(self._exact_statistics)
+        inner = {id(v): n for n, v in variables.items() if "." in n and n.endswith("obs_mean")}
+        waiting, seen = self._child_modules(self) if inner else [], {id(self)}
+        while waiting:
+            if id(module := waiting.pop()) not in seen:
+                seen.add(id(module))
+                waiting += self._child_modules(module)
+                for name, statistics in vars(module).get("_exact_statistics", {}).items():
+                    if full_name := inner.get(id(getattr(module, name))):
+                        found[full_name] = statistics
+        return found
 
     def _get_pickled_state(self) -> State:
         # `clone` may have renamed it, which the arguments of a user's own `__init__` do not show.
@@ -209,51 +331,90 @@ class Component(Configurable, metaclass=_ComponentType):
         self.name = state.get("name", self.name)
 
     def to_backend(self, backend: str, *, device: str = "cpu") -> Any:
-        """A copy on "torch", "tf" or "np"."""
-        if obstacle := self.portability_obstacle():
+        """A copy on "torch", "tf" or "np".
+
+        A subclass with the built-in forward pass becomes its built-in class. That has no place for
+        variables that the subclass added, so only a copy on "np", which just acts, may drop them.
+        """
+        obstacle = self._forward_obstacle()
+        if obstacle is None and backend != "np" and (added := self._added_variables()):
+            obstacle = f"its built-in class has no {', '.join(added)}"
+        if obstacle:
             raise ConfigError(f"{self.name} cannot move to {backend}: {obstacle}.")
         arguments = {
             name: value.to_backend(backend, device=device)
             if isinstance(value, Component)
             else value
-            for name, value in self._portable_arguments().items()
+            for name, value in self._built_in_arguments().items()
         }
-        module = backend_module(backend, type(self).__module__.rpartition(".")[2])
-        if not hasattr(module, type(self).__name__):
-            raise ConfigError(f"The {backend} back end has no {type(self).__name__}.")
+        base: Any = subclasses.built_in_base(type(self))
+        module = backend_module(backend, base.__module__.rpartition(".")[2])
+        if not hasattr(module, base.__name__):
+            raise ConfigError(f"The {backend} back end has no {base.__name__}.")
         get_backend(backend, device)
-        twin = rebuild(getattr(module, type(self).__name__), {**arguments, "device": device})
-        twin.set_state(self.get_state())
+        twin = rebuild(getattr(module, base.__name__), {**arguments, "device": device})
+        state, names = base.get_state(self), twin.named_variables().keys()
+        if not names >= state["variables"].keys():
+            state["variables"] = {name: state["variables"][name] for name in names}
+            state["optimizer"] = None  # Its moments include the variables that are left out.
+        twin.set_state({**state, "attributes": {}})
         return twin
 
     def portability_obstacle(self) -> str | None:
-        """What ties this component to its framework, if anything does."""
-        if not self.is_built_in:
+        """What ties this component, with all that its class adds, to its framework."""
+        if obstacle := self._forward_obstacle():
+            return obstacle
+        parts = [self, *self._built_in_arguments().values()]
+        if any(isinstance(part, Component) and not part.is_built_in for part in parts):
             return "it runs code of its own"
-        for name, value in self._portable_arguments().items():
+        return None
+
+    def _forward_obstacle(self) -> str | None:
+        """What keeps a built-in class on another back end from computing the same outputs."""
+        if not self.has_built_in_forward:
+            return "it runs code of its own"
+        for name, value in self._built_in_arguments().items():
             if isinstance(value, Component):
-                if obstacle := value.portability_obstacle():
+                if obstacle := value._forward_obstacle():
                     return obstacle
             elif callable(value):
                 return f"its {name} exists only in {self.backend_name}"
         return None
 
+    def _built_in_arguments(self) -> dict[str, Any]:
+        """What its built-in base was given, with names in place of the framework's functions."""
+        return {name: getattr(self, name) for name in subclasses.library_arguments(type(self))}
+
+    def _portable_arguments(self) -> dict[str, Any]:
+        return self._built_in_arguments() if self.is_built_in else self.arguments()
+
+    def _added_variables(self) -> list[str]:
+        return sorted(name for name, _ in self._variable_shapes() - self._built_in_shapes)
+
     def infer(self, method: str, *inputs: Tree) -> Tree:
         """Run a method on batches of arrays, without gradients, and give arrays."""
-        if method not in self._inference:
+        key = method, self.has_built_in_forward
+        if key not in self._inference:
 
             def run(*tensors: Tree) -> Tree:
                 with self.backend.no_grad():
                     return getattr(self, method)(*self.backend.tensors(tensors))
 
-            # A graph would freeze the Python side of a user's own forward pass.
-            compiled = self.backend.compile_any_rows(run) if self.is_built_in else run
-            self._inference[method] = compiled
-        return in_chunks(self.backend, self._inference[method], *inputs)
+            # A graph would freeze the Python side of a user's own method.
+            is_ours = self.has_built_in_forward and method in subclasses.forward_methods(type(self))
+            self._inference[key] = self.backend.compile_any_rows(run) if is_ours else run
+        return in_chunks(self.backend, self._inference[key], *inputs)
 
-    def _follow_device(self) -> None:
-        """Drop what was prepared for the device that the weights have just left."""
+    def _drop_prepared(self) -> None:
+        """Drop what was prepared for weights that have left their device, or were replaced."""
         self._inference.clear()
+
+    def _clip_inwards(self, x: Tensor, low: float, high: float) -> Tensor:
+        """`clip`, with a gradient beyond the bounds too, where a step down it leads back inside.
+
+        Second derivatives treat it as the identity, since conjugate gradients need a linear map.
+        """
+        return self.backend.clip(x, low, high)
 
     def _get(self, name: str) -> Tensor:
         """A variable made by `add_variable`, or its substitute under `call_with`."""
@@ -285,6 +446,14 @@ class _VariablePlace:
 
     def deepcopy(self, memo: dict[int, Any]) -> Tensor:
         return variable_of(copy.deepcopy(self._owner, memo), self._name)
+
+
+def _are_equal(old: Any, new: Any) -> bool:
+    """Whether an assignment changes nothing. A list counts as the tuple that it is kept as."""
+    if isinstance(old, list | tuple) and isinstance(new, list | tuple):
+        return len(old) == len(new) and all(map(_are_equal, old, new))
+    is_plain = all(isinstance(value, int | float | str | EnvSpec) for value in (old, new))
+    return old is new or (is_plain and bool(old == new))
 
 
 def variable_of(owner: Component, name: str) -> Tensor:

@@ -1,6 +1,5 @@
 """Dense layers, and the arguments that describe them."""
 
-import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, TypeAlias
@@ -9,6 +8,7 @@ import numpy as np
 
 from garage_lite.components.component import Component
 from garage_lite.components.initializers import Initializer, initial_values
+from garage_lite.components.subclasses import built_in_base
 from garage_lite.core import ConfigError, Tensor, configurable
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import Sizes
@@ -51,17 +51,14 @@ class Layered(Component):
             if is_name and str(value).lower() not in self.backend.activations:
                 raise ConfigError(unknown_name(name, value, self.backend.activations))
 
-    def _portable_arguments(self) -> dict[str, Any]:
-        arguments = self.arguments()
-        if self.is_built_in:
-            for name in _NONLINEARITIES:
-                if callable(arguments[name]):
-                    arguments[name] = (
-                        self.backend.activation_name(arguments[name]) or arguments[name]
-                    )
-            for field in dataclasses.fields(self):
-                if field.name in _INITIALIZERS and callable(arguments[field.name]):
-                    arguments[field.name] = field.default  # Its work is in the weights already.
+    def _built_in_arguments(self) -> dict[str, Any]:
+        arguments = super()._built_in_arguments()
+        for name in _NONLINEARITIES:
+            if callable(arguments[name]):
+                arguments[name] = self.backend.activation_name(arguments[name]) or arguments[name]
+        for name in _INITIALIZERS:
+            if callable(arguments[name]):  # Its work is in the weights already.
+                arguments[name] = getattr(built_in_base(type(self)), name)
         return arguments
 
     def _activation(

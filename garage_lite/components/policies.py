@@ -53,7 +53,7 @@ class NetworkPolicy(MemoryNetwork, Policy):
         if not self.recurrent:
             return self(*inputs), None
         memory = self.memories(*inputs)
-        if not self.is_built_in:
+        if not self.has_built_in_forward:
             return self(*inputs), memory
         return self.head(memory[:, : self.hidden_dim], *inputs), memory
 
@@ -182,7 +182,7 @@ class GaussianMLPPolicy(ContinuousPolicy):
         b, log_std = self.backend, self._get("log_std")
         if self._is_adaptive:
             log_std = b.linear(features, self._get("log_std_kernel"), log_std)
-        log_std = b.clip(log_std, *self._log_std_limits)
+        log_std = self._clip_inwards(log_std, *self._log_std_limits)
         mean = self._mean(features)
         return self.distribution(b, mean=self._shaped(mean), log_std=self._shaped(log_std))
 
@@ -290,6 +290,10 @@ class DiscreteQFArgmaxPolicy(Policy):
     @property
     def is_built_in(self) -> bool:
         return super().is_built_in and self.qf.is_built_in
+
+    @property
+    def has_built_in_forward(self) -> bool:
+        return super().has_built_in_forward and self.qf.has_built_in_forward
 
     def update_obs_statistics(self, observations: Tree) -> None:
         self.qf.update_obs_statistics(observations)

@@ -1,35 +1,57 @@
 """How every policy acts."""
 
-import abc
 import contextlib
+import math
 import operator
+from collections.abc import Callable
 from dataclasses import field
 from typing import Any, ClassVar
 
 import numpy as np
 
+from garage_lite.components.answers import split_answer, takes_deterministic
 from garage_lite.components.component import Component
 from garage_lite.components.convolutions import Convolutional
 from garage_lite.components.recurrence import WithMemory
-from garage_lite.core import Backend, EnvSpec, Tensor, configurable, get_backend, tree
+from garage_lite.core import (
+    Backend,
+    ConfigError,
+    EnvSpec,
+    State,
+    Tensor,
+    configurable,
+    get_backend,
+    tree,
+)
 from garage_lite.core.tree import Tree
+from garage_lite.core.whole_state import set_unnamed, with_unnamed
 from garage_lite.functional import Distribution
 from garage_lite.spaces.nested import map_spaces
 
 Info = dict[str, np.ndarray]
+#: The name and the size of each variable.
+Sizes = list[tuple[str, int]]
 
 
 @configurable
 class Policy(Component):
-    """Calling it on a batch of observations gives a differentiable `Distribution`."""
+    """Calling it on a batch of observations gives a differentiable `Distribution`.
+
+    A subclass that only acts, such as a scripted expert, needs no more than `get_action`.
+    """
 
     env_spec: EnvSpec = field(kw_only=False)
 
     state_fields: ClassVar[tuple[str, ...]] = ("_memory",)
+    _working_attributes = ("_list_original_sizes",)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _set_up(self) -> None:
+        super()._set_up()
         self._memory = np.zeros((0, 0), np.float32)
+        self._list_original_sizes: Callable[[], Sizes] | None = None
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        raise self._missing("forward")
 
     @property
     def memory_size(self) -> int:
@@ -56,6 +78,8 @@ class Policy(Component):
     def get_actions(self, observations: Any, deterministic: bool = False) -> tuple[Any, Info]:
         """As `get_action`, for a batch or a list of observations."""
         batch = self.observation_space.batch(observations)
+        if self._only_acts and type(self).get_action is not Policy.get_action:
+            return self._get_actions_in_turn(batch, deterministic)
         if self.memory_size and len(self._memory) != tree.length(batch):
             if self._memory.any():
                 raise ValueError(
@@ -93,7 +117,7 @@ class Policy(Component):
         inputs = (observations, *self._acting_noise(observations, rng, deterministic))
         if self.backend_name == "np":
             distribution, following = self._step(*inputs)
-        elif self.is_built_in:
+        elif self.has_built_in_forward:
             parameters, following = self.infer("_step_parameters", *inputs)
             distribution = self.distribution(get_backend("np"), **parameters)
         else:
@@ -108,23 +132,71 @@ class Policy(Component):
     def actor(self) -> "Policy":
         """The fastest policy that acts as this one does now.
 
-        For a built-in MLP that is its NumPy twin, which is valid until the next call. For CNNs
-        and for policies with code of their own it is the policy itself.
+        For an MLP with the built-in forward pass that is its NumPy twin, which is valid until the
+        next call. For CNNs and for policies with code of their own it is the policy itself.
         """
-        if self.backend_name == "np" or not self.is_built_in:
+        if self.backend_name == "np" or not self.has_built_in_forward:
             return self
         if "_twin" not in vars(self):
-            has_twin = not (self._is_convolutional() or self.portability_obstacle())
-            vars(self)["_twin"] = _Twin(self.to_backend("np")) if has_twin else None
+            has_twin = not (self._is_convolutional() or self._forward_obstacle())
+            vars(self)["_twin"] = _Twin(self) if has_twin else None
         twin = vars(self)["_twin"]
         return self if twin is None else twin.updated_from(self)
 
-    @abc.abstractmethod
     def distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
         """This policy's kind of distribution, from the `parameters` of one, on any back end."""
+        raise self._missing("distribution")
 
     def distribution_parameters(self, observations: Tree) -> dict[str, Tensor]:
         return dict(self(observations).parameters)
+
+    def get_state(self) -> State:
+        # One that only acts may keep anything in its attributes, where ours have variables.
+        state = (
+            with_unnamed(self, super().get_state, ()) if self._only_acts else super().get_state()
+        )
+        if (sizes := self._original_sizes()) is not None:
+            state["original_sizes"] = sizes
+        return state
+
+    def set_state(self, state: State) -> None:
+        if self._only_acts:
+            set_unnamed(self, state)
+        super().set_state(state)
+        if self.backend_name == "np" and (sizes := state.get("original_sizes")) is not None:
+            self._list_original_sizes = lambda: sizes
+
+    def _trainable_sizes(self) -> Sizes:
+        variables = self.named_variables(trainable_only=True).items()
+        return [(name, math.prod(variable.shape)) for name, variable in variables]
+
+    def _original_sizes(self) -> Sizes | None:
+        """In a NumPy twin, the layout of the original's `get_param_values`, if it is another."""
+        sizes = self._list_original_sizes and self._list_original_sizes()
+        return None if sizes is None or sizes == self._trainable_sizes() else sizes
+
+    def _drop_prepared(self) -> None:
+        super()._drop_prepared()
+        vars(self).pop("_twin", None)
+
+    @property
+    def _only_acts(self) -> bool:
+        return type(self).forward is Policy.forward
+
+    def _missing(self, method: str) -> ConfigError:
+        return ConfigError(
+            f"{type(self).__name__} has no {method}. To act it needs get_action or get_actions, "
+            "and to be trained it needs forward and distribution."
+        )
+
+    def _get_actions_in_turn(self, batch: Tree, deterministic: bool) -> tuple[Any, Info]:
+        ask: Any = self.get_action
+        options = {"deterministic": True} if deterministic and takes_deterministic(ask) else {}
+        source, space = f"{type(self).__name__}.get_action", self.action_space
+        observations = self.observation_space.unbatch(batch)
+        answers = [split_answer(ask(each, **options), space, source) for each in observations]
+        infos = tree.stack([dict(info) for _, info in answers])
+        return space.batch([action for action, _ in answers]), infos
 
     def _acting_noise(
         self, observations: Tree, rng: np.random.Generator, deterministic: bool
@@ -147,7 +219,9 @@ class Policy(Component):
 class _Twin:
     """A policy's NumPy copy."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, original: Policy) -> None:
+        policy = original.to_backend("np")
+        policy._list_original_sizes = original._trainable_sizes
         self._policy, variables = policy, policy.named_variables()
         self._arrays, self._getters = variables.values(), [*map(operator.attrgetter, variables)]
 
@@ -163,7 +237,8 @@ def suitable_threads(policy: Any) -> contextlib.AbstractContextManager[Any]:
 
     On a busy machine, threads that wait for each other make its updates many times slower.
     """
-    is_small = isinstance(policy, Policy) and policy.is_built_in and not policy._is_convolutional()
+    is_small = isinstance(policy, Policy) and policy.has_built_in_forward
+    is_small = is_small and not policy._is_convolutional()
     is_small = is_small and getattr(getattr(policy, "qf", policy), "network", None) is None
     return policy.backend.on_one_thread() if is_small else contextlib.nullcontext()
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from garage_lite import spaces
 from garage_lite.components.component import Component
+from garage_lite.components.exact_statistics import ExactStatistics
 from garage_lite.core import Tensor
 from garage_lite.core.tree import Tree
-from garage_lite.functional import RunningMeanStd
 from garage_lite.spaces.nested import NestedSpace, map_spaces
 
 _NORMALIZED_LIMIT = 10.0
@@ -41,6 +41,9 @@ class Input:
             start = np.zeros(self.shape), np.ones(self.shape), np.zeros(())
             for name, value in zip(self._statistics, start, strict=True):
                 owner.add_variable(name, value, trainable=False)
+            self._exact = owner._exact_statistics[self._statistics[0]] = ExactStatistics(
+                owner, self._statistics, self.shape
+            )
 
     def encode(self, value: Any, is_flat: bool) -> tuple[Tensor, tuple[Any, ...]]:
         """A float tensor of shape (batch, *shape), and the leading axes that `batch` joins."""
@@ -57,15 +60,7 @@ class Input:
 
     def update_statistics(self, values: np.ndarray) -> None:
         if self._statistics:
-            b = self._owner.backend
-            variables = [getattr(self._owner, name) for name in self._statistics]
-            mean, std, count = (b.numpy(variable).astype(np.float64) for variable in variables)
-            running = RunningMeanStd(self.shape)
-            running.mean, running.var, running.count = mean, std**2, int(count)
-            running.update(values)
-            updated = running.mean, running.std, running.count
-            for variable, value in zip(variables, updated, strict=True):
-                b.assign(variable, np.asarray(value, np.float32))
+            self._exact.update(values)
 
     def _to_rows(self, x: Tensor, is_flat: bool) -> tuple[Tensor, tuple[Any, ...]]:
         b = self._owner.backend

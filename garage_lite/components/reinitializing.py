@@ -71,7 +71,7 @@ class _Redrawing:
             self.changed.update(map(id, root._reset_layer(module, seed)))
 
     def _is_frozen(self, module: Any) -> bool:
-        weights = self._root._weights_of(module)
+        weights = self._root.backend.weights(module).values()
         return bool(weights) and not any(id(weight) in self._names for weight in weights)
 
 

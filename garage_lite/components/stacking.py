@@ -22,7 +22,7 @@ def takes_stacked_weights(policy: Any) -> bool:
     return (
         isinstance(policy, NetworkPolicy)
         and not (isinstance(policy, Convolutional) or policy.recurrent)
-        and policy.portability_obstacle() is None
+        and policy._forward_obstacle() is None
     )
 
 
@@ -34,6 +34,21 @@ def unflatten(policy: Policy, param_values: np.ndarray) -> Stacked:
         stacked[name] = param_values[:, start:stop].reshape(-1, *variable.shape).copy()
         start = stop
     return stacked
+
+
+def rows_for_twin(policy: Any, param_values: np.ndarray) -> np.ndarray:
+    """From rows for a policy to rows for its NumPy twin, which may train other variables.
+
+    The twin lacks those that a subclass added, and has those that are frozen in the original.
+    """
+    if not isinstance(policy, Policy) or (sizes := policy._original_sizes()) is None:
+        return param_values
+    ends = np.cumsum([size for _, size in sizes])
+    given = {
+        n: param_values[:, end - size : end] for (n, size), end in zip(sizes, ends, strict=True)
+    }
+    own, n_rows = policy.named_variables(trainable_only=True).items(), len(param_values)
+    return np.hstack([given.get(n, np.tile(array.ravel(), (n_rows, 1))) for n, array in own])
 
 
 def broadcastable(weights: Mapping[str, Tensor]) -> Stacked:

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from garage_lite.components import Policy
+from garage_lite.components.answers import split_answer, takes_deterministic
 from garage_lite.core import ConfigError, EnvSpec, tree
 from garage_lite.core.tree import Tree
 from garage_lite.sampler.episodes import stack_infos
@@ -34,6 +35,7 @@ class ForeignActor:
     def __init__(self, policy: Any, spec: EnvSpec, *, is_batched: bool) -> None:
         self.policy, self._spec, self._is_batched = policy, spec, is_batched
         self._method = "get_actions" if is_batched else "get_action"
+        self._source = f"{type(policy).__name__}.{self._method}"
 
     def act(
         self,
@@ -72,20 +74,11 @@ class ForeignActor:
 
     @functools.cached_property
     def _has_deterministic_mode(self) -> bool:
-        signature = inspect.signature(getattr(self.policy, self._method))
-        return any(
-            parameter.name == "deterministic" or parameter.kind is parameter.VAR_KEYWORD
-            for parameter in signature.parameters.values()
-        )
+        return takes_deterministic(getattr(self.policy, self._method))
 
     def _ask(self, observations: Any, options: dict[str, bool]) -> tuple[Any, Mapping[str, Any]]:
-        match getattr(self.policy, self._method)(observations, **options):
-            case (action, Mapping() | None as info):
-                return action, info or {}
-        raise ConfigError(
-            f"{type(self.policy).__name__}.{self._method} must return the action and an info "
-            "dict, which may be empty."
-        )
+        answer = getattr(self.policy, self._method)(observations, **options)
+        return split_answer(answer, self._spec.action_space, self._source)
 
 
 def can_act(value: Any) -> bool:
@@ -95,7 +88,7 @@ def can_act(value: Any) -> bool:
 
 def actor_for(policy: Any, spec: EnvSpec) -> Actor:
     """The fastest way to act that still runs all of the policy's own code."""
-    if isinstance(policy, Policy) and policy.is_built_in:
+    if isinstance(policy, Policy) and policy.has_built_in_forward:
         return policy.actor()
     own = [name for name in ("get_actions", "get_action") if _is_users_method(policy, name)]
     if own:

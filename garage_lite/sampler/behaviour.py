@@ -44,7 +44,7 @@ class Behaviour(Stateful):
         """Start new episodes in the flagged envs."""
         for memory in self._memories.values():
             memory[envs] = 0
-        if not getattr(actor, "is_built_in", False):  # A built-in one's memory is kept here.
+        if not getattr(actor, "has_built_in_forward", False):  # Its memory is kept here.
             actor.reset(envs)
 
     def _memory(self, owner: str, shape: tuple[int, ...]) -> np.ndarray:

@@ -7,7 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from garage_lite.components.stacking import broadcastable, takes_stacked_weights, unflatten
+from garage_lite.components.stacking import (
+    broadcastable,
+    rows_for_twin,
+    takes_stacked_weights,
+    unflatten,
+)
 from garage_lite.core import tree
 from garage_lite.core.tree import Tree
 from garage_lite.sampler.actors import Actor
@@ -17,7 +22,8 @@ from garage_lite.sampler.actors import Actor
 def acting_by_task(actor: Actor, sizes: list[int], param_values: np.ndarray) -> Iterator[Actor]:
     """An actor for envs that lie task by task, `sizes` of each. The policy ends as it was."""
     policy: Any = getattr(actor, "policy", actor)
-    is_direct = getattr(actor, "is_built_in", False) and policy.backend_name == "np"
+    param_values = rows_for_twin(policy, param_values)
+    is_direct = getattr(actor, "has_built_in_forward", False) and policy.backend_name == "np"
     if is_direct and takes_stacked_weights(policy):
         shared = policy.named_variables()
         vars(policy).update(broadcastable(unflatten(policy, param_values)))
@@ -37,7 +43,7 @@ class _ByTask:
     def __init__(self, actor: Actor) -> None:
         self._actor = actor
         self.memory_size = getattr(actor, "memory_size", 0)
-        self.is_built_in = getattr(actor, "is_built_in", False)
+        self.has_built_in_forward = getattr(actor, "has_built_in_forward", False)
 
     def reset(self, do_resets: Any = None) -> None:
         self._actor.reset(do_resets)

@@ -1,26 +1,21 @@
 """Makes a component a `tf.Module`."""
 
+import itertools
 from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager import record
 
 from garage_lite.components import Component
 from garage_lite.tf.keras_reset import reset_keras_layer, sublayers
 from garage_lite.tf.pickling import pickle_by_attributes
 from garage_lite.tf.variables import is_keras_layer
 
-_UNTRACKED = ("_first_values", "_inference")
+_UNTRACKED = ("_first_values", "_exact_statistics", "_inference")
 
 
-class TFModule(Component, tf.Module):
-    backend_name = "tf"
-
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        self = super().__new__(cls, *args, **kwargs)
-        tf.Module.__init__(self, name="component")
-        return self
-
+class _Module(tf.Module):
     def __setattr__(self, name: str, value: Any) -> None:
         """Keep TensorFlow from swapping arguments such as tuples for tracked wrappers."""
         is_module = isinstance(value, tf.Module) or is_keras_layer(value)
@@ -28,6 +23,38 @@ class TFModule(Component, tf.Module):
             object.__setattr__(self, name, value)
         else:
             super().__setattr__(name, value)
+
+
+class TFModule(Component, _Module):
+    backend_name = "tf"
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        self = super().__new__(cls, *args, **kwargs)
+        tf.Module.__init__(self, name="component")
+        return self
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._note_built_in_parts()
+
+    def _clip_inwards(self, x: tf.Tensor, low: float, high: float) -> tf.Tensor:
+        x = tf.convert_to_tensor(x)
+        if not record.should_record_backprop([x]):
+            return tf.clip_by_value(x, low, high)
+        # Not `tf.custom_gradient`, which is slow in eager code and warns in a SavedModel.
+        with record.stop_recording():
+            clipped = tf.clip_by_value(x, low, high)
+        calls = itertools.count()
+
+        def backward(gradient: tf.Tensor) -> list[tf.Tensor]:
+            gradient = tf.convert_to_tensor(gradient)
+            if next(calls):  # An outer tape's turn.
+                return [gradient]
+            outwards = tf.where((x - clipped) * gradient < 0, gradient, tf.zeros_like(gradient))
+            return [gradient - tf.stop_gradient(outwards)]
+
+        record.record_operation("ClipInwards", [clipped], [x], backward)
+        return clipped
 
     def _make_variable(self, name: str, value: np.ndarray, trainable: bool) -> None:
         with self.backend.on_device():

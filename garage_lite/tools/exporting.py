@@ -54,7 +54,7 @@ def export(
 
 
 def _to_onnx(policy: Policy) -> bytes:
-    if obstacle := policy.portability_obstacle():
+    if obstacle := policy._forward_obstacle():
         raise ConfigError(
             f"{policy.name} cannot become ONNX: {obstacle}. Use its framework's export."
         )

@@ -10,6 +10,24 @@ from garage_lite.core import State, get_backend
 from garage_lite.torch.replay import is_recording, note_users_code
 
 
+class _ClipInwards(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: torch.Tensor, low: float, high: float) -> torch.Tensor:
+        clipped = x.clamp(low, high)
+        ctx.excess, ctx.is_second_order = x - clipped, False
+        return clipped
+
+    @staticmethod
+    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None]:
+        if ctx.is_second_order:
+            return gradient, None, None
+        ctx.is_second_order = torch.is_grad_enabled()  # This gradient will be differentiated.
+        leads_outwards = ctx.excess * gradient.detach() < 0
+        if ctx.is_second_order:
+            return gradient - gradient.detach() * leads_outwards, None, None
+        return gradient.masked_fill(leads_outwards, 0.0), None, None
+
+
 class TorchModule(Component, torch.nn.Module):
     backend_name = "torch"
 
@@ -18,8 +36,12 @@ class TorchModule(Component, torch.nn.Module):
         torch.nn.Module.__init__(self)  # Before the arguments are set, as some are modules.
         return self
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._note_built_in_parts()
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if is_recording() and self.portability_obstacle():
+        if is_recording() and self._forward_obstacle():
             note_users_code()
         return torch.nn.Module.__call__(self, *args, **kwargs)
 
@@ -38,9 +60,6 @@ class TorchModule(Component, torch.nn.Module):
     def _child_modules(self, module: torch.nn.Module) -> list[torch.nn.Module]:
         return list(module.children())
 
-    def _weights_of(self, module: torch.nn.Module) -> list[torch.Tensor]:
-        return list(module.parameters())
-
     def _reset_layer(self, module: torch.nn.Module, seed: int) -> list[torch.Tensor]:
         # torch's attention layers keep theirs private.
         names = [
@@ -58,8 +77,15 @@ class TorchModule(Component, torch.nn.Module):
         return [] if isinstance(module, Component) else list(module.buffers(recurse=False))
 
     @property
-    def is_built_in(self) -> bool:
-        return super().is_built_in and not (self._forward_hooks or self._forward_pre_hooks)
+    def has_built_in_forward(self) -> bool:
+        has_hooks = self._forward_hooks or self._forward_pre_hooks
+        has_hooks = has_hooks or self._backward_hooks or self._backward_pre_hooks
+        return not has_hooks and super().has_built_in_forward
+
+    def _clip_inwards(self, x: torch.Tensor, low: float, high: float) -> torch.Tensor:
+        if x.requires_grad and torch.is_grad_enabled():
+            return _ClipInwards.apply(x, low, high)
+        return x.clamp(low, high)
 
     def _get_pickled_state(self) -> State:
         """As for any torch module, a copy keeps `requires_grad_(False)` and `eval()`."""
@@ -81,7 +107,8 @@ class TorchModule(Component, torch.nn.Module):
         super()._apply(fn, recurse)
         device = next(self.parameters()).device
         if device != self.backend.tensor(0.0).device:
-            self.device = str(device)
+            with self._setting_up():
+                self.device = str(device)
             self.backend = get_backend("torch", self.device)
-            self._follow_device()
+            self._drop_prepared()
         return self

@@ -189,3 +189,12 @@ def test_the_linear_baseline_scales_only_images(space, value):
     assert baseline.predict({"observations": [white]}).tolist() == [value]
     with pytest.raises(StateError, match="184 parameters"):
         baseline.set_param_values(np.zeros(3))
+
+
+def test_an_assigned_learning_rate_reaches_a_fit_that_is_compiled(backend):
+    baseline = build(backend, "ContinuousMLPBaseline", update_epochs=5)
+    paths = [{"observations": np.eye(3), "returns": [1, 2, 4]}]
+    baseline.fit(paths)
+    baseline.lr, before = 1e-12, baseline.get_param_values()
+    baseline.fit(paths)
+    np.testing.assert_allclose(baseline.get_param_values(), before, atol=1e-9)

@@ -172,3 +172,44 @@ def test_bad_data_is_refused_whole():
         model.fit_epoch()
     with pytest.raises(ConfigError, match="add transitions first"):
         model.fit()
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *(("lr", 0.1), ("minibatch_size", 4), ("buffer_size", 30), ("validation_share", 0.5)),
+        *(("persistence", 0.0), ("max_epochs", 4), ("optimize", None)),
+    ],
+)
+def test_an_assigned_setting_acts_as_if_the_model_was_built_with_it(backend_name, name, value):
+    options = {"max_epochs": 3, "optimize": False}
+    model, built = (
+        ensemble(backend_name, **options),
+        ensemble(backend_name, **options | {name: value}),
+    )
+    model.add(*transitions(60))
+    model.fit_epoch()
+    built.set_state(model.get_state())
+    setattr(model, name, value)
+    assert model.fit() == built.fit()
+    np.testing.assert_equal(model.get_state(), built.get_state())
+    assert getattr(model.clone(), name) == value
+
+
+def test_a_transition_keeps_its_side_of_the_split_in_a_buffer_that_has_grown():
+    model = ensemble("np", buffer_size=10)
+    model.add(*transitions(25))
+    model.buffer_size = 40
+    before = model.data.held_out(3, 0.5)
+    model.add(*transitions(20))
+    assert_array_equal(model.data.held_out(3, 0.5)[:, :10], before)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("validation_share", 0), ("lr", -1), ("num_models", 2)]
+)
+def test_a_setting_that_cannot_be_obeyed_is_refused(name, value):
+    model = ensemble("np")
+    with pytest.raises(ConfigError, match=name):
+        setattr(model, name, value)
+    assert getattr(model, name) != value

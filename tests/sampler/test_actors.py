@@ -87,9 +87,13 @@ def test_a_policy_may_reuse_its_arrays_and_give_any_info(sampler):
 
 
 def test_what_is_no_policy_is_refused(sampler):
-    class Bare:
+    class WithLogProbs:
         def get_actions(self, observations):
-            return np.zeros((2, 1))
+            return np.zeros((2, 1)), np.zeros(2)
+
+    class Silent:
+        def get_action(self, observation):
+            pass
 
     class Short:
         def get_actions(self, observations):
@@ -97,7 +101,8 @@ def test_what_is_no_policy_is_refused(sampler):
 
     for policy, message in [
         (object(), "has neither"),
-        (Bare(), "action and an info"),
+        (WithLogProbs(), "action and an info"),
+        (Silent(), "returned None"),
         (Short(), "1 actions for 2"),
     ]:
         with pytest.raises(ConfigError, match=message):

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from garage_lite.components.stacking import takes_stacked_weights
 from garage_lite.core import ConfigError, NonFiniteError, tree
 from garage_lite.core.backend import backend_module
 from garage_lite.envs import GymEnv, TaskDistribution
@@ -11,6 +12,7 @@ from garage_lite.sampler import MAMLSampler
 from garage_lite.spaces import Box, Dict, Discrete, Image, MultiBinary, Tuple
 from garage_lite.testing import NoiseEnv
 from tests.algos.meta.helpers import POINT
+from tests.components.test_subclasses import harmless
 from tests.sampler.parallel.helpers import check_that_each_task_gets_its_own_weights
 
 VECTOR = Box(-1, 1, (3,))
@@ -53,6 +55,23 @@ def test_a_task_is_played_as_its_own_policy_would(
             expected = policy.infer("dist_info", tree.index(episode.observations, None))
             for key, values in episode.agent_infos.items():
                 assert_allclose(values, expected[key][0], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"sampler": "multiprocessing", "n_workers": 1}], ids=["local", "processes"]
+)
+def test_added_and_frozen_variables_do_not_shift_a_tasks_weights(backend, options):
+    with MAMLSampler(POINT, meta_batch_size=2, rollouts_per_meta_task=1, **options) as sampler:
+        policy = harmless(backend)(sampler.spec)
+        assert takes_stacked_weights(policy)
+        for frozen in ([], ["hidden_0_kernel"]):
+            backend.set_trainable(policy, False, frozen)
+            rows = np.random.default_rng(0).normal(0, 0.3, (2, len(policy.get_param_values())))
+            batches = sampler.obtain_task_episodes(policy, sampler.sample_tasks(), rows)
+            for row, batch in zip(rows, batches, strict=True):
+                policy.set_param_values(row)
+                expected = policy.get_actions(batch.observations)[1]["mean"]
+                assert_allclose(batch.agent_infos["mean"], expected, atol=1e-5)
 
 
 def test_all_tasks_act_in_one_call(monkeypatch):

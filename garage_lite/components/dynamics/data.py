@@ -44,6 +44,10 @@ class RealData(Stateful):
         self.buffer.add(steps, timesteps=columns["timesteps"])
         self._drop_cache()
 
+    def resize(self, buffer_size: int) -> None:
+        self.buffer.buffer_size = buffer_size
+        self._drop_cache()
+
     def set_state(self, state: State) -> None:
         super().set_state(state)
         self._drop_cache()
@@ -72,8 +76,10 @@ class RealData(Stateful):
 
     def held_out(self, num_models: int, share: float) -> np.ndarray:
         """Flags of shape (members, rows). A transition keeps its side for as long as it is here."""
-        by_slot = np.random.default_rng(self._split_seed).random((len(self), num_models)) < share
-        return np.roll(by_slot, len(self) - self.buffer.n_added, axis=0).T
+        end, size = self.buffer.n_added, self.buffer.buffer_size
+        by_slot = np.random.default_rng(self._split_seed).random((min(end, size), num_models))
+        draws = by_slot[np.arange(end - len(self), end) % size]
+        return np.less(draws.T, share)
 
     def _drop_cache(self) -> None:
         for name in ("rows", "plausible_range"):

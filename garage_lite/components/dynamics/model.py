@@ -42,16 +42,34 @@ class DynamicsModel(DynamicsNetwork):
     optimize: bool | None = None
 
     state_fields: ClassVar[tuple[str, ...]] = ("_stopping", "_n_fitted")
+    _training_settings = (
+        *("buffer_size", "lr", "minibatch_size", "validation_share"),
+        *("persistence", "max_epochs", "optimize"),
+    )
+    _working_attributes = ("_fitter", "_dataset")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.validation_share in (0, 1):
-            raise ConfigError("validation_share must leave rows on both sides, as 0.1 does.")
         sizes = self.observation_size, self.action_size
         self.data = RealData(sizes, self.buffer_size, draw_seed(self._rng))
         self._stopping, self._n_fitted = EarlyStopping(self.num_models), 0
         self._fitter: Fitter | None = None
         self._dataset: Dataset | None = None
+
+    def check_settings(self) -> None:
+        if self.validation_share in (0, 1):
+            raise ConfigError("validation_share must leave rows on both sides, as 0.1 does.")
+
+    def apply_setting(self, name: str) -> None:
+        if name == "buffer_size":
+            self.data.resize(self.buffer_size)
+        if name in ("buffer_size", "validation_share"):
+            self._dataset = None
+        if name == "lr" and self._fitter is not None:
+            self._fitter.optimizer.lr = self.lr
+        if name == "optimize" and self._fitter is not None:
+            moments, self._fitter = self._fitter.optimizer.get_state(), None
+            self._require_fitter().optimizer.set_state(moments)
 
     @property
     def has_weights(self) -> bool:
@@ -148,7 +166,7 @@ class DynamicsModel(DynamicsNetwork):
     def reinitialize(self, *, seed: int | None = None) -> None:
         """The transitions stay, and the next `fit` learns from them again."""
         super().reinitialize(seed=seed)
-        self._stopping, self._n_fitted = EarlyStopping(self.num_models), 0
+        self._n_fitted = 0
 
     def get_state(self) -> State:
         optimizer = self._fitter and self._fitter.optimizer.get_state()
@@ -174,8 +192,8 @@ class DynamicsModel(DynamicsNetwork):
             vars(self)["_bounds"] = tuple(_flatten(space, corner)[0] for corner in corners)
         return vars(self)["_bounds"]
 
-    def _follow_device(self) -> None:
-        super()._follow_device()
+    def _drop_prepared(self) -> None:
+        super()._drop_prepared()
         self._fitter = None
 
     def _require_fitter(self) -> Fitter:

@@ -53,7 +53,9 @@ class Copy:
 
     def __init__(self, whole: bytes, checksums: dict[tuple[str, ...], int]) -> None:
         self.policy, self._checksums = pickle.loads(whole), checksums
-        self.has_own_code = not (isinstance(self.policy, Policy) and self.policy.is_built_in)
+        self.has_own_code = not (
+            isinstance(self.policy, Policy) and self.policy.has_built_in_forward
+        )
         self._as_given = self._get_own_fields()
 
     def update(self, changed: Fields) -> None:
@@ -139,7 +141,7 @@ def _dump(value: Any, policy: Any) -> bytes:
 
 
 def _flatten(state: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
-    if isinstance(state, dict) and all(isinstance(key, str) for key in state):
+    if isinstance(state, dict) and state and all(isinstance(key, str) for key in state):
         for key, value in state.items():
             yield from _flatten(value, (*path, key))
     else:
