@@ -135,8 +135,7 @@ class TrustRegion:
         return b.concat([b.reshape(gradient, (-1,)) for gradient in gradients])
 
     def _whole_loss(self, *data: Tree) -> Tensor:
-        b = self._backend
-        with b.framework_losses([each for each in self._modules if b.is_module(each)]) as penalties:
+        with self._backend.framework_losses(self._modules) as penalties:
             loss = self._loss(*data)
         return sum(penalties, loss)
 
@@ -162,13 +161,7 @@ class _Statistics:
         self._backend = backend
         self.variables: list[Tensor] = []
         for module in modules:
-            is_native = backend.is_module(module)
-            weights = (
-                backend.weights(module)
-                if is_native
-                else module.named_variables(trainable_only=True)
-            )
-            variables = module.named_variables(trainable_only=False)
+            weights, variables = backend.weights(module), module.named_variables()
             self.variables += [each for name, each in variables.items() if name not in weights]
         self._first, self.were_changed = self._read(), False
         self._wanted = list(self._first)

@@ -189,8 +189,11 @@ class TorchBackend(Backend):
                 output = function()
                 if not (output.requires_grad and tensors):
                     return [torch.zeros_like(tensor) for tensor in tensors]
-                options = {"create_graph": nested, "materialize_grads": True}
-                return list(torch.autograd.grad(output, tensors, **options))
+                return list(
+                    torch.autograd.grad(
+                        output, tensors, create_graph=nested, materialize_grads=True
+                    )
+                )
         finally:
             for tensor in untracked:
                 if isinstance(tensor, torch.nn.Parameter):  # It was frozen, and stays so.
