@@ -33,11 +33,9 @@ def check_arguments(cls: type, signature: inspect.Signature, stored: Mapping[str
 
 
 def describe(classes: Iterable[type]) -> Notes:
-    """The users' constructors that unpickling instances of these classes will not call."""
+    """The users' constructors among those of these classes and their bases."""
     notes = set()
     for cls in classes:
-        if cls.__reduce__ is not object.__reduce__:
-            continue
         for base in cls.__mro__:
             init = vars(base).get("__init__")
             if isinstance(init, types.FunctionType) and sources.source_of(base.__module__):
@@ -54,8 +52,11 @@ def report_changes(notes: Notes) -> None:
         cls: object = sys.modules.get(module)
         for part in name.split("."):
             cls = getattr(cls, part, None)
-        is_in_use = isinstance(cls, type) and (module != "__main__" or cls in reading.replacements)
-        if is_in_use and python == bytecode.PYTHON and fingerprint(cls.__init__) != stored:  # type: ignore[misc]
+        if not isinstance(cls, type) or python != bytecode.PYTHON:
+            continue
+        is_in_use = module != "__main__" or cls in reading.replacements
+        if is_in_use and fingerprint(vars(cls).get("__init__")) != stored:
+            reading.changed_constructors.add(cls)
             reading.warn_once(
                 f"{module}.{name}",
                 f"{name}.__init__ has changed, but the stored {name} is not built again, so it "

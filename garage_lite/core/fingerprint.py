@@ -48,6 +48,8 @@ class _Writer:
             return repr(value.item() if isinstance(value, np.generic) else value)
         if depth > _MAX_DEPTH:
             return "..."
+        if isinstance(value, list | tuple) and len(value) > _MAX_ITEMS:
+            return f"{len(value)}: {self._join(value[:: len(value) // 100], depth)}"
         match value:
             case list() | tuple() | collections.deque():
                 return f"[{self._join(value, depth)}]"

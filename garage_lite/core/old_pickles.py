@@ -7,7 +7,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from garage_lite.core import bytecode, sources, stored_code
+from garage_lite.core import sources, stored_code
 from garage_lite.core.stored_code import Definition
 
 
@@ -37,7 +37,8 @@ def _define_function(make: Callable[..., Definition], *arguments: Any) -> Defini
     is_generated = code.co_qualname.startswith("__create_fn__")  # As a dataclass's methods are.
     if is_generated or not os.path.isfile(file) or sources.is_in_library(file):
         return stored_code.define(None, make, arguments)
-    name = code.co_qualname if names.get("__name__") == "__main__" else None
+    is_named = names.get("__name__") == "__main__" and "<" not in code.co_qualname
+    name = code.co_qualname if is_named else None
     return _define(file, name, make, arguments)
 
 
@@ -53,8 +54,5 @@ def _define_class(make: Callable[..., Definition], data: bytes, *arguments: Any)
 def _define(
     file: str, name: str | None, make: Callable[..., Definition], arguments: tuple[Any, ...]
 ) -> Definition:
-    """Nothing says whether the script has changed, so stored code is kept where it can run."""
-    reading = stored_code.current_reading()
-    is_kept = reading.builds_parts and reading.python == bytecode.PYTHON
-    origin = file, sources.UNKNOWN_DIGEST, None if is_kept else name, reading.python
-    return stored_code.define(origin, make, arguments)
+    python = stored_code.current_reading().python
+    return stored_code.define((file, sources.UNKNOWN_DIGEST, name, python), make, arguments)

@@ -43,17 +43,21 @@ class _Pickler(CodePickler):
         if refer is not None:
             self.persistent_id = refer
         super().__init__(file)
+        #: The classes whose instances are restored without a call of their `__init__`.
         self.classes_of_instances: set[type] = set()
         self._backends = loaded_backends()
         self._singletons = {id(pkgutil.resolve_name(name)): name for name in _SINGLETONS}
 
     def reducer_override(self, value: Any) -> Any:
-        self.classes_of_instances.add(type(value))
         if id(value) in self._singletons:
             return pkgutil.resolve_name, (self._singletons[id(value)],)
         for backend in self._backends:
             if (reduced := backend.reduce_native(value)) is not NotImplemented:
+                if reduced[0] is object.__new__:
+                    self.classes_of_instances.add(type(value))
                 return reduced
+        if type(value).__reduce__ is object.__reduce__:
+            self.classes_of_instances.add(type(value))
         return super().reducer_override(value)
 
 

@@ -40,6 +40,11 @@ class Origin(NamedTuple):
     name: str | None
     python: str | None
 
+    @property
+    def is_old(self) -> bool:
+        """Whether it was made up for a pickle of version 0.1."""
+        return self.source.digest == sources.UNKNOWN_DIGEST
+
 
 class ForeignCode:
     """Stands in for code that another Python compiled, which would crash this one."""
@@ -48,12 +53,13 @@ class ForeignCode:
         self.co_qualname, self._python = name, python
 
     def refuse(self) -> NoReturn:
-        other = f"Python {self._python}" if self._python else "the Python that stored it"
+        other, fix = "another version of Python", "Use that one, which the run's config.json names"
+        if self._python:
+            other = f"Python {self._python}"
+            fix = f"Use {other}, or call this from the script that has the code at its top level"
         raise ChangedCodeError(
-            f"The stored code of {self.co_qualname} was compiled by "
-            f"{other if self._python else 'another version of Python'}, and cannot run under "
-            f"Python {bytecode.PYTHON}. Use {other}, or call this from the script that defines "
-            f"the code at its top level. To move a run to this Python, {SET_UP_FIRST}."
+            f"The stored code of {self.co_qualname} was compiled by {other}, and cannot run under "
+            f"Python {bytecode.PYTHON}. {fix}. To move a run to this Python, {SET_UP_FIRST}."
         )
 
 
@@ -75,6 +81,8 @@ class Reading:
         self.is_resume, self.builds_parts = is_resume, builds_parts
         #: Today's definitions that were used in place of stored ones.
         self.replacements: set[Definition] = set()
+        #: The classes whose stored objects were made by another `__init__` than today's.
+        self.changed_constructors: set[type] = set()
         self._foreign: list[weakref.ref[ForeignCode]] = []
         self._outdated: list[tuple[weakref.ref[Definition], Origin]] = []
         self._other_globals: set[str] = set()
@@ -106,7 +114,7 @@ class Reading:
             if (definition := kept()) is not None:
                 name = (origin.name or "").partition(".")[0] or definition.__qualname__
                 names.setdefault(origin.source.file, set()).add(name)
-                if origin.name is None:
+                if origin.name is None or origin.is_old:
                     needing_setup.add(origin.source.file)
         for file, outdated in names.items():
             fix = "call garage_lite.resume(folder) in that file, below the definition; or else "
@@ -171,13 +179,18 @@ def is_stand_in(value: object) -> bool:
     return isinstance(value, types.FunctionType) and value in _stand_ins
 
 
+def is_stored_version(cls: type, today: type) -> bool:
+    """Whether a class came from a pickle, and today's code has another of its name."""
+    return cls is not today and cls.__name__ == today.__name__ and cls in _loaded
+
+
 def how_to_resume_with_a_fix(classes: Iterable[type]) -> str:
     """What follows "fix it, then" for these classes, whose old code a snapshot may hold."""
     for cls in classes:
         is_local = "<locals>" in cls.__qualname__
         if (is_local or cls.__module__ == "__main__") and (origin := _origin_of(cls)):
             stored = f"Snapshots hold the code of {cls.__name__}"
-            if origin.name is None:
+            if origin.name is None or origin.is_old:
                 return f"{SET_UP_FIRST}. {stored}, so resume alone would run it unfixed"
             return (
                 f"call garage_lite.resume(folder) in the script that defines {cls.__name__}. "
@@ -220,7 +233,8 @@ def define(
     if isinstance(arguments[0], ForeignCode):
         return _stand_in(arguments[0])
     definition = make(*arguments)
-    if definition not in _own:  # cloudpickle finds a class that this process stored itself.
+    # For a class that this process has stored itself, cloudpickle gives the live one.
+    if definition not in _own and sources.find_in_script(definition.__qualname__) is not definition:
         _loaded[definition] = origin
     return definition
 
@@ -236,6 +250,8 @@ def fill(definition: Definition, stored: tuple[Callable[..., object], Any]) -> N
     set_state(definition, state)
     if (origin := _loaded[definition]) is None:
         return
+    if not origin.source.file:
+        _loaded[definition] = origin = _origin_by_methods(definition) or origin
     if _is_adopting.get() and origin.name:
         _adopted[origin.source.file, origin.name] = definition
     if reading.is_resume and _is_outdated(definition, origin):
@@ -258,6 +274,14 @@ def _origin_of(definition: Definition) -> Origin | None:
     return None if is_generated else Origin(source, None, bytecode.PYTHON)
 
 
+def _origin_by_methods(cls: Definition) -> Origin | None:
+    for method in vars(cls).values():
+        origin = _loaded.get(method) if isinstance(method, types.FunctionType) else None
+        if origin and origin.name == f"{cls.__name__}.{method.__name__}":
+            return origin._replace(name=cls.__name__)
+    return None
+
+
 def _todays(origin: Origin, is_function: bool) -> Definition | None:
     """The definition to use in place of a stored one, if any."""
     if origin.name is None:
@@ -273,7 +297,8 @@ def _todays(origin: Origin, is_function: bool) -> Definition | None:
         # The stored code is then the same as today's, and has the globals as the run left them.
         script = sources.running_script()
         is_unchanged = (origin.source.digest or "") == script.digest and not script.has_changed()
-        if reading.builds_parts and is_unchanged:
+        # Of an old pickle that is not known, so its code is kept, and a difference is reported.
+        if reading.builds_parts and (is_unchanged or origin.is_old):
             return None
     today = sources.find_in_script(origin.name)
     fits = isinstance(today, types.FunctionType if is_function else type)
@@ -283,7 +308,7 @@ def _todays(origin: Origin, is_function: bool) -> Definition | None:
 def _is_outdated(definition: Definition, origin: Origin) -> bool:
     """Whether the user has, or may have, a newer version than this stored one."""
     source = origin.source
-    if origin.name is not None and source.digest != sources.UNKNOWN_DIGEST:
+    if origin.name is not None and not origin.is_old:
         has_namesake = callable(sources.find_in_script(origin.name))
         return source.has_changed() or (has_namesake and not source.is_the_running_script())
     if not (isinstance(definition, types.FunctionType) and source.has_changed()):

@@ -9,13 +9,9 @@ import contextlib
 import contextvars
 import copy
 import dataclasses
-import inspect
 import json
 import os
-import time
 import types
-import warnings
-import weakref
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import PurePath
@@ -23,9 +19,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from garage_lite.core import seeding, stored_code
+from garage_lite.core import stored_code
 from garage_lite.core.errors import warn_caller
-from garage_lite.envs import chain, parameters
+from garage_lite.envs import chain, parameters, twins
 from garage_lite.envs.parameters import Parameter, Path
 
 # These repeat what other attributes say, or are checked with the env's spec.
@@ -36,11 +32,7 @@ _UNREPORTED = {
 _SIMPLE = (bool, int, float, str, np.generic)
 _ABSENT = "absent"
 _MOST_LISTED = 6
-#: To tell chance from a change, envs are made until either is reached, but at least two.
-_MOST_TWINS, _SECONDS_FOR_TWINS = 16, 1.0
 
-#: The base envs that a sampler has reset or restored, by their ids.
-_sampled: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 _report: contextvars.ContextVar["Report | None"] = contextvars.ContextVar("report", default=None)
 
 
@@ -49,16 +41,45 @@ class Record(NamedTuple):
 
     Attributes:
         is_used: Whether the env had been reset, so that some of them are an episode's state.
+        process: The id of its process, if the env holds that. A new one is no change.
+        made_from: The position of the first layer that comes from an id or a function.
+        edited: What the user had changed in those layers after they were made.
     """
 
     texts: dict[Path, str]
     is_used: bool
-    process: int
+    process: int | None
+    made_from: int | None
+    edited: list[Path]
 
     @classmethod
     def of(cls, env: Any) -> "Record":
         texts = {path: each.text for path, each in parameters.read(env).items()}
-        return cls(texts, _is_used(env), os.getpid())
+        process = os.getpid() if str(os.getpid()) in texts.values() else None
+        return cls(texts, _is_used(env), process, *_edits(env, texts))
+
+    def is_made_again(self, path: Path) -> bool:
+        """Whether an env that a snapshot builds gets this parameter as the run's env got it."""
+        is_made = self.made_from is not None and int(path[0]) >= self.made_from
+        return is_made and not any(path[: len(edit)] == tuple(edit) for edit in self.edited)
+
+
+def _edits(env: Any, texts: dict[Path, str]) -> tuple[int | None, list[Path]]:
+    for position, layer in enumerate(chain.layers(env)):
+        if (record := chain.attributes(layer).get("_as_made")) is not None:
+            made = {(str(int(p[0]) + position), *p[1:]): text for p, text in record.texts.items()}
+            below = {path: text for path, text in texts.items() if int(path[0]) >= position}
+            return position, sorted({path for path, _ in made.items() ^ below.items()})
+    return None, []
+
+
+def note_from_snapshot(env: Any) -> None:
+    """Mark an env that stands for a user's env object, and lacks what they had changed in it."""
+    chain.attributes(env)["_is_from_snapshot"] = True
+
+
+def is_from_snapshot(env: Any) -> bool:
+    return "_is_from_snapshot" in chain.attributes(env)
 
 
 def pack(records: Sequence[Record]) -> np.ndarray:
@@ -77,12 +98,6 @@ def unpack(data: np.ndarray | None) -> list[Record] | None:
     tables, rows = json.loads(zlib.decompress(data.tobytes()))
     texts = [{tuple(path): text for path, text in json.loads(table)} for table in tables]
     return [Record(dict(texts[number]), *rest) for number, *rest in rows]
-
-
-def note_sampled(env: Any) -> None:
-    base = chain.base_env(env)
-    with contextlib.suppress(TypeError):  # It takes no weak references.
-        _sampled[id(base)] = base
 
 
 @dataclasses.dataclass
@@ -148,18 +163,13 @@ class Merge:
         report = _report.get() or Report()
         restored = [parameters.read(env) for env in self._envs]
         records = [self._merge(i, restored, report) for i in range(len(self._envs))]
-        if _report.get() is None:  # The sampler that gets this env will tell what is kept.
-            Report(undone=report.undone).warn()
+        if _report.get() is None:
+            report.warn()
         return records
 
     def _merge(self, i: int, all_restored: list[dict[Path, Parameter]], report: Report) -> Record:
         env, restored, stored = self._envs[i], all_restored[i], self._stored[i]
-        for path, (value, *_) in self._today[i].items():
-            # The code of another Python cannot be compared, or run.
-            is_foreign = path in restored and stored_code.is_stand_in(restored[path].value)
-            if is_foreign and isinstance(value, types.FunctionType):
-                parameters.assign(restored, env, path, value)
-                self._differences[i].pop(path, None)
+        self._prefer_todays_code(i, restored)
         differences = {
             path: today
             for path, today in self._differences[i].items()
@@ -171,6 +181,10 @@ class Merge:
             if len(path) == 3 and path not in restored and not (stored and path in stored.texts):
                 parameters.assign(restored, env, path, today.value)  # Today's code will need it.
                 differences = {p: each for p, each in differences.items() if p[:3] != path}
+        if is_from_snapshot(env):
+            differences = {
+                p: v for p, v in differences.items() if stored and stored.is_made_again(p)
+            }
         if stored is None:
             self._report_without_record(env, differences, restored, report)
             return Record.of(env)
@@ -186,6 +200,17 @@ class Merge:
                 report.kept[_name(path)] = _change(before, today.text)
                 report.needs_new_episodes |= not _fits_a_running_episode(today.value, before)
         return stored._replace(texts=texts)
+
+    def _prefer_todays_code(self, i: int, restored: dict[Path, Parameter]) -> None:
+        for path in self._today[i].keys() & restored.keys():
+            today, then = self._today[i][path].value, restored[path].value
+            if stored_code.is_stand_in(then) and isinstance(today, types.FunctionType):
+                # The code of another Python cannot be compared, or run.
+                parameters.assign(restored, self._envs[i], path, today)
+                self._differences[i].pop(path, None)
+            elif stored_code.is_stored_version(type(then), type(today)):
+                with contextlib.suppress(TypeError):  # Their layouts differ.
+                    object.__setattr__(then, "__class__", type(today))
 
     def _to_keep(
         self,
@@ -206,7 +231,7 @@ class Merge:
             elif not self._is_used and isinstance(today.value, (*_SIMPLE, tuple, np.ndarray)):
                 disputed[path] = today
         chance = self._differing_by_chance(env, frozenset([*kept, *disputed]))
-        _note_undone({p: v for p, v in disputed.items() if p not in chance}, restored, report)
+        _note_undone(disputed, chance, restored, report)
         return {path: today for path, today in kept.items() if path not in chance}
 
     def _report_without_record(
@@ -224,11 +249,11 @@ class Merge:
             and (len(path) == 3 or isinstance(self._today[0].get(path[:3], today).value, dict))
         }
         chance = self._differing_by_chance(env, frozenset(simple))
-        _note_undone({p: v for p, v in simple.items() if p not in chance}, restored, report)
+        _note_undone(simple, chance, restored, report)
 
     def _differing_by_chance(self, env: Any, paths: frozenset[Path]) -> set[Path]:
         if paths not in self._by_chance:
-            self._by_chance[paths] = _differing_by_chance(env, paths, self._remake)
+            self._by_chance[paths] = twins.differing_by_chance(env, paths, self._remake)
         return self._by_chance[paths]
 
 
@@ -251,65 +276,18 @@ def _differences(
     return found
 
 
-def _ids(stored_process: int) -> tuple[str, str] | None:
-    return None if stored_process == os.getpid() else (str(stored_process), str(os.getpid()))
-
-
-def _differing_by_chance(
-    env: Any, paths: frozenset[Path], remake: Callable[[Any], Any]
-) -> set[Path]:
-    """Those of the parameters that are not the same in several envs that are made alike."""
-    chance: set[Path] = set()
-    base_position = len(list(chain.layers(env))) - 1
-    with seeding.preserved(), warnings.catch_warnings(action="ignore"):
-        for make, position in ((remake, 0), (_another_base_env, base_position)):
-            first, deadline = None, time.monotonic() + _SECONDS_FOR_TWINS
-            for count in range(_MOST_TWINS):
-                if chance == paths or (count >= 2 and time.monotonic() > deadline):
-                    break
-                if (twin := _read_twin(env, make, position)) is None:
-                    break
-                first = first or twin
-                chance |= {path for path in paths if _text(twin, path) != _text(first, path)}
-    return chance
-
-
-def _read_twin(env: Any, make: Callable[[Any], Any], position: int) -> dict[Path, Parameter] | None:
-    with contextlib.suppress(Exception):  # Some envs can exist only once.
-        seeding.new_generator()  # So that each twin has other generators.
-        twin = make(env)
-        if twin is not None and not _is_live(twin, env):
-            found = parameters.read(twin, position)
-            with contextlib.suppress(Exception):
-                twin.close()
-            return found
-    return None
-
-
-def _is_live(twin: Any, env: Any) -> bool:
-    """A function may hand out envs that it made earlier."""
-    base = chain.base_env(twin)
-    return base is chain.base_env(env) or id(base) in _sampled
-
-
-def _another_base_env(env: Any) -> Any:
-    """A copy would repeat what the constructor drew, so this calls the constructor."""
-    base = chain.base_env(env)
-    if not parameters.may_draw_when_made(type(base)):
-        return None
-    own = chain.attributes(base)
-    arguments = {}
-    for name, parameter in inspect.signature(type(base)).parameters.items():
-        # With a default of None, a constructor often draws the value.
-        if parameter.default is not None and (name in own or f"_{name}" in own):
-            arguments[name] = copy.deepcopy(own.get(name, own.get(f"_{name}")))
-    return type(base)(**arguments)
+def _ids(stored_process: int | None) -> tuple[str, str] | None:
+    return (
+        None if stored_process in (None, os.getpid()) else (str(stored_process), str(os.getpid()))
+    )
 
 
 def _is_used(env: Any) -> bool:
     base = chain.base_env(env)
     was_reset = any(chain.attributes(layer).get("_was_reset") for layer in chain.layers(env))
-    return was_reset or chain.attributes(base).get("_np_random") is not None or id(base) in _sampled
+    return (
+        was_reset or chain.attributes(base).get("_np_random") is not None or twins.is_sampled(env)
+    )
 
 
 def _is_episode_state(env: Any, path: Path) -> bool:
@@ -331,10 +309,13 @@ def _fits_a_running_episode(value: object, before: str) -> bool:
 
 
 def _note_undone(
-    differences: dict[Path, Parameter], restored: dict[Path, Parameter], report: Report
+    differences: dict[Path, Parameter],
+    chance: set[Path],
+    restored: dict[Path, Parameter],
+    report: Report,
 ) -> None:
     for path, today in differences.items():
-        if _UNREPORTED.isdisjoint(path):
+        if path not in chance and _UNREPORTED.isdisjoint(path):
             report.undone[_name(path)] = _change(today.text, _text(restored, path))
 
 

@@ -13,7 +13,7 @@ from garage_lite.core.blueprint import configurable
 from garage_lite.core.seeding import draw_seed, get_seed, new_generator
 from garage_lite.core.settings import Count
 from garage_lite.core.stored_code import current_reading
-from garage_lite.envs import chain, changes, protocol, registry
+from garage_lite.envs import chain, changes, protocol, registry, twins
 from garage_lite.envs.layer import Layer
 from garage_lite.envs.protocol import Info, StepValues
 from garage_lite.envs.state import deep_copy, is_episode_needed, leaving_out_episodes
@@ -33,6 +33,7 @@ class _Adapter(Layer):
             self.max_episode_length = None
         super().__post_init__()
         self._wrap(self._make_env())
+        twins.refuse_new_spaces(self.env)
         try:
             observation_space = spaces.from_gym(self.env.observation_space, self.is_image)
         except (TypeError, ValueError) as error:
@@ -96,15 +97,16 @@ class _Adapter(Layer):
             return registry.make(self.env_or_id, max_episode_steps=self.max_episode_length)
         return self.env_or_id() if self._is_from_factory() else self.env_or_id
 
-    def _with_record(self, state: State) -> State:
+    def _get_recorded_state(self) -> State:
         """A state for `_set_recorded_state`, which says what the id or the function had made."""
+        state = self.get_state()
         return (
             state if self._as_made is None else {**state, "as_made": changes.pack([self._as_made])}
         )
 
     def _set_recorded_state(self, state: State) -> None:
         """As `set_state`, but a resumed run keeps what the id or the function now makes anew."""
-        if self._as_made is None or state["env"] is None or not current_reading().is_resume:
+        if self._as_made is None or not current_reading().is_resume:
             self.set_state(state)
             return
         own = [self._as_made] if self._was_reset else None
@@ -113,20 +115,13 @@ class _Adapter(Layer):
         (record,) = merge.finish()
         self._as_made = record if "as_made" in state else self._as_made
 
-    def __setstate__(self, state: State) -> None:
-        if state.get("is_copy"):
-            self.set_state(state)
-        else:
-            self._set_recorded_state(state)
-
     def _get_pickled_state(self) -> State:
         if is_episode_needed():
-            return self._with_record(super()._get_pickled_state())
+            return super()._get_pickled_state()
         # A factory may give each env a port or a handle of its own, which must not be overwritten.
         if self._is_from_factory():
             return {**Stateful.get_state(self), "env": None, "running": False, "was_reset": False}
-        state = super()._get_pickled_state()
-        return {**state, "running": False, "was_reset": False, "is_copy": True}
+        return {**super()._get_pickled_state(), "running": False, "was_reset": False}
 
 
 class GymEnv(_Adapter):

@@ -19,7 +19,14 @@ from garage_lite.envs.simulators import find_simulator
 Path: TypeAlias = tuple[str, ...]
 
 _MAX_DEPTH, _MAX_ENTRIES = 3, 200
-_NOT_PARAMETERS = {"_np_random", "_np_random_seed", "_constructor_call", "_as_made", "render_mode"}
+_NOT_PARAMETERS = {
+    "_np_random",
+    "_np_random_seed",
+    "_constructor_call",
+    "_as_made",
+    "_is_from_snapshot",
+    "render_mode",
+}
 _OPAQUE = (
     *(type, enum.Enum, types.ModuleType, types.FunctionType, types.MethodType, functools.partial),
     *(logging.Logger, gymnasium.Space, EnvSpec),

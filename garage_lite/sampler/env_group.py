@@ -11,7 +11,7 @@ from garage_lite.components.masks import has_action_mask
 from garage_lite.core import EnvError, EnvSpec, Score, State, Stateful, tree
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.tree import Tree
-from garage_lite.envs import GymEnv, chain, changes
+from garage_lite.envs import GymEnv, chain, changes, twins
 from garage_lite.envs.gym_env import remake
 from garage_lite.envs.scores import GAME_CONTINUES, RAW_RETURN
 from garage_lite.sampler import stored_spaces
@@ -152,7 +152,8 @@ class EnvList(EnvGroup):
 
     def set_state(self, state: State) -> None:
         stored = changes.unpack(state.get("starting_values"))
-        spaces = _declared_spaces(self.envs[0]) if stored is None else None
+        is_unchecked = stored is None and not changes.is_from_snapshot(self.envs[0])
+        spaces = _declared_spaces(self.envs[0]) if is_unchecked else None
         own = changes.unpack(self._starting_values)
         merge = changes.Merge(self.envs, stored, own, self._remake)
         try:
@@ -172,7 +173,7 @@ class EnvList(EnvGroup):
     def _begin_with(self, records: Sequence[changes.Record]) -> None:
         self._starting_values = changes.pack(records)
         for env in self.envs:
-            changes.note_sampled(env)
+            twins.note_sampled(env)
 
     def _reset(self, seeds: Sequence[int]) -> None:
         self.note_starting_values()

@@ -6,6 +6,7 @@ from gymnasium.vector import VectorEnv
 
 from garage_lite.core import ConfigError
 from garage_lite.core.env_spec import check_same_env
+from garage_lite.core.stored_code import current_reading
 from garage_lite.envs import as_gym_env, copy_env
 from garage_lite.sampler.env_group import EnvGroup, EnvList
 from garage_lite.sampler.vector_group import VectorGroup
@@ -14,6 +15,11 @@ from garage_lite.sampler.vector_group import VectorGroup
 def is_recipe(source: Any) -> bool:
     """Whether it makes envs, as an id, a function or a class does, and is not one itself."""
     return isinstance(source, str | type) or (callable(source) and not hasattr(source, "step"))
+
+
+def is_rebuilt_object(source: Any) -> bool:
+    """Whether it is an env, and not a way to make one, that a snapshot is building just now."""
+    return current_reading().builds_parts and not is_recipe(source)
 
 
 def new_env(source: Any) -> Any:

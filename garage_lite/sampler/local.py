@@ -5,9 +5,10 @@ from typing import Any
 
 from garage_lite.core import EnvSpec, Score, State, configurable, seeding
 from garage_lite.core.state import capture
+from garage_lite.envs import changes
 from garage_lite.sampler.actors import Actor
 from garage_lite.sampler.env_group import EnvGroup, EnvList
-from garage_lite.sampler.env_source import is_recipe, make_group
+from garage_lite.sampler.env_source import is_rebuilt_object, is_recipe, make_group
 from garage_lite.sampler.sampler import Sampler
 from garage_lite.sampler.worker import Worker
 
@@ -18,6 +19,7 @@ class LocalSampler(Sampler):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._is_env_from_snapshot = is_rebuilt_object(self.env)
         self._worker = Worker(self._new_group(), self.seed or 0)
         self.n_envs = self._worker.group.n_envs
         self._state_at_close: State | None = None
@@ -49,7 +51,11 @@ class LocalSampler(Sampler):
         self._worker.restart()
 
     def _new_group(self) -> EnvGroup:
-        return make_group(self.env, self.n_envs)
+        group = make_group(self.env, self.n_envs)
+        if self._is_env_from_snapshot and isinstance(group, EnvList):
+            for env in group.envs:
+                changes.note_from_snapshot(env)
+        return group
 
     def _collect(
         self, method: str, actor: Actor, requests: Sequence[dict[str, Any]]

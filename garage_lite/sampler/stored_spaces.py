@@ -38,4 +38,4 @@ def _summary(space: Any, names: tuple[str, ...]) -> str:
     if isinstance(space, NestedSpace):
         return str({key: _summary(part, names) for key, part in space.parts()})
     values = [fingerprint(value) for name, value in space.arguments().items() if name in names]
-    return f"{type(space).__name__} {space.shape} {space.dtype} {values}"
+    return f"{space.shape} {space.dtype} {values}"

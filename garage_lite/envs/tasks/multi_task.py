@@ -97,7 +97,7 @@ class MultiTaskEnv(Configurable, gymnasium.Env[Any, Any]):
 
     def get_state(self) -> State:
         made = self._made if is_episode_needed() else {}
-        envs = {str(task): env._with_record(env.get_state()) for task, env in made.items()}
+        envs = {str(task): env._get_recorded_state() for task, env in made.items()}
         return {**super().get_state(), "envs": envs}
 
     def set_state(self, state: State) -> None:

@@ -15,8 +15,8 @@ from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector import VectorEnv
 
 from garage_lite.core import ConfigError, pickling, stored_code
-from garage_lite.envs import dump_env
-from garage_lite.sampler.env_source import is_recipe, new_env
+from garage_lite.envs import changes, dump_env
+from garage_lite.sampler.env_source import is_rebuilt_object, is_recipe, new_env
 
 
 class EnvParcel:
@@ -29,6 +29,7 @@ class EnvParcel:
                 "Only the local sampler takes a list of envs: pass one, or a function."
             )
         self._is_recipe = is_recipe(source)
+        self._is_from_snapshot = is_rebuilt_object(source)
         self._data = pickling.dump(source).tobytes() if self._is_recipe else dump_env(source)
         self._import_path = [os.path.abspath(folder) for folder in sys.path]
         self._registered = []
@@ -51,6 +52,8 @@ class EnvParcel:
         def make_env() -> Any:
             env = new_env(recipe)
             _refuse_vector_env(env)
+            if self._is_from_snapshot:
+                changes.note_from_snapshot(env)
             return env
 
         return make_env

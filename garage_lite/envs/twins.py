@@ -1,0 +1,103 @@
+"""Makes an env again, to learn what its code gives today and what it leaves to chance."""
+
+import contextlib
+import copy
+import inspect
+import time
+import warnings
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from garage_lite.core import ConfigError, seeding, stored_code
+from garage_lite.core.fingerprint import fingerprint
+from garage_lite.envs import chain, parameters
+from garage_lite.envs.parameters import Parameter, Path
+
+#: To tell chance from a change, envs are made until either is reached, but at least two.
+_MOST_TWINS, _SECONDS_FOR_TWINS = 16, 1.0
+
+#: The base envs that a sampler has reset or restored, by their ids.
+_sampled: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+
+def note_sampled(env: Any) -> None:
+    base = chain.base_env(env)
+    with contextlib.suppress(TypeError):  # It takes no weak references.
+        _sampled[id(base)] = base
+
+
+def is_sampled(env: Any) -> bool:
+    return id(chain.base_env(env)) in _sampled
+
+
+def differing_by_chance(
+    env: Any, paths: frozenset[Path], remake: Callable[[Any], Any]
+) -> set[Path]:
+    """Those of the parameters that are not the same in several envs that are made alike."""
+    chance: set[Path] = set()
+    base_position = len(list(chain.layers(env))) - 1
+    for make, position in ((remake, 0), (_another_if_it_draws, base_position)):
+        first, deadline = None, time.monotonic() + _SECONDS_FOR_TWINS
+        with seeding.preserved():
+            for count in range(_MOST_TWINS):
+                if chance == paths or (count >= 2 and time.monotonic() > deadline):
+                    break
+                if (twin := _read_twin(env, make, position)) is None:
+                    break
+                texts = {path: twin[path].text for path in paths & twin.keys()}
+                first = texts if first is None else first
+                chance |= {path for path in paths if texts.get(path) != first.get(path)}
+    return chance
+
+
+def refuse_new_spaces(env: Any) -> None:
+    """Refuse an env from a snapshot if its constructor would now give it other spaces."""
+    base, changed = chain.base_env(env), stored_code.current_reading().changed_constructors
+    if changed.isdisjoint(type(base).__mro__):
+        return
+    changed.difference_update(type(base).__mro__)  # Its copies need no check.
+    arguments = _likely_arguments(base)
+    if arguments.keys() != inspect.signature(type(base)).parameters.keys():
+        return  # Other arguments than the run's would explain other spaces.
+    with seeding.preserved():
+        twin = _read_twin(env, lambda _: type(base)(**copy.deepcopy(arguments)), 0) or {}
+    for kind in ("observation_space", "action_space"):
+        today, then = twin.get(("0", type(base).__name__, kind)), getattr(base, kind, None)
+        if today is not None and today.text != fingerprint(then):
+            raise ConfigError(
+                f"The run's {kind} was {then}, but {type(base).__name__} now makes {today.value}. "
+                "Give the env its old spaces back, or start a new run."
+            )
+
+
+def _read_twin(env: Any, make: Callable[[Any], Any], position: int) -> dict[Path, Parameter] | None:
+    """None if there is no twin. Some envs can exist only once."""
+    with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+        seeding.new_generator()  # So that each twin has other generators.
+        twin = make(env)
+        # A function may hand out an env that it made earlier, which must not be closed.
+        if twin is None or is_sampled(twin) or chain.base_env(twin) is chain.base_env(env):
+            return None
+        found = parameters.read(twin, position)
+        with contextlib.suppress(Exception):
+            twin.close()
+        return found
+    return None
+
+
+def _another_if_it_draws(env: Any) -> Any:
+    """A copy would repeat what the constructor drew, so this calls the constructor."""
+    base = chain.base_env(env)
+    if not parameters.may_draw_when_made(type(base)):
+        return None
+    known = inspect.signature(type(base)).parameters
+    # With a default of None, a constructor often draws the value.
+    given = {k: v for k, v in _likely_arguments(base).items() if known[k].default is not None}
+    return type(base)(**copy.deepcopy(given))
+
+
+def _likely_arguments(base: Any) -> dict[str, Any]:
+    """Those of the constructor that the env holds under the same names."""
+    own = {name.lstrip("_"): value for name, value in chain.attributes(base).items()}
+    return {name: own[name] for name in inspect.signature(type(base)).parameters if name in own}
