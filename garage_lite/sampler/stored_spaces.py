@@ -5,6 +5,7 @@ from typing import Any
 from garage_lite.core import ConfigError, EnvSpec, State
 from garage_lite.core.errors import warn_caller
 from garage_lite.core.fingerprint import fingerprint
+from garage_lite.spaces import Box
 from garage_lite.spaces.nested import NestedSpace
 
 _KINDS = ("observation_space", "action_space")
@@ -37,5 +38,6 @@ def check(stored: State, spec: EnvSpec) -> None:
 def _summary(space: Any, names: tuple[str, ...]) -> str:
     if isinstance(space, NestedSpace):
         return str({key: _summary(part, names) for key, part in space.parts()})
-    values = [fingerprint(value) for name, value in space.arguments().items() if name in names]
+    given = {"low": space.low, "high": space.high} if isinstance(space, Box) else space.arguments()
+    values = [fingerprint(value) for name, value in given.items() if name in names]
     return f"{space.shape} {space.dtype} {values}"
