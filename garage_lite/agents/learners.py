@@ -19,6 +19,7 @@ from garage_lite.core import (
     StepBatch,
     naming,
     new_generator,
+    tree,
 )
 from garage_lite.core.blueprint import is_rebuilding
 from garage_lite.core.errors import warn_caller
@@ -65,7 +66,11 @@ class LearningAgent(Agent):
     def hparams(self) -> dict[str, Any]:
         """A copy of every setting, with the value in effect. One set on `algo` shows here."""
         now = values_in_effect(self.algo)
-        changed = {name: now[name] for name, old in self._as_built.items() if now[name] is not old}
+        changed = {
+            name: now[name]
+            for name, old in self._as_built.items()
+            if now.get(name, old) is not old and not tree.equal(now[name], old)
+        }
         return {**self._settings, **changed}
 
     @property

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from garage_lite.algos.trainable import as_trainable
+from garage_lite.algos.trainable import as_trainable, settings_in_effect
 from garage_lite.components import Component
 from garage_lite.core import ConfigError, State, Stateful, StorageError
 from garage_lite.core.blueprint import rebuild
@@ -35,8 +35,8 @@ def init_from(algo: Any, run: str | os.PathLike[str]) -> None:
 
     Each part takes what the run had in its role: the policy, the baseline or the critics, target
     networks, a dynamics model, the temperature and the reward statistics. Your own networks go by
-    the names of their attributes. Optimizers, buffers,
-    counters and generators stay fresh. A warning names the networks that found no partner.
+    the names of their attributes. Optimizers, buffers, counters and generators stay fresh. A
+    warning names the networks that found no partner.
 
     Args:
         run: A run's folder, whose newest snapshot is read, or else its policy. Or a policy file.
@@ -112,7 +112,7 @@ class Source:
         if "policy" not in slots:  # It is a property, or is kept under another name.
             others, states = {"policy": policy}, {"policy": policy.get_state()}
             slots = dict(states)
-        if as_trainable(algo).settings().get("learn_temperature") is False:
+        if settings_in_effect(algo).get("learn_temperature") is False:
             slots.pop("log_temperature", None)  # Then it is a setting, which is obeyed.
         taken = self._match(slots, is_same=self.was_trained_by(type(algo).__name__))
         for role, learned in taken.items():

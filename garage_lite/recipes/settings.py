@@ -114,7 +114,10 @@ class Settings:
         given = {name: self._values[key] for key, name in names.items() if key in self._values}
         _require(cls, {name: defaults[name] for name in names.values()} | given)
         built = cls(*args, **given, **fixed)
-        used = defaults | given | values_in_effect(built)  # It may have filled in more.
+        filled_in = values_in_effect(built)
+        for name in signatures.handwritten_keywords(cls):
+            filled_in.pop(name, None)
+        used = defaults | given | filled_in
         for key, name in names.items():
             self.resolved.setdefault(key, used[name])
         return built

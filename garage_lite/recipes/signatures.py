@@ -27,6 +27,18 @@ def takes_any_keyword(maker: Callable[..., Any]) -> bool:
     return _has(_chain(maker)[-1], Parameter.VAR_KEYWORD)
 
 
+def handwritten_keywords(maker: Callable[..., Any]) -> set[str]:
+    """Those of a user's own `__init__`, which may keep something else under the same name."""
+    bases = maker.__mro__[:-1] if isinstance(maker, type) else ()
+    return {
+        name
+        for base in map(vars, bases)
+        if "__init__" in base and "__dataclass_fields__" not in base
+        for name in inspect.signature(base["__init__"]).parameters
+        if not base["__module__"].startswith(("garage_lite.", "torch.", "tensorflow."))
+    }
+
+
 def positional_names(maker: Callable[..., Any]) -> list[str]:
     return [each.name for each in _chain(maker)[0] if each.kind in _POSITIONAL]
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from garage_lite.core import seeding
 from garage_lite.experiment.description import describe
 from garage_lite.recipes import ALGORITHMS, prepare
-from garage_lite.recipes.registry import find_recipe, load_plugins
+from garage_lite.recipes.registry import Maker, find_recipe, load_plugins
 
 
 class AlgorithmInfo(NamedTuple):
@@ -30,7 +30,9 @@ def list_algorithms() -> list[AlgorithmInfo]:
     ]
 
 
-def list_settings(algo: str, env: Any = None, *, backend: str | None = None) -> dict[str, Any]:
+def list_settings(
+    algo: str | Maker, env: Any = None, *, backend: str | None = None
+) -> dict[str, Any]:
     """Every setting that `train` would use, as config.json would hold it.
 
     Args:

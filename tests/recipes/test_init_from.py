@@ -50,6 +50,9 @@ def test_networks_and_statistics_come_along_and_the_rest_is_fresh(short_run, sta
     assert tree.equal(now["reward_scaler"]["statistics"], before["reward_scaler"]["statistics"])
     assert (new.normalize_rewards, new.optimizer.steps, runner.total_env_steps) == (True, 0, 0)
     assert now["policy"]["rng"] != before["policy"]["rng"]
+    for policy in (old.policy, new.policy):  # The statistics go on from where they were.
+        policy.update_obs_statistics(observations)
+    assert are_equal(new.policy, old.policy)
 
 
 def test_the_run_records_it_and_resumes_without_it(short_run):

@@ -92,6 +92,19 @@ def test_any_constructor_gets_its_settings_and_no_others(cls):
         make_algorithm("mine", SPEC, config={"bonsu": 2.0})
 
 
+class Doubling(PPO):
+    def __init__(self, *args, bonus=1.0, **kwargs):
+        super().__init__(*args, **kwargs)
+        self.bonus = 2 * bonus
+
+
+@pytest.mark.torch
+def test_a_setting_is_recorded_as_the_constructor_takes_it():
+    assert list_settings(Doubling)["bonus"] == 1.0
+    agent = copy.deepcopy(AlgorithmAgent(SPEC, algo=Doubling, bonus=3.0))
+    assert (agent.hparams["bonus"], agent.algo.bonus) == (3.0, 6.0)
+
+
 @pytest.mark.torch
 def test_defaults_go_from_the_base_to_the_subclass_to_its_preset_to_the_user():
     @configurable
