@@ -21,12 +21,14 @@ from garage_lite.core import (
     new_generator,
     tree,
 )
+from garage_lite.core.attributes import package_of
 from garage_lite.core.blueprint import is_rebuilding
 from garage_lite.core.errors import warn_caller
 from garage_lite.core.optimizer import optimizers_of
 from garage_lite.core.settings import Count, check
 from garage_lite.core.state import borrowing, capture, restore
 from garage_lite.core.tree import Tree
+from garage_lite.experiment import starting_weights
 from garage_lite.recipes.building import build_algorithm, preset_tables
 from garage_lite.recipes.built_in import recipe_of_class
 from garage_lite.recipes.recipe import Recipe
@@ -149,6 +151,10 @@ class LearningAgent(Agent):
         self._family = recipe_of_class(type(self.algo))
         if not self._family.stepwise:
             raise _cannot_step(recipe.name)
+        if not is_rebuilding():
+            _warn_of_own_loop(type(self.algo))
+        if "init_from" in given:  # A user's function may have left it to a runner.
+            starting_weights.load_once(self.algo)
         self._horizon = check("steps", resolver.get("steps"), Count)
         if self.is_off_policy:
             self.buffer = self.algo.buffer
@@ -320,6 +326,15 @@ def warn_if_setting(name: str, settings: Container[str], algorithm: str) -> None
     """An agent's settings are those of its algorithm, which an assignment to it would miss."""
     if name in settings:
         warn_caller(f"Assigning {name} to an agent has no effect: set {algorithm}.{name}.")
+
+
+def _warn_of_own_loop(cls: type) -> None:
+    owner = next(base for base in cls.__mro__ if "train" in vars(base))
+    if package_of(owner) != "garage_lite":
+        warn_caller(
+            f"An agent owns no loop, so it does not call {owner.__name__}.train. Put what must "
+            "happen at each update in learn, or in another hook."
+        )
 
 
 def _cannot_step(name: str) -> ConfigError:

@@ -74,7 +74,7 @@ def report(folder: Annotated[Path, typer.Argument(help="A suite's or a sweep's."
 
 @app.command()
 def sweep(
-    algo: Annotated[str, typer.Argument(help="Such as ppo, or module:function for your own.")],
+    algo: Annotated[str, typer.Argument(help="Such as ppo, or module:name for your own.")],
     env: Annotated[str, typer.Argument(help="A Gymnasium id, also as module:Name-v0.")],
     vary: Annotated[
         list[str], typer.Option(metavar="NAME=VALUES", help="A list a,b or a range [log:]a..b.")

@@ -67,11 +67,13 @@ class Recipe:
     def build(self, parts: Parts) -> Any:
         if self.make_parts is None:
             return parts.settings.call(self.algorithm, parts.spec, parts.backend)
+        taken = signatures.keyword_defaults(self.algorithm)
+        if taken.get("n_critics") == 1:  # The parts depend on it.
+            parts.settings.suggest(n_critics=1)
         networks = self.make_parts(parts)
         values = (parts.spec, *networks)
         names = signatures.positional_names(self.base or self.algorithm)[: len(values)]
         n_args = signatures.count_by_position(self.algorithm, names)
-        taken = signatures.keyword_defaults(self.algorithm)
         rest = zip(names[n_args:], values[n_args:], strict=True)
         by_keyword: Any = {name: part for name, part in rest if name in taken}
         try:

@@ -9,7 +9,7 @@ import pytest
 import garage_lite
 from garage_lite import list_algorithms, list_settings, register_algorithm
 from garage_lite.agents import AgentFactory, AgentState, AlgorithmAgent
-from garage_lite.algos import A2C, BC, CEM, DQN, PPO, RL2, SAC, OnPolicyAlgorithm
+from garage_lite.algos import A2C, BC, CEM, DQN, PPO, RL2, SAC, Evolution
 from garage_lite.bench import run_suite
 from garage_lite.core import ConfigError, StorageError, configurable
 from garage_lite.envs import GymEnv
@@ -160,7 +160,7 @@ def test_a_function_gets_what_the_run_does_not_use(short_run):
         ("mine", lambda: None, r"function of \(env_spec, backend"),
         ("mine", "no_such_module:make", "can be imported"),
         ("mine", BC, "takes a policy"),
-        ("mine", type("Half", (OnPolicyAlgorithm,), {}), "needs the method"),
+        ("mine", type("Half", (Evolution,), {}), "needs the method"),
     ],
 )
 def test_a_bad_registration_is_refused(name, make, message):
@@ -290,6 +290,12 @@ def test_an_agent_learns_with_it_and_is_found_by_its_file(
     assert copy.deepcopy(agent) == agent
     if make is BonusPPO:
         assert pickle.loads(pickle.dumps(agent)).algo.bonus == 2
+
+
+@pytest.mark.torch
+def test_an_agent_says_that_it_passes_over_a_subclasss_own_loop():
+    with pytest.warns(UserWarning, match="does not call Mine.train"):
+        AlgorithmAgent(SPEC, algo=type("Mine", (PPO,), {"train": lambda self, runner: None}))
 
 
 @pytest.mark.torch
