@@ -162,16 +162,21 @@ class Source:
                 )
 
     def _report(self, kind: str, slots: dict[str, State], taken: dict[str, State]) -> None:
-        def networks(parts: dict[str, State]) -> str:
-            roles = (role for role, part in parts.items() if part.keys() & _LEARNED[:2])
-            return ", ".join(sorted(r for r in roles if r not in taken and "target_" not in r))
+        def left_out(parts: dict[str, State]) -> set[str]:
+            networks = {role for role, part in parts.items() if part.keys() & _LEARNED[:2]}
+            return {role for role in networks - taken.keys() if "target_" not in role}
 
-        notes = (
-            [f"That run's {unused} found no place."] if (unused := networks(self._learned)) else []
-        )
-        notes += [f"These start fresh: {fresh}."] if (fresh := networks(slots)) else []
+        unused, fresh = left_out(self._learned), left_out(slots)
+        notes = [
+            f"The {role} does not fit: {_misfit(self._learned[role], slots[role])}."
+            for role in sorted(unused & fresh)
+        ]
+        if unused - fresh:
+            notes.append(f"These have no place: {', '.join(sorted(unused - fresh))}.")
+        if fresh:
+            notes.append(f"These start fresh: {', '.join(sorted(fresh))}.")
         if notes:
-            took = ", ".join(sorted(role for role in taken if role in self._learned))
+            took = ", ".join(sorted(taken.keys() & self._learned))
             warn_caller(f"init_from: {kind} takes {took} from {self.path}. {' '.join(notes)}")
 
 

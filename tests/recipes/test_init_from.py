@@ -102,7 +102,9 @@ def test_from_a_policy_file_the_target_follows_the_policy(short_run, start, algo
 
 def test_another_algorithm_takes_what_fits_and_says_what_it_left(short_run, start):
     old = short_run("ppo", share_trunk=True, **PPO)
-    with pytest.warns(UserWarning, match="TRPO takes policy.*baseline found no place"):
+    with pytest.warns(
+        UserWarning, match="TRPO takes policy.*baseline does not fit.*fresh: baseline"
+    ):
         assert are_equal(start("trpo", old.folder).policy, old.policy)
 
 
