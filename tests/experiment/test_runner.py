@@ -178,6 +178,10 @@ def test_misuse_is_explained():
 
 def test_what_a_script_assigns_after_setup_does_not_undo_the_runs_own_changes(tmp_path):
     class Counting(Drifter):
+        def __init__(self, spec):
+            super().__init__(spec)
+            self.count = 0
+
         def update(self, steps):
             self.count += 1
 
