@@ -178,9 +178,9 @@ def test_misuse_is_explained():
 
 def test_what_a_script_assigns_after_setup_does_not_undo_the_runs_own_changes(tmp_path):
     class Counting(Drifter):
-        def __init__(self, spec):
+        def __init__(self, spec, count=0):
             super().__init__(spec)
-            self.count = 0
+            self.count = count
 
         def update(self, steps):
             self.count += 1
