@@ -243,7 +243,8 @@ class AgentFactory:
 
 
 def _subclasses(cls: type) -> Iterator[type[Agent]]:
-    for subclass in cls.__subclasses__():
+    subclasses: list[type[Agent]] = cls.__subclasses__()
+    for subclass in subclasses:
         yield subclass
         yield from _subclasses(subclass)
 

@@ -26,6 +26,8 @@ from garage_lite.experiment.files.run_folder import RunFolder
 # A part's state has what it has learned under one of these keys: a network, a linear baseline,
 # a reward scaler. Its generator, optimizer and data are under others.
 _LEARNED = ("variables", "coefficients", "statistics")
+# A network's observation statistics, to more digits than its variables hold.
+_EXACT = "obs_statistics"
 # Under these, an algorithm's state has data, and what makes its parts again.
 _NOT_SEARCHED = ("buffer", "imagined_buffer", "spares", "start", "trackers", "values")
 
@@ -137,7 +139,7 @@ class Source:
                 continue
             if (misfit := _misfit(learned, own)) is None:
                 taken[role] = learned
-            elif role == "policy" or (is_same and learned.keys() <= own.keys()):
+            elif role == "policy" or (is_same and learned.keys() & own.keys() & {*_LEARNED}):
                 raise ConfigError(
                     f"init_from: the {role} of {self.path} does not fit this one: {misfit}. "
                     "Use the spaces and the network settings of that run, such as hidden_sizes."
@@ -211,6 +213,8 @@ def _read(contents: Contents, stored: Any) -> dict[str, State]:
     for role, state in _parts_in(stored):
         with contextlib.suppress(StorageError):  # It is a user's own, and pickled.
             learned = {key: decoder.decode(state[key]) for key in _LEARNED if key in state}
+            if "variables" in learned:  # Without them, as in older files, the variables count.
+                learned[_EXACT] = decoder.decode(state.get(_EXACT, {}))
             found.setdefault(role, restore(None, learned))
     return found
 
@@ -221,8 +225,10 @@ def _stored_arguments(contents: Contents, reference: Any) -> dict[str, Any]:
 
 
 def _inner(learned: State, prefix: str) -> State:
-    variables = learned.get("variables", {}).items()
-    return {"variables": {name.removeprefix(prefix): value for name, value in variables}}
+    return {
+        key: {name.removeprefix(prefix): value for name, value in learned.get(key, {}).items()}
+        for key in ("variables", _EXACT)
+    }
 
 
 def _misfit(learned: State, own: State) -> str | None:

@@ -94,7 +94,7 @@ def test_a_fixed_temperature_is_obeyed(short_run, start):
 @pytest.mark.parametrize("algo", ["dqn", "ddpg"])
 def test_from_a_policy_file_the_target_follows_the_policy(short_run, start, algo, recwarn):
     env = "CartPole-v1" if algo == "dqn" else "Pendulum-v1"
-    old = short_run(algo, env, **SMALL)
+    old = short_run(algo, env, normalize_obs=True, **SMALL)
     new = start(algo, old.folder / "policy.safetensors", env).algo
     assert are_equal(new.target_qf if algo == "dqn" else new.target_policy, old.policy)
     assert any("start fresh: critics.0" in str(each.message) for each in recwarn) == (algo != "dqn")
