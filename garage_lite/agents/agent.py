@@ -242,9 +242,8 @@ class AgentFactory:
         return Agent.from_state(state, backend=backend, device=device)
 
 
-def _subclasses(cls: type) -> Iterator[type[Agent]]:
-    subclasses: list[type[Agent]] = cls.__subclasses__()
-    for subclass in subclasses:
+def _subclasses(cls: type[object]) -> Iterator[Any]:
+    for subclass in cls.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)
 
