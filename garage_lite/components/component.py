@@ -305,8 +305,15 @@ class Component(Adjustable, metaclass=_ComponentType):
         for name, statistics in self._all_exact_statistics(variables).items():
             statistics.load(state.get("obs_statistics", {}).get(name))
         for name, value in state.get("attributes", {}).items():
-            if not (self._is_fixed(name) and self.has_built_in_forward):
-                setattr(self, name, restore(vars(self).get(name), value))
+            self._restore_attribute(name, restore(vars(self).get(name), value))
+
+    def _restore_attribute(self, name: str, value: Any) -> None:
+        """A stored subclass may hold an argument that was assigned before that was refused."""
+        if not self._is_fixed(name):
+            setattr(self, name, value)
+        elif not self.is_built_in:
+            with self._setting_up():
+                setattr(self, name, value)
 
     def _all_exact_statistics(self, variables: Mapping[str, Tensor]) -> dict[str, ExactStatistics]:
         """Its own and those of the components in it, by the names of their means in `variables`."""

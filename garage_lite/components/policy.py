@@ -48,7 +48,7 @@ class Policy(Component):
     def _set_up(self) -> None:
         super()._set_up()
         self._memory = np.zeros((0, 0), np.float32)
-        self._list_original_sizes: Callable[[], Sizes] | None = None
+        self._list_original_sizes: Callable[[], Sizes | None] | None = None
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise self._missing("forward")
@@ -172,8 +172,7 @@ class Policy(Component):
 
     def _original_sizes(self) -> Sizes | None:
         """In a NumPy twin, the layout of the original's `get_param_values`, if it is another."""
-        sizes = self._list_original_sizes and self._list_original_sizes()
-        return None if sizes is None or sizes == self._trainable_sizes() else sizes
+        return self._list_original_sizes() if self._list_original_sizes else None
 
     def _drop_prepared(self) -> None:
         super()._drop_prepared()
@@ -221,7 +220,13 @@ class _Twin:
 
     def __init__(self, original: Policy) -> None:
         policy = original.to_backend("np")
-        policy._list_original_sizes = original._trainable_sizes
+        policy._list_original_sizes = self._original_sizes
+        self._original, self._read_flags = (
+            original,
+            original.backend.framework_flag_reader(original),
+        )
+        self._flags: object = None
+        self._sizes: Sizes | None = None
         self._policy, variables = policy, policy.named_variables()
         self._arrays, self._getters = variables.values(), [*map(operator.attrgetter, variables)]
 
@@ -230,6 +235,14 @@ class _Twin:
         for array, value in zip(self._arrays, values, strict=True):
             array[...] = value
         return self._policy
+
+    def _original_sizes(self) -> Sizes | None:
+        """Workers ask at every call, so it is worked out only after a freeze or a thaw."""
+        if (flags := self._read_flags()) != self._flags:
+            sizes = self._original._trainable_sizes()
+            self._flags = flags
+            self._sizes = None if sizes == self._policy._trainable_sizes() else sizes
+        return self._sizes
 
 
 def suitable_threads(policy: Any) -> contextlib.AbstractContextManager[Any]:

@@ -61,7 +61,8 @@ class _Redrawing:
         for child in root._child_modules(module):
             self.visit(child)
         for name, draw in vars(module).get("_first_values", {}).items():
-            if full_name := self._names.get(id(variable := getattr(module, name, None))):
+            variable: Tensor = getattr(module, name, None)  # A subclass may have deleted it.
+            if full_name := self._names.get(id(variable)):
                 # By name, since the back ends list their modules in different orders.
                 rng = np.random.default_rng([self._seed, zlib.crc32(full_name.encode())])
                 values = np.broadcast_to(draw(root.backend, rng), tuple(variable.shape))

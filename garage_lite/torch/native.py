@@ -28,6 +28,12 @@ class _ClipInwards(torch.autograd.Function):
         return gradient.masked_fill(leads_outwards, 0.0), None, None
 
 
+def _is_transformed() -> bool:
+    """Whether `torch.func`, `torch.jit` or `torch.compile` is at work, which need a plain clip."""
+    is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
+    return bool(is_traced or torch._C._are_functorch_transforms_active())
+
+
 class TorchModule(Component, torch.nn.Module):
     backend_name = "torch"
 
@@ -83,9 +89,12 @@ class TorchModule(Component, torch.nn.Module):
         return not has_hooks and super().has_built_in_forward
 
     def _clip_inwards(self, x: torch.Tensor, low: float, high: float) -> torch.Tensor:
-        if x.requires_grad and torch.is_grad_enabled():
-            return _ClipInwards.apply(x, low, high)
-        return x.clamp(low, high)
+        if not (x.requires_grad and torch.is_grad_enabled()) or _is_transformed():
+            return x.clamp(low, high)
+        # A function's Python costs more than this look, which a record or a GPU cannot afford.
+        if x.is_cpu and not is_recording() and torch.equal(clipped := x.clamp(low, high), x):
+            return clipped
+        return _ClipInwards.apply(x, low, high)
 
     def _get_pickled_state(self) -> State:
         """As for any torch module, a copy keeps `requires_grad_(False)` and `eval()`."""

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+from garage_lite.core import get_backend
 from tests.components.helpers import assert_close, build, inputs_of
 
 LIMITS = {"min_std": math.exp(-1), "max_std": math.exp(1)}
@@ -72,3 +73,17 @@ def test_the_fisher_matrix_is_that_of_the_clipped_gaussian(backend, start, vecto
     product = b.compile(lambda v: b.gradients(lambda: slope(v), [policy.log_std])[0])
     for _ in range(5):
         assert_close(b.numpy(product(np.float32(vector))), 2 * np.array(vector))
+
+
+@pytest.mark.torch
+def test_torchs_own_transforms_take_the_policy():
+    import torch
+
+    policy, _ = policy_at(get_backend("torch"), [0, 3])
+
+    def loss(weights, observation):
+        return torch.func.functional_call(policy, weights, observation[None]).entropy().sum()
+
+    each = torch.func.vmap(torch.func.grad(loss), (None, 0))
+    slopes = each(dict(policy.named_parameters()), torch.zeros(2, 3))
+    assert slopes["log_std"].tolist() == [[1, 0], [1, 0]]

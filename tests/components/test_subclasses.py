@@ -254,6 +254,15 @@ def test_a_forward_pass_of_ones_own_may_read_an_assigned_argument(backend):
     assert policy.clone().min_std == 0.5
 
 
+def test_a_stored_subclass_with_an_assigned_argument_opens_whole(any_backend):
+    policy = harmless(any_backend)(SPEC)
+    state = policy.get_state()
+    state["attributes"]["min_std"] = 2.0
+    policy.set_state(state)
+    assert policy.clone().min_std == 2
+    assert_close(outputs(policy.actor()), outputs(policy))
+
+
 def test_another_q_function_takes_effect(backend):
     policy = build(backend, "DiscreteQFArgmaxPolicy")
     outputs(policy), policy.actor()
