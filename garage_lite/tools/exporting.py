@@ -47,10 +47,16 @@ def export(
         else:
             if out.exists() and any(out.iterdir()) and not (out / "saved_model.pb").exists():
                 raise ConfigError(f"{out} holds other files: give the SavedModel its own folder.")
-            on_tf = policy if policy.backend_name == "tf" else policy.to_backend("tf")
-            backend_module("tf", "saved_model").write(on_tf, out, _named)
+            backend_module("tf", "saved_model").write(_on_tf(policy), out, _named)
     except OSError as error:
         raise StorageError(f"Cannot write {out}: {error}.") from None
+
+
+def _on_tf(policy: Policy) -> Policy:
+    if policy.backend_name == "tf":
+        return policy
+    # By way of NumPy, which leaves out what a subclass added, since acting does not need it.
+    return (policy if policy._forward_obstacle() else policy.to_backend("np")).to_backend("tf")
 
 
 def _to_onnx(policy: Policy) -> bytes:

@@ -9,6 +9,7 @@ from garage_lite.core import ConfigError, configurable, get_backend
 from garage_lite.envs import PointEnv
 from garage_lite.experiment import load_policy, save_policy
 from garage_lite.sampler import LocalSampler, MultiprocessingSampler
+from garage_lite.tools import export
 from tests.components.helpers import (
     COPIERS,
     assert_close,
@@ -143,14 +144,23 @@ def test_workers_act_as_it_does(backend):
 
 def test_it_is_exported_to_onnx(backend, tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
-    from garage_lite.tools import export
-
     policy = harmless(backend)(SPEC)
     save_policy(policy, tmp_path / "policy.safetensors")
     export(tmp_path, tmp_path / "policy.onnx", allow_pickle=True)
     [batch] = inputs_of(policy)
     session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
     [actions] = session.run(None, {"observation": batch})
+    assert_close(actions, policy.get_actions(batch, deterministic=True)[0])
+
+
+@pytest.mark.both
+def test_it_is_exported_from_torch_to_a_saved_model(tmp_path):
+    import tensorflow as tf
+
+    policy = harmless(get_backend("torch"))(SPEC)
+    export(policy, tmp_path / "model")
+    [batch], model = inputs_of(policy), tf.saved_model.load(str(tmp_path / "model"))
+    actions = model.signatures["serving_default"](observation=batch)["action"]
     assert_close(actions, policy.get_actions(batch, deterministic=True)[0])
 
 
