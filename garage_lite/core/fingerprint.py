@@ -5,10 +5,12 @@ import contextlib
 import dataclasses
 import enum
 import functools
+import math
 import pathlib
 import types
 import zlib
 from collections.abc import Iterable
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -25,9 +27,12 @@ _MAX_LENGTH = 40
 def fingerprint(value: object) -> str:
     """A short value as it is written, and a longer one as its kind and a checksum.
 
-    An object that is neither data nor a function gives only the name of its class.
+    An object that is neither data nor a function gives its class and its simplest attributes.
     """
-    text = _Writer().write(value, 0)
+    try:
+        text = _Writer().write(value, 0)
+    except Exception:  # An object's own code may raise anything.
+        text = f"a {type(value).__name__}"
     if len(text) <= _MAX_LENGTH and not isinstance(value, types.FunctionType):
         return text
     return f"{kind_of(value)} #{zlib.crc32(text.encode(errors='replace')):08x}"
@@ -41,9 +46,12 @@ def kind_of(value: object) -> str:
 class _Writer:
     def __init__(self) -> None:
         self._n_left = _MAX_ITEMS
+        self._is_in_function = False
 
-    def write(self, value: object, depth: int) -> str:
+    def write(self, value: Any, depth: int) -> str:
         self._n_left -= 1
+        if isinstance(value, str | bytes) and len(value) > _MAX_ARRAY_ITEMS:
+            return f"{len(value)}: {value[:: len(value) // _MAX_ITEMS]!r}"
         if isinstance(value, SCALARS):
             return repr(value.item() if isinstance(value, np.generic) else value)
         if depth > _MAX_DEPTH:
@@ -67,7 +75,7 @@ class _Writer:
                 return self._join([value.co_code, value.co_names, value.co_consts], depth - 2)
             case types.FunctionType():
                 return self._function(value, depth)
-            case types.BuiltinFunctionType() | np.ufunc():
+            case types.BuiltinFunctionType() | types.MethodType() | types.ModuleType() | np.ufunc():
                 return value.__name__
             case functools.partial():
                 return self._join([value.func, value.args, value.keywords], depth)
@@ -79,10 +87,15 @@ class _Writer:
                 return repr(value)
         if hasattr(type(value), "__array__"):  # Such as a tensor or a data frame.
             with contextlib.suppress(Exception):
+                if math.prod(shape := value.shape) > _MAX_ARRAY_ITEMS:  # It may be on a disk.
+                    return f"a {type(value).__name__}{tuple(shape)}"
                 return self._array(np.asarray(value), depth)
         if dataclasses.is_dataclass(value) and hasattr(value, "__dict__"):
             return self.write(vars(value), depth)
-        return f"a {type(value).__name__}"
+        # A function is the same, whatever becomes of the objects that it refers to.
+        attributes = {} if self._is_in_function else getattr(value, "__dict__", {})
+        simple = [(k, v) for k, v in attributes.items() if isinstance(v, (*SCALARS, np.ndarray))]
+        return f"a {type(value).__name__} {self._join(simple, depth)}".rstrip()
 
     def _join(self, items: Iterable[object], depth: int) -> str:
         texts = []
@@ -109,4 +122,7 @@ class _Writer:
             with contextlib.suppress(ValueError):  # It is empty.
                 values.append(cell.cell_contents)
         defaults = function.__defaults__, function.__kwdefaults__
-        return self._join([function.__code__, defaults, values], depth)
+        was_in_function, self._is_in_function = self._is_in_function, True
+        text = self._join([function.__code__, defaults, values], depth)
+        self._is_in_function = was_in_function
+        return text

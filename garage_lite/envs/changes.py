@@ -21,6 +21,7 @@ import numpy as np
 
 from garage_lite.core import stored_code
 from garage_lite.core.errors import warn_caller
+from garage_lite.core.fingerprint import kind_of
 from garage_lite.envs import chain, parameters, twins
 from garage_lite.envs.parameters import Parameter, Path
 
@@ -149,7 +150,7 @@ class Merge:
         remake: Callable[[Any], Any],
     ) -> None:
         self._envs, self._remake = envs, remake
-        self._stored: Sequence[Record | None] = stored or [None] * len(envs)
+        self._stored: Sequence[Record | None] = [None] * len(envs) if stored is None else stored
         self._is_used = any(map(_is_used, envs)) or any(each.is_used for each in stored or ())
         self._today = [parameters.read(env) for env in envs]
         self._differences = [
@@ -297,8 +298,9 @@ def _is_episode_state(env: Any, path: Path) -> bool:
 def _is_resized(value: object, before: str) -> bool:
     """Whether an array has a new shape, which the run's contents would not fit."""
     shape = before.partition(" #")[0]
-    is_array = isinstance(value, np.ndarray) and shape.startswith("ndarray(")
-    return is_array and shape != f"ndarray{np.shape(value)}"  # type: ignore[arg-type]
+    return (
+        isinstance(value, np.ndarray) and shape.startswith("ndarray(") and shape != kind_of(value)
+    )
 
 
 def _fits_a_running_episode(value: object, before: str) -> bool:

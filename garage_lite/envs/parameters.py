@@ -1,5 +1,6 @@
 """Every plain value that an env's layers hold, by a name that is the same in any process."""
 
+import contextlib
 import enum
 import functools
 import logging
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import gymnasium
 
 from garage_lite.core import EnvSpec, bytecode
-from garage_lite.core.fingerprint import fingerprint, kind_of
+from garage_lite.core.fingerprint import SCALARS, fingerprint, kind_of
 from garage_lite.core.naming import cached_by_class
 from garage_lite.envs import chain
 from garage_lite.envs.simulators import find_simulator
@@ -18,7 +19,8 @@ from garage_lite.envs.simulators import find_simulator
 #: A layer's position from the top, its class's name, an attribute, and the way further in.
 Path: TypeAlias = tuple[str, ...]
 
-_MAX_DEPTH, _MAX_ENTRIES = 3, 200
+#: At each depth, the largest dict or object that is taken apart. A larger one is one value.
+_MAX_ENTRIES = (200, 50)
 _NOT_PARAMETERS = {
     "_np_random",
     "_np_random_seed",
@@ -53,7 +55,7 @@ def read(env: Any, first_position: int = 0) -> dict[Path, Parameter]:
             skipped.update(simulator.native_attributes())
             for name, value in simulator.parameters():
                 found[*path, name] = Parameter(value, fingerprint(value), simulator)
-        found.update(_entries(chain.attributes(layer), path, skipped))
+        found.update(_entries(chain.attributes(layer), path, set(map(id, layers)), skipped))
     return found
 
 
@@ -101,23 +103,29 @@ def _code_reached(cls: type, methods: Iterable[str]) -> Iterator[types.CodeType]
 
 
 def _entries(
-    holder: dict[str, Any], path: Path, skipped: set[str] = _NOT_PARAMETERS
+    holder: dict[str, Any], path: Path, outer: set[int], skipped: set[str] = _NOT_PARAMETERS
 ) -> Iterator[tuple[Path, Parameter]]:
-    for name, value in holder.items():
-        if name in skipped or (name in ("env", "_env", "env_or_id") and len(path) == 2):
+    """`outer` has the ids of the layers and the objects that a value may point back at."""
+    depth = len(path) - 2
+    for name, value in list(holder.items()):
+        if name in skipped or id(value) in outer or (name == "env_or_id" and depth == 0):
             continue
-        inner = _contents(value)
-        if inner is None or len(path) > _MAX_DEPTH:
+        inner = _contents(value) if depth < len(_MAX_ENTRIES) else None
+        if inner is None or len(inner) > _MAX_ENTRIES[depth]:
             yield (*path, name), Parameter(value, fingerprint(value), holder)
         else:
             yield (*path, name), Parameter(value, f"a {kind_of(value)}", holder)
-            yield from _entries(inner, (*path, name))
+            yield from _entries(inner, (*path, name), outer | {id(value)})
 
 
 def _contents(value: object) -> dict[str, Any] | None:
     """The entries of a dict or an object whose parts may change one by one."""
-    if isinstance(value, _OPAQUE) or hasattr(type(value), "__array__"):
-        return None
-    inner = value if isinstance(value, dict) else getattr(value, "__dict__", None)
-    is_small = isinstance(inner, dict) and len(inner) <= _MAX_ENTRIES
-    return inner if is_small and all(type(key) is str for key in inner) else None  # type: ignore[union-attr]
+    with contextlib.suppress(Exception):  # A proxy's own code may raise anything.
+        if isinstance(value, (*SCALARS, list, tuple, *_OPAQUE)) or hasattr(
+            type(value), "__array__"
+        ):
+            return None
+        inner = value if isinstance(value, dict) else vars(value)
+        if isinstance(inner, dict) and all(type(key) is str for key in inner):
+            return inner
+    return None

@@ -143,6 +143,37 @@ def test_a_new_size_starts_new_episodes():
     assert env.visits.shape == (7,)
 
 
+def test_parts_deep_inside_keep_their_changes():
+    def make(value):
+        env = Env(physics={"air": {"drag": value}})
+        env.walls, env.engine.owner = [types.SimpleNamespace(width=value)], env
+        return env
+
+    state, expected = stored(make(1.0))
+    np.testing.assert_array_equal(continued(make(1.0), state).timesteps, expected.timesteps)
+    with pytest.warns(UserWarning, match=r"config.physics.air.*walls"):
+        continued(env := make(2.0), state)
+    assert (env.config["physics"]["air"]["drag"], env.walls[0].width) == (2, 2)
+    assert env.engine.n_steps == 6
+
+
+def test_odd_attributes_are_not_read_and_do_no_harm():
+    class OnDisk:
+        shape = (10**6, 10**6)
+
+        def __array__(self):
+            pytest.fail("The whole data set was read.")
+
+    class Proxy:
+        __slots__ = ()
+
+        def __getattr__(self, name):
+            raise ConnectionError
+
+    env = Env(data=OnDisk(), remote=Proxy(), huge=10**5000)
+    assert len(sample(LocalSampler(env))) == 3
+
+
 def test_a_removed_setting_stays_removed():
     state, _ = stored(Env(wind=True))
     with pytest.warns(UserWarning, match="config.wind"):
