@@ -17,7 +17,7 @@ from garage_lite.core.errors import (
     StorageError,
 )
 from garage_lite.core.optimizer import Optimizer
-from garage_lite.core.schedules import Linear
+from garage_lite.core.schedules import Linear, Schedule
 from garage_lite.core.seeding import new_generator, set_seed
 from garage_lite.core.state import State, Stateful
 
@@ -35,6 +35,7 @@ __all__ = [
     "MissingExtraError",
     "NonFiniteError",
     "Optimizer",
+    "Schedule",
     "Score",
     "State",
     "StateError",

@@ -13,10 +13,13 @@ import cloudpickle
 import numpy as np
 
 from garage_lite import spaces
-from garage_lite.core import EnvSpec, NonFiniteError, set_seed
+from garage_lite.algos import Algorithm
+from garage_lite.core import ConfigError, EnvSpec, NonFiniteError, set_seed
 from garage_lite.envs import GymEnv
 from garage_lite.experiment import ExperimentContext, LocalRunner, load_policy
+from garage_lite.experiment.description import describe
 from garage_lite.testing.noise_env import NoiseEnv
+from garage_lite.testing.other_settings import built_with, constructor_takes, other_settings
 
 _VECTOR = spaces.Box(-1.0, 1.0, (3,))
 _ODD_OBSERVATIONS = spaces.Dict(
@@ -80,6 +83,7 @@ class Contract:
         "time_limits",
         "nan",
         "worker_processes",
+        "assigned_settings",
     )
 
     def check(self, name: str, backend: str) -> None:
@@ -166,10 +170,57 @@ class Contract:
         has_learned = not np.array_equal(_weights(self._train(runner)), before)
         _require(has_learned, "It learns nothing from worker processes.")
 
+    def check_assigned_settings(self, backend: str) -> None:
+        """Each setting of an `Algorithm` is refused when assigned, or acts as the constructor's.
+
+        One that a callback assigns must also survive a resume. Other classes have no such promise.
+        """
+        algo = self.make_algorithm(GymEnv(self._env()).spec, backend)
+        if not isinstance(algo, Algorithm):
+            return
+        for only_numbers in (True, False):
+            values = other_settings(algo, only_numbers=only_numbers)
+            values = {name: v for name, v in values.items() if constructor_takes(algo, name)}
+            for holds, failure in (
+                (self._acts_as_if_built_so, "trains differently from passing it"),
+                (self._survives_resume, "in mid-run trains differently from a resumed run"),
+            ):
+                if not holds(backend, values):  # All at once, since one by one takes far longer.
+                    names = [name for name in values if not holds(backend, {name: values[name]})]
+                    raise ContractError(f"Assigning {', '.join(names or values)} {failure}.")
+
     def check_parity(self, tolerance: float = 1e-4) -> None:
         """With one seed, torch and TF end with the same weights."""
         gap = np.abs(self._weights_after("torch") - self._weights_after("tf")).max()
         _require(gap <= tolerance, f"The weights on torch and on TF differ by {gap:.2g}.")
+
+    def _acts_as_if_built_so(self, backend: str, values: dict[str, Any]) -> bool:
+        def set_up(settings: dict[str, Any]) -> LocalRunner:
+            set_seed(1)
+            algo = self.make_algorithm(GymEnv(self._env()).spec, backend)
+            return self._set_up(backend, algo=built_with(algo, settings))
+
+        assigned = set_up({})
+        built = _weights(self._train(set_up(_assign(assigned.algo, values))))
+        set_seed(1)  # For the global generators, which the other run has drawn from.
+        return np.array_equal(_weights(self._train(assigned)), built)
+
+    def _survives_resume(self, backend: str, values: dict[str, Any]) -> bool:
+        """A resumed run has compiled nothing and copied nothing before the assignment."""
+
+        def assign_halfway(runner: LocalRunner) -> None:
+            if runner.epoch == self.n_epochs // 2:
+                _assign(runner.algo, values)
+
+        with tempfile.TemporaryDirectory() as scratch:
+            whole, resumed = Path(scratch, "whole"), Path(scratch, "resumed")
+            context = ExperimentContext(whole, snapshot_mode="all")
+            first = self._train(self._set_up(backend, context=context, callbacks=[assign_halfway]))
+            with contextlib.closing(LocalRunner(resumed, console=False)) as runner:
+                runner.restore(whole, self.n_epochs // 2)
+                runner.resume()
+        in_effect = [describe(each.algo.settings()) for each in (first, runner)]
+        return in_effect[0] == in_effect[1] and np.array_equal(_weights(runner), _weights(first))
 
     def _env(self, **options: Any) -> NoiseEnv:
         kind = self.action_spaces[0]
@@ -200,6 +251,16 @@ class Contract:
 
     def _weights_after(self, backend: str, **options: Any) -> np.ndarray:
         return _weights(self._train(self._set_up(backend, **options)))
+
+
+def _assign(algo: Algorithm, values: dict[str, Any]) -> dict[str, Any]:
+    """Gives those that it did not refuse."""
+    accepted = {}
+    for name, value in values.items():
+        with contextlib.suppress(ConfigError):
+            setattr(algo, name, value)
+            accepted[name] = value
+    return accepted
 
 
 def _weights(runner: LocalRunner) -> np.ndarray:
