@@ -33,7 +33,7 @@ class WithOptimizers(Algorithm):
     optimizer_names: ClassVar[tuple[str, ...]] = ("optimizer",)
 
     def __post_init__(self) -> None:
-        self._optimizer_kind = settings.check("optimizer", self.optimizer, OptimizerKind)
+        self._chosen_kind = settings.check("optimizer", self.optimizer, OptimizerKind)
         super().__post_init__()
         if not all(optimizer.follows_lr for optimizer in self._optimizers()):
             rates = [name for name in _RATES if self._is_chosen(name)]
@@ -111,20 +111,25 @@ class WithOptimizers(Algorithm):
         is_own_name = name in self.optimizer_names
         if is_own_name and isinstance(value, Optimizer):
             self._check_rate_of(value)
-            self._optimizer_kind, vars(self)[name] = value.kind, value
+            vars(self)[name] = value
         elif not (is_kind or is_own_name) and name in users_names(type(self)):
             vars(self)[name] = value  # A subclass's own attribute, which is no setting.
         else:
             kind = settings.check(name, value, OptimizerKind)
             for optimizer in self._optimizers():
                 optimizer.kind = kind
-            self._optimizer_kind = kind
+            self._chosen_kind = kind
             if not is_own_name:
                 vars(self)[name] = kind
         self._remember_assignment(name)
 
     def _fields(self) -> dict[str, Any]:
         return {**super()._fields(), "optimizer": self._optimizer_kind}
+
+    @property
+    def _optimizer_kind(self) -> OptimizerKind:
+        """That of the first optimizer, which a user may have changed or replaced."""
+        return next((optimizer.kind for optimizer in self._optimizers()), self._chosen_kind)
 
     def _optimizers(self, but: str = "") -> list[Optimizer]:
         held = (vars(self).get(name) for name in self.optimizer_names if name != but)

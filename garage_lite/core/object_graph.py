@@ -54,6 +54,7 @@ class _Edge(NamedTuple):
     value: Any
     #: Whether the named state of its holder includes its state.
     is_named: bool
+    is_layer: bool = False
 
 
 class ObjectGraph:
@@ -88,6 +89,7 @@ class ObjectGraph:
         self.unnamed_parts: dict[str, Any] = {}
         self._paths: dict[int, str] = {}
         self._homes: dict[str, str] = {}
+        self._replacements: set[int] = set()
         self._seen: dict[int, Any] = {}
         self._root, self._left_to_arguments = root, frozenset(left_to_arguments)
         self._backends = loaded_backends()
@@ -101,6 +103,10 @@ class ObjectGraph:
     def parts(self) -> list[Any]:
         """The root and all of its parts, without their layers."""
         return [owner.value for path, owner in self.owners.items() if "/" not in path]
+
+    def library_objects(self) -> dict[str, Any]:
+        """The `objects` that the root's own constructor makes."""
+        return {path: value for path, value in self.objects.items() if path not in self._homes}
 
     def path_of(self, value: Any) -> str | None:
         return self._paths.get(id(value))
@@ -122,29 +128,35 @@ class ObjectGraph:
     def _follow_library_edges(self, edges: list[_Edge], home: str | None) -> None:
         queue = collections.deque(edges)
         while queue:
-            path, value, is_named = edge = queue.popleft()
+            path, value, is_named, _ = edge = queue.popleft()
             if not self._is_new(value):
                 continue
-            is_internal = package_of(type(value)) == "garage_lite" and is_named
+            if id(value.target if isinstance(value, Delegate) else value) in self._replacements:
+                continue  # The constructor makes another, so it is one of the user's.
             if isinstance(value, Delegate):
                 for inner, held in ObjectGraph(value.target).objects.items():
                     self._add(f"{path}({inner})", held, home)
             elif isinstance(value, _CONTAINERS):
                 queue.extend(_Edge(*item, is_named) for item in _items(path, value))
-            elif (
-                home is not None
-                and self._is_part(value)
-                and (isinstance(value, Configurable) or not is_internal)
-            ):
-                self._users_edges.append(edge)  # It may be shared, so it is stored by itself.
+            elif self._is_stored_by_itself(edge, home):
+                self._users_edges.append(edge)
             else:
                 self._add(path, value, home)
                 if isinstance(value, Stateful):
                     queue.extend(self._add_owner(path, value, home))
 
+    def _is_stored_by_itself(self, edge: _Edge, home: str | None) -> bool:
+        """Whether a part that our code holds may be the user's, as an optimizer's modules are."""
+        if not self._is_part(edge.value):
+            return False
+        if home is None:
+            return not (edge.is_named or edge.is_layer)
+        is_internal = edge.is_named and package_of(type(edge.value)) == "garage_lite"
+        return isinstance(edge.value, Configurable) or not is_internal
+
     def _follow_users_edges(self) -> None:
         while self._users_edges:
-            path, value, is_named = self._users_edges.popleft()
+            path, value, is_named, _ = self._users_edges.popleft()
             if not self._is_new(value):
                 continue
             self._seen[id(value)], held = value, []
@@ -186,6 +198,8 @@ class ObjectGraph:
         self.owners[path] = Owner(owner, attributes)
         prefix, named = path and f"{path}.", named_fields(type(owner))
         held = attributes_of(owner)
+        for name in attributes.keys() & library_names(type(owner)):
+            self._replacements.update(map(id, _itself_and_items(attributes[name])))
         in_named = {id(part) for name in named for part in _itself_and_items(held.get(name))}
         self._users_edges.extend(
             _Edge(prefix + name, value, id(value) in in_named) for name, value in attributes.items()
@@ -214,7 +228,7 @@ class ObjectGraph:
             self._add(f"{path}:{name}", variable, home)
         for name, child in inspector.children(module).items():
             if isinstance(child, Stateful):
-                components.append(_Edge(f"{path}/{name}", child, False))
+                components.append(_Edge(f"{path}/{name}", child, is_named=False, is_layer=True))
             elif id(child) not in self._paths:
                 self._add(f"{path}/{name}", child, home)
                 components += self._add_owner(f"{path}/{name}", child, home)

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from garage_lite.core import spares
-from garage_lite.core.adjustable import Adjustable
+from garage_lite.core.adjustable import Adjustable, setting_types
 from garage_lite.core.attributes import constructor_names
-from garage_lite.core.errors import StateError, warn_caller
+from garage_lite.core.errors import ConfigError, StateError, warn_caller
 from garage_lite.core.fingerprints import fingerprint
 from garage_lite.core.modules import (
     backend_of,
@@ -21,7 +21,7 @@ from garage_lite.core.modules import (
 )
 from garage_lite.core.object_graph import SCALARS, ObjectGraph
 from garage_lite.core.placement import Placement
-from garage_lite.core.state import State
+from garage_lite.core.state import State, named_fields
 
 _FRAMEWORKS_BY_BACKEND = {"torch": {"torch"}, "tf": {"tensorflow", "keras"}}
 
@@ -76,15 +76,11 @@ class Restoration:
         self._check_backend()
         for path in state["kinds"]:
             self._part(path)
-        # Settings first, since assigning one may make parts anew that the rest refers to.
-        for path, values in state["values"].items():
-            for name, value in values.items():
-                self._set_attribute(path, name, value)
         for path, part_state in state["parts"].items():
             set_part_state(self._parts[path], part_state)
         rest = {} if state["rest"] is None else spares.load(state["rest"], self._resolve)
-        for (path, name), value in rest.items():
-            self._set_attribute(path, name, value)
+        values = {(p, k): v for p, own in state["values"].items() for k, v in own.items()}
+        self._set_attributes({**rest, **values})
         self._set_flags_and_gradients()
         lost = [
             name for path, name in state["left_out"] if not hasattr(self._objects.get(path), name)
@@ -183,6 +179,33 @@ class Restoration:
         own, stored = (start.get(path, {}) for start in (self._own_start, self._stored_start))
         return name in own and name in stored and own[name] != stored[name]
 
+    def _set_attributes(self, attributes: dict[tuple[str, str], Any]) -> None:
+        settings, others = {}, {}
+        for (path, name), value in attributes.items():
+            cls = type(self._objects.get(path))
+            is_setting = name in setting_types(cls) and name not in named_fields(cls)
+            is_own_setting = is_setting and not path and issubclass(cls, Adjustable)
+            (settings if is_own_setting else others)[path, name] = value
+        if settings:
+            # First, since assigning a network makes the optimizers and target networks anew.
+            self._set_in_any_order(settings)
+            self._objects.update(ObjectGraph(self._objects[""]).library_objects())
+        self._set_in_any_order(others)
+
+    def _set_in_any_order(self, attributes: dict[tuple[str, str], Any]) -> None:
+        """A setting may be refused until another one has its stored value too."""
+        while attributes:
+            refused, errors = {}, []
+            for (path, name), value in attributes.items():
+                try:
+                    self._set_attribute(path, name, value)
+                except ConfigError as error:
+                    refused[path, name] = value
+                    errors.append(error)
+            if len(refused) == len(attributes):
+                raise StateError(f"A setting that the run was assigned is refused now: {errors[0]}")
+            attributes = refused
+
     def _set_attribute(self, path: str, name: str, value: Any) -> None:
         if (owner := self._objects.get(path)) is None:  # A layer that the network has lost.
             return
@@ -193,7 +216,7 @@ class Restoration:
                 return
             if is_constant and isinstance(value, types.FunctionType):
                 return
-            if is_constant and type(value) in SCALARS:
+            if is_constant and type(value) in SCALARS and not is_argument:
                 warn_caller(
                     f"{type(owner).__name__}.{name} is now built as {self._own_start[path][name]}, "
                     f"but the run goes on with its own {value!r}. To change it, assign it after "

@@ -5,9 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from garage_lite.core.errors import warn_caller
 from garage_lite.core.modules import Inspector
-from garage_lite.tf.variables import is_keras_layer
+from garage_lite.tf.variables import is_frozen, is_keras_layer, set_frozen
 
 
 class TensorFlowInspector(Inspector):
@@ -33,7 +32,7 @@ class TensorFlowInspector(Inspector):
 
     def switched_off(self, module: Any) -> list[str]:
         if not is_keras_layer(module):
-            return []
+            return [name for name, each in self.variables(module).items() if is_frozen(each)]
         frozen = [name for name, each in _keras_variables(module).items() if not each.trainable]
         return frozen if module.trainable else [*frozen, "trainable"]
 
@@ -42,8 +41,9 @@ class TensorFlowInspector(Inspector):
             module._trainable = "trainable" not in names  # The property would set its children's.
             for name, variable in _keras_variables(module).items():
                 variable.trainable = name not in names
-        elif frozen := sorted(set(names) - {"training"}):
-            warn_caller(f"{frozen} of {module.name} were frozen, but TensorFlow will train them.")
+        else:
+            for name, variable in self.variables(module).items():
+                set_frozen(variable, name in names)
 
     def layer_settings(self, module: Any) -> dict[str, Any]:
         public = {name: value for name, value in vars(module).items() if name[0] != "_"}

@@ -14,6 +14,7 @@ import torch
 from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from garage_lite.components import Component
 from garage_lite.core import Tensor, tree
 from garage_lite.core.tree import Tree
 from garage_lite.core.watching import watch
@@ -53,7 +54,10 @@ def note_users_code() -> None:
         recorder.ran_users_code = True
 
 
-def _watch_mode(module: torch.nn.Module, inputs: Any) -> None:
+def _note_module(module: torch.nn.Module, inputs: Any) -> None:
+    """A loss may call a user's module itself. A component says for itself whose code it runs."""
+    if not (isinstance(module, Component) or type(module).__module__.startswith("torch.")):
+        note_users_code()
     watch((id(module), "training"), lambda: lambda: module.training)
 
 
@@ -220,7 +224,7 @@ class Replayed:
         recorder = _Recorder(inputs)
         token = _recorder.set(recorder)
         try:
-            with register_module_forward_pre_hook(_watch_mode), recorder:
+            with register_module_forward_pre_hook(_note_module), recorder:
                 result = self._function(*args, **kwargs)
         finally:
             _recorder.reset(token)

@@ -169,7 +169,7 @@ def test_an_edit_changes_what_is_learned(case, tmp_path):
         runner = LocalRunner(console=False)
         runner.setup(contract_for(case, edited=edited).make_algorithm(env.spec, "torch"), env)
         runner.train(2, 32)
-        ends.append(runner.policy.get_state()["variables"]["output_kernel"])
+        ends.append(np.concatenate([*runner.policy.get_state()["variables"].values()], axis=None))
     assert np.abs(ends[0] - ends[1]).max() > 1e-4
 
 

@@ -13,9 +13,11 @@ from numpy.testing import assert_array_equal
 from garage_lite.algos import A2C, CEM, PPO
 from garage_lite.core import Configurable, StateError, Stateful, configurable, new_generator
 from garage_lite.core.backend import backend_module
+from garage_lite.envs import GymEnv
 from garage_lite.experiment import LocalRunner
 from garage_lite.np.baselines import LinearFeatureBaseline
 from garage_lite.np.policies import CategoricalMLPPolicy
+from garage_lite.recipes import ALGORITHMS, make_algorithm
 from garage_lite.replay_buffer import ReplayBuffer
 from tests.experiment.helpers import (
     Drifter,
@@ -142,9 +144,6 @@ def test_a_copy_of_a_subclass_has_its_attributes(tmp_path, make_copy):
 
 
 def test_the_state_of_a_built_in_algorithm_is_all_named(backend_name):
-    from garage_lite.envs import GymEnv
-    from garage_lite.recipes import ALGORITHMS, make_algorithm
-
     for name, recipe in ALGORITHMS.items():
         env = "CartPole-v1" if name in ("dqn", "rainbow", "qrdqn") else "Pendulum-v1"
         algo = make_algorithm(name, GymEnv(env).spec, backend=backend_name)
@@ -249,17 +248,24 @@ def test_a_replaced_optimizer_comes_back(tmp_path, backend, is_set_up):
     assert (algo.optimizer.beta1, algo.optimizer.modules[0]) == (0.5, algo.policy)
 
 
+def only_for(module):
+    import torch
+
+    return lambda variables, lr: torch.optim.RMSprop(module.parameters(), lr=lr)
+
+
 @both_ways
 @pytest.mark.parametrize(
     "change",
     [
         lambda algo: setattr(algo.optimizer, "beta1", 0.5),
         lambda algo: setattr(algo, "optimizer", "sgd"),
+        lambda algo: setattr(algo, "optimizer", only_for(algo.policy)),
         lambda algo: setattr(algo, "baseline", LinearFeatureBaseline(algo.env_spec)),
         lambda algo: setattr(algo, "policy", algo.policy.clone()),
         lambda algo: setattr(algo, "lr", {"start": 0.1, "end": 0.01, "shape": "cosine"}),
     ],
-    ids=["beta1", "kind", "baseline", "policy", "schedule"],
+    ids=["beta1", "kind", "function", "baseline", "policy", "schedule"],
 )
 @pytest.mark.torch
 def test_what_a_callback_changed_comes_back(tmp_path, change, is_set_up):
@@ -328,6 +334,26 @@ def test_freezing_or_thawing_in_mid_run_comes_back(
     algo = resumes_exactly(tmp_path, make, is_set_up, switch)
     trained = algo.policy.named_variables(trainable_only=True)
     assert any(name.startswith("network") for name in trained) == is_frozen_at_first
+
+
+def test_a_frozen_built_in_network_stays_frozen(tmp_path, backend):
+    def freeze_baseline(algo):
+        backend.set_trainable(algo.baseline, False)
+
+    algo = resumes_exactly(tmp_path, lambda spec: ppo(backend.name, spec), False, freeze_baseline)
+    assert not algo.baseline.named_variables(trainable_only=True)
+
+
+def test_settings_that_depend_on_each_other_come_back_in_any_order(tmp_path, backend):
+    def make(spec):
+        config = {"buffer_size": 100, "min_buffer_size": 50, "hidden_sizes": (4,), "compile": False}
+        return make_algorithm("dqn", spec, backend=backend.name, config=config)
+
+    def shrink(algo):
+        algo.min_buffer_size = 10
+        algo.buffer_size = 20
+
+    assert len(resumes_exactly(tmp_path, make, True, shrink).buffer) == 20
 
 
 def test_a_layer_that_setup_freezes_stays_frozen(tmp_path, backend):
