@@ -30,6 +30,8 @@ nav:
       - components.md
       - environments.md
       - runs.md
+      - changing.md
+      - optimizers.md
       - own-algorithm.md
       - formats.md
       - parallel.md

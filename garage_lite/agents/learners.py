@@ -24,7 +24,6 @@ from garage_lite.core import (
 from garage_lite.core.attributes import package_of
 from garage_lite.core.blueprint import is_rebuilding
 from garage_lite.core.errors import warn_caller
-from garage_lite.core.optimizer import optimizers_of
 from garage_lite.core.settings import Count, check
 from garage_lite.core.state import borrowing, capture, restore
 from garage_lite.core.tree import Tree
@@ -99,7 +98,7 @@ class LearningAgent(Agent):
 
     @property
     def gradient_steps_taken(self) -> int:
-        return max((optimizer.steps for optimizer in optimizers_of(self.algo)), default=0)
+        return self.algo.count_gradient_steps() or 0
 
     def reset(self, do_resets: Any = None) -> None:
         envs = np.ones(self.num_workers) if do_resets is None else do_resets

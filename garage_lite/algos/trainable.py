@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from garage_lite.core import Configurable, EnvSpec, Linear
-from garage_lite.core.foreign_state import attributes_of, backend_of
+from garage_lite.core.attributes import attributes_of
+from garage_lite.core.modules import backend_of
 from garage_lite.core.naming import cached_by_class
 from garage_lite.core.optimizer import Optimizer
 from garage_lite.core.state import is_stateful

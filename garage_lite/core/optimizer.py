@@ -228,9 +228,3 @@ class _Moving(NamedTuple):
     positions: list[int]
     variables: list[Tensor]
     modules: list[int]
-
-
-def optimizers_of(algorithm: Any) -> list[Optimizer]:
-    """Those among its own attributes."""
-    parts = getattr(algorithm, "__dict__", {}).values()
-    return [part for part in parts if isinstance(part, Optimizer)]

@@ -31,10 +31,12 @@ class Occasion(NamedTuple):
 
     Attributes:
         is_set_up: Its user built it, so its parts and the settings that they changed stay.
+        is_rebuilt: A snapshot built it, from the arguments that it had when the state was taken.
         placement: Where the parts go that must be made again.
     """
 
     is_set_up: bool = False
+    is_rebuilt: bool = False
     placement: Placement = Placement()
 
 
@@ -66,8 +68,8 @@ class Restoration:
         self._occasion = _occasion.get()
         self._kind = type(graph.objects[""]).__name__
         self._objects, self._candidates = dict(graph.objects), dict(graph.users_parts)
-        self._known = {id(value): path for path, value in graph.objects.items()}
         self._parts: dict[str, Any] = {}
+        self._arguments = self._assigned_arguments()
         self._under_way: set[str] = set()
         self._spares = {path: spare for spare in state["spares"] for path in spare["paths"]}
 
@@ -103,6 +105,15 @@ class Restoration:
         new = set(self._state.get("new_parts", ()))
         return {path: part for path, part in self._parts.items() if path not in new}
 
+    def _assigned_arguments(self) -> dict[str, Any]:
+        """The parts that were assigned to settings, where a snapshot built the object with them."""
+        root = self._graph.objects[""]
+        if not (self._occasion.is_rebuilt and isinstance(root, Adjustable)):
+            return {}
+        kinds, given = self._state["kinds"], root.arguments().items()
+        is_current = "_constructor_call" not in vars(root)
+        return {k: part for k, part in given if is_current and kinds.get(k) == fingerprint(part)}
+
     def _check_backend(self) -> None:
         wanted, stored = self._occasion.placement.backend, set(self._state["frameworks"])
         if wanted and stored and not stored & _FRAMEWORKS_BY_BACKEND.get(wanted, set()):
@@ -127,6 +138,9 @@ class Restoration:
     def _part(self, path: str) -> None:
         if path in self._parts:
             return
+        if path in self._arguments:
+            self._adopt(path, self._arguments[path])
+            return
         if self._can_stay(path):
             self._parts[path] = self._objects[path] = self._candidates[path]
             return
@@ -140,15 +154,10 @@ class Restoration:
     def _adopt(self, path: str, part: Any) -> None:
         """Put a part that was made again, and all that it holds, in the place of the object's."""
         self._parts[path] = self._objects[path] = part
-        self._known[id(part)] = path
         for inner, held in ObjectGraph(part).objects.items():
             full_path = path + "." * (inner[:1] not in "/:") + inner
-            if inner and full_path not in self._parts and not self._has_other_path(held, full_path):
+            if inner and full_path not in self._parts:
                 self._objects[full_path] = self._candidates[full_path] = held
-
-    def _has_other_path(self, value: Any, path: str) -> bool:
-        """Whether a part that was made again only shares it."""
-        return self._known.setdefault(id(value), path) != path
 
     def _can_stay(self, path: str) -> bool:
         part, stored = self._candidates.get(path), self._state["parts"].get(path)
@@ -228,11 +237,18 @@ class Restoration:
             object.__setattr__(owner, name, value)
 
     def _set_flags_and_gradients(self) -> None:
-        for path, value in self._objects.items():
-            is_kept_elsewhere = path.startswith("shared:") or "(" in path
-            is_edited = self._occasion.is_set_up and self._is_edited(path, ":switched_off")
-            if not (is_kept_elsewhere or is_edited) and (backend := backend_of(value)):
-                inspector_of(backend).switch_off(value, self._state["switched_off"].get(path, ()))
+        # By the object, since a shared layer may have several paths here and has one in the state.
+        stored = self._state["switched_off"].items()
+        switched_off = {id(self._objects.get(path)): names for path, names in stored}
+        left_alone = {
+            id(value)
+            for path, value in self._objects.items()
+            if "(" in path  # Its own `Delegate` restores it.
+            or (self._occasion.is_set_up and self._is_edited(path, ":switched_off"))
+        }
+        for value in self._objects.values():
+            if id(value) not in left_alone and (backend := backend_of(value)):
+                inspector_of(backend).switch_off(value, switched_off.get(id(value), ()))
         for path, gradient in self._state["gradients"].items():
             for inspector in loaded_inspectors():
                 inspector.set_gradient(self._resolve(path), gradient)

@@ -28,7 +28,7 @@ from garage_lite.sampler.evaluation import check_policy_fits
 
 
 def write(path: Path, run: Run, details: State) -> None:
-    encoder = Encoder(may_pickle_data=True)
+    encoder = Encoder(may_pickle=True)
     try:
         with borrowing():
             state = run.get_state()
@@ -86,7 +86,7 @@ def load_state(contents: Contents, run: Run) -> None:
         _check_same_algorithm(contents, run.algo)
         run.mark_start()
     code = resuming.reading(contents, builds_parts=not run.is_set_up)
-    with code, restoring(Occasion(run.is_set_up, run.placement)):
+    with code, restoring(Occasion(run.is_set_up, not run.is_set_up, run.placement)):
         run.set_state(decoder.decode(contents.fields["state"]))
     check_policy_fits(run.algo.policy, run.sampler.spec)
     run.pending_generators = restore(None, decoder.decode(contents.fields["generators"]))

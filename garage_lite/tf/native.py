@@ -8,9 +8,10 @@ import tensorflow as tf
 from tensorflow.python.eager import record
 
 from garage_lite.components import Component
+from garage_lite.core import State
 from garage_lite.tf.keras_reset import reset_keras_layer, sublayers
 from garage_lite.tf.pickling import pickle_by_attributes
-from garage_lite.tf.variables import is_keras_layer
+from garage_lite.tf.variables import is_frozen, is_keras_layer, set_frozen
 
 _UNTRACKED = ("_first_values", "_exact_statistics", "_inference")
 
@@ -73,6 +74,16 @@ class TFModule(Component, _Module):
         elif is_keras_layer(module):
             return reset_keras_layer(module)
         return []
+
+    def _get_pickled_state(self) -> State:
+        """A copy keeps what `Backend.set_trainable` has frozen."""
+        frozen = [name for name, variable in self.named_variables().items() if is_frozen(variable)]
+        return {**super()._get_pickled_state(), "frozen": frozen}
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(state)
+        for name, variable in self.named_variables().items():
+            set_frozen(variable, name in state.get("frozen", ()))
 
     def _claim_variables(self) -> None:
         super()._claim_variables()

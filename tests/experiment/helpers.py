@@ -67,11 +67,11 @@ def crash_at(epoch):
     return callback
 
 
-def set_up(folder, make=Drifter, *, seed=1, mode="last", gap=None, **options):
+def set_up(folder, make=Drifter, *, seed=1, mode="last", gap=None, env="CartPole-v1", **options):
     context = ExperimentContext(folder, snapshot_mode=mode, snapshot_gap=gap)
     runner = LocalRunner(context, console=False)
     set_seed(seed)
-    env = GymEnv("CartPole-v1", max_episode_length=25)
+    env = GymEnv(env, max_episode_length=25)
     runner.setup(make(env.spec), env, n_envs=2, **options)
     return runner
 

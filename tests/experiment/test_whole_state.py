@@ -20,8 +20,10 @@ from garage_lite.np.policies import CategoricalMLPPolicy
 from garage_lite.recipes import ALGORITHMS, make_algorithm
 from garage_lite.replay_buffer import ReplayBuffer
 from tests.experiment.helpers import (
+    Crash,
     Drifter,
     assert_same_run,
+    crash_at,
     resume,
     set_up,
     train,
@@ -38,7 +40,7 @@ def restored(folder, make, is_set_up, **options):
     return runner
 
 
-def resumes_exactly(tmp_path, make, is_set_up, change=None):
+def resumes_exactly(tmp_path, make, is_set_up, change=None, **options):
     """`change` is called on the algorithm after the first epoch. Gives the resumed algorithm."""
 
     def callback(runner):
@@ -46,11 +48,11 @@ def resumes_exactly(tmp_path, make, is_set_up, change=None):
             change(runner.algo)
 
     whole, broken = tmp_path / "whole", tmp_path / "broken"
-    train(whole, make, callbacks=[callback])
-    first = set_up(broken, make, gap=2, callbacks=[callback, lambda r: r.epoch == 3 and 1 / 0])
-    with pytest.raises(ZeroDivisionError):
+    train(whole, make, callbacks=[callback], **options)
+    first = set_up(broken, make, gap=2, callbacks=[callback, crash_at(3)], **options)
+    with pytest.raises(Crash):
         first.train(6, 30)
-    runner = restored(broken, make, is_set_up)
+    runner = restored(broken, make, is_set_up, **options)
     runner.resume()
     assert_same_run(broken, whole)
     return runner.algo
@@ -354,6 +356,36 @@ def test_settings_that_depend_on_each_other_come_back_in_any_order(tmp_path, bac
         algo.buffer_size = 20
 
     assert len(resumes_exactly(tmp_path, make, True, shrink).buffer) == 20
+
+
+@both_ways
+def test_an_assigned_critic_comes_back(tmp_path, backend, is_set_up):
+    def make(spec):
+        config = {"min_buffer_size": 10, "minibatch_size": 4, "train_every": 10, "compile": False}
+        return make_algorithm("sac", spec, backend=backend.name, config=config)
+
+    def replace(algo):
+        algo.qf1 = algo.qf2.clone()
+        backend.set_trainable(algo.qf1, False, ["output_bias"])
+
+    algo = resumes_exactly(tmp_path, make, is_set_up, replace, env="Pendulum-v1")
+    assert algo.critics[0] is algo.qf1
+    assert "output_bias" not in algo.qf1.clone().named_variables(trainable_only=True)
+
+
+@pytest.mark.torch
+def test_a_reset_after_a_resume_uses_the_users_initialiser(tmp_path):
+    import torch
+
+    def make(spec):
+        policies = backend_module("torch", "policies")
+        policy = policies.CategoricalMLPPolicy(spec, output_b_init=torch.nn.init.ones_)
+        return PPO(spec, policy, LinearFeatureBaseline(spec), update_epochs=1)
+
+    train(tmp_path, make)
+    policy = restored(tmp_path, make, False).policy
+    policy.reinitialize()
+    assert policy.output_bias.tolist() == [1, 1]
 
 
 def test_a_layer_that_setup_freezes_stays_frozen(tmp_path, backend):

@@ -1,12 +1,14 @@
 """Turns states and objects into JSON and named arrays, and back. See docs/formats.md."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from garage_lite import spaces
-from garage_lite.core import Configurable, StorageError, naming, pickling
+from garage_lite.components import Component
+from garage_lite.core import Configurable, StateError, StorageError, naming, pickling
 from garage_lite.core.modules import members
 from garage_lite.core.placement import Placement
 
@@ -18,11 +20,11 @@ class Encoder:
     """Objects are stored once each, as their class and arguments, without their state.
 
     Args:
-        may_pickle_data: Store the long lists of a state as pickles.
+        may_pickle: The file holds pickles anyway, so it may hold long lists and initialisers so.
     """
 
-    def __init__(self, *, may_pickle_data: bool = False) -> None:
-        self._may_pickle_data = may_pickle_data
+    def __init__(self, *, may_pickle: bool = False) -> None:
+        self._may_pickle = may_pickle
         #: The layers and variables of the networks so far: each one's object and path in it.
         self._members: dict[int, tuple[int, str]] = {}
         self.arrays: dict[str, np.ndarray] = {}
@@ -36,7 +38,7 @@ class Encoder:
         if _fits_safetensors(value):
             tag = "$array" if isinstance(value, np.ndarray) else "$scalar"
             return {tag: self._store(value, path)}
-        is_data = is_state and self._may_pickle_data and _is_long(value)
+        is_data = is_state and self._may_pickle and _is_long(value)
         if type(value) in (list, tuple) and not is_data:
             items = [
                 self.encode(item, f"{path}/{i}", is_state=is_state) for i, item in enumerate(value)
@@ -77,7 +79,14 @@ class Encoder:
         if isinstance(value, Configurable | spaces.Space):
             cls = naming.public_name(type(value)) or self.encode(type(value), path)
             arguments = getattr(value, "_portable_arguments", value.arguments)()
-            return {"class": cls, "arguments": self.encode(arguments, path)}
+            entry = {"class": cls, "arguments": self.encode(arguments, path)}
+            if self._may_pickle and isinstance(value, Component):
+                # Such as the functions by which `reinitialize` draws weights on its own back end.
+                given = value.arguments().items()
+                own = {name: v for name, v in given if callable(v) and v is not arguments[name]}
+                with contextlib.suppress(StateError):
+                    entry["own_arguments"] = self.encode(own, path)
+            return entry
 
         def refer(inner: Any) -> int | None:
             if id(inner) in self._members and inner is not value:  # So that it stays shared.
@@ -172,6 +181,8 @@ class Decoder:
             key: np.array(value) if isinstance(value, np.ndarray) else value
             for key, value in self.decode(entry["arguments"]).items()
         }
+        if entry.get("own_arguments") and naming.public_name(cls) == name:
+            arguments.update(self.decode(entry["own_arguments"]))
         if issubclass(cls, spaces.Space):
             return cls(**arguments)
         return self._placement.build(cls, arguments)

@@ -40,19 +40,6 @@ _FEWEST_BATCHES_IN_A_RESPONSE = 4
 _PLACES = {"agent": slice(0, 1), "eval_opponent": slice(1, 2), "population": slice(2, None)}
 
 
-class _Assigned:
-    """Gives an agent's state without showing the agent, so that its setting stores it whole."""
-
-    def __init__(self, agent: Agent) -> None:
-        self._stateful = as_stateful(agent)
-
-    def get_state(self) -> State:
-        return self._stateful.get_state()
-
-    def set_state(self, state: State) -> None:
-        self._stateful.set_state(state)
-
-
 @configurable
 class SelfPlay(Adjustable, Trainable):
     """Trains an agent, in each seat in turn, against the opponents that a scheme draws.
@@ -116,7 +103,7 @@ class SelfPlay(Adjustable, Trainable):
         elif name in _PLACES:
             assigned = self.population if name == "population" else [getattr(self, name)]
             self._agents = [*self._agents]
-            self._agents[_PLACES[name]] = [_Assigned(agent) for agent in assigned]
+            self._agents[_PLACES[name]] = [as_stateful(agent) for agent in assigned]
 
     def settings(self) -> dict[str, Any]:
         """With those of the learner and the scheme, under the names that a config has for them."""
