@@ -102,4 +102,4 @@ def _noting_reads(cls: type) -> type:
         return cls.__getattribute__(self, name)  # type: ignore[call-arg]
 
     members = {"__getattribute__": get_attribute, "__module__": cls.__module__, "__slots__": ()}
-    return type(cls)(cls.__name__, (cls,), members)  # type: ignore[misc]
+    return type(cls)(cls.__name__, (cls,), members)

@@ -26,7 +26,7 @@ class WithOptimizers(Algorithm):
         weight_decay: As `Optimizer` applies it.
     """
 
-    optimizer: OptimizerKind = "adam"
+    optimizer: Any = "adam"
     weight_decay: NonNegative = 0.0
 
     #: The attributes that hold the optimizers which these settings are for.

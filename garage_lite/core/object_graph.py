@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from garage_lite.core.adjustable import Adjustable
+from garage_lite.core.adjustable import Adjustable, setting_types
 from garage_lite.core.attributes import (
     FRAMEWORK_PACKAGES,
     attributes_of,
@@ -60,7 +60,7 @@ class _Edge(NamedTuple):
 class ObjectGraph:
     """The *parts* of an object: the stateful objects and framework modules that it holds.
 
-    Named state and the library's own attributes are followed first, and then users' attributes,
+    Named state and arguments are followed first, and then users' attributes,
     each by its shortest path. A path joins attributes with ".", a module's children with "/" and
     its variables with ":".
 
@@ -210,7 +210,7 @@ class ObjectGraph:
             self._add(f"{prefix}backend", held["backend"], home)
         names = [*named]
         if owner is self._root or isinstance(owner, Adjustable):
-            names += [name for name in held if name[0] != "_" and name not in named]
+            names += [name for name in setting_types(type(owner)) if name not in named]
         skipped = {*attributes, *transient_names(type(owner))}
         return edges + [
             _Edge(prefix + name.lstrip("_"), held[name], id(held[name]) in in_named)

@@ -23,6 +23,8 @@ from garage_lite.core.object_graph import SCALARS, ObjectGraph
 from garage_lite.core.placement import Placement
 from garage_lite.core.state import State, named_fields
 
+#: Values, by the path of their owner and their name.
+_Attributes = dict[tuple[str, str], Any]
 _FRAMEWORKS_BY_BACKEND = {"torch": {"torch"}, "tf": {"tensorflow", "keras"}}
 
 
@@ -188,8 +190,9 @@ class Restoration:
         own, stored = (start.get(path, {}) for start in (self._own_start, self._stored_start))
         return name in own and name in stored and own[name] != stored[name]
 
-    def _set_attributes(self, attributes: dict[tuple[str, str], Any]) -> None:
-        settings, others = {}, {}
+    def _set_attributes(self, attributes: _Attributes) -> None:
+        settings: _Attributes = {}
+        others: _Attributes = {}
         for (path, name), value in attributes.items():
             cls = type(self._objects.get(path))
             is_setting = name in setting_types(cls) and name not in named_fields(cls)
@@ -201,7 +204,7 @@ class Restoration:
             self._objects.update(ObjectGraph(self._objects[""]).library_objects())
         self._set_in_any_order(others)
 
-    def _set_in_any_order(self, attributes: dict[tuple[str, str], Any]) -> None:
+    def _set_in_any_order(self, attributes: _Attributes) -> None:
         """A setting may be refused until another one has its stored value too."""
         while attributes:
             refused, errors = {}, []

@@ -44,7 +44,7 @@ class ParallelTrainer(Adjustable, Trainable):
         self.init_from = self.algorithm.init_from
 
     @property
-    def policy(self) -> Policy:  # type: ignore[override]
+    def policy(self) -> Policy:
         return self.algorithm.policy
 
     @property

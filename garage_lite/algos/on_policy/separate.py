@@ -1,6 +1,6 @@
 """A value network that is fitted by itself, after the policy's step."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from garage_lite.algos.loss import Loss, Metrics
 from garage_lite.algos.on_policy.base import OnPolicyAlgorithm
@@ -37,7 +37,7 @@ class SeparatelyTrained(OnPolicyAlgorithm, WithOptimizers):
 
     def build_parts(self) -> None:
         super().build_parts()
-        self.value_optimizer = None
+        self.value_optimizer: Any = None
         if self.trains_baseline:
             # Fitting the baseline must not move layers that it shares with the policy.
             options = {"rate": "value_lr", "exclude": [self.policy]}
