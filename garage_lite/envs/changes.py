@@ -150,12 +150,12 @@ class Merge:
         remake: Callable[[Any], Any],
     ) -> None:
         self._envs, self._remake = envs, remake
-        self._stored: Sequence[Record | None] = [None] * len(envs) if stored is None else stored
+        self._stored = stored
         self._is_used = any(map(_is_used, envs)) or any(each.is_used for each in stored or ())
         self._today = [parameters.read(env) for env in envs]
         self._differences = [
-            _differences(*each)
-            for each in zip(self._today, self._stored, own or [None] * len(envs), strict=True)
+            _differences(today, stored[i] if stored else None, own[i] if own else None)
+            for i, today in enumerate(self._today)
         ]
         self._by_chance: dict[frozenset[Path], set[Path]] = {}
 
@@ -169,7 +169,8 @@ class Merge:
         return records
 
     def _merge(self, i: int, all_restored: list[dict[Path, Parameter]], report: Report) -> Record:
-        env, restored, stored = self._envs[i], all_restored[i], self._stored[i]
+        env, restored = self._envs[i], all_restored[i]
+        stored = self._stored[i] if self._stored else None
         self._prefer_todays_code(i, restored)
         differences = {
             path: today
