@@ -21,7 +21,8 @@ from garage_lite.envs import RL2Env, TaskDistribution, chain
 from garage_lite.sampler.actors import Actor
 from garage_lite.sampler.choice import make_sampler
 from garage_lite.sampler.sampler import Sampler
-from garage_lite.sampler.worker import Assignment, share
+from garage_lite.sampler.task_collecting import Assignment, task_episodes, trial_steps
+from garage_lite.sampler.worker import share
 
 
 @configurable
@@ -114,6 +115,7 @@ class MAMLSampler(Sampler):
         places = list(self._places(tasks, share(count, self._envs_per_task)))
         requests = [
             {
+                "function": task_episodes,
                 "assignments": list(assignments.values()),
                 "param_values": None if param_values is None else param_values[list(assignments)],
                 "deterministic": deterministic,
@@ -121,7 +123,7 @@ class MAMLSampler(Sampler):
             for assignments in places
         ]
         parts: dict[int, list[EpisodeBatch]] = collections.defaultdict(list)
-        results = self._gather("task_episodes", policy, requests)
+        results = self._gather("collect_with", policy, requests)
         for assignments, batches in zip(places, results, strict=True):
             for number, batch in zip(assignments, batches, strict=True):
                 parts[number] += [] if batch is None else [batch]
@@ -141,10 +143,10 @@ class MAMLSampler(Sampler):
             raise ConfigError("Trials need episodes_per_trial, and meta_batch_size tasks.")
         n_rows = -(-check("batch_size", batch_size, Count) // sum(self.envs_per_worker))
         requests = [
-            {"assignments": list(assignments.values()), "n_rows": n_rows}
+            {"function": trial_steps, "assignments": list(assignments.values()), "n_rows": n_rows}
             for assignments in self._places(tasks, [0] * self._envs_per_task)
         ]
-        batches, returns = zip(*self._gather("trial_steps", policy, requests), strict=True)
+        batches, returns = zip(*self._gather("collect_with", policy, requests), strict=True)
         batch = StepBatch.side_by_side(batches)
         self.total_env_steps += len(batch)
         return batch, np.concatenate(returns)

@@ -1,12 +1,9 @@
 """Collects experience from one group of envs. Every sampler is made of these."""
 
-import contextlib
-import copy
-import itertools
 import math
 import warnings
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, cast
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -26,17 +23,9 @@ from garage_lite.envs import changes
 from garage_lite.sampler import finite
 from garage_lite.sampler.actors import Actor
 from garage_lite.sampler.behaviour import Behaviour
-from garage_lite.sampler.env_group import Ending, EnvGroup, EnvList
+from garage_lite.sampler.env_group import Ending, EnvGroup
 from garage_lite.sampler.episodes import EpisodeRecorder
 from garage_lite.sampler.exploration import Exploration
-from garage_lite.sampler.task_actors import acting_by_task
-
-
-class Assignment(NamedTuple):
-    """A task for the next few of a worker's envs, and how many episodes each of them plays."""
-
-    task: Any
-    quotas: list[int]
 
 
 class Worker(Stateful):
@@ -74,40 +63,14 @@ class Worker(Stateful):
         Every episode that starts is finished, so that short ones are not favoured.
         """
         quotas = self._quotas(n_episodes)
-        recorder, scores = self._record_episodes(actor, quotas, deterministic, exploration, n_steps)
-        return self._checked_batch(recorder, range(self.group.n_envs)), scores
+        recorder, scores = self.record_episodes(actor, quotas, deterministic, exploration, n_steps)
+        return self.checked_batch(recorder, range(self.group.n_envs)), scores
 
-    def task_episodes(
-        self,
-        actor: Actor,
-        *,
-        assignments: Sequence[Assignment],
-        param_values: np.ndarray | None,
-        deterministic: bool,
-    ) -> tuple[list[EpisodeBatch | None], list[Score]]:
-        """New episodes for each assignment, if it asks for any, with its row of `param_values`."""
-        spans = self._set_tasks(assignments)
-        self.restart()
-        n_idle = self.group.n_envs - spans[-1].stop
-        quotas: list[float] = [quota for _, own in assignments for quota in own]
-        quotas += [0] * n_idle
-        with contextlib.ExitStack() as stack:
-            if param_values is not None:
-                sizes = [*map(len, spans[:-1]), len(spans[-1]) + n_idle]
-                actor = stack.enter_context(acting_by_task(actor, sizes, param_values))
-            recorder, scores = self._record_episodes(actor, quotas, deterministic)
-        pairs = zip(assignments, spans, strict=True)
-        batches = [self._checked_batch(recorder, s) if any(a.quotas) else None for a, s in pairs]
-        return batches, scores
-
-    def trial_steps(
-        self, actor: Actor, *, assignments: Sequence[Assignment], n_rows: int
-    ) -> tuple[tuple[StepBatch, np.ndarray], list[Score]]:
-        """The steps of `RL2Env`s, and the `last_returns` of those that finished a trial."""
-        self._set_tasks(assignments)
-        batch, scores = self.steps(actor, n_rows=n_rows)
-        returns = np.array([env.last_returns for env in self._envs])
-        return (batch, returns[batch.ends.any(axis=0)]), scores
+    def collect_with(
+        self, actor: Actor, *, function: Callable[..., tuple[Any, list[Score]]], **arguments: Any
+    ) -> tuple[Any, list[Score]]:
+        """Collect in a sampler's own way: the function takes this worker and the actor first."""
+        return function(self, actor, **arguments)
 
     def games(
         self, actor: Actor, *, n_episodes: int, deterministic: bool
@@ -159,20 +122,6 @@ class Worker(Stateful):
 
     def close(self) -> None:
         self.group.close()
-
-    @property
-    def _envs(self) -> list[Any]:
-        return cast(EnvList, self.group).envs  # Tasks never come with a vector env.
-
-    def _set_tasks(self, assignments: Sequence[Assignment]) -> list[range]:
-        """Gives the envs of each assignment."""
-        cast(EnvList, self.group).note_starting_values()
-        stops = itertools.accumulate((len(each.quotas) for each in assignments), initial=0)
-        spans = list(itertools.starmap(range, itertools.pairwise(stops)))
-        for assignment, span in zip(assignments, spans, strict=True):
-            for env in span:
-                self._envs[env].set_task(copy.deepcopy(assignment.task))  # It may change its own.
-        return spans
 
     def _start(self, actor: Actor) -> None:
         self.group.reset([draw_seed(self._behaviour.rng) for _ in range(self.group.n_envs)])
@@ -236,7 +185,7 @@ class Worker(Stateful):
         )
         return batch, scores
 
-    def _record_episodes(
+    def record_episodes(
         self,
         actor: Actor,
         quotas: list[float],
@@ -259,7 +208,7 @@ class Worker(Stateful):
                 quotas[ending.env] = 0 if is_enough else quotas[ending.env] - 1
         return recorder, scores
 
-    def _checked_batch(self, recorder: EpisodeRecorder, envs: range) -> EpisodeBatch:
+    def checked_batch(self, recorder: EpisodeRecorder, envs: range) -> EpisodeBatch:
         played = {i: ending.env for i, ending in enumerate(recorder.endings) if ending.env in envs}
         batch = recorder.batch(list(played))
         finite.check_episodes(self.group, batch, list(played.values()))
