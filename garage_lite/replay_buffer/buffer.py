@@ -111,6 +111,11 @@ class ReplayBuffer(Adjustable):
         return self._n_added
 
     @property
+    def n_envs(self) -> int:
+        """How many envs every batch must come from, or 0 before the first."""
+        return self._n_envs
+
+    @property
     def nbytes(self) -> int:
         """The memory that the stored transitions take."""
         return sum(part.nbytes for part in tree.leaves([self._columns, self._priorities]))

@@ -1,6 +1,7 @@
 """Describes the public surface, and compares it with public.txt.
 
-`python -m tests.surface.record` rewrites that file. It needs both frameworks.
+`python -m tests.surface.record` rewrites the end of that file, and leaves the released lines as they
+are. It needs both frameworks.
 """
 
 import collections
@@ -17,13 +18,8 @@ from garage_lite.cli.app import app
 from garage_lite.recipes import ALGORITHMS
 
 FILE = Path(__file__).with_name("public.txt")
-HEADER = """\
-# The public surface. `python -m tests.surface.record` rewrites this file.
-# f(a, b=, *, c=)  its arguments: "=" marks the optional ones, and those after "*" go by name
-# A < B            A is a subclass of B, and has the members that are listed for B
-# A = B            another name for B
-# ~A               a private base, listed for the members that its public subclasses get from it
-"""
+#: At a release, move this line to the end of the file.
+UNRELEASED = "# Not released yet. A line here takes the place of one above with the same name.\n"
 #: Not public, despite their names. docs/contributing.md says the same.
 INTERNAL = re.compile(
     r"garage_lite\.agents\.fitted_env\."  # Its `__all__` is for the snapshots that name it.
@@ -242,7 +238,7 @@ def from_lines(lines):
 def write(lines):
     """One line serves all back ends that agree on it."""
     backends, merged = collections.defaultdict(list), []
-    for line in sorted(lines):
+    for line in sorted(set(lines) - set(read(only_released=True))):
         if match := re.fullmatch(r"garage_lite\.(np|torch|tf)\.(.*)", line):
             backends[match[2]].append(match[1])
         else:
@@ -250,16 +246,20 @@ def write(lines):
     merged.sort(key=name_in)
     for rest in sorted(backends, key=name_in):
         merged.append(f"garage_lite.{{{','.join(backends[rest])}}}.{rest}")
-    FILE.write_text(HEADER + "".join(f"{line}\n" for line in merged), "utf-8")
+    FILE.write_text(released_text() + UNRELEASED + "".join(f"{line}\n" for line in merged), "utf-8")
 
 
 def name_in(line):
     return LINE.fullmatch(line)[1].split("."), line
 
 
-def read():
+def released_text():
+    return FILE.read_text("utf-8").partition(UNRELEASED)[0]
+
+
+def read(*, only_released=False):
     lines = []
-    for line in FILE.read_text("utf-8").splitlines():
+    for line in (released_text() if only_released else FILE.read_text("utf-8")).splitlines():
         if match := re.search(r"{(.*?)}", line):
             lines += [line.replace(match[0], name) for name in match[1].split(",")]
         elif not line.startswith("#"):

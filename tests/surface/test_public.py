@@ -19,12 +19,15 @@ def of_part(part, names):
 
 @pytest.mark.parametrize("part", PARTS)
 def test_everything_public_still_works_as_recorded(part):
-    faults = of_part(part, record.breaks(record.from_lines(record.read()), current(part)))
+    released = record.read(only_released=True)
+    faults = of_part(part, record.breaks(record.from_lines(released), current(part)))
     assert not faults, "\n".join(["Users' programs would break:", *faults])
 
 
 @pytest.mark.parametrize("part", PARTS)
 def test_everything_public_is_recorded(part):
-    assert of_part(part, record.to_lines(current(part))) == of_part(part, record.read()), (
+    released = set(record.read(only_released=True))
+    found, recorded = set(record.to_lines(current(part))), set(record.read())
+    assert of_part(part, found - released) == of_part(part, recorded - released), (
         "Make private what is not meant to stay, and then run: python -m tests.surface.record"
     )

@@ -80,6 +80,9 @@ class MBPO(ModelBased, SAC):
         if env_step >= self._next_fit:
             self._next_fit = env_step + self.fit_every
             self.fit_model()
+            if self.imagined_buffer.n_envs not in (0, self.n_rollouts):  # It was assigned since.
+                with self._setting_up():
+                    self.imagined_buffer = ReplayBuffer(self.env_spec, self.imagined_buffer_size)
             horizon = self._horizon(self.run_progress)
             self.imagined_buffer.add(self.imagine(self.n_rollouts, horizon))
         super().update(env_step)
