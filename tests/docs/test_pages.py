@@ -86,6 +86,7 @@ with mock.patch.object(LocalRunner, "train", lambda self, *sizes, **_: _train(se
 MADE = {
     "README.md": ["runs/b/policy.safetensors"],
     "algorithms.md": ["runs/clone/policy.safetensors"],
+    "changing.md": ["runs/rnd/policy.safetensors"],
     "model-based.md": ["runs/pendulum/policy.safetensors"],
     "runs.md": ["runs/cartpole/policy.safetensors", "runs/b/policy.safetensors"],
     "tutorial.md": ["runs/own/policy.safetensors", "curves.png", "policy.onnx"],

@@ -1,7 +1,7 @@
 """Describes the public surface, and compares it with public.txt.
 
-`python -m tests.surface.record` rewrites the end of that file, and leaves the released lines as they
-are. It needs both frameworks.
+`python -m tests.surface.record` rewrites the end of that file, and leaves the released lines as
+they are. It needs both frameworks.
 """
 
 import collections

@@ -6,11 +6,10 @@ import random
 import types
 from typing import Any, Self, TypeVar
 
-import cloudpickle
 import gymnasium
 import numpy as np
 
-from garage_lite.core import EnvSpec, StateError
+from garage_lite.core import EnvSpec, StateError, pickling
 from garage_lite.core.seeding import draw_seed
 from garage_lite.envs.pickling import loses_state
 
@@ -37,10 +36,10 @@ class CopiedExactly:
         return exact_copy(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return pickle.loads, (dump(self),)
+        return pickling.loads, (dump(self),)
 
 
-class _Pickler(cloudpickle.Pickler):
+class _Pickler(pickling.CodePickler):
     def __init__(self) -> None:
         self._file = io.BytesIO()
         super().__init__(self._file)
