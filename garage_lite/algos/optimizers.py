@@ -116,6 +116,10 @@ class WithOptimizers(Algorithm):
             vars(self)[name] = value  # A subclass's own attribute, which is no setting.
         else:
             kind = settings.check(name, value, OptimizerKind)
+            if not self._optimizers() and kind != self._chosen_kind:
+                raise ConfigError(
+                    f"This {type(self).__name__} has no network that {kind} could train."
+                )
             for optimizer in self._optimizers():
                 optimizer.kind = kind
             self._chosen_kind = kind

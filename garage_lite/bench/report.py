@@ -178,7 +178,7 @@ def _draw(groups: Groups, rows: list[Row], file: Path) -> bool:
             if row["reference"] is not None:
                 panel.plot(row["steps"], row["reference"], "*", color=colour, markersize=10)
         stars = " (stars: published)" * any(row["reference"] is not None for row in own)
-        panel.set(title=env + stars, xlabel="env steps", ylabel="return in training")
+        panel.set(title=env + stars, xlabel="steps", ylabel="return in training")
         if panel.get_legend_handles_labels()[0]:
             panel.legend(fontsize="x-small", ncols=len(backends))
     save_figure(figure, file)

@@ -19,7 +19,9 @@ def plot(
     column: Annotated[
         list[str] | None, typer.Option(help="Any logged column, by default AverageReturn.")
     ] = None,
-    x: Annotated[str, typer.Option("--x", help="Such as TotalTime.")] = "TotalEnvSteps",
+    x: Annotated[
+        str | None, typer.Option("--x", help="Such as TotalTime. By default the run's steps.")
+    ] = None,
 ) -> None:
     """Draw learning curves, with seeds grouped."""
     garage_lite.plot(runs, out, columns=column or "AverageReturn", x=x)

@@ -168,7 +168,8 @@ class ObjectGraph:
                 held = _items(path, value.arguments())
             elif _is_runner(type(value)):
                 self._add("shared:runner", value)
-            elif package_of(type(value)) not in FRAMEWORK_PACKAGES:
+            elif package_of(type(value)) not in ("garage_lite", *FRAMEWORK_PACKAGES):
+                # A library's other objects, such as a compiled function, pickle in their own way.
                 held = _items(path, attributes_of(value))
             self._users_edges.extend(_Edge(*item, is_named) for item in held)
 

@@ -15,7 +15,7 @@ from garage_lite.recipes.registry import Maker, check_action_space, find_recipe
 from garage_lite.recipes.settings import Settings, given_settings
 
 # Entries of a config file that are no settings.
-_DESCRIPTIVE = ("format_version", "versions", "algo", "env", "env_wrapper")
+_DESCRIPTIVE = ("format_version", "versions", "algo", "env", "env_wrapper", "progress_column")
 
 
 def make_algorithm(

@@ -287,6 +287,13 @@ def test_a_refused_assignment_changes_nothing(backend):
         assert algo.arguments() == before
 
 
+def test_trpo_without_a_value_network_refuses_an_optimizer(backend):
+    with pytest.raises(ConfigError, match="for a value network"):
+        make(TRPO, coin(backend), optimizer="sgd")
+    with pytest.raises(ConfigError, match="no network that sgd could train"):
+        make(TRPO, coin(backend)).optimizer = "sgd"
+
+
 def test_an_assigned_temperature_is_the_one_in_use(backend):
     algo = off.blank(backend, "SAC")
     algo.learn(REPLAYED)

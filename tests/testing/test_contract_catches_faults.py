@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from garage_lite.core import new_generator
+from garage_lite.algos import CEM
+from garage_lite.core import configurable, new_generator
 from garage_lite.np.policies import CategoricalMLPPolicy
 from garage_lite.testing import Contract, ContractError
 
@@ -92,3 +93,36 @@ def test_a_sound_algorithm_passes(check):
 def test_a_fault_is_caught(faulty, check, message):
     with pytest.raises(ContractError, match=message):
         Contract(lambda spec, backend: faulty(spec)).check(check, "np")
+
+
+@configurable
+class CopiesItsSetting(CEM):
+    pull: float = 0.5
+
+    def __post_init__(self):
+        super().__post_init__()
+        self.pull_in_use = self.pull
+
+    def tell(self, candidates, returns):
+        super().tell(candidates * self.pull_in_use, returns)
+
+
+@configurable
+class CachesItsSetting(CEM):
+    pull: float = 0.5
+    transient_fields = ("cache",)
+
+    def tell(self, candidates, returns):
+        super().tell(candidates * vars(self).setdefault("cache", self.pull), returns)
+
+
+@pytest.mark.parametrize(
+    ("faulty", "message"),
+    [(CopiesItsSetting, "Assigning pull trains"), (CachesItsSetting, "Assigning pull in mid-run")],
+)
+def test_an_ignored_assignment_is_caught_and_named(faulty, message):
+    def make(spec, backend):
+        return faulty(spec, CategoricalMLPPolicy(spec, hidden_sizes=(4,)), population_size=4)
+
+    with pytest.raises(ContractError, match=message):
+        Contract(make).check("assigned_settings", "np")

@@ -28,8 +28,12 @@ class TRPO(SeparatelyTrained, WithTrustRegion):
 
     def check_settings(self) -> None:
         super().check_settings()
-        if self.weight_decay and not self.trains_baseline:
-            raise ConfigError("TRPO's weight_decay is for a value network, which this one lacks.")
+        is_chosen = self.weight_decay or self.settings()["optimizer"] != "adam"
+        if is_chosen and not self.trains_baseline:
+            raise ConfigError(
+                "TRPO's optimizer and weight_decay are for a value network, but its baseline is a "
+                f"{type(self.baseline).__name__}. Leave them out."
+            )
 
     def update(self, samples: Samples) -> None:
         old = self.policy.infer("distribution_parameters", samples.policy_inputs)

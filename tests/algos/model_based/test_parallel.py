@@ -100,3 +100,17 @@ def test_collection_goes_on_while_the_policy_process_is_stuck(tmp_path):
 def test_other_algorithms_are_refused():
     with pytest.raises(ConfigError, match="MEPPO or an METRPO, not a PPO"):
         ParallelTrainer(make_algorithm("ppo", GymEnv(LinearSystem()).spec))
+
+
+@pytest.mark.torch
+def test_an_assigned_setting_reaches_the_policys_process(tmp_path):
+    weights = []
+
+    def stop_learning(runner):
+        runner.algo.lr = 0.0
+        weights.append(runner.policy.get_param_values())
+
+    runner = train(tmp_path, callbacks=[stop_learning])
+    assert runner.algo.algorithm.lr == 0
+    assert column(tmp_path, "GradientSteps")[-1] > column(tmp_path, "GradientSteps")[0]
+    assert np.array_equal(*weights)
