@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from garage_lite.core.blueprint import Configurable
+from garage_lite.core.modules import loaded_inspectors
 from garage_lite.core.object_graph import SCALARS
 
 _LONGEST_SEQUENCE = 16
@@ -27,4 +28,17 @@ def fingerprint(value: Any) -> str:
         for name in ("name", "device"):
             settings.pop(name, None)
         return f"{type(value).__name__}({settings})"
+    if groups := optimizer_settings(value):
+        settings_by_group = [{k: fingerprint(v) for k, v in group.items()} for group in groups]
+        return f"{type(value).__name__}({settings_by_group})"
     return type(value).__name__
+
+
+def is_editable(value: Any) -> bool:
+    """Whether its fingerprint shows an edit of the constructor that made it."""
+    return type(value) in (*SCALARS, types.FunctionType) or bool(optimizer_settings(value))
+
+
+def optimizer_settings(value: Any) -> list[dict[str, Any]] | None:
+    found = (inspector.optimizer_settings(value) for inspector in loaded_inspectors())
+    return next(filter(None, found), None)

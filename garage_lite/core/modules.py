@@ -12,7 +12,7 @@ from garage_lite.core.state import is_stateful
 
 
 class Inspector(abc.ABC):
-    """Each method concerns one module itself, without its children."""
+    """A method that takes a module concerns that module itself, without its children."""
 
     @abc.abstractmethod
     def children(self, module: Any) -> dict[str, Any]: ...
@@ -36,6 +36,10 @@ class Inspector(abc.ABC):
     def layer_settings(self, module: Any) -> dict[str, Any]:
         """The framework's own attributes that users change in training, such as a dropout rate."""
         return {}
+
+    @abc.abstractmethod
+    def optimizer_settings(self, value: Any) -> list[dict[str, Any]] | None:
+        """Those of each group of one of the framework's optimizers. None for any other object."""
 
     def gradient(self, value: Any) -> Tensor | None:
         """What a variable has accumulated. None for any other object."""

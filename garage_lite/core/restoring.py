@@ -10,7 +10,7 @@ from garage_lite.core import spares
 from garage_lite.core.adjustable import Adjustable, setting_types
 from garage_lite.core.attributes import constructor_names
 from garage_lite.core.errors import ConfigError, StateError, warn_caller
-from garage_lite.core.fingerprints import fingerprint
+from garage_lite.core.fingerprints import fingerprint, optimizer_settings
 from garage_lite.core.modules import (
     backend_of,
     inspector_of,
@@ -174,7 +174,11 @@ class Restoration:
         if kind.partition("(")[0] != stored_kind.partition("(")[0]:
             problem = f"it was a {stored_kind.partition('(')[0]}"
         if problem is None:
-            return self._occasion.is_set_up or kind == stored_kind
+            if self._occasion.is_set_up or kind == stored_kind:
+                return True
+            if path in self._state["values"] or not self._occasion.is_rebuilt:
+                return False  # Its settings were assigned, or the state is another object's.
+            problem = f"it was a {stored_kind}"
         if self._occasion.is_set_up:
             raise StateError(
                 f"The stored {self._kind}'s {path} is not like this one's: {problem}. Build it as "
@@ -182,7 +186,8 @@ class Restoration:
             )
         warn_caller(
             f"{self._kind} now builds its {path} differently ({problem}), so the run goes on with "
-            "the stored one. To train the new one, start a new run with init_from."
+            "the stored one. For other settings, call runner.setup before runner.restore; for "
+            "other shapes, start a new run with init_from."
         )
         return False
 
@@ -224,7 +229,12 @@ class Restoration:
         if self._is_edited(path, name):
             is_argument = name in constructor_names(type(owner))
             is_constant = fingerprint(value) == self._stored_start[path][name]
-            if is_argument and self._occasion.is_set_up:
+            if optimizer_settings(value):  # Its moments come only together with its settings.
+                warn_caller(
+                    f"{type(owner).__name__}.{name} is now built with other settings, but the run "
+                    "goes on with its own optimizer. To change that, do so after runner.restore."
+                )
+            elif is_argument and self._occasion.is_set_up:
                 return
             if is_constant and isinstance(value, types.FunctionType):
                 return

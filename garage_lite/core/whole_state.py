@@ -2,7 +2,6 @@
 
 import contextlib
 import contextvars
-import types
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from garage_lite.core import former_states, spares
 from garage_lite.core.attributes import constructor_names
 from garage_lite.core.errors import StateError, warn_caller
-from garage_lite.core.fingerprints import fingerprint
+from garage_lite.core.fingerprints import fingerprint, is_editable
 from garage_lite.core.modules import backend_of, get_part_state, inspector_of
 from garage_lite.core.object_graph import SCALARS, Delegate, ObjectGraph
 from garage_lite.core.restoring import Restoration
@@ -181,8 +180,7 @@ def _settings_of(graph: ObjectGraph) -> State:
         found[path] = {
             name: fingerprint(value)
             for name, value in {**held, **attributes}.items()
-            if name in names
-            or (name in attributes and type(value) in (*SCALARS, types.FunctionType))
+            if name in names or (name in attributes and is_editable(value))
         }
         if path in flags:
             found[path][":switched_off"] = fingerprint(flags[path])

@@ -1,11 +1,13 @@
 """What a snapshot reads from a `tf.Module` or a Keras layer besides its weights."""
 
+import sys
 from collections.abc import Collection, Iterator
 from typing import Any
 
 import tensorflow as tf
 
 from garage_lite.core.modules import Inspector
+from garage_lite.tf.pickling import optimizer_config
 from garage_lite.tf.variables import is_frozen, is_keras_layer, set_frozen
 
 
@@ -48,6 +50,12 @@ class TensorFlowInspector(Inspector):
     def layer_settings(self, module: Any) -> dict[str, Any]:
         public = {name: value for name, value in vars(module).items() if name[0] != "_"}
         return {name: value for name, value in public.items() if type(value) is float}
+
+    def optimizer_settings(self, value: Any) -> list[dict[str, Any]] | None:
+        keras = sys.modules.get("keras")
+        if keras is None or not isinstance(value, keras.Optimizer):
+            return None
+        return [{k: v for k, v in optimizer_config(value).items() if k != "name"}]
 
 
 def _keras_variables(layer: Any) -> dict[str, Any]:

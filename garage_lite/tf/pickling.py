@@ -29,7 +29,7 @@ def reduce_native(value: Any) -> Any:
         # Keras itself would forget which variables it trains, and its moments with them.
         trained = [getattr(v, "_value", v) for v in value._trainable_variables]
         values = [variable.numpy() for variable in value.variables]
-        return rebuild_keras_optimizer, (type(value), _config(value), trained, values)
+        return rebuild_keras_optimizer, (type(value), optimizer_config(value), trained, values)
     if keras is not None and isinstance(value, keras.Layer | keras.Metric | keras.Loss):
         # Within the caller's pickle, so that a layer that two networks share stays shared.
         attributes = {k: None if k in _KERAS_CACHES else v for k, v in vars(value).items()}
@@ -64,7 +64,7 @@ def rebuild_keras_optimizer(cls: Any, config: Any, trained: list[Any], values: l
     return optimizer
 
 
-def _config(optimizer: Any) -> dict[str, Any]:
+def optimizer_config(optimizer: Any) -> dict[str, Any]:
     """With the schedule itself, since Keras can rebuild only those that are registered."""
     schedule = optimizer._learning_rate
     if not callable(schedule):

@@ -34,6 +34,11 @@ class TorchInspector(Inspector):
         public = {name: value for name, value in vars(module).items() if name[0] != "_"}
         return {name: value for name, value in public.items() if type(value) is float}
 
+    def optimizer_settings(self, value: Any) -> list[dict[str, Any]] | None:
+        if not isinstance(value, torch.optim.Optimizer):
+            return None
+        return [{k: v for k, v in group.items() if k != "params"} for group in value.param_groups]
+
     def gradient(self, value: Any) -> Tensor | None:
         return value.grad if isinstance(value, torch.Tensor) and value.is_leaf else None
 

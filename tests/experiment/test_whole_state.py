@@ -358,6 +358,25 @@ def test_settings_that_depend_on_each_other_come_back_in_any_order(tmp_path, bac
     assert len(resumes_exactly(tmp_path, make, True, shrink).buffer) == 20
 
 
+def test_other_settings_of_a_frameworks_optimizer_are_reported(tmp_path, backend):
+    class WithOptimizer(Drifter):
+        def __init__(self, spec, lr=0.1):
+            super().__init__(spec)
+            if backend.name == "torch":
+                import torch
+
+                self.optimizer = torch.optim.Adam(dense("torch").parameters(), lr=lr)
+            else:
+                import keras
+
+                self.optimizer = keras.optimizers.Adam(lr)
+
+    train(tmp_path, WithOptimizer)
+    restored(tmp_path, WithOptimizer, True)
+    with pytest.warns(UserWarning, match=r"WithOptimizer\.optimizer is now built with other"):
+        restored(tmp_path, lambda spec: WithOptimizer(spec, lr=0.5), True)
+
+
 @both_ways
 def test_an_assigned_critic_comes_back(tmp_path, backend, is_set_up):
     def make(spec):
