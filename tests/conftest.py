@@ -35,7 +35,13 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 FRAMEWORKS = [pytest.param(name, marks=getattr(pytest.mark, name)) for name in ("torch", "tf")]
-PACKAGES_BY_MARKER = {"torch": ["torch"], "tf": ["tensorflow"], "both": ["torch", "tensorflow"]}
+PACKAGES_BY_MARKER = {
+    "torch": ["torch"],
+    "tf": ["tensorflow"],
+    "both": ["torch", "tensorflow"],
+    "families": ["torch", "dm_control", "shimmy", "minigrid", "highway_env", "envpool"],
+    "robots": ["torch", "metaworld", "gymnasium_robotics"],
+}
 
 
 @functools.cache

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import importlib
 from typing import Any
 
@@ -10,6 +11,7 @@ from gymnasium.envs import registration
 
 from garage_lite.core import ConfigError, MissingExtraError
 from garage_lite.core.errors import import_extra, missing_extra, unknown_name
+from garage_lite.envs.families import find_family
 from garage_lite.envs.simulators import ale, mujoco
 
 _EXTRAS = {"gymnasium.envs.mujoco": "mujoco", "gymnasium.envs.box2d": "box2d"}
@@ -21,6 +23,9 @@ def find_spec(env_id: str) -> registration.EnvSpec:
     if module:
         import_registering_module(module, f"the env {env_id!r}")
     spec = _look_up(name)
+    if spec is None and (family := find_family(env_id)):
+        family.register()
+        spec = _look_up(name)
     if spec is None:
         _register_atari(name)
         spec = _look_up(name)
@@ -32,7 +37,15 @@ def find_spec(env_id: str) -> registration.EnvSpec:
     return spec
 
 
-def make(env_id: str, **arguments: Any) -> gymnasium.Env:
+def make(env_id: str, /, **arguments: Any) -> Any:
+    """The env of an id. That of a known family comes with the wrappers that it needs."""
+    make_registered = functools.partial(_make_registered, env_id)
+    if family := find_family(env_id):
+        return family.make(env_id, make_registered, **arguments)
+    return make_registered(**arguments)
+
+
+def _make_registered(env_id: str, /, **arguments: Any) -> gymnasium.Env:
     """`gymnasium.make` less its two checking wrappers, whose job `GymEnv` does faster."""
     spec = dataclasses.replace(find_spec(env_id), order_enforce=False, disable_env_checker=True)
     entry_point = str(spec.entry_point)

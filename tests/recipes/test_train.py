@@ -1,7 +1,5 @@
 import csv
-import importlib.resources
 import json
-import tomllib
 
 import gymnasium
 import numpy as np
@@ -118,8 +116,7 @@ def test_a_bad_setting_is_refused_before_anything_is_written(train, tmp_path, co
 
 def preset_tables():
     for name in ALGORITHMS:
-        text = importlib.resources.files("garage_lite.recipes.presets").joinpath(f"{name}.toml")
-        yield from ((name, *table) for table in tomllib.loads(text.read_text()).items())
+        yield from ((name, *table) for table in ALGORITHMS[name].preset.items())
 
 
 @pytest.mark.torch

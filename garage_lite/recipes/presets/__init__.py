@@ -1,12 +1,16 @@
 """Tuned settings, one TOML file for each algorithm.
 
 Tables apply in this order, each over the last: `default`; `continuous` for Box actions; `image`
-for pixels; `atari`; and the one named like the env without its version, such as `CartPole`.
+for pixels; `atari`; those of the env's family, such as `MiniGrid`; and the one named like the env
+without its version, such as `CartPole`. A family's tables for all algorithms are in one file of
+`families/`, as in `[ppo.MiniGrid]`.
+
 Step-wise agents end with `agent` instead: their lr does not fall to 0, as their run has no end.
 In a game they add `game`, and one such as `game:Connect4`. The plan of a self-play run is in
 `self-play`, and one such as `self-play:Connect4`.
 """
 
+import functools
 import importlib.resources
 import re
 import tomllib
@@ -16,10 +20,14 @@ from typing import Any, TypeAlias
 #: Settings by the name of their table.
 Preset: TypeAlias = Mapping[str, Mapping[str, Any]]
 
+_FOLDER = importlib.resources.files(__name__)
+
 
 def load_preset(algorithm: str) -> Preset:
-    file = importlib.resources.files(__name__).joinpath(f"{algorithm}.toml")
-    return tomllib.loads(file.read_text("utf-8"))
+    preset = tomllib.loads(_FOLDER.joinpath(f"{algorithm}.toml").read_text("utf-8"))
+    for family in _family_presets():
+        preset.update(family.get(algorithm, {}))
+    return preset
 
 
 def merge_tables(preset: Preset, tables: Iterable[str]) -> dict[str, Any]:
@@ -30,3 +38,9 @@ def merge_tables(preset: Preset, tables: Iterable[str]) -> dict[str, Any]:
 def table_for(env_id: str) -> str:
     """The name of the table that is tuned for an env or a game."""
     return re.sub(r"^garage_lite/|-v\d+$", "", env_id)
+
+
+@functools.cache
+def _family_presets() -> list[dict[str, Preset]]:
+    files = sorted(_FOLDER.joinpath("families").iterdir(), key=lambda file: file.name)
+    return [tomllib.loads(file.read_text("utf-8")) for file in files]

@@ -1,0 +1,44 @@
+"""What must be known about another package's envs to train on them by name."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+from garage_lite.core.errors import import_extra
+
+
+class Family:
+    """The envs of one package. Nothing is imported until one of its ids is asked for.
+
+    Attributes:
+        name: Also the name of its table in the presets.
+        extra: The extra that installs it.
+        packages: The packages whose import registers its ids. A stored run may name their modules
+            without `allow_pickle`.
+        prefixes: How its ids begin.
+    """
+
+    name: ClassVar[str]
+    extra: ClassVar[str]
+    packages: ClassVar[tuple[str, ...]]
+    prefixes: ClassVar[tuple[str, ...]]
+
+    def claims(self, env_id: str) -> bool:
+        """Whether an id is of this family, even if it is misspelt or the package is missing."""
+        return env_id.startswith(self.prefixes)
+
+    def register(self) -> None:
+        """Make its ids known to Gymnasium, or raise `MissingExtraError`."""
+        for package in self.packages:
+            import_extra(package, self.extra)
+
+    def make(self, env_id: str, make_registered: Callable[..., Any], **arguments: Any) -> Any:
+        """The env as it is usually trained on, with the wrappers that it needs.
+
+        Args:
+            make_registered: Makes the id's env through Gymnasium, from keyword arguments.
+        """
+        return make_registered(**arguments)
+
+    def preset_tables(self, env_id: str, env_kwargs: Mapping[str, Any]) -> list[str]:
+        """The tables of a preset that apply before the one that is named like the id."""
+        return [self.name]
