@@ -1,9 +1,11 @@
 """MuJoCo: the model, and the whole `MjData`, since contacts and warm starts affect a step."""
 
 import contextlib
+import ctypes
 import functools
 import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,10 @@ from garage_lite.core import StateError
 from garage_lite.core.errors import import_extra
 from garage_lite.envs import chain
 from garage_lite.envs.simulators.base import Simulator, is_instance
+
+_OTHER_MODEL = "This state is of another MuJoCo model: build the env as it was built."
+#: The C library in the Python package, on Linux, macOS and Windows.
+_LIBRARY_NAMES = ("libmujoco.so*", "libmujoco.*dylib", "mujoco.dll")
 
 
 class MuJoCo(Simulator):
@@ -52,7 +58,7 @@ class MuJoCo(Simulator):
             source, target = getattr(model, group), getattr(self.env.model, group)
             for name, value in _fields(source):
                 setattr(target, name, value)
-        import_extra("mujoco", "mujoco").mj_copyData(self.env.data, self.env.model, data)
+        _copy_data(data, self.env.data, self.env.model)
 
 
 @contextlib.contextmanager
@@ -80,10 +86,26 @@ def _fields(struct: Any) -> Iterator[tuple[str, Any]]:
 def _copy_arrays(source: Any, target: Any) -> None:
     pairs = [(a, getattr(target, name)) for name, a in _fields(source) if isinstance(a, np.ndarray)]
     if any(saved.shape != live.shape for saved, live in pairs):
-        raise StateError("This state is of another MuJoCo model: build the env as it was built.")
+        raise StateError(_OTHER_MODEL)
     for saved, live in pairs:
         if live.flags.writeable:
             live[...] = saved
+
+
+def _copy_data(source: Any, target: Any, model: Any) -> None:
+    mujoco = import_extra("mujoco", "mujoco")
+    if (source.nbuffer, source.narena) != (target.nbuffer, target.narena):
+        raise StateError(_OTHER_MODEL)  # The C function would end the process.
+    if hasattr(mujoco, "mj_copyData"):
+        mujoco.mj_copyData(target, model, source)
+        return
+    # Before 3.5 only the C library has it. Copying the arrays would lose the contacts.
+    folder = Path(mujoco.__file__).parent
+    path = next((path for name in _LIBRARY_NAMES for path in folder.glob(name)), None)
+    if path is None:
+        raise StateError(f"MuJoCo's C library is not in {folder}: install mujoco 3.5 or later.")
+    addresses = (ctypes.c_void_p(struct._address) for struct in (target, model, source))
+    ctypes.CDLL(str(path)).mj_copyData(*addresses)
 
 
 def _is_native_view(value: Any) -> bool:
