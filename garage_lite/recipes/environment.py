@@ -1,35 +1,31 @@
 """Opens the env that a user named."""
 
-from dataclasses import field
+import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import gymnasium
 from gymnasium.vector import VectorEnv
 
 from garage_lite import spaces
 from garage_lite.components.masks import has_action_mask
-from garage_lite.core import ConfigError, Configurable, EnvSpec, configurable, tree
+from garage_lite.core import ConfigError, EnvSpec, tree
 from garage_lite.core.env_spec import ACTION_MASK
-from garage_lite.core.settings import check
+from garage_lite.core.settings import Count, check
 from garage_lite.envs import GymEnv, MultiTaskEnv, TaskDistribution
 from garage_lite.envs.wrappers import ObserveActionMask
-from garage_lite.envs.wrappers.atari import is_atari, make_atari
+from garage_lite.envs.wrappers.atari import is_atari
+from garage_lite.recipes.env_maker import EnvMaker, wrap
+from garage_lite.recipes.env_names import find_function, read_kwargs, read_wrappers
 from garage_lite.sampler.env_source import is_recipe
 from garage_lite.sampler.vector_group import vector_spec
 from garage_lite.spaces.nested import map_spaces
 
+#: The settings that `open_env` takes.
+ENV_SETTINGS = ("env_kwargs", "env_wrappers", "is_image", "max_episode_length")
+
 # Smaller uint8 grids are usually symbols, such as MiniGrid's, and not pixels.
 _SMALLEST_PICTURE = 32
-
-
-@configurable
-class AtariMaker(Configurable):
-    """`make_atari(env_id)` as a function that a snapshot can store by name."""
-
-    env_id: str = field(kw_only=False)
-
-    def __call__(self) -> gymnasium.Env:
-        return make_atari(self.env_id)
+_MASKABLE = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
 class OpenedEnv(NamedTuple):
@@ -37,41 +33,115 @@ class OpenedEnv(NamedTuple):
     spec: EnvSpec
     wrapper: str | None  # What was put around the env that the user named.
     is_image: bool
-    n_envs: int | None  # Set for a vector env, which decides it.
+    n_envs: int | None  # Set for a vector env that decides it.
+    takes_n_envs: bool = False  # Whether it is a vector env of any size.
+
+    def source_for(self, n_envs: int) -> Any:
+        """What a sampler of so many envs gets."""
+        if not self.takes_n_envs:
+            return self.source
+        arguments = self.source.arguments()
+        arguments["env_kwargs"] = {**arguments["env_kwargs"], "num_envs": n_envs}
+        return EnvMaker(**arguments)
 
 
-def open_env(env: Any, *, is_image: Any = None, max_episode_length: Any = None) -> OpenedEnv:
+def open_env(
+    env: Any,
+    *,
+    env_kwargs: object = None,
+    env_wrappers: object = None,
+    is_image: Any = None,
+    max_episode_length: Any = None,
+) -> OpenedEnv:
     """With `is_image` left out, uint8 boxes of the size of a picture count as images."""
     is_image = check("is_image", is_image, bool | None)
+    limit = None if max_episode_length == math.inf else max_episode_length
+    limit = check("max_episode_length", limit, Count | None)
     if isinstance(env, TaskDistribution):
         raise ConfigError("Pass the env itself, and the split as test_tasks and train_tasks.")
-    env = MultiTaskEnv(env) if isinstance(env, list | tuple) else env
-    atari = is_atari(env)
-    source = AtariMaker(env) if atari else env
-    probe: Any = (
-        GymEnv(source) if isinstance(source, str) else source() if is_recipe(source) else source
+    kwargs = read_kwargs(env_kwargs)
+    source = _source_of(
+        env, kwargs, [each.as_entry() for each in read_wrappers(env_wrappers)], limit
     )
-    is_vector = isinstance(probe, VectorEnv)
-    spec = vector_spec(probe) if is_vector else GymEnv(probe).spec
-    has_hidden_mask = not (atari or is_vector) and _has_mask_in_info_alone(GymEnv(probe))
+    maker = EnvMaker(source, max_episode_length=limit) if isinstance(source, str) else source
+    probe = maker() if is_recipe(maker) else maker
+    if isinstance(probe, VectorEnv):
+        takes_n_envs = is_id(env) and "num_envs" not in kwargs
+        return _open_vector(maker, probe, is_image, limit, takes_n_envs)
+    if isinstance(probe, TaskDistribution):
+        return _open_tasks(probe, is_image, limit)
+    adapted, atari = GymEnv(probe), is_id(env) and is_atari(env)
+    has_hidden_mask = not atari and _has_mask_in_info_alone(adapted)
     wrapper = "make_atari" if atari else "ObserveActionMask" if has_hidden_mask else None
-    if probe is not source and not is_vector:
-        probe.close()
-    if is_image is None:
-        is_image = any(tree.leaves(map_spaces(_looks_like_pixels, spec.observation_space)))
-    if is_vector:
-        if not has_action_mask(spec) and ACTION_MASK in probe.reset(seed=0)[1]:
-            raise ConfigError(
-                f"The vector env has an {ACTION_MASK} in its infos, which the policy cannot see. "
-                "Wrap each of its envs in ObserveActionMask."
-            )
-        space = spaces.from_gym(spec.observation_space, is_image)
-        spec = EnvSpec(space, spec.action_space, spec.max_episode_length)
-        return OpenedEnv(source, spec, wrapper, is_image, probe.num_envs)
-    wrapped = GymEnv(source, is_image, max_episode_length)
+    if probe is not source:
+        adapted.close()
+    is_image = _has_pixels(adapted.spec) if is_image is None else is_image
+    wrapped = GymEnv(source, is_image, limit)
     if has_hidden_mask:
         wrapped = GymEnv(ObserveActionMask(wrapped))
     return OpenedEnv(wrapped, wrapped.spec, wrapper, is_image, None)
+
+
+def is_id(env: object) -> bool:
+    return isinstance(env, str) and find_function(env) is None
+
+
+def _source_of(env: Any, kwargs: Mapping[str, Any], wrappers: list[Any], limit: int | None) -> Any:
+    """An env, a plain id, or a function with no arguments."""
+    is_as_given = not (kwargs or wrappers)
+    if isinstance(env, list | tuple):
+        if not is_as_given and any(is_id(each) and is_atari(each) for each in env):
+            raise ConfigError(
+                "A list of Atari ids takes no env_kwargs or env_wrappers: list functions instead."
+            )
+        return MultiTaskEnv(
+            [e if is_as_given and is_id(e) else _source_of(e, kwargs, wrappers, None) for e in env]
+        )
+    if not is_recipe(env):
+        if kwargs:
+            raise ConfigError(
+                "env_kwargs cannot reach an env that is made already: pass its id or its class."
+            )
+        return wrap(env, wrappers)
+    if is_as_given and (not isinstance(env, str) or (is_id(env) and not is_atari(env))):
+        return env
+    return EnvMaker(env, env_kwargs=kwargs, env_wrappers=wrappers, max_episode_length=limit)
+
+
+def _open_vector(
+    source: Any, probe: VectorEnv, is_image: bool | None, limit: int | None, takes_n_envs: bool
+) -> OpenedEnv:
+    spec = vector_spec(probe)
+    is_maskable = isinstance(spec.action_space, _MASKABLE) and not has_action_mask(spec)
+    has_hidden_mask = is_maskable and ACTION_MASK in probe.reset(seed=0)[1]
+    n_envs = None if takes_n_envs else probe.num_envs
+    if isinstance(source, EnvMaker):  # Another function may give the same env every time.
+        probe.close()
+    if has_hidden_mask:
+        raise ConfigError(
+            f"The vector env has an {ACTION_MASK} in its infos, which the policy cannot see. "
+            "Wrap each of its envs in ObserveActionMask."
+        )
+    if not takes_n_envs and limit not in (None, spec.max_episode_length):
+        raise ConfigError(
+            "max_episode_length cannot end the episodes of a vector env: give its envs the limit."
+        )
+    is_image = _has_pixels(spec) if is_image is None else is_image
+    space = spaces.from_gym(spec.observation_space, is_image)
+    spec = EnvSpec(space, spec.action_space, spec.max_episode_length)
+    return OpenedEnv(source, spec, None, is_image, n_envs, takes_n_envs)
+
+
+def _open_tasks(tasks: TaskDistribution, is_image: bool | None, limit: int | None) -> OpenedEnv:
+    is_image = _has_pixels(tasks.spec) if is_image is None else is_image
+    if is_image or limit not in (None, tasks.spec.max_episode_length):
+        env = GymEnv(tasks.env.env_or_id, is_image, limit or tasks.env.max_episode_length)
+        tasks = TaskDistribution(**{**tasks.arguments(), "env": env})
+    return OpenedEnv(tasks, tasks.spec, None, is_image, None)
+
+
+def _has_pixels(spec: EnvSpec) -> bool:
+    return any(tree.leaves(map_spaces(_looks_like_pixels, spec.observation_space)))
 
 
 def image_sides(space: Any) -> list[int]:
@@ -81,7 +151,7 @@ def image_sides(space: Any) -> list[int]:
 
 
 def _has_mask_in_info_alone(env: GymEnv) -> bool:
-    is_maskable = isinstance(env.action_space, spaces.Discrete | spaces.MultiDiscrete)
+    is_maskable = isinstance(env.action_space, _MASKABLE)
     return is_maskable and not has_action_mask(env.spec) and ACTION_MASK in env.reset(seed=0)[1]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from garage_lite.algos import MetaAlgorithm
+from garage_lite.core import ConfigError
 from garage_lite.core.settings import Count, check
 from garage_lite.envs import RL2Env, TaskDistribution
 from garage_lite.experiment import MetaEvaluator
@@ -35,6 +36,10 @@ def plan_tasks(
     limit = algorithm.env_spec.max_episode_length
     settings.suggest(batch_size=n_envs * max(limit or 0, 4 * _LONGEST_SEQUENCE))
     split = {name: settings.get(name) for name in _SPLIT}
+    if isinstance(env, TaskDistribution):
+        if chosen := [name for name, tasks in split.items() if tasks is not None]:
+            raise ConfigError(f"This env comes with its own split: leave {chosen[0]} out.")
+        return env, n_envs
     return TaskDistribution(env, **split, seed=settings.resolved["seed"]), n_envs
 
 
@@ -45,11 +50,14 @@ def split_of_run(env: Any, folder: RunFolder, allow_pickle: bool) -> Any:
         return env
     contents = folder.read_snapshot() if folder.snapshot_epochs() else None
     if contents is None or contents.fields["blueprint"] is None:
+        if isinstance(env, TaskDistribution):
+            return env
         return TaskDistribution(env, **{name: config.get(name) for name in (*_SPLIT, "seed")})
     # The tasks themselves: config.json only describes them, and a seed may not draw them again.
     sampler = contents.objects[contents.fields["blueprint"]["sampler"]["$object"]]
     stored = contents.objects[sampler["arguments"]["env"]["$object"]]["arguments"]
     decoder = contents.decoder(allow_pickle=allow_pickle)
+    env = env.env if isinstance(env, TaskDistribution) else env
     return TaskDistribution(env, **decoder.decode({key: stored[key] for key in (*_SPLIT, "seed")}))
 
 

@@ -7,7 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from garage_lite import algos, spaces
+from garage_lite.core import ConfigError
 from garage_lite.core.settings import Count, check
+from garage_lite.envs import TaskDistribution
 from garage_lite.recipes import signatures
 from garage_lite.recipes.meta import plan_tasks
 from garage_lite.recipes.parts import Parts
@@ -90,6 +92,11 @@ class Recipe:
 
     def plan(self, algorithm: Any, env: Any, n_envs: int, settings: Settings) -> tuple[Any, int]:
         """What the sampler gets for an env, and how many of them it steps."""
+        if isinstance(env, TaskDistribution):
+            raise ConfigError(
+                "This env is a set of tasks for meta-learning: train it with promp, maml-trpo or "
+                "rl2, or name an env of one task or of several."
+            )
         return env, n_envs
 
     def batch_size(self, algorithm: Any, n_envs: int, settings: Settings) -> int:

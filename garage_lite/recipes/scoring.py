@@ -15,7 +15,7 @@ from garage_lite.experiment.files.policy_file import (
 )
 from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.experiment.run import check_policy_fits
-from garage_lite.recipes.environment import open_env
+from garage_lite.recipes.environment import ENV_SETTINGS, open_env
 from garage_lite.recipes.meta import score_adapted, split_of_run
 
 
@@ -57,7 +57,8 @@ def _stored_env(path: Path, allow_pickle: bool) -> Any:
     if "game" in config:
         raise ConfigError(f"{path} needs an opponent: garage-lite tournament {path} random")
     if isinstance(config.get("env"), str):
-        return open_env(config["env"], max_episode_length=config.get("max_episode_length")).source
+        opened = open_env(config["env"], **{key: config.get(key) for key in ENV_SETTINGS})
+        return opened.source_for(config.get("n_envs") or 1)
     contents = folder.read_snapshot()
     blueprint = contents.fields["blueprint"]
     if blueprint is None:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from garage_lite.core import get_backend
 from garage_lite.core.settings import Count, check
+from garage_lite.envs.families import find_family
 from garage_lite.experiment import ExperimentContext, LocalRunner
 from garage_lite.experiment.files.run_folder import RunFolder, fresh_folder
 from garage_lite.experiment.runner import Callback
@@ -20,7 +21,8 @@ from garage_lite.recipes.building import (
     without_description,
 )
 from garage_lite.recipes.built_in import recipe_of_class
-from garage_lite.recipes.environment import OpenedEnv, image_sides, open_env
+from garage_lite.recipes.env_names import read_kwargs
+from garage_lite.recipes.environment import ENV_SETTINGS, OpenedEnv, image_sides, open_env
 from garage_lite.recipes.networks import with_networks_named
 from garage_lite.recipes.presets import table_for
 from garage_lite.recipes.registry import Maker, check_action_space, find_recipe
@@ -114,11 +116,11 @@ def prepare(
     given = without_description(given_settings(config, backend=backend, steps=steps, seed=seed))
     if out is not None:
         RunFolder(Path(out)).refuse_if_used()
-    env_options = {key: given.get(key) for key in ("is_image", "max_episode_length")}
+    env_options = {key: given.get(key) for key in ENV_SETTINGS}
     opened = open_env(env, **env_options)
     check_action_space(recipe, opened.spec)
     tables = preset_tables(opened.spec, is_atari=opened.wrapper == "make_atari")
-    settings = recipe.settings([*tables, table_for(env)] if isinstance(env, str) else tables, given)
+    settings = recipe.settings([*tables, *_tables_of_env(env, given.get("env_kwargs"))], given)
     settings.resolved.update(env_options, is_image=opened.is_image)
 
     backend = learning_backend(settings.get("backend"), recipe)
@@ -133,9 +135,10 @@ def prepare(
         n_workers = check("n_workers", settings.get("n_workers"), Count | None)
         n_envs = opened.n_envs or max(n_envs, n_workers or 1)
     settings.resolved["n_envs"] = n_envs
-    algorithm = build_algorithm(recipe, opened.spec, settings, opened.source)
+    source = opened.source_for(n_envs)
+    algorithm = build_algorithm(recipe, opened.spec, settings, source)
     family = recipe_of_class(type(algorithm))  # Only now is it known what a function makes.
-    source, n_envs = family.plan(algorithm, opened.source, n_envs, settings)
+    source, n_envs = family.plan(algorithm, source, n_envs, settings)
     batch_size = family.batch_size(algorithm, n_envs, settings)
     n_epochs = math.ceil(check("steps", settings.get("steps"), Count) / batch_size)
     setup = {key: settings.get(key, default) for key, default in _SETUP_DEFAULTS.items()}
@@ -160,6 +163,13 @@ def run_prepared(prepared: Prepared) -> LocalRunner:
 
 def default_folder(*names: str) -> Path:
     return Path("runs", re.sub(r"\W+", "-", "-".join(names)))
+
+
+def _tables_of_env(env: Any, env_kwargs: object) -> list[str]:
+    if not isinstance(env, str):
+        return []
+    family = find_family(env)
+    return [*(family.preset_tables(env, read_kwargs(env_kwargs)) if family else ()), table_for(env)]
 
 
 def _default_threads(opened: OpenedEnv) -> int:

@@ -1,0 +1,127 @@
+"""An env as a config says it, which workers, evaluation and resume make again by name."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import field
+from typing import Any
+
+from gymnasium.vector import VectorEnv, VectorWrapper
+
+from garage_lite.core import ConfigError, Configurable, GarageLiteError, configurable
+from garage_lite.core.settings import Count
+from garage_lite.envs import TaskDistribution, chain, registry
+from garage_lite.envs.wrappers.atari import is_atari, make_atari
+from garage_lite.recipes import signatures
+from garage_lite.recipes.env_names import (
+    WrapperCall,
+    find_callable,
+    find_function,
+    read_kwargs,
+    read_wrappers,
+)
+from garage_lite.sampler.env_source import is_recipe
+
+
+@configurable
+class EnvMaker(Configurable):
+    """A function that makes an env as `train` does. Snapshots store it by name, with no pickle.
+
+    Attributes:
+        env: An id, "module:function", or a function. An Atari id goes through `make_atari`.
+        env_kwargs: Its keyword arguments.
+        env_wrappers: From the innermost on, each as "module:Class" or {"module:Class": arguments}.
+        max_episode_length: Replaces the registered limit of an id.
+    """
+
+    env: Any = field(kw_only=False)
+    env_kwargs: Mapping[str, Any] | None = None
+    env_wrappers: Sequence[Any] | None = None
+    max_episode_length: Count | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not is_recipe(self.env):
+            raise ConfigError(f"EnvMaker takes an id or a function, not {self.env!r}.")
+        self.env_kwargs = read_kwargs(self.env_kwargs)
+        self.env_wrappers = [call.as_entry() for call in read_wrappers(self.env_wrappers)]
+
+    def __call__(self) -> Any:
+        return wrap(self._make_unwrapped(), self.env_wrappers)
+
+    def _make_unwrapped(self) -> Any:
+        # Some envs keep a dict that they are given, and change it.
+        arguments = _copy_containers(read_kwargs(self.env_kwargs))
+        name = self.env if isinstance(self.env, str) else signatures.full_name(self.env)
+        function = find_function(self.env) if isinstance(self.env, str) else self.env
+        failure = f"The env {name} cannot be made with the env_kwargs {arguments}"
+        is_told = bool(arguments) or (function is not None and isinstance(self.env, str))
+        with _explaining(failure) if is_told else contextlib.nullcontext():
+            made = self._make_from_id(arguments) if function is None else function(**arguments)
+        if not (chain.is_env(made) or isinstance(made, TaskDistribution)):
+            raise ConfigError(f"{name} must return an env, not {made!r}.")
+        return made
+
+    def _make_from_id(self, arguments: dict[str, Any]) -> Any:
+        if is_atari(self.env):
+            return make_atari(self.env, **arguments)
+        if self.max_episode_length is not None:
+            if arguments.get("max_episode_steps") not in (None, self.max_episode_length):
+                raise ConfigError(
+                    "max_episode_length and max_episode_steps in env_kwargs differ: give only one."
+                )
+            arguments["max_episode_steps"] = self.max_episode_length
+        return registry.make(self.env, **arguments)
+
+
+class AtariMaker(EnvMaker):
+    """`EnvMaker` of an Atari id, under the name that older snapshots hold."""
+
+    def __init__(self, env_id: str) -> None:
+        super().__init__(env_id)
+        self.env_id = env_id
+
+
+def wrap(env: Any, env_wrappers: object) -> Any:
+    """An env inside these wrappers. Tasks keep their split, and their env is wrapped."""
+    calls = read_wrappers(env_wrappers)
+    if calls and isinstance(env, TaskDistribution):
+        source, entries = env.env.env_or_id, [call.as_entry() for call in calls]
+        inner = (
+            EnvMaker(source, env_wrappers=entries) if is_recipe(source) else wrap(source, entries)
+        )
+        return TaskDistribution(**{**env.arguments(), "env": inner})
+    for call in calls:
+        env = _apply(call, env)
+    return env
+
+
+def _apply(call: WrapperCall, env: Any) -> Any:
+    target = call.target
+    wrapper = find_callable(target, "env wrapper") if isinstance(target, str) else target
+    if isinstance(wrapper, type) and isinstance(env, VectorEnv) != issubclass(wrapper, VectorEnv):
+        advice = "wraps a vector env, but this is one env"
+        if not issubclass(wrapper, VectorWrapper):
+            advice = "wraps one env, but this is a vector env: see gymnasium.wrappers.vector"
+        raise ConfigError(f"The env wrapper {call.name} {advice}.")
+    with _explaining(f"The env wrapper {call.name} fails with the arguments {call.arguments}"):
+        wrapped = wrapper(env, **_copy_containers(call.arguments))
+    if not chain.is_env(wrapped):
+        raise ConfigError(f"The env wrapper {call.name} must return an env, not {wrapped!r}.")
+    return wrapped
+
+
+@contextlib.contextmanager
+def _explaining(failure: str) -> Iterator[None]:
+    """Envs refuse an argument in any of these ways."""
+    try:
+        yield
+    except GarageLiteError:
+        raise
+    except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ConfigError(f"{failure}. {error!r}") from error
+
+
+def _copy_containers(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _copy_containers(item) for key, item in value.items()}
+    return [_copy_containers(item) for item in value] if type(value) is list else value
