@@ -23,6 +23,14 @@ class Simulator(abc.ABC):
     def native_attributes(self) -> list[str]:
         """The env's attributes that stay in place when a state is set."""
 
+    def anchors(self) -> list[Any]:
+        """Native objects, besides `model`, `data` and `ale`, to which any layer may refer."""
+        return []
+
+    def is_adapter(self, layer: Any) -> bool:
+        """Whether a layer above the env only translates its calls, and so is its attributes."""
+        return False
+
     def start_recording(self) -> None:  # noqa: B027
         """Begin to note what `capture` cannot read from the simulator. Harmless to repeat."""
 
