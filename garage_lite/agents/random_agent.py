@@ -3,13 +3,10 @@
 import copy
 from typing import Any
 
-import numpy as np
-
-from garage_lite import spaces
 from garage_lite.agents.agent import Agent
 from garage_lite.agents.state import PLACEMENT
-from garage_lite.components.masks import has_action_mask
 from garage_lite.core import ConfigError, StepBatch, new_generator
+from garage_lite.core.action_masks import MaskLayout, has_action_mask
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.seeding import draw_seed
@@ -31,13 +28,10 @@ class RandomAgent(Agent):
 
     def _act(self, observations: Tree, deterministic: bool) -> Tree:
         space = self._space
+        if self._is_masked:
+            return MaskLayout(space).sample(observations[ACTION_MASK], self._rng)
         space.seed(draw_seed(self._rng))
-        if not self._is_masked:
-            return space.batch([space.sample() for _ in range(self.num_workers)])
-        masks: Any = (observations[ACTION_MASK] > 0).astype(np.int8)
-        if isinstance(space, spaces.MultiDiscrete):
-            masks = [tuple(np.split(row, np.cumsum(space.nvec)[:-1])) for row in masks]
-        return space.batch([space.sample(mask) for mask in masks])
+        return space.batch([space.sample() for _ in range(self.num_workers)])
 
     def _learn(self, steps: StepBatch) -> None:
         """There is nothing to learn."""

@@ -15,6 +15,7 @@ from garage_lite.core import (
     tree,
 )
 from garage_lite.core.tree import Tree
+from garage_lite.envs.observation_check import ObservationCheck
 from garage_lite.spaces.base import to_array
 from garage_lite.spaces.nested import map_spaces
 
@@ -29,6 +30,7 @@ class TransitionReader(Stateful):
         self._timesteps = np.zeros(n_workers, np.int64)
         self._expected = spec.observation_space.zeros(n_workers)
         self._sampled: Tree = None
+        self._check = ObservationCheck(spec.observation_space, spec.action_space)
 
     def set_state(self, state: State) -> None:
         if (n_stored := len(state["timesteps"])) != self._n_workers:
@@ -38,10 +40,13 @@ class TransitionReader(Stateful):
             )
         super().set_state(state)
 
-    def observations(self, value: Any, name: str = "obs") -> tuple[Tree, bool]:
+    def observations(
+        self, value: Any, name: str = "obs", needs_action: bool | np.ndarray = True
+    ) -> tuple[Tree, bool]:
         """A batch, and whether it was given as one."""
         space = self._spec.observation_space
         batch, has_rows = self._batch(name, space, value)
+        self._check(batch, f"The argument {name}", (self._n_workers,), needs_action)
         batch = self._cast(space, batch)
         self._check_finite(name, batch)
         return batch, has_rows
@@ -60,13 +65,16 @@ class TransitionReader(Stateful):
         """One row of steps. A refused transition changes nothing."""
         actions, _ = self._batch("action", self._spec.action_space, action)
         self._check_finite("action", actions)
+        terminals = self._numbers("done", done).astype(bool)
+        timeouts = self._numbers("truncated", truncated, may_be_one=True).astype(bool)
+        goes_on = ~(terminals | timeouts)
         row = {
             "observations": self.observations(obs)[0],
             "actions": self._as_sampled(actions),
             "rewards": self._numbers("reward", reward).astype(np.float64),
-            "next_observations": self.observations(next_obs, "next_obs")[0],
-            "terminals": self._numbers("done", done).astype(bool),
-            "timeouts": self._numbers("truncated", truncated, may_be_one=True).astype(bool),
+            "next_observations": self.observations(next_obs, "next_obs", goes_on)[0],
+            "terminals": terminals,
+            "timeouts": timeouts,
         }
         self._check_finite("reward", row["rewards"])
         # An observation that is not the last one's successor means that the user has reset the env.

@@ -117,6 +117,12 @@ def convolution_stack(owner: Any, prefix: str, shape: Sequence[int], image_forma
     if len(shape) == 2:
         layers.append(lambda x: x[..., None])
         shape = (*shape, 1)
+    elif len(shape) == 4:  # The frames become channels, oldest first, as `StackFrames` has them.
+        order = (0, 3, 4, 1, 2) if image_format == "NCHW" else (0, 2, 3, 1, 4)
+        height, width, n_frames, n_colours = (shape[axis - 1] for axis in order[1:])
+        shape = folded = (height, width, n_frames * n_colours)
+        layers.append(lambda x: owner.backend.transpose(x, order))
+        layers.append(lambda x: owner.backend.reshape(x, (-1, *folded)))
     elif image_format == "NCHW":
         layers.append(lambda x: owner.backend.transpose(x, (0, 2, 3, 1)))
         shape = (*shape[1:], shape[0])

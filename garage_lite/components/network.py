@@ -14,6 +14,7 @@ from garage_lite.core.blueprint import is_rebuilding
 from garage_lite.core.env_spec import check_env_spec, check_same_spaces
 from garage_lite.core.errors import warn_caller
 from garage_lite.core.tree import Tree
+from garage_lite.spaces.box import is_raw_picture
 
 
 @configurable
@@ -116,6 +117,12 @@ class ObservationNetwork(Layered):
             except ValueError as error:
                 raise ConfigError(str(error)) from None
             return convolution_stack(self, leaf.prefix, leaf.shape, image_format)
+        is_stack = len(leaf.shape) == 4 and is_raw_picture(leaf.space)
+        if isinstance(self, Convolutional) and is_stack and not is_rebuilding():
+            warn_caller(
+                f"{type(self).__name__} takes {leaf.space} as plain numbers, with no convolutions. "
+                f"If it is a stack of frames, declare it as garage_lite.spaces.Image({leaf.shape})."
+            )
         size = math.prod(leaf.shape)
         flatten: list[Callable[[Tensor], Tensor]] = [lambda x: self.backend.reshape(x, (-1, size))]
         return Stack(flatten if len(leaf.shape) > 1 else [], size)
@@ -153,5 +160,7 @@ def is_picture(leaf: Input) -> bool:
     """Whether convolutions apply. Inside a Dict or Tuple, a plain matrix is not a picture."""
     if not isinstance(leaf.space, spaces.Box):
         return False
+    if len(leaf.shape) == 4:
+        return isinstance(leaf.space, spaces.Image) or not leaf.path
     is_declared = isinstance(leaf.space, spaces.Image) or leaf.space.image_format is not None
     return len(leaf.shape) == 3 or (len(leaf.shape) == 2 and (is_declared or not leaf.path))

@@ -12,11 +12,12 @@ from garage_lite.components.component import common_backend
 from garage_lite.components.convolutions import Convolutional
 from garage_lite.components.initializers import Initializer
 from garage_lite.components.layers import Dense, Nonlinearity
-from garage_lite.components.masks import has_action_mask, hide_illegal
+from garage_lite.components.masks import hide_illegal
 from garage_lite.components.policy import Info, Policy
 from garage_lite.components.q_functions import DiscreteQFunction
 from garage_lite.components.recurrence import MemoryNetwork, WithGRU, WithLSTM
 from garage_lite.core import Backend, ConfigError, Tensor, configurable, tree
+from garage_lite.core.action_masks import has_action_mask
 from garage_lite.core.env_spec import check_env_spec
 from garage_lite.core.settings import Positive
 from garage_lite.core.tree import Tree

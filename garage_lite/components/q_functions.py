@@ -8,10 +8,11 @@ from garage_lite import spaces
 from garage_lite.components.convolutions import Convolutional
 from garage_lite.components.initializers import Initializer
 from garage_lite.components.layers import Dense, Nonlinearity
-from garage_lite.components.masks import has_action_mask, hide_illegal
+from garage_lite.components.masks import hide_illegal
 from garage_lite.components.network import ObservationNetwork
 from garage_lite.components.noisy import Noise, NoisyDense
 from garage_lite.core import ConfigError, Tensor, configurable, tree
+from garage_lite.core.action_masks import has_action_mask
 from garage_lite.core.settings import Count, Real
 from garage_lite.core.tree import Tree
 

@@ -15,9 +15,9 @@ from garage_lite.core.settings import Count
 from garage_lite.core.stored_code import current_reading
 from garage_lite.envs import chain, changes, protocol, registry, twins
 from garage_lite.envs.layer import Layer
+from garage_lite.envs.observation_check import ObservationCheck
 from garage_lite.envs.protocol import Info, StepValues
 from garage_lite.envs.state import deep_copy, is_episode_needed, leaving_out_episodes
-from garage_lite.spaces.nested import NestedSpace
 
 
 @configurable
@@ -46,8 +46,10 @@ class _Adapter(Layer):
         )
         self.observation_space = self.spec.observation_space
         self.action_space = self.spec.action_space
-        # No observation has the shape -1, so nested ones always get the full check.
-        self._shape = -1 if isinstance(observation_space, NestedSpace) else observation_space.shape
+        self._check = ObservationCheck(self.observation_space, self.action_space)
+        # An array of a Box's shape and dtype needs no check. No observation has the shape -1.
+        self._shape = observation_space.shape if isinstance(observation_space, spaces.Box) else -1
+        self._dtype = observation_space.dtype
         self._is_discrete = isinstance(self.action_space, spaces.Discrete)
         self._limit = limit or math.inf
         self._elapsed, self._running, self._was_reset = 0, False, False
@@ -62,18 +64,28 @@ class _Adapter(Layer):
         if not self._running:
             when = "after the episode ended" if self._was_reset else "before reset()"
             raise EnvError(f"step() was called {when}: call reset() first.")
-        if self._is_discrete and getattr(action, "ndim", False):
+        if type(action) is np.ndarray and not self._is_discrete:
+            action = action.copy()  # The env may change it in place.
+        elif self._is_discrete and getattr(action, "ndim", False):
             action = _single_category(action)
+        elif type(action) not in protocol.IMMUTABLE_ACTIONS:
+            action = protocol.copy_action(action)
         result = self.env.step(action)
-        if type(result) is not tuple or len(result) != 5:
+        if type(result) is not tuple or len(result) != 5 or type(result[4]) is not dict:
             result = protocol.read_step(result)[1]
         observation, reward, terminal, timeout, info = result
-        if getattr(observation, "shape", None) != self._shape:
-            _check_shape(observation, self.observation_space, "step")
+        elapsed = self._elapsed + 1
+        is_last = terminal or timeout or elapsed >= self._limit
+        if (
+            type(observation) is not np.ndarray
+            or observation.dtype is not self._dtype
+            or observation.shape != self._shape
+        ):
+            self._check(observation, "The env's step", (), not is_last)
         if type(reward) is not float:
             reward = protocol.read_reward(reward)
-        self._elapsed = elapsed = self._elapsed + 1
-        if terminal or timeout or elapsed >= self._limit:
+        self._elapsed = elapsed
+        if is_last:
             self._running = False
             return observation, reward, bool(terminal), not terminal, info
         return observation, reward, False, False, info
@@ -85,7 +97,7 @@ class _Adapter(Layer):
                 seed = draw_seed(new_generator())
         self._running = False
         _, observation, info = protocol.reset(self.env, seed, options)
-        _check_shape(observation, self.observation_space, "reset")
+        self._check(observation, "The env's reset")
         self._elapsed, self._running, self._was_reset = 0, True, True
         return observation, info
 
@@ -127,8 +139,9 @@ class _Adapter(Layer):
 class GymEnv(_Adapter):
     """Wraps a Gymnasium, gym or old four-value env, and gives an `EnvStep` for each action.
 
-    Actions reach the env unclipped. A first reset without a seed takes one from `set_seed`,
-    unless the env is seeded already.
+    The env gets a copy of each action, unclipped. An observation that its space's dtype would
+    change is an `EnvError`. A first reset without a seed takes one from `set_seed`, unless the env
+    is seeded already.
 
     Args:
         env_or_id: An env, a Gymnasium id, or a function that makes an env.
@@ -180,38 +193,6 @@ def remake(env: Any) -> Any:
         return None
     with leaving_out_episodes():
         return deep_copy(env)
-
-
-def _check_shape(value: Any, space: Any, method: str, name: str = "observation") -> None:
-    if isinstance(space, NestedSpace):
-        if (
-            isinstance(space, spaces.Tuple)
-            and hasattr(value, "__len__")
-            and len(value) > len(space)
-        ):
-            raise EnvError(
-                f"The env's {method} gave an {name} of {len(value)} parts, but its space declares "
-                f"{len(space)}: correct one of them."
-            )
-        for key, part in space.parts():
-            try:
-                item = value[key]
-            except (LookupError, TypeError):
-                raise EnvError(
-                    f"The env's {method} gave no {name}[{key!r}], but its space {space} declares "
-                    "one: correct one of them."
-                ) from None
-            _check_shape(item, part, method, f"{name}[{key!r}]")
-        return
-    try:
-        shape: Any = None if value is None else tuple(np.shape(value))
-    except ValueError:
-        shape = "(ragged)"
-    if shape != space.shape:
-        raise EnvError(
-            f"The env's {method} gave an {name} of shape {shape}, but its space declares "
-            f"{space.shape}: correct one of them."
-        )
 
 
 def _single_category(action: Any) -> int:

@@ -1,5 +1,6 @@
 """The three ways in which envs speak. They are told apart here, by the values that they return."""
 
+import copy
 import enum
 import inspect
 from collections.abc import Mapping
@@ -13,6 +14,9 @@ from garage_lite.envs import chain
 Info: TypeAlias = dict[str, Any]
 #: Observation, reward, terminal, timeout and info.
 StepValues: TypeAlias = tuple[Any, float, bool, bool, Info]
+
+#: The usual types of action that no env can change in place.
+IMMUTABLE_ACTIONS = frozenset({int, np.int64, np.int32})
 
 _TRUNCATED = "TimeLimit.truncated"
 
@@ -30,10 +34,13 @@ def read_step(result: Any) -> tuple[Protocol, StepValues]:
         return Protocol.GARAGE, values
     size = len(result) if isinstance(result, tuple | list) else None
     if size == 5:
+        if type(result[4]) is not dict:
+            _check_info(result[4], "step")
         return Protocol.GYMNASIUM, result
     if size == 4:
         observation, reward, done, info = result
-        info = info or {}
+        info = info if isinstance(info, np.ndarray) or info else {}
+        _check_info(info, "step")
         timeout = bool(done and info.get(_TRUNCATED))
         return Protocol.OLD_GYM, (observation, reward, bool(done) and not timeout, timeout, info)
     found = f"a {type(result).__name__}" if size is None else f"{size} values"
@@ -41,6 +48,21 @@ def read_step(result: Any) -> tuple[Protocol, StepValues]:
         f"The env's step returned {found}. It must return (observation, reward, terminated, "
         "truncated, info), (observation, reward, done, info) or an EnvStep."
     )
+
+
+def copy_action(action: Any) -> Any:
+    """A copy of the same type, for an env that changes its action in place."""
+    if type(action) in IMMUTABLE_ACTIONS:
+        return action
+    if isinstance(action, np.ndarray):
+        return action.copy()
+    if type(action) is dict:
+        return {key: copy_action(part) for key, part in action.items()}
+    if type(action) in (tuple, list):
+        return type(action)(map(copy_action, action))
+    if hasattr(action, "detach"):  # torch refuses a deep copy of a tensor that has a gradient.
+        return action.clone()
+    return copy.deepcopy(action) if isinstance(action, Mapping | tuple | list) else action
 
 
 def read_reward(reward: Any) -> float:
@@ -73,7 +95,32 @@ def reset(env: Any, seed: int | None, options: Info | None) -> tuple[Protocol, A
     result = env.reset(**keywords)
     if _has_info(result, env.observation_space):
         return Protocol.GYMNASIUM, result[0], result[1]
+    is_pair = isinstance(result, tuple) and len(result) == 2
+    if is_pair and (result[1] is None or _is_shaped_as(result[0], env.observation_space)):
+        _check_info(result[1], "reset")
     return Protocol.OLD_GYM, result, {}
+
+
+def _check_info(info: object, method: str) -> None:
+    if not isinstance(info, Mapping):
+        raise EnvError(
+            f"The env's {method} gave {info!r:.40} as its info, which must be a dict: return "
+            "{} if there is nothing to report."
+        )
+
+
+def _is_shaped_as(value: Any, space: Any) -> bool:
+    """Tells a whole observation from the first half of an old env's, which may be a pair."""
+    parts = getattr(space, "spaces", None)
+    if isinstance(parts, Mapping):
+        return isinstance(value, Mapping)
+    if isinstance(parts, tuple | list):
+        is_as_long = isinstance(value, tuple | list) and len(value) == len(parts)
+        return is_as_long and all(map(_is_shaped_as, value, parts))
+    try:
+        return bool(np.shape(value) == space.shape)
+    except ValueError:  # Ragged.
+        return False
 
 
 def _has_info(result: Any, space: Any) -> bool:

@@ -75,7 +75,7 @@ class Box(ArraySpace, gymnasium.spaces.Box, akro.Box):
             return known
         if len(self.shape) == 2:
             return "NHWC"
-        channels_first, channels_last = self.shape[0] <= 4, self.shape[-1] <= 4
+        channels_first, channels_last = self.shape[-3:][0] <= 4, self.shape[-1] <= 4
         if channels_first == channels_last:
             raise ValueError(
                 f"Cannot tell which axis of shape {self.shape} holds the channels: "
@@ -93,15 +93,23 @@ class Box(ArraySpace, gymnasium.spaces.Box, akro.Box):
 
 
 class Image(Box, akro.Image):
-    """uint8 pictures, which every network divides by 255."""
+    """uint8 pictures, which every network divides by 255.
+
+    With four axes it is a stack of frames along the first, which convolutions take as channels.
+    """
 
     def __init__(
         self, shape: Sequence[int], *, image_format: str | None = None, stacked_frames: int = 1
     ) -> None:
-        if len(shape) > 3:
+        if len(shape) > 4:
             raise ValueError(
-                f"An Image has at most three axes, not shape {tuple(shape)}: "
+                f"An Image has at most four axes, frames first, not shape {tuple(shape)}: "
                 "stack frames along the channel axis, as StackFrames does."
+            )
+        if len(shape) == 4 and stacked_frames > 1:
+            raise ValueError(
+                f"stacked_frames counts frames along the channel axis, but shape {tuple(shape)} "
+                "has an axis for them: leave it out."
             )
         super().__init__(
             0, 255, shape, np.uint8, image_format=image_format, stacked_frames=stacked_frames
@@ -116,3 +124,13 @@ class Image(Box, akro.Image):
 
     def __repr__(self) -> str:
         return f"Image({self.shape})"
+
+
+def is_raw_picture(space: object) -> bool:
+    """Whether it is uint8 from 0 to 255, and shaped as a frame or as a stack of colour frames."""
+    if not (isinstance(space, Box) and space.dtype == np.uint8 and space.flat_dim):
+        return False
+    shape = space.shape
+    is_stack = len(shape) == 4 and min(shape[1], shape[3]) <= 4
+    has_whole_range = space.low.max() == 0 and space.high.min() == 255
+    return bool((len(shape) in (2, 3) or is_stack) and has_whole_range)

@@ -9,7 +9,7 @@ import numpy as np
 
 from garage_lite.spaces._akro import akro, gym_spaces
 from garage_lite.spaces.base import Space, to_array
-from garage_lite.spaces.box import Box, Image
+from garage_lite.spaces.box import Box, Image, is_raw_picture
 from garage_lite.spaces.discrete import Discrete, MultiBinary, MultiDiscrete
 
 
@@ -166,13 +166,15 @@ def from_gym(space: Any, is_image: bool = False) -> Any:
     """Convert a Gymnasium, gym or akro space, keeping its dtype and `start`.
 
     With `is_image`, a box becomes an `Image`. Inside a `Dict` or `Tuple` that applies to the
-    uint8 boxes with two or three axes and bounds 0 and 255.
+    uint8 boxes with bounds 0 and 255 and two or three axes, or if there are none, with four.
     """
     if not isinstance(space, Space):
         space = _convert(space)
     if not is_image:
         return space
-    marked, found = _mark_images(space, nested=False)
+    marked, found = _mark_images(space, max_axes=3)
+    if not found:  # Beside other pictures, stored networks take a stack of frames as plain numbers.
+        marked, found = _mark_images(space, max_axes=4)
     if not found:
         raise ValueError(
             f"is_image=True needs a Box with bounds 0 and 255, but the space is {space}. "
@@ -205,16 +207,16 @@ def _convert(space: Any) -> Space:
     )
 
 
-def _mark_images(space: Any, *, nested: bool) -> tuple[Space, bool]:
+def _mark_images(space: Any, max_axes: int, *, nested: bool = False) -> tuple[Space, bool]:
     if isinstance(space, NestedSpace):
-        results = [_mark_images(part, nested=True) for _, part in space.parts()]
+        results = [_mark_images(part, max_axes, nested=True) for _, part in space.parts()]
         kind: Any = type(space)
         return kind(space.pack(part for part, _ in results)), any(found for _, found in results)
     if isinstance(space, Image):
         return space, True
     if not (isinstance(space, Box) and np.all(space.low == 0) and np.all(space.high == 255)):
         return space, False
-    if nested and (space.dtype != np.uint8 or len(space.shape) not in (2, 3)):
+    if nested and not (is_raw_picture(space) and len(space.shape) <= max_axes):
         return space, False
     image = Image(space.shape, image_format=space.image_format, stacked_frames=space.stacked_frames)
     return image, True

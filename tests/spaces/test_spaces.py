@@ -128,7 +128,9 @@ def test_an_unclear_image_format_is_asked_for(shape):
 
 
 def test_an_image_refuses_bad_arguments():
-    with pytest.raises(ValueError, match="three axes"):
-        Image((4, 84, 84, 3))
+    with pytest.raises(ValueError, match="four axes"):
+        Image((2, 4, 84, 84, 3))
+    with pytest.raises(ValueError, match="stacked_frames"):
+        Image((4, 84, 84, 3), stacked_frames=4)
     with pytest.raises(ValueError, match="'HWC'"):
         Image((84, 84, 3), image_format="HWC")

@@ -94,7 +94,8 @@ class Wrapper(Layer, gymnasium.Env):
         return observation, info
 
     def _step_inner(self, action: Any) -> StepValues:
-        self._protocol, values = protocol.read_step(self.env.step(action))
+        # A copy, since the action may be repeated, and goes into this wrapper's EnvStep.
+        self._protocol, values = protocol.read_step(self.env.step(protocol.copy_action(action)))
         return values
 
     def _env_spec(self) -> EnvSpec:

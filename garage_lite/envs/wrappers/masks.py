@@ -1,12 +1,15 @@
-"""Action masks from the info."""
+"""Action masks that an env gives beside its observation."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from garage_lite import spaces
-from garage_lite.core import ConfigError, EnvError, tree
+from garage_lite.core import EnvError
+from garage_lite.core.action_masks import MaskLayout
 from garage_lite.core.env_spec import ACTION_MASK
+from garage_lite.envs.hidden_masks import MASK_IN_INFO, MASK_METHOD, layer_with_mask_method
 from garage_lite.envs.protocol import Info, StepValues
 from garage_lite.envs.wrappers.base import Wrapper
 
@@ -14,41 +17,42 @@ from garage_lite.envs.wrappers.base import Wrapper
 class ObserveActionMask(Wrapper):
     """Moves `info["action_mask"]` into the observation, where policies and buffers find it.
 
-    The observation becomes `{"observation": ..., "action_mask": ...}`. For `MultiDiscrete`
-    actions, the masks of all entries are joined in a row.
+    The observation becomes `{"observation": ..., "action_mask": ...}`. If the info has no mask,
+    the env's method `action_masks()` gives it, as in sb3-contrib. For `MultiDiscrete` actions, the
+    masks of all entries are joined in a row. Each switch of `MultiBinary` actions has two entries:
+    whether it may be off, and whether it may be on.
     """
 
     def _set_up(self) -> None:
-        if not isinstance(self.action_space, spaces.Discrete | spaces.MultiDiscrete):
-            raise ConfigError(
-                f"An action mask needs Discrete or MultiDiscrete actions, not {self.action_space}."
-            )
-        self._size = self.action_space.flat_dim
-        mask_space = spaces.MultiBinary(self._size)
+        self._layout = MaskLayout(self.action_space)
+        self._masker = layer_with_mask_method(self.env)
+        mask_space = spaces.MultiBinary(self._layout.size)
         self.observation_space = spaces.Dict(
             {"observation": self.observation_space, ACTION_MASK: mask_space}
         )
 
     def _reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
         observation, info = self._reset_inner(seed, options)
-        return self._join(observation, info, is_needed=True), info
+        return {"observation": observation, ACTION_MASK: self._mask(info, "reset")}, info
 
     def _step(self, action: Any) -> StepValues:
         observation, reward, terminal, timeout, info = self._step_inner(action)
-        return (
-            self._join(observation, info, is_needed=not terminal),
-            reward,
-            terminal,
-            timeout,
-            info,
-        )
+        if terminal and ACTION_MASK not in info:  # An env need not answer once it has ended.
+            mask = np.ones(self._layout.size, np.int8)
+        else:
+            mask = self._mask(info, "step", needs_action=not (terminal or timeout))
+        return {"observation": observation, ACTION_MASK: mask}, reward, terminal, timeout, info
 
-    def _join(self, observation: Any, info: Info, *, is_needed: bool) -> dict[str, Any]:
-        given = info.get(ACTION_MASK, () if is_needed else np.ones(self._size))
-        mask = np.concatenate([np.zeros(0), *map(np.ravel, tree.leaves(given))])
-        if mask.shape != (self._size,):
+    def _mask(self, info: Mapping[str, Any], method: str, needs_action: bool = True) -> np.ndarray:
+        if ACTION_MASK in info:
+            given, name = info[ACTION_MASK], MASK_IN_INFO
+        elif self._masker is not None:
+            given, name = self._masker.action_masks(), MASK_METHOD
+        else:
             raise EnvError(
-                f"info[{ACTION_MASK!r}] must have {self._size} entries at every reset and step, "
-                f"but has {mask.size}."
+                f"{MASK_IN_INFO} must have {self._layout.size} entries at every reset and step, "
+                f"but this {method} has 0: give all ones where every action is legal."
             )
-        return {"observation": observation, ACTION_MASK: (mask != 0).astype(np.int8)}
+        mask = self._layout.read(given, name)
+        self._layout.check(mask, name, needs_action)
+        return mask

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from garage_lite.core import configurable
+from garage_lite.core import ConfigError, configurable
 from garage_lite.core.settings import Count
 from garage_lite.envs import chain
 from garage_lite.envs.protocol import Info, StepValues
@@ -19,13 +19,19 @@ from garage_lite.envs.wrappers.episodes import Noop
 class MaxAndSkip(Wrapper):
     """Repeats each action `skip` times and adds up the rewards.
 
-    The observation is the maximum of the last two frames, since Atari games draw some objects only
-    on every other frame. If the episode ends sooner, it is the last frame.
+    The observation is the maximum of the last `n_pooled` frames, since Atari games draw some
+    objects only on every other frame. If the episode ends before those, it is the last frame.
     """
 
     skip: Count = field(default=4, kw_only=False)
+    n_pooled: Count = 2
 
     def _set_up(self) -> None:
+        if self.n_pooled > max(self.skip, 2):  # The default suits any skip.
+            raise ConfigError(
+                f"n_pooled ({self.n_pooled}) exceeds skip ({self.skip}), the number of frames that "
+                "a step has: lower n_pooled, or raise skip."
+            )
         self._shape = self._box(self.observation_space, "observations").shape
         if self._steps_per_episode is not None:
             self._steps_per_episode = math.ceil(self._steps_per_episode / self.skip)
@@ -40,8 +46,9 @@ class MaxAndSkip(Wrapper):
         return self._fitting(observation, self._shape).copy(), info
 
     def _step(self, action: Any) -> StepValues:
-        total, remaining, previous = 0.0, self.skip, None
-        while self._game_actions and remaining > 2:  # After the game's end, acting does nothing.
+        total, remaining, pooled = 0.0, self.skip, None
+        # After the game's end, acting does nothing.
+        while self._game_actions and remaining > self.n_pooled:
             total += self._game.ale.act(self._game_actions[action])
             remaining -= 1
         while True:
@@ -50,8 +57,13 @@ class MaxAndSkip(Wrapper):
             remaining -= 1
             if terminal or timeout or not remaining:
                 break
-            if remaining == 1:  # A copy, since the env may draw the next frame into the same array.
-                previous = self._fitting(observation, self._shape).copy()
+            if remaining < self.n_pooled:
+                pooled = self._pool(pooled, observation)
+        return self._pool(pooled, observation), total, terminal, timeout, info
+
+    def _pool(self, pooled: np.ndarray | None, observation: Any) -> np.ndarray:
+        """The first is copied, since the env may draw the next frame into the same array."""
         frame = self._fitting(observation, self._shape)
-        frame = frame.copy() if previous is None else np.maximum(previous, frame, out=previous)
-        return frame, total, terminal, timeout, info
+        if pooled is None:
+            return frame.copy()
+        return np.maximum(pooled, frame, out=pooled if pooled.dtype == frame.dtype else None)

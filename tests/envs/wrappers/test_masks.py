@@ -27,7 +27,7 @@ class Scripted(gymnasium.Env):
     ("actions", "mask"),
     [
         (spaces.Discrete(4), np.array([True, False, False, True])),
-        (spaces.Discrete(4), [2.0, 0, 0, 1]),
+        (spaces.Discrete(4), [1.0, 0, 0, 1]),
         (spaces.MultiDiscrete([1, 3]), (np.int8([1]), np.int8([0, 0, 1]))),
         (spaces.MultiDiscrete([[1], [3]]), ((np.int8([1]),), (np.int8([0, 0, 1]),))),
     ],

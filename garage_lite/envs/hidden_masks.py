@@ -1,0 +1,64 @@
+"""Finds action masks that are not in the observation, and so are hidden from the policy."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from garage_lite.core import ConfigError, EnvError, EnvSpec
+from garage_lite.core.action_masks import MASKABLE, MASKABLE_NAMES, has_action_mask
+from garage_lite.core.env_spec import ACTION_MASK
+from garage_lite.envs import chain
+
+MASK_IN_INFO, MASK_METHOD = f"info[{ACTION_MASK!r}]", "action_masks()"
+
+
+def layer_with_mask_method(env: Any) -> Any:
+    """The outermost layer that has sb3-contrib's method `action_masks()` itself, or None."""
+    for layer in chain.layers(env):
+        if hasattr(type(layer), "action_masks") or "action_masks" in chain.attributes(layer):
+            return layer if callable(layer.action_masks) else None
+    return None
+
+
+def hidden_mask(spec: EnvSpec, env: Any, reset_info: Mapping[str, Any]) -> str | None:
+    """Where an env has a mask that needs `ObserveActionMask`. Refuses one that no policy obeys."""
+    if has_action_mask(spec):
+        return None
+    if ACTION_MASK not in reset_info and layer_with_mask_method(env) is None:
+        return None
+    place = MASK_IN_INFO if ACTION_MASK in reset_info else MASK_METHOD
+    if not isinstance(spec.action_space, MASKABLE):
+        raise ConfigError(
+            f"The env has a mask in {place}, but its actions are {spec.action_space}. A mask "
+            f"needs {MASKABLE_NAMES} actions. Remove it, or rename it if it is not a mask."
+        )
+    return place
+
+
+class HiddenMaskWatch:
+    """Tells a sampler's user of a mask that the policy does not see.
+
+    Attributes:
+        is_unexpected: Whether a mask in a step's info would be one that nobody was told of.
+    """
+
+    def __init__(self, spec: EnvSpec) -> None:
+        self._spec = spec
+        self.is_unexpected = False
+
+    def at_reset(self, env: Any, info: Mapping[str, Any]) -> None:
+        place = hidden_mask(self._spec, env, info)
+        self.is_unexpected = place is None and not has_action_mask(self._spec)
+        if place is not None:
+            warnings.warn(
+                f"The env has a mask in {place}, which the policy does not see. To obey it, wrap "
+                "the env in garage_lite.envs.wrappers.ObserveActionMask.",
+                stacklevel=2,
+            )
+
+    def at_step(self, info: Mapping[str, Any]) -> None:
+        if self.is_unexpected and ACTION_MASK in info:
+            raise EnvError(
+                f"The env's step gave an {MASK_IN_INFO}, but its reset gave none, so the policy "
+                "does not obey it. Give one at reset too, all ones if every action is legal."
+            )
