@@ -36,19 +36,19 @@ def hidden_mask(spec: EnvSpec, env: Any, reset_info: Mapping[str, Any]) -> str |
 
 
 class HiddenMaskWatch:
-    """Tells a sampler's user of a mask that the policy does not see.
-
-    Attributes:
-        is_unexpected: Whether a mask in a step's info would be one that nobody was told of.
-    """
+    """Tells a sampler's user of a mask that the policy does not see."""
 
     def __init__(self, spec: EnvSpec) -> None:
         self._spec = spec
-        self.is_unexpected = False
+        self._has_looked = self._expects_none = False
 
     def at_reset(self, env: Any, info: Mapping[str, Any]) -> None:
+        """Only the first call looks, so it costs nothing to call it for every episode."""
+        if self._has_looked:
+            return
         place = hidden_mask(self._spec, env, info)
-        self.is_unexpected = place is None and not has_action_mask(self._spec)
+        self._has_looked = True
+        self._expects_none = place is None and not has_action_mask(self._spec)
         if place is not None:
             warnings.warn(
                 f"The env has a mask in {place}, which the policy does not see. To obey it, wrap "
@@ -57,8 +57,9 @@ class HiddenMaskWatch:
             )
 
     def at_step(self, info: Mapping[str, Any]) -> None:
-        if self.is_unexpected and ACTION_MASK in info:
+        if self._expects_none and ACTION_MASK in info:
             raise EnvError(
-                f"The env's step gave an {MASK_IN_INFO}, but its reset gave none, so the policy "
-                "does not obey it. Give one at reset too, all ones if every action is legal."
+                f"The env's step gave an {MASK_IN_INFO}, but its first reset gave none, so the "
+                "policy does not obey it. Give one at every reset too, all ones if every action "
+                "is legal."
             )
