@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import gymnasium
+import numpy as np
 
 from garage_lite.core import EnvSpec, bytecode
 from garage_lite.core.fingerprint import SCALARS, fingerprint, kind_of
@@ -67,11 +68,20 @@ def assign(parameters: dict[Path, Parameter], env: Any, path: Path, value: objec
         holder = chain.attributes(layer_of(env, path))
     else:
         holder = _contents(parameters[path[:-1]].value) if path[:-1] in parameters else None
-    if isinstance(holder, dict):
+    if path in parameters and _is_view_like(parameters[path].value, value):
+        parameters[path].value[...] = value  # In place, so that it stays a view.
+    elif isinstance(holder, dict):
         holder[path[-1]] = value
     elif holder is not None:
         holder.set_parameter(path[-1], value)
     return holder is not None
+
+
+def _is_view_like(held: object, new: object) -> bool:
+    if not (isinstance(held, np.ndarray) and isinstance(new, np.ndarray)):
+        return False
+    is_alike = (held.shape, held.dtype) == (new.shape, new.dtype)
+    return is_alike and held.base is not None and held.flags.writeable
 
 
 def layer_of(env: Any, path: Path) -> Any:

@@ -2,31 +2,52 @@
 
 import functools
 import pickle
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from garage_lite.core import StateError, pickling
 from garage_lite.core.stored_code import ChangedCodeError
+from garage_lite.envs import views
+from garage_lite.envs.contents import Route
 
 
 class _LossError(pickle.PicklingError):
     pass
 
 
-def dump(value: Any, anchors: Sequence[Any] = ()) -> np.ndarray:
-    """A pickle as a uint8 array. References to the anchors are stored as their positions."""
-    positions = {id(anchor): i for i, anchor in enumerate(anchors) if anchor is not None}
+def dump(
+    value: Any,
+    anchors: Sequence[Any] = (),
+    landmarks: Callable[[list[np.ndarray]], views.Landmarks] | None = None,
+) -> np.ndarray:
+    """A pickle as a uint8 array, in which arrays that share memory go on sharing it.
 
-    def refer(inner: Any) -> int | None:
+    Args:
+        anchors: References to these are stored as their positions.
+        landmarks: Gives the arrays outside the pickle that some of these arrays may be views of.
+    """
+    positions = {id(anchor): i for i, anchor in enumerate(anchors) if anchor is not None}
+    arrays: dict[int, np.ndarray] = {}
+    places: dict[int, views.Place] = {}
+
+    def refer(inner: Any) -> int | views.Place | None:
         position = positions.get(id(inner))
+        if position is None and type(inner) is np.ndarray:
+            arrays[id(inner)] = inner
+            return places.get(id(inner))
         if position is None and loses_state(inner):
             raise _LossError(f"a {type(inner).__name__} loses its state when pickled")
         return position
 
     # What a changed constructor sets in an env's parts is kept by `changes`.
-    return np.frombuffer(pickling.dumps(value, refer, note_constructors=False), np.uint8)
+    data = pickling.dumps(value, refer, note_constructors=False)
+    found = list(filter(views.can_be_placed, arrays.values()))
+    places.update(views.places(found, landmarks(found) if landmarks and found else ()))
+    if places:
+        data = pickling.dumps(value, refer, note_constructors=False)
+    return np.frombuffer(data, np.uint8)
 
 
 def can_dump(value: Any, anchors: Sequence[Any] = ()) -> bool:
@@ -46,10 +67,23 @@ def holds_lossy_part(value: Any, anchors: Sequence[Any] = ()) -> bool:
     return False
 
 
-def load(data: np.ndarray, anchors: Sequence[Any] = ()) -> Any:
-    """What `dump` stored, with its references pointing to these anchors."""
+def load(
+    data: np.ndarray,
+    anchors: Sequence[Any] = (),
+    find_landmark: Callable[[Route], Any] | None = None,
+) -> Any:
+    """What `dump` stored, with its references pointing to these anchors and landmarks."""
+    arrays: dict[int, tuple[views.Place, np.ndarray]] = {}
+
+    def resolve(key: int | views.Place) -> Any:
+        if isinstance(key, int):
+            return anchors[key]
+        if id(key) not in arrays:  # An array that was held twice is one array again.
+            arrays[id(key)] = key, views.array_at(key, find_landmark)
+        return arrays[id(key)][1]
+
     try:
-        return pickling.load(data, anchors.__getitem__)
+        return pickling.load(data, resolve)
     except ChangedCodeError:
         raise
     except Exception as error:

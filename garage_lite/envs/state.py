@@ -8,13 +8,20 @@ import inspect
 from collections.abc import Iterator
 from typing import Any, Self
 
+import numpy as np
+
 from garage_lite.core import Configurable, State, StateError, Stateful
 from garage_lite.core.pickling import dumps, loads
 from garage_lite.core.state import capture, is_stateful
-from garage_lite.envs import chain, pickling
+from garage_lite.envs import chain, contents, pickling, views
+from garage_lite.envs.contents import Route
 from garage_lite.envs.simulators import find_simulator
 
 _episode_needed = contextvars.ContextVar("episode_needed", default=True)
+
+
+class OwnStateError(StateError):
+    """A layer's own `get_state` or `__getstate__` failed, as it may before the first reset."""
 
 
 @contextlib.contextmanager
@@ -120,6 +127,8 @@ class Segment:
     def _is_lossy(self, layer: Any) -> bool:
         if self._is_simulated(layer) or _has_hook(layer) or pickling.loses_state(layer):
             return True
+        if self._holds_views and pickling.can_dump(self._own(layer), self._anchors):
+            return True  # All layers, so that they go on sharing whatever else they share.
         if not is_episode_needed() or _pickles_itself(layer):
             return False
         return pickling.holds_lossy_part(chain.attributes(layer), self._anchors)
@@ -130,7 +139,34 @@ class Segment:
         layers = list(chain.layers(self.layers[0]))
         base = chain.attributes(layers[-1])
         natives = [base.get(name) for name in ("model", "data", "ale")]
-        return [*layers, *natives] if find_simulator(layers[-1]) else layers
+        simulator = find_simulator(layers[-1])
+        return [*layers, *natives, *simulator.anchors()] if simulator else layers
+
+    @functools.cached_property
+    def _holds_views(self) -> bool:
+        arrays = [array for _, array in views.arrays_in(self.layers) if views.can_be_placed(array)]
+        return any(views.sharing(arrays)) or any(
+            views.in_landmarks(arrays, self._landmarks(arrays))
+        )
+
+    def _landmarks(self, arrays: list[np.ndarray]) -> Iterator[tuple[Route, np.ndarray]]:
+        """The arrays that are restored before these layers are. A route begins at an anchor."""
+        layers = list(chain.layers(self.layers[0])) if arrays else []
+        for position, layer in list(enumerate(layers))[len(self.layers) :]:
+            if not _has_hook(layer):  # Which our own layers have too.
+                for route, array in views.arrays_in([layer], layers[0]):
+                    yield (str(position), *route[1:]), array
+        # What a base env's own get_state gives is the only record of its simulator.
+        if any(map(views.is_native, arrays)) and (self.simulator or self.ours):
+            for position, struct in list(enumerate(self._anchors))[len(layers) :]:
+                for route, array in views.of_struct(struct):
+                    yield (str(position), *route), array
+
+    def _find_landmark(self, route: Route) -> Any:
+        anchor, steps = self._anchors[int(route[0])], route[1:]
+        if chain.is_env(anchor):
+            return contents.follow(anchor, steps)
+        return functools.reduce(lambda struct, name: getattr(struct, name, None), steps, anchor)
 
     def _capture(self, chosen: list[Any]) -> State:
         state: State = {"layers": self._names(), "pickle": None, "simulator": None}
@@ -140,15 +176,18 @@ class Segment:
         for position, layer in enumerate(self.layers):
             if id(layer) not in wanted:
                 continue
+            kind = OwnStateError if _has_hook(layer) or _pickles_itself(layer) else StateError
             try:
                 part = self._get_layer(layer, anchors)
+                kind = StateError
                 pickling.dump(part, anchors)
                 parts[position] = part
             except Exception as error:  # A layer's own code may raise anything.
                 if is_episode_needed():
-                    raise _cannot_save(layer, error) from error
+                    kind = StateError if pickling.loses_state(layer) else kind
+                    raise kind(_cannot_save(layer, error)) from error
         # In one pickle, so that layers go on sharing what they share, such as a generator.
-        state["pickle"] = pickling.dump(parts, anchors)
+        state["pickle"] = pickling.dump(parts, anchors, self._landmarks)
         if self.simulator:
             state["simulator"] = pickling.dump(self.simulator.capture(episode=is_episode_needed()))
         return state
@@ -156,19 +195,21 @@ class Segment:
     def _get_layer(self, layer: Any, anchors: list[Any]) -> Any:
         if _has_hook(layer):
             return layer.get_state()
-        own = {name: vars(layer)[name] for name in self._saved_names(layer)}
+        own = self._own(layer)
         if self.simulator and self._is_simulated(layer):
             if self.simulator.rebuilds_attributes:
                 return {name: v for name, v in own.items() if pickling.can_dump(v, anchors)}
             return own
         if pickling.loses_state(layer):
-            if is_episode_needed():
+            is_adapter = self.simulator is not None and self.simulator.is_adapter(layer)
+            if is_episode_needed() and not is_adapter:
                 raise TypeError("its pickle holds only its constructor's arguments")
             return own
         return layer.__getstate__() if _pickles_itself(layer) else own
 
     def _set_layers(self, state: State) -> None:
-        for position, part in pickling.load(state["pickle"], self._anchors).items():
+        parts = pickling.load(state["pickle"], self._anchors, self._find_landmark)
+        for position, part in parts.items():
             layer = self.layers[position]
             if _has_hook(layer):
                 layer.set_state(part)
@@ -181,11 +222,19 @@ class Segment:
                     del vars(layer)[name]
                 vars(layer).update({**part, **vars(layer)})
 
+    def _own(self, layer: Any) -> dict[str, Any]:
+        return {name: vars(layer)[name] for name in self._saved_names(layer)}
+
     def _saved_names(self, layer: Any) -> list[str]:
         """All attributes but the simulator's and those for drawing, which belong to a process."""
         kept = ["render_mode"]
         if self.simulator and self._is_simulated(layer):
-            kept += self.simulator.native_attributes()
+            own = vars(layer)
+            native = {name: own.get(name) for name in self.simulator.native_attributes()}
+            arrays = list(filter(views.can_be_placed, native.values()))
+            placed = dict(views.in_landmarks(arrays, self._landmarks(arrays)))
+            # A view that is made at reset is missing from a new env, so it is saved if it can be.
+            kept += [name for name, value in native.items() if id(value) not in placed]
         return [
             name
             for name, value in chain.attributes(layer).items()
@@ -258,8 +307,8 @@ def _set_pickled(layer: Any, state: Any) -> None:
         setattr(layer, name, value)
 
 
-def _cannot_save(layer: Any, error: Exception) -> StateError:
-    return StateError(
+def _cannot_save(layer: Any, error: Exception) -> str:
+    return (
         f"The state of {type(layer).__name__} cannot be saved ({error}): give it the methods "
         "get_state() and set_state(state)."
     )

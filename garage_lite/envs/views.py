@@ -1,0 +1,138 @@
+"""Arrays that share memory, which a pickle or a deep copy would part.
+
+Such an array is stored as its place in a block of bytes that is stored once, or in an array that
+is restored by other means: a simulator's, or that of a layer further down.
+"""
+
+import bisect
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import gymnasium
+import numpy as np
+
+from garage_lite.core.attributes import package_of
+from garage_lite.envs import contents
+from garage_lite.envs.contents import Route
+
+#: Arrays outside a pickle, each with a route that finds it again.
+Landmarks: TypeAlias = Iterable[tuple[Route, np.ndarray]]
+#: (block or route, offset, shape, strides, dtype, whether it can be written, values or None).
+#: Stored pickles hold these.
+Place: TypeAlias = tuple[Any, ...]
+
+_ALIGNMENT = 16
+
+
+class Span(NamedTuple):
+    """The addresses that an array reaches, the end excluded."""
+
+    start: int
+    end: int
+
+    @classmethod
+    def of(cls, array: np.ndarray) -> "Span":
+        start = end = _address(array)
+        for size, stride in zip(array.shape, array.strides, strict=True):
+            reach = (size - 1) * stride
+            start, end = start + min(reach, 0), end + max(reach, 0)
+        return cls(start, end + array.itemsize)
+
+
+def can_be_placed(value: object) -> bool:
+    return type(value) is np.ndarray and value.size > 0 and not value.dtype.hasobject
+
+
+def arrays_in(layers: Iterable[Any], top: Any = None) -> Iterator[tuple[Route, np.ndarray]]:
+    """The arrays that layers hold, apart from the bounds of spaces."""
+    found = contents.of_layers(layers, lambda value: isinstance(value, gymnasium.Space), top)
+    return ((route, value) for route, value in found if isinstance(value, np.ndarray))
+
+
+def sharing(arrays: Iterable[np.ndarray]) -> Iterator[tuple[Span, list[np.ndarray]]]:
+    """Groups of two or more arrays whose memory overlaps, each with the span of them all."""
+    spans = sorted(((Span.of(a), a) for a in arrays if a.size), key=lambda pair: pair[0])
+    groups: list[tuple[Span, list[np.ndarray]]] = []
+    for span, array in spans:
+        if groups and span.start < groups[-1][0].end:
+            whole, members = groups[-1]
+            members.append(array)
+            groups[-1] = Span(whole.start, max(whole.end, span.end)), members
+        else:
+            groups.append((span, [array]))
+    return (group for group in groups if len(group[1]) > 1)
+
+
+def places(arrays: Sequence[np.ndarray], landmarks: Landmarks = ()) -> dict[int, Place]:
+    """By id, the place of each array that shares memory with another or with a landmark."""
+    found = dict(in_landmarks(arrays, landmarks))
+    for span, members in sharing(array for array in arrays if id(array) not in found):
+        start = span.start - span.start % _ALIGNMENT
+        block = np.zeros(span.end - start, np.uint8)
+        for array in members:
+            found[id(array)] = place = _place(array, block, start)
+            _view(block, *place[1:5])[...] = array
+    return found
+
+
+def array_at(place: Place, find_landmark: Callable[[Route], Any] | None = None) -> np.ndarray:
+    """The array of a place. If its landmark is gone or has another size, it stands alone."""
+    home, *layout, is_writeable, values = place
+    if not isinstance(home, np.ndarray):
+        route, shape, strides = home
+        home = find_landmark(route) if find_landmark else None
+        if not (can_be_placed(home) and (home.shape, home.strides) == (shape, strides)):
+            return np.asarray(values)
+        if [*layout, is_writeable] == [0, shape, strides, home.dtype, home.flags.writeable]:
+            return np.asarray(home)
+        home = home.ravel("K")
+    array = _view(home, *layout)
+    if not is_writeable:
+        array.flags.writeable = False
+    return array
+
+
+def is_native(array: np.ndarray) -> bool:
+    """Whether its memory belongs to something other than NumPy or a pickle."""
+    owner: Any = array
+    while isinstance(owner, np.ndarray | memoryview):
+        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
+    return not isinstance(owner, bytes | bytearray | None)
+
+
+def of_struct(struct: Any) -> Iterator[tuple[Route, np.ndarray]]:
+    """The arrays of MuJoCo's model, its options or its data, which are properties."""
+    for name in dir(struct) if package_of(type(struct)) == "mujoco" else ():
+        if name == "opt":
+            yield from (((name, *route), array) for route, array in of_struct(struct.opt))
+        elif not name.startswith("_") and can_be_placed(value := getattr(struct, name, None)):
+            yield (name,), value
+
+
+def in_landmarks(arrays: Sequence[np.ndarray], landmarks: Landmarks) -> Iterator[tuple[int, Place]]:
+    solid = [(Span.of(a), route, a) for route, a in landmarks if can_be_placed(a) and a.flags.forc]
+    widest: list[tuple[Span, Route, np.ndarray]] = []
+    for each in sorted(solid, key=lambda each: (each[0].start, -each[0].end)):
+        if not widest or each[0].end > widest[-1][0].end:
+            widest.append(each)
+    starts = [span.start for span, _, _ in widest]
+    for array in arrays if widest else ():
+        span = Span.of(array)
+        around, route, landmark = widest[bisect.bisect_right(starts, span.start) - 1]
+        if around.start <= span.start and span.end <= around.end:
+            home = route, landmark.shape, landmark.strides
+            yield id(array), _place(array, home, around.start, array.copy())
+
+
+def _place(array: np.ndarray, home: Any, start: int, values: np.ndarray | None = None) -> Place:
+    layout = _address(array) - start, array.shape, array.strides, array.dtype
+    return home, *layout, array.flags.writeable, values
+
+
+def _view(memory: np.ndarray, *layout: Any) -> np.ndarray:
+    offset, shape, strides, dtype = layout
+    return np.ndarray(shape, dtype, memory.view(np.uint8), offset, strides)
+
+
+def _address(array: np.ndarray) -> int:
+    return int(array.__array_interface__["data"][0])
