@@ -20,19 +20,20 @@ _EXTRAS = {"gymnasium.envs.mujoco": "mujoco", "gymnasium.envs.box2d": "box2d"}
 def find_spec(env_id: str) -> registration.EnvSpec:
     """Gymnasium's record of an id. One without a version means the newest."""
     module, _, name = env_id.rpartition(":")
+    if family := find_family(env_id):
+        family.register()
     if module:
         import_registering_module(module, f"the env {env_id!r}")
     spec = _look_up(name)
-    if spec is None and (family := find_family(env_id)):
-        family.register()
-        spec = _look_up(name)
-    if spec is None:
+    if spec is None and family is None:
         _register_atari(name)
         spec = _look_up(name)
     if spec is None:
         if successor := _successor(name):
             raise _retired(name, successor)
         known = [f"ALE/{name}"] if f"ALE/{name}" in gymnasium.registry else gymnasium.registry
+        if family:
+            known = [each for each in known if family.claims(each)]
         raise ConfigError(unknown_name("env", name, known))
     return spec
 

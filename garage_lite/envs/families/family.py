@@ -1,9 +1,9 @@
 """What must be known about another package's envs to train on them by name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, ClassVar
 
-from garage_lite.core.errors import import_extra
+from garage_lite.core.errors import ConfigError, import_extra, unknown_name
 
 
 class Family:
@@ -39,6 +39,15 @@ class Family:
         """
         return make_registered(**arguments)
 
+    def defaults_under(self, wrappers: Sequence[Callable[..., Any]]) -> dict[str, Any]:
+        """Other defaults for the arguments of `make`, if the user's wrappers need them."""
+        return {}
+
     def preset_tables(self, env_id: str, env_kwargs: Mapping[str, Any]) -> list[str]:
         """The tables of a preset that apply before the one that is named like the id."""
         return [self.name]
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ConfigError(unknown_name(name, value, choices))
