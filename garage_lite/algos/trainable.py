@@ -15,9 +15,9 @@ from garage_lite.core.modules import backend_of
 from garage_lite.core.naming import cached_by_class
 from garage_lite.core.optimizer import Optimizer
 from garage_lite.core.state import is_stateful
-from garage_lite.sampler import Sampler
+from garage_lite.sampler import EvaluationSampler, Sampler
 from garage_lite.sampler.choice import SamplerChoice, make_sampler
-from garage_lite.sampler.evaluation import evaluate
+from garage_lite.sampler.infos import InfoChoice
 
 if TYPE_CHECKING:
     from garage_lite.algos.meta.base import MetaAlgorithm
@@ -34,9 +34,12 @@ class Trainable:
 
     Attributes:
         init_from: A run whose networks and statistics a new run starts from.
+        info_keys: The entries of the env's infos that `runner.obtain_steps` puts into the
+            `env_infos` of its batches, or True for all that hold numbers at every step.
     """
 
     policy: Any
+    info_keys: InfoChoice = ()
     init_from: str | os.PathLike[str] | None = None
 
     def sampler_for_run(
@@ -51,13 +54,17 @@ class Trainable:
     def check_evaluation_env(self, env: Any) -> None:
         """Raise at `runner.setup` if `evaluation_returns` could not use this `eval_env`."""
 
-    def evaluation_returns(self, env: Any, n_episodes: int, *, seed: int) -> np.ndarray:
+    def evaluation_returns(
+        self, sampler: EvaluationSampler, n_episodes: int, *, seed: int
+    ) -> np.ndarray:
         """The returns whose mean is `Evaluation/AverageReturn`. It must not change the training.
 
         Args:
-            env: The run's `eval_env`, or else its sampler's env. Step only copies of it.
+            sampler: Plays on copies of the run's `eval_env`, or else of its env. The episodes
+                that it plays give `Evaluation/SuccessRate`.
         """
-        return evaluate(self.policy_to_save(), env, n_episodes, seed=seed)
+        scores = sampler.play(self.policy_to_save(), n_episodes, seed=seed)
+        return np.array([score.value for score in scores])
 
     def planned_gradient_steps(self, batch_size: int) -> int | None:
         """The gradient steps of one epoch if they measure progress, or None if env steps do.

@@ -1,7 +1,8 @@
 """Experience, as fixed-length fragments or as whole episodes."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import field
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,11 +12,33 @@ from garage_lite.core.env_spec import EnvSpec, StepType
 from garage_lite.core.tree import Tree
 
 
-class Score(NamedTuple):
-    """A finished episode as it is reported: for Atari the whole game, with rewards unclipped."""
-
+class _ReturnAndLength(NamedTuple):
     value: float
     length: int
+
+
+class Score(_ReturnAndLength):
+    """A finished episode as it is reported: for Atari the whole game, with rewards unclipped.
+
+    It unpacks as `value, length`.
+
+    Attributes:
+        success: What the env's infos said under `is_success` or `success`, or None.
+    """
+
+    success: bool | None = None
+
+    def __new__(cls, value: float, length: int, success: bool | None = None) -> Self:
+        score = super().__new__(cls, value, length)
+        score.success = success
+        return score
+
+
+def success_rate(scores: Sequence[Score]) -> float | None:
+    """The share of successes, or None if no episode said. Many envs say nothing of a failure."""
+    if all(score.success is None for score in scores):
+        return None
+    return sum(bool(score.success) for score in scores) / len(scores)
 
 
 @configurable
@@ -33,6 +56,7 @@ class StepBatch(Configurable):
         last_observations: What each env showed after the last row, shape (env, ...).
         final_observations: The true last observation of each episode that ended, in the order
             of `np.nonzero(ends)`.
+        env_infos: The entries of each step's info that were asked for.
     """
 
     observations: Tree
@@ -43,6 +67,7 @@ class StepBatch(Configurable):
     timesteps: np.ndarray
     last_observations: Tree
     final_observations: Tree
+    env_infos: dict[str, np.ndarray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         """Nothing is checked, since off-policy loops build a batch every few steps."""
@@ -73,7 +98,7 @@ class StepBatch(Configurable):
         return following
 
     def to_transitions(self) -> dict[str, Any]:
-        """The keyword arguments of `from_transitions`."""
+        """The keyword arguments of `from_transitions`, without the infos."""
         names = ("observations", "actions", "rewards", "terminals", "timeouts", "timesteps")
         return {name: getattr(self, name) for name in (*names, "next_observations")}
 
@@ -96,6 +121,7 @@ class StepBatch(Configurable):
         if len(batches) == 1:
             return batches[0]
         parts = [batch.arguments() for batch in batches]
+        _keep_shared_entries(parts, "env_infos", n_leading=2)
         last = tree.concatenate([part.pop("last_observations") for part in parts])
         final = tree.concatenate([part.pop("final_observations") for part in parts])
         times = np.concatenate([np.nonzero(batch.ends)[0] for batch in batches])
@@ -188,6 +214,7 @@ class EpisodeBatch(Configurable):
             "terminals": self.terminals,
             "timeouts": ends & ~self.terminals,
             "timesteps": self.timesteps,
+            "env_infos": self.env_infos,
         }
         return StepBatch(
             last_observations=tree.index(self.last_observations, slice(-1, None)),
@@ -200,15 +227,7 @@ class EpisodeBatch(Configurable):
         """Join batches. Info entries that some of them lack are left out."""
         parts = [batch.arguments() for batch in batches]
         for infos in ("env_infos", "agent_infos"):
-            shared = {
-                key: array
-                for key, array in parts[0][infos].items()
-                if all(
-                    key in part[infos] and part[infos][key].shape[1:] == array.shape[1:]
-                    for part in parts
-                )
-            }
-            parts[0][infos] = shared
+            _keep_shared_entries(parts, infos, n_leading=1)
         del parts[0]["env_spec"]
         return cls(env_spec=batches[0].env_spec, **tree.concatenate(parts))
 
@@ -219,3 +238,15 @@ class EpisodeBatch(Configurable):
     def _per_step(self) -> dict[str, Any]:
         names = ("observations", "actions", "rewards", "step_types", "env_infos", "agent_infos")
         return {name: getattr(self, name) for name in names}
+
+
+def _keep_shared_entries(parts: list[dict[str, Any]], name: str, n_leading: int) -> None:
+    """Leave in the first part's infos only what all parts have, with one shape for each step."""
+    parts[0][name] = {
+        key: array
+        for key, array in parts[0][name].items()
+        if all(
+            key in part[name] and part[name][key].shape[n_leading:] == array.shape[n_leading:]
+            for part in parts
+        )
+    }

@@ -170,13 +170,17 @@ class CheckpointWriter:
         if self.folder is None:
             return None
         algo, file = as_trainable(run.algo), self.folder.path / name
+        statistics = run.env_statistics()
+        write = functools.partial(
+            write_policy, file, algo.policy_to_save(), env_statistics=statistics
+        )
         if (adaptation := algo.adaptation_to_save()) is not None:
             try:
-                return write_policy(file, algo.policy_to_save(), adaptation)
+                return write(adaptation)
             except StateError as error:
                 warnings.warn(f"{name} will not say how to adapt. {error}", stacklevel=2)
         try:
-            write_policy(file, algo.policy_to_save())
+            write()
         except StateError as error:
             warnings.warn(f"{name} is not written. {error}", stacklevel=2)
 

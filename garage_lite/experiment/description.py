@@ -72,6 +72,7 @@ class Description:
         config |= {"seed": seeding.get_seed(), **given}
         if "algo" not in given:  # It is built from parts, and not by name.
             config |= {"eval_episodes": run.eval_episodes, "eval_gap": run.eval_gap}
+            config |= {"log_info": run.log_info} if run.log_info else {}
             if not isinstance(run.algo, Configurable):
                 config.setdefault("policy", run.algo.policy)
         own_settings = settings_in_effect(run.algo) if "algo" in given else {}
@@ -102,6 +103,8 @@ class Description:
             "n_workers": of_sampler.get("n_workers"),
             "eval_episodes": run.eval_episodes,
             "eval_gap": run.eval_gap,
+            "log_info": run.log_info,
+            "check_resume": run.check_resume,
             "n_threads": self._n_threads,
             "snapshot_mode": context.snapshot_mode,
             "snapshot_gap": context.snapshot_gap,

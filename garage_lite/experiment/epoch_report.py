@@ -1,13 +1,17 @@
 """The columns that the runner adds to every epoch's row."""
 
 import math
+import warnings
 
 import numpy as np
 
 from garage_lite.algos.trainable import as_trainable
-from garage_lite.core import tabular
+from garage_lite.core import logger, seeding, tabular
+from garage_lite.core.batches import success_rate
 from garage_lite.experiment.progress import Meter
 from garage_lite.experiment.run import Run
+
+_LONG_EPISODE = 10_000
 
 
 def record_progress(run: Run, meter: Meter) -> None:
@@ -28,6 +32,13 @@ def record_progress(run: Run, meter: Meter) -> None:
         columns["AverageReturn"] = run.average_return = sum(returns) / len(returns)
         columns["MinReturn"], columns["MaxReturn"] = min(returns), max(returns)
         columns["AverageEpisodeLength"] = sum(lengths) / len(lengths)
+        if (rate := success_rate(scores)) is not None or run.success_rate is not None:
+            run.success_rate = rate or 0.0
+    else:
+        _warn_if_no_episode_ends(run)
+    if run.success_rate is not None:
+        columns["SuccessRate"] = run.success_rate
+    columns |= _info_columns(run)
     recorded = dict(tabular.as_dict)
     tabular.as_dict.clear()
     tabular.as_dict.update({**columns, **recorded})
@@ -38,11 +49,48 @@ def evaluate_if_due(run: Run) -> bool:
     gap = run.eval_gap or math.ceil(run.n_epochs / 10)
     if not run.eval_episodes or (run.epoch % gap and run.epoch != run.n_epochs):
         return False
-    algo, env = as_trainable(run.algo), run.env_to_evaluate_on
-    returns = np.asarray(algo.evaluation_returns(env, run.eval_episodes, seed=run.eval_seed))
+    algo, sampler = as_trainable(run.algo), run.eval_sampler
+    sampler.take_scores()  # A callback may have played on it.
+    with seeding.preserved():
+        returns = np.asarray(
+            algo.evaluation_returns(sampler, run.eval_episodes, seed=run.eval_seed)
+        )
     average = float(returns.mean())
     tabular.record("Evaluation/AverageReturn", average)
     tabular.record("Evaluation/StdReturn", float(returns.std()))
+    scores = sampler.take_scores()
+    if (rate := success_rate(scores)) is not None or (scores and run.success_rate is not None):
+        tabular.record("Evaluation/SuccessRate", rate or 0.0)
     is_best = average >= run.best_evaluation
     run.best_evaluation = max(run.best_evaluation, average)
     return is_best
+
+
+def _info_columns(run: Run) -> dict[str, float]:
+    totals = run.sampler._take_info_totals(run.log_info)
+    means = totals.means()
+    run.info_keys_met |= {key for key in run.log_info if f"Info/{key}" in means}
+    for key in run.log_info:
+        if totals.seen_keys and key not in run.info_keys_met:
+            run.info_keys_met.add(key)
+            _warn(
+                f"No step's info has had the log_info key {key!r} so far. Its keys are "
+                f"{sorted(totals.seen_keys)}."
+            )
+    return means
+
+
+def _warn_if_no_episode_ends(run: Run) -> None:
+    sampler = run.sampler
+    if math.isnan(run.average_return) and sampler.spec.max_episode_length is None:
+        threshold, done = _LONG_EPISODE * sum(sampler.envs_per_worker), sampler.total_env_steps
+        if done - run.batch_size < threshold <= done:
+            _warn(
+                f"No episode has ended in {done:,} steps, so there is no return to log. If the "
+                "env's episodes never end, give it a max_episode_length."
+            )
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=3)
+    logger.log(message)

@@ -1,6 +1,7 @@
 """Everything that a snapshot holds."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from garage_lite.core import (
@@ -18,10 +19,12 @@ from garage_lite.core.placement import Placement
 from garage_lite.core.settings import Count, Natural
 from garage_lite.core.state import is_stateful
 from garage_lite.core.whole_state import WholeState
+from garage_lite.envs.statistics import Statistics
 from garage_lite.experiment import divergence
-from garage_lite.sampler import Sampler
+from garage_lite.sampler import EvaluationSampler, Sampler
 from garage_lite.sampler.env_source import is_recipe, new_env
 from garage_lite.sampler.evaluation import check_policy_fits
+from garage_lite.sampler.infos import check_keys
 
 
 @configurable
@@ -33,6 +36,8 @@ class Run(Configurable):
     eval_env: Any = None
     eval_episodes: Natural = 0
     eval_gap: Count | None = None
+    log_info: Sequence[str] = ()
+    check_resume: bool = True
 
     state_fields = (
         "_algo",
@@ -45,10 +50,17 @@ class Run(Configurable):
         "best_evaluation",
         "is_stopped",
         "eval_seed",
+        "eval_sampler",
+        "success_rate",
     )
 
     def __post_init__(self) -> None:
+        self.log_info = check_keys("log_info", self.log_info)
         super().__post_init__()
+        self.eval_sampler = EvaluationSampler(self.eval_env, self.sampler)
+        self.info_keys_met: set[str] = set()  # Those of `log_info` that need no warning.
+        self._may_have_statistics = True
+        self.success_rate: float | None = None  # Until an episode tells of success.
         self._algo: Any = self.algo
         self._former_parts: dict[str, Any] | None = None
         self.is_set_up = True  # By the user, and not from a snapshot.
@@ -85,9 +97,12 @@ class Run(Configurable):
     def backend_name(self) -> str | None:
         return getattr(self.algo.policy, "backend_name", None)
 
-    @property
-    def env_to_evaluate_on(self) -> Any:
-        return self.sampler.env if self.eval_env is None else self.eval_env
+    def env_statistics(self) -> Statistics:
+        """Those of the wrappers that normalise the training envs' observations."""
+        statistics = self.sampler._read_statistics() if self._may_have_statistics else {}
+        # Asking would start the workers of a closed sampler again. Tasks' envs are made late.
+        self._may_have_statistics = bool(statistics) or not self.sampler.total_env_steps
+        return statistics
 
     def blueprint(self) -> dict[str, Any]:
         """What builds it again. Of a user's plain algorithm, the state holds all but the class."""
@@ -117,7 +132,9 @@ class Run(Configurable):
         try:
             if "policy" in state:
                 self.algo.policy.set_state(state["policy"])
-            super().set_state(state)
+            # Older snapshots lack these two.
+            added = {"eval_sampler": EvaluationSampler().get_state(), "success_rate": None}
+            super().set_state({**added, **state})
         except KeyError as error:
             raise StateError(
                 f"The snapshot lacks {error}: set up the same algorithm and parts as its run."
@@ -136,8 +153,9 @@ class Run(Configurable):
                 f"An algorithm needs `policy` and `train(runner)`; a {kind} lacks one."
             )
         check_policy_fits(self.algo.policy, self.sampler.spec)
-        if self.eval_episodes and not is_recipe(self.env_to_evaluate_on):
-            new_env(self.env_to_evaluate_on).close()  # Fail now, not at the first evaluation.
+        if self.eval_episodes and not is_recipe(self.eval_sampler.env):
+            with seeding.preserved():
+                new_env(self.eval_sampler.env).close()  # Fail now, not at the first evaluation.
 
     def check_weights(self) -> None:
         graph = ObjectGraph(self.algo) if self._keeps_own_state else self._algo.graph()

@@ -15,15 +15,16 @@ from garage_lite.components.policy import suitable_threads
 from garage_lite.core import ConfigError, EpisodeBatch, StepBatch, StorageError, logger, tabular
 from garage_lite.core.backend import loaded_backends
 from garage_lite.core.settings import Count, check
-from garage_lite.experiment import epoch_report, snapshots, starting_weights
+from garage_lite.experiment import epoch_report, rehearsal, snapshots, starting_weights
 from garage_lite.experiment.checkpoint_writer import CheckpointWriter
 from garage_lite.experiment.context import ExperimentContext
 from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.experiment.interrupts import Interrupts
 from garage_lite.experiment.progress import Meter, meter_for
 from garage_lite.experiment.run import Run
-from garage_lite.sampler import Exploration, Sampler
+from garage_lite.sampler import EvaluationSampler, Exploration, Sampler
 from garage_lite.sampler.choice import SamplerChoice
+from garage_lite.sampler.infos import InfoChoice
 
 Callback = Callable[["LocalRunner"], Any]
 
@@ -71,6 +72,8 @@ class LocalRunner:
         eval_episodes: int = 0,
         eval_gap: int | None = None,
         eval_env: Any = None,
+        log_info: Sequence[str] = (),
+        check_resume: bool = True,
         callbacks: Sequence[Callback] = (),
     ) -> None:
         """Name what to train.
@@ -82,6 +85,8 @@ class LocalRunner:
             eval_episodes: Deterministic episodes in each evaluation, or 0 for none.
             eval_gap: Epochs between evaluations, a tenth of the run by default.
             eval_env: By default a copy of `env`.
+            log_info: Keys of the env's infos, whose means go into the log.
+            check_resume: Whether to rehearse saving and restoring the env as training starts.
         """
         trainable = as_trainable(algo)
         run = Run(
@@ -90,6 +95,8 @@ class LocalRunner:
             eval_env=eval_env,
             eval_episodes=eval_episodes,
             eval_gap=eval_gap,
+            log_info=log_info,
+            check_resume=check_resume,
         )
         run.check_parts()
         if eval_env is not None:
@@ -153,11 +160,24 @@ class LocalRunner:
             self._finish_epoch()
 
     def obtain_steps(
-        self, batch_size: int | None = None, *, exploration: Exploration | None = None
+        self,
+        batch_size: int | None = None,
+        *,
+        exploration: Exploration | None = None,
+        infos: InfoChoice | None = None,
     ) -> StepBatch:
-        """The next fixed-length fragments, by default one epoch's worth. This is the fast path."""
+        """The next fixed-length fragments, by default one epoch's worth. This is the fast path.
+
+        Args:
+            infos: What the batch's `env_infos` hold. By default the algorithm's `info_keys`.
+        """
         run = self._run
         size = run.batch_size if batch_size is None else batch_size
+        # A released subclass of a sampler may not take infos.
+        if infos := as_trainable(run.algo).info_keys if infos is None else infos:
+            return run.sampler.obtain_steps(
+                run.algo.policy, size, exploration=exploration, infos=infos
+            )
         return run.sampler.obtain_steps(run.algo.policy, size, exploration=exploration)
 
     def obtain_episodes(
@@ -260,6 +280,11 @@ class LocalRunner:
         return self._run.sampler
 
     @property
+    def eval_sampler(self) -> EvaluationSampler:
+        """Its `call`, `get_attr` and `set_attr` reach the evaluation's envs alone."""
+        return self._run.eval_sampler
+
+    @property
     def folder(self) -> Path | None:
         folder = self._writer.folder
         return None if folder is None else folder.path
@@ -310,6 +335,9 @@ class LocalRunner:
             self._interrupts.deferred(),
             writer.opened(run),
         ):
+            if run.check_resume and self.folder and self.context.snapshot_mode != "none":
+                rehearsal.warn_if_resume_is_inexact(run)
+            run.sampler._take_info_totals(run.log_info)
             if not run.epoch:  # What the algorithm does before its loop is still to come.
                 run.apply_pending_generators()
             self._is_training, self._clock_origin = True, None

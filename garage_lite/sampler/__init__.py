@@ -1,5 +1,6 @@
 """Samplers step environments with a policy."""
 
+from garage_lite.sampler.evaluation import EvaluationSampler
 from garage_lite.sampler.exploration import (
     EpsilonGreedy,
     Exploration,
@@ -16,6 +17,7 @@ from garage_lite.sampler.sampler import Sampler
 
 __all__ = [
     "EpsilonGreedy",
+    "EvaluationSampler",
     "Exploration",
     "GaussianNoise",
     "ImaginedSampler",

@@ -2,19 +2,29 @@
 
 import abc
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from garage_lite.components.masks import has_action_mask
-from garage_lite.core import EnvError, EnvSpec, Score, State, Stateful, tree
+from garage_lite.core import ConfigError, EnvError, EnvSpec, Score, State, Stateful, tree
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.tree import Tree
 from garage_lite.envs import GymEnv, chain, changes, twins
 from garage_lite.envs.gym_env import remake
-from garage_lite.envs.scores import GAME_CONTINUES, RAW_RETURN
+from garage_lite.envs.scores import GAME_CONTINUES, IS_SUCCESS, RAW_RETURN, SUCCESS
+from garage_lite.envs.statistics import (
+    Statistics,
+    freeze_statistics,
+    pool_statistics,
+    read_statistics,
+)
 from garage_lite.sampler import stored_spaces
+from garage_lite.sampler.infos import Info, InfoTotals, copy_info
+from garage_lite.spaces.base import to_array
+
+_UNKNOWN = -1
 
 
 class Ending(NamedTuple):
@@ -26,11 +36,6 @@ class Ending(NamedTuple):
     score: Score | None
 
 
-def copy_info(info: dict[str, Any]) -> dict[str, Any]:
-    """An env may hand out the same dict and arrays at every step and reset."""
-    return {key: v.copy() if isinstance(v, np.ndarray) else v for key, v in info.items()}
-
-
 class EnvGroup(Stateful, abc.ABC):
     """The base of a list of envs and of a vector env.
 
@@ -38,6 +43,7 @@ class EnvGroup(Stateful, abc.ABC):
         observations: What each env shows now. It is updated in place.
         timesteps: How many steps each env has taken in its episode.
         first_index: The number of its first env among all of the sampler's.
+        info_totals: Those of the info entries that are logged, since they were last taken.
     """
 
     state_fields: ClassVar[tuple[str, ...]] = (
@@ -45,6 +51,7 @@ class EnvGroup(Stateful, abc.ABC):
         "timesteps",
         "_returns",
         "_game_lengths",
+        "_successes",
     )
 
     #: Whether an env spends the step after an episode on its reset, giving no transition.
@@ -57,12 +64,19 @@ class EnvGroup(Stateful, abc.ABC):
         self.is_resetting = np.zeros(n_envs, bool)
         self._returns = np.zeros(n_envs)
         self._game_lengths = np.zeros(n_envs, np.int64)
+        self._successes = np.full(n_envs, _UNKNOWN, np.int8)
+        self.info_totals = InfoTotals()
 
     def reset(self, seeds: Sequence[int]) -> None:
         """Abandon all episodes and start new ones."""
         self._reset(seeds)
         for counter in (self.timesteps, self._returns, self._game_lengths, self.is_resetting):
             counter[:] = 0
+        self._successes[:] = _UNKNOWN
+
+    def set_state(self, state: State) -> None:
+        unknown = np.full_like(self._successes, _UNKNOWN)  # Older snapshots lack them.
+        super().set_state({"successes": unknown, **state})
 
     @abc.abstractmethod
     def step(
@@ -76,6 +90,25 @@ class EnvGroup(Stateful, abc.ABC):
     @abc.abstractmethod
     def _reset(self, seeds: Sequence[int]) -> None: ...
 
+    def for_each_env(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        """The results of `function(env, *args)`, where `env` is the top of a chain of layers."""
+        raise ConfigError("This sampler steps no envs that could be reached.")
+
+    def note_starting_values(self) -> None:
+        """Remember the envs' parameters, before a run first steps or changes them."""
+
+    def read_statistics(self) -> Statistics:
+        """Those of the wrappers that normalise observations, over all envs."""
+        return {}
+
+    def freeze_statistics(self, statistics: Statistics) -> None:
+        """Have the wrappers that normalise observations use these from now on."""
+
+    def take_info_totals(self, keys: Sequence[str]) -> InfoTotals:
+        """Give the totals so far, and sum up these keys from now on."""
+        totals, self.info_totals = self.info_totals, InfoTotals(keys)
+        return totals
+
     def classes(self) -> list[type]:
         """Those of its envs and their wrappers, for error messages."""
         return []
@@ -85,13 +118,23 @@ class EnvGroup(Stateful, abc.ABC):
         step = (self.timesteps[env] if timestep is None else timestep) + 1
         return f"env {self.first_index + env}, step {step} of its episode"
 
+    def _note_info(self, env: int, info: Info, is_last: bool) -> None:
+        """Call it before `_end`, if the info tells of success or if any keys are logged."""
+        if (flag := _read_flag(info.get(IS_SUCCESS))) is not None:
+            self._successes[env] = flag
+        elif (flag := _read_flag(info.get(SUCCESS))) is not None:
+            self._successes[env] = max(self._successes[env], flag)
+        self.info_totals.add(info, is_last)
+
     def _end(self, env: int, terminal: bool, observation: Tree, info: Any) -> Ending:
         self._game_lengths[env] += self.timesteps[env]
         self.timesteps[env] = 0
         score = None
         if not info.get(GAME_CONTINUES):
             value = float(info.get(RAW_RETURN, self._returns[env]))
-            score = Score(value, int(self._game_lengths[env]))
+            success = None if self._successes[env] == _UNKNOWN else bool(self._successes[env])
+            score = Score(value, int(self._game_lengths[env]), success)
+            self._successes[env] = _UNKNOWN
             self._returns[env] = self._game_lengths[env] = 0
         stored = self.spec.observation_space.zeros()
         tree.assign(stored, ..., observation)
@@ -122,13 +165,15 @@ class EnvList(EnvGroup):
         self, actions: Tree, active: Sequence[int] | None = None
     ) -> tuple[np.ndarray, list[Ending], Any]:
         rewards, endings, infos = np.zeros(self.n_envs), [], {}
-        values = self.spec.action_space.unbatch(actions)
+        values, logs_infos = self.spec.action_space.unbatch(actions), self.info_totals.keys
         for i in self._all if active is None else active:
             try:
                 observation, reward, terminal, timeout, info = self.envs[i].step_values(values[i])
                 rewards[i], infos[i] = reward, info
                 self._returns[i] += reward
                 self.timesteps[i] += 1
+                if logs_infos or IS_SUCCESS in info or SUCCESS in info:
+                    self._note_info(i, info, terminal or timeout)
                 if terminal or timeout:
                     endings.append(self._end(i, terminal, observation, info))
                     infos[i] = copy_info(info)
@@ -142,6 +187,15 @@ class EnvList(EnvGroup):
     def close(self) -> None:
         for env in self.envs:
             env.close()
+
+    def for_each_env(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        return [function(env, *args) for env in self.envs]
+
+    def read_statistics(self) -> Statistics:
+        return pool_statistics(self.for_each_env(read_statistics))
+
+    def freeze_statistics(self, statistics: Statistics) -> None:
+        self.for_each_env(freeze_statistics, statistics)
 
     def classes(self) -> list[type]:
         return [type(layer) for env in self.envs for layer in chain.layers(env)]
@@ -166,7 +220,6 @@ class EnvList(EnvGroup):
         super().set_state(state)
 
     def note_starting_values(self) -> None:
-        """Remember the envs' parameters, unless they have been stepped or restored already."""
         if self._starting_values is None:
             self._begin_with([changes.Record.of(env) for env in self.envs])
 
@@ -201,3 +254,13 @@ class EnvList(EnvGroup):
 
 def _declared_spaces(env: GymEnv) -> EnvSpec:
     return EnvSpec(env.env.observation_space, env.env.action_space)
+
+
+def _read_flag(value: Any) -> int | None:
+    """None for what is no truth value, since an env may use the word for something else."""
+    if value is None or isinstance(value, str | Mapping):
+        return None
+    array = to_array(value)
+    if array.size != 1 or array.dtype.kind not in "biuf" or np.isnan(array).any():
+        return None
+    return int(array.item() > 0)

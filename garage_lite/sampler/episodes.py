@@ -2,15 +2,15 @@
 
 import collections
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from garage_lite.core import EnvSpec, EpisodeBatch, StepType, tree
 from garage_lite.core.tree import Tree
-from garage_lite.sampler.env_group import Ending, copy_info
-from garage_lite.spaces.base import to_array
+from garage_lite.sampler.env_group import Ending
+from garage_lite.sampler.infos import copy_info, numeric_entries, stack_infos
 
 
 class EpisodeRecorder:
@@ -80,21 +80,4 @@ class EpisodeRecorder:
     @functools.cached_property
     def _columns(self) -> Tree:
         rows, self._rows = self._rows, []  # Or frames would be held three times over.
-        return *tree.concatenate(rows), _numeric_entries(self._agent_infos, np.concatenate)
-
-
-def stack_infos(infos: Sequence[Mapping[str, Any]]) -> dict[str, np.ndarray]:
-    """The entries that are numbers of one shape at every step."""
-    return _numeric_entries(infos, np.array)
-
-
-def _numeric_entries(infos: Sequence[Mapping[str, Any]], join: Any) -> dict[str, np.ndarray]:
-    joined = {}
-    for key in infos[0]:
-        try:
-            values = join([to_array(info[key]) for info in infos])
-        except (KeyError, TypeError, ValueError):
-            continue
-        if values.dtype.kind in "biuf":
-            joined[key] = values
-    return joined
+        return *tree.concatenate(rows), numeric_entries(self._agent_infos, np.concatenate)

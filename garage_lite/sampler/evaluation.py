@@ -1,15 +1,23 @@
 """Scores a policy on envs of its own."""
 
+import contextlib
+import functools
+import operator
+import random
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from garage_lite.core import ConfigError, EnvSpec, seeding
+from garage_lite.core import ConfigError, EnvSpec, Score, State, seeding
 from garage_lite.core.env_spec import same_observation_shapes
-from garage_lite.envs import GymEnv, as_gym_env
+from garage_lite.envs import GymEnv, TaskDistribution, as_gym_env
+from garage_lite.envs.statistics import Statistics
+from garage_lite.sampler.env_changes import ChangeLog, repeat_changes
 from garage_lite.sampler.env_source import new_env
 from garage_lite.sampler.local import LocalSampler
+from garage_lite.sampler.sampler import Sampler
 
 #: Where an env has no time limit, a deterministic policy could circle in it for ever.
 _DEFAULT_STEP_LIMIT = 30_000
@@ -23,6 +31,7 @@ def evaluate(
     deterministic: bool = True,
     seed: int = 0,
     n_envs: int | None = None,
+    statistics: Statistics | None = None,
 ) -> np.ndarray:
     """The return of each of `n_episodes` episodes; for Atari, whole games with raw scores.
 
@@ -32,15 +41,145 @@ def evaluate(
     Args:
         env: An id, a function that makes an env, or an env to copy.
         seed: The same seed gives the same starts.
+        statistics: For an env with wrappers that normalise observations, the `stored_statistics`
+            of the policy's run.
+    """
+    options: Any = {"deterministic": deterministic, "seed": seed, "n_envs": n_envs}
+    scores = evaluation_scores(policy, env, n_episodes, statistics=statistics, **options)
+    return np.array([score.value for score in scores])
+
+
+def evaluation_scores(
+    policy: Any,
+    env: Any,
+    n_episodes: int = 10,
+    *,
+    deterministic: bool = True,
+    seed: int = 0,
+    n_envs: int | None = None,
+    statistics: Statistics | None = None,
+) -> list[Score]:
+    """As `evaluate`, but each episode's `Score`, which also has its length and its success."""
+    sampler = EvaluationSampler(env, statistics=statistics)
+    return sampler.play(policy, n_episodes, deterministic=deterministic, seed=seed, n_envs=n_envs)
+
+
+class EvaluationSampler:
+    """Plays each evaluation on new envs, so that no evaluation depends on an earlier one.
+
+    Args:
+        env: By default that of `trained_on`, with what its `call` and `set_attr` have changed.
+        trained_on: The sampler whose envs' normalising wrappers lend their statistics.
+        statistics: Those to use without such a sampler.
     """
 
-    def make_env() -> Any:
-        made = new_env(env)
+    def __init__(
+        self,
+        env: Any = None,
+        trained_on: Sampler | None = None,
+        *,
+        statistics: Statistics | None = None,
+    ) -> None:
+        self._own_env, self._trained_on, self._statistics = env, trained_on, statistics or {}
+        self._changes = ChangeLog()
+        self._scores: list[Score] = []
+
+    @property
+    def env(self) -> Any:
+        """What the envs are made or copied from."""
+        if self._own_env is None and self._trained_on is not None:
+            return self._trained_on.env
+        return self._own_env
+
+    def play(
+        self,
+        policy: Any,
+        n_episodes: int,
+        *,
+        deterministic: bool = True,
+        seed: int = 0,
+        n_envs: int | None = None,
+    ) -> list[Score]:
+        """The scores of whole games."""
+        with self._new_sampler(seed, n_envs) as sampler:
+            scores = sampler.play(policy, n_episodes, deterministic=deterministic)
+        self._scores += scores
+        return scores
+
+    def call(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
+        """As `Sampler.call`, on a new env and on those of all later evaluations."""
+        with self._new_sampler() as sampler:
+            results = sampler.call(name, *args, **kwargs)
+        self._take_changes(sampler)
+        return results
+
+    def get_attr(self, name: str) -> list[Any]:
+        """An attribute as the next evaluation's env has it before its first reset."""
+        with self._new_sampler() as sampler:
+            return sampler.get_attr(name)
+
+    def set_attr(self, name: str, value: Any) -> None:
+        """Assign an attribute in all later evaluations, whatever the training envs have."""
+        with self._new_sampler() as sampler:
+            sampler.set_attr(name, value)
+        self._take_changes(sampler)
+
+    def take_scores(self) -> list[Score]:
+        """The scores of the episodes that were played since the last call."""
+        scores, self._scores = self._scores, []
+        return scores
+
+    @contextlib.contextmanager
+    def playing_on(self, sampler: Sampler) -> Iterator[None]:
+        """Evaluate on a sampler of your own, whose new envs get the changes and the statistics."""
+        self._prepare(sampler)
+        yield
+        self._scores += sampler.take_scores()
+
+    def get_state(self) -> State:
+        return self._changes.get_state()
+
+    def set_state(self, state: State) -> None:
+        self._changes.set_state(state)
+
+    @contextlib.contextmanager
+    def _new_sampler(self, seed: int = 0, n_envs: int | None = None) -> Iterator[Sampler]:
+        with (
+            own_global_generators(seed),
+            LocalSampler(self._new_env, n_envs=n_envs, seed=seed) as sampler,
+        ):
+            self._prepare(sampler)
+            yield sampler
+
+    def _new_env(self) -> Any:
+        source = self.env
+        made = new_env(source.env if isinstance(source, TaskDistribution) else source)
         return made if isinstance(made, VectorEnv) else with_time_limit(made)
 
-    with seeding.isolated(), LocalSampler(make_env, n_envs=n_envs, seed=seed) as sampler:
-        scores = sampler.play(policy, n_episodes, deterministic=deterministic)
-    return np.array([score.value for score in scores])
+    def _prepare(self, sampler: Sampler) -> None:
+        changes, statistics = self._changes.entries, self._statistics
+        if self._trained_on is not None:
+            statistics = self._trained_on._read_statistics()
+            if self._own_env is None:
+                changes = [*self._trained_on._changes_for_copies(), *changes]
+        if changes:
+            sampler._apply(functools.partial(repeat_changes, entries=changes))
+        if statistics:
+            sampler._apply(operator.methodcaller("freeze_statistics", statistics))
+
+    def _take_changes(self, sampler: Sampler) -> None:
+        for change in sampler._changes.entries:
+            self._changes.add(change)
+
+
+@contextlib.contextmanager
+def own_global_generators(seed: int) -> Iterator[None]:
+    """Envs that draw from `random` or `np.random` repeat themselves, and leave training alone."""
+    with seeding.preserved():
+        own_seed = seeding.draw_seed(np.random.default_rng(seed))
+        random.seed(own_seed)
+        np.random.seed(own_seed)
+        yield
 
 
 def with_time_limit(env: Any) -> GymEnv:

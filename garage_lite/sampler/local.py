@@ -1,12 +1,13 @@
 """Sampling in this process."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from garage_lite.core import EnvSpec, Score, State, configurable, seeding
 from garage_lite.core.state import capture
-from garage_lite.envs import changes
+from garage_lite.envs import GarageEnv, GymEnv, chain, changes
 from garage_lite.sampler.actors import Actor
+from garage_lite.sampler.env_changes import Change
 from garage_lite.sampler.env_group import EnvGroup, EnvList
 from garage_lite.sampler.env_source import is_rebuilt_object, is_recipe, make_group
 from garage_lite.sampler.sampler import Sampler
@@ -64,6 +65,17 @@ class LocalSampler(Sampler):
             self._set_worker_states([self._state_at_close])
         return [getattr(self._worker, method)(actor, **requests[0])]
 
+    def _apply(self, function: Callable[[EnvGroup], Any]) -> list[Any]:
+        if self._state_at_close is not None:
+            self._set_worker_states([self._state_at_close])
+        return [function(self._worker.group)]
+
+    def _changes_for_copies(self) -> list[Change]:
+        # Its first env is then `env` itself, whose copies have what the calls did to it.
+        if not is_recipe(self.env) and not _is_made_by_function(self.env):
+            return self._changes.since_last_call()
+        return super()._changes_for_copies()
+
     def _get_worker_states(self) -> list[State]:
         return [capture(self._state_at_close or self._worker)]
 
@@ -71,5 +83,13 @@ class LocalSampler(Sampler):
         if self._state_at_close is not None:
             with seeding.isolated():
                 self._worker.group = self._new_group()
+                self._preparation()(self._worker.group)
             self._state_at_close = None
         self._worker.set_state(states[0])
+
+
+def _is_made_by_function(env: Any) -> bool:
+    layers = chain.layers(env[0] if isinstance(env, list) else env)
+    return any(
+        isinstance(layer, GymEnv | GarageEnv) and layer._is_from_factory() for layer in layers
+    )

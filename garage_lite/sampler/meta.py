@@ -2,7 +2,7 @@
 
 import collections
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,9 @@ from garage_lite.core.settings import Count, check
 from garage_lite.envs import RL2Env, TaskDistribution, chain
 from garage_lite.sampler.actors import Actor
 from garage_lite.sampler.choice import make_sampler
+from garage_lite.sampler.env_changes import Change
+from garage_lite.sampler.env_group import EnvGroup
+from garage_lite.sampler.infos import InfoChoice
 from garage_lite.sampler.sampler import Sampler
 from garage_lite.sampler.task_collecting import Assignment, task_episodes, trial_steps
 from garage_lite.sampler.worker import share
@@ -75,6 +78,8 @@ class MAMLSampler(Sampler):
             self.sampler, env, n_envs=n_envs, n_workers=self.n_workers, **options
         )
         self.n_workers = getattr(self._workers, "n_workers", None)
+        # Shared, since it is the inner sampler that replaces workers.
+        self._changes, self._logged_keys = self._workers._changes, self._workers._logged_keys
 
     @property
     def spec(self) -> EnvSpec:
@@ -132,7 +137,7 @@ class MAMLSampler(Sampler):
         return joined
 
     def obtain_trial_steps(
-        self, policy: Any, tasks: Sequence[Any], batch_size: int
+        self, policy: Any, tasks: Sequence[Any], batch_size: int, *, infos: InfoChoice = False
     ) -> tuple[StepBatch, np.ndarray]:
         """As `obtain_steps`. Trials go on, and those that start take these tasks.
 
@@ -142,8 +147,9 @@ class MAMLSampler(Sampler):
         if not self.episodes_per_trial or len(tasks) != self.meta_batch_size:
             raise ConfigError("Trials need episodes_per_trial, and meta_batch_size tasks.")
         n_rows = -(-check("batch_size", batch_size, Count) // sum(self.envs_per_worker))
+        request = {"function": trial_steps, "n_rows": n_rows, "infos": infos}
         requests = [
-            {"function": trial_steps, "assignments": list(assignments.values()), "n_rows": n_rows}
+            {**request, "assignments": list(assignments.values())}
             for assignments in self._places(tasks, [0] * self._envs_per_task)
         ]
         batches, returns = zip(*self._gather("collect_with", policy, requests), strict=True)
@@ -175,6 +181,13 @@ class MAMLSampler(Sampler):
     ) -> list[tuple[Any, list[Score]]]:
         self._workers.total_env_steps = self.total_env_steps  # It seeds a replaced worker.
         return self._workers._collect(method, actor, requests)
+
+    def _apply(self, function: Callable[[EnvGroup], Any]) -> list[Any]:
+        self._workers.total_env_steps = self.total_env_steps
+        return self._workers._apply(function)
+
+    def _changes_for_copies(self) -> list[Change]:
+        return self._workers._changes_for_copies()
 
     def _get_worker_states(self) -> list[State]:
         return self._workers._get_worker_states()

@@ -1,8 +1,10 @@
 """What every sampler does, wherever its workers run."""
 
 import abc
+import functools
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import field
 from typing import Any, Self
 
@@ -20,9 +22,13 @@ from garage_lite.core import (
 )
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Count, Natural, check
+from garage_lite.envs.statistics import Statistics, pool_statistics
 from garage_lite.sampler import stored_spaces
 from garage_lite.sampler.actors import Actor, actor_for
+from garage_lite.sampler.env_changes import Change, ChangeLog, read_attribute, repeat_changes
+from garage_lite.sampler.env_group import EnvGroup
 from garage_lite.sampler.exploration import Exploration
+from garage_lite.sampler.infos import InfoChoice, InfoTotals, check_keys
 from garage_lite.sampler.worker import share
 
 
@@ -48,6 +54,8 @@ class Sampler(Configurable, abc.ABC):
             self.seed = draw_seed(new_generator())
         self.total_env_steps = 0
         self._scores: list[Score] = []
+        self._changes = ChangeLog()
+        self._logged_keys: list[str] = []
 
     @property
     @abc.abstractmethod
@@ -74,13 +82,26 @@ class Sampler(Configurable, abc.ABC):
     def _set_worker_states(self, states: Sequence[State]) -> None: ...
 
     def obtain_steps(
-        self, policy: Any, batch_size: int, *, exploration: Exploration | None = None
+        self,
+        policy: Any,
+        batch_size: int,
+        *,
+        exploration: Exploration | None = None,
+        infos: InfoChoice = False,
     ) -> StepBatch:
-        """The next steps of each env: `batch_size` in all, rounded up to whole rows."""
+        """The next steps of each env: `batch_size` in all, rounded up to whole rows.
+
+        Args:
+            infos: The keys to put into the batch's `env_infos`, or True for all that hold numbers
+                at every step.
+        """
         if type(batch_size) is not int or batch_size < 1:
             batch_size = check("batch_size", batch_size, Count)
         sizes = self.envs_per_worker
-        request = {"n_rows": math.ceil(batch_size / sum(sizes)), "exploration": exploration}
+        n_rows = math.ceil(batch_size / sum(sizes))
+        request: dict[str, Any] = {"n_rows": n_rows, "exploration": exploration}
+        if infos:
+            request["infos"] = infos is True or check_keys("infos", infos)
         batch = StepBatch.side_by_side(self._gather("steps", policy, [request] * len(sizes)))
         self.total_env_steps += len(batch)
         return batch
@@ -127,6 +148,32 @@ class Sampler(Configurable, abc.ABC):
         self._scores += scores
         return scores
 
+    def call(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
+        """Call a method of every env, on the outermost layer that has it, and give the results.
+
+        A call that changes the envs is repeated on those that are made later: for evaluation,
+        for a replaced worker and for a resumed run.
+        """
+        change = Change.of_call(name, args, kwargs)
+        if self._changes.has_call(name):
+            answers = [(results, True) for results in self._apply(change.make)]
+        else:
+            answers = self._apply(change.make_and_compare)
+        if any(has_changed for _, has_changed in answers):
+            self._changes.add(change)
+        return [result for results, _ in answers for result in results]
+
+    def get_attr(self, name: str) -> list[Any]:
+        """An attribute of every env, from the outermost layer that has it."""
+        answers = self._apply(functools.partial(read_attribute, name=name))
+        return [value for values in answers for value in values]
+
+    def set_attr(self, name: str, value: Any) -> None:
+        """Give an attribute of every env a copy of this value. Later envs get it as for `call`."""
+        change = Change.of_assignment(name, value)
+        self._apply(change.make)
+        self._changes.add(change)
+
     @property
     def recent_scores(self) -> list[Score]:
         """What `take_scores` would give now."""
@@ -144,7 +191,8 @@ class Sampler(Configurable, abc.ABC):
     def get_state(self) -> State:
         return {
             **super().get_state(),
-            "scores": [list(score) for score in self._scores],
+            "scores": [[*score, score.success] for score in self._scores],
+            "changes": self._changes.get_state(),
             "envs_per_worker": list(self.envs_per_worker),
             "spaces": stored_spaces.describe(self.spec),
             "workers": self._get_worker_states(),
@@ -160,6 +208,7 @@ class Sampler(Configurable, abc.ABC):
             stored_spaces.check(state["spaces"], self.spec)
         super().set_state(state)
         self._scores = [Score(*score) for score in state["scores"]]
+        self._restore_changes(state.get("changes", ChangeLog().get_state()))
         self._set_worker_states(state["workers"])
 
     def __enter__(self) -> Self:
@@ -168,6 +217,47 @@ class Sampler(Configurable, abc.ABC):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _apply(self, function: Callable[[EnvGroup], Any]) -> list[Any]:
+        """The results of a function that pickles, called with each worker's group of envs."""
+        raise ConfigError(f"A {type(self).__name__} steps no envs that could be reached.")
+
+    @property
+    def _has_env_groups(self) -> bool:
+        return type(self)._apply is not Sampler._apply
+
+    def _preparation(self) -> Callable[[EnvGroup], None]:
+        """What brings a new group of envs up to date."""
+        return functools.partial(_prepare, [*self._changes.entries], [*self._logged_keys])
+
+    def _changes_for_copies(self) -> list[Change]:
+        """Those that a new copy of `env` lacks."""
+        return self._changes.entries
+
+    def _restore_changes(self, state: State) -> None:
+        """They are repeated before the envs get their state, which may not cover them."""
+        made = self._changes.entries
+        stored = ChangeLog()
+        stored.set_state(state)
+        is_continued = stored.entries[: len(made)] == made
+        if missing := stored.entries[len(made) if is_continued else 0 :]:
+            self._apply(functools.partial(repeat_changes, entries=missing))
+        self._changes.set_state(state)
+
+    def _take_info_totals(self, keys: Sequence[str]) -> InfoTotals:
+        """The totals since the last call. From now on they are of these keys."""
+        totals = InfoTotals()
+        if keys or self._logged_keys:
+            for part in self._apply(operator.methodcaller("take_info_totals", keys)):
+                totals.merge(part)
+        self._logged_keys[:] = keys
+        return totals
+
+    def _read_statistics(self) -> Statistics:
+        """Those of the wrappers that normalise observations, over all envs."""
+        if not self._has_env_groups:
+            return {}
+        return pool_statistics(self._apply(operator.methodcaller("read_statistics")))
+
     def _gather(self, method: str, policy: Any, requests: Sequence[dict[str, Any]]) -> list[Any]:
         results = self._collect(method, actor_for(policy, self.spec), requests)
         for _, scores in results:
@@ -175,7 +265,12 @@ class Sampler(Configurable, abc.ABC):
         return [batch for batch, _ in results]
 
     def _share(self, total: int) -> list[int]:
-        """Each worker's part of a count, in proportion to its envs. Zeros come last, and go."""
+        """Each worker's part of a count, by its number of envs. Those with none are left out."""
         per_env = iter(share(total, sum(self.envs_per_worker)))
         counts = [sum(next(per_env) for _ in range(size)) for size in self.envs_per_worker]
         return [count for count in counts if count]
+
+
+def _prepare(changes: Sequence[Change], logged_keys: Sequence[str], group: EnvGroup) -> None:
+    repeat_changes(group, changes)
+    group.take_info_totals(logged_keys)

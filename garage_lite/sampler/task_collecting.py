@@ -11,6 +11,7 @@ import numpy as np
 from garage_lite.core import EpisodeBatch, Score, StepBatch
 from garage_lite.sampler.actors import Actor
 from garage_lite.sampler.env_group import EnvList
+from garage_lite.sampler.infos import InfoChoice
 from garage_lite.sampler.task_actors import acting_by_task
 from garage_lite.sampler.worker import Worker
 
@@ -47,11 +48,16 @@ def task_episodes(
 
 
 def trial_steps(
-    worker: Worker, actor: Actor, *, assignments: Sequence[Assignment], n_rows: int
+    worker: Worker,
+    actor: Actor,
+    *,
+    assignments: Sequence[Assignment],
+    n_rows: int,
+    infos: InfoChoice,
 ) -> tuple[tuple[StepBatch, np.ndarray], list[Score]]:
     """The steps of `RL2Env`s, and the `last_returns` of those that finished a trial."""
     _set_tasks(worker, assignments)
-    batch, scores = worker.steps(actor, n_rows=n_rows)
+    batch, scores = worker.steps(actor, n_rows=n_rows, infos=infos)
     returns = np.array([env.last_returns for env in _env_list(worker).envs])
     return (batch, returns[batch.ends.any(axis=0)]), scores
 

@@ -1,5 +1,6 @@
 """Collects experience from one group of envs. Every sampler is made of these."""
 
+import itertools
 import math
 import warnings
 from collections.abc import Callable, Iterator
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from garage_lite.core import (
+    EnvError,
     EpisodeBatch,
     Score,
     State,
@@ -26,6 +28,14 @@ from garage_lite.sampler.behaviour import Behaviour
 from garage_lite.sampler.env_group import Ending, EnvGroup
 from garage_lite.sampler.episodes import EpisodeRecorder
 from garage_lite.sampler.exploration import Exploration
+from garage_lite.sampler.infos import Info, InfoChoice, copy_info, stack_infos
+
+_LONG_EPISODE = 10_000
+_ENDLESS_EPISODE = 1_000_000
+
+
+class UrgentWarning(UserWarning):
+    """A worker process shows it at once, since the answer that would carry it may never come."""
 
 
 class Worker(Stateful):
@@ -39,13 +49,22 @@ class Worker(Stateful):
         self._is_started = False
 
     def steps(
-        self, actor: Actor, *, n_rows: int, exploration: Exploration | None = None
+        self,
+        actor: Actor,
+        *,
+        n_rows: int,
+        exploration: Exploration | None = None,
+        infos: InfoChoice = False,
     ) -> tuple[StepBatch, list[Score]]:
         """The next `n_rows` steps of every env."""
         if not self._is_started:
             self._start(actor)
         record = self._record_around_resets if self.group.resets_late else self._record
-        batch, scores = record(actor, n_rows, exploration)
+        kept: list[Info] | None = [] if infos else None
+        batch, scores = record(actor, n_rows, exploration, kept)
+        if kept:
+            stacked = stack_infos(kept, infos).items()
+            batch.env_infos = {k: v.reshape(*batch.rewards.shape, *v.shape[1:]) for k, v in stacked}
         finite.check_batch(self.group, batch)
         return batch, scores
 
@@ -152,8 +171,9 @@ class Worker(Stateful):
         return rewards, endings, infos
 
     def _record(
-        self, actor: Actor, n_rows: int, exploration: Exploration | None
+        self, actor: Actor, n_rows: int, exploration: Exploration | None, kept: list[Info] | None
     ) -> tuple[StepBatch, list[Score]]:
+        """Each step's info is added to `kept`, row by row, if that is given."""
         group, shape = self.group, (n_rows, self.group.n_envs)
         observations = group.spec.observation_space.zeros(*shape)
         rewards, timesteps = np.empty(shape), np.empty(shape, np.int64)
@@ -166,7 +186,9 @@ class Worker(Stateful):
             if t == 0:  # In the policy's dtype, so that a sample is kept as it was drawn.
                 actions = tree.map_leaves(lambda a: np.empty((n_rows, *a.shape), a.dtype), chosen)
             tree.assign(actions, t, chosen)
-            rewards[t], endings, _ = self._step(actor, chosen)
+            rewards[t], endings, infos = self._step(actor, chosen)
+            if kept is not None:
+                kept += [copy_info(infos[env]) for env in range(group.n_envs)]
             for ending in endings:
                 (terminals if ending.terminal else timeouts)[t, ending.env] = True
                 finals.append(ending.observation)
@@ -215,7 +237,7 @@ class Worker(Stateful):
         return batch
 
     def _record_around_resets(
-        self, actor: Actor, n_rows: int, exploration: Exploration | None
+        self, actor: Actor, n_rows: int, exploration: Exploration | None, kept: list[Info] | None
     ) -> tuple[StepBatch, list[Score]]:
         """Leave out the steps that envs spend on resets, and go on until each has enough.
 
@@ -226,14 +248,17 @@ class Worker(Stateful):
         is_real = np.zeros((0, self.group.n_envs), bool)
         while (n_missing := n_rows - int(is_real.sum(axis=0).min())) > 0:
             was_resetting = self.group.is_resetting.copy()
-            part, new_scores = self._record(actor, n_missing, exploration)
+            part, new_scores = self._record(actor, n_missing, exploration, kept)
             is_real = np.concatenate([is_real, ~was_resetting[None], ~part.ends[:-1]])
             parts.append(part.to_transitions())
             scores += new_scores
         rows = np.argsort(~is_real, axis=0, kind="stable")[:n_rows]
-        kept = tree.index(tree.concatenate(parts), (rows, np.arange(self.group.n_envs)))
-        kept["timeouts"][-1] |= is_real.sum(axis=0) > n_rows
-        return StepBatch.from_transitions(**kept), scores
+        envs = np.arange(self.group.n_envs)
+        real = tree.index(tree.concatenate(parts), (rows, envs))
+        real["timeouts"][-1] |= is_real.sum(axis=0) > n_rows
+        if kept:
+            kept[:] = [kept[place] for place in (rows * len(envs) + envs).flat]
+        return StepBatch.from_transitions(**real), scores
 
     def _quotas(self, n_episodes: int | None) -> list[float]:
         """How many episodes each env plays. They are fixed beforehand, or short ones would win."""
@@ -244,8 +269,24 @@ class Worker(Stateful):
         group = self.group
         if not self._is_started or group.timesteps.any():
             self._start(actor)
-        while any(quotas):
+        is_limited = group.spec.max_episode_length is not None
+        for n_rows in itertools.count():
+            if not any(quotas):
+                return
+            if n_rows % _LONG_EPISODE == 0 and not is_limited:
+                _check_length(int(group.timesteps.max()))
             yield [i for i, left in enumerate(quotas) if left and not group.is_resetting[i]]
+
+
+def _check_length(n_steps: int) -> None:
+    problem = (
+        "Whole episodes are needed here, but the env declares no time limit, and an episode has "
+        "lasted {:,} steps. If it never ends, give the env a max_episode_length."
+    )
+    if n_steps >= _ENDLESS_EPISODE:
+        raise EnvError(problem.format(_ENDLESS_EPISODE))
+    if n_steps >= _LONG_EPISODE:
+        warnings.warn(problem.format(_LONG_EPISODE), UrgentWarning, stacklevel=2)
 
 
 def share(total: int, n_parts: int) -> list[int]:

@@ -89,7 +89,7 @@ def test_it_chooses_its_sampler_and_its_evaluation(tmp_path):
         def check_evaluation_env(self, env):
             raise ConfigError(f"{env} will not do.")
 
-        def evaluation_returns(self, env, n_episodes, *, seed):
+        def evaluation_returns(self, sampler, n_episodes, *, seed):
             return np.arange(n_episodes)
 
     assert train(tmp_path, Choosy, eval_episodes=3).sampler.n_envs == 6

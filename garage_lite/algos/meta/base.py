@@ -12,7 +12,7 @@ from garage_lite.algos.meta.evaluation import held_out_tasks, returns_on_tasks
 from garage_lite.components import Policy
 from garage_lite.core import ConfigError, configurable, tabular
 from garage_lite.core.settings import Count
-from garage_lite.sampler import MAMLSampler, Sampler
+from garage_lite.sampler import EvaluationSampler, MAMLSampler, Sampler
 from garage_lite.sampler.choice import SamplerChoice
 
 # These decide which envs a sampler makes, so one that is built cannot follow them.
@@ -101,12 +101,13 @@ class MetaAlgorithm(Algorithm):
     def check_evaluation_env(self, env: Any) -> None:
         held_out_tasks(env, seed=0)
 
-    def evaluation_returns(self, env: Any, n_episodes: int, *, seed: int) -> np.ndarray:
+    def evaluation_returns(
+        self, sampler: EvaluationSampler, n_episodes: int, *, seed: int
+    ) -> np.ndarray:
         """Those after adapting to each held-out task."""
-        env, tasks = held_out_tasks(env, seed)
-        returns = returns_on_tasks(
-            self, env, tasks, n_episodes=n_episodes, deterministic=False, seed=seed
-        )
+        env, tasks = held_out_tasks(sampler.env, seed)
+        options: Any = {"n_episodes": n_episodes, "deterministic": False, "seed": seed}
+        returns = returns_on_tasks(self, env, tasks, evaluation=sampler, **options)
         returns.record("Evaluation/")
         return returns.post
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from garage_lite import spaces
 from garage_lite.core import ConfigError, EnvSpec, seeding, tree
 from garage_lite.envs import GymEnv, RL2Env, TaskDistribution, as_gym_env, chain, copy_env
-from garage_lite.sampler import MAMLSampler
-from garage_lite.sampler.evaluation import check_policy_fits, with_time_limit
+from garage_lite.sampler import EvaluationSampler, MAMLSampler
+from garage_lite.sampler.evaluation import check_policy_fits, own_global_generators, with_time_limit
 from garage_lite.spaces.nested import map_spaces
 
 if TYPE_CHECKING:
@@ -42,13 +42,16 @@ def returns_on_tasks(
     n_episodes: int | None,
     deterministic: bool,
     seed: int,
+    evaluation: EvaluationSampler | None = None,
 ) -> "TaskReturns":
     """It steps copies of the env, in this process, one meta-batch of tasks at a time."""
     size = min(len(tasks), algo.meta_batch_size)
     with (
+        own_global_generators(seed),
         seeding.seeded(seed),
         contextlib.closing(as_in_training(algo, copy_env(env))) as copy,
         task_sampler(algo, copy, tasks, meta_batch_size=size, envs_per_task=1) as sampler,
+        (evaluation or EvaluationSampler()).playing_on(sampler),
     ):
         batches = (tasks[start : start + size] for start in range(0, len(tasks), size))
         results = [

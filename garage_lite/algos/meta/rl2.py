@@ -50,7 +50,9 @@ class RL2(MetaAlgorithm, PPO):
         for _ in runner.step_epochs():
             sampler, progress = runner.sampler, runner.progress
             tasks = sampler.sample_tasks()
-            steps, returns = sampler.obtain_trial_steps(self.policy, tasks, runner.batch_size)
+            steps, returns = sampler.obtain_trial_steps(
+                self.policy, tasks, runner.batch_size, infos=self.info_keys
+            )
             self.learn(steps, progress)
             if len(returns):
                 TaskReturns(returns[:, :1], returns[:, -1:]).record()

@@ -9,6 +9,7 @@ from garage_lite import spaces
 from garage_lite.algos import MetaAlgorithm, Trainable
 from garage_lite.components import Component
 from garage_lite.core import ConfigError, EnvSpec, Linear, StorageError, get_backend, pickling
+from garage_lite.envs.statistics import Statistics
 from garage_lite.experiment.divergence import check_weights
 from garage_lite.experiment.files import container
 from garage_lite.experiment.files.encoding import Decoder, Encoder
@@ -40,7 +41,13 @@ def save_policy(policy: Any, path: str | os.PathLike[str]) -> None:
         write_policy(Path(path), policy)
 
 
-def write_policy(file: Path, policy: Any, algorithm: MetaAlgorithm | None = None) -> None:
+def write_policy(
+    file: Path,
+    policy: Any,
+    algorithm: MetaAlgorithm | None = None,
+    *,
+    env_statistics: Statistics | None = None,
+) -> None:
     check_weights(policy)
     encoder = Encoder()
     fields: dict[str, Any]
@@ -57,6 +64,8 @@ def write_policy(file: Path, policy: Any, algorithm: MetaAlgorithm | None = None
             "backend": None,
             "obstacle": "it is your own object",
         }
+    if env_statistics:
+        fields["env_statistics"] = env_statistics
     encoded = {name: encoder.encode(value, name) for name, value in fields.items()}
     if algorithm is not None:
         encoded["algorithm"] = encoder.encode(algorithm, "algorithm")
@@ -109,6 +118,19 @@ def load_meta_algorithm(
     algorithm = decoder.decode(fields["algorithm"])
     algorithm.set_state(decoder.decode(fields["algorithm_state"]))
     return algorithm
+
+
+def stored_statistics(path: str | os.PathLike[str], *, best: bool = False) -> Statistics:
+    """What the wrappers that normalise a run's observations had measured when its policy was saved.
+
+    Pass them to `evaluate`. They are empty if the env has no such wrapper.
+    """
+    contents = container.read(_find(path, best), "policy")
+    if "env_statistics" not in contents.fields:
+        return {}
+    return dict(
+        contents.decoder(allow_pickle=False, kinds=()).decode(contents.fields["env_statistics"])
+    )
 
 
 def is_meta_policy(path: str | os.PathLike[str], *, best: bool = False) -> bool:

@@ -5,7 +5,7 @@ import itertools
 import os
 import warnings
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Count, Natural, Positive
 from garage_lite.core.state import capture
 from garage_lite.sampler.actors import Actor, ForeignActor
+from garage_lite.sampler.env_group import EnvGroup
 from garage_lite.sampler.parallel.env_parcel import EnvParcel
 from garage_lite.sampler.parallel.messages import Setup
 from garage_lite.sampler.parallel.policy_copy import Original
@@ -105,6 +106,11 @@ class ParallelSampler(Sampler):
             self._set_worker_states(self._states_at_close)
         return self._call(method, requests, policy)
 
+    def _apply(self, function: Callable[[EnvGroup], Any]) -> list[Any]:
+        if self._states_at_close is not None:
+            self._set_worker_states(self._states_at_close)
+        return self._call("apply", [{"function": function}] * len(self._workers))
+
     def _get_worker_states(self) -> list[State]:
         return capture(self._states_at_close) or self._call("get_state", [{}] * len(self._workers))
 
@@ -160,7 +166,7 @@ class ParallelSampler(Sampler):
             # New episodes must not repeat the first ones of the run, or of an earlier restart.
             moment = (worker.n_restarts, self.total_env_steps) if worker.n_restarts else ()
             seeds = self._derive_seed(index), self._derive_seed(index, *moment)
-            worker.start(link, Setup(self._parcel, len(envs), envs[0], *seeds))
+            worker.start(link, Setup(self._parcel, len(envs), envs[0], *seeds, self._preparation()))
 
     def _abandon(self) -> None:
         self._has_failed = True

@@ -1,6 +1,7 @@
 """The far end: a `Worker` in a process of its own, answering requests."""
 
 import os
+import sys
 import traceback
 import warnings
 from collections.abc import Callable, MutableSequence
@@ -12,6 +13,7 @@ import threadpoolctl
 from garage_lite.core import EnvSpec, State, errors, seeding
 from garage_lite.core.backend import loaded_backends
 from garage_lite.sampler.actors import Actor, actor_for
+from garage_lite.sampler.env_group import EnvGroup
 from garage_lite.sampler.env_source import make_group
 from garage_lite.sampler.parallel.messages import (
     Failure,
@@ -23,7 +25,7 @@ from garage_lite.sampler.parallel.messages import (
     unpack,
 )
 from garage_lite.sampler.parallel.policy_copy import Copy, PolicyUpdate
-from garage_lite.sampler.worker import Worker
+from garage_lite.sampler.worker import UrgentWarning, Worker
 
 #: The progress of a worker that is importing and building things, which may take long.
 LOADING = 0
@@ -73,6 +75,9 @@ class Server:
         self._progress[0] = self._n_ticks = self._n_ticks + 1
 
     def _keep_warning(self, message: Any, category: type[Warning], *_: Any, **__: Any) -> None:
+        if category is UrgentWarning:
+            print(f"Warning: {message}", file=sys.stderr, flush=True)
+            return
         # A built-in category, so that the near end need import nothing to read it.
         built_in = next(base for base in category.__mro__ if base.__module__ == "builtins")
         self._warnings.append((str(message), built_in))
@@ -108,6 +113,9 @@ class Host(Server):
         self._framework_seed = state["framework_seed"]
         self._set_generators(state["generators"])
 
+    def apply(self, function: Callable[[EnvGroup], Any]) -> Any:
+        return function(self._worker.group)
+
     def close(self) -> None:
         self._worker.close()
 
@@ -124,6 +132,7 @@ class Host(Server):
         make_env = setup.env.open()
         seeding.set_seed(setup.env_seed)
         group = make_group(make_env, setup.n_envs, setup.first_index)
+        setup.prepare(group)
         self._worker = Worker(group, setup.episode_seed)
         self._rng = np.random.default_rng(setup.episode_seed).spawn(1)[0]
         self._framework_seed = seeding.draw_seed(self._rng)

@@ -2,9 +2,11 @@
 
 import io
 import pickle
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 from garage_lite.core.pickling import CodePickler
+from garage_lite.sampler.env_group import EnvGroup
 from garage_lite.sampler.parallel.env_parcel import EnvParcel
 from garage_lite.sampler.parallel.policy_copy import PolicyUpdate
 
@@ -20,6 +22,7 @@ class Setup(NamedTuple):
     Attributes:
         env_seed: For making the envs. It is the same for a worker and for its replacements.
         episode_seed: For everything after that.
+        prepare: Brings the new envs up to date with what the sampler was asked to do to them.
     """
 
     env: EnvParcel
@@ -27,6 +30,7 @@ class Setup(NamedTuple):
     first_index: int
     env_seed: int
     episode_seed: int
+    prepare: Callable[[EnvGroup], None]
 
 
 class Request(NamedTuple):
