@@ -22,6 +22,7 @@ from garage_lite.core import (
     seeding,
     tree,
 )
+from garage_lite.core.env_spec import check_not_empty
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import Count, Natural, Sizes, check
 from garage_lite.core.state import capture, generators_in, restore
@@ -72,6 +73,7 @@ class Agent(Configurable, abc.ABC):
             raise ConfigError("Give an EnvSpec, or sizes and bounds, but not both.")
         elif not isinstance(env_spec, EnvSpec):
             raise ConfigError(f"env_spec must be a garage_lite.EnvSpec, not {env_spec!r}.")
+        check_not_empty(self, env_spec)
         self.env_spec = env_spec
         self.num_workers = check("num_workers", num_workers, Count)
         self._reader = TransitionReader(self.env_spec, self.num_workers)

@@ -134,5 +134,5 @@ class TransitionReader(Stateful):
 
 
 def _same_rows(first: Tree, second: Tree) -> np.ndarray:
-    rows = tree.map_leaves(lambda a, b: (a == b).reshape(len(a), -1).all(axis=1), first, second)
+    rows = tree.map_leaves(lambda a, b: (a == b).all(axis=tuple(range(1, a.ndim))), first, second)
     return np.logical_and.reduce(tree.leaves(rows))

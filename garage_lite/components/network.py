@@ -11,7 +11,7 @@ from garage_lite.components.layers import Layered, Stack
 from garage_lite.components.preprocessing import Input, Preprocessor
 from garage_lite.core import ConfigError, EnvSpec, Tensor, configurable, tree
 from garage_lite.core.blueprint import is_rebuilding
-from garage_lite.core.env_spec import check_env_spec, check_same_spaces
+from garage_lite.core.env_spec import check_env_spec, check_not_empty, check_same_spaces
 from garage_lite.core.errors import warn_caller
 from garage_lite.core.tree import Tree
 from garage_lite.spaces.box import is_raw_picture
@@ -35,6 +35,7 @@ class ObservationNetwork(Layered):
 
     def __post_init__(self) -> None:
         check_env_spec(self, self.env_spec)
+        check_not_empty(self, self.env_spec)
         if self.hidden_sizes is None and self._has_ready_features():
             self.hidden_sizes = ()
         super().__post_init__()

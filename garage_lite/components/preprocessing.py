@@ -1,5 +1,6 @@
 """Turns observations into float tensors. No other part of a network divides pixels by 255."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -59,7 +60,7 @@ class Input:
         return x, leading
 
     def update_statistics(self, values: np.ndarray) -> None:
-        if self._statistics:
+        if self._statistics and self.space.flat_dim:
             self._exact.update(values)
 
     def _to_rows(self, x: Tensor, is_flat: bool) -> tuple[Tensor, tuple[Any, ...]]:
@@ -70,7 +71,8 @@ class Input:
             x = b.scale_pixels(x)
         else:
             x = self._one_hot(x) if self._is_categorical and not is_flat else b.to_float(x)
-        return x if x.shape[1:] == self.shape else b.reshape(x, (-1, *self.shape)), leading
+        n_rows = -1 if self.space.flat_dim else math.prod(leading)  # -1 cannot stand beside 0.
+        return x if x.shape[1:] == self.shape else b.reshape(x, (n_rows, *self.shape)), leading
 
     def _is_flattened(self, x: Tensor) -> bool:
         shape, own = tuple(x.shape), self._given_shape

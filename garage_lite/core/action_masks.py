@@ -29,12 +29,13 @@ class MaskLayout:
     """Reads and checks the masks of one action space.
 
     Attributes:
-        sizes: The number of choices of each entry.
+        choices: The values that each entry can take.
+        sizes: Their number.
         size: The length of a mask.
         spans: As `choice_spans` gives them.
     """
 
-    __slots__ = ("_lowest", "_offsets", "size", "sizes", "space", "spans")
+    __slots__ = ("_lowest", "_offsets", "choices", "size", "sizes", "space", "spans")
 
     def __init__(self, space: Any) -> None:
         if not isinstance(space, MASKABLE):
@@ -44,7 +45,9 @@ class MaskLayout:
         self.sizes = [high - low for low, high in self.spans]
         self.size = sum(self.sizes)
         self._offsets = np.array([low for low, _ in self.spans])
-        self._lowest = 0 if isinstance(space, spaces.MultiBinary) else np.ravel(space.start)
+        is_binary = isinstance(space, spaces.MultiBinary)
+        self._lowest = np.ravel([0] * space.flat_dim if is_binary else space.start).astype(np.int64)
+        self.choices = [*map(range, self._lowest, self._lowest + self.sizes)]
 
     @property
     def advice(self) -> str:
@@ -102,7 +105,11 @@ class MaskLayout:
 
     def sample(self, masks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A uniformly random legal action for each mask of a batch."""
-        scores = rng.random(np.shape(masks)) + (np.asarray(masks) > 0)
+        return self.best(rng.random(np.shape(masks)), masks)
+
+    def best(self, scores: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        """For each row, the action whose entries are the legal choices with the highest scores."""
+        scores = np.where(np.asarray(masks) > 0, scores, -np.inf)
         choices = np.stack([scores[:, low:high].argmax(axis=1) for low, high in self.spans], 1)
         return (choices + self._lowest).reshape(-1, *self.space.shape).astype(self.space.dtype)
 

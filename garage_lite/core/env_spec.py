@@ -13,6 +13,7 @@ from garage_lite.core import tree
 from garage_lite.core.blueprint import Configurable, configurable
 from garage_lite.core.errors import ConfigError
 from garage_lite.core.settings import Count
+from garage_lite.spaces.nested import map_spaces
 
 #: The key of the legal actions, in an info or in a Dict observation.
 ACTION_MASK = "action_mask"
@@ -62,6 +63,29 @@ def check_env_spec(owner: object, env_spec: object) -> None:
             f"{type(owner).__name__} takes a garage_lite.EnvSpec first, not a "
             f"{kind.__module__}.{kind.__name__}: pass GymEnv(env).spec."
         )
+
+
+def check_not_empty(owner: object, spec: EnvSpec) -> None:
+    """Refuse spaces with no values. A part of an observation may be a vector of length 0."""
+    name, observations, actions = type(owner).__name__, spec.observation_space, spec.action_space
+    if not observations.flat_dim:
+        raise ConfigError(
+            f"{name} needs something to observe, but the observation space {observations} is "
+            "empty. Let the env show a constant, such as 0 in Discrete(1)."
+        )
+    if not actions.flat_dim:
+        raise ConfigError(
+            f"{name} needs something to choose, but the action space {actions} is empty. Give the "
+            "env at least one action."
+        )
+    for role, space in (("observation", observations), ("action", actions)):
+        for path, part in tree.named_leaves(map_spaces(lambda leaf: leaf, space)):
+            is_vector = isinstance(part, spaces.Box) and part.shape == (0,)
+            if not (part.flat_dim or (is_vector and role == "observation")):
+                raise ConfigError(
+                    f"{name} cannot take the empty part {path!r} of the {role} space, {part}: "
+                    f"leave it out of the space and of the {role}s."
+                )
 
 
 def check_same_spaces(name: str, own: EnvSpec, wanted: EnvSpec) -> None:

@@ -1,5 +1,6 @@
 """Trees: arrays or tensors, alone or nested in dicts, tuples and lists."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -95,4 +96,4 @@ def concatenate(trees: Sequence[Tree], axis: int = 0) -> Tree:
 
 def merge_leading(tree: Tree) -> Tree:
     """Turn (time, env, ...) into (time * env, ...)."""
-    return map_leaves(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), tree)
+    return map_leaves(lambda leaf: leaf.reshape(math.prod(leaf.shape[:2]), *leaf.shape[2:]), tree)

@@ -35,12 +35,12 @@ def read_step(result: Any) -> tuple[Protocol, StepValues]:
     size = len(result) if isinstance(result, tuple | list) else None
     if size == 5:
         if type(result[4]) is not dict:
-            _check_info(result[4], "step")
+            check_info(result[4], "step")
         return Protocol.GYMNASIUM, result
     if size == 4:
         observation, reward, done, info = result
         info = info if isinstance(info, np.ndarray) or info else {}
-        _check_info(info, "step")
+        check_info(info, "step")
         timeout = bool(done and info.get(_TRUNCATED))
         return Protocol.OLD_GYM, (observation, reward, bool(done) and not timeout, timeout, info)
     found = f"a {type(result).__name__}" if size is None else f"{size} values"
@@ -97,11 +97,11 @@ def reset(env: Any, seed: int | None, options: Info | None) -> tuple[Protocol, A
         return Protocol.GYMNASIUM, result[0], result[1]
     is_pair = isinstance(result, tuple) and len(result) == 2
     if is_pair and (result[1] is None or _is_shaped_as(result[0], env.observation_space)):
-        _check_info(result[1], "reset")
+        check_info(result[1], "reset")
     return Protocol.OLD_GYM, result, {}
 
 
-def _check_info(info: object, method: str) -> None:
+def check_info(info: object, method: str) -> None:
     if not isinstance(info, Mapping):
         raise EnvError(
             f"The env's {method} gave {info!r:.40} as its info, which must be a dict: return "

@@ -11,11 +11,33 @@ from garage_lite import spaces
 from garage_lite.agents.trajectory import kept
 from garage_lite.core import EnvError, NonFiniteError, tree
 from garage_lite.core.seeding import draw_seed
+from garage_lite.envs.observation_check import ObservationCheck
+from garage_lite.envs.protocol import copy_action
 from garage_lite.multiagent.agents.agent import Agent, Turn, name_of
 from garage_lite.multiagent.agents.simple import ask
+from garage_lite.multiagent.games import legal_moves
 from garage_lite.multiagent.games.game import EnvType, Game, IllegalMoveError
 from garage_lite.multiagent.search.workers import SearchWorkers
 from garage_lite.multiagent.trajectory import Timestep, Trajectory
+
+
+class GameObservationCheck:
+    """As for an env, but a game may also give its observations flattened."""
+
+    def __init__(self, name: str, space: spaces.Space) -> None:
+        self._name, self._space, self._check = name, space, ObservationCheck(space)
+
+    def __call__(self, observation: Any) -> None:
+        try:
+            self._check(observation, "The game")
+        except EnvError as error:
+            try:
+                self._check(self._space.batch([observation]), "The game", (1,))
+            except (EnvError, ValueError) as unflattened:
+                cause = error if isinstance(unflattened, EnvError) else unflattened
+                raise EnvError(
+                    f"An observation of {self._name} does not fit its space. {cause}"
+                ) from None
 
 
 class Table:
@@ -31,10 +53,13 @@ class Table:
         game: Game,
         agents: Sequence[Agent],
         seed: int,
+        check: GameObservationCheck,
         learners: Sequence[Agent] = (),
         watch: Callable[[Game], None] | None = None,
     ) -> None:
         self.game, self.agents, self._watch = game, agents, watch
+        self._check, self._space = check, spaces.from_gym(game.action_space)
+        self._is_discrete = isinstance(self._space, spaces.Discrete)
         self.learns = [any(agent is learner for learner in learners) for agent in agents]
         is_simultaneous = game.env_type is EnvType.MULTIAGENT_SIMULTANEOUS_ACTION
         self.trajectory = Trajectory(game.num_agents, is_simultaneous=is_simultaneous)
@@ -65,13 +90,13 @@ class Table:
         game, before = self.game, self._observations
         actions = {t.player: self._checked(t, a) for t, a in zip(turns, chosen, strict=True)}
         action = taken = game.joint_action(actions)
-        if turns[0].legal_actions is None:  # A learner needs its sample, and the game the bounds.
-            clip = spaces.from_gym(game.action_space).clip
-            taken = game.joint_action({seat: clip(own) for seat, own in actions.items()})
+        if not self._is_discrete:  # A learner needs its sample, and the game a copy within bounds.
+            clipped = {seat: copy_action(self._space.clip(own)) for seat, own in actions.items()}
+            taken = game.joint_action(clipped)
         rewards = self._read_rewards(game.step(taken))
-        self._look()
         for seat in actions:
             self._n_moves[seat] += 1
+        self._look()
         self.trajectory.append(
             Timestep(
                 observation=before,
@@ -90,33 +115,40 @@ class Table:
     def _look(self) -> None:
         game = self.game
         self._observations = tuple(kept(game.observe(seat)) for seat in range(game.num_agents))
+        # Agents get those of the players to move, and at the end of all who have played.
+        for seat in game.players or [seat for seat, n in enumerate(self._n_moves) if n]:
+            self._check(self._observations[seat])
         if self._watch is not None:
             self._watch(game)
 
-    def _legal_actions(self, seat: int) -> Sequence[int] | None:
+    def _legal_actions(self, seat: int) -> legal_moves.Legal:
         legal = self.game.legal_actions(seat)
-        if legal is not None and not len(legal):
-            raise EnvError(f"{self._place()}, player {seat} is to move but has no legal move.")
-        return None if legal is None else tuple(legal)
+        if legal is None:
+            return None
+        if problem := legal_moves.problem_with(self._space, legal):
+            raise EnvError(f"{self._place()}, player {seat} {problem}.")
+        return tuple(legal if self._is_discrete else map(tuple, legal))
 
     def _checked(self, turn: Turn, action: Any) -> Any:
-        if turn.legal_actions is None:
-            space = spaces.from_gym(self.game.action_space)
+        space, legal = self._space, turn.legal_actions
+        if legal is None or not self._is_discrete:
             try:
                 sample = tree.index(tree.copy(space.batch([action])), 0)
-                if space.contains(space.clip(sample)):
+                if space.contains(space.clip(sample)) and legal_moves.allows(space, legal, sample):
                     return sample
             except (ValueError, TypeError):
                 pass
             allowed = f"It must be in {space}"
+            if legal is not None:
+                allowed += f", and the legal values of its entries are {[*map(list, legal)]}"
         else:
             try:
                 move = operator.index(action if isinstance(action, int) else np.squeeze(action)[()])
-                if move in turn.legal_actions:
+                if move in legal:
                     return move
             except (ValueError, TypeError):
                 pass
-            allowed = f"The legal moves are {list(turn.legal_actions)}"
+            allowed = f"The legal moves are {list(legal)}"
         raise IllegalMoveError(
             f"{self._place()}, {name_of(self.agents[turn.player])} (player {turn.player}) chose "
             f"the illegal move {action!r}. {allowed}."

@@ -11,7 +11,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from garage_lite import spaces
-from garage_lite.core import ConfigError, Configurable, EnvError, configurable, seeding, tree
+from garage_lite.core import (
+    ConfigError,
+    Configurable,
+    EnvError,
+    EnvSpec,
+    configurable,
+    seeding,
+    tree,
+)
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import Natural, check
 from garage_lite.multiagent.agents import views
@@ -20,9 +28,10 @@ from garage_lite.multiagent.agents.seating import as_agents
 from garage_lite.multiagent.games import drawing, registry
 from garage_lite.multiagent.games.adapters import as_game
 from garage_lite.multiagent.games.game import EnvType, Game
+from garage_lite.multiagent.games.legal_moves import Legal
 from garage_lite.multiagent.search.workers import SearchWorkers, count_or_cores
 from garage_lite.multiagent.selfplay.sampler import GameSampler
-from garage_lite.multiagent.table import Table, play
+from garage_lite.multiagent.table import GameObservationCheck, Table, play
 from garage_lite.multiagent.trajectory import Trajectory
 from garage_lite.sampler import Sampler
 from garage_lite.sampler.choice import NeedsOwnSampler
@@ -95,12 +104,14 @@ class Task(Configurable, NeedsOwnSampler):
             )
         self.env_type, self.num_agents = self.env.env_type, self.env.num_agents
         self.name = self.source if isinstance(self.source, str) else self.env.name
-        self.spec = views.spec_with_mask(self.env.observation_space, self.env.action_space)
-        observations, actions = views.bare_space(self.spec), self.spec.action_space
+        observations = EnvSpec(self.env.observation_space, self.env.action_space).observation_space
+        self._check = GameObservationCheck(self.name, observations)
+        legal = self._first_legal_moves()
+        self.spec = views.spec_with_mask(observations, self.env.action_space, legal)
+        actions = self.spec.action_space
         self.observation_dim, self.observation_size = _dim(observations), observations.flat_dim
         self.observation_type, self.action_type = _kind(observations), _kind(actions)
         self.action_dim = actions.flat_dim
-        self._check_first_position()
         self._games, self._workers = [self.env], SearchWorkers()
 
     def __repr__(self) -> str:
@@ -143,7 +154,7 @@ class Task(Configurable, NeedsOwnSampler):
             if save_gif or render_mode in _PICTURE_MODES:
                 frames.append(game.draw())
 
-        table = Table(self.env, seated, _seeds(seed, 1)[0], seated * training, watch)
+        table = Table(self.env, seated, _seeds(seed, 1)[0], self._check, seated * training, watch)
         (trajectory,) = play([table])
         trajectory.frames = frames
         if save_gif:
@@ -197,7 +208,8 @@ class Task(Configurable, NeedsOwnSampler):
         trajectories = []
         for start in range(0, len(lineups), size):
             together = zip(self._games[:size], lineups[start:], seeds[start:], strict=False)
-            trajectories += play([Table(*setting, learners) for setting in together], self._workers)
+            tables = [Table(*setting, self._check, learners) for setting in together]
+            trajectories += play(tables, self._workers)
         return trajectories
 
     def close(self) -> None:
@@ -229,17 +241,16 @@ class Task(Configurable, NeedsOwnSampler):
             game.unwrapped.perfect_information = self.perfect_information
         return game
 
-    def _check_first_position(self) -> None:
-        game, space = self.env, views.bare_space(self.spec)
+    def _first_legal_moves(self) -> Legal:
+        """Checks the first position too."""
+        game = self.env
         game.reset(0)
         if not game.players:
             raise EnvError(f"Nobody is to move at the start of {self.name}: set its `players`.")
-        try:
-            space.batch([game.observe(seat) for seat in range(self.num_agents)])
-        except ValueError as error:
-            raise EnvError(
-                f"An observation of {self.name} does not fit its space. {error}"
-            ) from None
+        for seat in game.players:
+            self._check(game.observe(seat))
+        listed = (game.legal_actions(seat) for seat in game.players)
+        return next((legal for legal in listed if legal is not None), None)
 
     def _seated(self, agents: Sequence[Any], training: bool) -> list[Agent]:
         check("training", training, bool)

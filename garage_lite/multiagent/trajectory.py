@@ -26,7 +26,7 @@ class Timestep(NamedTuple):
     succ_observation: tuple[Any, ...]
     done: bool
     acting_agents: tuple[int, ...]
-    legal_actions: dict[int, Sequence[int] | None]
+    legal_actions: dict[int, Sequence[Any] | None]
     info: dict[int, dict[str, Any]]
 
 
@@ -46,8 +46,8 @@ class Transition(NamedTuple):
     succ_observation: Any
     done: bool
     truncated: bool
-    legal_actions: Sequence[int] | None
-    succ_legal_actions: Sequence[int] | None
+    legal_actions: Sequence[Any] | None
+    succ_legal_actions: Sequence[Any] | None
     info: dict[str, Any]
 
 
@@ -62,7 +62,7 @@ class Trajectory(list[Timestep]):
     def __init__(self, num_agents: int, *, is_simultaneous: bool = False) -> None:
         super().__init__()
         self.num_agents, self._is_simultaneous = num_agents, is_simultaneous
-        self.cut_off: dict[int, Sequence[int] | None] = {}
+        self.cut_off: dict[int, Sequence[Any] | None] = {}
         self.frames: list[np.ndarray] = []
 
     def __repr__(self) -> str:

@@ -56,6 +56,11 @@ class Space(abc.ABC):
     def unflatten_n(self, xs: Any) -> Sequence[Any]:
         """The value of each row, in the space's dtype unless that would change it."""
 
+    @property
+    def _has_arrays(self) -> bool:
+        """False for an empty `Dict` or `Tuple`, whose batches cannot tell their length."""
+        return True
+
     def clip(self, value: Any) -> Any:
         """Bring a value or a batch within the bounds, if there are any."""
         return value
@@ -113,7 +118,8 @@ class ArraySpace(Space):
         return np.zeros((*leading, *self.shape), self.dtype)
 
     def flatten_n(self, xs: Any) -> np.ndarray:
-        return self.batch(xs).reshape(-1, self.flat_dim).copy()
+        batch = self.batch(xs)
+        return batch.reshape(len(batch), self.flat_dim).copy()
 
     def unflatten_n(self, xs: Any) -> Any:
         rows = to_array(xs)
@@ -127,4 +133,4 @@ class ArraySpace(Space):
         return akro.Box.to_tf_placeholder(self, name, batch_dims)
 
     def _from_rows(self, rows: np.ndarray) -> np.ndarray:
-        return rows.reshape(-1, *self.shape)
+        return rows.reshape(len(rows), *self.shape)

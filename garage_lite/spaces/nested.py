@@ -1,7 +1,7 @@
 """Spaces made of other spaces, and conversion from gym, Gymnasium and akro."""
 
 import abc
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -30,6 +30,10 @@ class NestedSpace(Space):
     def flat_dim(self) -> int:
         return sum(space.flat_dim for _, space in self.parts())
 
+    @property
+    def _has_arrays(self) -> bool:
+        return any(space._has_arrays for _, space in self.parts())
+
     def split_flat(self, rows: Any) -> Any:
         """Cut the last axis of flattened values, arrays or tensors, into the parts."""
         if tuple(rows.shape[-1:]) != (self.flat_dim,):
@@ -57,8 +61,7 @@ class NestedSpace(Space):
             raise ValueError(f"These values lack a part of {self}: {error!r}.") from error
 
     def unbatch(self, batch: Any) -> list[Any]:
-        columns = [space.unbatch(batch[key]) for key, space in self.parts()]
-        return [self.pack(row) for row in zip(*columns, strict=True)]
+        return self._join(lambda key, space: space.unbatch(batch[key]))
 
     def zeros(self, *leading: int) -> Any:
         return self.pack(space.zeros(*leading) for _, space in self.parts())
@@ -68,12 +71,22 @@ class NestedSpace(Space):
 
     def flatten_n(self, xs: Any) -> np.ndarray:
         batch = self.batch(xs)
-        return np.concatenate([space.flatten_n(batch[key]) for key, space in self.parts()], axis=1)
+        rows = [space.flatten_n(batch[key]) for key, space in self.parts() if space._has_arrays]
+        return np.concatenate(rows, axis=1)
 
     def unflatten_n(self, xs: Any) -> list[Any]:
         pieces = self.split_flat(to_array(xs))
-        columns = [space.unflatten_n(pieces[key]) for key, space in self.parts()]
-        return [self.pack(row) for row in zip(*columns, strict=True)]
+        return self._join(lambda key, space: space.unflatten_n(pieces[key]))
+
+    def _join(self, column_of: Callable[[Any, Space], Sequence[Any]]) -> list[Any]:
+        """Whole values, from the values of each part."""
+        parts = self.parts()
+        columns = {key: column_of(key, space) for key, space in parts if space._has_arrays}
+        if not columns:
+            raise ValueError(f"{self} is empty, so it has no batches: give it a part.")
+        n_values = len(next(iter(columns.values())))
+        filled = [columns[k] if k in columns else [s.zeros()] * n_values for k, s in parts]
+        return [self.pack(row) for row in zip(*filled, strict=True)]
 
     def to_tf_placeholder(self, name: str, batch_dims: int) -> Any:
         """TensorFlow 1 placeholders, for code written against akro."""

@@ -14,6 +14,7 @@ MIXED = spaces.Dict(
     rest=spaces.Tuple([CHOICE, spaces.MultiDiscrete([2, 3]), spaces.MultiBinary(2), VECTOR]),
 )
 MASKED = spaces.Dict(observation=VECTOR, action_mask=spaces.MultiBinary(3))
+WIDE_MASK = spaces.Dict(observation=VECTOR, action_mask=spaces.MultiBinary(6))
 NESTED = spaces.Dict(a=spaces.Tuple([CHOICE, BOUNDS]), b=spaces.MultiBinary((2, 2)))
 CNN = {"filters": ((2, 3), (3, 2)), "strides": (2, 1), "padding": "SAME"}
 CASES = {
@@ -21,6 +22,9 @@ CASES = {
     "whole numbers": ("GaussianMLPPolicy", VECTOR, spaces.Box(-1, 1, (2,), np.int64), {}),
     "squashed": ("TanhGaussianMLPPolicy", VECTOR, BOUNDS, {"layer_normalization": True}),
     "masked": ("CategoricalMLPPolicy", MASKED, CHOICE, {}),
+    "masked switches": ("CategoricalMLPPolicy", WIDE_MASK, spaces.MultiBinary(3), {}),
+    "masked choices": ("CategoricalMLPPolicy", WIDE_MASK, spaces.MultiDiscrete([2, 4]), {}),
+    "stack": ("DeterministicCNNPolicy", spaces.Image((2, 9, 8, 3)), BOUNDS, CNN),
     "several choices": ("CategoricalMLPPolicy", CHOICE, spaces.MultiDiscrete([2, 3]), {}),
     "nested": ("JointCNNPolicy", MIXED, NESTED, CNN),
     "pooled": ("DeterministicCNNPolicy", PICTURE, BOUNDS, {**CNN, "max_pooling": True}),
@@ -81,7 +85,7 @@ def test_onnx_acts_as_the_loaded_policy_does(tmp_path, case):
 
 
 @pytest.mark.tf
-@pytest.mark.parametrize("case", ["gaussian", "nested", "rainbow"])
+@pytest.mark.parametrize("case", ["gaussian", "nested", "rainbow", "masked switches", "stack"])
 def test_a_saved_model_does_too(tmp_path, case):
     import tensorflow as tf
 

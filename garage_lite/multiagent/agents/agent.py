@@ -21,7 +21,7 @@ class Turn:
     """A move to be chosen.
 
     Attributes:
-        legal_actions: None unless the actions are `Discrete`.
+        legal_actions: As `Game.legal_actions` gives them.
         rng: The game's generator for agents, which the seed of the games fixes.
         number: How many moves this seat has made.
         training: The agent will learn from this game.
@@ -30,7 +30,7 @@ class Turn:
     """
 
     observation: Any
-    legal_actions: Sequence[int] | None
+    legal_actions: Sequence[Any] | None
     rng: np.random.Generator
     player: int = 0
     number: int = 0
@@ -76,7 +76,7 @@ class Agent:
     def __repr__(self) -> str:
         return f"{type(self).__name__}(name={name_of(self)!r})"
 
-    def act(self, observation: Any, legal_actions: Sequence[int] | None = None) -> Any:
+    def act(self, observation: Any, legal_actions: Sequence[Any] | None = None) -> Any:
         """One move."""
         # The nearest `act_batch` that does not lead back to `act`.
         found = (vars(base).get("act_batch") for base in type(self).__mro__)

@@ -10,10 +10,12 @@ import numpy as np
 from garage_lite import spaces
 from garage_lite.components import Policy
 from garage_lite.core import ConfigError, EnvSpec, configurable, tree
+from garage_lite.core.action_masks import has_action_mask
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.whole_state import as_stateful
 from garage_lite.multiagent.agents import views
 from garage_lite.multiagent.agents.agent import Agent, BuiltInAgent, Turn
+from garage_lite.multiagent.games import legal_moves
 from garage_lite.sampler import Exploration
 from garage_lite.sampler.actors import actor_for, can_act
 
@@ -80,16 +82,19 @@ def choose(
     inputs = views.network_input(spec, [turn.observation for turn in turns], legal)
     actor: Any = actor_for(policy, spec)
     is_discrete = isinstance(space, spaces.Discrete)
-    is_blind = is_discrete and not views.is_masked(spec)
+    has_mask = is_discrete or any(moves is not None for moves in legal)
+    is_blind = has_mask and not (views.is_masked(spec) if is_discrete else has_action_mask(spec))
     options: Any = {"deterministic": deterministic, "with_info": is_blind}
     if size := getattr(actor, "memory_size", 0):
         options["memory"] = _recall(turns, "policy", (size,))
     elif not getattr(actor, "is_built_in", False) and not any(turn.number for turn in turns):
         actor.reset(np.ones(len(turns), bool))
     actions, info = actor.act(inputs, rng, **options)
-    mask = views.masks(space, legal) if is_blind else inputs[ACTION_MASK] if is_discrete else None
+    mask = (
+        legal_moves.masks(space, legal) if is_blind else inputs[ACTION_MASK] if has_mask else None
+    )
     if is_blind:
-        actions = _made_legal(actions, info, mask, int(space.start), None if deterministic else rng)
+        actions = _made_legal(actions, info, mask, space, None if deterministic else rng)
     if exploration is not None:
         memory = _recall(turns, "noise", actions.shape[1:]) if exploration.has_memory else None
         actions = exploration(actions, space, rng, mask=mask, memory=memory)
@@ -105,15 +110,18 @@ def _recall(turns: Sequence[Turn], key: str, shape: tuple[int, ...]) -> np.ndarr
 
 
 def _made_legal(
-    actions: np.ndarray, info: Any, mask: Any, start: int, rng: np.random.Generator | None
+    actions: np.ndarray, info: Any, mask: Any, space: Any, rng: np.random.Generator | None
 ) -> np.ndarray:
     """Drawing again among the legal moves gives the policy's distribution, given legality."""
     if "values" in info:
         scores = info["values"]
     elif "prob" in info:
-        scores = np.log(np.maximum(info["prob"], 1e-30))
+        odds = info["prob"]
+        if isinstance(space, spaces.MultiBinary):
+            odds = np.stack([1 - odds, odds], -1).reshape(len(odds), -1)
+        scores = np.log(np.maximum(odds, 1e-30))
         scores = scores if rng is None else scores + rng.gumbel(size=scores.shape)
     else:
         return actions
-    is_legal = mask[np.arange(len(actions)), actions - start] > 0
-    return np.where(is_legal, actions, start + np.where(mask, scores, -np.inf).argmax(axis=1))
+    layout = legal_moves.layout_of(space)
+    return np.where(layout.are_legal(mask, actions), actions.T, layout.best(scores, mask).T).T

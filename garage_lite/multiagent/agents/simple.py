@@ -7,10 +7,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from garage_lite import spaces
 from garage_lite.core import ConfigError, configurable, tree
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.whole_state import as_stateful
 from garage_lite.multiagent.agents.agent import Agent, BuiltInAgent, Turn
+from garage_lite.multiagent.games.legal_moves import Legal, allows
 
 
 @configurable
@@ -21,9 +23,13 @@ class RandomAgent(BuiltInAgent):
         return [self._draw(turn) for turn in turns]
 
     def _draw(self, turn: Turn) -> Any:
-        if turn.legal_actions is not None:
-            return turn.legal_actions[int(turn.rng.integers(len(turn.legal_actions)))]
+        legal = turn.legal_actions
+        if legal is not None and not np.iterable(legal[0]):
+            return legal[int(turn.rng.integers(len(legal)))]
         space = copy.copy((turn._game or self.env_spec).action_space)
+        if legal is not None:
+            values = [entry[int(turn.rng.integers(len(entry)))] for entry in legal]
+            return np.array(values, space.dtype).reshape(space.shape)
         space.seed(draw_seed(turn.rng))
         return space.sample()
 
@@ -95,7 +101,8 @@ class HumanAgent(BuiltInAgent):
     def _ask(self, turn: Turn) -> Any:
         print(f"\n{turn.describe()}")
         legal = turn.legal_actions
-        space = None if legal is not None else (turn._game or self.env_spec).action_space
+        is_listed = legal is not None and not np.iterable(legal[0])
+        space = None if is_listed else spaces.from_gym((turn._game or self.env_spec).action_space)
         choices = f"numbers for {space}" if legal is None else ", ".join(map(str, legal))
         while True:
             answer = input(f"Player {turn.player}, your move ({choices}): ").strip()
@@ -120,13 +127,13 @@ def ask(agents: Sequence[Agent], turns: Sequence[Turn]) -> list[Any]:
     return actions
 
 
-def _read_move(text: str, legal: Sequence[int] | None, space: Any) -> Any:
-    if legal is not None:
-        return next((action for action in legal if str(action) == text), None)
+def _read_move(text: str, legal: Legal, space: Any) -> Any:
+    if space is None:
+        return next((action for action in legal or () if str(action) == text), None)
     try:
         numbers = np.array(text.replace(",", " ").split(), float)
         action = tree.copy(space.unflatten(numbers))
         action = action.astype(space.dtype) if isinstance(action, np.ndarray) else action
     except ValueError:
         return None
-    return action if space.contains(action) else None
+    return action if space.contains(action) and allows(space, legal, action) else None

@@ -13,6 +13,9 @@ from garage_lite.core import ConfigError, tree
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.seeding import draw_seed
 from garage_lite.envs import as_gym_env, chain
+from garage_lite.envs.hidden_masks import layer_with_mask_method
+from garage_lite.envs.protocol import check_info
+from garage_lite.multiagent.games import legal_moves
 from garage_lite.multiagent.games.copying import CopiedExactly
 from garage_lite.multiagent.games.game import EnvType, Game
 
@@ -67,7 +70,7 @@ class _AdaptedGame(CopiedExactly, Game):
         except TypeError as error:
             raise ConfigError(str(error)) from None
         has_key = isinstance(space, spaces.Dict) and ACTION_MASK in space.spaces
-        # The mask of `MultiDiscrete` actions stays in the observation, where policies find it.
+        # The mask of actions with several entries stays in the observation, where policies find it.
         self._has_mask = has_key and isinstance(self.action_space, spaces.Discrete)
         rest = _without_mask(space.spaces) if self._has_mask else space
         self.observation_space = spaces.Dict(rest) if isinstance(rest, dict) else rest
@@ -76,12 +79,10 @@ class _AdaptedGame(CopiedExactly, Game):
         observation, _ = self._look(player)
         return _without_mask(observation) if self._has_mask else observation
 
-    def legal_actions(self, player: int) -> Sequence[int] | None:
-        observation, info = self._look(player)
-        mask = observation[ACTION_MASK] if self._has_mask else info.get(ACTION_MASK)
-        if mask is None or not isinstance(self.action_space, spaces.Discrete):
+    def legal_actions(self, player: int) -> Sequence[Any] | None:
+        if (mask := self._mask(player)) is None:
             return super().legal_actions(player)
-        return tuple((np.flatnonzero(mask) + self.action_space.start).tolist())
+        return legal_moves.from_mask(self.action_space, mask, f"The env's {ACTION_MASK}")
 
     def describe(self, player: int | None = None) -> str:
         text = self._render("ansi") if player is None or self.perfect_information else None
@@ -102,6 +103,13 @@ class _AdaptedGame(CopiedExactly, Game):
     @abc.abstractmethod
     def _look(self, player: int) -> tuple[Any, Mapping[str, Any]]:
         """The env's own observation and info."""
+
+    def _mask(self, player: int) -> Any:
+        observation, info = self._look(player)
+        if self._has_mask:
+            return observation[ACTION_MASK]
+        check_info(info, "reset or step")
+        return info.get(ACTION_MASK)
 
     def _hides_nothing(self, open_modules: tuple[str, ...]) -> bool:
         layer = self.env
@@ -146,6 +154,12 @@ class GymnasiumGame(_AdaptedGame):
 
     def _look(self, player: int) -> tuple[Any, Mapping[str, Any]]:
         return self._view
+
+    def _mask(self, player: int) -> Any:
+        mask = super()._mask(player)
+        if mask is None and (masker := layer_with_mask_method(self.env)) is not None:
+            return masker.action_masks()
+        return mask
 
 
 class _ZooGame(_AdaptedGame):
@@ -231,6 +245,7 @@ class ParallelZooGame(_ZooGame):
         return self._by_seat(rewards)
 
     def _take_in(self, observations: Mapping[str, Any], infos: Mapping[str, Any]) -> None:
+        check_info(infos, "reset or step")
         self._views.update({name: (o, infos.get(name, {})) for name, o in observations.items()})
         self.players = tuple(sorted(map(self._names.index, self.env.agents)))
 

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from dataclasses import field
 from typing import Any, Self
 
+import gymnasium
 import numpy as np
 
 from garage_lite import spaces
 from garage_lite.core import Configurable, configurable, tree
+from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.settings import Count
 from garage_lite.multiagent.games.adapters import as_game
 from garage_lite.multiagent.games.game import Game
@@ -34,6 +36,9 @@ class _StackedGame(Game):
     def __init__(self, game: Game, size: int) -> None:
         self._game, self._size = game, size
         self.observation_space = _stacked(spaces.from_gym(game.observation_space), size)
+        if self._keeps_mask:
+            mask = game.observation_space[ACTION_MASK]
+            self.observation_space = spaces.Dict({**self.observation_space, ACTION_MASK: mask})
         self.action_space, self.env_type = game.action_space, game.env_type
         self.num_agents, self.deterministic = game.num_agents, game.deterministic
         self.symmetries = game.symmetries  # Their orders apply to each frame.
@@ -54,9 +59,11 @@ class _StackedGame(Game):
         return rewards
 
     def observe(self, player: int) -> Any:
-        return tree.stack(self._frames[player])
+        frames = self._frames[player]
+        stack = tree.stack(frames)
+        return {**stack, ACTION_MASK: frames[-1][ACTION_MASK]} if self._keeps_mask else stack
 
-    def legal_actions(self, player: int) -> Sequence[int] | None:
+    def legal_actions(self, player: int) -> Sequence[Any] | None:
         return self._game.legal_actions(player)
 
     def copy(self) -> Self:
@@ -91,6 +98,13 @@ class _StackedGame(Game):
     @property
     def unwrapped(self) -> Game:
         return self._game.unwrapped
+
+    @property
+    def _keeps_mask(self) -> bool:
+        """A policy for actions of several entries finds its mask here, and needs the newest."""
+        space = self.observation_space
+        has_mask = isinstance(space, spaces.Dict) and ACTION_MASK in space.spaces
+        return has_mask and not isinstance(self._game.action_space, gymnasium.spaces.Discrete)
 
     def _around(self, game: Game) -> Self:
         twin = copy.copy(self)

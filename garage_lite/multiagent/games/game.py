@@ -10,8 +10,10 @@ from typing import Any, Self
 import gymnasium
 import numpy as np
 
+from garage_lite import spaces
 from garage_lite.core import ConfigError, EnvError, new_generator
-from garage_lite.multiagent.games import copying, drawing
+from garage_lite.core.env_spec import ACTION_MASK
+from garage_lite.multiagent.games import copying, drawing, legal_moves
 
 
 class EnvType(enum.Enum):
@@ -78,9 +80,16 @@ class Game(abc.ABC):
     def observe(self, player: int) -> Any:
         """What a player sees. It is also asked out of turn, and after the end."""
 
-    def legal_actions(self, player: int) -> Sequence[int] | None:
-        """The moves open to one who is to move: by default all. None unless they are `Discrete`."""
-        space = self.action_space
+    def legal_actions(self, player: int) -> Sequence[Any] | None:
+        """The moves open to one who is to move: by default all, or those of an observed mask.
+
+        For `MultiDiscrete` and `MultiBinary` actions, give the legal values of each entry, as in
+        `[[0, 2], [1]]`. None allows all of those, and is the answer for any other space.
+        """
+        space, seen = self.action_space, self.observation_space
+        if isinstance(seen, gymnasium.spaces.Dict) and ACTION_MASK in seen.spaces:
+            mask, name = self.observe(player)[ACTION_MASK], f"The {ACTION_MASK} of {self.name}"
+            return legal_moves.from_mask(spaces.from_gym(space), mask, name)
         if not isinstance(space, gymnasium.spaces.Discrete):
             return None
         return range(int(space.start), int(space.start + space.n))

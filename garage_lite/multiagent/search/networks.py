@@ -8,6 +8,7 @@ import numpy as np
 from garage_lite.core import NonFiniteError
 from garage_lite.core.tree import Tree
 from garage_lite.multiagent.agents import views
+from garage_lite.multiagent.games import legal_moves
 from garage_lite.multiagent.games.game import Game
 from garage_lite.multiagent.search.simulations import Estimate
 
@@ -55,7 +56,7 @@ class NetworkEvaluator:
 
     def _priors(self, logits: np.ndarray, legal: Any) -> list[list[float]]:
         space = self._policy.env_spec.action_space
-        logits = np.where(views.masks(space, legal), logits, -np.inf)
+        logits = np.where(legal_moves.masks(space, legal), logits, -np.inf)
         weights = np.exp(logits - logits.max(axis=1, keepdims=True))
         rows, start = (weights / weights.sum(axis=1, keepdims=True)).tolist(), int(space.start)
         return [[row[a - start] for a in actions] for row, actions in zip(rows, legal, strict=True)]
