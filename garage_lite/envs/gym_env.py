@@ -17,6 +17,7 @@ from garage_lite.envs import chain, changes, protocol, registry, twins
 from garage_lite.envs.layer import Layer
 from garage_lite.envs.observation_check import ObservationCheck
 from garage_lite.envs.protocol import Info, StepValues
+from garage_lite.envs.scores import RewardTap
 from garage_lite.envs.state import deep_copy, is_episode_needed, leaving_out_episodes
 
 
@@ -26,7 +27,8 @@ class _Adapter(Layer):
     is_image: bool = field(default=False, kw_only=False)
     max_episode_length: Count | None = field(default=None, kw_only=False)
 
-    state_fields: ClassVar[tuple[str, ...]] = ("_elapsed", "_running", "_was_reset")
+    state_fields: ClassVar[tuple[str, ...]] = ("_elapsed", "_running", "_was_reset", "_raw_return")
+    __slots__ = ("_tap",)  # Not among the attributes, which a resume compares as parameters.
 
     def __post_init__(self) -> None:
         if self.max_episode_length == math.inf:
@@ -51,6 +53,7 @@ class _Adapter(Layer):
         self._shape = observation_space.shape if isinstance(observation_space, spaces.Box) else -1
         self._dtype = observation_space.dtype
         self._is_discrete = isinstance(self.action_space, spaces.Discrete)
+        self._tap = RewardTap.find(self.env)
         self._limit = limit or math.inf
         self._elapsed, self._running, self._was_reset = 0, False, False
         is_made_here = not chain.is_env(self.env_or_id)
@@ -70,7 +73,8 @@ class _Adapter(Layer):
             action = _single_category(action)
         elif type(action) not in protocol.IMMUTABLE_ACTIONS:
             action = protocol.copy_action(action)
-        result = self.env.step(action)
+        tap = self._tap
+        result = self.env.step(action) if tap is None else tap.run(self.env.step, action)
         if type(result) is not tuple or len(result) != 5 or type(result[4]) is not dict:
             result = protocol.read_step(result)[1]
         observation, reward, terminal, timeout, info = result
@@ -90,13 +94,28 @@ class _Adapter(Layer):
             return observation, reward, bool(terminal), not terminal, info
         return observation, reward, False, False, info
 
+    def set_state(self, state: State) -> None:
+        super().set_state({"raw_return": None, **state})  # Older states lack it.
+
+    @property
+    def _raw_return(self) -> float | None:
+        return None if self._tap is None else self._tap.total
+
+    @_raw_return.setter
+    def _raw_return(self, total: float | None) -> None:
+        if self._tap is not None:
+            self._tap.total = total
+
     def _reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
         if seed is None and not self._was_reset and get_seed() is not None:
             base = self.unwrapped
             if isinstance(base, gymnasium.Env) and base._np_random_seed is None:
                 seed = draw_seed(new_generator())
         self._running = False
-        _, observation, info = protocol.reset(self.env, seed, options)
+        arguments, tap = (self.env, seed, options), self._tap
+        _, observation, info = (
+            protocol.reset(*arguments) if tap is None else tap.run(protocol.reset, *arguments)
+        )
         self._check(observation, "The env's reset")
         self._elapsed, self._running, self._was_reset = 0, True, True
         return observation, info
