@@ -1,10 +1,14 @@
 """The DeepMind Control Suite and dm_control's other tasks, through Shimmy."""
 
+import contextlib
+import ctypes.util
 import importlib
+import logging
 import math
 import os
-import warnings
-from collections.abc import Callable, Mapping
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,7 +27,8 @@ _PIXEL_DEFAULTS = {"size": 84, "n_frames": 3, "camera_id": 0}
 _PIXEL_ACTION_REPEAT = 2
 _RENDERER_FIX = (
     "Without a screen it needs EGL (Debian's libegl1 and libgl1-mesa-dri, or a GPU's driver) or "
-    "OSMesa (libosmesa6). Install one, and leave MUJOCO_GL unset or set it to egl or osmesa."
+    "OSMesa (libosmesa6). Install one, and leave MUJOCO_GL unset. A program that imports "
+    "dm_control or shimmy itself must set MUJOCO_GL to egl or osmesa before it does."
 )
 
 
@@ -35,16 +40,14 @@ class DMControl(Family):
 
     def register(self) -> None:
         import_extra("dm_control", self.extra)
-        with warnings.catch_warnings():
-            # It tries a window first, and then goes on to the renderers that need none.
-            warnings.filterwarnings("ignore", module="glfw")
-            try:
-                importlib.import_module("dm_control.mujoco")
-            except Exception as error:  # Graphics libraries raise anything.
-                if "MUJOCO_GL" not in os.environ or isinstance(error, ModuleNotFoundError):
-                    raise
-                raise _cannot_render(error) from error
-            super().register()
+        _choose_renderer()
+        try:
+            importlib.import_module("dm_control.mujoco")
+        except Exception as error:  # Graphics libraries raise anything.
+            if "MUJOCO_GL" not in os.environ or isinstance(error, ModuleNotFoundError):
+                raise
+            raise _cannot_render(error) from error
+        super().register()
 
     def make(self, env_id: str, make_registered: Callable[..., Any], **arguments: Any) -> Any:
         obs_type = arguments.pop("obs_type", "states")
@@ -58,7 +61,8 @@ class DMControl(Family):
         if (arguments.get("max_episode_steps") or 0) > 0:
             arguments["max_episode_steps"] *= repeat
 
-        env = make_registered(**arguments)
+        with _hiding_deprecations():
+            env = make_registered(**arguments)
         if arguments.get("render_mode") is not None:
             _prepare_for_films(env.unwrapped, repeat)
         if repeat > 1:
@@ -129,6 +133,37 @@ def _prepare_for_films(adapter: Any, action_repeat: int) -> None:
     if adapter.render_mode == "rgb_array" and adapter.physics.model.ncam:
         adapter.render_kwargs = {"camera_id": 0, **adapter.render_kwargs}
     adapter.metadata = {**adapter.metadata, "render_fps": 1 / (adapter.dt * action_repeat)}
+
+
+@contextlib.contextmanager
+def _hiding_deprecations() -> Iterator[None]:
+    """Users cannot change dm_control's model files."""
+
+    def is_shown(record: logging.LogRecord) -> bool:
+        return "deprecated" not in record.getMessage()
+
+    logging.getLogger("absl").addFilter(is_shown)
+    try:
+        yield
+    finally:
+        logging.getLogger("absl").removeFilter(is_shown)
+
+
+def _choose_renderer() -> None:
+    """Left alone, dm_control takes GLFW even without a screen. Workers inherit the choice."""
+    has_screen = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
+    if not (has_screen or "MUJOCO_GL" in os.environ or "dm_control._render" in sys.modules):
+        working = (name.lower() for name in ("EGL", "OSMesa") if _starts(name))
+        os.environ["MUJOCO_GL"] = next(working, "off")
+
+
+def _starts(library: str) -> bool:
+    """Tried in another process, since a failed import would rule out the next library."""
+    if not ctypes.util.find_library(library):
+        return False
+    trial = [sys.executable, "-P", "-c", "import dm_control._render"]
+    environment = {**os.environ, "MUJOCO_GL": library.lower()}
+    return subprocess.run(trial, env=environment, capture_output=True, check=False).returncode == 0
 
 
 def _check_renderer(physics: Any) -> None:
