@@ -16,7 +16,7 @@ from garage_lite.core.stored_code import current_reading
 from garage_lite.envs import chain, changes, protocol, registry, twins
 from garage_lite.envs.layer import Layer
 from garage_lite.envs.observation_check import ObservationCheck
-from garage_lite.envs.protocol import Info, StepValues
+from garage_lite.envs.protocol import Info, StepValues, copy_action
 from garage_lite.envs.scores import RewardTap
 from garage_lite.envs.state import deep_copy, is_episode_needed, leaving_out_episodes
 
@@ -67,12 +67,11 @@ class _Adapter(Layer):
         if not self._running:
             when = "after the episode ended" if self._was_reset else "before reset()"
             raise EnvError(f"step() was called {when}: call reset() first.")
-        if type(action) is np.ndarray and not self._is_discrete:
-            action = action.copy()  # The env may change it in place.
-        elif self._is_discrete and getattr(action, "ndim", False):
-            action = _single_category(action)
-        elif type(action) not in protocol.IMMUTABLE_ACTIONS:
-            action = protocol.copy_action(action)
+        if type(action) not in protocol.IMMUTABLE_ACTIONS:
+            if self._is_discrete and getattr(action, "ndim", False):
+                action = _single_category(action)
+            else:  # The env may change it in place.
+                action = action.copy() if type(action) is np.ndarray else copy_action(action)
         tap = self._tap
         result = self.env.step(action) if tap is None else tap.run(self.env.step, action)
         if type(result) is not tuple or len(result) != 5 or type(result[4]) is not dict:
