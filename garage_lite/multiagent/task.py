@@ -60,7 +60,7 @@ def generate_task(
         env_kwargs: For the name or the maker.
     """
     options: Any = {"wrappers": wrappers, "perfect_information": perfect_information}
-    return Task(name_or_env, env_type, env_kwargs=env_kwargs, **options)
+    return Task(name_or_env, env_type, env_kwargs=env_kwargs, masks_entries=True, **options)
 
 
 @configurable
@@ -83,6 +83,8 @@ class Task(Configurable, NeedsOwnSampler):
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     #: What a user registered under the name, since a process that resumes a run may not have.
     maker: Callable[..., Any] | None = None
+    #: Whether `spec` adds a mask for actions of several entries too. Older runs' networks lack it.
+    masks_entries: bool = False
 
     sampler_class: ClassVar[type[Sampler]] = GameSampler
 
@@ -107,6 +109,7 @@ class Task(Configurable, NeedsOwnSampler):
         observations = EnvSpec(self.env.observation_space, self.env.action_space).observation_space
         self._check = GameObservationCheck(self.name, observations)
         legal = self._first_legal_moves()
+        legal = legal if self.masks_entries else None
         self.spec = views.spec_with_mask(observations, self.env.action_space, legal)
         actions = self.spec.action_space
         self.observation_dim, self.observation_size = _dim(observations), observations.flat_dim

@@ -11,7 +11,7 @@ from garage_lite.agents import RandomAgent
 from garage_lite.core import EnvError, tree
 from garage_lite.envs import GymEnv
 from garage_lite.envs.observation_check import ObservationCheck
-from garage_lite.envs.wrappers import ClipReward, MaxAndSkip
+from garage_lite.envs.wrappers import ClipReward, Grayscale, MaxAndSkip, StackFrames
 from garage_lite.sampler import LocalSampler
 from garage_lite.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
@@ -117,6 +117,15 @@ def test_tensors_are_checked(backend):
     GymEnv(Shows(BYTES, backend.tensor(np.float32([1, 255])))).reset()
     with pytest.raises(EnvError, match=r"0\.5.*whole numbers"):
         GymEnv(Shows(BYTES, backend.tensor(np.float32([1, 0.5])))).reset()
+
+
+@pytest.mark.parametrize("wrap", [Grayscale, lambda env: StackFrames(env, 2)])
+def test_a_wrapper_does_not_hide_a_value_by_cutting_it(wrap):
+    space = Box(0, 255, (5, 5, 3), np.uint8)
+    env = wrap(Shows(space, np.ones(space.shape), np.full(space.shape, 0.5)))
+    env.reset()
+    with pytest.raises(EnvError, match=r"The env inside .*0\.5"):
+        env.step(0)
 
 
 def test_an_agent_refuses_what_it_would_cut():

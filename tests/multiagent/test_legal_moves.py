@@ -15,6 +15,7 @@ from garage_lite.multiagent import (
     NeuralNetAgent,
     PPOAgent,
     RandomAgent,
+    Task,
     generate_task,
 )
 from garage_lite.np.policies import CategoricalMLPPolicy
@@ -112,6 +113,13 @@ def test_a_learner_obeys_the_mask(backend_name, case):
     assert played(task, agent, training=True) == allowed
     assert agent.has_updated()
     assert np.isfinite(agent.policy.get_param_values()).all()
+
+
+def test_a_task_that_an_older_run_stored_keeps_its_spec():
+    actions, masks, allowed = CASES["MultiDiscrete"]
+    task = Task(Alternating(actions, masks))
+    assert task.spec == EnvSpec(SEEN, actions)
+    assert played(task, NeuralNetAgent(task, CategoricalMLPPolicy(task.spec))) == allowed
 
 
 def test_a_game_lists_the_legal_values_of_each_entry(monkeypatch):

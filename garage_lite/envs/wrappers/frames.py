@@ -10,6 +10,7 @@ import numpy as np
 from garage_lite.core import ConfigError, configurable
 from garage_lite.core.errors import import_extra
 from garage_lite.core.settings import Count
+from garage_lite.envs.observation_check import ObservationCheck
 from garage_lite.envs.protocol import Info, StepValues
 from garage_lite.envs.wrappers.base import Wrapper
 from garage_lite.spaces import Box, Image
@@ -21,6 +22,7 @@ _RESIZABLE = ("uint8", "uint16", "int16", "float32", "float64")
 class _FrameWrapper(Wrapper, abc.ABC):
     def _set_up(self) -> None:
         self._frames = self._box(self.observation_space, "observations")
+        self._check = ObservationCheck(self._frames)
         self.observation_space = self._new_space(self._frames)
 
     @abc.abstractmethod
@@ -35,12 +37,19 @@ class _FrameWrapper(Wrapper, abc.ABC):
 
     def _reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
         frame, info = self._reset_inner(seed, options)
-        return self._convert_first(self._fitting(frame, self._frames.shape)), info
+        return self._convert_first(self._checked(frame)), info
 
     def _step(self, action: Any) -> StepValues:
         frame, reward, terminal, timeout, info = self._step_inner(action)
-        observation = self._convert(self._fitting(frame, self._frames.shape))
+        observation = self._convert(self._checked(frame))
         return observation, reward, terminal, timeout, info
+
+    def _checked(self, frame: Any) -> np.ndarray:
+        """Converting may cast it to the space's dtype, which would hide a value that is cut."""
+        array = self._fitting(frame, self._frames.shape)
+        if array.dtype is not self._frames.dtype:
+            self._check(array, f"The env inside {type(self).__name__}")
+        return array
 
     def _space(self, low: Any, high: Any, shape: tuple[int, ...], **layout: Any) -> Box:
         """A space of the same kind and dtype as the frames'."""

@@ -90,6 +90,7 @@ def task_from(settings: Settings) -> Task:
         wrappers=[FrameStack(n_frames)] if n_frames else [],
         perfect_information=settings.get("perfect_information"),
         env_kwargs=dict(env_kwargs),
+        masks_entries=True,
     )
 
 
