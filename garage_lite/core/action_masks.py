@@ -45,8 +45,8 @@ class MaskLayout:
         self.sizes = [high - low for low, high in self.spans]
         self.size = sum(self.sizes)
         self._offsets = np.array([low for low, _ in self.spans])
-        is_binary = isinstance(space, spaces.MultiBinary)
-        self._lowest = np.ravel([0] * space.flat_dim if is_binary else space.start).astype(np.int64)
+        starts = [0] * space.flat_dim if isinstance(space, spaces.MultiBinary) else space.start
+        self._lowest = np.ravel(starts).astype(np.int64)
         self.choices = [*map(range, self._lowest, self._lowest + self.sizes)]
 
     @property

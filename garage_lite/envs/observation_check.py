@@ -178,7 +178,7 @@ class _Integers(_Array):
         if array.dtype.kind in "fO":
             with np.errstate(invalid="ignore"):
                 is_cut = array % 1 != 0 if array.dtype == object else np.rint(array) != array
-            problem = f"holds only whole numbers, as {self._dtype}"
+            problem = f"holds only whole numbers, of dtype {self._dtype}"
             fix = "declare a Box of float32 (also in a wrapper that rescales), or round the values"
             self._refuse_any(is_cut, array, source, problem, fix)
         low, high, problem, fix = self._limits()

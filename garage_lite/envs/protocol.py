@@ -39,7 +39,7 @@ def read_step(result: Any) -> tuple[Protocol, StepValues]:
         return Protocol.GYMNASIUM, result
     if size == 4:
         observation, reward, done, info = result
-        info = info if isinstance(info, np.ndarray) or info else {}
+        info = info or {}
         check_info(info, "step")
         timeout = bool(done and info.get(_TRUNCATED))
         return Protocol.OLD_GYM, (observation, reward, bool(done) and not timeout, timeout, info)
