@@ -10,18 +10,20 @@ from typing import Any
 import numpy as np
 
 from garage_lite.core import ConfigError, StateError, pickling
+from garage_lite.core.errors import unknown_name
 from garage_lite.experiment import LocalRunner
 from garage_lite.experiment.curves import Curve, curve_of
 from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.experiment.logs.reading import Progress
 from garage_lite.recipes import prepare
 from garage_lite.recipes.registry import add_recipe, find_recipe
-from garage_lite.recipes.scoring import score_run
+from garage_lite.recipes.scoring import evaluate_run
 from garage_lite.sampler.parallel.host import Server
 
 #: Every run is scored from the same starts.
 EVALUATION_SEED = 12345
 _LONGEST_NAME = 80
+_MEASURES = ("score", "success")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -29,6 +31,8 @@ class Job:
     """What to train and how to score it.
 
     Attributes:
+        env: The env's name in reports: its id, and in brackets its `env_kwargs` if it has any.
+        env_id: What `train` gets, if that is not `env`.
         label: Runs with one env, label and back end are seeds of the same thing.
         steps: By default the preset's.
         episodes: The last policy's score is its mean return over so many.
@@ -43,6 +47,11 @@ class Job:
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     episodes: int = 20
     deterministic: bool = True
+    env_id: str | None = None
+
+    @property
+    def env_to_make(self) -> str:
+        return self.env_id or self.env
 
     @property
     def path(self) -> Path:
@@ -61,6 +70,7 @@ class Result:
 
     Attributes:
         status: "finished", "pruned" or "failed".
+        success: The last policy's success rate, if the env reports success.
         seconds: The time spent in training.
         curve: The training return over env steps.
     """
@@ -68,6 +78,7 @@ class Result:
     job: Job
     status: str
     score: float | None = None
+    success: float | None = None
     steps: int = 0
     seconds: float = 0.0
     curve: Curve = dataclasses.field(default_factory=lambda: Curve([], []))
@@ -90,7 +101,7 @@ class JobServer(Server):
         else:
             config = {"eval_episodes": 0, "n_threads": 1, **job.settings}
             options.update(backend=job.backend, steps=job.steps, seed=job.seed, config=config)
-            prepared = prepare(job.algorithm, job.env, out=folder, **options)
+            prepared = prepare(job.algorithm, job.env_to_make, out=folder, **options)
             self._runner, self._n_epochs, self._batch_size = prepared
 
     def advance(self, share: float) -> Result:
@@ -104,12 +115,13 @@ class JobServer(Server):
         if share == 1:
             runner.close()
         options: Any = {"deterministic": job.deterministic, "seed": EVALUATION_SEED}
-        returns = score_run(self._folder, job.episodes, allow_pickle=True, **options)
+        returns, success = evaluate_run(self._folder, job.episodes, allow_pickle=True, **options)
         progress = Progress(self._folder / "progress.csv")
         return Result(
             job=job,
             status="finished" if share == 1 else "pruned",
             score=float(returns.mean()),
+            success=success,
             steps=runner.total_env_steps,
             seconds=float(progress.values("TotalTime")[-1]),
             curve=curve_of(progress),
@@ -118,6 +130,20 @@ class JobServer(Server):
     def _stop_if_due(self, runner: LocalRunner) -> None:
         if self._last_epoch <= runner.epoch < runner.n_epochs:
             runner.stop()
+
+
+def check_measure(by: str) -> str:
+    """What results can be ranked by."""
+    if by not in _MEASURES:
+        raise ConfigError(unknown_name("measure to rank by", by, _MEASURES))
+    return by
+
+
+def no_success_error(folder: Path) -> ConfigError:
+    return ConfigError(
+        f"No run in {folder} has a success rate, which needs `is_success` or `success` in the "
+        "env's infos. Rank by score."
+    )
 
 
 def pack_recipe(algorithm: str) -> np.ndarray | None:

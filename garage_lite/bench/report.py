@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from garage_lite.bench.folder import BenchFolder
-from garage_lite.bench.jobs import Result
+from garage_lite.bench.jobs import Result, check_measure, no_success_error
 from garage_lite.core import MissingExtraError, StorageError
 from garage_lite.experiment.curves import draw_band, new_figure, save_figure
 from garage_lite.experiment.files import container
@@ -27,8 +27,13 @@ _METHOD = (
 )
 
 
-def write_report(folder: str | os.PathLike[str]) -> str:
-    """Write report.json, report.md and curves.png into the folder. Returns the Markdown."""
+def write_report(folder: str | os.PathLike[str], *, by: str | None = None) -> str:
+    """Write report.json, report.md and curves.png into the folder. Returns the Markdown.
+
+    Args:
+        by: Rank each env's rows by "score" or by "success", and sum that up over the envs. By
+            default a suite's rows are in its own order, and a sweep's as it ranks them.
+    """
     bench = BenchFolder(Path(folder))
     if not bench.jobs:
         raise StorageError(f"{bench.path} holds no suite or sweep: pass the folder of one.")
@@ -42,14 +47,17 @@ def write_report(folder: str | os.PathLike[str]) -> str:
             others.append({"run": str(job), "status": result.status, "error": result.error})
     n_planned = collections.Counter((j.env, j.label, j.backend) for j in bench.jobs.values())
     rows = [_row(results, n_planned[key], bench.about) for key, results in groups.items()]
-    if bench.about.get("is_sweep"):
-        rows.sort(key=lambda row: (len(row["by_seed"]) < row["n_seeds"], -row["score"]))
+    if by is None and bench.about.get("is_sweep"):
+        by = bench.about.get("by", "score")
+    if by is not None:
+        rows = _ranked(rows, check_measure(by), bench)
     report = {
         "format_version": container.VERSIONS["bench"],
         "name": bench.about.get("name", ""),
         "reference_source": bench.about.get("reference_source", ""),
         "scores": rows,
-        "over_envs": _over_envs(groups, bench.about),
+        "ranked_by": by,
+        "over_envs": _over_envs(groups, bench.about, by),
         "not_finished": others,
     }
     text = _markdown(
@@ -63,6 +71,26 @@ def write_report(folder: str | os.PathLike[str]) -> str:
     return text
 
 
+def _ranked(rows: list[Row], by: str, bench: BenchFolder) -> list[Row]:
+    """Within each env, complete rows first. The score breaks a tie in success."""
+    if rows and all(row[by] is None for row in rows):
+        raise no_success_error(bench.path)
+    envs = list(dict.fromkeys(row["env"] for row in rows))
+
+    def place(row: Row) -> tuple[float, ...]:
+        is_incomplete = len(row["by_seed"]) < row["n_seeds"]
+        env = 0 if bench.about.get("is_sweep") else envs.index(row["env"])
+        return env, is_incomplete, -(row[by] or 0.0), -row["score"]
+
+    return sorted(rows, key=place)
+
+
+def _successes(results: list[Result]) -> list[float] | None:
+    """Many envs say nothing of a failure, so a seed with no rate had no success."""
+    is_reported = any(result.success is not None for result in results)
+    return [result.success or 0.0 for result in results] if is_reported else None
+
+
 def _summary(strata: Sequence[Sequence[float]]) -> Row:
     has_spread = all(len(scores) > 1 for scores in strata)
     interval = [float(bound) for bound in stratified_interval(strata)] if has_spread else None
@@ -71,12 +99,16 @@ def _summary(strata: Sequence[Sequence[float]]) -> Row:
 
 def _row(results: list[Result], n_planned: int, about: Row) -> Row:
     job, scores = results[0].job, [result.score or 0.0 for result in results]
+    rates = _successes(results)
+    success = _summary([rates]) if rates else {}
     return {
         "env": job.env,
         "label": job.label,
         "backend": job.backend,
         "steps": max(result.steps for result in results),
         **_summary([scores]),
+        "success": success.get("score"),
+        "success_interval": success.get("interval"),
         "by_seed": {str(result.job.seed): result.score for result in results},
         "n_seeds": about.get("n_seeds", n_planned),  # A pruned trial never plans its later seeds.
         "seconds": float(np.median([result.seconds for result in results])),
@@ -84,17 +116,21 @@ def _row(results: list[Result], n_planned: int, about: Row) -> Row:
     }
 
 
-def _over_envs(groups: Groups, about: Row) -> list[Row]:
+def _over_envs(groups: Groups, about: Row, by: str | None) -> list[Row]:
     """Without a scale, an env's scores run from the worst return in any log to the best score."""
     scales = dict(about.get("scales", {}))
     for env in {env for env, *_ in groups} - scales.keys():
         results = [result for key, group in groups.items() if key[0] == env for result in group]
         scores = [result.score or 0.0 for result in results]
         scales[env] = min(*scores, *(y for r in results for y in r.curve.y), np.inf), max(scores)
+    reporting = {env for (env, *_), results in groups.items() if _successes(results)}
     strata: dict[tuple[str, str], dict[str, Any]] = collections.defaultdict(dict)
     for (env, label, backend), results in groups.items():
         low, high = scales[env]
-        strata[label, backend][env] = [(r.score - low) / (high - low or 1) for r in results]
+        if by != "success":
+            strata[label, backend][env] = [(r.score - low) / (high - low or 1) for r in results]
+        elif env in reporting:
+            strata[label, backend][env] = [r.success or 0.0 for r in results]
     return [
         {"label": label, "backend": backend, "envs": list(by_env), **_summary([*by_env.values()])}
         for (label, backend), by_env in strata.items()
@@ -112,6 +148,7 @@ def _markdown(report: Row, *, has_picture: bool) -> str:
             "steps": [f"{row['steps']:,}" for row in rows],
             "seeds": [_seeds(len(row["by_seed"]), row["n_seeds"]) for row in rows],
             "score": [_with_interval(row) for row in rows],
+            "success rate": [_with_interval(row, "success", "success_interval") for row in rows],
             "reference": [_number(row["reference"]) for row in rows],
             "seconds": [f"{row['seconds']:.0f}" for row in rows],
         }
@@ -122,7 +159,9 @@ def _markdown(report: Row, *, has_picture: bool) -> str:
             "algorithm": [row["label"] for row in rows],
             "back end": [row["backend"] for row in rows],
             "envs": [", ".join(row["envs"]) for row in rows],
-            "scaled score": [_with_interval(row) for row in rows],
+            "success rate" if report["ranked_by"] == "success" else "scaled score": [
+                _with_interval(row) for row in rows
+            ],
         }
         note = "Each env is resampled by itself. Only rows with the same envs can be compared."
         parts += ["## Over envs", _table(columns), note]
@@ -142,9 +181,9 @@ def _seeds(n_finished: int, n_planned: int) -> str:
     return f"{n_finished} of {n_planned}" if n_finished < n_planned else str(n_finished)
 
 
-def _with_interval(row: Row) -> str:
-    bounds = " to ".join(map(_number, row["interval"] or ()))
-    return _number(row["score"]) + f" ({bounds})" * bool(bounds)
+def _with_interval(row: Row, value: str = "score", interval: str = "interval") -> str:
+    bounds = " to ".join(map(_number, row[interval] or ()))
+    return _number(row[value]) + f" ({bounds})" * bool(bounds)
 
 
 def _number(value: float | None) -> str:

@@ -1,8 +1,10 @@
 """Suites: lists of algorithms, envs, back ends and seeds, to run in every combination."""
 
+import contextlib
 import dataclasses
 import itertools
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,12 +12,13 @@ from typing import Any
 from garage_lite.bench.folder import BenchFolder
 from garage_lite.bench.jobs import Job, Result
 from garage_lite.bench.pool import Pool
-from garage_lite.core import ConfigError
+from garage_lite.core import ConfigError, EnvSpec
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import Count, Natural, Real, check
 from garage_lite.recipes.building import learning_backend
 from garage_lite.recipes.config_files import naming_lines, read_config
-from garage_lite.recipes.environment import open_env
+from garage_lite.recipes.env_names import read_kwargs, with_kwargs_folded
+from garage_lite.recipes.environment import ENV_SETTINGS, open_env, steps_in_this_process
 from garage_lite.recipes.registry import algorithm_name, check_action_space, find_recipe
 
 _SHIPPED = Path(__file__).with_name("suites")
@@ -131,9 +134,15 @@ def run_suite(
 
 def check_envs(jobs: Sequence[Job]) -> None:
     """So that a misspelt env shows now, and not after the runs before it."""
-    specs = {env: open_env(env).spec for env in dict.fromkeys(job.env for job in jobs)}
+    specs: dict[str, EnvSpec] = {}
     for job in jobs:
-        check_action_space(find_recipe(job.algorithm), specs[job.env])
+        settings = with_kwargs_folded(job.settings)
+        options = {key: settings.get(key) for key in ENV_SETTINGS}
+        options["vectorized"] = steps_in_this_process(settings)
+        if (key := repr((job.env_to_make, options))) not in specs:
+            with contextlib.closing(open_env(job.env_to_make, **options)) as opened:
+                specs[key] = opened.spec
+        check_action_space(find_recipe(job.algorithm), specs[key])
 
 
 def _find(source: str | os.PathLike[str]) -> Path:
@@ -156,25 +165,54 @@ def _expand(group: dict[str, Any]) -> Iterator[Job]:
         if not isinstance(given, str):
             raise ConfigError(f"A suite takes algorithms by name. Register {given!r} first.")
         recipe = find_recipe(given)
+        env_id, settings = _read_env(env, group["settings"])
+        env_name = _env_name(env_id, read_kwargs(settings.get("env_kwargs")))
         yield Job(
             algorithm=recipe.name,
-            env=str(env),
+            env=env_name,
+            env_id=None if env_name == env_id else env_id,
             label=str(group["label"]).replace("{algorithm}", recipe.name),
             backend=learning_backend(backend, recipe),
             seed=check("Each seed", seed, Natural),
             steps=check("steps", group["steps"], Count | None),
-            settings=group["settings"],
+            settings=settings,
             episodes=check("episodes", group["episodes"], Count),
             deterministic=check("deterministic", group["deterministic"], bool),
         )
+
+
+def _read_env(entry: object, settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The id of an entry of `envs`, and the settings with its arguments in `env_kwargs`."""
+    folded = with_kwargs_folded(settings)
+    if not isinstance(entry, Mapping):
+        return str(entry), folded
+    if len(entry) != 1:
+        raise ConfigError(
+            f"An entry of envs must be an id or {{id: {{arguments}}}}, not {entry!r}."
+        )
+    ((env_id, own),) = entry.items()
+    kwargs = read_kwargs(folded.get("env_kwargs")) | read_kwargs(own, f"The arguments of {env_id}")
+    return str(env_id), {**folded, "env_kwargs": kwargs}
+
+
+def _env_name(env_id: str, kwargs: Mapping[str, Any]) -> str:
+    """Such as `Meta-World/MT1[env_name=reach-v3]`."""
+
+    def text(value: object) -> str:
+        is_word = isinstance(value, str) and re.fullmatch(r"[a-z][\w-]*", value)
+        return str(value) if is_word else repr(value)
+
+    arguments = " ".join(f"{name}={text(value)}" for name, value in sorted(kwargs.items()))
+    return f"{env_id}[{arguments}]" if arguments else env_id
 
 
 def _select(jobs: list[Job], algorithms: Sequence[str] = (), envs: Sequence[str] = ()) -> list[Job]:
     algorithms = [algorithm_name(name) for name in algorithms]
     _check_keys("algorithm of this suite", algorithms, {job.algorithm for job in jobs})
     jobs = [job for job in jobs if job.algorithm in algorithms or not algorithms]
-    _check_keys("env of this suite", envs, {job.env for job in jobs})
-    return [job for job in jobs if job.env in envs or not envs]
+    names = {name for job in jobs for name in (job.env, job.env_to_make)}
+    _check_keys("env of this suite", envs, names)
+    return [job for job in jobs if job.env in envs or job.env_to_make in envs or not envs]
 
 
 def _scale(env: str, pair: Any) -> list[float]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from garage_lite.bench.folder import BenchFolder
-from garage_lite.bench.jobs import Job, Result
+from garage_lite.bench.jobs import Job, Result, check_measure, no_success_error
 from garage_lite.bench.pool import Pool
 from garage_lite.bench.space import Space
 from garage_lite.bench.suite import check_envs, load_suite
@@ -20,6 +20,7 @@ from garage_lite.core.atomic import replacing
 from garage_lite.core.errors import import_extra, unknown_name
 from garage_lite.core.settings import Count, Natural, check
 from garage_lite.functional import interquartile_mean
+from garage_lite.recipes.env_names import as_config_entry, with_kwargs_folded
 
 _SEARCHES = ("grid", "random", "optuna")
 _PRUNING_SHARES = (0.25, 0.5, 0.75)
@@ -28,7 +29,10 @@ MakeJobs = Callable[[dict[str, Any]], list[Job]]
 
 
 class Trial(NamedTuple):
-    """One choice of the varied settings. Its score is None unless every seed finished."""
+    """One choice of the varied settings. Its score is None unless every seed finished.
+
+    In a sweep by "success", the score is the success rate.
+    """
 
     settings: dict[str, Any]
     score: float | None
@@ -48,6 +52,7 @@ def sweep(
     steps: int | None = None,
     config: Mapping[str, Any] | None = None,
     n_episodes: int = 20,
+    by: str = "score",
     search_seed: int = 0,
     n_jobs: int | None = None,
     ray: bool | str = False,
@@ -58,14 +63,17 @@ def sweep(
     Called again with the same folder, it goes on where it stopped.
 
     Args:
-        vary: For each setting, a list of values or a `Range`.
+        vary: For each setting, a list of values or a `Range`. `env_kwargs.KEY` varies one argument
+            of the env.
         search: "grid", "random" or "optuna", which also gives up unpromising trials.
         n_trials: In all, 20 by default. A grid has one for each of its points.
         config: The settings that stay the same.
+        by: What makes a trial best: its "score", which is its return, or its "success" rate.
         n_jobs: As for `run_suite`, and `ray` too.
     """
     if search not in _SEARCHES:
         raise ConfigError(unknown_name("search", search, _SEARCHES))
+    check_measure(by)
     if search == "grid" and n_trials is not None:
         raise ConfigError("A grid tries every point: leave out the trials, or search at random.")
     space, n_trials = Space(vary), check("n_trials", 20 if n_trials is None else n_trials, Count)
@@ -77,7 +85,6 @@ def sweep(
     plan = {"algorithms": [algo], "envs": [env], "backends": [backend], "seeds": seeds}
     plan.update(steps=steps, settings=config or {}, episodes=n_episodes)
     templates = load_suite(plan).jobs
-    check_envs(templates)
 
     def make_jobs(varied: dict[str, Any]) -> list[Job]:
         label = ",".join(f"{name}={_text(value)}" for name, value in varied.items())
@@ -87,12 +94,14 @@ def sweep(
         ]
 
     points = space.grid() if search == "grid" else [space.draw(rng) for _ in range(n_trials)]
+    check_envs(make_jobs(points[0]))  # The env may need an argument that is varied.
     with Pool(BenchFolder(Path(out)), n_jobs=n_jobs, ray=ray, console=console) as pool:
         fixed = {**dataclasses.asdict(templates[0]), "seed": None}
         _check_unchanged(pool.folder, "fixed", fixed)
-        pool.folder.about.update(name=f"Sweep of {algo} on {env}", is_sweep=True)
+        pool.folder.about.update(name=f"Sweep of {algo} on {env}", is_sweep=True, by=by)
         pool.folder.about["n_seeds"] = len(templates)
         if search == "optuna":
+            _check_unchanged(pool.folder, "goal", {"by": by})
             _check_unchanged(pool.folder, "space", space.describe())
             points = _search_with_optuna(pool, space, make_jobs, n_trials, search_seed)
         else:
@@ -101,12 +110,26 @@ def sweep(
             pool.map(pool.run, jobs)
         by_path = {make_jobs(point)[0].path: point for point in points}
         trials = [_trial(point, make_jobs(point), pool.folder) for point in by_path.values()]
+        finished = [r for trial in trials for r in trial.results if r.status == "finished"]
+        if by == "success" and finished and all(result.success is None for result in finished):
+            raise no_success_error(pool.folder.path)
         _write_best(pool.folder, templates)
     return _best_first(trials)
 
 
 def _best_first(trials: list[Trial]) -> list[Trial]:
-    return sorted(trials, key=lambda trial: np.inf if trial.score is None else -trial.score)
+    """The return breaks a tie in success."""
+
+    def place(trial: Trial) -> tuple[float, float]:
+        if trial.score is None:
+            return np.inf, 0.0
+        return -trial.score, -float(interquartile_mean([r.score for r in trial.results]))
+
+    return sorted(trials, key=place)
+
+
+def _measure(result: Result, folder: BenchFolder) -> float:
+    return (result.success if folder.about["by"] == "success" else result.score) or 0.0
 
 
 def _write_best(folder: BenchFolder, templates: Sequence[Job]) -> None:
@@ -115,8 +138,11 @@ def _write_best(folder: BenchFolder, templates: Sequence[Job]) -> None:
         for label, settings in {job.label: job.settings for job in folder.jobs.values()}.items()
     ]
     if (best := _best_first(trials)[0]).score is not None:
+        settings = with_kwargs_folded(best.settings)
+        for key in settings.keys() & {"env_kwargs", "env_wrappers"}:
+            settings[key] = as_config_entry(settings[key])
         with replacing(folder.path / "best.json") as partial:
-            partial.write_text(json.dumps(best.settings, indent=2) + "\n", "utf-8")
+            partial.write_text(json.dumps(settings, indent=2) + "\n", "utf-8")
 
 
 def _search_with_optuna(
@@ -151,10 +177,11 @@ def _search_with_optuna(
 
         for job in jobs:
             pool.folder.plan([job])
-            result = pool.run(job, () if scores else _PRUNING_SHARES, lambda r: goes_on(r.score))
+            shares = () if scores else _PRUNING_SHARES
+            result = pool.run(job, shares, lambda early: goes_on(_measure(early, pool.folder)))
             if result.status != "finished":
                 break
-            scores.append(result.score or 0.0)
+            scores.append(_measure(result, pool.folder))
             n_reports = len(_PRUNING_SHARES) + len(scores) - 1
             if not goes_on(statistics.mean(scores)):
                 break
@@ -173,7 +200,7 @@ def _search_with_optuna(
 
 def _trial(settings: dict[str, Any], jobs: list[Job], folder: BenchFolder) -> Trial:
     results = [result for job in jobs if (result := folder.result(job))]
-    scores = [result.score for result in results if result.status == "finished"]
+    scores = [_measure(result, folder) for result in results if result.status == "finished"]
     score = float(interquartile_mean(scores)) if len(scores) == len(jobs) else None
     return Trial(settings, score, results)
 
@@ -181,8 +208,8 @@ def _trial(settings: dict[str, Any], jobs: list[Job], folder: BenchFolder) -> Tr
 def _check_unchanged(folder: BenchFolder, key: str, values: dict[str, Any]) -> None:
     values = json.loads(json.dumps(values, default=repr))
     stored = folder.about.get(key, values)
-    if stored != values and any(map(folder.has_begun, folder.jobs.values())):
-        name = next(name for name in {**stored, **values} if stored.get(name) != values.get(name))
+    name = next((name for name in {**stored, **values} if stored.get(name) != values.get(name)), "")
+    if name and any(map(folder.has_begun, folder.jobs.values())):
         raise ConfigError(
             f"{folder.path} holds a sweep with {name} {stored.get(name)}, but this one has "
             f"{values.get(name)}. Use another folder."

@@ -11,11 +11,14 @@ import typer
 import garage_lite
 from garage_lite.cli import bench, games, tools
 from garage_lite.cli.options import (
+    ENV_HELP,
     AllowPickle,
     Assignments,
     Backend,
     Best,
     Config,
+    EnvKwargs,
+    EnvWrappers,
     OtherEnv,
     Out,
     RunPath,
@@ -44,9 +47,7 @@ def train(
     algo: Annotated[
         str | None, typer.Argument(help="Such as ppo, or module:name for your own.")
     ] = None,
-    env: Annotated[
-        str | None, typer.Argument(help="A Gymnasium id, also as module:Name-v0.")
-    ] = None,
+    env: Annotated[str | None, typer.Argument(help=ENV_HELP)] = None,
     backend: Backend = None,
     steps: Steps = None,
     seed: Seed = None,
@@ -84,6 +85,8 @@ def evaluate(
     run: RunPath,
     episodes: Annotated[int, typer.Option(min=1)] = 20,
     env: OtherEnv = None,
+    env_kwargs: EnvKwargs = None,
+    env_wrappers: EnvWrappers = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     stochastic: Stochastic = False,
     best: Best = False,
@@ -92,31 +95,41 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Score a run's policy."""
-    from garage_lite.recipes.scoring import score_run
+    from garage_lite.recipes.scoring import evaluate_run
 
     options: Any = {"env": env, "seed": seed, "best": best, "backend": backend}
-    returns = score_run(
+    options.update(env_kwargs=env_kwargs, env_wrappers=env_wrappers)
+    returns, success_rate = evaluate_run(
         run, episodes, deterministic=not stochastic, allow_pickle=allow_pickle, **options
     )
     mean, std, low, high = returns.mean(), returns.std(), returns.min(), returns.max()
     if as_json:
         summary = {"mean_return": mean, "std_return": std, "min_return": low, "max_return": high}
+        summary["success_rate"] = success_rate
         print(json.dumps({"episodes": episodes, **summary, "returns": returns.tolist()}))
     else:
         print(
             f"Mean return {mean:.1f} over {episodes} episodes (std {std:.1f}, {low:g} to {high:g})"
         )
+        if success_rate is not None:
+            print(f"Success rate {success_rate:.2f}")
 
 
 @app.command("check-env")
 def check_env(
-    env: Annotated[str, typer.Argument(help="A Gymnasium id, also as module:Name-v0.")],
+    env: Annotated[str, typer.Argument(help=ENV_HELP)],
     steps: Annotated[int, typer.Option(min=1, help="How many random steps to try.")] = 2000,
+    env_kwargs: EnvKwargs = None,
+    env_wrappers: EnvWrappers = None,
 ) -> None:
     """Say what is wrong with an env. Exits with 1 if it cannot be trained on."""
+    from garage_lite.recipes import EnvMaker
+    from garage_lite.recipes.environment import is_id
     from garage_lite.testing import check_env
 
-    findings = check_env(env, n_steps=steps)
+    options: Any = {"env_kwargs": env_kwargs, "env_wrappers": env_wrappers}
+    is_plain = is_id(env) and not any(options.values())
+    findings = check_env(env if is_plain else EnvMaker(env, **options), n_steps=steps)
     for finding in findings:
         print(f"{'Error' if finding.is_error else 'Warning'}: {finding.message}")
     n_errors = sum(finding.is_error for finding in findings)
@@ -126,7 +139,7 @@ def check_env(
 
 def main() -> None:
     """Run the command. Errors that users can fix are printed as one message."""
-    sys.path.append(os.getcwd())  # For ids such as my_envs:Maze-v0.
+    sys.path.append(os.getcwd())  # For names such as my_envs:make_maze.
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         app(prog_name="garage-lite")

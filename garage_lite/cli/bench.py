@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from garage_lite.cli.options import Assignments, Backend, Config, Steps
+from garage_lite.cli.options import ENV_HELP, Assignments, Backend, Config, Steps
 from garage_lite.cli.values import parse_assignments, reading_settings
 from garage_lite.core import ConfigError
 from garage_lite.recipes.config_files import parse_value
@@ -21,6 +21,7 @@ Jobs = Annotated[int | None, typer.Option(min=1, help="Runs at a time. By defaul
 Ray = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster, or on 'auto'.")
 ]
+By = Annotated[str | None, typer.Option(help="Rank by score or by success.")]
 Seeds = Annotated[str | None, typer.Option(help="Such as 1,2,3.")]
 
 
@@ -65,17 +66,19 @@ def run(
 
 
 @suites.command()
-def report(folder: Annotated[Path, typer.Argument(help="A suite's or a sweep's.")]) -> None:
+def report(
+    folder: Annotated[Path, typer.Argument(help="A suite's or a sweep's.")], by: By = None
+) -> None:
     """Write report.md, report.json and curves.png, also for a suite that is still running."""
     from garage_lite.bench import write_report
 
-    print(f"\n{write_report(folder)}\nThe report is in {folder}")
+    print(f"\n{write_report(folder, by=by)}\nThe report is in {folder}")
 
 
 @app.command()
 def sweep(
     algo: Annotated[str, typer.Argument(help="Such as ppo, or module:name for your own.")],
-    env: Annotated[str, typer.Argument(help="A Gymnasium id, also as module:Name-v0.")],
+    env: Annotated[str, typer.Argument(help=ENV_HELP)],
     vary: Annotated[
         list[str], typer.Option(metavar="NAME=VALUES", help="A list a,b or a range [log:]a..b.")
     ],
@@ -87,6 +90,7 @@ def sweep(
     assignments: Assignments = None,
     config: Config = None,
     episodes: Annotated[int, typer.Option(min=1, help="To score each run.")] = 20,
+    by: By = "score",
     out: Folder = None,
     jobs: Jobs = None,
     ray: Ray = None,
@@ -101,7 +105,7 @@ def sweep(
     out = out or default_folder("sweep", algo, env)
     options: Any = {"seeds": parse_value(seeds or "1"), "steps": steps and parse_value(steps)}
     options.update(search=search, n_trials=trials, backend=backend, n_episodes=episodes)
-    options.update(n_jobs=jobs, ray=ray or False)
+    options.update(by=by, n_jobs=jobs, ray=ray or False)
     with reading_settings(config, assignments) as settings:
         best, *_ = bench.sweep(algo, env, dict(pairs), out, config=settings, **options)
     report(out)

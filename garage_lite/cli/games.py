@@ -74,7 +74,7 @@ def tournament(
     from garage_lite.multiagent.ranking.tournament import hold_tournament
 
     set_seed(seed)
-    with _open_task(game, assignments, agents) as task:
+    with _open_task(game, assignments, agents, allow_pickle) as task:
         players = agents_named(agents, task, allow_pickle=allow_pickle)
         how = {"seed": seed, "n_workers": workers, "random_moves": random_moves}
         standings, folder = hold_tournament(task, players, episodes, out, show_progress=True, **how)
@@ -98,7 +98,7 @@ def versus(
     from garage_lite.multiagent import HumanAgent
     from garage_lite.multiagent.agents.names import agents_named
 
-    with _open_task(game, assignments, [agent]) as task:
+    with _open_task(game, assignments, [agent], allow_pickle) as task:
         if seat >= task.num_agents:
             raise ConfigError(f"{task.name} has the seats 0 to {task.num_agents - 1}, not {seat}.")
         opponent = agents_named(agent, task, allow_pickle=allow_pickle)[-1]
@@ -110,16 +110,23 @@ def versus(
     print(f"{verdict}. Your return is {trajectory.returns[seat]:g}.")
 
 
-def _open_task(game: str | None, assignments: list[str] | None, agents: list[str]) -> "Task":
+def _open_task(
+    game: str | None, assignments: list[str] | None, agents: list[str], allow_pickle: bool
+) -> "Task":
     from garage_lite.multiagent.selfplay.recipe import task_from
     from garage_lite.recipes.settings import Settings
+    from garage_lite.recipes.trust import refuse_named_code
 
     stored = _stored_config(agents)
     if game not in (None, stored.get("game")):
         stored = {"game": game}
     if not isinstance(stored.get("game"), str):
         raise ConfigError("These agents do not name their game: pass one, as --game Connect4-v0.")
-    settings = Settings(stored, parse_assignments(assignments or ()))
+    given = parse_assignments(assignments or ())
+    if not allow_pickle:
+        named = {"game": None if game else stored["game"], "env_kwargs": stored.get("env_kwargs")}
+        refuse_named_code("The agents' run", [named[key] for key in named.keys() - given])
+    settings = Settings(stored, given)
     task = task_from(settings)
     settings.refuse_unknown("for a game")
     return task

@@ -6,7 +6,14 @@ from typing import Annotated, Any
 import typer
 
 RunPath = Annotated[Path, typer.Argument(help="A run's folder.", metavar="RUN")]
-OtherEnv = Annotated[str | None, typer.Option(help="An env id. By default the run's.")]
+ENV_HELP = "A Gymnasium id, also as module:Name-v0, or module:function."
+OtherEnv = Annotated[str | None, typer.Option(help=f"{ENV_HELP} By default the run's.")]
+EnvKwargs = Annotated[
+    str | None, typer.Option(help="Arguments of the env, such as \"{'size': 5}\".")
+]
+EnvWrappers = Annotated[
+    str | None, typer.Option(help="Wrappers of the env, written as the setting env_wrappers is.")
+]
 Stochastic = Annotated[bool, typer.Option("--stochastic", help="Sample the actions.")]
 Best = Annotated[bool, typer.Option("--best", help="The best policy, not the last.")]
 Steps = Annotated[str | None, typer.Option(help="Env steps in all, such as 100000 or 100k.")]
@@ -18,7 +25,7 @@ Assignments = Annotated[
 ]
 Config = Annotated[Path | None, typer.Option(help="A YAML, TOML or JSON file of settings.")]
 AllowPickle = Annotated[
-    bool, typer.Option("--allow-pickle", help="Run code that is stored in the run.")
+    bool, typer.Option("--allow-pickle", help="Run code that the run holds or names.")
 ]
 
 

@@ -7,7 +7,16 @@ from typing import Annotated, Any
 import typer
 
 import garage_lite
-from garage_lite.cli.options import AllowPickle, Backend, Best, OtherEnv, RunPath, Stochastic
+from garage_lite.cli.options import (
+    AllowPickle,
+    Backend,
+    Best,
+    EnvKwargs,
+    EnvWrappers,
+    OtherEnv,
+    RunPath,
+    Stochastic,
+)
 
 app = typer.Typer()
 
@@ -35,6 +44,8 @@ def play(
     episodes: Annotated[int, typer.Option(min=1)] = 1,
     max_steps: Annotated[int, typer.Option(min=1, help="In each episode.")] = 2000,
     env: OtherEnv = None,
+    env_kwargs: EnvKwargs = None,
+    env_wrappers: EnvWrappers = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     stochastic: Stochastic = False,
     best: Best = False,
@@ -43,6 +54,7 @@ def play(
     """Watch a run's policy, or film it."""
     options: Any = {"env": env, "n_episodes": episodes, "max_steps": max_steps, "seed": seed}
     options.update(deterministic=not stochastic, best=best, allow_pickle=allow_pickle)
+    options.update(env_kwargs=env_kwargs, env_wrappers=env_wrappers)
     returns = garage_lite.play(run, out, **options)
     print(
         f"Returns: {', '.join(f'{value:.1f}' for value in returns)}" + f". Wrote {out}" * bool(out)
@@ -68,10 +80,13 @@ def list_things(
     algo: Annotated[str | None, typer.Argument(help="Show this one's settings.")] = None,
     env: Annotated[str | None, typer.Argument(help="With the preset for this env.")] = None,
     backend: Backend = None,
+    env_kwargs: EnvKwargs = None,
+    env_wrappers: EnvWrappers = None,
 ) -> None:
     """Show the algorithms and their presets, or one's settings with their defaults."""
     if algo is not None:
-        for name, value in garage_lite.list_settings(algo, env, backend=backend).items():
+        options: Any = {"env_kwargs": env_kwargs, "env_wrappers": env_wrappers}
+        for name, value in garage_lite.list_settings(algo, env, backend=backend, **options).items():
             print(f"{name}: {json.dumps(value)}")
         return
     for info in garage_lite.list_algorithms():

@@ -1,6 +1,9 @@
 """Adapters that give any env a spec, a time limit and checks."""
 
+import contextlib
 import math
+from collections.abc import Iterator
+from contextvars import ContextVar
 from dataclasses import field
 from typing import Any, ClassVar
 
@@ -19,6 +22,8 @@ from garage_lite.envs.observation_check import ObservationCheck
 from garage_lite.envs.protocol import Info, StepValues, copy_action
 from garage_lite.envs.scores import RewardTap
 from garage_lite.envs.state import deep_copy, is_episode_needed, leaving_out_episodes
+
+_made_already: ContextVar[tuple[object, object] | None] = ContextVar("made_already", default=None)
 
 
 @configurable
@@ -123,6 +128,9 @@ class _Adapter(Layer):
         return callable(self.env_or_id) and not chain.is_env(self.env_or_id)
 
     def _make_env(self) -> Any:
+        if (made := _made_already.get()) and made[0] is self.env_or_id:
+            _made_already.set(None)
+            return made[1]
         if isinstance(self.env_or_id, str):
             return registry.make(self.env_or_id, max_episode_steps=self.max_episode_length)
         return self.env_or_id() if self._is_from_factory() else self.env_or_id
@@ -202,6 +210,16 @@ TfEnv = GarageEnv
 def as_gym_env(env: Any) -> GymEnv:
     """A `GymEnv` as it is, and anything else that `GymEnv` takes wrapped in one."""
     return env if isinstance(env, GymEnv) else GymEnv(env)
+
+
+@contextlib.contextmanager
+def adopting(source: object, env: object) -> Iterator[None]:
+    """The next adapter of an id or a function takes this env, which that has just made."""
+    token = _made_already.set((source, env))
+    try:
+        yield
+    finally:
+        _made_already.reset(token)
 
 
 def remake(env: Any) -> Any:

@@ -16,6 +16,10 @@ from garage_lite.recipes.settings import Settings, given_settings
 
 # Entries of a config file that are no settings.
 _DESCRIPTIVE = ("format_version", "versions", "algo", "env", "env_wrapper", "progress_column")
+_AUTOMATIC_WRAPPERS = (
+    "garage_lite.envs.wrappers.make_atari",
+    "garage_lite.envs.wrappers.ObserveActionMask",
+)
 
 
 def make_algorithm(
@@ -52,7 +56,16 @@ def without_description(given: Mapping[str, Any]) -> dict[str, Any]:
             "This config.json describes a run that was built from parts, not trained by name. "
             "To repeat that run, use its script."
         )
+    if (wrapper := given.get("env_wrapper")) is not None and not _is_description(wrapper, given):
+        raise ConfigError(
+            "env_wrapper would have no effect: config.json only records there what was added "
+            f"automatically. Write env_wrappers=[{wrapper!r}]."
+        )
     return {key: value for key, value in given.items() if key not in _DESCRIPTIVE}
+
+
+def _is_description(wrapper: object, config: Mapping[str, Any]) -> bool:
+    return "env" in config and wrapper in _AUTOMATIC_WRAPPERS
 
 
 def preset_tables(spec: EnvSpec, *, is_atari: bool = False) -> list[str]:

@@ -1,4 +1,7 @@
-"""Reads settings as people type and save them, in YAML, TOML or JSON. It never runs code."""
+"""Reads settings as people type and save them, in YAML, TOML or JSON.
+
+Reading imports nothing. Training from the settings imports and runs the code that they name.
+"""
 
 import ast
 import contextlib
@@ -21,6 +24,8 @@ _MULTIPLES = {"k": 1_000, "m": 1_000_000}
 _MAX_BYTES, _MAX_DEPTH, _MAX_VALUES = 2**20, 50, 100_000
 _LONGEST_VALUE = 10_000
 _STRICT_SYNTAX = 'Write true and false in lower case, and quote values such as "100k" or "64,64"'
+# What is under these keys goes to other people's code, where the text "1" is not the number.
+_ENV_ARGUMENTS = re.compile(r"env[_-](kwargs(\..+)?|wrappers)|envs")
 _TOO_DEEP = f"it is nested over {_MAX_DEPTH} deep"
 
 
@@ -38,6 +43,15 @@ def parse_value(text: str) -> Any:
             return ast.literal_eval(text)
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         return text
+
+
+def parse_structure(text: str) -> Any:
+    """As `parse_value`, but a dict or a list may also be written as in JSON or YAML."""
+    value = parse_value(text)
+    if isinstance(value, str) and value.startswith(("{", "[")):
+        with contextlib.suppress(RecursionError, ValueError):
+            return _parse_texts(_read_yaml(value), 0, keeps_quoted=True)
+    return value
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -89,14 +103,26 @@ def _lines_with(key: str, text: str) -> str:
     return ", ".join(numbers[:10])
 
 
-def _parse_texts(value: Any, depth: int) -> Any:
+class _Unquoted(str):
+    """A YAML scalar, which may be a number."""
+
+
+def _parse_texts(value: Any, depth: int, *, keeps_quoted: bool = False) -> Any:
     if depth > _MAX_DEPTH:
         raise ValueError(_TOO_DEEP)
     if isinstance(value, dict):
-        return {key: _parse_texts(item, depth + 1) for key, item in value.items()}
+        return {
+            key: _parse_texts(item, depth + 1, keeps_quoted=keeps_quoted or _keeps_texts(key, item))
+            for key, item in value.items()
+        }
     if isinstance(value, list):
-        return [_parse_texts(item, depth + 1) for item in value]
-    return parse_value(value) if isinstance(value, str) else value
+        return [_parse_texts(item, depth + 1, keeps_quoted=keeps_quoted) for item in value]
+    return parse_value(value) if isinstance(value, _Unquoted if keeps_quoted else str) else value
+
+
+def _keeps_texts(key: str, value: Any) -> bool:
+    is_whole_as_text = isinstance(value, str) and "." not in key
+    return bool(_ENV_ARGUMENTS.fullmatch(key)) and not is_whole_as_text
 
 
 class _RepeatedKeyError(ValueError):
@@ -118,6 +144,13 @@ def _read_json(text: str) -> Any:
     try:
         return json.loads(text, object_pairs_hook=_unique)
     except json.JSONDecodeError as error:
+        # From Python 3.13 on the error is at the comma, and before that at the bracket.
+        before, after = text[: error.pos].rstrip(), text[error.pos :]
+        if re.match(r",\s*[]}]", before[-1:] + after) or re.match(r",\s*[]}]", after):
+            line = error.lineno if after.startswith(",") else before.count("\n") + 1
+            raise ValueError(
+                f"JSON allows no comma after the last item: delete the one on line {line}"
+            ) from None
         raise ValueError(f"{error.msg} on line {error.lineno}. {_STRICT_SYNTAX}") from None
 
 
@@ -149,7 +182,8 @@ def _read_yaml(text: str) -> Any:
         if isinstance(node, yaml.ScalarNode):
             if (n_characters := n_characters + len(node.value)) > _MAX_BYTES:
                 raise ValueError("it is over 1 MB, once aliases are followed")
-            return node.value if node.style else _YAML_WORDS.get(node.value.lower(), node.value)
+            text = node.value
+            return text if node.style else _YAML_WORDS.get(text.lower(), _Unquoted(text))
         if isinstance(node, yaml.SequenceNode):
             return [convert(item, depth + 1) for item in node.value]
         table: dict[str, Any] = {}

@@ -1,7 +1,8 @@
 """An env as a config says it, which workers, evaluation and resume make again by name."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import field
 from typing import Any
 
@@ -10,11 +11,11 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 from garage_lite.core import ConfigError, Configurable, GarageLiteError, configurable
 from garage_lite.core.settings import Count
 from garage_lite.envs import TaskDistribution, chain, registry
+from garage_lite.envs.families import find_family
 from garage_lite.envs.wrappers.atari import is_atari, make_atari
 from garage_lite.recipes import signatures
 from garage_lite.recipes.env_names import (
     WrapperCall,
-    find_callable,
     find_function,
     read_kwargs,
     read_wrappers,
@@ -56,7 +57,7 @@ class EnvMaker(Configurable):
         failure = f"The env {name} cannot be made with the env_kwargs {arguments}"
         is_told = bool(arguments) or (function is not None and isinstance(self.env, str))
         with _explaining(failure) if is_told else contextlib.nullcontext():
-            made = self._make_from_id(arguments) if function is None else function(**arguments)
+            made = self._make_from_id(arguments) if function is None else _call(function, arguments)
         if not (chain.is_env(made) or isinstance(made, TaskDistribution)):
             raise ConfigError(f"{name} must return an env, not {made!r}.")
         return made
@@ -64,6 +65,9 @@ class EnvMaker(Configurable):
     def _make_from_id(self, arguments: dict[str, Any]) -> Any:
         if is_atari(self.env):
             return make_atari(self.env, **arguments)
+        if family := find_family(self.env):
+            wrappers = [call.find() for call in read_wrappers(self.env_wrappers)]
+            arguments = {**family.defaults_under(wrappers), **arguments}
         if self.max_episode_length is not None:
             if arguments.get("max_episode_steps") not in (None, self.max_episode_length):
                 raise ConfigError(
@@ -96,18 +100,28 @@ def wrap(env: Any, env_wrappers: object) -> Any:
 
 
 def _apply(call: WrapperCall, env: Any) -> Any:
-    target = call.target
-    wrapper = find_callable(target, "env wrapper") if isinstance(target, str) else target
+    wrapper = call.find()
     if isinstance(wrapper, type) and isinstance(env, VectorEnv) != issubclass(wrapper, VectorEnv):
         advice = "wraps a vector env, but this is one env"
         if not issubclass(wrapper, VectorWrapper):
             advice = "wraps one env, but this is a vector env: see gymnasium.wrappers.vector"
         raise ConfigError(f"The env wrapper {call.name} {advice}.")
     with _explaining(f"The env wrapper {call.name} fails with the arguments {call.arguments}"):
-        wrapped = wrapper(env, **_copy_containers(call.arguments))
+        wrapped = _call(wrapper, _copy_containers(call.arguments), env)
     if not chain.is_env(wrapped):
         raise ConfigError(f"The env wrapper {call.name} must return an env, not {wrapped!r}.")
     return wrapped
+
+
+def _call(function: Callable[..., Any], arguments: dict[str, Any], *args: Any) -> Any:
+    """Files have no tuples, so a list becomes one where the annotation asks for that."""
+    if lists := [name for name, value in arguments.items() if type(value) is list]:
+        parameters = inspect.signature(function).parameters
+        for name in parameters.keys() & lists:
+            annotation = str(parameters[name].annotation).lower()
+            if "tuple" in annotation and "list" not in annotation:
+                arguments = {**arguments, name: tuple(arguments[name])}
+    return function(*args, **arguments)
 
 
 @contextlib.contextmanager

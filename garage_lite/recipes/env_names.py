@@ -1,15 +1,20 @@
 """Reads what a config says about its env: functions, arguments and wrappers by name."""
 
+import ast
+import contextlib
 import functools
 import importlib
+import json
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from garage_lite.core import ConfigError
 from garage_lite.core.errors import unknown_name
 from garage_lite.envs import registry
 from garage_lite.recipes import signatures
-from garage_lite.recipes.config_files import parse_value
+from garage_lite.recipes.config_files import parse_structure, parse_value
 
 
 class WrapperCall(NamedTuple):
@@ -22,34 +27,63 @@ class WrapperCall(NamedTuple):
     def name(self) -> str:
         return self.target if isinstance(self.target, str) else signatures.full_name(self.target)
 
+    def find(self) -> Callable[..., Any]:
+        target = self.target
+        return find_callable(target, "env wrapper") if isinstance(target, str) else target
+
     def as_entry(self) -> Any:
         return {self.target: self.arguments} if self.arguments else self.target
 
 
 def read_kwargs(value: object, name: str = "env_kwargs") -> dict[str, Any]:
     """From a dict, or from the text of one."""
-    value = parse_value(value) if isinstance(value, str) else value
+    value = parse_structure(value) if isinstance(value, str) else value
     if value is None:
         return {}
-    if not (isinstance(value, Mapping) and all(isinstance(key, str) for key in value)):
+    if not (isinstance(value, Mapping) and all(str(key).isidentifier() for key in value)):
         raise ConfigError(
             f"{name} must be a dict of arguments, such as {{'size': 5, 'mode': 'easy'}}, not "
-            f"{value!r}. In a text, write only plain values, with quotes around names and words."
+            f"{value!r}. A text can hold only plain values, and in a shell it needs quotes."
         )
     return dict(value)
 
 
 def read_wrappers(value: object) -> list[WrapperCall]:
     """From a list, from one entry alone, or from the text of either."""
-    value = parse_value(value) if isinstance(value, str) else value
+    value = parse_structure(value) if isinstance(value, str) else value
     if value is None:
         return []
     return [_read_wrapper(each) for each in (value if isinstance(value, list | tuple) else [value])]
 
 
+def with_kwargs_folded(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings with each `env_kwargs.KEY` moved into `env_kwargs`. Keys may nest."""
+    folded = {key: value for key, value in settings.items() if not key.startswith("env_kwargs.")}
+    for key in (key for key in settings if key not in folded):
+        kwargs = read_kwargs(folded.get("env_kwargs"))
+        folded["env_kwargs"] = _with_value(kwargs, key.split(".")[1:], settings[key], key)
+    return folded
+
+
+def as_config_entry(value: object) -> object:
+    """Arguments or wrappers in a form that JSON gives back unchanged. None if there is none.
+
+    That is the value itself, or its text if JSON would change it, as it makes a list of a tuple.
+    """
+    text = _literal(value)
+    if isinstance(plain := parse_value(text), str):
+        return None
+    with contextlib.suppress(TypeError, ValueError):
+        if json.loads(json.dumps(plain, allow_nan=False)) == plain:
+            return plain
+    return text
+
+
 def find_function(env: str) -> Callable[..., Any] | None:
     """What "module:function" stands for. None for an id, such as "module:Name-v0"."""
     module, _, name = env.rpartition(":")
+    if module.startswith(".") or "/" in module or "\\" in module:
+        raise ConfigError(f"The env {env!r} must begin with a module's name, not with a path.")
     if not (module and _is_dotted_name(name)):
         return None
     try:
@@ -64,8 +98,6 @@ def find_function(env: str) -> Callable[..., Any] | None:
 def find_callable(name: str, kind: str) -> Callable[..., Any]:
     """Import "module:name"."""
     module, _, path = name.rpartition(":")
-    if not _is_dotted_name(module):
-        raise ConfigError(f"The {kind} {name!r} must begin with a module's name, not with a path.")
     registry.import_registering_module(module, f"the {kind} {name!r}")
     imported = importlib.import_module(module)
     try:
@@ -90,7 +122,40 @@ def _read_wrapper(entry: object) -> WrapperCall:
             "env_wrappers must be a list of 'module:Class' or {'module:Class': {arguments}}, such "
             f"as ['gymnasium.wrappers:FlattenObservation']. It holds {entry!r}."
         )
+    target = target if is_name else _name_if_importable(target)
     return WrapperCall(target, read_kwargs(arguments, f"The arguments of {target}"))
+
+
+def _name_if_importable(target: Any) -> Any:
+    name = signatures.full_name(target)
+    with contextlib.suppress(ConfigError):
+        is_importable = not name.startswith("__main__") and "<" not in name
+        if is_importable and find_callable(name, "env wrapper") is target:
+            return name
+    return target
+
+
+def _with_value(table: object, path: list[str], value: object, setting: str) -> object:
+    if not path:
+        return value
+    if not isinstance(table, Mapping):
+        raise ConfigError(f"{setting} must lie in a dict, not in {table!r}.")
+    return {**table, path[0]: _with_value(table.get(path[0], {}), path[1:], value, setting)}
+
+
+def _literal(value: object) -> str:
+    """Python's text of plain data. That of anything else cannot be parsed."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_literal(k)}: {_literal(v)}" for k, v in value.items()) + "}"
+    if type(value) is list:
+        return f"[{', '.join(map(_literal, value))}]"
+    if type(value) is tuple:
+        return f"({', '.join(map(_literal, value))}{',' * (len(value) == 1)})"
+    if type(value) in (bool, int, float, str, type(None)):
+        return ast.unparse(ast.Constant(value))  # type: ignore[arg-type]  # It can write infinity.
+    return f"<{type(value).__name__}>"
 
 
 def _is_dotted_name(text: str) -> bool:

@@ -7,17 +7,21 @@ from typing import Any, NamedTuple
 from gymnasium.vector import VectorEnv
 
 from garage_lite import spaces
-from garage_lite.components.masks import has_action_mask
 from garage_lite.core import ConfigError, EnvSpec, tree
+from garage_lite.core.action_masks import MASKABLE, has_action_mask
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.settings import Count, check
 from garage_lite.envs import GymEnv, MultiTaskEnv, TaskDistribution
+from garage_lite.envs.families import find_family
+from garage_lite.envs.gym_env import adopting
+from garage_lite.envs.hidden_masks import hidden_mask
 from garage_lite.envs.wrappers import ObserveActionMask
 from garage_lite.envs.wrappers.atari import is_atari
 from garage_lite.recipes.env_maker import EnvMaker, wrap
 from garage_lite.recipes.env_names import find_function, read_kwargs, read_wrappers
 from garage_lite.sampler.env_source import is_recipe
 from garage_lite.sampler.vector_group import vector_spec
+from garage_lite.spaces.box import is_raw_picture
 from garage_lite.spaces.nested import map_spaces
 
 #: The settings that `open_env` takes.
@@ -25,7 +29,6 @@ ENV_SETTINGS = ("env_kwargs", "env_wrappers", "is_image", "max_episode_length")
 
 # Smaller uint8 grids are usually symbols, such as MiniGrid's, and not pixels.
 _SMALLEST_PICTURE = 32
-_MASKABLE = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
 class OpenedEnv(NamedTuple):
@@ -44,6 +47,14 @@ class OpenedEnv(NamedTuple):
         arguments["env_kwargs"] = {**arguments["env_kwargs"], "num_envs": n_envs}
         return EnvMaker(**arguments)
 
+    def close(self) -> None:
+        """For an env that was opened by name."""
+        if isinstance(self.source, TaskDistribution):
+            self.source.close()
+            self.source.env.close()
+        elif isinstance(self.source, GymEnv):
+            self.source.close()
+
 
 def open_env(
     env: Any,
@@ -52,34 +63,55 @@ def open_env(
     env_wrappers: object = None,
     is_image: Any = None,
     max_episode_length: Any = None,
+    vectorized: bool = True,
+    looks_for_mask: bool = True,
 ) -> OpenedEnv:
-    """With `is_image` left out, uint8 boxes of the size of a picture count as images."""
+    """With `is_image` left out, uint8 boxes of the size of a picture count as images.
+
+    Args:
+        vectorized: Whether a family that can make vector envs does so.
+        looks_for_mask: Whether a mask that is not in the observation is put there.
+    """
     is_image = check("is_image", is_image, bool | None)
     limit = None if max_episode_length == math.inf else max_episode_length
     limit = check("max_episode_length", limit, Count | None)
     if isinstance(env, TaskDistribution):
         raise ConfigError("Pass the env itself, and the split as test_tasks and train_tasks.")
     kwargs = read_kwargs(env_kwargs)
+    family = find_family(env) if is_id(env) else None
+    takes_n_envs = family is not None and family.makes_vector_envs
+    if takes_n_envs and "num_envs" in kwargs:
+        raise ConfigError(f"{env} takes its number of envs from the setting n_envs, not num_envs.")
+    if takes_n_envs and vectorized:
+        kwargs["num_envs"] = 1
     source = _source_of(
         env, kwargs, [each.as_entry() for each in read_wrappers(env_wrappers)], limit
     )
     maker = EnvMaker(source, max_episode_length=limit) if isinstance(source, str) else source
     probe = maker() if is_recipe(maker) else maker
     if isinstance(probe, VectorEnv):
-        takes_n_envs = is_id(env) and "num_envs" not in kwargs
         return _open_vector(maker, probe, is_image, limit, takes_n_envs)
     if isinstance(probe, TaskDistribution):
         return _open_tasks(probe, is_image, limit)
     adapted, atari = GymEnv(probe), is_id(env) and is_atari(env)
-    has_hidden_mask = not atari and _has_mask_in_info_alone(adapted)
+    may_hide_mask = looks_for_mask and not atari and _may_hide_mask(adapted.spec)
+    has_hidden_mask = may_hide_mask and hidden_mask(adapted.spec, adapted, adapted.reset(seed=0)[1])
     wrapper = "make_atari" if atari else "ObserveActionMask" if has_hidden_mask else None
-    if probe is not source:
-        adapted.close()
     is_image = _has_pixels(adapted.spec) if is_image is None else is_image
-    wrapped = GymEnv(source, is_image, limit)
+    if may_hide_mask and probe is not source:  # A run starts from an env that was never reset.
+        adapted.close()
+        wrapped = GymEnv(source, is_image, limit)
+    else:
+        with adopting(source, probe):
+            wrapped = GymEnv(source, is_image, limit)
     if has_hidden_mask:
         wrapped = GymEnv(ObserveActionMask(wrapped))
     return OpenedEnv(wrapped, wrapped.spec, wrapper, is_image, None)
+
+
+def steps_in_this_process(config: Mapping[str, Any]) -> bool:
+    """Workers share out single envs, and cannot take a vector env."""
+    return config.get("sampler") not in ("multiprocessing", "ray")
 
 
 def is_id(env: object) -> bool:
@@ -112,8 +144,7 @@ def _open_vector(
     source: Any, probe: VectorEnv, is_image: bool | None, limit: int | None, takes_n_envs: bool
 ) -> OpenedEnv:
     spec = vector_spec(probe)
-    is_maskable = isinstance(spec.action_space, _MASKABLE) and not has_action_mask(spec)
-    has_hidden_mask = is_maskable and ACTION_MASK in probe.reset(seed=0)[1]
+    has_hidden_mask = _may_hide_mask(spec) and ACTION_MASK in probe.reset(seed=0)[1]
     n_envs = None if takes_n_envs else probe.num_envs
     if isinstance(source, EnvMaker):  # Another function may give the same env every time.
         probe.close()
@@ -150,20 +181,15 @@ def image_sides(space: Any) -> list[int]:
     return tree.leaves(shapes)
 
 
-def _has_mask_in_info_alone(env: GymEnv) -> bool:
-    is_maskable = isinstance(env.action_space, _MASKABLE)
-    return is_maskable and not has_action_mask(env.spec) and ACTION_MASK in env.reset(seed=0)[1]
+def _may_hide_mask(spec: EnvSpec) -> bool:
+    """Whether it takes a reset to tell if there is a mask outside the observation."""
+    return isinstance(spec.action_space, MASKABLE) and not has_action_mask(spec)
 
 
 def _side(space: Any) -> int:
+    """Of a frame, whose sides are the two longest axes."""
     return int(sorted(space.shape)[-2:][0])
 
 
 def _looks_like_pixels(space: Any) -> bool:
-    if (
-        not isinstance(space, spaces.Box)
-        or space.dtype != "uint8"
-        or len(space.shape) not in (2, 3)
-    ):
-        return False
-    return _side(space) >= _SMALLEST_PICTURE and space.low.max() == 0 and space.high.min() == 255
+    return is_raw_picture(space) and _side(space) >= _SMALLEST_PICTURE

@@ -1,11 +1,19 @@
-"""What `init_from` adds by name: the networks are shaped like those of the other run."""
+"""What `init_from` adds by name: the networks and the env are set up as in the other run."""
 
-from garage_lite.core import ConfigError
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from garage_lite.core import ConfigError, StorageError
+from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.experiment.warm_start import Source
 from garage_lite.recipes import signatures
+from garage_lite.recipes.env_names import read_kwargs, read_wrappers
 from garage_lite.recipes.networks import NETWORK_SETTINGS
 from garage_lite.recipes.recipe import Recipe
 from garage_lite.recipes.settings import Settings
+from garage_lite.recipes.trust import refuse_named_code
 
 # Beside the policy's arguments and "model_" settings, these decide what the weights mean.
 _INHERITED = (
@@ -32,11 +40,31 @@ _NOT_INHERITED = (
 )
 
 
+def inherited_env_settings(recipe: Recipe, env: object, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The wrappers of the run that `init_from` names, and on the same env its arguments too."""
+    run = given.get("init_from")
+    if not (isinstance(env, str) and isinstance(run, str | os.PathLike)) or _opens_it(recipe):
+        return {}
+    folder = RunFolder(Path(run).expanduser())
+    try:
+        config = folder.read_config()
+    except StorageError:  # It is a policy file, or `Source` will say what is wrong.
+        return {}
+    found: dict[str, Any] = {}
+    if isinstance(config.get("env"), str) and "env_wrappers" not in given:
+        calls = read_wrappers(config.get("env_wrappers"))
+        found["env_wrappers"] = [call.as_entry() for call in calls]
+    if config.get("env") == env and "env_kwargs" not in given:
+        found["env_kwargs"] = read_kwargs(config.get("env_kwargs"))
+    for name, value in found.items():
+        advice = f"init_from does not take that over: give {name} yourself, or {name}=none."
+        refuse_named_code(folder.path, value, advice)
+    return found
+
+
 def open_source(recipe: Recipe, settings: Settings) -> Source | None:
     """The run that `init_from` names, if any. Its network settings become the defaults."""
-    if recipe.is_function and "init_from" in signatures.keyword_defaults(recipe.algorithm):
-        return None  # It deals with that itself.
-    if (run := settings.get("init_from")) is None:
+    if _opens_it(recipe) or (run := settings.get("init_from")) is None:
         return None
     source = Source(run)
     config = source.config
@@ -53,5 +81,13 @@ def open_source(recipe: Recipe, settings: Settings) -> Source | None:
     if recipe.is_function:  # Nothing says what it takes, but what it took before.
         taken = config if source.was_trained_by(recipe.name) else ()
         found = {name: config[name] for name in found if name in taken}
+    for name in found.keys() & NETWORK_SETTINGS:
+        if found[name] is not None:  # No policy of ours holds a name there, which we would import.
+            del found[name]
     settings.prefer({k: v for k, v in found.items() if not k.endswith(_NOT_INHERITED)})
     return source
+
+
+def _opens_it(recipe: Recipe) -> bool:
+    """Whether a user's function deals with `init_from` itself."""
+    return recipe.is_function and "init_from" in signatures.keyword_defaults(recipe.algorithm)

@@ -6,13 +6,18 @@ from typing import Any
 import numpy as np
 
 from garage_lite.algos import MetaAlgorithm
+from garage_lite.algos.meta.evaluation import held_out_tasks, returns_on_tasks
 from garage_lite.core import ConfigError
+from garage_lite.core.batches import success_rate
 from garage_lite.core.settings import Count, check
 from garage_lite.envs import RL2Env, TaskDistribution
-from garage_lite.experiment import MetaEvaluator
+from garage_lite.envs.statistics import Statistics
 from garage_lite.experiment.files.run_folder import RunFolder
+from garage_lite.recipes.env_names import read_wrappers
 from garage_lite.recipes.parts import Parts
 from garage_lite.recipes.settings import Settings
+from garage_lite.recipes.trust import refuse_stored_code
+from garage_lite.sampler import EvaluationSampler
 
 _LONGEST_SEQUENCE = 64
 _SPLIT = ("test_tasks", "train_tasks")
@@ -56,16 +61,31 @@ def split_of_run(env: Any, folder: RunFolder, allow_pickle: bool) -> Any:
     # The tasks themselves: config.json only describes them, and a seed may not draw them again.
     sampler = contents.objects[contents.fields["blueprint"]["sampler"]["$object"]]
     stored = contents.objects[sampler["arguments"]["env"]["$object"]]["arguments"]
+    stored = {key: stored[key] for key in (*_SPLIT, "seed")}
+    if not allow_pickle:
+        beside = [
+            config["env"],
+            [call.target for call in read_wrappers(config.get("env_wrappers"))],
+        ]
+        refuse_stored_code(folder.path, contents, stored, beside=beside)
     decoder = contents.decoder(allow_pickle=allow_pickle)
     env = env.env if isinstance(env, TaskDistribution) else env
-    return TaskDistribution(env, **decoder.decode({key: stored[key] for key in (*_SPLIT, "seed")}))
+    return TaskDistribution(env, **decoder.decode(stored))
 
 
 def score_adapted(
-    algorithm: MetaAlgorithm, env: Any, n_episodes: int, **options: Any
-) -> np.ndarray:
-    """Returns after adaptation, from each test task in turn."""
-    evaluator = MetaEvaluator(env, **options)
-    evaluator.test_tasks = evaluator.test_tasks[:n_episodes]
-    evaluator.n_episodes = math.ceil(n_episodes / len(evaluator.test_tasks))
-    return evaluator.evaluate(algorithm).post.T.ravel()[:n_episodes]
+    algorithm: MetaAlgorithm,
+    env: Any,
+    n_episodes: int,
+    *,
+    deterministic: bool,
+    seed: int,
+    statistics: Statistics,
+) -> tuple[np.ndarray, float | None]:
+    """Returns after adaptation, from each test task in turn, and the success rate."""
+    env, tasks = held_out_tasks(env, seed)
+    tasks, evaluation = tasks[:n_episodes], EvaluationSampler(statistics=statistics)
+    on_each = math.ceil(n_episodes / len(tasks))
+    options: Any = {"deterministic": deterministic, "seed": seed, "evaluation": evaluation}
+    returns = returns_on_tasks(algorithm, env, tasks, n_episodes=on_each, **options)
+    return returns.post.T.ravel()[:n_episodes], success_rate(evaluation.take_scores())

@@ -8,6 +8,7 @@ from garage_lite.algos.trainable import Trainable, named_arguments, settings_in_
 from garage_lite.core import ConfigError, seeding
 from garage_lite.core.errors import unknown_name
 from garage_lite.recipes import signatures
+from garage_lite.recipes.env_names import with_kwargs_folded
 
 _T = TypeVar("_T")
 
@@ -16,7 +17,7 @@ _STRUCTURAL = frozenset({"env_spec", "init_from", "name", "network", "trunk", "r
 # They are asked for only once the algorithm is built, so a function's **kwargs must leave them.
 _OF_THE_RUN = frozenset(
     {"batch_size", "steps", "sampler", "n_workers", "eval_episodes", "eval_gap"}
-    | {"test_tasks", "train_tasks"}
+    | {"log_info", "check_resume", "test_tasks", "train_tasks"}
 )
 
 _NAMES_ELSEWHERE = {
@@ -160,4 +161,5 @@ def given_settings(config: Mapping[str, Any] | None, **arguments: Any) -> dict[s
     if not isinstance(config, Mapping | None):
         raise ConfigError(f"config must be a dict such as {{'lr': 1e-3}}, not {config!r}.")
     given = {str(key).replace("-", "_"): value for key, value in (config or {}).items()}
+    given = with_kwargs_folded(given)
     return {**given, **{key: value for key, value in arguments.items() if value is not None}}

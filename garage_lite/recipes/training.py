@@ -12,6 +12,7 @@ from garage_lite.core import get_backend
 from garage_lite.core.settings import Count, check
 from garage_lite.envs.families import find_family
 from garage_lite.experiment import ExperimentContext, LocalRunner
+from garage_lite.experiment.description import describe
 from garage_lite.experiment.files.run_folder import RunFolder, fresh_folder
 from garage_lite.experiment.runner import Callback
 from garage_lite.recipes.building import (
@@ -21,15 +22,29 @@ from garage_lite.recipes.building import (
     without_description,
 )
 from garage_lite.recipes.built_in import recipe_of_class
-from garage_lite.recipes.env_names import read_kwargs
-from garage_lite.recipes.environment import ENV_SETTINGS, OpenedEnv, image_sides, open_env
+from garage_lite.recipes.env_names import as_config_entry, read_kwargs, read_wrappers
+from garage_lite.recipes.environment import (
+    ENV_SETTINGS,
+    OpenedEnv,
+    image_sides,
+    open_env,
+    steps_in_this_process,
+)
+from garage_lite.recipes.fine_tuning import inherited_env_settings
 from garage_lite.recipes.networks import with_networks_named
 from garage_lite.recipes.presets import table_for
 from garage_lite.recipes.registry import Maker, check_action_space, find_recipe
 from garage_lite.recipes.settings import given_settings
 from garage_lite.sampler.parallel.base import count_cores
 
-_SETUP_DEFAULTS = {"sampler": "local", "n_workers": None, "eval_episodes": 10, "eval_gap": None}
+_SETUP_DEFAULTS: dict[str, Any] = {
+    "sampler": "local",
+    "n_workers": None,
+    "eval_episodes": 10,
+    "eval_gap": None,
+    "log_info": (),
+    "check_resume": True,
+}
 
 
 class Prepared(NamedTuple):
@@ -57,8 +72,9 @@ def train(
     Args:
         algo: A name such as "ppo". For your own, its registered name, or what
             `register_algorithm` takes as `make`.
-        env: A Gymnasium id, also as "module:Name-v0", or a function that makes an env. A list of
-            them makes a `MultiTaskEnv`.
+        env: A Gymnasium id, also as "module:Name-v0", or a function that makes an env, also as
+            "module:function". A list of them makes a `MultiTaskEnv`. The settings `env_kwargs`
+            and `env_wrappers` give it arguments and wrap it.
         backend: "torch" or "tf". By default torch, or TensorFlow if only that is installed.
         steps: Env steps, rounded up to whole epochs. By default the preset's.
         seed: By default a random one, which config.json records.
@@ -116,8 +132,9 @@ def prepare(
     given = without_description(given_settings(config, backend=backend, steps=steps, seed=seed))
     if out is not None:
         RunFolder(Path(out)).refuse_if_used()
+    given = {**inherited_env_settings(recipe, env, given), **given}
     env_options = {key: given.get(key) for key in ENV_SETTINGS}
-    opened = open_env(env, **env_options)
+    opened = open_env(env, **env_options, vectorized=steps_in_this_process(given))
     check_action_space(recipe, opened.spec)
     tables = preset_tables(opened.spec, is_atari=opened.wrapper == "make_atari")
     settings = recipe.settings([*tables, *_tables_of_env(env, given.get("env_kwargs"))], given)
@@ -146,10 +163,9 @@ def prepare(
     runner.setup(algorithm, source, n_envs=n_envs, **setup)
 
     env_name = env if isinstance(env, str) else getattr(env, "__name__", type(env).__name__)
-    env_entry = env if isinstance(env, str) else {"made_by": env_name}
     wrapper = opened.wrapper and f"garage_lite.envs.wrappers.{opened.wrapper}"
-    resolved = with_networks_named(settings.resolved)
-    context.config = {"algo": name, "env": env_entry, "env_wrapper": wrapper, **resolved}
+    context.config = {"algo": name, "env": env, "env_wrapper": wrapper}
+    context.config |= with_networks_named(settings.resolved) | _env_entries(env, env_name, given)
     if out is None:
         context.snapshot_dir = fresh_folder(default_folder(name, env_name))
     return Prepared(runner, n_epochs, batch_size)
@@ -163,6 +179,22 @@ def run_prepared(prepared: Prepared) -> LocalRunner:
 
 def default_folder(*names: str) -> Path:
     return Path("runs", re.sub(r"\W+", "-", "-".join(names)))
+
+
+def _env_entries(env: Any, env_name: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """For config.json, which names the env only if all that makes it can be written down."""
+    values = {
+        "env_kwargs": read_kwargs(given.get("env_kwargs")),
+        "env_wrappers": [call.as_entry() for call in read_wrappers(given.get("env_wrappers"))],
+    }
+    entries = {key: as_config_entry(value) for key, value in values.items()}
+    unwritten = {
+        key: f"given in Python as {describe(values[key])}"
+        for key, entry in entries.items()
+        if entry is None
+    }
+    is_named = isinstance(env, str) and not unwritten
+    return {"env": env if is_named else {"made_by": env_name}, **entries, **unwritten}
 
 
 def _tables_of_env(env: Any, env_kwargs: object) -> list[str]:

@@ -1,5 +1,6 @@
 """Policies for programs that do not have garage_lite."""
 
+import contextlib
 import os
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,11 @@ from garage_lite.components import Component, Policy
 from garage_lite.core import ConfigError, StorageError, tree
 from garage_lite.core.atomic import replacing
 from garage_lite.core.backend import backend_module
+from garage_lite.core.errors import warn_caller
 from garage_lite.experiment import load_policy
 from garage_lite.experiment.files.policy_file import lightest_backend
+from garage_lite.experiment.files.run_folder import RunFolder
+from garage_lite.recipes.stored_env import folder_of
 from garage_lite.tools.onnx_graph import Graph, SymbolicBackend
 
 
@@ -35,6 +39,7 @@ def export(
     if isinstance(source, str | os.PathLike):
         backend = lightest_backend(source, best=best)
         policy = load_policy(source, backend, best=best, allow_pickle=allow_pickle)
+        _warn_of_wrappers(folder_of(source))
     if not isinstance(policy, Policy) or policy.memory_size:
         raise ConfigError(
             "Only MLP and CNN policies can be exported. Deploy this with load_policy."
@@ -50,6 +55,15 @@ def export(
             backend_module("tf", "saved_model").write(_on_tf(policy), out, _named)
     except OSError as error:
         raise StorageError(f"Cannot write {out}: {error}.") from None
+
+
+def _warn_of_wrappers(folder: RunFolder) -> None:
+    with contextlib.suppress(StorageError):  # A policy file may be on its own.
+        if wrappers := folder.read_config().get("env_wrappers"):
+            warn_caller(
+                f"The run's env_wrappers, {wrappers}, are not exported. The function takes the "
+                "observations that they give, and returns the actions that they take."
+            )
 
 
 def _on_tf(policy: Policy) -> Policy:

@@ -2,6 +2,7 @@
 
 import contextlib
 import tempfile
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from garage_lite.core import seeding
@@ -31,7 +32,12 @@ def list_algorithms() -> list[AlgorithmInfo]:
 
 
 def list_settings(
-    algo: str | Maker, env: Any = None, *, backend: str | None = None
+    algo: str | Maker,
+    env: Any = None,
+    *,
+    backend: str | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    env_wrappers: Sequence[Any] | None = None,
 ) -> dict[str, Any]:
     """Every setting that `train` would use, as config.json would hold it.
 
@@ -40,7 +46,8 @@ def list_settings(
     """
     env = env or find_recipe(algo).usual_env
     with tempfile.TemporaryDirectory() as out, seeding.preserved():
-        runner = prepare(algo, env, backend=backend, out=out).runner
+        of_env = {"env_kwargs": env_kwargs, "env_wrappers": env_wrappers}
+        runner = prepare(algo, env, backend=backend, out=out, config=of_env).runner
         with contextlib.closing(runner):
             config = {**runner.context.config, "seed": None}
     del config["env_wrapper"]

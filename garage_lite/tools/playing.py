@@ -5,7 +5,7 @@ import contextlib
 import ctypes.util
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +15,18 @@ import numpy as np
 from garage_lite.core import ConfigError, EnvError
 from garage_lite.core.errors import missing_extra
 from garage_lite.core.settings import Count, check
-from garage_lite.envs import registry
+from garage_lite.envs import GymEnv, TaskDistribution
 from garage_lite.envs.film import write_film
-from garage_lite.envs.wrappers.atari import is_atari, make_atari
-from garage_lite.experiment import load_policy
-from garage_lite.experiment.description import described_env
+from garage_lite.envs.scores import RAW_RETURN
+from garage_lite.envs.statistics import freeze_statistics
+from garage_lite.envs.wrappers.atari import is_atari
+from garage_lite.experiment import load_policy, stored_statistics
 from garage_lite.experiment.files.policy_file import lightest_backend
-from garage_lite.experiment.files.run_folder import RunFolder
+from garage_lite.recipes import signatures
+from garage_lite.recipes.env_names import find_function
 from garage_lite.recipes.environment import open_env
+from garage_lite.recipes.stored_env import env_arguments, folder_of
+from garage_lite.sampler.env_source import is_recipe
 from garage_lite.sampler.evaluation import check_policy_fits
 
 _ATARI_FRAMES_PER_STEP = 4
@@ -33,6 +37,8 @@ def play(
     out: str | os.PathLike[str] | None = None,
     *,
     env: Any = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    env_wrappers: Sequence[Any] | None = None,
     n_episodes: int = 1,
     max_steps: int = 2000,
     deterministic: bool = True,
@@ -44,6 +50,9 @@ def play(
 
     Args:
         env: An id, or an env that was made with the fitting `render_mode`. By default the run's.
+        env_kwargs: They go over the run's, which apply only to its own env.
+        env_wrappers: In place of the run's, which also wrap another env that is given by name.
+        allow_pickle: Needed for a policy with code of its own, and for a run that names code.
         max_steps: Each episode is cut off after so many.
     """
     check("n_episodes", n_episodes, Count), check("max_steps", max_steps, Count)
@@ -52,17 +61,10 @@ def play(
     )
     if out is None and not _has_screen():
         raise ConfigError("There is no screen for a window: write a film, with --out film.gif.")
-    limit = None
-    if env is None:
-        config = RunFolder(Path(run) if Path(run).is_dir() else Path(run).parent).read_config()
-        env, limit = described_env(config)
-        if env is None:
-            raise ConfigError(f"The env of {run} has no id: name one with --env, or pass an env.")
-    made = (
-        _make(env, "human" if out is None else "rgb_array", limit) if isinstance(env, str) else env
-    )
-    opened, returns = open_env(made).source, []
+    arguments = env_arguments(folder_of(run), env, env_kwargs, env_wrappers, allow_pickle)
+    opened, returns = _open(arguments, "human" if out is None else "rgb_array"), []
     check_policy_fits(policy, opened.spec)
+    freeze_statistics(opened, stored_statistics(run, best=best))
 
     def frames() -> Iterator[Any]:
         for episode in range(n_episodes):
@@ -72,17 +74,19 @@ def play(
             for _ in range(max_steps):
                 yield out and _picture(opened)
                 step = opened.step(policy.get_action(observation, deterministic=deterministic)[0])
-                observation, returns[-1] = step.observation, returns[-1] + step.reward
+                observation = step.observation
+                returns[-1] = step.env_info.get(RAW_RETURN, returns[-1] + step.reward)
                 if step.last:
                     break
             yield out and _picture(opened)
 
-    with contextlib.closing(opened) if made is not env else contextlib.nullcontext():
+    with contextlib.closing(opened) if is_recipe(arguments["env"]) else contextlib.nullcontext():
         if out is None:
             collections.deque(frames(), maxlen=0)
         else:
             fps = getattr(opened, "metadata", {}).get("render_fps", 30)
-            write_film(Path(out), frames(), 60 / _ATARI_FRAMES_PER_STEP if is_atari(env) else fps)
+            fps = 60 / _ATARI_FRAMES_PER_STEP if is_atari(arguments["env"]) else fps
+            write_film(Path(out), frames(), fps)
     return returns
 
 
@@ -90,24 +94,40 @@ def _has_screen() -> bool:
     return sys.platform != "linux" or bool({"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys())
 
 
-def _make(env_id: str, mode: str, limit: int | None) -> Any:
+def _open(arguments: dict[str, Any], mode: str) -> GymEnv:
+    """The env that `open_env` gives for these arguments, made to be drawn."""
     if not _has_screen():
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
         os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
         for library in ("OSMesa", "EGL"):
             if ctypes.util.find_library(library):
                 os.environ.setdefault("MUJOCO_GL", library.lower())
-    if is_atari(env_id):
-        return make_atari(env_id, episodic_life=False, clip_reward=False, render_mode=mode)
-    try:
-        env = registry.make(env_id, render_mode=mode, max_episode_steps=limit)
-    except TypeError as error:
-        raise ConfigError(f"{env_id} cannot be drawn: {error}.") from None
+    named, kwargs = arguments["env"], arguments["env_kwargs"]
+    if isinstance(named, str) and _takes_render_mode(named):
+        kwargs = {**kwargs, "render_mode": mode}
+    if is_atari(named):
+        kwargs = {**kwargs, "episodic_life": False, "clip_reward": False}
+    env = open_env(**{**arguments, "env_kwargs": kwargs, "vectorized": False}).source
+    if isinstance(env, TaskDistribution):
+        task = (env.test_tasks or env.sample(1))[0]
+        env.close()
+        env = env.env
+        env.set_task(task)
+    if not isinstance(env, GymEnv):
+        raise ConfigError("A vector env cannot be played: name one of its envs with --env.")
     if renderer := getattr(env.unwrapped, "mujoco_renderer", None):
         # Gymnasium's own choice stands still, and the robot runs out of the picture.
         with contextlib.suppress(KeyError):
             renderer.camera_id = renderer.model.camera("track").id
     return env
+
+
+def _takes_render_mode(env: str) -> bool:
+    """A function that does not may have chosen the mode itself."""
+    if (function := find_function(env)) is None:
+        return True
+    named = signatures.keyword_defaults(function)
+    return "render_mode" in named or signatures.takes_any_keyword(function)
 
 
 def _picture(env: Any) -> np.ndarray:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from garage_lite.bench import write_report
-from garage_lite.core import StorageError
+from garage_lite.core import ConfigError, StorageError
 
 SCORES = {"A-v0": [0, 10, 20, 1000], "B-v0": [-4, -3, -2, -1]}
 
@@ -31,6 +31,29 @@ def folder(tmp_path):
         file = tmp_path / f"runs/{job['env']}/ppo/tf-{job['seed']}/result.json"
         write(file, job=job, status="finished", error=None, **outcome)
     return tmp_path
+
+
+def test_it_shows_success_rates_and_ranks_by_them(folder):
+    with pytest.raises(ConfigError, match=r"No run .* has a success rate"):
+        write_report(folder, by="success")
+    plan = json.loads((folder / "plan.json").read_text())
+    for env, label, score, success in [
+        ("A-v0", "greedy", 99, 0.25),
+        ("A-v0", "careful", 1, 1.0),
+        ("B-v0", "careful", 1, 0.5),
+    ]:
+        plan["jobs"].append(job := {**plan["jobs"][0], "env": env, "label": label})
+        (run := folder / f"runs/{env}/{label}/tf-0").mkdir(parents=True)
+        fields = {"job": job, "status": "finished", "score": score, "success": success}
+        fields |= {"format_version": 1, "curve": [[1], [0]]}
+        (run / "result.json").write_text(json.dumps(fields))
+    (folder / "plan.json").write_text(json.dumps(plan))
+    for by, best in (("score", "greedy"), ("success", "careful")):
+        text = write_report(folder, by=by)
+        report = json.loads((folder / "report.json").read_text())
+        assert report["scores"][0]["label"] == best
+    assert "| A-v0 | greedy | tf | 0 | 1 | 99 | 0.25 |" in text
+    assert {row["label"]: row["score"] for row in report["over_envs"]}["careful"] == 0.75
 
 
 def test_it_gives_interquartile_means_by_env_and_over_envs(folder):

@@ -35,6 +35,8 @@ def test_files_as_people_save_them(read, name, text, line_end, encoding):
     ("name", "text", "message"),
     [
         ("a.json", '{\n"lr": }', "line 2"),
+        ("a.json", '{"lr": 1,\n"a": 2,\n\n}', "no comma after the last item.*line 2"),
+        ("a.json", '{"sizes": [1, 2,]}', "no comma after the last item.*line 1"),
         ("a.yaml", "a: 1\n\tb: 2", "line 2"),
         ("a.toml", "a = 1\nb = ", "Invalid value"),
         ("a.yaml", "lr: 1\nb: 2\nlr: 3", "lr is given again on line 3"),

@@ -15,12 +15,14 @@ class Family:
         packages: The packages whose import registers its ids. A stored run may name their modules
             without `allow_pickle`.
         prefixes: How its ids begin.
+        makes_vector_envs: Whether `make` gives a vector env when it is given `num_envs`.
     """
 
     name: ClassVar[str]
     extra: ClassVar[str]
     packages: ClassVar[tuple[str, ...]]
     prefixes: ClassVar[tuple[str, ...]]
+    makes_vector_envs: ClassVar[bool] = False
 
     def claims(self, env_id: str) -> bool:
         """Whether an id is of this family, even if it is misspelt or the package is missing."""

@@ -93,7 +93,15 @@ def test_train_and_scoring_find_the_mask_in_the_info(backend_name, tmp_path, ext
 def test_the_command_scores_a_masked_run(backend_name, tmp_path):
     env_id = "tests.algos.on_policy.test_masks:Strict-v0"
     train("ppo", env_id, backend=backend_name, steps=16, seed=0, out=tmp_path, config=TINY)
-    command = [sys.executable, "-m", "garage_lite", "eval", str(tmp_path), "--json"]
+    command = [
+        sys.executable,
+        "-m",
+        "garage_lite",
+        "eval",
+        "--allow-pickle",
+        str(tmp_path),
+        "--json",
+    ]
     result = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[3])
     assert result.returncode == 0, result.stderr
     assert json.loads(result.stdout)["mean_return"] == 5

@@ -1,0 +1,86 @@
+"""The env that a stored run was trained on, or another that takes its place."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from garage_lite.core import ConfigError, StorageError
+from garage_lite.experiment.description import described_env
+from garage_lite.experiment.files.run_folder import RunFolder
+from garage_lite.recipes.env_names import read_kwargs, read_wrappers
+from garage_lite.recipes.environment import OpenedEnv, open_env, steps_in_this_process
+from garage_lite.recipes.trust import refuse_named_code, refuse_stored_code
+
+
+def folder_of(path: str | os.PathLike[str]) -> RunFolder:
+    """From a run's folder or a file in it."""
+    return RunFolder(Path(path) if Path(path).is_dir() else Path(path).parent)
+
+
+def env_arguments(
+    folder: RunFolder, env: Any, env_kwargs: object, env_wrappers: object, allow_pickle: bool
+) -> dict[str, Any]:
+    """The arguments of `open_env`: the user's over the run's.
+
+    Another env by name keeps the run's wrappers, since the policy takes what they give.
+    """
+    is_named = env is None or isinstance(env, str)
+    is_read = env is None or (is_named and (folder.path / "config.json").is_file())
+    config = folder.read_config() if is_read else {}
+    own_env, limit = described_env(config)
+    if env is None and own_env is None:
+        raise ConfigError(
+            f"The env of {folder.path} has no id: name one with --env, or pass an env."
+        )
+    given = read_kwargs(env_kwargs)
+    kwargs = read_kwargs(config.get("env_kwargs")) if env in (None, own_env) else {}
+    kwargs = {name: value for name, value in kwargs.items() if name not in given}
+    wrappers = read_wrappers(config.get("env_wrappers") if env_wrappers is None else env_wrappers)
+    if not allow_pickle:
+        of_the_run = [own_env if env is None else None, kwargs, env_wrappers is None and wrappers]
+        refuse_named_code(folder.path, of_the_run)
+    return {
+        "env": own_env if env is None else env,
+        "env_kwargs": {**kwargs, **given},
+        "env_wrappers": [call.as_entry() for call in wrappers],
+        "max_episode_length": limit if env is None else None,
+        # The policy takes what its run saw, whatever would be chosen for this env today.
+        "is_image": config.get("is_image"),
+        "looks_for_mask": config.get("env_wrapper", "unknown") is not None,
+        "vectorized": steps_in_this_process(config),
+    }
+
+
+def env_to_score_on(
+    folder: RunFolder, env: Any, env_kwargs: object, env_wrappers: object, allow_pickle: bool
+) -> OpenedEnv | None:
+    """As `env_arguments` says. None if it is the one in the run's snapshot."""
+    config = folder.read_config() if env is None else {}
+    if "game" in config:
+        raise ConfigError(
+            f"{folder.path} needs an opponent: garage-lite tournament {folder.path} random"
+        )
+    if env is None and not isinstance(config.get("env"), str):
+        if env_kwargs is not None or env_wrappers is not None:
+            raise ConfigError(
+                f"{folder.path} was not trained on an env by name, so env_kwargs and env_wrappers "
+                "cannot change it. Name one with --env."
+            )
+        return None
+    return open_env(**env_arguments(folder, env, env_kwargs, env_wrappers, allow_pickle))
+
+
+def env_in_snapshot(folder: RunFolder, allow_pickle: bool) -> Any:
+    """For a run whose config.json does not name its env."""
+    contents = folder.read_snapshot()
+    blueprint = contents.fields["blueprint"]
+    if blueprint is None:
+        raise ConfigError(f"The env of {folder.path} could not be stored. Name one with --env.")
+    sampler = contents.objects[blueprint["sampler"]["$object"]]
+    stored = blueprint["eval_env"] or sampler["arguments"]["env"]
+    try:
+        if not allow_pickle:
+            refuse_stored_code(folder.path, contents, stored)
+        return contents.decoder(allow_pickle=allow_pickle).decode(stored)
+    except StorageError as error:
+        raise StorageError(f"Cannot open the run's env. {error} Or name one with --env.") from None
