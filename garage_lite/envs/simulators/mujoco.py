@@ -1,111 +1,99 @@
 """MuJoCo: the model, and the whole `MjData`, since contacts and warm starts affect a step."""
 
-import contextlib
-import ctypes
 import functools
-import warnings
+import numbers
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from garage_lite.core import StateError
-from garage_lite.core.errors import import_extra
-from garage_lite.envs import chain
+from garage_lite.envs import chain, pickling
+from garage_lite.envs.simulators import mujoco_structs
 from garage_lite.envs.simulators.base import Simulator, is_instance
-
-_OTHER_MODEL = "This state is of another MuJoCo model: build the env as it was built."
-#: The C library in the Python package, on Linux, macOS and Windows.
-_LIBRARY_NAMES = ("libmujoco.so*", "libmujoco.*dylib", "mujoco.dll")
+from garage_lite.envs.simulators.mujoco_structs import fields
+from garage_lite.envs.simulators.mujoco_structs import loading_quietly as loading_quietly
 
 
 class MuJoCo(Simulator):
+    """The env has the model and the data, or holds a robot's env that has, as a maze does."""
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self._robot_name = _robot_name(env)
+        self._owner = vars(env)[self._robot_name] if self._robot_name else env
+
     @staticmethod
     def runs(env: Any) -> bool:
-        own = chain.attributes(env)
-        return "model" in own and is_instance(own.get("data"), "mujoco", "MjData")
+        return _owns_simulation(env) or _robot_name(env) is not None
 
     def native_attributes(self) -> list[str]:
-        views = [name for name, value in vars(self.env).items() if _is_native_view(value)]
-        return ["model", "data", "mujoco_renderer", *views]
+        return [*_native_names(self.env), *filter(None, [self._robot_name])]
+
+    def anchors(self) -> list[Any]:
+        return [self._owner, self._owner.model, self._owner.data] if self._robot_name else []
 
     def parameters(self) -> Iterator[tuple[str, Any]]:
-        for name, value in _fields(self.env.model):
+        for name, value in fields(self._owner.model):
             if isinstance(value, np.ndarray) and value.size and value.flags.writeable:
                 yield f"model.{name}", value
-        for name, value in _fields(self.env.model.opt):
+        for name, value in fields(self._owner.model.opt):
             yield f"model.opt.{name}", value
+        for name, value in self._robot_attributes().items():
+            if isinstance(value, numbers.Number) and name != "_np_random_seed":
+                yield f"{self._robot_name}.{name}", value
 
     def set_parameter(self, name: str, value: Any) -> None:
         *path, field = name.split(".")
-        holder = functools.reduce(getattr, path, self.env)
+        holder = functools.reduce(getattr, path, self._owner if path[0] == "model" else self.env)
         if isinstance(value, np.ndarray):
             getattr(holder, field)[...] = value
         else:
             setattr(holder, field, value)
 
     def capture(self, *, episode: bool) -> Any:
-        data, model = self.env.data, self.env.model
-        return data, None if data.model is model else model  # An MjData pickles its own model.
+        structs = mujoco_structs.save(self._owner.model, self._owner.data, self._path)
+        return [structs, self._robot_attributes()] if self._robot_name else structs
 
     def restore(self, state: Any) -> None:
-        data, model = state
-        model = model or data.model
-        # In place, because renderers and wrappers hold on to the model and the data.
-        _copy_arrays(model, self.env.model)
-        for group in ("opt", "stat"):
-            source, target = getattr(model, group), getattr(self.env.model, group)
-            for name, value in _fields(source):
-                setattr(target, name, value)
-        _copy_data(data, self.env.data, self.env.model)
+        structs, attributes = state if isinstance(state, list) else (state, {})
+        mujoco_structs.restore(structs, self._owner.model, self._owner.data, self._path)
+        # Meta-World deletes a cached value to renew it. Those that the state has are set next.
+        for name in list(vars(self._owner)):
+            if isinstance(getattr(type(self._owner), name, None), functools.cached_property):
+                del vars(self._owner)[name]
+        vars(self._owner).update(attributes)
+
+    @property
+    def _path(self) -> str | None:
+        path = vars(self._owner).get("fullpath")
+        return path if isinstance(path, str) else None
+
+    def _robot_attributes(self) -> dict[str, Any]:
+        if not self._robot_name:
+            return {}
+        kept = ["render_mode", "fullpath", *_native_names(self._owner)]
+        return {name: value for name, value in vars(self._owner).items() if name not in kept}
 
 
-@contextlib.contextmanager
-def loading_quietly() -> Iterator[None]:
-    """Turn MuJoCo's warnings into Python's, so that it writes no log into the working folder."""
-    mujoco = import_extra("mujoco", "mujoco")
-    messages: list[str] = []
-    previous = mujoco.get_mju_user_warning()
-    mujoco.set_mju_user_warning(previous or messages.append)
-    try:
-        yield
-    finally:
-        mujoco.set_mju_user_warning(previous)
-    for message in messages:
-        if "deprecated" not in message:  # Users cannot change Gymnasium's model files.
-            warnings.warn(message, stacklevel=3)
+def _owns_simulation(env: Any) -> bool:
+    own = chain.attributes(env)
+    return "model" in own and is_instance(own.get("data"), "mujoco", "MjData")
 
 
-def _fields(struct: Any) -> Iterator[tuple[str, Any]]:
-    for name in dir(struct):
-        if not name.startswith("_") and not callable(value := getattr(struct, name)):
-            yield name, value
+def _robot_name(env: Any) -> str | None:
+    """The attribute with the one MuJoCo env inside an env that cannot pickle its own state."""
+    if not pickling.loses_state(env):
+        return None
+    own = chain.attributes(env)
+    names = [name for name, value in own.items() if _owns_simulation(value) and value is not env]
+    if len(names) != 1 or own.get("data", own[names[0]].data) is not own[names[0]].data:
+        return None
+    return names[0] if chain.is_env(own[names[0]]) else None
 
 
-def _copy_arrays(source: Any, target: Any) -> None:
-    pairs = [(a, getattr(target, name)) for name, a in _fields(source) if isinstance(a, np.ndarray)]
-    if any(saved.shape != live.shape for saved, live in pairs):
-        raise StateError(_OTHER_MODEL)
-    for saved, live in pairs:
-        if live.flags.writeable:
-            live[...] = saved
-
-
-def _copy_data(source: Any, target: Any, model: Any) -> None:
-    mujoco = import_extra("mujoco", "mujoco")
-    if (source.nbuffer, source.narena) != (target.nbuffer, target.narena):
-        raise StateError(_OTHER_MODEL)  # The C function would end the process.
-    if hasattr(mujoco, "mj_copyData"):
-        mujoco.mj_copyData(target, model, source)
-        return
-    # Before 3.5 only the C library has it. Copying the arrays would lose the contacts.
-    folder = Path(mujoco.__file__).parent
-    path = next((path for name in _LIBRARY_NAMES for path in folder.glob(name)), None)
-    if path is None:
-        raise StateError(f"MuJoCo's C library is not in {folder}: install mujoco 3.5 or later.")
-    addresses = (ctypes.c_void_p(struct._address) for struct in (target, model, source))
-    ctypes.CDLL(str(path)).mj_copyData(*addresses)
+def _native_names(env: Any) -> list[str]:
+    views = [name for name, value in vars(env).items() if _is_native_view(value)]
+    return ["model", "data", "mujoco_renderer", *views]
 
 
 def _is_native_view(value: Any) -> bool:
