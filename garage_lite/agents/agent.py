@@ -3,7 +3,7 @@
 import abc
 import contextlib
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -28,6 +28,7 @@ from garage_lite.core.settings import Count, Natural, Sizes, check
 from garage_lite.core.state import capture, generators_in, restore
 from garage_lite.core.tree import Tree
 from garage_lite.recipes.registry import ALGORITHMS, is_known
+from garage_lite.sampler.infos import InfoChoice
 
 
 class Agent(Configurable, abc.ABC):
@@ -96,7 +97,14 @@ class Agent(Configurable, abc.ABC):
         return actions if has_rows else tree.index(actions, 0)
 
     def step(
-        self, obs: Any, action: Any, reward: Any, next_obs: Any, done: Any, truncated: Any = False
+        self,
+        obs: Any,
+        action: Any,
+        reward: Any,
+        next_obs: Any,
+        done: Any,
+        truncated: Any = False,
+        info: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
     ) -> None:
         """Take one transition, and learn if that is due.
 
@@ -104,11 +112,19 @@ class Agent(Configurable, abc.ABC):
             next_obs: The observation that the action led to, also at the end of an episode.
             done: The episode reached a terminal state: Gymnasium's `terminated`.
             truncated: It was cut off, so `next_obs` still has a value.
+            info: The step's info, or a list with each worker's, for HER and `info_keys`.
         """
+        infos = {} if info is None else self._reader.infos(info, self._needed_infos)
         steps = self._reader.read(obs, action, reward, next_obs, done, truncated)
+        if infos:
+            steps.env_infos = infos
         if steps.ends.any():
             self.reset(steps.ends[0])
         self._learn(steps)
+
+    @property
+    def _needed_infos(self) -> InfoChoice:
+        return False
 
     def reset(self, do_resets: Any = None) -> None:
         """Clear the memory of abandoned episodes, by default all. `step` does so when one ends."""

@@ -1,5 +1,6 @@
 """Trains an agent for a number of episodes, on `LocalRunner`'s logs and snapshots."""
 
+import inspect
 import math
 import numbers
 import os
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from garage_lite import spaces
+from garage_lite.agents.agent import Agent
 from garage_lite.agents.as_policy import AgentPolicy
 from garage_lite.agents.fitted_env import fitted
 from garage_lite.core import ConfigError, Configurable, configurable, logger, tabular, tree
@@ -81,12 +83,18 @@ class AgentLoop(Configurable):
         actor = AgentPolicy(self.agent, sampler.spec, n_envs)
         if self._is_done(runner):
             return
+        # A user's own `step` may not take the info.
+        takes_info = "info" in inspect.signature(self.agent.step).parameters
+        infos = takes_info and isinstance(self.agent, Agent) and self.agent._needed_infos
         for _ in runner.step_epochs():
             while not sampler.recent_scores:
-                row = tree.index(sampler.obtain_steps(actor, n_envs).to_transitions(), 0)
+                steps = sampler.obtain_steps(actor, n_envs, infos=infos)
+                row, options = tree.index(steps.to_transitions(), 0), {}
+                if infos:
+                    options["info"] = [tree.index(steps.env_infos, (0, i)) for i in range(n_envs)]
                 row = tree.index(row, 0) if n_envs == 1 else row
                 names = "observations actions rewards next_observations terminals timeouts"
-                self.agent.step(*(row[name] for name in names.split()))
+                self.agent.step(*(row[name] for name in names.split()), **options)
             self.scores += [score.value for score in sampler.recent_scores]
             tabular.record("Episodes", len(self.scores))
             if hasattr(self.agent, "gradient_steps_taken"):

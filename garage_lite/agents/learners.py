@@ -35,6 +35,7 @@ from garage_lite.recipes.registry import ALGORITHMS, find_recipe, stored_form
 from garage_lite.recipes.settings import values_in_effect
 from garage_lite.sampler import Exploration
 from garage_lite.sampler.behaviour import Behaviour
+from garage_lite.sampler.infos import InfoChoice
 
 _STEPS_BETWEEN_METRICS = 1_000
 
@@ -166,6 +167,10 @@ class LearningAgent(Agent):
         in_effect = values_in_effect(self.algo)
         self._as_built = {k: v for k, v in in_effect.items() if k in resolver.resolved}
         return resolver.resolved | ({"init_from": origin} if origin else {})
+
+    @property
+    def _needed_infos(self) -> InfoChoice:
+        return self.is_off_policy and self.algo.needed_infos
 
     @property
     def _progress(self) -> float:

@@ -1,5 +1,6 @@
 """Turns what a user's loop hands over into the batches that algorithms take."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from garage_lite.core import (
 )
 from garage_lite.core.tree import Tree
 from garage_lite.envs.observation_check import ObservationCheck
+from garage_lite.sampler.infos import InfoChoice, stack_infos
 from garage_lite.spaces.base import to_array
 from garage_lite.spaces.nested import map_spaces
 
@@ -82,6 +84,17 @@ class TransitionReader(Stateful):
         self._timesteps = (row["timesteps"] + 1) * ~(row["terminals"] | row["timeouts"])
         self._expected, self._sampled = row["next_observations"], None
         return StepBatch.from_transitions(**tree.index(row, np.newaxis))
+
+    def infos(self, info: object, choice: InfoChoice) -> dict[str, np.ndarray]:
+        """The chosen entries, as the `env_infos` of one row of steps."""
+        if not choice:
+            return {}
+        infos = info if isinstance(info, list | tuple) else [info]
+        if len(infos) != self._n_workers or not all(isinstance(each, Mapping) for each in infos):
+            raise ConfigError(
+                f"Bad info: with num_workers={self._n_workers}, pass a list with a dict for each."
+            )
+        return {key: array[None] for key, array in stack_infos(infos, choice).items()}
 
     def _batch(self, name: str, space: Any, value: Any) -> tuple[Tree, bool]:
         """A single worker's value comes bare, or as the one row of a vector env."""

@@ -46,3 +46,11 @@ def names_used(code: types.CodeType) -> set[str]:
 def attributes_assigned(code: types.CodeType) -> set[str]:
     steps = (step for part in nested(code) for step in dis.get_instructions(part))
     return {step.argval for step in steps if step.opname == "STORE_ATTR"}
+
+
+def uses_variable(code: types.CodeType, name: str) -> bool:
+    """Whether it does more with a local variable than to delete it."""
+    steps = (step for step in dis.get_instructions(code) if step.opname != "DELETE_FAST")
+    # From Python 3.13 on, one instruction may load two variables.
+    named = (step.argval if isinstance(step.argval, tuple) else (step.argval,) for step in steps)
+    return any(name in names or "locals" in names for names in named)

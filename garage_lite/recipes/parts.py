@@ -76,14 +76,13 @@ class Parts:
         """By default, goal envs get it."""
         if isinstance(given := self.settings.get("her"), HER):
             return given
-        is_goal_env = hasattr(getattr(self._env, "unwrapped", None), "compute_reward")
-        has_goals = "desired_goal" in getattr(self.spec.observation_space, "spaces", ())
-        is_used = check("her", self.settings.get("her", is_goal_env and has_goals), bool)
+        is_used = check("her", self.settings.get("her", HER.suits(self._env, self.spec)), bool)
         ratio, strategy = (
             self.settings.get("her_ratio", 0.8),
             self.settings.get("her_strategy", "future"),
         )
-        return HER(self._env, ratio=ratio, strategy=strategy) if is_used else None
+        keys = self.settings.get("her_info_keys")
+        return HER(self._env, ratio=ratio, strategy=strategy, info_keys=keys) if is_used else None
 
     def baseline(self, policy: Any) -> Any:
         choice = self.settings.get("baseline", "network")

@@ -1,6 +1,7 @@
 """The replay buffer."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import field
 from typing import Any, NamedTuple
 
@@ -28,8 +29,10 @@ from garage_lite.replay_buffer import columns
 from garage_lite.replay_buffer.columns import FrameColumn, PairColumn, Ring
 from garage_lite.replay_buffer.episode_index import EpisodeIndex
 from garage_lite.replay_buffer.hindsight import HER
+from garage_lite.replay_buffer.infos import ENV_INFOS, InfoColumns, infos_in
 from garage_lite.replay_buffer.memory import check_fits
 from garage_lite.replay_buffer.priorities import Priorities
+from garage_lite.replay_buffer.reward_check import RewardCheck
 from garage_lite.spaces.nested import map_spaces
 
 _BOOKKEEPING_BYTES = 9
@@ -55,7 +58,12 @@ class Transitions(NamedTuple):
     next_observations: Tree
     weights: np.ndarray | None = None
     ids: np.ndarray | None = None
-    extras: dict[str, np.ndarray] | None = None
+    extras: dict[str, Any] | None = None
+
+    @property
+    def env_infos(self) -> dict[str, np.ndarray]:
+        """The entries of each step's info that were asked for by `info_keys`."""
+        return infos_in(self.extras)
 
 
 @configurable
@@ -88,6 +96,7 @@ class ReplayBuffer(Adjustable):
         self._first_id = 0  # Older transitions were dropped before `buffer_size` last changed.
         self._columns: dict[str, Any] = {}
         self._priorities = self._converted_priorities(None)
+        self._infos, self._reward_check = InfoColumns(), RewardCheck()
 
     def check_settings(self) -> None:
         if self.her is not None:
@@ -97,6 +106,8 @@ class ReplayBuffer(Adjustable):
         check_fits(self.buffer_size * self._bytes_per_transition(), self.buffer_size)
 
     def apply_setting(self, name: str) -> None:
+        if name == "her":
+            self._reward_check = RewardCheck()
         if name == "buffer_size" and self._columns:
             self._move_to_new_columns()
         if name in ("buffer_size", "prioritized", "priority_alpha"):
@@ -118,10 +129,16 @@ class ReplayBuffer(Adjustable):
     @property
     def nbytes(self) -> int:
         """The memory that the stored transitions take."""
-        return sum(part.nbytes for part in tree.leaves([self._columns, self._priorities]))
+        parts = tree.leaves([self._columns, self._priorities, self._infos])
+        return sum(part.nbytes for part in parts)
 
-    def add(self, batch: StepBatch | EpisodeBatch, **extras: np.ndarray) -> None:
-        """Store steps, and their extras. Every batch must come from the same number of envs."""
+    def add(
+        self, batch: StepBatch | EpisodeBatch, info_keys: Sequence[str] = (), **extras: np.ndarray
+    ) -> None:
+        """Store steps, and their extras. Every batch must come from the same number of envs.
+
+        Of their `env_infos` it keeps `info_keys`, and those that HER needs.
+        """
         if extras or self.extras:
             extras = self._extra_rows(extras, batch.rewards.shape)
         steps = batch.to_steps() if isinstance(batch, EpisodeBatch) else batch
@@ -137,6 +154,8 @@ class ReplayBuffer(Adjustable):
         parts = stored["observations"], steps.observations, steps.next_observations
         tree.map_leaves(lambda column, *pair: column.check(*pair), *parts)
         tree.map_leaves(lambda ring, a: ring.check("actions", a), stored["actions"], steps.actions)
+        if info_keys or self.her is not None or self._infos.entries:
+            self._add_infos(steps, info_keys)
         tree.map_leaves(lambda column, *pair: column.append(*pair, first_id), *parts)
         actions = self.env_spec.action_space.clip(steps.actions)
         tree.map_leaves(Ring.append, stored["actions"], tree.merge_leading(actions))
@@ -157,12 +176,14 @@ class ReplayBuffer(Adjustable):
         discount: float = 1.0,
         n_steps: int = 1,
         beta: float = 1.0,
+        info_keys: Sequence[str] = (),
     ) -> Transitions:
         """Draw transitions, with replacement. A shape as `size` gives several minibatches.
 
         Args:
             n_steps: Sum this many rewards, or as many as the episode has left in the buffer.
             beta: How fully the weights undo prioritised sampling, from 0 to 1.
+            info_keys: What `env_infos` holds. Like the action, it is of the first of `n_steps`.
         """
         oldest = self._oldest()
         if self._priorities is None:
@@ -173,7 +194,11 @@ class ReplayBuffer(Adjustable):
                 (np.arange(offsets.shape[-1]) + offsets) / offsets.shape[-1]
             )
             ids = oldest + (slots - oldest) % self.buffer_size
-        return self._gather(ids, discount, n_steps, beta, self.her)
+        batch = self._gather(ids, discount, n_steps, beta, self.her)
+        if not info_keys:
+            return batch
+        infos = self._infos.arrays(ids, info_keys)
+        return batch._replace(extras={**(batch.extras or {}), ENV_INFOS: infos})
 
     def transitions(
         self, *, discount: float = 1.0, n_steps: int = 1, beta: float = 1.0
@@ -209,6 +234,8 @@ class ReplayBuffer(Adjustable):
             "first_id": self._first_id,
             "n_envs": self._n_envs,
             "columns": capture(self._columns),
+            **({"infos": self._infos.get_state()} if self._infos.entries else {}),
+            **({"reward_check": self._reward_check.get_state()} if self.her is not None else {}),
         }
 
     def set_state(self, state: State) -> None:
@@ -225,6 +252,9 @@ class ReplayBuffer(Adjustable):
             raise StateError(f"This is no state of a {type(self).__name__}: it lacks {missing}.")
         self._n_added, self._n_envs = state["n_added"], state["n_envs"]
         self._first_id, self._columns = state.get("first_id", 0), {}
+        self._infos, self._reward_check = InfoColumns(), RewardCheck()
+        if "reward_check" in state:
+            self._reward_check.set_state(state["reward_check"])
         size = self.buffer_size
         if self._n_envs:
             # A ring that has not wrapped has the same layout in any size that holds it.
@@ -232,6 +262,7 @@ class ReplayBuffer(Adjustable):
             size = n_rows if n_rows < self._n_added else max(n_rows, size)
             self._columns = self._new_columns(size, self._n_envs)
             restore(self._columns, state["columns"])
+            self._infos = InfoColumns.from_state(state.get("infos", []), size)
         if size != self.buffer_size:
             self._move_to_new_columns()
         stored = None
@@ -246,6 +277,7 @@ class ReplayBuffer(Adjustable):
         """Keep the newest transitions in columns of `buffer_size` rows."""
         old, new = self._columns, self._new_columns(self.buffer_size, self._n_envs)
         tree.map_leaves(lambda column, source: column.copy_newest(source), new, old)
+        self._infos = self._infos.resized(self.buffer_size)
         n_kept = min(old["rewards"].capacity, self.buffer_size)
         self._columns, self._first_id = new, max(self._first_id, self._n_added - n_kept)
 
@@ -265,6 +297,20 @@ class ReplayBuffer(Adjustable):
         if not self._n_added:
             raise ConfigError("The replay buffer is empty: add steps first.")
         return self._n_added - len(self)
+
+    def _add_infos(self, steps: StepBatch, keys: Sequence[str]) -> None:
+        """It refuses steps before it changes anything."""
+        if missing := [key for key in keys if key not in steps.env_infos]:
+            raise ConfigError(
+                f"These steps have no env_infos[{missing[0]!r}]: collect them with "
+                f"infos={list(keys)}. If HER needs infos too, name them in its info_keys."
+            )
+        infos = {key: steps.env_infos[key] for key in keys}
+        if self.her is not None:
+            infos.update(for_her := self.her._choose_infos(steps.env_infos))
+            self._reward_check(self.her, steps, for_her)
+        if infos or self._infos.entries:
+            self._infos.append(infos, self._n_added, len(steps), self.buffer_size)
 
     def _extra_rows(self, given: dict[str, np.ndarray], leading: tuple[int, ...]) -> Tree:
         shapes = self.extras or {}
@@ -341,7 +387,9 @@ class ReplayBuffer(Adjustable):
                 ids[chosen] + her._steps_ahead(n_remaining[chosen], self._rng) * stride
             )
             for k in range(n_steps):
-                outcome = her._outcomes(reached(window[k][chosen]), new_goals, terminals[k][chosen])
+                step_ids = window[k][chosen]
+                infos = self._infos.rows(step_ids)
+                outcome = her._outcomes(reached(step_ids), new_goals, infos, terminals[k][chosen])
                 rewards[k][chosen], terminals[k][chosen] = outcome
             goals = chosen, new_goals
         returns, discounts, lengths = n_step_returns(

@@ -7,16 +7,25 @@ from typing import Any
 import numpy as np
 
 from garage_lite import spaces
-from garage_lite.core import ConfigError, State, StateError, Stateful
+from garage_lite.core import ConfigError, State, StateError, Stateful, tree
 from garage_lite.core.state import capture
 
 
 class Ring(Stateful):
     """The newest `capacity` rows. Memory is only touched as it fills."""
 
-    def __init__(self, capacity: int, shape: tuple[int, ...], dtype: Any) -> None:
+    def __init__(self, capacity: int, shape: tuple[int, ...], dtype: Any, first_id: int = 0):
         self._rows = np.zeros((capacity, *shape), dtype)
-        self._capacity, self._n_written = capacity, 0
+        self._capacity, self._n_written = capacity, first_id
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of one row."""
+        return self._rows.shape[1:]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._rows.dtype
 
     @property
     def capacity(self) -> int:
@@ -28,6 +37,11 @@ class Ring(Stateful):
 
     def check(self, name: str, values: np.ndarray) -> None:
         _check_shape(name, values, self._rows.shape[1:])
+
+    def widen(self, dtype: np.dtype) -> None:
+        """Take a dtype that holds this one's values too."""
+        if (wider := np.promote_types(self._rows.dtype, dtype)) != self._rows.dtype:
+            self._rows = self._rows.astype(wider)
 
     def append(self, rows: np.ndarray) -> None:
         start = self._n_written % self._capacity
@@ -84,7 +98,7 @@ class PairColumn(Stateful):
 
     def append(self, current: np.ndarray, following: np.ndarray, first_id: int) -> None:
         for ring, values in ((self._current, current), (self._next, following)):
-            ring.append(values.reshape(-1, *values.shape[2:]))
+            ring.append(tree.merge_leading(values))
 
     def copy_newest(self, other: "PairColumn") -> None:
         self._current.copy_newest(other._current)

@@ -35,7 +35,7 @@ class OneRewardWalk:
 
 def walked(task, **settings):
     """From 0 to 3, where time runs out, and then from 10 to 12 and still going."""
-    buffer = ReplayBuffer(GOALS, 100, her=HER(task, **settings))
+    buffer = ReplayBuffer(GOALS, 100, her=HER(task, check_rewards=False, **settings))
     for places, timeout in (([0, 1, 2, 3], True), ([10, 11, 12], False)):
         places = np.float32(places)[:, None]
         seen, following = (

@@ -139,7 +139,9 @@ def test_it_holds_the_newest_transitions(world, size, batch_rows, n_steps):
 
 @given(worlds(st.just(True)), SIZES, BATCH_ROWS, N_STEPS)
 def test_frames_n_steps_priorities_and_hindsight_combine(world, size, batch_rows, n_steps):
-    buffer = ReplayBuffer(world.spec, size, prioritized=True, her=HER(Distance()))
+    buffer = ReplayBuffer(
+        world.spec, size, prioritized=True, her=HER(Distance(), check_rewards=False)
+    )
     priorities, highest = [], 1.0
     for n_rows in batch_rows:
         buffer.add(world.play(n_rows))
@@ -162,7 +164,7 @@ def test_frames_n_steps_priorities_and_hindsight_combine(world, size, batch_rows
 
 @given(worlds(st.booleans()), SIZES, BATCH_ROWS, st.booleans(), COPIERS)
 def test_a_copy_goes_on_as_the_original_does(world, size, batch_rows, prioritized, copier):
-    her = HER(Distance()) if world.is_nested else None
+    her = HER(Distance(), check_rewards=False) if world.is_nested else None
     original = twin = ReplayBuffer(world.spec, size, prioritized=prioritized, her=her)
     for n_rows in batch_rows:
         twin, steps, batches = copier(twin), world.play(n_rows), []

@@ -1,5 +1,6 @@
 """The loop that off-policy algorithms share."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
@@ -15,6 +16,7 @@ from garage_lite.core.settings import Count, Fraction, Natural, NonNegative, Pos
 from garage_lite.core.tree import Tree
 from garage_lite.replay_buffer import HER, ReplayBuffer, Transitions
 from garage_lite.sampler import EpsilonGreedy, Exploration
+from garage_lite.sampler.infos import check_keys
 
 _BUFFER_SETTINGS = ("buffer_size", "prioritized", "priority_alpha", "her")
 
@@ -94,13 +96,25 @@ class OffPolicyAlgorithm(Algorithm):
     def is_warming_up(self) -> bool:
         return len(self.buffer) < self.min_buffer_size
 
+    @property
+    def needed_infos(self) -> bool | tuple[str, ...]:
+        """What `learn` needs in `env_infos`, for `info_keys` and HER: keys, or True for all."""
+        if self.info_keys is True:
+            raise ConfigError("A replay buffer keeps chosen infos alone: name them in info_keys.")
+        own = check_keys("info_keys", self.info_keys or ())
+        for_her = () if self.buffer.her is None else self.buffer.her.needed_infos
+        return True if for_her is True else (*own, *(for_her or ()))
+
     def train(self, runner: Runner) -> None:
         for _ in self._epochs(runner):
             n_left = runner.batch_size
+            obtain_steps = runner.obtain_steps
+            if infos := self.needed_infos:
+                obtain_steps = functools.partial(obtain_steps, infos=infos)
             while n_left > 0:
                 n_until_update = self.train_every - self._env_steps % self.train_every
                 exploration = self.exploration(runner.progress)
-                steps = runner.obtain_steps(min(n_until_update, n_left), exploration=exploration)
+                steps = obtain_steps(min(n_until_update, n_left), exploration=exploration)
                 self.learn(steps, runner.progress)
                 n_left -= len(steps)
             self.log_metrics()
@@ -109,7 +123,7 @@ class OffPolicyAlgorithm(Algorithm):
         """Store steps, and update if that is due. `progress`, from 0 to 1, drives schedules."""
         self._compiled.progress = progress
         n_missing = self.min_buffer_size - len(self.buffer)
-        self.buffer.add(steps)
+        self.buffer.add(steps, **self._info_option())
         update_obs_statistics(tree.merge_leading(steps.observations), *self.trained_networks())
         # No update falls due for the steps that only fill the buffer, however they are batched.
         earliest = self._env_steps + max(n_missing, 1)
@@ -180,7 +194,13 @@ class OffPolicyAlgorithm(Algorithm):
 
     def _sample_from(self, buffer: ReplayBuffer, shape: tuple[int, int]) -> Transitions:
         beta = self.scheduled("priority_beta")
-        return buffer.sample(shape, discount=self.discount, n_steps=self.n_steps, beta=beta)
+        return buffer.sample(
+            shape, discount=self.discount, n_steps=self.n_steps, beta=beta, **self._info_option()
+        )
+
+    def _info_option(self) -> dict[str, Any]:
+        """Empty unless infos are wanted, since a user's own buffer may not take the keyword."""
+        return {"info_keys": self.info_keys} if self.info_keys else {}
 
     def _take_settings_of_buffer(self) -> None:
         if self.replay_buffer is not None:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from garage_lite.core import Tensor
 from garage_lite.core.tree import Tree
+from garage_lite.replay_buffer.infos import infos_in
 
 
 class Minibatch(NamedTuple):
@@ -27,6 +28,11 @@ class Minibatch(NamedTuple):
     weights: Tensor = None
     noise: Tree = None
     extras: Tree = None
+
+    @property
+    def env_infos(self) -> dict[str, Tensor]:
+        """The entries of each step's info that the algorithm's `info_keys` name."""
+        return infos_in(self.extras)
 
     def with_extras(self, **columns: Tree) -> "Minibatch":
         """Add arrays whose first axis counts the minibatches."""
