@@ -26,7 +26,7 @@ def find_family(env_id: str) -> Family | None:
     package = module.partition(".")[0]
     candidates = [family for family in FAMILIES if not module or package in family.packages]
     family = next((family for family in candidates if family.claims(name)), None)
-    if family is None or _registered_packages(name) - set(family.packages):
+    if family is None or _registered_packages(name) - {*family.packages, "garage_lite"}:
         return None
     return family
 

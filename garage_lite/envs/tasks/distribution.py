@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import numbers
 import random
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import field
 from typing import Any
 
@@ -48,7 +48,9 @@ class TaskDistribution(Configurable):
 
     Attributes:
         env: An env with `sample_tasks(n)` and `set_task(task)`, its id or a function that makes
-            it. Or a list as for `MultiTaskEnv`, whose last entries are the test tasks.
+            it. Or a list as for `MultiTaskEnv`, whose last entries are the test tasks. If the env
+            has `split_tasks()`, the two lists that it gives are the training and the test tasks,
+            and a count takes the first so many.
         test_tasks: A list of tasks, or how many to hold out. By default 20, but at most a fifth
             of the tasks that there are.
         train_tasks: A list of tasks, or how many to draw once. By default every batch is new.
@@ -76,7 +78,15 @@ class TaskDistribution(Configurable):
             self.seed = draw_seed(new_generator())
         self._rng = np.random.default_rng([self.seed, _STREAM])
         self._source_state: State | None = None
-        self._split(_read("test_tasks", self.test_tasks), _read("train_tasks", self.train_tasks))
+        test, train = _read("test_tasks", self.test_tasks), _read("train_tasks", self.train_tasks)
+        is_given = isinstance(test, list) and isinstance(train, list)
+        if not (is_given or is_rebuilding()) and hasattr(self.env, "split_tasks"):
+            own_train, own_test = self.env.split_tasks()
+            test, train = (
+                _choose("test_tasks", test, own_test, train),
+                _choose("train_tasks", train, own_train, test),
+            )
+        self._split(test, train)
         if self.test_tasks and not is_rebuilding():  # Fail now, not in the middle of a run.
             self.sample(1)
             for task in (*self.test_tasks, *(self.train_tasks or ())):
@@ -190,6 +200,19 @@ def _read(name: str, value: Any) -> int | list[Any] | None:
         return check(name, value, Natural | None)
     except ConfigError:
         raise ConfigError(f"{name} must be a list of tasks or a count, not {value!r}.") from None
+
+
+def _choose(
+    name: str, wanted: int | list[Any] | None, own: Iterable[Any], other: int | list[Any] | None
+) -> list[Any]:
+    """One side of an env's own split, less any tasks that the user gave to the other side."""
+    if isinstance(wanted, list):
+        return wanted
+    taken = {_identify(task) for task in other} if isinstance(other, list) else set()
+    free = [task for task in own if _identify(task) not in taken]
+    if wanted is not None and wanted > len(free):
+        raise ConfigError(f"{name} is {wanted}, but the env's own split has {len(free)}: lower it.")
+    return free[:wanted]
 
 
 def _identify(task: Any) -> Hashable:

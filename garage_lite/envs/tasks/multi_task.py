@@ -53,6 +53,7 @@ class MultiTaskEnv(Configurable, gymnasium.Env[Any, Any]):
             if all(limits := [other.max_episode_length or 0 for other in specs]):
                 self.max_episode_length = self.max_episode_length or max(limits)
         self._steps_per_episode = self.max_episode_length
+        self.metadata = getattr(self._env(0), "metadata", self.metadata)
         self.observation_space, self.action_space = spec.observation_space, spec.action_space
         if self.one_hot:
             self._ids = np.eye(len(self.envs), dtype=np.float32)
