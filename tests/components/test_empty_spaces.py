@@ -51,5 +51,6 @@ def test_empty_parts_are_trained_on(backend_name, name, actions, extra, tmp_path
     options = {"backend": backend_name, "seed": 1, "out": tmp_path, "console": False}
     runner = train(name, NoiseEnv(PARTLY_EMPTY, actions), steps=16, config=config, **options)
     seen = PARTLY_EMPTY.sample()
-    shaped, flat = (runner.policy.get_action(x, True) for x in (seen, PARTLY_EMPTY.flatten(seen)))
-    assert tree.equal(shaped, flat)
+    shaped = runner.policy.get_action(seen, deterministic=True)
+    runner.policy.reset()
+    assert tree.equal(runner.policy.get_action(PARTLY_EMPTY.flatten(seen), True), shaped)

@@ -5,8 +5,9 @@ import math
 import numpy as np
 import pytest
 
-from garage_lite import spaces
+from garage_lite import EnvSpec, spaces
 from garage_lite.core import ConfigError
+from garage_lite.np.dynamics import MLPDynamicsModel
 from tests.components.helpers import assert_close, build
 
 LOG2, LOG3 = math.log(2), math.log(3)
@@ -64,3 +65,9 @@ def test_a_switch_with_no_choice_is_free_as_after_the_last_step(any_backend):
 def test_gymnasiums_form_for_switches_is_refused_with_the_way_to_convert_it(any_backend):
     with pytest.raises(ConfigError, match=r"m != 1, m != 0"):
         policy_with(any_backend, spaces.MultiBinary(3), [0] * 3, 3)
+
+
+def test_a_learned_model_refuses_a_mask_of_floats_too():
+    spec = EnvSpec(spaces.Dict(action_mask=spaces.Box(0, 1, (2,))), spaces.Discrete(2))
+    with pytest.raises(ConfigError, match="cannot predict an action_mask"):
+        MLPDynamicsModel(spec)

@@ -10,7 +10,9 @@ from garage_lite import spaces
 from garage_lite.components.initializers import Initializer, initial_values
 from garage_lite.components.layers import Layered, Nonlinearity
 from garage_lite.core import Backend, ConfigError, EnvSpec, Tensor, configurable, get_backend, tree
-from garage_lite.core.env_spec import check_env_spec
+from garage_lite.core.action_masks import has_action_mask
+from garage_lite.core.blueprint import is_rebuilding
+from garage_lite.core.env_spec import ACTION_MASK, check_env_spec
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import Count
 from garage_lite.functional import Deterministic, Distribution, Gaussian
@@ -57,6 +59,11 @@ class DynamicsNetwork(Layered):
             raise ConfigError(
                 f"{type(self).__name__} predicts Boxes of floats, alone or in a Dict or Tuple, but "
                 f"the observations are {space}. Use a model-free algorithm."
+            )
+        if has_action_mask(self.env_spec) and not is_rebuilding():
+            raise ConfigError(
+                f"{type(self).__name__} cannot predict an {ACTION_MASK}, so the policy would learn "
+                "from illegal actions. Use a model-free algorithm."
             )
         self.observation_size = space.flat_dim
         self.action_size = self.env_spec.action_space.flat_dim
