@@ -74,7 +74,12 @@ class DMControl(Family):
         return env
 
     def preset_tables(self, env_id: str, env_kwargs: Mapping[str, Any]) -> list[str]:
-        return [f"{self.name}:pixels" if env_kwargs.get("obs_type") == "pixels" else self.name]
+        """A task's own table says what it observes, as what suits states is wrong for pixels."""
+        task = env_id.rpartition(":")[2].removesuffix("-v0")
+        obs_type = (
+            "pixels" if env_id.endswith("_vision-v0") else env_kwargs.get("obs_type", "states")
+        )
+        return [f"{self.name}:{obs_type}", f"{task}:{obs_type}"]
 
 
 @configurable
