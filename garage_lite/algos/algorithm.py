@@ -13,6 +13,8 @@ import numpy as np
 
 from garage_lite.algos.compiled_methods import CompiledMethods
 from garage_lite.algos.former_hooks import check_no_former_hooks
+from garage_lite.algos.misnomers import check_new_attribute
+from garage_lite.algos.namesakes import separate_namesakes
 from garage_lite.algos.trainable import Trainable
 from garage_lite.components import Component, Policy
 from garage_lite.components.component import common_backend
@@ -34,6 +36,7 @@ from garage_lite.core import (
 )
 from garage_lite.core.adjustable import setting_types
 from garage_lite.core.env_spec import check_env_spec, check_same_spaces
+from garage_lite.core.object_graph import SCALARS
 from garage_lite.core.schedules import Schedule
 from garage_lite.core.tree import Tree
 from garage_lite.sampler import Exploration
@@ -89,11 +92,14 @@ class Algorithm(Adjustable, Trainable, abc.ABC):
     def __post_init__(self) -> None:
         check_env_spec(self, self.env_spec)
         check_no_former_hooks(type(self))
+        separate_namesakes(type(self))
         super().__post_init__()
         self._rng = new_generator()
         self._metrics: dict[str, list[Tensor]] = collections.defaultdict(list)
         types = setting_types(type(self)).items()
-        self._compiled = CompiledMethods(self, [name for name, t in types if _is_schedule(t)])
+        self._compiled_methods = CompiledMethods(
+            self, [name for name, t in types if _is_schedule(t)]
+        )
         with self._setting_up():
             self.build_parts()
 
@@ -122,33 +128,38 @@ class Algorithm(Adjustable, Trainable, abc.ABC):
             self.build_parts()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if (compiled := vars(self).get("_compiled")) is None:
+        if (compiled := vars(self).get("_compiled_methods")) is None:
             super().__setattr__(name, value)
             return
         if compiled.is_tracing:
-            raise ConfigError(
-                f"{type(self).__name__}.{name} is assigned in a compiled method, whose Python does "
-                "not run at every step. Return it as a metric, or assign it in prepare or update."
-            )
+            compiled.refuse_unless_python_runs(f"{name} is assigned")
+        if name not in vars(self):
+            check_new_attribute(self, name, value)
         old = vars(self).get(name)
         super().__setattr__(name, value)
         if not (type(value) is type(old) and type(old) in (int, float, str) and value == old):
             compiled.notice_assignment(name)
+        if type(value) not in SCALARS and self._assigned is not None:
+            self._follow_networks()
+
+    def _follow_networks(self) -> None:
+        """Hear that an attribute was assigned which may be a network."""
+        return
 
     # Tools for hooks.
 
     @property
     def run_progress(self) -> float:
         """How far the run is, from 0 to 1, as `learn` was last told. It drives the schedules."""
-        return self._compiled.progress
+        return self._compiled_methods.progress
 
     @run_progress.setter
     def run_progress(self, progress: float) -> None:
-        self._compiled.progress = progress
+        self._compiled_methods.progress = progress
 
     def scheduled(self, name: str) -> Any:
         """The present value of a setting of type `Schedule`. In a compiled method, a tensor."""
-        return self._compiled.scheduled(name)
+        return self._compiled_methods.scheduled(name)
 
     def compiled(self, method: Callable[..., Tree]) -> Callable[..., Tree]:
         """One of its methods under `Backend.compile`. Call this at each use; it compiles once.
@@ -176,7 +187,7 @@ class Algorithm(Adjustable, Trainable, abc.ABC):
 
     def record_metrics(self, metrics: Mapping[str, Tensor]) -> None:
         """Add numbers, arrays or tensors to the epoch's means, without waiting for a GPU."""
-        if self._compiled.is_tracing:
+        if self._compiled_methods.is_tracing:
             raise ConfigError(
                 "record_metrics is called in a compiled method, whose Python does not run at every "
                 "step. Return Loss(value, metrics) from it instead."
@@ -226,13 +237,17 @@ class Algorithm(Adjustable, Trainable, abc.ABC):
 
     def _compiled_by(self, compiler: Callable[..., Any], method: Callable[..., Tree]) -> Any:
         def make() -> Callable[..., Tree]:
-            return self._compiled.compile(method, lambda f: compiler(f, optimize=self.compile))
+            return self._compiled_methods.compile(
+                method, lambda f: compiler(f, optimize=self.compile)
+            )
 
-        return self._compiled.get((compiler, method), make)
+        return self._compiled_methods.get((compiler, method), make)
 
     def _compiled_for_any_rows(self, method: Callable[..., Tree]) -> Callable[..., Tree]:
         compiler = self.backend.compile_any_rows
-        return self._compiled.get(method, lambda: self._compiled.compile(method, compiler))
+        return self._compiled_methods.get(
+            method, lambda: self._compiled_methods.compile(method, compiler)
+        )
 
     def _check_policy(self) -> None:
         self._require("policy", Policy, "a policy from garage_lite.torch or garage_lite.tf")

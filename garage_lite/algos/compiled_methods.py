@@ -7,11 +7,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from garage_lite.algos.python_values import summary
 from garage_lite.core import Tensor
+from garage_lite.core.adjustable import setting_types
+from garage_lite.core.attributes import library_names, package_of
 from garage_lite.core.errors import ConfigError, unknown_name
 from garage_lite.core.naming import cached_by_class
+from garage_lite.core.object_graph import CODE, SCALARS
 from garage_lite.core.schedules import value_at
 from garage_lite.core.tree import Tree
+from garage_lite.core.watching import watch
 
 _T = TypeVar("_T")
 Function = Callable[..., Tree]
@@ -20,7 +25,8 @@ Function = Callable[..., Tree]
 class CompiledMethods:
     """A compiled method holds the attributes that it read as constants, except for schedules.
 
-    Those are passed in with each call, so that they can change without a new compilation.
+    Those are passed in with each call, so that they can change without a new compilation. It also
+    watches inside the user's lists, dicts and objects that it read.
 
     Attributes:
         progress: How far the run is, from 0 to 1.
@@ -31,7 +37,9 @@ class CompiledMethods:
         self._owner, self._schedule_names = owner, schedule_names
         self._cache: dict[Hashable, Any] = {}
         self._read: set[str] = set()
+        self._our_names = _names_of_library(type(owner))
         self._traced_values: Tensor | None = None
+        self._users_objects: dict[str, tuple[Any, object]] = {}  # Each with its first summary.
         self.progress, self.is_tracing = 0.0, False
 
     def get(self, key: Hashable, make: Callable[[], _T]) -> _T:
@@ -73,6 +81,22 @@ class CompiledMethods:
         if name in self._read or name == "compile":
             self.forget()
 
+    def notice_read(self, name: str, value: Any) -> None:
+        self._read.add(name)
+        if name in self._our_names or type(value) in SCALARS or isinstance(value, CODE):
+            return
+        if name not in self._users_objects:
+            self._users_objects[name] = value, summary(value)
+            watch((id(self), name), lambda: functools.partial(summary, value))
+
+    def refuse_unless_python_runs(self, problem: str) -> None:
+        if not self._owner.backend.keep_in_framework_python():
+            raise ConfigError(
+                f"{type(self._owner).__name__}.{problem} in a compiled method, whose Python does "
+                "not run at every step. Do that in prepare or update, take random numbers from "
+                "draw_noise or with_extras, and return results as metrics."
+            )
+
     def forget(self) -> None:
         self._cache, self._read = {}, set()
 
@@ -90,16 +114,28 @@ class CompiledMethods:
         finally:
             object.__setattr__(self._owner, "__class__", cls)
             self._traced_values, self.is_tracing = None, False
+            read, self._users_objects = self._users_objects, {}
+        for name, (value, before) in read.items():
+            if summary(value) != before:
+                self.refuse_unless_python_runs(f"{name} changes")
+
+
+@cached_by_class
+def _names_of_library(cls: type) -> frozenset[str]:
+    ours = [base for base in cls.__mro__ if package_of(base) == "garage_lite"]
+    declared = ({*dir(base), *setting_types(base)} for base in ours)
+    return library_names(cls).union(*declared, ["_constructor_call"])
 
 
 @cached_by_class
 def _noting_reads(cls: type) -> type:
-    """A subclass that tells its `_compiled` which attributes are read."""
+    """A subclass that tells its `_compiled_methods` which attributes are read."""
 
     @functools.wraps(cls.__getattribute__)
     def get_attribute(self: Any, name: str) -> Any:
-        object.__getattribute__(self, "_compiled")._read.add(name)
-        return cls.__getattribute__(self, name)  # type: ignore[call-arg]
+        value = cls.__getattribute__(self, name)  # type: ignore[call-arg]
+        object.__getattribute__(self, "_compiled_methods").notice_read(name, value)
+        return value
 
     members = {"__getattribute__": get_attribute, "__module__": cls.__module__, "__slots__": ()}
     return type(cls)(cls.__name__, (cls,), members)

@@ -35,7 +35,7 @@ class WithTrustRegion(Algorithm):
         *data: Tree,
     ) -> None:
         """Take and log a step of `TrustRegion`, on two of its methods, which are compiled."""
-        compiled = self._compiled
+        compiled = self._compiled_methods
 
         def make() -> TrustRegion:
             methods = map(compiled.taking_schedules, (loss, divergence))

@@ -1,12 +1,13 @@
 """The settings by which an algorithm makes its optimizers."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 from garage_lite.algos.algorithm import Algorithm
 from garage_lite.algos.loss import Loss, Metrics
 from garage_lite.core import ConfigError, Optimizer, Tensor, configurable, settings
-from garage_lite.core.attributes import users_names
+from garage_lite.core.attributes import package_of, users_names
 from garage_lite.core.errors import warn_caller
 from garage_lite.core.optimizer import OptimizerKind
 from garage_lite.core.schedules import value_at
@@ -31,10 +32,12 @@ class WithOptimizers(Algorithm):
 
     #: The attributes that hold the optimizers which these settings are for.
     optimizer_names: ClassVar[tuple[str, ...]] = ("optimizer",)
+    _trains_further_networks: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         self._chosen_kind = settings.check("optimizer", self.optimizer, OptimizerKind)
         super().__post_init__()
+        self._follow_networks()
         if not all(optimizer.follows_lr for optimizer in self._optimizers()):
             rates = [name for name in _RATES if self._is_chosen(name)]
             if rates:
@@ -102,6 +105,38 @@ class WithOptimizers(Algorithm):
                 optimizer.max_grad_norm = self._fields()[name]
         elif name in _RATES and not all(each.follows_lr for each in self._optimizers()):
             raise ConfigError(f"{name} would have no effect. {_OWN_RATES}")
+
+    def _follow_networks(self) -> None:
+        """Have the optimizers also train what a subclass adds to `trained_networks`."""
+        further = self._further_networks()
+        if further and not self._trains_further_networks:
+            raise ConfigError(
+                f"{type(self).__name__}'s step moves its own networks alone, so it cannot train "
+                f"the {type(further[0]).__name__} in trained_networks. Give that an optimizer of "
+                "its own, and step it in update."
+            )
+        for optimizer in self._optimizers():
+            vars(optimizer)["_stepped_by"] = type(self).__name__
+            optimizer._train_also(further)
+
+    def _further_networks(self) -> list[Any]:
+        listed, own = self._listed_and_own_networks()
+        return [network for network in listed if not any(network is each for each in own)]
+
+    def _listed_own_networks(self) -> list[Any]:
+        listed, own = self._listed_and_own_networks()
+        return [network for network in own if any(network is each for each in listed)]
+
+    def _listed_and_own_networks(self) -> tuple[list[Any], list[Any]]:
+        """What `trained_networks` gives, and what it would without a subclass."""
+        bases = [base for base in type(self).__mro__ if "trained_networks" in vars(base)]
+        ours = next((base for base in bases if package_of(base) == "garage_lite"), None)
+        own = listed = [] if ours is None else vars(ours)["trained_networks"](self)
+        if ours is not None and ours is not bases[0]:
+            # Its constructor may have yet to assign one of them.
+            with contextlib.suppress(AttributeError):
+                listed = self.trained_networks()  # type: ignore[attr-defined]
+        return listed, own
 
     def _assign_setting(self, name: str, value: Any) -> None:
         if name != "optimizer":

@@ -58,6 +58,8 @@ class Adjustable(Configurable):
         self._assigned = frozenset({name, *(self._assigned or ())})
 
     def _assign_setting(self, name: str, value: Any) -> None:
+        if getattr(value, "shape", None) == () and hasattr(value, "item"):  # Such as a tensor.
+            value = value.item()
         value = settings.check(name, value, setting_types(type(self))[name])
         old = getattr(self, name)
         if value is old or (type(value) in (bool, int, float, str) and value == old):

@@ -291,6 +291,10 @@ class Backend(abc.ABC):
         """
         return Compiled(self, "prepare_loop", step, optimize)
 
+    def keep_in_framework_python(self) -> bool:
+        """Have the compiled function that is running run its Python at every call, if it can."""
+        return True
+
     def compile_any_rows(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
         """As `compile` without `optimize`, but once for all sizes of the inputs' first axes."""
         return Compiled(self, "prepare_any_rows", function)

@@ -1,6 +1,7 @@
 """Compiled code, which runs only under the minor version of Python that compiled it."""
 
 import dis
+import functools
 import opcode
 import sys
 import types
@@ -41,6 +42,12 @@ def nested(code: types.CodeType) -> Iterator[types.CodeType]:
 def names_used(code: types.CodeType) -> set[str]:
     """The globals and attributes that it mentions."""
     return {name for part in nested(code) for name in part.co_names}
+
+
+@functools.lru_cache(maxsize=1024)
+def globals_read(code: types.CodeType) -> frozenset[str]:
+    steps = (step for part in nested(code) for step in dis.get_instructions(part))
+    return frozenset(step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
 
 
 def attributes_assigned(code: types.CodeType) -> set[str]:

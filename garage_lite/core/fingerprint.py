@@ -115,7 +115,7 @@ class _Writer:
         return f"{kind_of(array)} #{zlib.crc32(items):08x}"
 
     def _function(self, function: types.FunctionType, depth: int) -> str:
-        names = sorted(bytecode.names_used(function.__code__) & function.__globals__.keys())
+        names = sorted(bytecode.globals_read(function.__code__) & function.__globals__.keys())
         used = (function.__globals__[name] for name in names if not name.startswith("__"))
         values: list[object] = [value for value in used if isinstance(value, (*SCALARS, tuple))]
         for cell in function.__closure__ or ():

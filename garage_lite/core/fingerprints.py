@@ -19,6 +19,8 @@ def fingerprint(value: Any) -> str:
         return repr(value)
     if type(value) in (tuple, list) and len(value) <= _LONGEST_SEQUENCE:
         return f"[{', '.join(map(fingerprint, value))}]"
+    if is_table_of_constants(value):
+        return repr(value)
     if isinstance(value, types.FunctionType):
         code = value.__code__
         constants = [each for each in code.co_consts if type(each) in SCALARS]
@@ -36,7 +38,16 @@ def fingerprint(value: Any) -> str:
 
 def is_editable(value: Any) -> bool:
     """Whether its fingerprint shows an edit of the constructor that made it."""
-    return type(value) in (*SCALARS, types.FunctionType) or bool(optimizer_settings(value))
+    is_simple = type(value) in (*SCALARS, types.FunctionType) or is_table_of_constants(value)
+    return is_simple or bool(optimizer_settings(value))
+
+
+def is_table_of_constants(value: Any) -> bool:
+    """Whether it is a short dict, list or tuple of numbers and texts."""
+    if type(value) not in (dict, list, tuple) or len(value) > _LONGEST_SEQUENCE:
+        return False
+    items = [*value, *value.values()] if type(value) is dict else value
+    return SCALARS.issuperset(map(type, items))
 
 
 def optimizer_settings(value: Any) -> list[dict[str, Any]] | None:

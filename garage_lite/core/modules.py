@@ -1,14 +1,33 @@
 """Looks inside the frameworks' modules, for what their weights alone do not say."""
 
 import abc
-from collections.abc import Collection, Iterator
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from garage_lite.core.backend import Backend, Tensor, backend_module, loaded_backends
 from garage_lite.core.errors import StateError
 from garage_lite.core.state import is_stateful
+
+
+class Place(NamedTuple):
+    """A tensor's part of a block of memory. Offsets and strides count items."""
+
+    block: object
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    def layout_within(self, other: "Place") -> list[Any] | None:
+        """Its offset from the other, shape and strides, or None if it does not lie in that."""
+        if self.block != other.block or not other.offset <= self.offset <= self._end <= other._end:
+            return None
+        return [self.offset - other.offset, self.shape, self.strides]
+
+    @property
+    def _end(self) -> int:
+        return self.offset + sum((n - 1) * k for n, k in zip(self.shape, self.strides, strict=True))
 
 
 class Inspector(abc.ABC):
@@ -40,6 +59,18 @@ class Inspector(abc.ABC):
     @abc.abstractmethod
     def optimizer_settings(self, value: Any) -> list[dict[str, Any]] | None:
         """Those of each group of one of the framework's optimizers. None for any other object."""
+
+    def python_constants(self, value: Any) -> object:
+        """What a compiled function would hold of one of the framework's objects, or None."""
+        return None
+
+    def place_in_memory(self, value: Any) -> Place | None:
+        """Where a tensor's numbers are, if the framework lets tensors share them."""
+        return None
+
+    def view(self, variable: Tensor, layout: Sequence[Any]) -> Tensor:
+        """The tensor whose `layout_within` this variable was that."""
+        raise NotImplementedError
 
     def gradient(self, value: Any) -> Tensor | None:
         """What a variable has accumulated. None for any other object."""

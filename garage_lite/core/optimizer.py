@@ -67,6 +67,8 @@ class Optimizer(Adjustable, abc.ABC):
 
     fixed_settings: ClassVar[tuple[str, ...]] = ("modules", "exclude", "device")
 
+    #: The algorithm that passes a rate of its own to every step, if one does.
+    _stepped_by: ClassVar[str] = ""
     _built_in_rule: ClassVar[type[BuiltInRule]]
     _framework_rule: ClassVar[type[FrameworkRule]]
 
@@ -79,6 +81,7 @@ class Optimizer(Adjustable, abc.ABC):
         self._rule = self._make_rule()
         self._flag_readers = [self.backend.framework_flag_reader(each) for each in self.modules]
         self._moving: _Moving | None = None
+        self._n_further = 0
 
     def check_settings(self) -> None:
         if self._beta2_follows_kind or self.beta2 is None:
@@ -93,6 +96,11 @@ class Optimizer(Adjustable, abc.ABC):
         if name == "kind":
             steps, self._rule = self.steps, self._make_rule()
             self._rule.set_steps(steps)
+        elif name == "lr" and self._stepped_by:
+            warn_caller(
+                f"This optimizer's lr will have no effect, since {self._stepped_by} steps it at "
+                "its own lr, policy_lr or value_lr. Assign one of those instead."
+            )
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name != "beta2":
@@ -172,6 +180,17 @@ class Optimizer(Adjustable, abc.ABC):
     def __setstate__(self, state: State) -> None:
         super().__setstate__(state)
         self._beta2_follows_kind = state.get("beta2_follows_kind", False)
+
+    def _train_also(self, further: Sequence[Any]) -> None:
+        """Replace the modules that were added in this way. A change starts fresh moments."""
+        own = self.modules[: len(self.modules) - self._n_further]
+        modules = (*own, *(each for each in further if not any(each is m for m in own)))
+        if list(map(id, modules)) != list(map(id, self.modules)):
+            vars(self)["modules"], self._n_further = modules, len(modules) - len(own)
+            self._weights, self._excluded = self._find_weights()
+            self._flag_readers = [self.backend.framework_flag_reader(each) for each in modules]
+            self._moving = None
+            self.apply_setting("kind")
 
     def _find_weights(self) -> tuple[list[Weight], list[Weight]]:
         """Those that it trains, frozen or not, and those that it leaves alone."""

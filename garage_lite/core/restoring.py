@@ -10,7 +10,7 @@ from garage_lite.core import spares
 from garage_lite.core.adjustable import Adjustable, setting_types
 from garage_lite.core.attributes import constructor_names
 from garage_lite.core.errors import ConfigError, StateError, warn_caller
-from garage_lite.core.fingerprints import fingerprint, optimizer_settings
+from garage_lite.core.fingerprints import fingerprint, is_table_of_constants, optimizer_settings
 from garage_lite.core.modules import (
     backend_of,
     inspector_of,
@@ -238,7 +238,8 @@ class Restoration:
                 return
             if is_constant and isinstance(value, types.FunctionType):
                 return
-            if is_constant and type(value) in SCALARS and not is_argument:
+            is_plain = type(value) in SCALARS or is_table_of_constants(value)
+            if is_constant and is_plain and not is_argument:
                 warn_caller(
                     f"{type(owner).__name__}.{name} is now built as {self._own_start[path][name]}, "
                     f"but the run goes on with its own {value!r}. To change it, assign it after "

@@ -1,6 +1,8 @@
 """Stores how to make an object's parts, for when the object that is restored lacks them."""
 
+import functools
 import graphlib
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -10,10 +12,12 @@ from garage_lite.core import naming, pickling
 from garage_lite.core.attributes import FRAMEWORK_PACKAGES, package_of
 from garage_lite.core.blueprint import Configurable
 from garage_lite.core.errors import StateError
-from garage_lite.core.modules import loaded_inspectors
+from garage_lite.core.modules import Place, loaded_inspectors
 from garage_lite.core.object_graph import SCALARS, ObjectGraph
 from garage_lite.core.placement import Placement
 from garage_lite.core.state import Pickled, State
+
+_VIEW = "view of "
 
 
 class GraphPickler:
@@ -41,6 +45,10 @@ class GraphPickler:
                 needed.add(home)
                 return path
             kinds.add(type(inner))
+            view = self._as_view(inner) if path is None else None
+            if view and (home := graph.home_of(view[0])) not in by_value:
+                needed.add(home)
+                return _VIEW + json.dumps(view)
             for inspector in self._inspectors:
                 if (gradient := inspector.gradient(inner)) is not None:
                     with_gradients[id(inner)] = inner, gradient
@@ -51,11 +59,38 @@ class GraphPickler:
         self.frameworks |= packages & FRAMEWORK_PACKAGES
         return Pickled(data.tobytes()), needed - {None}  # type: ignore[return-value]
 
+    def _as_view(self, value: Any) -> tuple[str, list[Any]] | None:
+        """The path and layout of a tensor that shares a variable's numbers, as in `state_dict`."""
+        for inspector in self._inspectors:
+            if (place := inspector.place_in_memory(value)) and not value.requires_grad:
+                for path, variable in self._variables_by_block.get(place.block, ()):
+                    if layout := place.layout_within(variable):
+                        return path, layout
+        return None
+
+    @functools.cached_property
+    def _variables_by_block(self) -> dict[object, list[tuple[str, Place]]]:
+        found: dict[object, list[tuple[str, Place]]] = {}
+        for inspector in self._inspectors:
+            for path, value in self._graph.objects.items():
+                if place := inspector.place_in_memory(value):
+                    found.setdefault(place.block, []).append((path, place))
+        return found
+
 
 def load(pickled: Pickled, resolve: Callable[[str], Any]) -> Any:
     if not isinstance(pickled, Pickled):  # Or a stranger's array would be run as code.
         raise StateError(f"This state has a {type(pickled).__name__} in place of a pickle.")
-    value, gradients = pickling.load(np.frombuffer(pickled.data, np.uint8), resolve)
+
+    def resolve_or_view(reference: str) -> Any:
+        if not reference.startswith(_VIEW):
+            return resolve(reference)
+        path, layout = json.loads(reference.removeprefix(_VIEW))
+        variable = resolve(path)
+        inspector = next(each for each in loaded_inspectors() if each.place_in_memory(variable))
+        return inspector.view(variable, layout)
+
+    value, gradients = pickling.load(np.frombuffer(pickled.data, np.uint8), resolve_or_view)
     for variable, gradient in gradients:
         for inspector in loaded_inspectors():
             inspector.set_gradient(variable, gradient)

@@ -3,12 +3,13 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from garage_lite.algos import SAC
 from garage_lite.algos.trainable import as_trainable, settings_in_effect
 from garage_lite.components import Component
 from garage_lite.core import ConfigError, State, Stateful, StorageError
@@ -105,6 +106,7 @@ class Source:
                 f"init_from needs a policy of this library's, not a {type(policy).__name__}."
             )
         self._check_nonlinearities(policy)
+        self._check_init_std(policy)
         with borrowing():
             named = algo.get_state() if isinstance(algo, Stateful) else {}
         named.pop(UNNAMED, None)
@@ -114,7 +116,8 @@ class Source:
         if "policy" not in slots:  # It is a property, or is kept under another name.
             others, states = {"policy": policy}, {"policy": policy.get_state()}
             slots = dict(states)
-        if settings_in_effect(algo).get("learn_temperature") is False:
+        settings = settings_in_effect(algo)
+        if settings.get("learn_temperature") is False or self._has_new_temperature(settings):
             slots.pop("log_temperature", None)  # Then it is a setting, which is obeyed.
         taken = self._match(slots, is_same=self.was_trained_by(type(algo).__name__))
         for role, learned in taken.items():
@@ -150,6 +153,23 @@ class Source:
             if learned is not None and _misfit(learned, slots[role]) is None:
                 taken[role] = learned
         return taken
+
+    def _has_new_temperature(self, settings: Mapping[str, Any]) -> bool:
+        """Whether the user chose another starting temperature than the run had."""
+        described = self.config.get("algo")
+        stored = (described if isinstance(described, dict) else self.config).get("temperature")
+        return settings.get("temperature", SAC.temperature) not in (SAC.temperature, stored)
+
+    def _check_init_std(self, policy: Component) -> None:
+        stored, default = (
+            self.policy_arguments().get("init_std"),
+            getattr(type(policy), "init_std", None),
+        )
+        if stored is not None and policy.arguments().get("init_std", stored) not in (
+            stored,
+            default,
+        ):
+            warn_caller(f"init_from: init_std has no effect, as the spread comes from {self.path}.")
 
     def _check_nonlinearities(self, policy: Component) -> None:
         """Weights of the right shapes would still give other actions under another."""

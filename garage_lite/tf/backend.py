@@ -240,6 +240,9 @@ class TensorFlowBackend(Backend):
     def prepare(self, function: Callable[..., Tree], optimize: bool | None) -> Callable[..., Tree]:
         return self._graph_of(function, optimize, any_rows=False)
 
+    def keep_in_framework_python(self) -> bool:
+        return bool(tf.executing_eagerly())
+
     def prepare_any_rows(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
         return self._graph_of(function, False, any_rows=True)
 

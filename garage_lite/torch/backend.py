@@ -13,7 +13,7 @@ from garage_lite.core.backend import Axis, Pair
 from garage_lite.core.tree import Tree
 from garage_lite.core.watching import Reader
 from garage_lite.torch.optimizers import Adam
-from garage_lite.torch.replay import Replayed, note_users_code
+from garage_lite.torch.replay import Replayed, is_rehearsing, keep_in_python, note_users_code
 
 _ACTIVATION_CLASSES = {
     "elu": torch.nn.ELU,
@@ -210,6 +210,10 @@ class TorchBackend(Backend):
         if optimize or (optimize is None and self._device.type == "cpu"):
             return Replayed(function, use_compiler=bool(optimize))
         return function
+
+    def keep_in_framework_python(self) -> bool:
+        keep_in_python()
+        return not is_rehearsing()
 
     def activation_name(self, function: Any) -> str | None:
         for name, cls in _ACTIVATION_CLASSES.items():

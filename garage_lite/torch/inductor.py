@@ -38,7 +38,12 @@ def build(
         options = {"cpp_wrapper": True, "compile_threads": 1}
         function = _inductor.compile(graph, [*inputs, *held], options)
 
+    addresses = [tensor.data_ptr() for tensor in held]
+
     def run(inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        if addresses != (current := [tensor.data_ptr() for tensor in outside]):
+            # Assigning a tensor's `data` gives it other memory.
+            held[:], addresses[:] = [tensor.detach() for tensor in outside], current
         with torch.no_grad():
             return function(*inputs, *held)
 

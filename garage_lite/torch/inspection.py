@@ -1,13 +1,13 @@
 """What a snapshot reads from a `torch.nn.Module` besides its weights."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
 from torch.nn.parameter import is_lazy
 
 from garage_lite.core import Tensor
-from garage_lite.core.modules import Inspector
+from garage_lite.core.modules import Inspector, Place
 
 
 class TorchInspector(Inspector):
@@ -38,6 +38,22 @@ class TorchInspector(Inspector):
         if not isinstance(value, torch.optim.Optimizer):
             return None
         return [{k: v for k, v in group.items() if k != "params"} for group in value.param_groups]
+
+    def python_constants(self, value: Any) -> object:
+        if isinstance(value, torch.optim.lr_scheduler.LRScheduler):
+            return [value.last_epoch]
+        return self.optimizer_settings(value)
+
+    def place_in_memory(self, value: Any) -> Place | None:
+        is_tensor = isinstance(value, torch.Tensor) and not is_lazy(value)
+        if not (is_tensor and value.layout == torch.strided and value.numel()):
+            return None
+        block = value.untyped_storage().data_ptr(), str(value.dtype)
+        return Place(block, value.storage_offset(), tuple(value.shape), value.stride())
+
+    def view(self, variable: Tensor, layout: Sequence[Any]) -> Tensor:
+        offset, shape, strides = layout
+        return variable.detach().as_strided(shape, strides, variable.storage_offset() + offset)
 
     def gradient(self, value: Any) -> Tensor | None:
         return value.grad if isinstance(value, torch.Tensor) and value.is_leaf else None

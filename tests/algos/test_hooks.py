@@ -1,6 +1,7 @@
 """Subclasses as researchers write them, and the settings that they ask for, on known answers."""
 
 import math
+import types
 
 import numpy as np
 import pytest
@@ -97,7 +98,6 @@ def test_a_compiled_hook_follows_attributes_and_schedules(backend):
 @pytest.mark.parametrize(
     ("misuse", "message"),
     [
-        (lambda algo, loss: setattr(algo, "last", loss), "last is assigned in a compiled method"),
         (lambda algo, loss: algo.record_metrics({"Mine": loss}), r"Return Loss\(value, metrics\)"),
         (lambda algo, loss: algo.scheduled("clip"), "Unknown schedule 'clip'.*'clip_range'"),
         (lambda algo, loss: loss * algo.backend.tensor([1.0, 2.0]), "must be one number"),
@@ -129,6 +129,106 @@ def test_a_users_module_in_a_hook_runs_its_python_at_every_step():
     algo.late = Late()
     algo.policy_loss = lambda distribution, batch: algo.late(distribution.entropy().mean())
     assert [learned(algo, ONE_STEP)["PolicyLoss"] for _ in range(7)] == [0] * 5 + [1] * 2
+
+
+def with_entropy_weight(read):
+    class Mine(A2C):
+        def policy_loss(self, distribution, batch):
+            return self.backend.mean(distribution.entropy()) * 0 + read(self)
+
+    return Mine
+
+
+@pytest.mark.parametrize(
+    ("make_holder", "get", "put"),
+    [
+        (dict, lambda h: h["x"], lambda h, x: h.update(x=x)),
+        (lambda: [0], lambda h: h[-1], list.append),
+        (lambda: np.zeros(1), lambda h: float(h[0]), np.ndarray.fill),
+        (types.SimpleNamespace, lambda h: h.x, lambda h, x: setattr(h, "x", x)),
+    ],
+    ids=["dict", "list", "array", "object"],
+)
+def test_a_compiled_hook_follows_a_change_inside_an_attribute(backend, make_holder, get, put):
+    algo = make(with_entropy_weight(lambda algo: get(algo.holder)), coin(backend), compile=None)
+    algo.holder, losses, values = make_holder(), [], [1.0] * 4 + [2.0]
+    for value in values:
+        put(algo.holder, value)
+        losses.append(learned(algo, ONE_STEP)["PolicyLoss"])
+    assert losses == values
+
+
+def count(algo):
+    algo.n_calls += 1
+    return float(algo.n_calls > 5)
+
+
+def draw(algo):
+    return float(algo.dice.random() > 0.9)  # With the seed 0, only the sixth number is.
+
+
+@pytest.mark.parametrize("read", [count, draw])
+def test_a_side_effect_of_a_compiled_hook_is_obeyed_or_refused(backend, read):
+    algo = make(with_entropy_weight(read), coin(backend), compile=None)
+    algo.n_calls, algo.dice = 0, np.random.default_rng(0)
+    if backend.name == "torch":
+        assert [learned(algo, ONE_STEP)["PolicyLoss"] for _ in range(6)] == [0] * 5 + [1]
+        algo.compile = True
+    with pytest.raises(ConfigError, match=r"(n_calls is assigned|dice changes) in a compiled"):
+        learned(algo, ONE_STEP)
+
+
+def with_head(cls, hook, backend):
+    class Mine(cls):
+        def __init__(self, *args, **kwargs):
+            super().__init__(*args, **kwargs)
+            self.head = backend.scalar(1.0)
+
+        def trained_networks(self):
+            return [*super().trained_networks(), self.head]
+
+    setattr(Mine, hook, lambda self, *args: Loss.of(getattr(cls, hook)(self, *args)) + self.head())
+    return Mine
+
+
+@pytest.mark.parametrize(("cls", "hook"), [(PPO, "loss"), (VPG, "loss"), (VPG, "value_loss")])
+def test_an_on_policy_loss_trains_a_network_that_a_subclass_lists(backend, cls, hook):
+    settings = {"optimizer": "sgd", "lr": 0.25, "value_lr": 0.25, "max_grad_norm": None}
+    parts = coin(backend), identity_baseline(backend)
+    algo = make(with_head(cls, hook, backend), *parts, **settings)
+    algo.learn(ONE_STEP)
+    assert float(backend.numpy(algo.head())) == 0.75
+
+
+@pytest.mark.parametrize(
+    ("name", "hook"), [("DQN", "loss"), ("SAC", "critic_loss"), ("DDPG", "policy_loss")]
+)
+def test_an_off_policy_loss_trains_a_network_that_a_subclass_lists(backend, name, hook):
+    plain = off.blank(backend, name, optimizer="sgd", lr=0.25, max_grad_norm=None)
+    algo = with_head(type(plain), hook, backend)(**plain.arguments())
+    algo.learn(replay.episode([1], actions=[0]) if name == "DQN" else REPLAYED)
+    assert float(backend.numpy(algo.head())) == 0.75
+
+
+def test_trpo_refuses_a_network_that_its_step_would_not_move(backend):
+    with pytest.raises(ConfigError, match=r"cannot train the \w+ in trained_networks"):
+        make(with_head(TRPO, "loss", backend), coin(backend))
+
+
+def test_an_assignment_that_would_do_nothing_is_reported(backend):
+    algo = make(PPO, coin(backend))
+    with pytest.warns(UserWarning, match="gamma is no setting of PPO.*Assign discount"):
+        algo.gamma = 0.5
+    with pytest.warns(UserWarning, match="batch_size is no setting.*belongs to the run"):
+        algo.batch_size = 8
+    with pytest.warns(UserWarning, match="normalize_obs is no setting.*belongs to the networks"):
+        algo.normalize_obs = True
+    with pytest.warns(UserWarning, match="lr will have no effect, since PPO steps it"):
+        algo.optimizer.lr = 0.1
+    with pytest.raises(ConfigError, match=r"learning_rate is a method.*Assign lr"):
+        algo.learning_rate = 0.1
+    algo.entropy_weight = backend.tensor(0.25) if backend.name == "torch" else np.array(0.25)
+    assert algo.entropy_weight == 0.25
 
 
 def test_an_override_of_a_former_private_method_is_refused(backend):

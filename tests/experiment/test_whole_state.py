@@ -490,6 +490,21 @@ def test_modes_gradients_and_plain_attributes_of_modules_come_back(tmp_path, is_
 
 
 @pytest.mark.torch
+@both_ways
+def test_views_of_weights_stay_views(tmp_path, is_set_up):
+    class Averaging(PPO):
+        def __init__(self, *args, **kwargs):
+            super().__init__(*args, **kwargs)
+            self.live = self.policy.state_dict()
+            self.row = self.live["output_kernel"].T[1]
+
+    algo = resumes_exactly(tmp_path, lambda spec: ppo("torch", spec, Averaging), is_set_up)
+    for name, weight in algo.policy.state_dict().items():
+        assert_array_equal(algo.live[name], weight)
+    assert_array_equal(algo.row, algo.policy.state_dict()["output_kernel"][:, 1])
+
+
+@pytest.mark.torch
 def test_a_network_that_is_now_built_differently_is_reported(tmp_path, monkeypatch):
     monkeypatch.setattr(Resized, "width", 2)
     train(tmp_path, lambda spec: ppo("torch", spec, Resized))

@@ -85,6 +85,19 @@ def test_each_role_is_taken(short_run, start, algo, roles):
 
 
 @pytest.mark.filterwarnings("ignore:init_from")
+def test_a_newly_chosen_temperature_is_obeyed(short_run, start):
+    old = short_run("sac", "Pendulum-v1", **SMALL)
+    new = start("sac", old.folder, "Pendulum-v1", temperature=0.2).algo
+    assert np.exp(new.backend.numpy(new.log_temperature())) == pytest.approx(0.2)
+
+
+def test_a_newly_chosen_init_std_is_reported(short_run, start):
+    old = short_run("ppo", "Pendulum-v1", **PPO)
+    with pytest.warns(UserWarning, match="init_std has no effect"):
+        start("ppo", old.folder, "Pendulum-v1", init_std=0.1)
+
+
+@pytest.mark.filterwarnings("ignore:init_from")
 def test_a_fixed_temperature_is_obeyed(short_run, start):
     old = short_run("sac", "Pendulum-v1", **SMALL)
     new = start("sac", old.folder, "Pendulum-v1", temperature=0.2, learn_temperature=False).algo

@@ -26,7 +26,7 @@ class _ByGradientDescent(MAML, WithOptimizers):
 
     def build_parts(self) -> None:
         super().build_parts()
-        networks = self.trained_networks()
+        networks = self._listed_own_networks()
         self.optimizer = self.make_optimizer(*networks, max_grad_norm=self.max_grad_norm)
 
     def gradient_step(self, stages: list[Stage]) -> Metrics:

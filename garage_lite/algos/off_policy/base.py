@@ -121,7 +121,7 @@ class OffPolicyAlgorithm(Algorithm):
 
     def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
         """Store steps, and update if that is due. `progress`, from 0 to 1, drives schedules."""
-        self._compiled.progress = progress
+        self._compiled_methods.progress = progress
         n_missing = self.min_buffer_size - len(self.buffer)
         self.buffer.add(steps, **self._info_option())
         update_obs_statistics(tree.merge_leading(steps.observations), *self.trained_networks())
@@ -134,7 +134,7 @@ class OffPolicyAlgorithm(Algorithm):
 
     def exploration(self, progress: float) -> Exploration | None:
         """How to disturb the policy's actions now: at random while warming up, then `explore`."""
-        self._compiled.progress = progress
+        self._compiled_methods.progress = progress
         return EpsilonGreedy(1.0) if self.is_warming_up else self.explore()
 
     # The hooks.
@@ -178,7 +178,7 @@ class OffPolicyAlgorithm(Algorithm):
     def replay(self, step: Callable[[Minibatch], Loss], n_minibatches: int) -> None:
         """Run a method such as `gradient_step`, compiled, on new minibatches, and log it."""
         transitions = self.sample(n_minibatches)
-        loop = self._compiled.get(step, lambda: self.compiled_loop(_as_tensors(step)))
+        loop = self._compiled_methods.get(step, lambda: self.compiled_loop(_as_tensors(step)))
         metrics, *td_errors = loop(self.prepare(transitions))
         if transitions.ids is not None:
             if not td_errors:

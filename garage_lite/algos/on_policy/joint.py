@@ -34,7 +34,7 @@ class JointlyTrained(OnPolicyAlgorithm, WithOptimizers):
 
     def build_parts(self) -> None:
         super().build_parts()
-        self.optimizer = self.make_optimizer(*self.trained_networks())
+        self.optimizer = self.make_optimizer(*self._listed_own_networks())
 
     def make_optimizer(self, *modules: Any, **options: Any) -> Optimizer:
         own = {"max_grad_norm": self.max_grad_norm, "epsilon": 1e-5}

@@ -1,5 +1,7 @@
 """Trust region policy optimisation."""
 
+from typing import ClassVar
+
 from garage_lite.algos.loss import Loss
 from garage_lite.algos.natural_steps import WithTrustRegion
 from garage_lite.algos.on_policy.samples import Samples
@@ -25,6 +27,8 @@ class TRPO(SeparatelyTrained, WithTrustRegion):
     """
 
     entropy_weight: NonNegative = 0.0
+
+    _trains_further_networks: ClassVar[bool] = False
 
     def check_settings(self) -> None:
         super().check_settings()
