@@ -137,7 +137,7 @@ def check_envs(jobs: Sequence[Job]) -> None:
     specs: dict[str, EnvSpec] = {}
     for job in jobs:
         settings = with_kwargs_folded(job.settings)
-        options = {key: settings.get(key) for key in ENV_SETTINGS}
+        options: dict[str, Any] = {key: settings.get(key) for key in ENV_SETTINGS}
         options["vectorized"] = steps_in_this_process(settings)
         if (key := repr((job.env_to_make, options))) not in specs:
             with contextlib.closing(open_env(job.env_to_make, **options)) as opened:

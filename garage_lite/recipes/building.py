@@ -9,13 +9,27 @@ from garage_lite.core import ConfigError, EnvSpec
 from garage_lite.core.errors import unknown_name
 from garage_lite.recipes.environment import image_sides
 from garage_lite.recipes.fine_tuning import open_source
+from garage_lite.recipes.function_settings import with_functions_imported
 from garage_lite.recipes.parts import Parts
 from garage_lite.recipes.recipe import Recipe
-from garage_lite.recipes.registry import Maker, check_action_space, find_recipe
+from garage_lite.recipes.registry import (
+    Maker,
+    check_action_space,
+    find_recipe,
+    register_as_recorded,
+)
 from garage_lite.recipes.settings import Settings, given_settings
 
 # Entries of a config file that are no settings.
-_DESCRIPTIVE = ("format_version", "versions", "algo", "env", "env_wrapper", "progress_column")
+_DESCRIPTIVE = (
+    "format_version",
+    "versions",
+    "algo",
+    "algo_made_by",
+    "env",
+    "env_wrapper",
+    "progress_column",
+)
 _AUTOMATIC_WRAPPERS = (
     "garage_lite.envs.wrappers.make_atari",
     "garage_lite.envs.wrappers.ObserveActionMask",
@@ -26,12 +40,20 @@ def make_algorithm(
     algo: str | Maker, env_spec: EnvSpec, *, backend: str | None = None, config: Any = None
 ) -> Any:
     """An algorithm and its networks, with the generic preset for these spaces and no runner."""
-    recipe = find_recipe(algo)
-    given = without_description(given_settings(config, backend=backend))
+    recipe, given = read_request(algo, given_settings(config, backend=backend))
     settings = recipe.settings(preset_tables(env_spec), given)
     algorithm = build_algorithm(recipe, env_spec, settings)
     settings.refuse_unknown(f"for {recipe.name} on these spaces")
     return algorithm
+
+
+def read_request(algo: str | Maker, config: Mapping[str, Any]) -> tuple[Recipe, dict[str, Any]]:
+    """The recipe that a user names, and the settings in their config."""
+    if isinstance(algo, str) and algo == config.get("algo") and "algo_made_by" in config:
+        register_as_recorded(algo, str(config["algo_made_by"]))
+    recipe, given = find_recipe(algo), without_description(config)
+    # A user's function gets its settings as they were typed.
+    return recipe, given if recipe.is_function else with_functions_imported(given)
 
 
 def build_algorithm(recipe: Recipe, env_spec: EnvSpec, settings: Settings, env: Any = None) -> Any:

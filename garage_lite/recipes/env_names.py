@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import functools
 import importlib
 import json
 from collections.abc import Callable, Mapping
@@ -11,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from garage_lite.core import ConfigError
-from garage_lite.core.errors import unknown_name
 from garage_lite.envs import registry
 from garage_lite.recipes import signatures
 from garage_lite.recipes.config_files import parse_structure, parse_value
+from garage_lite.recipes.importing import find_callable, importable_name, is_callable_name
 
 
 class WrapperCall(NamedTuple):
@@ -84,7 +83,7 @@ def find_function(env: str) -> Callable[..., Any] | None:
     module, _, name = env.rpartition(":")
     if module.startswith(".") or "/" in module or "\\" in module:
         raise ConfigError(f"The env {env!r} must begin with a module's name, not with a path.")
-    if not (module and _is_dotted_name(name)):
+    if not is_callable_name(env):
         return None
     try:
         entry_point = str(registry.find_spec(env).entry_point)
@@ -95,44 +94,18 @@ def find_function(env: str) -> Callable[..., Any] | None:
     return find_callable(env, "env") if is_own else None
 
 
-def find_callable(name: str, kind: str) -> Callable[..., Any]:
-    """Import "module:name"."""
-    module, _, path = name.rpartition(":")
-    registry.import_registering_module(module, f"the {kind} {name!r}")
-    imported = importlib.import_module(module)
-    try:
-        found = functools.reduce(getattr, path.split("."), imported)
-    except AttributeError:
-        known = [k for k, v in vars(imported).items() if callable(v) and not k.startswith("_")]
-        raise ConfigError(unknown_name(kind, name, [f"{module}:{k}" for k in known])) from None
-    if not callable(found):
-        raise ConfigError(
-            f"The {kind} {name!r} must be a class or a function, not a {type(found).__name__}."
-        )
-    return found
-
-
 def _read_wrapper(entry: object) -> WrapperCall:
-    target, arguments = entry, None
+    target: Any = entry
+    arguments = None
     if isinstance(entry, Mapping) and len(entry) == 1:
         ((target, arguments),) = entry.items()
-    is_name = isinstance(target, str) and all(map(_is_dotted_name, target.partition(":")[::2]))
-    if not ((isinstance(target, str) and is_name) or callable(target)):
+    if not (is_callable_name(target) or callable(target)):
         raise ConfigError(
             "env_wrappers must be a list of 'module:Class' or {'module:Class': {arguments}}, such "
             f"as ['gymnasium.wrappers:FlattenObservation']. It holds {entry!r}."
         )
-    target = target if is_name else _name_if_importable(target)
+    target = importable_name(target) or target
     return WrapperCall(target, read_kwargs(arguments, f"The arguments of {target}"))
-
-
-def _name_if_importable(target: Any) -> Any:
-    name = signatures.full_name(target)
-    with contextlib.suppress(ConfigError):
-        is_importable = not name.startswith("__main__") and "<" not in name
-        if is_importable and find_callable(name, "env wrapper") is target:
-            return name
-    return target
 
 
 def _with_value(table: object, path: list[str], value: object, setting: str) -> object:
@@ -156,7 +129,3 @@ def _literal(value: object) -> str:
     if type(value) in (bool, int, float, str, type(None)):
         return ast.unparse(ast.Constant(value))  # type: ignore[arg-type]  # It can write infinity.
     return f"<{type(value).__name__}>"
-
-
-def _is_dotted_name(text: str) -> bool:
-    return all(part.isidentifier() for part in text.split("."))

@@ -70,6 +70,20 @@ def add_recipe(recipe: Recipe) -> None:
     ALGORITHMS[recipe.name] = recipe
 
 
+def register_as_recorded(name: str, made_by: str) -> None:
+    """Make known the algorithm of a config.json, which says where its class or function is."""
+    if is_known(name):
+        return
+    if made_by.startswith("__main__:") or "<" in made_by:
+        raise ConfigError(
+            f"The algorithm {name} is {made_by}, which cannot be imported. Train from the script "
+            "that registers it, or move it to the top level of a module."
+        )
+    make = _import(made_by)
+    if _registered(name) is None:  # Its module may have registered it, with a preset.
+        add_recipe(_recipe_from(name, make))
+
+
 def is_reserved(name: str) -> bool:
     old = _registered(name)
     return letters_of(name) in EXPERT_ITERATION or (old is not None and old.is_built_in)

@@ -19,7 +19,7 @@ from garage_lite.recipes.building import (
     build_algorithm,
     learning_backend,
     preset_tables,
-    without_description,
+    read_request,
 )
 from garage_lite.recipes.built_in import recipe_of_class
 from garage_lite.recipes.env_names import as_config_entry, read_kwargs, read_wrappers
@@ -31,10 +31,13 @@ from garage_lite.recipes.environment import (
     steps_in_this_process,
 )
 from garage_lite.recipes.fine_tuning import inherited_env_settings
+from garage_lite.recipes.function_settings import with_functions_named
 from garage_lite.recipes.networks import with_networks_named
 from garage_lite.recipes.presets import table_for
-from garage_lite.recipes.registry import Maker, check_action_space, find_recipe
+from garage_lite.recipes.recipe import Recipe
+from garage_lite.recipes.registry import Maker, check_action_space
 from garage_lite.recipes.settings import given_settings
+from garage_lite.recipes.signatures import full_name
 from garage_lite.sampler.parallel.base import count_cores
 
 _SETUP_DEFAULTS: dict[str, Any] = {
@@ -127,13 +130,13 @@ def prepare(
     console: bool = True,
 ) -> Prepared:
     """Do all that `train` does before it trains."""
-    recipe = find_recipe(algo)
+    config = given_settings(config, backend=backend, steps=steps, seed=seed)
+    recipe, given = read_request(algo, config)
     name = recipe.name
-    given = without_description(given_settings(config, backend=backend, steps=steps, seed=seed))
     if out is not None:
         RunFolder(Path(out)).refuse_if_used()
     given = {**inherited_env_settings(recipe, env, given), **given}
-    env_options = {key: given.get(key) for key in ENV_SETTINGS}
+    env_options: dict[str, Any] = {key: given.get(key) for key in ENV_SETTINGS}
     opened = open_env(env, **env_options, vectorized=steps_in_this_process(given))
     check_action_space(recipe, opened.spec)
     tables = preset_tables(opened.spec, is_atari=opened.wrapper == "make_atari")
@@ -164,8 +167,14 @@ def prepare(
 
     env_name = env if isinstance(env, str) else getattr(env, "__name__", type(env).__name__)
     wrapper = opened.wrapper and f"garage_lite.envs.wrappers.{opened.wrapper}"
-    context.config = {"algo": name, "env": env, "env_wrapper": wrapper}
-    context.config |= with_networks_named(settings.resolved) | _env_entries(env, env_name, given)
+    resolved = with_networks_named(settings.resolved)
+    context.config = {
+        **_algorithm_entries(recipe),
+        "env": env,
+        "env_wrapper": wrapper,
+        **(resolved if recipe.is_function else with_functions_named(resolved)),
+        **_env_entries(env, env_name, given),
+    }
     if out is None:
         context.snapshot_dir = fresh_folder(default_folder(name, env_name))
     return Prepared(runner, n_epochs, batch_size)
@@ -179,6 +188,13 @@ def run_prepared(prepared: Prepared) -> LocalRunner:
 
 def default_folder(*names: str) -> Path:
     return Path("runs", re.sub(r"\W+", "-", "-".join(names)))
+
+
+def _algorithm_entries(recipe: Recipe) -> dict[str, str]:
+    """For config.json, so that a program that has not registered the algorithm can find it."""
+    if recipe.is_built_in or ":" in recipe.name:
+        return {"algo": recipe.name}
+    return {"algo": recipe.name, "algo_made_by": full_name(recipe.algorithm)}
 
 
 def _env_entries(env: Any, env_name: str, given: Mapping[str, Any]) -> dict[str, Any]:

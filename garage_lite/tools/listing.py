@@ -51,4 +51,5 @@ def list_settings(
         with contextlib.closing(runner):
             config = {**runner.context.config, "seed": None}
     del config["env_wrapper"]
+    config.pop("algo_made_by", None)
     return dict(describe(config))
