@@ -5,6 +5,7 @@ import enum
 import functools
 import logging
 import types
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
@@ -22,7 +23,7 @@ Route: TypeAlias = tuple[str, ...]
 ATOMS = (
     *SCALARS,
     *(type, enum.Enum, np.dtype, np.ufunc, range, slice, types.EllipsisType),
-    *(types.ModuleType, logging.Logger),
+    *(types.ModuleType, logging.Logger, *weakref.ProxyTypes),
 )
 #: These say how a layer was made, and take no part in its steps.
 RECORDS = frozenset(
@@ -85,7 +86,7 @@ def parts_of(value: Any) -> list[tuple[str, Any]]:
     if kind is np.ndarray:
         return _numbered(value.flat) if value.dtype.kind == "O" else parts
     if kind is types.FunctionType:
-        return [(f".{name}", held) for name, cell in cells_of(value) for held in _inside(cell)]
+        return [(f".{name}", held) for name, cell in cells_of(value) for held in inside(cell)]
     if kind is types.MethodType or kind is types.BuiltinMethodType:
         return [(".__self__", value.__self__)]
     if kind is functools.partial:
@@ -113,7 +114,7 @@ def cells_of(function: types.FunctionType) -> Iterator[tuple[str, types.CellType
     return zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
 
 
-def _inside(cell: types.CellType) -> list[Any]:
+def inside(cell: types.CellType) -> list[Any]:
     try:
         return [cell.cell_contents]
     except ValueError:  # It is empty.

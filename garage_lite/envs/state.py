@@ -87,7 +87,7 @@ class Segment:
                 self.ours = layer
                 break
             self.layers.append(layer)
-        ends_in_simulator = self.ours is None and not _has_hook(self.layers[-1])
+        ends_in_simulator = self.ours is None and not has_hook(self.layers[-1])
         self.simulator = find_simulator(self.layers[-1]) if ends_in_simulator else None
         if self.simulator:
             self.simulator.start_recording()
@@ -125,7 +125,7 @@ class Segment:
         return self.simulator is not None and layer is self.simulator.env
 
     def _is_lossy(self, layer: Any) -> bool:
-        if self._is_simulated(layer) or _has_hook(layer) or pickling.loses_state(layer):
+        if self._is_simulated(layer) or has_hook(layer) or pickling.loses_state(layer):
             return True
         if self._holds_views and pickling.can_dump(self._own(layer), self._anchors):
             return True  # All layers, so that they go on sharing whatever else they share.
@@ -153,7 +153,7 @@ class Segment:
         """The arrays that are restored before these layers are. A route begins at an anchor."""
         layers = list(chain.layers(self.layers[0])) if arrays else []
         for position, layer in list(enumerate(layers))[len(self.layers) :]:
-            if not _has_hook(layer):  # Which our own layers have too.
+            if not has_hook(layer):  # Which our own layers have too.
                 for route, array in views.arrays_in([layer], layers[0]):
                     yield (str(position), *route[1:]), array
         # What a base env's own get_state gives is the only record of its simulator.
@@ -176,7 +176,7 @@ class Segment:
         for position, layer in enumerate(self.layers):
             if id(layer) not in wanted:
                 continue
-            kind = OwnStateError if _has_hook(layer) or _pickles_itself(layer) else StateError
+            kind = OwnStateError if has_hook(layer) or _pickles_itself(layer) else StateError
             try:
                 part = self._get_layer(layer, anchors)
                 kind = StateError
@@ -193,7 +193,7 @@ class Segment:
         return state
 
     def _get_layer(self, layer: Any, anchors: list[Any]) -> Any:
-        if _has_hook(layer):
+        if has_hook(layer):
             return layer.get_state()
         own = self._own(layer)
         if self.simulator and self._is_simulated(layer):
@@ -211,7 +211,7 @@ class Segment:
         parts = pickling.load(state["pickle"], self._anchors, self._find_landmark)
         for position, part in parts.items():
             layer = self.layers[position]
-            if _has_hook(layer):
+            if has_hook(layer):
                 layer.set_state(part)
             elif self._is_simulated(layer) or pickling.loses_state(layer):
                 vars(layer).update(part)
@@ -281,7 +281,7 @@ def _is_foreign(argument: Any) -> bool:
     return is_env_or_factory and not isinstance(argument, StatefulLayer)
 
 
-def _has_hook(layer: Any) -> bool:
+def has_hook(layer: Any) -> bool:
     if not is_stateful(layer):
         return False
     try:

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import gymnasium
 import numpy as np
 
-from garage_lite.core.attributes import package_of
-from garage_lite.envs import contents
+from garage_lite.envs import code, contents
 from garage_lite.envs.contents import Route
 
 #: Arrays outside a pickle, each with a route that finds it again.
@@ -102,7 +101,7 @@ def is_native(array: np.ndarray) -> bool:
 
 def of_struct(struct: Any) -> Iterator[tuple[Route, np.ndarray]]:
     """The arrays of MuJoCo's model, its options or its data, which are properties."""
-    for name in dir(struct) if package_of(type(struct)) == "mujoco" else ():
+    for name in dir(struct) if code.package_of(type(struct)) == "mujoco" else ():
         if name == "opt":
             yield from (((name, *route), array) for route, array in of_struct(struct.opt))
         elif not name.startswith("_") and can_be_placed(value := getattr(struct, name, None)):

@@ -8,6 +8,7 @@ from garage_lite.core import ConfigError
 from garage_lite.core.env_spec import check_same_env
 from garage_lite.core.stored_code import current_reading
 from garage_lite.envs import as_gym_env, copy_env
+from garage_lite.sampler.env_copies import EnvCopies
 from garage_lite.sampler.env_group import EnvGroup, EnvList
 from garage_lite.sampler.vector_group import VectorGroup
 
@@ -57,4 +58,4 @@ def _list_of(envs: list[Any], first_index: int, recipe: Any = None) -> EnvList:
     envs = [as_gym_env(env) for env in envs]
     for i, env in enumerate(envs):
         check_same_env(f"Env {first_index + i}", env.spec, envs[0].spec)
-    return EnvList(envs, first_index, recipe and (lambda: as_gym_env(new_env(recipe))))
+    return EnvCopies(envs, first_index, recipe and (lambda: as_gym_env(new_env(recipe))))
