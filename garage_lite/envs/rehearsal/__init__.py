@@ -1,0 +1,1 @@
+"""Tries saving and restoring an env on copies, without ever reaching outside this process."""
