@@ -1,7 +1,6 @@
 """What every algorithm must do, as checks that run on any of them."""
 
 import contextlib
-import csv
 import dataclasses
 import pickle
 import tempfile
@@ -18,8 +17,10 @@ from garage_lite.core import ConfigError, EnvSpec, NonFiniteError, set_seed
 from garage_lite.envs import GymEnv
 from garage_lite.experiment import ExperimentContext, LocalRunner, load_policy
 from garage_lite.experiment.description import describe
+from garage_lite.recipes.training import Prepared
 from garage_lite.testing.noise_env import NoiseEnv
 from garage_lite.testing.other_settings import built_with, constructor_takes, other_settings
+from garage_lite.testing.resuming import ONE_SNAPSHOT, Comparison
 
 _VECTOR = spaces.Box(-1.0, 1.0, (3,))
 _ODD_OBSERVATIONS = spaces.Dict(
@@ -99,17 +100,12 @@ class Contract:
     def check_exact_resume(self, backend: str) -> None:
         """A run that is built anew from a snapshot ends with the same weights and log."""
         with tempfile.TemporaryDirectory() as scratch:
-            whole, resumed = Path(scratch, "whole"), Path(scratch, "resumed")
-            context = ExperimentContext(whole, snapshot_mode="all")
-            expected = _weights(self._train(self._set_up(backend, context=context)))
-            set_seed(99)
-            with contextlib.closing(LocalRunner(resumed, console=False)) as runner:
-                runner.restore(whole, self.n_epochs // 2)
-                halfway = _weights(runner)
-                runner.resume()
-            _require(not np.array_equal(halfway, expected), "The later epochs change no weight.")
-            _require(np.array_equal(_weights(runner), expected), "A resumed run has other weights.")
-            _require(_rows(resumed) == _rows(whole), "A resumed run logs other rows.")
+            context = ExperimentContext(Path(scratch, "whole"), **ONE_SNAPSHOT)
+            run = Prepared(self._set_up(backend, context=context), self.n_epochs, self.batch_size)
+            runs = Comparison(run, Path(scratch, "resumed"), restore_at=self.n_epochs // 2)
+            _require(runs.has_learned, "The later epochs change no weight.")
+            _require(runs.has_same_weights, f"A resumed run has other weights. {runs.report()}")
+            _require(not runs.differing_column(), f"A resumed run logs other rows. {runs.report()}")
 
     def check_pickling(self, backend: str) -> None:
         """A pickled copy learns as the original does, and leaves it alone."""
@@ -265,11 +261,6 @@ def _assign(algo: Algorithm, values: dict[str, Any]) -> dict[str, Any]:
 
 def _weights(runner: LocalRunner) -> np.ndarray:
     return np.array(runner.policy.get_param_values())
-
-
-def _rows(folder: Path) -> list[dict[str, str]]:
-    with (folder / "progress.csv").open(newline="", encoding="utf-8") as file:
-        return [{k: v for k, v in row.items() if "Time" not in k} for row in csv.DictReader(file)]
 
 
 def _require(holds: bool, failure: str) -> None:

@@ -2,9 +2,10 @@
 
 import contextlib
 import copy
+import functools
 import itertools
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ import numpy as np
 from garage_lite import spaces
 from garage_lite.core import GarageLiteError, StateError, tree
 from garage_lite.envs import GymEnv, as_gym_env
+from garage_lite.envs.rehearsal.comparing import find_loss
+from garage_lite.envs.shared import SharedState
 from garage_lite.sampler.env_source import new_env
 from garage_lite.spaces.nested import NestedSpace, map_spaces
 
@@ -125,7 +128,7 @@ def _examine_values(
 
 
 def _examine_repeatability(player: _Player, other: _Player) -> Iterator[tuple[str, Finding]]:
-    traces = []
+    traces, shared = [], SharedState([player.env])
     for each in (player, other):
         each.start()
         traces.append(each.trace())
@@ -133,18 +136,19 @@ def _examine_repeatability(player: _Player, other: _Player) -> Iterator[tuple[st
         message = "Two envs reset with one seed behave differently, so runs cannot be repeated. "
         yield "seed", Finding(message + "Call super().reset(seed=seed) and use self.np_random.")
         return
+
+    def checkpoint() -> Callable[[], None]:
+        return functools.partial(shared.set_state, shared.get_state())
+
+    player.place = "After a restore"
     try:
         other.start()
-        other.env.set_state(player.env.get_state())
+        loss = find_loss(player.env, other.env, _STEPS_TO_COMPARE, checkpoint=checkpoint)
     except StateError as error:
         yield "state", Finding(f"A resumed run will start new episodes. {error}")
         return
-    other.actions = copy.deepcopy(player.actions)
-    if not np.array_equal(player.trace(), other.trace(), equal_nan=True):
-        yield (
-            "state",
-            Finding("A restored env behaves differently. Check what its state leaves out."),
-        )
+    if loss is not None:
+        yield "state", Finding(f"A resumed run will not go on exactly. {loss}")
 
 
 def _parts(name: str, space: Any, value: Any) -> Iterator[tuple[str, Any, np.ndarray]]:
