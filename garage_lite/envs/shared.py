@@ -304,7 +304,9 @@ def _links(envs: Sequence[Any], values: dict[str, Any]) -> list[list[Any]]:
     places: dict[int, list[list[Any]]] = {}
     for index, env in enumerate(envs):
         for position, layer in enumerate(chain.layers(env)):
-            is_foreign = not isinstance(layer, Stateful) and code.package_of(type(layer)) != "gymnasium"
+            is_foreign = (
+                not isinstance(layer, Stateful) and code.package_of(type(layer)) != "gymnasium"
+            )
             for name, value in chain.attributes(layer).items() if is_foreign else ():
                 if name not in contents.RECORDS and _can_change(value):
                     places.setdefault(id(value), []).append([index, position, name])
