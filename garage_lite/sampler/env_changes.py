@@ -50,9 +50,9 @@ class Change(NamedTuple):
         group.note_starting_values()
         before = _fingerprint(group)
         results = self.make(group)
-        if before is None:  # Nothing shows what happened, but commands rarely give a result.
-            return results, all(result is None for result in results)
-        return results, _fingerprint(group) != before
+        # Where not all of the state can be seen, a call with no result is taken for a command.
+        is_command = before.state is None and all(result is None for result in results)
+        return results, is_command or _fingerprint(group) != before
 
 
 class ChangeLog:
@@ -138,7 +138,13 @@ def _pickled(name: str, arguments: Any) -> bytes:
         ) from error
 
 
-def _fingerprint(group: EnvGroup) -> bytes | None:
+class _Fingerprint(NamedTuple):
+    state: bytes | None
+    parameters: list[changes.Record]
+
+
+def _fingerprint(group: EnvGroup) -> _Fingerprint:
+    state = None
     with contextlib.suppress(StateError):
-        return pickle.dumps((group.get_state(), group.for_each_env(changes.Record.of)))
-    return None
+        state = pickle.dumps(group.get_state())
+    return _Fingerprint(state, group.for_each_env(changes.Record.of))
