@@ -317,6 +317,11 @@ class LocalRunner:
             raise ConfigError("The runner has no algorithm yet: call setup(algo, env) or restore.")
         return self._parts
 
+    @property
+    def _checks_resume(self) -> bool:
+        takes_snapshots = self.folder is not None and self.context.snapshot_mode != "none"
+        return takes_snapshots and self._run.check_resume
+
     def _new_writer(self) -> CheckpointWriter:
         return CheckpointWriter(self.context, n_threads=self.n_threads, console=self._console)
 
@@ -335,7 +340,7 @@ class LocalRunner:
             self._interrupts.deferred(),
             writer.opened(run),
         ):
-            if run.check_resume and self.folder and self.context.snapshot_mode != "none":
+            if self._checks_resume:
                 rehearsal.warn_if_resume_is_inexact(run)
             run.sampler._take_info_totals(run.log_info)
             if not run.epoch:  # What the algorithm does before its loop is still to come.
@@ -357,6 +362,8 @@ class LocalRunner:
             return
         run.epoch, run.seconds = run.epoch + 1, time.perf_counter() - self._clock_origin
         self._clock_origin = self._meter = None
+        if run.epoch == 1 and self._checks_resume:
+            rehearsal.warn_if_state_is_lost(run)
         meter = meter_for(run)
         epoch_report.record_progress(run, meter)
         if epoch_report.evaluate_if_due(run):

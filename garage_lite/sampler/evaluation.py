@@ -15,6 +15,7 @@ from garage_lite.core.env_spec import same_observation_shapes
 from garage_lite.envs import GymEnv, TaskDistribution, as_gym_env
 from garage_lite.envs.statistics import Statistics
 from garage_lite.sampler.env_changes import ChangeLog, repeat_changes
+from garage_lite.sampler.env_copies import own_shared_generators
 from garage_lite.sampler.env_source import new_env
 from garage_lite.sampler.local import LocalSampler
 from garage_lite.sampler.sampler import Sampler
@@ -147,6 +148,7 @@ class EvaluationSampler:
         with (
             own_global_generators(seed),
             LocalSampler(self._new_env, n_envs=n_envs, seed=seed) as sampler,
+            own_shared_generators(sampler._worker.group, seed),
         ):
             self._prepare(sampler)
             yield sampler

@@ -23,13 +23,18 @@ from garage_lite.core import (
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Count, Natural, check
 from garage_lite.envs.statistics import Statistics, pool_statistics
+from garage_lite.envs.streams import warn_if_alike
 from garage_lite.sampler import stored_spaces
 from garage_lite.sampler.actors import Actor, actor_for
 from garage_lite.sampler.env_changes import Change, ChangeLog, read_attribute, repeat_changes
+from garage_lite.sampler.env_copies import streams_of
 from garage_lite.sampler.env_group import EnvGroup
 from garage_lite.sampler.exploration import Exploration
 from garage_lite.sampler.infos import InfoChoice, InfoTotals, check_keys
 from garage_lite.sampler.worker import share
+
+# A batch may be a single step, by which not every generator has been drawn from.
+_BATCHES_THAT_COMPARE_STREAMS = (1, 300)
 
 
 @configurable
@@ -56,6 +61,7 @@ class Sampler(Configurable, abc.ABC):
         self._scores: list[Score] = []
         self._changes = ChangeLog()
         self._logged_keys: list[str] = []
+        self._n_batches, self._are_streams_alike = 0, False
 
     @property
     @abc.abstractmethod
@@ -262,7 +268,15 @@ class Sampler(Configurable, abc.ABC):
         results = self._collect(method, actor_for(policy, self.spec), requests)
         for _, scores in results:
             self._scores += scores
+        self._n_batches += 1
+        if self._n_batches in _BATCHES_THAT_COMPARE_STREAMS:
+            self._compare_streams()
         return [batch for batch, _ in results]
+
+    def _compare_streams(self) -> None:
+        if self._has_env_groups and sum(self.envs_per_worker) > 1 and not self._are_streams_alike:
+            streams = [stream for part in self._apply(streams_of) for stream in part]
+            self._are_streams_alike = warn_if_alike(streams)
 
     def _share(self, total: int) -> list[int]:
         """Each worker's part of a count, by its number of envs. Those with none are left out."""

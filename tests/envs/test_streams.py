@@ -1,5 +1,6 @@
 """Copies of an env draw different random numbers, and the same ones in every run."""
 
+import functools
 import random
 
 import gymnasium
@@ -101,3 +102,36 @@ def test_evaluation_does_not_seed_a_generator_that_it_shares_with_the_original()
     env = gymnasium.wrappers.TransformReward(Dice(), lambda _: generator.random())
     evaluate(CategoricalMLPPolicy(GymEnv(env).spec), env, 2)
     assert generator.random() == np.random.default_rng(5).random(3)[2]
+
+
+@pytest.mark.parametrize(
+    "kind", [LocalSampler, functools.partial(MultiprocessingSampler, n_workers=2)]
+)
+def test_a_function_that_seeds_every_env_alike_is_warned_of(kind):
+    with pytest.warns(UserWarning, match=r"same random numbers from .*Dice\.new"):
+        first_observations(kind(Dice, n_envs=2))
+
+
+@pytest.mark.filterwarnings("error:Several envs")
+def test_a_generator_that_reset_seeds_or_that_only_builds_the_env_is_not_warned_of():
+    class Maze(Dice):
+        def observe(self):
+            return self.new.random(4)
+
+        def reset(self, *, seed=None, options=None):
+            self.new = self.new if seed is None else np.random.default_rng(seed)
+            return super().reset(seed=seed)
+
+    assert_all_differ(first_observations(LocalSampler(Maze, n_envs=2)))
+
+
+def test_evaluation_leaves_the_generators_of_a_class_alone():
+    class OnClass(Dice):
+        dice = np.random.default_rng(0)
+
+        def observe(self):
+            return self.dice.random(4)
+
+    policy = CategoricalMLPPolicy(GymEnv(OnClass).spec)
+    np.testing.assert_equal(evaluate(policy, OnClass, 2), evaluate(policy, OnClass, 2))
+    assert OnClass.dice.random() == np.random.default_rng(0).random()

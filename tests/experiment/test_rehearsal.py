@@ -306,3 +306,14 @@ def test_no_env_is_made_for_it(tmp_path):
 
     assert start(make_env, tmp_path / "run")[1]
     assert (tmp_path / "made").read_text() == "moved" * 2
+
+
+def test_what_only_the_real_reset_shows_is_told_after_the_first_epoch(tmp_path):
+    class Connecting(Walk):
+        def reset(self, **options):
+            self.lock = threading.Lock()
+            return super().reset(**options)
+
+    _, (warning,) = start(Connecting, tmp_path / "late", n_steps=1)
+    assert "Connecting cannot be saved" in warning
+    assert len(start(LockedWalk, tmp_path / "once", n_steps=1)[1]) == 1
