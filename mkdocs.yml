@@ -29,6 +29,8 @@ nav:
       - training.md
       - components.md
       - environments.md
+      - families.md
+      - infos.md
       - runs.md
       - changing.md
       - optimizers.md

@@ -63,9 +63,17 @@ else:
         runner.resume(2)
 """
 SCRIPT = ENV + MAIN
-LAMBDA = SCRIPT.replace(
-    "source = make", "source = lambda: gymnasium.wrappers.TransformReward(Env(), lambda r: r * 2)"
-)
+SCALED = """
+class Scaled(gymnasium.Wrapper):
+    def __init__(self, env, func):
+        super().__init__(env)
+        self.func = func
+
+    def step(self, action):
+        observation, reward, *rest = self.env.step(action)
+        return observation, self.func(reward), *rest
+"""
+LAMBDA = ENV + SCALED + MAIN.replace("= make", "= lambda: Scaled(Env(), lambda r: r * 2)")
 #: Stores as another Python would, so that the tests need no second one.
 OTHER_PYTHON = "from garage_lite.core import bytecode; bytecode.PYTHON = '3.4'\n"
 #: Stores as version 0.1 did, with cloudpickle alone.
@@ -241,7 +249,7 @@ def test_a_changed_lambda_is_reported_and_the_advice_works(tmp_path, script):
     assert "stored code of <lambda>" in script(changed, "resume")
     assert last_return(tmp_path) == 2
     told = script(changed.replace("resume(2)", "resume(3)"), "restore")
-    assert "TransformReward.func" in told
+    assert "Scaled.func" in told
     assert "stored code" not in told
     assert last_return(tmp_path) == 3
 
