@@ -114,7 +114,7 @@ class EncodeMiniGrid(Wrapper):
     def _encode(self, raw: dict[str, Any]) -> dict[str, Any]:
         if self.obs_type == "raw":
             return raw
-        observation = {"direction": np.int64(raw["direction"])}
+        observation: dict[str, Any] = {"direction": np.int64(raw["direction"])}
         if self.obs_type == "view":
             observation["grid"] = _one_hot(raw["image"])
         elif self.obs_type == "full":
