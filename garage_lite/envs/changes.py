@@ -133,6 +133,16 @@ def reporting() -> Iterator[Report]:
         _report.reset(token)
 
 
+def pass_on(other: Report) -> None:
+    """Take what the merges of another process met as if they had been in this one."""
+    if (report := _report.get()) is None:
+        other.warn()
+        return
+    report.kept |= other.kept
+    report.undone |= other.undone
+    report.needs_new_episodes |= other.needs_new_episodes
+
+
 class Merge:
     """Make one just before the envs are given their stored state, and `finish` it just after.
 

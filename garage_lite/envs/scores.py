@@ -18,7 +18,12 @@ IS_SUCCESS = "is_success"
 SUCCESS = "success"
 
 # Gymnasium and gym use the same names. The last one is where users ask for returns to be measured.
-_SCORED_BELOW = {"RewardWrapper", "NormalizeReward", "RecordEpisodeStatistics"}
+_SCORED_BELOW = {
+    "RewardWrapper",
+    "VectorRewardWrapper",
+    "NormalizeReward",
+    "RecordEpisodeStatistics",
+}
 
 
 def is_scored_below(layer: Any) -> bool:

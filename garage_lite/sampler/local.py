@@ -11,6 +11,7 @@ from garage_lite.sampler.env_changes import Change
 from garage_lite.sampler.env_group import EnvGroup, EnvList
 from garage_lite.sampler.env_source import is_rebuilt_object, is_recipe, make_group
 from garage_lite.sampler.sampler import Sampler
+from garage_lite.sampler.vector_group import VectorGroup
 from garage_lite.sampler.worker import Worker
 
 
@@ -56,6 +57,8 @@ class LocalSampler(Sampler):
         if self._is_env_from_snapshot and isinstance(group, EnvList):
             for env in group.envs:
                 changes.note_from_snapshot(env)
+        elif self._is_env_from_snapshot and isinstance(group, VectorGroup):
+            group.note_from_snapshot()
         return group
 
     def _collect(

@@ -1,75 +1,202 @@
 """A Gymnasium vector env as a group of envs, whichever way it resets."""
 
 import contextlib
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from garage_lite.core import EnvError, EnvSpec, State, StateError, tree
 from garage_lite.core.tree import Tree
 from garage_lite.envs import chain
-from garage_lite.envs.vector.resets import InfosByEnv, autoreset_mode, takes_reset_mask
+from garage_lite.envs.hidden_masks import HiddenMaskWatch
+from garage_lite.envs.observation_check import ObservationCheck
+from garage_lite.envs.scores import IS_SUCCESS, SUCCESS
+from garage_lite.envs.statistics import (
+    Statistics,
+    freeze_statistics,
+    pool_statistics,
+    read_statistics,
+)
+from garage_lite.envs.vector.kept_chain import KeptChain
+from garage_lite.envs.vector.pool import adapt_pool
+from garage_lite.envs.vector.processes import ProcessSubEnvs
+from garage_lite.envs.vector.resets import (
+    InfosByEnv,
+    autoreset_mode,
+    final_observation,
+    takes_reset_mask,
+)
+from garage_lite.envs.vector.scores import VectorRewardTap
 from garage_lite.envs.vector.step_info import VecStepInfo
+from garage_lite.envs.vector.sub_envs import LocalSubEnvs, SubEnvs, UnreachableSubEnvs
 from garage_lite.sampler.env_group import Ending, EnvGroup
+from garage_lite.spaces.base import to_array
+
+_STEP, _RESET = "The vector env's step", "The vector env's reset"
+#: Begins the keys of the vector wrappers' statistics. Those of the envs inside have none.
+_VECTOR_KEY = "vector"
 
 
 def vector_spec(env: VectorEnv) -> EnvSpec:
+    env = adapt_pool(env)
     limit = getattr(env.spec, "max_episode_steps", None)
     return EnvSpec(env.single_observation_space, env.single_action_space, limit)
 
 
 class VectorGroup(EnvGroup):
+    state_fields = ("is_resetting",)
+
     def __init__(self, env: VectorEnv) -> None:
+        env = adapt_pool(env)
         super().__init__(vector_spec(env), env.num_envs)
         self.env: Any = env.env if isinstance(env, VecStepInfo) else env
         self._mode = autoreset_mode(env)
         self.resets_late = self._mode is AutoresetMode.NEXT_STEP and not takes_reset_mask(env)
+        self._chain = KeptChain(self.env, VectorRewardTap.find(self.env))
+        self._inside = _sub_envs(chain.base_env(self.env))
+        self._check = ObservationCheck(self.spec.observation_space, self.spec.action_space)
+        self._masks = HiddenMaskWatch(self.spec)
 
     def step(
         self, actions: Tree, active: Sequence[int] | None = None
     ) -> tuple[np.ndarray, list[Ending], Any]:
-        actions = self.spec.action_space.batch(actions)
-        observations, rewards, terminals, timeouts, raw_infos = self.env.step(actions)
-        self._show(observations)
-        infos = InfosByEnv(raw_infos, self.n_envs)
-        self._returns += np.where(self.is_resetting, 0.0, rewards)
-        self.timesteps += ~self.is_resetting
-        ends = np.logical_or(terminals, timeouts) & ~self.is_resetting
+        actions = tree.copy(self.spec.action_space.batch(actions))  # The env may change them.
+        observations, *columns, raw_infos = self._run(self.env.step, actions)
+        rewards, terminals, timeouts = self._read_columns(columns)
+        infos, is_real = self._read_infos(raw_infos, _STEP), ~self.is_resetting
+        self._masks.at_step(raw_infos)
+        ends = np.logical_or(terminals, timeouts) & is_real
+        is_reset = self._mode is AutoresetMode.SAME_STEP
+        self._show(observations, _STEP, needs_action=is_reset or ~ends)
+        self._returns += np.where(is_real, rewards, 0.0)
+        self.timesteps += is_real
+        if self.info_totals.keys or infos.may_have(IS_SUCCESS, SUCCESS):
+            for i in np.flatnonzero(is_real).tolist() if active is None else active:
+                self._note_info(i, infos[i], bool(ends[i]))
         endings = []
         for i in np.flatnonzero(ends).tolist():
-            is_reset = self._mode is AutoresetMode.SAME_STEP
-            final = raw_infos["final_obs"][i] if is_reset else tree.index(observations, i)
+            final = self._final(raw_infos, i) if is_reset else tree.index(self.observations, i)
             endings.append(self._end(i, bool(terminals[i]), final, infos[i]))
+        rewards = np.array(rewards, np.float64)
         if self.resets_late:
             self.is_resetting = ends
-        elif endings and self._mode is not AutoresetMode.SAME_STEP:
-            restarted, _ = self.env.reset(options={"reset_mask": ends})
-            tree.assign(self.observations, ends, tree.index(restarted, ends))
-        return np.asarray(rewards, np.float64), endings, infos
+        elif endings and not is_reset:
+            infos = infos.copy()  # The reset may write into the same arrays.
+            restarted, _ = self._run(
+                functools.partial(self.env.reset, options={"reset_mask": ends})
+            )
+            self._show(restarted, _RESET, envs=ends)
+        return rewards, endings, infos
 
     def close(self) -> None:
+        self._inside.before_close()
         with contextlib.suppress(AttributeError):  # ALE's has nothing to close.
             self.env.close()
+
+    def for_each_env(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        """A vector env with no envs inside is taken as one env."""
+        return self._inside.each(_on_env, function, *args) or [function(self.env, *args)]
+
+    def note_starting_values(self) -> None:
+        self._chain.note_starting_values()
+        self._inside.each(KeptChain.note_starting_values)
+
+    def note_from_snapshot(self) -> None:
+        """Say that a snapshot has rebuilt it, without what the user had changed in it."""
+        self._chain.note_from_snapshot()
+        self._inside.each(KeptChain.note_from_snapshot)
+
+    def read_statistics(self) -> Statistics:
+        own = {_VECTOR_KEY + key: each for key, each in read_statistics(self.env).items()}
+        return own | pool_statistics(self._inside.each(_on_env, read_statistics))
+
+    def freeze_statistics(self, statistics: Statistics) -> None:
+        inner = {k: v for k, v in statistics.items() if not k.startswith(_VECTOR_KEY)}
+        own = {k.removeprefix(_VECTOR_KEY): v for k, v in statistics.items() if k not in inner}
+        freeze_statistics(self.env, own)
+        self._inside.each(_on_env, freeze_statistics, inner)
 
     def classes(self) -> list[type]:
         envs = [self.env, *chain.attributes(self.env.unwrapped).get("envs", ())]
         return [type(layer) for env in envs for layer in chain.layers(env)]
 
     def get_state(self) -> State:
-        raise StateError("A Gymnasium vector env cannot give its state.")
+        parts = {"envs": self._inside.get_state(), "vector_env": self._chain.get_state()}
+        return {**super().get_state(), **parts, "resets": self._way_of_resetting()}
+
+    def set_state(self, state: State) -> None:
+        if state.get("resets") != self._way_of_resetting():
+            raise StateError("This state is not of a vector env that resets as this one does.")
+        self._chain.set_state(state["vector_env"])
+        super().set_state(state)
+        self._inside.set_state(state["envs"], self.is_resetting)
+
+    def _way_of_resetting(self) -> list[str | bool]:
+        return [self._mode.value, self.resets_late]
 
     def _reset(self, seeds: Sequence[int]) -> None:
-        self._show(self.env.reset(seed=seeds[0])[0])
+        self.note_starting_values()
+        self._inside.before_reset(seeds, self.is_resetting)
+        observations, infos = self._run(functools.partial(self.env.reset, seed=seeds[0]))
+        self._read_infos(infos, _RESET)
+        self._masks.at_reset(self.env, infos)
+        self._show(observations, _RESET)
 
-    def _show(self, observations: Tree) -> None:
-        def store(own: np.ndarray, given: Any) -> None:
-            if np.shape(given) != own.shape:
+    def _run(self, function: Callable[..., Any], *args: Any) -> Any:
+        if self._chain.tap is None:
+            return self._inside.run(function, *args)
+        return self._inside.run(self._chain.tap.run, function, *args)
+
+    def _read_columns(self, columns: list[Any]) -> list[np.ndarray]:
+        arrays = [to_array(column) for column in columns]
+        if len(arrays) != 3:
+            raise EnvError(
+                f"{_STEP} must return (observations, rewards, terminated, truncated, infos)."
+            )
+        for name, array in zip(("rewards", "terminated", "truncated"), arrays, strict=True):
+            if array.shape != (self.n_envs,):
                 raise EnvError(
-                    f"The vector env gave observations of shape {np.shape(given)}, "
-                    f"but declares {own.shape}."
+                    f"{_STEP} gave {name} of shape {array.shape}: give one for each of its "
+                    f"{self.n_envs} envs."
                 )
-            own[...] = given
+        return arrays
 
-        tree.map_leaves(store, self.observations, observations)
+    def _read_infos(self, infos: Any, source: str) -> InfosByEnv:
+        if not isinstance(infos, dict | list | Mapping):
+            raise EnvError(f"{source} gave {infos!r} as its info: give a dict, if only {{}}.")
+        return InfosByEnv(infos, self.n_envs)
+
+    def _final(self, infos: Any, env: int) -> Tree:
+        final = final_observation(infos, env)
+        self._check(final, f"{_STEP}, as its final_obs,", (), False)
+        return _as_arrays(self.observations, final)
+
+    def _show(
+        self, observations: Tree, source: str, needs_action: Any = True, envs: Any = None
+    ) -> None:
+        self._check(observations, source, (self.n_envs,), needs_action if envs is None else envs)
+        arrays = _as_arrays(self.observations, observations)
+        if envs is None:
+            tree.assign(self.observations, ..., arrays)
+        else:
+            tree.assign(self.observations, envs, tree.index(arrays, envs))
+
+
+def _sub_envs(base: VectorEnv) -> SubEnvs:
+    if isinstance(base, SyncVectorEnv):
+        return LocalSubEnvs(base)
+    if isinstance(base, AsyncVectorEnv):
+        return ProcessSubEnvs(base) if base.worker is None else UnreachableSubEnvs(base)
+    return SubEnvs(base)
+
+
+def _on_env(member: KeptChain, function: Callable[..., Any], *args: Any) -> Any:
+    return function(member.env, *args)
+
+
+def _as_arrays(structure: Tree, values: Tree) -> Tree:
+    """They may be tensors, on any device."""
+    return tree.map_leaves(lambda _, value: to_array(value), structure, values)

@@ -110,10 +110,10 @@ def test_ales_vector_env(mode):
     np.testing.assert_array_equal(steps.next_observations[:, :, :-1], steps.observations[:, :, 1:])
 
 
-def test_a_vector_env_starts_new_episodes_after_a_restore():
-    sampler = LocalSampler(SyncVectorEnv([Counter] * 2))
+def test_ales_vector_env_starts_new_episodes_after_a_restore():
+    sampler = LocalSampler(atari())
     sampler.obtain_steps(Constant(), 2)
-    with pytest.warns(UserWarning, match="new episodes.*vector env"):
+    with pytest.warns(UserWarning, match="new episodes.*AtariVectorEnv"):
         sampler.set_state(sampler.get_state())
     assert sampler.obtain_steps(Constant(), 2).timesteps.tolist() == [[0, 0]]
 

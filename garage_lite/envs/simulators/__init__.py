@@ -8,8 +8,9 @@ from garage_lite.envs.simulators.box2d import Box2D
 from garage_lite.envs.simulators.dm_control import Composer, ControlSuite
 from garage_lite.envs.simulators.highway import HighwayEnv
 from garage_lite.envs.simulators.mujoco import MuJoCo
+from garage_lite.envs.simulators.vector import VectorOfEnvs
 
-_KINDS = (MuJoCo, Ale, Box2D, ControlSuite, Composer, HighwayEnv)
+_KINDS = (MuJoCo, Ale, Box2D, ControlSuite, Composer, HighwayEnv, VectorOfEnvs)
 
 
 def find_simulator(env: Any) -> Simulator | None:

@@ -5,8 +5,13 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 
-from garage_lite.core import ConfigError
+from garage_lite.core import ConfigError, EnvError, tree
+from garage_lite.core.tree import Tree
 from garage_lite.envs.protocol import Info
+from garage_lite.envs.vector.pool import PoolEnv
+from garage_lite.spaces.base import to_array
+
+_FINAL_KEYS = ("final_obs", "final_observation", "final_info")
 
 
 def autoreset_mode(env: VectorEnv) -> AutoresetMode:
@@ -19,39 +24,78 @@ def takes_reset_mask(env: Any) -> bool:
     """Other vector envs and vector wrappers may ignore `reset_mask`, and restart every env."""
     while isinstance(env, EpisodeAwareWrapper):
         env = env.env
-    return type(env) in (SyncVectorEnv, AsyncVectorEnv)
+    if type(env) is AsyncVectorEnv:
+        return env.shared_memory  # Without it, the next step resets the env once more.
+    return type(env) in (SyncVectorEnv, PoolEnv)
+
+
+def final_observation(infos: Info | list[Info], env: int) -> Tree:
+    """The one that ended an episode, which a reset within the same step has replaced."""
+    if isinstance(infos, list):
+        final = infos[env].get("final_obs")
+    else:
+        finals = infos.get("final_obs", infos.get("final_observation"))
+        is_batch = isinstance(finals, dict | tuple)  # Otherwise it has an entry for each env.
+        final = tree.index(finals, env) if is_batch or finals is None else finals[env]
+    if final is None:
+        raise EnvError(
+            "The vector env resets within the step that ends an episode, but gives no "
+            "info['final_obs'], so the episode's last observation is lost. Put each env's there "
+            "before you reset it, or reset on the next step and declare AutoresetMode.NEXT_STEP."
+        )
+    return final
 
 
 class InfosByEnv:
     """Gymnasium gives an array for each key, and a mask `_key` of the envs that have it.
 
-    For a step that ended an episode, this gives that step's info and not the reset's.
+    For a step that ended an episode, this gives that step's info and not the reset's. It also
+    reads the list that Gymnasium's `DictInfoToList` gives.
     """
 
-    def __init__(self, infos: Info, n_envs: int) -> None:
+    def __init__(self, infos: Any, n_envs: int) -> None:
         self._infos, self._n_envs = infos, n_envs
 
     def __getitem__(self, env: int) -> Info:
+        if isinstance(self._infos, list):
+            return self._infos[env].get("final_info", self._infos[env])
         if "final_info" in self._infos and self._has("final_info", env):
-            return InfosByEnv(self._infos["final_info"], self._n_envs)[env]
+            finals = self._infos["final_info"]
+            final = InfosByEnv(finals, self._n_envs)[env] if type(finals) is dict else finals[env]
+            if final is not None:
+                return final
         info: Info = {}
         for key, values in self._infos.items():
-            if str(key).startswith(("_", "final_")) or not self._has(key, env):
+            if key in _FINAL_KEYS or str(key).startswith("_") or not self._has(key, env):
                 continue
             if isinstance(values, dict):
                 info[key] = InfosByEnv(values, self._n_envs)[env]
-            elif isinstance(values, np.ndarray) and values.shape[:1] == (self._n_envs,):
-                info[key] = values[env]
+            elif getattr(values, "shape", ())[:1] == (self._n_envs,):  # An array or a tensor.
+                info[key] = to_array(values)[env]
         return info
+
+    def may_have(self, *keys: str) -> bool:
+        """False if it is quick to see that no env's info has any of these."""
+        infos = self._infos
+        return type(infos) is list or "final_info" in infos or not infos.keys().isdisjoint(keys)
+
+    def copy(self) -> "InfosByEnv":
+        return InfosByEnv(_copied(self._infos), self._n_envs)
 
     def _has(self, key: str, env: int) -> bool:
         return f"_{key}" not in self._infos or bool(self._infos[f"_{key}"][env])
 
 
+def _copied(infos: Any) -> Any:
+    if type(infos) is dict:
+        return {key: _copied(value) for key, value in infos.items()}
+    return infos.copy() if isinstance(infos, np.ndarray) else infos
+
+
 def with_final_entry(infos: Info, key: str, values: Any, ends: np.ndarray) -> Info:
     """Infos with an entry for the envs whose episodes ended, in their final info too."""
     entry = {key: values, f"_{key}": ends}
-    if "final_info" in infos:
+    if isinstance(infos.get("final_info"), dict):
         entry["final_info"] = {**infos["final_info"], **entry}
     return {**infos, **entry}
 

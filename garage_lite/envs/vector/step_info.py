@@ -8,7 +8,12 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from garage_lite.core import ConfigError, StepType, tree
 from garage_lite.envs.protocol import Info
-from garage_lite.envs.vector.resets import EpisodeAwareWrapper, InfosByEnv, takes_reset_mask
+from garage_lite.envs.vector.resets import (
+    EpisodeAwareWrapper,
+    InfosByEnv,
+    final_observation,
+    takes_reset_mask,
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -76,7 +81,8 @@ class VecStepInfo(EpisodeAwareWrapper):
         for i, flags in enumerate(zip(self._is_first, terminals, timeouts, strict=True)):
             last = None
             if ends[i]:
-                last = tree.copy(infos["final_obs"][i] if is_reset else tree.index(observations, i))
+                last = final_observation(infos, i) if is_reset else tree.index(observations, i)
+                last = tree.copy(last)
             step_type = StepType.of(first=flags[0], terminal=flags[1], timeout=flags[2])
             step_infos.append(StepInfo(step_type, by_env[i], last))
         if ends.any() and not is_reset:
