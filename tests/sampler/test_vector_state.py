@@ -43,7 +43,7 @@ def assert_resumes(make, n_rows=(1, 2, 3, 4, 5), n_after=15):
     """A new sampler takes each state in turn, so it is restored from new and from used."""
     with LocalSampler(make, seed=1) as first, LocalSampler(make, seed=2) as second:
         is_box = isinstance(first.spec.action_space, spaces.Box)
-        policy = (GaussianMLPPolicy if is_box else CategoricalMLPPolicy)(first.spec, (4,))
+        policy = (GaussianMLPPolicy if is_box else CategoricalMLPPolicy)(first.spec)
         for n in n_rows:
             first.obtain_steps(policy, n * first.n_envs)
             second.set_state(first.get_state())
@@ -298,7 +298,7 @@ class Fractional(Counter):
     observation_space = BYTES
 
     def observe(self):
-        return np.array([self.t / 2])
+        return np.array([self.t / 2]) if self.t else np.zeros(1, np.uint8)
 
 
 class WithoutInfo(Counter):
@@ -345,12 +345,13 @@ def make(is_first):
     return type("Env", (Signalling,), {"is_first": is_first})
 
 garage_lite.train(
-    "cem", lambda: gymnasium.vector.AsyncVectorEnv([make(True), make(False)]), steps=10**6,
-    backend="np", out=sys.argv[2], console=False, config={"eval_episodes": 0, "snapshot_gap": None},
+    "ppo", lambda: gymnasium.vector.AsyncVectorEnv([make(True), make(False)]), steps=10**6,
+    out=sys.argv[2], config={"eval_episodes": 0, "snapshot_gap": None, "batch_size": 64},
 )
 """
 
 
+@pytest.mark.torch
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_to_the_whole_group_leaves_a_snapshot(number, tmp_path):
     command = [sys.executable, "-c", _SIGNALLED_RUN, str(int(number)), tmp_path]

@@ -29,7 +29,7 @@ class EnvPool(Family):
     def make(
         self, env_id: str, make_registered: Callable[..., Any], **arguments: Any
     ) -> PoolEnv | SinglePoolEnv:
-        """A vector env of `num_envs` envs, or without that a plain env. Other arguments are envpool's."""
+        """A vector env of `num_envs` envs, or without that a plain env."""
         envpool, task = import_extra("envpool", self.extra), self._task(env_id)
         num_envs = check("num_envs", arguments.pop("num_envs", None), Count | None)
         if arguments.get("max_episode_steps") is None:
