@@ -43,7 +43,7 @@ def test_train_gives_gymnasiums_stack_a_cnn(backend_name, name, tmp_path):
         return gymnasium.wrappers.FrameStackObservation(env, 2)
 
     config = {"batch_size": 16, "n_envs": 1, "hidden_sizes": [4], "eval_episodes": 0}
-    config.update(filters=[(2, 8)], strides=8, compile=False, minibatch_size=8)
+    config.update(filters=[(2, 8)], strides=8, compile=False, minibatch_size=8, n_threads=1)
     config.update({"buffer_size": 20, "min_buffer_size": 8} if name == "dqn" else {})
     options = {"backend": backend_name, "seed": 1, "out": tmp_path, "console": False}
     runner = train(name, make, steps=16, config=config, **options)
