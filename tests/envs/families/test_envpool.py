@@ -9,8 +9,9 @@ import garage_lite
 from garage_lite.core import ConfigError, Score
 from garage_lite.envs import GymEnv, copy_env
 from garage_lite.envs.vector import pool
+from garage_lite.experiment import evaluate
 from garage_lite.recipes import EnvMaker
-from garage_lite.sampler import LocalSampler, evaluate
+from garage_lite.sampler import LocalSampler
 from tests.envs.families.killing import check_killed_run_resumes
 from tests.sampler.helpers import Constant, assert_same
 from tests.sampler.test_vector_state import assert_resumes, normalized
