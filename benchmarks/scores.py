@@ -3,6 +3,7 @@
     python benchmarks/scores.py ppo CartPole-v1 [--backends torch tf] [--seeds 1 2 3]
 
 A run's score is the mean return of its last policy, acting deterministically on fresh episodes.
+The success rate is shown too, if the env reports one.
 """
 
 import argparse
@@ -12,9 +13,14 @@ import time
 
 import garage_lite
 from garage_lite.cli.values import parse_assignments
-from garage_lite.recipes.scoring import score_run
+from garage_lite.recipes.scoring import evaluate_run
 
 EVALUATION_SEED = 12345
+
+
+def describe(scores: list[float]) -> str:
+    each = ", ".join(f"{score:.4g}" for score in scores)
+    return f"median {statistics.median(scores):.4g} of {each}"
 
 
 def main() -> None:
@@ -29,7 +35,7 @@ def main() -> None:
     options = parser.parse_args()
     config = {"eval_episodes": 0, **parse_assignments(options.set)}
     for backend in options.backends:
-        scores, started = [], time.process_time()
+        results, started = [], time.process_time()
         for seed in options.seeds:
             with tempfile.TemporaryDirectory() as out:
                 runner = garage_lite.train(
@@ -42,12 +48,14 @@ def main() -> None:
                     config=config,
                     console=False,
                 )
-                scores.append(score_run(out, options.episodes, seed=EVALUATION_SEED).mean())
-        seconds = (time.process_time() - started) / len(scores)
-        each = ", ".join(f"{score:.4g}" for score in scores)
+                results.append(evaluate_run(out, options.episodes, seed=EVALUATION_SEED))
+        seconds = (time.process_time() - started) / len(results)
+        summary = describe([result.returns.mean() for result in results])
+        if results[0].success_rate is not None:
+            summary += f"; success {describe([result.success_rate for result in results])}"
         print(
             f"{options.algo} {options.env} {backend}, {runner.total_env_steps:,} steps: "
-            f"median {statistics.median(scores):.4g} of {each}; {seconds:.0f} s of CPU a run",
+            f"{summary}; {seconds:.0f} s of CPU a run",
             flush=True,
         )
 
