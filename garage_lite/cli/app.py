@@ -9,14 +9,15 @@ from typing import Annotated, Any
 import typer
 
 import garage_lite
-from garage_lite.cli import bench, games, tools
+from garage_lite.cli import bench, checking, games, tools
 from garage_lite.cli.options import (
-    ENV_HELP,
+    Algo,
     AllowPickle,
     Assignments,
     Backend,
     Best,
     Config,
+    Env,
     EnvKwargs,
     EnvWrappers,
     OtherEnv,
@@ -25,10 +26,11 @@ from garage_lite.cli.options import (
     Seed,
     Steps,
     Stochastic,
+    algo_and_env,
     report,
 )
 from garage_lite.cli.values import reading_settings
-from garage_lite.core import ConfigError, GarageLiteError
+from garage_lite.core import GarageLiteError
 from garage_lite.recipes.config_files import parse_value
 
 app = typer.Typer(
@@ -37,6 +39,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(checking.app)
 app.add_typer(tools.app)
 app.add_typer(bench.app)
 app.add_typer(games.app)
@@ -44,10 +47,8 @@ app.add_typer(games.app)
 
 @app.command()
 def train(
-    algo: Annotated[
-        str | None, typer.Argument(help="Such as ppo, or module:name for your own.")
-    ] = None,
-    env: Annotated[str | None, typer.Argument(help=ENV_HELP)] = None,
+    algo: Algo = None,
+    env: Env = None,
     backend: Backend = None,
     steps: Steps = None,
     seed: Seed = None,
@@ -59,12 +60,7 @@ def train(
     total = steps and parse_value(steps)
     options: Any = {"backend": backend, "steps": total, "seed": seed, "out": out}
     with reading_settings(config, assignments) as settings:
-        algo, env = algo or settings.get("algo"), env or settings.get("env")
-        if not (isinstance(algo, str) and isinstance(env, str)):
-            raise ConfigError(
-                "Name an algorithm and an env, as in `garage-lite train ppo CartPole-v1`, or as "
-                "`algo` and `env` in the config."
-            )
+        algo, env = algo_and_env("train", algo, env, settings)
         report(garage_lite.train(algo, env, config=settings, **options))
 
 
@@ -113,28 +109,6 @@ def evaluate(
         )
         if success_rate is not None:
             print(f"Success rate {success_rate:.2f}")
-
-
-@app.command("check-env")
-def check_env(
-    env: Annotated[str, typer.Argument(help=ENV_HELP)],
-    steps: Annotated[int, typer.Option(min=1, help="How many random steps to try.")] = 2000,
-    env_kwargs: EnvKwargs = None,
-    env_wrappers: EnvWrappers = None,
-) -> None:
-    """Say what is wrong with an env. Exits with 1 if it cannot be trained on."""
-    from garage_lite.recipes import EnvMaker
-    from garage_lite.recipes.environment import is_id
-    from garage_lite.testing import check_env
-
-    options: Any = {"env_kwargs": env_kwargs, "env_wrappers": env_wrappers}
-    is_plain = is_id(env) and not any(options.values())
-    findings = check_env(env if is_plain else EnvMaker(env, **options), n_steps=steps)
-    for finding in findings:
-        print(f"{'Error' if finding.is_error else 'Warning'}: {finding.message}")
-    n_errors = sum(finding.is_error for finding in findings)
-    print(f"{env}: {n_errors} errors and {len(findings) - n_errors} warnings.")
-    raise typer.Exit(1 if n_errors else 0)
 
 
 def main() -> None:

@@ -1,24 +1,54 @@
-"""The command that tries whether a run resumes exactly."""
+"""The commands that check an env, and whether a run resumes exactly."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from garage_lite.cli.options import ENV_HELP, Assignments, Backend, Config, Seed
+from garage_lite.cli.options import (
+    ENV_HELP,
+    Algo,
+    Assignments,
+    Backend,
+    Config,
+    Env,
+    EnvKwargs,
+    EnvWrappers,
+    Seed,
+    algo_and_env,
+)
 from garage_lite.cli.values import reading_settings
-from garage_lite.core import ConfigError
 from garage_lite.recipes.config_files import parse_value
 
 app = typer.Typer()
 
 
+@app.command("check-env")
+def check_env(
+    env: Annotated[str, typer.Argument(help=ENV_HELP)],
+    steps: Annotated[int, typer.Option(min=1, help="How many random steps to try.")] = 2000,
+    env_kwargs: EnvKwargs = None,
+    env_wrappers: EnvWrappers = None,
+) -> None:
+    """Say what is wrong with an env. Exits with 1 if it cannot be trained on."""
+    from garage_lite.recipes import EnvMaker
+    from garage_lite.recipes.environment import is_id
+    from garage_lite.testing import check_env
+
+    options: Any = {"env_kwargs": env_kwargs, "env_wrappers": env_wrappers}
+    is_plain = is_id(env) and not any(options.values())
+    findings = check_env(env if is_plain else EnvMaker(env, **options), n_steps=steps)
+    for finding in findings:
+        print(f"{'Error' if finding.is_error else 'Warning'}: {finding.message}")
+    n_errors = sum(finding.is_error for finding in findings)
+    print(f"{env}: {n_errors} errors and {len(findings) - n_errors} warnings.")
+    raise typer.Exit(1 if n_errors else 0)
+
+
 @app.command("check-resume")
 def check_resume(
-    algo: Annotated[
-        str | None, typer.Argument(help="Such as ppo, or module:name for your own.")
-    ] = None,
-    env: Annotated[str | None, typer.Argument(help=ENV_HELP)] = None,
+    algo: Algo = None,
+    env: Env = None,
     backend: Backend = None,
     steps: Annotated[str | None, typer.Option(help="The most env steps to train for.")] = None,
     seed: Seed = None,
@@ -32,12 +62,7 @@ def check_resume(
     total = steps and parse_value(steps)
     options: Any = {"backend": backend, "steps": total, "seed": seed, "out": out}
     with reading_settings(config, assignments) as settings:
-        algo, env = algo or settings.get("algo"), env or settings.get("env")
-        if not (isinstance(algo, str) and isinstance(env, str)):
-            raise ConfigError(
-                "Name an algorithm and an env, as in `garage-lite check-resume ppo CartPole-v1`, "
-                "or as `algo` and `env` in the config."
-            )
+        algo, env = algo_and_env("check-resume", algo, env, settings)
         report = check_resume(algo, env, config=settings, new_process=True, **options)
     print(report)
     raise typer.Exit(0 if report.is_exact else 1)

@@ -1,12 +1,17 @@
 """What several commands share."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from garage_lite.core import ConfigError
+
 RunPath = Annotated[Path, typer.Argument(help="A run's folder.", metavar="RUN")]
 ENV_HELP = "A Gymnasium id, also as module:Name-v0, or module:function."
+Algo = Annotated[str | None, typer.Argument(help="Such as ppo, or module:name for your own.")]
+Env = Annotated[str | None, typer.Argument(help=ENV_HELP)]
 OtherEnv = Annotated[str | None, typer.Option(help=f"{ENV_HELP} By default the run's.")]
 EnvKwargs = Annotated[
     str | None, typer.Option(help="Arguments of the env, such as \"{'size': 5}\".")
@@ -27,6 +32,19 @@ Config = Annotated[Path | None, typer.Option(help="A YAML, TOML or JSON file of 
 AllowPickle = Annotated[
     bool, typer.Option("--allow-pickle", help="Run code that the run holds or names.")
 ]
+
+
+def algo_and_env(
+    command: str, algo: str | None, env: str | None, settings: Mapping[str, Any]
+) -> tuple[str, str]:
+    """Those that the command names, or else those of its config."""
+    algo, env = algo or settings.get("algo"), env or settings.get("env")
+    if not (isinstance(algo, str) and isinstance(env, str)):
+        raise ConfigError(
+            f"Name an algorithm and an env, as in `garage-lite {command} ppo CartPole-v1`, or as "
+            "`algo` and `env` in the config."
+        )
+    return algo, env
 
 
 def report(runner: Any) -> None:

@@ -43,6 +43,33 @@ def test_train_resume_and_eval(command, tmp_path, backend_name):
     assert result["mean_return"] == pytest.approx(sum(result["returns"]) / 3)
 
 
+LEAKY_ENV = """
+from gymnasium.envs.classic_control import CartPoleEnv
+
+
+class Leaky(CartPoleEnv):
+    def step(self, action):
+        self.wind = getattr(self, "wind", 0) + 1
+        self.force_mag = 10 + self.wind % 7
+        return super().step(action)
+
+    def __getstate__(self):
+        return {**vars(self), "wind": 0}
+"""
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize(
+    ("env", "code", "verdict"),
+    [("CartPole-v1", 0, "resumes exactly"), ("leaky:Leaky", 1, "attribute Leaky.wind")],
+)
+def test_check_resume(command, tmp_path, env, code, verdict):
+    (tmp_path / "leaky.py").write_text(LEAKY_ENV)
+    checked = command("check-resume", "ppo", env, "--set", "batch_size=64", "--set", "n_envs=2")
+    assert checked.returncode == code, checked.stderr
+    assert verdict in checked.stdout
+
+
 @pytest.mark.both
 @pytest.mark.parametrize("backend", ["torch", "tf"])
 def test_a_run_never_loads_the_other_framework(tmp_path, backend):
