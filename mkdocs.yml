@@ -32,6 +32,8 @@ nav:
       - families.md
       - infos.md
       - runs.md
+      - clusters.md
+      - trackers.md
       - changing.md
       - optimizers.md
       - own-algorithm.md

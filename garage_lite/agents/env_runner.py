@@ -19,18 +19,9 @@ from garage_lite.core.settings import Count, check
 from garage_lite.core.whole_state import as_stateful
 from garage_lite.envs import GarageEnv, GymEnv, copy_env
 from garage_lite.experiment import LocalRunner
-from garage_lite.experiment.files.policy_file import BEST_POLICY_FILE, POLICY_FILE
 from garage_lite.experiment.files.run_folder import RunFolder, fresh_folder
 from garage_lite.sampler.env_source import is_recipe
 
-_RUN_FILES = (
-    "config.json",
-    "debug.log",
-    "progress.csv",
-    "snapshots",
-    POLICY_FILE,
-    BEST_POLICY_FILE,
-)
 #: Only for the progress bar, where a task has no time limit.
 _GUESSED_EPISODE_LENGTH = 1_000
 
@@ -189,10 +180,7 @@ def _cut_off(env: GymEnv, limit: int | None) -> GymEnv:
     return GymEnv(env.env, max_episode_length=limit)
 
 
-def _move_aside(folder: Path) -> None:
-    with RunFolder(folder).locked():
-        target = fresh_folder(folder.absolute().with_name(f"{folder.absolute().name}_old"))
-        for path in folder.iterdir():
-            is_ours = path.name in _RUN_FILES or path.name.startswith("events.out.tfevents.")
-            if is_ours:
-                path.rename(target / path.name)
+def _move_aside(path: Path) -> None:
+    folder = RunFolder(path)
+    with folder.locked():
+        folder.move_run_to(fresh_folder(folder.path.with_name(f"{folder.path.name}_old")))

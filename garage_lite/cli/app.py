@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 import warnings
 from typing import Annotated, Any
@@ -22,6 +23,7 @@ from garage_lite.cli.options import (
     EnvWrappers,
     OtherEnv,
     Out,
+    Resume,
     RunPath,
     Seed,
     Steps,
@@ -55,13 +57,14 @@ def train(
     out: Out = None,
     assignments: Assignments = None,
     config: Config = None,
+    resume: Resume = False,
 ) -> None:
     """Train an algorithm with the preset for an env."""
     total = steps and parse_value(steps)
     options: Any = {"backend": backend, "steps": total, "seed": seed, "out": out}
     with reading_settings(config, assignments) as settings:
         algo, env = algo_and_env("train", algo, env, settings)
-        report(garage_lite.train(algo, env, config=settings, **options))
+        report(garage_lite.train(algo, env, config=settings, resume=resume, **options))
 
 
 @app.command()
@@ -114,6 +117,8 @@ def evaluate(
 def main() -> None:
     """Run the command. Errors that users can fix are printed as one message."""
     sys.path.append(os.getcwd())  # For names such as my_envs:make_maze.
+    if hasattr(signal, "SIGUSR1"):  # It asks for a snapshot, and must not end a job as it starts.
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN)
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         app(prog_name="garage-lite")

@@ -97,7 +97,7 @@ def sweep(
 ) -> None:
     """Search an algorithm's settings. Exits with 1 if no trial finished."""
     from garage_lite import bench
-    from garage_lite.recipes.training import default_folder
+    from garage_lite.recipes.destination import default_folder
 
     pairs = [text.partition("=")[::2] for text in vary]
     if len(dict(pairs)) < len(pairs) or not all(values for _, values in pairs):

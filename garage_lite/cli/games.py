@@ -41,13 +41,14 @@ def selfplay(
     out: options.Out = None,
     assignments: options.Assignments = None,
     config: options.Config = None,
+    resume: options.Resume = False,
 ) -> None:
     """Train an agent in a game, against itself or a fixed opponent."""
     from garage_lite.multiagent import train_self_play
 
     given: Any = {"opponent": opponent, "backend": backend, "seed": seed, "out": out}
     with reading_settings(config, assignments) as settings:
-        given.update(steps=steps and parse_value(steps), config=settings)
+        given.update(steps=steps and parse_value(steps), config=settings, resume=resume)
         options.report(train_self_play(game, algo, scheme, **given))
 
 

@@ -25,6 +25,10 @@ Steps = Annotated[str | None, typer.Option(help="Env steps in all, such as 10000
 Backend = Annotated[str | None, typer.Option(help="torch or tf.")]
 Seed = Annotated[int | None, typer.Option(help="By default a random one.")]
 Out = Annotated[Path | None, typer.Option(help="By default a new folder in runs/.")]
+Resume = Annotated[
+    bool,
+    typer.Option("--resume", help="Continue the run in the folder, if it has one, or start it."),
+]
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change a setting.")
 ]

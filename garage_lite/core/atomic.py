@@ -1,4 +1,4 @@
-"""Replaces a file so that a crash or a full disk leaves either the old one or the new one."""
+"""Changes a file so that a crash or a full disk leaves either the old one or the new one."""
 
 import contextlib
 import os
@@ -23,3 +23,15 @@ def replacing(path: Path) -> Iterator[Path]:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def append(path: Path, data: bytes) -> None:
+    """Add all of the data, or none of it if the disk is full."""
+    with path.open("ab", buffering=0) as file:
+        size, rest = file.tell(), memoryview(data)
+        try:
+            while rest:
+                rest = rest[file.write(rest) :]
+        except OSError:
+            file.truncate(size)
+            raise

@@ -2,23 +2,28 @@
 
 import contextlib
 import functools
-import shutil
 import time
+import uuid
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from garage_lite.algos.trainable import as_trainable, settings_in_effect
-from garage_lite.core import State, StateError, StorageError, logger
-from garage_lite.experiment import snapshots
+from garage_lite.core import ConfigError, State, StateError, StorageError, logger
+from garage_lite.experiment import best_policy, snapshots
 from garage_lite.experiment.context import ExperimentContext
 from garage_lite.experiment.description import Description, describe
+from garage_lite.experiment.files.container import Contents
 from garage_lite.experiment.files.policy_file import BEST_POLICY_FILE, POLICY_FILE, write_policy
 from garage_lite.experiment.files.run_folder import RunFolder
+from garage_lite.experiment.folder_claim import FolderClaim, Origin
 from garage_lite.experiment.logs.run_log import RunLog
 from garage_lite.experiment.progress import meter_for
 from garage_lite.experiment.run import Run
+from garage_lite.experiment.trackers.choice import check_installed
+from garage_lite.experiment.trackers.feed import Feed, feeding
+from garage_lite.experiment.trackers.tracker import TrackedRun
 
 _SECONDS_BETWEEN_CONFIGS = 1.0  # A callback may assign a setting in every short epoch.
 _MIN_SECONDS_BETWEEN = 30.0
@@ -33,57 +38,87 @@ class CheckpointWriter:
         self.description = Description(context, n_threads)
         self._n_threads = n_threads
         self._console = console
+        self._origin: Origin | None = None
         self._log_position: State | None = None
-        self._source: RunFolder | None = None
-        self._known_snapshots: list[int] | None = None  # None until the folder is this run's.
-        self._would_overwrite = self._is_open = self._is_requested = False
+        self._best_policy = b""
+        self._run_id = uuid.uuid4().hex  # By which trackers know the run when it resumes.
+        self._feeds: list[Feed] = []
+        self._is_open = self._is_requested = False
         self._next_time = self._next_config_time = 0.0
+        self._first_config: dict[str, Any] | None = None
         self._written_config: dict[str, Any] | None = None
         self._written_settings: dict[str, Any] | None = None
 
-    @functools.cached_property
+    @property
     def folder(self) -> RunFolder | None:
-        path = self.context.snapshot_dir
-        return None if path is None else RunFolder(Path(path))
+        return None if self._claim is None else self._claim.folder
 
     @functools.cached_property
-    def log(self) -> RunLog:
+    def _claim(self) -> FolderClaim | None:
+        """It is made late, since `train` chooses the folder after the runner is set up."""
+        if (path := self.context.snapshot_dir) is None:
+            return None
+        return FolderClaim(RunFolder(Path(path)), self._origin, starts_again=self.context.resume)
+
+    @functools.cached_property
+    def _log(self) -> RunLog:
         return RunLog(None if self.folder is None else self.folder.path, console=self._console)
 
-    def continue_from(
-        self, source: RunFolder, epochs: list[int], log_position: State | None, *, is_newest: bool
-    ) -> None:
-        """Take over a run that was read from a folder, this one or another.
+    def check_context(self) -> None:
+        """Refuse what a new run cannot do."""
+        if self.folder is None and (self.context.resume or self.context.trackers):
+            raise ConfigError("resume and trackers need a folder: give the context one.")
+        check_installed(self.context.trackers)
 
-        Args:
-            epochs: Those of the source's snapshots, as listed before one was read.
-        """
-        self._log_position, self._source = log_position, source
-        is_same = self.folder is not None and self.folder.path.resolve() == source.path.resolve()
-        self._known_snapshots = epochs if is_same else None
-        self._would_overwrite = is_same and not is_newest
+    def continue_from(self, origin: Origin, contents: Contents, run: Run) -> None:
+        """Take over a run that was read from a folder, this one or another."""
+        details, self._origin = contents.fields["details"], origin
+        is_branch = self._claim is not None and self._claim.is_branch
+        self._log_position = details["log_position"]
+        self._best_policy = best_policy.at_snapshot(
+            contents, origin.folder, run, is_branch=is_branch
+        )
+        if not is_branch:
+            self._run_id = details.get("run_id", self._run_id)
+            self._first_config = details.get("first_config")
 
     @contextlib.contextmanager
     def opened(self, run: Run) -> Iterator[None]:
-        """Hold the folder and the logs while the run trains."""
+        """Hold the folder, the logs and the trackers while the run trains."""
         with self._claimed(run):
-            meter, self._written_config = meter_for(run), None
+            meter = meter_for(run)
+            self._first_config = self._first_config or self.description.config(run)
             # First the snapshot, so that a folder with any file of a run can be resumed.
             self.save_if_possible(run)
             self._write_config(run)
-            self.log.open(
+            self._log.open(
                 total_steps=meter.steps_at_end(),
                 steps_done=meter.steps_done(),
                 unit=meter.unit,
                 position=self._log_position,
+                epoch=run.epoch,
             )
             self._is_open = True
             try:
-                yield
+                with feeding(self.context.trackers, self._tracked_run(run)) as self._feeds:
+                    yield
             finally:
                 self._is_open = False
-                with contextlib.closing(self.log):
-                    self._log_position = self.log.position()
+                self._log.close()
+                self._log_position = self._log.position()
+
+    def write_row(self, run: Run, step: int) -> None:
+        self.mend_folder(run)
+        self._log.write_row(step)
+        for feed in self._feeds:
+            feed.send_if_due()
+
+    def mend_folder(self, run: Run) -> None:
+        """Fill the folder again, if it was renamed, deleted or replaced."""
+        if self._claim is not None and self._claim.renew_if_lost(run, self._written_config):
+            self.context.snapshot_dir = self._claim.folder.path
+            self._log.move_to(self._claim.folder.path)
+            self.request_save()
 
     def request_save(self) -> None:
         self._is_requested = True
@@ -101,13 +136,16 @@ class CheckpointWriter:
             run.check_weights()
             if self.folder is None:
                 return
+            self.mend_folder(run)
             with self._claimed(run):
                 try:
                     if mode != "none":
                         file = self.folder.snapshot_file(run.epoch)
-                        snapshots.write(file, run, self._details(run))
+                        snapshots.write(file, run, self._details(run), self._best_policy)
                 finally:
                     self._save_policy(run, POLICY_FILE)
+                if self._best_policy:  # The file may be from an epoch that a kill has undone.
+                    self.folder.write_file(BEST_POLICY_FILE, self._best_policy)
                 self._write_config(run)
                 if mode == "last":
                     self.folder.keep_newest_snapshots(2)  # The second, in case of damage.
@@ -129,9 +167,13 @@ class CheckpointWriter:
 
     def save_best_policy(self, run: Run) -> None:
         run.check_weights()
+        self.mend_folder(run)
+        if self.folder is None:
+            return
         try:
             self._save_policy(run, BEST_POLICY_FILE)
-        except StorageError as error:
+            self._best_policy = best_policy.read(self.folder)
+        except (OSError, StorageError) as error:
             warnings.warn(str(error), stacklevel=2)
 
     def update_config(self, run: Run) -> None:
@@ -148,8 +190,7 @@ class CheckpointWriter:
     def _write_config(self, run: Run) -> None:
         if self.folder is None:
             return
-        if (config := self.description.config(run)) != self._written_config:
-            self.folder.write_config(config)
+        self.folder.write_config(config := self.description.config(run))
         self._written_config = config
         self._written_settings = describe(settings_in_effect(run.algo))
 
@@ -160,10 +201,13 @@ class CheckpointWriter:
                 "snapshot_mode": context.snapshot_mode,
                 "snapshot_gap": context.snapshot_gap,
                 "config": self.description.config(run),
+                "trackers": context.trackers,
             },
+            "first_config": self._first_config,
+            "run_id": self._run_id,
             "flat_settings": self.description.flat_settings(run),
             "n_threads": self._n_threads,
-            "log_position": self.log.position() if self._is_open else self._log_position,
+            "log_position": self._log.position() if self._is_open else self._log_position,
         }
 
     def _save_policy(self, run: Run, name: str) -> None:
@@ -184,40 +228,17 @@ class CheckpointWriter:
         except StateError as error:
             warnings.warn(f"{name} is not written. {error}", stacklevel=2)
 
-    @contextlib.contextmanager
-    def _claimed(self, run: Run) -> Iterator[None]:
-        folder = self.folder
-        if folder is None or folder.is_locked:
-            yield
-            return
-        if self._would_overwrite:
-            raise StorageError(
-                f"Going on from an earlier epoch would overwrite the later ones in {folder.path}. "
-                "Give the runner a new folder: LocalRunner(new_folder).restore(...)."
-            )
-        with folder.locked():
-            if self._known_snapshots is None:
-                folder.refuse_if_used()
-                self._copy_history(run, folder)
-            elif folder.snapshot_epochs() != self._known_snapshots:
-                raise StorageError(
-                    f"Another process has continued the run in {folder.path}: restore it again."
-                )
-            folder.remove_leftovers()
-            folder.set_aside_snapshots_after(run.epoch)
-            try:
-                yield
-            finally:
-                self._known_snapshots = folder.snapshot_epochs()
+    def _tracked_run(self, run: Run) -> TrackedRun | None:
+        if self._log.table is None:
+            return None
+        return TrackedRun(
+            id=self._run_id,
+            folder=lambda: Path(self.context.snapshot_dir or ""),
+            config=lambda: self._written_config or {},
+            table=self._log.table,
+            n_lost_rows=run.epoch - len(self._log.table),
+            step_column=meter_for(run).unit.column,
+        )
 
-    def _copy_history(self, run: Run, folder: RunFolder) -> None:
-        if self._source is None:
-            return
-        further = as_trainable(run.algo).further_run_files()
-        for name in ("progress.csv", BEST_POLICY_FILE, *further):
-            source, copy = self._source.path / name, folder.path / name
-            if source.is_dir():
-                shutil.copytree(source, copy, dirs_exist_ok=True)
-            elif source.exists():
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(source, copy)
+    def _claimed(self, run: Run) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext() if self._claim is None else self._claim.held(run)

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import field
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from garage_lite.core import ConfigError, Configurable, configurable
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import Count
 from garage_lite.experiment.files.run_folder import fresh_folder
+from garage_lite.experiment.trackers.choice import tracker_names
 
 SNAPSHOT_MODES = ("last", "all", "gap", "none")
 
@@ -26,14 +27,19 @@ class ExperimentContext(Configurable):
             `snapshot_gap` epochs, and "none" only the policy.
         snapshot_gap: Epochs between snapshots. Without it, "last" spaces them in time.
         config: Entries for config.json.
+        resume: Whether `LocalRunner.train` continues the run that the folder holds, if any.
+        trackers: "wandb" or "mlflow". Each gets the config, every row and the final policy.
     """
 
     snapshot_dir: str | os.PathLike[str] | None = field(default=None, kw_only=False)
     snapshot_mode: str = "last"
     snapshot_gap: Count | None = None
     config: dict[str, Any] = field(default_factory=dict)
+    resume: bool = False
+    trackers: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        self.trackers = tracker_names(self.trackers)
         super().__post_init__()
         if self.snapshot_mode is None:  # As "none" is read from the command line and from files.
             self.snapshot_mode = "none"
@@ -50,7 +56,9 @@ class ExperimentContext(Configurable):
         settings = {**stored, "config": {**given, **self.config}}
         if (self.snapshot_mode, self.snapshot_gap) != ("last", None):
             settings.update(snapshot_mode=self.snapshot_mode, snapshot_gap=self.snapshot_gap)
-        return ExperimentContext(self.snapshot_dir or folder, **settings)
+        if self.trackers or self.resume:
+            settings["trackers"] = self.trackers
+        return ExperimentContext(self.snapshot_dir or folder, resume=self.resume, **settings)
 
 
 def _is_part(name: str, value: Any) -> bool:
@@ -70,6 +78,9 @@ def wrap_experiment(function: Callable[..., Any] | None = None, **options: Any) 
         name: The function's name by default.
         snapshot_mode: See `ExperimentContext`.
         snapshot_gap: See `ExperimentContext`.
+        resume: Whether to continue the run in the folder, if there is one. The default folder then
+            gets no number.
+        trackers: See `ExperimentContext`.
     """
     _check_options(options)
     if function is None:
@@ -90,7 +101,7 @@ def wrap_experiment(function: Callable[..., Any] | None = None, **options: Any) 
         base, folder = Path(chosen.pop("prefix", "runs"), name), chosen.pop("log_dir", None)
         config = {"experiment": name, "arguments": dict(list(bound.arguments.items())[1:])}
         context = ExperimentContext(config=config, **chosen)
-        context.snapshot_dir = os.fspath(folder or fresh_folder(base))
+        context.snapshot_dir = os.fspath(folder or (base if context.resume else fresh_folder(base)))
         with contextlib.suppress(OSError):  # The runner says why.
             os.makedirs(context.snapshot_dir, exist_ok=True)
         return function(context, *args, **kwargs)
@@ -99,7 +110,7 @@ def wrap_experiment(function: Callable[..., Any] | None = None, **options: Any) 
 
 
 def _check_options(options: dict[str, Any]) -> dict[str, Any]:
-    known = ("log_dir", "prefix", "name", "snapshot_mode", "snapshot_gap")
+    known = ("log_dir", "prefix", "name", "snapshot_mode", "snapshot_gap", "resume", "trackers")
     for name in options.keys() - known:
         raise ConfigError(unknown_name("wrap_experiment option", name, known))
     return options

@@ -15,10 +15,11 @@ from garage_lite.components.policy import suitable_threads
 from garage_lite.core import ConfigError, EpisodeBatch, StepBatch, StorageError, logger, tabular
 from garage_lite.core.backend import loaded_backends
 from garage_lite.core.settings import Count, check
-from garage_lite.experiment import epoch_report, rehearsal, snapshots, starting_weights
+from garage_lite.experiment import epoch_report, rehearsal, requeue, snapshots, starting_weights
 from garage_lite.experiment.checkpoint_writer import CheckpointWriter
 from garage_lite.experiment.context import ExperimentContext
 from garage_lite.experiment.files.run_folder import RunFolder
+from garage_lite.experiment.folder_claim import Origin
 from garage_lite.experiment.interrupts import Interrupts
 from garage_lite.experiment.progress import Meter, meter_for
 from garage_lite.experiment.run import Run
@@ -111,14 +112,23 @@ class LocalRunner:
         self.callbacks += callbacks
 
     def train(self, n_epochs: int, batch_size: int) -> float:
-        """Train for `n_epochs` of `batch_size` steps. Returns the last `AverageReturn`."""
+        """Train for `n_epochs` of `batch_size` steps. Returns the last `AverageReturn`.
+
+        If the context has `resume`, it continues the run that the folder holds, if any.
+        """
         run = self._run
         if run.epoch:
             raise ConfigError(f"This run is at epoch {run.epoch}: go on with resume(n_epochs=...).")
-        starting_weights.load_once(run.algo)
-        run.mark_start()  # What was assigned since `setup` is the user's doing, and not the run's.
         run.n_epochs = check("n_epochs", n_epochs, Count)
         run.batch_size = check("batch_size", batch_size, Count)
+        self._writer.check_context()
+        folder = self._writer.folder
+        if self.context.resume and folder is not None and folder.snapshot_epochs():
+            requeue.refuse_other_settings(folder, self._writer.description.config(run))
+            self.restore(folder.path)
+            return self.resume()
+        starting_weights.load_once(run.algo)
+        run.mark_start()  # What was assigned since `setup` is the user's doing, and not the run's.
         return self._train()
 
     def resume(self, n_epochs: int | None = None) -> float:
@@ -260,7 +270,7 @@ class LocalRunner:
         self._parts, self._writer = run, self._new_writer()
         self._writer.description.continue_from(run, details, earlier)
         is_newest = from_epoch is None or from_epoch == max(epochs, default=None)
-        self._writer.continue_from(source, epochs, details["log_position"], is_newest=is_newest)
+        self._writer.continue_from(Origin(source, epochs, is_newest), contents, run)
 
     def close(self) -> None:
         """Release the sampler's workers and envs."""
@@ -286,6 +296,8 @@ class LocalRunner:
 
     @property
     def folder(self) -> Path | None:
+        if self._is_training:
+            self._writer.mend_folder(self._run)
         folder = self._writer.folder
         return None if folder is None else folder.path
 
@@ -370,13 +382,17 @@ class LocalRunner:
             writer.save_best_policy(run)
         for callback in self.callbacks:
             callback(self)
-        writer.log.write_row(meter.steps_done())
+        writer.write_row(run, meter.steps_done())
         writer.update_config(run)
         if self._interrupts.received:
             writer.save(run)
             if self.folder and self.context.snapshot_mode != "none":
                 logger.log(f"Stopped at epoch {run.epoch}. Go on: garage-lite resume {self.folder}")
             self._interrupts.raise_if_received()
+        if self._interrupts.wants_snapshot:
+            self._interrupts.wants_snapshot = False
+            logger.log(f"Saving at epoch {run.epoch}, as SIGUSR1 asks.")
+            writer.request_save()
         if writer.is_due(run.epoch) and run.epoch < run.n_epochs:
             writer.save_if_possible(run)
 

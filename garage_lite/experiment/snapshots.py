@@ -4,6 +4,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from garage_lite.components import Component
 from garage_lite.core import (
     ConfigError,
@@ -27,7 +29,8 @@ from garage_lite.experiment.run import Run
 from garage_lite.sampler.evaluation import check_policy_fits
 
 
-def write(path: Path, run: Run, details: State) -> None:
+def write(path: Path, run: Run, details: State, best_policy: bytes) -> None:
+    """`best_policy` is the contents of that file, or empty if there is none yet."""
     encoder = Encoder(may_pickle=True)
     try:
         with borrowing():
@@ -44,6 +47,7 @@ def write(path: Path, run: Run, details: State) -> None:
         "generators": encoder.encode(
             run.pending_generators or seeding.get_global_state(), "global"
         ),
+        "best_policy": encoder.encode(np.frombuffer(best_policy, np.uint8), "best_policy"),
     }
     try:
         fields["blueprint"] = encoder.encode(run.blueprint(), "blueprint")
@@ -90,6 +94,12 @@ def load_state(contents: Contents, run: Run) -> None:
         run.set_state(decoder.decode(contents.fields["state"]))
     check_policy_fits(run.algo.policy, run.sampler.spec)
     run.pending_generators = restore(None, decoder.decode(contents.fields["generators"]))
+
+
+def best_policy(contents: Contents) -> bytes | None:
+    """What `write` was given. None for an older snapshot."""
+    stored = contents.fields.get("best_policy")
+    return None if stored is None else bytes(contents.decoder(allow_pickle=False).decode(stored))
 
 
 def _class_names(algorithm: Any) -> dict[str, str | None]:

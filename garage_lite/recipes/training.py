@@ -3,17 +3,14 @@
 import contextlib
 import math
 import os
-import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from garage_lite.core import get_backend
 from garage_lite.core.settings import Count, check
 from garage_lite.envs.families import find_family
-from garage_lite.experiment import ExperimentContext, LocalRunner
+from garage_lite.experiment import LocalRunner
 from garage_lite.experiment.description import describe
-from garage_lite.experiment.files.run_folder import RunFolder, fresh_folder
 from garage_lite.experiment.runner import Callback
 from garage_lite.recipes.building import (
     build_algorithm,
@@ -22,6 +19,7 @@ from garage_lite.recipes.building import (
     read_request,
 )
 from garage_lite.recipes.built_in import recipe_of_class
+from garage_lite.recipes.destination import Destination
 from garage_lite.recipes.env_names import as_config_entry, read_kwargs, read_wrappers
 from garage_lite.recipes.environment import (
     ENV_SETTINGS,
@@ -69,6 +67,7 @@ def train(
     config: Mapping[str, Any] | None = None,
     callbacks: Sequence[Callback] = (),
     console: bool = True,
+    resume: bool = False,
 ) -> LocalRunner:
     """Train an algorithm with the preset for an env, and return the runner.
 
@@ -83,10 +82,12 @@ def train(
         seed: By default a random one, which config.json records.
         out: The run's folder. By default a new one under `runs/`.
         config: Settings that replace the preset's.
+        resume: Whether to continue the run in `out` if there is one, so that a job can be requeued.
+            Other settings than that run's are refused. The default folder then gets no number.
     """
     options: Any = {"backend": backend, "steps": steps, "seed": seed, "config": config}
     return run_prepared(
-        prepare(algo, env, out=out, callbacks=callbacks, console=console, **options)
+        prepare(algo, env, out=out, callbacks=callbacks, console=console, resume=resume, **options)
     )
 
 
@@ -128,13 +129,14 @@ def prepare(
     config: Mapping[str, Any] | None = None,
     callbacks: Sequence[Callback] = (),
     console: bool = True,
+    resume: bool = False,
 ) -> Prepared:
     """Do all that `train` does before it trains."""
     config = given_settings(config, backend=backend, steps=steps, seed=seed)
     recipe, given = read_request(algo, config)
     name = recipe.name
-    if out is not None:
-        RunFolder(Path(out)).refuse_if_used()
+    env_name = env if isinstance(env, str) else getattr(env, "__name__", type(env).__name__)
+    destination = Destination(out, (name, env_name), resume=resume)
     given = {**inherited_env_settings(recipe, env, given), **given}
     env_options: dict[str, Any] = {key: given.get(key) for key in ENV_SETTINGS}
     opened = open_env(env, **env_options, vectorized=steps_in_this_process(given))
@@ -145,7 +147,7 @@ def prepare(
 
     backend = learning_backend(settings.get("backend"), recipe)
     get_backend(backend)
-    context = settings.build(ExperimentContext, out, config={})
+    context = destination.make_context(settings)
     n_threads = settings.get("n_threads", _default_threads(opened))
     runner = LocalRunner(context, callbacks=callbacks, n_threads=n_threads, console=console)
     settings.set_seed()
@@ -165,7 +167,6 @@ def prepare(
     settings.refuse_unknown(f"for {name} on this env", in_own_preset=True)
     runner.setup(algorithm, source, n_envs=n_envs, **setup)
 
-    env_name = env if isinstance(env, str) else getattr(env, "__name__", type(env).__name__)
     wrapper = opened.wrapper and f"garage_lite.envs.wrappers.{opened.wrapper}"
     resolved = with_networks_named(settings.resolved)
     context.config = {
@@ -175,8 +176,7 @@ def prepare(
         **(resolved if recipe.is_function else with_functions_named(resolved)),
         **_env_entries(env, env_name, given),
     }
-    if out is None:
-        context.snapshot_dir = fresh_folder(default_folder(name, env_name))
+    destination.settle(context)
     return Prepared(runner, n_epochs, batch_size)
 
 
@@ -184,10 +184,6 @@ def run_prepared(prepared: Prepared) -> LocalRunner:
     with contextlib.closing(prepared.runner) as runner:
         runner.train(prepared.n_epochs, prepared.batch_size)
     return runner
-
-
-def default_folder(*names: str) -> Path:
-    return Path("runs", re.sub(r"\W+", "-", "-".join(names)))
 
 
 def _algorithm_entries(recipe: Recipe) -> dict[str, str]:

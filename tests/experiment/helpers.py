@@ -68,7 +68,8 @@ def crash_at(epoch):
 
 
 def set_up(folder, make=Drifter, *, seed=1, mode="last", gap=None, env="CartPole-v1", **options):
-    context = ExperimentContext(folder, snapshot_mode=mode, snapshot_gap=gap)
+    of_context = {name: options.pop(name) for name in ("resume", "trackers") if name in options}
+    context = ExperimentContext(folder, snapshot_mode=mode, snapshot_gap=gap, **of_context)
     runner = LocalRunner(context, console=False)
     set_seed(seed)
     env = GymEnv(env, max_episode_length=25)

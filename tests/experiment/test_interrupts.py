@@ -56,6 +56,14 @@ def test_a_signal_ends_the_run_after_its_epoch(waiting, tmp_path, unbroken, name
     assert_same_run(tmp_path, unbroken)
 
 
+def test_sigusr1_takes_a_snapshot_and_the_run_goes_on(waiting, tmp_path, unbroken):
+    waiting.send_signal(signal.SIGUSR1)
+    waiting.communicate("\n")
+    assert waiting.returncode == 0
+    assert snapshot_epochs(tmp_path) == [3, 6]
+    assert_same_run(tmp_path, unbroken)
+
+
 def test_a_second_ctrl_c_ends_it_at_once(waiting, tmp_path, unbroken):
     waiting.send_signal(signal.SIGINT)
     assert any("Ctrl-C again" in line for line in waiting.stderr)

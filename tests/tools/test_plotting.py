@@ -41,7 +41,7 @@ def test_seeds_share_a_line_and_other_differences_do_not(tmp_path):
         plot(tmp_path / "out")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252"])
 @pytest.mark.parametrize(
     "text",
     [

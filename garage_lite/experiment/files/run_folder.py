@@ -1,62 +1,65 @@
-"""A run's folder: who may write to it, its config.json and its snapshots."""
+"""A run's folder: its config.json and its snapshots."""
 
 import contextlib
 import itertools
 import json
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
-
-import filelock
 
 from garage_lite.core import StorageError
 from garage_lite.core.atomic import replacing
 from garage_lite.experiment.files import container
 from garage_lite.experiment.files.container import Contents, DamagedFileError
-from garage_lite.experiment.files.policy_file import POLICY_FILE
+from garage_lite.experiment.files.folder_lock import FolderLock
+from garage_lite.experiment.files.policy_file import BEST_POLICY_FILE, POLICY_FILE
 
 _SNAPSHOT_NAME = re.compile(r"epoch_(\d+)\.safetensors")
+#: The logs that are only ever appended to, as patterns.
+APPENDED_LOGS = ("debug.log", "events.out.tfevents.*")
+#: The subfolder, numbered if need be, for the files of a run that had to start again.
+EARLIER_ATTEMPT = "earlier_attempt"
+_RUN_FILES = ("config.json", "progress.csv", "snapshots", POLICY_FILE, BEST_POLICY_FILE)
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
-        self._lock = filelock.FileLock(self.path / ".lock", timeout=0, thread_local=False)
-
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep other writers out. The system frees the lock when a process dies."""
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            self._lock.acquire()
-        except filelock.Timeout:
-            raise StorageError(
-                f"Another process is writing the run in {self.path}. Wait for it, or stop it."
-            ) from None
-        except OSError as error:
-            raise StorageError(f"Cannot use {self.path} for a run: {error}.") from None
-        try:
-            yield
-        finally:
-            self._lock.release()
-
-    @property
-    def is_locked(self) -> bool:
-        """By this object."""
-        return self._lock.is_locked
+        self.lock = FolderLock(self.path)
 
     def holds_run(self) -> bool:
         names = ("config.json", "progress.csv", POLICY_FILE)
         return bool(self.snapshot_epochs()) or any((self.path / name).exists() for name in names)
 
+    def locked(self) -> contextlib.AbstractContextManager[None]:
+        return self.lock.held()
+
     def refuse_if_used(self) -> None:
-        if self.holds_run():
+        if self.snapshot_epochs():
             raise StorageError(
                 f"{self.path} holds a run already. Choose another folder, or continue that run "
-                f"with: garage-lite resume {self.path}"
+                f"with --resume (resume=True), or with: garage-lite resume {self.path}"
             )
+        if self.holds_run():
+            raise StorageError(
+                f"{self.path} holds a run already, which has no snapshot to go on from. Choose "
+                "another folder, or add --resume (resume=True) to set its files aside and start "
+                "again."
+            )
+
+    def move_run_to(self, target: Path, further_files: Iterable[str] = ()) -> None:
+        """Other files stay where they are."""
+        paths = self.files(*_RUN_FILES, *APPENDED_LOGS, *further_files)
+        try:
+            for path in paths:
+                path.rename(target / path.name)
+        except OSError as error:
+            raise StorageError(f"Cannot move the run in {self.path}: {error}.") from None
+
+    def files(self, *patterns: str) -> list[Path]:
+        return [path for pattern in patterns for path in self.path.glob(pattern)]
 
     def remove_leftovers(self) -> None:
         """Delete what a killed writer left half-written. Only the lock's holder may."""
@@ -67,11 +70,17 @@ class RunFolder:
 
     def write_config(self, config: dict[str, Any]) -> None:
         text = json.dumps({"format_version": container.VERSIONS["config"], **config}, indent=2)
+        self.write_file("config.json", f"{text}\n".encode())
+
+    def write_file(self, name: str, contents: bytes) -> None:
+        """A file that has these contents already is left alone."""
+        file = self.path / name
         try:
-            with replacing(self.path / "config.json") as partial:
-                partial.write_text(text + "\n", encoding="utf-8")
+            if not (file.exists() and file.read_bytes() == contents):
+                with replacing(file) as partial:
+                    partial.write_bytes(contents)
         except OSError as error:
-            raise StorageError(f"Cannot write {self.path / 'config.json'}: {error}.") from error
+            raise StorageError(f"Cannot write {file}: {error}.") from error
 
     def read_config(self) -> dict[str, Any]:
         file = self.path / "config.json"
@@ -102,7 +111,8 @@ class RunFolder:
         if not epochs:
             raise StorageError(
                 f"There is no snapshot in {self.path}. Pass the folder of a run that has started "
-                "and whose snapshot_mode is not 'none'."
+                "and whose snapshot_mode is not 'none'. To start a run there again, repeat its "
+                "command with --resume (resume=True)."
             )
         if epoch is not None:
             if epoch not in epochs:
@@ -124,6 +134,12 @@ class RunFolder:
     def keep_newest_snapshots(self, count: int) -> None:
         for epoch in self.snapshot_epochs()[:-count]:
             self.snapshot_file(epoch).unlink()
+
+
+def fresh_file(base: Path) -> Path:
+    """`base`, or else the first of `base_1.csv`, `base_2.csv`, ... that does not exist."""
+    numbered = (base.with_stem(f"{base.stem}_{number}") for number in itertools.count(1))
+    return next(path for path in itertools.chain([base], numbered) if not path.exists())
 
 
 def fresh_folder(base: Path) -> Path:

@@ -4,26 +4,29 @@ import time
 from pathlib import Path
 from typing import Any
 
-from garage_lite.experiment.logs.rows import Histogram, Row, Writer
+from garage_lite.core.atomic import append
+from garage_lite.experiment.logs.rows import FileWriter, Histogram, Row
 
 _WIDEST_VALUE = 200
 
 
-class DebugLog(Writer):
+class DebugLog(FileWriter):
     def __init__(self, path: Path) -> None:
-        self._file = path.open("a", encoding="utf-8", errors="replace")
+        self.path = path
+        self._unwritten = bytearray()
 
     def write_message(self, message: str) -> None:
-        self._file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} | {message}\n")
-        self._file.flush()
+        line = f"{time.strftime('%Y-%m-%d %H:%M:%S')} | {message}\n"
+        self._unwritten += line.encode(errors="replace")
 
     def write_row(self, row: Row, step: int) -> None:
         width = max(map(len, row))
         lines = [f"  {name.ljust(width)}  {_brief(value)}" for name, value in row.items()]
         self.write_message("\n".join([f"Step {step}", *lines]))
 
-    def close(self) -> None:
-        self._file.close()
+    def flush(self) -> None:
+        append(self.path, bytes(self._unwritten))
+        self._unwritten.clear()
 
 
 def _brief(value: Any) -> str:

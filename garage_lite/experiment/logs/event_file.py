@@ -7,18 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from garage_lite.core.atomic import append
 from garage_lite.experiment.logs._tensorboardx import Event, SessionLog, masked_crc32c
-from garage_lite.experiment.logs.rows import Histogram, Row, Writer
+from garage_lite.experiment.logs.rows import FileWriter, Histogram, Row
 
 _N_BINS = 30
 
 
-class EventFile(Writer):
+class EventFile(FileWriter):
     """A new event file, which tells TensorBoard to forget `purge_step` and the steps after it."""
 
     def __init__(self, folder: Path, *, purge_step: int) -> None:
         # TensorBoard reads a folder's files in the order of their names.
-        self._file = (folder / f"events.out.tfevents.{time.time_ns()}").open("xb")
+        self.path = folder / f"events.out.tfevents.{time.time_ns()}"
+        self._unwritten = bytearray()
         self._write(Event(file_version="brain.Event:2"))
         self._write(Event(step=purge_step, session_log=SessionLog(status=SessionLog.START)))
 
@@ -32,16 +34,17 @@ class EventFile(Writer):
                 add(tag=name, histo=histogram)
         self._write(event)
 
-    def close(self) -> None:
-        self._file.close()
+    def flush(self) -> None:
+        if self._unwritten:
+            append(self.path, bytes(self._unwritten))
+            self._unwritten.clear()
 
     def _write(self, event: Any) -> None:
         # tensorboardX's own writers cannot flush without waiting for the disk.
         event.wall_time = time.time()
         body = event.SerializeToString()
         for part in (struct.pack("<Q", len(body)), body):
-            self._file.write(part + struct.pack("<I", masked_crc32c(part)))
-        self._file.flush()
+            self._unwritten += part + struct.pack("<I", masked_crc32c(part))
 
 
 def _histogram(samples: np.ndarray) -> dict[str, Any] | None:

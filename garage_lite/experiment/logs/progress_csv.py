@@ -1,79 +1,197 @@
-"""progress.csv: a table that gains columns as they appear and survives a kill."""
+"""progress.csv: a table that gains columns as they appear, and that nothing makes lose a row."""
 
-import csv
-import itertools
+import contextlib
 import os
-from collections.abc import Iterator
+import shutil
+import warnings
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO
 
-from garage_lite.core.atomic import replacing
-from garage_lite.experiment.logs.rows import Histogram, Row, Writer
+from garage_lite.core import State, StorageError, cells, logger
+from garage_lite.core.atomic import append, replacing
+from garage_lite.experiment.files.run_folder import fresh_file
+from garage_lite.experiment.logs.reading import ENCODING, LINE_END, Progress, as_line, parse_line
+from garage_lite.experiment.logs.rows import EPOCH, FileWriter, Histogram, Row
 
-_LARGEST_CELL = 2**31 - 1
+#: A new column means writing the file again. Each row pays for so many bytes of that, and rows
+#: wait until they have paid, so an epoch costs the same however long the log is.
+_REWRITTEN_BYTES_PER_ROW = 2**18
 
 
-class ProgressCsv(Writer):
-    """Keeps the file's first `n_rows` rows and `n_columns` columns, and appends to them."""
+class ProgressCsv(FileWriter):
+    """It keeps every row in memory, so that a file that is lost or replaced can be made again.
 
-    def __init__(self, path: Path, *, n_rows: int = 0, n_columns: int = 0) -> None:
-        self._path = path
-        self.columns: dict[str, None] = {}
-        self.n_rows = n_rows
-        self._file = _open(path, "a")
-        self._rewrite(n_columns, [])
+    Args:
+        position: What `position()` gave. The file's rows since then are dropped.
+        epoch: That of the position. It picks the rows of a file that someone has edited.
+    """
+
+    def __init__(self, path: Path, position: State | None = None, epoch: int = 0) -> None:
+        self.path = path
+        self._columns: dict[str, None] = {}
+        #: Each row as a line, with its number of cells. It lacks the columns that came later.
+        self._rows: list[tuple[str, int]] = []
+        self._n_written = self._n_written_columns = self._checksum = self._size = 0
+        self._credit = 0
+        self._is_edited = False
+        self._stamp = _stamp_of(path)
+        self._is_outdated = True
+        if position is not None:
+            self._continue_from(position, epoch)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def rows(self, start: int = 0) -> Iterator[dict[str, str]]:
+        """The cells that are not empty, by their columns."""
+        for line, _ in self._rows[start:]:
+            pairs = zip(self._columns, parse_line(line), strict=False)
+            yield {name: cells.unescape(cell) for name, cell in pairs if cell}
 
     def write_row(self, row: Row, step: int) -> None:
-        cells = {name: value for name, value in row.items() if not isinstance(value, Histogram)}
-        if not cells:
-            return
-        if new_columns := [name for name in cells if name not in self.columns]:
-            self._rewrite(len(self.columns), new_columns)
-        csv.writer(self._file).writerow(map(cells.get, self.columns))
-        self._file.flush()
-        self.n_rows += 1
+        texts = {
+            name: cells.escape(value) if isinstance(value, str) else value
+            for name, value in row.items()
+            if not isinstance(value, Histogram)
+        }
+        if texts:
+            self._add(texts)
+            self._credit += _REWRITTEN_BYTES_PER_ROW
 
-    def sync(self) -> None:
-        """Wait until every row is on the disk."""
-        os.fsync(self._file.fileno())
+    def flush(self) -> None:
+        if _stamp_of(self.path) != self._stamp:
+            self._notice_change()
+        if self._is_outdated or len(self._columns) > self._n_written_columns:
+            if self._is_outdated or self._credit >= self._size:
+                self._rewrite()
+        elif new_rows := self._rows[self._n_written :]:
+            try:
+                append(self.path, _text(new_rows, len(self._columns)))
+            finally:
+                self._stamp = _stamp_of(self.path)
+            self._note_written()
+
+    def position(self) -> State:
+        """The rows that are on the disk are counted, and the others are in it."""
+        with contextlib.suppress(OSError), self.path.open("rb+") as file:
+            os.fsync(file.fileno())
+        return {
+            "rows": self._n_written,
+            "columns": self._n_written_columns,
+            "checksum": self._checksum,
+            "unwritten": list(self.rows(self._n_written)),
+        }
 
     def close(self) -> None:
-        if not self._file.closed:
-            with self._file:
-                self.sync()
+        self._credit = self._size
+        self.flush()
 
-    def _rewrite(self, n_old_columns: int, new_columns: list[str]) -> None:
-        self._file.close()  # Windows cannot replace an open file.
-        # The limit is global, and a logged array can pass its default.
-        limit = csv.field_size_limit(_LARGEST_CELL)
-        try:
-            with (
-                replacing(self._path) as draft,
-                _open(self._path, "r") as old,
-                _open(draft, "w") as new,
-            ):
-                records, writer = _whole_records(old), csv.writer(new)
-                old_columns = next(records, [])[:n_old_columns]
-                if columns := old_columns + new_columns:
-                    writer.writerow(columns)
-                n_rows = 0
-                for record in itertools.islice(records, self.n_rows):
-                    writer.writerow(record[: len(old_columns)] + [""] * len(new_columns))
-                    n_rows += 1
-        finally:
-            csv.field_size_limit(limit)
-            self._file = _open(self._path, "a")
-        self.columns, self.n_rows = dict.fromkeys(columns), n_rows
+    def _add(self, row: Row) -> None:
+        self._columns.update(dict.fromkeys(row))
+        self._rows.append((as_line(map(row.get, self._columns)), len(self._columns)))
+
+    def _continue_from(self, position: State, epoch: int) -> None:
+        n_rows, unwritten = position["rows"], position.get("unwritten", [])
+        if self._stamp is not None and self._stamp[0] and n_rows:
+            try:
+                self._read(position, epoch - len(unwritten))
+            except StorageError as error:
+                raise StorageError(
+                    f"{error} Then resume again, or move the file away to resume without its rows."
+                ) from None
+        if len(self._rows) < n_rows:
+            logger.log(
+                f"progress.csv has only {len(self._rows)} of the {n_rows} rows that this run had "
+                "written. New rows follow them."
+            )
+        self._credit = _REWRITTEN_BYTES_PER_ROW * (len(self._rows) + 1)
+        for row in unwritten:
+            self.write_row(row, 0)
+
+    def _read(self, position: State, last_epoch: int) -> None:
+        progress = Progress(self.path, needs_steps=False)
+        if _is_untouched(progress, position):
+            self._columns = dict.fromkeys(progress.names[: position["columns"]])
+            rows = [record.cells for record in progress.records[: position["rows"]]]
+        else:
+            self._is_edited, progress = True, Progress(self.path)
+            self._columns = dict.fromkeys(progress.columns)
+            records = progress.records[: position["rows"]]
+            if progress.find(EPOCH):  # The rows may have been sorted, filtered or added to.
+                epochs = zip(progress.values(EPOCH, strict=False), progress.records, strict=True)
+                records = [each for _, each in sorted(e for e in epochs if e[0] <= last_epoch)]
+            rows = [progress.in_own_dialect(record) for record in records]
+        indices = [progress.columns.get(name, 0) for name in self._columns]
+        for row in rows:
+            row += [""] * (len(progress.names) - len(row))
+            self._rows.append((as_line(row[index] for index in indices), len(indices)))
+
+    def _notice_change(self) -> None:
+        self._stamp = _stamp_of(self.path)
+        found = self.path.read_bytes() if self._stamp else b""
+        written = self._contents(self._n_written, self._n_written_columns)
+        self._is_outdated |= found != written
+        self._is_edited = not written.startswith(found)
+
+    def _rewrite(self) -> None:
+        if self._is_edited:
+            copy = fresh_file(self.path.with_stem("progress_edited"))
+            shutil.copyfile(self.path, copy)
+            self._is_edited = False
+            warnings.warn(
+                f"{self.path} has been changed, so it is written anew. The changed file is kept "
+                f"as {copy.name}.",
+                stacklevel=2,
+            )
+        contents = self._contents(len(self._rows), len(self._columns))
+        with replacing(self.path) as draft:
+            draft.write_bytes(contents)
+        self._credit = max(self._credit - self._size, 0)
+        self._stamp, self._is_outdated = _stamp_of(self.path), False
+        self._note_written()
+
+    def _note_written(self) -> None:
+        new_lines = (line for line, _ in self._rows[self._n_written :])
+        self._checksum = _checksum(new_lines, self._checksum)
+        self._n_written, self._n_written_columns = len(self._rows), len(self._columns)
+        self._size = self._stamp[0] if self._stamp else 0
+
+    def _contents(self, n_rows: int, n_columns: int) -> bytes:
+        names = [cells.escape(name) for name in list(self._columns)[:n_columns]]
+        return _text(
+            [(as_line(names), n_columns), *self._rows[:n_rows]] if names else [], n_columns
+        )
 
 
-def _open(path: Path, mode: str) -> IO[str]:
-    # A kill can cut the file inside a character.
-    return path.open(mode, newline="", encoding="utf-8", errors="replace")
+def _is_untouched(progress: Progress, position: State) -> bool:
+    """Whether the file has only the rows up to the position, and then those of a killed run."""
+    n_rows = position["rows"]
+    checksum = _checksum(as_line(record.cells) for record in progress.records[:n_rows])
+    later = (record.cells[0] for record in progress.records[n_rows:] if record.cells)
+    return (
+        progress.begins_in_own_dialect(n_rows)
+        and checksum == position.get("checksum", checksum)  # Older snapshots have none.
+        and all(map(cells.is_number, later))
+    )
 
 
-def _whole_records(file: IO[str]) -> Iterator[list[str]]:
-    """The records up to one that a kill cut short, which lacks its line end or closing quote."""
+def _text(rows: Sequence[tuple[str, int]], n_columns: int) -> bytes:
+    lines = [line + "," * (n_columns - n_cells) + LINE_END for line, n_cells in rows]
+    return "".join(lines).encode(**ENCODING)
+
+
+def _checksum(lines: Iterable[str], checksum: int = 0) -> int:
+    """The empty cells of later columns do not change it."""
+    for line in lines:
+        checksum = zlib.crc32(line.rstrip(",").encode(**ENCODING) + b"\n", checksum)
+    return checksum
+
+
+def _stamp_of(path: Path) -> tuple[int, int, int] | None:
+    """It changes when someone else writes or replaces the file. The first entry is the size."""
     try:
-        yield from csv.reader((line for line in file if line.endswith(("\n", "\r"))), strict=True)
-    except csv.Error:
-        return
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ino

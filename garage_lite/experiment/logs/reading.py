@@ -1,79 +1,171 @@
-"""Reads a progress.csv, also after a spreadsheet has saved it again."""
+"""Reads a progress.csv, for resuming, plots and reports.
+
+The header alone decides the dialect. So what one cell holds never changes how another is read.
+"""
 
 import csv
 import io
+import itertools
 import math
 import re
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from garage_lite.core import StorageError
-from garage_lite.core.text import decode
+from garage_lite.core import StorageError, cells
+from garage_lite.experiment.logs.rows import ENV_STEPS, EPOCH, GRADIENT_STEPS
 
-_STEPS = "TotalEnvSteps"
-_DECIMAL_COMMA = re.compile(r"[-+]?(\d+|\d{1,3}([. ]\d{3})+),\d+([eE][-+]?\d+)?")
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
-_DOTTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}(\.\d{3})*\.(?!000)\d{3}")
+#: How the logs are read and written. A byte that is no UTF-8, as in a title, stays as it is.
+ENCODING = {"encoding": "utf-8", "errors": "surrogateescape"}
+
+LINE_END = "\r\n"
+
+_DELIMITERS = ",;\t|"
+_MOST_TITLE_ROWS = 50
+_LARGEST_CELL = 2**31 - 1
+#: These hold whole numbers, so a comma or a dot in them can only group thousands.
+_COUNTS = {name.lower() for name in (EPOCH, ENV_STEPS.column, GRADIENT_STEPS.column)}
 _EMPTY = {"", "-", "na", "n/a", "#n/a", "#num!", "none", "null"}
+_FIX = "Save the file with commas between cells, decimal points and no thousands separators."
+
+
+class Record(NamedTuple):
+    line: int
+    cells: list[str]
 
 
 class Progress:
-    """A log's columns by name. Cells are read when their column is asked for."""
+    """A log's columns by name. Cells become numbers only when their column is asked for.
 
-    def __init__(self, file: Path) -> None:
+    Args:
+        needs_steps: Whether to refuse a file that has no column of steps.
+
+    Attributes:
+        columns: The position of each name.
+        names: Those of all columns, in order.
+        records: The rows below the header, but for empty lines.
+    """
+
+    def __init__(self, file: Path, *, needs_steps: bool = True) -> None:
         self.file = file
         try:
-            lines = decode(file.read_bytes()).splitlines(keepends=True)
-        except (OSError, ValueError) as error:
+            self._text = file.read_bytes().decode(**ENCODING)
+        except OSError as error:
             raise StorageError(f"Cannot read {file}: {error}.") from None
-        self._n_skipped = next((i for i, x in enumerate(lines) if _STEPS.lower() in x.lower()), -1)
-        if self._n_skipped < 0:
-            fix = "keep the names in its header" if lines else "has its run finished an epoch?"
-            raise StorageError(f"{file} has no column {_STEPS}: {fix}")
-        delimiter = max(",;\t|", key=lines[self._n_skipped].count)
-        text = io.StringIO("".join(lines[self._n_skipped :]))
-        records = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
-        try:
-            header = [name.strip() for name in next(records)]
-            self._rows = [(records.line_num, [cell.strip() for cell in row]) for row in records]
-        except csv.Error as error:
-            raise StorageError(f"Cannot read {file}: {error}.") from None
-        self.columns = {name: index for index, name in enumerate(header) if name}
-        cells = [cell for _, row in self._rows for cell in row]
-        self._has_decimal_commas = any(
-            _DECIMAL_COMMA.fullmatch(cell) and (delimiter == ";" or not _GROUPED.fullmatch(cell))
-            for cell in cells
-        ) or any(_DOTTED_THOUSANDS.fullmatch(cell) for _, cell in self._cells(_STEPS))
-        self._is_unclear = not (self._has_decimal_commas or any("." in cell for cell in cells))
+        header = self._find_header()
+        self._delimiter, n_titles = header or (",", 0)
+        self._header, *records = self._parse(self._delimiter)[n_titles:] or [Record(0, [])]
+        self.records = [record for record in records if record.cells]
+        if header is None and needs_steps:
+            raise StorageError(f"{file} has no column {ENV_STEPS.column}: {self._why_no_header()}")
+        self._drop_torn_cell()
+        self.names = [cells.unescape(name) for name in self._header.cells]
+        self.columns = {name: index for index, name in enumerate(self.names) if name}
+
+    def begins_in_own_dialect(self, n_records: int) -> bool:
+        """Whether the header and so many rows are, byte for byte, what a run would write."""
+        rows = [record.cells for record in (self._header, *self.records[:n_records])]
+        is_whole = len(rows) > n_records and len(set(map(len, rows))) == 1
+        return is_whole and self._text.startswith("".join(as_line(row) + LINE_END for row in rows))
 
     def find(self, name: str) -> str | None:
-        """The column's own spelling."""
-        return next((own for own in self.columns if own.lower() == name.lower()), None)
+        """The column's own spelling. Case and outer spaces count only if some column has them."""
+        if name in self.columns:
+            return name
+        alike = [own for own in self.columns if own.strip().lower() == name.strip().lower()]
+        if len(alike) > 1:
+            raise StorageError(f"{self.file} has the columns {alike}: name one of them exactly.")
+        return next(iter(alike), None)
 
-    def values(self, name: str) -> np.ndarray:
-        """NaN where a row has none."""
-        return np.array([self._number(cell, name, line) for line, cell in self._cells(name)])
+    def values(self, name: str, *, strict: bool = True) -> np.ndarray:
+        """NaN where a row has none. A cell that is no number is refused, or else is NaN too."""
+        index = self.columns.get(self.find(name) or "")
+        if index is None:
+            return np.full(len(self.records), math.nan)
+        return np.array([self._value(record, index, strict) for record in self.records])
 
-    def _cells(self, name: str) -> list[tuple[int, str]]:
-        index = self.columns.get(self.find(name) or "", math.inf)
-        return [(line, row[int(index)] if index < len(row) else "") for line, row in self._rows]
+    def in_own_dialect(self, record: Record) -> list[str]:
+        """A record's cells, with its numbers as a run writes them."""
+        converted = []
+        for index, cell in enumerate(record.cells[: len(self.names)]):
+            try:
+                converted.append(self._as_plain_number(cell, self.names[index]))
+            except ValueError as error:
+                if cells.is_number(cell):  # Left as it is, it would be read as another number.
+                    raise self._unreadable(record, index, error) from None
+                converted.append(cell)
+        return converted
 
-    def _number(self, cell: str, name: str, line: int) -> float:
-        if cell.lower() in _EMPTY:
+    def _find_header(self) -> tuple[str, int] | None:
+        """Its delimiter, and the number of rows above it."""
+        for delimiter in _DELIMITERS:
+            for number, record in enumerate(self._parse(delimiter, _MOST_TITLE_ROWS)):
+                if ENV_STEPS.column.lower() in (cell.strip().lower() for cell in record.cells):
+                    return delimiter, number
+        return None
+
+    def _why_no_header(self) -> str:
+        if "\0" in self._text:
+            return "it is UTF-16 or a workbook. Save it as CSV in UTF-8."
+        return "keep the names in its header." if self._text else "has its run finished an epoch?"
+
+    def _parse(self, delimiter: str, n_records: int | None = None) -> list[Record]:
+        return _parse(self._text.removeprefix("\N{BYTE ORDER MARK}"), delimiter, n_records)
+
+    def _drop_torn_cell(self) -> None:
+        """A last row that lacks both cells and its line end was cut off, perhaps in a number."""
+        is_short = self.records and len(self.records[-1].cells) < len(self._header.cells)
+        if is_short and not self._text.endswith(("\n", "\r")):
+            self.records[-1].cells.pop()
+
+    def _value(self, record: Record, index: int, strict: bool) -> float:
+        cell = record.cells[index] if index < len(record.cells) else ""
+        if cell.strip().lower() in _EMPTY:
             return math.nan
-        where = f"{self.file}, line {self._n_skipped + line}"
-        text = re.sub(r"[\s']", "", cell).replace("\N{MINUS SIGN}", "-")
-        if self._has_decimal_commas and re.fullmatch(r"[-+]?\d{1,3}(\.\d{3})+(,\d+)?|[^.]*", text):
-            text = text.replace(".", "").replace(",", ".")
-        elif _GROUPED.fullmatch(text):
-            if self._is_unclear and text.count(",") == 1 and name.lower() != _STEPS.lower():
-                raise StorageError(
-                    f"{where}: the comma in {cell!r} may mark decimals or thousands. Save the "
-                    "file with decimal points."
-                )
-            text = text.replace(",", "")
         try:
-            return float(text)
-        except ValueError:
-            raise StorageError(f"{where}: {name} is {cell!r}, which is no number.") from None
+            return float(self._as_plain_number(cell, self.names[index]))
+        except ValueError as error:
+            if not strict:
+                return math.nan
+            raise self._unreadable(record, index, error) from None
+
+    def _as_plain_number(self, cell: str, column: str) -> str:
+        """Raises a `ValueError` that says what is wrong with the cell."""
+        text = cell.strip().replace("\N{MINUS SIGN}", "-")
+        decimal, other = (",", ".") if self._delimiter == ";" else (".", ",")
+        grouped = rf"[-+]?[1-9]\d{{0,2}}(([{other}\s'’])\d{{3}})+([{decimal}]\d+)?"  # noqa: RUF001
+        if match := re.fullmatch(grouped, text):
+            is_unclear = text.count(other) == 1 and decimal not in text
+            if is_unclear and column.strip().lower() not in _COUNTS:
+                raise ValueError(f"in which {other!r} may mark decimals or thousands. {_FIX}")
+            text = text.replace(match[2], "")
+        if self._delimiter != ",":
+            text = text.replace(",", ".")
+        if not cells.is_number(text):
+            raise ValueError(f"which is no number.{f' {_FIX}' if ',' in cell else ''}")
+        return text
+
+    def _unreadable(self, record: Record, index: int, error: ValueError) -> StorageError:
+        what = f"{self.names[index]} is {record.cells[index][:80]!r}"
+        return StorageError(f"{self.file}, line {record.line}: {what}, {error}")
+
+
+def as_line(row: Iterable[object]) -> str:
+    """A row in our own dialect, without its line end."""
+    csv.writer(text := io.StringIO()).writerow(row)
+    return text.getvalue().removesuffix(LINE_END)
+
+
+def parse_line(line: str) -> list[str]:
+    return _parse(line, ",")[0].cells
+
+
+def _parse(text: str, delimiter: str, n_records: int | None = None) -> list[Record]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
+    limit = csv.field_size_limit(_LARGEST_CELL)  # It is global, and a logged array can pass it.
+    try:
+        return [Record(reader.line_num, row) for row in itertools.islice(reader, n_records)]
+    finally:
+        csv.field_size_limit(limit)

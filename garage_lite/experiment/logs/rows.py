@@ -1,6 +1,7 @@
 """Turns what was recorded in dowel's table into plain values, once for all the logs."""
 
 import json
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,6 +21,7 @@ class Unit(NamedTuple):
     word: str
 
 
+EPOCH = "Epoch"
 ENV_STEPS = Unit("TotalEnvSteps", "steps")
 GRADIENT_STEPS = Unit("GradientSteps", "gradient steps")
 
@@ -27,11 +29,26 @@ GRADIENT_STEPS = Unit("GradientSteps", "gradient steps")
 class Writer:
     """One log. It ignores what it has no use for."""
 
+    def __str__(self) -> str:
+        return "the console"
+
     def write_message(self, message: str) -> None: ...
 
     def write_row(self, row: Row, step: int) -> None: ...
 
-    def close(self) -> None: ...
+    def flush(self) -> None: ...
+
+    def close(self) -> None:
+        self.flush()
+
+
+class FileWriter(Writer):
+    """It writes in `flush`, and keeps what it could not write for the next time."""
+
+    path: Path
+
+    def __str__(self) -> str:
+        return str(self.path)
 
 
 def plain(value: Any) -> Any:

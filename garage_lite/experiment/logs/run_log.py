@@ -1,7 +1,7 @@
 """Connects dowel's global logger to the logs of one run."""
 
-import contextlib
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from garage_lite.core.state import State
 from garage_lite.experiment.logs.console import open_console
 from garage_lite.experiment.logs.debug_log import DebugLog
 from garage_lite.experiment.logs.progress_csv import ProgressCsv
-from garage_lite.experiment.logs.rows import ENV_STEPS, Row, Unit, Writer, plain
+from garage_lite.experiment.logs.rows import ENV_STEPS, FileWriter, Row, Unit, Writer, plain
 
 _START: State = {"rows": 0, "columns": 0, "next_step": 0}
 
@@ -19,18 +19,23 @@ _START: State = {"rows": 0, "columns": 0, "next_step": 0}
 class RunLog:
     """While open, sends `dowel.logger`'s messages and `dowel.tabular`'s values to the run's logs.
 
+    Once they are open, a log that cannot be written gives a warning, and catches up when it can.
+
     Args:
         folder: Where progress.csv, debug.log and TensorBoard's events go. `None` writes no files.
         console: Whether to show messages and progress on standard output.
+
+    Attributes:
+        table: The rows of progress.csv, once it has been opened.
     """
 
     def __init__(self, folder: Path | None, *, console: bool = True) -> None:
         self._folder = None if folder is None else Path(folder).absolute()
         self._console = console
-        self._position = dict(_START)
+        self._next_step = 0
         self._output: _Output | None = None
-        self._csv: ProgressCsv | None = None
-        self._closers = contextlib.ExitStack()
+        self._files: list[FileWriter] = []
+        self.table: ProgressCsv | None = None
 
     def open(
         self,
@@ -39,6 +44,7 @@ class RunLog:
         steps_done: int,
         unit: Unit = ENV_STEPS,
         position: State | None = None,
+        epoch: int = 0,
     ) -> None:
         """Start logging. debug.log is always appended to.
 
@@ -48,24 +54,20 @@ class RunLog:
             unit: What those steps are.
             position: What `position()` gave. The rows written since are dropped. Without it, all
                 earlier rows are.
+            epoch: How many were done at that position.
         """
         self.close()
-        self._position = dict(_START if position is None else position)
-        expected_rows = self._position["rows"]
-        output = _Output()
-        with self._storage_errors(), contextlib.ExitStack() as closers:
-            for writer in self._open_writers(total_steps, steps_done, unit):
-                closers.callback(writer.close)
-                output.writers.append(writer)
-            self._closers = closers.pop_all()
-        self._output = output
-        logger.add_output(output)
-        self._follow_csv()
-        if self._position["rows"] < expected_rows:
-            logger.log(
-                f"progress.csv has only {self._position['rows']} of the {expected_rows} rows that "
-                "this run had written. New rows follow them."
-            )
+        position = position or _START
+        self._next_step, self._output = position["next_step"], _Output()
+        logger.add_output(self._output)
+        try:
+            if self._console:
+                self._output.writers.append(open_console(total_steps, steps_done, unit))
+            if self._folder is not None:
+                self._open_files(self._output, self._folder, position, epoch)
+        except BaseException:
+            self.close()
+            raise
 
     def write_row(self, step: int) -> None:
         """Give `dowel.tabular` to every output, users' own too, and clear it."""
@@ -80,60 +82,43 @@ class RunLog:
         tabular.clear()
         row, output.row = output.row, {}
         if row:
-            with self._storage_errors():
-                for writer in output.writers:
-                    writer.write_row(row, step)
-            self._position["next_step"] = int(step) + 1
-            self._follow_csv()
+            output.send(lambda writer: writer.write_row(row, step))
+            self._next_step = int(step) + 1
 
     def position(self) -> State:
         """How far the logs have got, also once closed. The rows that it counts are on the disk."""
-        if self._csv is not None:
-            with self._storage_errors():
-                self._csv.sync()
-        return dict(self._position)
+        of_table = _START if self.table is None else self.table.position()
+        return {**of_table, "next_step": self._next_step}
+
+    def move_to(self, folder: Path) -> None:
+        """Go on in this folder. progress.csv is written there from its first row."""
+        self._folder = folder
+        for file in self._files:
+            file.path = folder / file.path.name
 
     def close(self) -> None:
         """Stop logging, and leave the logger's other outputs as they are."""
+        output, self._output = self._output, None
         # dowel removes outputs only by type, which would take another run's as well.
-        if self._output in logger._outputs:
-            logger._outputs.remove(self._output)
-        self._output = self._csv = None
-        with self._storage_errors():
-            self._closers.close()
+        if output in logger._outputs:
+            logger._outputs.remove(output)
+        if output is not None:
+            output.send(lambda writer: writer.close())
 
-    def _open_writers(self, total_steps: int, steps_done: int, unit: Unit) -> Iterator[Writer]:
-        if self._folder is not None:
-            # Its protocol buffers are slow to import.
-            from garage_lite.experiment.logs.event_file import EventFile
+    def _open_files(self, output: "_Output", folder: Path, position: State, epoch: int) -> None:
+        # Its protocol buffers are slow to import.
+        from garage_lite.experiment.logs.event_file import EventFile
 
-            self._folder.mkdir(parents=True, exist_ok=True)
-            yield DebugLog(self._folder / "debug.log")
-            yield EventFile(self._folder, purge_step=self._position["next_step"])
-            self._csv = ProgressCsv(
-                self._folder / "progress.csv",
-                n_rows=self._position["rows"],
-                n_columns=self._position["columns"],
-            )
-            yield self._csv
-        if self._console:
-            yield open_console(total_steps, steps_done, unit)
-
-    def _follow_csv(self) -> None:
-        if self._csv is not None:
-            self._position.update(rows=self._csv.n_rows, columns=len(self._csv.columns))
-
-    @contextlib.contextmanager
-    def _storage_errors(self) -> Iterator[None]:
         try:
-            yield
-        except BrokenPipeError:  # The console's reader has left, which is no fault of the folder.
-            raise
+            folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise StorageError(
-                f"Cannot write the logs in {self._folder}: {error}. Check the folder's "
-                "permissions and the free space on its disk."
-            ) from error
+            raise StorageError(f"Cannot write the logs in {folder}: {error}.") from None
+        debug_log = DebugLog(folder / "debug.log")
+        output.writers.insert(0, debug_log)
+        self.table = ProgressCsv(folder / "progress.csv", position, epoch)
+        self._files = [debug_log, EventFile(folder, purge_step=self._next_step), self.table]
+        output.writers[:1] = self._files
+        output.send(lambda writer: None)
 
 
 class _Output(dowel.LogOutput):
@@ -147,11 +132,30 @@ class _Output(dowel.LogOutput):
     def __init__(self) -> None:
         self.writers: list[Writer] = []
         self.row: Row = {}
+        self._is_failing = False
+
+    def send(self, action: Callable[[Writer], None]) -> None:
+        """Do something to every log and flush it. One that fails holds up no other."""
+        errors = []
+        for writer in self.writers:
+            try:
+                action(writer)
+                writer.flush()
+            except BrokenPipeError:  # The console's reader has left, which ends any program.
+                raise
+            except OSError as error:
+                errors.append(f"{writer} ({error})")
+        if errors and not self._is_failing:
+            warnings.warn(
+                f"Cannot write to {', '.join(errors)}. Training goes on, and the log files catch "
+                "up as soon as they can. Check the permissions and the free space on the disk.",
+                stacklevel=2,
+            )
+        self._is_failing = bool(errors)
 
     def record(self, data: Any, prefix: str = "") -> None:
         if isinstance(data, str):
-            for writer in self.writers:
-                writer.write_message(prefix + data)
+            self.send(lambda writer: writer.write_message(prefix + data))
             return
         for name, value in data.as_dict.items():
             try:

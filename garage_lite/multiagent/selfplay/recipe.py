@@ -10,8 +10,7 @@ from typing import Any
 from garage_lite.core import ConfigError, get_backend
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import Count, check
-from garage_lite.experiment import ExperimentContext, LocalRunner
-from garage_lite.experiment.files.run_folder import RunFolder, fresh_folder
+from garage_lite.experiment import LocalRunner
 from garage_lite.experiment.runner import Callback
 from garage_lite.experiment.warm_start import Source
 from garage_lite.multiagent.agents.expert_iteration import ExpertIterationAgent
@@ -22,6 +21,7 @@ from garage_lite.multiagent.selfplay import schemes
 from garage_lite.multiagent.selfplay.training import SelfPlay
 from garage_lite.multiagent.task import Task
 from garage_lite.recipes.building import learning_backend
+from garage_lite.recipes.destination import Destination
 from garage_lite.recipes.networks import with_networks_named
 from garage_lite.recipes.presets import load_preset, merge_tables
 from garage_lite.recipes.registry import (
@@ -32,7 +32,7 @@ from garage_lite.recipes.registry import (
     letters_of,
 )
 from garage_lite.recipes.settings import Settings, given_settings
-from garage_lite.recipes.training import Prepared, default_folder, run_prepared
+from garage_lite.recipes.training import Prepared, run_prepared
 
 # Settings that an agent may take although its `hparams` lack them by default.
 _CONDITIONAL = {"init_from", "value_hidden_sizes"}
@@ -53,6 +53,7 @@ def train_self_play(
     config: Mapping[str, Any] | None = None,
     callbacks: Sequence[Callback] = (),
     console: bool = True,
+    resume: bool = False,
 ) -> LocalRunner:
     """Train with the preset for a game, and return the runner. `garage_lite.resume` goes on.
 
@@ -65,12 +66,13 @@ def train_self_play(
         scheme: "naive" (the default), "delta-uniform", "delta-limit-uniform" or "psro".
         opponent: Train against this agent instead: also "random", "mcts:100", "always:0", a path.
         steps: Moves of all players together.
+        resume: Whether to continue the run in `out` if there is one, as `garage_lite.train` does.
     """
     arguments = {"game": game, "algo": algo, "scheme": scheme, "opponent": opponent, "out": out}
     given = given_settings(config, **arguments, backend=backend, steps=steps, seed=seed)
     if "format_version" in given:
         given = {name: value for name, value in given.items() if name not in _DESCRIPTIVE}
-    return run_prepared(_prepare(given, callbacks, console))
+    return run_prepared(_prepare(given, callbacks, console, resume))
 
 
 def task_from(settings: Settings) -> Task:
@@ -94,19 +96,20 @@ def task_from(settings: Settings) -> Task:
     )
 
 
-def _prepare(given: dict[str, Any], callbacks: Sequence[Callback], console: bool) -> Prepared:
+def _prepare(
+    given: dict[str, Any], callbacks: Sequence[Callback], console: bool, resume: bool
+) -> Prepared:
     out = given.pop("out", None)
     out = None if out is None else Path(str(out)).expanduser()
-    if out is not None:
-        RunFolder(out).refuse_if_used()
     settings = Settings({}, given)
     task = task_from(settings)
     algo = settings.get("algo", "ppo")
     settings.resolved["algo"], plan = _name_and_plan(algo, task)
+    destination = Destination(out, (settings.resolved["algo"], task.name), resume=resume)
     settings.suggest(**plan)
     backend = settings.resolved["backend"] = learning_backend(settings.get("backend"))
     get_backend(backend)
-    context = settings.build(ExperimentContext, out, config={})
+    context = destination.make_context(settings)
     n_threads = settings.get("n_threads", 1)
     runner = LocalRunner(context, callbacks=callbacks, n_threads=n_threads, console=console)
     settings.set_seed()
@@ -132,8 +135,7 @@ def _prepare(given: dict[str, Any], callbacks: Sequence[Callback], console: bool
     if not isinstance(resolved["game"], str):
         resolved["game"] = {"made_from": task.name}
     context.config = resolved
-    if out is None:
-        context.snapshot_dir = fresh_folder(default_folder(resolved["algo"], task.name))
+    destination.settle(context)
     return Prepared(runner, math.ceil(steps / batch_size), batch_size)
 
 

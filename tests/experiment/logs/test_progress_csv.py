@@ -4,11 +4,11 @@ import os
 import signal
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
 
-from garage_lite.core import StorageError
 from tests.experiment.logs.helpers import read_csv, write
 
 
@@ -49,22 +49,21 @@ def test_opening_without_a_position_starts_afresh(open_log, tmp_path):
     assert read_csv(tmp_path) == [["b"], ["2"]]
 
 
-def test_a_file_cut_at_any_byte_keeps_its_whole_rows(open_log, tmp_path):
+def test_a_row_that_a_kill_has_cut_at_any_byte_is_dropped(open_log, tmp_path, recwarn):
     log = open_log()
     write(log, 1, {"a": 1, "text": "one"})
     path = tmp_path / "progress.csv"
-    whole, first = path.stat().st_size, log.position()
+    whole, position = path.stat().st_size, log.position()
     write(log, 2, {"a": 22, "text": 'é"\né'})
-    second = log.position()
     log.close()
     contents = path.read_bytes()
-    for size in range(whole, len(contents) - 1):
-        for position in (first, second):
-            path.write_bytes(contents[:size])
-            log = open_log(position)
-            write(log, 3, {"a": 3})
-            log.close()
-            assert read_csv(tmp_path) == [["a", "text"], ["1", "one"], ["3", ""]]
+    for size in range(whole, len(contents)):
+        path.write_bytes(contents[:size])
+        log = open_log(position)
+        write(log, 3, {"a": 3})
+        log.close()
+        assert read_csv(tmp_path) == [["a", "text"], ["1", "one"], ["3", ""]]
+    assert not recwarn
 
 
 def test_a_deleted_file_is_reported_and_begun_again(open_log, tmp_path):
@@ -77,22 +76,46 @@ def test_a_deleted_file_is_reported_and_begun_again(open_log, tmp_path):
     assert "only 0 of the 1 rows" in (tmp_path / "debug.log").read_text()
 
 
-def test_a_failed_rewrite_leaves_the_old_file(open_log, tmp_path, monkeypatch):
+def test_a_failed_rewrite_leaves_the_old_file_and_is_made_good(open_log, tmp_path, monkeypatch):
     def full_disk(descriptor):
         raise OSError("No space left on device")
 
     log = open_log()
     write(log, 1, {"a": 1})
     monkeypatch.setattr(os, "fsync", full_disk)
-    with pytest.raises(StorageError, match="No space left"):
+    with pytest.warns(UserWarning, match="No space left"):
         write(log, 2, {"b": 2})
-    with pytest.raises(StorageError, match="No space left"):
+    with warnings.catch_warnings(action="error"):
         write(log, 3, {"b": 3})
     monkeypatch.undo()
     assert read_csv(tmp_path) == [["a"], ["1"]]
     write(log, 4, {"a": 4})
-    assert log.position()["rows"] == 2
-    assert read_csv(tmp_path) == [["a"], ["1"], ["4"]]
+    assert read_csv(tmp_path) == [["a", "b"], ["1", ""], ["", "2"], ["", "3"], ["4", ""]]
+
+
+def test_new_columns_in_every_row_do_not_cost_more_and_more(open_log, tmp_path):
+    """Writing the whole file for each row would cost three times as much in the second half."""
+    log, path = open_log(), tmp_path / "progress.csv"
+    rewritten, last_file = [], None
+    for step in range(120):
+        write(log, step, {"text": "x" * 50_000, f"new{step}": step})
+        status = path.stat()
+        rewritten.append(status.st_size * ((status.st_ino, status.st_size) != last_file))
+        last_file = status.st_ino, status.st_size
+    log.close()
+    assert sum(rewritten[60:]) < 1.5 * sum(rewritten[:60])
+    header, *rows = read_csv(tmp_path)
+    assert [row[header.index(f"new{step}")] for step, row in enumerate(rows)] == [
+        str(step) for step in range(120)
+    ]
+
+
+def test_a_formula_is_marked_as_text(open_log, tmp_path):
+    write(open_log(), 1, {"=name": "=1+1", "mention": "@a", "number": -1.5, "marked": "'=b"})
+    assert read_csv(tmp_path) == [
+        ["'=name", "mention", "number", "marked"],
+        ["'=1+1", "'@a", "-1.5", "''=b"],
+    ]
 
 
 def test_floats_round_trip_exactly(open_log, tmp_path):

@@ -1,0 +1,155 @@
+"""A run's hold on its folder: taking it, and taking it again if it goes away in mid-run."""
+
+import contextlib
+import shutil
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from garage_lite.algos.trainable import as_trainable
+from garage_lite.core import StorageError
+from garage_lite.experiment.files.container import DamagedFileError
+from garage_lite.experiment.files.folder_lock import FolderInUseError
+from garage_lite.experiment.files.run_folder import (
+    APPENDED_LOGS,
+    EARLIER_ATTEMPT,
+    RunFolder,
+    fresh_folder,
+)
+from garage_lite.experiment.run import Run
+
+
+class Origin(NamedTuple):
+    """Where a restored run came from.
+
+    Attributes:
+        epochs: Those of the folder's snapshots, as listed before one was read.
+        is_newest: Whether the newest whole one was read.
+    """
+
+    folder: RunFolder
+    epochs: list[int]
+    is_newest: bool
+
+
+class FolderClaim:
+    """Holds the lock, and refuses to write over any other run.
+
+    Args:
+        starts_again: Whether to set aside the files of a run without a snapshot, or to refuse them.
+    """
+
+    def __init__(self, folder: RunFolder, origin: Origin | None, *, starts_again: bool) -> None:
+        self.folder, self._origin, self._starts_again = folder, origin, starts_again
+        self.is_branch = (
+            origin is not None and origin.folder.path.resolve() != folder.path.resolve()
+        )
+        #: None until the folder is this run's.
+        self._known_snapshots = origin.epochs if origin and not self.is_branch else None
+        self._moved_to: Path | None = None
+        self._is_held = self._is_failing = False
+
+    @contextlib.contextmanager
+    def held(self, run: Run) -> Iterator[None]:
+        if self._is_held:
+            yield
+            return
+        if self._origin and not (self.is_branch or self._origin.is_newest):
+            raise StorageError(
+                "Going on from an earlier epoch would overwrite the later ones in "
+                f"{self.folder.path}. Give the runner a new folder: "
+                "LocalRunner(new_folder).restore(...)."
+            )
+        self.folder.lock.acquire()
+        try:
+            self._take_over(run)
+            self._is_held = True
+            yield
+        finally:
+            if self._is_held:
+                self._is_held, self._known_snapshots = False, self.folder.snapshot_epochs()
+            self.folder.lock.release()
+
+    def renew_if_lost(self, run: Run, config: dict[str, Any] | None) -> bool:
+        """Make the folder again if it was renamed, deleted or replaced. Returns whether it did.
+
+        Args:
+            config: What the run last wrote to config.json, by which it knows a copy of its folder.
+        """
+        path, lock = self.folder.path, self.folder.lock
+        if not self._is_held or lock.guards_folder():
+            return False
+        self._moved_to = lock.find_folder() or self._moved_to
+        lock.release()
+        try:
+            self.folder = self._locked_replacement(run, config)
+            if self._moved_to is not None:
+                further = as_trainable(run.algo).further_run_files()
+                _copy(RunFolder(self._moved_to), self.folder, [*APPENDED_LOGS, *further])
+        except StorageError as error:
+            if not self._is_failing:
+                warnings.warn(f"The run's folder is gone; training goes on. {error}", stacklevel=2)
+            self.folder.lock.release()
+            self._is_failing = True
+            return False
+        what = f"moved to {self._moved_to}" if self._moved_to else "deleted or replaced"
+        warnings.warn(
+            f"The folder {path} was {what} in mid-run. The run goes on in {self.folder.path}, "
+            "with all its rows and a new snapshot.",
+            stacklevel=2,
+        )
+        self._moved_to, self._is_failing = None, False
+        return True
+
+    def _take_over(self, run: Run) -> None:
+        folder, further = self.folder, as_trainable(run.algo).further_run_files()
+        if self._known_snapshots is None:
+            if self._starts_again and folder.holds_run() and not folder.snapshot_epochs():
+                folder.move_run_to(aside := fresh_folder(folder.path / EARLIER_ATTEMPT), further)
+                warnings.warn(
+                    f"The run in {folder.path} has no snapshot, so it starts again. Its files are "
+                    f"now in {aside}.",
+                    stacklevel=2,
+                )
+            folder.refuse_if_used()
+            if self._origin is not None:
+                _copy(self._origin.folder, folder, ["progress.csv", *further])
+        elif folder.snapshot_epochs() != self._known_snapshots:
+            raise StorageError(
+                f"Another process has continued the run in {folder.path}: restore it again."
+            )
+        folder.remove_leftovers()
+        folder.set_aside_snapshots_after(run.epoch)
+
+    def _locked_replacement(self, run: Run, config: dict[str, Any] | None) -> RunFolder:
+        """The folder at the same path, or a new one beside it if another run has that."""
+        with contextlib.suppress(FolderInUseError):
+            self.folder.lock.acquire()
+            if not self.folder.holds_run() or self._holds_copy_of(run, config):
+                return self.folder
+            self.folder.lock.release()
+        beside = RunFolder(fresh_folder(self.folder.path))
+        beside.lock.acquire()
+        return beside
+
+    def _holds_copy_of(self, run: Run, config: dict[str, Any] | None) -> bool:
+        if any(epoch > run.epoch for epoch in self.folder.snapshot_epochs()):
+            return False
+        try:
+            return self.folder.read_config() == config
+        except DamagedFileError:  # Part of the folder was deleted.
+            return True
+
+
+def _copy(source: RunFolder, target: RunFolder, patterns: Iterable[str]) -> None:
+    try:
+        for path in source.files(*patterns):
+            copy = target.path / path.relative_to(source.path)
+            if path.is_dir():
+                shutil.copytree(path, copy, dirs_exist_ok=True)
+            else:
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, copy)
+    except OSError as error:
+        raise StorageError(f"Cannot copy the run's files to {target.path}: {error}.") from None

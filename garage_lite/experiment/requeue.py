@@ -1,0 +1,54 @@
+"""What `resume=True` needs to know of the run that a folder holds."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from garage_lite.core import ConfigError
+from garage_lite.experiment.files.run_folder import RunFolder
+
+#: A requeued job may land on another machine, or report elsewhere.
+_MAY_DIFFER = ("versions", "device", "trackers")
+_UNSET = "unset"
+
+
+def chosen_at_start(path: Path) -> dict[str, Any]:
+    """The settings that a run chooses by chance or by the machine, unless they are given."""
+    folder = RunFolder(path)
+    if not folder.snapshot_epochs():
+        return {}
+    first, _ = _stored_configs(folder)
+    return {name: first[name] for name in ("seed", "n_threads") if name in first}
+
+
+def refuse_other_settings(folder: RunFolder, config: Mapping[str, Any]) -> None:
+    """Each must be what the run began with, or what it has now, as after a new total of steps."""
+    first, latest = (dict(_differences(each, config)) for each in _stored_configs(folder))
+    if changes := [change for name, change in first.items() if name in latest]:
+        raise ConfigError(
+            f"{folder.path} holds a run with other settings: {'; '.join(changes)}. Give the same "
+            "settings or another folder. To go on with the run's own, or to a new total of steps: "
+            f"garage-lite resume {folder.path}"
+        )
+
+
+def _stored_configs(folder: RunFolder) -> tuple[dict[str, Any], dict[str, Any]]:
+    with warnings.catch_warnings(action="ignore"):  # Restoring tells of a damaged snapshot.
+        details = folder.read_snapshot().fields["details"]
+    latest = details["context"]["config"]
+    return details.get("first_config") or latest, latest
+
+
+def _differences(
+    stored: Mapping[str, Any], given: Mapping[str, Any], prefix: str = ""
+) -> Iterator[tuple[str, str]]:
+    """The dotted name of each setting that differs, with words for it."""
+    for key in {**stored, **given}:
+        old, new, name = stored.get(key, _UNSET), given.get(key, _UNSET), prefix + key
+        if key in _MAY_DIFFER and not prefix.startswith(("arguments.", "env_kwargs.")):
+            continue
+        if isinstance(old, dict) and isinstance(new, dict):
+            yield from _differences(old, new, f"{name}.")
+        elif old != new:
+            yield name, f"{name} is {old!r} there and {new!r} here"

@@ -1,0 +1,1 @@
+"""Sends a run's config, rows and final policy to experiment trackers."""

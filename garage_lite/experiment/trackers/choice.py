@@ -1,0 +1,30 @@
+"""The trackers that a run can name."""
+
+import importlib.util
+from collections.abc import Iterable
+from types import ModuleType
+
+from garage_lite.core import ConfigError
+from garage_lite.core.errors import missing_extra, unknown_name
+from garage_lite.experiment.trackers.mlflow_tracker import MlflowTracker
+from garage_lite.experiment.trackers.tracker import Tracker
+from garage_lite.experiment.trackers.wandb_tracker import WandbTracker
+
+#: By the name of the package, which is also that of the extra.
+TRACKERS: dict[str, type[Tracker]] = {"wandb": WandbTracker, "mlflow": MlflowTracker}
+
+
+def tracker_names(given: object) -> tuple[str, ...]:
+    """From a list of names or of the packages themselves, or from one of them."""
+    items = given if isinstance(given, list | tuple) else [] if given is None else [given]
+    names = [item.__name__ if isinstance(item, ModuleType) else item for item in items]
+    for name in names:
+        if not isinstance(name, str) or name not in TRACKERS:
+            raise ConfigError(unknown_name("tracker", str(name), TRACKERS))
+    return tuple(dict.fromkeys(names))
+
+
+def check_installed(names: Iterable[str]) -> None:
+    for name in names:
+        if importlib.util.find_spec(name) is None:
+            raise missing_extra(name, name)
