@@ -1,6 +1,6 @@
 """Turns what a user's loop hands over into the batches that algorithms take."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -89,7 +89,7 @@ class TransitionReader(Stateful):
         """The chosen entries, as the `env_infos` of one row of steps."""
         if not choice:
             return {}
-        infos = info if isinstance(info, list | tuple) else [info]
+        infos: Sequence[Any] = info if isinstance(info, list | tuple) else [info]
         if len(infos) != self._n_workers or not all(isinstance(each, Mapping) for each in infos):
             raise ConfigError(
                 f"Bad info: with num_workers={self._n_workers}, pass a list with a dict for each."

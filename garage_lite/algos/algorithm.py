@@ -40,6 +40,7 @@ from garage_lite.core.object_graph import SCALARS
 from garage_lite.core.schedules import Schedule
 from garage_lite.core.tree import Tree
 from garage_lite.sampler import Exploration
+from garage_lite.sampler.infos import InfoChoice
 
 
 class Runner(Protocol):
@@ -63,7 +64,11 @@ class Runner(Protocol):
     def step_epochs(self) -> Iterator[int]: ...
 
     def obtain_steps(
-        self, batch_size: int | None = None, *, exploration: Exploration | None = None
+        self,
+        batch_size: int | None = None,
+        *,
+        exploration: Exploration | None = None,
+        infos: InfoChoice | None = None,
     ) -> StepBatch: ...
 
 

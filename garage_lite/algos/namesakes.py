@@ -152,7 +152,7 @@ class _UsersCode:
 
     def _used_by(self, methods: Iterable[str]) -> set[str]:
         """The names that these methods use, directly or through the user's helpers."""
-        waiting, used = set(methods), set()
+        waiting, used = set(methods), set[str]()
         while waiting:
             for code in self._code_of([waiting.pop()]):
                 new = bytecode.names_used(code) - used

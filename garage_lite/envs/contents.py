@@ -20,10 +20,11 @@ from garage_lite.envs import chain
 Route: TypeAlias = tuple[str, ...]
 
 #: Values that a copy of an env may share with the original.
-ATOMS = (
+ATOMS: tuple[type, ...] = (
     *SCALARS,
     *(type, enum.Enum, np.dtype, np.ufunc, range, slice, types.EllipsisType),
-    *(types.ModuleType, logging.Logger, *weakref.ProxyTypes),
+    *(types.ModuleType, logging.Logger),
+    *weakref.ProxyTypes,
 )
 #: These say how a layer was made, and take no part in its steps.
 RECORDS = frozenset(

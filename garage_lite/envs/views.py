@@ -6,7 +6,7 @@ is restored by other means: a simulator's, or that of a layer further down.
 
 import bisect
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 import gymnasium
 import numpy as np
@@ -38,7 +38,7 @@ class Span(NamedTuple):
         return cls(start, end + array.itemsize)
 
 
-def can_be_placed(value: object) -> bool:
+def can_be_placed(value: object) -> TypeGuard[np.ndarray]:
     return type(value) is np.ndarray and value.size > 0 and not value.dtype.hasobject
 
 

@@ -71,10 +71,9 @@ class InfoColumns:
             if key not in self.entries:
                 self._start(key, size, array.shape[2:], array.dtype, first_id)
         for key, (values, is_there) in self.entries.items():
-            array = infos.get(key)
-            if array is not None and array.shape[2:] == values.shape:
-                values.widen(array.dtype)
-                values.append(array.reshape(count, *values.shape))
+            if key in infos and infos[key].shape[2:] == values.shape:
+                values.widen(infos[key].dtype)
+                values.append(infos[key].reshape(count, *values.shape))
                 is_there.append(np.ones(count, bool))
             else:
                 values.append(np.zeros((count, *values.shape), bool))

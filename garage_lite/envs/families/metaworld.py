@@ -33,7 +33,8 @@ class MetaWorld(Family):
         self.register()
         name = _benchmark(env_id)
         if name in (*_MULTI_TASK, *_META_LEARNING):
-            return gymnasium.envs.registration.load_env_creator(_ENTRY_POINT)(name, **arguments)
+            make_benchmark = gymnasium.envs.registration.load_env_creator(_ENTRY_POINT)
+            return make_benchmark(name=name, **arguments)
         if name in _ONE_GOAL:
             return make_registered(**{"seed": 0, **arguments})
         whole, _, split = name.partition("-")

@@ -105,7 +105,7 @@ class Cloner:
             self._clones[id(value)] = clone = copy.copy(value)
             if kind is collections.defaultdict:
                 clone.default_factory = self.clone(value.default_factory)
-            items = map(self.clone, value)
+            items: Iterable[Any] = map(self.clone, value)
             if kind in _MAPPINGS:
                 items = dict(zip(items, map(self.clone, value.values()), strict=True))
             shared.refill(clone, items)

@@ -240,7 +240,7 @@ def _undoing(value: Any) -> Callable[[], Any]:
         return functools.partial(shared.refill, value, copy.copy(value))
     if isinstance(value, types.CellType):
         held = contents.inside(value)
-        return lambda: held and setattr(value, "cell_contents", held[0])
+        return lambda: setattr(value, "cell_contents", held[0]) if held else None
     attributes = attributes_of(value)
 
     def undo() -> None:

@@ -61,7 +61,8 @@ def restore(saved: Saved, model: Any, data: Any, path: str | None) -> None:
             in_file = _arrays(_load(path))
             arrays.update({name: in_file[name] for name in changed})
         _set_model(model, arrays, saved["groups"])
-        source = type(data).__new__(type(data))
+        data_class: Any = type(data)
+        source = data_class.__new__(data_class)
         source.__setstate__(model.__getstate__().join(saved["around_model"]))
     _copy_data(source, data, model)
 
@@ -120,7 +121,7 @@ def _copy_data(source: Any, target: Any, model: Any) -> None:
         mujoco.mj_copyData(target, model, source)
         return
     # Before 3.5 only the C library has it. Copying the arrays would lose the contacts.
-    folder = Path(mujoco.__file__).parent
+    folder = Path(mujoco.__path__[0])
     path = next((path for name in _LIBRARY_NAMES for path in folder.glob(name)), None)
     if path is None:
         raise StateError(f"MuJoCo's C library is not in {folder}: install mujoco 3.5 or later.")

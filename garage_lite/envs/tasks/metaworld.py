@@ -233,7 +233,7 @@ def _draw_goals(
     name: str, env_name: str | None, seed: int, num_goals: int
 ) -> dict[str, dict[str, list[Any]]]:
     """The goals by split and env. Drawing takes a second for each env."""
-    metaworld = import_extra("metaworld", "metaworld")
+    metaworld: Any = import_extra("metaworld", "metaworld")
     # Meta-World takes the count only through this global.
     usual, metaworld._N_GOALS = metaworld._N_GOALS, num_goals
     try:

@@ -30,6 +30,8 @@ class VectorRewardTap(RewardTap):
 
     def reset(self, *args: Any, **kwargs: Any) -> Any:
         mask = (kwargs.get("options") or {}).get("reset_mask")
-        is_partial = mask is not None and self.total is not None
-        self.total = np.where(mask, 0.0, self.total) if is_partial else np.zeros(self.num_envs)
+        if mask is None or self.total is None:
+            self.total = np.zeros(self.num_envs)
+        else:
+            self.total = np.where(mask, 0.0, self.total)
         return self._env.reset(*args, **kwargs)
