@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from garage_lite.components.masks import has_action_mask
 from garage_lite.core import EnvSpec, Stateful, tree
+from garage_lite.core.action_masks import MaskLayout, has_action_mask, require_legal
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.tree import Tree
-from garage_lite.sampler.actors import Actor
-from garage_lite.sampler.exploration import Exploration
+from garage_lite.sampler.actors import Actor, ForeignActor
+from garage_lite.sampler.exploration import EpsilonGreedy, Exploration
 
 
 class Behaviour(Stateful):
@@ -19,7 +19,7 @@ class Behaviour(Stateful):
 
     def __init__(self, spec: EnvSpec, rng: np.random.Generator) -> None:
         self.rng, self._space = rng, spec.action_space
-        self._is_masked = has_action_mask(spec)
+        self._layout = MaskLayout(spec.action_space) if has_action_mask(spec) else None
         self._memories: dict[str, np.ndarray] = {}  # A row for each env.
 
     def act(
@@ -34,10 +34,17 @@ class Behaviour(Stateful):
         if size := getattr(actor, "memory_size", 0):
             options["memory"] = self._memory("policy", (tree.length(observations), size))
         actions, info = actor.act(observations, self.rng, **options)
+        layout = self._layout
+        mask: Any = None if layout is None else observations[ACTION_MASK]
+        # Only users' code can ignore a mask, so ours is spared the check.
+        if layout is not None and not getattr(actor, "has_built_in_forward", False):
+            policy = actor.policy if isinstance(actor, ForeignActor) else actor
+            require_legal(layout, mask, actions, policy)
         if exploration is not None:
-            mask = observations[ACTION_MASK] if self._is_masked else None
             memory = self._memory("exploration", actions.shape) if exploration.has_memory else None
             actions = exploration(actions, self._space, self.rng, mask=mask, memory=memory)
+            if layout is not None and type(exploration) is not EpsilonGreedy:
+                require_legal(layout, mask, actions, exploration)
         return actions, info
 
     def forget(self, actor: Actor, envs: np.ndarray) -> None:

@@ -1,18 +1,17 @@
 """Several envs stepped together, each starting anew as soon as its episode ends."""
 
 import abc
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from garage_lite.components.masks import has_action_mask
 from garage_lite.core import ConfigError, EnvError, EnvSpec, Score, State, Stateful, tree
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.tree import Tree
 from garage_lite.envs import GymEnv, chain, changes, twins
 from garage_lite.envs.gym_env import remake
+from garage_lite.envs.hidden_masks import HiddenMaskWatch
 from garage_lite.envs.scores import GAME_CONTINUES, IS_SUCCESS, RAW_RETURN, SUCCESS
 from garage_lite.envs.statistics import (
     Statistics,
@@ -157,6 +156,7 @@ class EnvList(EnvGroup):
         super().__init__(envs[0].spec, len(envs), first_index)
         self.envs = list(envs)
         self._all = range(len(envs))
+        self._mask_watch = HiddenMaskWatch(self.spec)
         self._remake = remake if make_another is None else lambda _: make_another()
         #: The envs' parameters before the run's first step, packed.
         self._starting_values: np.ndarray | None = None
@@ -172,12 +172,15 @@ class EnvList(EnvGroup):
                 rewards[i], infos[i] = reward, info
                 self._returns[i] += reward
                 self.timesteps[i] += 1
+                if ACTION_MASK in info:
+                    self._mask_watch.at_step(info)
                 if logs_infos or IS_SUCCESS in info or SUCCESS in info:
                     self._note_info(i, info, terminal or timeout)
                 if terminal or timeout:
                     endings.append(self._end(i, terminal, observation, info))
                     infos[i] = copy_info(info)
-                    observation, _ = self.envs[i].reset()
+                    observation, info = self.envs[i].reset()
+                    self._mask_watch.at_reset(self.envs[i], info)
                 tree.assign(self.observations, i, observation)
             except Exception as error:
                 self._locate(error, i)
@@ -235,12 +238,7 @@ class EnvList(EnvGroup):
             try:
                 observation, info = env.reset(seed=seed)
                 tree.assign(self.observations, i, observation)
-                if ACTION_MASK in info and not has_action_mask(self.spec):
-                    warnings.warn(
-                        f"The env's info has an {ACTION_MASK}, which the policy does not see. To "
-                        "obey it, wrap the env in garage_lite.envs.wrappers.ObserveActionMask.",
-                        stacklevel=2,
-                    )
+                self._mask_watch.at_reset(env, info)
             except Exception as error:
                 self._locate(error, i)
                 raise

@@ -9,6 +9,8 @@ import numpy as np
 
 from garage_lite import spaces
 from garage_lite.core import EnvError
+from garage_lite.core.action_masks import observed_mask
+from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.seeding import draw_seed
 
 
@@ -50,7 +52,7 @@ class NoiseEnv(gymnasium.Env[Any, Any]):
         super().reset(seed=seed)
         self.observation_space.seed(draw_seed(self.np_random))
         self._steps_left = int(self.np_random.integers(4, 9))
-        return self.observation_space.sample(), {}
+        return self._observe(), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if action not in self._actions:
@@ -62,10 +64,21 @@ class NoiseEnv(gymnasium.Env[Any, Any]):
         reward += self.np_random.normal(0, 0.5)
         if self._steps_taken == self._nan_at:
             reward = math.nan
-        observation = self.observation_space.sample()
+        observation = self._observe()
         if self._steps_left:
             return observation, reward, False, False, {}
         is_terminal = bool(self.np_random.random() < self._terminal_share)
         if self._final_observation is not None:
             observation = self._final_observation
         return observation, reward, is_terminal, not is_terminal, {}
+
+    def _observe(self) -> Any:
+        """A random observation. If it has a mask, that leaves each entry of the action a choice."""
+        observation = self.observation_space.sample()
+        if layout := observed_mask(self.observation_space, self._actions):
+            mask = observation[ACTION_MASK]
+            mask[...] = mask > 0
+            for low, high in layout.spans:
+                if not mask[low:high].any():
+                    mask[low:high] = 1
+        return observation

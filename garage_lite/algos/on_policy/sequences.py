@@ -34,7 +34,7 @@ class Layout:
 def to_rows(arrays: Tree, length: int | None) -> Tree:
     if length is None:
         return tree.merge_leading(arrays)
-    split = tree.map_leaves(lambda x: x.reshape(-1, length, *x.shape[1:]), arrays)
+    split = tree.map_leaves(lambda x: x.reshape(len(x) // length, length, *x.shape[1:]), arrays)
     return tree.merge_leading(tree.map_leaves(lambda x: x.swapaxes(1, 2), split))
 
 
