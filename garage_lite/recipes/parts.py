@@ -77,12 +77,9 @@ class Parts:
         if isinstance(given := self.settings.get("her"), HER):
             return given
         is_used = check("her", self.settings.get("her", HER.suits(self._env, self.spec)), bool)
-        ratio, strategy = (
-            self.settings.get("her_ratio", 0.8),
-            self.settings.get("her_strategy", "future"),
-        )
-        keys = self.settings.get("her_info_keys")
-        return HER(self._env, ratio=ratio, strategy=strategy, info_keys=keys) if is_used else None
+        defaults = {"ratio": 0.8, "strategy": "future", "info_keys": None, "check_rewards": True}
+        options = {name: self.settings.get(f"her_{name}", each) for name, each in defaults.items()}
+        return HER(self._env, **options) if is_used else None
 
     def baseline(self, policy: Any) -> Any:
         choice = self.settings.get("baseline", "network")

@@ -68,5 +68,7 @@ def _find_mismatch(her: HER, steps: StepBatch, infos: Mapping[str, np.ndarray]) 
         "would replay another reward than the env's. Give HER the env with its wrappers, and "
         "each wrapper that changes rewards or goals a compute_reward of its own. To scale "
         "rewards, use the algorithm's reward_scale. If the difference is meant, pass "
-        "HER(env, check_rewards=False)." + f" {ABOUT_INFOS}" * her._reads_infos
+        "HER(env, check_rewards=False), or set her_check_rewards=false."
+        + f" {ABOUT_INFOS}"
+        * her._reads_infos
     )

@@ -6,9 +6,12 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import gymnasium
+import numpy as np
+
 from garage_lite.core import ConfigError, State, StateError, pickling
 from garage_lite.core.state import Pickled
-from garage_lite.envs import changes, reaching
+from garage_lite.envs import chain, changes, reaching
 from garage_lite.sampler.env_group import EnvGroup
 
 # The sampler keeps count of the episodes and relies on the spaces.
@@ -111,6 +114,7 @@ class ChangeLog:
 
 def repeat_changes(group: EnvGroup, entries: Sequence[Change]) -> None:
     """Make earlier changes in envs that will be reset or restored before they step."""
+    group.for_each_env(_seed_if_unseeded, list(range(group.n_envs)))
     for change in entries:
         try:
             try:
@@ -126,6 +130,13 @@ def repeat_changes(group: EnvGroup, entries: Sequence[Change]) -> None:
 
 def read_attribute(group: EnvGroup, name: str) -> list[Any]:
     return group.for_each_env(reaching.get_attr, name)
+
+
+def _seed_if_unseeded(env: Any, seeds: list[int]) -> None:
+    """A call may draw from `np_random`, which Gymnasium seeds by chance before the first reset."""
+    base = chain.base_env(env)
+    if isinstance(base, gymnasium.Env) and base._np_random is None:
+        base.np_random = np.random.default_rng(seeds.pop())
 
 
 def _pickled(name: str, arguments: Any) -> bytes:

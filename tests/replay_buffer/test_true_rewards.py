@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import garage_lite
-from garage_lite import spaces
+from garage_lite import spaces, train
 from garage_lite.agents import DQNAgent, EnvRunner
 from garage_lite.algos import DQN
 from garage_lite.core import ConfigError
@@ -149,6 +149,18 @@ def test_a_wrapper_that_changes_rewards_unknown_to_hindsight_is_refused(wrap):
     filled(wrap(Line()), check_rewards=False)
     with pytest.warns(UserWarning, match="reward_scale"):
         filled(wrap(Line()), ratio=1)
+
+
+@pytest.mark.torch
+def test_the_check_can_be_turned_off_by_name(tmp_path):
+    def run(name, **settings):
+        config = {"env_wrappers": [Doubled], "batch_size": 20, "eval_episodes": 0, **settings}
+        options = {"steps": 20, "out": tmp_path / name, "config": config, "console": False}
+        return train("dqn", "garage_lite/BitFlipping-v0", **options)
+
+    with pytest.raises(ConfigError, match="her_check_rewards=false"):
+        run("checked")
+    assert run("unchecked", her_check_rewards=False).epoch == 1
 
 
 def test_a_sparse_reward_is_checked_when_it_first_comes():

@@ -27,6 +27,9 @@ class Levels(Counter):
         self.level += by
         return self.level
 
+    def randomize(self):
+        self.level = self.np_random.uniform()
+
     def note(self, file):
         with open(file, "a") as opened:
             opened.write("x")
@@ -185,6 +188,12 @@ def test_evaluation_can_have_a_level_of_its_own(tmp_path):
     runner.resume(3)
     assert column(tmp_path, "AverageReturn") == [2, 4, 6]
     assert column(tmp_path, "Evaluation/AverageReturn") == [22] * 3
+
+
+def test_a_call_that_draws_random_numbers_gives_the_same_evaluation_each_time(tmp_path):
+    set_up(tmp_path, Levels, lambda r: r.epoch == 1 and r.sampler.call("randomize")).train(3, 4)
+    before, second, third = column(tmp_path, "Evaluation/AverageReturn")
+    assert second == third < before
 
 
 def test_an_eval_env_is_left_as_it_was_given(tmp_path):
