@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from garage_lite.core import get_backend
+from garage_lite.core.resources import count_cores
 from garage_lite.core.settings import Count, check
 from garage_lite.envs.families import find_family
 from garage_lite.experiment import ExperimentContext, LocalRunner
@@ -38,7 +39,6 @@ from garage_lite.recipes.recipe import Recipe
 from garage_lite.recipes.registry import Maker, check_action_space
 from garage_lite.recipes.settings import given_settings
 from garage_lite.recipes.signatures import full_name
-from garage_lite.sampler.parallel.base import count_cores
 
 _SETUP_DEFAULTS: dict[str, Any] = {
     "sampler": "local",

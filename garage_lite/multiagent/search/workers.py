@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from garage_lite.core import ConfigError, StateError
+from garage_lite.core.resources import count_cores
 from garage_lite.core.settings import Count, check
 from garage_lite.multiagent.games import copying
 from garage_lite.multiagent.search.simulations import Evaluator, Job, Settings, run_searches
 from garage_lite.multiagent.search.tree import Node
-from garage_lite.sampler.parallel.base import count_cores
 from garage_lite.sampler.parallel.host import Server
 from garage_lite.sampler.parallel.processes import ProcessLink
 from garage_lite.sampler.parallel.remote import Remote, WorkerError, WorkerLostError, stop
