@@ -18,6 +18,8 @@ from garage_lite.experiment.logs.reading import Progress
 from garage_lite.recipes import prepare
 from garage_lite.recipes.registry import add_recipe, find_recipe
 from garage_lite.recipes.scoring import evaluate_run
+from garage_lite.recipes.training import Prepared
+from garage_lite.sampler.parallel.env_parcel import RegisteredIds
 from garage_lite.sampler.parallel.host import Server
 
 #: Every run is scored from the same starts.
@@ -88,21 +90,14 @@ class Result:
 class JobServer(Server):
     """Trains in stages, which changes nothing in the run but lets a sweep give it up."""
 
-    def open(self, job: Job, folder: Path, recipe: np.ndarray | None = None) -> None:
+    def open(self, job: Job, folder: Path, recipe: np.ndarray | None, ids: RegisteredIds) -> None:
         """`recipe` is from `pack_recipe`."""
+        ids.register()
         if recipe is not None:
             add_recipe(pickling.load(recipe))
         self._job, self._folder, self._last_epoch = job, folder, 0
-        options: Any = {"callbacks": [self._stop_if_due], "console": False}
-        if RunFolder(folder).snapshot_epochs():
-            self._runner = LocalRunner(**options)
-            self._runner.restore(folder)
-            self._n_epochs, self._batch_size = self._runner.n_epochs, self._runner.batch_size
-        else:
-            config = {"eval_episodes": 0, "n_threads": 1, **job.settings}
-            options.update(backend=job.backend, steps=job.steps, seed=job.seed, config=config)
-            prepared = prepare(job.algorithm, job.env_to_make, out=folder, **options)
-            self._runner, self._n_epochs, self._batch_size = prepared
+        prepared = _start_or_resume(job, folder, callbacks=[self._stop_if_due], console=False)
+        self._runner, self._n_epochs, self._batch_size = prepared
 
     def advance(self, share: float) -> Result:
         """Train until this share of the run is done, and score the policy."""
@@ -130,6 +125,16 @@ class JobServer(Server):
     def _stop_if_due(self, runner: LocalRunner) -> None:
         if self._last_epoch <= runner.epoch < runner.n_epochs:
             runner.stop()
+
+
+def _start_or_resume(job: Job, folder: Path, **options: Any) -> Prepared:
+    if RunFolder(folder).snapshot_epochs():
+        runner = LocalRunner(**options)
+        runner.restore(folder)
+        return Prepared(runner, runner.n_epochs, runner.batch_size)
+    config = {"eval_episodes": 0, "n_threads": 1, **job.settings}
+    options.update(backend=job.backend, steps=job.steps, seed=job.seed, config=config)
+    return prepare(job.algorithm, job.env_to_make, out=folder, **options)
 
 
 def check_measure(by: str) -> str:

@@ -2,8 +2,9 @@
 
 import collections
 import contextlib
-import functools
+import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,16 +12,21 @@ from typing import Any, Self, TypeVar
 
 from garage_lite.bench.folder import BenchFolder
 from garage_lite.bench.jobs import Job, JobServer, Result, pack_recipe
-from garage_lite.core import GarageLiteError
+from garage_lite.bench.mirror import Mirror
+from garage_lite.core import ConfigError, GarageLiteError
+from garage_lite.core.resources import count_cores
 from garage_lite.core.settings import Count, check
 from garage_lite.experiment.files.run_folder import RunFolder
-from garage_lite.sampler.parallel.base import count_cores
-from garage_lite.sampler.parallel.cluster import join_cluster, ray_link
+from garage_lite.sampler.parallel.cluster import Cluster, RayLink
+from garage_lite.sampler.parallel.env_parcel import RegisteredIds
 from garage_lite.sampler.parallel.processes import ProcessLink
 from garage_lite.sampler.parallel.remote import Link, Remote, WorkerLostError
+from garage_lite.sampler.parallel.user_modules import UserModules
 
 _T = TypeVar("_T")
+_L = TypeVar("_L", bound=Link)
 _A_YEAR = 365 * 24 * 3600.0  # A run may take any time.
+_RETRIES_ON_RAY = 3  # In a row, with no newer snapshot in between.
 
 
 class Pool:
@@ -36,11 +42,15 @@ class Pool:
     ) -> None:
         self.folder, self._console = folder, console
         n_jobs, n_cores = check("n_jobs", n_jobs, Count | None), count_cores()
-        self._new_link: Callable[[], Link] = functools.partial(ProcessLink, JobServer)
+        self._cluster: Cluster | None = None
         if ray:
-            cluster = join_cluster(ray if isinstance(ray, str) else None)
-            n_cores = int(cluster.cluster_resources().get("CPU", 1))
-            self._new_link = functools.partial(ray_link, JobServer, n_cpus=1)
+            self._cluster = Cluster(ray if isinstance(ray, str) else None, UserModules())
+            n_cores = int(self._cluster.ray.cluster_resources().get("CPU", 1))
+        elif sys.platform == "win32":
+            raise ConfigError(
+                "Suites and sweeps do not work on Windows, since their processes need Linux or "
+                "macOS. Run them under WSL, or start each run with `garage-lite train`."
+            )
         self.n_jobs = n_jobs or n_cores
         self._running: set[Remote] = set()
         self._lock, self._is_closed = threading.Lock(), False
@@ -84,13 +94,7 @@ class Pool:
         if (stored := self.folder.result(job)) and stored.status == "finished":
             return stored
         try:
-            recipe = pack_recipe(job.algorithm)
-            with self._process(job) as call:
-                call("open", job=job, folder=self.folder.path / job.path, recipe=recipe)
-                for share in (*shares, 1):
-                    result: Result = call("advance", share=share)
-                    if share < 1 and not goes_on(result):
-                        break
+            result = self._train(job, [*shares, 1], goes_on)
         except WorkerLostError as cause:
             result = Result(job=job, status="failed", error=f"{job} died ({cause}).")
         except GarageLiteError as error:
@@ -100,19 +104,58 @@ class Pool:
         self._announce(result)
         return result
 
+    def _train(self, job: Job, shares: list[float], goes_on: Callable[[Result], bool]) -> Result:
+        """On a cluster, a job that dies goes on elsewhere, with the shares that it has left."""
+        folder = RunFolder(self.folder.path / job.path)
+        deaths = collections.Counter[int]()  # By the epoch of the newest snapshot.
+        while True:
+            try:
+                with self._opened(job, folder) as advance:
+                    while True:
+                        result = advance(shares[0])
+                        if shares.pop(0) == 1 or not goes_on(result):
+                            return result
+            except WorkerLostError as cause:
+                self._refuse_if_closed()
+                epoch = max(folder.snapshot_epochs(), default=0)
+                deaths[epoch] += 1
+                if self._cluster is None or deaths[epoch] > _RETRIES_ON_RAY:
+                    raise
+                message = f"{job} died ({cause}), and goes on from epoch {epoch}."
+                warnings.warn(message, stacklevel=1)
+
     @contextlib.contextmanager
-    def _process(self, job: Job) -> Iterator[Callable[..., Any]]:
+    def _opened(self, job: Job, folder: RunFolder) -> Iterator[Callable[[float], Result]]:
+        """Open a job in a new process. Yields its `JobServer.advance`."""
+        parts = {"job": job, "recipe": pack_recipe(job.algorithm), "ids": RegisteredIds(repr(job))}
+        if (cluster := self._cluster) is None:
+            with self._process(job, lambda: ProcessLink(JobServer)) as (remote, _):
+                remote.call("open", folder=folder.path, **parts)
+                yield lambda share: remote.call("advance", share=share)
+            return
+        cluster.add_modules_named_in(repr(job))
+        with (
+            folder.locked(),
+            self._process(job, lambda: RayLink(cluster, JobServer, n_cpus=1)) as (remote, link),
+        ):
+            folder.remove_leftovers()
+            mirror = Mirror(folder.path, link.call_in_scratch)
+            remote.call("open", folder=mirror.send(), **parts)
+            yield lambda share: _advance_on_node(remote, mirror, share)
+
+    @contextlib.contextmanager
+    def _process(self, job: Job, new_link: Callable[[], _L]) -> Iterator[tuple[Remote, _L]]:
         remote = Remote(str(job), _A_YEAR)
         with self._lock:
             self._refuse_if_closed()
-            remote.start(self._new_link())
+            remote.start(link := new_link())
             self._running.add(remote)
         try:
-            yield remote.call
+            yield remote, link
         finally:
             with self._lock:
                 self._running.remove(remote)
-                remote.kill()
+            remote.kill()
 
     def _refuse_if_closed(self) -> None:
         if self._is_closed:
@@ -127,3 +170,15 @@ class Pool:
         else:
             text = f"{result.job}: {result.score:.4g} after {result.steps:,} steps"
         print(f"{result.status.capitalize()}: {text}\n", end="", flush=True)
+
+
+def _advance_on_node(remote: Remote, mirror: Mirror, share: float) -> Result:
+    remote.send("advance", {"share": share})
+    try:
+        result: Result = remote.receive(meanwhile=mirror.fetch_if_due)
+    except GarageLiteError:
+        with contextlib.suppress(GarageLiteError, WorkerLostError):
+            mirror.fetch()  # A failed run's logs and snapshots come back too.
+        raise
+    mirror.fetch()
+    return result

@@ -3,6 +3,7 @@
 import collections
 import pickle
 import threading
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from garage_lite.algos.model_based.ensemble import ModelEnsemble
@@ -65,9 +66,9 @@ class _Relay(Remote):
         self.report: Report | None = None
         self.n_rounds = 0
 
-    def receive(self) -> Any:
+    def receive(self, meanwhile: Callable[[], None] = lambda: None) -> Any:
         try:
-            return super().receive()
+            return super().receive(meanwhile)
         except WorkerLostError as cause:
             message = f"{self.name} died ({cause}). Look for a lack of memory, then resume the run."
             raise WorkerError(message) from None

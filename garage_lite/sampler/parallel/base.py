@@ -12,6 +12,7 @@ import numpy as np
 
 from garage_lite.core import EnvSpec, Score, State, configurable
 from garage_lite.core.env_spec import check_same_env
+from garage_lite.core.resources import count_cores
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Count, Natural, Positive
 from garage_lite.core.state import capture
@@ -37,9 +38,9 @@ class ParallelSampler(Sampler):
 
     Attributes:
         n_envs: Over all workers. By default one for each.
-        n_workers: By default one for each core of this machine, and never more than `n_envs`.
+        n_workers: By default one for each core that this process may use. At most `n_envs`.
         timeout: Seconds that a worker may spend on one step of its envs, however long the batch.
-        max_retries: How often each worker is replaced if its process dies.
+        max_retries: How often each worker is replaced if its process dies or its node is lost.
     """
 
     n_workers: Count | None = None
@@ -125,24 +126,24 @@ class ParallelSampler(Sampler):
         if self._has_failed:
             self._has_failed = False
             warnings.warn("The workers were stopped, so the envs start new episodes.", stacklevel=2)
-        calls = list(zip(self._workers, arguments, strict=False))
+        waiting = dict(zip(self._workers, arguments, strict=False))
+        results = dict.fromkeys(waiting)
         try:
             if not self._workers[0].is_running:
                 self._start(self._workers)
-            for worker, own in calls:
-                worker.send(method, own, policy)
-            return [self._result(worker, method, own, policy) for worker, own in calls]
+            while waiting:  # The workers of a lost node are replaced together.
+                for worker, own in waiting.items():
+                    worker.send(method, own, policy)
+                for worker in list(waiting):
+                    try:
+                        results[worker] = worker.receive()
+                        del waiting[worker]
+                    except WorkerLostError as cause:
+                        self._replace(worker, str(cause))
+            return list(results.values())
         except BaseException:
             self._abandon()  # The others are in mid-request, and one may never finish.
             raise
-
-    def _result(self, worker: RemoteWorker, *request: Any) -> Any:
-        while True:
-            try:
-                return worker.receive()
-            except WorkerLostError as cause:
-                self._replace(worker, str(cause))
-                worker.send(*request)
 
     def _replace(self, worker: RemoteWorker, cause: str) -> None:
         worker.kill()
@@ -178,8 +179,3 @@ class ParallelSampler(Sampler):
         """The first worker takes the sampler's own, so that one worker gives the local run."""
         seed = self.seed or 0
         return draw_seed(np.random.default_rng([seed, *key])) if any(key) else seed
-
-
-def count_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return cores or 1

@@ -1,24 +1,34 @@
 """Workers as actors on a Ray cluster."""
 
 import contextlib
+import functools
+import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import gymnasium
 import numpy as np
 
-from garage_lite.core import ConfigError, configurable
+from garage_lite.core import ConfigError, StorageError, configurable
 from garage_lite.core.errors import import_extra
+from garage_lite.core.resources import count_cores
+from garage_lite.sampler.env_source import is_recipe
 from garage_lite.sampler.parallel.base import ParallelSampler
 from garage_lite.sampler.parallel.host import LOADING, Host, Server
 from garage_lite.sampler.parallel.messages import Message
 from garage_lite.sampler.parallel.remote import Link, WorkerLostError
+from garage_lite.sampler.parallel.scratch import ScratchFolder
+from garage_lite.sampler.parallel.user_modules import PackedModule, UserModules
+
+_CLEANING_SECONDS = 5.0
+_NODE_CHECK_SECONDS = 300.0  # Longer than Ray takes to declare a silent node dead.
 
 
 @configurable
 class RaySampler(ParallelSampler):
-    """Steps its envs in Ray actors. Every node needs garage_lite and the env's packages.
+    """Steps its envs in Ray actors. Your own modules are sent to the nodes that lack them.
 
     Attributes:
         address: The cluster to join if `ray.init` has not been called. By default it is the one
@@ -28,17 +38,40 @@ class RaySampler(ParallelSampler):
     address: str | None = None
 
     def _new_links(self, count: int) -> Iterator[Link]:
-        ray = join_cluster(self.address)
-        # A reservation that the cluster cannot meet would wait for ever.
-        n_cpus = 1 if ray.available_resources().get("CPU", 0) >= count else 0
-        return (ray_link(Host, n_cpus=n_cpus) for _ in range(count))
+        cluster = Cluster(self.address, self._modules)
+        # A reservation that the cluster cannot meet would wait for ever. After a death, the free
+        # CPUs may be those of a lost node that Ray has not noticed yet.
+        is_sound = not any(worker.n_deaths for worker in self._workers)
+        n_cpus = 1 if is_sound and cluster.ray.available_resources().get("CPU", 0) >= count else 0
+        return (RayLink(cluster, Host, n_cpus=n_cpus) for _ in range(count))
+
+    @functools.cached_property
+    def _modules(self) -> UserModules:
+        modules = UserModules()
+        modules.add_named_in(repr(self.env) if is_recipe(self.env) else "")
+        return modules
 
 
-def ray_link(server: type[Server], *, n_cpus: int) -> Link:
-    """A server in a new actor, on the cluster that has been joined."""
-    ray = import_extra("ray", "ray")
-    options = {"scheduling_strategy": "SPREAD", "concurrency_groups": {"watch": 1}}
-    return _RayLink(ray, ray.remote(num_cpus=n_cpus, **options)(_RayHost).remote(server))
+class Cluster:
+    """A cluster that has been joined, and the user's modules for its nodes."""
+
+    def __init__(self, address: str | None, modules: UserModules) -> None:
+        self.ray, self._modules = join_cluster(address), modules
+        self._stored: dict[str, Any] = {}
+        self._lock = threading.Lock()
+        self.add_modules_named_in(str([spec.entry_point for spec in gymnasium.registry.values()]))
+
+    def add_modules_named_in(self, text: str) -> None:
+        with self._lock:
+            self._modules.add_named_in(text)
+
+    def stored_modules(self) -> list[Any]:
+        """References to the modules in Ray's object store. The list only ever grows."""
+        with self._lock:
+            for name, module in self._modules.packed().items():
+                if name not in self._stored:
+                    self._stored[name] = self.ray.put(module)
+            return list(self._stored.values())
 
 
 def join_cluster(address: str | None) -> Any:
@@ -47,8 +80,10 @@ def join_cluster(address: str | None) -> Any:
     if ray.is_initialized():
         return ray
     handler = signal.getsignal(signal.SIGTERM)
+    # Ray's own count leaves out the limits of nested cgroups.
+    is_new = (address or os.environ.get("RAY_ADDRESS")) == "local"
     try:
-        ray.init(address=address or "auto")
+        ray.init(address=address or "auto", num_cpus=count_cores() if is_new else None)
     except ConnectionError as error:
         where = f"at {address}" if address else "to join"
         raise ConfigError(
@@ -63,41 +98,82 @@ def join_cluster(address: str | None) -> Any:
 
 
 class _RayHost:
+    """The actor. Its other methods run in a thread of their own, beside `answer`."""
+
     def __init__(self, server: type[Server]) -> None:
         self._progress = [LOADING]
         self._host = server(self._progress)
+        self._scratch = ScratchFolder()
 
-    def answer(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
+    def answer(self, arrays: list[np.ndarray], *modules: PackedModule) -> list[np.ndarray]:
+        for module in modules:
+            module.install(self._scratch.path / "modules")
         return _to_arrays(self._host.answer(_from_arrays(arrays)))
 
     def progress(self) -> int:
-        """It runs in a thread of its own, beside `answer`."""
         return self._progress[0]
 
+    def node_id(self) -> str:
+        return str(import_extra("ray", "ray").get_runtime_context().get_node_id())
 
-class _RayLink(Link):
-    def __init__(self, ray: Any, actor: Any) -> None:
-        self._ray, self._actor = ray, actor
+    def call_in_scratch(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return function(self._scratch.path, *arguments)
+
+    def remove_scratch(self) -> None:
+        self._scratch.remove()
+
+
+class RayLink(Link):
+    """A server in a new actor, which has a scratch folder on its node."""
+
+    def __init__(self, cluster: Cluster, server: type[Server], *, n_cpus: int) -> None:
+        self._cluster, self._ray = cluster, cluster.ray
+        options = {"scheduling_strategy": "SPREAD", "concurrency_groups": {"watch": 1}}
+        with self._connected():
+            self._actor = self._ray.remote(num_cpus=n_cpus, **options)(_RayHost).remote(server)
+            self._node_id = _beside(self._actor.node_id)
         self._answer = self._probe = None
-        self._progress = LOADING
+        self._progress, self._n_modules_sent, self._is_idle = LOADING, 0, False
 
     def send(self, message: Message, seconds: float) -> None:
         with self._connected():
-            self._answer = self._actor.answer.remote(_to_arrays(message))
+            modules = self._cluster.stored_modules()[self._n_modules_sent :]
+            self._n_modules_sent += len(modules)
+            self._is_idle = False
+            self._answer = self._actor.answer.remote(_to_arrays(message), *modules)
 
     def receive(self, seconds: float) -> Message | None:
         with self._connected(), contextlib.suppress(self._ray.exceptions.GetTimeoutError):
-            return _from_arrays(self._ray.get(self._answer, timeout=seconds))
+            arrays = self._ray.get(self._answer, timeout=seconds)
+            self._is_idle = True
+            return _from_arrays(arrays)
         return None
 
     def progress(self) -> int:
         with self._connected(), contextlib.suppress(self._ray.exceptions.GetTimeoutError):
             if self._probe is not None:
                 self._progress = self._ray.get(self._probe, timeout=0)
-            self._probe = self._actor.progress.options(concurrency_group="watch").remote()
+            self._probe = _beside(self._actor.progress)
         return self._progress
 
+    def call_in_scratch(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call `function(scratch_folder, *arguments)` on the node, even if the server is busy."""
+        with self._connected():
+            return self._ray.get(_beside(self._actor.call_in_scratch, function, *arguments))
+
+    def check_machine(self) -> None:
+        """A task that is bound to the node either runs, or fails once Ray gives the node up."""
+        with self._connected(), contextlib.suppress(self._ray.exceptions.GetTimeoutError):
+            strategy = self._ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
+            there = strategy(self._ray.get(self._node_id, timeout=_NODE_CHECK_SECONDS), soft=False)
+            task = self._ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=there)
+            self._ray.get(task(lambda: None).remote(), timeout=_NODE_CHECK_SECONDS)
+
     def end(self, seconds: float) -> None:
+        # A busy actor may never answer. The next one on its node removes its folder.
+        if self._is_idle:
+            with contextlib.suppress(WorkerLostError, StorageError), self._connected():
+                self._ray.get(_beside(self._actor.remove_scratch), timeout=_CLEANING_SECONDS)
         with contextlib.suppress(WorkerLostError), self._connected():
             self._ray.kill(self._actor)
 
@@ -109,7 +185,16 @@ class _RayLink(Link):
         try:
             yield
         except self._ray.exceptions.RayError as error:
+            if isinstance(error, self._ray.exceptions.RayTaskError) and isinstance(
+                error.cause, OSError
+            ):
+                raise StorageError(f"A Ray node cannot use its disk: {error.cause}") from None
             raise WorkerLostError(" ".join(str(error).split())) from None
+
+
+def _beside(method: Any, *arguments: Any) -> Any:
+    """Start an actor's method without queueing it behind `answer`."""
+    return method.options(concurrency_group="watch").remote(*arguments)
 
 
 def _to_arrays(message: Message) -> list[np.ndarray]:

@@ -19,6 +19,25 @@ from garage_lite.envs import changes, dump_env
 from garage_lite.sampler.env_source import is_rebuilt_object, is_recipe, new_env
 
 
+class RegisteredIds:
+    """Gymnasium's ids in this process: all of them, or those whose names occur in a text."""
+
+    def __init__(self, named_in: str | None = None) -> None:
+        self._specs = []
+        for spec in list(gymnasium.registry.values()):
+            if named_in is None or spec.name in named_in:
+                with contextlib.suppress(Exception):  # Most likely an env that is not needed.
+                    self._specs.append(_dump_registration(spec))
+
+    def register(self) -> None:
+        # A package registers its ids again when making one of them imports it.
+        warnings.filterwarnings("ignore", ".*Overriding environment")
+        for data in self._specs:
+            with contextlib.suppress(Exception):
+                spec = _load(data)
+                gymnasium.registry[spec.id] = spec
+
+
 class EnvParcel:
     """An env, an id or a function, with the import path and the ids that it may rely on."""
 
@@ -32,20 +51,12 @@ class EnvParcel:
         self._is_from_snapshot = is_rebuilt_object(source)
         self._data = pickling.dump(source).tobytes() if self._is_recipe else dump_env(source)
         self._import_path = [os.path.abspath(folder) for folder in sys.path]
-        self._registered = []
-        for spec in gymnasium.registry.values():
-            with contextlib.suppress(Exception):  # Most likely an env that is not needed.
-                self._registered.append(_dump_registration(spec))
+        self._ids = RegisteredIds()
 
     def open(self) -> Callable[[], Any]:
         """Prepare this process, and give a function that makes envs."""
         sys.path += [folder for folder in self._import_path if folder not in sys.path]
-        # A package registers its ids again when making one of them imports it.
-        warnings.filterwarnings("ignore", ".*Overriding environment")
-        for data in self._registered:
-            with contextlib.suppress(Exception):
-                spec = _load(data)
-                gymnasium.registry[spec.id] = spec
+        self._ids.register()
         load = functools.partial(_load, self._data)
         recipe = load() if self._is_recipe else load
 

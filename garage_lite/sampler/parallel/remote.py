@@ -5,7 +5,7 @@ import contextlib
 import os
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from garage_lite.core import GarageLiteError
@@ -44,6 +44,9 @@ class Link(abc.ABC):
     def end(self, seconds: float) -> None:
         """Give the process so long to exit, and then kill it."""
 
+    def check_machine(self) -> None:  # noqa: B027
+        """Raise `WorkerLostError` if the server is silent because its machine is gone."""
+
 
 class Remote:
     """A handle on a `Server`, under the name by which errors and warnings call it."""
@@ -74,8 +77,9 @@ class Remote:
         except TimeoutError:
             raise self._hung(seconds) from None
 
-    def receive(self) -> Any:
-        reply: Reply = unpack(self._wait())
+    def receive(self, meanwhile: Callable[[], None] = lambda: None) -> Any:
+        """`meanwhile` is called about once a second until the answer comes."""
+        reply: Reply = unpack(self._wait(meanwhile))
         self._is_busy = False
         for text, category in reply.warnings:
             warnings.warn(f"{self.name}: {text}", category, stacklevel=2)
@@ -96,11 +100,12 @@ class Remote:
         if link is not None:
             link.end(after)
 
-    def _wait(self) -> Message:
+    def _wait(self, meanwhile: Callable[[], None]) -> Message:
         # Waits are added up, and no clock is read, so that time spent suspended does not count.
         pause, waited, seen = min(self._timeout / 10, 1.0), 0.0, None
         try:
             while (message := self._link.receive(pause)) is None:
+                meanwhile()
                 progress = self._link.progress()
                 waited, seen = waited + pause if progress == seen else 0.0, progress
                 if progress == LOADING and waited >= max(self._timeout, _LOADING_SECONDS):
@@ -110,6 +115,7 @@ class Remote:
                         "timeout."
                     )
                 if progress != LOADING and waited >= self._timeout:
+                    self._link.check_machine()
                     raise TimeoutError
         except TimeoutError:
             raise self._hung(self._timeout) from None

@@ -1,6 +1,7 @@
 """Ray looks for the machine's outside address and asks cloud metadata services about it.
 
-So it runs only in `on_ray.py`, in a network namespace that has nothing but a loopback.
+So it runs only in `on_ray.py` and `on_two_nodes.py`, in a network namespace that has nothing but a
+loopback.
 """
 
 import importlib.util
@@ -11,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -35,14 +37,29 @@ def test_a_missing_ray_names_the_extra(monkeypatch):
         RaySampler(Counter)
 
 
+@pytest.mark.parametrize(
+    ("address", "variable", "n_cpus"), [("local", "", 3), (None, "local", 3), (None, "", None)]
+)
+def test_only_a_new_cluster_is_given_the_allowed_cores(monkeypatch, address, variable, n_cpus):
+    stand_in = mock.Mock(is_initialized=lambda: False)
+    stand_in.init.side_effect = ConnectionError
+    monkeypatch.setitem(sys.modules, "ray", stand_in)
+    monkeypatch.setenv("RAY_ADDRESS", variable)
+    monkeypatch.setattr("garage_lite.sampler.parallel.cluster.count_cores", lambda: 3)
+    with pytest.raises(ConfigError, match="no Ray cluster"):
+        RaySampler(Counter, address=address)
+    assert stand_in.init.call_args.kwargs["num_cpus"] == n_cpus
+
+
 @pytest.mark.skipif(importlib.util.find_spec("ray") is None, reason="needs ray")
-def test_on_a_real_cluster():
-    command = [*isolating_command(), sys.executable, "-m", "tests.sampler.parallel.on_ray"]
+@pytest.mark.parametrize("script", ["on_ray", "on_two_nodes"])
+def test_on_a_real_cluster(script):
+    command = [*isolating_command(), sys.executable, "-m", f"tests.sampler.parallel.{script}"]
     # Not tmp_path, which is too long for the paths of Ray's sockets.
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         env = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
-        env.update(HOME=home, RAY_TMPDIR=home, PYTHONPATH=str(ROOT))
+        env.update(HOME=home, RAY_TMPDIR=home, TMPDIR=home, PYTHONPATH=str(ROOT))
         env.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0")
         with subprocess.Popen(command, cwd=home, env=env, start_new_session=True) as process:
             try:
