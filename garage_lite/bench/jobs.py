@@ -90,13 +90,16 @@ class Result:
 class JobServer(Server):
     """Trains in stages, which changes nothing in the run but lets a sweep give it up."""
 
+    _is_snapshot_requested = False
+
     def open(self, job: Job, folder: Path, recipe: np.ndarray | None, ids: RegisteredIds) -> None:
         """`recipe` is from `pack_recipe`."""
         ids.register()
         if recipe is not None:
             add_recipe(pickling.load(recipe))
         self._job, self._folder, self._last_epoch = job, folder, 0
-        prepared = _start_or_resume(job, folder, callbacks=[self._stop_if_due], console=False)
+        callbacks = [self._save_if_requested, self._stop_if_due]
+        prepared = _start_or_resume(job, folder, callbacks=callbacks, console=False)
         self._runner, self._n_epochs, self._batch_size = prepared
 
     def advance(self, share: float) -> Result:
@@ -121,6 +124,14 @@ class JobServer(Server):
             seconds=float(progress.values("TotalTime")[-1]),
             curve=curve_of(progress),
         )
+
+    def request_snapshot(self) -> None:
+        self._is_snapshot_requested = True
+
+    def _save_if_requested(self, runner: LocalRunner) -> None:
+        if self._is_snapshot_requested:
+            self._is_snapshot_requested = False
+            runner.save()
 
     def _stop_if_due(self, runner: LocalRunner) -> None:
         if self._last_epoch <= runner.epoch < runner.n_epochs:

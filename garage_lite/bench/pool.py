@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar
 from garage_lite.bench.folder import BenchFolder
 from garage_lite.bench.jobs import Job, JobServer, Result, pack_recipe
 from garage_lite.bench.mirror import Mirror
-from garage_lite.core import ConfigError, GarageLiteError
+from garage_lite.core import ConfigError, GarageLiteError, signals
 from garage_lite.core.resources import count_cores
 from garage_lite.core.settings import Count, check
 from garage_lite.experiment.files.run_folder import RunFolder
@@ -31,6 +31,8 @@ _RETRIES_ON_RAY = 3  # In a row, with no newer snapshot in between.
 
 class Pool:
     """Holds the folder's lock while it is open. Closing it kills the runs, which can be resumed.
+
+    SIGUSR1 makes each run take a snapshot and go on.
 
     Args:
         n_jobs: Runs at a time. By default one for each core of the machine or the cluster.
@@ -59,6 +61,7 @@ class Pool:
 
     def __enter__(self) -> Self:
         self._cleanup.enter_context(RunFolder(self.folder.path).locked())
+        self._cleanup.enter_context(signals.calling_on_sigusr1(self._request_snapshots))
         self._threads = self._cleanup.enter_context(ThreadPoolExecutor(self.n_jobs))
         return self
 
@@ -156,6 +159,10 @@ class Pool:
             with self._lock:
                 self._running.remove(remote)
             remote.kill()
+
+    def _request_snapshots(self) -> None:
+        for remote in self._running.copy():  # The signal may have interrupted the lock's holder.
+            remote.request_snapshot()
 
     def _refuse_if_closed(self) -> None:
         if self._is_closed:

@@ -1,3 +1,4 @@
+import os
 import sys
 
 import gymnasium
@@ -5,6 +6,7 @@ import pytest
 
 from garage_lite.bench import run_suite, sweep
 from garage_lite.core import ConfigError
+from tests.bench import helpers
 from tests.bench.helpers import ALGO, ENV, TINY, Target
 
 SUITE = {"algorithms": [ALGO], "backends": ["np"], "steps": 2, "seeds": [1], "settings": TINY}
@@ -24,3 +26,9 @@ def test_an_id_that_the_script_has_registered_reaches_the_run(tmp_path, monkeypa
     monkeypatch.setitem(gymnasium.registry, spec.id, spec)
     (result,) = run_suite({**SUITE, "envs": [spec.id]}, tmp_path, console=False)
     assert (result.error, result.score) == (None, 0)
+
+
+@pytest.mark.parametrize("to_parent", [True, False])
+def test_sigusr1_saves_each_run_and_stops_none(tmp_path, to_parent):
+    pid = os.getpid() if to_parent else None
+    helpers.check_that_sigusr1_saves_a_run_that_goes_on(pid, tmp_path)

@@ -360,6 +360,13 @@ def test_a_signal_to_the_whole_group_leaves_a_snapshot(number, tmp_path):
     assert (tmp_path / "snapshots" / "epoch_000001.safetensors").exists(), run.stderr
 
 
+def test_the_workers_of_a_vector_env_outlast_sigusr1():
+    env = gymnasium.vector.AsyncVectorEnv([Counter])
+    with LocalSampler(env) as sampler:
+        os.kill(env.processes[0].pid, signal.SIGUSR1)
+        assert sampler.obtain_steps(Constant(0), 2).timesteps.tolist() == [[0], [1]]
+
+
 _KILLED_RUN = """
 import os, signal, time, gymnasium
 from garage_lite.sampler import LocalSampler

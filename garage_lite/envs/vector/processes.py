@@ -6,7 +6,6 @@ import inspect
 import multiprocessing
 import os
 import random
-import signal
 import sys
 import threading
 import time
@@ -19,7 +18,7 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode
 from gymnasium.vector.utils import create_empty_array
 
-from garage_lite.core import EnvError, State, StateError, pickling, stored_code
+from garage_lite.core import EnvError, State, StateError, pickling, signals, stored_code
 from garage_lite.envs import changes
 from garage_lite.envs.simulators.vector import VectorOfEnvs
 from garage_lite.envs.vector.sub_env import SubEnv
@@ -34,7 +33,7 @@ _member: SubEnv | None = None
 
 
 class ProcessSubEnvs(SubEnvs):
-    """Its workers ignore Ctrl-C and SIGTERM, so that the run can save, and end with the parent."""
+    """Its workers leave signals to the parent, so that the run can save, and end with it."""
 
     def __init__(self, vector_env: AsyncVectorEnv) -> None:
         super().__init__(vector_env)
@@ -148,8 +147,7 @@ def _pickled_failure(error: Exception) -> bytes:
 
 
 def _leave_stopping_to_parent(member: SubEnv) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: None)  # An env's own children would inherit SIG_IGN.
+    signals.leave_to_parent()
     if not any(thread.name == _REQUEST for thread in threading.enumerate()):
         threading.Thread(target=_end_with_parent, name=_REQUEST, daemon=True).start()
 

@@ -113,6 +113,9 @@ class _RayHost:
     def progress(self) -> int:
         return self._progress[0]
 
+    def request_snapshot(self) -> None:
+        self._host.request_snapshot()
+
     def node_id(self) -> str:
         return str(import_extra("ray", "ray").get_runtime_context().get_node_id())
 
@@ -155,6 +158,10 @@ class RayLink(Link):
                 self._progress = self._ray.get(self._probe, timeout=0)
             self._probe = _beside(self._actor.progress)
         return self._progress
+
+    def request_snapshot(self) -> None:
+        with self._connected():
+            _beside(self._actor.request_snapshot)
 
     def call_in_scratch(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call `function(scratch_folder, *arguments)` on the node, even if the server is busy."""

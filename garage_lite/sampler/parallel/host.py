@@ -67,6 +67,9 @@ class Server:
         self._warnings = []
         return answer
 
+    def request_snapshot(self) -> None:
+        """It may interrupt a request. Only a server that holds a run has anything to save."""
+
     def _serve(self, request: Request) -> Any:
         self._tick()
         return getattr(self, request.method)(**request.arguments)

@@ -19,16 +19,14 @@ import threading
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from garage_lite.core import ConfigError, configurable
+from garage_lite.core import ConfigError, configurable, signals
 from garage_lite.sampler.parallel.base import ParallelSampler
 from garage_lite.sampler.parallel.host import ONE_THREAD, Host, Server
 from garage_lite.sampler.parallel.messages import Message
 from garage_lite.sampler.parallel.remote import Link, WorkerLostError
 
-# Stopping is the parent's decision. Handlers, since an env's own children would inherit SIG_IGN.
 _PROGRAM = (
-    "import signal, sys; "
-    "[signal.signal(number, lambda *_: None) for number in (signal.SIGINT, signal.SIGTERM)]; "
+    "import sys; "
     "(server, *descriptors), sys.path[:], sys.argv[1:] = sys.argv[1:5], sys.argv[5:], []; "
     f"from {__name__} import serve; serve(server, *map(int, descriptors))"
 )
@@ -51,7 +49,7 @@ class ProcessLink(Link):
     def __init__(self, server: type[Server]) -> None:
         self._socket, far_socket = socket.socketpair()
         self._lifeline, far_lifeline = _pipe()
-        with far_socket, far_lifeline, tempfile.TemporaryFile() as counter:
+        with far_socket, far_lifeline, tempfile.TemporaryFile() as counter, signals.held_back():
             counter.truncate(_NUMBER.size)
             self._progress = _map_number(counter.fileno())
             descriptors = far_socket.fileno(), far_lifeline.fileno(), counter.fileno()
@@ -88,6 +86,9 @@ class ProcessLink(Link):
     def progress(self) -> int:
         return self._progress[0]
 
+    def request_snapshot(self) -> None:
+        self._process.send_signal(signal.SIGUSR1)
+
     def end(self, seconds: float) -> None:
         try:
             self._socket.close()
@@ -115,6 +116,9 @@ def serve(server: str, connection: int, lifeline: int, counter: int) -> None:
         os.set_inheritable(descriptor, False)
     _die_with_parent(lifeline)
     host = pkgutil.resolve_name(server)(_map_number(counter))
+    signals.leave_to_parent()
+    signal.signal(signal.SIGUSR1, lambda *_: host.request_snapshot())
+    signals.let_through()
     with socket.socket(fileno=connection) as parent, contextlib.suppress(EOFError, ConnectionError):
         while True:
             _write(parent, host.answer(_read(parent)))

@@ -41,6 +41,10 @@ class Link(abc.ABC):
         """The host's progress as last seen. It never waits."""
 
     @abc.abstractmethod
+    def request_snapshot(self) -> None:
+        """Call the server's `request_snapshot`, even if it is busy. It never waits."""
+
+    @abc.abstractmethod
     def end(self, seconds: float) -> None:
         """Give the process so long to exit, and then kill it."""
 
@@ -94,6 +98,11 @@ class Remote:
     def call(self, method: str, **arguments: Any) -> Any:
         self.send(method, arguments)
         return self.receive()
+
+    def request_snapshot(self) -> None:
+        if (link := self._link) is not None:
+            with contextlib.suppress(WorkerLostError):  # `receive` will find it out too.
+                link.request_snapshot()
 
     def kill(self, after: float = 0.0) -> None:
         link, self._link = self._link, None

@@ -11,7 +11,6 @@ import numpy as np
 import psutil
 import pytest
 
-from garage_lite.bench import run_suite
 from garage_lite.core import ConfigError
 from garage_lite.experiment import LocalRunner
 from garage_lite.np.policies import CategoricalMLPPolicy
@@ -110,21 +109,13 @@ def join_and_hang(address, path):
     sampler.obtain_steps(Constant(1), 3)
 
 
-def check_that_a_suite_runs_there():
-    suite = {"algorithms": [bench.ALGO], "envs": [bench.ENV], "steps": 4, "seeds": [1, 2]}
-    results = run_suite(
-        {**suite, "backends": ["np"], "settings": bench.TINY}, "suite", ray=True, console=False
-    )
-    assert [(result.error, result.score) for result in results] == [(None, 0)] * 2
-
-
 def main():
     check_that_it_starts_no_cluster()
     import ray
 
     cluster = ray.init(num_cpus=2, include_dashboard=False, object_store_memory=100 * 2**20)
     try:
-        check_that_a_suite_runs_there()
+        bench.check_that_sigusr1_saves_a_run_that_goes_on(os.getpid(), "suite", ray=True)
         sampler = RaySampler(Telling, n_envs=3, n_workers=2, seed=1)
         check_that_it_gives_the_run_of_processes(sampler)
         check_that_a_run_outlasts_a_killed_worker(sampler)

@@ -16,7 +16,7 @@ from unittest import mock
 
 import pytest
 
-from garage_lite.core import MissingExtraError
+from garage_lite.core import ConfigError, MissingExtraError
 from garage_lite.sampler import RaySampler
 from tests.sampler.helpers import Counter
 from tests.sampler.parallel.helpers import ROOT

@@ -17,6 +17,8 @@ from garage_lite.sampler import LocalSampler, MultiprocessingSampler
 from tests.sampler.helpers import Constant, Counter, Frames, assert_same
 from tests.sampler.parallel.helpers import ROOT, Telling, is_alive, wait_until, worker_pids
 
+JOB_SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1]
+
 
 @contextlib.contextmanager
 def script(folder, text):
@@ -32,12 +34,29 @@ def script(folder, text):
             process.kill()
 
 
-def test_workers_outlast_ctrl_c_and_sigterm():
+def test_workers_outlast_the_signals_of_a_job_from_their_very_start(monkeypatch):
+    def start_and_signal(*args, start=subprocess.Popen, **kwargs):
+        process = start(*args, **kwargs)
+        for number in JOB_SIGNALS:
+            process.send_signal(number)
+        return process
+
+    monkeypatch.setattr(subprocess, "Popen", start_and_signal)
     with MultiprocessingSampler(Telling, n_workers=1, max_retries=0) as sampler:
         (pid,) = worker_pids(sampler)
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in JOB_SIGNALS:
             os.kill(pid, number)
             assert worker_pids(sampler) == [pid]
+
+
+def test_the_children_of_an_env_still_obey_those_signals():
+    class Starting(Counter):
+        def end_children(self):
+            programs = (f"kill -{number:d} $$" for number in JOB_SIGNALS)
+            return [-subprocess.call(["sh", "-c", program]) for program in programs]
+
+    with MultiprocessingSampler(Starting, n_workers=1) as sampler:
+        assert sampler.call("end_children") == [JOB_SIGNALS]
 
 
 def test_a_dropped_sampler_closes_its_envs_and_ends_its_workers(tmp_path, new_children):
