@@ -1,7 +1,6 @@
 """Workers as actors on a Ray cluster."""
 
 import contextlib
-import functools
 import os
 import signal
 import threading
@@ -37,6 +36,12 @@ class RaySampler(ParallelSampler):
 
     address: str | None = None
 
+    def __post_init__(self) -> None:
+        self._modules = UserModules()
+        if is_recipe(self.env):
+            self._modules.add_named_in(repr(self.env))
+        super().__post_init__()
+
     def _new_links(self, count: int) -> Iterator[Link]:
         cluster = Cluster(self.address, self._modules)
         # A reservation that the cluster cannot meet would wait for ever. After a death, the free
@@ -44,12 +49,6 @@ class RaySampler(ParallelSampler):
         is_sound = not any(worker.n_deaths for worker in self._workers)
         n_cpus = 1 if is_sound and cluster.ray.available_resources().get("CPU", 0) >= count else 0
         return (RayLink(cluster, Host, n_cpus=n_cpus) for _ in range(count))
-
-    @functools.cached_property
-    def _modules(self) -> UserModules:
-        modules = UserModules()
-        modules.add_named_in(repr(self.env) if is_recipe(self.env) else "")
-        return modules
 
 
 class Cluster:

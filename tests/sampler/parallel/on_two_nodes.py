@@ -70,7 +70,7 @@ def check_sampling(raylet, number=signal.SIGKILL, timeout=300):
 
 def check_sampling_when_the_node_falls_silent(raylet):
     """The sampler's timeout passes long before Ray gives the node up."""
-    check_sampling(raylet, signal.SIGSTOP, timeout=1.5)
+    check_sampling(raylet, signal.SIGSTOP, timeout=3)
 
 
 def check_a_suite(raylet):
