@@ -129,8 +129,9 @@ def _find(name: str) -> list[Path]:
         return []
     if spec is None or spec.name != name or name == "__main__":
         return []
-    places = spec.submodule_search_locations or ([spec.origin] if spec.has_location else [])
-    return [Path(place).absolute() for place in places if place and os.path.exists(place)]
+    files = [spec.origin] if spec.has_location and spec.origin else []
+    places = spec.submodule_search_locations or files
+    return [Path(place).absolute() for place in places if os.path.exists(place)]
 
 
 def _is_own_code(place: Path) -> bool:
