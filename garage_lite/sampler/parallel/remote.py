@@ -5,7 +5,7 @@ import contextlib
 import os
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from garage_lite.core import GarageLiteError
@@ -41,8 +41,15 @@ class Link(abc.ABC):
         """The host's progress as last seen. It never waits."""
 
     @abc.abstractmethod
+    def request_snapshot(self) -> None:
+        """Call the server's `request_snapshot`, even if it is busy. It never waits."""
+
+    @abc.abstractmethod
     def end(self, seconds: float) -> None:
         """Give the process so long to exit, and then kill it."""
+
+    def check_machine(self) -> None:  # noqa: B027
+        """Raise `WorkerLostError` if the server is silent because its machine is gone."""
 
 
 class Remote:
@@ -74,8 +81,9 @@ class Remote:
         except TimeoutError:
             raise self._hung(seconds) from None
 
-    def receive(self) -> Any:
-        reply: Reply = unpack(self._wait())
+    def receive(self, meanwhile: Callable[[], None] = lambda: None) -> Any:
+        """`meanwhile` is called about once a second until the answer comes."""
+        reply: Reply = unpack(self._wait(meanwhile))
         self._is_busy = False
         for text, category in reply.warnings:
             warnings.warn(f"{self.name}: {text}", category, stacklevel=2)
@@ -91,16 +99,22 @@ class Remote:
         self.send(method, arguments)
         return self.receive()
 
+    def request_snapshot(self) -> None:
+        if (link := self._link) is not None:
+            with contextlib.suppress(WorkerLostError):  # `receive` will find it out too.
+                link.request_snapshot()
+
     def kill(self, after: float = 0.0) -> None:
         link, self._link = self._link, None
         if link is not None:
             link.end(after)
 
-    def _wait(self) -> Message:
+    def _wait(self, meanwhile: Callable[[], None]) -> Message:
         # Waits are added up, and no clock is read, so that time spent suspended does not count.
         pause, waited, seen = min(self._timeout / 10, 1.0), 0.0, None
         try:
             while (message := self._link.receive(pause)) is None:
+                meanwhile()
                 progress = self._link.progress()
                 waited, seen = waited + pause if progress == seen else 0.0, progress
                 if progress == LOADING and waited >= max(self._timeout, _LOADING_SECONDS):
@@ -110,6 +124,7 @@ class Remote:
                         "timeout."
                     )
                 if progress != LOADING and waited >= self._timeout:
+                    self._link.check_machine()
                     raise TimeoutError
         except TimeoutError:
             raise self._hung(self._timeout) from None
