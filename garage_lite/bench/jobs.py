@@ -145,7 +145,7 @@ def _start_or_resume(job: Job, folder: Path, **options: Any) -> Prepared:
         return Prepared(runner, runner.n_epochs, runner.batch_size)
     config = {"eval_episodes": 0, "n_threads": 1, **job.settings}
     options.update(backend=job.backend, steps=job.steps, seed=job.seed, config=config)
-    return prepare(job.algorithm, job.env_to_make, out=folder, **options)
+    return prepare(job.algorithm, job.env_to_make, out=folder, resume=True, **options)
 
 
 def check_measure(by: str) -> str:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import sys
 import warnings
 from typing import Annotated, Any
@@ -32,7 +31,7 @@ from garage_lite.cli.options import (
     report,
 )
 from garage_lite.cli.values import reading_settings
-from garage_lite.core import GarageLiteError
+from garage_lite.core import GarageLiteError, signals
 from garage_lite.recipes.config_files import parse_value
 
 app = typer.Typer(
@@ -117,8 +116,7 @@ def evaluate(
 def main() -> None:
     """Run the command. Errors that users can fix are printed as one message."""
     sys.path.append(os.getcwd())  # For names such as my_envs:make_maze.
-    if hasattr(signal, "SIGUSR1"):  # It asks for a snapshot, and must not end a job as it starts.
-        signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+    signals.outlast_sigusr1()
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         app(prog_name="garage-lite")

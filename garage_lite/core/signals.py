@@ -30,6 +30,12 @@ def let_through() -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _JOB_SIGNALS)
 
 
+def outlast_sigusr1() -> None:
+    """It asks for a snapshot, so it must not end a job that is still starting."""
+    if sys.platform != "win32":
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+
+
 @contextlib.contextmanager
 def calling_on_sigusr1(function: Callable[[], None]) -> Iterator[None]:
     """A handler that the program set itself stays in charge."""
@@ -37,8 +43,8 @@ def calling_on_sigusr1(function: Callable[[], None]) -> Iterator[None]:
         if (
             sys.platform != "win32"
             and threading.current_thread() is threading.main_thread()
-            and signal.getsignal(signal.SIGUSR1) == signal.SIG_DFL
+            and signal.getsignal(signal.SIGUSR1) in (signal.SIG_DFL, signal.SIG_IGN)
         ):
-            signal.signal(signal.SIGUSR1, lambda *_: function())
-            cleanup.callback(signal.signal, signal.SIGUSR1, signal.SIG_DFL)
+            before = signal.signal(signal.SIGUSR1, lambda *_: function())
+            cleanup.callback(signal.signal, signal.SIGUSR1, before)
         yield

@@ -7,8 +7,7 @@ import threading
 from collections.abc import Iterator
 from types import FrameType
 
-#: Asks for a snapshot. Windows has no such signal.
-SNAPSHOT_SIGNAL: signal.Signals | None = getattr(signal, "SIGUSR1", None)
+from garage_lite.core import signals
 
 
 class Interrupts:
@@ -21,20 +20,19 @@ class Interrupts:
     @contextlib.contextmanager
     def deferred(self) -> Iterator[None]:
         self.received, self.wants_snapshot = None, False
-        usual = [(signal.SIGINT, signal.default_int_handler), (signal.SIGTERM, signal.SIG_DFL)]
-        if SNAPSHOT_SIGNAL is not None:
-            usual += [(SNAPSHOT_SIGNAL, signal.SIG_DFL), (SNAPSHOT_SIGNAL, signal.SIG_IGN)]
+        usual = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
         # Handlers that the program set itself stay in charge.
-        taken = [(number, old) for number, old in usual if signal.getsignal(number) == old]
+        taken = [number for number, handler in usual.items() if signal.getsignal(number) == handler]
         if threading.current_thread() is not threading.main_thread():
             taken = []
-        for number, _ in taken:
+        for number in taken:
             signal.signal(number, self._note)
         try:
-            yield
+            with signals.calling_on_sigusr1(self._note_snapshot_request):
+                yield
         finally:
-            for number, old in taken:
-                signal.signal(number, old)  # type: ignore[arg-type]
+            for number in taken:
+                signal.signal(number, usual[number])  # type: ignore[arg-type]
         self.raise_if_received()
 
     def raise_if_received(self) -> None:
@@ -43,10 +41,10 @@ class Interrupts:
         if self.received is not None:
             raise SystemExit(128 + self.received)
 
+    def _note_snapshot_request(self) -> None:
+        self.wants_snapshot = True
+
     def _note(self, number: int, frame: FrameType | None) -> None:
-        if number == SNAPSHOT_SIGNAL:
-            self.wants_snapshot = True
-            return
         is_repeated, self.received = self.received is not None, number
         if number == signal.SIGINT:
             if is_repeated:
