@@ -4,7 +4,7 @@ import collections
 import json
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,14 @@ import numpy as np
 from garage_lite.bench.folder import BenchFolder
 from garage_lite.bench.jobs import Result, check_measure, no_success_error
 from garage_lite.core import MissingExtraError, StorageError
-from garage_lite.experiment.curves import draw_band, new_figure, save_figure
+from garage_lite.core.text import as_markdown
+from garage_lite.experiment.curves import add_legend, draw_band, new_figure, save_figure, set_titles
 from garage_lite.experiment.files import container
 from garage_lite.functional import interquartile_mean, stratified_interval
 
 Groups = dict[tuple[str, str, str], list[Result]]  # By env, label and back end.
 Row = dict[str, Any]
+Escape = Callable[[str], str]
 
 _MAX_LABELS_DRAWN = 10
 _METHOD = (
@@ -34,7 +36,13 @@ def write_report(folder: str | os.PathLike[str], *, by: str | None = None) -> st
         by: Rank each env's rows by "score" or by "success", and sum that up over the envs. By
             default a suite's rows are in its own order, and a sweep's as it ranks them.
     """
-    bench = BenchFolder(Path(folder))
+    write_files(Path(folder), by)
+    return (Path(folder) / "report.md").read_text("utf-8")
+
+
+def write_files(folder: Path, by: str | None) -> Row:
+    """As `write_report`, but it returns what report.json holds."""
+    bench = BenchFolder(folder)
     if not bench.jobs:
         raise StorageError(f"{bench.path} holds no suite or sweep: pass the folder of one.")
     groups: Groups = collections.defaultdict(list)
@@ -60,15 +68,15 @@ def write_report(folder: str | os.PathLike[str], *, by: str | None = None) -> st
         "over_envs": _over_envs(groups, bench.about, by),
         "not_finished": others,
     }
-    text = _markdown(
-        report, has_picture=bool(rows) and _draw(groups, rows, bench.path / "curves.png")
-    )
+    text = format_report(report, as_markdown)
+    if rows and _draw(groups, rows, bench.path / "curves.png"):
+        text += "\n![Learning curves](curves.png)\n"
     try:
         (bench.path / "report.json").write_text(json.dumps(report, indent=2) + "\n", "utf-8")
         (bench.path / "report.md").write_text(text, "utf-8")
     except OSError as error:
         raise StorageError(f"Cannot write the report: {error}.") from None
-    return text
+    return report
 
 
 def _ranked(rows: list[Row], by: str, bench: BenchFolder) -> list[Row]:
@@ -138,12 +146,13 @@ def _over_envs(groups: Groups, about: Row, by: str | None) -> list[Row]:
     ]
 
 
-def _markdown(report: Row, *, has_picture: bool) -> str:
-    parts = [f"# {report['name']}"]
+def format_report(report: Row, escape: Escape) -> str:
+    """Its tables in Markdown's layout. Every text of the user's goes through `escape`."""
+    parts = [f"# {escape(report['name'])}"]
     if rows := report["scores"]:
         columns = {
-            "env": [row["env"] for row in rows],
-            "algorithm": [row["label"] for row in rows],
+            "env": [escape(row["env"]) for row in rows],
+            "algorithm": [escape(row["label"]) for row in rows],
             "back end": [row["backend"] for row in rows],
             "steps": [f"{row['steps']:,}" for row in rows],
             "seeds": [_seeds(len(row["by_seed"]), row["n_seeds"]) for row in rows],
@@ -152,13 +161,13 @@ def _markdown(report: Row, *, has_picture: bool) -> str:
             "reference": [_number(row["reference"]) for row in rows],
             "seconds": [f"{row['seconds']:.0f}" for row in rows],
         }
-        source = report["reference_source"]
+        source = escape(report["reference_source"])
         parts += [_table(columns), _METHOD + f" References: {source}" * bool(source)]
     if rows := report["over_envs"]:
         columns = {
-            "algorithm": [row["label"] for row in rows],
+            "algorithm": [escape(row["label"]) for row in rows],
             "back end": [row["backend"] for row in rows],
-            "envs": [", ".join(row["envs"]) for row in rows],
+            "envs": [escape(", ".join(row["envs"])) for row in rows],
             "success rate" if report["ranked_by"] == "success" else "scaled score": [
                 _with_interval(row) for row in rows
             ],
@@ -166,15 +175,15 @@ def _markdown(report: Row, *, has_picture: bool) -> str:
         note = "Each env is resampled by itself. Only rows with the same envs can be compared."
         parts += ["## Over envs", _table(columns), note]
     if others := report["not_finished"]:
-        lines = [f"- {run['run']}: {run['status']}{_last_line(run['error'])}" for run in others]
-        parts += ["## Not finished", "\n".join(lines)]
-    return "\n\n".join(parts + ["![Learning curves](curves.png)"] * has_picture) + "\n"
+        lines = [f"{run['run']}: {run['status']}{_last_line(run['error'])}" for run in others]
+        parts += ["## Not finished", "\n".join(f"- {escape(line)}" for line in lines)]
+    return "\n\n".join(parts) + "\n"
 
 
 def _table(columns: dict[str, list[str]]) -> str:
     used = {name: cells for name, cells in columns.items() if any(cells)}
     lines: Iterable[Any] = [used, ["---"] * len(used), *zip(*used.values(), strict=True)]
-    return "\n".join(f"| {' | '.join(cell.replace('|', '/') for cell in line)} |" for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _seeds(n_finished: int, n_planned: int) -> str:
@@ -205,9 +214,10 @@ def _draw(groups: Groups, rows: list[Row], file: Path) -> bool:
         own = [row for row in rows if row["env"] == env]
         labels = list(dict.fromkeys(row["label"] for row in own))[:_MAX_LABELS_DRAWN]
         backends = list(dict.fromkeys(row["backend"] for row in own))
+        lines = []
         for row in (row for row in own if row["label"] in labels):
             colour = f"C{labels.index(row['label'])}"
-            draw_band(
+            lines += draw_band(
                 panel,
                 [result.curve for result in groups[env, row["label"], row["backend"]]],
                 label=row["label"] + f", {row['backend']}" * (len(backends) > 1),
@@ -217,8 +227,7 @@ def _draw(groups: Groups, rows: list[Row], file: Path) -> bool:
             if row["reference"] is not None:
                 panel.plot(row["steps"], row["reference"], "*", color=colour, markersize=10)
         stars = " (stars: published)" * any(row["reference"] is not None for row in own)
-        panel.set(title=env + stars, xlabel="steps", ylabel="return in training")
-        if panel.get_legend_handles_labels()[0]:
-            panel.legend(fontsize="x-small", ncols=len(backends))
+        set_titles(panel, env + stars, "steps", "return in training")
+        add_legend(panel, lines, fontsize="x-small", ncols=len(backends))
     save_figure(figure, file)
     return True

@@ -11,7 +11,15 @@ import numpy as np
 
 from garage_lite.core import ConfigError, Configurable, configurable
 from garage_lite.core.settings import Real, check
-from garage_lite.recipes.config_files import parse_value
+from garage_lite.recipes.config_files import (
+    SettingType,
+    parse_value,
+    read_settings,
+    setting_name,
+)
+from garage_lite.recipes.config_syntax import Written
+
+_QUOTED_OR_PUNCTUATION = re.compile(r"""(?<!\w)(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|[][(){},]""")
 
 
 @configurable
@@ -44,12 +52,21 @@ class Range(Configurable):
 
 
 class Space:
-    """For each setting, a list of choices or a `Range`. Text is read as on the command line."""
+    """For each setting, a list of choices or a `Range`. Text is read as on the command line.
 
-    def __init__(self, axes: Mapping[str, Any]) -> None:
+    Args:
+        own_types: Those of the settings that a user's algorithm adds.
+    """
+
+    def __init__(
+        self, axes: Mapping[str, Any], own_types: Mapping[str, SettingType] | None = None
+    ) -> None:
         if not isinstance(axes, Mapping) or not axes:
             raise ConfigError("A sweep needs settings to vary, such as lr=1e-4,1e-3.")
-        self.axes = {name.replace("-", "_"): _axis(name, values) for name, values in axes.items()}
+        written = {setting_name(name): _axis(name, values) for name, values in axes.items()}
+        if len(written) < len(axes):
+            raise ConfigError(f"A sweep takes each setting once, but has {', '.join(axes)}.")
+        self.axes = read_settings(written, own_types)
 
     def grid(self) -> list[dict[str, Any]]:
         for name, axis in self.axes.items():
@@ -76,6 +93,15 @@ class Space:
                 settings[name] = by_text[trial.suggest_categorical(name, list(by_text))]
         return settings
 
+    def label(self, point: Mapping[str, Any]) -> str:
+        """It names a trial's folder, so no two points of this space have the same."""
+        parts = []
+        for name, value in point.items():
+            choices = () if isinstance(self.axes[name], Range) else self.axes[name]
+            is_ambiguous = any(_text(other) == _text(value) and other != value for other in choices)
+            parts.append(f"{name}={repr(value) if is_ambiguous else _text(value)}")
+        return ",".join(parts)
+
     def describe(self) -> dict[str, str]:
         return {
             name: repr(axis.arguments() if isinstance(axis, Range) else axis)
@@ -85,14 +111,52 @@ class Space:
 
 def _axis(name: str, values: Any) -> Any:
     if isinstance(values, str):
-        if match := re.fullmatch(r"(log:)?(.+?)\.\.(.+)", values.strip()):
-            return Range(parse_value(match[2]), parse_value(match[3]), log=bool(match[1]))
-        parsed = parse_value(values)
-        values = (
-            parsed if isinstance(parsed, list | tuple) else [*map(parse_value, values.split(","))]
-        )
+        values = _range(values.strip()) or [Written(item) for item in _choices(name, values)]
     if isinstance(values, Range):
         return values
     if not isinstance(values, list | tuple | range) or not values:
         raise ConfigError(f"Vary {name} over a list of values or a Range, not {values!r}.")
     return list(values)
+
+
+def _range(text: str) -> Range | None:
+    """None for other texts with two dots, such as paths."""
+    match = re.fullmatch(r"(log:)?\s*([-+]?\.?\d[^/\\]*?)\.\.([^/\\]+)", text)
+    if match is None:
+        return None
+    return Range(parse_value(match[2]), parse_value(match[3]), log=bool(match[1]))
+
+
+def _choices(name: str, text: str) -> list[str]:
+    """Those of `a,b`, which may also be written `[a,b]` or `(a,b)`."""
+    items = _split(name, text)
+    only = items[0] if len(items) == 1 and not text.rstrip().endswith(",") else ""
+    if only[:1] + only[-1:] in ("[]", "()"):
+        items = _split(name, only[1:-1])
+    if not all(items):
+        raise ConfigError(f"The values of {name} have a gap in {text!r}. Write none, or ''.")
+    return items
+
+
+def _split(name: str, text: str) -> list[str]:
+    """At the commas that are outside brackets and quotes."""
+    items, start, depth = [], 0, 0
+    for token in _QUOTED_OR_PUNCTUATION.finditer(text):
+        depth += (token[0] in "[({") - (token[0] in "])}")
+        if depth < 0:
+            break
+        if token[0] == "," and depth == 0:
+            items.append(text[start : token.start()].strip())
+            start = token.end()
+    if depth:
+        raise ConfigError(
+            f"The brackets in the values of {name} do not match: {text!r}. Close them, or put a "
+            "text that holds one in quotes."
+        )
+    return [*items, text[start:].strip()] if text[start:].strip() else items
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return "x".join(map(_text, value)) or "[]"
+    return str(value)

@@ -16,10 +16,16 @@ from garage_lite.core import ConfigError, EnvSpec
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import Count, Natural, Real, check
 from garage_lite.recipes.building import learning_backend
-from garage_lite.recipes.config_files import naming_lines, read_config
+from garage_lite.recipes.config_files import (
+    TEXT,
+    naming_lines,
+    read_settings,
+    read_written,
+)
 from garage_lite.recipes.env_names import read_kwargs, with_kwargs_folded
 from garage_lite.recipes.environment import ENV_SETTINGS, open_env, steps_in_this_process
 from garage_lite.recipes.registry import algorithm_name, check_action_space, find_recipe
+from garage_lite.recipes.setting_types import own_setting_types
 
 _SHIPPED = Path(__file__).with_name("suites")
 _GROUP_DEFAULTS: dict[str, Any] = {
@@ -34,6 +40,7 @@ _GROUP_DEFAULTS: dict[str, Any] = {
     "label": "{algorithm}",
 }
 _SUITE_KEYS = ("description", "groups", "references", "reference_source", "scales")
+_TEXT_KEYS = dict.fromkeys(("label", "description", "reference_source"), TEXT)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -68,9 +75,21 @@ def load_suite(source: str | os.PathLike[str] | Mapping[str, Any], **overrides: 
     if isinstance(source, Mapping):
         return _from_data("suite", dict(source), overrides)
     file = _find(source)
-    data = read_config(file)
+    data = _read_entries(read_written(file))
     with naming_lines(file):
         return _from_data(file.stem, data, overrides)
+
+
+def _read_entries(written: dict[str, Any]) -> dict[str, Any]:
+    """Of a file or a group. A table of settings waits for the algorithm, which has their types."""
+    entries = read_settings(written, _TEXT_KEYS)
+    if isinstance(written.get("settings"), dict):
+        entries["settings"] = written["settings"]
+    if isinstance(groups := written.get("groups"), dict | list):
+        entries["groups"] = [
+            _read_entries(group) if isinstance(group, dict) else group for group in _listed(groups)
+        ]
+    return entries
 
 
 def _from_data(name: str, data: dict[str, Any], overrides: dict[str, Any]) -> Suite:
@@ -102,9 +121,9 @@ def _from_data(name: str, data: dict[str, Any], overrides: dict[str, Any]) -> Su
     return Suite(
         name=name,
         jobs=_select(jobs, **only),
-        description=str(data.get("description", "")),
+        description=str(data.get("description") or ""),
         references=references,
-        reference_source=str(data.get("reference_source", "")),
+        reference_source=str(data.get("reference_source") or ""),
         scales={env: _scale(env, pair) for env, pair in scales.items()},
     )
 
@@ -165,7 +184,8 @@ def _expand(group: dict[str, Any]) -> Iterator[Job]:
         if not isinstance(given, str):
             raise ConfigError(f"A suite takes algorithms by name. Register {given!r} first.")
         recipe = find_recipe(given)
-        env_id, settings = _read_env(env, group["settings"])
+        settings = read_settings(group["settings"], own_setting_types(recipe))
+        env_id, settings = _read_env(env, settings)
         env_name = _env_name(env_id, read_kwargs(settings.get("env_kwargs")))
         yield Job(
             algorithm=recipe.name,

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from garage_lite.cli.options import ENV_HELP, Assignments, Backend, Config, Steps
-from garage_lite.cli.values import parse_assignments, reading_settings
+from garage_lite.cli.values import reading_settings, split_assignments
 from garage_lite.core import ConfigError
+from garage_lite.core.text import one_line
 from garage_lite.recipes.config_files import parse_value
 
 app = typer.Typer()
@@ -57,7 +58,7 @@ def run(
         backends=backends,
         seeds=seeds and parse_value(seeds),
         steps=steps and parse_value(steps),
-        settings=parse_assignments(assignments or ()),
+        settings=split_assignments(assignments or ()),
     )
     out = out or Path("runs", f"bench-{loaded.name}")
     results = run_suite(loaded, out, n_jobs=jobs, ray=ray or False)
@@ -70,9 +71,10 @@ def report(
     folder: Annotated[Path, typer.Argument(help="A suite's or a sweep's.")], by: By = None
 ) -> None:
     """Write report.md, report.json and curves.png, also for a suite that is still running."""
-    from garage_lite.bench import write_report
+    from garage_lite.bench.report import format_report, write_files
 
-    print(f"\n{write_report(folder, by=by)}\nThe report is in {folder}")
+    text = format_report(write_files(folder, by), one_line)
+    print(f"\n{text}\nThe report is in {folder}")
 
 
 @app.command()
@@ -80,7 +82,8 @@ def sweep(
     algo: Annotated[str, typer.Argument(help="Such as ppo, or module:name for your own.")],
     env: Annotated[str, typer.Argument(help=ENV_HELP)],
     vary: Annotated[
-        list[str], typer.Option(metavar="NAME=VALUES", help="A list a,b or a range [log:]a..b.")
+        list[str],
+        typer.Option(metavar="NAME=VALUES", help="A list a,b or a range a..b or log:a..b."),
     ],
     search: Annotated[str, typer.Option(help="grid, random or optuna.")] = "grid",
     trials: Annotated[int | None, typer.Option(min=1, help="20 by default.")] = None,
@@ -106,7 +109,7 @@ def sweep(
     options: Any = {"seeds": parse_value(seeds or "1"), "steps": steps and parse_value(steps)}
     options.update(search=search, n_trials=trials, backend=backend, n_episodes=episodes)
     options.update(by=by, n_jobs=jobs, ray=ray or False)
-    with reading_settings(config, assignments) as settings:
+    with reading_settings(config, assignments, algo) as settings:
         best, *_ = bench.sweep(algo, env, dict(pairs), out, config=settings, **options)
     report(out)
     if best.score is None:

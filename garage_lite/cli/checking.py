@@ -31,7 +31,7 @@ def check_resume(
 
     total = steps and parse_value(steps)
     options: Any = {"backend": backend, "steps": total, "seed": seed, "out": out}
-    with reading_settings(config, assignments) as settings:
+    with reading_settings(config, assignments, algo) as settings:
         algo, env = algo or settings.get("algo"), env or settings.get("env")
         if not (isinstance(algo, str) and isinstance(env, str)):
             raise ConfigError(

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from garage_lite.cli import options
-from garage_lite.cli.values import parse_assignments, parse_value, reading_settings
+from garage_lite.cli.values import parse_assignments, reading_settings
 from garage_lite.core import ConfigError, set_seed
+from garage_lite.core.text import one_line
+from garage_lite.recipes.config_files import parse_value
 
 if TYPE_CHECKING:
     from garage_lite.multiagent import Task
@@ -46,7 +48,7 @@ def selfplay(
     from garage_lite.multiagent import train_self_play
 
     given: Any = {"opponent": opponent, "backend": backend, "seed": seed, "out": out}
-    with reading_settings(config, assignments) as settings:
+    with reading_settings(config, assignments, algo) as settings:
         given.update(steps=steps and parse_value(steps), config=settings)
         options.report(train_self_play(game, algo, scheme, **given))
 
@@ -78,6 +80,7 @@ def tournament(
         players = agents_named(agents, task, allow_pickle=allow_pickle)
         how = {"seed": seed, "n_workers": workers, "random_moves": random_moves}
         standings, folder = hold_tournament(task, players, episodes, out, show_progress=True, **how)
+    standings = [row._replace(agent=one_line(row.agent)) for row in standings]
     width = max(len("Agent"), *(len(row.agent) for row in standings))
     print(f"{'Agent':{width}}  Nash rating  Nash share     Elo  Win rate")
     for name, rating, share, elo, winrate in standings:

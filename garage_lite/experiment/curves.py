@@ -10,6 +10,7 @@ import numpy as np
 
 from garage_lite.core import StorageError
 from garage_lite.core.errors import import_extra
+from garage_lite.core.text import printable_lines
 from garage_lite.experiment.description import PROGRESS_COLUMN
 from garage_lite.experiment.files.container import DamagedFileError
 from garage_lite.experiment.files.run_folder import RunFolder
@@ -67,10 +68,13 @@ def new_figure(n_panels: int) -> tuple[Any, list[Any]]:
     return figure, panels
 
 
-def draw_band(panel: Any, curves: Sequence[Curve], **style: Any) -> None:
-    """The interquartile mean with its 95% interval, as far as the shortest curve goes."""
+def draw_band(panel: Any, curves: Sequence[Curve], **style: Any) -> list[Any]:
+    """The interquartile mean with its 95% interval, as far as the shortest curve goes.
+
+    Returns the line in a list, which is empty if no curve has a point.
+    """
     if not (curves := [curve for curve in curves if len(curve.x)]):
-        return
+        return []
     shortest = min(curves, key=lambda curve: curve.x[-1])
     values = np.array([np.interp(shortest.x, *curve) for curve in curves])
     marker = "o" if len(shortest.x) == 1 else None
@@ -78,6 +82,25 @@ def draw_band(panel: Any, curves: Sequence[Curve], **style: Any) -> None:
     if len(curves) > 1:
         low, high = stratified_interval([values])
         panel.fill_between(shortest.x, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
+    return [line]
+
+
+def set_titles(panel: Any, title: str, x: str, y: str) -> None:
+    show_literally(panel.set_title(""), title)
+    show_literally(panel.xaxis.label, x)
+    show_literally(panel.yaxis.label, y)
+
+
+def add_legend(panel: Any, lines: Sequence[Any], **style: Any) -> None:
+    if lines:  # The labels are set afterwards, or Matplotlib would leave out one such as "_old".
+        legend = panel.legend(lines, ["label"] * len(lines), **style)
+        for entry, line in zip(legend.get_texts(), lines, strict=True):
+            show_literally(entry, line.get_label())
+
+
+def show_literally(artist: Any, text: str) -> None:
+    """Give a Matplotlib `Text` a name, in which `$` starts no formula."""
+    artist.set(text="\n".join(printable_lines(text)), parse_math=False, usetex=False)
 
 
 def save_figure(figure: Any, file: Path) -> None:

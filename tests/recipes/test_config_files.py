@@ -31,6 +31,13 @@ def test_files_as_people_save_them(read, name, text, line_end, encoding):
     assert read(name, text.replace("\n", line_end), encoding) == SETTINGS
 
 
+def test_no_text_is_read_in_a_guessed_encoding(read):
+    text = "# 5°\nlr:\xa01\ninit_from: 'a # 5°'"
+    assert read("a.yaml", text) == {"lr": 1, "init_from": "a # 5°"}
+    with pytest.raises(ConfigError, match=r"line 3 is not in UTF-8\. Save the file as UTF-8"):
+        read("a.yaml", text.replace("\xa0", " "), "cp1252")
+
+
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [

@@ -9,6 +9,7 @@ import numpy as np
 
 from garage_lite.core import ConfigError, StorageError
 from garage_lite.core.errors import import_extra
+from garage_lite.core.text import one_line
 from garage_lite.multiagent.ranking.nash import as_win_rates
 
 _MOST_WITH_NUMBERS = 16
@@ -30,7 +31,7 @@ def plot_winrate_matrix(
     """
     rates = as_win_rates(winrate_matrix)
     n = len(rates)
-    labels = [str(name) for name in (range(n) if names is None else names)]
+    labels = [one_line(str(name)) for name in (range(n) if names is None else names)]
     if len(labels) != n:
         raise ConfigError(f"There are {len(labels)} names for {n} agents: give one each.")
     if ax is None:
@@ -43,8 +44,10 @@ def plot_winrate_matrix(
     image = ax.imshow(rates, cmap="RdBu", vmin=0, vmax=1)
     ax.figure.colorbar(image, ax=ax, label="Win rate of the row's agent", shrink=0.8)
     shown = slice(None, None, 1 + (n - 1) // _MOST_LABELS)
-    ax.set_xticks(range(n)[shown], labels[shown], rotation=45, ha="right", rotation_mode="anchor")
-    ax.set_yticks(range(n)[shown], labels[shown])
+    literal = {"parse_math": False, "usetex": False}  # A `$` in a name starts no formula.
+    slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks(range(n)[shown], labels[shown], **literal, **slanted)
+    ax.set_yticks(range(n)[shown], labels[shown], **literal)
     ax.set(xlabel="Opponent", ylabel="Agent")
     for (row, column), rate in np.ndenumerate(rates) if n <= _MOST_WITH_NUMBERS else ():
         colour = "white" if abs(rate - 0.5) > 0.3 else "black"

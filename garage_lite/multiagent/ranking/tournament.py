@@ -1,6 +1,5 @@
 """Everyone against everyone, with the results as files."""
 
-import collections
 import csv
 import itertools
 from collections.abc import Iterable, Sequence
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from garage_lite.core import ConfigError, StorageError
+from garage_lite.core import ConfigError, StorageError, cells
 from garage_lite.core.atomic import replacing
 from garage_lite.experiment.files.run_folder import fresh_folder
 from garage_lite.multiagent.agents.agent import Agent, name_of
@@ -38,7 +37,8 @@ def hold_tournament(
     """The standings, best first, and the folder that the files went to."""
     if len(agents) < 2:
         raise ConfigError(
-            "A tournament needs two agents or more. For a run's all, add /population."
+            "A tournament needs two agents or more. To rank every archived agent of a run, pass "
+            "RUN/population."
         )
     if out is not None:
         _claim(out)
@@ -73,17 +73,21 @@ def _claim(folder: Path) -> None:
 
 
 def _distinct(names: Sequence[str]) -> list[str]:
-    counts, distinct = collections.Counter[str](), []
+    distinct: list[str] = []
     for name in names:
-        counts[name] += 1
-        distinct.append(name if counts[name] == 1 else f"{name} ({counts[name]})")
+        numbered = (f"{name} ({number})" for number in itertools.count(2))
+        free = (each for each in numbered if each not in names and each not in distinct)
+        distinct.append(next(free) if name in distinct else name)
     return distinct
 
 
 def _write(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    cells = [[x if isinstance(x, str) else f"{x:.6g}" for x in row] for row in rows]
+    table = [
+        [cells.escape(x) if isinstance(x, str) else f"{x:.6g}" for x in row]
+        for row in (header, *rows)
+    ]
     try:
         with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows([header, *cells])
+            csv.writer(file).writerows(table)
     except OSError as error:
         raise StorageError(f"Cannot write {path}: {error}.") from error
