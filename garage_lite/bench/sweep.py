@@ -1,10 +1,10 @@
 """Searches an algorithm's settings: on a grid, at random, or with Optuna."""
 
 import dataclasses
+import functools
 import json
 import os
-import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,20 +12,21 @@ import numpy as np
 
 from garage_lite.bench.folder import BenchFolder
 from garage_lite.bench.jobs import Job, Result, check_measure, no_success_error
+from garage_lite.bench.journal import discard_journal
+from garage_lite.bench.optuna_search import OptunaSearch
 from garage_lite.bench.pool import Pool
 from garage_lite.bench.space import Space
 from garage_lite.bench.suite import check_envs, load_suite
 from garage_lite.core import ConfigError
 from garage_lite.core.atomic import replacing
-from garage_lite.core.errors import import_extra, unknown_name
+from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import Count, Natural, check
 from garage_lite.functional import interquartile_mean
 from garage_lite.recipes.env_names import as_config_entry, with_kwargs_folded
+from garage_lite.recipes.registry import find_recipe
+from garage_lite.recipes.setting_types import own_setting_types
 
 _SEARCHES = ("grid", "random", "optuna")
-_PRUNING_SHARES = (0.25, 0.5, 0.75)
-
-MakeJobs = Callable[[dict[str, Any]], list[Job]]
 
 
 class Trial(NamedTuple):
@@ -76,7 +77,8 @@ def sweep(
     check_measure(by)
     if search == "grid" and n_trials is not None:
         raise ConfigError("A grid tries every point: leave out the trials, or search at random.")
-    space, n_trials = Space(vary), check("n_trials", 20 if n_trials is None else n_trials, Count)
+    space = Space(vary, own_setting_types(find_recipe(algo)))
+    n_trials = check("n_trials", 20 if n_trials is None else n_trials, Count)
     decided_by = {"seed": "seeds", "backend": "backend"} | ({"steps": "steps"} if steps else {})
     for name, instead in decided_by.items():
         if name in space.axes:
@@ -87,7 +89,7 @@ def sweep(
     templates = load_suite(plan).jobs
 
     def make_jobs(varied: dict[str, Any]) -> list[Job]:
-        label = ",".join(f"{name}={_text(value)}" for name, value in varied.items())
+        label = space.label(varied)
         return [
             dataclasses.replace(job, label=label, settings={**job.settings, **varied})
             for job in templates
@@ -97,13 +99,17 @@ def sweep(
     check_envs(make_jobs(points[0]))  # The env may need an argument that is varied.
     with Pool(BenchFolder(Path(out)), n_jobs=n_jobs, ray=ray, console=console) as pool:
         fixed = {**dataclasses.asdict(templates[0]), "seed": None}
-        _check_unchanged(pool.folder, "fixed", fixed)
+        has_changed = _record(pool.folder, "fixed", fixed)
         pool.folder.about.update(name=f"Sweep of {algo} on {env}", is_sweep=True, by=by)
         pool.folder.about["n_seeds"] = len(templates)
         if search == "optuna":
-            _check_unchanged(pool.folder, "goal", {"by": by})
-            _check_unchanged(pool.folder, "space", space.describe())
-            points = _search_with_optuna(pool, space, make_jobs, n_trials, search_seed)
+            has_changed |= _record(pool.folder, "goal", {"by": by})
+            has_changed |= _record(pool.folder, "space", space.describe())
+            if has_changed:  # Its trials all failed to begin, and belong to another search.
+                discard_journal(pool.folder.path)
+            pool.folder.plan([])  # The journal must never be ahead of the record of its space.
+            measure = functools.partial(_measure, folder=pool.folder)
+            points = OptunaSearch(pool, space, make_jobs, measure, search_seed).run(n_trials)
         else:
             jobs = {job.path: job for point in points for job in make_jobs(point)}.values()
             pool.folder.plan(jobs)
@@ -145,59 +151,6 @@ def _write_best(folder: BenchFolder, templates: Sequence[Job]) -> None:
             partial.write_text(json.dumps(settings, indent=2) + "\n", "utf-8")
 
 
-def _search_with_optuna(
-    pool: Pool, space: Space, make_jobs: MakeJobs, n_trials: int, seed: int
-) -> list[dict[str, Any]]:
-    optuna = import_extra("optuna", "tune")
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    states, journal = optuna.trial.TrialState, optuna.storages.journal
-    storage = journal.JournalStorage(
-        journal.JournalFileBackend(str(pool.folder.path / "optuna.log"))
-    )
-    study = optuna.create_study(
-        study_name="sweep", storage=storage, direction="maximize", load_if_exists=True
-    )
-    # Or a search that goes on would draw its first points again.
-    study.sampler = optuna.samplers.TPESampler(seed=seed + len(study.trials), n_startup_trials=5)
-    study.pruner = optuna.pruners.MedianPruner(n_startup_trials=3)
-    for trial in study.get_trials(states=[states.RUNNING]):
-        study.tell(trial.number, state=states.FAIL)
-        study.enqueue_trial(trial.params)  # Its runs go on from their snapshots.
-
-    def run_trial(_: int) -> None:
-        trial = study.ask()
-        jobs = make_jobs(space.suggest(trial))
-        scores: list[float] = []
-        n_reports = 0
-
-        def goes_on(score: float | None) -> bool:
-            nonlocal n_reports
-            trial.report(score, n_reports := n_reports + 1)
-            return not trial.should_prune()
-
-        for job in jobs:
-            pool.folder.plan([job])
-            shares = () if scores else _PRUNING_SHARES
-            result = pool.run(job, shares, lambda early: goes_on(_measure(early, pool.folder)))
-            if result.status != "finished":
-                break
-            scores.append(_measure(result, pool.folder))
-            n_reports = len(_PRUNING_SHARES) + len(scores) - 1
-            if not goes_on(statistics.mean(scores)):
-                break
-        trial.set_user_attr("has_ended", True)
-        if len(scores) == len(jobs):
-            study.tell(trial, float(interquartile_mean(scores)))
-        else:
-            study.tell(trial, state=states.FAIL if result.error else states.PRUNED)
-
-    def ended() -> list[Any]:
-        return [trial for trial in study.trials if trial.user_attrs.get("has_ended")]
-
-    pool.map(run_trial, range(n_trials - len(ended())))
-    return [space.suggest(optuna.trial.FixedTrial(trial.params)) for trial in ended()]
-
-
 def _trial(settings: dict[str, Any], jobs: list[Job], folder: BenchFolder) -> Trial:
     results = [result for job in jobs if (result := folder.result(job))]
     scores = [_measure(result, folder) for result in results if result.status == "finished"]
@@ -205,7 +158,8 @@ def _trial(settings: dict[str, Any], jobs: list[Job], folder: BenchFolder) -> Tr
     return Trial(settings, score, results)
 
 
-def _check_unchanged(folder: BenchFolder, key: str, values: dict[str, Any]) -> None:
+def _record(folder: BenchFolder, key: str, values: dict[str, Any]) -> bool:
+    """Returns whether they replace other values, which is refused once a run has begun."""
     values = json.loads(json.dumps(values, default=repr))
     stored = folder.about.get(key, values)
     name = next((name for name in {**stored, **values} if stored.get(name) != values.get(name)), "")
@@ -215,9 +169,4 @@ def _check_unchanged(folder: BenchFolder, key: str, values: dict[str, Any]) -> N
             f"{values.get(name)}. Use another folder."
         )
     folder.about[key] = values
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return "x".join(map(_text, value)) or "[]"
-    return str(value)
+    return bool(name)

@@ -36,6 +36,8 @@ def test_optuna_gives_up_poor_trials_and_goes_on(tmp_path):
     pytest.importorskip("optuna")
     options = {"vary": {"goal": Range(0.5, 9.0)}, "search": "optuna", "n_jobs": 1}
     first = run(tmp_path, n_trials=3, **options)
+    journal = tmp_path / "optuna.log"
+    journal.write_bytes(journal.read_bytes()[:-20])
     trials = run(tmp_path, n_trials=7, **options)
     assert len(trials) == 7
     assert all(trial in trials for trial in first)
@@ -62,10 +64,32 @@ def test_values_as_they_are_typed():
 
 
 @pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("[true,false]", [True, False]),
+        (" ( true, none ) ", [True, None]),
+        ("[relu, tanh]", ["relu", "tanh"]),
+        ("[100k,1m]", [100_000, 1_000_000]),
+        ("[8],[8,8]", [[8], [8, 8]]),
+        ("(8,8),", [(8, 8)]),
+        ("[[true,false],none]", [[True, False], None]),
+        ("{start: 1e-3, end: 0},1e-3", [{"start": 1e-3, "end": 0}, 1e-3]),
+        ("'a,b',it's", ["a,b", "it's"]),
+        ("../a,../b", ["../a", "../b"]),
+    ],
+)
+def test_a_list_in_any_spelling(text, values):
+    assert Space({"x": text}).axes == {"x": values}
+
+
+@pytest.mark.parametrize(
     ("vary", "options", "message"),
     [
         ({}, {}, "needs settings to vary"),
         ({"goal": 1}, {}, "a list of values or a Range"),
+        ({"goal": "[1,2"}, {}, "brackets in the values of goal do not match"),
+        ({"goal": "1,,2"}, {}, "values of goal have a gap"),
+        ({"a-b": [1], "a_b": [2]}, {}, "each setting once"),
         ({"goal": "0..1"}, {}, "A grid needs a list"),
         ({"goal": "log:0..1"}, {"search": "random"}, "0 < low < high"),
         ({"goal": [1]}, {"search": "bayes"}, "Unknown search"),

@@ -1,0 +1,67 @@
+"""Optuna's record of a sweep, which opens again after a kill at any moment."""
+
+import itertools
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from garage_lite.core import StorageError
+from garage_lite.core.atomic import replacing
+from garage_lite.core.errors import import_extra, warn_caller
+
+_FILE = "optuna.log"
+
+
+class _NoLock:
+    """The sweep's folder is locked already, and Optuna's own lock file would outlive a kill."""
+
+    def acquire(self) -> bool:
+        return True
+
+    def release(self) -> None:
+        pass
+
+
+def open_journal(folder: Path) -> Any:
+    """Optuna's storage for a sweep. The caller must hold the lock of its folder."""
+    file = folder / _FILE
+    journal = import_extra("optuna.storages.journal", "tune")
+    try:
+        if file.exists():
+            _cut_off_damage(file)
+        return journal.JournalStorage(journal.JournalFileBackend(str(file), lock_obj=_NoLock()))
+    except OSError as error:
+        raise StorageError(f"Cannot use {file}: {error}.") from None
+    except (AssertionError, LookupError, TypeError, ValueError) as error:
+        raise StorageError(
+            f"The records in {file} do not fit together ({error!r}). Delete it, and run again. "
+            "The search then starts over, and keeps the runs that have finished."
+        ) from None
+
+
+def discard_journal(folder: Path) -> None:
+    (folder / _FILE).unlink(missing_ok=True)
+
+
+def _cut_off_damage(file: Path) -> None:
+    """Each record builds on those before it, so none after a damaged one can be used."""
+    data = file.read_bytes()
+    lines = [line for line in data.splitlines() if line.strip()]
+    whole = list(itertools.takewhile(_is_record, lines))
+    if len(whole) < len(lines) - 1:  # A kill tears only the last.
+        copy = shutil.copyfile(file, file.with_name(f"{file.name}.damaged"))
+        warn_caller(
+            f"{file} is damaged after {len(whole)} of its {len(lines)} records, so the search goes "
+            f"on from there. Finished runs are kept, and the whole file is now {copy.name}."
+        )
+    if (mended := b"".join(line + b"\n" for line in whole)) != data:
+        with replacing(file) as partial:
+            partial.write_bytes(mended)
+
+
+def _is_record(line: bytes) -> bool:
+    try:
+        return isinstance(json.loads(line), dict)
+    except ValueError:
+        return False
