@@ -102,6 +102,14 @@ def may_draw_when_made(cls: type) -> bool:
     return any(word in names.lower() for word in ("rand", "rng", "uuid", "temp", "time", "sample"))
 
 
+def maybe_drawn(cls: type) -> frozenset[str]:
+    """The attributes that its constructor may leave to chance: all that are no argument of it."""
+    codes = list(_code_reached(cls, ["__init__"])) if may_draw_when_made(cls) else []
+    arguments = {n for c in codes for n in c.co_varnames[: c.co_argcount + c.co_kwonlyargcount]}
+    assigned = (name for code in codes for name in bytecode.attributes_assigned(code))
+    return frozenset(name for name in assigned if name.lstrip("_") not in arguments)
+
+
 def _code_reached(cls: type, methods: Iterable[str]) -> Iterator[types.CodeType]:
     waiting, seen = set(methods), set()
     while waiting:

@@ -15,6 +15,7 @@ import numpy as np
 from garage_lite.algos.trainable import Trainable, named_arguments, settings_in_effect
 from garage_lite.core import Configurable, EnvSpec, Linear, State, seeding
 from garage_lite.experiment.context import ExperimentContext
+from garage_lite.experiment.identity import FINGERPRINTS, fingerprints
 from garage_lite.experiment.logs.rows import ENV_STEPS
 from garage_lite.experiment.progress import meter_for
 from garage_lite.experiment.run import Run
@@ -46,6 +47,7 @@ class Description:
     def __init__(self, context: ExperimentContext, n_threads: int | None) -> None:
         self._context, self._n_threads = context, n_threads
         self._settings_when_given: dict[str, Any] = {}
+        self._fingerprints: dict[str, str] | None = None
 
     def start(self, run: Run) -> None:
         self._settings_when_given = self.flat_settings(run)
@@ -84,6 +86,10 @@ class Description:
             config |= _plan(run, given)
         if "device" in given:
             config["device"] = getattr(run.algo.policy, "device", given["device"])
+        if self._fingerprints is None:  # Once training has changed the parts, it is too late.
+            self._fingerprints = {} if run.epoch else fingerprints(run, given)
+        if self._fingerprints:
+            config.setdefault(FINGERPRINTS, self._fingerprints)
         config.update(backend=run.backend_name, versions=versions())
         return dict(describe(config))
 

@@ -29,6 +29,7 @@ _DESCRIPTIVE = (
     "env",
     "env_wrapper",
     "progress_column",
+    "fingerprints",
 )
 _AUTOMATIC_WRAPPERS = (
     "garage_lite.envs.wrappers.make_atari",

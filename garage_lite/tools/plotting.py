@@ -1,35 +1,54 @@
 """Learning curves of runs, with their seeds grouped."""
 
 import collections
+import itertools
+import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from garage_lite.core import ConfigError, StorageError
 from garage_lite.core.errors import unknown_name
 from garage_lite.experiment.curves import (
+    add_legend,
     curve_of,
     draw_band,
     new_figure,
     progress_column,
     save_figure,
+    set_titles,
 )
 from garage_lite.experiment.description import described_env
 from garage_lite.experiment.files.run_folder import RunFolder
+from garage_lite.experiment.identity import FINGERPRINTS, is_seed
 from garage_lite.experiment.logs.reading import Progress
 
-_NOT_TELLING = {"seed", "versions", "env", "class"}
+_NOT_TELLING = {"versions", "class", FINGERPRINTS}
 _MAX_SETTINGS_IN_A_LABEL = 3
 
 PathLike = str | os.PathLike[str]
 
 
 class _Run(NamedTuple):
+    """Two are seeds of one thing if their names, settings and fingerprints are equal.
+
+    Attributes:
+        arguments: The settings that its experiment's function was called with.
+    """
+
     progress: Progress
     env: str
     name: str
     settings: dict[str, Any]
+    arguments: dict[str, Any]
+    fingerprints: object
+    seeds: dict[str, Any]
+
+    @property
+    def place(self) -> Path:
+        file = self.progress.file
+        return file.parent if file.name == "progress.csv" else file.with_suffix("")
 
 
 def plot(
@@ -64,12 +83,13 @@ def plot(
     places = [(env, x_column, column) for env, x_column in by_axes for column in columns]
     figure, panels = new_figure(len(places))
     for (env, x_column, column), panel in zip(places, panels, strict=True):
-        for label, group in _grouped(by_axes[env, x_column]).items():
+        lines = []
+        for label, group in _labelled(_pooled(by_axes[env, x_column])).items():
             curves = [curve_of(run.progress, column, x_column) for run in group]
-            draw_band(panel, curves, label=label + f" ({len(group)} runs)" * (len(group) > 1))
-        panel.set(title=env, xlabel=x_column, ylabel=column)
-        if panel.lines:
-            panel.legend(fontsize="small")
+            count = f" ({len(group)} runs)" * (len(group) > 1)
+            lines += draw_band(panel, curves, label=label + count)
+        set_titles(panel, env, x_column, column)
+        add_legend(panel, lines, fontsize="small")
     if out is not None:
         save_figure(figure, Path(out))
     return figure
@@ -83,41 +103,88 @@ def _logs_in(path: Path) -> Iterator[Path]:
 
 
 def _open(file: Path) -> _Run:
-    is_in_run = file.name == "progress.csv"
-    has_config = is_in_run and file.with_name("config.json").exists()
+    has_config = file.name == "progress.csv" and file.with_name("config.json").exists()
     config = RunFolder(file.parent).read_config() if has_config else {}
     env = described_env(config)[0] or config.get("env") or config.get("game", "")
-    if "experiment" in config:
-        name, settings = config["experiment"], _telling(config["arguments"])
-    elif algo := config.pop("algo", None):
-        algo = {"class": algo} if isinstance(algo, str) else algo
-        name, settings = algo["class"], _telling({**config, **algo})
-    else:
-        name, settings = "", {"run": file.parent.name if is_in_run else file.stem, "file": file}
-    return _Run(Progress(file), env["made_by"] if isinstance(env, dict) else env, name, settings)
+    algo = config.pop("algo", {})
+    algo = algo if isinstance(algo, dict) else {"class": algo}
+    name = config.get("experiment", algo.get("class", ""))
+    arguments = _flattened(config.pop("arguments", {}) if "experiment" in config else {})
+    entries = _flattened({"algo": algo.get("class"), **config, **algo})
+    entries |= {f"arguments.{key}": value for key, value in arguments.items()}
+    seeds = {key: value for key, value in entries.items() if _names_seed(key)}
+    return _Run(
+        Progress(file),
+        env=env["made_by"] if isinstance(env, dict) else env,
+        name=name,
+        # A log that nothing describes is like no other.
+        settings={k: v for k, v in entries.items() if k not in seeds} if name else {"file": file},
+        arguments={key: value for key, value in arguments.items() if not _names_seed(key)},
+        fingerprints=config.get(FINGERPRINTS),
+        seeds=seeds,
+    )
 
 
-def _telling(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """What sets a run apart, with the arguments of its parts as in `policy.hidden_sizes`."""
+def _flattened(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """With the arguments of its parts as in `policy.hidden_sizes`."""
     settings: dict[str, Any] = {}
     for key, value in config.items():
         if isinstance(value, dict) and "class" in value:
-            settings |= {prefix + key: value["class"], **_telling(value, f"{prefix}{key}.")}
+            settings |= {prefix + key: value["class"], **_flattened(value, f"{prefix}{key}.")}
         elif key not in _NOT_TELLING:
             settings[prefix + key] = value
     return settings
 
 
-def _grouped(runs: list[_Run]) -> dict[str, list[_Run]]:
-    """By label: the algorithm, and the settings in which its runs differ."""
+def _names_seed(key: str) -> bool:
+    return is_seed(key.rpartition(".")[2])
+
+
+def _pooled(runs: list[_Run]) -> list[list[_Run]]:
+    """The groups of runs that differ in their seeds, and in nothing else."""
+    alike = _split(runs, lambda run: (run.name, run.settings, run.fingerprints))
+    # One seed twice is a copy, or a change that config.json does not show, such as one to the code.
+    for key in (lambda run: run.place.parent, lambda run: run.place):
+        parts = (_split(group, key) if _repeats_a_seed(group) else [group] for group in alike)
+        alike = list(itertools.chain.from_iterable(parts))
+    return alike
+
+
+def _repeats_a_seed(runs: list[_Run]) -> bool:
+    seeded = [run for run in runs if any(seed is not None for seed in run.seeds.values())]
+    return len(_split(seeded, lambda run: run.seeds)) < len(seeded)
+
+
+def _split(runs: list[_Run], key: Callable[[_Run], object]) -> list[list[_Run]]:
     groups: dict[str, list[_Run]] = collections.defaultdict(list)
     for run in runs:
-        groups[repr((run.name, sorted(run.settings.items(), key=str)))].append(run)
+        groups[json.dumps(key(run), sort_keys=True, default=str)].append(run)
+    return list(groups.values())
+
+
+def _labelled(groups: list[list[_Run]]) -> dict[str, list[_Run]]:
+    """Where the settings in two labels do not tell their groups apart, their folders do."""
+    labels = [_label(group[0], [other[0] for other in groups]) for group in groups]
     labelled: dict[str, list[_Run]] = {}
-    for group in groups.values():
-        name, own = group[0].name, group[0].settings
-        peers = [run.settings for run in runs if run.name == name]
-        telling = [f"{k}={v}" for k, v in own.items() if any(p.get(k) != v for p in peers)]
-        label = " ".join([name, *telling[:_MAX_SETTINGS_IN_A_LABEL]]) if name else own["run"]
+    for label, group in zip(labels, groups, strict=True):
+        namesakes = [each for other, each in zip(labels, groups, strict=True) if other == label]
+        if len(namesakes) > 1:
+            root = os.path.commonpath([each[0].place.parent for each in namesakes])
+            folder = group[0].place.relative_to(root).as_posix()
+            label = f"{label} in {folder}" + ", ..." * (len(group) > 1) if group[0].name else folder
         labelled[label if label not in labelled else f"{label} #{len(labelled) + 1}"] = group
     return labelled
+
+
+def _label(run: _Run, runs: list[_Run]) -> str:
+    """The algorithm or the experiment, and the settings in which its runs differ."""
+    if not run.name:
+        return run.place.name
+    peers = [other for other in runs if other.name == run.name]
+    telling = _differing(run.arguments, [peer.arguments for peer in peers])
+    telling = telling or _differing(run.settings, [peer.settings for peer in peers])
+    return " ".join([run.name, *telling[:_MAX_SETTINGS_IN_A_LABEL]])
+
+
+def _differing(own: dict[str, Any], others: list[dict[str, Any]]) -> list[str]:
+    return [f"{k}={v}" for k, v in own.items() if any(other.get(k) != v for other in others)]

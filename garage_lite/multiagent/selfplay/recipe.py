@@ -37,7 +37,7 @@ from garage_lite.recipes.training import Prepared, default_folder, run_prepared
 # Settings that an agent may take although its `hparams` lack them by default.
 _CONDITIONAL = {"init_from", "value_hidden_sizes"}
 # Entries of a run's config.json that describe it, and are passed over when it is used as a config.
-_DESCRIPTIVE = ("format_version", "versions", "sampler")
+_DESCRIPTIVE = ("format_version", "versions", "sampler", "fingerprints")
 
 
 def train_self_play(
