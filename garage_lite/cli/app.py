@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that help comes at once."""
 
+import io
 import json
 import os
 import sys
@@ -140,6 +141,8 @@ def check_env(
 def main() -> None:
     """Run the command. Errors that users can fix are printed as one message."""
     sys.path.append(os.getcwd())  # For names such as my_envs:make_maze.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may have letters that the console lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         app(prog_name="garage-lite")

@@ -52,6 +52,8 @@ def parse(text: str, syntax: str) -> Any:
     }
     # What is copied from a web page is often laid out with no-break spaces.
     text = _QUOTED_OR_GAP.sub(lambda match: match[1] or " ", text)
+    if text.lstrip().startswith("```"):
+        raise ValueError("it is inside a Markdown code block. Delete the lines with ```")
     lines = enumerate(text.split("\n"), 1)
     for number, line in (each for each in lines if _UNDECODED in each[1]):
         if _UNDECODED in _QUOTED_OR_COMMENT.sub(lambda match: match[1] or "", line):
@@ -85,8 +87,14 @@ def _read_json(text: str) -> Any:
     try:
         return json.loads(text, object_pairs_hook=unique)
     except json.JSONDecodeError as error:
-        # From Python 3.13 on the error is at the comma, and before that at the bracket.
         before, after = text[: error.pos].rstrip(), text[error.pos :]
+        if not text.strip():
+            raise ValueError("it is empty. For no settings, write {}") from None
+        if after.startswith(("#", "//", "/*")):
+            raise ValueError(
+                f"JSON allows no comments: delete the one on line {error.lineno}"
+            ) from None
+        # From Python 3.13 on the error is at the comma, and before that at the bracket.
         if re.match(r",\s*[]}]", before[-1:] + after) or re.match(r",\s*[]}]", after):
             line = error.lineno if after.startswith(",") else before.count("\n") + 1
             raise ValueError(
@@ -146,7 +154,9 @@ def _read_yaml(text: str) -> Any:
         root = yaml.compose(text, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise ValueError(f"{error.problem} on line {line}") from None
+        is_at_tab = error.problem_mark and text.startswith("\t", error.problem_mark.index)
+        problem = "YAML takes spaces, but there is a tab" if is_at_tab else error.problem
+        raise ValueError(f"{problem} on line {line}") from None
     except yaml.YAMLError as error:
         raise ValueError(" ".join(str(error).split())) from None
     return {} if root is None else convert(root, 0)

@@ -3,7 +3,10 @@
 import csv
 import html
 import json
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 from markdown_it import MarkdownIt
@@ -76,6 +79,13 @@ def test_the_console_has_no_markdown_and_no_control_codes(tmp_path):
     write_suite(tmp_path, ["<b>_a_$", "a\nb\x1b[2J"])
     shown = CliRunner().invoke(app, ["bench", "report", str(tmp_path)], color=True).stdout
     assert r"| <b>_a_$ | a\nb\x1b[2J |" in shown
+
+
+def test_a_console_that_lacks_a_letter_shows_its_code(tmp_path):
+    write_suite(tmp_path, ["caf\xe9"])
+    command = [sys.executable, "-c", "from garage_lite.cli import main; main()", "bench", "report"]
+    env = {**os.environ, "PYTHONIOENCODING": "ascii"}
+    assert rb"| caf\xe9 |" in subprocess.check_output([*command, tmp_path], env=env)
 
 
 def test_plots_draw_each_name_as_it_is(tmp_path):
