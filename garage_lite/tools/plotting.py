@@ -108,7 +108,7 @@ def _open(file: Path) -> _Run:
     env = described_env(config)[0] or config.get("env") or config.get("game", "")
     algo = config.pop("algo", {})
     algo = algo if isinstance(algo, dict) else {"class": algo}
-    name = config.get("experiment", algo.get("class", ""))
+    name = str(config.get("experiment") or algo.get("class") or "")
     arguments = _flattened(config.pop("arguments", {}) if "experiment" in config else {})
     entries = _flattened({"algo": algo.get("class"), **config, **algo})
     entries |= {f"arguments.{key}": value for key, value in arguments.items()}
