@@ -16,6 +16,7 @@ from garage_lite.bench.mirror import Mirror
 from garage_lite.core import ConfigError, GarageLiteError, signals
 from garage_lite.core.resources import count_cores
 from garage_lite.core.settings import Count, check
+from garage_lite.core.text import one_line
 from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.sampler.parallel.cluster import Cluster, RayLink
 from garage_lite.sampler.parallel.env_parcel import RegisteredIds
@@ -176,7 +177,7 @@ class Pool:
             text = " ".join([first, *rest[-1:]])
         else:
             text = f"{result.job}: {result.score:.4g} after {result.steps:,} steps"
-        print(f"{result.status.capitalize()}: {text}\n", end="", flush=True)
+        print(f"{result.status.capitalize()}: {one_line(text)}\n", end="", flush=True)
 
 
 def _advance_on_node(remote: Remote, mirror: Mirror, share: float) -> Result:

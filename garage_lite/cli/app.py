@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that help comes at once."""
 
+import io
 import json
 import os
 import sys
@@ -61,7 +62,7 @@ def train(
     """Train an algorithm with the preset for an env."""
     total = steps and parse_value(steps)
     options: Any = {"backend": backend, "steps": total, "seed": seed, "out": out}
-    with reading_settings(config, assignments) as settings:
+    with reading_settings(config, assignments, algo) as settings:
         algo, env = algo_and_env("train", algo, env, settings)
         report(garage_lite.train(algo, env, config=settings, resume=resume, **options))
 
@@ -117,6 +118,8 @@ def main() -> None:
     """Run the command. Errors that users can fix are printed as one message."""
     sys.path.append(os.getcwd())  # For names such as my_envs:make_maze.
     signals.outlast_sigusr1()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may have letters that the console lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         app(prog_name="garage-lite")

@@ -61,7 +61,7 @@ def check_resume(
 
     total = steps and parse_value(steps)
     options: Any = {"backend": backend, "steps": total, "seed": seed, "out": out}
-    with reading_settings(config, assignments) as settings:
+    with reading_settings(config, assignments, algo) as settings:
         algo, env = algo_and_env("check-resume", algo, env, settings)
         report = check_resume(algo, env, config=settings, new_process=True, **options)
     print(report)

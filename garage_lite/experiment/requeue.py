@@ -7,9 +7,10 @@ from typing import Any
 
 from garage_lite.core import ConfigError
 from garage_lite.experiment.files.run_folder import RunFolder
+from garage_lite.experiment.identity import FINGERPRINTS
 
-#: A requeued job may land on another machine, or report elsewhere.
-_MAY_DIFFER = ("versions", "device", "trackers")
+#: A requeued job may land on another machine, report elsewhere, or bring a fix to its code.
+_MAY_DIFFER = ("versions", "device", "trackers", FINGERPRINTS)
 _UNSET = "unset"
 
 

@@ -67,7 +67,7 @@ def test_resume_keeps_the_rows_that_a_spreadsheet_saved(tmp_path, unbroken, how,
     saved = save_again(tmp_path, SPREADSHEETS[how])
     resume(tmp_path)
     assert_same_run(tmp_path, unbroken)
-    if (how, crash) != ("no last newline", 4) or (tmp_path / "progress_edited.csv").exists():
+    if how != "byte-order mark":  # That is no edit.
         assert (tmp_path / "progress_edited.csv").read_bytes() == saved
 
 
@@ -83,7 +83,7 @@ def test_a_column_of_notes_is_kept(tmp_path):
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda text: text.encode("utf-16"), "UTF-16"),
+        (lambda text: b"PK\3\4\x14\0\0\0", "Save a workbook as CSV"),
         (lambda text: text.partition("\n")[2].encode(), "keep the names in its header"),
     ],
 )

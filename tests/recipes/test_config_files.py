@@ -31,13 +31,23 @@ def test_files_as_people_save_them(read, name, text, line_end, encoding):
     assert read(name, text.replace("\n", line_end), encoding) == SETTINGS
 
 
+def test_no_text_is_read_in_a_guessed_encoding(read):
+    text = "# 5°\nlr:\xa01\ninit_from: 'a # 5°'"
+    assert read("a.yaml", text) == {"lr": 1, "init_from": "a # 5°"}
+    with pytest.raises(ConfigError, match=r"line 3 is not in UTF-8\. Save the file as UTF-8"):
+        read("a.yaml", text.replace("\xa0", " "), "cp1252")
+
+
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
         ("a.json", '{\n"lr": }', "line 2"),
         ("a.json", '{"lr": 1,\n"a": 2,\n\n}', "no comma after the last item.*line 2"),
         ("a.json", '{"sizes": [1, 2,]}', "no comma after the last item.*line 1"),
-        ("a.yaml", "a: 1\n\tb: 2", "line 2"),
+        ("a.yaml", "a: 1\n\tb: 2", "a tab on line 2"),
+        ("a.toml", "```toml\na = 1\n```", "Markdown code block"),
+        ("a.json", '{\n// lr\n"a": 1}', "no comments.*line 2"),
+        ("a.json", "\n", "it is empty"),
         ("a.toml", "a = 1\nb = ", "Invalid value"),
         ("a.yaml", "lr: 1\nb: 2\nlr: 3", "lr is given again on line 3"),
         ("a.json", '{"lr": 1,\n"lr": 3}', r"lr is given twice \(it is on line 1, 2\)"),

@@ -41,7 +41,7 @@ def test_seeds_share_a_line_and_other_differences_do_not(tmp_path):
         plot(tmp_path / "out")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize(
     "text",
     [
@@ -83,3 +83,11 @@ def test_runs_without_names_are_told_apart_too(tmp_path):
         "PPO policy.width=8 (2 runs)": [[100, 0.5]],
         "PPO policy.width=16": [[100, 2]],
     }
+
+
+def test_an_attempt_that_was_set_aside_is_drawn_only_if_it_is_named(tmp_path):
+    write_run(tmp_path / "a", [1, 2])
+    write_run(tmp_path / "a/earlier_attempt", [5, 6])
+    for folder, returns in (("a", [1, 2]), ("a/earlier_attempt", [5, 6])):
+        (line,) = plot(tmp_path / folder).axes[0].lines
+        assert list(line.get_ydata()) == returns

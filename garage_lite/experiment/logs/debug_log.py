@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from garage_lite.core.atomic import append
+from garage_lite.core.text import one_line
 from garage_lite.experiment.logs.rows import FileWriter, Histogram, Row
 
 _WIDEST_VALUE = 200
@@ -21,7 +22,7 @@ class DebugLog(FileWriter):
 
     def write_row(self, row: Row, step: int) -> None:
         width = max(map(len, row))
-        lines = [f"  {name.ljust(width)}  {_brief(value)}" for name, value in row.items()]
+        lines = [one_line(f"  {name.ljust(width)}  {_brief(value)}") for name, value in row.items()]
         self.write_message("\n".join([f"Step {step}", *lines]))
 
     def flush(self) -> None:

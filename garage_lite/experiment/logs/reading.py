@@ -6,6 +6,7 @@ The header alone decides the dialect. So what one cell holds never changes how a
 import csv
 import io
 import itertools
+import json
 import math
 import re
 from collections.abc import Iterable
@@ -51,8 +52,9 @@ class Progress:
     def __init__(self, file: Path, *, needs_steps: bool = True) -> None:
         self.file = file
         try:
-            self._text = file.read_bytes().decode(**ENCODING)
-        except OSError as error:
+            data = file.read_bytes()
+            self._text = data.decode(json.detect_encoding(data), ENCODING["errors"])
+        except (OSError, UnicodeError) as error:
             raise StorageError(f"Cannot read {file}: {error}.") from None
         header = self._find_header()
         self._delimiter, n_titles = header or (",", 0)
@@ -108,11 +110,11 @@ class Progress:
 
     def _why_no_header(self) -> str:
         if "\0" in self._text:
-            return "it is UTF-16 or a workbook. Save it as CSV in UTF-8."
+            return "it is not text. Save a workbook as CSV."
         return "keep the names in its header." if self._text else "has its run finished an epoch?"
 
     def _parse(self, delimiter: str, n_records: int | None = None) -> list[Record]:
-        return _parse(self._text.removeprefix("\N{BYTE ORDER MARK}"), delimiter, n_records)
+        return _parse(self._text, delimiter, n_records)
 
     def _drop_torn_cell(self) -> None:
         """A last row that lacks both cells and its line end was cut off, perhaps in a number."""
