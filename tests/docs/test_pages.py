@@ -31,6 +31,14 @@ MyAlgorithm = lambda spec: VPG(spec, GaussianMLPPolicy(spec), ContinuousMLPBasel
 """
     },
     "environments.md": {1: 'make_reach = make_push = lambda: GymEnv("Pendulum-v1")'},
+    "infos.md": {
+        2: """
+import garage_lite, gymnasium
+def make_env():
+    return gymnasium.wrappers.NormalizeObservation(gymnasium.make("CartPole-v1"))
+garage_lite.train("ppo", make_env, out="runs/a", callbacks=[curriculum])
+"""
+    },
     "meta.md": {
         0: """
 import garage_lite
@@ -75,6 +83,14 @@ from unittest import mock
 cartpole()
 with mock.patch.object(LocalRunner, "train", lambda self, *sizes, **_: _train(self, 21, 64)):
     garage_lite.train("ppo", "CartPole-v1", out="runs/a", config={"snapshot_mode": "all"})
+""",
+        2: """
+_Runner.train, _Runner.resume = _train, _resume
+make_env = lambda: GymEnv("CartPole-v1")
+def set_up(runner):
+    env = make_env()
+    policy = CategoricalMLPPolicy(env.spec)
+    runner.setup(PPO(env.spec, policy, ContinuousMLPBaseline(env.spec)), env)
 """,
     },
     "tools.md": {
