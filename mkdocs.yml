@@ -50,6 +50,7 @@ nav:
       - multiagent.md
   - Reference:
       - benchmarks.md
+      - limits.md
       - porting.md
       - architecture.md
       - contributing.md

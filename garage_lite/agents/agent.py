@@ -24,7 +24,7 @@ from garage_lite.core import (
 )
 from garage_lite.core.env_spec import check_not_empty
 from garage_lite.core.errors import unknown_name
-from garage_lite.core.settings import Count, Natural, Sizes, check
+from garage_lite.core.settings import Count, EnvCount, Natural, Sizes, check
 from garage_lite.core.state import capture, generators_in, restore
 from garage_lite.core.tree import Tree
 from garage_lite.recipes.registry import ALGORITHMS, is_known
@@ -76,7 +76,7 @@ class Agent(Configurable, abc.ABC):
             raise ConfigError(f"env_spec must be a garage_lite.EnvSpec, not {env_spec!r}.")
         check_not_empty(self, env_spec)
         self.env_spec = env_spec
-        self.num_workers = check("num_workers", num_workers, Count)
+        self.num_workers = check("num_workers", num_workers, EnvCount)
         self._reader = TransitionReader(self.env_spec, self.num_workers)
         with seeding.seeded(check("seed", seed, Natural | None)):
             self._settings = {"num_workers": self.num_workers, **self._build(settings)}

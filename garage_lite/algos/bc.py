@@ -16,7 +16,7 @@ from garage_lite.components.policies import (
 from garage_lite.core import ConfigError, EpisodeBatch, Tensor, configurable, tabular, tree
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.schedules import Schedule
-from garage_lite.core.settings import Count
+from garage_lite.core.settings import Count, Repeats
 from garage_lite.core.tree import Tree
 from garage_lite.core.whole_state import as_stateful
 from garage_lite.functional import Distribution, mean_squared_error
@@ -46,7 +46,7 @@ class BC(WithOptimizers):
     loss: str | None = None
     lr: Schedule = 1e-3
     minibatch_size: Count = 64
-    update_epochs: Count = 5
+    update_epochs: Repeats = 5
 
     state_fields: ClassVar[tuple[str, ...]] = ("optimizer", "_expert")
 

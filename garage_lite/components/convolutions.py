@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -10,11 +10,12 @@ from garage_lite.components.layers import Layer, Layered, Nonlinearity, Stack
 from garage_lite.core import Backend, ConfigError, Tensor, configurable
 from garage_lite.core.backend import Pair
 from garage_lite.core.errors import unknown_name
-from garage_lite.core.settings import Count, Natural, check
+from garage_lite.core.settings import MAX_WIDTH, Natural, Width, at_most, check
 
 _NATURE_FILTERS = ((32, (8, 8)), (64, (4, 4)), (64, (3, 3)))
 _NATURE_STRIDES = (4, 2, 1)
 _NUMPY_PAD_MODES = {"zeros": None, "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+_Padding = Annotated[Natural, at_most(MAX_WIDTH)]
 
 
 @configurable
@@ -148,7 +149,7 @@ def _plan(options: Convolutional) -> list[tuple[int, _Window]]:
     """Each layer's channels and window, from either way of giving them."""
     channels, kernels, default_strides = _channels_and_kernels(options)
     n = len(channels)
-    if options.padding_mode not in _NUMPY_PAD_MODES:
+    if str(options.padding_mode) not in _NUMPY_PAD_MODES:
         raise ConfigError(unknown_name("padding_mode", options.padding_mode, _NUMPY_PAD_MODES))
     if options.padding is not None and options.paddings is not None:
         raise ConfigError("Give either padding or paddings, not both.")
@@ -162,7 +163,8 @@ def _plan(options: Convolutional) -> list[tuple[int, _Window]]:
         [None] * n if padding == "SAME" else _per_layer("paddings", paddings, n),
         strict=True,
     )
-    widths = [check("A layer's channels", width, Count) for width in channels]
+    setting = "filters" if options.hidden_channels is None else "hidden_channels"
+    widths = [check(f"In {setting}, a layer's channels", width, Width) for width in channels]
     return list(zip(widths, (_Window(*window) for window in windows), strict=True))
 
 
@@ -196,5 +198,5 @@ def _pair(name: str, value: Any) -> Pair:
     sizes: Any = value if np.iterable(value) else (value, value)
     if len(sizes) != 2:
         raise ConfigError(f"{name} takes one number or (height, width), not {value!r}.")
-    kind = Natural if name == "paddings" else Count
+    kind = _Padding if name == "paddings" else Width
     return check(name, sizes[0], kind), check(name, sizes[1], kind)

@@ -1,6 +1,8 @@
 """Dense layers, and the arguments that describe them."""
 
 import functools
+import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, TypeAlias
 
@@ -11,13 +13,17 @@ from garage_lite.components.initializers import Initializer, initial_values
 from garage_lite.components.subclasses import built_in_base
 from garage_lite.core import ConfigError, Tensor, configurable
 from garage_lite.core.errors import unknown_name
-from garage_lite.core.settings import Sizes
+from garage_lite.core.settings import MAX_WEIGHTS, Widths
 
 #: A name such as "relu", one of the framework's functions or modules, or None.
 Nonlinearity: TypeAlias = str | Callable[..., Any] | None
 
 _NONLINEARITIES = ("hidden_nonlinearity", "output_nonlinearity")
 _INITIALIZERS = ("hidden_w_init", "hidden_b_init", "output_w_init", "output_b_init")
+_SIZES = (
+    *("hidden_sizes", "hidden_dim", "n_atoms", "n_quantiles", "num_models", "output_dim"),
+    *("filters", "hidden_channels", "kernel_sizes", "paddings", "image_features"),
+)
 
 
 @configurable
@@ -30,7 +36,7 @@ class Layered(Component):
         layer_normalization: Normalise each hidden layer before its nonlinearity.
     """
 
-    hidden_sizes: Sizes | None = None
+    hidden_sizes: Widths | None = None
     hidden_nonlinearity: Nonlinearity = "tanh"
     hidden_w_init: Initializer = "orthogonal:1.414"
     hidden_b_init: Initializer = "zeros"
@@ -90,7 +96,17 @@ class Layered(Component):
     def _add_weights(
         self, name: str, initializer: Initializer, shape: tuple[int, ...], fans: tuple[int, int]
     ) -> None:
+        self._check_weight_count(f"{name} of shape {shape}", math.prod(shape))
         self._add_drawn(name, functools.partial(initial_values, initializer, shape, fans))
+
+    def _check_weight_count(self, part: str, count: int) -> None:
+        """Sizes that each pass their own limit may still multiply to an absurd network."""
+        if count > MAX_WEIGHTS:
+            sizes = [f"{name}={value}" for name in _SIZES if (value := getattr(self, name, None))]
+            raise ConfigError(
+                f"{self.name} would have {count:,} weights in its {part}, and the limit is "
+                f"{MAX_WEIGHTS:,}. Make it smaller: it has {', '.join(sizes) or 'large inputs'}."
+            )
 
     def _add_filled(self, name: str, value: float, size: int) -> None:
         self.add_variable(name, np.full(size, value))
@@ -99,6 +115,8 @@ class Layered(Component):
         return Dense(self, name, n_inputs, n_outputs, hidden=hidden)
 
     def _hidden_layers(self, n_inputs: int) -> "Stack":
+        shapes = itertools.pairwise([n_inputs, *(self.hidden_sizes or ())])
+        self._check_weight_count("hidden layers", sum(map(math.prod, shapes)))
         layers = []
         for i, width in enumerate(self.hidden_sizes or ()):
             layers.append(self._dense(f"hidden_{i}", n_inputs, width, hidden=True))

@@ -13,7 +13,7 @@ from garage_lite.components.network import ObservationNetwork
 from garage_lite.components.noisy import Noise, NoisyDense
 from garage_lite.core import ConfigError, Tensor, configurable, tree
 from garage_lite.core.action_masks import has_action_mask
-from garage_lite.core.settings import Count, Real
+from garage_lite.core.settings import AtomCount, Real
 from garage_lite.core.tree import Tree
 
 
@@ -40,10 +40,10 @@ class DiscreteQFunction(QFunction):
 
     dueling: bool = False
     noisy: bool = False
-    n_atoms: Count | None = None
+    n_atoms: AtomCount | None = None
     v_min: Real = -10.0
     v_max: Real = 10.0
-    n_quantiles: Count | None = None
+    n_quantiles: AtomCount | None = None
 
     def __post_init__(self) -> None:
         self._noise = Noise()

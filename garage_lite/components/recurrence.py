@@ -7,7 +7,7 @@ import numpy as np
 from garage_lite.components.network import ObservationNetwork
 from garage_lite.core import ConfigError, Tensor, configurable
 from garage_lite.core.errors import unknown_name
-from garage_lite.core.settings import Count
+from garage_lite.core.settings import Width
 from garage_lite.core.tree import Tree
 
 
@@ -34,6 +34,7 @@ class _Cell:
     def __init__(self, owner: Any, n_inputs: int) -> None:
         self.owner, self.width = owner, owner.hidden_dim
         n_outputs = self.n_gates * self.width
+        owner._check_weight_count("recurrent layer", (n_inputs + self.width) * n_outputs)
         for name, n_rows in (("cell_input_kernel", n_inputs), ("cell_state_kernel", self.width)):
             owner._add_weights(name, "orthogonal", (n_rows, n_outputs), (n_rows, n_outputs))
         owner._add_drawn("cell_bias", lambda backend, rng: self.first_bias())
@@ -91,10 +92,10 @@ class MemoryNetwork(ObservationNetwork):
     """
 
     recurrent: str | None = None
-    hidden_dim: Count = 64
+    hidden_dim: Width = 64
 
     def __post_init__(self) -> None:
-        if self.recurrent is not None and self.recurrent not in _CELLS:
+        if self.recurrent is not None and str(self.recurrent) not in _CELLS:
             raise ConfigError(unknown_name("recurrent layer", self.recurrent, _CELLS))
         super().__post_init__()
         self._cell: Any = self.recurrent and _CELLS[self.recurrent](self, self._hidden.n_outputs)

@@ -11,11 +11,24 @@ import numpy as np
 
 from garage_lite.core.errors import ConfigError
 
+MAX_BATCH_SIZE = 100_000_000
+MAX_LAYERS = 5_000
+MAX_WIDTH = 100_000
+#: In one layer, and in the hidden layers of one network together.
+MAX_WEIGHTS = 1_000_000_000
+
+
+def _is_finite(number: float) -> bool:
+    try:
+        return math.isfinite(number)
+    except OverflowError:  # A whole number beyond every float.
+        return False
+
 
 def _number(expected: str, accepts: Callable[[Any], bool], kind: type) -> Callable[[Any], Any]:
     def convert(value: Any) -> Any:
         is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-        if not (is_number and math.isfinite(value) and accepts(value)):
+        if not (is_number and _is_finite(value) and accepts(value)):
             raise ValueError(expected)
         return kind(value)
 
@@ -33,6 +46,25 @@ def _sizes(value: Any) -> tuple[int, ...]:
         raise ValueError("a list of whole numbers of at least 1, such as [64, 64]") from None
 
 
+def at_most(limit: int) -> Callable[[Any], Any]:
+    """A limit on a number, or on each number of a tuple. It goes after the type's own check."""
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, tuple) and max(value, default=0) > limit:
+            raise ValueError(f"a list of numbers of at most {limit:,}")
+        if not isinstance(value, tuple) and value > limit:
+            raise ValueError(f"at most {limit:,}")
+        return value
+
+    return convert
+
+
+def _layers(widths: tuple[int, ...]) -> tuple[int, ...]:
+    if len(widths) > MAX_LAYERS:
+        raise ValueError(f"a list of at most {MAX_LAYERS:,} layers")
+    return widths
+
+
 def _flag(value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError("true or false")
@@ -47,6 +79,25 @@ NonNegative = Annotated[float, _number("a number of at least 0", lambda x: x >= 
 Fraction = Annotated[float, _number("a number from 0 to 1", lambda x: 0 <= x <= 1, float)]
 Sizes = Annotated[Sequence[int], _sizes]
 
+# Counts that decide how much is allocated. Their limits lie far above real use, and catch slips
+# such as n_envs=1e6. docs/limits.md lists them.
+BufferSize = Annotated[Count, at_most(1_000_000_000)]
+BatchSize = Annotated[Count, at_most(MAX_BATCH_SIZE)]
+RowCount = Annotated[Count, at_most(2_000_000)]  # What goes through a network at once.
+EnvCount = Annotated[Count, at_most(300_000)]
+Repeats = Annotated[Count, at_most(1_000_000)]  # Of steps or passes that are drawn beforehand.
+TaskCount = Annotated[Natural, at_most(10_000_000)]
+PopulationSize = Annotated[Count, at_most(100_000)]
+Span = Annotated[Count, at_most(100_000)]  # Consecutive steps that are held together.
+Width = Annotated[Count, at_most(MAX_WIDTH)]
+Widths = Annotated[Sizes, at_most(MAX_WIDTH), _layers]
+WorkerCount = Annotated[Count, at_most(10_000)]
+ImageSide = Annotated[Count, at_most(10_000)]
+FrameCount = Annotated[Count, at_most(10_000)]
+AtomCount = Annotated[Count, at_most(5_000)]
+CoreCount = Annotated[Count, at_most(1_024)]  # Threads or processes on one machine.
+EnsembleSize = Annotated[Count, at_most(1_000)]
+
 
 def check(name: str, value: Any, annotation: Any) -> Any:
     """The value as its annotation wants it, or a `ConfigError` that names the setting."""
@@ -60,6 +111,7 @@ def check(name: str, value: Any, annotation: Any) -> Any:
         try:
             value = convert(value)
         except ValueError as expected:
-            hint = " A comma makes a list." * (type(value) is tuple and convert is not _sizes)
-            raise ConfigError(f"{name} must be {expected}, not {value!r}.{hint}") from None
+            hint = " A comma makes a list." * (type(value) is tuple and _sizes not in converters)
+            shown = text if len(text := repr(value)) <= 300 else f"{text[:300]} ..."
+            raise ConfigError(f"{name} must be {expected}, not {shown}.{hint}") from None
     return value

@@ -14,7 +14,7 @@ from garage_lite.algos.trainable import as_trainable
 from garage_lite.components.policy import suitable_threads
 from garage_lite.core import ConfigError, EpisodeBatch, StepBatch, StorageError, logger, tabular
 from garage_lite.core.backend import loaded_backends
-from garage_lite.core.settings import Count, check
+from garage_lite.core.settings import BatchSize, CoreCount, Count, check
 from garage_lite.experiment import epoch_report, rehearsal, snapshots, starting_weights
 from garage_lite.experiment.checkpoint_writer import CheckpointWriter
 from garage_lite.experiment.context import ExperimentContext
@@ -51,7 +51,7 @@ class LocalRunner:
     ) -> None:
         self.context = ctxt if isinstance(ctxt, ExperimentContext) else ExperimentContext(ctxt)
         self.callbacks = list(callbacks)
-        self.n_threads = check("n_threads", n_threads, Count | None)
+        self.n_threads = check("n_threads", n_threads, CoreCount | None)
         self._console = console
         self._writer = self._new_writer()
         self._interrupts = Interrupts()
@@ -118,7 +118,7 @@ class LocalRunner:
         starting_weights.load_once(run.algo)
         run.mark_start()  # What was assigned since `setup` is the user's doing, and not the run's.
         run.n_epochs = check("n_epochs", n_epochs, Count)
-        run.batch_size = check("batch_size", batch_size, Count)
+        run.batch_size = check("batch_size", batch_size, BatchSize)
         return self._train()
 
     def resume(self, n_epochs: int | None = None) -> float:

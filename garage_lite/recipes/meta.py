@@ -9,7 +9,7 @@ from garage_lite.algos import MetaAlgorithm
 from garage_lite.algos.meta.evaluation import held_out_tasks, returns_on_tasks
 from garage_lite.core import ConfigError
 from garage_lite.core.batches import success_rate
-from garage_lite.core.settings import Count, check
+from garage_lite.core.settings import EnvCount, check
 from garage_lite.envs import RL2Env, TaskDistribution
 from garage_lite.envs.statistics import Statistics
 from garage_lite.experiment.files.run_folder import RunFolder
@@ -37,7 +37,8 @@ def plan_tasks(
 ) -> tuple[TaskDistribution, int]:
     """The split and the number of envs."""
     usual = algorithm.meta_batch_size * (algorithm.envs_per_task or 1)
-    n_envs = check("n_envs", settings.get("n_envs", usual), Count)
+    check("meta_batch_size * envs_per_task", usual, EnvCount)
+    n_envs = check("n_envs", settings.get("n_envs", usual), EnvCount)
     limit = algorithm.env_spec.max_episode_length
     settings.suggest(batch_size=n_envs * max(limit or 0, 4 * _LONGEST_SEQUENCE))
     split = {name: settings.get(name) for name in _SPLIT}

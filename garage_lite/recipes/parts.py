@@ -9,7 +9,7 @@ from garage_lite.components.convolutions import Convolutional
 from garage_lite.core import ConfigError, EnvSpec
 from garage_lite.core.backend import backend_module
 from garage_lite.core.errors import unknown_name
-from garage_lite.core.settings import Sizes, check
+from garage_lite.core.settings import Widths, check
 from garage_lite.functional.known_envs import KNOWN_ENVS
 from garage_lite.recipes.environment import image_sides
 from garage_lite.recipes.networks import NetworkMaker, seeded_frameworks, takes_actions
@@ -87,13 +87,13 @@ class Parts:
     def baseline(self, policy: Any) -> Any:
         choice = self.settings.get("baseline", "network")
         is_shared = check("share_trunk", self.settings.get("share_trunk", False), bool)
+        if choice not in (choices := ["network", *_NUMPY_BASELINES]):
+            raise ConfigError(unknown_name("baseline", choice, choices))
         has_no_body = choice in _NUMPY_BASELINES or is_shared
         if has_no_body and self.settings.get("value_network") is not None:
             raise ConfigError("A value_network needs baseline=network and share_trunk=false.")
         if choice in _NUMPY_BASELINES:
             return getattr(backend_module("np", "baselines"), _NUMPY_BASELINES[choice])(self.spec)
-        if choice != "network":
-            raise ConfigError(unknown_name("baseline", choice, ["network", *_NUMPY_BASELINES]))
         name = "GaussianCNNBaseline" if self._has_images else "ContinuousMLPBaseline"
         cls = self._find("baselines", name)
         if is_shared:
@@ -118,7 +118,14 @@ class Parts:
             if (named := self.settings.get("known_env")) not in (None, env_id):
                 raise ConfigError(f"known_env is {named}, but the env is {env_id}: leave it out.")
         cls = self._find("dynamics", "MLPDynamicsEnsemble")
-        return self.settings.build(cls, self.spec, setting_for=setting_for)
+        try:
+            return self.settings.build(cls, self.spec, setting_for=setting_for)
+        except ConfigError as error:
+            error.add_note(
+                "This is about the dynamics model. Its sizes and rates are the settings that start "
+                "with model_, such as model_hidden_sizes."
+            )
+            raise
 
     def greedy_policy(self) -> Any:
         qf = self._first_network("q_functions", "Discrete{}QFunction")
@@ -156,7 +163,7 @@ class Parts:
     def _head_sizes(self, usual: Sequence[int] = ()) -> Sequence[int]:
         """The layers after a user's network in a baseline or a critic."""
         sizes = self.settings.get("value_hidden_sizes", self._chosen_sizes() or usual)
-        return check("value_hidden_sizes", sizes, Sizes)
+        return check("value_hidden_sizes", sizes, Widths)
 
     def _find(self, module: str, name: str) -> Any:
         return getattr(backend_module(self.backend, module), name)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from garage_lite import algos, spaces
 from garage_lite.core import ConfigError
-from garage_lite.core.settings import Count, check
+from garage_lite.core.settings import BatchSize, check
 from garage_lite.envs import TaskDistribution
 from garage_lite.recipes import signatures
 from garage_lite.recipes.meta import plan_tasks
@@ -102,7 +102,8 @@ class Recipe:
     def batch_size(self, algorithm: Any, n_envs: int, settings: Settings) -> int:
         """`batch_size`, rounded up so that every env gives equally many steps or sequences."""
         unit = n_envs * self._sequence_length(algorithm)
-        return int(unit * math.ceil(check("batch_size", settings.get("batch_size"), Count) / unit))
+        size = check("batch_size", settings.get("batch_size"), BatchSize)
+        return int(unit * math.ceil(size / unit))
 
     def rollout_size(self, algorithm: Any, n_envs: int, settings: Settings) -> int:
         """The steps that an agent collects for each update."""

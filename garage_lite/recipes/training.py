@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from garage_lite.core import get_backend
-from garage_lite.core.settings import Count, check
+from garage_lite.core.settings import Count, EnvCount, WorkerCount, check
 from garage_lite.envs.families import find_family
 from garage_lite.experiment import ExperimentContext, LocalRunner
 from garage_lite.experiment.description import describe
@@ -150,9 +150,9 @@ def prepare(
     runner = LocalRunner(context, callbacks=callbacks, n_threads=n_threads, console=console)
     settings.set_seed()
 
-    n_envs = check("n_envs", settings.get("n_envs", 1), Count)
+    n_envs = check("n_envs", settings.get("n_envs", 1), EnvCount)
     if "n_envs" not in given:
-        n_workers = check("n_workers", settings.get("n_workers"), Count | None)
+        n_workers = check("n_workers", settings.get("n_workers"), WorkerCount | None)
         n_envs = opened.n_envs or max(n_envs, n_workers or 1)
     settings.resolved["n_envs"] = n_envs
     source = opened.source_for(n_envs)

@@ -21,7 +21,7 @@ from garage_lite.core import (
 )
 from garage_lite.core.adjustable import Adjustable
 from garage_lite.core.env_spec import check_env_spec
-from garage_lite.core.settings import Count, NonNegative, check
+from garage_lite.core.settings import Count, NonNegative, Span, check
 from garage_lite.core.state import capture, restore
 from garage_lite.core.tree import Tree
 from garage_lite.functional import n_step_returns
@@ -378,7 +378,7 @@ class ReplayBuffer(Adjustable):
         """Rewards, discounts and last ids over windows of steps, and any new goals."""
         stored, stride, goals = self._columns, self._n_envs, None
         n_remaining = stored["episodes"].n_remaining(ids, self._n_added)
-        offsets = np.arange(check("n_steps", n_steps, Count)).reshape(-1, *[1] * ids.ndim)
+        offsets = np.arange(check("n_steps", n_steps, Span)).reshape(-1, *[1] * ids.ndim)
         window = ids + np.minimum(offsets, n_remaining) * stride
         rewards, terminals = stored["rewards"][window], stored["terminals"][window]
         if her is not None and (chosen := self._rng.random(ids.shape) < her.ratio).any():

@@ -36,7 +36,7 @@ def make_sampler(
         raise ConfigError("There is nothing to sample from: pass an env, or a sampler.")
     if sampler is None and isinstance(env, NeedsOwnSampler):
         sampler = env.sampler_class
-    cls = sampler if isinstance(sampler, type) else SAMPLERS.get(sampler or "local")
+    cls = sampler if isinstance(sampler, type) else SAMPLERS.get(str(sampler or "local"))
     if cls is None:
         raise ConfigError(unknown_name("sampler", sampler, SAMPLERS))
     if cls is LocalSampler and n_workers is not None:

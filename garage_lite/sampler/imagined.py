@@ -8,7 +8,7 @@ import numpy as np
 
 from garage_lite.components import DynamicsModel
 from garage_lite.core import ConfigError, EnvSpec, configurable, tree
-from garage_lite.core.settings import Count, Fraction
+from garage_lite.core.settings import Fraction, RowCount, Span
 from garage_lite.core.tree import Tree
 from garage_lite.sampler.env_group import Ending, EnvGroup
 from garage_lite.sampler.local import LocalSampler
@@ -30,7 +30,8 @@ class ImaginedSampler(LocalSampler):
             step gets a member at random.
     """
 
-    horizon: Count = 100
+    n_envs: RowCount | None = None  # A rollout is only a row of the model's input.
+    horizon: Span = 100
     first_share: Fraction = 0.0
     fixed_members: bool = False
 

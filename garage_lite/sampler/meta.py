@@ -16,7 +16,7 @@ from garage_lite.core import (
     StepBatch,
     configurable,
 )
-from garage_lite.core.settings import Count, check
+from garage_lite.core.settings import BatchSize, Count, EnvCount, Span, WorkerCount, check
 from garage_lite.envs import RL2Env, TaskDistribution, chain
 from garage_lite.sampler.actors import Actor
 from garage_lite.sampler.choice import make_sampler
@@ -42,12 +42,12 @@ class MAMLSampler(Sampler):
         tasks: The `TaskDistribution`.
     """
 
-    meta_batch_size: Count = 20
+    meta_batch_size: EnvCount = 20
     rollouts_per_meta_task: Count = 10
-    envs_per_task: Count | None = None
-    episodes_per_trial: Count | None = None
+    envs_per_task: EnvCount | None = None
+    episodes_per_trial: Span | None = None
     sampler: Any = "local"
-    n_workers: Count | None = None
+    n_workers: WorkerCount | None = None
     sampler_options: Mapping[str, Any] | None = None
 
     state_fields = ("tasks",)
@@ -55,7 +55,7 @@ class MAMLSampler(Sampler):
     def __post_init__(self) -> None:
         super().__post_init__()
         per_task = self.envs_per_task or max(1, (self.n_envs or 0) // self.meta_batch_size)
-        n_envs = self.meta_batch_size * per_task
+        n_envs = check("meta_batch_size * envs_per_task", self.meta_batch_size * per_task, EnvCount)
         if self.n_envs not in (None, n_envs):
             raise ConfigError(
                 f"n_envs is {self.n_envs}, but meta_batch_size * envs_per_task is {n_envs}. "
@@ -146,7 +146,7 @@ class MAMLSampler(Sampler):
         """
         if not self.episodes_per_trial or len(tasks) != self.meta_batch_size:
             raise ConfigError("Trials need episodes_per_trial, and meta_batch_size tasks.")
-        n_rows = -(-check("batch_size", batch_size, Count) // sum(self.envs_per_worker))
+        n_rows = -(-check("batch_size", batch_size, BatchSize) // sum(self.envs_per_worker))
         request = {"function": trial_steps, "n_rows": n_rows, "infos": infos}
         requests = [
             {**request, "assignments": list(assignments.values())}

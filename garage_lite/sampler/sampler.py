@@ -21,7 +21,7 @@ from garage_lite.core import (
     new_generator,
 )
 from garage_lite.core.seeding import draw_seed
-from garage_lite.core.settings import Count, Natural, check
+from garage_lite.core.settings import MAX_BATCH_SIZE, BatchSize, Count, EnvCount, Natural, check
 from garage_lite.envs.statistics import Statistics, pool_statistics
 from garage_lite.envs.streams import warn_if_alike
 from garage_lite.sampler import stored_spaces
@@ -48,7 +48,7 @@ class Sampler(Configurable, abc.ABC):
     """
 
     env: Any = field(kw_only=False)
-    n_envs: Count | None = None
+    n_envs: EnvCount | None = None
     seed: Natural | None = None
 
     state_fields = ("total_env_steps",)
@@ -101,8 +101,8 @@ class Sampler(Configurable, abc.ABC):
             infos: The keys to put into the batch's `env_infos`, or True for all that hold numbers
                 at every step.
         """
-        if type(batch_size) is not int or batch_size < 1:
-            batch_size = check("batch_size", batch_size, Count)
+        if type(batch_size) is not int or not 1 <= batch_size <= MAX_BATCH_SIZE:
+            batch_size = check("batch_size", batch_size, BatchSize)
         sizes = self.envs_per_worker
         n_rows = math.ceil(batch_size / sum(sizes))
         request: dict[str, Any] = {"n_rows": n_rows, "exploration": exploration}
@@ -132,7 +132,7 @@ class Sampler(Configurable, abc.ABC):
             key, name, total = ("n_episodes", "n_episodes", n_episodes)
         requests = [
             {key: count, "deterministic": deterministic, "exploration": exploration}
-            for count in self._share(check(name, total, Count))
+            for count in self._share(check(name, total, BatchSize))
         ]
         batch = EpisodeBatch.concatenate(*self._gather("episodes", policy, requests))
         self.total_env_steps += len(batch.rewards)

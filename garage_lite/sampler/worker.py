@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from garage_lite.core import (
+    ConfigError,
     EnvError,
     EpisodeBatch,
     Score,
@@ -175,7 +176,13 @@ class Worker(Stateful):
     ) -> tuple[StepBatch, list[Score]]:
         """Each step's info is added to `kept`, row by row, if that is given."""
         group, shape = self.group, (n_rows, self.group.n_envs)
-        observations = group.spec.observation_space.zeros(*shape)
+        try:
+            observations = group.spec.observation_space.zeros(*shape)
+        except MemoryError as error:
+            raise ConfigError(
+                f"The observations of {math.prod(shape):,} steps do not fit the memory ({error}). "
+                "Lower batch_size."
+            ) from None
         rewards, timesteps = np.empty(shape), np.empty(shape, np.int64)
         terminals, timeouts = np.zeros(shape, bool), np.zeros(shape, bool)
         finals, scores = [], []

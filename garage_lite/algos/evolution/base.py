@@ -7,7 +7,7 @@ import numpy as np
 
 from garage_lite.algos.algorithm import Algorithm, Runner
 from garage_lite.core import ConfigError, configurable
-from garage_lite.core.settings import Count, Positive
+from garage_lite.core.settings import Count, PopulationSize, Positive
 
 
 @configurable
@@ -22,7 +22,7 @@ class Evolution(Algorithm):
         search_std: The first spread of each parameter.
     """
 
-    population_size: Count = 20
+    population_size: PopulationSize = 20
     n_episodes: Count = 1
     search_std: Positive = 0.5
 

@@ -11,7 +11,7 @@ from garage_lite.algos.algorithm import Algorithm
 from garage_lite.algos.meta.evaluation import held_out_tasks, returns_on_tasks
 from garage_lite.components import Policy
 from garage_lite.core import ConfigError, configurable, tabular
-from garage_lite.core.settings import Count
+from garage_lite.core.settings import Count, EnvCount
 from garage_lite.sampler import EvaluationSampler, MAMLSampler, Sampler
 from garage_lite.sampler.choice import SamplerChoice
 
@@ -42,9 +42,9 @@ class MetaAlgorithm(Algorithm):
         envs_per_task: By default 1, or what follows from `n_envs`.
     """
 
-    meta_batch_size: Count = 20
+    meta_batch_size: EnvCount = 20
     rollouts_per_meta_task: Count = 10
-    envs_per_task: Count | None = None
+    envs_per_task: EnvCount | None = None
 
     transient_fields: ClassVar[tuple[str, ...]] = ("_layout_of_run",)
 

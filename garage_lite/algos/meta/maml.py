@@ -24,7 +24,7 @@ from garage_lite.core import (
     get_backend,
     tree,
 )
-from garage_lite.core.settings import Count, Fraction, Positive
+from garage_lite.core.settings import Fraction, Positive, Span
 from garage_lite.core.whole_state import as_stateful
 from garage_lite.envs.scores import RAW_RETURN
 from garage_lite.functional import Distribution, standardize
@@ -51,7 +51,7 @@ class MAML(MetaAlgorithm):
 
     baseline: Any = field(kw_only=False)
     inner_lr: Positive = 0.1
-    inner_steps: Count = 1
+    inner_steps: Span = 1
     learn_inner_lr: bool = False
     first_order: bool = False
     discount: Fraction = 0.99

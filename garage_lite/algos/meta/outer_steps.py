@@ -13,7 +13,7 @@ from garage_lite.algos.natural_steps import WithTrustRegion
 from garage_lite.algos.optimizers import WithOptimizers
 from garage_lite.core import Tensor, configurable
 from garage_lite.core.schedules import Schedule
-from garage_lite.core.settings import Count, NonNegative, Positive
+from garage_lite.core.settings import NonNegative, Positive, Repeats
 from garage_lite.functional import Distribution, clipped_surrogate_loss
 
 
@@ -71,7 +71,7 @@ class MAMLPPO(_ByGradientDescent):
         clip_range: How far the adapted policy's likelihood ratio may move from 1 and still gain.
     """
 
-    update_epochs: Count = 5
+    update_epochs: Repeats = 5
     clip_range: Schedule = 0.3
 
     def update(self, stages: list[Stage]) -> None:

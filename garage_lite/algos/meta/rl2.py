@@ -15,7 +15,7 @@ from garage_lite.components import Policy
 from garage_lite.components.convolutions import Convolutional
 from garage_lite.core import ConfigError, EnvSpec, EpisodeBatch, configurable, tree
 from garage_lite.core.backend import backend_module
-from garage_lite.core.settings import Count
+from garage_lite.core.settings import Count, Span
 from garage_lite.envs.tasks.extra_input import without_extra
 from garage_lite.envs.tasks.trials import EPISODE_IN_TRIAL, EPISODE_RETURNS
 from garage_lite.sampler import MAMLSampler
@@ -37,8 +37,8 @@ class RL2(MetaAlgorithm, PPO):
         sequence_length: Best a whole trial, so that gradients reach from its end to its start.
     """
 
-    episodes_per_trial: Count = 2
-    sequence_length: Count = 64
+    episodes_per_trial: Span = 2
+    sequence_length: Span = 64
     minibatch_size: Count = 512
 
     def check_settings(self) -> None:

@@ -11,7 +11,7 @@ from garage_lite.algos.on_policy.ppo import PPO
 from garage_lite.algos.on_policy.trpo import TRPO
 from garage_lite.core import ConfigError, StepBatch, configurable
 from garage_lite.core.seeding import draw_seed
-from garage_lite.core.settings import Count, Fraction, NonNegative
+from garage_lite.core.settings import Count, Fraction, NonNegative, Repeats, RowCount, Span
 
 
 @configurable
@@ -31,13 +31,13 @@ class ModelEnsemble(ModelBased, OnPolicyAlgorithm):
         simulation_sleep: Seconds that each real step takes at least, as on a robot.
     """
 
-    n_rollouts: Count = 100
-    horizon: Count = 80
+    n_rollouts: RowCount = 100
+    horizon: Span = 80
     first_share: Fraction = 0.5
     batches_per_check: Count = 3
     min_improved_share: Fraction = 0.7
     max_checks: Count = 5
-    check_rollouts: Count = 20
+    check_rollouts: RowCount = 20
     simulation_sleep: NonNegative = 0.0
 
     def check_settings(self) -> None:
@@ -89,7 +89,7 @@ class MEPPO(ModelEnsemble, PPO):
     """`PPO` in a model ensemble. It takes the settings of both."""
 
     minibatch_size: Count = 500
-    update_epochs: Count = 4
+    update_epochs: Repeats = 4
 
 
 @configurable
@@ -97,7 +97,7 @@ class METRPO(ModelEnsemble, TRPO):
     """`TRPO` in a model ensemble. It takes the settings of both."""
 
     minibatch_size: Count = 500
-    update_epochs: Count = 4
+    update_epochs: Repeats = 4
 
 
 def collect_paced(runner: Runner, batch_size: int, seconds_per_step: float) -> StepBatch:

@@ -8,7 +8,7 @@ from garage_lite.algos.model_based.base import ModelBased
 from garage_lite.algos.off_policy.sac import SAC
 from garage_lite.core import ConfigError, StepBatch, configurable, tree
 from garage_lite.core.schedules import Schedule, value_at
-from garage_lite.core.settings import Count, Fraction
+from garage_lite.core.settings import BufferSize, Count, Fraction, Repeats, RowCount
 from garage_lite.replay_buffer import ReplayBuffer, Transitions
 
 
@@ -26,11 +26,11 @@ class MBPO(ModelBased, SAC):
     """
 
     fit_every: Count = 250
-    n_rollouts: Count = 10_000
+    n_rollouts: RowCount = 10_000
     horizon: Schedule = 1
-    imagined_buffer_size: Count = 100_000
+    imagined_buffer_size: BufferSize = 100_000
     real_share: Fraction = 0.05
-    gradient_steps: Count = 20
+    gradient_steps: Repeats = 20
 
     state_fields: ClassVar[tuple[str, ...]] = ("imagined_buffer", "_next_fit")
 

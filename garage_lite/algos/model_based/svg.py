@@ -14,7 +14,16 @@ from garage_lite.components import ValueNetwork
 from garage_lite.components.policies import GaussianMLPPolicy
 from garage_lite.core import ConfigError, EnvSpec, StepBatch, Tensor, configurable, tree
 from garage_lite.core.schedules import Schedule
-from garage_lite.core.settings import Count, Fraction, NonNegative, Positive
+from garage_lite.core.settings import (
+    BatchSize,
+    Count,
+    Fraction,
+    NonNegative,
+    Positive,
+    Repeats,
+    RowCount,
+    check,
+)
 from garage_lite.core.tree import Tree
 from garage_lite.functional import Distribution, bootstrapped_targets, mean_squared_error
 from garage_lite.replay_buffer import ReplayBuffer, Transitions
@@ -52,8 +61,8 @@ class SVG1(ModelBased, _WithBaseline):
     reward_scale: Positive = 1.0
     discount: Fraction = 0.99
     buffer_size: Count = 100_000
-    minibatch_size: Count = 128
-    gradient_steps: Count = 200
+    minibatch_size: RowCount = 128
+    gradient_steps: Repeats = 200
     max_weight: Positive = 5.0
     kl_weight: NonNegative = 1.0
     max_grad_norm: Positive | None = 10.0
@@ -80,6 +89,8 @@ class SVG1(ModelBased, _WithBaseline):
 
     def check_settings(self) -> None:
         super().check_settings()
+        n_drawn = self.gradient_steps * self.minibatch_size
+        check("gradient_steps * minibatch_size", n_drawn, BatchSize)
         self._require("policy", GaussianMLPPolicy, "a Gaussian or tanh-Gaussian policy")
         self._require("baseline", ValueNetwork, "a value network, which it can differentiate")
         if self.policy.memory_size or self.baseline.memory_size or self.baseline.trunk is not None:

@@ -12,7 +12,7 @@ from garage_lite.components import Component, ContinuousQFunction
 from garage_lite.core import ConfigError, Optimizer, Tensor, configurable, tree
 from garage_lite.core.schedules import Schedule
 from garage_lite.core.seeding import draw_seed
-from garage_lite.core.settings import Count, Fraction, Positive
+from garage_lite.core.settings import EnsembleSize, Fraction, Positive
 from garage_lite.core.tree import Tree
 
 
@@ -37,7 +37,7 @@ class ActorCritic(OffPolicyAlgorithm, WithOptimizers):
     value_lr: Schedule | None = None
     tau: Fraction = 0.005
     max_grad_norm: Positive | None = None
-    n_critics: Count | None = None
+    n_critics: EnsembleSize | None = None
 
     #: The arguments that hold the Q-functions.
     _critic_names: ClassVar[tuple[str, ...]] = ("qf1", "qf2")

@@ -12,7 +12,18 @@ from garage_lite.algos.off_policy.minibatch import Minibatch
 from garage_lite.components import Component
 from garage_lite.core import ConfigError, Linear, StepBatch, Tensor, configurable, tree
 from garage_lite.core.schedules import Schedule
-from garage_lite.core.settings import Count, Fraction, Natural, NonNegative, Positive
+from garage_lite.core.settings import (
+    BatchSize,
+    Count,
+    Fraction,
+    Natural,
+    NonNegative,
+    Positive,
+    Repeats,
+    RowCount,
+    Span,
+    check,
+)
 from garage_lite.core.tree import Tree
 from garage_lite.replay_buffer import HER, ReplayBuffer, Transitions
 from garage_lite.sampler import EpsilonGreedy, Exploration
@@ -42,12 +53,12 @@ class OffPolicyAlgorithm(Algorithm):
     priority_alpha: NonNegative = 0.5
     priority_beta: Schedule = Linear(0.4, 1.0)
     her: HER | None = None
-    n_steps: Count = 1
+    n_steps: Span = 1
     discount: Fraction = 0.99
     reward_scale: Positive = 1.0
-    minibatch_size: Count = 256
+    minibatch_size: RowCount = 256
     train_every: Count = 1
-    gradient_steps: Count = 1
+    gradient_steps: Repeats = 1
 
     state_fields: ClassVar[tuple[str, ...]] = ("buffer", "_env_steps")
 
@@ -60,6 +71,8 @@ class OffPolicyAlgorithm(Algorithm):
 
     def check_settings(self) -> None:
         super().check_settings()
+        n_drawn = self.gradient_steps * self.minibatch_size
+        check("gradient_steps * minibatch_size", n_drawn, BatchSize)
         if self.policy.memory_size:
             raise ConfigError(f"{type(self).__name__} cannot train a recurrent policy. Use PPO.")
         if self.replay_buffer is not vars(self).get("buffer"):

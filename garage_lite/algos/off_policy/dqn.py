@@ -10,7 +10,7 @@ from garage_lite.algos.optimizers import WithOptimizers
 from garage_lite.components.policies import DiscreteQFArgmaxPolicy
 from garage_lite.core import ConfigError, Linear, Optimizer, Tensor, configurable
 from garage_lite.core.schedules import Schedule
-from garage_lite.core.settings import Count, Positive
+from garage_lite.core.settings import Count, Positive, RowCount
 from garage_lite.core.tree import Tree
 from garage_lite.functional import huber_loss, q_learning_targets
 from garage_lite.sampler import EpsilonGreedy, Exploration
@@ -42,7 +42,7 @@ class DQN(OffPolicyAlgorithm, WithOptimizers):
 
     qf: Any = field(default=None, kw_only=False)
     lr: Schedule = 1e-4
-    minibatch_size: Count = 32
+    minibatch_size: RowCount = 32
     train_every: Count = 4
     epsilon: Schedule = Linear(1.0, 0.05, fraction=0.1)
     target_update_every: Count = 1_000

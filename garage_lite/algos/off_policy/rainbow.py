@@ -6,7 +6,7 @@ from garage_lite.algos.off_policy.dqn import DQN
 from garage_lite.algos.off_policy.minibatch import Minibatch
 from garage_lite.core import ConfigError, Linear, Tensor, configurable
 from garage_lite.core.schedules import Schedule
-from garage_lite.core.settings import Count, Positive
+from garage_lite.core.settings import Positive, Span
 from garage_lite.functional import project_onto_atoms, weighted_mean
 
 
@@ -30,7 +30,7 @@ class Rainbow(DQN):
 
     lr: Schedule = 6.25e-5
     prioritized: bool = True
-    n_steps: Count = 3
+    n_steps: Span = 3
     epsilon: Schedule | None = None  # type: ignore[assignment]
     adam_epsilon: Positive = 1.5e-4
 

@@ -8,7 +8,7 @@ from garage_lite.algos.on_policy.joint import JointlyTrained
 from garage_lite.algos.on_policy.samples import Samples
 from garage_lite.core import ConfigError, Optimizer, Tensor, configurable
 from garage_lite.core.schedules import Schedule
-from garage_lite.core.settings import Count, Fraction, NonNegative
+from garage_lite.core.settings import BatchSize, Fraction, NonNegative
 from garage_lite.functional import Distribution, mean_squared_error, policy_gradient_loss
 
 
@@ -26,7 +26,7 @@ class A2C(JointlyTrained):
     """
 
     lr: Schedule = 7e-4
-    n_steps: Count = 5
+    n_steps: BatchSize = 5
     gae_lambda: Fraction = 1.0
     center_adv: bool = False
     entropy_weight: NonNegative = 0.0

@@ -14,7 +14,7 @@ from garage_lite.components.component import in_chunks
 from garage_lite.components.policies import DeterministicMLPPolicy, DiscreteQFArgmaxPolicy
 from garage_lite.components.recurrence import WithMemory
 from garage_lite.core import ConfigError, StepBatch, Tensor, configurable, tree
-from garage_lite.core.settings import Count, Fraction, Positive
+from garage_lite.core.settings import Fraction, Positive, Span
 from garage_lite.core.whole_state import as_stateful
 from garage_lite.functional import (
     Distribution,
@@ -48,7 +48,7 @@ class OnPolicyAlgorithm(Algorithm):
     positive_adv: bool = False
     normalize_rewards: bool = False
     reward_scale: Positive = 1.0
-    sequence_length: Count = 16
+    sequence_length: Span = 16
 
     state_fields: ClassVar[tuple[str, ...]] = ("_baseline", "_reward_scaler", "_trackers")
     network_names: ClassVar[tuple[str, ...]] = ("policy", "baseline")

@@ -7,7 +7,7 @@ from garage_lite.algos.on_policy.joint import JointlyTrained
 from garage_lite.algos.on_policy.samples import Samples
 from garage_lite.core import Tensor, configurable
 from garage_lite.core.schedules import Schedule
-from garage_lite.core.settings import Count, NonNegative, Positive
+from garage_lite.core.settings import Count, NonNegative, Positive, Repeats
 from garage_lite.functional import Distribution, clipped_surrogate_loss, mean_squared_error
 
 
@@ -29,7 +29,7 @@ class PPO(JointlyTrained):
 
     lr: Schedule = 3e-4
     minibatch_size: Count = 64
-    update_epochs: Count = 10
+    update_epochs: Repeats = 10
     clip_range: Schedule = 0.2
     target_kl: Positive | None = None
     entropy_weight: NonNegative = 0.0

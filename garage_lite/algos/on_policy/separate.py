@@ -8,7 +8,7 @@ from garage_lite.algos.on_policy.samples import Samples
 from garage_lite.algos.optimizers import WithOptimizers
 from garage_lite.core import ConfigError, Tensor, configurable
 from garage_lite.core.schedules import Schedule
-from garage_lite.core.settings import Count
+from garage_lite.core.settings import Count, Repeats
 
 
 @configurable
@@ -22,7 +22,7 @@ class SeparatelyTrained(OnPolicyAlgorithm, WithOptimizers):
 
     value_lr: Schedule = 1e-3
     minibatch_size: Count = 128
-    update_epochs: Count = 10
+    update_epochs: Repeats = 10
 
     state_fields: ClassVar[tuple[str, ...]] = ("value_optimizer",)
     optimizer_names: ClassVar[tuple[str, ...]] = ("value_optimizer",)

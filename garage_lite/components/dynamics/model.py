@@ -18,7 +18,7 @@ from garage_lite.core import (
     tree,
 )
 from garage_lite.core.seeding import draw_seed
-from garage_lite.core.settings import Count, Fraction, Positive
+from garage_lite.core.settings import Count, EnsembleSize, Fraction, Positive, RowCount
 from garage_lite.core.tree import Tree
 
 
@@ -35,7 +35,7 @@ class DynamicsModel(DynamicsNetwork):
 
     buffer_size: Count = 100_000
     lr: Positive = 1e-3
-    minibatch_size: Count = 128
+    minibatch_size: RowCount = 128
     validation_share: Fraction = 0.1
     persistence: Fraction = 0.8
     max_epochs: Count = 50
@@ -265,7 +265,7 @@ class MLPDynamicsEnsemble(DynamicsModel):
 class MLPDynamicsModel(DynamicsModel):
     """One MLP that predicts the change of state."""
 
-    num_models: Count = 1
+    num_models: EnsembleSize = 1
 
     def __post_init__(self) -> None:
         if self.num_models != 1:

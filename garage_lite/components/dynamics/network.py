@@ -14,7 +14,7 @@ from garage_lite.core.action_masks import has_action_mask
 from garage_lite.core.blueprint import is_rebuilding
 from garage_lite.core.env_spec import ACTION_MASK, check_env_spec
 from garage_lite.core.errors import unknown_name
-from garage_lite.core.settings import Count
+from garage_lite.core.settings import EnsembleSize
 from garage_lite.functional import Deterministic, Distribution, Gaussian
 from garage_lite.functional.known_envs import KNOWN_ENVS, TransitionFunction
 from garage_lite.spaces.nested import map_spaces
@@ -40,7 +40,7 @@ class DynamicsNetwork(Layered):
     """
 
     env_spec: EnvSpec = field(kw_only=False)
-    num_models: Count = 5
+    num_models: EnsembleSize = 5
     hidden_nonlinearity: Nonlinearity = "silu"
     output_w_init: Initializer = "orthogonal:0.1"
     gaussian: bool = False
@@ -156,7 +156,11 @@ class DynamicsNetwork(Layered):
             members = [initial_values(initializer, shape, fans, backend, rng) for _ in range(n)]
             return np.reshape(members, (n, -1, shape[-1]))
 
+        self._check_weight_count(f"{name} of shape {shape}", math.prod(shape))
         self._add_drawn(name, draw)
+
+    def _check_weight_count(self, part: str, count: int) -> None:
+        super()._check_weight_count(part, count * self.num_models)
 
     def _add_filled(self, name: str, value: float, size: int) -> None:
         self.add_variable(name, np.full((self.num_models, 1, size), value))
@@ -168,7 +172,7 @@ class DynamicsNetwork(Layered):
             return given
         if self.known_env is None:
             return None
-        if self.known_env not in KNOWN_ENVS:
+        if str(self.known_env) not in KNOWN_ENVS:
             raise ConfigError(unknown_name("known_env", self.known_env, KNOWN_ENVS))
         known = KNOWN_ENVS[self.known_env]
         if known[:2] != sizes:

@@ -16,7 +16,7 @@ import numpy as np
 from garage_lite import spaces
 from garage_lite.core import ConfigError, configurable
 from garage_lite.core.errors import import_extra
-from garage_lite.core.settings import Count, check
+from garage_lite.core.settings import Count, ImageSide, check
 from garage_lite.envs.families.family import Family, check_choice
 from garage_lite.envs.protocol import Info, StepValues
 from garage_lite.envs.wrappers.base import Wrapper
@@ -106,7 +106,7 @@ class RepeatAction(Wrapper):
 class ObserveCamera(Wrapper):
     """Replaces the observations of a dm_control env by square pictures from one of its cameras."""
 
-    size: Count
+    size: ImageSide
     camera_id: int | str
 
     def _set_up(self) -> None:

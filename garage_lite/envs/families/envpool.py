@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from garage_lite.core.errors import ConfigError, import_extra, unknown_name
-from garage_lite.core.settings import Count, check
+from garage_lite.core.settings import EnvCount, check
 from garage_lite.envs.families.family import Family
 from garage_lite.envs.vector.pool import PoolEnv, PoolPlan, SinglePoolEnv
 
@@ -31,7 +31,7 @@ class EnvPool(Family):
     ) -> PoolEnv | SinglePoolEnv:
         """A vector env of `num_envs` envs, or without that a plain env."""
         envpool, task = import_extra("envpool", self.extra), self._task(env_id)
-        num_envs = check("num_envs", arguments.pop("num_envs", None), Count | None)
+        num_envs = check("num_envs", arguments.pop("num_envs", None), EnvCount | None)
         if arguments.get("max_episode_steps") is None:
             arguments.pop("max_episode_steps", None)
         known = {*envpool.make_spec(task).config._fields, *_RENDERING}

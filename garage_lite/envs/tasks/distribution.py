@@ -24,7 +24,7 @@ from garage_lite.core import (
 )
 from garage_lite.core.blueprint import is_rebuilding
 from garage_lite.core.seeding import draw_seed
-from garage_lite.core.settings import Count, Natural, check
+from garage_lite.core.settings import Count, Natural, TaskCount, check
 from garage_lite.core.state import capture
 from garage_lite.envs import chain, protocol
 from garage_lite.envs.copying import copy_env
@@ -197,9 +197,10 @@ def _read(name: str, value: Any) -> int | list[Any] | None:
     if isinstance(value, list | tuple | range | np.ndarray):
         return copy.deepcopy(list(value))
     try:
-        return check(name, value, Natural | None)
+        count = check(name, value, Natural | None)
     except ConfigError:
         raise ConfigError(f"{name} must be a list of tasks or a count, not {value!r}.") from None
+    return check(name, count, TaskCount | None)
 
 
 def _choose(

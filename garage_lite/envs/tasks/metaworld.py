@@ -11,7 +11,7 @@ import numpy as np
 
 from garage_lite.core import ConfigError, Configurable, State, configurable, seeding
 from garage_lite.core.errors import import_extra, unknown_name
-from garage_lite.core.settings import Count, Natural
+from garage_lite.core.settings import Count, ImageSide, Natural
 from garage_lite.envs.gym_env import GymEnv
 from garage_lite.envs.protocol import Info, StepValues
 from garage_lite.envs.state import is_episode_needed
@@ -70,8 +70,8 @@ class Benchmark(Configurable):
     render_mode: str | None = None
     camera_name: str | None = None
     camera_id: int | None = None
-    width: Count = 480
-    height: Count = 480
+    width: ImageSide = 480
+    height: ImageSide = 480
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from garage_lite.core import EnvSpec, State, configurable, pickling
-from garage_lite.core.settings import Count, check
+from garage_lite.core.settings import Span, check
 from garage_lite.envs import chain, protocol
 from garage_lite.envs.protocol import Info, StepValues
 from garage_lite.envs.scores import RAW_RETURN
@@ -30,14 +30,14 @@ class RL2Env(Wrapper):
         last_returns: The return of each episode in the last trial that ended.
     """
 
-    episodes_per_trial: Count = field(default=2, kw_only=False)
+    episodes_per_trial: Span = field(default=2, kw_only=False)
 
     state_fields = ("_episode", "_returns", "last_returns")
 
     @staticmethod
     def spec_for(env_spec: EnvSpec, episodes_per_trial: int = 2) -> EnvSpec:
         """The spec of an env once it is wrapped. Build the networks for `RL2` from this."""
-        count = check("episodes_per_trial", episodes_per_trial, Count)
+        count = check("episodes_per_trial", episodes_per_trial, Span)
         space = _with_last_step(env_spec.observation_space, env_spec.action_space).space
         limit = env_spec.max_episode_length
         return EnvSpec(space, env_spec.action_space, limit and limit * count)

@@ -7,7 +7,7 @@ import gymnasium
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from garage_lite.core import ConfigError
-from garage_lite.core.settings import Count, Natural, check
+from garage_lite.core.settings import EnvCount, Natural, check
 from garage_lite.envs.gym_env import GymEnv
 from garage_lite.envs.protocol import Info, StepValues
 from garage_lite.envs.wrappers.base import Wrapper
@@ -44,7 +44,7 @@ def make_vec_env(make_env: Any, n: int, seed: int | None = None) -> gymnasium.ve
         raise ConfigError(
             f"make_vec_env takes an id or a function that makes an env, not {make_env}."
         )
-    makers = [functools.partial(_make, make_env)] * check("n", n, Count)
+    makers = [functools.partial(_make, make_env)] * check("n", n, EnvCount)
     env = SeededVectorEnv(makers, autoreset_mode=AutoresetMode.SAME_STEP)
     env.initial_seed = check("seed", seed, Natural | None)
     return env

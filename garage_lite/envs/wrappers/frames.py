@@ -9,7 +9,7 @@ import numpy as np
 
 from garage_lite.core import ConfigError, configurable
 from garage_lite.core.errors import import_extra
-from garage_lite.core.settings import Count
+from garage_lite.core.settings import FrameCount, ImageSide
 from garage_lite.envs.observation_check import ObservationCheck
 from garage_lite.envs.protocol import Info, StepValues
 from garage_lite.envs.wrappers.base import Wrapper
@@ -85,8 +85,8 @@ class Grayscale(_FrameWrapper):
 class Resize(_FrameWrapper):
     """Resizes frames by averaging over areas, to `height` rows of `width` pixels. Needs OpenCV."""
 
-    width: Count = field(kw_only=False)
-    height: Count = field(kw_only=False)
+    width: ImageSide = field(kw_only=False)
+    height: ImageSide = field(kw_only=False)
 
     def _new_space(self, frames: Box) -> Box:
         if len(frames.shape) not in (2, 3) or frames.dtype.name not in _RESIZABLE:
@@ -135,7 +135,7 @@ class StackFrames(_FrameWrapper):
             channel axis, or else 2.
     """
 
-    n_frames: Count = field(kw_only=False)
+    n_frames: FrameCount = field(kw_only=False)
     axis: int | None = field(default=None, kw_only=False)
 
     state_fields = ("_stack",)

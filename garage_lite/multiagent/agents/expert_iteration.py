@@ -19,7 +19,7 @@ from garage_lite.core import (
 from garage_lite.core.backend import backend_module
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.schedules import Schedule, value_at
-from garage_lite.core.settings import Count, Fraction, Natural, Positive, Sizes
+from garage_lite.core.settings import Count, Fraction, Natural, Positive, RowCount, Widths
 from garage_lite.functional import mean_squared_error
 from garage_lite.multiagent.agents import views
 from garage_lite.multiagent.agents.agent import Turn
@@ -46,11 +46,11 @@ class ExpertIterationAgent(MCTSAgent):
     dirichlet_alpha: Positive | None = 1.0
     sampled_moves: Natural = 6
     search_value_weight: Fraction = 0.5
-    hidden_sizes: Sizes = (256, 256)
+    hidden_sizes: Widths = (256, 256)
     backend: str | None = None
     device: str = "cpu"
     lr: Schedule = 2e-3
-    minibatch_size: Count = 256
+    minibatch_size: RowCount = 256
     replay_ratio: Positive = 8.0
     buffer_size: Count = 100_000
     compile: bool | None = None

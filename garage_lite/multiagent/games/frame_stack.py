@@ -13,7 +13,7 @@ import numpy as np
 from garage_lite import spaces
 from garage_lite.core import Configurable, configurable, tree
 from garage_lite.core.env_spec import ACTION_MASK
-from garage_lite.core.settings import Count
+from garage_lite.core.settings import FrameCount
 from garage_lite.multiagent.games.adapters import as_game
 from garage_lite.multiagent.games.game import Game
 from garage_lite.spaces.nested import NestedSpace
@@ -26,7 +26,7 @@ class FrameStack(Configurable):
     Every move adds a frame, also an opponent's. A game starts with copies of the first.
     """
 
-    num_stack: Count = field(kw_only=False)
+    num_stack: FrameCount = field(kw_only=False)
 
     def __call__(self, env: Any) -> Game:
         return _StackedGame(as_game(env), self.num_stack)

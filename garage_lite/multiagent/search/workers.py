@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from garage_lite.core import ConfigError, StateError
-from garage_lite.core.settings import Count, check
+from garage_lite.core.settings import CoreCount, check
 from garage_lite.multiagent.games import copying
 from garage_lite.multiagent.search.simulations import Evaluator, Job, Settings, run_searches
 from garage_lite.multiagent.search.tree import Node
@@ -31,7 +31,7 @@ def count_or_cores(name: str, count: Any) -> int:
     if count == -1:
         return count_cores()
     try:
-        return int(check(name, count, Count))
+        return int(check(name, count, CoreCount))
     except ConfigError as error:
         raise ConfigError(f"{error} For one on each core, pass -1.") from None
 

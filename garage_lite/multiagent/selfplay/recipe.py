@@ -9,7 +9,7 @@ from typing import Any
 
 from garage_lite.core import ConfigError, get_backend
 from garage_lite.core.errors import unknown_name
-from garage_lite.core.settings import Count, check
+from garage_lite.core.settings import BatchSize, Count, FrameCount, check
 from garage_lite.experiment import ExperimentContext, LocalRunner
 from garage_lite.experiment.files.run_folder import RunFolder, fresh_folder
 from garage_lite.experiment.runner import Callback
@@ -83,7 +83,7 @@ def task_from(settings: Settings) -> Task:
     env_kwargs = settings.get("env_kwargs", {})
     if not isinstance(env_kwargs, Mapping):
         raise ConfigError(f"env_kwargs must be such as {{'rounds': 5}}, not {env_kwargs!r}.")
-    n_frames = check("frame_stack", settings.get("frame_stack"), Count | None)
+    n_frames = check("frame_stack", settings.get("frame_stack"), FrameCount | None)
     return Task(
         game,
         settings.get("env_type"),
@@ -124,7 +124,7 @@ def _prepare(given: dict[str, Any], callbacks: Sequence[Callback], console: bool
     settings.get("batch_size", agent.hparams.get("batch_size", 2048))
     settings.get("init_from")
     resolved = with_networks_named({**agent.hparams, **settings.resolved})
-    batch_size = check("batch_size", resolved["batch_size"], Count)
+    batch_size = check("batch_size", resolved["batch_size"], BatchSize)
     sampling = {name: options.pop(name) for name in ("n_envs", "n_workers")}
     runner.setup(SelfPlay(task, agent, scheme, **named, **options), task, **sampling)
     resolved["n_envs"] = runner.sampler.n_envs  # So that -1 repeats on another machine.
