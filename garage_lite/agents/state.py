@@ -7,7 +7,6 @@ from typing import Any
 
 from garage_lite import spaces
 from garage_lite.core import Configurable, Linear, State, StorageError, configurable, tree
-from garage_lite.core.state import restore
 from garage_lite.experiment.files import container
 from garage_lite.experiment.files.encoding import Encoder
 from garage_lite.recipes.networks import NETWORK_SETTINGS
@@ -89,8 +88,6 @@ class AgentState(_Value):
             raise StorageError(f"{path} holds no agent's state.")
         if not allow_pickle:
             _refuse_named_code(state, path)
-        for part in filter(None, (state.network, state.buffer)):
-            vars(part).update(restore(None, part.arguments()))  # Off the file, which may change.
         return state
 
     def _essence(self) -> Any:

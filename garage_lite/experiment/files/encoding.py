@@ -1,6 +1,7 @@
 """Turns states and objects into JSON and named arrays, and back. See docs/formats.md."""
 
 import contextlib
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,9 @@ from garage_lite.core.placement import Placement
 
 #: A longer list is data, which would overfill the file's header if it went there as JSON.
 _MOST_ITEMS = 10_000
+#: The names of a replay buffer's arrays. They may not fit in the memory twice, and the buffer
+#: copies them into its own.
+_ROWS_OF_A_BUFFER = re.compile(r"state/.*/(columns|infos)/.*/rows")
 
 
 class Encoder:
@@ -105,6 +109,9 @@ class Encoder:
 class Decoder:
     """Builds objects only when they are asked for.
 
+    It gives copies of the arrays, but for a replay buffer's in a snapshot. One that pointed into
+    the file would keep it mapped, and Windows neither replaces nor deletes a mapped file.
+
     Args:
         backend: Build components on this back end, whichever stored them.
         device: Build them on this device.
@@ -130,7 +137,8 @@ class Decoder:
             case list():
                 return [self.decode(item) for item in value]
             case {"$array": name}:
-                return self._arrays[name]
+                array = self._arrays[name]
+                return array if _ROWS_OF_A_BUFFER.fullmatch(name) else array.copy()
             case {"$scalar": name}:
                 return self._arrays[name][()]
             case {"$tuple": items}:
@@ -176,11 +184,7 @@ class Decoder:
         cls = self._placement.find_class(name) if isinstance(name, str) else self.decode(name)
         if not (isinstance(cls, type) and issubclass(cls, self._kinds)):
             raise StorageError(f"The file names {name}, which does not belong in such a file.")
-        # Arguments that pointed into the file would keep it open.
-        arguments = {
-            key: np.array(value) if isinstance(value, np.ndarray) else value
-            for key, value in self.decode(entry["arguments"]).items()
-        }
+        arguments = self.decode(entry["arguments"])
         if entry.get("own_arguments") and naming.public_name(cls) == name:
             arguments.update(self.decode(entry["own_arguments"]))
         if issubclass(cls, spaces.Space):
