@@ -8,7 +8,7 @@ from garage_lite.core import EnvSpec, EnvStep, EpisodeBatch, StepBatch, StepType
 if TYPE_CHECKING:
     from garage_lite.experiment import adapt, load_policy, wrap_experiment
     from garage_lite.recipes import register_algorithm, resume, train
-    from garage_lite.tools import export, list_algorithms, list_settings, play, plot
+    from garage_lite.tools import export, import_sb3, list_algorithms, list_settings, play, plot
 
 __all__ = [
     "EnvSpec",
@@ -18,6 +18,7 @@ __all__ = [
     "StepType",
     "adapt",
     "export",
+    "import_sb3",
     "list_algorithms",
     "list_settings",
     "load_policy",
@@ -32,6 +33,7 @@ __all__ = [
 # Imported on first use, so that sampler workers and deployed policies start fast.
 _LAZY = {
     "adapt": "experiment",
+    "import_sb3": "tools",
     "load_policy": "experiment",
     "wrap_experiment": "experiment",
     "register_algorithm": "recipes",

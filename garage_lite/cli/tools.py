@@ -8,6 +8,7 @@ import typer
 
 import garage_lite
 from garage_lite.cli.options import (
+    ENV_HELP,
     AllowPickle,
     Backend,
     Best,
@@ -73,6 +74,33 @@ def export(
     """Write a run's policy for programs that do not have garage_lite."""
     garage_lite.export(run, out, best=best, allow_pickle=allow_pickle)
     print(f"Wrote {out}")
+
+
+@app.command("import")
+def import_model(
+    model: Annotated[Path, typer.Argument(help="The .zip of a PPO, A2C, DQN, SAC or TD3 model.")],
+    env: Annotated[str, typer.Option(help=f"What it was trained on. {ENV_HELP}")],
+    out: Annotated[Path, typer.Option(help="A new folder for the policy.")],
+    env_kwargs: EnvKwargs = None,
+    env_wrappers: EnvWrappers = None,
+    vec_normalize: Annotated[
+        str | None, typer.Option(help="The file from VecNormalize.save, or none.")
+    ] = None,
+    allow_pickle: Annotated[
+        bool, typer.Option("--allow-pickle", help="Open that file, which may run code.")
+    ] = False,
+) -> None:
+    """Turn a Stable-Baselines3 model into a policy that gives the same actions."""
+    garage_lite.import_sb3(
+        model,
+        env,
+        out,
+        env_kwargs=env_kwargs,
+        env_wrappers=env_wrappers,
+        vec_normalize=False if vec_normalize in ("none", "None") else vec_normalize,
+        allow_pickle=allow_pickle,
+    )
+    print(f"The policy is in {out}. Score it with: garage-lite eval {out}")
 
 
 @app.command("list")

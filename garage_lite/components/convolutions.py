@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from garage_lite.components.layers import Layer, Layered, Nonlinearity, Stack
+from garage_lite.components.layers import Dense, Layer, Layered, Nonlinearity, Stack
 from garage_lite.core import Backend, ConfigError, Tensor, configurable
 from garage_lite.core.backend import Pair
 from garage_lite.core.errors import unknown_name
@@ -32,6 +32,9 @@ class Convolutional:
         padding_mode: "zeros", "reflect", "replicate" or "circular".
         max_pooling: Pool after each layer, over `pool_shapes` with `pool_strides`.
         image_format: "NHWC" or "NCHW", where the space does not make it clear.
+        image_layer_size: The width of a dense layer that follows each image's convolutions,
+            before the parts of the observation are joined.
+        image_nonlinearity: For that layer and the convolutions. By default `hidden_nonlinearity`.
     """
 
     filters: Sequence[tuple[int, int | Pair]] | None = None
@@ -45,9 +48,12 @@ class Convolutional:
     pool_shapes: int | Pair = (2, 2)
     pool_strides: int | Pair = (2, 2)
     image_format: str | None = None
+    image_layer_size: Width | None = None
+    image_nonlinearity: Nonlinearity = None
     hidden_nonlinearity: Nonlinearity = "relu"
 
     default_hidden_sizes: ClassVar[tuple[int, ...]] = (512,)
+    _nonlinearities: ClassVar[tuple[str, ...]] = (*Layered._nonlinearities, "image_nonlinearity")
 
 
 class _Window(NamedTuple):
@@ -83,7 +89,15 @@ class _Convolution(Layer):
         self._padding, self.image = window.fit(f"layer {name}", image)
         (n_inputs, n_outputs), area = channels, math.prod(window.size)
         shape, fans = (n_outputs, *window.size, n_inputs), (n_inputs * area, n_outputs * area)
-        super().__init__(owner, name, shape, fans, (*self.image, n_outputs), hidden=True)
+        super().__init__(
+            owner,
+            name,
+            shape,
+            fans,
+            (*self.image, n_outputs),
+            hidden=True,
+            nonlinearity=_nonlinearity(owner),
+        )
 
     def __call__(self, x: Tensor) -> Tensor:
         owner, padding = self.owner, self._padding
@@ -142,7 +156,15 @@ def convolution_stack(owner: Any, prefix: str, shape: Sequence[int], image_forma
             image = pool.image
     n_features = math.prod(image) * n_inputs
     layers.append(lambda x: owner.backend.reshape(x, (-1, n_features)))
-    return Stack(layers, n_features)
+    if (width := owner.image_layer_size) is not None:
+        name, setting = f"{prefix}image_layer", _nonlinearity(owner)
+        layers.append(Dense(owner, name, n_features, width, hidden=True, nonlinearity=setting))
+    return Stack(layers, width or n_features)
+
+
+def _nonlinearity(options: Convolutional) -> str:
+    """The argument that applies to an image's layers."""
+    return "hidden_nonlinearity" if options.image_nonlinearity is None else "image_nonlinearity"
 
 
 def _plan(options: Convolutional) -> list[tuple[int, _Window]]:

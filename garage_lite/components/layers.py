@@ -18,11 +18,10 @@ from garage_lite.core.settings import MAX_WEIGHTS, Widths
 #: A name such as "relu", one of the framework's functions or modules, or None.
 Nonlinearity: TypeAlias = str | Callable[..., Any] | None
 
-_NONLINEARITIES = ("hidden_nonlinearity", "output_nonlinearity")
 _INITIALIZERS = ("hidden_w_init", "hidden_b_init", "output_w_init", "output_b_init")
 _SIZES = (
     *("hidden_sizes", "hidden_dim", "n_atoms", "n_quantiles", "num_models", "output_dim"),
-    *("filters", "hidden_channels", "kernel_sizes", "paddings", "image_features"),
+    *("filters", "hidden_channels", "kernel_sizes", "paddings", "image_layer_size"),
 )
 
 
@@ -46,12 +45,13 @@ class Layered(Component):
     layer_normalization: bool = False
 
     default_hidden_sizes: ClassVar[tuple[int, ...]] = (64, 64)
+    _nonlinearities: ClassVar[tuple[str, ...]] = ("hidden_nonlinearity", "output_nonlinearity")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.hidden_sizes is None:
             self.hidden_sizes = self.default_hidden_sizes
-        for name in _NONLINEARITIES:
+        for name in self._nonlinearities:
             value = getattr(self, name)
             is_name = value is not None and not callable(value)
             if is_name and str(value).lower() not in self.backend.activations:
@@ -59,7 +59,7 @@ class Layered(Component):
 
     def _built_in_arguments(self) -> dict[str, Any]:
         arguments = super()._built_in_arguments()
-        for name in _NONLINEARITIES:
+        for name in self._nonlinearities:
             if callable(arguments[name]):
                 arguments[name] = self.backend.activation_name(arguments[name]) or arguments[name]
         for name in _INITIALIZERS:
@@ -125,7 +125,11 @@ class Layered(Component):
 
 
 class Layer:
-    """The part that dense and convolutional layers share. Their variables live on the owner."""
+    """The part that dense and convolutional layers share. Their variables live on the owner.
+
+    Args:
+        nonlinearity: The owner's argument that names it, if not the usual one for such a layer.
+    """
 
     def __init__(
         self,
@@ -136,13 +140,15 @@ class Layer:
         output_shape: tuple[int, ...],
         *,
         hidden: bool,
+        nonlinearity: str | None = None,
     ) -> None:
         self.owner, n_outputs = owner, output_shape[-1]
         self.kernel_name, self.bias_name = f"{name}_kernel", f"{name}_bias"
         role = "hidden" if hidden else "output"
         owner._add_weights(self.kernel_name, getattr(owner, f"{role}_w_init"), kernel_shape, fans)
         owner._add_weights(self.bias_name, getattr(owner, f"{role}_b_init"), (n_outputs,), fans)
-        self.activation = owner._activation(f"{role}_nonlinearity", name, output_shape)
+        setting = nonlinearity or f"{role}_nonlinearity"
+        self.activation = owner._activation(setting, name, output_shape)
         self._norm = f"{name}_norm" if hidden and owner.layer_normalization else None
         if self._norm:
             owner._add_filled(f"{self._norm}_scale", 1.0, n_outputs)
@@ -160,10 +166,19 @@ class Layer:
 
 class Dense(Layer):
     def __init__(
-        self, owner: Layered, name: str, n_inputs: int, n_outputs: int, *, hidden: bool = False
+        self,
+        owner: Layered,
+        name: str,
+        n_inputs: int,
+        n_outputs: int,
+        *,
+        hidden: bool = False,
+        nonlinearity: str | None = None,
     ) -> None:
         shape = (n_inputs, n_outputs)
-        super().__init__(owner, name, shape, shape, (n_outputs,), hidden=hidden)
+        super().__init__(
+            owner, name, shape, shape, (n_outputs,), hidden=hidden, nonlinearity=nonlinearity
+        )
 
     def affine(self, x: Tensor) -> Tensor:
         owner = self.owner

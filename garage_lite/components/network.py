@@ -13,6 +13,7 @@ from garage_lite.core import ConfigError, EnvSpec, Tensor, configurable, tree
 from garage_lite.core.blueprint import is_rebuilding
 from garage_lite.core.env_spec import check_env_spec, check_not_empty, check_same_spaces
 from garage_lite.core.errors import warn_caller
+from garage_lite.core.settings import Positive
 from garage_lite.core.tree import Tree
 from garage_lite.spaces.box import is_raw_picture
 
@@ -27,11 +28,13 @@ class ObservationNetwork(Layered):
             divided by 255 and categories one-hot. The output layer is put on what it returns.
         normalize_obs: Standardise boxes that are not images by running statistics, which are kept
             and saved with the weights. Algorithms call `update_obs_statistics` to move them.
+        normalized_obs_limit: Clip standardised values to plus or minus this, unless it is None.
     """
 
     env_spec: EnvSpec = field(kw_only=False)
     network: Any = None
     normalize_obs: bool = False
+    normalized_obs_limit: Positive | None = 10.0
 
     def __post_init__(self) -> None:
         check_env_spec(self, self.env_spec)
@@ -93,7 +96,9 @@ class ObservationNetwork(Layered):
     def _build_encoder(self) -> int:
         """Build everything before the hidden layers, and return the width of its output."""
         space = self.env_spec.observation_space
-        self._preprocessor = Preprocessor(self, space, normalize=self.normalize_obs)
+        self._preprocessor = Preprocessor(
+            self, space, normalize=self.normalize_obs, limit=self.normalized_obs_limit
+        )
         if self.network is not None:
             return self._measure_network()
         inputs = self._preprocessor.inputs

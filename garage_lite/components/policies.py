@@ -155,6 +155,7 @@ class GaussianMLPPolicy(ContinuousPolicy):
     Attributes:
         learn_std: False keeps the standard deviation at `init_std`.
         adaptive_std: Let a learned standard deviation depend on the observation.
+        action_mean_limit: Clip the mean to plus or minus this, before any squashing.
     """
 
     init_std: Positive = 1.0
@@ -162,6 +163,7 @@ class GaussianMLPPolicy(ContinuousPolicy):
     adaptive_std: bool = False
     min_std: Positive | None = 1e-6
     max_std: Positive | None = None
+    action_mean_limit: Positive | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -185,6 +187,8 @@ class GaussianMLPPolicy(ContinuousPolicy):
             log_std = b.linear(features, self._get("log_std_kernel"), log_std)
         log_std = self._clip_inwards(log_std, *self._log_std_limits)
         mean = self._mean(features)
+        if self.action_mean_limit is not None:
+            mean = self._clip_inwards(mean, -self.action_mean_limit, self.action_mean_limit)
         return self.distribution(b, mean=self._shaped(mean), log_std=self._shaped(log_std))
 
     def distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:

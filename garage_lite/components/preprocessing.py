@@ -14,8 +14,6 @@ from garage_lite.core import Tensor
 from garage_lite.core.tree import Tree
 from garage_lite.spaces.nested import NestedSpace, map_spaces
 
-_NORMALIZED_LIMIT = 10.0
-
 
 class Input:
     """One array of the observation.
@@ -26,7 +24,13 @@ class Input:
     """
 
     def __init__(
-        self, owner: Component, space: Any, path: tuple[Any, ...], prefix: str, normalize: bool
+        self,
+        owner: Component,
+        space: Any,
+        path: tuple[Any, ...],
+        prefix: str,
+        normalize: bool,
+        limit: float | None,
     ) -> None:
         self._owner, self.space, self.path, self.prefix = owner, space, path, prefix
         self._is_categorical = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
@@ -37,6 +41,7 @@ class Input:
             self.shape = (space.flat_dim,)
         self._is_ready = bool(self._given_shape) and not (self._is_categorical or self._is_image)
         self._statistics: list[str] = []
+        self._limit = limit
         if normalize and isinstance(space, spaces.Box) and not self._is_image:
             self._statistics = [f"{self.prefix}obs_{name}" for name in ("mean", "std", "count")]
             start = np.zeros(self.shape), np.ones(self.shape), np.zeros(())
@@ -56,7 +61,8 @@ class Input:
             x, leading = self._to_rows(x, is_flat or self._is_flattened(x))
         if self._statistics:
             x = (x - getattr(owner, self._statistics[0])) / getattr(owner, self._statistics[1])
-            x = b.clip(x, -_NORMALIZED_LIMIT, _NORMALIZED_LIMIT)
+            if self._limit is not None:
+                x = b.clip(x, -self._limit, self._limit)
         return x, leading
 
     def update_statistics(self, values: np.ndarray) -> None:
@@ -99,14 +105,16 @@ class Input:
 class Preprocessor:
     """Encodes each array of an observation, in the order in which its space flattens them."""
 
-    def __init__(self, owner: Component, space: Any, *, normalize: bool) -> None:
+    def __init__(
+        self, owner: Component, space: Any, *, normalize: bool, limit: float | None
+    ) -> None:
         self._owner, self._space = owner, space
         self.inputs: list[Input] = []
         for path, leaf in _leaves(space, ()):
             prefix = "".join(re.sub(r"\W", "_", f"{key}_") for key in path)
             while any(prefix == other.prefix for other in self.inputs):  # As for "a.b" and "a_b".
                 prefix += "_"
-            self.inputs.append(Input(owner, leaf, path, prefix, normalize))
+            self.inputs.append(Input(owner, leaf, path, prefix, normalize, limit))
 
     def __call__(self, observations: Tree) -> tuple[list[Tensor], tuple[Any, ...]]:
         """The encoded inputs with one batch axis, and the leading axes that it joins."""

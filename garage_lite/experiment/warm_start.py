@@ -17,7 +17,7 @@ from garage_lite.core.blueprint import rebuild
 from garage_lite.core.errors import warn_caller
 from garage_lite.core.modules import get_part_state, set_part_state
 from garage_lite.core.object_graph import ObjectGraph
-from garage_lite.core.state import borrowing, restore
+from garage_lite.core.state import borrowing
 from garage_lite.core.whole_state import UNNAMED
 from garage_lite.experiment.files import container
 from garage_lite.experiment.files.container import Contents, DamagedFileError
@@ -122,6 +122,8 @@ class Source:
         taken = self._match(slots, is_same=self.was_trained_by(type(algo).__name__))
         for role, learned in taken.items():
             slots[role].update(learned)
+        for role in slots.keys() - taken.keys():
+            _update_trunk(slots[role], taken["policy"])
         for path, part in others.items():
             if path.lstrip("_") in taken:
                 set_part_state(part, states[path])
@@ -227,7 +229,7 @@ def _is_part(state: Any) -> bool:
 
 
 def _read(contents: Contents, stored: Any) -> dict[str, State]:
-    """What each part has learned, copied off the file."""
+    """What each part has learned."""
     decoder = contents.decoder(allow_pickle=False, kinds=())
     found: dict[str, State] = {}
     for role, state in _parts_in(stored):
@@ -235,7 +237,7 @@ def _read(contents: Contents, stored: Any) -> dict[str, State]:
             learned = {key: decoder.decode(state[key]) for key in _LEARNED if key in state}
             if "variables" in learned:  # Without them, as in older files, the variables count.
                 learned[_EXACT] = decoder.decode(state.get(_EXACT, {}))
-            found.setdefault(role, restore(None, learned))
+            found.setdefault(role, learned)
     return found
 
 
@@ -249,6 +251,14 @@ def _inner(learned: State, prefix: str) -> State:
         key: {name.removeprefix(prefix): value for name, value in learned.get(key, {}).items()}
         for key in ("variables", _EXACT)
     }
+
+
+def _update_trunk(fresh: State, policy: State) -> None:
+    """A fresh baseline that shares the policy's body would put the old weights back into it."""
+    for key in ("variables", _EXACT):
+        for name, value in policy.get(key, {}).items():
+            if f"trunk.{name}" in fresh.get(key, {}):
+                fresh[key][f"trunk.{name}"] = value
 
 
 def _misfit(learned: State, own: State) -> str | None:

@@ -30,7 +30,6 @@ _INHERITED_BY_THE_SAME = ("baseline", "share_trunk")
 # Of the policy's and the model's arguments, these only say how to begin or how to train.
 _NOT_INHERITED = (
     "_init",
-    "init_std",
     "_lr",
     "_buffer_size",
     "_minibatch_size",
@@ -41,14 +40,8 @@ _NOT_INHERITED = (
 
 
 def inherited_env_settings(recipe: Recipe, env: object, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The wrappers of the run that `init_from` names, and on the same env its arguments too."""
-    run = given.get("init_from")
-    if not (isinstance(env, str) and isinstance(run, str | os.PathLike)) or _opens_it(recipe):
-        return {}
-    folder = RunFolder(Path(run).expanduser())
-    try:
-        config = folder.read_config()
-    except StorageError:  # It is a policy file, or `Source` will say what is wrong.
+    """The wrappers of the run that `init_from` names, and on the same env its other settings."""
+    if not (config := _config_of_source(recipe, env, given)):
         return {}
     found: dict[str, Any] = {}
     if isinstance(config.get("env"), str) and "env_wrappers" not in given:
@@ -56,10 +49,28 @@ def inherited_env_settings(recipe: Recipe, env: object, given: Mapping[str, Any]
         found["env_wrappers"] = [call.as_entry() for call in calls]
     if config.get("env") == env and "env_kwargs" not in given:
         found["env_kwargs"] = read_kwargs(config.get("env_kwargs"))
+    if config.get("env") == env and isinstance(config.get("is_image"), bool):
+        found["is_image"] = config["is_image"]
     for name, value in found.items():
         advice = f"init_from does not take that over: give {name} yourself, or {name}=none."
-        refuse_named_code(folder.path, value, advice)
+        refuse_named_code(given["init_from"], value, advice)
     return found
+
+
+def looks_for_mask(recipe: Recipe, env: object, given: Mapping[str, Any]) -> bool:
+    """Not if the run that `init_from` names saw this env without the mask in its infos."""
+    config = _config_of_source(recipe, env, given)
+    return config.get("env_wrapper", "unknown") is not None or config.get("env") != env
+
+
+def _config_of_source(recipe: Recipe, env: object, given: Mapping[str, Any]) -> dict[str, Any]:
+    run = given.get("init_from")
+    if not (isinstance(env, str) and isinstance(run, str | os.PathLike)) or _opens_it(recipe):
+        return {}
+    try:
+        return RunFolder(Path(run).expanduser()).read_config()
+    except StorageError:  # It is a policy file, or `Source` will say what is wrong.
+        return {}
 
 
 def open_source(recipe: Recipe, settings: Settings) -> Source | None:

@@ -26,6 +26,7 @@ _BODY = frozenset(field.name for field in dataclasses.fields(Convolutional)) | {
     "hidden_w_init",
     "layer_normalization",
     "normalize_obs",
+    "normalized_obs_limit",
     "recurrent",
 }
 # A dynamics model's other settings start with "model_", since the policy has them too.

@@ -72,9 +72,8 @@ def env_to_score_on(
 
 def env_in_snapshot(folder: RunFolder, allow_pickle: bool) -> Any:
     """For a run whose config.json does not name its env."""
-    contents = folder.read_snapshot()
-    blueprint = contents.fields["blueprint"]
-    if blueprint is None:
+    contents = folder.read_snapshot() if folder.snapshot_epochs() else None
+    if contents is None or (blueprint := contents.fields["blueprint"]) is None:
         raise ConfigError(f"The env of {folder.path} could not be stored. Name one with --env.")
     sampler = contents.objects[blueprint["sampler"]["$object"]]
     stored = blueprint["eval_env"] or sampler["arguments"]["env"]

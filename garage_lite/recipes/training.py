@@ -30,7 +30,7 @@ from garage_lite.recipes.environment import (
     open_env,
     steps_in_this_process,
 )
-from garage_lite.recipes.fine_tuning import inherited_env_settings
+from garage_lite.recipes.fine_tuning import inherited_env_settings, looks_for_mask
 from garage_lite.recipes.function_settings import with_functions_named
 from garage_lite.recipes.networks import with_networks_named
 from garage_lite.recipes.presets import table_for
@@ -137,7 +137,8 @@ def prepare(
         RunFolder(Path(out)).refuse_if_used()
     given = {**inherited_env_settings(recipe, env, given), **given}
     env_options: dict[str, Any] = {key: given.get(key) for key in ENV_SETTINGS}
-    opened = open_env(env, **env_options, vectorized=steps_in_this_process(given))
+    vectorized, looks = steps_in_this_process(given), looks_for_mask(recipe, env, given)
+    opened = open_env(env, **env_options, vectorized=vectorized, looks_for_mask=looks)
     check_action_space(recipe, opened.spec)
     tables = preset_tables(opened.spec, is_atari=opened.wrapper == "make_atari")
     settings = recipe.settings([*tables, *_tables_of_env(env, given.get("env_kwargs"))], given)
@@ -173,7 +174,7 @@ def prepare(
         "env": env,
         "env_wrapper": wrapper,
         **(resolved if recipe.is_function else with_functions_named(resolved)),
-        **_env_entries(env, env_name, given),
+        **env_entries(env, env_name, given),
     }
     if out is None:
         context.snapshot_dir = fresh_folder(default_folder(name, env_name))
@@ -197,7 +198,7 @@ def _algorithm_entries(recipe: Recipe) -> dict[str, str]:
     return {"algo": recipe.name, "algo_made_by": full_name(recipe.algorithm)}
 
 
-def _env_entries(env: Any, env_name: str, given: Mapping[str, Any]) -> dict[str, Any]:
+def env_entries(env: Any, env_name: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """For config.json, which names the env only if all that makes it can be written down."""
     values = {
         "env_kwargs": read_kwargs(given.get("env_kwargs")),

@@ -55,6 +55,13 @@ def test_networks_and_statistics_come_along_and_the_rest_is_fresh(short_run, sta
     assert are_equal(new.policy, old.policy)
 
 
+@pytest.mark.filterwarnings("ignore:init_from")
+def test_a_fresh_baseline_leaves_the_trunk_that_it_shares_as_it_was_taken(short_run, start):
+    old = short_run("ppo", **PPO)
+    new = start("ppo", old.folder / "policy.safetensors", seed=2, share_trunk=True)
+    assert are_equal(new.policy, old.policy)
+
+
 def test_the_run_records_it_and_resumes_without_it(short_run):
     old = short_run("ppo", out="old", **PPO)
     options = {"init_from": str(old.folder), "lr": 1e-3, "clip_range": 0.2, "update_epochs": 1}

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 import os
+import zipfile
 import zlib
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ class DamagedFileError(StorageError):
 
 @dataclasses.dataclass(eq=False)
 class Contents:
-    """A file as it was read. Its arrays are mapped from the disk, and copied on writing."""
+    """A file as it was read. Its arrays are mapped from the disk until it is dropped."""
 
     fields: dict[str, Any]
     objects: list[Any]
@@ -65,7 +66,8 @@ def read(path: Path, kind: str) -> Contents:
             metadata = file.metadata() or {}
         arrays = _map_arrays(path)
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
-        raise DamagedFileError(f"{path} is damaged, or not a {kind} file: {error}.") from None
+        problem = _describe_archive(path, kind) or f"is damaged, or not a {kind} file: {error}."
+        raise DamagedFileError(f"{path} {problem}") from None
     except OSError as error:
         raise StorageError(f"Cannot read {path}: {error}.") from None
     found, version = metadata.get("kind", "none"), metadata.get("format_version", "")
@@ -83,6 +85,23 @@ def check_version(path: Path, kind: str, version: int) -> None:
             f"{path} has format version {version}, but this garage_lite reads up to "
             f"{VERSIONS[kind]}: upgrade garage_lite."
         )
+
+
+def _describe_archive(path: Path, kind: str) -> str | None:
+    """What a zip is, since other libraries store their models so. None for any other file."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = archive.infolist()
+    except (OSError, zipfile.BadZipFile):
+        return None
+    if any(member.filename.endswith("_stable_baselines3_version") for member in members):
+        return (
+            f"is a Stable-Baselines3 model, not a {kind} file. Convert it with: "
+            f"garage-lite import {path} --env ID --out RUN"
+        )
+    if any(member.header_offset == 0 for member in members):  # A snapshot may end in a zip.
+        return f"is a zip archive, not a {kind} file. If it holds a run, unpack it first."
+    return None
 
 
 def _map_arrays(path: Path) -> dict[str, np.ndarray]:

@@ -1,5 +1,6 @@
 import json
 import pickle
+import zipfile
 
 import numpy as np
 import pytest
@@ -163,3 +164,17 @@ def test_nan_does_not_replace_a_good_file(file):
     with pytest.raises(NonFiniteError):
         save_policy(policy, file)
     np.testing.assert_array_equal(actions(load_policy(file)), expected)
+
+
+@pytest.mark.parametrize(
+    ("member", "message"),
+    [
+        ("_stable_baselines3_version", "is a Stable-Baselines3 model.*garage-lite import"),
+        ("archive/data.pkl", "is a zip archive, not a policy file"),
+    ],
+)
+def test_a_zip_is_called_what_it_is(tmp_path, member, message):
+    with zipfile.ZipFile(tmp_path / "model.zip", "w") as archive:
+        archive.writestr(member, "2.9.2")
+    with pytest.raises(StorageError, match=message):
+        load_policy(tmp_path / "model.zip")
