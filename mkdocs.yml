@@ -40,6 +40,7 @@ nav:
       - agents.md
       - suites.md
       - tools.md
+      - importing.md
       - examples.md
   - Algorithms:
       - algorithms.md

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from garage_lite import spaces
-from garage_lite.core import ConfigError, get_backend, set_seed
+from garage_lite.core import ConfigError, EnvSpec, get_backend, set_seed
+from garage_lite.core.backend import backend_module
 from tests.components.helpers import assert_close, build, called, class_of, outputs, weights
 
 IMAGES = np.random.default_rng(0).normal(size=(2, 9, 8, 3))
@@ -130,3 +131,25 @@ def test_an_unclear_layout_must_be_given_or_recorded(any_backend, shape):
 def test_a_bad_argument_is_a_clear_error(arguments, message):
     with pytest.raises(ConfigError, match=message):
         cnn(get_backend("np"), **arguments)
+
+
+def test_an_images_own_layer_and_the_limits_agree_on_every_back_end(any_backend):
+    """A 1x1 image, so that each layer is one product."""
+    observed = spaces.Dict(camera=spaces.Image((1, 1, 1)), speed=spaces.Box(-9, 9, (1,)))
+    policy = backend_module(any_backend.name, "policies").GaussianCNNPolicy(
+        EnvSpec(observed, spaces.Box(-9, 9, (1,))),
+        filters=((1, 1),),
+        image_format="NHWC",
+        image_layer_size=3,
+        image_nonlinearity="relu",
+        hidden_sizes=(1,),
+        hidden_nonlinearity="tanh",
+        hidden_w_init="ones",
+        output_w_init="ones",
+        normalize_obs=True,
+        normalized_obs_limit=3.5,
+        action_mean_limit=0.9,
+    )
+    observations = {"camera": np.full((2, 1, 1, 1), 255, np.uint8), "speed": [[-8.0], [0.0]]}
+    actions = policy.get_actions(observations, deterministic=True)[0]
+    np.testing.assert_allclose(actions, [[np.tanh(3 - 3.5)], [0.9]], rtol=1e-5)

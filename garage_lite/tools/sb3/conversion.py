@@ -138,7 +138,11 @@ class _Conversion:
         """The Nature CNN of a part, if it has one. Returns the width of its features."""
         extractor = self._layout.extractor + (f".extractors.{part.key}" if part.key else "")
         if not (convolutions := self._take_layers(f"{extractor}.cnn")):
-            if has_convolutions(self._model) and len(part.stored.sizes) == 3 and _is_box(part):
+            if (
+                has_convolutions(self._model)
+                and part.stored.kind == "Box"
+                and len(part.stored.sizes) == 3
+            ):
                 cause = f"it flattens {part.key}, which a CNN policy here takes for an image"
                 raise refusal(self._model.path, cause)
             return None
@@ -164,8 +168,12 @@ class _Conversion:
     def _add_statistics(self, parts: Sequence[Part], normalization: Normalization) -> None:
         """Our networks standardise every box that is no image, or none."""
         moments, limit = normalization
-        boxes = [p for p in parts if _is_box(p) and not isinstance(p.space, spaces.Image)]
-        shapes = {part.key: part.space.shape for part in boxes if not part.stored.is_image}
+        boxes = [
+            (part, part.space)
+            for part in parts
+            if isinstance(part.space, spaces.Box) and not isinstance(part.space, spaces.Image)
+        ]
+        shapes = {part.key: box.shape for part, box in boxes if not part.stored.is_image}
         for key, (mean, _, _) in moments.items():
             if shapes.get(key) != mean.shape:
                 raise refusal(
@@ -176,9 +184,9 @@ class _Conversion:
                     "images, or from below a VecFrameStack, do not import",
                 )
         n_samples = max(each.n_samples for each in moments.values())
-        for part in boxes:
-            shape = part.space.shape or (1,)
-            if part.key not in moments and np.abs([part.space.low, part.space.high]).max() > limit:
+        for part, box in boxes:
+            shape = box.shape or (1,)
+            if part.key not in moments and np.abs([box.low, box.high]).max() > limit:
                 raise refusal(
                     self._model.path,
                     f"VecNormalize leaves {part.key} out, which a policy here would clip to "
@@ -186,8 +194,8 @@ class _Conversion:
                 )
             mean, std, _ = moments.get(part.key, Moments(np.zeros(shape), np.ones(shape), 0))
             name = f"{_prefix(part)}obs"
-            self._variables[f"{name}_mean"] = np.float32(np.reshape(mean, shape))
-            self._variables[f"{name}_std"] = np.float32(np.reshape(std, shape))
+            self._variables[f"{name}_mean"] = np.array(mean, np.float32).reshape(shape)
+            self._variables[f"{name}_std"] = np.array(std, np.float32).reshape(shape)
             self._variables[f"{name}_count"] = np.array(round(n_samples), np.float32)
         self._arguments.update(
             normalize_obs=True, normalized_obs_limit=None if limit == math.inf else limit
@@ -257,10 +265,6 @@ class _Conversion:
 def _channels_last(kernel: np.ndarray, n_channels: int) -> np.ndarray:
     """torch flattens an image channel by channel, and our networks pixel by pixel."""
     return kernel.reshape(n_channels, -1, kernel.shape[1]).swapaxes(0, 1).reshape(kernel.shape)
-
-
-def _is_box(part: Part) -> bool:
-    return isinstance(part.space, spaces.Box)
 
 
 def _prefix(part: Part) -> str:

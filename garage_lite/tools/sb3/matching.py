@@ -76,7 +76,11 @@ def _match_part(model: Model, key: str | None, space: spaces.Space) -> Part:
         raise refusal(model.path, f"{cause}. {_stacking_advice(stored, own) or _OTHER_ENV}")
     _check_start(model, space)
     # Sorted, since VecFrameStack lists the bounds of a stack in another order than its values.
-    if stored.bounds is not None and not _are_close(*np.sort([stored.bounds, _bounds(space)])):
+    if (
+        isinstance(space, spaces.Box)
+        and stored.bounds is not None
+        and not _are_close(np.sort(stored.bounds), np.sort(_bounds(space)))
+    ):
         warn_caller(
             f"The observations of {model.path} had other bounds than {space}. Check that this "
             "is the env that it was trained on, with the same wrappers."
@@ -113,7 +117,8 @@ def _describe(space: spaces.Space) -> StoredSpace:
         return StoredSpace("MultiDiscrete", tuple(space.nvec.ravel().tolist()))
     if isinstance(space, spaces.Box):
         return StoredSpace("Box", space.shape, is_raw_picture(space) and len(space.shape) == 3)
-    return StoredSpace(type(space).__name__, space.shape or ())
+    shape = space.shape if isinstance(space, spaces.MultiBinary) else ()
+    return StoredSpace(type(space).__name__, shape)
 
 
 def _check_start(model: Model, space: spaces.Space) -> None:
@@ -130,4 +135,5 @@ def _bounds(space: spaces.Box) -> np.ndarray:
 
 def _are_close(stored: np.ndarray, own: np.ndarray) -> bool:
     """The text is rounded, and older envs have the largest float32 where newer have infinity."""
-    return np.allclose(*np.clip([stored, own], -1e30, 1e30), rtol=1e-3, atol=1e-3)
+    stored, own = np.clip([stored, own], -1e30, 1e30)
+    return np.allclose(stored, own, rtol=1e-3, atol=1e-3)

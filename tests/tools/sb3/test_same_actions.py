@@ -249,9 +249,11 @@ def test_an_atari_model_sees_the_frames_that_it_was_trained_on(file, run):
     from garage_lite.envs.wrappers import make_atari
 
     gymnasium.register_envs(ale_py)
-    game = "SeaquestNoFrameskip-v4"
-    theirs = VecFrameStack(make_atari_env(game, wrapper_kwargs={"noop_max": 0}), 3)
-    model = train_sb3(file, "DQN", theirs, "CnnPolicy")
+    game = "PongNoFrameskip-v4"
+    trained_on, theirs = (
+        VecFrameStack(make_atari_env(game, wrapper_kwargs={"noop_max": 0}), 3) for _ in range(2)
+    )
+    model = train_sb3(file, "DQN", trained_on, "CnnPolicy")
     with pytest.raises(ConfigError, match="'n_frames': 3"):
         import_sb3(file, game, run)
     policy = import_sb3(file, game, run, env_kwargs={"n_frames": 3})
@@ -287,6 +289,22 @@ def test_the_wrappers_that_a_refusal_names_stack_vectors_as_sb3_did(file, run):
         other = theirs.step(model.predict(other, deterministic=True)[0])[0]
         np.testing.assert_allclose(own, other[0], atol=1e-5)
     assert_ready_for_use(run, "ppo", "Pendulum-v1", model)
+
+
+def test_the_wrapper_that_a_refusal_names_stacks_images_in_sb3s_order(file):
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
+
+    theirs = VecFrameStack(DummyVecEnv([pictures]), 2)
+    model = train_sb3(file, "A2C", theirs, "CnnPolicy")
+    with pytest.raises(ConfigError, match="stacked frames") as refusal:
+        import_sb3(file, PICTURES)
+    wrappers = str(refusal.value).split('"')[1]
+    policy = import_sb3(file, PICTURES, env_wrappers=wrappers)
+    assert_same_actions(policy, model, observations_for(policy, 100))
+
+    ours = garage_lite.recipes.EnvMaker(PICTURES, env_wrappers=wrappers)()
+    theirs.seed(4), theirs.reset(), ours.reset(seed=4)
+    np.testing.assert_array_equal(ours.step(0)[0], theirs.step([0])[0][0])
 
 
 def test_a_mask_in_the_infos_is_not_put_into_the_observation(file, run):
