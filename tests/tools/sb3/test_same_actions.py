@@ -294,17 +294,20 @@ def test_the_wrappers_that_a_refusal_names_stack_vectors_as_sb3_did(file, run):
 def test_the_wrapper_that_a_refusal_names_stacks_images_in_sb3s_order(file):
     from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
 
-    theirs = VecFrameStack(DummyVecEnv([pictures]), 2)
+    def env():
+        return Noise(Box(0, 255, LAST.shape, np.uint8), Box(-99, 99, (1,)))
+
+    theirs = VecFrameStack(DummyVecEnv([env]), 2)
     model = train_sb3(file, "A2C", theirs, "CnnPolicy")
     with pytest.raises(ConfigError, match="stacked frames") as refusal:
-        import_sb3(file, PICTURES)
+        import_sb3(file, env)
     wrappers = str(refusal.value).split('"')[1]
-    policy = import_sb3(file, PICTURES, env_wrappers=wrappers)
+    policy = import_sb3(file, env, env_wrappers=wrappers)
     assert_same_actions(policy, model, observations_for(policy, 100))
 
-    ours = garage_lite.recipes.EnvMaker(PICTURES, env_wrappers=wrappers)()
+    ours = garage_lite.recipes.EnvMaker(env, env_wrappers=wrappers)()
     theirs.seed(4), theirs.reset(), ours.reset(seed=4)
-    np.testing.assert_array_equal(ours.step(0)[0], theirs.step([0])[0][0])
+    np.testing.assert_array_equal(ours.step(np.zeros(1))[0], theirs.step(np.zeros((1, 1)))[0][0])
 
 
 def test_a_mask_in_the_infos_is_not_put_into_the_observation(file, run):
