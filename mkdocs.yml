@@ -42,6 +42,7 @@ nav:
       - agents.md
       - suites.md
       - tools.md
+      - importing.md
       - examples.md
   - Algorithms:
       - algorithms.md
@@ -52,6 +53,7 @@ nav:
       - multiagent.md
   - Reference:
       - benchmarks.md
+      - limits.md
       - porting.md
       - architecture.md
       - contributing.md

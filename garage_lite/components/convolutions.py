@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from garage_lite.components.layers import Layer, Layered, Nonlinearity, Stack
+from garage_lite.components.layers import Dense, Layer, Layered, Nonlinearity, Stack
 from garage_lite.core import Backend, ConfigError, Tensor, configurable
 from garage_lite.core.backend import Pair
 from garage_lite.core.errors import unknown_name
-from garage_lite.core.settings import Count, Natural, check
+from garage_lite.core.settings import MAX_WIDTH, Natural, Width, at_most, check
 
 _NATURE_FILTERS = ((32, (8, 8)), (64, (4, 4)), (64, (3, 3)))
 _NATURE_STRIDES = (4, 2, 1)
 _NUMPY_PAD_MODES = {"zeros": None, "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+_Padding = Annotated[Natural, at_most(MAX_WIDTH)]
 
 
 @configurable
@@ -31,6 +32,9 @@ class Convolutional:
         padding_mode: "zeros", "reflect", "replicate" or "circular".
         max_pooling: Pool after each layer, over `pool_shapes` with `pool_strides`.
         image_format: "NHWC" or "NCHW", where the space does not make it clear.
+        image_layer_size: The width of a dense layer that follows each image's convolutions,
+            before the parts of the observation are joined.
+        image_nonlinearity: For that layer and the convolutions. By default `hidden_nonlinearity`.
     """
 
     filters: Sequence[tuple[int, int | Pair]] | None = None
@@ -44,9 +48,12 @@ class Convolutional:
     pool_shapes: int | Pair = (2, 2)
     pool_strides: int | Pair = (2, 2)
     image_format: str | None = None
+    image_layer_size: Width | None = None
+    image_nonlinearity: Nonlinearity = None
     hidden_nonlinearity: Nonlinearity = "relu"
 
     default_hidden_sizes: ClassVar[tuple[int, ...]] = (512,)
+    _nonlinearities: ClassVar[tuple[str, ...]] = (*Layered._nonlinearities, "image_nonlinearity")
 
 
 class _Window(NamedTuple):
@@ -82,7 +89,15 @@ class _Convolution(Layer):
         self._padding, self.image = window.fit(f"layer {name}", image)
         (n_inputs, n_outputs), area = channels, math.prod(window.size)
         shape, fans = (n_outputs, *window.size, n_inputs), (n_inputs * area, n_outputs * area)
-        super().__init__(owner, name, shape, fans, (*self.image, n_outputs), hidden=True)
+        super().__init__(
+            owner,
+            name,
+            shape,
+            fans,
+            (*self.image, n_outputs),
+            hidden=True,
+            nonlinearity=_nonlinearity(owner),
+        )
 
     def __call__(self, x: Tensor) -> Tensor:
         owner, padding = self.owner, self._padding
@@ -141,14 +156,22 @@ def convolution_stack(owner: Any, prefix: str, shape: Sequence[int], image_forma
             image = pool.image
     n_features = math.prod(image) * n_inputs
     layers.append(lambda x: owner.backend.reshape(x, (-1, n_features)))
-    return Stack(layers, n_features)
+    if (width := owner.image_layer_size) is not None:
+        name, setting = f"{prefix}image_layer", _nonlinearity(owner)
+        layers.append(Dense(owner, name, n_features, width, hidden=True, nonlinearity=setting))
+    return Stack(layers, width or n_features)
+
+
+def _nonlinearity(options: Convolutional) -> str:
+    """The argument that applies to an image's layers."""
+    return "hidden_nonlinearity" if options.image_nonlinearity is None else "image_nonlinearity"
 
 
 def _plan(options: Convolutional) -> list[tuple[int, _Window]]:
     """Each layer's channels and window, from either way of giving them."""
     channels, kernels, default_strides = _channels_and_kernels(options)
     n = len(channels)
-    if options.padding_mode not in _NUMPY_PAD_MODES:
+    if str(options.padding_mode) not in _NUMPY_PAD_MODES:
         raise ConfigError(unknown_name("padding_mode", options.padding_mode, _NUMPY_PAD_MODES))
     if options.padding is not None and options.paddings is not None:
         raise ConfigError("Give either padding or paddings, not both.")
@@ -162,7 +185,8 @@ def _plan(options: Convolutional) -> list[tuple[int, _Window]]:
         [None] * n if padding == "SAME" else _per_layer("paddings", paddings, n),
         strict=True,
     )
-    widths = [check("A layer's channels", width, Count) for width in channels]
+    setting = "filters" if options.hidden_channels is None else "hidden_channels"
+    widths = [check(f"In {setting}, a layer's channels", width, Width) for width in channels]
     return list(zip(widths, (_Window(*window) for window in windows), strict=True))
 
 
@@ -196,5 +220,5 @@ def _pair(name: str, value: Any) -> Pair:
     sizes: Any = value if np.iterable(value) else (value, value)
     if len(sizes) != 2:
         raise ConfigError(f"{name} takes one number or (height, width), not {value!r}.")
-    kind = Natural if name == "paddings" else Count
+    kind = _Padding if name == "paddings" else Width
     return check(name, sizes[0], kind), check(name, sizes[1], kind)

@@ -1,6 +1,8 @@
 """Dense layers, and the arguments that describe them."""
 
 import functools
+import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, TypeAlias
 
@@ -11,13 +13,16 @@ from garage_lite.components.initializers import Initializer, initial_values
 from garage_lite.components.subclasses import built_in_base
 from garage_lite.core import ConfigError, Tensor, configurable
 from garage_lite.core.errors import unknown_name
-from garage_lite.core.settings import Sizes
+from garage_lite.core.settings import MAX_WEIGHTS, Widths
 
 #: A name such as "relu", one of the framework's functions or modules, or None.
 Nonlinearity: TypeAlias = str | Callable[..., Any] | None
 
-_NONLINEARITIES = ("hidden_nonlinearity", "output_nonlinearity")
 _INITIALIZERS = ("hidden_w_init", "hidden_b_init", "output_w_init", "output_b_init")
+_SIZES = (
+    *("hidden_sizes", "hidden_dim", "n_atoms", "n_quantiles", "num_models", "output_dim"),
+    *("filters", "hidden_channels", "kernel_sizes", "paddings", "image_layer_size"),
+)
 
 
 @configurable
@@ -30,7 +35,7 @@ class Layered(Component):
         layer_normalization: Normalise each hidden layer before its nonlinearity.
     """
 
-    hidden_sizes: Sizes | None = None
+    hidden_sizes: Widths | None = None
     hidden_nonlinearity: Nonlinearity = "tanh"
     hidden_w_init: Initializer = "orthogonal:1.414"
     hidden_b_init: Initializer = "zeros"
@@ -40,12 +45,13 @@ class Layered(Component):
     layer_normalization: bool = False
 
     default_hidden_sizes: ClassVar[tuple[int, ...]] = (64, 64)
+    _nonlinearities: ClassVar[tuple[str, ...]] = ("hidden_nonlinearity", "output_nonlinearity")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.hidden_sizes is None:
             self.hidden_sizes = self.default_hidden_sizes
-        for name in _NONLINEARITIES:
+        for name in self._nonlinearities:
             value = getattr(self, name)
             is_name = value is not None and not callable(value)
             if is_name and str(value).lower() not in self.backend.activations:
@@ -53,7 +59,7 @@ class Layered(Component):
 
     def _built_in_arguments(self) -> dict[str, Any]:
         arguments = super()._built_in_arguments()
-        for name in _NONLINEARITIES:
+        for name in self._nonlinearities:
             if callable(arguments[name]):
                 arguments[name] = self.backend.activation_name(arguments[name]) or arguments[name]
         for name in _INITIALIZERS:
@@ -90,7 +96,17 @@ class Layered(Component):
     def _add_weights(
         self, name: str, initializer: Initializer, shape: tuple[int, ...], fans: tuple[int, int]
     ) -> None:
+        self._check_weight_count(f"{name} of shape {shape}", math.prod(shape))
         self._add_drawn(name, functools.partial(initial_values, initializer, shape, fans))
+
+    def _check_weight_count(self, part: str, count: int) -> None:
+        """Sizes that each pass their own limit may still multiply to an absurd network."""
+        if count > MAX_WEIGHTS:
+            sizes = [f"{name}={value}" for name in _SIZES if (value := getattr(self, name, None))]
+            raise ConfigError(
+                f"{self.name} would have {count:,} weights in its {part}, and the limit is "
+                f"{MAX_WEIGHTS:,}. Make it smaller: it has {', '.join(sizes) or 'large inputs'}."
+            )
 
     def _add_filled(self, name: str, value: float, size: int) -> None:
         self.add_variable(name, np.full(size, value))
@@ -99,6 +115,8 @@ class Layered(Component):
         return Dense(self, name, n_inputs, n_outputs, hidden=hidden)
 
     def _hidden_layers(self, n_inputs: int) -> "Stack":
+        shapes = itertools.pairwise([n_inputs, *(self.hidden_sizes or ())])
+        self._check_weight_count("hidden layers", sum(map(math.prod, shapes)))
         layers = []
         for i, width in enumerate(self.hidden_sizes or ()):
             layers.append(self._dense(f"hidden_{i}", n_inputs, width, hidden=True))
@@ -107,7 +125,11 @@ class Layered(Component):
 
 
 class Layer:
-    """The part that dense and convolutional layers share. Their variables live on the owner."""
+    """The part that dense and convolutional layers share. Their variables live on the owner.
+
+    Args:
+        nonlinearity: The owner's argument that names it, if not the usual one for such a layer.
+    """
 
     def __init__(
         self,
@@ -118,13 +140,15 @@ class Layer:
         output_shape: tuple[int, ...],
         *,
         hidden: bool,
+        nonlinearity: str | None = None,
     ) -> None:
         self.owner, n_outputs = owner, output_shape[-1]
         self.kernel_name, self.bias_name = f"{name}_kernel", f"{name}_bias"
         role = "hidden" if hidden else "output"
         owner._add_weights(self.kernel_name, getattr(owner, f"{role}_w_init"), kernel_shape, fans)
         owner._add_weights(self.bias_name, getattr(owner, f"{role}_b_init"), (n_outputs,), fans)
-        self.activation = owner._activation(f"{role}_nonlinearity", name, output_shape)
+        setting = nonlinearity or f"{role}_nonlinearity"
+        self.activation = owner._activation(setting, name, output_shape)
         self._norm = f"{name}_norm" if hidden and owner.layer_normalization else None
         if self._norm:
             owner._add_filled(f"{self._norm}_scale", 1.0, n_outputs)
@@ -142,10 +166,19 @@ class Layer:
 
 class Dense(Layer):
     def __init__(
-        self, owner: Layered, name: str, n_inputs: int, n_outputs: int, *, hidden: bool = False
+        self,
+        owner: Layered,
+        name: str,
+        n_inputs: int,
+        n_outputs: int,
+        *,
+        hidden: bool = False,
+        nonlinearity: str | None = None,
     ) -> None:
         shape = (n_inputs, n_outputs)
-        super().__init__(owner, name, shape, shape, (n_outputs,), hidden=hidden)
+        super().__init__(
+            owner, name, shape, shape, (n_outputs,), hidden=hidden, nonlinearity=nonlinearity
+        )
 
     def affine(self, x: Tensor) -> Tensor:
         owner = self.owner

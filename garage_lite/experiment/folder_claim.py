@@ -105,7 +105,7 @@ class FolderClaim:
     def _take_over(self, run: Run) -> None:
         folder, further = self.folder, as_trainable(run.algo).further_run_files()
         if self._known_snapshots is None:
-            if self._starts_again and folder.holds_run() and not folder.snapshot_epochs():
+            if self._starts_again and folder.holds_run_without_snapshot():
                 folder.move_run_to(aside := fresh_folder(folder.path / EARLIER_ATTEMPT), further)
                 warnings.warn(
                     f"The run in {folder.path} has no snapshot, so it starts again. Its files are "

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from garage_lite.core import get_backend
 from garage_lite.core.resources import count_cores
-from garage_lite.core.settings import Count, check
+from garage_lite.core.settings import Count, EnvCount, WorkerCount, check
 from garage_lite.envs.families import find_family
 from garage_lite.experiment import LocalRunner
 from garage_lite.experiment.description import describe
@@ -29,7 +29,7 @@ from garage_lite.recipes.environment import (
     open_env,
     steps_in_this_process,
 )
-from garage_lite.recipes.fine_tuning import inherited_env_settings
+from garage_lite.recipes.fine_tuning import inherited_env_settings, looks_for_mask
 from garage_lite.recipes.function_settings import with_functions_named
 from garage_lite.recipes.networks import with_networks_named
 from garage_lite.recipes.presets import table_for
@@ -139,7 +139,8 @@ def prepare(
     destination = Destination(out, (name, env_name), resume=resume)
     given = {**inherited_env_settings(recipe, env, given), **given}
     env_options: dict[str, Any] = {key: given.get(key) for key in ENV_SETTINGS}
-    opened = open_env(env, **env_options, vectorized=steps_in_this_process(given))
+    vectorized, looks = steps_in_this_process(given), looks_for_mask(recipe, env, given)
+    opened = open_env(env, **env_options, vectorized=vectorized, looks_for_mask=looks)
     check_action_space(recipe, opened.spec)
     tables = preset_tables(opened.spec, is_atari=opened.wrapper == "make_atari")
     settings = recipe.settings([*tables, *_tables_of_env(env, given.get("env_kwargs"))], given)
@@ -152,9 +153,9 @@ def prepare(
     runner = LocalRunner(context, callbacks=callbacks, n_threads=n_threads, console=console)
     settings.set_seed()
 
-    n_envs = check("n_envs", settings.get("n_envs", 1), Count)
+    n_envs = check("n_envs", settings.get("n_envs", 1), EnvCount)
     if "n_envs" not in given:
-        n_workers = check("n_workers", settings.get("n_workers"), Count | None)
+        n_workers = check("n_workers", settings.get("n_workers"), WorkerCount | None)
         n_envs = opened.n_envs or max(n_envs, n_workers or 1)
     settings.resolved["n_envs"] = n_envs
     source = opened.source_for(n_envs)
@@ -174,7 +175,7 @@ def prepare(
         "env": env,
         "env_wrapper": wrapper,
         **(resolved if recipe.is_function else with_functions_named(resolved)),
-        **_env_entries(env, env_name, given),
+        **env_entries(env, env_name, given),
     }
     destination.settle(context)
     return Prepared(runner, n_epochs, batch_size)
@@ -193,7 +194,7 @@ def _algorithm_entries(recipe: Recipe) -> dict[str, str]:
     return {"algo": recipe.name, "algo_made_by": full_name(recipe.algorithm)}
 
 
-def _env_entries(env: Any, env_name: str, given: Mapping[str, Any]) -> dict[str, Any]:
+def env_entries(env: Any, env_name: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """For config.json, which names the env only if all that makes it can be written down."""
     values = {
         "env_kwargs": read_kwargs(given.get("env_kwargs")),

@@ -30,6 +30,9 @@ from garage_lite.torch.policies import GaussianMLPPolicy
 MyAlgorithm = lambda spec: VPG(spec, GaussianMLPPolicy(spec), ContinuousMLPBaseline(spec))
 """
     },
+    "clusters.md": {
+        0: "import garage_lite\nfrom garage_lite import wrap_experiment",
+    },
     "environments.md": {1: 'make_reach = make_push = lambda: GymEnv("Pendulum-v1")'},
     "infos.md": {
         2: """

@@ -157,6 +157,12 @@ def test_logs_without_a_snapshot_are_set_aside(tmp_path, unbroken):
     assert (tmp_path / "slurm.out").read_text() == "mine"
 
 
+def test_an_imported_policy_is_not_set_aside(tmp_path):
+    (tmp_path / "config.json").write_text('{"imported_from": "model.zip"}')
+    with pytest.raises(StorageError, match=r"imported policy.*init_from"):
+        train(tmp_path, resume=True)
+
+
 def test_it_needs_a_folder():
     with pytest.raises(ConfigError, match="need a folder"):
         train(None, resume=True)

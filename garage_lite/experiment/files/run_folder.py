@@ -21,6 +21,8 @@ _SNAPSHOT_NAME = re.compile(r"epoch_(\d+)\.safetensors")
 APPENDED_LOGS = ("debug.log", "events.out.tfevents.*")
 #: The subfolder, numbered if need be, for the files of a run that had to start again.
 EARLIER_ATTEMPT = "earlier_attempt"
+#: The entry of config.json that marks a policy from another library.
+IMPORTED_FROM = "imported_from"
 _RUN_FILES = ("config.json", "progress.csv", "snapshots", POLICY_FILE, BEST_POLICY_FILE)
 
 
@@ -33,6 +35,9 @@ class RunFolder:
         names = ("config.json", "progress.csv", POLICY_FILE)
         return bool(self.snapshot_epochs()) or any((self.path / name).exists() for name in names)
 
+    def holds_run_without_snapshot(self) -> bool:
+        return self.holds_run() and not self.snapshot_epochs() and not self._is_imported()
+
     def locked(self) -> contextlib.AbstractContextManager[None]:
         return self.lock.held()
 
@@ -41,6 +46,11 @@ class RunFolder:
             raise StorageError(
                 f"{self.path} holds a run already. Choose another folder, or continue that run "
                 f"with --resume (resume=True), or with: garage-lite resume {self.path}"
+            )
+        if self._is_imported():
+            raise StorageError(
+                f"{self.path} holds an imported policy. To train on from it, choose another folder "
+                f"and set init_from={self.path}"
             )
         if self.holds_run():
             raise StorageError(
@@ -134,6 +144,11 @@ class RunFolder:
     def keep_newest_snapshots(self, count: int) -> None:
         for epoch in self.snapshot_epochs()[:-count]:
             self.snapshot_file(epoch).unlink()
+
+    def _is_imported(self) -> bool:
+        with contextlib.suppress(DamagedFileError):
+            return IMPORTED_FROM in self.read_config()
+        return False
 
 
 def fresh_file(base: Path) -> Path:

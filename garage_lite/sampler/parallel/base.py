@@ -14,7 +14,7 @@ from garage_lite.core import EnvSpec, Score, State, configurable
 from garage_lite.core.env_spec import check_same_env
 from garage_lite.core.resources import count_cores
 from garage_lite.core.seeding import draw_seed
-from garage_lite.core.settings import Count, Natural, Positive
+from garage_lite.core.settings import Natural, Positive, WorkerCount
 from garage_lite.core.state import capture
 from garage_lite.sampler.actors import Actor, ForeignActor
 from garage_lite.sampler.env_group import EnvGroup
@@ -43,7 +43,7 @@ class ParallelSampler(Sampler):
         max_retries: How often each worker is replaced if its process dies or its node is lost.
     """
 
-    n_workers: Count | None = None
+    n_workers: WorkerCount | None = None
     timeout: Positive = 300.0
     max_retries: Natural = 3
 
