@@ -51,8 +51,9 @@ class Descent:
     def step(self, lr=None):
         b = self.backend
         self.n_python_calls += 1
+        # A call of a user's module would keep torch's step in Python.
         return self.optimizer.minimize(
-            lambda: sum(b.sum(b.square(each(1.0))) for each in self.modules), lr=lr
+            lambda: sum(b.sum(b.square(each.weight)) for each in self.modules), lr=lr
         )
 
     def run(self, n_steps, lr=0.1):
