@@ -1,5 +1,6 @@
 """Tells the attributes that users gave an object from those that its library keeps on it."""
 
+import contextlib
 import dis
 import functools
 import inspect
@@ -22,8 +23,10 @@ def attributes_of(value: Any) -> dict[str, Any]:
     found = dict(getattr(value, "__dict__", {}))
     for base in type(value).__mro__:
         for name, slot in vars(base).items() if "__slots__" in vars(base) else ():
-            if isinstance(slot, types.MemberDescriptorType) and hasattr(value, name):
-                found[name] = getattr(value, name)
+            if isinstance(slot, types.MemberDescriptorType):
+                with contextlib.suppress(AttributeError):
+                    slot.__get__(value)  # A property may hide an empty one, as in 3.13's `Path`.
+                    found[name] = getattr(value, name)
     return found
 
 
