@@ -1,6 +1,9 @@
 PYTHON ?= python3
 # Always pip, with the pins that CI tests.
 INSTALL = -m pip install --quiet --no-compile --constraint constraints.txt
+# So that tox finds the Pythons that pyenv has installed, and not only the selected one.
+PYENV_ROOT ?= $(HOME)/.pyenv
+PYENV_PATH = $(shell printf ':%s' "$(PYENV_ROOT)"/versions/3.*/bin)
 
 .PHONY: demo test clean
 
@@ -14,7 +17,7 @@ demo: .venv-demo/.installed
 test: .venv-tox/.installed
 	@# setuptools would put files left from an earlier build into the wheel.
 	rm -rf build
-	.venv-tox/bin/tox run $(TOX_ARGS)
+	PATH="$$PATH$(PYENV_PATH)" .venv-tox/bin/tox run $(TOX_ARGS)
 
 clean:
 	rm -rf .tox .venv-demo .venv-tox build dist

@@ -24,6 +24,7 @@ plugins:
             docstring_options: {warn_missing_types: false, warn_unknown_params: false}
 nav:
   - index.md
+  - installing.md
   - tutorial.md
   - Using it:
       - training.md

@@ -23,6 +23,6 @@ def test_the_interval_is_scipys():
         strata,
         lambda *runs, axis: stats.trim_mean(np.concatenate(runs, axis), 0.25, axis),
         method="percentile",
-        rng=0,
+        random_state=0,
     ).confidence_interval
     assert_allclose(stratified_interval(strata), expected, atol=0.04)
