@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 import tarfile
-import zipfile
 
 import pytest
 
@@ -53,11 +52,11 @@ def test_the_sdist_has_all_that_make_test_needs_and_no_compiled_code(unpacked_sd
     assert list(unpacked_sdist.rglob("*.pyc")) == []
 
 
-def test_the_wheel_has_the_whole_package_its_license_and_nothing_else(unpacked_sdist):
-    with zipfile.ZipFile(build("wheel", unpacked_sdist)) as wheel:
-        [info] = (each for each in zipfile.Path(wheel).iterdir() if each.suffix == ".dist-info")
-        installed = {name for name in wheel.namelist() if not name.startswith(info.name)}
-        assert installed == files_in(ROOT, "garage_lite")
-        assert "the garage_lite authors" in (info / "licenses" / "LICENSE").read_text("utf-8")
-        metadata = email.message_from_bytes((info / "METADATA").read_bytes())
-        assert metadata["License-Expression"] == "MIT"
+def test_the_wheel_has_the_whole_package_its_license_and_nothing_else(unpacked_sdist, tmp_path):
+    shutil.unpack_archive(build("wheel", unpacked_sdist), tmp_path, "zip")
+    [info] = tmp_path.glob("*.dist-info")
+    assert {each.name for each in tmp_path.iterdir()} == {"garage_lite", info.name}
+    assert files_in(tmp_path, "garage_lite") == files_in(ROOT, "garage_lite")
+    assert "the garage_lite authors" in (info / "licenses" / "LICENSE").read_text("utf-8")
+    metadata = email.message_from_bytes((info / "METADATA").read_bytes())
+    assert metadata["License-Expression"] == "MIT"
