@@ -43,10 +43,6 @@ class FolderLock:
                 f"is, a killed one has left its lock on a file system without flock: delete "
                 f"{self._file}."
             ) from None
-        except NotImplementedError:
-            raise StorageError(
-                f"The file system of {folder} has no flock: upgrade filelock to 4.7 or newer."
-            ) from None
         except OSError as error:
             raise StorageError(f"Cannot use {folder} for a run: {error}.") from None
 
