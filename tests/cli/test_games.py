@@ -40,7 +40,7 @@ def test_selfplay_then_a_tournament_and_a_game_find_the_runs_game(command, tmp_p
     names = [row["agent"] for row in table(tmp_path / "runs/tournament/winrates.csv")]
     assert names == ["ppo-0", "ppo-1", "ppo-2", "ppo-3", "a"]
     assert "Round 2 of 2: rock against" in command("versus a", "1\n0\n")
-    with pytest.raises(GarageLiteError, match="garage-lite tournament a random"):
+    with pytest.raises(GarageLiteError, match=r"garage-lite tournament .*\ba random"):
         command("eval a")
 
 

@@ -17,10 +17,10 @@ TRACKERS: dict[str, type[Tracker]] = {"wandb": WandbTracker, "mlflow": MlflowTra
 def tracker_names(given: object) -> tuple[str, ...]:
     """From a list of names or of the packages themselves, or from one of them."""
     items = given if isinstance(given, list | tuple) else [] if given is None else [given]
-    names = [item.__name__ if isinstance(item, ModuleType) else item for item in items]
+    names = [item.__name__ if isinstance(item, ModuleType) else str(item) for item in items]
     for name in names:
-        if not isinstance(name, str) or name not in TRACKERS:
-            raise ConfigError(unknown_name("tracker", str(name), TRACKERS))
+        if name not in TRACKERS:
+            raise ConfigError(unknown_name("tracker", name, TRACKERS))
     return tuple(dict.fromkeys(names))
 
 

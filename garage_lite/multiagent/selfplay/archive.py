@@ -17,7 +17,7 @@ class Archive(Stateful, Sequence[Agent]):
     """Oldest first. With a folder, each is a file there, and a snapshot holds only their number."""
 
     def __init__(self) -> None:
-        self._find_folder: Callable[[], Path] | None = None
+        self._find_folder: Callable[[], Path | None] = lambda: None
         self._n_files = 0
         self._unsaved: list[Agent] = []
         # They are the run's own, and its snapshots are pickles already.
@@ -35,15 +35,15 @@ class Archive(Stateful, Sequence[Agent]):
             return self._load(self._file(index))
         return self._unsaved[index - self._n_files]
 
-    def open(self, find_folder: Callable[[], Path] | None) -> None:
+    def open(self, find_folder: Callable[[], Path | None]) -> None:
         """Files from after the snapshot are set aside, since the run makes them again.
 
         Args:
             find_folder: It is asked each time, since the run's folder may be renamed in mid-run.
         """
-        self._find_folder = find_folder or self._find_folder
+        self._find_folder = find_folder if find_folder() else self._find_folder
         self._load.cache_clear()
-        if self._find_folder is None:
+        if self._find_folder() is None:
             return
         for file in map(self._file, range(self._n_files)):
             if not file.is_file():
@@ -57,7 +57,7 @@ class Archive(Stateful, Sequence[Agent]):
         frozen = agent.freeze()
         frozen.name = f"{name_of(agent)}-{len(self)}"
         self._unsaved.append(frozen)
-        while self._find_folder is not None and self._unsaved:
+        while self._find_folder() is not None and self._unsaved:
             try:
                 write_frozen(self._unsaved[0], self._file(self._n_files))
             except StorageError as error:
@@ -74,6 +74,6 @@ class Archive(Stateful, Sequence[Agent]):
         self._unsaved = [] if state["unsaved"] is None else pickling.load(state["unsaved"])
 
     def _file(self, index: int) -> Path:
-        if self._find_folder is None:
+        if (folder := self._find_folder()) is None:
             raise StorageError("The archive is in its run's folder: use load_population_from_path.")
-        return self._find_folder() / f"agent_{index:04d}.safetensors"
+        return folder / f"agent_{index:04d}.safetensors"

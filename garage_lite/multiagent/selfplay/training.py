@@ -4,7 +4,6 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import field
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -134,7 +133,7 @@ class SelfPlay(Adjustable, Trainable):
         if not isinstance(runner.sampler, GameSampler):
             raise ConfigError("SelfPlay needs its task as the env: runner.setup(algo, task).")
         self._fill_in_gap(runner)
-        self.archive.open(runner.folder and (lambda: Path(runner.folder or "", POPULATION)))
+        self.archive.open(lambda: runner.folder and runner.folder / POPULATION)
         if not self.archive:
             self._add_to_archive(runner, self.population or [self.agent])
         for epoch in runner.step_epochs():
