@@ -31,11 +31,16 @@ _SECONDS_BETWEEN_PER_SECOND_SPENT = 100.0  # So they cost 1% of the run, however
 
 
 class CheckpointWriter:
-    """With no folder in the context, it only logs to the console."""
+    """With no folder in the context, it only logs to the console.
+
+    Attributes:
+        phase: How many times the program has gone on with `resume` after a training had ended.
+    """
 
     def __init__(self, context: ExperimentContext, *, n_threads: int | None, console: bool) -> None:
         self.context = context
         self.description = Description(context, n_threads)
+        self.phase, self._has_trained = 0, False
         self._n_threads = n_threads
         self._console = console
         self._origin: Origin | None = None
@@ -80,13 +85,14 @@ class CheckpointWriter:
         )
         if not is_branch:
             self._run_id = details.get("run_id", self._run_id)
-            self._first_config = details.get("first_config")
+            self._first_config, self.phase = details.get("first_config"), details.get("phase", 0)
 
     @contextlib.contextmanager
     def opened(self, run: Run) -> Iterator[None]:
         """Hold the folder, the logs and the trackers while the run trains."""
         with self._claimed(run):
             meter = meter_for(run)
+            self.phase, self._has_trained = self.phase + self._has_trained, True
             self._first_config = self._first_config or self.description.config(run)
             # First the snapshot, so that a folder with any file of a run can be resumed.
             self.save_if_possible(run)
@@ -205,6 +211,7 @@ class CheckpointWriter:
             },
             "first_config": self._first_config,
             "run_id": self._run_id,
+            "phase": self.phase,
             "flat_settings": self.description.flat_settings(run),
             "n_threads": self._n_threads,
             "log_position": self._log.position() if self._is_open else self._log_position,

@@ -1,12 +1,15 @@
 """Where a run is kept, and the decorator that arranges it."""
 
+import argparse
 import contextlib
+import enum
 import functools
 import inspect
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import field
+from dataclasses import field, fields, is_dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from garage_lite.core import ConfigError, Configurable, configurable
@@ -99,7 +102,8 @@ def wrap_experiment(function: Callable[..., Any] | None = None, **options: Any) 
         bound.apply_defaults()
         name = chosen.pop("name", None) or function.__name__
         base, folder = Path(chosen.pop("prefix", "runs"), name), chosen.pop("log_dir", None)
-        config = {"experiment": name, "arguments": dict(list(bound.arguments.items())[1:])}
+        arguments = {key: _spelled_out(value) for key, value in list(bound.arguments.items())[1:]}
+        config = {"experiment": name, "arguments": arguments}
         context = ExperimentContext(config=config, **chosen)
         context.snapshot_dir = os.fspath(folder or (base if context.resume else fresh_folder(base)))
         with contextlib.suppress(OSError):  # The runner says why.
@@ -107,6 +111,20 @@ def wrap_experiment(function: Callable[..., Any] | None = None, **options: Any) 
         return function(context, *args, **kwargs)
 
     return experiment
+
+
+def _spelled_out(argument: object) -> object:
+    """A bundle of options by its entries, of which config.json would otherwise name the class."""
+    if isinstance(argument, argparse.Namespace | SimpleNamespace):
+        names = list(vars(argument))
+    elif is_dataclass(argument) and not isinstance(argument, type | Configurable):
+        names = [each.name for each in fields(argument) if each.init]
+    elif isinstance(argument, set | frozenset):
+        return sorted(argument, key=repr)
+    else:
+        return str(argument) if isinstance(argument, enum.Enum) else argument
+    entries = {name: _spelled_out(getattr(argument, name)) for name in names}
+    return {"class": type(argument).__name__, **entries}
 
 
 def _check_options(options: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,9 @@ from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.experiment.identity import FINGERPRINTS
 
 #: A requeued job may land on another machine, report elsewhere, or bring a fix to its code.
-_MAY_DIFFER = ("versions", "device", "trackers", FINGERPRINTS)
+_MAY_DIFFER = ("versions", "device", "trackers", "check_resume", FINGERPRINTS)
+#: It is drawn by chance in a script that sets no seed, and the snapshot has the generators anyway.
+_DRAWN = "sampler.seed"
 _UNSET = "unset"
 
 
@@ -51,5 +53,5 @@ def _differences(
             continue
         if isinstance(old, dict) and isinstance(new, dict):
             yield from _differences(old, new, f"{name}.")
-        elif old != new:
+        elif old != new and name != _DRAWN:
             yield name, f"{name} is {old!r} there and {new!r} here"

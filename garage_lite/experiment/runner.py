@@ -58,6 +58,7 @@ class LocalRunner:
         self._interrupts = Interrupts()
         self._parts: Run | None = None
         self._is_training = False
+        self._phases_to_skip = 0  # A requeued script repeats the calls that its run has finished.
         self._clock_origin: float | None = None  # Set while an epoch is under way.
         self._meter: Meter | None = None  # So is this.
         self._use_threads()
@@ -107,7 +108,7 @@ class LocalRunner:
             starting_weights.load_once(algo)
         trainable.note_run_sampler(run.sampler)
         run.attach(self)
-        self._parts, self._writer = run, self._new_writer()
+        self._parts, self._writer, self._phases_to_skip = run, self._new_writer(), 0
         self._writer.description.start(run)
         self.callbacks += callbacks
 
@@ -126,7 +127,8 @@ class LocalRunner:
         if self.context.resume and folder is not None and folder.snapshot_epochs():
             requeue.refuse_other_settings(folder, self._writer.description.config(run))
             self.restore(folder.path)
-            return self.resume()
+            self._phases_to_skip = self._writer.phase
+            return self._run.average_return if self._phases_to_skip else self.resume()
         starting_weights.load_once(run.algo)
         run.mark_start()  # What was assigned since `setup` is the user's doing, and not the run's.
         return self._train()
@@ -137,6 +139,11 @@ class LocalRunner:
         A run that `stop` ended is finished, and goes on only if it is given a total.
         """
         run = self._run
+        if self._phases_to_skip > 1:
+            self._phases_to_skip -= 1
+            return run.average_return
+        if self._phases_to_skip and self.folder:
+            self.restore(self.folder)  # It undoes what the script has done for a second time.
         if not run.n_epochs:
             raise ConfigError("There is nothing to resume: call restore(folder) or train first.")
         if n_epochs is not None:
@@ -228,7 +235,7 @@ class LocalRunner:
             )
         if self._is_training:
             self._writer.request_save()
-        else:
+        elif not self._phases_to_skip:
             starting_weights.load_once(self.algo)
             self._writer.save(self._run)
 
@@ -267,7 +274,7 @@ class LocalRunner:
         as_trainable(run.algo).note_run_sampler(run.sampler)
         earlier = self._writer.description
         self.context = self.context._continuing(source.path, details["context"])
-        self._parts, self._writer = run, self._new_writer()
+        self._parts, self._writer, self._phases_to_skip = run, self._new_writer(), 0
         self._writer.description.continue_from(run, details, earlier)
         is_newest = from_epoch is None or from_epoch == max(epochs, default=None)
         self._writer.continue_from(Origin(source, epochs, is_newest), contents, run)

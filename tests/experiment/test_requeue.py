@@ -1,5 +1,7 @@
 """`resume=True`: one command that starts a run or continues it."""
 
+import argparse
+import dataclasses
 import errno
 import json
 import signal
@@ -25,6 +27,7 @@ from tests.experiment.helpers import (
     read_config,
     resume,
     rows,
+    set_up,
     snapshot_epochs,
     train,
     train_and_crash,
@@ -123,6 +126,62 @@ def test_wrap_experiment(tmp_path, unbroken):
         drift(limit=30)
     drift()
     assert_same_run(tmp_path / "drift", unbroken)
+
+
+@pytest.mark.parametrize("crash", [2, 3, 4, 6, 8])
+def test_a_script_of_several_phases(tmp_path, crash):
+    def script(folder, *callbacks):
+        runner = set_up(folder, gap=1, resume=True, callbacks=callbacks)
+        runner.train(2, BATCH_SIZE)
+        for total in (4, 6, 8):
+            runner.policy.set_param_values(runner.policy.get_param_values() / 2)
+            runner.algo.momentum += 1
+            runner.resume(total)
+
+    with pytest.raises(Crash):
+        script(tmp_path / "a", crash_at(crash))
+    script(tmp_path / "b")
+    for _ in range(2):
+        script(tmp_path / "a")
+        assert_same_run(tmp_path / "a", tmp_path / "b")
+
+
+@pytest.mark.torch
+def test_a_setting_that_is_changed_between_phases_is_changed_once(tmp_path):
+    def script(folder, *callbacks):
+        runner = by_name(folder, seed=1, lr=0.01, steps=128, callbacks=callbacks)
+        runner.algo.lr *= 0.5
+        runner.resume(6)
+
+    with pytest.raises(Crash):
+        script(tmp_path / "a", crash_at(6))
+    for name in "ab":
+        script(tmp_path / name)
+        assert read_config(tmp_path / name)["lr"] == 0.005
+    assert_same_run(tmp_path / "a", tmp_path / "b")
+
+
+@dataclasses.dataclass
+class Options:
+    decay: float
+
+
+@pytest.mark.parametrize("bundle", [Options, argparse.Namespace, lambda decay: {decay, 5}])
+def test_a_script_without_a_seed_and_with_a_bundle_of_options(tmp_path, bundle):
+    @wrap_experiment(log_dir=tmp_path, resume=True, snapshot_gap=2)
+    def drift(ctxt, options):
+        runner, env = LocalRunner(ctxt, console=False, callbacks=crashes), GymEnv("CartPole-v1")
+        runner.setup(Drifter(env.spec), env)
+        runner.train(N_EPOCHS, BATCH_SIZE)
+
+    crashes = [crash_at(4)]
+    with pytest.raises(Crash):
+        drift(bundle(decay=0.9))
+    crashes = [crash_at(1)]
+    with pytest.raises(ConfigError, match=r"settings: arguments\.options[^;]*0\.9[^;]*0\.1[^;]*$"):
+        drift(bundle(decay=0.1))
+    drift(bundle(decay=0.9))
+    assert len(rows(tmp_path)) == N_EPOCHS
 
 
 @pytest.mark.torch

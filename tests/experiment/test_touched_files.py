@@ -46,6 +46,7 @@ SPREADSHEETS = {
     "quoted": lambda table: saved_as(table, quoting=csv.QUOTE_ALL),
     "title": lambda table: saved_as([["My best run, é"], [], *table]),
     "no last newline": lambda table: saved_as(table, lineterminator="\n").rstrip(),
+    "capitals": lambda table: saved_as([[f"{name.upper()} " for name in table[0]], *table[1:]]),
     "sorted backwards": lambda table: saved_as([table[0], *table[:0:-1]]),
     "a row of means": lambda table: saved_as([*table, ["mean", *table[1][1:]]]),
 }
@@ -85,6 +86,7 @@ def test_a_column_of_notes_is_kept(tmp_path):
     [
         (lambda text: b"PK\3\4\x14\0\0\0", "Save a workbook as CSV"),
         (lambda text: text.partition("\n")[2].encode(), "keep the names in its header"),
+        (lambda text: text.replace("TotalEnv", "").replace("\n", "\r\n").encode(), "its header"),
     ],
 )
 def test_a_log_that_cannot_be_read_is_left_as_it_is(tmp_path, spoil, cause):

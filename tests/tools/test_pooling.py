@@ -16,6 +16,7 @@ from garage_lite.envs import GymEnv
 from garage_lite.experiment import LocalRunner, wrap_experiment
 from garage_lite.recipes.config_files import read_config
 from tests.bench.helpers import ALGO, ENV, Target, make
+from tests.experiment.helpers import Drifter
 
 pytest.importorskip("matplotlib")
 
@@ -151,3 +152,17 @@ def test_logs_with_one_name_get_their_folders(tmp_path):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "log.csv").write_text("TotalEnvSteps,AverageReturn\n1,2\n")
     assert legends([tmp_path / "a/log.csv", tmp_path / "b/log.csv"]) == ["a/log", "b/log"]
+
+
+def test_a_bundle_of_options_pools_its_seeds_and_labels_the_rest(tmp_path):
+    @wrap_experiment(prefix=tmp_path, snapshot_mode="none")
+    def drift(ctxt, options):
+        set_seed(options.seed)
+        runner, env = LocalRunner(ctxt, console=False), GymEnv("CartPole-v1")
+        runner.setup(Drifter(env.spec), env)
+        runner.train(2, 100)
+
+    for rate, seed in ((1, 1), (1, 2), (2, 1)):
+        drift(argparse.Namespace(rate=rate, seed=seed))
+    labels = [line.get_label() for line in plot(tmp_path).axes[0].lines]
+    assert [label.split()[1] for label in labels] == ["options.rate=1", "options.rate=2"]

@@ -79,6 +79,7 @@ class ProgressCsv(FileWriter):
         return {
             "rows": self._n_written,
             "columns": self._n_written_columns,
+            "names": list(self._columns),
             "checksum": self._checksum,
             "unwritten": list(self.rows(self._n_written)),
         }
@@ -116,6 +117,7 @@ class ProgressCsv(FileWriter):
             rows = [record.cells for record in progress.records[: position["rows"]]]
         else:
             self._is_edited, progress = True, Progress(self.path)
+            progress.respell(position.get("names", ()))
             self._columns = dict.fromkeys(progress.columns)
             records = progress.records[: position["rows"]]
             if progress.find(EPOCH):  # The rows may have been sorted, filtered or added to.
@@ -166,12 +168,13 @@ class ProgressCsv(FileWriter):
 
 def _is_untouched(progress: Progress, position: State) -> bool:
     """Whether the file has only the rows up to the position, and then those of a killed run."""
-    n_rows = position["rows"]
+    n_rows, names = position["rows"], progress.names[: position["columns"]]
     checksum = _checksum(as_line(record.cells) for record in progress.records[:n_rows])
     later = (record.cells[0] for record in progress.records[n_rows:] if record.cells)
     return (
         progress.begins_in_own_dialect(n_rows)
-        and checksum == position.get("checksum", checksum)  # Older snapshots have none.
+        and checksum == position.get("checksum", checksum)  # Older snapshots lack these two.
+        and names == position.get("names", names)[: position["columns"]]
         and all(map(cells.is_number, later))
     )
 

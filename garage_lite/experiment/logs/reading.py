@@ -81,6 +81,15 @@ class Progress:
             raise StorageError(f"{self.file} has the columns {alike}: name one of them exactly.")
         return next(iter(alike), None)
 
+    def respell(self, names: Iterable[str]) -> None:
+        """Give columns these names back, where only their case or outer spaces have changed."""
+        wanted = set(names)
+        missing = {name.strip().lower(): name for name in sorted(wanted - self.columns.keys())}
+        for index, name in enumerate(self.names):
+            if name not in wanted:
+                self.names[index] = missing.pop(name.strip().lower(), name)
+        self.columns = {name: index for index, name in enumerate(self.names) if name}
+
     def values(self, name: str, *, strict: bool = True) -> np.ndarray:
         """NaN where a row has none. A cell that is no number is refused, or else is NaN too."""
         index = self.columns.get(self.find(name) or "")
