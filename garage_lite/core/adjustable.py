@@ -90,8 +90,11 @@ class Adjustable(Configurable):
         assigned, self._assigned = self._assigned, None
         try:
             yield
-        finally:
-            self._assigned = assigned
+        except BaseException:
+            # Not by assignment, on which a subclass may look at parts that are half made.
+            vars(self)["_assigned"] = assigned
+            raise
+        self._assigned = assigned
 
 
 @cached_by_class

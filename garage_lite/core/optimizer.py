@@ -69,6 +69,7 @@ class Optimizer(Adjustable, abc.ABC):
 
     #: The algorithm that passes a rate of its own to every step, if one does.
     _stepped_by: ClassVar[str] = ""
+    transient_fields: ClassVar[tuple[str, ...]] = ("_stepped_by",)
     _built_in_rule: ClassVar[type[BuiltInRule]]
     _framework_rule: ClassVar[type[FrameworkRule]]
 

@@ -49,8 +49,8 @@ class RunFolder:
             )
         if self._is_imported():
             raise StorageError(
-                f"{self.path} holds an imported policy. To train on from it, choose another folder "
-                f"and set init_from={self.path}"
+                f"{self.path} holds a run already, with an imported policy. Choose another folder. "
+                f"To train on from that policy, set init_from={self.path}"
             )
         if self.holds_run():
             raise StorageError(
