@@ -91,7 +91,7 @@ class Adjustable(Configurable):
         try:
             yield
         except BaseException:
-            # Not by assignment, on which a subclass may look at parts that are half made.
+            # A subclass's `__setattr__` could fail on the half-made parts, and hide this error.
             vars(self)["_assigned"] = assigned
             raise
         self._assigned = assigned

@@ -92,7 +92,9 @@ class CheckpointWriter:
         """Hold the folder, the logs and the trackers while the run trains."""
         with self._claimed(run):
             meter = meter_for(run)
-            self.phase, self._has_trained = self.phase + self._has_trained, True
+            if self._has_trained:
+                self.phase += 1
+            self._has_trained = True
             self._first_config = self._first_config or self.description.config(run)
             # First the snapshot, so that a folder with any file of a run can be resumed.
             self.save_if_possible(run)

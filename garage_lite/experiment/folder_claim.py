@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from garage_lite.algos.trainable import as_trainable
 from garage_lite.core import StorageError
-from garage_lite.experiment.files.container import DamagedFileError
+from garage_lite.experiment.files.container import Contents, DamagedFileError
 from garage_lite.experiment.files.folder_lock import FolderInUseError
 from garage_lite.experiment.files.run_folder import (
     APPENDED_LOGS,
@@ -31,6 +31,14 @@ class Origin(NamedTuple):
     folder: RunFolder
     epochs: list[int]
     is_newest: bool
+
+
+def read_origin(folder: RunFolder, epoch: int | None = None) -> tuple[Origin, Contents]:
+    """Read that epoch's snapshot, or else the newest that is whole."""
+    epochs = folder.snapshot_epochs()
+    contents = folder.read_snapshot(epoch)
+    folder.refuse_if_newer()
+    return Origin(folder, epochs, epoch is None or epoch == max(epochs, default=None)), contents
 
 
 class FolderClaim:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from garage_lite.core import ConfigError
+from garage_lite.experiment.files.container import Contents
 from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.experiment.identity import FINGERPRINTS
 
@@ -21,13 +22,14 @@ def chosen_at_start(path: Path) -> dict[str, Any]:
     folder = RunFolder(path)
     if not folder.snapshot_epochs():
         return {}
-    first, _ = _stored_configs(folder)
+    with warnings.catch_warnings(action="ignore"):  # Restoring tells of a damaged snapshot.
+        first, _ = _stored_configs(folder.read_snapshot())
     return {name: first[name] for name in ("seed", "n_threads") if name in first}
 
 
-def refuse_other_settings(folder: RunFolder, config: Mapping[str, Any]) -> None:
+def refuse_other_settings(folder: RunFolder, snapshot: Contents, config: Mapping[str, Any]) -> None:
     """Each must be what the run began with, or what it has now, as after a new total of steps."""
-    first, latest = (dict(_differences(each, config)) for each in _stored_configs(folder))
+    first, latest = (dict(_differences(each, config)) for each in _stored_configs(snapshot))
     if changes := [change for name, change in first.items() if name in latest]:
         raise ConfigError(
             f"{folder.path} holds a run with other settings: {'; '.join(changes)}. Give the same "
@@ -36,9 +38,9 @@ def refuse_other_settings(folder: RunFolder, config: Mapping[str, Any]) -> None:
         )
 
 
-def _stored_configs(folder: RunFolder) -> tuple[dict[str, Any], dict[str, Any]]:
-    with warnings.catch_warnings(action="ignore"):  # Restoring tells of a damaged snapshot.
-        details = folder.read_snapshot().fields["details"]
+def _stored_configs(snapshot: Contents) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The run's config as it began, and as it was at the snapshot."""
+    details = snapshot.fields["details"]
     latest = details["context"]["config"]
     return details.get("first_config") or latest, latest
 

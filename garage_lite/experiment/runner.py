@@ -18,8 +18,9 @@ from garage_lite.core.settings import BatchSize, CoreCount, Count, check
 from garage_lite.experiment import epoch_report, rehearsal, requeue, snapshots, starting_weights
 from garage_lite.experiment.checkpoint_writer import CheckpointWriter
 from garage_lite.experiment.context import ExperimentContext
+from garage_lite.experiment.files.container import Contents
 from garage_lite.experiment.files.run_folder import RunFolder
-from garage_lite.experiment.folder_claim import Origin
+from garage_lite.experiment.folder_claim import Origin, read_origin
 from garage_lite.experiment.interrupts import Interrupts
 from garage_lite.experiment.progress import Meter, meter_for
 from garage_lite.experiment.run import Run
@@ -125,9 +126,7 @@ class LocalRunner:
         self._writer.check_context()
         folder = self._writer.folder
         if self.context.resume and folder is not None and folder.snapshot_epochs():
-            requeue.refuse_other_settings(folder, self._writer.description.config(run))
-            self.restore(folder.path)
-            self._phases_to_skip = self._writer.phase
+            self._restore_requeued(folder)
             return self._run.average_return if self._phases_to_skip else self.resume()
         starting_weights.load_once(run.algo)
         run.mark_start()  # What was assigned since `setup` is the user's doing, and not the run's.
@@ -253,31 +252,7 @@ class LocalRunner:
         on another `backend` or `device` if one is given. The run goes on in this runner's folder,
         or in `from_dir` if it has none, and keeps its snapshot settings unless others were given.
         """
-        source = RunFolder(Path(from_dir))
-        epochs = source.snapshot_epochs()
-        contents = source.read_snapshot(from_epoch)
-        source.refuse_if_newer()
-        details = contents.fields["details"]
-        self.n_threads = self.n_threads or details["n_threads"]
-        run = self._parts
-        if run is None:
-            device = snapshots.load_backend(contents, backend, device)
-            self._use_threads()
-            run = snapshots.rebuild_parts(contents, backend, device)
-            run.attach(self)
-        elif backend or device:
-            raise ConfigError(
-                "After setup, the parts decide the backend and device: leave them out."
-            )
-        snapshots.load_state(contents, run)
-        starting_weights.mark_as_started(run.algo)
-        as_trainable(run.algo).note_run_sampler(run.sampler)
-        earlier = self._writer.description
-        self.context = self.context._continuing(source.path, details["context"])
-        self._parts, self._writer, self._phases_to_skip = run, self._new_writer(), 0
-        self._writer.description.continue_from(run, details, earlier)
-        is_newest = from_epoch is None or from_epoch == max(epochs, default=None)
-        self._writer.continue_from(Origin(source, epochs, is_newest), contents, run)
+        self._restore(*read_origin(RunFolder(Path(from_dir)), from_epoch), backend, device)
 
     def close(self) -> None:
         """Release the sampler's workers and envs."""
@@ -340,6 +315,40 @@ class LocalRunner:
     def _checks_resume(self) -> bool:
         takes_snapshots = self.folder is not None and self.context.snapshot_mode != "none"
         return takes_snapshots and self._run.check_resume
+
+    def _restore_requeued(self, folder: RunFolder) -> None:
+        origin, contents = read_origin(folder)
+        requeue.refuse_other_settings(folder, contents, self._writer.description.config(self._run))
+        self._restore(origin, contents)
+        self._phases_to_skip = self._writer.phase
+
+    def _restore(
+        self,
+        origin: Origin,
+        contents: Contents,
+        backend: str | None = None,
+        device: str | None = None,
+    ) -> None:
+        details = contents.fields["details"]
+        self.n_threads = self.n_threads or details["n_threads"]
+        run = self._parts
+        if run is None:
+            device = snapshots.load_backend(contents, backend, device)
+            self._use_threads()
+            run = snapshots.rebuild_parts(contents, backend, device)
+            run.attach(self)
+        elif backend or device:
+            raise ConfigError(
+                "After setup, the parts decide the backend and device: leave them out."
+            )
+        snapshots.load_state(contents, run)
+        starting_weights.mark_as_started(run.algo)
+        as_trainable(run.algo).note_run_sampler(run.sampler)
+        earlier = self._writer.description
+        self.context = self.context._continuing(origin.folder.path, details["context"])
+        self._parts, self._writer, self._phases_to_skip = run, self._new_writer(), 0
+        self._writer.description.continue_from(run, details, earlier)
+        self._writer.continue_from(origin, contents, run)
 
     def _new_writer(self) -> CheckpointWriter:
         return CheckpointWriter(self.context, n_threads=self.n_threads, console=self._console)

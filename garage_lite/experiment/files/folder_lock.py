@@ -51,7 +51,7 @@ class FolderLock:
         self._lock.release()
 
     def guards_folder(self) -> bool:
-        """False unless it is held, and once the folder has been renamed, deleted or replaced."""
+        """Whether it is held, and its folder has not been renamed, deleted or replaced since."""
         return self._is_locked_file(self._file)
 
     def find_folder(self) -> Path | None:

@@ -114,11 +114,11 @@ class RunLog:
         except OSError as error:
             raise StorageError(f"Cannot write the logs in {folder}: {error}.") from None
         debug_log = DebugLog(folder / "debug.log")
-        output.writers.insert(0, debug_log)
+        output.writers.insert(0, debug_log)  # Now, since opening progress.csv may log a message.
         self.table = ProgressCsv(folder / "progress.csv", position, epoch)
         self._files = [debug_log, EventFile(folder, purge_step=self._next_step), self.table]
         output.writers[:1] = self._files
-        output.send(lambda writer: None)
+        output.send(lambda writer: None)  # The flush makes the files.
 
 
 class _Output(dowel.LogOutput):
