@@ -135,8 +135,7 @@ def prepare(
     config = given_settings(config, backend=backend, steps=steps, seed=seed)
     recipe, given = read_request(algo, config)
     name = recipe.name
-    env_name = env if isinstance(env, str) else getattr(env, "__name__", type(env).__name__)
-    destination = Destination(out, (name, env_name), resume=resume)
+    destination = Destination(out, (name, _name_of_env(env)), resume=resume)
     given = {**inherited_env_settings(recipe, env, given), **given}
     env_options: dict[str, Any] = {key: given.get(key) for key in ENV_SETTINGS}
     vectorized, looks = steps_in_this_process(given), looks_for_mask(recipe, env, given)
@@ -168,14 +167,13 @@ def prepare(
     settings.refuse_unknown(f"for {name} on this env", in_own_preset=True)
     runner.setup(algorithm, source, n_envs=n_envs, **setup)
 
-    wrapper = opened.wrapper and f"garage_lite.envs.wrappers.{opened.wrapper}"
     resolved = with_networks_named(settings.resolved)
+    entries = env_entries(env, opened, given)
     context.config = {
         **_algorithm_entries(recipe),
-        "env": env,
-        "env_wrapper": wrapper,
+        **{key: entries[key] for key in ("env", "env_wrapper")},  # Near the top of the file.
         **(resolved if recipe.is_function else with_functions_named(resolved)),
-        **env_entries(env, env_name, given),
+        **entries,
     }
     destination.settle(context)
     return Prepared(runner, n_epochs, batch_size)
@@ -194,7 +192,7 @@ def _algorithm_entries(recipe: Recipe) -> dict[str, str]:
     return {"algo": recipe.name, "algo_made_by": full_name(recipe.algorithm)}
 
 
-def env_entries(env: Any, env_name: str, given: Mapping[str, Any]) -> dict[str, Any]:
+def env_entries(env: Any, opened: OpenedEnv, given: Mapping[str, Any]) -> dict[str, Any]:
     """For config.json, which names the env only if all that makes it can be written down."""
     values = {
         "env_kwargs": read_kwargs(given.get("env_kwargs")),
@@ -207,7 +205,16 @@ def env_entries(env: Any, env_name: str, given: Mapping[str, Any]) -> dict[str, 
         if entry is None
     }
     is_named = isinstance(env, str) and not unwritten
-    return {"env": env if is_named else {"made_by": env_name}, **entries, **unwritten}
+    return {
+        "env": env if is_named else {"made_by": _name_of_env(env)},
+        "env_wrapper": opened.wrapper and f"garage_lite.envs.wrappers.{opened.wrapper}",
+        **entries,
+        **unwritten,
+    }
+
+
+def _name_of_env(env: Any) -> str:
+    return env if isinstance(env, str) else getattr(env, "__name__", type(env).__name__)
 
 
 def _tables_of_env(env: Any, env_kwargs: object) -> list[str]:

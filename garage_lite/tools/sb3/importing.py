@@ -67,12 +67,10 @@ def import_sb3(
         policy = convert(stored, opened.spec, normalization)
     check_weights(policy)
     if folder is not None:
-        env_name = env if isinstance(env, str) else getattr(env, "__name__", type(env).__name__)
         config = {
             "algo": stored.algorithm,
             IMPORTED_FROM: stored.path.name,
-            **env_entries(env, env_name, given),
-            "env_wrapper": opened.wrapper and f"garage_lite.envs.wrappers.{opened.wrapper}",
+            **env_entries(env, opened, given),
             "is_image": opened.is_image,
             "versions": versions(),
         }
