@@ -35,6 +35,7 @@ from garage_lite.core import (
     whole_state,
 )
 from garage_lite.core.adjustable import setting_types
+from garage_lite.core.backend import Precision
 from garage_lite.core.env_spec import check_env_spec, check_same_spaces
 from garage_lite.core.object_graph import SCALARS
 from garage_lite.core.schedules import Schedule
@@ -80,6 +81,7 @@ class Algorithm(Adjustable, Trainable, abc.ABC):
 
     Attributes:
         compile: Whether to optimise the update: see `optimize` at `Backend.compile`.
+        precision: That of the update's matrix products and convolutions. Weights stay float32.
         init_from: A run's folder or policy file, whose networks and statistics `runner.setup`
             copies in.
     """
@@ -87,6 +89,7 @@ class Algorithm(Adjustable, Trainable, abc.ABC):
     env_spec: EnvSpec = field(kw_only=False)
     policy: Policy = field(kw_only=False)
     compile: bool | None = None
+    precision: Precision = "float32"
     init_from: str | os.PathLike[str] | None = None
 
     state_fields: ClassVar[tuple[str, ...]] = ("_policy", "_rng")
@@ -114,6 +117,9 @@ class Algorithm(Adjustable, Trainable, abc.ABC):
 
     @abc.abstractmethod
     def train(self, runner: Runner) -> None: ...
+
+    def compile_choice(self) -> bool | None:
+        return self.compile
 
     # Settings and parts.
 
@@ -243,7 +249,7 @@ class Algorithm(Adjustable, Trainable, abc.ABC):
     def _compiled_by(self, compiler: Callable[..., Any], method: Callable[..., Tree]) -> Any:
         def make() -> Callable[..., Tree]:
             return self._compiled_methods.compile(
-                method, lambda f: compiler(f, optimize=self.compile)
+                method, lambda f: compiler(f, optimize=self.compile_choice())
             )
 
         return self._compiled_methods.get((compiler, method), make)

@@ -56,7 +56,8 @@ class CompiledMethods:
         """The method as a compiler needs it, with `schedule_values()` as one more argument."""
 
         def traced(*inputs: Tree) -> Tree:
-            with self._tracing(inputs[-1]):
+            owner = self._owner
+            with self._tracing(inputs[-1]), owner.backend.computing_in(owner.precision):
                 return method(*inputs[:-1])
 
         return traced

@@ -80,6 +80,10 @@ class Trainable:
         """
         return _steps_of_busiest_optimizer(self)
 
+    def compile_choice(self) -> bool | None:
+        """The `optimize` of `Backend.compile` in effect, which rollouts in a tensor env follow."""
+        return None
+
     def policy_to_save(self) -> Any:
         """The policy that is evaluated and goes into the policy file."""
         return self.policy

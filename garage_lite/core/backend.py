@@ -5,9 +5,10 @@ import contextlib
 import contextvars
 import functools
 import importlib
+import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
@@ -22,10 +23,15 @@ if TYPE_CHECKING:
 Tensor: TypeAlias = Any
 Pair: TypeAlias = tuple[int, int]
 Axis: TypeAlias = int | tuple[int, ...] | None
+Precision: TypeAlias = Literal["float32", "bfloat16"]
+#: `step(carried, row, *shared)` gives what is carried to the next row, and this row's outputs.
+CarryingStep: TypeAlias = Callable[..., tuple[Tree, Tree]]
 
 _FRAMEWORKS = {"torch": "torch", "tf": "tensorflow", "np": "numpy"}
 #: A compiled function keeps this many programs, so that flags which go to and fro cost nothing.
 _MAX_PROGRAMS = 4
+#: Where a framework has no loops, one program takes this many steps, to spread the cost of a call.
+_UNROLLED_STEPS = 8
 
 _inference_calls: contextvars.ContextVar[list[Any] | None] = contextvars.ContextVar(
     "inference_calls", default=None
@@ -51,9 +57,15 @@ class Backend(abc.ABC):
     square: Callable[[Tensor], Tensor]
     tanh: Callable[[Tensor], Tensor]
     softplus: Callable[[Tensor], Tensor]
+    sin: Callable[[Tensor], Tensor]
+    cos: Callable[[Tensor], Tensor]
+    floor: Callable[[Tensor], Tensor]
+    is_finite: Callable[[Tensor], Tensor]
     zeros_like: Callable[[Tensor], Tensor]
     stop_gradient: Callable[[Tensor], Tensor]
     to_float: Callable[[Tensor], Tensor]
+    #: `cast_like(x, other)` gives `x` in the dtype of the tensor `other`.
+    cast_like: Callable[[Tensor, Tensor], Tensor]
     #: `atan2(y, x)`, the angle of a point.
     atan2: Callable[[Tensor, Tensor], Tensor]
     #: Either operand of these two may be a Python number, but not both.
@@ -291,6 +303,17 @@ class Backend(abc.ABC):
         """
         return Compiled(self, "prepare_loop", step, optimize)
 
+    def compile_carrying_loop(
+        self, step: CarryingStep, *, optimize: bool | None = None
+    ) -> Callable[..., Tree]:
+        """As `compile_loop`, for steps that each go on from the last, as in a rollout.
+
+        `loop(carried, rows, *shared)` runs `carried, outputs = step(carried, row, *shared)` for
+        each row. It gives the last `carried` and the stacked outputs. What is carried must keep
+        its shapes and dtypes.
+        """
+        return Compiled(self, "prepare_carrying_loop", step, optimize)
+
     def keep_in_framework_python(self) -> bool:
         """Have the compiled function that is running run its Python at every call, if it can."""
         return True
@@ -313,6 +336,31 @@ class Backend(abc.ABC):
         # Around a single step, the slicing and stacking are worth compiling too.
         one, many = self.prepare(looped(step), optimize), looped(self.prepare(step, optimize))
         return lambda rows, *shared: (one if tree.length(rows) == 1 else many)(rows, *shared)
+
+    def prepare_carrying_loop(
+        self, step: CarryingStep, optimize: bool | None
+    ) -> Callable[..., Tree]:
+        def unrolled(carried: Tree, rows: Tree, *shared: Tree) -> tuple[Tree, Tree]:
+            outputs = []
+            for row in range(tree.length(rows)):
+                carried, output = step(carried, tree.index(rows, row), *shared)
+                outputs.append(output)
+            return carried, tree.map_leaves(lambda *each: self.stack(each), *outputs)
+
+        if (program := self.prepare(unrolled, optimize)) is unrolled:
+            return unrolled
+
+        def loop(carried: Tree, rows: Tree, *shared: Tree) -> tuple[Tree, Tree]:
+            # Two programs serve any number of rows: the remainder is taken row by row.
+            n_rows, parts = tree.length(rows), []
+            n_unrolled = n_rows - n_rows % _UNROLLED_STEPS
+            bounds = [*range(0, n_unrolled, _UNROLLED_STEPS), *range(n_unrolled, n_rows + 1)]
+            for span in itertools.pairwise(bounds):
+                carried, outputs = program(carried, tree.index(rows, slice(*span)), *shared)
+                parts.append(outputs)
+            return carried, tree.map_leaves(lambda *each: self.concat(each, 0), *parts)
+
+        return loop
 
     def scan(self, step: Callable[[Tree], Tree], inputs: Tree) -> Tree:
         """Call `step` on each row of `inputs` and stack the results. It compiles as a loop."""
@@ -363,6 +411,19 @@ class Backend(abc.ABC):
     def reduce_native(self, value: Any) -> Any:
         """How to pickle those of the framework's objects that pickle wrongly by themselves."""
         return NotImplemented
+
+    def computing_in(self, precision: Precision) -> contextlib.AbstractContextManager[Any]:
+        """A scope whose matrix products and convolutions have this precision.
+
+        Weights, gradients and the results of the layers stay float32.
+        """
+        if precision != "float32":
+            raise ConfigError(f"The {self.name} back end has no precision {precision!r}.")
+        return contextlib.nullcontext()
+
+    def deterministic_kernels(self) -> contextlib.AbstractContextManager[Any]:
+        """A scope with only those of a GPU's kernels that give the same bits every time."""
+        return contextlib.nullcontext()
 
     def seed_framework(self, seed: int) -> None:  # noqa: B027
         """Seed the framework's global generators, which only users' code draws from."""

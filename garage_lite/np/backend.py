@@ -48,7 +48,9 @@ class NumpyBackend(Backend):
         super().__init__(device)
         self.abs, self.exp, self.log, self.sqrt = np.abs, np.exp, np.log, np.sqrt
         self.square, self.tanh, self.softplus = np.square, np.tanh, _softplus
-        self.atan2 = np.arctan2
+        self.sin, self.cos, self.atan2 = np.sin, np.cos, np.arctan2
+        self.floor, self.is_finite = np.floor, np.isfinite
+        self.cast_like = lambda x, other: x.astype(other.dtype, copy=False)
         self.minimum, self.maximum, self.where = np.minimum, np.maximum, np.where
         self.zeros_like, self.stop_gradient = np.zeros_like, np.asarray
         self.transpose, self.broadcast_to = np.transpose, np.broadcast_to

@@ -142,7 +142,7 @@ class Sampler(Configurable, abc.ABC):
         """The scores of whole games. Their steps are neither stored nor counted."""
         counts = self._share(check("n_episodes", n_episodes, Count))
         requests = [{"n_episodes": count, "deterministic": deterministic} for count in counts]
-        results = self._collect("games", actor_for(policy, self.spec), requests)
+        results = self._collect("games", self._actor_for(policy, "games"), requests)
         return [score for _, scores in results for score in scores]
 
     def obtain_scores(
@@ -264,8 +264,12 @@ class Sampler(Configurable, abc.ABC):
             return {}
         return pool_statistics(self._apply(operator.methodcaller("read_statistics")))
 
+    def _actor_for(self, policy: Any, method: str) -> Actor:
+        """What the workers' collecting method acts with."""
+        return actor_for(policy, self.spec)
+
     def _gather(self, method: str, policy: Any, requests: Sequence[dict[str, Any]]) -> list[Any]:
-        results = self._collect(method, actor_for(policy, self.spec), requests)
+        results = self._collect(method, self._actor_for(policy, method), requests)
         for _, scores in results:
             self._scores += scores
         self._n_batches += 1

@@ -16,11 +16,12 @@ from tensorflow.python.eager import context, execute, record
 from tensorflow.python.framework.ops import EagerTensor
 
 from garage_lite.core import Backend, ConfigError, Optimizer, Tensor, tree
-from garage_lite.core.backend import Axis, Pair
+from garage_lite.core.backend import Axis, CarryingStep, Pair
 from garage_lite.core.tree import Tree
 from garage_lite.core.watching import Reader
 from garage_lite.tf import generators, penalties
 from garage_lite.tf.compiler import GraphFunction, to_graph
+from garage_lite.tf.loops import carry_through
 from garage_lite.tf.optimizers import Adam
 from garage_lite.tf.pickling import reduce_native
 from garage_lite.tf.variables import (
@@ -87,7 +88,9 @@ class TensorFlowBackend(Backend):
         self._device = _device_name(device)
         self.abs, self.exp, self.log, self.sqrt = tf.abs, tf.exp, tf.math.log, tf.sqrt
         self.square, self.tanh, self.softplus = tf.square, tf.tanh, tf.nn.softplus
-        self.atan2 = tf.atan2
+        self.sin, self.cos, self.atan2 = tf.sin, tf.cos, tf.atan2
+        self.floor, self.is_finite = tf.floor, tf.math.is_finite
+        self.cast_like = lambda x, other: tf.cast(x, other.dtype)
         self.minimum = lambda a, b: tf.minimum(a, b) if tf.is_tensor(a) else tf.minimum(b, a)
         self.maximum = lambda a, b: tf.maximum(a, b) if tf.is_tensor(a) else tf.maximum(b, a)
         self.clip, self.where = tf.clip_by_value, tf.where
@@ -261,6 +264,14 @@ class TensorFlowBackend(Backend):
     def prepare_loop(self, step: Callable[..., Tree], optimize: bool | None) -> Callable[..., Tree]:
         def loop(rows: Tree, *shared: Tree) -> Tree:
             return self.scan(lambda row: step(row, *shared), rows)
+
+        return self.prepare(loop, optimize)
+
+    def prepare_carrying_loop(
+        self, step: CarryingStep, optimize: bool | None
+    ) -> Callable[..., Tree]:
+        def loop(carried: Tree, rows: Tree, *shared: Tree) -> tuple[Tree, Tree]:
+            return carry_through(lambda carried, row: step(carried, row, *shared), carried, rows)
 
         return self.prepare(loop, optimize)
 

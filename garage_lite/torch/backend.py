@@ -63,6 +63,9 @@ class TorchBackend(Backend):
         self.abs, self.exp, self.log, self.sqrt = torch.abs, torch.exp, torch.log, torch.sqrt
         self.tanh, self.softplus, self.atan2 = torch.tanh, functional.softplus, torch.atan2
         self.square = lambda x: x * x
+        self.sin, self.cos = torch.sin, torch.cos
+        self.floor, self.is_finite = torch.floor, torch.isfinite
+        self.cast_like = lambda x, other: x.to(other.dtype)
         self.minimum, self.maximum = _minimum, _maximum
         self.clip, self.where = torch.clamp, torch.where
         self.zeros_like, self.stop_gradient = torch.zeros_like, torch.Tensor.detach
