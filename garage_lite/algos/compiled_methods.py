@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from garage_lite.algos.python_values import summary
 from garage_lite.core import Tensor
 from garage_lite.core.adjustable import setting_types
 from garage_lite.core.attributes import library_names, package_of
 from garage_lite.core.errors import ConfigError, unknown_name
 from garage_lite.core.naming import cached_by_class
 from garage_lite.core.object_graph import CODE, SCALARS
+from garage_lite.core.python_values import summary
 from garage_lite.core.schedules import value_at
 from garage_lite.core.tree import Tree
 from garage_lite.core.watching import watch

@@ -412,6 +412,12 @@ class Component(Adjustable, metaclass=_ComponentType):
             self._inference[key] = self.backend.compile_any_rows(run) if is_ours else run
         return in_chunks(self.backend, self._inference[key], *inputs)
 
+    def _keep_prepared(self, key: str, make: Callable[[], Any]) -> Any:
+        """What `make` gave for this key, until the weights leave their device or are replaced."""
+        if (key, True) not in self._inference:
+            self._inference[key, True] = make()
+        return self._inference[key, True]
+
     def _drop_prepared(self) -> None:
         """Drop what was prepared for weights that have left their device, or were replaced."""
         self._inference.clear()

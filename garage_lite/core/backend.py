@@ -480,6 +480,13 @@ def get_backend(name: str, device: str = "cpu") -> Backend:
     return _load_backend(name, str(device))
 
 
+def backend_holding(array: Tensor) -> Backend:
+    """That of a NumPy array or of a torch tensor, which are what a batch can hold."""
+    return (
+        get_backend("np") if isinstance(array, np.ndarray) else get_backend("torch", array.device)
+    )
+
+
 def backend_module(name: str, module: str) -> Any:
     """Such as `garage_lite.torch.policies`. This is the one place that looks them up by name."""
     if name not in _FRAMEWORKS:

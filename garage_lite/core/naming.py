@@ -47,3 +47,11 @@ def find_class(name: str) -> type:
     raise StorageError(
         f"{name} is not a class of this garage_lite. If a newer version stored it, upgrade."
     )
+
+
+def is_defined_with(cls: type, method: str, *others: str) -> bool:
+    """Whether no class overrides one of the other methods without overriding this one too."""
+    nearest = next(
+        base for base in cls.__mro__ if not vars(base).keys().isdisjoint((method, *others))
+    )
+    return method in vars(nearest)

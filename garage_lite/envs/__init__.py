@@ -10,17 +10,23 @@ from garage_lite.envs.tasks.locomotion import RandomDirection, RandomParameters,
 from garage_lite.envs.tasks.multi_task import MultiTaskEnv
 from garage_lite.envs.tasks.navigation import PointNavigationEnv
 from garage_lite.envs.tasks.trials import RL2Env
+from garage_lite.envs.tensor.classic import AcrobotEnv, CartPoleEnv, MountainCarEnv, PendulumEnv
+from garage_lite.envs.tensor.env import TensorEnv
 from garage_lite.envs.vector.making import make_vec_env
 from garage_lite.envs.vector.monitor import VecMonitor
 from garage_lite.envs.vector.standardize import VecStandardizeObservation, VecStandardizeReward
 from garage_lite.envs.vector.step_info import StepInfo, VecStepInfo
 
 __all__ = [
+    "AcrobotEnv",
     "BitFlippingEnv",
+    "CartPoleEnv",
     "GarageEnv",
     "GymEnv",
+    "MountainCarEnv",
     "MultiTaskEnv",
     "NormalizedEnv",
+    "PendulumEnv",
     "PointEnv",
     "PointNavigationEnv",
     "RL2Env",
@@ -30,6 +36,7 @@ __all__ = [
     "RecallEnv",
     "StepInfo",
     "TaskDistribution",
+    "TensorEnv",
     "TfEnv",
     "VecMonitor",
     "VecStandardizeObservation",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from garage_lite.core import EnvSpec
+from garage_lite.envs.tensor.env import TensorEnv
 
 
 def is_env(value: Any) -> bool:
@@ -54,5 +55,7 @@ def time_limit(env: Any) -> int | None:
         if "_steps_per_episode" in own:  # Our wrappers account for all that lies below them.
             limits.append(own["_steps_per_episode"])
             break
+        if isinstance(layer, TensorEnv):
+            limits.append(layer.max_episode_length)
         limits += [own.get("_max_episode_steps"), getattr(spec, "max_episode_steps", None)]
     return min((int(n) for n in limits if isinstance(n, numbers.Integral)), default=None)

@@ -1,6 +1,7 @@
 """Action distributions, on the tensors of any back end.
 
-They hold no generator. `sample` takes one, or inside a compiled function the noise itself.
+They hold no generator. `sample` takes one, or inside a compiled function the noise itself, as
+`draw_noise` gives it.
 """
 
 import abc
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from garage_lite.core import Backend, Tensor
+from garage_lite.core.naming import is_defined_with
 
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
@@ -36,6 +38,15 @@ class Distribution(abc.ABC):
 
     @abc.abstractmethod
     def sample(self, noise: np.random.Generator | Tensor) -> Tensor: ...
+
+    def draw_noise(self, rng: np.random.Generator, *leading: int) -> Any:
+        """The noise for `sample`, in arrays with these further axes in front."""
+        raise NotImplementedError(f"A {type(self).__name__} cannot draw its noise beforehand.")
+
+    @property
+    def takes_noise(self) -> bool:
+        """Whether `draw_noise` fits its `sample`, which a subclass may have replaced alone."""
+        return is_defined_with(type(self), "draw_noise", "sample")
 
     def rebuild(self, samples: Tensor) -> Tensor:
         """The same samples as a differentiable function, with the noise behind them held fixed."""
@@ -82,8 +93,11 @@ class Categorical(Distribution):
 
     def sample(self, noise: np.random.Generator | Tensor) -> Tensor:
         if isinstance(noise, np.random.Generator):
-            noise = self.backend.tensor(noise.gumbel(size=tuple(self.logits.shape)))
+            noise = self.backend.tensor(self.draw_noise(noise))
         return self._best(self.logits + noise)
+
+    def draw_noise(self, rng: np.random.Generator, *leading: int) -> np.ndarray | None:
+        return rng.gumbel(size=(*leading, *self.logits.shape))
 
     def log_prob(self, actions: Tensor) -> Tensor:
         actions = self.backend.tensor(actions)
@@ -128,6 +142,9 @@ class Greedy(Categorical):
     def sample(self, noise: np.random.Generator | Tensor) -> Tensor:
         return self.mode
 
+    def draw_noise(self, rng: np.random.Generator, *leading: int) -> None:
+        return None
+
 
 class Gaussian(Distribution):
     """Independent normals over the last `event_dims` axes. Its noise is standard normal.
@@ -160,8 +177,11 @@ class Gaussian(Distribution):
     def sample(self, noise: np.random.Generator | Tensor) -> Tensor:
         """Differentiable in the mean and the standard deviation."""
         if isinstance(noise, np.random.Generator):
-            noise = self.backend.tensor(noise.standard_normal(tuple(self.mean.shape), np.float32))
+            noise = self.backend.tensor(self.draw_noise(noise))
         return self.mean + self.backend.exp(self._log_std) * noise
+
+    def draw_noise(self, rng: np.random.Generator, *leading: int) -> np.ndarray:
+        return rng.standard_normal((*leading, *self.mean.shape), np.float32)
 
     def rebuild(self, samples: Tensor) -> Tensor:
         b = self.backend
@@ -225,6 +245,9 @@ class TanhGaussian(Distribution):
     def sample(self, noise: np.random.Generator | Tensor) -> Tensor:
         return self._squash(self.gaussian.sample(noise))
 
+    def draw_noise(self, rng: np.random.Generator, *leading: int) -> np.ndarray:
+        return self.gaussian.draw_noise(rng, *leading)
+
     def sample_with_log_prob(self, noise: np.random.Generator | Tensor) -> tuple[Tensor, Tensor]:
         """Exact even where tanh saturates, unlike `log_prob` of the squashed action."""
         raw = self.gaussian.sample(noise)
@@ -284,6 +307,9 @@ class Deterministic(Distribution):
 
     def sample(self, noise: np.random.Generator | Tensor) -> Tensor:
         return self.mean
+
+    def draw_noise(self, rng: np.random.Generator, *leading: int) -> None:
+        return None
 
     def rebuild(self, samples: Tensor) -> Tensor:
         """Whatever separates the samples from the mean counts as added noise."""

@@ -42,9 +42,12 @@ class MultiCategorical(Distribution):
 
     def sample(self, noise: np.random.Generator | Tensor) -> Tensor:
         if isinstance(noise, np.random.Generator):
-            noise = self.backend.tensor(noise.gumbel(size=tuple(self.logits.shape)))
+            noise = self.backend.tensor(self.draw_noise(noise))
         pairs = zip(self._parts, self._edges, strict=True)
         return self._join([part.sample(noise[..., low:high]) for part, (low, high) in pairs])
+
+    def draw_noise(self, rng: np.random.Generator, *leading: int) -> np.ndarray:
+        return rng.gumbel(size=(*leading, *self.logits.shape))
 
     def log_prob(self, actions: Tensor) -> Tensor:
         b = self.backend
@@ -87,8 +90,11 @@ class Bernoulli(Distribution):
 
     def sample(self, noise: np.random.Generator | Tensor) -> Tensor:
         if isinstance(noise, np.random.Generator):
-            noise = self.backend.tensor(noise.logistic(size=tuple(self.logits.shape)))
+            noise = self.backend.tensor(self.draw_noise(noise))
         return self._threshold(self.logits + noise)
+
+    def draw_noise(self, rng: np.random.Generator, *leading: int) -> np.ndarray:
+        return rng.logistic(size=(*leading, *self.logits.shape))
 
     def log_prob(self, actions: Tensor) -> Tensor:
         b = self.backend
@@ -133,6 +139,13 @@ class Joint(Distribution):
         if isinstance(noise, np.random.Generator):
             return tree.map_leaves(lambda part: part.sample(noise), self.parts)
         return tree.map_leaves(lambda part, own: part.sample(own), self.parts, noise)
+
+    def draw_noise(self, rng: np.random.Generator, *leading: int) -> Tree:
+        return tree.map_leaves(lambda part: part.draw_noise(rng, *leading), self.parts)
+
+    @property
+    def takes_noise(self) -> bool:
+        return super().takes_noise and all(part.takes_noise for part in tree.leaves(self.parts))
 
     def log_prob(self, actions: Tree) -> Tensor:
         return sum(tree.leaves(tree.map_leaves(lambda p, a: p.log_prob(a), self.parts, actions)))

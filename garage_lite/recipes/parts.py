@@ -108,9 +108,10 @@ class Parts:
             plain = name if name in _PLAIN_MODEL_SETTINGS else f"model_{name}"
             return "compile" if name == "optimize" else plain
 
+        source = getattr(self._env, "env_or_id", None)
         if (
-            isinstance(env_id := getattr(self._env, "env_or_id", None), str)
-            and env_id in KNOWN_ENVS
+            isinstance(source, str)
+            and (env_id := source.removeprefix("garage_lite/")) in KNOWN_ENVS
         ):
             self.settings.suggest(known_env=env_id)
             if (named := self.settings.get("known_env")) not in (None, env_id):

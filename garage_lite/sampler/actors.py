@@ -12,7 +12,7 @@ from garage_lite.components import Policy
 from garage_lite.components.answers import split_answer, takes_deterministic
 from garage_lite.core import ConfigError, EnvSpec, tree
 from garage_lite.core.tree import Tree
-from garage_lite.sampler.episodes import stack_infos
+from garage_lite.sampler.infos import stack_infos
 from garage_lite.spaces.base import to_array
 
 

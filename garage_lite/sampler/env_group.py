@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from garage_lite.core import ConfigError, EnvError, EnvSpec, Score, State, Stateful, tree
+from garage_lite.core import ConfigError, EnvError, EnvSpec, Score, State, Stateful, StepBatch, tree
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.tree import Tree
 from garage_lite.envs import GymEnv, chain, changes, twins
@@ -20,10 +20,14 @@ from garage_lite.envs.statistics import (
     read_statistics,
 )
 from garage_lite.sampler import stored_spaces
-from garage_lite.sampler.infos import Info, InfoTotals, copy_info
+from garage_lite.sampler.actors import Actor
+from garage_lite.sampler.behaviour import Behaviour
+from garage_lite.sampler.exploration import Exploration
+from garage_lite.sampler.infos import Info, InfoChoice, InfoTotals, copy_info
 from garage_lite.spaces.base import to_array
 
-_UNKNOWN = -1
+#: Stands for the success of an episode whose infos have said nothing of it.
+UNKNOWN = -1
 
 
 class Ending(NamedTuple):
@@ -33,6 +37,21 @@ class Ending(NamedTuple):
     terminal: bool
     observation: Tree
     score: Score | None
+
+
+class Request(NamedTuple):
+    """What is asked of a group that records a whole batch by itself.
+
+    Attributes:
+        on_device: Whether the batch may hold torch tensors on the policy's device.
+        optimize: As for `Backend.compile`.
+    """
+
+    n_rows: int
+    exploration: Exploration | None
+    infos: InfoChoice
+    on_device: bool
+    optimize: bool | None
 
 
 class EnvGroup(Stateful, abc.ABC):
@@ -63,7 +82,7 @@ class EnvGroup(Stateful, abc.ABC):
         self.is_resetting = np.zeros(n_envs, bool)
         self._returns = np.zeros(n_envs)
         self._game_lengths = np.zeros(n_envs, np.int64)
-        self._successes = np.full(n_envs, _UNKNOWN, np.int8)
+        self._successes = np.full(n_envs, UNKNOWN, np.int8)
         self.info_totals = InfoTotals()
 
     def reset(self, seeds: Sequence[int]) -> None:
@@ -71,10 +90,10 @@ class EnvGroup(Stateful, abc.ABC):
         self._reset(seeds)
         for counter in (self.timesteps, self._returns, self._game_lengths, self.is_resetting):
             counter[:] = 0
-        self._successes[:] = _UNKNOWN
+        self._successes[:] = UNKNOWN
 
     def set_state(self, state: State) -> None:
-        unknown = np.full_like(self._successes, _UNKNOWN)  # Older snapshots lack them.
+        unknown = np.full_like(self._successes, UNKNOWN)  # Older snapshots lack them.
         super().set_state({"successes": unknown, **state})
 
     @abc.abstractmethod
@@ -88,6 +107,19 @@ class EnvGroup(Stateful, abc.ABC):
 
     @abc.abstractmethod
     def _reset(self, seeds: Sequence[int]) -> None: ...
+
+    def acts_on_tensors(self, policy: object, on_device: bool) -> bool:
+        """Whether `record` would act with this policy itself, and has no use for a NumPy twin."""
+        return False
+
+    def record(
+        self, behaviour: Behaviour, actor: Actor, request: Request
+    ) -> tuple[StepBatch, list[Score]] | None:
+        """A checked batch and its scores, or None if the group must be stepped row by row."""
+        return None
+
+    def note_from_snapshot(self) -> None:
+        """Say that a snapshot has rebuilt its envs, without what the user had changed in them."""
 
     def for_each_env(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         """The results of `function(env, *args)`, where `env` is the top of a chain of layers."""
@@ -131,9 +163,9 @@ class EnvGroup(Stateful, abc.ABC):
         score = None
         if not info.get(GAME_CONTINUES):
             value = float(info.get(RAW_RETURN, self._returns[env]))
-            success = None if self._successes[env] == _UNKNOWN else bool(self._successes[env])
+            success = None if self._successes[env] == UNKNOWN else bool(self._successes[env])
             score = Score(value, int(self._game_lengths[env]), success)
-            self._successes[env] = _UNKNOWN
+            self._successes[env] = UNKNOWN
             self._returns[env] = self._game_lengths[env] = 0
         stored = self.spec.observation_space.zeros()
         tree.assign(stored, ..., observation)
@@ -193,6 +225,10 @@ class EnvList(EnvGroup):
 
     def for_each_env(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         return [function(env, *args) for env in self.envs]
+
+    def note_from_snapshot(self) -> None:
+        for env in self.envs:
+            changes.note_from_snapshot(env)
 
     def read_statistics(self) -> Statistics:
         return pool_statistics(self.for_each_env(read_statistics))

@@ -10,6 +10,7 @@ from garage_lite.core.stored_code import current_reading
 from garage_lite.envs import as_gym_env, copy_env
 from garage_lite.sampler.env_copies import EnvCopies
 from garage_lite.sampler.env_group import EnvGroup, EnvList
+from garage_lite.sampler.rollouts.tensor_group import WrappedTensorGroup, is_plain_tensor_env
 from garage_lite.sampler.vector_group import VectorGroup
 
 
@@ -47,6 +48,9 @@ def make_group(source: Any, n_envs: int | None, first_index: int = 0) -> EnvGrou
                 f"n_envs is {n_envs}, but the vector env has {first.num_envs}. Leave n_envs out."
             )
         return VectorGroup(first)
+    if is_plain_tensor_env(first):
+        make_another = (lambda: as_gym_env(new_env(source))) if is_recipe(source) else None
+        return WrappedTensorGroup(as_gym_env(first), n_envs or 1, first_index, make_another)
     envs = [first, *(new_env(source) for _ in range((n_envs or 1) - 1))]
     return _list_of(envs, first_index, source if is_recipe(source) else None)
 

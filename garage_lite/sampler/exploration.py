@@ -7,8 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from garage_lite import spaces
-from garage_lite.core import ConfigError, Configurable, configurable
+from garage_lite.core import Backend, ConfigError, Configurable, Tensor, configurable
+from garage_lite.core.naming import is_defined_with
 from garage_lite.core.settings import Fraction, NonNegative
+from garage_lite.core.tree import Tree
 
 
 class Exploration(Configurable, abc.ABC):
@@ -34,6 +36,24 @@ class Exploration(Configurable, abc.ABC):
                 0 at the start of its episode.
         """
 
+    # With the next two, it also serves in a compiled rollout.
+
+    def draw_noise(self, rng: np.random.Generator, shape: tuple[int, int], space: Any) -> Tree:
+        """All that `disturb` needs for (time, env) steps, settings too, with time as first axis."""
+        raise NotImplementedError
+
+    @classmethod
+    def disturb(
+        cls, b: Backend, actions: Tensor, space: Any, noise: Tree, *, mask: Tensor, memory: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The same as calling it, as a pure function: the actions to take, and the next memory."""
+        raise NotImplementedError
+
+    @property
+    def takes_noise(self) -> bool:
+        """Whether `disturb` does what a call does, which a subclass may have replaced alone."""
+        return is_defined_with(type(self), "disturb", "__call__", "_correlate")
+
 
 @configurable
 class EpsilonGreedy(Exploration):
@@ -58,6 +78,24 @@ class EpsilonGreedy(Exploration):
             actions[explores] = rng.uniform(space.low, space.high, actions[explores].shape)
         return actions
 
+    def draw_noise(self, rng: np.random.Generator, shape: tuple[int, int], space: Any) -> Tree:
+        explores = rng.random(shape) < self.epsilon
+        if isinstance(space, spaces.Discrete):
+            return explores, rng.random((*shape, space.n))
+        _require_bounds(self, space)
+        explores = explores.reshape(*shape, *[1] * len(space.shape))
+        return explores, rng.uniform(space.low, space.high, (*shape, *space.shape))
+
+    @classmethod
+    def disturb(
+        cls, b: Backend, actions: Tensor, space: Any, noise: Tree, *, mask: Tensor, memory: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        explores, draws = noise
+        if isinstance(space, spaces.Discrete):
+            scores = draws if mask is None else draws + 2 * b.to_float(b.to_float(mask) > 0)
+            draws = b.argmax(scores) + int(space.start)
+        return b.where(explores, draws, actions), None
+
 
 @configurable
 class GaussianNoise(Exploration):
@@ -74,6 +112,17 @@ class GaussianNoise(Exploration):
         )
         return space.clip(actions + noise * (space.high / 2 - space.low / 2))
 
+    def draw_noise(self, rng: np.random.Generator, shape: tuple[int, int], space: Any) -> Tree:
+        _require_bounds(self, space)
+        return self.std * rng.standard_normal((*shape, *space.shape))
+
+    @classmethod
+    def disturb(
+        cls, b: Backend, actions: Tensor, space: Any, noise: Tree, *, mask: Tensor, memory: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        low, high = b.tensors((np.float32(space.low), np.float32(space.high)))
+        return b.clip(actions + noise * (high / 2 - low / 2), low, high), None
+
     def _correlate(self, noise: np.ndarray, memory: Any) -> np.ndarray:
         return noise
 
@@ -86,6 +135,17 @@ class OrnsteinUhlenbeckNoise(GaussianNoise):
     theta: Fraction = 0.15
 
     has_memory = True
+
+    def draw_noise(self, rng: np.random.Generator, shape: tuple[int, int], space: Any) -> Tree:
+        return super().draw_noise(rng, shape, space), np.full(shape[0], self.theta, np.float32)
+
+    @classmethod
+    def disturb(
+        cls, b: Backend, actions: Tensor, space: Any, noise: Tree, *, mask: Tensor, memory: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        gain, theta = noise
+        memory = memory + gain - theta * memory
+        return super().disturb(b, actions, space, memory, mask=mask, memory=None)[0], memory
 
     def _correlate(self, noise: np.ndarray, memory: Any) -> np.ndarray:
         if memory is None:

@@ -51,6 +51,18 @@ def stack_infos(infos: Sequence[Info], choice: InfoChoice = True) -> dict[str, n
     return stacked
 
 
+def look_up_column(columns: Info, key: str) -> Any:
+    """As `look_up`, in infos that are stacked already. None if there is no such entry."""
+    return None if (column := look_up(columns, key)) is _MISSING else column
+
+
+def choose_columns(columns: Info, choice: InfoChoice) -> dict[str, Any]:
+    """As `stack_infos`, for infos that are stacked already."""
+    if isinstance(choice, bool):
+        return {k: v for k, v in columns.items() if choice and not isinstance(v, Mapping)}
+    return {key: _needed(columns, key) for key in choice}
+
+
 def numeric_entries(infos: Sequence[Info], join: Callable[..., Any]) -> dict[str, np.ndarray]:
     """The entries that are numbers of one shape in every info."""
     joined = {}
@@ -81,21 +93,21 @@ class InfoTotals:
         for key in self.keys:
             if (value := look_up(info, key)) is not _MISSING and value is not None:
                 number = read_number(key, value)
-                self._add(f"Info/{key}", number, 1)
+                self.add_sum(f"Info/{key}", number, 1)
                 if is_last:
-                    self._add(f"FinalInfo/{key}", number, 1)
+                    self.add_sum(f"FinalInfo/{key}", number, 1)
         if is_last:
             self.seen_keys.update(map(str, info))
 
     def merge(self, other: "InfoTotals") -> None:
         for column, (total, count) in other.sums.items():
-            self._add(column, total, count)
+            self.add_sum(column, total, count)
         self.seen_keys |= other.seen_keys
 
     def means(self) -> dict[str, float]:
         return {column: total / count for column, (total, count) in self.sums.items()}
 
-    def _add(self, column: str, total: float, count: int) -> None:
+    def add_sum(self, column: str, total: float, count: int) -> None:
         before = self.sums.get(column, (0.0, 0))
         self.sums[column] = before[0] + total, before[1] + count
 

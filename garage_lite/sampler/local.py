@@ -5,13 +5,12 @@ from typing import Any
 
 from garage_lite.core import EnvSpec, Score, State, configurable, seeding
 from garage_lite.core.state import capture
-from garage_lite.envs import GarageEnv, GymEnv, chain, changes
+from garage_lite.envs import GarageEnv, GymEnv, chain
 from garage_lite.sampler.actors import Actor
 from garage_lite.sampler.env_changes import Change
 from garage_lite.sampler.env_group import EnvGroup, EnvList
 from garage_lite.sampler.env_source import is_rebuilt_object, is_recipe, make_group
 from garage_lite.sampler.sampler import Sampler
-from garage_lite.sampler.vector_group import VectorGroup
 from garage_lite.sampler.worker import Worker
 
 
@@ -54,12 +53,16 @@ class LocalSampler(Sampler):
 
     def _new_group(self) -> EnvGroup:
         group = make_group(self.env, self.n_envs)
-        if self._is_env_from_snapshot and isinstance(group, EnvList):
-            for env in group.envs:
-                changes.note_from_snapshot(env)
-        elif self._is_env_from_snapshot and isinstance(group, VectorGroup):
+        if self._is_env_from_snapshot:
             group.note_from_snapshot()
         return group
+
+    def _actor_for(self, policy: Any, method: str, request: dict[str, Any]) -> Actor:
+        group = self._worker.group
+        if method == "steps" and group.acts_on_tensors(policy, "on_device" in request):
+            request["optimize"] = self.optimize
+            return policy
+        return super()._actor_for(policy, method, request)
 
     def _collect(
         self, method: str, actor: Actor, requests: Sequence[dict[str, Any]]

@@ -45,6 +45,7 @@ class Sampler(Configurable, abc.ABC):
         env: An env, an id, or a function that makes an env.
         seed: Fixes the envs and the sampling of actions. By default it follows from `set_seed`.
         total_env_steps: How many steps it has handed out.
+        optimize: As for `Backend.compile`, for rollouts in a tensor env. A runner sets it.
     """
 
     env: Any = field(kw_only=False)
@@ -58,6 +59,7 @@ class Sampler(Configurable, abc.ABC):
         if self.seed is None:
             self.seed = draw_seed(new_generator())
         self.total_env_steps = 0
+        self.optimize: bool | None = None
         self._scores: list[Score] = []
         self._changes = ChangeLog()
         self._logged_keys: list[str] = []
@@ -94,12 +96,14 @@ class Sampler(Configurable, abc.ABC):
         *,
         exploration: Exploration | None = None,
         infos: InfoChoice = False,
+        on_device: bool = False,
     ) -> StepBatch:
         """The next steps of each env: `batch_size` in all, rounded up to whole rows.
 
         Args:
             infos: The keys to put into the batch's `env_infos`, or True for all that hold numbers
                 at every step.
+            on_device: Let the batch hold torch tensors, if the envs are on the policy's device.
         """
         if type(batch_size) is not int or not 1 <= batch_size <= MAX_BATCH_SIZE:
             batch_size = check("batch_size", batch_size, BatchSize)
@@ -108,6 +112,8 @@ class Sampler(Configurable, abc.ABC):
         request: dict[str, Any] = {"n_rows": n_rows, "exploration": exploration}
         if infos:
             request["infos"] = infos is True or check_keys("infos", infos)
+        if on_device:
+            request["on_device"] = True
         batch = StepBatch.side_by_side(self._gather("steps", policy, [request] * len(sizes)))
         self.total_env_steps += len(batch)
         return batch
@@ -142,7 +148,7 @@ class Sampler(Configurable, abc.ABC):
         """The scores of whole games. Their steps are neither stored nor counted."""
         counts = self._share(check("n_episodes", n_episodes, Count))
         requests = [{"n_episodes": count, "deterministic": deterministic} for count in counts]
-        results = self._collect("games", self._actor_for(policy, "games"), requests)
+        results = self._collect("games", actor_for(policy, self.spec), requests)
         return [score for _, scores in results for score in scores]
 
     def obtain_scores(
@@ -264,12 +270,12 @@ class Sampler(Configurable, abc.ABC):
             return {}
         return pool_statistics(self._apply(operator.methodcaller("read_statistics")))
 
-    def _actor_for(self, policy: Any, method: str) -> Actor:
-        """What the workers' collecting method acts with."""
+    def _actor_for(self, policy: Any, method: str, request: dict[str, Any]) -> Actor:
+        """What the workers' collecting method acts with. It may add to the request."""
         return actor_for(policy, self.spec)
 
     def _gather(self, method: str, policy: Any, requests: Sequence[dict[str, Any]]) -> list[Any]:
-        results = self._collect(method, self._actor_for(policy, method), requests)
+        results = self._collect(method, self._actor_for(policy, method, requests[0]), requests)
         for _, scores in results:
             self._scores += scores
         self._n_batches += 1

@@ -26,7 +26,7 @@ from garage_lite.envs import changes
 from garage_lite.sampler import finite
 from garage_lite.sampler.actors import Actor
 from garage_lite.sampler.behaviour import Behaviour
-from garage_lite.sampler.env_group import Ending, EnvGroup
+from garage_lite.sampler.env_group import Ending, EnvGroup, Request
 from garage_lite.sampler.episodes import EpisodeRecorder
 from garage_lite.sampler.exploration import Exploration
 from garage_lite.sampler.infos import Info, InfoChoice, copy_info, stack_infos
@@ -56,10 +56,16 @@ class Worker(Stateful):
         n_rows: int,
         exploration: Exploration | None = None,
         infos: InfoChoice = False,
+        on_device: bool = False,
+        optimize: bool | None = None,
     ) -> tuple[StepBatch, list[Score]]:
-        """The next `n_rows` steps of every env."""
+        """The next `n_rows` steps of every env. `Request` describes the arguments."""
         if not self._is_started:
             self._start(actor)
+        if self.group.acts_on_tensors(actor, on_device):
+            request = Request(n_rows, exploration, infos, on_device, optimize)
+            if recorded := self.group.record(self._behaviour, actor, request):
+                return recorded
         record = self._record_around_resets if self.group.resets_late else self._record
         kept: list[Info] | None = [] if infos else None
         batch, scores = record(actor, n_rows, exploration, kept)

@@ -1,0 +1,205 @@
+"""A tensor env as a group of envs."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, cast
+
+import gymnasium
+import numpy as np
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+
+from garage_lite.components import Policy
+from garage_lite.core import Backend, EnvSpec, Score, State, StepBatch, get_backend, tree
+from garage_lite.core.action_masks import has_action_mask
+from garage_lite.core.tree import Tree
+from garage_lite.envs import GymEnv, chain
+from garage_lite.envs.observation_check import ObservationCheck
+from garage_lite.envs.tensor.checking import check_tensor_env
+from garage_lite.envs.tensor.env import TensorEnv, take_step
+from garage_lite.envs.vector.kept_chain import KeptChain
+from garage_lite.envs.vector.resets import InfosByEnv
+from garage_lite.sampler.actors import Actor
+from garage_lite.sampler.behaviour import Behaviour
+from garage_lite.sampler.env_group import Ending, EnvGroup, Request
+from garage_lite.sampler.rollouts.acting import acts_by_forward_pass
+from garage_lite.sampler.rollouts.columns import Columns, finish_rollout
+from garage_lite.sampler.rollouts.program import Carried, Noise, program_for
+
+#: Layers that do no more than check and count steps, which a rollout does for itself.
+_PLAIN_LAYERS = (GymEnv, OrderEnforcing, PassiveEnvChecker, TimeLimit)
+_NO_TIME_LIMIT = np.iinfo(np.int64).max
+
+
+def is_plain_tensor_env(env: Any) -> bool:
+    """Whether a tensor env's pure functions are all that stepping this chain of layers runs."""
+    *wrappers, base = chain.layers(env)
+    if not isinstance(base, TensorEnv) or base.render_mode == "human":
+        return False
+    return all(type(layer) in _PLAIN_LAYERS for layer in wrappers) and all(
+        getattr(base, name).__module__.startswith("garage_lite.envs.tensor.")
+        for name in ("reset", "step")
+    )
+
+
+class TensorGroup(EnvGroup):
+    """Runs whole rollouts on the policy's back end, and single steps on NumPy.
+
+    Between them, the states are arrays.
+    """
+
+    state_fields = ("_states", "_start_rng", "_step_rng")
+
+    def __init__(self, env: TensorEnv, spec: EnvSpec, n_envs: int, first_index: int = 0) -> None:
+        super().__init__(spec, n_envs, first_index)
+        self.env, self._states = env, None
+        self._start_rng, self._step_rng = np.random.default_rng(0).spawn(2)
+        self._check = ObservationCheck(spec.observation_space, spec.action_space)
+
+    def acts_on_tensors(self, policy: object, on_device: bool) -> bool:
+        return acts_by_forward_pass(policy, self.spec) and self._runs_on(
+            cast(Policy, policy).backend
+        )
+
+    def record(
+        self, behaviour: Behaviour, actor: Actor, request: Request
+    ) -> tuple[StepBatch, list[Score]] | None:
+        policy, exploration, n_rows = cast(Policy, actor), request.exploration, request.n_rows
+        program = program_for(
+            policy, self.env, self.spec, self.n_envs, exploration, request.optimize
+        )
+        if not program.acting.is_possible:
+            return None
+        b, memories = policy.backend, program.acting.memories_in(behaviour)
+        carried, columns = program.run(
+            Carried(self._states, self.observations, self.timesteps, memories),
+            Noise(
+                program.acting.draw_noise(behaviour.rng, n_rows, exploration), *self._draw(n_rows)
+            ),
+            np.int64(self.spec.max_episode_length or _NO_TIME_LIMIT),
+        )
+        last_observations = carried.observations
+        carried = b.arrays(carried)
+        self._states = tree.copy(carried.states)
+        tree.assign((self.observations, self.timesteps, memories), ..., carried[1:])
+        if not (request.on_device and b.name == "torch" and b.device != "cpu"):
+            columns, last_observations = self._on_host(b, columns), tree.copy(self.observations)
+        self._note_infos(columns.infos)
+        return finish_rollout(self, columns, last_observations, request.infos)
+
+    def step(
+        self, actions: Tree, active: Sequence[int] | None = None
+    ) -> tuple[np.ndarray, list[Ending], Any]:
+        b, env = get_backend("np"), self.env
+        step_noise, start_noise = b.tensors(tree.index(self._draw(1), 0))
+        outcome = take_step(env, b, self._states, b.tensors(actions), step_noise)
+        self._states, infos = tree.copy(outcome.states), InfosByEnv(outcome.infos, self.n_envs)
+        self._returns += outcome.rewards
+        self.timesteps += 1
+        limit = self.spec.max_episode_length or _NO_TIME_LIMIT
+        ends = outcome.terminals | (self.timesteps >= limit)
+        self._show(~ends)
+        self._note_infos(outcome.infos or {})
+        if outcome.infos:
+            for i in range(self.n_envs) if active is None else active:
+                self._note_info(i, infos[i], bool(ends[i]))
+        endings = [
+            self._end(i, bool(outcome.terminals[i]), tree.index(self.observations, i), {})
+            for i in np.flatnonzero(ends).tolist()
+        ]
+        if endings:
+            tree.assign(self._states, ends, tree.index(env.start(b, start_noise), ends))
+            self._show()
+        return outcome.rewards.astype(np.float64), endings, infos
+
+    def close(self) -> None:
+        self.env.close()
+
+    def _reset(self, seeds: Sequence[int]) -> None:
+        self.note_starting_values()
+        b = get_backend("np")
+        self._start_rng, self._step_rng = np.random.default_rng(seeds[0]).spawn(2)
+        noise = b.tensors(self._draw_start_noise(self.n_envs))
+        self._states = tree.copy(b.tensors(self.env.start(b, noise)))
+        self._show()
+
+    def _runs_on(self, backend: Backend) -> bool:
+        return True
+
+    def _draw(self, n_rows: int) -> tuple[Tree, Tree]:
+        """The noise of the steps and that of the starts, with a row for each step in time."""
+        starts = self._draw_start_noise(n_rows * self.n_envs)
+        return self._draw_step_noise(n_rows), self._by_time(starts, n_rows)
+
+    def _draw_start_noise(self, n: int) -> Tree:
+        return self.env.draw_start_noise(self._start_rng, n)
+
+    def _draw_step_noise(self, n_rows: int) -> Tree:
+        return self._by_time(self.env.draw_step_noise(self._step_rng, n_rows * self.n_envs), n_rows)
+
+    def _by_time(self, noise: Tree, n_rows: int) -> Tree:
+        return tree.map_leaves(lambda x: x.reshape(n_rows, self.n_envs, *x.shape[1:]), noise)
+
+    def _note_infos(self, infos: dict[str, Any]) -> None:
+        """Hear of the infos of a step or a rollout, as arrays or tensors."""
+
+    def _show(self, needs_action: Any = True) -> None:
+        observations = self.env.observe(get_backend("np"), self._states)
+        self._check(observations, self._source, (self.n_envs,), needs_action)
+        tree.assign(self.observations, ..., observations)
+
+    def _on_host(self, b: Backend, columns: Columns) -> Columns:
+        """In the dtypes that a batch has if it is collected step by step."""
+        columns = b.arrays(columns)
+        if has_action_mask(self.spec) or not self._are_observations_floats:
+            rows = tree.merge_leading(columns.observations)
+            self._check(rows, self._source, (columns.rewards.size,))
+        observations, following = (
+            tree.map_leaves(lambda own, x: x.astype(own.dtype, copy=False), self.observations, each)
+            for each in (columns.observations, columns.next_observations)
+        )
+        rewards = columns.rewards.astype(np.float64)
+        return columns._replace(
+            observations=observations, next_observations=following, rewards=rewards
+        )
+
+    @property
+    def _are_observations_floats(self) -> bool:
+        return all(leaf.dtype.kind == "f" for leaf in tree.leaves(self.observations))
+
+    @property
+    def _source(self) -> str:
+        return f"{type(self.env).__name__}.observe"
+
+
+class WrappedTensorGroup(TensorGroup):
+    """That of a user's env, whose attributes can be reached, and are saved with the states."""
+
+    def __init__(
+        self,
+        adapter: GymEnv,
+        n_envs: int,
+        first_index: int,
+        make_another: Callable[[], gymnasium.Env] | None,
+    ) -> None:
+        super().__init__(chain.base_env(adapter), adapter.spec, n_envs, first_index)
+        check_tensor_env(self.env, self.spec)
+        self._chain = KeptChain(adapter, None, make_another)
+
+    def for_each_env(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        """One env stands for all of its rows."""
+        return [function(self._chain.env, *args)]
+
+    def note_starting_values(self) -> None:
+        self._chain.note_starting_values()
+
+    def note_from_snapshot(self) -> None:
+        self._chain.note_from_snapshot()
+
+    def classes(self) -> list[type]:
+        return [type(self.env)]
+
+    def get_state(self) -> State:
+        return {**super().get_state(), "tensor_env": self._chain.get_state()}
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        self._chain.set_state(state["tensor_env"])
