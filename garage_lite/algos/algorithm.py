@@ -70,6 +70,7 @@ class Runner(Protocol):
         *,
         exploration: Exploration | None = None,
         infos: InfoChoice | None = None,
+        on_device: bool = False,
     ) -> StepBatch: ...
 
 

@@ -26,7 +26,7 @@ from garage_lite.core import (
     tree,
 )
 from garage_lite.core.adjustable import Adjustable
-from garage_lite.core.backend import backend_module
+from garage_lite.core.backend import backend_holding, backend_module
 from garage_lite.core.blueprint import is_rebuilding, rebuild
 from garage_lite.core.errors import warn_caller
 from garage_lite.core.seeding import draw_seed
@@ -485,14 +485,21 @@ def parameter_vector(owner: str | None, values: Any, size: int) -> np.ndarray:
 
 
 def in_chunks(backend: Backend, function: Callable[..., Tree], *inputs: Tree) -> Tree:
-    """Apply a function of tensors to arrays, few enough rows at a time to spare the memory."""
+    """Apply a function of tensors to arrays, few enough rows at a time to spare the memory.
+
+    It gives arrays, unless it is given torch tensors.
+    """
     arrays = tree.leaves(inputs)
-    n_rows, n_chunks = len(arrays[0]), 1 + sum(a.size for a in arrays) // _VALUES_PER_CHUNK
+    n_values = sum(math.prod(array.shape) for array in arrays)
+    n_rows, n_chunks = len(arrays[0]), 1 + n_values // _VALUES_PER_CHUNK
+    home = backend_holding(arrays[0])
+    bring_home = backend.arrays if home.name == "np" else home.tensors
     if n_chunks == 1:
-        return backend.arrays(function(*inputs))
+        return bring_home(function(*inputs))
     size = math.ceil(n_rows / n_chunks)
     chunks = (tree.index(inputs, slice(start, start + size)) for start in range(0, n_rows, size))
-    return tree.concatenate([backend.arrays(function(*chunk)) for chunk in chunks])
+    results = [bring_home(function(*chunk)) for chunk in chunks]
+    return tree.map_leaves(lambda *parts: home.concat(parts, 0), *results)
 
 
 def common_backend(owner: str, **components: Any) -> Backend:

@@ -480,11 +480,15 @@ def get_backend(name: str, device: str = "cpu") -> Backend:
     return _load_backend(name, str(device))
 
 
+def is_torch_tensor(value: object) -> bool:
+    """It does not import torch."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
 def backend_holding(array: Tensor) -> Backend:
     """That of a NumPy array or of a torch tensor, which are what a batch can hold."""
-    return (
-        get_backend("np") if isinstance(array, np.ndarray) else get_backend("torch", array.device)
-    )
+    return get_backend("torch", array.device) if is_torch_tensor(array) else get_backend("np")
 
 
 def backend_module(name: str, module: str) -> Any:

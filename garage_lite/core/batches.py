@@ -1,5 +1,6 @@
 """Experience, as fixed-length fragments or as whole episodes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import field
 from typing import Any, NamedTuple, Self
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from garage_lite.core import tree
+from garage_lite.core.backend import backend_holding
 from garage_lite.core.blueprint import Configurable, configurable
 from garage_lite.core.env_spec import EnvSpec, StepType
 from garage_lite.core.tree import Tree
@@ -73,7 +75,7 @@ class StepBatch(Configurable):
         """Nothing is checked, since off-policy loops build a batch every few steps."""
 
     def __len__(self) -> int:
-        return self.rewards.size
+        return math.prod(self.rewards.shape)
 
     @property
     def n_envs(self) -> int:
@@ -92,7 +94,7 @@ class StepBatch(Configurable):
 
     def successors(self, current: np.ndarray, last: np.ndarray, final: np.ndarray) -> np.ndarray:
         """Shift any per-observation quantity, such as a value, on by one step."""
-        following = np.concatenate([current[1:], last[None]])
+        following = backend_holding(current).concat([current[1:], last[None]], 0)
         if len(final):
             following[self.ends] = final
         return following

@@ -22,7 +22,6 @@ from garage_lite.core.whole_state import WholeState
 from garage_lite.envs.statistics import Statistics
 from garage_lite.experiment import divergence
 from garage_lite.sampler import EvaluationSampler, Sampler
-from garage_lite.sampler.env_source import is_recipe, new_env
 from garage_lite.sampler.evaluation import check_policy_fits
 from garage_lite.sampler.infos import check_keys
 
@@ -153,9 +152,8 @@ class Run(Configurable):
                 f"An algorithm needs `policy` and `train(runner)`; a {kind} lacks one."
             )
         check_policy_fits(self.algo.policy, self.sampler.spec)
-        if self.eval_episodes and not is_recipe(self.eval_sampler.env):
-            with seeding.preserved():
-                new_env(self.eval_sampler.env).close()  # Fail now, not at the first evaluation.
+        if self.eval_episodes:
+            self.eval_sampler.check_env()
 
     def check_weights(self) -> None:
         graph = ObjectGraph(self.algo) if self._keeps_own_state else self._algo.graph()

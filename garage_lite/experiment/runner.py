@@ -172,6 +172,7 @@ class LocalRunner:
         started = time.perf_counter() - run.seconds
         while run.epoch < run.n_epochs and not run.is_stopped:
             self._clock_origin, self._meter = started, meter_for(run)
+            run.sampler.optimize = as_trainable(run.algo).compile_choice()
             yield run.epoch
             self._finish_epoch()
 
@@ -181,20 +182,22 @@ class LocalRunner:
         *,
         exploration: Exploration | None = None,
         infos: InfoChoice | None = None,
+        on_device: bool = False,
     ) -> StepBatch:
         """The next fixed-length fragments, by default one epoch's worth. This is the fast path.
 
         Args:
             infos: What the batch's `env_infos` hold. By default the algorithm's `info_keys`.
+            on_device: Let the batch hold torch tensors, if the envs are on the policy's device.
         """
         run = self._run
         size = run.batch_size if batch_size is None else batch_size
-        # A released subclass of a sampler may not take infos.
+        options: dict[str, Any] = {}  # A released subclass of a sampler may take neither.
         if infos := as_trainable(run.algo).info_keys if infos is None else infos:
-            return run.sampler.obtain_steps(
-                run.algo.policy, size, exploration=exploration, infos=infos
-            )
-        return run.sampler.obtain_steps(run.algo.policy, size, exploration=exploration)
+            options["infos"] = infos
+        if on_device and type(run.sampler).obtain_steps is Sampler.obtain_steps:
+            options["on_device"] = True
+        return run.sampler.obtain_steps(run.algo.policy, size, exploration=exploration, **options)
 
     def obtain_episodes(
         self,

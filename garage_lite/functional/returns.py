@@ -1,4 +1,4 @@
-"""Returns and advantages, on NumPy arrays whose first axis is time.
+"""Returns and advantages, on NumPy arrays whose first axis is time. GAE also takes torch tensors.
 
 `discounts` is the discount after each step, and 0 after a terminal one. `ends` marks every step
 that ends an episode, terminal or cut off, so that nothing flows in from the next episode.
@@ -6,20 +6,36 @@ that ends an episode, terminal or cut off, so that nothing flows in from the nex
 
 import numpy as np
 
+from garage_lite.core import Tensor
+from garage_lite.core.backend import backend_holding, is_torch_tensor
 from garage_lite.functional.shapes import check_same_shape
+
+#: Up to this many envs, Python floats are faster than NumPy rows.
+MOST_COLUMNS_IN_PYTHON = 8
 
 
 def discounted_returns(rewards: np.ndarray, discounts: np.ndarray | float) -> np.ndarray:
     """The sum of each step's reward and the discounted ones after it."""
+    if is_torch_tensor(rewards) and is_torch_tensor(discounts):
+        return _row_by_row(rewards, discounts)
     rewards = np.asarray(rewards, np.float64)
     if np.ndim(discounts):
         check_same_shape(rewards=rewards, discounts=np.asarray(discounts))
+    if rewards[:1].size > MOST_COLUMNS_IN_PYTHON:
+        return _row_by_row(rewards, np.broadcast_to(discounts, rewards.shape))
     columns = rewards.reshape(len(rewards), -1).T.tolist()
     factors = np.broadcast_to(discounts, rewards.shape).reshape(len(rewards), -1).T.tolist()
     for column, factor in zip(columns, factors, strict=True):
-        for t in range(len(column) - 2, -1, -1):  # Python floats beat NumPy rows here.
+        for t in range(len(column) - 2, -1, -1):
             column[t] += factor[t] * column[t + 1]
     return np.array(columns).T.reshape(rewards.shape)
+
+
+def _row_by_row(rewards: Tensor, discounts: Tensor) -> Tensor:
+    returns = [rewards[-1]]
+    for t in range(len(rewards) - 2, -1, -1):
+        returns.append(rewards[t] + discounts[t] * returns[-1])
+    return backend_holding(rewards).stack(returns[::-1])
 
 
 def generalized_advantages(
@@ -36,7 +52,9 @@ def generalized_advantages(
         rewards=rewards, values=values, next_values=next_values, discounts=discounts, ends=ends
     )
     errors = rewards + discounts * next_values - values
-    return discounted_returns(errors, np.where(ends, 0.0, gae_lambda * discounts))
+    return discounted_returns(
+        errors, backend_holding(errors).where(ends, 0.0, gae_lambda * discounts)
+    )
 
 
 def n_step_returns(

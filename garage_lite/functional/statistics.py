@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from garage_lite.core import Configurable, configurable
+from garage_lite.core import Configurable, Tensor, configurable
+from garage_lite.core.backend import backend_holding, is_torch_tensor
 from garage_lite.core.settings import Fraction, Positive
+from garage_lite.functional.returns import MOST_COLUMNS_IN_PYTHON
 
 
 @configurable
@@ -30,15 +32,17 @@ class RunningMeanStd(Configurable):
         return np.maximum(np.sqrt(self.var), 1e-4)
 
     def update(self, values: np.ndarray) -> None:
-        """Take in values with any leading axes."""
-        rows = np.asarray(values, np.float64).reshape(-1, *self.shape)
-        if not len(rows):
+        """Take in values with any leading axes. A torch tensor stays on its device."""
+        b = backend_holding(values)
+        rows = np.asarray(values, np.float64) if b.name == "np" else cast(Tensor, values).double()
+        if not len(rows := rows.reshape(-1, *self.shape)):
             return
+        mean = rows.mean(0)
+        mean, variance = b.arrays((mean, b.square(rows - mean).mean(0)))
         self.count += len(rows)
-        weight = len(rows) / self.count
-        shift = rows.mean(axis=0) - self.mean
+        weight, shift = len(rows) / self.count, mean - self.mean
         self.mean = self.mean + weight * shift
-        self.var = (1 - weight) * (self.var + weight * shift**2) + weight * rows.var(axis=0)
+        self.var = (1 - weight) * (self.var + weight * shift**2) + weight * variance
 
     def normalize(self, values: np.ndarray, clip: float = 10.0) -> np.ndarray:
         return np.clip((values - self.mean) / self.std, -clip, clip)
@@ -69,21 +73,36 @@ class RewardScaler(Configurable):
         """
         if self._returns.shape != rewards.shape[1:]:
             self._returns = np.zeros(rewards.shape[1:])
+        is_narrow = isinstance(rewards, np.ndarray) and len(self._returns) <= MOST_COLUMNS_IN_PYTHON
+        follow = self._follow_columns if is_narrow else self._follow_rows
+        self.statistics.update(follow(rewards, ends)[counted])
+
+    def restart(self, envs: np.ndarray) -> None:
+        """Clear the running returns of envs whose episodes were abandoned."""
+        if self._returns.shape == envs.shape:
+            self._returns[backend_holding(envs).numpy(envs)] = 0.0
+
+    def scale(self, rewards: np.ndarray) -> np.ndarray:
+        spread = float(self.statistics.std) if is_torch_tensor(rewards) else self.statistics.std
+        return (rewards / spread).clip(-self.clip, self.clip)
+
+    def _follow_rows(self, rewards: Tensor, ends: Tensor) -> Tensor:
+        b, rows = backend_holding(rewards), []
+        running = self._returns if b.name == "np" else b.tensor(self._returns)
+        for reward, end in zip(rewards, ends, strict=True):
+            rows.append(self.discount * running + reward)
+            running = b.where(end, 0.0, rows[-1])
+        self._returns = b.numpy(running).astype(np.float64)
+        return b.stack(rows)
+
+    def _follow_columns(self, rewards: np.ndarray, ends: np.ndarray) -> np.ndarray:
         returns = np.empty(rewards.shape)
         for env, running in enumerate(self._returns.tolist()):
-            column = []  # Python floats are several times faster here than NumPy rows.
+            column = []
             for reward, end in zip(rewards[:, env].tolist(), ends[:, env].tolist(), strict=True):
                 running = self.discount * running + reward
                 column.append(running)
                 if end:
                     running = 0.0
             returns[:, env], self._returns[env] = column, running
-        self.statistics.update(returns[counted])
-
-    def restart(self, envs: np.ndarray) -> None:
-        """Clear the running returns of envs whose episodes were abandoned."""
-        if self._returns.shape == envs.shape:
-            self._returns[envs] = 0.0
-
-    def scale(self, rewards: np.ndarray) -> np.ndarray:
-        return np.clip(rewards / self.statistics.std, -self.clip, self.clip)
+        return returns

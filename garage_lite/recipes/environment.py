@@ -15,7 +15,7 @@ from garage_lite.envs import GymEnv, MultiTaskEnv, TaskDistribution
 from garage_lite.envs.families import find_family
 from garage_lite.envs.gym_env import adopting
 from garage_lite.envs.hidden_masks import hidden_mask
-from garage_lite.envs.vector.pool import adapt_pool
+from garage_lite.envs.vector.batched import as_vector_env, is_vector_env
 from garage_lite.envs.wrappers import ObserveActionMask
 from garage_lite.envs.wrappers.atari import is_atari
 from garage_lite.recipes.env_maker import EnvMaker, wrap
@@ -90,7 +90,7 @@ def open_env(
     )
     maker = EnvMaker(source, max_episode_length=limit) if isinstance(source, str) else source
     probe = maker() if is_recipe(maker) else maker
-    if isinstance(probe, VectorEnv):
+    if is_vector_env(probe):
         return _open_vector(maker, probe, is_image, limit, takes_n_envs)
     if isinstance(probe, TaskDistribution):
         return _open_tasks(probe, is_image, limit)
@@ -144,7 +144,7 @@ def _source_of(env: Any, kwargs: Mapping[str, Any], wrappers: list[Any], limit: 
 def _open_vector(
     source: Any, probe: VectorEnv, is_image: bool | None, limit: int | None, takes_n_envs: bool
 ) -> OpenedEnv:
-    probe = adapt_pool(probe)
+    probe = as_vector_env(probe)
     spec = vector_spec(probe)
     has_hidden_mask = _may_hide_mask(spec) and ACTION_MASK in probe.reset(seed=0)[1]
     n_envs = None if takes_n_envs else probe.num_envs

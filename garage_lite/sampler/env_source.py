@@ -2,16 +2,15 @@
 
 from typing import Any
 
-from gymnasium.vector import VectorEnv
-
 from garage_lite.core import ConfigError
 from garage_lite.core.env_spec import check_same_env
 from garage_lite.core.stored_code import current_reading
 from garage_lite.envs import as_gym_env, copy_env
+from garage_lite.envs.vector.batched import is_vector_env
 from garage_lite.sampler.env_copies import EnvCopies
 from garage_lite.sampler.env_group import EnvGroup, EnvList
+from garage_lite.sampler.rollouts.simulator import SimulatorGroup
 from garage_lite.sampler.rollouts.tensor_group import WrappedTensorGroup, is_plain_tensor_env
-from garage_lite.sampler.vector_group import VectorGroup
 
 
 def is_recipe(source: Any) -> bool:
@@ -26,7 +25,7 @@ def is_rebuilt_object(source: Any) -> bool:
 
 def new_env(source: Any) -> Any:
     """An env that shares nothing with any other."""
-    if isinstance(source, VectorEnv):
+    if is_vector_env(source):
         raise ConfigError("A vector env cannot be copied: pass a function that makes it.")
     if isinstance(source, list):
         return new_env(source[0])
@@ -42,12 +41,13 @@ def make_group(source: Any, n_envs: int | None, first_index: int = 0) -> EnvGrou
             raise ConfigError(f"n_envs is {n_envs}, but the list has {len(source)} envs.")
         return _list_of(source, first_index)
     first = new_env(source) if is_recipe(source) else source
-    if isinstance(first, VectorEnv):
-        if n_envs not in (None, first.num_envs):
+    if is_vector_env(first):
+        group = SimulatorGroup(first)
+        if n_envs not in (None, group.n_envs):
             raise ConfigError(
-                f"n_envs is {n_envs}, but the vector env has {first.num_envs}. Leave n_envs out."
+                f"n_envs is {n_envs}, but the vector env has {group.n_envs}. Leave n_envs out."
             )
-        return VectorGroup(first)
+        return group
     if is_plain_tensor_env(first):
         make_another = (lambda: as_gym_env(new_env(source))) if is_recipe(source) else None
         return WrappedTensorGroup(as_gym_env(first), n_envs or 1, first_index, make_another)

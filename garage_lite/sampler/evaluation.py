@@ -5,23 +5,28 @@ import functools
 import operator
 import random
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from gymnasium.vector import VectorEnv
 
 from garage_lite.core import ConfigError, EnvSpec, Score, State, seeding
 from garage_lite.core.env_spec import same_observation_shapes
+from garage_lite.core.settings import Count, check
 from garage_lite.envs import GymEnv, TaskDistribution, as_gym_env
 from garage_lite.envs.statistics import Statistics
+from garage_lite.envs.vector.batched import is_vector_env
 from garage_lite.sampler.env_changes import ChangeLog, repeat_changes
 from garage_lite.sampler.env_copies import own_shared_generators
-from garage_lite.sampler.env_source import new_env
+from garage_lite.sampler.env_source import is_recipe, new_env
 from garage_lite.sampler.local import LocalSampler
+from garage_lite.sampler.rollouts.simulator import SimulatorGroup
+from garage_lite.sampler.rollouts.tensor_group import is_plain_tensor_env
 from garage_lite.sampler.sampler import Sampler
 
 #: Where an env has no time limit, a deterministic policy could circle in it for ever.
 _DEFAULT_STEP_LIMIT = 30_000
+#: A tensor env steps this many episodes in little more time than one.
+_MOST_EPISODES_AT_ONCE = 1024
 
 
 def evaluate(
@@ -36,8 +41,8 @@ def evaluate(
 ) -> np.ndarray:
     """The return of each of `n_episodes` episodes; for Atari, whole games with raw scores.
 
-    It changes neither the policy nor the env. Episodes of an env with no time limit are cut off
-    after 30,000 steps.
+    It changes neither the policy nor the env, except that a vector env which gives torch tensors
+    is played itself. Episodes of an env with no time limit are cut off after 30,000 steps.
 
     Args:
         env: An id, a function that makes an env, or an env to copy.
@@ -67,6 +72,8 @@ def evaluation_scores(
 
 class EvaluationSampler:
     """Plays each evaluation on new envs, so that no evaluation depends on an earlier one.
+
+    A vector env that gives torch tensors is played itself. Its training then starts new episodes.
 
     Args:
         env: By default that of `trained_on`, with what its `call` and `set_attr` have changed.
@@ -102,10 +109,23 @@ class EvaluationSampler:
         n_envs: int | None = None,
     ) -> list[Score]:
         """The scores of whole games."""
-        with self._new_sampler(seed, n_envs) as sampler:
+        if is_vector_env(self.env):
+            scope = self._simulator_itself(seed, n_envs)
+        else:
+            scope = self._new_sampler(seed, n_envs, n_episodes)
+        with scope as sampler:
             scores = sampler.play(policy, n_episodes, deterministic=deterministic)
         self._scores += scores
         return scores
+
+    def check_env(self) -> None:
+        """Raise now if an evaluation could not have its envs."""
+        if is_vector_env(self.env):
+            with self._simulator_itself(0, None):
+                return
+        if not is_recipe(self.env):
+            with seeding.preserved():
+                new_env(self.env).close()
 
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
         """As `Sampler.call`, on a new env and on those of all later evaluations."""
@@ -144,19 +164,41 @@ class EvaluationSampler:
         self._changes.set_state(state)
 
     @contextlib.contextmanager
-    def _new_sampler(self, seed: int = 0, n_envs: int | None = None) -> Iterator[Sampler]:
-        with (
-            own_global_generators(seed),
-            LocalSampler(self._new_env, n_envs=n_envs, seed=seed) as sampler,
-            own_shared_generators(sampler._worker.group, seed),
-        ):
-            self._prepare(sampler)
-            yield sampler
+    def _new_sampler(
+        self, seed: int = 0, n_envs: int | None = None, n_episodes: int = 1
+    ) -> Iterator[Sampler]:
+        with own_global_generators(seed):
+            waiting = [self._new_env()]
+            if n_envs is None and is_plain_tensor_env(waiting[0]):
+                n_envs = min(check("n_episodes", n_episodes, Count), _MOST_EPISODES_AT_ONCE)
+
+            def make() -> Any:
+                return waiting.pop() if waiting else self._new_env()
+
+            with (
+                LocalSampler(make, n_envs=n_envs, seed=seed) as sampler,
+                own_shared_generators(sampler._worker.group, seed),
+            ):
+                self._prepare(sampler)
+                yield sampler
+
+    @contextlib.contextmanager
+    def _simulator_itself(self, seed: int, n_envs: int | None) -> Iterator[Sampler]:
+        """A simulator on a device may well be the only one that its process can have."""
+        with own_global_generators(seed):
+            sampler = LocalSampler(self.env, n_envs=n_envs, seed=seed)
+            if not cast(SimulatorGroup, sampler._worker.group).gives_tensors():
+                new_env(self.env)  # Which refuses, and says what to do.
+            try:
+                yield sampler
+            finally:
+                if isinstance(self._trained_on, LocalSampler) and self._trained_on.env is self.env:
+                    self._trained_on.restart()
 
     def _new_env(self) -> Any:
         source = self.env
         made = new_env(source.env if isinstance(source, TaskDistribution) else source)
-        return made if isinstance(made, VectorEnv) else with_time_limit(made)
+        return made if is_vector_env(made) else with_time_limit(made)
 
     def _prepare(self, sampler: Sampler) -> None:
         changes, statistics = self._changes.entries, self._statistics

@@ -1,17 +1,22 @@
 """Rollouts in a learned model."""
 
-import collections
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from garage_lite.components import DynamicsModel
-from garage_lite.core import ConfigError, EnvSpec, configurable, tree
+from garage_lite.components.dynamics.flat_tensors import flatten, unflatten
+from garage_lite.components.dynamics.model import StepNoise
+from garage_lite.core import Backend, ConfigError, EnvSpec, State, Tensor, configurable, tree
+from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Fraction, RowCount, Span
 from garage_lite.core.tree import Tree
-from garage_lite.sampler.env_group import Ending, EnvGroup
+from garage_lite.envs.tensor.env import Outcome, TensorEnv
+from garage_lite.sampler.env_group import EnvGroup
 from garage_lite.sampler.local import LocalSampler
+from garage_lite.sampler.rollouts.acting import where_rows
+from garage_lite.sampler.rollouts.tensor_group import TensorGroup
 
 _MAX_REWARD = 1e12  # Its square still fits a float32.
 
@@ -51,61 +56,112 @@ class ImaginedSampler(LocalSampler):
         return self._group
 
 
-class _Rollouts(EnvGroup):
-    state_fields = ("_rng", "n_diverged")
+class _Noise(NamedTuple):
+    """That of one step. `members` and `seed` are for a model with a `step` of its own."""
+
+    of_model: StepNoise
+    worst_reward: Tensor
+    members: Tensor
+    seed: Tensor
+
+
+class _ModelEnv(TensorEnv):
+    """A state is a flattened observation. `_Rollouts` draws the noise, as it has the settings."""
+
+    def __init__(self, model: DynamicsModel) -> None:
+        self._model = model
+
+    def __eq__(self, other: object) -> bool:
+        """So that all the samplers of a model share their compiled rollouts."""
+        return isinstance(other, _ModelEnv) and other._model is self._model
+
+    def __hash__(self) -> int:
+        return id(self._model)
+
+    def draw_start_noise(self, rng: np.random.Generator, n: int, first_share: float = 0.0) -> Tree:
+        rows = self._model.data.rows
+        chosen = rng.integers(len(rows.rewards), size=n)
+        if first_share and len(firsts := np.flatnonzero(rows.timesteps == 0)):
+            is_first = rng.random(n) < first_share
+            chosen[is_first] = rng.choice(firsts, is_first.sum())
+        return rows.observations[chosen]
+
+    def transition(self, b: Backend, states: Tensor, actions: Tree, noise: _Noise) -> Outcome:
+        model = self._model
+        with np.errstate(all="ignore"):
+            if type(model).step is DynamicsModel.step:
+                taken = flatten(b, model.env_spec.action_space, actions)
+                following, rewards, terminals = model._sample(b, states, taken, noise.of_model)
+            else:
+                rng = np.random.default_rng(int(noise.seed))
+                observations = self.observe(b, states)
+                following, rewards, terminals = model.step(
+                    observations, actions, noise.members, rng
+                )
+        n_faults = b.sum(b.to_float(~b.is_finite(following)), -1)
+        is_sane = (n_faults < 1) & (b.abs(rewards) < _MAX_REWARD)
+        return Outcome(
+            where_rows(b, is_sane, following, states),
+            b.where(is_sane, rewards, noise.worst_reward),
+            terminals & is_sane,
+            {"diverged": ~is_sane},
+        )
+
+    def observe(self, b: Backend, states: Tensor) -> Tree:
+        return unflatten(b, self._model.env_spec.observation_space, states)
+
+
+class _Rollouts(TensorGroup):
+    state_fields = ("n_diverged",)
+
+    env: _ModelEnv
 
     def __init__(self, model: DynamicsModel, settings: ImaginedSampler) -> None:
         spec = model.env_spec
         spec = EnvSpec(spec.observation_space, spec.action_space, settings.horizon)
-        super().__init__(spec, settings.n_envs or 1)
-        self._model, self._settings = model, settings
-        self._rng, self.n_diverged = np.random.default_rng(0), 0
+        super().__init__(_ModelEnv(model), spec, settings.n_envs or 1)
+        self._model, self._settings, self.n_diverged = model, settings, 0
 
-    def step(
-        self, actions: Tree, active: Sequence[int] | None = None
-    ) -> tuple[np.ndarray, list[Ending], Any]:
-        model, space = self._model, self.spec.observation_space
-        with np.errstate(all="ignore"):
-            following, rewards, terminals = model.step(
-                self.observations, actions, self._members(), self._rng
-            )
-        is_sane = np.isfinite(following).all(1) & (abs(rewards) < _MAX_REWARD)
-        tree.assign(self.observations, is_sane, tree.index(space.batch(following), is_sane))
-        if not is_sane.all():
-            rewards[~is_sane], terminals[~is_sane] = model.data.rows.rewards.min(), False
-            self.n_diverged += int((~is_sane).sum())
-        self._returns += rewards
-        self.timesteps += 1
-        ends = np.flatnonzero(terminals | (self.timesteps >= self._settings.horizon))
-        endings = [
-            self._end(i, bool(terminals[i]), tree.index(self.observations, i), {})
-            for i in ends.tolist()
-        ]
-        if endings:
-            self._start(ends)
-        return rewards, endings, collections.defaultdict(dict)
-
-    def close(self) -> None:
-        """The model is the user's."""
+    def set_state(self, state: State) -> None:
+        if "states" not in state:  # An older one has only the observations, and one generator.
+            flat = self.spec.observation_space.flatten_n(state["observations"])
+            other = np.random.default_rng(state["rng"]["state"]["state"]).bit_generator.state
+            state = {
+                **state,
+                "states": np.float32(flat),
+                "start_rng": state["rng"],
+                "step_rng": other,
+            }
+        super().set_state(state)
 
     def _reset(self, seeds: Sequence[int]) -> None:
         if not len(self._model.data):
             raise ConfigError("Imagined rollouts start from real states: fit the model first.")
-        self._rng = np.random.default_rng(seeds[0])
-        self._start(np.arange(self.n_envs))
+        super()._reset(seeds)
 
-    def _start(self, envs: np.ndarray) -> None:
-        rows = self._model.data.rows
-        chosen = self._rng.integers(len(rows.rewards), size=len(envs))
-        if self._settings.first_share and len(firsts := np.flatnonzero(rows.timesteps == 0)):
-            is_first = self._rng.random(len(envs)) < self._settings.first_share
-            chosen[is_first] = self._rng.choice(firsts, is_first.sum())
-        starts = self.spec.observation_space.batch(rows.observations[chosen])
-        tree.assign(self.observations, envs, starts)
+    def _runs_on(self, backend: Backend) -> bool:
+        return backend.name == "np" or self._model._samples_on(backend)
+
+    def _time_limit(self) -> int:
+        return self._settings.horizon
+
+    def _draw_start_noise(self, n: int) -> Tree:
+        return self.env.draw_start_noise(self._start_rng, n, self._settings.first_share)
+
+    def _draw_step_noise(self, n_rows: int) -> Tree:
+        model, rng = self._model, self._step_rng
+        worst = model.data.rows.rewards.min()
+        all_members = (self._members() for _ in range(n_rows))
+        return tree.stack(
+            [_Noise(model._draw_noise(m, rng), worst, m, draw_seed(rng)) for m in all_members]
+        )
+
+    def _note_infos(self, infos: dict[str, Any]) -> None:
+        self.n_diverged += int(infos["diverged"].sum())
 
     def _members(self) -> np.ndarray:
         """Equal shares, so that the batched product wastes nothing on padding."""
-        rows, n_members = np.arange(self.n_envs), self._model.num_models
+        rows, n_members, rng = np.arange(self.n_envs), self._model.num_models, self._step_rng
         if self._settings.fixed_members:
             return rows % n_members
-        return self._rng.permutation(n_members)[self._rng.permutation(rows) % n_members]
+        return rng.permutation(n_members)[rng.permutation(rows) % n_members]

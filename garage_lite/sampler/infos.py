@@ -59,7 +59,12 @@ def look_up_column(columns: Info, key: str) -> Any:
 def choose_columns(columns: Info, choice: InfoChoice) -> dict[str, Any]:
     """As `stack_infos`, for infos that are stacked already."""
     if isinstance(choice, bool):
-        return {k: v for k, v in columns.items() if choice and not isinstance(v, Mapping)}
+        return {
+            key: column
+            for key, column in (columns.items() if choice else ())
+            if not (key.startswith("_") or isinstance(column, Mapping))
+            and (f"_{key}" not in columns or columns[f"_{key}"].all())
+        }
     return {key: _needed(columns, key) for key in choice}
 
 

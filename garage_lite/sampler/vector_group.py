@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
-from garage_lite.core import EnvError, EnvSpec, State, StateError, tree
+from garage_lite.core import EnvError, EnvSpec, State, StateError, Tensor, tree
 from garage_lite.core.tree import Tree
 from garage_lite.envs import chain
 from garage_lite.envs.hidden_masks import HiddenMaskWatch
@@ -20,13 +20,14 @@ from garage_lite.envs.statistics import (
     pool_statistics,
     read_statistics,
 )
+from garage_lite.envs.vector.batched import as_vector_env
 from garage_lite.envs.vector.kept_chain import KeptChain
-from garage_lite.envs.vector.pool import adapt_pool
 from garage_lite.envs.vector.processes import ProcessSubEnvs
 from garage_lite.envs.vector.resets import (
     InfosByEnv,
     autoreset_mode,
     final_observation,
+    final_observations,
     takes_reset_mask,
 )
 from garage_lite.envs.vector.scores import VectorRewardTap
@@ -35,13 +36,13 @@ from garage_lite.envs.vector.sub_envs import LocalSubEnvs, SubEnvs, UnreachableS
 from garage_lite.sampler.env_group import Ending, EnvGroup
 from garage_lite.spaces.base import to_array
 
-_STEP, _RESET = "The vector env's step", "The vector env's reset"
+STEP, RESET = "The vector env's step", "The vector env's reset"
 #: Begins the keys of the vector wrappers' statistics. Those of the envs inside have none.
 _VECTOR_KEY = "vector"
 
 
 def vector_spec(env: VectorEnv) -> EnvSpec:
-    env = adapt_pool(env)
+    env = as_vector_env(env)
     limit = getattr(env.spec, "max_episode_steps", None)
     return EnvSpec(env.single_observation_space, env.single_action_space, limit)
 
@@ -50,7 +51,7 @@ class VectorGroup(EnvGroup):
     state_fields = ("is_resetting",)
 
     def __init__(self, env: VectorEnv) -> None:
-        env = adapt_pool(env)
+        env = as_vector_env(env)
         super().__init__(vector_spec(env), env.num_envs)
         self.env: Any = env.env if isinstance(env, VecStepInfo) else env
         self._mode = autoreset_mode(env)
@@ -64,18 +65,24 @@ class VectorGroup(EnvGroup):
         self, actions: Tree, active: Sequence[int] | None = None
     ) -> tuple[np.ndarray, list[Ending], Any]:
         actions = tree.copy(self.spec.action_space.batch(actions))  # The env may change them.
-        observations, *columns, raw_infos = self._run(self.env.step, actions)
+        observations, *columns, raw_infos = self._step_env(actions)
         rewards, terminals, timeouts = self._read_columns(columns)
-        infos, is_real = self._read_infos(raw_infos, _STEP), ~self.is_resetting
+        infos, is_real = self._read_infos(raw_infos, STEP), ~self.is_resetting
         self._masks.at_step(raw_infos)
         ends = np.logical_or(terminals, timeouts) & is_real
         is_reset = self._mode is AutoresetMode.SAME_STEP
-        self._show(observations, _STEP, needs_action=is_reset or ~ends)
+        self._show(observations, STEP, needs_action=is_reset or ~ends)
         self._returns += np.where(is_real, rewards, 0.0)
         self.timesteps += is_real
         if self.info_totals.keys or infos.may_have(IS_SUCCESS, SUCCESS):
             for i in np.flatnonzero(is_real).tolist() if active is None else active:
                 self._note_info(i, infos[i], bool(ends[i]))
+        is_undeclared = "autoreset_mode" not in self.env.metadata
+        if is_undeclared and not is_reset and final_observations(raw_infos) is not None:
+            raise EnvError(
+                f"{STEP} gave a final_obs, as one does that resets within the step, but it does not "
+                "say so. Set its metadata['autoreset_mode'] to AutoresetMode.SAME_STEP."
+            )
         endings = []
         for i in np.flatnonzero(ends).tolist():
             final = self._final(raw_infos, i) if is_reset else tree.index(self.observations, i)
@@ -85,10 +92,7 @@ class VectorGroup(EnvGroup):
             self.is_resetting = ends
         elif endings and not is_reset:
             infos = infos.copy()  # The reset may write into the same arrays.
-            restarted, _ = self._run(
-                functools.partial(self.env.reset, options={"reset_mask": ends})
-            )
-            self._show(restarted, _RESET, envs=ends)
+            self._show(self._reset_envs(ends), RESET, envs=ends)
         return rewards, endings, infos
 
     def close(self) -> None:
@@ -141,25 +145,37 @@ class VectorGroup(EnvGroup):
         self.note_starting_values()
         self._inside.before_reset(seeds, self.is_resetting)
         observations, infos = self._run(functools.partial(self.env.reset, seed=seeds[0]))
-        self._read_infos(infos, _RESET)
+        self._read_infos(infos, RESET)
         self._masks.at_reset(self.env, infos)
-        self._show(observations, _RESET)
+        self._show(observations, RESET)
+
+    def _step_env(self, actions: Tree) -> Any:
+        return self._run(self.env.step, self._in_envs_form(actions))
+
+    def _reset_envs(self, flags: Any) -> Tree:
+        options = {"reset_mask": self._in_envs_form(flags)}
+        return self._run(functools.partial(self.env.reset, options=options))[0]
+
+    def _in_envs_form(self, values: Tree) -> Tree:
+        return values
 
     def _run(self, function: Callable[..., Any], *args: Any) -> Any:
         if self._chain.tap is None:
             return self._inside.run(function, *args)
         return self._inside.run(self._chain.tap.run, function, *args)
 
-    def _read_columns(self, columns: list[Any]) -> list[np.ndarray]:
-        arrays = [to_array(column) for column in columns]
+    def _read_columns(
+        self, columns: list[Any], convert: Callable[[Any], Tensor] = to_array
+    ) -> list[Tensor]:
+        arrays = [convert(column) for column in columns]
         if len(arrays) != 3:
             raise EnvError(
-                f"{_STEP} must return (observations, rewards, terminated, truncated, infos)."
+                f"{STEP} must return (observations, rewards, terminated, truncated, infos)."
             )
         for name, array in zip(("rewards", "terminated", "truncated"), arrays, strict=True):
             if array.shape != (self.n_envs,):
                 raise EnvError(
-                    f"{_STEP} gave {name} of shape {array.shape}: give one for each of its "
+                    f"{STEP} gave {name} of shape {tuple(array.shape)}: give one for each of its "
                     f"{self.n_envs} envs."
                 )
         return arrays
@@ -171,7 +187,7 @@ class VectorGroup(EnvGroup):
 
     def _final(self, infos: Any, env: int) -> Tree:
         final = final_observation(infos, env)
-        self._check(final, f"{_STEP}, as its final_obs,", (), False)
+        self._check(final, f"{STEP}, as its final_obs,", (), False)
         return _as_arrays(self.observations, final)
 
     def _show(

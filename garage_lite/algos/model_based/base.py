@@ -41,7 +41,9 @@ class ModelBased(Algorithm):
 
     def _imagined_sampler(self, n_envs: int, horizon: int, **options: Any) -> ImaginedSampler:
         options.setdefault("seed", draw_seed(self._rng))
-        return ImaginedSampler(self.dynamics, n_envs=n_envs, horizon=horizon, **options)
+        sampler = ImaginedSampler(self.dynamics, n_envs=n_envs, horizon=horizon, **options)
+        sampler.optimize = self.compile_choice()
+        return sampler
 
     def imagine(self, n_rollouts: int, horizon: int, first_share: float = 0.0) -> StepBatch:
         """The policy's steps in the model, from real states. See `ImaginedSampler`."""

@@ -48,7 +48,9 @@ class A2C(JointlyTrained):
         for epoch in runner.step_epochs():
             while runner.total_env_steps < (epoch + 1) * runner.batch_size:
                 progress = runner.progress
-                self.learn(runner.obtain_steps(self.n_steps * runner.sampler.n_envs), progress)
+                self.learn(
+                    self._obtain_steps(runner, self.n_steps * runner.sampler.n_envs), progress
+                )
             self.log_metrics()
 
     def update(self, samples: Samples) -> None:

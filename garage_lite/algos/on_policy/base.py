@@ -1,5 +1,6 @@
 """The loop and the advantages that on-policy algorithms share."""
 
+import math
 from dataclasses import field
 from typing import Any, ClassVar
 
@@ -14,6 +15,8 @@ from garage_lite.components.component import in_chunks
 from garage_lite.components.policies import DeterministicMLPPolicy, DiscreteQFArgmaxPolicy
 from garage_lite.components.recurrence import WithMemory
 from garage_lite.core import ConfigError, StepBatch, Tensor, configurable, tree
+from garage_lite.core.attributes import package_of
+from garage_lite.core.backend import backend_holding
 from garage_lite.core.settings import Fraction, Positive, Span
 from garage_lite.core.whole_state import as_stateful
 from garage_lite.functional import (
@@ -22,6 +25,8 @@ from garage_lite.functional import (
     generalized_advantages,
     standardize,
 )
+
+_HOOKS_THAT_SEE_ARRAYS = ("learn", "training_rewards", "prepare", "update", "assess", "minibatches")
 
 
 @configurable
@@ -69,7 +74,7 @@ class OnPolicyAlgorithm(Algorithm):
     def train(self, runner: Runner) -> None:
         for _ in runner.step_epochs():
             progress = runner.progress
-            self.learn(runner.obtain_steps(), progress)
+            self.learn(self._obtain_steps(runner), progress)
             self.log_metrics()
 
     def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
@@ -116,8 +121,8 @@ class OnPolicyAlgorithm(Algorithm):
         returns = advantages + values
         if paths is not None:
             self.baseline.fit(paths.with_returns(returns))
-        if returns.var() > 0:
-            self.record_metrics({"ExplainedVariance": 1 - advantages.var() / returns.var()})
+        if (variance := returns.var()) > 0:
+            self.record_metrics({"ExplainedVariance": 1 - advantages.var() / variance})
         estimates = layout.to_rows({"advantages": advantages, "returns": returns})
         return samples._replace(log_probs=log_probs, **estimates)
 
@@ -159,8 +164,24 @@ class OnPolicyAlgorithm(Algorithm):
 
     def minibatches(self, samples: Samples, minibatch_size: int, n_passes: int = 1) -> np.ndarray:
         """As `minibatch_rows`, with the size in steps even where a row is a sequence."""
-        steps_per_row = samples.returns[0].size
+        steps_per_row = math.prod(samples.returns.shape[1:])
         return self.minibatch_rows(len(samples.returns), minibatch_size / steps_per_row, n_passes)
+
+    @property
+    def learns_from_tensors(self) -> bool:
+        """Whether a batch from envs on the policy's device may stay there, as torch tensors.
+
+        By default only if no hook that sees arrays is overridden. A subclass whose hooks also work
+        on tensors can set it to True.
+        """
+        hooks = [getattr(self, name) for name in _HOOKS_THAT_SEE_ARRAYS]
+        return self.trains_baseline and all(package_of(hook) == "garage_lite" for hook in hooks)
+
+    def _obtain_steps(self, runner: Runner, *batch_size: int) -> StepBatch:
+        # A released subclass of the runner may not take the keyword.
+        if package_of(runner.obtain_steps) == "garage_lite" and self.learns_from_tensors:
+            return runner.obtain_steps(*batch_size, on_device=True)
+        return runner.obtain_steps(*batch_size)
 
     @property
     def _is_recurrent(self) -> bool:
@@ -174,11 +195,12 @@ class OnPolicyAlgorithm(Algorithm):
     def _next_values(
         self, steps: StepBatch, values: np.ndarray, memories: np.ndarray | None
     ) -> np.ndarray:
-        beyond = tree.concatenate([steps.last_observations, steps.final_observations])
+        b, ends = backend_holding(values), (steps.last_observations, steps.final_observations)
+        beyond = tree.map_leaves(lambda *parts: b.concat(parts, 0), *ends)
         if memories is not None:
-            beyond = WithMemory(beyond, np.concatenate([memories[-1], memories[steps.ends]]))
-        last, final = np.split(self.baseline.infer("value", beyond), [steps.n_envs])
-        return steps.successors(values, last, final)
+            beyond = WithMemory(beyond, b.concat([memories[-1], memories[steps.ends]], 0))
+        further = self.baseline.infer("value", beyond)
+        return steps.successors(values, further[: steps.n_envs], further[steps.n_envs :])
 
 
 def check_policy_and_baseline(owner: str, policy: Any, baseline: Any) -> None:

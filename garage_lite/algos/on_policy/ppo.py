@@ -6,6 +6,7 @@ from garage_lite.algos.loss import Loss, Metrics
 from garage_lite.algos.on_policy.joint import JointlyTrained
 from garage_lite.algos.on_policy.samples import Samples
 from garage_lite.core import Tensor, configurable
+from garage_lite.core.backend import backend_holding
 from garage_lite.core.schedules import Schedule
 from garage_lite.core.settings import Count, NonNegative, Positive, Repeats
 from garage_lite.functional import Distribution, clipped_surrogate_loss, mean_squared_error
@@ -79,4 +80,4 @@ class PPO(JointlyTrained):
     def _kl_from_old_policy(self, samples: Samples) -> float:
         """The estimate mean(r - 1 - log r), over the whole batch."""
         log_ratios = self.assess(samples)[0] - samples.log_probs
-        return float(np.mean(np.expm1(log_ratios) - log_ratios))
+        return float((backend_holding(log_ratios).exp(log_ratios) - 1 - log_ratios).mean())

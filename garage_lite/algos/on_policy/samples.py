@@ -1,5 +1,6 @@
 """A batch of steps, made ready for an on-policy update."""
 
+import math
 from typing import NamedTuple
 
 from garage_lite.algos.on_policy.sequences import to_rows
@@ -39,11 +40,12 @@ class Samples(NamedTuple):
 
     def with_extras(self, **columns: Tree) -> "Samples":
         """Add arrays of shape (time, env, ...), as a `StepBatch` has them, to every minibatch."""
+        n_steps = math.prod(self.returns.shape)
         for name, array in tree.named_leaves(columns):
-            if array.ndim < 2 or array.shape[0] * array.shape[1] != self.returns.size:
+            if array.ndim < 2 or array.shape[0] * array.shape[1] != n_steps:
                 raise ConfigError(
                     f"{name} has the shape {array.shape}, but needs (time, env, ...), with "
-                    f"{self.returns.size} steps in all."
+                    f"{n_steps} steps in all."
                 )
         length = None if self.starts is None else self.starts.shape[1]
         return self._replace(extras={**(self.extras or {}), **to_rows(columns, length)})

@@ -6,6 +6,7 @@ import numpy as np
 
 from garage_lite.components import Policy, ValueNetwork, WithMemory
 from garage_lite.core import ConfigError, Stateful, StepBatch, tree
+from garage_lite.core.backend import backend_holding
 from garage_lite.core.tree import Tree
 
 
@@ -58,15 +59,15 @@ class MemoryTracker(Stateful):
             return None, None
         if len(self._memory) != steps.n_envs:
             self._memory = np.zeros((steps.n_envs, self.size), np.float32)
-        before, after = [], []
+        b, before, after = backend_holding(steps.rewards), [], []
+        memory = b.tensor(self._memory)
         for start in range(0, len(steps.rewards), layout.length):
             span = tree.index(
                 (steps.observations, steps.timesteps == 0), slice(start, start + layout.length)
             )
             observations, starts = tree.map_leaves(lambda x: x.swapaxes(0, 1), span)
-            before.append(self._memory)
-            after.append(
-                self._network.infer("memories", WithMemory(observations, self._memory, starts))
-            )
-            self._memory = after[-1][:, -1].copy()
-        return np.concatenate(before), layout.from_rows(np.concatenate(after))
+            before.append(memory)
+            after.append(self._network.infer("memories", WithMemory(observations, memory, starts)))
+            memory = after[-1][:, -1]
+        self._memory = b.numpy(memory).copy()
+        return b.concat(before, 0), layout.from_rows(b.concat(after, 0))

@@ -1,6 +1,7 @@
 """Dynamics models as users see them: arrays in, arrays out."""
 
-from typing import Any, ClassVar
+import math
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -8,11 +9,13 @@ from garage_lite.components.dynamics.data import RealData, Rows
 from garage_lite.components.dynamics.fitting import Dataset, EarlyStopping, Fitter
 from garage_lite.components.dynamics.network import DynamicsNetwork
 from garage_lite.core import (
+    Backend,
     ConfigError,
     EpisodeBatch,
     NonFiniteError,
     State,
     StepBatch,
+    Tensor,
     configurable,
     get_backend,
     tree,
@@ -20,6 +23,20 @@ from garage_lite.core import (
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Count, EnsembleSize, Fraction, Positive, RowCount
 from garage_lite.core.tree import Tree
+
+
+class StepNoise(NamedTuple):
+    """All that a sampled step takes besides the observations and the actions.
+
+    Attributes:
+        dealt: The row that each place of the members' joint input holds.
+        places: The place of each row.
+    """
+
+    dealt: Tensor
+    places: Tensor
+    normals: Tensor
+    plausible_range: tuple[Tensor, Tensor]
 
 
 @configurable
@@ -138,21 +155,11 @@ class DynamicsModel(DynamicsNetwork):
         Observations are clipped to their bounds. Far outside all that were seen, they are NaN.
         """
         observations, actions = self._flat(observations, actions)
-        # Each member computes only its own rows, padded to the largest share.
-        places = np.cumsum(members[:, None] == np.arange(self.num_models), 0) - 1
-        where = places[np.arange(len(members)), members], members
-        inputs = np.concatenate([observations, actions], 1)
-        dealt = np.zeros((places.max() + 1, self.num_models, inputs.shape[1]), np.float32)
-        dealt[where] = inputs
-        mean, log_std = tree.index(self.infer("_targets_by_row", dealt), where)
-        targets = mean
-        if log_std is not None:
-            targets = mean + np.exp(log_std) * rng.standard_normal(mean.shape, np.float32)
-        following = observations + targets[:, : self.observation_size]
-        low, high = self.data.plausible_range
-        is_plausible = (low <= following) & (following <= high)
-        following = np.where(is_plausible, np.clip(following, *self._observation_bounds), np.nan)
-        return following, *self._outcomes(observations, actions, following, mean)
+        noise = self._draw_noise(members, rng)
+        following, rewards, terminals = self._sample(
+            get_backend("np"), observations, actions, noise
+        )
+        return following, np.array(rewards, np.float64), terminals
 
     def errors_on(self, batch: StepBatch | EpisodeBatch) -> tuple[float, float]:
         """The error as in `validation_errors`, and the root mean squared error of the rewards."""
@@ -160,7 +167,7 @@ class DynamicsModel(DynamicsNetwork):
         means = self._member_means(rows.observations, rows.actions)
         targets = self._inputs_and_targets(rows)[1][:, None]
         error = self._mean_square(self._standardized(means) - self._standardized(targets)).mean()
-        rewards, _ = self._outcomes(*rows[:3], means.mean(1))
+        rewards, _ = self._outcomes(get_backend("np"), *rows[:3], means.mean(1))
         return float(error), float(np.sqrt(np.square(rewards - rows.rewards).mean()))
 
     def reinitialize(self, *, seed: int | None = None) -> None:
@@ -195,6 +202,42 @@ class DynamicsModel(DynamicsNetwork):
     def _drop_prepared(self) -> None:
         super()._drop_prepared()
         self._fitter = None
+
+    def _samples_on(self, backend: Backend) -> bool:
+        """Whether `_sample` can take its tensors. Users' functions are promised NumPy arrays."""
+        has_users_code = self.reward_fn or self.terminal_fn or not self.has_built_in_forward
+        return backend is self.backend and not has_users_code
+
+    def _draw_noise(self, members: np.ndarray, rng: np.random.Generator) -> StepNoise:
+        # Each member computes only its own rows, padded to the largest share.
+        rows = np.arange(len(members))
+        ranks = np.cumsum(members[:, None] == np.arange(self.num_models), 0)[rows, members] - 1
+        places = ranks * self.num_models + members
+        dealt = np.zeros((ranks.max() + 1) * self.num_models, np.int64)
+        dealt[places] = rows
+        shape = len(members), self.observation_size
+        normals = rng.standard_normal(shape, np.float32) if self.gaussian else None
+        return StepNoise(dealt, places, normals, self.data.plausible_range)
+
+    def _sample(
+        self, b: Backend, observations: Tensor, actions: Tensor, noise: StepNoise
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """`step` as a pure function of flat rows, on NumPy or on its own back end."""
+        size, inputs = self.observation_size, b.take(b.concat([observations, actions]), noise.dealt)
+        inputs = b.reshape(inputs, (-1, self.num_models, size + self.action_size))
+        is_own = b is self.backend and b.name != "np"
+        targets = self._targets_by_row(inputs) if is_own else self.infer("_targets_by_row", inputs)
+        mean, log_std = tree.map_leaves(
+            lambda x: b.take(b.reshape(x, (-1, self._n_targets)), noise.places), targets
+        )
+        following = observations + mean[:, :size]
+        if log_std is not None:
+            following = following + b.exp(log_std[:, :size]) * noise.normals
+        low, high = noise.plausible_range
+        is_plausible = (low <= following) & (following <= high)
+        clipped = b.clip(following, *b.tensors(self._observation_bounds))
+        following = b.where(is_plausible, clipped, math.nan)
+        return following, *self._outcomes(b, observations, actions, following, mean)
 
     def _require_fitter(self) -> Fitter:
         if self._fitter is None:
@@ -242,13 +285,13 @@ class DynamicsModel(DynamicsNetwork):
         return np.column_stack([rows.observations, rows.actions]), np.column_stack(targets)
 
     def _outcomes(
-        self, observations: np.ndarray, actions: np.ndarray, following: np.ndarray, mean: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        transition = get_backend("np"), observations, actions, following
+        self, b: Backend, observations: Tensor, actions: Tensor, following: Tensor, mean: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        transition = b, observations, actions, following
         reward_fn, terminal_fn = self._reward_fn, self._terminal_fn
         rewards = reward_fn(*transition) if reward_fn else mean[:, self.observation_size]
         terminals = terminal_fn(*transition) if terminal_fn else mean[:, -1] > 0.5
-        return np.array(rewards, np.float64), np.array(terminals, bool)
+        return b.to_float(b.tensor(rewards)), b.abs(b.to_float(b.tensor(terminals))) > 0
 
     def _member_means(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """Targets of shape (n, members, size)."""

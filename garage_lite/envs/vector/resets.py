@@ -7,6 +7,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 
 from garage_lite.core import ConfigError, EnvError, tree
 from garage_lite.core.tree import Tree
+from garage_lite.envs import chain
 from garage_lite.envs.protocol import Info
 from garage_lite.envs.vector.pool import PoolEnv
 from garage_lite.spaces.base import to_array
@@ -15,8 +16,13 @@ _FINAL_KEYS = ("final_obs", "final_observation", "final_info")
 
 
 def autoreset_mode(env: VectorEnv) -> AutoresetMode:
+    # Some versions of ManiSkill's vector env declare no mode, but have this attribute.
+    resets_at_once = any(
+        chain.attributes(each).get("auto_reset") is True for each in chain.layers(env)
+    )
+    usual = AutoresetMode.SAME_STEP if resets_at_once else AutoresetMode.NEXT_STEP
     # ALE's metadata is shared between its instances, so the attribute comes first.
-    declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+    declared = env.metadata.get("autoreset_mode", usual)
     return AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
 
 
@@ -29,19 +35,27 @@ def takes_reset_mask(env: Any) -> bool:
     return type(env) in (SyncVectorEnv, PoolEnv)
 
 
+def final_observations(infos: Info | list[Info]) -> Tree:
+    """A batch of them or an entry for each env, if the infos are a dict that has them."""
+    return (
+        None if isinstance(infos, list) else infos.get("final_obs", infos.get("final_observation"))
+    )
+
+
 def final_observation(infos: Info | list[Info], env: int) -> Tree:
     """The one that ended an episode, which a reset within the same step has replaced."""
     if isinstance(infos, list):
         final = infos[env].get("final_obs")
     else:
-        finals = infos.get("final_obs", infos.get("final_observation"))
+        finals = final_observations(infos)
         is_batch = isinstance(finals, dict | tuple)  # Otherwise it has an entry for each env.
         final = tree.index(finals, env) if is_batch or finals is None else finals[env]
     if final is None:
         raise EnvError(
             "The vector env resets within the step that ends an episode, but gives no "
             "info['final_obs'], so the episode's last observation is lost. Put each env's there "
-            "before you reset it, or reset on the next step and declare AutoresetMode.NEXT_STEP."
+            "before you reset it, or reset on the next step and declare AutoresetMode.NEXT_STEP. "
+            "In Isaac Lab, set cfg.compute_final_obs = True."
         )
     return final
 

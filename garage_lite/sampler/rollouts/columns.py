@@ -19,6 +19,7 @@ class Columns(NamedTuple):
     Attributes:
         ends: Terminal steps and timeouts alike.
         next_observations: Where each step led, never one from a reset.
+        infos: Where only some steps have an entry, `_key` flags those, as in Gymnasium.
     """
 
     observations: Tree
@@ -73,10 +74,14 @@ def _add_to_totals(b: Backend, group: EnvGroup, columns: Columns) -> None:
             if (rows := _one_number_a_step(b, values, columns)) is None:
                 shape = tuple(values.shape[2:])
                 raise EnvError(f"info[{key!r}] is logged, so it must be one number, not {shape}.")
-            for name, chosen in (("Info", rows.ravel()), ("FinalInfo", rows[columns.ends])):
+            has_it = columns.infos.get(f"_{key}", columns.ends | True)
+            for name, chosen in (
+                ("Info", rows[has_it]),
+                ("FinalInfo", rows[has_it & columns.ends]),
+            ):
                 if len(chosen):
                     totals.add_sum(f"{name}/{key}", float(chosen.sum()), len(chosen))
-    totals.seen_keys.update(columns.infos)
+    totals.seen_keys.update(key for key in columns.infos if not key.startswith("_"))
 
 
 def _scores(b: Backend, group: EnvGroup, columns: Columns) -> list[Score]:

@@ -1,5 +1,6 @@
 """Acting, stepping and resetting in a tensor env, as one compiled loop."""
 
+import contextlib
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -58,7 +59,7 @@ class RolloutProgram:
             )
             taken = within_bounds(b, self._spec.action_space, actions)
             try:
-                with watching_reads(env):
+                with contextlib.nullcontext() if b.name == "np" else watching_reads(env):
                     outcome = take_step(env, b, carried.states, taken, noise.step)
                     starts = b.tensors(env.start(b, noise.start))
                     reached, firsts = (env.observe(b, each) for each in (outcome.states, starts))

@@ -13,6 +13,7 @@ from garage_lite.core.action_masks import has_action_mask
 from garage_lite.core.tree import Tree
 from garage_lite.envs import GymEnv, chain
 from garage_lite.envs.observation_check import ObservationCheck
+from garage_lite.envs.scores import IS_SUCCESS, SUCCESS
 from garage_lite.envs.tensor.checking import check_tensor_env
 from garage_lite.envs.tensor.env import TensorEnv, take_step
 from garage_lite.envs.vector.kept_chain import KeptChain
@@ -74,13 +75,14 @@ class TensorGroup(EnvGroup):
             Noise(
                 program.acting.draw_noise(behaviour.rng, n_rows, exploration), *self._draw(n_rows)
             ),
-            np.int64(self.spec.max_episode_length or _NO_TIME_LIMIT),
+            np.int64(self._time_limit()),
         )
         last_observations = carried.observations
         carried = b.arrays(carried)
         self._states = tree.copy(carried.states)
         tree.assign((self.observations, self.timesteps, memories), ..., carried[1:])
-        if not (request.on_device and b.name == "torch" and b.device != "cpu"):
+        stays = request.on_device and b.name == "torch" and b.device != "cpu"
+        if not stays or has_action_mask(self.spec):  # Masks are checked as arrays.
             columns, last_observations = self._on_host(b, columns), tree.copy(self.observations)
         self._note_infos(columns.infos)
         return finish_rollout(self, columns, last_observations, request.infos)
@@ -94,11 +96,10 @@ class TensorGroup(EnvGroup):
         self._states, infos = tree.copy(outcome.states), InfosByEnv(outcome.infos, self.n_envs)
         self._returns += outcome.rewards
         self.timesteps += 1
-        limit = self.spec.max_episode_length or _NO_TIME_LIMIT
-        ends = outcome.terminals | (self.timesteps >= limit)
+        ends = outcome.terminals | (self.timesteps >= self._time_limit())
         self._show(~ends)
         self._note_infos(outcome.infos or {})
-        if outcome.infos:
+        if self.info_totals.keys or infos.may_have(IS_SUCCESS, SUCCESS):
             for i in range(self.n_envs) if active is None else active:
                 self._note_info(i, infos[i], bool(ends[i]))
         endings = [
@@ -123,6 +124,9 @@ class TensorGroup(EnvGroup):
 
     def _runs_on(self, backend: Backend) -> bool:
         return True
+
+    def _time_limit(self) -> int:
+        return self.spec.max_episode_length or _NO_TIME_LIMIT
 
     def _draw(self, n_rows: int) -> tuple[Tree, Tree]:
         """The noise of the steps and that of the starts, with a row for each step in time."""
