@@ -1,5 +1,6 @@
 """Envs and policies whose every value is known. Workers import this, so it stays light."""
 
+import csv
 import random
 import threading
 
@@ -141,3 +142,10 @@ def in_turn(*envs):
 def assert_same(first, second):
     """For batches."""
     np.testing.assert_equal(first.arguments(), second.arguments())
+
+
+def read_progress(folder):
+    """The columns of a run's progress.csv, with NaN in empty cells."""
+    with open(folder / "progress.csv") as file:
+        rows = list(csv.DictReader(file))
+    return {name: np.array([float(row[name] or "nan") for row in rows]) for name in rows[0]}

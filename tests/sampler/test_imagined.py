@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from garage_lite import EnvSpec, spaces
-from garage_lite.core import ConfigError, StepBatch
+from garage_lite.core import ConfigError, StepBatch, tree
+from garage_lite.core.backend import backend_module
 from garage_lite.np.dynamics import MLPDynamicsEnsemble
 from garage_lite.np.policies import GaussianMLPPolicy
 from garage_lite.sampler import ImaginedSampler
@@ -108,3 +109,36 @@ def test_it_needs_a_model_with_data():
         ImaginedSampler("Pendulum-v1")
     with pytest.raises(ConfigError, match="fit the model first"):
         ImaginedSampler(MLPDynamicsEnsemble(SPEC)).obtain_steps(POLICY, 1)
+
+
+@pytest.mark.parametrize(
+    "action_space", [spaces.Box(-1, 1, (2,)), spaces.MultiDiscrete([2, 3], start=[1, 0])]
+)
+def test_a_compiled_rollout_equals_one_on_numpy(backend_name, action_space):
+    spec = EnvSpec(spaces.Dict(a=spaces.Box(-9, 9, (2, 1)), b=SPEC.observation_space), action_space)
+    options = {"num_models": 3, "hidden_sizes": (8,), "gaussian": True, "max_epochs": 1}
+    model = backend_module(backend_name, "dynamics").MLPDynamicsEnsemble(spec, **options)
+    action_space.seed(0)
+    before, after = np.random.default_rng(0).normal(size=(2, 30, 3))
+    model.fit(before, [action_space.sample() for _ in before], after, rewards=after[:, 0])
+    name = "GaussianMLPPolicy" if isinstance(action_space, spaces.Box) else "CategoricalMLPPolicy"
+    policy = getattr(backend_module(backend_name, "policies"), name)(spec)
+    compiled, plain = (
+        ImaginedSampler(model, n_envs=5, horizon=3, seed=1).obtain_steps(each, 40)
+        for each in (policy, policy.to_backend("np"))
+    )
+    for field in ("next_observations", "rewards", "ends"):
+        pair = (getattr(batch, field) for batch in (compiled, plain))
+        tree.map_leaves(lambda *both: assert_allclose(*both, atol=1e-4), *pair)
+
+
+def test_a_models_own_step_is_obeyed():
+    class Halving(MLPDynamicsEnsemble):
+        def step(self, observations, actions, members, rng):
+            return observations / 2, members + 0.0, members < 0
+
+    model = Halving(SPEC, num_models=2)
+    model.add([[8.0]], [[15.0]], [[4.0]])
+    steps = rollouts(model, 3, n_envs=2, fixed_members=True)
+    assert steps.observations[:, 0, 0].tolist() == [8, 4, 2]
+    assert steps.rewards[0].tolist() == [0, 1]

@@ -80,8 +80,6 @@ class TensorEnv(gymnasium.Env[Any, Any], abc.ABC):
             raise EnvError("step() was called before reset(): call reset() first.")
         b, space = get_backend("np"), from_gym(self.action_space)
         actions = space.clip(space.batch([action]))
-        if not space.contains(tree.index(actions, 0)):
-            raise EnvError(f"The action {action!r} is not in {self.action_space}.")
         noise = self.draw_step_noise(self.np_random, 1)
         outcome = take_step(self, b, self.states, *b.tensors((actions, noise)))
         self.states, self._elapsed = outcome.states, self._elapsed + 1
