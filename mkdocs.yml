@@ -31,6 +31,7 @@ nav:
       - components.md
       - environments.md
       - families.md
+      - tensor-envs.md
       - infos.md
       - runs.md
       - clusters.md

@@ -6,7 +6,7 @@ import functools
 import inspect
 import itertools
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from garage_lite.core.naming import cached_by_class
@@ -14,8 +14,9 @@ from garage_lite.core.naming import cached_by_class
 FRAMEWORK_PACKAGES = frozenset({"torch", "tensorflow", "keras"})
 
 
-def package_of(cls: type) -> str:
-    return str(cls.__module__).partition(".")[0]
+def package_of(code: Callable[..., object]) -> str:
+    """The package that defines a class, a function or a method."""
+    return str(code.__module__).partition(".")[0]
 
 
 def attributes_of(value: Any) -> dict[str, Any]:

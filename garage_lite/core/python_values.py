@@ -60,7 +60,7 @@ def watching_reads(owner: object) -> Iterator[None]:
 
 @cached_by_class
 def _watching_subclass(cls: type) -> type:
-    def get_attribute(self: object, name: str) -> Any:
+    def get_attribute(self: Any, name: str) -> Any:
         value = cls.__getattribute__(self, name)  # type: ignore[call-arg]
         if not (isinstance(value, CODE) or name.startswith("__")):
             watch((id(self), name), lambda: functools.partial(_attribute_summary, self, name))

@@ -4,8 +4,6 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from gymnasium.vector import VectorEnv
-
 from garage_lite import spaces
 from garage_lite.core import ConfigError, EnvSpec, tree
 from garage_lite.core.action_masks import MASKABLE, has_action_mask
@@ -142,7 +140,7 @@ def _source_of(env: Any, kwargs: Mapping[str, Any], wrappers: list[Any], limit: 
 
 
 def _open_vector(
-    source: Any, probe: VectorEnv, is_image: bool | None, limit: int | None, takes_n_envs: bool
+    source: Any, probe: Any, is_image: bool | None, limit: int | None, takes_n_envs: bool
 ) -> OpenedEnv:
     probe = as_vector_env(probe)
     spec = vector_spec(probe)

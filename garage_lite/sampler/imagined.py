@@ -71,13 +71,6 @@ class _ModelEnv(TensorEnv):
     def __init__(self, model: DynamicsModel) -> None:
         self._model = model
 
-    def __eq__(self, other: object) -> bool:
-        """So that all the samplers of a model share their compiled rollouts."""
-        return isinstance(other, _ModelEnv) and other._model is self._model
-
-    def __hash__(self) -> int:
-        return id(self._model)
-
     def draw_start_noise(self, rng: np.random.Generator, n: int, first_share: float = 0.0) -> Tree:
         rows = self._model.data.rows
         chosen = rng.integers(len(rows.rewards), size=n)
@@ -138,6 +131,9 @@ class _Rollouts(TensorGroup):
         if not len(self._model.data):
             raise ConfigError("Imagined rollouts start from real states: fit the model first.")
         super()._reset(seeds)
+
+    def _simulated(self) -> object:
+        return self._model
 
     def _runs_on(self, backend: Backend) -> bool:
         return backend.name == "np" or self._model._samples_on(backend)

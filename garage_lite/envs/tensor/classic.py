@@ -24,11 +24,11 @@ class _ClassicEnv(TensorEnv):
     render_mode: str | None = None
 
     gymnasium_id: ClassVar[str]
+    metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 30}  # noqa: RUF012
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             check(field.name, getattr(self, field.name), field.type)
-        self.metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 30}
         if self.render_mode is not None:
             self.metadata = self._painter.metadata
 

@@ -1,12 +1,13 @@
 """A policy and an exploration as a function of tensors, with the noise drawn beforehand."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from garage_lite import spaces
 from garage_lite.components import Policy, WithMemory
-from garage_lite.core import Backend, EnvSpec, Tensor, tree
+from garage_lite.core import Backend, EnvSpec, Tensor, seeding, tree
 from garage_lite.core.action_masks import has_action_mask
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.tree import Tree
@@ -14,6 +15,10 @@ from garage_lite.functional import Distribution
 from garage_lite.sampler.behaviour import Behaviour
 from garage_lite.sampler.exploration import Exploration
 from garage_lite.spaces.nested import map_spaces
+
+_T = TypeVar("_T")
+#: Enough for the sizes and explorations of a model-based algorithm's samplers.
+_MOST_KEPT = 16
 
 
 class Memories(NamedTuple):
@@ -60,7 +65,8 @@ class TensorActing:
         observations = spec.observation_space.zeros(n_envs)
         memory = np.zeros((n_envs, policy.memory_size)) if policy.memory_size else None
         noise = policy._acting_noise(observations, rng, False)
-        with b.no_grad():  # One pass, to learn the kind and the shape of the distribution.
+        # One pass, to learn the kind and the shape of the distribution. A resumed run repeats it.
+        with seeding.preserved(), b.no_grad():
             self._distribution, _ = self._forward(*b.tensors((observations, memory, noise)))
 
     @property
@@ -111,6 +117,22 @@ class TensorActing:
     ) -> tuple[Distribution, Tensor]:
         inputs = observations if memory is None else WithMemory(observations, memory)
         return self.policy._step(inputs, *noise)
+
+
+def acting_for(
+    policy: Policy, spec: EnvSpec, n_envs: int, exploration: Exploration | None
+) -> TensorActing:
+    key = n_envs, type(exploration), policy.has_built_in_forward
+    return kept_by(policy, key, lambda: TensorActing(policy, spec, n_envs, exploration))
+
+
+def kept_by(policy: Policy, key: Hashable, make: Callable[[], _T]) -> _T:
+    """The policy keeps what `make` gave, which so outlives a sampler, until its weights move."""
+    kept: dict[Hashable, _T] = policy._keep_prepared("rollouts", dict)
+    kept[key] = kept.pop(key) if key in kept else make()
+    if len(kept) > _MOST_KEPT:
+        del kept[next(iter(kept))]  # The one that was used least recently.
+    return kept[key]
 
 
 def within_bounds(b: Backend, space: spaces.Space, actions: Tree) -> Tree:

@@ -1,6 +1,6 @@
 """A vector env that computes with torch, such as a simulator on a GPU."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -31,6 +31,7 @@ from garage_lite.sampler.rollouts.acting import (
     ActingNoise,
     Memories,
     TensorActing,
+    acting_for,
     acts_by_forward_pass,
     forgetting,
     where_rows,
@@ -85,7 +86,7 @@ class SimulatorGroup(VectorGroup):
         self, behaviour: Behaviour, actor: Actor, request: Request
     ) -> tuple[StepBatch, list[Score]] | None:
         policy, exploration, n_rows = cast(Policy, actor), request.exploration, request.n_rows
-        acting = TensorActing(policy, self.spec, self.n_envs, exploration)
+        acting = acting_for(policy, self.spec, self.n_envs, exploration)
         if not acting.is_possible:
             return None
         b, kept = policy.backend, acting.memories_in(behaviour)
@@ -126,10 +127,9 @@ class SimulatorGroup(VectorGroup):
     def _show(self, observations: Tree, source: str, *args: Any, **kwargs: Any) -> None:
         super()._show(observations, source, *args, **kwargs)
         if source == RESET:
-            is_native = any(map(is_torch_tensor, leaves := self._leaves(observations)))
-            self._backend = (
-                backend_holding(next(filter(is_torch_tensor, leaves))) if is_native else None
-            )
+            declared = tree.map_leaves(lambda _, given: given, self._observations, observations)
+            tensors = [leaf for leaf in tree.leaves(declared) if is_torch_tensor(leaf)]
+            self._backend = backend_holding(tensors[0]) if tensors else None
 
     def _in_envs_form(self, values: Tree) -> Tree:
         if self._backend is None:
@@ -210,9 +210,6 @@ class SimulatorGroup(VectorGroup):
             self._check(observations, source, (self.n_envs,))
             raise
 
-    def _leaves(self, observations: Tree) -> list[Any]:
-        return tree.leaves(tree.map_leaves(lambda _, x: [x], self._observations, observations))
-
     def _info_keys(self, infos: Any, request: Request) -> list[str]:
         asked = request.infos or ()
         if asked is True:
@@ -257,10 +254,9 @@ def _entry(b: Backend, infos: Mapping[str, Any], key: str, ends: Tensor) -> tupl
 
 def _stacked(b: Backend, rows: list[Columns], request: Request) -> Columns:
     """An info entry that a step lacks is 0 there, and flagged as missing."""
-    stack: Callable[..., Tensor] = lambda *each: b.stack(each)  # noqa: E731
     models = {key: value for row in rows for key, value in row.infos.items()}
     infos = {
-        key: stack(*[row.infos[key] if key in row.infos else b.zeros_like(model) for row in rows])
+        key: b.stack([row.infos[key] if key in row.infos else b.zeros_like(model) for row in rows])
         for key, model in models.items()
     }
     for key in [] if isinstance(request.infos, bool) else request.infos:
@@ -268,5 +264,7 @@ def _stacked(b: Backend, rows: list[Columns], request: Request) -> Columns:
             raise EnvError(
                 f"info[{key!r}] is asked for in the batches, so every step must have it."
             )
-    columns = tree.map_leaves(stack, *[row._replace(infos={}) for row in rows])
+    columns = tree.map_leaves(
+        lambda *each: b.stack(each), *[row._replace(infos={}) for row in rows]
+    )
     return columns._replace(infos=infos)

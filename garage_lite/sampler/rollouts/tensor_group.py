@@ -1,9 +1,8 @@
 """A tensor env as a group of envs."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
-import gymnasium
 import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
@@ -21,9 +20,9 @@ from garage_lite.envs.vector.resets import InfosByEnv
 from garage_lite.sampler.actors import Actor
 from garage_lite.sampler.behaviour import Behaviour
 from garage_lite.sampler.env_group import Ending, EnvGroup, Request
-from garage_lite.sampler.rollouts.acting import acts_by_forward_pass
+from garage_lite.sampler.rollouts.acting import acting_for, acts_by_forward_pass, kept_by
 from garage_lite.sampler.rollouts.columns import Columns, finish_rollout
-from garage_lite.sampler.rollouts.program import Carried, Noise, program_for
+from garage_lite.sampler.rollouts.program import Carried, Noise, RolloutProgram
 
 #: Layers that do no more than check and count steps, which a rollout does for itself.
 _PLAIN_LAYERS = (GymEnv, OrderEnforcing, PassiveEnvChecker, TimeLimit)
@@ -47,7 +46,7 @@ class TensorGroup(EnvGroup):
     Between them, the states are arrays.
     """
 
-    state_fields = ("_states", "_start_rng", "_step_rng")
+    state_fields: ClassVar[tuple[str, ...]] = ("_states", "_start_rng", "_step_rng")
 
     def __init__(self, env: TensorEnv, spec: EnvSpec, n_envs: int, first_index: int = 0) -> None:
         super().__init__(spec, n_envs, first_index)
@@ -64,17 +63,18 @@ class TensorGroup(EnvGroup):
         self, behaviour: Behaviour, actor: Actor, request: Request
     ) -> tuple[StepBatch, list[Score]] | None:
         policy, exploration, n_rows = cast(Policy, actor), request.exploration, request.n_rows
-        program = program_for(
-            policy, self.env, self.spec, self.n_envs, exploration, request.optimize
-        )
-        if not program.acting.is_possible:
+        acting = acting_for(policy, self.spec, self.n_envs, exploration)
+        if not acting.is_possible:
             return None
-        b, memories = policy.backend, program.acting.memories_in(behaviour)
+        program = kept_by(
+            policy,
+            (id(self._simulated()), acting, request.optimize),
+            lambda: RolloutProgram(self.env, self.spec, acting, request.optimize),
+        )
+        b, memories = policy.backend, acting.memories_in(behaviour)
         carried, columns = program.run(
             Carried(self._states, self.observations, self.timesteps, memories),
-            Noise(
-                program.acting.draw_noise(behaviour.rng, n_rows, exploration), *self._draw(n_rows)
-            ),
+            Noise(acting.draw_noise(behaviour.rng, n_rows, exploration), *self._draw(n_rows)),
             np.int64(self._time_limit()),
         )
         last_observations = carried.observations
@@ -121,6 +121,10 @@ class TensorGroup(EnvGroup):
         noise = b.tensors(self._draw_start_noise(self.n_envs))
         self._states = tree.copy(b.tensors(self.env.start(b, noise)))
         self._show()
+
+    def _simulated(self) -> object:
+        """Groups that give the same object share their compiled programs."""
+        return self.env
 
     def _runs_on(self, backend: Backend) -> bool:
         return True
@@ -182,7 +186,7 @@ class WrappedTensorGroup(TensorGroup):
         adapter: GymEnv,
         n_envs: int,
         first_index: int,
-        make_another: Callable[[], gymnasium.Env] | None,
+        make_another: Callable[[], GymEnv] | None,
     ) -> None:
         super().__init__(chain.base_env(adapter), adapter.spec, n_envs, first_index)
         check_tensor_env(self.env, self.spec)
