@@ -17,15 +17,20 @@ from garage_lite.core import (
     configurable,
 )
 from garage_lite.core.settings import BatchSize, Count, EnvCount, Span, WorkerCount, check
-from garage_lite.envs import RL2Env, TaskDistribution, chain
+from garage_lite.envs import GymEnv, RL2Env, TaskDistribution, chain
 from garage_lite.sampler.actors import Actor
 from garage_lite.sampler.choice import make_sampler
 from garage_lite.sampler.env_changes import Change
 from garage_lite.sampler.env_group import EnvGroup
 from garage_lite.sampler.infos import InfoChoice
+from garage_lite.sampler.rollouts.tensor_group import is_plain_tensor_env
 from garage_lite.sampler.sampler import Sampler
 from garage_lite.sampler.task_collecting import Assignment, task_episodes, trial_steps
 from garage_lite.sampler.worker import share
+
+
+class _CopiedForEachTask(GymEnv):
+    """A sampler would make a plain tensor env into rows of one object, which has one task."""
 
 
 @configurable
@@ -73,6 +78,8 @@ class MAMLSampler(Sampler):
             if any(isinstance(layer, RL2Env) for layer in chain.layers(env)):
                 raise ConfigError("The sampler makes the RL2Env: pass the env that is inside it.")
             env = RL2Env(env, self.episodes_per_trial)
+        elif is_plain_tensor_env(env):
+            env = _CopiedForEachTask(env)
         options = {"seed": self.seed, **(self.sampler_options or {})}
         self._workers = make_sampler(
             self.sampler, env, n_envs=n_envs, n_workers=self.n_workers, **options

@@ -16,6 +16,7 @@ from garage_lite.sampler import (
     EpsilonGreedy,
     GaussianNoise,
     LocalSampler,
+    MAMLSampler,
     MultiprocessingSampler,
     OrnsteinUhlenbeckNoise,
 )
@@ -281,6 +282,21 @@ def test_whole_episodes_and_evaluation():
     episodes = LocalSampler(Climb, n_envs=3).obtain_episodes(Constant([1.0]), n_episodes=7)
     assert_array_equal(episodes.env_infos["height"], episodes.observations[:, 0] + 1)
     assert_array_equal(episodes.undiscounted_returns, episodes.lengths)
+
+
+def test_each_task_gets_an_env_of_its_own():
+    class Strides(Climb):
+        def sample_tasks(self, n):
+            return [{"stride": 1 + i / n} for i in range(n)]
+
+        def set_task(self, task):
+            self.stride = task["stride"]
+
+    sampler = MAMLSampler(Strides(), meta_batch_size=2, rollouts_per_meta_task=1)
+    policy = policy_for(sampler, garage_lite.core.get_backend("np"))
+    batches = sampler.obtain_task_episodes(policy, [{"stride": 0.5}, {"stride": 2.0}])
+    strides = [set((each.next_observations - each.observations).ravel()) for each in batches]
+    assert strides == [{0.5}, {2.0}]
 
 
 SMALL = {"hidden_sizes": (8,), "eval_episodes": 2, "eval_gap": 100, "n_envs": 2}
