@@ -287,7 +287,7 @@ def test_whole_episodes_and_evaluation():
 def test_each_task_gets_an_env_of_its_own():
     class Strides(Climb):
         def sample_tasks(self, n):
-            return [{"stride": 1 + i / n} for i in range(n)]
+            return [{"stride": stride} for stride in self.np_random.uniform(1, 2, n)]
 
         def set_task(self, task):
             self.stride = task["stride"]
