@@ -19,6 +19,7 @@ from garage_lite.core import (
     StateError,
     Stateful,
     StepBatch,
+    devices,
     seeding,
     tree,
 )
@@ -168,6 +169,9 @@ class Agent(Configurable, abc.ABC):
         model = cls if hasattr(cls, "name") else cls._class_for(_checked(state).model)
         placement = {k: v for k, v in {"backend": backend, "device": device}.items() if v}
         settings = {**model._arguments_from(_checked(state)), **placement}
+        if device is None and {"backend", "device"} <= settings.keys():
+            where = settings["backend"], str(settings["device"])
+            settings["device"] = devices.opening_device(*where, f"The {state.model} agent")
         # The state has the weights, and the run that they began from may be gone.
         origin = None if state.network is None else settings.pop("init_from", None)
         # Only new weights may use up some of the run's randomness.

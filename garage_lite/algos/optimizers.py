@@ -1,12 +1,22 @@
 """The settings by which an algorithm makes its optimizers."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 from garage_lite.algos.algorithm import Algorithm
 from garage_lite.algos.loss import Loss, Metrics
-from garage_lite.core import ConfigError, Optimizer, Tensor, configurable, settings
+from garage_lite.core import (
+    Backend,
+    ConfigError,
+    Optimizer,
+    Tensor,
+    configurable,
+    devices,
+    settings,
+    tree,
+)
 from garage_lite.core.attributes import package_of, users_names
 from garage_lite.core.errors import warn_caller
 from garage_lite.core.optimizer import OptimizerKind
@@ -33,6 +43,7 @@ class WithOptimizers(Algorithm):
     #: The attributes that hold the optimizers which these settings are for.
     optimizer_names: ClassVar[tuple[str, ...]] = ("optimizer",)
     _trains_further_networks: ClassVar[bool] = True
+    _built_on = ""  # The device of the optimizers and target networks, once they are made.
 
     def __post_init__(self) -> None:
         self._chosen_kind = settings.check("optimizer", self.optimizer, OptimizerKind)
@@ -42,6 +53,33 @@ class WithOptimizers(Algorithm):
             rates = [name for name in _RATES if self._is_chosen(name)]
             if rates:
                 warn_caller(f"{' and '.join(rates)} will have no effect. {_OWN_RATES}")
+
+    @functools.cached_property
+    def backend(self) -> Backend:
+        for name, network in self._placed_networks():
+            if self._built_on and not devices.is_same(network.device, self._built_on):
+                kind = type(self).__name__
+                raise ConfigError(
+                    f"{kind}'s {name} was moved to {network.device}, but {kind} was built on "
+                    f"{self._built_on}. Move it back, or move all of its networks and go on with "
+                    "algo.clone(), which takes the optimizers and target networks along."
+                )
+        return super().backend
+
+    def build_parts(self) -> None:
+        networks = [network for _, network in self._placed_networks()]
+        self._built_on = devices.device_of(networks) or ""
+        for network in networks:
+            network._add_follower(self)
+        super().build_parts()
+
+    def _placed_networks(self) -> list[tuple[str, devices.Placed]]:
+        networks = tree.named_leaves({name: getattr(self, name) for name in self.network_names})
+        return [(name, each) for name, each in networks if isinstance(each, devices.Placed)]
+
+    def _notice_move(self) -> None:
+        vars(self).pop("backend", None)  # So that its next use checks where the networks are.
+        self._compiled_methods.forget()
 
     def make_optimizer(self, *modules: Any, **options: Any) -> Optimizer:
         """One with this algorithm's settings.

@@ -152,6 +152,11 @@ class ValueNetwork(MemoryNetwork):
         super()._drop_prepared()
         self._restart_fitting()
 
+    def _follow_weights(self, device: str) -> None:
+        optimizer = self._optimizer
+        super()._follow_weights(device)
+        self._optimizer = optimizer  # It follows by itself, with its moments.
+
     def _require_optimizer(self) -> Optimizer:
         if self._optimizer is None:
             self._optimizer = self.backend.optimizer(self, lr=self.lr)

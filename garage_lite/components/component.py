@@ -20,6 +20,7 @@ from garage_lite.core import (
     StateError,
     Tensor,
     configurable,
+    devices,
     get_backend,
     naming,
     new_generator,
@@ -28,7 +29,6 @@ from garage_lite.core import (
 from garage_lite.core.adjustable import Adjustable
 from garage_lite.core.backend import backend_module
 from garage_lite.core.blueprint import is_rebuilding, rebuild
-from garage_lite.core.errors import warn_caller
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Natural, check
 from garage_lite.core.state import capture, named_fields, restore
@@ -62,7 +62,7 @@ class _ComponentType(abc.ABCMeta):
 
 
 @configurable
-class Component(Adjustable, metaclass=_ComponentType):
+class Component(Adjustable, devices.Placed, metaclass=_ComponentType):
     """A network whose forward pass is written over its `backend`.
 
     The arguments that shape the network cannot be assigned once it is built.
@@ -77,7 +77,13 @@ class Component(Adjustable, metaclass=_ComponentType):
     backend_name: ClassVar[str] = "np"
     state_fields: ClassVar[tuple[str, ...]] = ("_rng",)
     #: Attributes that the library makes again when it needs them, so that no snapshot keeps them.
-    transient_fields: ClassVar[tuple[str, ...]] = ("_twin", "_parts", "_bounds", "_is_trainable")
+    transient_fields: ClassVar[tuple[str, ...]] = (
+        "_twin",
+        "_parts",
+        "_bounds",
+        "_is_trainable",
+        "_followers",
+    )
     #: The arguments that do not shape the network, and so can be assigned at any time.
     _training_settings: ClassVar[tuple[str, ...]] = ()
     #: The private attributes that the library assigns again after construction.
@@ -86,6 +92,8 @@ class Component(Adjustable, metaclass=_ComponentType):
     # The methods, arguments and layers of the built-in forward pass, and those replaced since.
     _watched = frozenset[str]()
     _replaced = frozenset[str]()
+    # Whether its constructor, called with its arguments, may put some of it on another device.
+    _has_moved = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -94,14 +102,11 @@ class Component(Adjustable, metaclass=_ComponentType):
 
     def _set_up(self) -> None:
         self.name = self.name or type(self).__name__
-        self.device = str(self.device)
-        try:
-            get_backend(self.backend_name, self.device)
-        except ConfigError:
-            if not is_rebuilding():
-                raise
-            warn_caller(f"{self.name} opens on the CPU: there is no {self.device}.")
-            self.device = "cpu"
+        self.device = asked = str(self.device)
+        if is_rebuilding():
+            self.device = devices.opening_device(self.backend_name, asked, self.name)
+            is_all_on_cpu = self.device == asked == "cpu"
+            self._has_moved = self.device != asked or (devices.is_moving() and not is_all_on_cpu)
         self.backend: Backend = get_backend(self.backend_name, self.device)
         self._rng = new_generator()
         self._first_values: dict[str, Draw] = {}
@@ -112,7 +117,13 @@ class Component(Adjustable, metaclass=_ComponentType):
         """A back end's class calls this when the library's part of the construction is done."""
         cls = type(self)
         private = {name for name in vars(self) if name[0] == "_" and not name.startswith("_self_")}
-        changing = {"_assigned", *named_fields(cls), *self._working_attributes}
+        changing = {
+            "_assigned",
+            "_has_moved",
+            "_followers",
+            *named_fields(cls),
+            *self._working_attributes,
+        }
         shaping = {name for name in subclasses.library_arguments(cls) if self._is_fixed(name)}
         self._built_in_shapes = frozenset(self._variable_shapes())
         self._watched = subclasses.forward_methods(cls) | shaping | (private - changing)
@@ -126,8 +137,13 @@ class Component(Adjustable, metaclass=_ComponentType):
             changed = {name for name, _ in self._built_in_shapes - self._variable_shapes()}
             hidden = subclasses.computed_attributes(type(self)) & self._watched
             self._replaced = self._replaced | changed | hidden
+        if self._has_moved and devices.is_same(devices.destination("cpu"), self.device):
+            self._gather_on_device()
         self._claim_variables()
         self._assigned = frozenset()
+
+    def _gather_on_device(self) -> None:
+        """Bring over the layers that a subclass made without naming a device."""
 
     def _variable_shapes(self) -> set[tuple[str, tuple[int, ...]]]:
         return {(name, tuple(variable.shape)) for name, variable in self.named_variables().items()}
@@ -393,7 +409,12 @@ class Component(Adjustable, metaclass=_ComponentType):
         return {name: getattr(self, name) for name in subclasses.library_arguments(type(self))}
 
     def _portable_arguments(self) -> dict[str, Any]:
-        return self._built_in_arguments() if self.is_built_in else self.arguments()
+        return self._built_in_arguments() if self.is_built_in else self._arguments_of_copy()
+
+    def _arguments_of_copy(self) -> dict[str, Any]:
+        if self._has_moved and not self.is_built_in:
+            return {**self.arguments(), devices.LAST_DEVICE: self.device}
+        return self.arguments()
 
     def _added_variables(self) -> list[str]:
         return sorted(name for name, _ in self._variable_shapes() - self._built_in_shapes)
@@ -411,6 +432,16 @@ class Component(Adjustable, metaclass=_ComponentType):
             is_ours = self.has_built_in_forward and method in subclasses.forward_methods(type(self))
             self._inference[key] = self.backend.compile_any_rows(run) if is_ours else run
         return in_chunks(self.backend, self._inference[key], *inputs)
+
+    def _follow_weights(self, device: str) -> None:
+        """Take note that the framework has moved its variables."""
+        with self._setting_up():
+            self.device = device
+        self.backend, self._has_moved = get_backend(self.backend_name, device), True
+        self._drop_prepared()
+        if self._assigned is not None:  # Otherwise `_finish_building` is still to come.
+            self._claim_variables()
+        self._announce_move()
 
     def _drop_prepared(self) -> None:
         """Drop what was prepared for weights that have left their device, or were replaced."""
@@ -492,11 +523,13 @@ def in_chunks(backend: Backend, function: Callable[..., Tree], *inputs: Tree) ->
 def common_backend(owner: str, **components: Any) -> Backend:
     """The back end that the given parts share. Parts that are not components are passed over."""
     backends = {n: c.backend for n, c in components.items() if isinstance(c, Component)}
-    # `policy.cuda()` gives "cuda:0", where the argument `device` was "cuda".
-    if len({(b.name, b.device.removesuffix(":0")) for b in backends.values()}) > 1:
+    first = next(iter(backends.values()))
+    if not all(
+        b.name == first.name and devices.is_same(b.device, first.device) for b in backends.values()
+    ):
         found = " and ".join(f"{n} uses {b.name} on {b.device}" for n, b in backends.items())
         raise ConfigError(
             f"{owner} needs one back end and one device, but {found}. Build them all from "
             "garage_lite.torch or all from garage_lite.tf, with the same device."
         )
-    return next(iter(backends.values()))
+    return first

@@ -10,7 +10,7 @@ import types
 from collections.abc import Iterator
 from typing import Any, Self, TypeVar, dataclass_transform
 
-from garage_lite.core import constructors, naming, pickling, seeding, settings
+from garage_lite.core import constructors, devices, naming, pickling, seeding, settings
 from garage_lite.core.errors import StorageError, UnknownSettingError, unknown_name
 from garage_lite.core.naming import cached_by_class
 from garage_lite.core.state import State, Stateful
@@ -65,6 +65,10 @@ class Configurable(Stateful):
 
     def _portable_arguments(self) -> dict[str, Any]:
         """The arguments for a file, with framework objects replaced by names where possible."""
+        return self._arguments_of_copy()
+
+    def _arguments_of_copy(self) -> dict[str, Any]:
+        """What `rebuild` takes."""
         return self.arguments()
 
     def clone(self, name: str | None = None) -> Self:
@@ -81,12 +85,12 @@ class Configurable(Stateful):
         self.set_state(state)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        arguments = {name: _picklable(value) for name, value in self.arguments().items()}
+        arguments = _picklable(self._arguments_of_copy())
         cls = naming.public_name(type(self)) or type(self)
         return unpickle, (PICKLE_VERSION, cls, arguments), self._get_pickled_state()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        twin = rebuild(type(self), copy.deepcopy(self.arguments(), memo))
+        twin = rebuild(type(self), copy.deepcopy(self._arguments_of_copy(), memo))
         memo[id(self)] = twin
         twin.__setstate__(self._get_pickled_state())
         return twin
@@ -94,15 +98,19 @@ class Configurable(Stateful):
 
 def rebuild(cls: type[_T], arguments: dict[str, Any]) -> _T:
     """Build an object whose state is about to be set, leaving the run's seeding as it is."""
-    signature = _signature(cls)
+    signature, arguments = _signature(cls), dict(arguments)
+    last_device = arguments.pop(devices.LAST_DEVICE, None)
     constructors.check_arguments(cls, signature, arguments)
-    if _has_generated_init(cls):
-        args, kwargs = (), arguments
-    else:
-        bound = inspect.BoundArguments(signature, arguments)
-        args, kwargs = bound.args, bound.kwargs
-    with seeding.isolated(), _rebuilding_scope():
-        return cls(*args, **kwargs)
+    with devices.moving(last_device and _opening_device(cls, last_device)):
+        if _has_generated_init(cls):
+            # A component finds its own device, and so knows whether it has moved.
+            is_placed = issubclass(cls, devices.Placed)
+            args, kwargs = (), arguments if is_placed else _with_opening_device(cls, arguments)
+        else:
+            bound = inspect.BoundArguments(signature, _with_opening_device(cls, arguments))
+            args, kwargs = bound.args, _with_opening_device(cls, bound.kwargs)
+        with seeding.isolated(), _rebuilding_scope():
+            return cls(*args, **kwargs)
 
 
 def is_rebuilding() -> bool:
@@ -118,6 +126,20 @@ def unpickle(version: int, cls: str | type, arguments: dict[str, Any]) -> Any:
             f"{PICKLE_VERSION}: upgrade garage_lite."
         )
     return rebuild(naming.find_class(cls) if isinstance(cls, str) else cls, arguments)
+
+
+def _with_opening_device(cls: type, arguments: dict[str, Any]) -> dict[str, Any]:
+    if "device" not in arguments:
+        return arguments
+    stored = "cpu" if arguments["device"] is None else str(arguments["device"])
+    device = _opening_device(cls, stored)
+    return arguments if device == stored else {**arguments, "device": device}
+
+
+def _opening_device(cls: type, stored: str) -> str:
+    if issubclass(cls, devices.Placed) and devices.names_device(stored):
+        return devices.opening_device(cls.backend_name, stored, cls.__name__)
+    return devices.destination(stored)
 
 
 @contextlib.contextmanager

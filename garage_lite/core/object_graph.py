@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
+from garage_lite.core import devices
 from garage_lite.core.adjustable import Adjustable, setting_types
 from garage_lite.core.attributes import (
     FRAMEWORK_PACKAGES,
@@ -103,6 +104,11 @@ class ObjectGraph:
     def parts(self) -> list[Any]:
         """The root and all of its parts, without their layers."""
         return [owner.value for path, owner in self.owners.items() if "/" not in path]
+
+    def device(self) -> str | None:
+        """That of the root's policy, or else of its first network. None if it has no network."""
+        paths = sorted(self.modules, key=lambda path: path != "policy")
+        return devices.device_of(self.objects[path] for path in paths)
 
     def library_objects(self) -> dict[str, Any]:
         """The `objects` that the root's own constructor makes."""

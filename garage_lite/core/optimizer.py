@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import field
 from typing import Annotated, Any, ClassVar, NamedTuple
 
+from garage_lite.core import devices
 from garage_lite.core.adjustable import Adjustable
 from garage_lite.core.backend import Backend, Tensor
 from garage_lite.core.blueprint import configurable
@@ -40,7 +41,8 @@ class Optimizer(Adjustable, abc.ABC):
     """Gradient descent on the weights of some modules. Make one with `backend.optimizer(*modules)`.
 
     The formulas are those of `torch.optim`, on every back end. An assigned setting acts from the
-    next step, and so does freezing or thawing a weight, in compiled functions too.
+    next step, and so does freezing or thawing a weight, in compiled functions too. When `to`
+    moves its components to another device, its moments follow.
 
     Attributes:
         modules: Components, or the framework's own modules. Shared variables count once.
@@ -75,13 +77,13 @@ class Optimizer(Adjustable, abc.ABC):
 
     def __post_init__(self) -> None:
         self._beta2_follows_kind = self.beta2 is None
+        if isinstance(self.modules, Sequence):
+            self._take_device(devices.device_of(self.modules))
         if self.backend.is_module(self.exclude):
             self.exclude = (self.exclude,)
         super().__post_init__()
-        self._weights, self._excluded = self._find_weights()
+        self._attach_to_modules()
         self._rule = self._make_rule()
-        self._flag_readers = [self.backend.framework_flag_reader(each) for each in self.modules]
-        self._moving: _Moving | None = None
         self._n_further = 0
 
     def check_settings(self) -> None:
@@ -142,6 +144,7 @@ class Optimizer(Adjustable, abc.ABC):
         Returns:
             The metrics, with `Loss` and `GradNorm` (before clipping) added.
         """
+        self._follow_modules()
         b, rates, moving = self.backend, self._rate_of_each_module(lr), self._moving_weights()
         metrics: dict[str, Tensor] = {}
 
@@ -188,10 +191,40 @@ class Optimizer(Adjustable, abc.ABC):
         modules = (*own, *(each for each in further if not any(each is m for m in own)))
         if list(map(id, modules)) != list(map(id, self.modules)):
             vars(self)["modules"], self._n_further = modules, len(modules) - len(own)
-            self._weights, self._excluded = self._find_weights()
-            self._flag_readers = [self.backend.framework_flag_reader(each) for each in modules]
-            self._moving = None
+            self._attach_to_modules()
             self.apply_setting("kind")
+
+    def _attach_to_modules(self) -> None:
+        self._weights, self._excluded = self._find_weights()
+        self._flag_readers = [self.backend.framework_flag_reader(each) for each in self.modules]
+        self._moving: _Moving | None = None
+        self._is_left_behind = False
+        for module in self.modules:
+            if isinstance(module, devices.Placed):
+                module._add_follower(self)
+
+    def _notice_move(self) -> None:
+        self._is_left_behind = True  # It waits, as the other modules may be moved next.
+
+    def _follow_modules(self) -> None:
+        if not self._is_left_behind:
+            return
+        first, *others = filter(None, (devices.device_of([each]) for each in self.modules))
+        if other := next((each for each in others if not devices.is_same(each, first)), None):
+            raise ConfigError(
+                f"The networks of one optimizer are on {first} and on {other}. Move all of them "
+                "to one device."
+            )
+        steps, state = self.steps, self._rule.get_state()
+        self._take_device(first)
+        self._attach_to_modules()
+        self._rule = self._make_rule()
+        self._rule.set_state({**state, "steps": steps})
+        self._rule.set_steps(steps)
+
+    def _take_device(self, device: str | None) -> None:
+        if device is not None and not devices.is_same(device, str(self.device)):
+            vars(self)["device"] = device
 
     def _find_weights(self) -> tuple[list[Weight], list[Weight]]:
         """Those that it trains, frozen or not, and those that it leaves alone."""
@@ -238,6 +271,7 @@ class Optimizer(Adjustable, abc.ABC):
 
     def _read_constants(self) -> object:
         """What a compiled step holds as constants."""
+        self._follow_modules()
         return _read_settings(self), [read() for read in self._flag_readers]
 
 

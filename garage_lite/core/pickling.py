@@ -11,8 +11,8 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from garage_lite.core import bytecode, constructors, old_pickles, stored_code
-from garage_lite.core.backend import loaded_backends
+from garage_lite.core import bytecode, constructors, devices, old_pickles, stored_code
+from garage_lite.core.backend import backend_module, loaded_backends
 from garage_lite.core.errors import StateError
 from garage_lite.core.stored_code import ChangedCodeError
 
@@ -77,6 +77,8 @@ class _Unpickler(pickle.Unpickler):
             raise _missing(f"{module}.{name}", error) from error
         if found is pickle.loads:  # A pickle inside this one.
             return loads
+        if (module, name) == ("torch.storage", "_load_from_bytes"):
+            return backend_module("torch", "moving").load_storage
         if found is cloudpickle.cloudpickle.subimport:
             return functools.partial(_import, found)
         self._has_origins |= found is stored_code.define
@@ -118,7 +120,12 @@ def loads(data: bytes, resolve: Callable[[Any], Any] | None = None) -> Any:
     """Stored pickles call this by its full name, so it must stay here."""
     file = io.BytesIO(data)
     with stored_code.current_reading(), stored_code.explaining_changes():
-        value = _Unpickler(file, resolve).load()
+        unpickler = _Unpickler(file, resolve)
+        value = unpickler.load()
+        if devices.is_moving():
+            whole = {"value": value}  # So that it can be replaced, if it is a device itself.
+            devices.place_unpickled([whole, *unpickler.memo.copy().values()])
+            value = whole["value"]
         if noted := file.read():
             constructors.report_changes(pickle.loads(noted))
     return value

@@ -1,8 +1,9 @@
 """Builds stored objects again, on the back end and the device that were asked for."""
 
+import contextlib
 from typing import Any, NamedTuple
 
-from garage_lite.core import naming
+from garage_lite.core import devices, naming
 from garage_lite.core.blueprint import rebuild
 from garage_lite.core.errors import StorageError
 
@@ -10,10 +11,19 @@ _BACKEND_PACKAGES = ("garage_lite.torch.", "garage_lite.tf.", "garage_lite.np.")
 
 
 class Placement(NamedTuple):
-    """Where stored components go. None keeps what they had."""
+    """Where stored components go. None keeps what they had.
+
+    Attributes:
+        stored_device: That of the run or the policy that was stored, if it is known.
+    """
 
     backend: str | None = None
     device: str | None = None
+    stored_device: str | None = None
+
+    def moving(self) -> contextlib.AbstractContextManager[None]:
+        """The scope in which to unpickle and `build`, so that all arrives on the device."""
+        return devices.moving(self.device, takes_cpu=self.stored_device in (None, "cpu"))
 
     def find_class(self, public_name: str) -> type:
         has_no_network = public_name.endswith((".LinearFeatureBaseline", ".ZeroBaseline"))
@@ -23,8 +33,6 @@ class Placement(NamedTuple):
 
     def build(self, cls: type, arguments: dict[str, Any]) -> Any:
         """A `Configurable` whose state is about to be set."""
-        if self.device is not None and "device" in arguments:
-            arguments = {**arguments, "device": self.device}
         if self.backend is not None and "backend" in arguments:  # It builds its own networks.
             arguments = {**arguments, "backend": self.backend}
         written_for = getattr(cls, "backend_name", self.backend)

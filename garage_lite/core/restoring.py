@@ -6,7 +6,7 @@ import types
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from garage_lite.core import spares
+from garage_lite.core import devices, spares
 from garage_lite.core.adjustable import Adjustable, setting_types
 from garage_lite.core.attributes import constructor_names
 from garage_lite.core.errors import ConfigError, StateError, warn_caller
@@ -76,8 +76,19 @@ class Restoration:
         self._spares = {path: spare for spare in state["spares"] for path in spare["paths"]}
 
     def run(self) -> None:
-        state = self._state
         self._check_backend()
+        with self._change_of_device().moving():
+            self._restore()
+
+    def _change_of_device(self) -> Placement:
+        """The stored tensors go to the device that was asked for, or else to the networks'."""
+        asked = self._occasion.placement
+        stored = self._state.get("device") or asked.stored_device or "cpu"
+        device = asked.device or self._graph.device() or stored
+        return Placement() if devices.is_same(device, stored) else Placement(None, device, stored)
+
+    def _restore(self) -> None:
+        state = self._state
         for path in state["kinds"]:
             self._part(path)
         for path, part_state in state["parts"].items():
@@ -245,6 +256,7 @@ class Restoration:
                     f"but the run goes on with its own {value!r}. To change it, assign it after "
                     "runner.restore."
                 )
+        value = devices.moved_setting(name, value)
         if isinstance(owner, Adjustable):
             owner._set_restored(name, value)
         else:

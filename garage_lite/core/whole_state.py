@@ -136,7 +136,10 @@ def _capture(graph: ObjectGraph, warned_of: set[str]) -> State:
         "switched_off": {path: names for path, names in _switched_off(graph).items() if names},
         "gradients": dict(_gradients(graph)),
     }
-    return {**state, "frameworks": sorted(pickler.frameworks)}
+    state["frameworks"] = sorted(pickler.frameworks)
+    if any(state.values()) and (device := graph.device()) not in (None, "cpu"):
+        state["device"] = device
+    return state
 
 
 def _can_dump(graph: ObjectGraph, key: tuple[str, str], value: Any, warned_of: set[str]) -> bool:

@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from garage_lite.components import Component
 from garage_lite.core import (
     ConfigError,
     State,
     StateError,
     StorageError,
+    devices,
     get_backend,
     naming,
     seeding,
 )
 from garage_lite.core.errors import warn_caller
+from garage_lite.core.object_graph import ObjectGraph
 from garage_lite.core.placement import Placement
 from garage_lite.core.restoring import Occasion, restoring
 from garage_lite.core.state import borrowing, restore
@@ -39,8 +40,7 @@ def write(path: Path, run: Run, details: State, best_policy: bytes) -> None:
         raise
     except Exception as error:  # From a user's own get_state, which must not end the run.
         raise StateError(f"Taking the run's state failed with {error!r}.") from error
-    device = run.algo.policy.device if isinstance(run.algo.policy, Component) else None
-    own = {"epoch": run.epoch, "backend": run.backend_name, "device": device}
+    own = {"epoch": run.epoch, "backend": run.backend_name, "device": _device_of(run.algo)}
     fields: dict[str, Any] = {
         "details": {**details, **own, "algorithm": _class_names(run.algo)},
         "state": encoder.encode(state, "state", is_state=True),
@@ -59,7 +59,10 @@ def write(path: Path, run: Run, details: State, best_policy: bytes) -> None:
 def load_backend(contents: Contents, backend: str | None, device: str | None) -> str | None:
     """Import the framework that the run goes on with. Returns the device to move it to, if any."""
     details = contents.fields["details"]
-    if name := backend or details["backend"]:
+    name = backend or details["backend"]
+    if name in (None, "np") and not backend and details["device"] not in (None, "cpu"):
+        name = "torch"  # The networks are not the policy, or are the user's own modules.
+    if name := name or (device not in (None, "cpu") and "torch"):
         get_backend(name, device or "cpu")
         try:
             get_backend(name, device or details["device"] or "cpu")
@@ -77,29 +80,53 @@ def rebuild_parts(contents: Contents, backend: str | None, device: str | None) -
             f"This snapshot cannot build its own parts. {contents.fields['obstacle']}. "
             "Build them as the run did, call runner.setup, and then runner.restore."
         )
-    decoder = contents.decoder(allow_pickle=True, backend=backend, device=device)
+    placement = Placement(backend, device, contents.fields["details"]["device"])
     with resuming.reading(contents, builds_parts=True), explaining_changes():
-        run = Run.from_blueprint(decoder.decode(contents.fields["blueprint"]))
-    run.placement = Placement(backend, device)
+        run = Run.from_blueprint(_decode(contents, "blueprint", placement))
+    run.placement = placement
     return run
 
 
 def load_state(contents: Contents, run: Run) -> None:
-    decoder = contents.decoder(allow_pickle=True)
+    placement = run.placement
     if run.is_set_up:
         _check_same_algorithm(contents, run.algo)
         run.mark_start()
-    code = resuming.reading(contents, builds_parts=not run.is_set_up)
-    with code, restoring(Occasion(run.is_set_up, not run.is_set_up, run.placement)):
-        run.set_state(decoder.decode(contents.fields["state"]))
+        own, stored = _device_of(run.algo), contents.fields["details"]["device"]
+        has_moved = own is not None and not devices.is_same(own, stored or "cpu")
+        placement = Placement(None, own if has_moved else None, stored)
+    with (
+        resuming.reading(contents, builds_parts=not run.is_set_up),
+        restoring(Occasion(run.is_set_up, not run.is_set_up, placement)),
+        devices.moving(placement.device, takes_cpu=False),
+    ):
+        run.set_state(_decode(contents, "state", placement))
     check_policy_fits(run.algo.policy, run.sampler.spec)
-    run.pending_generators = restore(None, decoder.decode(contents.fields["generators"]))
+    generators = contents.decoder(allow_pickle=True).decode(contents.fields["generators"])
+    run.pending_generators = restore(None, generators)
 
 
 def best_policy(contents: Contents) -> bytes | None:
     """What `write` was given. None for an older snapshot."""
     stored = contents.fields.get("best_policy")
     return None if stored is None else bytes(contents.decoder(allow_pickle=False).decode(stored))
+
+
+def _device_of(algorithm: object) -> str | None:
+    policy = algorithm.policy  # type: ignore[attr-defined]
+    return devices.device_of([policy]) or ObjectGraph(algorithm).device()
+
+
+def _decode(contents: Contents, field: str, placement: Placement) -> Any:
+    """Only the algorithm leaves the CPU for a GPU. An env's tensors are not the networks'."""
+    decoder, stored = (
+        contents.decoder(allow_pickle=True, backend=placement.backend),
+        contents.fields[field],
+    )
+    with placement.moving():
+        algorithm = decoder.decode(stored["algo"])
+    with devices.moving(placement.device, takes_cpu=False):
+        return {**decoder.decode({**stored, "algo": None}), "algo": algorithm}
 
 
 def _class_names(algorithm: Any) -> dict[str, str | None]:

@@ -12,7 +12,7 @@ import numpy as np
 from garage_lite.algos import SAC
 from garage_lite.algos.trainable import as_trainable, settings_in_effect
 from garage_lite.components import Component
-from garage_lite.core import ConfigError, State, Stateful, StorageError
+from garage_lite.core import ConfigError, State, Stateful, StorageError, devices
 from garage_lite.core.blueprint import rebuild
 from garage_lite.core.errors import warn_caller
 from garage_lite.core.modules import get_part_state, set_part_state
@@ -90,7 +90,8 @@ class Source:
         for name, value in (_stored_arguments(contents, arguments.get("qf")) or arguments).items():
             with contextlib.suppress(StorageError):  # It is an object.
                 found[name] = decoder.decode(value)
-        return {name: value for name, value in found.items() if name not in ("name", "device")}
+        left_out = ("name", "device", devices.LAST_DEVICE)
+        return {name: value for name, value in found.items() if name not in left_out}
 
     def was_trained_by(self, *names: str) -> bool:
         """Whether its algorithm has one of these names, as `train` or its class spells it."""

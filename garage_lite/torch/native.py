@@ -6,7 +6,9 @@ import numpy as np
 import torch
 
 from garage_lite.components import Component
-from garage_lite.core import State, get_backend
+from garage_lite.core import State, devices, tree
+from garage_lite.core.watching import watch
+from garage_lite.torch.moving import make_portable
 from garage_lite.torch.replay import is_recording, note_users_code
 
 
@@ -36,6 +38,7 @@ def _is_transformed() -> bool:
 
 class TorchModule(Component, torch.nn.Module):
     backend_name = "torch"
+    _n_moves = 0
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls, *args, **kwargs)
@@ -49,6 +52,9 @@ class TorchModule(Component, torch.nn.Module):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if is_recording() and self._forward_obstacle():
             note_users_code()
+        if not torch.compiler.is_compiling():
+            # A compiled function holds the variables, which a move replaces.
+            watch((id(self), "moves"), lambda: lambda: self._n_moves)
         return torch.nn.Module.__call__(self, *args, **kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -111,13 +117,18 @@ class TorchModule(Component, torch.nn.Module):
         for name, module in self.named_modules():
             module.training = name not in state.get("in_eval_mode", ())
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        make_portable(tree.leaves(self.arguments()))
+        return super().__reduce__()
+
+    def _gather_on_device(self) -> None:
+        self.to(self.device)
+
     def _apply(self, fn: Any, recurse: bool = True) -> Self:
-        """Follow the weights when `to` or `cuda` moves them."""
+        """`to`, `cuda` and `cpu` come here, also when they are called on a module around it."""
         super()._apply(fn, recurse)
-        device = next(self.parameters()).device
-        if device != self.backend.tensor(0.0).device:
-            with self._setting_up():
-                self.device = str(device)
-            self.backend = get_backend("torch", self.device)
-            self._drop_prepared()
+        device = str(fn(torch.empty(0, device=self.device)).device)
+        if not devices.is_same(device, self.device):
+            self._n_moves += 1
+            self._follow_weights(device)
         return self

@@ -16,6 +16,7 @@ This module imports torch, so import it inside a test or a fixture.
 
 import contextlib
 import dataclasses
+import io
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +27,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import garage_lite
+from garage_lite.core.backend import _load_backend
 
 DEVICE = "meta"
 
@@ -51,6 +53,31 @@ class Copy(NamedTuple):
 class Gpu:
     device: str = DEVICE
     copies: list = dataclasses.field(default_factory=list)
+    is_present: bool = True
+    #: It draws the GPU's random numbers, as CUDA has generators apart from the CPU's.
+    generator: torch.Generator = dataclasses.field(default_factory=torch.Generator)
+
+    @contextlib.contextmanager
+    def absent(self):
+        """A scope in which this is a machine without a GPU."""
+        self.is_present = False
+        _load_backend.cache_clear()
+        try:
+            yield
+        finally:
+            self.is_present = True
+
+    def check_presence(self):
+        if not self.is_present:
+            raise RuntimeError("This machine has no GPU.")
+
+    def restore_storage(self, storage, location):
+        """For `torch.load`, which fills the storage afterwards."""
+        if location != DEVICE:
+            return None
+        self.check_presence()
+        storage.is_on_gpu = True
+        return storage
 
     def note_copy(self, direction, tensor):
         self.copies.append(Copy(direction, tuple(tensor.shape), _place_in_library()))
@@ -60,9 +87,11 @@ class Gpu:
 def fake_gpu():
     """A scope in which `gpu.device` works, and `gpu.copies` lists the transfers."""
     gpu = Gpu()
+    readers = [(0, _tag_of_storage, gpu.restore_storage), *torch.serialization._package_registry]
     # Setting `data` is how a module moves a parameter, and torch refuses that for "meta".
     with (
         mock.patch.object(torch, "_has_compatible_shallow_copy_type", return_value=True),
+        mock.patch.object(torch.serialization, "_package_registry", readers),
         _Constructors(),
         _Kernels(gpu),
     ):
@@ -100,18 +129,45 @@ class GpuTensor(torch.Tensor):
         return self.numpy(force=True).tolist()
 
     def __deepcopy__(self, memo):
-        return _on_gpu(self.detach().clone(), self.requires_grad, self._is_parameter())
+        return _leaf(self.detach().clone(), self.requires_grad, self._is_parameter())
 
     def __reduce_ex__(self, protocol):
         """Like CUDA's, the pickle opens only where the device is."""
-        return _on_gpu, (self.detach().cpu(), self.requires_grad, self._is_parameter())
+        values = self.detach().cpu()
+        layout = values.storage_offset(), values.shape, values.stride()
+        return _unpickle, (_Storage(values), layout, self.requires_grad, self._is_parameter())
+
+    def untyped_storage(self):
+        return self.hidden.untyped_storage()
 
     def _is_parameter(self):
         return isinstance(self, torch.nn.Parameter)
 
 
-def _on_gpu(values, requires_grad, is_parameter):
-    tensor = values.to(DEVICE)
+class _Storage:
+    """Pickles as torch's storages do: as the output of `torch.save`, which names the device."""
+
+    def __init__(self, values):
+        self._values = values
+
+    def __reduce__(self):
+        file, storage = io.BytesIO(), self._values._typed_storage()
+        storage._untyped_storage.is_on_gpu = True
+        torch.save(storage, file, _use_new_zipfile_serialization=False)
+        return torch.storage._load_from_bytes, (file.getvalue(),)
+
+
+def _tag_of_storage(storage):
+    return DEVICE if hasattr(storage, "is_on_gpu") else None
+
+
+def _unpickle(storage, layout, requires_grad, is_parameter):
+    values = torch.empty(0, dtype=storage.dtype).set_(storage._untyped_storage, *layout)
+    device = _tag_of_storage(storage._untyped_storage) or "cpu"
+    return _leaf(values.to(device), requires_grad, is_parameter)
+
+
+def _leaf(tensor, requires_grad, is_parameter):
     if is_parameter:
         return torch.nn.Parameter(tensor, requires_grad)
     return tensor.requires_grad_(requires_grad)
@@ -136,11 +192,14 @@ class _Kernels(TorchDispatchMode):
         if not (reads_gpu or writes_gpu):
             return operation(*args, **kwargs)
 
+        self._gpu.check_presence()
         self._check_and_count(operation.overloadpacket, args, inputs, writes_gpu)
         on_host = {name: _hidden(value) for name, value in kwargs.items()}
         if "device" in on_host:
             on_host["device"] = torch.device("cpu")
-        result = operation(*_hidden(args), **on_host)
+        is_random = torch.Tag.nondeterministic_seeded in operation.tags
+        with _drawing_from(self._gpu.generator) if is_random else contextlib.nullcontext():
+            result = operation(*_hidden(args), **on_host)
         if torch.Tag.inplace_view in operation.tags:
             _follow_hidden_layout(args[0])
         if not writes_gpu:
@@ -174,7 +233,7 @@ class _Constructors(TorchFunctionMode):
         if function in (torch.tensor, torch.as_tensor, torch.asarray):
             if _is_gpu(kwargs.get("device")) and not isinstance(args[0], torch.Tensor):
                 values = function(*args, **kwargs | {"device": "cpu", **_no_gradient(kwargs)})
-                return _on_gpu(values, kwargs.get("requires_grad", False), is_parameter=False)
+                return values.to(DEVICE).requires_grad_(kwargs.get("requires_grad", False))
         elif function is torch.Tensor.new_tensor and type(args[0]) is GpuTensor:
             like = {"dtype": args[0].dtype, "device": DEVICE}
             return self.__torch_function__(torch.tensor, types, args[1:], like | kwargs)
@@ -199,10 +258,23 @@ def _set_data(tensor, values):
     other.requires_grad_(tensor.requires_grad)
     gradient, tensor.grad = tensor.grad, None
     tensor.__class__, other.__class__ = type(other), type(tensor)
-    tensor.__dict__, other.__dict__ = vars(other), vars(tensor)
+    kept = {k: v for k, v in vars(tensor).items() if k not in ("hidden", "_is_param")}
+    tensor.__dict__, other.__dict__ = vars(other) | kept, vars(tensor)
     torch._C._swap_tensor_impl(tensor, other)
     if gradient is not None:
         tensor.grad = gradient.to(tensor.device, tensor.dtype)
+
+
+@contextlib.contextmanager
+def _drawing_from(generator):
+    """Not every operation takes a generator, so the CPU's gets its state for a moment."""
+    of_cpu = torch.get_rng_state()
+    torch.set_rng_state(generator.get_state())
+    try:
+        yield
+    finally:
+        generator.set_state(torch.get_rng_state())
+        torch.set_rng_state(of_cpu)
 
 
 def _no_gradient(kwargs):

@@ -115,6 +115,7 @@ class Decoder:
     Args:
         backend: Build components on this back end, whichever stored them.
         device: Build them on this device.
+        stored_device: As for `Placement`.
         kinds: Build only objects of these classes.
     """
 
@@ -126,29 +127,34 @@ class Decoder:
         allow_pickle: bool,
         backend: str | None = None,
         device: str | None = None,
+        stored_device: str | None = None,
         kinds: tuple[type, ...] = (Configurable, spaces.Space),
     ) -> None:
         self._objects, self._arrays, self._allow_pickle = objects, arrays, allow_pickle
-        self._placement, self._kinds = Placement(backend, device), kinds
+        self._placement, self._kinds = Placement(backend, device, stored_device), kinds
         self._built: dict[int, Any] = {}
 
     def decode(self, value: Any) -> Any:
+        with self._placement.moving():
+            return self._decode(value)
+
+    def _decode(self, value: Any) -> Any:
         match value:
             case list():
-                return [self.decode(item) for item in value]
+                return [self._decode(item) for item in value]
             case {"$array": name}:
                 array = self._arrays[name]
                 return array if _ROWS_OF_A_BUFFER.fullmatch(name) else array.copy()
             case {"$scalar": name}:
                 return self._arrays[name][()]
             case {"$tuple": items}:
-                return tuple(self.decode(items))
+                return tuple(self._decode(items))
             case {"$dict": pairs}:
-                return dict(self.decode(pairs))
+                return dict(self._decode(pairs))
             case {"$object": number}:
                 return self._object(number)
             case dict():
-                return {key: self.decode(item) for key, item in value.items()}
+                return {key: self._decode(item) for key, item in value.items()}
         return value
 
     def _object(self, number: int) -> Any:

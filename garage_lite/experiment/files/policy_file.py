@@ -8,7 +8,15 @@ from typing import Any
 from garage_lite import spaces
 from garage_lite.algos import MetaAlgorithm, Trainable
 from garage_lite.components import Component
-from garage_lite.core import ConfigError, EnvSpec, Linear, StorageError, get_backend, pickling
+from garage_lite.core import (
+    ConfigError,
+    EnvSpec,
+    Linear,
+    StorageError,
+    devices,
+    get_backend,
+    pickling,
+)
 from garage_lite.envs.statistics import Statistics
 from garage_lite.experiment.divergence import check_weights
 from garage_lite.experiment.files import container
@@ -64,6 +72,8 @@ def write_policy(
             "backend": None,
             "obstacle": "it is your own object",
         }
+    if (device := devices.device_of([policy])) not in (None, "cpu"):
+        fields["device"] = device
     if env_statistics:
         fields["env_statistics"] = env_statistics
     encoded = {name: encoder.encode(value, name) for name, value in fields.items()}
@@ -88,6 +98,7 @@ def load_policy(
         path: A run's folder or a policy file.
         backend: "torch", "tf" or "np". By default, the one that it was saved from.
         best: From a run's folder, the policy with the best evaluation and not the last one.
+        device: Where its weights and tensors go, wherever they were.
         allow_pickle: Needed for a policy with code of its own. Only for files that you trust.
     """
     fields, decoder = _open(_find(path, best), backend, device, allow_pickle, _PARTS_OF_A_POLICY)
@@ -152,11 +163,11 @@ def _open(
             f"The policy in {file} cannot open on {backend}: {fields['obstacle']}. "
             "Leave backend out."
         )
-    if chosen := backend or fields["backend"]:
+    # Of a user's own object, only torch's tensors can go to another device.
+    if chosen := backend or fields["backend"] or (str(device) != "cpu" and "torch"):
         get_backend(chosen, device)
-    options: Any = {"backend": backend, "device": device} | (
-        {} if allow_pickle else {"kinds": kinds}
-    )
+    placement = {"backend": backend, "device": device, "stored_device": fields.get("device")}
+    options: Any = placement | ({} if allow_pickle else {"kinds": kinds})
     return fields, contents.decoder(allow_pickle=allow_pickle, **options)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from garage_lite import spaces
 from garage_lite.components import Component
-from garage_lite.core import EnvSpec, StorageError, naming
+from garage_lite.core import ConfigError, EnvSpec, StorageError, get_backend, naming
 from garage_lite.experiment import load_policy
 from garage_lite.experiment.divergence import check_weights
 from garage_lite.experiment.files import container
@@ -45,14 +45,23 @@ def write_frozen(agent: Any, path: Path) -> None:
 
 
 def load_agent(
-    path: str | os.PathLike[str], *, backend: str | None = None, allow_pickle: bool = False
+    path: str | os.PathLike[str],
+    *,
+    backend: str | None = None,
+    device: str | None = None,
+    allow_pickle: bool = False,
 ) -> Agent:
     """Open an agent's file, a policy's file, or the latest agent of a run's folder.
 
     Args:
         backend: For its networks. By default NumPy for an MLP, and else the one that trained it.
+        device: For its networks. A GPU needs `backend` too.
         allow_pickle: Needed for an agent with code of its own. Only for files that you trust.
     """
+    if device is not None and backend is not None:
+        get_backend(backend, device)
+    elif device not in (None, "cpu"):
+        raise ConfigError(f"For an agent on {device}, pass backend='torch' or 'tf' too.")
     file = Path(path)
     if file.is_dir():
         file /= AGENT_FILE if (file / AGENT_FILE).exists() else POLICY_FILE
@@ -62,12 +71,13 @@ def load_agent(
         contents = container.read(file, "player")
     except DamagedFileError as error:
         try:
-            policy = load_policy(file, backend or lightest_backend(file), allow_pickle=allow_pickle)
+            backend = backend or lightest_backend(file)
+            policy = load_policy(file, backend, device=device or "cpu", allow_pickle=allow_pickle)
         except DamagedFileError:
             raise error from None
         return NeuralNetAgent(None, policy, name=Path(path).stem)
     limits = {} if allow_pickle else {"kinds": _SAFE_TO_BUILD}
-    decoder = contents.decoder(allow_pickle=allow_pickle, backend=backend, **limits)
+    decoder = contents.decoder(allow_pickle=allow_pickle, backend=backend, device=device, **limits)
     agent = decoder.decode(contents.fields["agent"])
     if not isinstance(agent, Agent):
         raise StorageError(f"{file} holds no agent.")
