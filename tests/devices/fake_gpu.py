@@ -88,9 +88,7 @@ def fake_gpu():
     """A scope in which `gpu.device` works, and `gpu.copies` lists the transfers."""
     gpu = Gpu()
     readers = [(0, _tag_of_storage, gpu.restore_storage), *torch.serialization._package_registry]
-    # Setting `data` is how a module moves a parameter, and torch refuses that for "meta".
     with (
-        mock.patch.object(torch, "_has_compatible_shallow_copy_type", return_value=True),
         mock.patch.object(torch.serialization, "_package_registry", readers),
         _Constructors(),
         _Kernels(gpu),
@@ -242,6 +240,8 @@ class _Constructors(TorchFunctionMode):
                 dtype = args[0].dtype
                 values = [torch.as_tensor(value, dtype=dtype) for value in args[2:] if _raw(value)]
                 args = (args[0], _lists_as_tensors(args[1]), *(values or args[2:]))
+        elif function is torch._has_compatible_shallow_copy_type:
+            return True  # So that a module moves its parameters by setting their `data`.
         elif function == _SET_DATA and GpuTensor in map(type, args):
             return _set_data(*args)
         return function(*args, **kwargs)

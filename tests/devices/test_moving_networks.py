@@ -97,8 +97,8 @@ def test_an_algorithm_refuses_moved_networks_and_its_clone_takes_them(gpu, case)
         return train(lambda spec: algo, spaces=spaces, batch_size=contract.batch_size).algo
 
     def move(algo, device):
-        for name in algo.network_names:
-            with contextlib.suppress(AttributeError):  # A critic that it does without.
+        for name in (*algo.network_names, "dynamics"):
+            with contextlib.suppress(AttributeError):  # A network that it does without.
                 getattr(algo, name).to(device)
         return algo
 

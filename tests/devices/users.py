@@ -3,9 +3,11 @@
 import torch
 
 from garage_lite.algos import PPO
+from garage_lite.components import Policy
 from garage_lite.core import configurable
 from garage_lite.torch.baselines import GaussianMLPBaseline
-from garage_lite.torch.policies import CategoricalMLPPolicy, Policy
+from garage_lite.torch.native import TorchModule
+from garage_lite.torch.policies import CategoricalMLPPolicy
 from garage_lite.torch.q_functions import DiscreteMLPQFunction
 
 SMALL = {"hidden_sizes": (4,)}
@@ -163,6 +165,6 @@ class Board(torch.nn.Linear):
         return super().forward(observations["observation"].flatten(1))
 
 
-class Weightless(Policy):
+class Weightless(TorchModule, Policy):
     def get_action(self, observation):
         return 0, {}
