@@ -8,7 +8,7 @@ import importlib
 import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
@@ -20,10 +20,17 @@ from garage_lite.core.watching import Reader, Watchlist, watch
 if TYPE_CHECKING:
     from garage_lite.core.optimizer import Optimizer
 
+
+def _precision(value: object) -> object:
+    if not (isinstance(value, str) and value in ("float32", "bfloat16")):
+        raise ValueError("'float32' or 'bfloat16'")
+    return value
+
+
 Tensor: TypeAlias = Any
 Pair: TypeAlias = tuple[int, int]
 Axis: TypeAlias = int | tuple[int, ...] | None
-Precision: TypeAlias = Literal["float32", "bfloat16"]
+Precision: TypeAlias = Annotated[Literal["float32", "bfloat16"], _precision]
 #: `step(carried, row, *shared)` gives what is carried to the next row, and this row's outputs.
 CarryingStep: TypeAlias = Callable[..., tuple[Tree, Tree]]
 
@@ -48,6 +55,9 @@ class Backend(abc.ABC):
 
     #: Activation functions by name, the same names on every back end.
     activations: ClassVar[Mapping[str, Callable[[Tensor], Tensor]]]
+
+    #: Whether `cuda_graphs` can be used.
+    has_cuda_graphs = False
 
     # Element by element.
     abs: Callable[[Tensor], Tensor]
@@ -314,6 +324,10 @@ class Backend(abc.ABC):
         """
         return Compiled(self, "prepare_carrying_loop", step, optimize)
 
+    def compiler_pays(self, n_calls: int) -> bool:
+        """Whether `optimize=True` would save time over this many calls of a replayed function."""
+        return False
+
     def keep_in_framework_python(self) -> bool:
         """Have the compiled function that is running run its Python at every call, if it can."""
         return True
@@ -330,12 +344,18 @@ class Backend(abc.ABC):
         return function
 
     def prepare_loop(self, step: Callable[..., Tree], optimize: bool | None) -> Callable[..., Tree]:
-        def looped(body: Callable[..., Tree]) -> Callable[..., Tree]:
-            return lambda rows, *shared: self.scan(lambda row: body(row, *shared), rows)
+        def whole(rows: Tree, *shared: Tree) -> Tree:
+            return self.scan(lambda row: step(row, *shared), rows)
 
         # Around a single step, the slicing and stacking are worth compiling too.
-        one, many = self.prepare(looped(step), optimize), looped(self.prepare(step, optimize))
+        one, many = self.prepare(whole, optimize), self.prepare_for_each_row(step, optimize)
         return lambda rows, *shared: (one if tree.length(rows) == 1 else many)(rows, *shared)
+
+    def prepare_for_each_row(
+        self, step: Callable[..., Tree], optimize: bool | None
+    ) -> Callable[..., Tree]:
+        program = self.prepare(step, optimize)
+        return lambda rows, *shared: self.scan(lambda row: program(row, *shared), rows)
 
     def prepare_carrying_loop(
         self, step: CarryingStep, optimize: bool | None
@@ -424,6 +444,13 @@ class Backend(abc.ABC):
     def deterministic_kernels(self) -> contextlib.AbstractContextManager[Any]:
         """A scope with only those of a GPU's kernels that give the same bits every time."""
         return contextlib.nullcontext()
+
+    def cuda_graphs(self) -> contextlib.AbstractContextManager[Any]:
+        """A scope in which compiled functions replay as CUDA graphs. It has not run on a GPU."""
+        raise ConfigError(
+            f"cuda_graphs needs torch on a GPU, but this is {self.name} on {self.device}. Leave it "
+            "out, or pass device='cuda'."
+        )
 
     def seed_framework(self, seed: int) -> None:  # noqa: B027
         """Seed the framework's global generators, which only users' code draws from."""

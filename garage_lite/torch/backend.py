@@ -1,6 +1,7 @@
 """The torch back end."""
 
 import contextlib
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -8,13 +9,17 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from garage_lite.core import Backend, ConfigError, Optimizer, Tensor
-from garage_lite.core.backend import Axis, Pair
+from garage_lite.core import Backend, ConfigError, Optimizer, Tensor, tree
+from garage_lite.core.backend import Axis, Pair, Precision
 from garage_lite.core.tree import Tree
 from garage_lite.core.watching import Reader
+from garage_lite.torch import cuda_graphs, inductor, products, recording, transfers
 from garage_lite.torch.optimizers import Adam
+from garage_lite.torch.precision import has_bfloat16, in_bfloat16
 from garage_lite.torch.replay import Replayed, is_rehearsing, keep_in_python, note_users_code
 
+#: Compiling an update takes about as long as it saves in half of these calls.
+_CALLS_THAT_PAY = 150_000
 _ACTIVATION_CLASSES = {
     "elu": torch.nn.ELU,
     "leaky_relu": torch.nn.LeakyReLU,
@@ -60,6 +65,8 @@ class TorchBackend(Backend):
                 f"torch cannot use device {device!r} ({str(error).splitlines()[0]}). "
                 "Pass device='cpu', or 'cuda' with a GPU build of torch."
             ) from None
+        self._is_on_cpu = self._device.type == "cpu"
+        self.has_cuda_graphs = not self._is_on_cpu
         self.abs, self.exp, self.log, self.sqrt = torch.abs, torch.exp, torch.log, torch.sqrt
         self.tanh, self.softplus, self.atan2 = torch.tanh, functional.softplus, torch.atan2
         self.square = lambda x: x * x
@@ -78,19 +85,32 @@ class TorchBackend(Backend):
         self.broadcast_to = torch.broadcast_to
 
     def tensor(self, value: Any) -> Tensor:
-        if not isinstance(value, torch.Tensor):
-            array = np.asarray(value)
-            if array.dtype.kind == "u" and array.itemsize > 1:  # torch can hardly compute on these.
-                array = array.astype(np.int64)
-            elif not (array.flags.writeable and array.flags.c_contiguous):
-                array = array.copy()
-            value = torch.from_numpy(array)
-        if value.dtype is torch.float64:
-            value = value.float()
-        return value if value.device == self._device else value.to(self._device)
+        if isinstance(value, torch.Tensor):
+            if value.dtype is torch.float64:
+                value = value.float()
+            return value if value.device == self._device else value.to(self._device)
+        array = np.asarray(value)
+        kind, flags = array.dtype.char, array.flags
+        if kind in "HILQ":  # torch can hardly compute on the wider unsigned integers.
+            array = array.astype(np.int64)
+        elif not (flags.writeable and flags.c_contiguous):
+            array = array.copy()
+        if not self._is_on_cpu:
+            narrowed = array.astype(np.float32) if kind == "d" else array
+            return transfers.to_device(narrowed, self._device)
+        return torch.from_numpy(array).float() if kind == "d" else torch.from_numpy(array)
 
     def numpy(self, tensor: Tensor) -> np.ndarray:
         return tensor.numpy(force=True) if isinstance(tensor, torch.Tensor) else np.asarray(tensor)
+
+    def arrays(self, tensors: Tree) -> Tree:
+        if self._is_on_cpu:
+            return super().arrays(tensors)
+        arrays = iter(transfers.to_host(tree.leaves(tensors)))
+        return tree.map_leaves(lambda _: next(arrays), tensors)
+
+    def read(self, variables: Sequence[Tensor]) -> list[np.ndarray]:
+        return super().read(variables) if self._is_on_cpu else transfers.to_host(variables)
 
     def is_float(self, x: Tensor) -> bool:
         return bool(x.is_floating_point())
@@ -127,7 +147,7 @@ class TorchBackend(Backend):
         return x.float() / 255.0 if x.is_floating_point() else x.float().div_(255.0)
 
     def linear(self, x: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
-        return torch.addmm(bias, x, kernel) if x.ndim == kernel.ndim == 2 else x @ kernel + bias
+        return products.affine(x, kernel, bias) if x.ndim == kernel.ndim == 2 else x @ kernel + bias
 
     def conv2d(
         self, x: Tensor, kernel: Tensor, bias: Tensor, strides: Pair, padding: tuple[Pair, Pair]
@@ -210,9 +230,46 @@ class TorchBackend(Backend):
         return torch.no_grad()
 
     def prepare(self, function: Callable[..., Any], optimize: bool | None) -> Callable[..., Any]:
-        if optimize or (optimize is None and self._device.type == "cpu"):
-            return Replayed(function, use_compiler=bool(optimize))
-        return function
+        if optimize is False or not recording.is_possible():
+            return function
+        return Replayed(function, self._device, use_compiler=bool(optimize))
+
+    def prepare_for_each_row(
+        self, step: Callable[..., Tree], optimize: bool | None
+    ) -> Callable[..., Tree]:
+        program = self.prepare(step, optimize)
+        if isinstance(program, Replayed):
+            return program.for_each_row
+        return super().prepare_for_each_row(step, False)
+
+    def compiler_pays(self, n_calls: int) -> bool:
+        return self._is_on_cpu and n_calls >= _CALLS_THAT_PAY and inductor.has_cpp_compiler()
+
+    def computing_in(self, precision: Precision) -> contextlib.AbstractContextManager[Any]:
+        if precision == "bfloat16" and not has_bfloat16(self._device):
+            raise ConfigError(
+                f"precision='bfloat16' needs instructions that this {self.device} lacks: those of "
+                "a CPU with AVX512-BF16, AMX or Arm's BF16, or of an NVIDIA GPU from Ampere on. "
+                "Use 'float32'. For a stored run, assign that to runner.algo.precision after "
+                "runner.restore."
+            )
+        return in_bfloat16(precision == "bfloat16")
+
+    @contextlib.contextmanager
+    def deterministic_kernels(self) -> Iterator[None]:
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        cudnn = torch.backends.cudnn
+        mode, times_kernels = torch.get_deterministic_debug_mode(), cudnn.benchmark
+        torch.set_deterministic_debug_mode("error")
+        cudnn.benchmark = False
+        try:
+            yield
+        finally:
+            torch.set_deterministic_debug_mode(mode)
+            cudnn.benchmark = times_kernels
+
+    def cuda_graphs(self) -> contextlib.AbstractContextManager[Any]:
+        return cuda_graphs.switched_on() if self.has_cuda_graphs else super().cuda_graphs()
 
     def keep_in_framework_python(self) -> bool:
         keep_in_python()

@@ -1,92 +1,112 @@
-"""Turns a list of recorded operations into fused native code, with torch's compiler."""
+"""Turns a record into fused native code with torch's compiler, and keeps that on disk.
 
+A program is compiled ahead of time, into one file. A later run loads it without importing the
+compiler, which alone takes seconds.
+"""
+
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+import hashlib
+import os
+import shutil
+import tempfile
+import warnings
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from garage_lite.core import Tensor, tree
-from garage_lite.torch.script import Operation, Slot, substitute
+from garage_lite.torch import kernels
+from garage_lite.torch.operations import Record, Runner, Tensors
 
-
-def build(
-    operations: Sequence[Operation],
-    inputs: Sequence[Tensor],
-    outside: Sequence[Tensor],
-    results: list[Slot],
-) -> Callable[[Sequence[Tensor]], Sequence[Tensor]]:
-    """The operations include the backward pass, so the compiler sees the whole update at once."""
-    from torch import _inductor  # It takes seconds.
-    from torch.fx.experimental.proxy_tensor import make_fx
-
-    numbers = [*range(len(inputs)), *range(-1, -len(outside) - 1, -1)]
-    held = [tensor.detach() for tensor in outside]
-
-    def interpret(*tensors: Tensor) -> list[Tensor]:
-        values = dict(zip(numbers, tensors, strict=True))
-        for operation in operations:
-            given = operation.args, operation.kwargs
-            args, kwargs = substitute(given, Slot, lambda slot: values[slot.number])
-            op = _WRITTEN_OUT.get(operation.op.overloadpacket, operation.op)
-            made = [x for x in tree.leaves(op(*args, **kwargs)) if isinstance(x, torch.Tensor)]
-            values.update(zip(operation.results, made, strict=True))
-        return [values[slot.number] for slot in results]
-
-    with torch.no_grad():
-        graph = make_fx(interpret, tracing_mode="fake")(*inputs, *held)
-        options = {"cpp_wrapper": True, "compile_threads": 1}
-        function = _inductor.compile(graph, [*inputs, *held], options)
-
-    addresses = [tensor.data_ptr() for tensor in held]
-
-    def run(inputs: Sequence[Tensor]) -> Sequence[Tensor]:
-        if addresses != (current := [tensor.data_ptr() for tensor in outside]):
-            # Assigning a tensor's `data` gives it other memory.
-            held[:], addresses[:] = [tensor.detach() for tensor in outside], current
-        with torch.no_grad():
-            return function(*inputs, *held)
-
-    return run
-
-
-def _adam(
-    *groups: Any,
-    lr: Any,
-    beta1: float,
-    beta2: float,
-    eps: float,
-    weight_decay: float,
-    is_decoupled: bool = False,
-    **unused: Any,
-) -> None:
-    variables, gradients, firsts, seconds, _, steps = groups
-
-    def corrections(step: Tensor) -> Tensor:
-        first_bias, second_bias = (1 - beta ** step.double() for beta in (beta1, beta2))
-        # Stacking stores them. Or the compiler would work them out again for every weight.
-        return torch.stack([lr / first_bias, second_bias.rsqrt()]).float()
-
-    distinct = {id(step): step for step in steps}
-    by_step = {key: tuple(corrections(step)) for key, step in distinct.items()}
-    for variable, gradient, first, second, step in zip(
-        variables, gradients, firsts, seconds, steps, strict=True
-    ):
-        step_size, second_scale = by_step[id(step)]
-        if weight_decay and is_decoupled:
-            variable.mul_(1 - lr * weight_decay)
-        elif weight_decay:
-            gradient = gradient + weight_decay * variable
-        first.mul_(beta1).add_((1 - beta1) * gradient)
-        second.mul_(beta2).add_((1 - beta2) * gradient * gradient)
-        variable.sub_(step_size * first / (second.sqrt() * second_scale + eps))
-
-
-# The compiler cannot look into these kernels, and would call each from Python.
-_WRITTEN_OUT: dict[Any, Callable[..., Any]] = {
-    torch.ops.aten._fused_adam_: _adam,
-    torch.ops.aten._fused_adamw_: functools.partial(_adam, is_decoupled=True),
-    torch.ops.aten._foreach_norm: lambda tensors, *order, **options: [
+_FOLDER_VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
+# The compiler cannot look into these kernels.
+_WRITTEN_OUT: dict[str, Callable[..., Any]] = {
+    "_fused_adam_": kernels.plain_adam,
+    "_fused_adamw_": functools.partial(kernels.plain_adam, is_decoupled=True),
+    "_foreach_norm": lambda tensors, *order, **options: [
         torch.linalg.vector_norm(tensor, *order, **options) for tensor in tensors
     ],
 }
+
+
+def has_cpp_compiler() -> bool:
+    return any(map(shutil.which, [os.environ["CXX"]] if "CXX" in os.environ else ["g++"]))
+
+
+def build(record: Record, inputs: Tensors) -> Runner:
+    """The operations include the backward pass, so the compiler sees the whole update at once."""
+    given = [tensor.detach() for tensor in (*inputs, *record.outside)]
+    file = _cache_folder() / f"{_digest(record, given)}.pt2"
+    with contextlib.suppress(OSError, RuntimeError):  # A damaged file is made again.
+        if file.is_file():
+            return _load(file, record)
+    with tempfile.TemporaryDirectory() as folder:
+        _compile(record, given, new := Path(folder, file.name))
+        try:
+            _store(new, file)
+        except OSError as error:
+            advice = f"Set {_FOLDER_VARIABLE} to a folder that you can write to."
+            warnings.warn(f"The next run will compile again: {error}. {advice}", stacklevel=2)
+        return _load(new, record)
+
+
+def _store(new: Path, file: Path) -> None:
+    """The jobs of a sweep may all store the same program at once."""
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=file.parent) as folder:
+        os.replace(shutil.copy(new, folder), file)
+
+
+def _cache_folder() -> Path:
+    given = Path(os.environ.get(_FOLDER_VARIABLE, ""))
+    # torch itself sets the variable, to a folder that does not outlast a reboot.
+    is_torchs_own = given.match(os.path.join(tempfile.gettempdir(), "torchinductor_*"))
+    if given.parts and not is_torchs_own:
+        return given / "garage_lite"
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "garage_lite")
+
+
+def _digest(record: Record, given: Tensors) -> str:
+    """Of all that the program depends on. The weights' values are arguments of it."""
+    memories = [tensor.untyped_storage().data_ptr() for tensor in given]
+    options = {k: v for k, v in os.environ.items() if k.startswith("TORCHINDUCTOR_")}
+    facts = [
+        (record.operations, record.results),
+        [(x.shape, x.stride(), x.dtype, x.device) for x in given],
+        [memories.index(memory) for memory in memories],
+        (torch.__version__, torch.version.git_version, torch.get_num_threads()),
+        (torch.get_default_dtype(), torch.get_deterministic_debug_mode()),
+        sorted(name for name, value in torch.cpu.get_capabilities().items() if value is True),
+        torch.backends.cpu.get_cpu_capability(),
+        sorted({torch.cuda.get_device_name(x.device) for x in given if x.is_cuda}),
+        sorted((options | {_FOLDER_VARIABLE: ""}).items()),
+        [Path(source).read_bytes() for source in (__file__, kernels.__file__)],
+    ]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+def _compile(record: Record, given: Tensors, file: Path) -> None:
+    from torch import _inductor
+    from torch._inductor.package import package_aoti
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    def interpret(*tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return tuple(record.interpret(tensors, _WRITTEN_OUT))
+
+    options = {"aot_inductor.package": True, "compile_threads": 1}
+    with torch.no_grad():
+        graph = make_fx(interpret, tracing_mode="fake")(*given)
+        package_aoti(str(file), _inductor.aot_compile(graph, tuple(given), options=options))
+
+
+def _load(file: Path, record: Record) -> Runner:
+    program = torch._C._aoti.AOTIModelPackageLoader(str(file), "model", True, 1, -1)
+    outside = record.outside
+
+    def run(inputs: Tensors) -> Tensors:
+        with torch.no_grad():
+            return program.boxed_run([*inputs, *outside])
+
+    return run

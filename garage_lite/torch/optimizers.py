@@ -13,7 +13,8 @@ from garage_lite.core import Backend, ConfigError, Optimizer, State, StateError,
 from garage_lite.core.backend import get_backend
 from garage_lite.core.update_rules import BuiltInRule, FrameworkRule, Moments, Step, UpdateRule
 from garage_lite.torch import replay
-from garage_lite.torch.script import substitute
+from garage_lite.torch.kernels import adam_kernel, for_each
+from garage_lite.torch.operations import substitute
 
 __all__ = ["Adam"]
 
@@ -29,9 +30,9 @@ def _clip(rule: UpdateRule, step: Step) -> tuple[Step, Tensor]:
         else torch.empty_like(rule.variables[i]).copy_(gradient)
         for i, gradient in zip(step.positions, step.gradients, strict=True)
     ]
-    norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+    norm = torch.linalg.vector_norm(torch.stack(for_each("norm", gradients)))
     if (limit := rule.optimizer.max_grad_norm) is not None:
-        gradients = list(torch._foreach_div(gradients, (norm / limit).clamp(min=1.0)))
+        gradients = for_each("div", gradients, (norm / limit).clamp(min=1.0))
     return Step(step.positions, gradients, step.rates), norm
 
 
@@ -85,8 +86,7 @@ class _BuiltIn(BuiltInRule):
         if len(step.positions) < len(self.weights):
             lists = [[each[i] for i in step.positions] for each in lists]
         variables, firsts, seconds, counts = lists
-        kernel = torch._fused_adamw_ if self.name == "adamw" else torch._fused_adam_
-        kernel(
+        adam_kernel(self.name)(
             variables,
             step.gradients,
             firsts,
@@ -106,14 +106,14 @@ class _BuiltIn(BuiltInRule):
         settings: Any = self.optimizer
         variables, changes = [self.variables[i] for i in step.positions], step.gradients
         if settings.weight_decay:
-            changes = list(torch._foreach_add(changes, variables, alpha=settings.weight_decay))
+            changes = for_each("add", changes, variables, alpha=settings.weight_decay)
         if self.name == "rmsprop":
             squares = [self.moments[1][i] for i in step.positions]
-            torch._foreach_mul_(squares, settings.beta2)
-            torch._foreach_addcmul_(squares, changes, changes, 1 - settings.beta2)
-            scales = torch._foreach_add(torch._foreach_sqrt(squares), settings.epsilon)
-            changes = list(torch._foreach_div(changes, scales))
-        torch._foreach_sub_(variables, torch._foreach_mul(changes, step.rates[0]))
+            for_each("mul_", squares, settings.beta2)
+            for_each("addcmul_", squares, changes, changes, value=1 - settings.beta2)
+            scales = for_each("add", for_each("sqrt", squares), settings.epsilon)
+            changes = for_each("div", changes, scales)
+        for_each("sub_", variables, for_each("mul", changes, step.rates[0]))
 
 
 class _TorchOptim(FrameworkRule):

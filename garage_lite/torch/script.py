@@ -1,38 +1,43 @@
-"""Turns a list of recorded operations into a function of torch's own C++ interpreter."""
+"""Turns a record into a function of torch's own C++ interpreter."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 
-from garage_lite.core import Tensor
+from garage_lite.torch import private
+from garage_lite.torch.operations import Operation, Record, Runner, Slot, Tensors
 
-_ARITHMETIC = {getattr(torch.ops.aten, name).Tensor for name in ("add", "sub", "mul", "div")}
+_ARITHMETIC = {"add", "sub", "rsub", "mul", "div", "lt", "le", "gt", "ge"}
 _MEMORY_FORMATS = (torch.contiguous_format, torch.preserve_format, torch.channels_last)
 _core: Any = torch._C
 
 
-class Slot(NamedTuple):
-    """Stands for a tensor. Negative numbers are tensors from outside, such as weights."""
+def build(record: Record) -> Runner | None:
+    """None if the interpreter cannot take every operation."""
+    try:
+        function = _core._create_function_from_graph("replay", _graph_of(record))
+        unoptimized = torch.jit.optimized_execution
+    except AttributeError as error:
+        private.warn_of_loss(f"TorchScript's {error.name}")
+        return None
+    except (RuntimeError, TypeError, ValueError):
+        return None
+    # Under `no_grad`, every operation would still pass through autograd's layers.
+    without_autograd = private.find("torch:_C._AutoDispatchBelowADInplaceOrView") or torch.no_grad
+    outside = record.outside
 
-    number: int
+    def run(inputs: Tensors) -> Tensors:
+        with without_autograd(), unoptimized(False):  # Fusing changes the rounding.
+            return function(*inputs, *outside)
+
+    return run
 
 
-class Operation(NamedTuple):
-    op: Any
-    args: Sequence[Any]
-    kwargs: dict[str, Any]
-    results: Sequence[int]
-    first_dtype: Any  # Of the first argument, if that is a tensor.
-
-
-def build(
-    operations: Sequence[Operation], n_inputs: int, outside: Sequence[Tensor], results: list[Slot]
-) -> Callable[[Sequence[Tensor]], Sequence[Tensor]]:
+def _graph_of(record: Record) -> Any:
     """One node for each operation. `torch.jit.trace` would drop those that return nothing."""
-    graph, values = _core.Graph(), {}
-    for number in [*range(n_inputs), *range(-1, -len(outside) - 1, -1)]:
-        values[number] = graph.addInput()
+    graph = _core.Graph()
+    values = {number: graph.addInput() for number in record.given_numbers}
 
     def add(name: str, inputs: list[Any], types: Sequence[Any]) -> list[Any]:
         node = graph.insertNode(graph.create(name, inputs, len(types)))
@@ -45,13 +50,15 @@ def build(
             return values[value.number]
         if isinstance(value, list | tuple):
             kind = kind.getElementType() if kind.kind() == "OptionalType" else kind
+            if value and kind.getElementType().kind() == "IntType":
+                return graph.insertConstant(list(value))
             items = [convert(item, kind.getElementType()) for item in value]
             return add("prim::ListConstruct", items, [kind])[0]
         if isinstance(value, torch.memory_format):
             value = _MEMORY_FORMATS.index(value)
         return graph.insertConstant(float(value) if kind.kind() == "FloatType" else value)
 
-    for operation in operations:
+    for operation in record.operations:
         schema = operation.op._schema
         arguments = zip(_all_arguments(operation), schema.arguments, strict=True)
         inputs = [convert(value, argument.type) for value, argument in arguments]
@@ -60,31 +67,15 @@ def build(
             tensors = [_core.TensorType.get()] * len(operation.results)
             outputs = add("prim::ListUnpack", outputs, tensors)
         values.update(zip(operation.results, outputs, strict=True))
-    returned = _core.ListType.ofTensors()
-    graph.registerOutput(convert(results, returned))
-    function = _core._create_function_from_graph("replay", graph)
-
-    def run(inputs: Sequence[Tensor]) -> Sequence[Tensor]:
-        with torch.no_grad(), torch.jit.optimized_execution(False):  # Fusing changes the rounding.
-            return function(*inputs, *outside)
-
-    return run
+    graph.registerOutput(convert(record.results, _core.ListType.ofTensors()))
+    return graph
 
 
 def _all_arguments(operation: Operation) -> list[Any]:
     rest = operation.op._schema.arguments[len(operation.args) :]
     values = [*operation.args, *(operation.kwargs.get(a.name, a.default_value) for a in rest)]
-    is_float_arithmetic = operation.op in _ARITHMETIC and operation.first_dtype is torch.float32
+    is_float_arithmetic = operation.name in _ARITHMETIC and operation.first_dtype is torch.float32
     if is_float_arithmetic and type(values[1]) in (int, float):
-        values[1] = torch.tensor(float(values[1]))  # Saves converting the number at every call.
+        # Saves converting the number at every call.
+        values[1] = torch.tensor(float(values[1]), dtype=torch.float32)
     return values
-
-
-def substitute(value: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
-    if isinstance(value, kind):
-        return replace(value)
-    if isinstance(value, dict):
-        return {key: substitute(item, kind, replace) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(substitute(item, kind, replace) for item in value)
-    return value

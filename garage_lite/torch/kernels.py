@@ -1,0 +1,59 @@
+"""Kernels that step many tensors at once, and the same formulas in plain operations."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+import torch
+
+from garage_lite.torch import private
+
+Tensors = Sequence[torch.Tensor]
+
+
+def for_each(
+    method: str, tensors: Tensors, *others: Tensors | torch.Tensor | float, **options: float
+) -> list[torch.Tensor]:
+    """Call a method of each tensor. An argument that is a list has an item for each."""
+    if kernel := private.find(f"torch:_foreach_{method}"):
+        return list(kernel(tensors, *others, **options) or ())
+    columns = [each if isinstance(each, Sequence) else [each] * len(tensors) for each in others]
+    rows = zip(tensors, *columns, strict=True)
+    return [getattr(tensor, method)(*arguments, **options) for tensor, *arguments in rows]
+
+
+def adam_kernel(kind: str) -> Callable[..., None]:
+    """That of "adam" or of "adamw". It takes the arguments of `plain_adam`."""
+    plain = functools.partial(plain_adam, is_decoupled=kind == "adamw")
+    return private.find(f"torch:_fused_{kind}_") or plain
+
+
+def plain_adam(
+    *groups: Tensors,
+    lr: torch.Tensor | float,
+    beta1: float,
+    beta2: float,
+    eps: float,
+    weight_decay: float,
+    is_decoupled: bool = False,
+    **unused: object,
+) -> None:
+    variables, gradients, firsts, seconds, _, steps = groups
+
+    def corrections(step: torch.Tensor) -> torch.Tensor:
+        first_bias, second_bias = (1 - beta ** step.double() for beta in (beta1, beta2))
+        # Stacking stores them. Or the compiler would work them out again for every weight.
+        return torch.stack([lr / first_bias, second_bias.rsqrt()]).float()
+
+    distinct = {id(step): step for step in steps}
+    by_step = {key: tuple(corrections(step)) for key, step in distinct.items()}
+    for variable, gradient, first, second, step in zip(
+        variables, gradients, firsts, seconds, steps, strict=True
+    ):
+        step_size, second_scale = by_step[id(step)]
+        if weight_decay and is_decoupled:
+            variable.mul_(1 - lr * weight_decay)
+        elif weight_decay:
+            gradient = gradient + weight_decay * variable
+        first.mul_(beta1).add_((1 - beta1) * gradient)
+        second.mul_(beta2).add_((1 - beta2) * gradient * gradient)
+        variable.sub_(step_size * first / (second.sqrt() * second_scale + eps))

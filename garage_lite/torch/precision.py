@@ -1,0 +1,92 @@
+"""Runs dense layers and convolutions in bfloat16, in users' networks as in ours.
+
+Unlike under `torch.autocast`, each result is float32 again. So distributions and losses lose no
+digits, and users' code meets no new dtype.
+"""
+
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+from garage_lite.core import tree
+
+#: A layer with fewer inputs or outputs stays float32. It would be no faster, and such layers are
+#: the ones that take observations and give values, where digits matter most.
+_NARROWEST_LAYER = 32
+_CPU_FEATURES = ("avx512_bf16", "amx_bf16", "bf16")
+_CONVOLUTIONS = {
+    *(functional.conv1d, functional.conv2d, functional.conv3d),
+    *(functional.conv_transpose1d, functional.conv_transpose2d, functional.conv_transpose3d),
+}
+#: The position and the name of each product's argument that has a layer's weights.
+_PRODUCTS: dict[Callable[..., torch.Tensor], tuple[int, str]] = {
+    functional.linear: (1, "weight"),
+    **dict.fromkeys([torch.addmm, torch.Tensor.addmm], (2, "mat2")),
+    **dict.fromkeys([torch.mm, torch.Tensor.mm, torch.bmm, torch.Tensor.bmm], (1, "mat2")),
+    **dict.fromkeys([torch.matmul, torch.Tensor.matmul, torch.Tensor.__matmul__], (1, "other")),
+}
+
+_is_on = contextvars.ContextVar("bfloat16", default=False)
+is_bfloat16 = _is_on.get
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether it has instructions for it. Without them, torch is many times slower than float32."""
+    if device.type == "cuda":
+        with torch.cuda.device(device):
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and any(map(torch.cpu.get_capabilities().get, _CPU_FEATURES))
+
+
+@contextlib.contextmanager
+def in_bfloat16(is_on: bool) -> Iterator[None]:
+    is_new = is_on and not is_bfloat16()
+    token = _is_on.set(is_on)
+    try:
+        with _Casting() if is_new else contextlib.nullcontext():
+            yield
+    finally:
+        _is_on.reset(token)
+
+
+class _Casting(TorchFunctionMode):
+    def __torch_function__(
+        self,
+        function: Callable[..., Any],
+        types: object,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        kwargs = kwargs or {}
+        if not (is_bfloat16() and _is_wide_layer(function, args, kwargs)):
+            return function(*args, **kwargs)
+        args, kwargs = tree.map_leaves(_narrowed, (args, kwargs))
+        return _widened(function(*args, **kwargs))
+
+
+def _is_wide_layer(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> bool:
+    if function in _PRODUCTS:
+        position, name = _PRODUCTS[function]
+        weights = args[position] if position < len(args) else kwargs.get(name)
+        is_matrix = isinstance(weights, torch.Tensor) and weights.ndim > 1
+        if not (is_matrix and min(weights.shape[-2:]) >= _NARROWEST_LAYER) or "out" in kwargs:
+            return False
+    elif function not in _CONVOLUTIONS:
+        return False
+    tensors = filter(torch.is_tensor, tree.leaves((args, kwargs)))
+    return all(tensor.dtype is torch.float32 for tensor in tensors)
+
+
+def _narrowed(value: object) -> object:
+    return value.bfloat16() if isinstance(value, torch.Tensor) else value
+
+
+def _widened(result: torch.Tensor) -> torch.Tensor:
+    return result.float()
