@@ -2,19 +2,21 @@
 
 import abc
 import collections
+import dataclasses
 import functools
 import os
 import typing
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import field
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
 from garage_lite.algos.compiled_methods import CompiledMethods
+from garage_lite.algos.compiler_choice import CompilerChoice
 from garage_lite.algos.former_hooks import check_no_former_hooks
 from garage_lite.algos.misnomers import check_new_attribute
-from garage_lite.algos.namesakes import separate_namesakes
+from garage_lite.algos.namesakes import is_namesake, separate_namesakes
 from garage_lite.algos.trainable import Trainable
 from garage_lite.components import Component, Policy
 from garage_lite.components.component import common_backend
@@ -35,7 +37,8 @@ from garage_lite.core import (
     whole_state,
 )
 from garage_lite.core.adjustable import setting_types
-from garage_lite.core.backend import Precision
+from garage_lite.core.backend import Precision, check_precision
+from garage_lite.core.blueprint import is_rebuilding
 from garage_lite.core.env_spec import check_env_spec, check_same_spaces
 from garage_lite.core.object_graph import SCALARS
 from garage_lite.core.schedules import Schedule
@@ -82,7 +85,9 @@ class Algorithm(Adjustable, Trainable, abc.ABC):
 
     Attributes:
         compile: Whether to optimise the update: see `optimize` at `Backend.compile`.
-        precision: That of the update's matrix products and convolutions. Weights stay float32.
+        auto_compile: Whether a long run on torch may choose the compiler while `compile` is None.
+        precision: "bfloat16" for the update's dense layers and convolutions, on hardware that has
+            it. The weights stay float32.
         init_from: A run's folder or policy file, whose networks and statistics `runner.setup`
             copies in.
     """
@@ -90,6 +95,7 @@ class Algorithm(Adjustable, Trainable, abc.ABC):
     env_spec: EnvSpec = field(kw_only=False)
     policy: Policy = field(kw_only=False)
     compile: bool | None = None
+    auto_compile: bool = True
     precision: Precision = "float32"
     init_from: str | os.PathLike[str] | None = None
 
@@ -97,12 +103,20 @@ class Algorithm(Adjustable, Trainable, abc.ABC):
     fixed_settings: ClassVar[tuple[str, ...]] = ("env_spec", "init_from")
     #: The arguments that are networks which it trains. Assigning one calls `build_parts` again.
     network_names: ClassVar[tuple[str, ...]] = ("policy",)
+    #: Why it refuses any other `precision`, if it does.
+    _why_only_float32: ClassVar[str] = ""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        separate_namesakes(cls)  # Before the constructor assigns the settings.
+        return super().__new__(cls, *args, **kwargs)
 
     def __post_init__(self) -> None:
         check_env_spec(self, self.env_spec)
         check_no_former_hooks(type(self))
-        separate_namesakes(type(self))
         super().__post_init__()
+        if not is_rebuilding():  # A stored run must open on any machine.
+            self._check_precision()
+        self._compiler_choice = CompilerChoice()
         self._rng = new_generator()
         self._metrics: dict[str, list[Tensor]] = collections.defaultdict(list)
         types = setting_types(type(self)).items()
@@ -120,7 +134,22 @@ class Algorithm(Adjustable, Trainable, abc.ABC):
     def train(self, runner: Runner) -> None: ...
 
     def compile_choice(self) -> bool | None:
-        return self.compile
+        may_follow = self.compile is None and self.auto_compile and self.backend.device == "cpu"
+        return True if may_follow and self._compiler_choice.is_chosen else self.compile
+
+    def consider_compiler(self, epochs_left: int) -> bool | None:
+        if self.compile is not None or not self.auto_compile:
+            return None
+        choice, before = self._compiler_choice, self.compile_choice()
+        choice.note_epoch(
+            self.backend,
+            steps=self.count_gradient_steps() or 0,
+            epochs_left=epochs_left,
+            ran_python=self._compiled_methods.take_ran_python(),
+        )
+        if self.compile_choice() != before:
+            self._compiled_methods.forget()
+        return choice.is_chosen
 
     # Settings and parts.
 
@@ -138,6 +167,24 @@ class Algorithm(Adjustable, Trainable, abc.ABC):
         if name in self.network_names:
             vars(self).pop("backend", None)
             self.build_parts()
+        if name == "precision":
+            self._check_precision()
+        if name in ("compile", "auto_compile", "precision"):
+            self._compiled_methods.forget()
+
+    def arguments(self) -> dict[str, Any]:
+        arguments = super().arguments()
+        if self._has_own_precision and not self._has_own_constructor:
+            if setting_types(type(self))["precision"] is Precision:  # Or the argument is theirs.
+                arguments["precision"] = self.precision
+        return arguments
+
+    def _assign_setting(self, name: str, value: Any) -> None:
+        if name == "precision" and self._has_own_precision:
+            vars(self)[name] = value
+            self._remember_assignment(name)
+        else:
+            super()._assign_setting(name, value)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if (compiled := vars(self).get("_compiled_methods")) is None:
@@ -209,10 +256,10 @@ class Algorithm(Adjustable, Trainable, abc.ABC):
 
     def take_metrics(self) -> dict[str, float]:
         """The mean of each metric since the last call."""
-        b, collected = self.backend, self._metrics
+        collected = self.backend.arrays(dict(self._metrics))  # From a GPU, in one copy.
         self._metrics = collections.defaultdict(list)
         means = {
-            name: float(np.concatenate([b.numpy(value).ravel() for value in values]).mean())
+            name: float(np.concatenate(tree.leaves(values), axis=None).mean())
             for name, values in collected.items()
         }
         for name, value in means.items():
@@ -232,12 +279,34 @@ class Algorithm(Adjustable, Trainable, abc.ABC):
 
     def get_state(self) -> State:
         # A copy gets its settings from its arguments, unless those are a constructor's of its own.
-        in_arguments = () if self._has_own_constructor else setting_types(type(self))
-        return whole_state.with_unnamed(self, super().get_state, in_arguments)
+        in_arguments = set() if self._has_own_constructor else set(setting_types(type(self)))
+        in_arguments -= {"precision"} if self._has_own_precision else set()
+        state = whole_state.with_unnamed(self, super().get_state, in_arguments)
+        if self._compiler_choice.is_chosen is not False:
+            state["compiler_choice"] = dataclasses.asdict(self._compiler_choice)
+        return state
 
     def set_state(self, state: State) -> None:
         whole_state.set_unnamed(self, state)
         super().set_state(state)
+        # A state that predates the choice goes on without the compiler.
+        before, stored = self.compile_choice(), state.get("compiler_choice", {"is_chosen": False})
+        self._compiler_choice = CompilerChoice(**stored)
+        if self.compile_choice() != before:
+            self._compiled_methods.forget()
+
+    @property
+    def _has_own_precision(self) -> bool:
+        """Whether a subclass uses that name for something of its own."""
+        return is_namesake(type(self), "precision")
+
+    def _check_precision(self) -> None:
+        if self.precision == "bfloat16" and self._why_only_float32:
+            raise ConfigError(
+                f"{type(self).__name__} cannot use precision='bfloat16', since "
+                f"{self._why_only_float32}. Leave it at 'float32'."
+            )
+        check_precision(self.backend, self.precision)
 
     @property
     def _has_own_constructor(self) -> bool:
@@ -249,8 +318,9 @@ class Algorithm(Adjustable, Trainable, abc.ABC):
 
     def _compiled_by(self, compiler: Callable[..., Any], method: Callable[..., Tree]) -> Any:
         def make() -> Callable[..., Tree]:
-            return self._compiled_methods.compile(
-                method, lambda f: compiler(f, optimize=self.compile_choice())
+            methods = self._compiled_methods
+            return methods.compile(
+                methods.noting_runs(method), lambda f: compiler(f, optimize=self.compile_choice())
             )
 
         return self._compiled_methods.get((compiler, method), make)

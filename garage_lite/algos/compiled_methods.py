@@ -40,6 +40,7 @@ class CompiledMethods:
         self._our_names = _names_of_library(type(owner))
         self._traced_values: Tensor | None = None
         self._users_objects: dict[str, tuple[Any, object]] = {}  # Each with its first summary.
+        self._ran_python: bool | None = None
         self.progress, self.is_tracing = 0.0, False
 
     def get(self, key: Hashable, make: Callable[[], _T]) -> _T:
@@ -56,11 +57,29 @@ class CompiledMethods:
         """The method as a compiler needs it, with `schedule_values()` as one more argument."""
 
         def traced(*inputs: Tree) -> Tree:
-            owner = self._owner
-            with self._tracing(inputs[-1]), owner.backend.computing_in(owner.precision):
+            with self.in_precision(), self._tracing(inputs[-1]):
                 return method(*inputs[:-1])
 
         return traced
+
+    def in_precision(self) -> contextlib.AbstractContextManager[object]:
+        """A scope with the algorithm's `precision`, which a compiled method is in already."""
+        if self.is_tracing:
+            return contextlib.nullcontext()
+        return self._owner.backend.computing_in(self._owner.precision)
+
+    def noting_runs(self, method: Function) -> Function:
+        def noted(*inputs: Tree) -> Tree:
+            if self._ran_python is not None:
+                self._ran_python = True
+            return method(*inputs)
+
+        return noted
+
+    def take_ran_python(self) -> bool | None:
+        """Whether a method under `noting_runs` has run since the last call. None at the first."""
+        ran_python, self._ran_python = self._ran_python, False
+        return ran_python
 
     def schedule_values(self) -> Tensor:
         if self.is_tracing:
@@ -79,7 +98,7 @@ class CompiledMethods:
         return value_at(getattr(self._owner, name), self.progress)
 
     def notice_assignment(self, name: str) -> None:
-        if name in self._read or name == "compile":
+        if name in self._read:
             self.forget()
 
     def notice_read(self, name: str, value: Any) -> None:

@@ -29,6 +29,7 @@ _TOOLS = {
 }
 _PRIVATE = {"_divergence", "_fields", "_has_data", "_objective", "_optimizers", "_train_epoch"}
 _SETTINGS = {"n_critics", "policy_lr", "reward_scale", "target_kl", "value_lr", "weight_decay"}
+_SETTINGS |= {"precision"}
 #: What these classes have always had.
 _RELEASED = {"loss": {"BC"}, "value_lr": {"SVG1", "TRPO", "VPG"}}
 _LEARNING = {*_HOOKS, *_TOOLS, "apply", "apply_gradients", "backend", "backward", "step"}
@@ -64,7 +65,7 @@ def separate_namesakes(cls: type) -> None:
     code = _UsersCode(cls)
     names = {*code.members, *users_names(cls)} & {*_HOOKS, *_TOOLS, *_PRIVATE, *_SETTINGS}
     for name in sorted(name for name in names if _is_new_in(cls, name)):
-        if isinstance(vars(cls).get(name), Namesake) or not (reason := code.why_own(name)):
+        if is_namesake(cls, name) or not (reason := code.why_own(name)):
             continue
         setattr(cls, name, Namesake(name, code.members.get(name, _ABSENT)))
         if name not in _PRIVATE:
@@ -74,6 +75,10 @@ def separate_namesakes(cls: type) -> None:
                 f"of that name, because {reason}. The algorithm goes on without it. If that is "
                 "what you want, rename yours. See 'Changing an algorithm' in the manual."
             )
+
+
+def is_namesake(cls: type, name: str) -> bool:
+    return isinstance(vars(cls).get(name), Namesake)
 
 
 class _UsersCode:
@@ -93,6 +98,8 @@ class _UsersCode:
         member = self.members.get(name)
         if name in _PRIVATE:
             return "it is private"
+        if name == "precision":  # The word has many meanings.
+            return None if self._means_our_precision() else "your class never makes it 'bfloat16'"
         if name in _SETTINGS:
             is_own = self._is_applied(name) and not any(map(self._overrides, _HOOKS))
             return "your class both sets and reads it" if is_own else None
@@ -138,6 +145,25 @@ class _UsersCode:
         is_read = any(step.opname == "LOAD_ATTR" and step.argval == setting for step in steps)
         return is_declared and is_read and not is_passed_on
 
+    def _means_our_precision(self) -> bool:
+        codes = (part for code in self._code_of(self.members) for part in bytecode.nested(code))
+        values = [each for code in codes for each in code.co_consts]
+        values += [self.members.get("precision"), *self._defaults()]
+        keywords = (each for each in values if type(each) is tuple)
+        is_passed_on = any("precision" in each for each in keywords if all(map(_is_text, each)))
+        return is_passed_on or "bfloat16" in filter(_is_text, values)
+
+    def _defaults(self) -> list[object]:
+        functions = (f for _, f in self._definitions if isinstance(f, types.FunctionType))
+        return [
+            default
+            for function in functions
+            for default in (
+                *(function.__defaults__ or ()),
+                *(function.__kwdefaults__ or {}).values(),
+            )
+        ]
+
     def _calls_super(self, name: str) -> bool:
         """Whether the definition that is nearest to ours builds on ours."""
         used = bytecode.names_used(self._code_of([name])[0])
@@ -164,6 +190,10 @@ class _UsersCode:
         wanted = set(names)
         members = (member for name, member in self._definitions if name in wanted)
         return [each.__code__ for each in members if isinstance(each, types.FunctionType)]
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str)
 
 
 def _is_used_by_library() -> bool:

@@ -1,6 +1,7 @@
 """The settings by which an algorithm takes trust-region steps."""
 
 from collections.abc import Callable, Sequence
+from typing import ClassVar
 
 from garage_lite.algos.algorithm import Algorithm
 from garage_lite.algos.trust_region import TrustRegion
@@ -26,6 +27,8 @@ class WithTrustRegion(Algorithm):
     cg_damping: NonNegative = 0.1
     backtrack_ratio: Fraction = 0.8
     max_backtracks: Natural = 15
+
+    _why_only_float32: ClassVar[str] = "its rounding would spoil the conjugate gradients"
 
     def trust_region_step(
         self,

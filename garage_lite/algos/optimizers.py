@@ -76,7 +76,8 @@ class WithOptimizers(Algorithm):
                 )
             return loss.value, {k: self.backend.tensor(v) for k, v in loss.metrics.items()}
 
-        metrics = optimizer.minimize(value_and_metrics, lr=lr)
+        with self._compiled_methods.in_precision():
+            metrics = optimizer.minimize(value_and_metrics, lr=lr)
         value, td_errors = metrics.pop("Loss"), found[0].td_errors
         metrics.update({f"{prefix}Loss": value, f"{prefix}GradNorm": metrics.pop("GradNorm")})
         return Loss(

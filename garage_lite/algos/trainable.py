@@ -84,6 +84,13 @@ class Trainable:
         """The `optimize` of `Backend.compile` in effect, which rollouts in a tensor env follow."""
         return None
 
+    def consider_compiler(self, epochs_left: int) -> bool | None:
+        """Hear that an epoch has ended. Returns whether it has chosen the compiler by itself.
+
+        None means that it has made no choice.
+        """
+        return None
+
     def policy_to_save(self) -> Any:
         """The policy that is evaluated and goes into the policy file."""
         return self.policy

@@ -8,7 +8,7 @@ import importlib
 import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -20,17 +20,10 @@ from garage_lite.core.watching import Reader, Watchlist, watch
 if TYPE_CHECKING:
     from garage_lite.core.optimizer import Optimizer
 
-
-def _precision(value: object) -> object:
-    if not (isinstance(value, str) and value in ("float32", "bfloat16")):
-        raise ValueError("'float32' or 'bfloat16'")
-    return value
-
-
 Tensor: TypeAlias = Any
 Pair: TypeAlias = tuple[int, int]
 Axis: TypeAlias = int | tuple[int, ...] | None
-Precision: TypeAlias = Annotated[Literal["float32", "bfloat16"], _precision]
+Precision: TypeAlias = Literal["float32", "bfloat16"]
 #: `step(carried, row, *shared)` gives what is carried to the next row, and this row's outputs.
 CarryingStep: TypeAlias = Callable[..., tuple[Tree, Tree]]
 
@@ -500,6 +493,14 @@ class Compiled:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Compiled, (self._backend, self._preparer, *self._arguments)
+
+
+def check_precision(backend: Backend, precision: Precision) -> None:
+    """Refuse a name that is no precision, and one that the back end's hardware lacks."""
+    if not (isinstance(precision, str) and precision in get_args(Precision)):
+        raise ConfigError(unknown_name("precision", precision, get_args(Precision)))
+    with backend.computing_in(precision):
+        pass
 
 
 def get_backend(name: str, device: str = "cpu") -> Backend:

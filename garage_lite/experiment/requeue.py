@@ -10,8 +10,13 @@ from garage_lite.experiment.files.container import Contents
 from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.experiment.identity import FINGERPRINTS
 
+#: The entry of config.json that tells that a long run has chosen the compiler by itself.
+CHOSE_COMPILER = "chose_compiler"
 #: A requeued job may land on another machine, report elsewhere, or bring a fix to its code.
-_MAY_DIFFER = ("versions", "device", "trackers", "check_resume", FINGERPRINTS)
+_MAY_DIFFER = {"versions", "device", "trackers", "check_resume", FINGERPRINTS}
+_MAY_DIFFER |= {"cuda_graphs", "auto_compile", CHOSE_COMPILER}
+#: What a run had whose config lacks these settings.
+_UNLESS_STATED = {"precision": "float32", "deterministic_kernels": False}
 #: It is drawn by chance in a script that sets no seed, and the snapshot has the generators anyway.
 _DRAWN = "sampler.seed"
 _UNSET = "unset"
@@ -50,7 +55,8 @@ def _differences(
 ) -> Iterator[tuple[str, str]]:
     """The dotted name of each setting that differs, with words for it."""
     for key in {**stored, **given}:
-        old, new, name = stored.get(key, _UNSET), given.get(key, _UNSET), prefix + key
+        unset = _UNLESS_STATED.get(key, _UNSET)
+        old, new, name = stored.get(key, unset), given.get(key, unset), prefix + key
         if key in _MAY_DIFFER and not prefix.startswith(("arguments.", "env_kwargs.")):
             continue
         if isinstance(old, dict) and isinstance(new, dict):

@@ -4,16 +4,18 @@ import contextlib
 import os
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import threadpoolctl
 
 from garage_lite.algos.trainable import as_trainable
+from garage_lite.components import Component
 from garage_lite.components.policy import suitable_threads
 from garage_lite.core import ConfigError, EpisodeBatch, StepBatch, StorageError, logger, tabular
-from garage_lite.core.backend import loaded_backends
+from garage_lite.core.backend import get_backend, loaded_backends
+from garage_lite.core.modules import backend_of
 from garage_lite.core.settings import BatchSize, CoreCount, Count, check
 from garage_lite.experiment import epoch_report, rehearsal, requeue, snapshots, starting_weights
 from garage_lite.experiment.checkpoint_writer import CheckpointWriter
@@ -41,6 +43,10 @@ class LocalRunner:
             make the runner before the components. By default the framework's own number, except
             that torch trains a built-in MLP on one.
         console: Whether to show progress.
+        deterministic_kernels: Train with only those of a GPU's kernels that give the same bits
+            every time, so that resume is exact there too. By default off, or as a restored run had.
+        cuda_graphs: Replay updates as CUDA graphs, with torch on a GPU. The default is likewise.
+            Neither of these two has run on a GPU.
     """
 
     def __init__(
@@ -50,11 +56,15 @@ class LocalRunner:
         callbacks: Sequence[Callback] = (),
         n_threads: int | None = None,
         console: bool = True,
+        deterministic_kernels: bool | None = None,
+        cuda_graphs: bool | None = None,
     ) -> None:
         self.context = ctxt if isinstance(ctxt, ExperimentContext) else ExperimentContext(ctxt)
         self.callbacks = list(callbacks)
         self.n_threads = check("n_threads", n_threads, CoreCount | None)
         self._console = console
+        switches = {"deterministic_kernels": deterministic_kernels, "cuda_graphs": cuda_graphs}
+        self._switches = {k: check(k, v, bool) for k, v in switches.items() if v is not None}
         self._writer = self._new_writer()
         self._interrupts = Interrupts()
         self._parts: Run | None = None
@@ -124,6 +134,7 @@ class LocalRunner:
         run.n_epochs = check("n_epochs", n_epochs, Count)
         run.batch_size = check("batch_size", batch_size, BatchSize)
         self._writer.check_context()
+        self._record_in_config(self._switches)
         folder = self._writer.folder
         if self.context.resume and folder is not None and folder.snapshot_epochs():
             self._restore_requeued(folder)
@@ -361,6 +372,25 @@ class LocalRunner:
             for backend in loaded_backends():
                 backend.set_threads(self.n_threads)
 
+    def _record_in_config(self, entries: Mapping[str, bool]) -> None:
+        """Snapshots hold the config, so a restored run finds them there."""
+        self.context.config.update(entries)
+
+    @contextlib.contextmanager
+    def _kernels(self) -> Iterator[None]:
+        self._record_in_config(self._switches)
+        config, backend = self.context.config, backend_of(self.policy) or get_backend("np")
+        if isinstance(self.policy, Component):
+            backend = self.policy.backend  # It knows the device too.
+        # A run that had graphs can go on without a GPU.
+        has_graphs = config.get("cuda_graphs") and backend.has_cuda_graphs
+        with contextlib.ExitStack() as scopes:
+            if config.get("deterministic_kernels"):
+                scopes.enter_context(backend.deterministic_kernels())
+            if has_graphs or self._switches.get("cuda_graphs"):
+                scopes.enter_context(backend.cuda_graphs())
+            yield
+
     def _train(self) -> float:
         run, writer = self._run, self._writer
         tabular.as_dict.clear()  # What an earlier run left there when it failed.
@@ -368,6 +398,7 @@ class LocalRunner:
         with (
             threadpoolctl.threadpool_limits(self.n_threads),
             suitable_threads(None if self.n_threads else run.algo.policy),
+            self._kernels(),
             self._interrupts.deferred(),
             writer.opened(run),
         ):
@@ -402,6 +433,7 @@ class LocalRunner:
         for callback in self.callbacks:
             callback(self)
         writer.write_row(run, meter.steps_done())
+        self._consider_compiler()
         writer.update_config(run)
         if self._interrupts.received:
             writer.save(run)
@@ -414,6 +446,19 @@ class LocalRunner:
             writer.request_save()
         if writer.is_due(run.epoch) and run.epoch < run.n_epochs:
             writer.save_if_possible(run)
+
+    def _consider_compiler(self) -> None:
+        run = self._run
+        is_chosen = as_trainable(run.algo).consider_compiler(run.n_epochs - run.epoch)
+        if is_chosen is not None and is_chosen != self.context.config.get(
+            requeue.CHOSE_COMPILER, False
+        ):
+            self._record_in_config({requeue.CHOSE_COMPILER: is_chosen})
+            logger.log(
+                "This run is long enough to gain from torch's compiler, which may take a minute."
+                if is_chosen
+                else "The update keeps changing, so the run goes on without torch's compiler."
+            )
 
 
 Trainer = LocalRunner

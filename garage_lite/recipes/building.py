@@ -30,6 +30,7 @@ _DESCRIPTIVE = (
     "env_wrapper",
     "progress_column",
     "fingerprints",
+    "chose_compiler",
 )
 _AUTOMATIC_WRAPPERS = (
     "garage_lite.envs.wrappers.make_atari",

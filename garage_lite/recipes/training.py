@@ -46,6 +46,7 @@ _SETUP_DEFAULTS: dict[str, Any] = {
     "log_info": (),
     "check_resume": True,
 }
+_KERNEL_SWITCHES = ("deterministic_kernels", "cuda_graphs")
 
 
 class Prepared(NamedTuple):
@@ -149,7 +150,10 @@ def prepare(
     get_backend(backend)
     context = destination.make_context(settings)
     n_threads = settings.get("n_threads", _default_threads(opened))
-    runner = LocalRunner(context, callbacks=callbacks, n_threads=n_threads, console=console)
+    switches = {name: settings.get(name, False) for name in _KERNEL_SWITCHES}
+    runner = LocalRunner(
+        context, callbacks=callbacks, n_threads=n_threads, console=console, **switches
+    )
     settings.set_seed()
 
     n_envs = check("n_envs", settings.get("n_envs", 1), EnvCount)

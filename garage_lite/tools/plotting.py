@@ -24,7 +24,7 @@ from garage_lite.experiment.files.run_folder import EARLIER_ATTEMPT, RunFolder
 from garage_lite.experiment.identity import FINGERPRINTS, is_seed
 from garage_lite.experiment.logs.reading import Progress
 
-_NOT_TELLING = {"versions", "class", FINGERPRINTS}
+_NOT_TELLING = {"versions", "class", "chose_compiler", FINGERPRINTS}
 _NOT_TELLING |= {"trackers", "check_resume", "snapshot_mode", "snapshot_gap"}
 _MAX_SETTINGS_IN_A_LABEL = 3
 

@@ -28,6 +28,7 @@ class Evolution(Algorithm):
 
     state_fields: ClassVar[tuple[str, ...]] = ("mean", "generation", "_candidates", "_returns")
     _smallest_population: ClassVar[int] = 2
+    _why_only_float32: ClassVar[str] = "it takes no gradient steps"
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -16,7 +16,8 @@ from garage_lite.core import (
     configurable,
     tree,
 )
-from garage_lite.core.backend import backend_module
+from garage_lite.core.backend import Precision, backend_module, check_precision
+from garage_lite.core.blueprint import is_rebuilding
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.schedules import Schedule, value_at
 from garage_lite.core.settings import Count, Fraction, Natural, Positive, RowCount, Widths
@@ -41,6 +42,7 @@ class ExpertIterationAgent(MCTSAgent):
         search_value_weight: The share of the search's value in the value's target. The rest is the
             outcome, which is all that AlphaZero uses, but which one late blunder overturns.
         replay_ratio: How often a position, in any of the game's `symmetries`, is learned from.
+        precision: That of the gradient steps, as for an `Algorithm`. The search stays float32.
     """
 
     dirichlet_alpha: Positive | None = 1.0
@@ -54,6 +56,7 @@ class ExpertIterationAgent(MCTSAgent):
     replay_ratio: Positive = 8.0
     buffer_size: Count = 100_000
     compile: bool | None = None
+    precision: Precision = "float32"
 
     state_fields: ClassVar[tuple[str, ...]] = ("optimizer", "buffer", "_rows_due")
     fixed_settings: ClassVar[tuple[str, ...]] = (
@@ -79,7 +82,8 @@ class ExpertIterationAgent(MCTSAgent):
     def apply_setting(self, name: str) -> None:
         if name == "buffer_size":
             self.buffer.buffer_size = self.buffer_size
-        elif name == "compile":
+        elif name in ("compile", "precision"):
+            check_precision(self.policy.backend, self.precision)
             self._take_step = self.policy.backend.compile(self._step, optimize=self.compile)
 
     def _make_parts(self) -> None:
@@ -87,6 +91,8 @@ class ExpertIterationAgent(MCTSAgent):
             self.policy, self.baseline = self._new_networks()
         b = common_backend(type(self).__name__, policy=self.policy, baseline=self.baseline)
         self.backend, self.device = b.name, b.device
+        if not is_rebuilding():  # A stored agent must play on any machine.
+            check_precision(b, self.precision)
         self.optimizer = b.optimizer(self.policy, self.baseline)
         self._take_step = b.compile(self._step, optimize=self.compile)
         # A position is an episode of one step: the visits are its action, the outcome its reward.
@@ -154,7 +160,8 @@ class ExpertIterationAgent(MCTSAgent):
             value_loss = mean_squared_error(b, predictions=values, targets=outcomes)
             return policy_loss + value_loss, {"PolicyLoss": policy_loss, "ValueLoss": value_loss}
 
-        return self.optimizer.minimize(loss, lr=lr)
+        with b.computing_in(self.precision):
+            return self.optimizer.minimize(loss, lr=lr)
 
     def _as_steps(self, episodes: Sequence[Sequence[Transition]]) -> StepBatch:
         spec, moves = self.policy.env_spec, [move for episode in episodes for move in episode]
