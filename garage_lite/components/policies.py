@@ -259,6 +259,10 @@ class DeterministicMLPPolicy(ContinuousPolicy):
     def distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
         return Deterministic(backend, **parameters)
 
+    @property
+    def _acts_by_chance(self) -> bool:
+        return False
+
     def _check_spaces(self) -> None:
         super()._check_spaces()
         if self.output_nonlinearity is not None:
@@ -305,6 +309,10 @@ class DiscreteQFArgmaxPolicy(Policy):
 
     def distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
         return Greedy(backend, **parameters, start=self._start)
+
+    @property
+    def _acts_by_chance(self) -> bool:
+        return self.qf.noisy
 
     def _acting_noise(
         self, observations: Tree, rng: np.random.Generator, deterministic: bool

@@ -1,8 +1,8 @@
 """How every policy acts."""
 
 import contextlib
+import functools
 import math
-import operator
 from collections.abc import Callable
 from dataclasses import field
 from typing import Any, ClassVar
@@ -13,6 +13,7 @@ from garage_lite.components.answers import split_answer, takes_deterministic
 from garage_lite.components.component import Component
 from garage_lite.components.convolutions import Convolutional
 from garage_lite.components.recurrence import WithMemory
+from garage_lite.components.twin import Sizes, Twin
 from garage_lite.core import (
     Backend,
     ConfigError,
@@ -23,14 +24,13 @@ from garage_lite.core import (
     get_backend,
     tree,
 )
+from garage_lite.core.backend import backend_module
 from garage_lite.core.tree import Tree
 from garage_lite.core.whole_state import set_unnamed, with_unnamed
 from garage_lite.functional import Distribution
 from garage_lite.spaces.nested import map_spaces
 
 Info = dict[str, np.ndarray]
-#: The name and the size of each variable.
-Sizes = list[tuple[str, int]]
 
 
 @configurable
@@ -43,6 +43,7 @@ class Policy(Component):
     env_spec: EnvSpec = field(kw_only=False)
 
     state_fields: ClassVar[tuple[str, ...]] = ("_memory",)
+    transient_fields: ClassVar[tuple[str, ...]] = ("_recordings",)
     _working_attributes = ("_list_original_sizes",)
 
     def _set_up(self) -> None:
@@ -112,6 +113,9 @@ class Policy(Component):
 
         A recurrent policy reads `memory`, and writes the next one into it.
         """
+        is_plain = self.backend_name == "np" and not with_info
+        if is_plain and (recording := self._recordings.find(observations, deterministic)):
+            return recording(observations, rng), {}
         if self.memory_size:
             observations = WithMemory(observations, memory)
         inputs = (observations, *self._acting_noise(observations, rng, deterministic))
@@ -135,13 +139,7 @@ class Policy(Component):
         For an MLP with the built-in forward pass that is its NumPy twin, which is valid until the
         next call. For CNNs and for policies with code of their own it is the policy itself.
         """
-        if self.backend_name == "np" or not self.has_built_in_forward:
-            return self
-        if "_twin" not in vars(self):
-            has_twin = not (self._is_convolutional() or self._forward_obstacle())
-            vars(self)["_twin"] = _Twin(self) if has_twin else None
-        twin = vars(self)["_twin"]
-        return self if twin is None else twin.updated_from(self)
+        return self._actor(may_share=False)
 
     def distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
         """This policy's kind of distribution, from the `parameters` of one, on any back end."""
@@ -165,6 +163,25 @@ class Policy(Component):
         super().set_state(state)
         if self.backend_name == "np" and (sizes := state.get("original_sizes")) is not None:
             self._list_original_sizes = lambda: sizes
+
+    def _actor(self, *, may_share: bool) -> "Policy":
+        """Samplers take a twin that may share the weights. Users may change theirs, or keep it."""
+        if self.backend_name == "np" or not self.has_built_in_forward:
+            return self
+        twins = vars(self).setdefault("_twin", {})
+        if may_share not in twins:
+            has_twin = not (self._is_convolutional() or self._forward_obstacle())
+            twins[may_share] = Twin(self, may_share=may_share) if has_twin else None
+        return self if twins[may_share] is None else twins[may_share].updated()
+
+    @functools.cached_property
+    def _recordings(self) -> Any:
+        return backend_module("np", "recording").Recordings(self)
+
+    @property
+    def _acts_by_chance(self) -> bool:
+        """Whether `act` may draw random numbers."""
+        return True
 
     def _trainable_sizes(self) -> Sizes:
         variables = self.named_variables(trainable_only=True).items()
@@ -213,36 +230,6 @@ class Policy(Component):
 
     def _is_convolutional(self) -> bool:
         return isinstance(self, Convolutional)
-
-
-class _Twin:
-    """A policy's NumPy copy."""
-
-    def __init__(self, original: Policy) -> None:
-        policy = original.to_backend("np")
-        policy._list_original_sizes = self._original_sizes
-        self._original, self._read_flags = (
-            original,
-            original.backend.framework_flag_reader(original),
-        )
-        self._flags: object = None
-        self._sizes: Sizes | None = None
-        self._policy, variables = policy, policy.named_variables()
-        self._arrays, self._getters = variables.values(), [*map(operator.attrgetter, variables)]
-
-    def updated_from(self, source: Policy) -> Policy:
-        values = source.backend.read([get(source) for get in self._getters])
-        for array, value in zip(self._arrays, values, strict=True):
-            array[...] = value
-        return self._policy
-
-    def _original_sizes(self) -> Sizes | None:
-        """Workers ask at every call, so it is worked out only after a freeze or a thaw."""
-        if (flags := self._read_flags()) != self._flags:
-            sizes = self._original._trainable_sizes()
-            self._flags = flags
-            self._sizes = None if sizes == self._policy._trainable_sizes() else sizes
-        return self._sizes
 
 
 def suitable_threads(policy: Any) -> contextlib.AbstractContextManager[Any]:

@@ -1,5 +1,6 @@
 """Experience, as fixed-length fragments or as whole episodes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import field
 from typing import Any, NamedTuple, Self
@@ -73,7 +74,7 @@ class StepBatch(Configurable):
         """Nothing is checked, since off-policy loops build a batch every few steps."""
 
     def __len__(self) -> int:
-        return self.rewards.size
+        return math.prod(self.rewards.shape)  # The rewards may be a tensor.
 
     @property
     def n_envs(self) -> int:

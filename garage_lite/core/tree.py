@@ -15,18 +15,29 @@ def map_leaves(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
     """Apply a function to the matching leaves of trees with one structure. None stays None."""
     if not isinstance(tree, _BRANCHES):
         return None if tree is None else function(tree, *others)
+    if not others:
+        return _map_one(function, tree)
     if isinstance(tree, dict):
-        if not others:
-            return {key: map_leaves(function, value) for key, value in tree.items()}
         return {
             key: map_leaves(function, value, *[other[key] for other in others])
             for key, value in tree.items()
         }
-    if others:
-        values = [map_leaves(function, *group) for group in zip(tree, *others, strict=True)]
-    else:
-        values = [map_leaves(function, value) for value in tree]
-    return type(tree)(*values) if hasattr(tree, "_fields") else type(tree)(values)
+    return _like(tree, [map_leaves(function, *group) for group in zip(tree, *others, strict=True)])
+
+
+def _map_one(function: Callable[..., Any], branch: Tree) -> Tree:
+    """A plain loop with no call for a leaf, since every update maps several trees."""
+    is_dict, mapped = isinstance(branch, dict), []
+    for value in branch.values() if is_dict else branch:
+        if isinstance(value, _BRANCHES):
+            mapped.append(_map_one(function, value))
+        else:
+            mapped.append(None if value is None else function(value))
+    return dict(zip(branch, mapped, strict=True)) if is_dict else _like(branch, mapped)
+
+
+def _like(sequence: Tree, values: list[Any]) -> Tree:
+    return type(sequence)(*values) if hasattr(sequence, "_fields") else type(sequence)(values)
 
 
 def named_leaves(tree: Tree, name: str = "") -> Iterator[tuple[str, Any]]:
@@ -83,7 +94,7 @@ def equal(first: Tree, second: Tree) -> bool:
 
 
 def copy(tree: Tree) -> Tree:
-    return map_leaves(np.array, tree)
+    return tree.copy("K") if type(tree) is np.ndarray else map_leaves(np.array, tree)
 
 
 def stack(trees: Sequence[Tree], axis: int = 0) -> Tree:
@@ -96,4 +107,9 @@ def concatenate(trees: Sequence[Tree], axis: int = 0) -> Tree:
 
 def merge_leading(tree: Tree) -> Tree:
     """Turn (time, env, ...) into (time * env, ...)."""
-    return map_leaves(lambda leaf: leaf.reshape(math.prod(leaf.shape[:2]), *leaf.shape[2:]), tree)
+    return map_leaves(_merge_leading, tree)
+
+
+def _merge_leading(leaf: Any) -> Any:
+    shape = leaf.shape
+    return leaf.reshape((math.prod(shape[:2]), *shape[2:]))

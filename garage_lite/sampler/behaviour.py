@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from garage_lite import spaces
+from garage_lite.components import Policy
 from garage_lite.core import EnvSpec, Stateful, tree
 from garage_lite.core.action_masks import MaskLayout, has_action_mask, require_legal
 from garage_lite.core.env_spec import ACTION_MASK
@@ -30,10 +32,16 @@ class Behaviour(Stateful):
         deterministic: bool = False,
         with_info: bool = False,
     ) -> tuple[Tree, dict[str, np.ndarray]]:
-        options: Any = {"deterministic": deterministic, "with_info": with_info}
-        if size := getattr(actor, "memory_size", 0):
+        if type(exploration) is EpsilonGreedy and not with_info and _is_idle(actor, exploration):
+            actions, info = self._unused_actions(tree.length(observations)), {}
+        elif size := getattr(actor, "memory_size", 0):
+            options: Any = {"deterministic": deterministic, "with_info": with_info}
             options["memory"] = self._memory("policy", (tree.length(observations), size))
-        actions, info = actor.act(observations, self.rng, **options)
+            actions, info = actor.act(observations, self.rng, **options)
+        else:
+            actions, info = actor.act(
+                observations, self.rng, deterministic=deterministic, with_info=with_info
+            )
         layout = self._layout
         mask: Any = None if layout is None else observations[ACTION_MASK]
         # Only users' code can ignore a mask, so ours is spared the check.
@@ -54,7 +62,19 @@ class Behaviour(Stateful):
         if not getattr(actor, "has_built_in_forward", False):  # Its memory is kept here.
             actor.reset(envs)
 
+    def _unused_actions(self, n_envs: int) -> np.ndarray:
+        """In the dtype of a network's, which an exploration keeps."""
+        dtype = np.int64 if isinstance(self._space, spaces.Discrete) else np.float32
+        return np.zeros((n_envs, *self._space.shape), dtype)
+
     def _memory(self, owner: str, shape: tuple[int, ...]) -> np.ndarray:
         if owner not in self._memories or self._memories[owner].shape != shape:
             self._memories[owner] = np.zeros(shape, np.float32)
         return self._memories[owner]
+
+
+def _is_idle(actor: Actor, exploration: EpsilonGreedy) -> bool:
+    """Whether every action is replaced, and running the network would leave no other trace."""
+    if exploration.epsilon < 1 or not isinstance(actor, Policy):
+        return False
+    return actor.has_built_in_forward and not (actor._acts_by_chance or actor.memory_size)

@@ -13,7 +13,7 @@ from garage_lite.sampler.env_group import Ending, EnvGroup
 
 def check_batch(group: EnvGroup, batch: StepBatch, first_env: int = 0) -> None:
     arrays = batch.rewards, batch.observations, batch.last_observations, batch.final_observations
-    if all(_is_finite(array) for array in tree.leaves((*arrays, batch.actions))):
+    if all(map(_is_finite, tree.leaves((*arrays, batch.actions)))):
         return
     # In the order in which they arise within a step, so that the cause is named, not an effect.
     fields = {
@@ -59,7 +59,8 @@ def check_ending(group: EnvGroup, ending: Ending, timestep: int) -> None:
 
 
 def _is_finite(array: np.ndarray) -> bool:
-    return array.dtype.kind != "f" or np.count_nonzero(np.isfinite(array)) == array.size
+    # On a few values, a search of the bytes takes a fraction of the time of NumPy's `all`.
+    return array.dtype.kind != "f" or 0 not in np.isfinite(array).tobytes()
 
 
 def _error(field: str, value: Any, group: EnvGroup, env: int, timestep: int) -> NonFiniteError:
