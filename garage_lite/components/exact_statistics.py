@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from garage_lite.core import State
+from garage_lite.core import State, Tensor
 from garage_lite.functional import RunningMeanStd
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ class ExactStatistics:
     def __init__(self, owner: "Component", names: Sequence[str], shape: tuple[int, ...]) -> None:
         self._owner, self._names, self._running = owner, names, RunningMeanStd(shape)
 
-    def update(self, values: np.ndarray) -> None:
+    def update(self, values: Tensor) -> None:
         running, b = self._running, self._owner.backend
         running.mean, running.var, running.count = self._present()
         running.update(values)

@@ -11,6 +11,7 @@ from garage_lite import spaces
 from garage_lite.components.component import Component
 from garage_lite.components.exact_statistics import ExactStatistics
 from garage_lite.core import Tensor
+from garage_lite.core.backend import is_torch_tensor
 from garage_lite.core.tree import Tree
 from garage_lite.spaces.nested import NestedSpace, map_spaces
 
@@ -65,9 +66,14 @@ class Input:
                 x = b.clip(x, -self._limit, self._limit)
         return x, leading
 
-    def update_statistics(self, values: np.ndarray) -> None:
-        if self._statistics and self.space.flat_dim:
-            self._exact.update(values)
+    def update_statistics(self, values: Tensor) -> None:
+        if not (self._statistics and self.space.flat_dim):
+            return
+        if is_torch_tensor(values):
+            self._is_flattened(values)  # It raises if the shape does not fit.
+        else:
+            values = self.space.batch(values)
+        self._exact.update(values)
 
     def _to_rows(self, x: Tensor, is_flat: bool) -> tuple[Tensor, tuple[Any, ...]]:
         b = self._owner.backend
@@ -131,7 +137,11 @@ class Preprocessor:
         return map_spaces(lambda _: next(remaining), self._space)
 
     def update_statistics(self, observations: Tree) -> None:
-        parts = self._split(self._space, self._space.batch(observations), False)
+        """Tensors stay on their device. Only their mean and variance come to the host."""
+        space = self._space
+        if isinstance(space, NestedSpace) and not isinstance(observations, space._container):
+            observations = space.batch(observations)
+        parts = self._split(space, observations, False)
         for leaf, (values, _) in zip(self.inputs, parts, strict=True):
             leaf.update_statistics(values)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import operator
 import time
 import uuid
 import warnings
@@ -11,6 +12,7 @@ from typing import Any
 
 from garage_lite.algos.trainable import as_trainable, settings_in_effect
 from garage_lite.core import ConfigError, State, StateError, StorageError, logger
+from garage_lite.core.attributes import attributes_of
 from garage_lite.experiment import best_policy, snapshots
 from garage_lite.experiment.context import ExperimentContext
 from garage_lite.experiment.description import Description, describe
@@ -49,7 +51,8 @@ class CheckpointWriter:
         self._run_id = uuid.uuid4().hex  # By which trackers know the run when it resumes.
         self._feeds: list[Feed] = []
         self._is_open = self._is_requested = False
-        self._next_time = self._next_config_time = 0.0
+        self._next_time = self._next_config_time = self._next_search_time = 0.0
+        self._searched_values: list[object] = []
         self._first_config: dict[str, Any] | None = None
         self._written_config: dict[str, Any] | None = None
         self._written_settings: dict[str, Any] | None = None
@@ -186,14 +189,23 @@ class CheckpointWriter:
 
     def update_config(self, run: Run) -> None:
         """Rewrite config.json between snapshots, if a setting of the algorithm has changed."""
-        if self.folder is None or time.monotonic() < self._next_config_time:
+        if self.folder is None or (now := time.monotonic()) < self._next_config_time:
             return
+        # An assignment shows at once. The search for other changes would slow short epochs down.
+        values = self._values_of_settings(run)
+        if now < self._next_search_time and all(map(operator.is_, values, self._searched_values)):
+            return
+        self._next_search_time, self._searched_values = now + _SECONDS_BETWEEN_CONFIGS, values
         if describe(settings_in_effect(run.algo)) != self._written_settings:
             self._next_config_time = time.monotonic() + _SECONDS_BETWEEN_CONFIGS
             try:
                 self._write_config(run)
             except StorageError as error:
                 warnings.warn(str(error), stacklevel=2)
+
+    def _values_of_settings(self, run: Run) -> list[object]:
+        attributes, names = attributes_of(run.algo), self._written_settings or ()
+        return [attributes.get(name, attributes.get(f"_{name}")) for name in names]
 
     def _write_config(self, run: Run) -> None:
         if self.folder is None:

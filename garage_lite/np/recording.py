@@ -12,6 +12,7 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from garage_lite.components import Component, Policy
 from garage_lite.core import Tensor, tree
@@ -88,7 +89,9 @@ class Recording:
         result = np.asarray(function(*args, **kwargs))
         # A view follows its array by itself.
         if not any(isinstance(x, _Traced) and np.may_share_memory(result, x.array) for x in given):
-            self._calls.append((lambda: operator.setitem(result, ..., function(*args, **kwargs)), ()))
+            self._calls.append(
+                (lambda: operator.setitem(result, ..., function(*args, **kwargs)), ())
+            )
         return _Traced(result, self)
 
     def add_filling(self, function: Callable[..., Any], *args: Any) -> "_Traced":
@@ -106,7 +109,18 @@ class Recording:
     def add_draw(self, method: str, *args: Any, **kwargs: Any) -> "_Traced":
         """Record a method of the generator that each call is given."""
         draw = operator.methodcaller(method, *args, **kwargs)
-        return self.add(lambda: draw(self._rng))
+        result = draw(self._rng)
+
+        def draw_again() -> None:
+            result[...] = draw(self._rng)
+
+        self._calls.append((draw_again, ()))
+        return _Traced(result, self)
+
+    def add_cast(self, array: np.ndarray, dtype: DTypeLike) -> "_Traced":
+        result = array.astype(dtype)
+        self._calls.append((operator.setitem, (result, ..., array)))
+        return _Traced(result, self)
 
 
 def _recorded_method(name: str) -> Callable[..., "_Traced"]:
@@ -131,6 +145,8 @@ class _Traced(np.lib.mixins.NDArrayOperatorsMixin):
         raise TypeError("A recorded forward pass must convert arrays with its back end.")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if "out" in kwargs:
+            return NotImplemented
         if method == "__call__" and not kwargs and ufunc.signature is None:
             return self.recording.add_filling(ufunc, *args)
         return self.recording.add(getattr(ufunc, method), *args, **kwargs)
@@ -144,7 +160,10 @@ class _Traced(np.lib.mixins.NDArrayOperatorsMixin):
     def argmax(self, axis: int) -> "_Traced":
         return self.recording.add_filling(np.ndarray.argmax, self, axis)
 
-    __getitem__, astype, reshape = map(_recorded_method, ("__getitem__", "astype", "reshape"))
+    def astype(self, dtype: DTypeLike, copy: bool = True) -> "_Traced":
+        return self if self.dtype == dtype else self.recording.add_cast(self.array, dtype)
+
+    __getitem__, reshape = map(_recorded_method, ("__getitem__", "reshape"))
     max, mean, sum, take = map(_recorded_method, ("max", "mean", "sum", "take"))
 
 

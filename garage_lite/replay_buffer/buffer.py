@@ -142,13 +142,14 @@ class ReplayBuffer(Adjustable):
         if extras or self.extras:
             extras = self._extra_rows(extras, batch.rewards.shape)
         steps = batch.to_steps() if isinstance(batch, EpisodeBatch) else batch
+        n_rows, n_envs = steps.rewards.shape
         if not self._columns:
-            self._columns = self._new_columns(self.buffer_size, steps.n_envs)
-            self._n_envs = steps.n_envs
-        if steps.n_envs != self._n_envs:
+            self._columns = self._new_columns(self.buffer_size, n_envs)
+            self._n_envs = n_envs
+        if n_envs != self._n_envs:
             raise ConfigError(
                 f"This buffer holds steps of {self._n_envs} envs, and cannot take steps of "
-                f"{steps.n_envs}. Keep n_envs as it was; whole episodes count as one env."
+                f"{n_envs}. Keep n_envs as it was; whole episodes count as one env."
             )
         stored, first_id = self._columns, self._n_added
         parts = stored["observations"], steps.observations, steps.next_observations
@@ -158,14 +159,14 @@ class ReplayBuffer(Adjustable):
             self._add_infos(steps, info_keys)
         tree.map_leaves(lambda column, *pair: column.append(*pair, first_id), *parts)
         actions = self.env_spec.action_space.clip(steps.actions)
-        tree.map_leaves(Ring.append, stored["actions"], tree.merge_leading(actions))
-        stored["rewards"].append(steps.rewards.ravel())
-        stored["terminals"].append(steps.terminals.ravel())
+        tree.map_leaves(Ring.append_steps, stored["actions"], actions)
+        stored["rewards"].append_steps(steps.rewards)
+        stored["terminals"].append_steps(steps.terminals)
         stored["episodes"].append(steps, first_id)
         for name, rows in extras.items():
             stored["extras"][name].append(rows)
         # Past the checks of `Adjustable`, which would cost time at every step.
-        object.__setattr__(self, "_n_added", first_id + len(steps))
+        object.__setattr__(self, "_n_added", first_id + n_rows * n_envs)
         if self._priorities:
             self._priorities.add(np.arange(first_id, self._n_added) % self.buffer_size)
 
@@ -185,20 +186,10 @@ class ReplayBuffer(Adjustable):
             beta: How fully the weights undo prioritised sampling, from 0 to 1.
             info_keys: What `env_infos` holds. Like the action, it is of the first of `n_steps`.
         """
-        oldest = self._oldest()
-        if self._priorities is None:
-            ids = self._rng.integers(oldest, self._n_added, size)
-        else:
-            offsets = self._rng.random(size)  # One draw from each equal stretch of probability.
-            slots = self._priorities.find(
-                (np.arange(offsets.shape[-1]) + offsets) / offsets.shape[-1]
-            )
-            ids = oldest + (slots - oldest) % self.buffer_size
-        batch = self._gather(ids, discount, n_steps, beta, self.her)
-        if not info_keys:
-            return batch
-        infos = self._infos.arrays(ids, info_keys)
-        return batch._replace(extras={**(batch.extras or {}), ENV_INFOS: infos})
+        ids = self._draw(size)
+        return self._with_infos(
+            self._gather(ids, discount, n_steps, beta, self.her), ids, info_keys
+        )
 
     def transitions(
         self, *, discount: float = 1.0, n_steps: int = 1, beta: float = 1.0
@@ -349,28 +340,55 @@ class ReplayBuffer(Adjustable):
             new["extras"] = rings
         return new
 
+    def _draw(self, size: int | tuple[int, ...]) -> np.ndarray:
+        """The ids of a sample."""
+        oldest = self._oldest()
+        if self._priorities is None:
+            return self._rng.integers(oldest, self._n_added, size)
+        offsets = self._rng.random(size)  # One draw from each equal stretch of probability.
+        slots = self._priorities.find((np.arange(offsets.shape[-1]) + offsets) / offsets.shape[-1])
+        return oldest + (slots - oldest) % self.buffer_size
+
     def _gather(
         self, ids: np.ndarray, discount: float, n_steps: int, beta: float, her: HER | None
     ) -> Transitions:
-        stored, goals = self._columns, None
         if n_steps == 1 and her is None:
-            rewards, last_ids = stored["rewards"][ids], ids
-            discounts = np.float32(discount) * ~stored["terminals"][ids]
-        else:
-            rewards, discounts, last_ids, goals = self._look_ahead(ids, discount, n_steps, her)
-        observations = tree.map_leaves(lambda c: c.current(ids), stored["observations"])
-        following = tree.map_leaves(lambda c: c.following(last_ids), stored["observations"])
+            return self._with_weights(self._rows(ids, discount), ids, beta)
+        rewards, discounts, last_ids, goals = self._look_ahead(ids, discount, n_steps, her)
+        batch = self._transitions(ids, last_ids, rewards, discounts)
         if goals is not None:
             is_relabelled, values = goals
-            observations["desired_goal"][is_relabelled] = values
-            following["desired_goal"][is_relabelled] = values
+            batch.observations["desired_goal"][is_relabelled] = values
+            batch.next_observations["desired_goal"][is_relabelled] = values
+        return self._with_weights(batch, ids, beta)
+
+    def _rows(self, ids: np.ndarray, discount: float = 1.0) -> Transitions:
+        """Single steps, as they were stored."""
+        stored = self._columns
+        discounts = np.array([discount, 0], np.float32).take(stored["terminals"][ids])
+        return self._transitions(ids, ids, stored["rewards"][ids], discounts)
+
+    def _transitions(
+        self, ids: np.ndarray, last_ids: np.ndarray, rewards: np.ndarray, discounts: np.ndarray
+    ) -> Transitions:
+        stored = self._columns
+        observations = tree.map_leaves(lambda c: c.current(ids), stored["observations"])
+        following = tree.map_leaves(lambda c: c.following(last_ids), stored["observations"])
         actions = tree.index(stored["actions"], ids)
         extras = tree.index(stored["extras"], ids) if self.extras else None
-        batch = Transitions(observations, actions, rewards, discounts, following, extras=extras)
+        return Transitions(observations, actions, rewards, discounts, following, extras=extras)
+
+    def _with_weights(self, batch: Transitions, ids: np.ndarray, beta: float) -> Transitions:
         if self._priorities is None:
             return batch
         weights = self._priorities.weights(ids % self.buffer_size, beta)
         return batch._replace(weights=weights.astype(np.float32), ids=ids)
+
+    def _with_infos(self, batch: Transitions, ids: np.ndarray, keys: Sequence[str]) -> Transitions:
+        if not keys:
+            return batch
+        infos = self._infos.arrays(ids, keys)
+        return batch._replace(extras={**(batch.extras or {}), ENV_INFOS: infos})
 
     def _look_ahead(
         self, ids: np.ndarray, discount: float, n_steps: int, her: HER | None

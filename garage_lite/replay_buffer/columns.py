@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from garage_lite import spaces
-from garage_lite.core import ConfigError, State, StateError, Stateful, tree
+from garage_lite.core import ConfigError, State, StateError, Stateful
 from garage_lite.core.state import capture
 
 
@@ -16,12 +16,12 @@ class Ring(Stateful):
 
     def __init__(self, capacity: int, shape: tuple[int, ...], dtype: Any, first_id: int = 0):
         self._rows = np.zeros((capacity, *shape), dtype)
-        self._capacity, self._n_written = capacity, first_id
+        self._capacity, self._n_written, self._shape = capacity, first_id, tuple(shape)
 
     @property
     def shape(self) -> tuple[int, ...]:
         """That of one row."""
-        return self._rows.shape[1:]
+        return self._shape
 
     @property
     def dtype(self) -> np.dtype:
@@ -36,7 +36,7 @@ class Ring(Stateful):
         return self._rows[: self._n_written].nbytes
 
     def check(self, name: str, values: np.ndarray) -> None:
-        _check_shape(name, values, self._rows.shape[1:])
+        _check_shape(name, values, self._shape)
 
     def widen(self, dtype: np.dtype) -> None:
         """Take a dtype that holds this one's values too."""
@@ -44,16 +44,22 @@ class Ring(Stateful):
             self._rows = self._rows.astype(wider)
 
     def append(self, rows: np.ndarray) -> None:
-        start = self._n_written % self._capacity
-        self._n_written += len(rows)
-        if start + len(rows) <= self._capacity:
-            self._rows[start : start + len(rows)] = rows
+        start, count = self._n_written % self._capacity, len(rows)
+        self._n_written += count
+        if start + count <= self._capacity:
+            self._rows[start : start + count] = rows
         else:
             kept = rows[-self._capacity :]
             self[np.arange(self._n_written - len(kept), self._n_written)] = kept
 
+    def append_steps(self, steps: np.ndarray) -> None:
+        """Append a (time, env, ...) array."""
+        shape = steps.shape
+        self.append(steps.reshape((shape[0] * shape[1], *self._shape)))
+
     def __getitem__(self, ids: np.ndarray) -> np.ndarray:
-        return self._rows.take(ids % self._capacity, axis=0)
+        has_wrapped = self._n_written > self._capacity
+        return self._rows.take(ids % self._capacity if has_wrapped else ids, 0)
 
     def __setitem__(self, ids: np.ndarray, rows: Any) -> None:
         self._rows[ids % self._capacity] = rows
@@ -97,8 +103,8 @@ class PairColumn(Stateful):
         self._current.check("observations", current)
 
     def append(self, current: np.ndarray, following: np.ndarray, first_id: int) -> None:
-        for ring, values in ((self._current, current), (self._next, following)):
-            ring.append(tree.merge_leading(values))
+        self._current.append_steps(current)
+        self._next.append_steps(following)
 
     def copy_newest(self, other: "PairColumn") -> None:
         self._current.copy_newest(other._current)

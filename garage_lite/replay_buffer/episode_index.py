@@ -6,6 +6,8 @@ from garage_lite.core import Stateful, StepBatch
 from garage_lite.replay_buffer.columns import Ring
 
 _OPEN = -1
+#: As many as any batch needs, in the memory of one.
+_ALL_OPEN = np.broadcast_to(np.int32(_OPEN), 2**40)
 
 
 class EpisodeIndex(Stateful):
@@ -24,15 +26,18 @@ class EpisodeIndex(Stateful):
         return self._remaining.nbytes
 
     def append(self, steps: StepBatch, first_id: int) -> None:
-        n_envs, ends = self._n_envs, steps.ends
-        oldest = first_id + len(steps) - self._capacity
-        self._remaining.append(np.full(len(steps), _OPEN, np.int32))
+        n_envs, count, timesteps = self._n_envs, len(steps), steps.timesteps
+        oldest, is_last = first_id + count - self._capacity, steps.ends.ravel()
+        self._remaining.append(_ALL_OPEN[:count])
         # An env that does not go on where it was, as after a restart, has had its episode cut off.
-        for env in (steps.timesteps[0] != self._next_timesteps).nonzero()[0].tolist():
-            self._close(env, first_id + env - n_envs, oldest)
-        for position in ends.ravel().nonzero()[0].tolist():
+        if timesteps[0].tolist() != self._next_timesteps.tolist():
+            for env in np.flatnonzero(timesteps[0] != self._next_timesteps).tolist():
+                self._close(env, first_id + env - n_envs, oldest)
+        self._next_timesteps = timesteps[-1] + 1
+        for position in is_last.nonzero()[0].tolist():
             self._close(position % n_envs, first_id + position, oldest)
-        self._next_timesteps = (steps.timesteps[-1] + 1) * ~ends[-1]
+            if position >= count - n_envs:
+                self._next_timesteps[position % n_envs] = 0
 
     def copy_newest(self, other: "EpisodeIndex") -> None:
         self._remaining.copy_newest(other._remaining)

@@ -9,8 +9,10 @@ import numpy as np
 from garage_lite.algos.algorithm import Algorithm, Runner, update_obs_statistics
 from garage_lite.algos.loss import Loss, Metrics
 from garage_lite.algos.off_policy.minibatch import Minibatch
+from garage_lite.algos.off_policy.noise import new_exploration
 from garage_lite.components import Component
 from garage_lite.core import ConfigError, Linear, StepBatch, Tensor, configurable, tree
+from garage_lite.core.naming import is_defined_with
 from garage_lite.core.schedules import Schedule
 from garage_lite.core.settings import (
     BatchSize,
@@ -26,6 +28,7 @@ from garage_lite.core.settings import (
 )
 from garage_lite.core.tree import Tree
 from garage_lite.replay_buffer import HER, ReplayBuffer, Transitions
+from garage_lite.replay_buffer.device_copy import DeviceCopy, why_no_device_copy
 from garage_lite.sampler import EpsilonGreedy, Exploration
 from garage_lite.sampler.infos import check_keys
 
@@ -39,6 +42,8 @@ class OffPolicyAlgorithm(Algorithm):
     Attributes:
         replay_buffer: A buffer of your own. Its settings then replace `buffer_size`,
             `prioritized`, `priority_alpha` and `her`, which `ReplayBuffer` describes.
+        buffer_on_device: Keep a copy of the buffer on the networks' device, and gather
+            minibatches there. `prepare` then sees tensors.
         min_buffer_size: Until the buffer holds this many, it acts at random and does not learn.
         priority_beta: How fully importance weights undo prioritised sampling.
         n_steps: How many rewards a target sums before it bootstraps.
@@ -48,6 +53,7 @@ class OffPolicyAlgorithm(Algorithm):
 
     replay_buffer: ReplayBuffer | None = None
     buffer_size: Count = 1_000_000
+    buffer_on_device: bool = False
     min_buffer_size: Natural = 1_000
     prioritized: bool = False
     priority_alpha: NonNegative = 0.5
@@ -61,11 +67,13 @@ class OffPolicyAlgorithm(Algorithm):
     gradient_steps: Repeats = 1
 
     state_fields: ClassVar[tuple[str, ...]] = ("buffer", "_env_steps")
+    transient_fields: ClassVar[tuple[str, ...]] = ("_device_copy",)
 
     def __post_init__(self) -> None:
         self._take_settings_of_buffer()
         super().__post_init__()
         self._env_steps = 0
+        self._device_copy: DeviceCopy | None = None
         with self._setting_up():
             self._use_buffer()
 
@@ -82,6 +90,8 @@ class OffPolicyAlgorithm(Algorithm):
                 f"min_buffer_size ({self.min_buffer_size}) exceeds buffer_size "
                 f"({self.buffer_size}), so learning would never start."
             )
+        if self.buffer_on_device:
+            self._check_buffer_on_device(self.her)
 
     def apply_setting(self, name: str) -> None:
         super().apply_setting(name)
@@ -89,6 +99,8 @@ class OffPolicyAlgorithm(Algorithm):
             self._use_buffer()
         elif name in _BUFFER_SETTINGS:
             setattr(self.buffer, name, getattr(self, name))
+        elif name == "buffer_on_device":
+            self._device_copy = None
 
     def arguments(self) -> dict[str, Any]:
         arguments = super().arguments()
@@ -148,7 +160,7 @@ class OffPolicyAlgorithm(Algorithm):
     def exploration(self, progress: float) -> Exploration | None:
         """How to disturb the policy's actions now: at random while warming up, then `explore`."""
         self._compiled_methods.progress = progress
-        return EpsilonGreedy(1.0) if self.is_warming_up else self.explore()
+        return new_exploration(EpsilonGreedy, 1.0) if self.is_warming_up else self.explore()
 
     # The hooks.
 
@@ -162,7 +174,8 @@ class OffPolicyAlgorithm(Algorithm):
 
     def sample(self, n_minibatches: int) -> Transitions:
         """Draw transitions, in arrays of shape (n_minibatches, minibatch_size, ...)."""
-        return self._sample_from(self.buffer, (n_minibatches, self.minibatch_size))
+        source = self._buffer_copy() if self.buffer_on_device else self.buffer
+        return self._sample_from(source, (n_minibatches, self.minibatch_size))
 
     def prepare(self, transitions: Transitions) -> Minibatch:
         """Scale the rewards of what `sample` gave, and add the noise. It sees arrays."""
@@ -205,7 +218,28 @@ class OffPolicyAlgorithm(Algorithm):
     def _epochs(self, runner: Runner) -> Iterator[int]:
         return runner.step_epochs()
 
-    def _sample_from(self, buffer: ReplayBuffer, shape: tuple[int, int]) -> Transitions:
+    def _check_buffer_on_device(self, her: HER | None) -> None:
+        buffer_class = ReplayBuffer if self.replay_buffer is None else type(self.replay_buffer)
+        reason = why_no_device_copy(self.env_spec, self.policy.backend, buffer_class)
+        if her is not None:
+            reason = "cannot go with her, whose rewards the env computes from arrays"
+        if not is_defined_with(type(self), "_buffer_copy", "sample"):
+            reason = f"cannot serve {type(self).__name__}, which has a `sample` of its own"
+        if reason:
+            raise ConfigError(f"buffer_on_device {reason}. Set buffer_on_device=False.")
+
+    def _buffer_copy(self) -> DeviceCopy:
+        if self.buffer.her is not None:  # It was assigned to the buffer itself.
+            self._check_buffer_on_device(self.buffer.her)
+        copy, backend = self._device_copy, self.policy.backend
+        if copy is None or not copy.is_of(self.buffer, backend):
+            copy = self._device_copy = None  # The device may not have room for two.
+            copy = self._device_copy = DeviceCopy(self.buffer, backend)
+        return copy
+
+    def _sample_from(
+        self, buffer: ReplayBuffer | DeviceCopy, shape: tuple[int, int]
+    ) -> Transitions:
         beta = self.scheduled("priority_beta")
         return buffer.sample(
             shape, discount=self.discount, n_steps=self.n_steps, beta=beta, **self._info_option()

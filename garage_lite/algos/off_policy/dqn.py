@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 from garage_lite.algos.loss import Loss
 from garage_lite.algos.off_policy.base import OffPolicyAlgorithm
 from garage_lite.algos.off_policy.minibatch import Minibatch
+from garage_lite.algos.off_policy.noise import new_exploration
 from garage_lite.algos.optimizers import WithOptimizers
 from garage_lite.components.policies import DiscreteQFArgmaxPolicy
 from garage_lite.core import ConfigError, Linear, Optimizer, Tensor, configurable
@@ -81,7 +82,7 @@ class DQN(OffPolicyAlgorithm, WithOptimizers):
             self.optimizer.epsilon = self.adam_epsilon
 
     def explore(self) -> Exploration | None:
-        return EpsilonGreedy(self.scheduled("epsilon"))
+        return new_exploration(EpsilonGreedy, self.scheduled("epsilon"))
 
     def update(self, env_step: int) -> None:
         if (period := env_step // self.target_update_every) != self._target_period:
@@ -94,10 +95,9 @@ class DQN(OffPolicyAlgorithm, WithOptimizers):
         self.backend.polyak(self.target_qf, self.qf)
 
     def draw_noise(self, n_minibatches: int, size: int) -> QNoise:
-        width = self.qf.noise_size
-        return QNoise(
-            *(self.normal_noise(n_minibatches, width) if width else None for _ in range(3))
-        )
+        if not (width := self.qf.noise_size):
+            return QNoise(None, None, None)
+        return QNoise(*(self.normal_noise(n_minibatches, width) for _ in range(3)))
 
     def gradient_step(self, batch: Minibatch) -> Loss:
         return self.minimize(self.optimizer, lambda: self.loss(batch), self.learning_rate())

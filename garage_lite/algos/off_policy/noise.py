@@ -1,4 +1,7 @@
-"""The setting `noise`, by which a deterministic policy explores."""
+"""The settings by which off-policy algorithms explore."""
+
+import functools
+from collections.abc import Callable
 
 from garage_lite.core import ConfigError
 from garage_lite.core.errors import unknown_name
@@ -15,4 +18,17 @@ def check_noise(noise: ActionNoise) -> None:
 
 
 def exploration_by(noise: ActionNoise, std: float) -> Exploration:
-    return noise if isinstance(noise, Exploration) else _NOISES[noise](std)
+    return noise if isinstance(noise, Exploration) else new_exploration(_NOISES[noise], std)
+
+
+def new_exploration(kind: Callable[[float], Exploration], strength: float) -> Exploration:
+    """`kind(strength)`. Every update needs one, so the same setting is checked only once."""
+    checked = _checked_exploration(kind, strength)
+    new = object.__new__(type(checked))
+    vars(new).update(vars(checked))  # A copy, since a subclass's `explore` may change it.
+    return new
+
+
+@functools.lru_cache(maxsize=16)
+def _checked_exploration(kind: Callable[[float], Exploration], strength: float) -> Exploration:
+    return kind(strength)
