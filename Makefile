@@ -5,7 +5,7 @@ INSTALL = -m pip install --quiet --no-compile --constraint constraints.txt
 PYENV_ROOT ?= $(HOME)/.pyenv
 PYENV_PATH = $(shell printf ':%s' "$(PYENV_ROOT)"/versions/3.*/bin)
 
-.PHONY: demo test clean
+.PHONY: demo test test-gpu clean
 
 # Train PPO on CartPole, in a new run folder, and print the score.
 demo: .venv-demo/.installed
@@ -18,6 +18,14 @@ test: .venv-tox/.installed
 	@# setuptools would put files left from an earlier build into the wheel.
 	rm -rf build
 	PATH="$$PATH$(PYENV_PATH)" .venv-tox/bin/tox run $(TOX_ARGS)
+
+# The device tests on an NVIDIA GPU, with torch. For TensorFlow: make test-gpu GPU_ENV=gpu-tf
+GPU_ENV ?= gpu
+test-gpu:
+	@nvidia-smi -L 2>/dev/null | grep GPU || { \
+		echo "make test-gpu needs an NVIDIA GPU, and nvidia-smi finds none." \
+			"Without one, make test runs the same tests on a stand-in." >&2; exit 1; }
+	$(MAKE) test TOX_ARGS="-e $(GPU_ENV) $(TOX_ARGS)"
 
 clean:
 	rm -rf .tox .venv-demo .venv-tox build dist

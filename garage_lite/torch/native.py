@@ -9,6 +9,7 @@ from garage_lite.components import Component
 from garage_lite.core import State, devices, tree
 from garage_lite.core.watching import watch
 from garage_lite.torch.moving import make_portable
+from garage_lite.torch.private import is_transformed
 from garage_lite.torch.replay import is_recording, note_users_code
 
 
@@ -28,12 +29,6 @@ class _ClipInwards(torch.autograd.Function):
         if ctx.is_second_order:
             return gradient - gradient.detach() * leads_outwards, None, None
         return gradient.masked_fill(leads_outwards, 0.0), None, None
-
-
-def _is_transformed() -> bool:
-    """Whether `torch.func`, `torch.jit` or `torch.compile` is at work, which need a plain clip."""
-    is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
-    return bool(is_traced or torch._C._are_functorch_transforms_active())
 
 
 class TorchModule(Component, torch.nn.Module):
@@ -95,7 +90,7 @@ class TorchModule(Component, torch.nn.Module):
         return not has_hooks and super().has_built_in_forward
 
     def _clip_inwards(self, x: torch.Tensor, low: float, high: float) -> torch.Tensor:
-        if not (x.requires_grad and torch.is_grad_enabled()) or _is_transformed():
+        if not (x.requires_grad and torch.is_grad_enabled()) or is_transformed():
             return x.clamp(low, high)
         # A function's Python costs more than this look, which a record or a GPU cannot afford.
         if x.is_cpu and not is_recording() and torch.equal(clipped := x.clamp(low, high), x):

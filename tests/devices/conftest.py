@@ -20,7 +20,6 @@ _CALL = (
 class StandIn:
     #: By how much weights may differ from the CPU's after a few updates.
     tolerance = 1e-5
-    exact = {}
 
     def __init__(self, fake):
         self.fake, self.device = fake, fake.device
@@ -33,7 +32,6 @@ class StandIn:
 
 class Cuda:
     device, tolerance = "cuda", 2e-3
-    exact = {}
 
     def __init__(self, scratch):
         self._result = scratch / "result.pickle"

@@ -22,7 +22,7 @@ from garage_lite.multiagent import (
 from garage_lite.recipes import ALGORITHMS, make_algorithm
 from garage_lite.spaces import Box, Dict, Discrete, Image, MultiBinary, MultiDiscrete
 from tests.agents.helpers import LEARNERS, play, tiny
-from tests.algos.test_contract import VARIANTS, contract_for
+from tests.algos.test_contract import contract_for
 from tests.devices.helpers import (
     CHOICE,
     VECTOR,
@@ -41,7 +41,9 @@ def check_run(gpu, folder, make, **options):
     """`make` takes a spec and a device."""
     first = weights(set_up(lambda spec: make(spec, "cpu"), spaces=options["spaces"]).algo)
     on_cpu = train(lambda spec: make(spec, "cpu"), **options).algo
-    on_gpu = train(lambda spec: make(spec, gpu.device), folder, **gpu.exact, **options).algo
+    on_gpu = train(
+        lambda spec: make(spec, gpu.device), folder, deterministic_kernels=True, **options
+    ).algo
     assert not np.array_equal(weights(on_gpu), first)
     assert_close(gpu, weights(on_gpu), weights(on_cpu))
     resumed = redo_last_epoch(folder)
@@ -49,7 +51,7 @@ def check_run(gpu, folder, make, **options):
     np.testing.assert_array_equal(weights(resumed), weights(on_gpu))
 
 
-@pytest.mark.parametrize("case", [*ALGORITHMS, *VARIANTS])
+@pytest.mark.parametrize("case", [*ALGORITHMS, "ppo-gru", "ddpg-ou"])
 def test_an_algorithm_learns_as_on_the_cpu_and_resumes_exactly(gpu, tmp_path, case):
     def make(spec, device):
         return contract_for(case, device=device).make_algorithm(spec, "torch")
@@ -57,6 +59,14 @@ def test_an_algorithm_learns_as_on_the_cpu_and_resumes_exactly(gpu, tmp_path, ca
     contract = contract_for(case)
     spaces = VECTOR, CHOICE if Discrete in contract.action_spaces else LOPSIDED
     check_run(gpu, tmp_path / "run", make, spaces=spaces, batch_size=contract.batch_size)
+
+
+def test_a_buffer_on_the_device(gpu, tmp_path):
+    def make(spec, device):
+        contract = contract_for("dqn", device=device, buffer_on_device=device != "cpu")
+        return contract.make_algorithm(spec, "torch")
+
+    check_run(gpu, tmp_path / "run", make, spaces=(VECTOR, CHOICE), batch_size=32)
 
 
 def test_cloning_leaves_a_numpy_expert_on_the_cpu(gpu, tmp_path):

@@ -160,8 +160,9 @@ def test_runs_go_on_without_a_gpu(gpu, users, tmp_path):
 
 
 def test_a_state_and_init_from_cross_devices(gpu, users, tmp_path):
+    make = ALGORITHMS["subclasses"]
     for device, other in [(gpu.device, "cpu"), ("cpu", gpu.device)]:
-        make, folder = ALGORITHMS["subclasses"], tmp_path / device
+        folder = tmp_path / device
         trained = train(lambda spec, device=device: make(users, spec, device), folder).algo
         restored, started = make(users, SPEC, other), make(users, SPEC, other)
         restored.set_state(trained.get_state())
@@ -177,7 +178,7 @@ def test_a_gpu_run_is_scored_filmed_and_exported_without_a_gpu(gpu, users, tmp_p
     import torch
 
     small = {"batch_size": 32, "update_epochs": 1, "eval_episodes": 0, "n_envs": 2}
-    for name, config in {"mlp": {}, "own": {"network": lambda spec: torch.nn.Linear(4, 4)}}.items():
+    for name, config in {"mlp": {}, "own": {"network": lambda: torch.nn.Linear(4, 4)}}.items():
         config = {**small, **config, "device": gpu.device}
         garage_lite.train("ppo", "CartPole-v1", steps=32, out=tmp_path / name, config=config)
 

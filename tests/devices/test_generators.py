@@ -31,8 +31,8 @@ def test_a_run_with_dropout_repeats_and_resumes_exactly(gpu, users, tmp_path):
     def make(spec):
         return users.with_dropout(spec, gpu.device)
 
-    whole = weights(train(make, tmp_path / "run", **gpu.exact).algo)
+    whole = weights(train(make, tmp_path / "run", deterministic_kernels=True).algo)
     np.testing.assert_array_equal(weights(redo_last_epoch(tmp_path / "run")), whole)
-    np.testing.assert_array_equal(weights(train(make, **gpu.exact).algo), whole)
+    np.testing.assert_array_equal(weights(train(make, deterministic_kernels=True).algo), whole)
     # The CPU's generator gives other numbers, so the GPU's was in use.
     assert not np.array_equal(weights(redo_last_epoch(tmp_path / "run", device="cpu")), whole)

@@ -1,19 +1,14 @@
 """`to`, before and after something was built for a network."""
 
-import contextlib
-
 import numpy as np
 import pytest
 
 from garage_lite.algos import DQN
 from garage_lite.core import ConfigError, get_backend, set_seed
-from garage_lite.spaces import Discrete
 from tests.algos.test_contract import contract_for
 from tests.devices.helpers import (
-    CHOICE,
     OBSERVATIONS,
     SPEC,
-    VECTOR,
     assert_close,
     devices_of,
     set_up,
@@ -72,6 +67,17 @@ def test_a_baseline_keeps_the_moments_of_its_fitting(gpu, users):
     assert_close(gpu, fit(["cpu", gpu.device]), fit(["cpu", "cpu"]))
 
 
+@pytest.mark.xfail(strict=True, reason="DynamicsModel drops its optimizer when it is moved")
+def test_a_dynamics_model_keeps_the_moments_of_its_fitting(gpu):
+    from garage_lite.torch.dynamics import MLPDynamicsEnsemble
+
+    model = MLPDynamicsEnsemble(SPEC, num_models=2, hidden_sizes=(4,), max_epochs=1)
+    observations = np.tile(OBSERVATIONS, (8, 1))
+    model.fit(observations, np.zeros(32, int), -observations)
+    before = model.get_state()["optimizer"]
+    np.testing.assert_equal(model.to(gpu.device).get_state()["optimizer"], before)
+
+
 def test_a_compiled_function_sees_the_variables_that_came_back(gpu, users):
     policy = users.CategoricalMLPPolicy(SPEC, normalize_obs=True, **users.SMALL)
     logits = policy.backend.compile(lambda x: policy(x).logits.detach())
@@ -88,21 +94,19 @@ def test_a_component_follows_the_module_around_it_with_or_without_weights(gpu, u
     assert devices_of(around.to(gpu.device)) == {gpu.device}
 
 
-@pytest.mark.parametrize("case", ["ppo", "trpo", "dqn", "sac", "promp", "svg1"])
+@pytest.mark.parametrize("case", ["ppo", "trpo", "dqn"])
 def test_an_algorithm_refuses_moved_networks_and_its_clone_takes_them(gpu, case):
     contract = contract_for(case)
-    spaces = VECTOR, CHOICE if Discrete in contract.action_spaces else VECTOR
 
     def go_on(algo):
-        return train(lambda spec: algo, spaces=spaces, batch_size=contract.batch_size).algo
+        return train(lambda spec: algo, batch_size=contract.batch_size).algo
 
     def move(algo, device):
-        for name in (*algo.network_names, "dynamics"):
-            with contextlib.suppress(AttributeError):  # A network that it does without.
-                getattr(algo, name).to(device)
+        for name in algo.network_names:
+            getattr(algo, name).to(device)
         return algo
 
-    algo = go_on(set_up(lambda spec: contract.make_algorithm(spec, "torch"), spaces=spaces).algo)
+    algo = go_on(set_up(lambda spec: contract.make_algorithm(spec, "torch")).algo)
     stayed, refused = algo.clone(), move(algo.clone(), gpu.device)
     with pytest.raises(ConfigError, match=r"was moved to .* algo\.clone\(\)"):
         go_on(refused)

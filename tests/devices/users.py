@@ -159,7 +159,7 @@ class Shrinker:
 
 class Board(torch.nn.Linear):
     def __init__(self):
-        super().__init__(18, 4)
+        super().__init__(27, 4)
 
     def forward(self, observations):
         return super().forward(observations["observation"].flatten(1))
