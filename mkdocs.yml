@@ -33,6 +33,7 @@ nav:
       - families.md
       - infos.md
       - runs.md
+      - devices.md
       - clusters.md
       - trackers.md
       - changing.md

@@ -71,12 +71,18 @@ def destination(stored: str) -> str:
 
 
 def opening_device(backend: str, stored: str, what: str) -> str:
-    """The `destination`, or with a warning the CPU if this machine lacks that."""
+    """The `destination`, or with a warning the CPU if this machine lacks that.
+
+    Raises:
+        ConfigError: If the device that it lacks was asked for.
+    """
     if backend == "np" and is_moving():
         return "cpu"
     try:
         get_backend(backend, device := destination(stored))
     except ConfigError:
+        if (move := _move.get()) is not None and is_same(device, move.target):
+            raise
         warn_caller(f"{what} opens on the CPU: there is no {device}.")
         return "cpu"
     return device

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from garage_lite.core import devices
 from garage_lite.core.adjustable import Adjustable, setting_types
 from garage_lite.core.attributes import (
     FRAMEWORK_PACKAGES,
@@ -105,10 +104,9 @@ class ObjectGraph:
         """The root and all of its parts, without their layers."""
         return [owner.value for path, owner in self.owners.items() if "/" not in path]
 
-    def device(self) -> str | None:
-        """That of the root's policy, or else of its first network. None if it has no network."""
-        paths = sorted(self.modules, key=lambda path: path != "policy")
-        return devices.device_of(self.objects[path] for path in paths)
+    def networks(self) -> list[Any]:
+        """The `modules`, with the root's policy first, as that says on which device a run is."""
+        return [self.objects[path] for path in sorted(self.modules, key=lambda p: p != "policy")]
 
     def library_objects(self) -> dict[str, Any]:
         """The `objects` that the root's own constructor makes."""

@@ -84,7 +84,7 @@ class Restoration:
         """The stored tensors go to the device that was asked for, or else to the networks'."""
         asked = self._occasion.placement
         stored = self._state.get("device") or asked.stored_device or "cpu"
-        device = asked.device or self._graph.device() or stored
+        device = asked.device or devices.device_of(self._graph.networks()) or stored
         return Placement() if devices.is_same(device, stored) else Placement(None, device, stored)
 
     def _restore(self) -> None:

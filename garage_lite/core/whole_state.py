@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from garage_lite.core import former_states, spares
+from garage_lite.core import devices, former_states, spares
 from garage_lite.core.attributes import constructor_names
 from garage_lite.core.errors import StateError, warn_caller
 from garage_lite.core.fingerprints import fingerprint, is_editable
@@ -137,7 +137,7 @@ def _capture(graph: ObjectGraph, warned_of: set[str]) -> State:
         "gradients": dict(_gradients(graph)),
     }
     state["frameworks"] = sorted(pickler.frameworks)
-    if any(state.values()) and (device := graph.device()) not in (None, "cpu"):
+    if any(state.values()) and (device := devices.device_of(graph.networks())) not in (None, "cpu"):
         state["device"] = device
     return state
 

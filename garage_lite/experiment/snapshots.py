@@ -17,6 +17,7 @@ from garage_lite.core import (
     seeding,
 )
 from garage_lite.core.errors import warn_caller
+from garage_lite.core.modules import backend_of
 from garage_lite.core.object_graph import ObjectGraph
 from garage_lite.core.placement import Placement
 from garage_lite.core.restoring import Occasion, restoring
@@ -40,7 +41,13 @@ def write(path: Path, run: Run, details: State, best_policy: bytes) -> None:
         raise
     except Exception as error:  # From a user's own get_state, which must not end the run.
         raise StateError(f"Taking the run's state failed with {error!r}.") from error
-    own = {"epoch": run.epoch, "backend": run.backend_name, "device": _device_of(run.algo)}
+    framework, device = _where_networks_are(run.algo)
+    own = {
+        "epoch": run.epoch,
+        "backend": run.backend_name,
+        "framework": framework,
+        "device": device,
+    }
     fields: dict[str, Any] = {
         "details": {**details, **own, "algorithm": _class_names(run.algo)},
         "state": encoder.encode(state, "state", is_state=True),
@@ -59,10 +66,7 @@ def write(path: Path, run: Run, details: State, best_policy: bytes) -> None:
 def load_backend(contents: Contents, backend: str | None, device: str | None) -> str | None:
     """Import the framework that the run goes on with. Returns the device to move it to, if any."""
     details = contents.fields["details"]
-    name = backend or details["backend"]
-    if name in (None, "np") and not backend and details["device"] not in (None, "cpu"):
-        name = "torch"  # The networks are not the policy, or are the user's own modules.
-    if name := name or (device not in (None, "cpu") and "torch"):
+    if name := backend or details.get("framework") or details["backend"]:
         get_backend(name, device or "cpu")
         try:
             get_backend(name, device or details["device"] or "cpu")
@@ -82,7 +86,7 @@ def rebuild_parts(contents: Contents, backend: str | None, device: str | None) -
         )
     placement = Placement(backend, device, contents.fields["details"]["device"])
     with resuming.reading(contents, builds_parts=True), explaining_changes():
-        run = Run.from_blueprint(_decode(contents, "blueprint", placement))
+        run = Run.from_blueprint(_decode(contents, "blueprint", placement, backend))
     run.placement = placement
     return run
 
@@ -92,7 +96,7 @@ def load_state(contents: Contents, run: Run) -> None:
     if run.is_set_up:
         _check_same_algorithm(contents, run.algo)
         run.mark_start()
-        own, stored = _device_of(run.algo), contents.fields["details"]["device"]
+        (_, own), stored = _where_networks_are(run.algo), contents.fields["details"]["device"]
         has_moved = own is not None and not devices.is_same(own, stored or "cpu")
         placement = Placement(None, own if has_moved else None, stored)
     with (
@@ -112,17 +116,21 @@ def best_policy(contents: Contents) -> bytes | None:
     return None if stored is None else bytes(contents.decoder(allow_pickle=False).decode(stored))
 
 
-def _device_of(algorithm: object) -> str | None:
-    policy = algorithm.policy  # type: ignore[attr-defined]
-    return devices.device_of([policy]) or ObjectGraph(algorithm).device()
+def _where_networks_are(algorithm: Any) -> tuple[str | None, str | None]:
+    """The back end and the device of the policy, or else of another network that it has."""
+    policy = algorithm.policy
+    for network in [policy] if devices.device_of([policy]) else ObjectGraph(algorithm).networks():
+        if (backend := backend_of(network)) and (device := devices.device_of([network])):
+            return backend.name, device
+    return None, None
 
 
-def _decode(contents: Contents, field: str, placement: Placement) -> Any:
+def _decode(
+    contents: Contents, field: str, placement: Placement, backend: str | None = None
+) -> Any:
     """Only the algorithm leaves the CPU for a GPU. An env's tensors are not the networks'."""
-    decoder, stored = (
-        contents.decoder(allow_pickle=True, backend=placement.backend),
-        contents.fields[field],
-    )
+    decoder = contents.decoder(allow_pickle=True, backend=backend)
+    stored = contents.fields[field]
     with placement.moving():
         algorithm = decoder.decode(stored["algo"])
     with devices.moving(placement.device, takes_cpu=False):

@@ -41,7 +41,9 @@ def place_unpickled(objects: list[object]) -> None:
     for value in objects:
         if isinstance(value, torch.Tensor):
             if id(value) not in counters and not _is_generator_state(value):
-                _move_in_place(value, devices.destination(str(value.device)))
+                _move_in_place(
+                    value, devices.opening_device("torch", str(value.device), "A tensor")
+                )
         else:
             _rename_devices(_table_of(value))
     for group in (group for optimizer in optimizers for group in optimizer.param_groups):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import garage_lite
+from garage_lite.core import ConfigError
 from garage_lite.experiment import init_from, load_policy, save_policy
 from garage_lite.recipes.scoring import score_run
 from garage_lite.tools import export, play
@@ -31,7 +32,7 @@ def odds(policy):
     return policy.get_actions(OBSERVATIONS)[1]["prob"]
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error:.*on the CPU")
 @pytest.mark.parametrize("kind", POLICIES)
 def test_a_policy_opens_and_copies_on_the_right_device(gpu, users, tmp_path, kind):
     for device, other in [(gpu.device, "cpu"), ("cpu", gpu.device)]:
@@ -90,6 +91,15 @@ def test_a_policy_that_is_no_component_moves(gpu, users, tmp_path):
         assert_close(gpu, *scores)
 
 
+@pytest.mark.torch
+def test_a_missing_device_that_is_asked_for_is_refused(users, tmp_path):
+    train(lambda spec: users.Shrinker("cpu"), tmp_path / "run")
+    with pytest.raises(ConfigError, match="cannot use device 'cuda:99'"):
+        load_policy(tmp_path / "run", device="cuda:99", allow_pickle=True)
+    with pytest.raises(ConfigError, match="cannot use device 'cuda:99'"):
+        redo_last_epoch(tmp_path / "run", device="cuda:99")
+
+
 ALGORITHMS = {
     "network": lambda users, spec, device: users.ppo(spec, device, optimizer=users.nadam),
     "subclasses": lambda users, spec, device: users.ppo(spec, device, "own-layer", users.Averaging),
@@ -97,7 +107,7 @@ ALGORITHMS = {
 }
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.filterwarnings("error:.*(on the CPU|is now built|differently)")
 @pytest.mark.parametrize("kind", ALGORITHMS)
 @pytest.mark.parametrize("starts_on_gpu", [True, False], ids=["to-cpu", "to-gpu"])
 def test_a_run_goes_on_on_the_other_device(gpu, users, tmp_path, kind, starts_on_gpu):

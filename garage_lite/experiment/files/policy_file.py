@@ -163,8 +163,7 @@ def _open(
             f"The policy in {file} cannot open on {backend}: {fields['obstacle']}. "
             "Leave backend out."
         )
-    # Of a user's own object, only torch's tensors can go to another device.
-    if chosen := backend or fields["backend"] or (str(device) != "cpu" and "torch"):
+    if chosen := backend or fields["backend"]:
         get_backend(chosen, device)
     placement = {"backend": backend, "device": device, "stored_device": fields.get("device")}
     options: Any = placement | ({} if allow_pickle else {"kinds": kinds})
