@@ -174,9 +174,9 @@ class Algorithm(Adjustable, Trainable, abc.ABC):
 
     def arguments(self) -> dict[str, Any]:
         arguments = super().arguments()
-        if self._has_own_precision and not self._has_own_constructor:
-            if setting_types(type(self))["precision"] is Precision:  # Or the argument is theirs.
-                arguments["precision"] = self.precision
+        is_our_argument = setting_types(type(self))["precision"] is Precision
+        if self._has_own_precision and is_our_argument and not self._has_own_constructor:
+            arguments["precision"] = self.precision
         return arguments
 
     def _assign_setting(self, name: str, value: Any) -> None:

@@ -17,10 +17,25 @@ from typing import Any
 
 import torch
 
-from garage_lite.torch import kernels
+from garage_lite.torch import kernels, private
 from garage_lite.torch.operations import Record, Runner, Tensors
 
 _FOLDER_VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
+_LOADER = "torch:_C._aoti.AOTIModelPackageLoader"
+_COMPILER = (
+    "torch.fx.experimental.proxy_tensor:make_fx",
+    "torch._inductor:aot_compile",
+    "torch._inductor.package:package_aoti",
+)
+_OPTIONS = {
+    "aot_inductor.package": True,
+    "compile_threads": 1,
+    # These leave out work that takes seconds and makes an update no faster.
+    "aot_inductor.compile_wrapper_opt_level": "O0",
+    "aot_inductor.enable_line_tables": False,
+    "cpp.vec_isa_ok": True,
+    "pattern_matcher": False,
+}
 # The compiler cannot look into these kernels.
 _WRITTEN_OUT: dict[str, Callable[..., Any]] = {
     "_fused_adam_": kernels.plain_adam,
@@ -35,13 +50,20 @@ def has_cpp_compiler() -> bool:
     return any(map(shutil.which, [os.environ["CXX"]] if "CXX" in os.environ else ["g++"]))
 
 
-def build(record: Record, inputs: Tensors) -> Runner:
-    """The operations include the backward pass, so the compiler sees the whole update at once."""
+def build(record: Record, inputs: Tensors) -> Runner | None:
+    """The operations include the backward pass, so the compiler sees the whole update at once.
+
+    Returns None if torch no longer has what this needs.
+    """
+    if not private.find(_LOADER):
+        return None
     given = [tensor.detach() for tensor in (*inputs, *record.outside)]
     file = _cache_folder() / f"{_digest(record, given)}.pt2"
     with contextlib.suppress(OSError, RuntimeError):  # A damaged file is made again.
         if file.is_file():
             return _load(file, record)
+    if not all(map(private.find, _COMPILER)):
+        return None
     with tempfile.TemporaryDirectory() as folder:
         _compile(record, given, new := Path(folder, file.name))
         try:
@@ -88,21 +110,19 @@ def _digest(record: Record, given: Tensors) -> str:
 
 
 def _compile(record: Record, given: Tensors, file: Path) -> None:
-    from torch import _inductor
-    from torch._inductor.package import package_aoti
-    from torch.fx.experimental.proxy_tensor import make_fx
+    make_fx, aot_compile, package = map(private.find, _COMPILER)
 
     def interpret(*tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
         return tuple(record.interpret(tensors, _WRITTEN_OUT))
 
-    options = {"aot_inductor.package": True, "compile_threads": 1}
-    with torch.no_grad():
+    # The compiler warns of its own use of torch's old names.
+    with torch.no_grad(), warnings.catch_warnings(action="ignore", category=FutureWarning):
         graph = make_fx(interpret, tracing_mode="fake")(*given)
-        package_aoti(str(file), _inductor.aot_compile(graph, tuple(given), options=options))
+        package(str(file), aot_compile(graph, tuple(given), options=dict(_OPTIONS)))
 
 
 def _load(file: Path, record: Record) -> Runner:
-    program = torch._C._aoti.AOTIModelPackageLoader(str(file), "model", True, 1, -1)
+    program = private.find(_LOADER)(str(file), "model", True, 1, -1)
     outside = record.outside
 
     def run(inputs: Tensors) -> Tensors:

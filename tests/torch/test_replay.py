@@ -11,6 +11,7 @@ from garage_lite.recipes import ALGORITHMS, make_algorithm
 from garage_lite.spaces import Box, Discrete
 from garage_lite.testing import NoiseEnv
 from tests.algos.model_based.helpers import tiny_model_based
+from tests.torch.helpers import count_python_steps, small_run
 
 pytestmark = pytest.mark.torch
 
@@ -86,3 +87,79 @@ def test_a_change_of_mode_reaches_a_replayed_function():
         norm.train(is_training)
         for _ in range(5):
             assert function(np.array([[2.0], [4.0]])).ravel().tolist() == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["ppo", "dqn", "sac", "td3"])
+def test_real_algorithms_take_their_steps_without_python(name, monkeypatch):
+    runner, in_python, counts = small_run(name), count_python_steps(monkeypatch), []
+    runner.callbacks.append(lambda _: counts.append(len(in_python)))
+    runner.train(3, 16)
+    assert runner.algo.count_gradient_steps() == 24
+    assert 0 < counts[0] == counts[2]
+
+
+WAYS_OUT = {
+    "numpy": lambda x: x.numpy(),
+    "forced": lambda x: x.numpy(force=True),
+    "asarray": np.asarray,
+    "ufunc": lambda x: np.maximum(x, 0),
+    "tolist": lambda x: x.tolist(),
+    "dlpack": np.from_dlpack,
+}
+
+
+@pytest.mark.filterwarnings("ignore:__array")
+@pytest.mark.parametrize("optimize", [None, True])
+@pytest.mark.parametrize("way", WAYS_OUT)
+def test_values_that_leave_torch_are_not_frozen_when_two_calls_agree(b, way, optimize):
+    double = b.compile(lambda x: b.tensor(2 * np.array(WAYS_OUT[way](x))) + 0, optimize=optimize)
+    inputs = [1, 1, 1, 1, 1, 3, 4]
+    assert [float(double(np.full(1, x, np.float32))) for x in inputs] == [2, 2, 2, 2, 2, 6, 8]
+
+
+def test_values_that_leave_torch_in_the_backward_pass_are_not_frozen(b):
+    number = b.scalar(1.0)
+
+    def slope(x):
+        def product():
+            inner = number() * 1
+            inner.register_hook(lambda gradient: b.tensor(np.array(gradient.tolist())))
+            return inner * x
+
+        return b.gradients(product, [number.value])[0] + 0
+
+    compiled = b.compile(slope)
+    assert [float(compiled(x)) for x in [1.0] * 5 + [3.0]] == [1, 1, 1, 1, 1, 3]
+
+
+def test_a_shortened_record_repeats_whatever_is_written_to_or_returned(b):
+    import torch
+
+    total, calls = torch.zeros(2), []
+
+    def function(x):
+        calls.append(1)
+        before = total * 2
+        total.view(1, 2).add_(x)
+        scratch, twin = torch.ones_like(x), x + 1
+        scratch[:1].mul_(x[:1])
+        (x + 1).mul_(5)
+        return before, total * 2 + 0, scratch + twin, torch.ones(2)
+
+    compiled = b.compile(function)
+    for n in range(6):
+        results = compiled(np.array([2.0, 3.0]))
+        expected = [[4 * n, 6 * n], [4 * n + 4, 6 * n + 6], [5, 5], [1, 1]]
+        assert [each.tolist() for each in results] == expected
+        results[3].zero_()
+    assert len(calls) == 3
+
+
+def test_a_replayed_loop_keeps_its_rows_in_order(b):
+    loop = b.compile_loop(lambda row, scale: {"a": row["x"] * scale, "b": row["y"] + 1})
+    for scale in (2.0, 3.0):
+        rows = {"x": np.arange(6.0), "y": np.arange(12).reshape(6, 2)}
+        result = b.arrays(loop(rows, scale))
+        np.testing.assert_array_equal(result["a"], rows["x"] * scale)
+        np.testing.assert_array_equal(result["b"], rows["y"] + 1)
