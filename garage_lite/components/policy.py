@@ -139,7 +139,7 @@ class Policy(Component):
         For an MLP with the built-in forward pass that is its NumPy twin, which is valid until the
         next call. For CNNs and for policies with code of their own it is the policy itself.
         """
-        return self._actor(may_share=False)
+        return self._actor(for_samplers=False)
 
     def distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
         """This policy's kind of distribution, from the `parameters` of one, on any back end."""
@@ -164,15 +164,21 @@ class Policy(Component):
         if self.backend_name == "np" and (sizes := state.get("original_sizes")) is not None:
             self._list_original_sizes = lambda: sizes
 
-    def _actor(self, *, may_share: bool) -> "Policy":
-        """Samplers take a twin that may share the weights. Users may change theirs, or keep it."""
+    def _actor(self, *, for_samplers: bool) -> "Policy":
+        """The samplers' twin may share the weights. Users get another, to change or to keep."""
         if self.backend_name == "np" or not self.has_built_in_forward:
             return self
         twins = vars(self).setdefault("_twin", {})
-        if may_share not in twins:
-            has_twin = not (self._is_convolutional() or self._forward_obstacle())
-            twins[may_share] = Twin(self, may_share=may_share) if has_twin else None
-        return self if twins[may_share] is None else twins[may_share].updated()
+        if for_samplers not in twins:
+            twins[for_samplers] = self._new_twin(for_samplers)
+        return self if twins[for_samplers] is None else twins[for_samplers].updated()
+
+    def _new_twin(self, for_samplers: bool) -> Twin | None:
+        if self._is_convolutional() or self._forward_obstacle():
+            return None
+        if for_samplers and self.backend_name == "torch":
+            return backend_module("torch", "twin").SamplersTwin(self)
+        return Twin(self)
 
     @functools.cached_property
     def _recordings(self) -> Any:

@@ -37,8 +37,8 @@ class Recordings:
         if type(observations) is not np.ndarray:
             return None
         # A recording works in arrays of its own, so threads cannot share it.
-        kind = observations.shape, observations.strides, observations.dtype
-        key = kind, deterministic, threading.get_ident()
+        thread = threading.get_ident()
+        key = observations.shape, observations.strides, observations.dtype, deterministic, thread
         if not all(map(operator.is_, map(dict.get, self._homes, self._names), self._parts)):
             self._start_anew()
         if (recording := self._recordings.get(key)) is None and len(observations) <= _MOST_ROWS:

@@ -198,12 +198,14 @@ class EnvList(EnvGroup):
     ) -> tuple[np.ndarray, list[Ending], Any]:
         rewards, endings, infos = np.zeros(self.n_envs), [], {}
         values, logs_infos = self.spec.action_space.unbatch(actions), self.info_totals.keys
+        # Single entries cost half as much through these views as through NumPy.
+        returns, timesteps = self._returns.data, self.timesteps.data
         for i in self._all if active is None else active:
             try:
                 observation, reward, terminal, timeout, info = self.envs[i].step_values(values[i])
                 rewards[i], infos[i] = reward, info
-                self._returns[i] += reward
-                self.timesteps[i] += 1
+                returns[i] += float(reward)
+                timesteps[i] += 1
                 if ACTION_MASK in info:
                     self._mask_watch.at_step(info)
                 if logs_infos or IS_SUCCESS in info or SUCCESS in info:

@@ -171,7 +171,8 @@ class Worker(Stateful):
             self._behaviour.forget(actor, was_resetting)
         if endings:
             do_resets = np.zeros(group.n_envs, bool)
-            do_resets[[ending.env for ending in endings]] = True
+            for ending in endings:
+                do_resets[ending.env] = True
             self._behaviour.forget(actor, do_resets)
             if active is not None:
                 endings = [ending for ending in endings if ending.env in active]
@@ -182,8 +183,9 @@ class Worker(Stateful):
     ) -> tuple[StepBatch, list[Score]]:
         """Each step's info is added to `kept`, row by row, if that is given."""
         group, shape = self.group, (n_rows, self.group.n_envs)
+        space, act = group.spec.observation_space, self._behaviour.act
         try:
-            observations = group.spec.observation_space.zeros(*shape)
+            observations = space.zeros(*shape)
         except MemoryError as error:
             raise ConfigError(
                 f"The observations of {math.prod(shape):,} steps do not fit the memory ({error}). "
@@ -195,7 +197,7 @@ class Worker(Stateful):
         for t in range(n_rows):
             tree.assign(observations, t, group.observations)
             timesteps[t] = group.timesteps
-            chosen, _ = self._behaviour.act(actor, self.group.observations, exploration)
+            chosen, _ = act(actor, group.observations, exploration)
             if t == 0:  # In the policy's dtype, so that a sample is kept as it was drawn.
                 actions = tree.map_leaves(lambda a: np.empty((n_rows, *a.shape), a.dtype), chosen)
             tree.assign(actions, t, chosen)
@@ -206,6 +208,9 @@ class Worker(Stateful):
                 (terminals if ending.terminal else timeouts)[t, ending.env] = True
                 finals.append(ending.observation)
                 scores += [ending.score] if ending.score else []
+        final_observations = space.zeros(len(finals))
+        for row, observation in enumerate(finals):
+            tree.assign(final_observations, row, observation)
         batch = StepBatch(
             observations=observations,
             actions=actions,
@@ -214,9 +219,7 @@ class Worker(Stateful):
             timeouts=timeouts,
             timesteps=timesteps,
             last_observations=tree.copy(group.observations),
-            final_observations=tree.stack(finals)
-            if finals
-            else group.spec.observation_space.zeros(0),
+            final_observations=final_observations,
         )
         return batch, scores
 

@@ -152,6 +152,28 @@ def test_samplers_share_torchs_weights_and_follow_whatever_replaces_them():
         assert_samplers_act_as(policy)
 
 
+@pytest.mark.torch
+def test_weights_leave_a_gpu_in_one_copy_and_only_once_they_have_changed():
+    from tests.devices.fake_gpu import fake_gpu
+
+    def count_copies():
+        gpu.copies.clear()
+        actor_for(policy, policy.env_spec)
+        return [each.direction for each in gpu.copies].count("to_host")
+
+    with fake_gpu() as gpu:
+        policy = build(get_backend("torch"), "GaussianMLPPolicy")
+        assert_samplers_act_as(policy)
+        policy.to(gpu.device)
+        assert_samplers_act_as(policy)
+        for change in (lambda: train(policy), lambda: policy.output_bias.data.add_(1)):
+            change()
+            assert [count_copies(), count_copies()] == [1, 0]
+            assert_samplers_act_as(policy)
+        train(policy.cpu())
+        assert_samplers_act_as(policy)
+
+
 def test_a_users_actor_keeps_weights_of_its_own(backend):
     policy = build(backend, "GaussianMLPPolicy")
     actor, before = policy.actor(), outputs(policy)

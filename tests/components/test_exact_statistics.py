@@ -3,8 +3,17 @@ import pytest
 from numpy.testing import assert_equal
 
 from garage_lite import spaces
+from garage_lite.core import get_backend
 from garage_lite.experiment import load_policy, save_policy
-from tests.components.helpers import COPIERS, build, class_of, weights
+from tests.components.helpers import (
+    COPIERS,
+    MIXED,
+    assert_close,
+    build,
+    class_of,
+    inputs_of,
+    weights,
+)
 
 SPACE = spaces.Box(0, 4000, (1,))
 
@@ -77,3 +86,25 @@ def test_a_constant_has_no_spread_to_pass_on(any_backend):
     take(policy, 3, 0)
     take(policy, 1, 4e-4)
     assert weights(policy)["obs_std"] == pytest.approx(np.std([0, 0, 0, 4e-4]))
+
+
+@pytest.mark.torch
+def test_statistics_of_tensors_are_taken_on_their_device():
+    from tests.devices.fake_gpu import fake_gpu
+
+    with fake_gpu() as gpu:
+        options = {"observations": MIXED, "normalize_obs": True, "device": gpu.device}
+        policy, other = (
+            build(get_backend("torch"), "GaussianCNNPolicy", **options) for _ in range(2)
+        )
+        (observations,) = inputs_of(policy, 50)
+        other.update_obs_statistics(observations)
+        tensors = policy.backend.tensors(observations)
+        gpu.copies.clear()
+        policy.update_obs_statistics(tensors)
+        assert 0 < max(np.prod(each.shape) for each in gpu.copies) < 50
+        for name in ("parts_0_obs_mean", "parts_0_obs_std", "parts_0_obs_count"):
+            assert_close(weights(policy)[name], weights(other)[name])
+        tensors["parts"] = tensors["parts"][0][:, :2], tensors["parts"][1]
+        with pytest.raises(ValueError, match="do not fit"):
+            policy.update_obs_statistics(tensors)

@@ -9,7 +9,7 @@ from garage_lite.algos import PPO
 from garage_lite.core import Linear
 from garage_lite.core.backend import backend_module
 from garage_lite.envs import GymEnv
-from garage_lite.experiment import LocalRunner
+from garage_lite.experiment import LocalRunner, checkpoint_writer
 from garage_lite.np.baselines import ZeroBaseline
 from tests.experiment.helpers import (
     ROOT,
@@ -163,3 +163,14 @@ def test_a_released_run_keeps_its_entries_and_shows_an_assignment(backend_name, 
     after = read_config(folder)
     changed = {name for name in before | after if before.get(name) != after.get(name)}
     assert changed - {"versions", "backend"} == {"discount"}
+
+
+def test_a_setting_that_changes_in_place_shows_between_snapshots(tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoint_writer, "_SECONDS_BETWEEN_CONFIGS", 0.0)
+    seen = []
+    callbacks = [
+        lambda runner: seen.append(read_config(tmp_path)["algo"]["sizes"]),
+        lambda runner: runner.algo._sizes.append(runner.epoch),
+    ]
+    train(tmp_path, lambda spec: Tunable(spec, sizes=[]), gap=100, callbacks=callbacks)
+    assert seen[:4] == [[], [1], [1, 2], [1, 2, 3]]

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from garage_lite.core import ConfigError
+from garage_lite.core import ConfigError, get_backend
 from garage_lite.sampler import EpsilonGreedy, LocalSampler
+from tests.components.helpers import build
 from tests.sampler.helpers import Constant, Counter
 
 
@@ -35,3 +36,30 @@ def test_bad_settings_are_refused():
         EpsilonGreedy(2)
     with pytest.raises(ConfigError, match="bounded Box"):
         explore(spaces.Box(-np.inf, np.inf, (1,)), [0.0], 1)
+
+
+class SameAsEpsilonGreedy(EpsilonGreedy):
+    """A subclass may read the policy's actions, so the network runs for it."""
+
+
+@pytest.mark.parametrize(
+    ("name", "space", "arguments", "is_run"),
+    [
+        ("DiscreteQFArgmaxPolicy", spaces.Discrete(3, start=1), {}, False),
+        ("DeterministicMLPPolicy", spaces.Box(-1, 1, (2,), np.float64), {}, False),
+        ("DiscreteQFArgmaxPolicy", spaces.Discrete(3), {"noisy": True}, True),
+        ("TanhGaussianMLPPolicy", spaces.Box(-1, 1, (2,)), {}, True),
+    ],
+)
+def test_replacing_every_action_spares_a_network_that_draws_nothing(
+    monkeypatch, name, space, arguments, is_run
+):
+    b, calls, found = get_backend("np"), [], []
+    monkeypatch.setattr(type(b), "linear", lambda _, x, w, bias: calls.append(1) or x @ w + bias)
+    for kind in (SameAsEpsilonGreedy, EpsilonGreedy):
+        sampler = LocalSampler(Counter(action_space=space), n_envs=2, seed=1)
+        policy = build(b, name, sampler.spec.observation_space, space, **arguments)
+        calls.clear()
+        found.append(sampler.obtain_steps(policy, 12, exploration=kind(1)).actions)
+    np.testing.assert_array_equal(*found, strict=True)
+    assert bool(calls) is is_run

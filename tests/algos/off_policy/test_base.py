@@ -132,3 +132,10 @@ def test_bad_settings_are_refused(backend):
         blank(backend, "DQN", replay_buffer=ReplayBuffer(BOX_SPEC, 10))
     with pytest.raises(ConfigError, match="recurrent"):
         make_algorithm("sac", BOX_SPEC, backend=backend.name, config={"recurrent": "gru"})
+
+
+@pytest.mark.torch
+def test_a_change_to_one_exploration_does_not_reach_the_next():
+    algo = blank(get_backend("torch"), "DQN", epsilon=0.5)
+    algo.explore().epsilon /= 2
+    assert algo.explore().epsilon == 0.5
