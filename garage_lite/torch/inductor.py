@@ -31,7 +31,6 @@ _OPTIONS = {
     "aot_inductor.package": True,
     "compile_threads": 1,
     # These leave out work that takes seconds and makes an update no faster.
-    "aot_inductor.compile_wrapper_opt_level": "O0",
     "aot_inductor.enable_line_tables": False,
     "cpp.vec_isa_ok": True,
     "pattern_matcher": False,

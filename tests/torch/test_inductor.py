@@ -1,6 +1,9 @@
 """`compile=True` on torch."""
 
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,10 +11,19 @@ import pytest
 from garage_lite.core import get_backend, set_seed
 from garage_lite.core.backend import backend_module
 from tests.core.test_optimizer_kinds import Descent, advance, by_hand
+from tests.torch.helpers import pretend_cpu_has
 
 pytestmark = pytest.mark.torch
 
 BATCHES = np.random.default_rng(0).normal(size=(6, 5, 2))
+
+needs_compiler = pytest.mark.skipif(shutil.which("g++") is None, reason="needs a C++ compiler")
+
+
+@pytest.fixture(autouse=True)
+def cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    return tmp_path / "garage_lite"
 
 
 class Fit:
@@ -31,8 +43,9 @@ class Fit:
         return self.module.get_param_values()
 
 
-@pytest.mark.skipif(shutil.which("g++") is None, reason="needs a C++ compiler")
-def test_it_computes_the_same_without_python_and_resumes_exactly():
+@needs_compiler
+@pytest.mark.filterwarnings("error:torch cannot compile")
+def test_it_computes_the_same_without_python_and_resumes_exactly(cache):
     whole, resumed = Fit(True), Fit(True)
     whole.run(BATCHES[:2])
     resumed.module.set_state(whole.module.get_state())
@@ -42,21 +55,100 @@ def test_it_computes_the_same_without_python_and_resumes_exactly():
     np.testing.assert_allclose(weights, Fit(False).run(BATCHES), atol=1e-5)
     np.testing.assert_array_equal(weights, resumed.run(BATCHES[2:]))
 
+    # Another process finds the program on the disk, and needs no compiler for it.
+    assert len(list(cache.iterdir())) == 1
+    script = (
+        "import sys; from tests.torch.test_inductor import *; "
+        "print(Fit(True).run(BATCHES).tolist(), 'torch._inductor' in sys.modules)"
+    )
+    root = Path(__file__).parents[2]
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=root)
+    assert printed.strip() == f"{weights.tolist()} False"
 
-def test_without_a_compiler_it_warns_and_goes_on(monkeypatch, tmp_path):
+
+@needs_compiler
+@pytest.mark.filterwarnings("error:torch cannot compile")
+def test_it_takes_onednn_and_bfloat16(monkeypatch):
+    import torch
+
+    pretend_cpu_has(monkeypatch, sse4a=True, avx512_f=True, bf16=True)
+    b, calls = get_backend("torch"), []
+    x, kernel, bias = torch.randn(256, 192), torch.randn(192, 224) / 16, torch.randn(224)
+    weights, narrow = [kernel.requires_grad_()], torch.eye(224, 32)
+
+    def loss(x):
+        wide = b.linear(b.tanh(b.linear(x, kernel, bias))[:, :192], kernel, bias)
+        with b.computing_in("bfloat16"):
+            return b.mean(b.square(wide[:8] @ narrow))
+
+    function = lambda x: calls.append(1) or b.gradients(lambda: loss(x), weights)  # noqa: E731
+    expected, compiled = function(x), b.compile(function, optimize=True)
+    for _ in range(2):
+        torch.testing.assert_close(compiled(x), expected, atol=2e-3, rtol=0.02)
+    assert len(calls) == 4
+
+
+class TestTheCache:
+    """With a stand-in for the compiler, whose programs are files that hold the word "whole"."""
+
+    @pytest.fixture(autouse=True)
+    def compiled(self, monkeypatch):
+        from garage_lite.torch import inductor
+
+        def load(file, record):
+            if file.read_text() != "whole":
+                raise RuntimeError("It is no archive.")
+            return lambda inputs: record.interpret([*inputs, *record.outside])
+
+        files = []
+        monkeypatch.setattr(inductor, "_load", load)
+        monkeypatch.setattr(inductor, "_COMPILER", ())
+        monkeypatch.setattr(
+            inductor, "_compile", lambda _, __, file: files.append(file.write_text("whole"))
+        )
+        return files
+
+    def scale(self, factor=2, size=1):
+        function = get_backend("torch").compile(lambda x: factor * x, optimize=True)
+        assert function(np.ones(size)).tolist() == [factor] * size
+
+    def test_a_program_serves_only_the_same_operations_and_shapes(self, compiled):
+        for arguments in [(2, 1), (2, 1), (3, 1), (2, 2)]:
+            self.scale(*arguments)
+        assert len(compiled) == 3
+
+    def test_a_damaged_file_is_made_again(self, compiled, cache):
+        self.scale()
+        next(cache.iterdir()).write_text("wh")
+        self.scale()
+        self.scale()
+        assert len(compiled) == 2
+
+    def test_by_default_it_is_among_the_users_caches(self, monkeypatch, tmp_path):
+        monkeypatch.delenv("TORCHINDUCTOR_CACHE_DIR")
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "caches"))
+        self.scale()
+        assert len(list(tmp_path.glob("caches/garage_lite/*.pt2"))) == 1
+
+    def test_a_folder_that_cannot_be_written_costs_only_a_warning(self, cache):
+        cache.write_text("A file is in its way.")
+        with pytest.warns(UserWarning, match="The next run will compile again"):
+            self.scale()
+
+
+def test_without_a_compiler_it_warns_and_goes_on(tmp_path):
     from torch._inductor import config
 
-    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
     no_compiler = config.patch({"cpp.cxx": (None, str(tmp_path / "absent"))})
     with no_compiler, pytest.warns(UserWarning, match="torch cannot compile this"):
         weights = Fit(True).run(BATCHES)
     np.testing.assert_array_equal(weights, Fit(False).run(BATCHES))
 
 
-@pytest.mark.skipif(shutil.which("g++") is None, reason="needs a C++ compiler")
+@needs_compiler
 @pytest.mark.filterwarnings("error:torch cannot compile")
-@pytest.mark.parametrize("kind", ["adam", "adamw", "rmsprop", "sgd"])
-def test_each_kind_compiles_with_decay_two_rates_and_a_thawed_weight(kind):
+@pytest.mark.parametrize("kind", ["adamw", "rmsprop"])
+def test_other_kinds_compile_with_decay_two_rates_and_a_thawed_weight(kind):
     settings = {"kind": kind, "weight_decay": 0.3}
     descent, expected = Descent(get_backend("torch"), True, True, **settings), by_hand(**settings)
     descent.step(0.1)
