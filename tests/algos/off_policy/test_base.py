@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import garage_lite
 from garage_lite import EnvSpec, spaces
-from garage_lite.core import ConfigError
+from garage_lite.core import ConfigError, get_backend
 from garage_lite.experiment import LocalRunner
 from garage_lite.recipes import make_algorithm
 from garage_lite.replay_buffer import ReplayBuffer
