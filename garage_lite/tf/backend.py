@@ -1,9 +1,7 @@
 """The TensorFlow back end."""
 
 import contextlib
-import contextvars
 import inspect
-import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,19 +9,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python import pywrap_tfe
-from tensorflow.python.eager import context, execute, record
-from tensorflow.python.framework.ops import EagerTensor
 
 from garage_lite.core import Backend, ConfigError, Optimizer, Tensor, tree
-from garage_lite.core.backend import Axis, CarryingStep, Pair
+from garage_lite.core.backend import Axis, CarryingStep, Pair, Precision
 from garage_lite.core.tree import Tree
-from garage_lite.core.watching import Reader
-from garage_lite.tf import generators, penalties
+from garage_lite.core.watching import Reader, watch
+from garage_lite.tf import devices, generators, internals, penalties, tapes
 from garage_lite.tf.compiler import GraphFunction, to_graph
 from garage_lite.tf.loops import carry_through
 from garage_lite.tf.optimizers import Adam
 from garage_lite.tf.pickling import reduce_native
+from garage_lite.tf.precision import has_bfloat16, in_bfloat16, is_bfloat16
 from garage_lite.tf.variables import (
     Slot,
     find_slots,
@@ -34,40 +30,12 @@ from garage_lite.tf.variables import (
 )
 
 _TENSORS = (tf.Tensor, tf.Variable)  # `tf.is_tensor` costs as much as a small operation.
-_recording = contextvars.ContextVar("recording", default=True)
-
-
-def _device_name(device: str) -> str:
-    match = re.fullmatch(r"(cpu|cuda|gpu)(?::(\d+))?", device.lower())
-    if match:
-        kind, number = "CPU" if match[1] == "cpu" else "GPU", int(match[2] or 0)
-        if number < len(tf.config.list_physical_devices(kind)):
-            return f"/{kind}:{number}"
-    raise ConfigError(
-        f"TensorFlow cannot use device {device!r}. "
-        "Pass device='cpu', or 'cuda' with a GPU build of TensorFlow."
-    )
 
 
 def _takes_one_input(layer: Any) -> bool:
     """As a functional Keras model does, which wants several tensors in one list."""
     parameters = inspect.signature(layer.call).parameters.values()
     return sum(p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters) == 1
-
-
-@contextlib.contextmanager
-def _with_grad() -> Iterator[None]:
-    """Undo `no_grad`, in which a new tape would record nothing and give zeros."""
-    if _recording.get():
-        yield
-        return
-    token = _recording.set(True)
-    pywrap_tfe.TFE_Py_TapeSetRestartOnThread()
-    try:
-        yield
-    finally:
-        pywrap_tfe.TFE_Py_TapeSetStopOnThread()
-        _recording.reset(token)
 
 
 class TensorFlowBackend(Backend):
@@ -85,7 +53,7 @@ class TensorFlowBackend(Backend):
 
     def __init__(self, device: str) -> None:
         super().__init__(device)
-        self._device = _device_name(device)
+        self._device = devices.full_name(device)
         self.abs, self.exp, self.log, self.sqrt = tf.abs, tf.exp, tf.math.log, tf.sqrt
         self.square, self.tanh, self.softplus = tf.square, tf.tanh, tf.nn.softplus
         self.sin, self.cos, self.atan2 = tf.sin, tf.cos, tf.atan2
@@ -100,20 +68,33 @@ class TensorFlowBackend(Backend):
         self.argmax = lambda x: tf.argmax(x, -1)
         self.reshape, self.transpose, self.broadcast_to = tf.reshape, tf.transpose, tf.broadcast_to
 
-    def on_device(self) -> contextlib.AbstractContextManager[Any]:
-        generators.prepare()
-        return tf.device(self._device)
+    @contextlib.contextmanager
+    def on_device(self) -> Iterator[None]:
+        with tf.device(self._device):
+            generators.prepare()
+            yield
+
+    def eagerly_on_device(self) -> contextlib.AbstractContextManager[Any]:
+        """Outside graphs only, so that one which is exported runs on any device."""
+        return tf.device(self._device) if tf.executing_eagerly() else contextlib.nullcontext()
 
     def tensor(self, value: Any) -> Tensor:
         if type(value) is not np.ndarray and isinstance(value, _TENSORS):
-            return tf.cast(value, tf.float32) if value.dtype == tf.float64 else value
-        array, eager = np.asarray(value), context.context()
+            return self._adopted(value)
+        array = np.asarray(value)
         if array.dtype.char == "d":
             array = array.astype(np.float32)
-        if eager.executing_eagerly():  # Half the cost of `tf.constant`.
-            eager.ensure_initialized()
-            return EagerTensor(array, eager.device_name)
+        if tf.executing_eagerly():
+            return internals.eager_tensor(array, self._device)
         return tf.constant(array)
+
+    def _adopted(self, x: Tensor) -> Tensor:
+        """A variable stays where it is, since a copy of it could not be trained."""
+        is_eager = isinstance(x, tf.Tensor) and tf.executing_eagerly()
+        if x.dtype is not tf.float64 and not (is_eager and x.device != self._device):
+            return x
+        with self.eagerly_on_device():
+            return tf.cast(x, tf.float32) if x.dtype is tf.float64 else tf.identity(x)
 
     def numpy(self, tensor: Tensor) -> np.ndarray:
         if isinstance(tensor, tf.Variable):
@@ -121,13 +102,7 @@ class TensorFlowBackend(Backend):
         return np.asarray(tensor.numpy() if isinstance(tensor, tf.Tensor) else tensor)
 
     def read(self, variables: Sequence[Tensor]) -> list[np.ndarray]:
-        if not variables:
-            return []
-        # One operation for all of them. Each variable's own `numpy` costs several times as much.
-        types = [variable.dtype.as_datatype_enum for variable in variables]
-        handles, attributes = [v.handle for v in variables], ("N", len(types), "dtypes", types)
-        name, eager = b"_ReadVariablesOp", context.context()
-        return [x._numpy() for x in execute.execute(name, len(types), handles, attributes, eager)]
+        return internals.read_variables(variables)
 
     def is_float(self, x: Tensor) -> bool:
         return bool(x.dtype.is_floating)
@@ -199,7 +174,7 @@ class TensorFlowBackend(Backend):
     def framework_losses(
         self, modules: Sequence[Any], exclude: Sequence[Any] = ()
     ) -> contextlib.AbstractContextManager[list[Tensor]]:
-        return penalties.collected(modules, exclude, with_gradients=_recording.get())
+        return penalties.collected(modules, exclude, with_gradients=tapes.is_recording())
 
     def _slots(self, module: Any) -> list[Slot]:
         if not self.is_module(module):
@@ -217,14 +192,15 @@ class TensorFlowBackend(Backend):
     def gradients(
         self, function: Callable[[], Tensor], tensors: Sequence[Tensor], *, nested: bool = False
     ) -> list[Tensor]:
-        with _with_grad(), tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(list(tensors))
-            output = function()
-        if not tensors:
-            return []
-        gradients = tape.gradient(output, list(tensors), unconnected_gradients="zero")
-        dense = [tf.convert_to_tensor(gradient) for gradient in gradients]
-        return dense if nested else [tf.stop_gradient(gradient) for gradient in dense]
+        with self.eagerly_on_device():
+            with tapes.new_tape() as tape:
+                tape.watch(list(tensors))
+                output = function()
+            if not tensors:
+                return []
+            gradients = tape.gradient(output, list(tensors), unconnected_gradients="zero")
+            dense = [tf.convert_to_tensor(gradient) for gradient in gradients]
+            return dense if nested else [tf.stop_gradient(gradient) for gradient in dense]
 
     def call_with(self, module: Any, variables: Mapping[str, Tensor], *inputs: Any) -> Any:
         self.check_variable_names(module, variables)
@@ -233,12 +209,8 @@ class TensorFlowBackend(Backend):
 
     @contextlib.contextmanager
     def no_grad(self) -> Iterator[None]:
-        token = _recording.set(False)
-        try:
-            with record.stop_recording():
-                yield
-        finally:
-            _recording.reset(token)
+        with self.eagerly_on_device(), tapes.paused():
+            yield
 
     def prepare(self, function: Callable[..., Tree], optimize: bool | None) -> Callable[..., Tree]:
         return self._graph_of(function, optimize, any_rows=False)
@@ -253,13 +225,14 @@ class TensorFlowBackend(Backend):
         self, function: Callable[..., Tree], optimize: bool | None, *, any_rows: bool
     ) -> GraphFunction:
         def placed(*args: Any, **kwargs: Any) -> Tree:
+            watch("bfloat16", lambda: is_bfloat16)
             with self.on_device():
                 result = function(*args, **kwargs)
             if not tf.executing_eagerly():
                 generators.warn_if_unsaved(tf.compat.v1.get_default_graph())
             return result
 
-        return GraphFunction(placed, optimize, on_cpu="CPU" in self._device, any_rows=any_rows)
+        return GraphFunction(placed, optimize, device=self._device, any_rows=any_rows)
 
     def prepare_loop(self, step: Callable[..., Tree], optimize: bool | None) -> Callable[..., Tree]:
         def loop(rows: Tree, *shared: Tree) -> Tree:
@@ -306,13 +279,14 @@ class TensorFlowBackend(Backend):
 
     def place_network(self, network: Any) -> None:
         self.variables(network)
+        devices.move_variables(network, self._device)
 
     def call_network(self, network: Any, inputs: Sequence[Tree], *, training: bool) -> Tensor:
         if len(inputs) > 1 and is_keras_layer(network) and _takes_one_input(network):
             inputs = [list(inputs)]
         self.watch_network(network)
-        training = self._may_train(network) and training and _recording.get()
-        with penalties.around_call(with_gradients=_recording.get()):
+        training = self._may_train(network) and training and tapes.is_recording()
+        with penalties.around_call(with_gradients=tapes.is_recording()):
             if is_keras_layer(network) or "training" in inspect.signature(network).parameters:
                 return network(*inputs, training=training)
             return network(*inputs)
@@ -320,9 +294,26 @@ class TensorFlowBackend(Backend):
     def reduce_native(self, value: Any) -> Any:
         if isinstance(value, tf.types.experimental.PolymorphicFunction):
             # A snapshot is where a user's own `tf.function` is met.
-            for traced in value._function_cache.values():
-                generators.warn_if_unsaved(traced.graph)
+            for graph in internals.traced_graphs(value):
+                generators.warn_if_unsaved(graph)
         return reduce_native(value)
+
+    def computing_in(self, precision: Precision) -> contextlib.AbstractContextManager[None]:
+        if precision == "bfloat16" and not has_bfloat16(self._device):
+            raise ConfigError(
+                f"precision='bfloat16' needs instructions that this {self.device} lacks, and would "
+                "be slower than float32 on it. Use precision='float32'."
+            )
+        return in_bfloat16(precision == "bfloat16")
+
+    @contextlib.contextmanager
+    def deterministic_kernels(self) -> Iterator[None]:
+        restore = internals.determinism_restorer()
+        tf.config.experimental.enable_op_determinism()
+        try:
+            yield
+        finally:
+            restore()
 
     def seed_framework(self, seed: int) -> None:
         generators.set_seed(seed)

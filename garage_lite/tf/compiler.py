@@ -6,13 +6,14 @@ that it has seen before, and its graphs round differently, so a resumed run woul
 
 import itertools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.eager import context, record
 
-from garage_lite.core import tree
+from garage_lite.core import Tensor, tree
+from garage_lite.core.tree import Tree
+from garage_lite.tf import internals
 
 _MAX_SIGNATURES = 64
 
@@ -31,69 +32,84 @@ def to_graph(function: Callable[..., Any], **options: Any) -> Any:
     return tf.function(_Distinct(function), autograph=False, **options)
 
 
+def operation_types(graph: tf.Graph) -> set[str]:
+    """Those in its loops and in the functions that it calls too."""
+    definition = graph.as_graph_def()
+    inner = (node for function in definition.library.function for node in function.node_def)
+    return {node.op for node in itertools.chain(definition.node, inner)}
+
+
 class _Trace:
     """Runs a concrete function on flat tensors. Its own call costs more than a small update."""
 
-    def __init__(self, concrete: Any) -> None:
-        self._concrete, self._captured = concrete, concrete.captured_inputs
+    def __init__(self, concrete: Any, device: str) -> None:
+        self._concrete, self._device = concrete, device
+        self._name, self._captured = concrete.name.decode(), concrete.captured_inputs
         outputs = tf.nest.flatten(concrete.structured_outputs)
-        self._is_plain = all(x is None or isinstance(x, tf.Tensor) for x in outputs)
         self._n_outputs, numbers = len(concrete.outputs), itertools.count()
+        are_plain = all(x is None or isinstance(x, tf.Tensor) for x in outputs)
+        self._is_direct = are_plain and self._n_outputs > 0
         self._positions = tf.nest.pack_sequence_as(
             concrete.structured_outputs, [None if x is None else next(numbers) for x in outputs]
         )
 
-    def __call__(self, tensors: list[Any]) -> Any:
-        if record.could_possibly_record() or not (self._is_plain and self._n_outputs):
-            return self._concrete._call_flat(tensors, self._captured)
-        inputs = tensors + self._captured
-        outputs = context.context().call_function(self._concrete.name, inputs, self._n_outputs)
-        return tree.map_leaves(outputs.__getitem__, self._positions)
+    def __call__(self, args: tuple[Tree, ...], tensors: list[Tensor]) -> Tree:
+        if self._is_direct:
+            inputs = tensors + self._captured
+            if outputs := internals.call_directly(
+                self._name, inputs, self._n_outputs, self._device
+            ):
+                return tree.map_leaves(outputs.__getitem__, self._positions)
+        with tf.device(self._device):
+            return self._concrete(*args)
 
 
 class GraphFunction:
     """Decides about XLA at the first call, when the graph is known.
 
     Args:
+        device: Its full name. XLA runs where it is called, whatever the graph's operations say.
         any_rows: One graph serves every size of the inputs' first axes.
     """
 
     def __init__(
-        self, function: Callable[..., Any], optimize: bool | None, *, on_cpu: bool, any_rows: bool
+        self, function: Callable[..., Any], optimize: bool | None, *, device: str, any_rows: bool
     ) -> None:
         self._graph = to_graph(function)
-        self._optimize, self._on_cpu, self._any_rows = optimize, on_cpu, any_rows
+        self._optimize, self._device, self._any_rows = optimize, device, any_rows
         self._chosen = self._graph if optimize is False else None
-        self._traces: dict[Any, _Trace] = {}
+        self._traces: dict[Hashable, _Trace] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._chosen is None:
-            return self._first_call(*args, **kwargs)
-        leaves = tf.nest.flatten(args)
-        tensors = [x for x in leaves if x is not None]
-        is_plain = not kwargs and all(isinstance(x, tf.Tensor) for x in tensors)
-        if not (is_plain and tf.executing_eagerly()):
-            return self._chosen(*args, **kwargs)
-        signature = tuple(
-            [x if x is None else (self._shape(x), x._datatype_enum()) for x in leaves]
-        )
-        if signature not in self._traces:
+        tensors: list[Tensor] = []
+        structure: list[Hashable] = []
+        is_plain = _flatten(args, tensors, structure) and not kwargs
+        if self._chosen is None or not (is_plain and tf.executing_eagerly()):
+            with tf.device(self._device):
+                return (self._chosen or self._first_call)(*args, **kwargs)
+        kinds = internals.shapes_and_types(tensors)
+        if self._any_rows:
+            kinds = [(self._traced_shape(shape), dtype) for shape, dtype in kinds]
+        if (trace := self._traces.get(signature := (*structure, *kinds))) is None:
             if len(self._traces) > _MAX_SIGNATURES:
                 self._traces.clear()
-            specs = tree.map_leaves(lambda x: tf.TensorSpec(self._shape(x), x.dtype), args)
-            self._traces[signature] = _Trace(self._chosen.get_concrete_function(*specs))
-        return self._traces[signature](tensors)
+            concrete = self._chosen.get_concrete_function(*tree.map_leaves(self._spec, args))
+            trace = self._traces[signature] = _Trace(concrete, self._device)
+        return trace(args, tensors)
 
-    def _shape(self, x: Any) -> tuple[int | None, ...]:
-        shape = x._shape_tuple()
+    def _spec(self, x: Tensor) -> tf.TensorSpec:
+        return tf.TensorSpec(self._traced_shape(tuple(x.shape)), x.dtype)
+
+    def _traced_shape(self, shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
         return (None, *shape[1:]) if self._any_rows and shape else shape
 
     def _first_call(self, *args: Any, **kwargs: Any) -> Any:
-        traced = self._graph.get_concrete_function(*args, **kwargs)
-        if self._optimize is None and self._on_cpu and _has_convolutions(traced):
-            self._chosen = self._graph
-            return self._graph(*args, **kwargs)
         graph = self._graph
+        traced = graph.get_concrete_function(*args, **kwargs)
+        may_be_slower = self._optimize is None and "CPU" in self._device
+        if may_be_slower and any("Conv" in kind for kind in operation_types(traced.graph)):
+            self._chosen = graph
+            return graph(*args, **kwargs)
         with_xla = to_graph(graph, jit_compile=True)
         try:
             result = with_xla(*args, **kwargs)
@@ -107,7 +123,21 @@ class GraphFunction:
         return result
 
 
-def _has_convolutions(traced: Any) -> bool:
-    graph = traced.graph.as_graph_def()
-    nodes = [*graph.node, *(node for f in graph.library.function for node in f.node_def)]
-    return any("Conv" in node.op for node in nodes)
+def _flatten(branch: Tree, tensors: list[Tensor], structure: list[Hashable]) -> bool:
+    """Add its tensors in TensorFlow's order, and its layout. False if it holds anything else."""
+    if isinstance(branch, dict):
+        structure.append(keys := tuple(sorted(branch)))
+        branch = [branch[key] for key in keys]
+    elif isinstance(branch, (tuple, list)):
+        structure.append((type(branch), len(branch)))
+    else:
+        return False
+    for value in branch:
+        if value is None:
+            structure.append(None)
+        elif isinstance(value, tf.Tensor):
+            structure.append(True)
+            tensors.append(value)
+        elif not _flatten(value, tensors, structure):
+            return False
+    return True

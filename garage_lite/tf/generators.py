@@ -4,17 +4,15 @@ Each is a variable that its framework makes at first use, and making a variable 
 whose threads are then fixed. So `prepare` makes them, once something else has started it.
 """
 
-import random
 import sys
 import warnings
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import context
-from tensorflow.python.ops import stateful_random_ops
 
 from garage_lite.core import State
+from garage_lite.tf import internals
+from garage_lite.tf.compiler import operation_types
 
 _KERAS_KEY = "global_seed_generator"
 #: Their state is inside the kernel, where nothing can read it.
@@ -39,7 +37,7 @@ def set_seed(seed: int) -> None:
     _seed = seed
     tf.random.set_seed(seed)
     # In place, since graphs hold these variables.
-    if stateful_random_ops.global_generator is not None:
+    if internals.has_global_generator():
         tf.random.get_global_generator().reset_from_seed(_seed)
     if (generator := _keras_generator()) is not None:
         generator.state.assign([seed, 0])
@@ -47,7 +45,7 @@ def set_seed(seed: int) -> None:
 
 def prepare() -> None:
     """Make the generators that are missing, from the last seed."""
-    if stateful_random_ops.global_generator is None:
+    if not internals.has_global_generator():
         with tf.init_scope():
             generator = tf.random.get_global_generator()
             if _seed is not None:
@@ -58,10 +56,9 @@ def prepare() -> None:
 
 def get_state() -> State:
     state: State = {}
-    eager = context.context()
-    if eager._seed is not None:  # Eager operations such as `tf.random.normal` draw seeds from this.
-        state["eager"] = {"seed": eager._seed, "words": np.array(eager._rng.getstate()[1])}
-    if eager._initialized:
+    if (eager := internals.get_eager_random_state()) is not None:
+        state["eager"] = eager
+    if internals.has_started():
         prepare()
         own = tf.random.get_global_generator()
         state["generator"] = {"algorithm": int(own.algorithm), "state": own.state.numpy()}
@@ -72,9 +69,7 @@ def get_state() -> State:
 
 def set_state(state: State) -> None:
     if "eager" in state:
-        tf.random.set_seed(state["eager"]["seed"])  # Which also drops the kernels and their state.
-        words = tuple(state["eager"]["words"].tolist())
-        context.context()._rng.setstate((random.Random.VERSION, words, None))
+        internals.set_eager_random_state(state["eager"])
     if "generator" in state:
         algorithm, words = state["generator"]["algorithm"], state["generator"]["state"]
         if tf.random.get_global_generator().algorithm == algorithm:
@@ -85,12 +80,9 @@ def set_state(state: State) -> None:
         (_keras_generator() or _make_keras_generator(0)).state.assign(state["keras"])
 
 
-def warn_if_unsaved(graph: Any) -> None:
+def warn_if_unsaved(graph: tf.Graph) -> None:
     """Warn if a graph draws random numbers that no snapshot can hold."""
-    kinds = {operation.type for operation in graph.get_operations()}
-    for function in graph._functions.values():
-        kinds.update(node.op for node in function.cached_definition.node_def)
-    if kinds & _UNSAVED_OPERATIONS:
+    if operation_types(graph) & _UNSAVED_OPERATIONS:
         # From this one line, so that Python shows it once.
         warnings.warn(
             "A compiled function draws from tf.random.normal, tf.nn.dropout or the like, whose "

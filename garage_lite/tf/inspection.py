@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from garage_lite.core.modules import Inspector
 from garage_lite.tf.pickling import optimizer_config
-from garage_lite.tf.variables import is_frozen, is_keras_layer, set_frozen
+from garage_lite.tf.variables import BOOKKEEPING, is_frozen, is_keras_layer, set_frozen
 
 
 class TensorFlowInspector(Inspector):
@@ -65,7 +65,7 @@ def _keras_variables(layer: Any) -> dict[str, Any]:
 
 def _leaves(holder: Any, prefix: str) -> Iterator[tuple[str, Any]]:
     for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
-        if key in tf.Module._TF_MODULE_IGNORED_PROPERTIES:
+        if key in BOOKKEEPING:
             continue
         if isinstance(value, dict | list | tuple):
             yield from _leaves(value, f"{prefix}{key}.")

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import record
 
 from garage_lite.components import Component
 from garage_lite.core import State
+from garage_lite.tf import internals
 from garage_lite.tf.keras_reset import reset_keras_layer, sublayers
 from garage_lite.tf.pickling import pickle_by_attributes
 from garage_lite.tf.variables import is_frozen, is_keras_layer, set_frozen
@@ -38,24 +38,24 @@ class TFModule(Component, _Module):
         super().__post_init__()
         self._note_built_in_parts()
 
-    def _clip_inwards(self, x: tf.Tensor, low: float, high: float) -> tf.Tensor:
-        x = tf.convert_to_tensor(x)
-        if not record.should_record_backprop([x]):
-            return tf.clip_by_value(x, low, high)
-        # Not `tf.custom_gradient`, which is slow in eager code and warns in a SavedModel.
-        with record.stop_recording():
-            clipped = tf.clip_by_value(x, low, high)
-        calls = itertools.count()
+    def __call__(self, *inputs: Any) -> Any:
+        with self.backend.eagerly_on_device():
+            return super().__call__(*inputs)
 
-        def backward(gradient: tf.Tensor) -> list[tf.Tensor]:
+    def _clip_inwards(self, x: tf.Tensor, low: float, high: float) -> tf.Tensor:
+        x, calls = tf.convert_to_tensor(x), itertools.count()
+
+        def clip(x: tf.Tensor) -> tf.Tensor:
+            return tf.clip_by_value(x, low, high)
+
+        def backward(gradient: tf.Tensor) -> tf.Tensor:
             gradient = tf.convert_to_tensor(gradient)
             if next(calls):  # An outer tape's turn.
-                return [gradient]
-            outwards = tf.where((x - clipped) * gradient < 0, gradient, tf.zeros_like(gradient))
-            return [gradient - tf.stop_gradient(outwards)]
+                return gradient
+            outwards = tf.where((x - clip(x)) * gradient < 0, gradient, tf.zeros_like(gradient))
+            return gradient - tf.stop_gradient(outwards)
 
-        record.record_operation("ClipInwards", [clipped], [x], backward)
-        return clipped
+        return internals.with_gradient(clip, x, backward)
 
     def _make_variable(self, name: str, value: np.ndarray, trainable: bool) -> None:
         with self.backend.on_device():

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -152,6 +152,10 @@ class _KerasOptimizers(FrameworkRule):
 
     _steps: Tensor = None
 
+    def _make(self, lr: float, stored_groups: list[list[int]] | None = None) -> None:
+        with self.backend.on_device():  # A Keras optimizer makes its rate and its count at once.
+            super()._make(lr, stored_groups)
+
     def offered_variables(self) -> list[Any]:
         return _as_keras_has_them(self)
 
@@ -171,16 +175,14 @@ class _KerasOptimizers(FrameworkRule):
         self._natives = [native for native, _ in pairs]
         self.name = "Keras " + " and ".join(type(native).__name__ for native in self._natives)
         if self._steps is None:
-            with self.backend.on_device():
-                self._steps = tf.Variable(0, dtype=tf.int64, trainable=False)
+            self._steps = tf.Variable(0, dtype=tf.int64, trainable=False)
         return [[v.value if isinstance(v, keras.Variable) else v for v in g] for _, g in pairs]
 
     def bind(self, groups: list[list[int]]) -> None:
         self._wrapped = self.offered_variables()
         for native, positions in zip(self._natives, groups, strict=True):
             if positions and not native.built:
-                with self.backend.on_device():
-                    native.build([self._wrapped[i] for i in positions])
+                native.build([self._wrapped[i] for i in positions])
         self._own = [variable for native in self._natives for variable in native.variables]
         rates = {id(native.learning_rate) for native in self._natives if _has_plain_rate(native)}
         self._are_rates = [id(variable) in rates for variable in self._own]
@@ -284,3 +286,9 @@ class Adam(Optimizer):
     @property
     def backend(self) -> Backend:
         return get_backend("tf", self.device)
+
+    def minimize(
+        self, loss_fn: Callable[[], Any], *, lr: Tensor | Sequence[Tensor] | None = None
+    ) -> dict[str, Tensor]:
+        with self.backend.on_device():
+            return super().minimize(loss_fn, lr=lr)

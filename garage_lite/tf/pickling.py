@@ -10,6 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from garage_lite.core import pickling
+from garage_lite.tf import internals
 
 #: What `fit` and `predict` leave on a Keras model, and make again when it is None.
 _KERAS_CACHES = ("train_function", "test_function", "predict_function", "history")
@@ -17,13 +18,7 @@ _KERAS_CACHES = ("train_function", "test_function", "predict_function", "history
 
 def reduce_native(value: Any) -> Any:
     if isinstance(value, tf.types.experimental.PolymorphicFunction):
-        options = {
-            "autograph": value._autograph,
-            "input_signature": value.input_signature,
-            "jit_compile": value._jit_compile,
-            "reduce_retracing": value._reduce_retracing,
-        }
-        return rebuild_function, (value.python_function, options)
+        return rebuild_function, (value.python_function, internals.function_options(value))
     keras = sys.modules.get("keras")
     if keras is not None and isinstance(value, keras.Optimizer):
         # Keras itself would forget which variables it trains, and its moments with them.

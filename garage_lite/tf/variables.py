@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-_BOOKKEEPING = tf.Module._TF_MODULE_IGNORED_PROPERTIES
+from garage_lite.tf import internals
+
+BOOKKEEPING = internals.module_bookkeeping()
 # The attribute that marks a frozen `tf.Variable`, whose own `trainable` cannot be set.
 _FROZEN = "_is_frozen"
 
@@ -51,6 +53,12 @@ def find_layers(module: Any) -> list[Any]:
     """Every Keras layer in a module, however deep, each once."""
     outermost = [node for _, node in _nodes(module, "", set()) if is_keras_layer(node)]
     return list({id(each): each for layer in outermost for each in _within(layer)}.values())
+
+
+def find_modules(module: Any) -> list[Any]:
+    """Every `tf.Module` and Keras layer in a module, itself included."""
+    plain = [node for _, node in _nodes(module, "", set()) if isinstance(node, tf.Module)]
+    return [*plain, *find_layers(module)]
 
 
 def set_trainable(module: Any, trainable: bool, names: Collection[str] | None) -> None:
@@ -99,7 +107,7 @@ def _nodes(node: Any, prefix: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
     yield prefix, node
     for key, value in () if is_keras_layer(node) else _items(_holder(node)):
         is_branch = isinstance(value, tf.Module | dict | list | tuple) or is_keras_layer(value)
-        if is_branch and key not in _BOOKKEEPING:
+        if is_branch and key not in BOOKKEEPING:
             yield from _nodes(value, f"{prefix}{key}.", seen)
 
 

@@ -1,0 +1,44 @@
+"""Records gradients, and switches that off and on."""
+
+import contextlib
+import contextvars
+from collections.abc import Iterator
+
+import tensorflow as tf
+
+from garage_lite.tf import internals
+
+# The tapes of `new_tape` that are recording. None under `paused`.
+_tapes: contextvars.ContextVar[tuple[tf.GradientTape, ...] | None] = contextvars.ContextVar(
+    "tapes", default=()
+)
+
+
+def is_recording() -> bool:
+    return _tapes.get() is not None
+
+
+@contextlib.contextmanager
+def paused() -> Iterator[None]:
+    with internals.recording(False, _tapes.get() or ()), _holding(None):
+        yield
+
+
+@contextlib.contextmanager
+def new_tape() -> Iterator[tf.GradientTape]:
+    """It undoes `paused`, in which a new tape would record nothing and give zeros."""
+    with (
+        contextlib.nullcontext() if is_recording() else internals.recording(True, ()),
+        tf.GradientTape(watch_accessed_variables=False) as tape,
+        _holding((*(_tapes.get() or ()), tape)),
+    ):
+        yield tape
+
+
+@contextlib.contextmanager
+def _holding(tapes: tuple[tf.GradientTape, ...] | None) -> Iterator[None]:
+    token = _tapes.set(tapes)
+    try:
+        yield
+    finally:
+        _tapes.reset(token)
