@@ -104,6 +104,10 @@ class ObjectGraph:
         """The root and all of its parts, without their layers."""
         return [owner.value for path, owner in self.owners.items() if "/" not in path]
 
+    def networks(self) -> list[Any]:
+        """The `modules`, with the root's policy first, as that says on which device a run is."""
+        return [self.objects[path] for path in sorted(self.modules, key=lambda p: p != "policy")]
+
     def library_objects(self) -> dict[str, Any]:
         """The `objects` that the root's own constructor makes."""
         return {path: value for path, value in self.objects.items() if path not in self._homes}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from garage_lite.core import former_states, spares
+from garage_lite.core import devices, former_states, spares
 from garage_lite.core.attributes import constructor_names
 from garage_lite.core.errors import StateError, warn_caller
 from garage_lite.core.fingerprints import fingerprint, is_editable
@@ -136,7 +136,10 @@ def _capture(graph: ObjectGraph, warned_of: set[str]) -> State:
         "switched_off": {path: names for path, names in _switched_off(graph).items() if names},
         "gradients": dict(_gradients(graph)),
     }
-    return {**state, "frameworks": sorted(pickler.frameworks)}
+    state["frameworks"] = sorted(pickler.frameworks)
+    if any(state.values()) and (device := devices.device_of(graph.networks())) not in (None, "cpu"):
+        state["device"] = device
+    return state
 
 
 def _can_dump(graph: ObjectGraph, key: tuple[str, str], value: Any, warned_of: set[str]) -> bool:
