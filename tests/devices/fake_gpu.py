@@ -28,6 +28,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import garage_lite
 from garage_lite.core.backend import _load_backend
+from garage_lite.torch import transfers
 
 DEVICE = "meta"
 
@@ -93,7 +94,12 @@ def fake_gpu():
         _Constructors(),
         _Kernels(gpu),
     ):
-        yield gpu
+        # The library keeps constants for each device, and outside this scope "meta" has no values.
+        transfers._kept.cache_clear()
+        try:
+            yield gpu
+        finally:
+            transfers._kept.cache_clear()
 
 
 class GpuTensor(torch.Tensor):
