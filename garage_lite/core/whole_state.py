@@ -126,7 +126,7 @@ def _capture(graph: ObjectGraph, warned_of: set[str]) -> State:
     except StateError:
         left_out = [key for key in others if not _can_dump(graph, key, others[key], warned_of)]
         rest = pickler.dump({key: v for key, v in others.items() if key not in left_out})[0]
-    state = {
+    state: State = {
         "values": values,
         "rest": rest,
         "left_out": [list(key) for key in left_out],
