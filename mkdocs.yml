@@ -34,6 +34,7 @@ nav:
       - tensor-envs.md
       - infos.md
       - runs.md
+      - devices.md
       - clusters.md
       - trackers.md
       - changing.md

@@ -6,17 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from garage_lite.components import Component
 from garage_lite.core import (
     ConfigError,
     State,
     StateError,
     StorageError,
+    devices,
     get_backend,
     naming,
     seeding,
 )
 from garage_lite.core.errors import warn_caller
+from garage_lite.core.modules import backend_of
+from garage_lite.core.object_graph import ObjectGraph
 from garage_lite.core.placement import Placement
 from garage_lite.core.restoring import Occasion, restoring
 from garage_lite.core.state import borrowing, restore
@@ -39,8 +41,13 @@ def write(path: Path, run: Run, details: State, best_policy: bytes) -> None:
         raise
     except Exception as error:  # From a user's own get_state, which must not end the run.
         raise StateError(f"Taking the run's state failed with {error!r}.") from error
-    device = run.algo.policy.device if isinstance(run.algo.policy, Component) else None
-    own = {"epoch": run.epoch, "backend": run.backend_name, "device": device}
+    framework, device = _where_networks_are(run.algo)
+    own = {
+        "epoch": run.epoch,
+        "backend": run.backend_name,
+        "framework": framework,
+        "device": device,
+    }
     fields: dict[str, Any] = {
         "details": {**details, **own, "algorithm": _class_names(run.algo)},
         "state": encoder.encode(state, "state", is_state=True),
@@ -59,7 +66,7 @@ def write(path: Path, run: Run, details: State, best_policy: bytes) -> None:
 def load_backend(contents: Contents, backend: str | None, device: str | None) -> str | None:
     """Import the framework that the run goes on with. Returns the device to move it to, if any."""
     details = contents.fields["details"]
-    if name := backend or details["backend"]:
+    if name := backend or details.get("framework") or details["backend"]:
         get_backend(name, device or "cpu")
         try:
             get_backend(name, device or details["device"] or "cpu")
@@ -77,29 +84,57 @@ def rebuild_parts(contents: Contents, backend: str | None, device: str | None) -
             f"This snapshot cannot build its own parts. {contents.fields['obstacle']}. "
             "Build them as the run did, call runner.setup, and then runner.restore."
         )
-    decoder = contents.decoder(allow_pickle=True, backend=backend, device=device)
+    placement = Placement(backend, device, contents.fields["details"]["device"])
     with resuming.reading(contents, builds_parts=True), explaining_changes():
-        run = Run.from_blueprint(decoder.decode(contents.fields["blueprint"]))
-    run.placement = Placement(backend, device)
+        run = Run.from_blueprint(_decode(contents, "blueprint", placement, backend))
+    run.placement = placement
     return run
 
 
 def load_state(contents: Contents, run: Run) -> None:
-    decoder = contents.decoder(allow_pickle=True)
+    placement = run.placement
     if run.is_set_up:
         _check_same_algorithm(contents, run.algo)
         run.mark_start()
-    code = resuming.reading(contents, builds_parts=not run.is_set_up)
-    with code, restoring(Occasion(run.is_set_up, not run.is_set_up, run.placement)):
-        run.set_state(decoder.decode(contents.fields["state"]))
+        (_, own), stored = _where_networks_are(run.algo), contents.fields["details"]["device"]
+        has_moved = own is not None and not devices.is_same(own, stored or "cpu")
+        placement = Placement(None, own if has_moved else None, stored)
+    with (
+        resuming.reading(contents, builds_parts=not run.is_set_up),
+        restoring(Occasion(run.is_set_up, not run.is_set_up, placement)),
+        devices.moving(placement.device, takes_cpu=False),
+    ):
+        run.set_state(_decode(contents, "state", placement))
     check_policy_fits(run.algo.policy, run.sampler.spec)
-    run.pending_generators = restore(None, decoder.decode(contents.fields["generators"]))
+    generators = contents.decoder(allow_pickle=True).decode(contents.fields["generators"])
+    run.pending_generators = restore(None, generators)
 
 
 def best_policy(contents: Contents) -> bytes | None:
     """What `write` was given. None for an older snapshot."""
     stored = contents.fields.get("best_policy")
     return None if stored is None else bytes(contents.decoder(allow_pickle=False).decode(stored))
+
+
+def _where_networks_are(algorithm: Any) -> tuple[str | None, str | None]:
+    """The back end and the device of the policy, or else of another network that it has."""
+    policy = algorithm.policy
+    for network in [policy] if devices.device_of([policy]) else ObjectGraph(algorithm).networks():
+        if (backend := backend_of(network)) and (device := devices.device_of([network])):
+            return backend.name, device
+    return None, None
+
+
+def _decode(
+    contents: Contents, field: str, placement: Placement, backend: str | None = None
+) -> Any:
+    """Only the algorithm leaves the CPU for a GPU. An env's tensors are not the networks'."""
+    decoder = contents.decoder(allow_pickle=True, backend=backend)
+    stored = contents.fields[field]
+    with placement.moving():
+        algorithm = decoder.decode(stored["algo"])
+    with devices.moving(placement.device, takes_cpu=False):
+        return {**decoder.decode({**stored, "algo": None}), "algo": algorithm}
 
 
 def _class_names(algorithm: Any) -> dict[str, str | None]:

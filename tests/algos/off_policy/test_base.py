@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import garage_lite
 from garage_lite import EnvSpec, spaces
-from garage_lite.core import ConfigError
+from garage_lite.core import ConfigError, get_backend
 from garage_lite.experiment import LocalRunner
 from garage_lite.recipes import make_algorithm
 from garage_lite.replay_buffer import ReplayBuffer
@@ -132,3 +132,10 @@ def test_bad_settings_are_refused(backend):
         blank(backend, "DQN", replay_buffer=ReplayBuffer(BOX_SPEC, 10))
     with pytest.raises(ConfigError, match="recurrent"):
         make_algorithm("sac", BOX_SPEC, backend=backend.name, config={"recurrent": "gru"})
+
+
+@pytest.mark.torch
+def test_a_change_to_one_exploration_does_not_reach_the_next():
+    algo = blank(get_backend("torch"), "DQN", epsilon=0.5)
+    algo.explore().epsilon /= 2
+    assert algo.explore().epsilon == 0.5
