@@ -43,7 +43,7 @@ class Policy(Component):
     env_spec: EnvSpec = field(kw_only=False)
 
     state_fields: ClassVar[tuple[str, ...]] = ("_memory",)
-    transient_fields: ClassVar[tuple[str, ...]] = ("_recordings",)
+    transient_fields: ClassVar[tuple[str, ...]] = ("_recorded_acting",)
     _working_attributes = ("_list_original_sizes",)
 
     def _set_up(self) -> None:
@@ -114,7 +114,7 @@ class Policy(Component):
         A recurrent policy reads `memory`, and writes the next one into it.
         """
         is_plain = self.backend_name == "np" and not with_info
-        if is_plain and (recording := self._recordings.find(observations, deterministic)):
+        if is_plain and (recording := self._recorded_acting.find(observations, deterministic)):
             return recording(observations, rng), {}
         if self.memory_size:
             observations = WithMemory(observations, memory)
@@ -139,7 +139,7 @@ class Policy(Component):
         For an MLP with the built-in forward pass that is its NumPy twin, which is valid until the
         next call. For CNNs and for policies with code of their own it is the policy itself.
         """
-        return self._actor(for_samplers=False)
+        return self._twin_or_self(for_samplers=False) if self.has_built_in_forward else self
 
     def distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
         """This policy's kind of distribution, from the `parameters` of one, on any back end."""
@@ -164,9 +164,9 @@ class Policy(Component):
         if self.backend_name == "np" and (sizes := state.get("original_sizes")) is not None:
             self._list_original_sizes = lambda: sizes
 
-    def _actor(self, *, for_samplers: bool) -> "Policy":
+    def _twin_or_self(self, *, for_samplers: bool) -> "Policy":
         """The samplers' twin may share the weights. Users get another, to change or to keep."""
-        if self.backend_name == "np" or not self.has_built_in_forward:
+        if self.backend_name == "np":
             return self
         twins = vars(self).setdefault("_twin", {})
         if for_samplers not in twins:
@@ -181,7 +181,7 @@ class Policy(Component):
         return Twin(self)
 
     @functools.cached_property
-    def _recordings(self) -> Any:
+    def _recorded_acting(self) -> Any:
         return backend_module("np", "recording").Recordings(self)
 
     @property

@@ -89,9 +89,8 @@ class Recording:
         result = np.asarray(function(*args, **kwargs))
         # A view follows its array by itself.
         if not any(isinstance(x, _Traced) and np.may_share_memory(result, x.array) for x in given):
-            self._calls.append(
-                (lambda: operator.setitem(result, ..., function(*args, **kwargs)), ())
-            )
+            call = functools.partial(function, *args, **kwargs)
+            self._calls.append((lambda: np.copyto(result, call()), ()))
         return _Traced(result, self)
 
     def add_filling(self, function: Callable[..., Any], *args: Any) -> "_Traced":

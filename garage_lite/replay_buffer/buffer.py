@@ -186,7 +186,7 @@ class ReplayBuffer(Adjustable):
             beta: How fully the weights undo prioritised sampling, from 0 to 1.
             info_keys: What `env_infos` holds. Like the action, it is of the first of `n_steps`.
         """
-        ids = self._draw(size)
+        ids = self._draw_ids(size)
         return self._with_infos(
             self._gather(ids, discount, n_steps, beta, self.her), ids, info_keys
         )
@@ -340,7 +340,7 @@ class ReplayBuffer(Adjustable):
             new["extras"] = rings
         return new
 
-    def _draw(self, size: int | tuple[int, ...]) -> np.ndarray:
+    def _draw_ids(self, size: int | tuple[int, ...]) -> np.ndarray:
         """The ids of a sample."""
         oldest = self._oldest()
         if self._priorities is None:
@@ -353,22 +353,22 @@ class ReplayBuffer(Adjustable):
         self, ids: np.ndarray, discount: float, n_steps: int, beta: float, her: HER | None
     ) -> Transitions:
         if n_steps == 1 and her is None:
-            return self._with_weights(self._rows(ids, discount), ids, beta)
+            return self._with_weights(self._single_steps(ids, discount), ids, beta)
         rewards, discounts, last_ids, goals = self._look_ahead(ids, discount, n_steps, her)
-        batch = self._transitions(ids, last_ids, rewards, discounts)
+        batch = self._transitions_between(ids, last_ids, rewards, discounts)
         if goals is not None:
             is_relabelled, values = goals
             batch.observations["desired_goal"][is_relabelled] = values
             batch.next_observations["desired_goal"][is_relabelled] = values
         return self._with_weights(batch, ids, beta)
 
-    def _rows(self, ids: np.ndarray, discount: float = 1.0) -> Transitions:
+    def _single_steps(self, ids: np.ndarray, discount: float = 1.0) -> Transitions:
         """Single steps, as they were stored."""
         stored = self._columns
         discounts = np.array([discount, 0], np.float32).take(stored["terminals"][ids])
-        return self._transitions(ids, ids, stored["rewards"][ids], discounts)
+        return self._transitions_between(ids, ids, stored["rewards"][ids], discounts)
 
-    def _transitions(
+    def _transitions_between(
         self, ids: np.ndarray, last_ids: np.ndarray, rewards: np.ndarray, discounts: np.ndarray
     ) -> Transitions:
         stored = self._columns

@@ -31,7 +31,7 @@ class DeviceCopy:
     def __init__(self, buffer: ReplayBuffer, backend: Backend) -> None:
         self._buffer, self._backend, self._source = buffer, backend, buffer._columns
         self._n_copied = 0
-        example = buffer._rows(np.array([buffer._oldest()]))
+        example = buffer._single_steps(np.array([buffer._oldest()]))
         widths: dict[np.dtype, int] = collections.defaultdict(int)
         self._columns: list[_Column] = []
         for array in tree.leaves(example):
@@ -59,7 +59,7 @@ class DeviceCopy:
         """What the buffer's `sample` would give, with its columns as tensors on the device."""
         buffer = self._buffer
         self._copy_new_steps()
-        ids = buffer._draw(size)
+        ids = buffer._draw_ids(size)
         batch = self._gather(self._layout, ids)
         if n_steps == 1:
             batch = batch._replace(discounts=discount * batch.discounts)
@@ -89,7 +89,7 @@ class DeviceCopy:
         while first < buffer.n_added:  # Twice, if they go past the end of the ring.
             slot = first % size
             count = min(buffer.n_added - first, size - slot)
-            arrays = tree.leaves(buffer._rows(np.arange(first, first + count)))
+            arrays = tree.leaves(buffer._single_steps(np.arange(first, first + count)))
             parts = collections.defaultdict(list)
             for column, array in zip(self._columns, arrays, strict=True):
                 parts[column.table].append(array.reshape(count, math.prod(column.shape)))
@@ -116,6 +116,6 @@ def why_no_device_copy(spec: EnvSpec, backend: Backend, buffer_class: type) -> s
         return "needs the torch back end"
     if any(tree.leaves(map_spaces(holds_frames, spec.observation_space))):
         return "cannot hold images or stacked frames, which would fill the device"
-    if not is_defined_with(buffer_class, "_draw", "sample"):
+    if not is_defined_with(buffer_class, "_draw_ids", "sample"):
         return f"would pass over {buffer_class.__name__}.sample"
     return None

@@ -89,7 +89,7 @@ def can_act(value: Any) -> bool:
 def actor_for(policy: Any, spec: EnvSpec) -> Actor:
     """The fastest way to act that still runs all of the policy's own code."""
     if isinstance(policy, Policy) and policy.has_built_in_forward:
-        return policy._actor(for_samplers=True)
+        return policy._twin_or_self(for_samplers=True)
     own = [name for name in ("get_actions", "get_action") if _is_users_method(policy, name)]
     if own:
         return ForeignActor(policy, spec, is_batched="get_actions" in own)

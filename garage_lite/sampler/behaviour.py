@@ -32,8 +32,9 @@ class Behaviour(Stateful):
         deterministic: bool = False,
         with_info: bool = False,
     ) -> tuple[Tree, dict[str, np.ndarray]]:
+        info: dict[str, np.ndarray] = {}
         if type(exploration) is EpsilonGreedy and not with_info and _is_idle(actor, exploration):
-            actions, info = self._unused_actions(tree.length(observations)), {}
+            actions: Tree = self._unused_actions(tree.length(observations))
         elif size := getattr(actor, "memory_size", 0):
             options: Any = {"deterministic": deterministic, "with_info": with_info}
             options["memory"] = self._memory("policy", (tree.length(observations), size))

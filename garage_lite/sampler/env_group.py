@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 
@@ -199,7 +199,7 @@ class EnvList(EnvGroup):
         rewards, endings, infos = np.zeros(self.n_envs), [], {}
         values, logs_infos = self.spec.action_space.unbatch(actions), self.info_totals.keys
         # Single entries cost half as much through these views as through NumPy.
-        returns, timesteps = self._returns.data, self.timesteps.data
+        returns, timesteps = cast("memoryview[float]", self._returns.data), self.timesteps.data
         for i in self._all if active is None else active:
             try:
                 observation, reward, terminal, timeout, info = self.envs[i].step_values(values[i])
