@@ -141,7 +141,7 @@ class JobServer(Server):
 def _start_or_resume(job: Job, folder: Path, **options: Any) -> Prepared:
     if RunFolder(folder).snapshot_epochs():
         runner = LocalRunner(**options)
-        runner.restore(folder)
+        runner.restore(folder, device=job.settings.get("device"))
         return Prepared(runner, runner.n_epochs, runner.batch_size)
     config = {"eval_episodes": 0, "n_threads": 1, **job.settings}
     options.update(backend=job.backend, steps=job.steps, seed=job.seed, config=config)

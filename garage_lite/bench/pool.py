@@ -2,6 +2,8 @@
 
 import collections
 import contextlib
+import dataclasses
+import functools
 import sys
 import threading
 import warnings
@@ -20,6 +22,7 @@ from garage_lite.core.text import one_line
 from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.sampler.parallel.cluster import Cluster, RayLink
 from garage_lite.sampler.parallel.env_parcel import RegisteredIds
+from garage_lite.sampler.parallel.policy_copy import is_gpu
 from garage_lite.sampler.parallel.processes import ProcessLink
 from garage_lite.sampler.parallel.remote import Link, Remote, WorkerLostError
 from garage_lite.sampler.parallel.user_modules import UserModules
@@ -138,14 +141,22 @@ class Pool:
                 yield lambda share: remote.call("advance", share=share)
             return
         cluster.add_modules_named_in(repr(job))
+        n_gpus = 0.0
+        if is_gpu(job.settings.get("device")):
+            n_gpus = cluster.gpu_share(self.n_jobs, None, "train with device='cpu'.")
+            # An actor sees only its own GPU, and numbers it 0.
+            parts["job"] = dataclasses.replace(job, settings={**job.settings, "device": "cuda"})
+        new_link = functools.partial(RayLink, cluster, JobServer, n_cpus=1, n_gpus=n_gpus)
         with (
             folder.locked(),
-            self._process(job, lambda: RayLink(cluster, JobServer, n_cpus=1)) as (remote, link),
+            self._process(job, new_link) as (remote, link),
         ):
             folder.remove_leftovers()
             mirror = Mirror(folder.path, link.call_in_scratch)
             remote.call("open", folder=mirror.send(), **parts)
-            yield lambda share: _advance_on_node(remote, mirror, share)
+            yield lambda share: dataclasses.replace(
+                _advance_on_node(remote, mirror, share), job=job
+            )
 
     @contextlib.contextmanager
     def _process(self, job: Job, new_link: Callable[[], _L]) -> Iterator[tuple[Remote, _L]]:

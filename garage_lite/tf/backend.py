@@ -14,7 +14,7 @@ from garage_lite.core import Backend, ConfigError, Optimizer, Tensor, tree
 from garage_lite.core.backend import Axis, CarryingStep, Pair, Precision
 from garage_lite.core.tree import Tree
 from garage_lite.core.watching import Reader, watch
-from garage_lite.tf import devices, generators, internals, penalties, tapes
+from garage_lite.tf import devices, generators, internals, onednn, penalties, tapes
 from garage_lite.tf.compiler import GraphFunction, to_graph
 from garage_lite.tf.loops import carry_through
 from garage_lite.tf.optimizers import Adam
@@ -224,9 +224,12 @@ class TensorFlowBackend(Backend):
     def _graph_of(
         self, function: Callable[..., Tree], optimize: bool | None, *, any_rows: bool
     ) -> GraphFunction:
+        is_for_onednn = "CPU" in self._device and not (optimize or any_rows)
+        kernels = onednn.faster_convolutions if is_for_onednn else contextlib.nullcontext
+
         def placed(*args: Any, **kwargs: Any) -> Tree:
             watch("bfloat16", lambda: is_bfloat16)
-            with self.on_device():
+            with self.on_device(), kernels():
                 result = function(*args, **kwargs)
             if not tf.executing_eagerly():
                 generators.warn_if_unsaved(tf.compat.v1.get_default_graph())

@@ -6,6 +6,7 @@ that it has seen before, and its graphs round differently, so a resumed run woul
 
 import itertools
 import warnings
+import weakref
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -16,6 +17,7 @@ from garage_lite.core.tree import Tree
 from garage_lite.tf import internals
 
 _MAX_SIGNATURES = 64
+_own_graphs: weakref.WeakSet[tf.Graph] = weakref.WeakSet()
 
 
 class _Distinct:
@@ -25,11 +27,17 @@ class _Distinct:
         self._function = function
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        _own_graphs.add(tf.compat.v1.get_default_graph())
         return self._function(*args, **kwargs)
 
 
 def to_graph(function: Callable[..., Any], **options: Any) -> Any:
     return tf.function(_Distinct(function), autograph=False, **options)
+
+
+def is_own_graph(graph: tf.Graph) -> bool:
+    """Whether `to_graph` made it."""
+    return graph in _own_graphs
 
 
 def operation_types(graph: tf.Graph) -> set[str]:

@@ -194,9 +194,30 @@ def cpu_has_bfloat16() -> bool:
     return bool(is_supported(tf.bfloat16.as_datatype_enum))
 
 
-@_or_else(lambda callback: None)
-def replacing_operations(callback: Callable[..., Sequence[Tensor] | None]) -> Scope | None:
-    """A scope in which `callback` may replace each new operation's outputs, if there can be one."""
+@_or_else(lambda: True)
+def is_onednn_on() -> bool:
+    return bool(_python.util._pywrap_util_port.IsMklEnabled())
+
+
+@_or_else(lambda replace: None)
+def replacing_operations(
+    replace: Callable[[str, Sequence[Tensor]], Sequence[Tensor]],
+) -> Scope | None:
+    """A scope in which each operation gives `replace(its_type, its_outputs)`, if there can be one.
+
+    Eager operations are shown to `replace` too, but keep their outputs.
+    """
+
+    def callback(
+        kind: str,
+        inputs: object,
+        attributes: object,
+        outputs: Sequence[Tensor],
+        *_: object,
+        **__: object,
+    ) -> Sequence[Tensor]:
+        return replace(kind, outputs)
+
     callbacks, scope = _python.framework.op_callbacks, contextlib.ExitStack()
     scope.callback(callbacks.remove_op_callback, callback)
     callbacks.add_op_callback(callback)

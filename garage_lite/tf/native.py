@@ -1,7 +1,7 @@
 """Makes a component a `tf.Module`."""
 
 import itertools
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import tensorflow as tf
@@ -9,6 +9,7 @@ import tensorflow as tf
 from garage_lite.components import Component
 from garage_lite.core import State
 from garage_lite.tf import internals
+from garage_lite.tf.backend import TensorFlowBackend
 from garage_lite.tf.keras_reset import reset_keras_layer, sublayers
 from garage_lite.tf.pickling import pickle_by_attributes
 from garage_lite.tf.variables import is_frozen, is_keras_layer, set_frozen
@@ -39,7 +40,7 @@ class TFModule(Component, _Module):
         self._note_built_in_parts()
 
     def __call__(self, *inputs: Any) -> Any:
-        with self.backend.eagerly_on_device():
+        with cast(TensorFlowBackend, self.backend).eagerly_on_device():
             return super().__call__(*inputs)
 
     def _clip_inwards(self, x: tf.Tensor, low: float, high: float) -> tf.Tensor:

@@ -43,8 +43,7 @@ def in_bfloat16(is_on: bool) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.callback(_is_on.reset, _is_on.set(is_on))
         if is_on:
-            # A new object each time, so that the end of an inner scope leaves the outer one be.
-            if (scope := internals.replacing_operations(functools.partial(_replace))) is None:
+            if (scope := internals.replacing_operations(_replace)) is None:
                 raise ConfigError(
                     f"precision='bfloat16' does not work with TensorFlow {tf.__version__}. Use "
                     "the version in constraints.txt, or precision='float32'."
@@ -53,9 +52,7 @@ def in_bfloat16(is_on: bool) -> Iterator[None]:
         yield
 
 
-def _replace(
-    kind: str, inputs: Sequence[Tensor], attributes: object, outputs: Sequence[Tensor], **_: object
-) -> Sequence[Tensor]:
+def _replace(kind: str, outputs: Sequence[Tensor]) -> Sequence[Tensor]:
     if not (is_bfloat16() and (kind in _PRODUCTS or kind in _OTHER_LAYERS)):
         return outputs
     if not tf.is_symbolic_tensor(outputs[0]):

@@ -99,10 +99,18 @@ class ParallelSampler(Sampler):
     def _new_links(self, count: int) -> Iterator[Link]:
         """Start so many processes, giving a `Link` to each without waiting for it."""
 
+    def _make_room_for(self, policy: Original) -> None:
+        """Close the workers if they lack what this policy needs. They then start again."""
+
+    def _gpu_in_worker(self) -> str | None:
+        """Where the workers put a policy that is on a GPU, if not on its own device."""
+        return None
+
     def _collect(
         self, method: str, actor: Actor, requests: Sequence[dict[str, Any]]
     ) -> list[tuple[Any, list[Score]]]:
         policy = Original(actor.policy if isinstance(actor, ForeignActor) else actor)
+        self._make_room_for(policy)
         if self._states_at_close is not None:
             self._set_worker_states(self._states_at_close)
         return self._call(method, requests, policy)
@@ -167,7 +175,8 @@ class ParallelSampler(Sampler):
             # New episodes must not repeat the first ones of the run, or of an earlier restart.
             moment = (worker.n_restarts, self.total_env_steps) if worker.n_restarts else ()
             seeds = self._derive_seed(index), self._derive_seed(index, *moment)
-            worker.start(link, Setup(self._parcel, len(envs), envs[0], *seeds, self._preparation()))
+            rest = self._preparation(), self._gpu_in_worker()
+            worker.start(link, Setup(self._parcel, len(envs), envs[0], *seeds, *rest))
 
     def _abandon(self) -> None:
         self._has_failed = True

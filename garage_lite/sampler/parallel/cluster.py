@@ -1,11 +1,12 @@
 """Workers as actors on a Ray cluster."""
 
 import contextlib
+import math
 import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Annotated, Any
 
 import gymnasium
 import numpy as np
@@ -13,16 +14,26 @@ import numpy as np
 from garage_lite.core import ConfigError, StorageError, configurable
 from garage_lite.core.errors import import_extra
 from garage_lite.core.resources import count_cores
+from garage_lite.core.settings import NonNegative
 from garage_lite.sampler.env_source import is_recipe
 from garage_lite.sampler.parallel.base import ParallelSampler
 from garage_lite.sampler.parallel.host import LOADING, Host, Server
 from garage_lite.sampler.parallel.messages import Message
+from garage_lite.sampler.parallel.policy_copy import Original
 from garage_lite.sampler.parallel.remote import Link, WorkerLostError
 from garage_lite.sampler.parallel.scratch import ScratchFolder
 from garage_lite.sampler.parallel.user_modules import PackedModule, UserModules
 
 _CLEANING_SECONDS = 5.0
 _NODE_CHECK_SECONDS = 300.0  # Longer than Ray takes to declare a silent node dead.
+_MOST_GPU_BY_DEFAULT = 0.125  # For a worker that only acts. It leaves room for other runs.
+_GPU_PARTS = 10_000  # The finest that Ray divides one.
+
+
+def _gpu_count(value: float) -> float:
+    if 0 < value < 1 / _GPU_PARTS or (value > 1 and value % 1):
+        raise ValueError(f"0, a fraction from {1 / _GPU_PARTS} to 1, or a whole number")
+    return value
 
 
 @configurable
@@ -32,12 +43,16 @@ class RaySampler(ParallelSampler):
     Attributes:
         address: The cluster to join if `ray.init` has not been called. By default it is the one
             in `RAY_ADDRESS`, or else the one running on this machine. Only "local" starts one.
+        gpus_per_worker: What each worker reserves, such as 0.25. By default it takes a share once
+            it is to act on a GPU, which a built-in MLP never does. With 0 it acts on the CPU.
     """
 
     address: str | None = None
+    gpus_per_worker: Annotated[NonNegative, _gpu_count] | None = None
 
     def __post_init__(self) -> None:
-        self._modules = UserModules()
+        self._modules, self._needs_gpus = UserModules(), bool(self.gpus_per_worker)
+        self._policy_on_cpu: object = None
         if is_recipe(self.env):
             self._modules.add_named_in(repr(self.env))
         super().__post_init__()
@@ -47,8 +62,31 @@ class RaySampler(ParallelSampler):
         # A reservation that the cluster cannot meet would wait for ever. After a death, the free
         # CPUs may be those of a lost node that Ray has not noticed yet.
         is_sound = not any(worker.n_deaths for worker in self._workers)
-        n_cpus = 1 if is_sound and cluster.ray.available_resources().get("CPU", 0) >= count else 0
-        return (RayLink(cluster, Host, n_cpus=n_cpus) for _ in range(count))
+        has_cpus = is_sound and cluster.ray.available_resources().get("CPU", 0) >= count
+        n_gpus = self._gpu_share(cluster) if self._needs_gpus else 0
+        n_cpus = int(has_cpus and not n_gpus)  # The free ones may be on nodes without a GPU.
+        return (RayLink(cluster, Host, n_cpus=n_cpus, n_gpus=n_gpus) for _ in range(count))
+
+    def _make_room_for(self, policy: Original) -> None:
+        is_settled = self._needs_gpus or self.gpus_per_worker is not None
+        if is_settled or policy.policy is self._policy_on_cpu:
+            return
+        if not policy.is_on_gpu():
+            self._policy_on_cpu = policy.policy
+            return
+        self._gpu_share(Cluster(self.address, self._modules))  # Refuse while the workers live.
+        self.close()  # An actor cannot add to its reservation.
+        self._needs_gpus = True
+
+    def _gpu_in_worker(self) -> str | None:
+        if self._needs_gpus:
+            return "cuda"  # An actor sees only its own GPUs, and numbers them from 0.
+        return "cpu" if self.gpus_per_worker == 0 else None
+
+    def _gpu_share(self, cluster: "Cluster") -> float:
+        fix = "give RaySampler another gpus_per_worker. With 0, its workers act on the CPU."
+        share = cluster.gpu_share(len(self._workers), self.gpus_per_worker, fix)
+        return share if self.gpus_per_worker else min(share, _MOST_GPU_BY_DEFAULT)
 
 
 class Cluster:
@@ -63,6 +101,33 @@ class Cluster:
     def add_modules_named_in(self, text: str) -> None:
         with self._lock:
             self._modules.add_named_in(text)
+
+    def gpu_share(self, n_actors: int, wanted: float | None, fix: str) -> float:
+        """What each actor is to reserve: `wanted`, or else an equal share of all GPUs.
+
+        Raises:
+            ConfigError: If they do not fit, and so would wait for ever. It ends with `fix`.
+        """
+        counts = [
+            int(node["Resources"].get("GPU", 0)) for node in self.ray.nodes() if node["Alive"]
+        ]
+        actors_per_gpu = math.ceil(n_actors / max(sum(counts), 1))
+        parts = round(wanted * _GPU_PARTS) if wanted else _GPU_PARTS // actors_per_gpu
+        if parts < _GPU_PARTS:  # A fraction must lie on one GPU, and whole ones on one node.
+            n_places = sum(counts) * (_GPU_PARTS // parts)
+        else:
+            n_places = sum(count * _GPU_PARTS // parts for count in counts)
+        if n_places < n_actors:
+            need = (
+                f"{n_actors} Ray actors of {wanted:g} GPUs each"
+                if wanted
+                else "Ray actors on a GPU"
+            )
+            raise ConfigError(
+                f"{need} do not fit a cluster that has {sum(counts) or 'no'} GPUs. Add a node with "
+                f"one, as in `ray start --num-gpus=1`, or {fix}"
+            )
+        return parts / _GPU_PARTS
 
     def stored_modules(self) -> list[Any]:
         """References to the modules in Ray's object store. The list only ever grows."""
@@ -128,11 +193,14 @@ class _RayHost:
 class RayLink(Link):
     """A server in a new actor, which has a scratch folder on its node."""
 
-    def __init__(self, cluster: Cluster, server: type[Server], *, n_cpus: int) -> None:
+    def __init__(
+        self, cluster: Cluster, server: type[Server], *, n_cpus: int, n_gpus: float = 0
+    ) -> None:
         self._cluster, self._ray = cluster, cluster.ray
         options = {"scheduling_strategy": "SPREAD", "concurrency_groups": {"watch": 1}}
         with self._connected():
-            self._actor = self._ray.remote(num_cpus=n_cpus, **options)(_RayHost).remote(server)
+            actor_class = self._ray.remote(num_cpus=n_cpus, num_gpus=n_gpus, **options)(_RayHost)
+            self._actor = actor_class.remote(server)
             self._node_id = _beside(self._actor.node_id)
         self._answer = self._probe = None
         self._progress, self._n_modules_sent, self._is_idle = LOADING, 0, False

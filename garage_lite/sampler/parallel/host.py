@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import threadpoolctl
 
-from garage_lite.core import EnvSpec, State, errors, seeding
+from garage_lite.core import EnvSpec, State, devices, errors, seeding
 from garage_lite.core.backend import loaded_backends
 from garage_lite.sampler.actors import Actor, actor_for
 from garage_lite.sampler.env_group import EnvGroup
@@ -127,12 +127,13 @@ class Host(Server):
             self._set_up(request.setup)
         if request.policy is None:
             return super()._serve(request)
-        actor = self._update_actor(request.policy)
+        with devices.moving(self._gpu, takes_cpu=False):
+            actor = self._update_actor(request.policy)
         self._tick()
         return getattr(self._worker, request.method)(actor, **request.arguments)
 
     def _set_up(self, setup: Setup) -> None:
-        make_env = setup.env.open()
+        make_env, self._gpu = setup.env.open(), setup.gpu
         seeding.set_seed(setup.env_seed)
         group = make_group(make_env, setup.n_envs, setup.first_index)
         setup.prepare(group)

@@ -23,6 +23,7 @@ class Setup(NamedTuple):
         env_seed: For making the envs. It is the same for a worker and for its replacements.
         episode_seed: For everything after that.
         prepare: Brings the new envs up to date with what the sampler was asked to do to them.
+        gpu: Where a policy acts that is on a GPU. By default that is its own device.
     """
 
     env: EnvParcel
@@ -31,6 +32,7 @@ class Setup(NamedTuple):
     env_seed: int
     episode_seed: int
     prepare: Callable[[EnvGroup], None]
+    gpu: str | None = None
 
 
 class Request(NamedTuple):

@@ -8,13 +8,13 @@ import contextlib
 import pickle
 import random
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from garage_lite.components import Policy
-from garage_lite.core import State, StateError, pickling
+from garage_lite.core import State, StateError, devices, pickling
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.state import is_stateful
 
@@ -34,25 +34,31 @@ class Original:
     """A policy as it is at one moment."""
 
     def __init__(self, policy: Any) -> None:
-        self._policy = policy
+        self.policy = policy
         self._fields = {path: _dump(value, policy) for path, value in _split(policy).items()}
         self._whole: PolicyUpdate | None = None
 
     def update_from(self, known: "Original | None") -> PolicyUpdate:
         """What brings the copy of an earlier moment up to this one."""
         fields = self._fields
-        if known and known._policy is self._policy and known._fields.keys() <= fields.keys():
+        if known and known.policy is self.policy and known._fields.keys() <= fields.keys():
             return PolicyUpdate(None, {}, _changes(known._fields, fields))
         if self._whole is None:
-            self._whole = PolicyUpdate(_dump(self._policy, self._policy), _checksums(fields), {})
+            self._whole = PolicyUpdate(_dump(self.policy, self.policy), _checksums(fields), {})
         return self._whole
+
+    def is_on_gpu(self) -> bool:
+        """Whether a network that would be sent with it is on one. A NumPy twin has none."""
+        found: set[str | None] = set()
+        _dump(self.policy, self.policy, lambda part: found.add(devices.device_of([part])))
+        return any(map(is_gpu, found))
 
 
 class Copy:
     """A worker's policy."""
 
     def __init__(self, whole: bytes, checksums: dict[tuple[str, ...], int]) -> None:
-        self.policy, self._checksums = pickle.loads(whole), checksums
+        self.policy, self._checksums = pickling.loads(whole), checksums
         self.has_own_code = not (
             isinstance(self.policy, Policy) and self.policy.has_built_in_forward
         )
@@ -126,12 +132,16 @@ def _with_fields(policy: Any, fields: Fields) -> Any:
     return policy
 
 
-def _dump(value: Any, policy: Any) -> bytes:
+def is_gpu(device: object) -> bool:
+    return str(device).lower().startswith(("cuda", "gpu"))
+
+
+def _dump(value: Any, policy: Any, visit: Callable[[object], None] | None = None) -> bytes:
     """A field that points back at the policy must point at the copy, and not bring another."""
     if type(value) in (int, str) or (type(value) is np.ndarray and not value.dtype.hasobject):
         return pickle.dumps(value)  # All of a built-in policy, so it is worth the short cut.
     try:
-        refer = None if value is policy else lambda inner: "policy" if inner is policy else None
+        refer = visit if value is policy else lambda inner: "policy" if inner is policy else None
         return pickling.dump(value, refer).tobytes()
     except StateError as error:
         raise StateError(

@@ -11,7 +11,8 @@ import numpy as np
 import psutil
 import pytest
 
-from garage_lite.core import ConfigError
+from garage_lite.bench import run_suite
+from garage_lite.core import ConfigError, devices
 from garage_lite.experiment import LocalRunner
 from garage_lite.np.policies import CategoricalMLPPolicy
 from garage_lite.sampler import MultiprocessingSampler, RaySampler, WorkerError
@@ -86,6 +87,64 @@ def check_frames_a_long_batch_and_a_hang():
         sampler.obtain_steps(Constant(1), 1)
 
 
+class OnGpu(devices.Placed):
+    """It stands in for a network, and goes where one would when it is unpickled."""
+
+    backend_name, device = "torch", "cuda:1"
+
+    def __reduce__(self):
+        return type(self), (), {"device": self.device}
+
+    def __setstate__(self, state):
+        self.device = devices.destination(state["device"])
+
+
+class Reporting:
+    def __init__(self):
+        self.parts = {"network": OnGpu()}
+
+    def get_actions(self, observations):
+        import ray
+
+        n_envs, device = len(observations), self.parts["network"].device
+        share = ray.get_runtime_context().get_assigned_resources().get("GPU", 0)
+        info = {"share": share, "device": ["cpu", "cuda", "cuda:1"].index(device)}
+        return [0] * n_envs, {name: np.full(n_envs, value) for name, value in info.items()}
+
+
+def check_that_only_workers_that_act_on_a_gpu_reserve_one(ray):
+    def report(sampler):
+        infos = sampler.obtain_episodes(Reporting(), n_episodes=1).agent_infos
+        return infos["share"][0], ["cpu", "cuda", "cuda:1"][infos["device"][0]]
+
+    with RaySampler(Counter, n_workers=1) as sampler:
+        assert sampler.obtain_steps(Constant(), 1).timesteps.tolist() == [[0]]
+        assert ray.available_resources()["GPU"] == 1
+        # The new worker goes on with the old one's episode.
+        assert sampler.obtain_steps(Reporting(), 1).timesteps.tolist() == [[1]]
+        assert report(sampler) == (0.125, "cuda")
+    for share, device in [(0, "cpu"), (0.5, "cuda")]:
+        with RaySampler(Counter, n_workers=1, gpus_per_worker=share) as sampler:
+            assert report(sampler) == (share, device)
+    with pytest.raises(ConfigError, match=r"2 Ray actors of 0\.6 GPUs each do not fit"):
+        RaySampler(Counter, n_workers=2, gpus_per_worker=0.6)
+
+
+def check_that_a_suite_on_a_gpu_reserves_one():
+    suite = {"algorithms": [f"{__spec__.name}:refuse_with_gpus"], "envs": [bench.ENV]}
+    suite.update(backends=["np"], steps=1, seeds=[1], settings={"device": "cuda:1"})
+    (result,) = run_suite(suite, "on_gpu", ray=True, console=False)
+    assert "0.5 GPUs for cuda." in result.error, result.error
+    assert result.job.settings["device"] == "cuda:1"
+
+
+def refuse_with_gpus(env_spec, backend, device):
+    import ray
+
+    share = ray.get_runtime_context().get_assigned_resources()["GPU"]
+    raise ConfigError(f"{share} GPUs for {device}.")
+
+
 def check_a_driver_that_joins_by_address_and_is_killed(address):
     path = Path("pid").absolute()
     command = [sys.executable, "-m", __spec__.name, address, path]
@@ -113,7 +172,8 @@ def main():
     check_that_it_starts_no_cluster()
     import ray
 
-    cluster = ray.init(num_cpus=2, include_dashboard=False, object_store_memory=100 * 2**20)
+    resources = {"num_cpus": 2, "num_gpus": 1, "object_store_memory": 100 * 2**20}
+    cluster = ray.init(include_dashboard=False, **resources)
     try:
         bench.check_that_sigusr1_saves_a_run_that_goes_on(os.getpid(), "suite", ray=True)
         sampler = RaySampler(Telling, n_envs=3, n_workers=2, seed=1)
@@ -121,6 +181,8 @@ def main():
         check_that_a_run_outlasts_a_killed_worker(sampler)
         helpers.check_that_each_task_gets_its_own_weights(sampler="ray", n_workers=2)
         check_frames_a_long_batch_and_a_hang()
+        check_that_only_workers_that_act_on_a_gpu_reserve_one(ray)
+        check_that_a_suite_on_a_gpu_reserves_one()
         check_a_driver_that_joins_by_address_and_is_killed(cluster.address_info["gcs_address"])
         left_open = RaySampler(Counter, n_workers=1)
     finally:

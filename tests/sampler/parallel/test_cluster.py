@@ -18,6 +18,8 @@ import pytest
 
 from garage_lite.core import ConfigError, MissingExtraError
 from garage_lite.sampler import RaySampler
+from garage_lite.sampler.parallel.cluster import Cluster
+from garage_lite.sampler.parallel.user_modules import UserModules
 from tests.sampler.helpers import Counter
 from tests.sampler.parallel.helpers import ROOT
 
@@ -49,6 +51,36 @@ def test_only_a_new_cluster_is_given_the_allowed_cores(monkeypatch, address, var
     with pytest.raises(ConfigError, match="no Ray cluster"):
         RaySampler(Counter, address=address)
     assert stand_in.init.call_args.kwargs["num_cpus"] == n_cpus
+
+
+@pytest.mark.parametrize("share", [-1, 1.5, 1e-5, "half"])
+def test_a_share_of_a_gpu_that_ray_cannot_give_is_refused(share):
+    with pytest.raises(ConfigError, match="gpus_per_worker"):
+        RaySampler(Counter, gpus_per_worker=share)
+
+
+def cluster_with(monkeypatch, gpus_of_nodes):
+    nodes = [{"Alive": True, "Resources": {"GPU": n} if n else {}} for n in gpus_of_nodes]
+    lost = {"Alive": False, "Resources": {"GPU": 8}}
+    monkeypatch.setitem(sys.modules, "ray", mock.Mock(nodes=lambda: [*nodes, lost]))
+    return Cluster(None, UserModules())
+
+
+@pytest.mark.parametrize(
+    ("gpus", "n_actors", "wanted", "share"),
+    [([1], 2, None, 0.5), ([0, 1, 1], 21, None, 0.0909), ([2], 6, 0.3, 0.3), ([4, 3], 3, 2, 2)],
+)
+def test_actors_share_the_gpus(monkeypatch, gpus, n_actors, wanted, share):
+    assert cluster_with(monkeypatch, gpus).gpu_share(n_actors, wanted, "") == share
+
+
+@pytest.mark.parametrize(
+    ("gpus", "n_actors", "wanted", "has"),
+    [([0], 1, None, "no"), ([2], 3, 0.6, "2"), ([1, 1], 1, 2, "2")],
+)
+def test_actors_that_would_wait_for_ever_are_refused(monkeypatch, gpus, n_actors, wanted, has):
+    with pytest.raises(ConfigError, match=f"has {has} GPUs.* or do this"):
+        cluster_with(monkeypatch, gpus).gpu_share(n_actors, wanted, "do this")
 
 
 @pytest.mark.skipif(importlib.util.find_spec("ray") is None, reason="needs ray")
