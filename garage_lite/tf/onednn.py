@@ -58,7 +58,8 @@ def _twin(operation: tf.Operation, operands: Sequence[Tensor]) -> Tensor:
     labels = {"_kernel": "MklNameChangeOp", "_gradient_op_type": operation.type}
     settings = {name: tf.compat.v1.AttrValue(s=text.encode()) for name, text in labels.items()}
     settings.update(operation.node_def.attr)
-    (result,) = operation.graph.create_op(_TWINS[operation.type], operands, attrs=settings).outputs
+    kind = _TWINS[operation.type]
+    (result,) = operation.graph.create_op(kind, operands, name=kind[1:], attrs=settings).outputs
     result.set_shape(operation.outputs[0].shape)
     return result
 
