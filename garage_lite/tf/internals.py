@@ -70,7 +70,7 @@ def eager_tensor(array: np.ndarray, device: str) -> Tensor:
 
 
 @_or_else(lambda tensors: [(tuple(x.shape), x.dtype) for x in tensors])
-def shapes_and_types(tensors: Sequence[Tensor]) -> list[tuple[tuple[int, ...], object]]:
+def shapes_and_types(tensors: Sequence[Tensor]) -> list[tuple[tuple[int | None, ...], object]]:
     return [(x._shape_tuple(), x._datatype_enum()) for x in tensors]
 
 

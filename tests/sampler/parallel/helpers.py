@@ -12,6 +12,7 @@ import numpy as np
 import psutil
 import threadpoolctl
 
+from garage_lite.core import devices
 from garage_lite.np.policies import GaussianMLPPolicy
 from garage_lite.sampler import MAMLSampler
 from tests.algos.meta.helpers import Target
@@ -51,6 +52,18 @@ class LastActs:
 
     def get_actions(self, observations):
         return [int(len(observations) == 1)] * len(observations), {}
+
+
+class OnGpu(devices.Placed):
+    """It stands in for a network, and goes where one would when it is unpickled."""
+
+    backend_name, device = "torch", "cuda:1"
+
+    def __reduce__(self):
+        return type(self), (), {"device": self.device}
+
+    def __setstate__(self, state):
+        self.device = devices.destination(state["device"])
 
 
 def divide_by_zero():

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from garage_lite.bench import run_suite
-from garage_lite.core import ConfigError, devices
+from garage_lite.core import ConfigError
 from garage_lite.experiment import LocalRunner
 from garage_lite.np.policies import CategoricalMLPPolicy
 from garage_lite.sampler import MultiprocessingSampler, RaySampler, WorkerError
@@ -87,21 +87,9 @@ def check_frames_a_long_batch_and_a_hang():
         sampler.obtain_steps(Constant(1), 1)
 
 
-class OnGpu(devices.Placed):
-    """It stands in for a network, and goes where one would when it is unpickled."""
-
-    backend_name, device = "torch", "cuda:1"
-
-    def __reduce__(self):
-        return type(self), (), {"device": self.device}
-
-    def __setstate__(self, state):
-        self.device = devices.destination(state["device"])
-
-
 class Reporting:
     def __init__(self):
-        self.parts = {"network": OnGpu()}
+        self.parts = {"network": helpers.OnGpu()}
 
     def get_actions(self, observations):
         import ray

@@ -15,7 +15,7 @@ from garage_lite.core.backend import backend_module
 from garage_lite.envs import GymEnv
 from garage_lite.sampler import LocalSampler, MultiprocessingSampler
 from tests.sampler.helpers import Constant, Counter, Frames, assert_same
-from tests.sampler.parallel.helpers import ROOT, Telling, is_alive, wait_until, worker_pids
+from tests.sampler.parallel.helpers import ROOT, OnGpu, Telling, is_alive, wait_until, worker_pids
 
 JOB_SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1]
 
@@ -204,3 +204,14 @@ def test_a_stopped_run_resumes_exactly(tmp_path, algo, settings):
     np.testing.assert_array_equal(
         resumed.policy.get_param_values(), whole.policy.get_param_values()
     )
+
+
+def test_a_policy_on_a_gpu_keeps_its_device_in_a_worker():
+    class Policy:
+        def get_action(self, observation):
+            return int(self.network.device == "cuda:1"), {}
+
+    policy = Policy()
+    policy.network = OnGpu()
+    with MultiprocessingSampler(Counter, n_workers=1) as sampler:
+        assert sampler.obtain_steps(policy, 1).actions.tolist() == [[1]]
