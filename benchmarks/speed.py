@@ -39,7 +39,15 @@ from speed_tables import (
 )
 from timed_run import RunFailed, measure
 from trainers import Job
-from workloads import LIBRARIES, SCALING, TO_SOLVE, WORKLOADS, Workload
+from workloads import (
+    LIBRARIES,
+    LIBRARIES_BY_DEVICE,
+    SCALING,
+    TO_SOLVE,
+    USUAL_LIBRARIES,
+    WORKLOADS,
+    Workload,
+)
 
 _WORKLOADS_BY_MODE = {"speed": WORKLOADS, "solve": TO_SOLVE, "scaling": SCALING}
 _LIST_MISSING = (
@@ -151,8 +159,10 @@ class Benchmark:
         if self._file:
             append_record(record, self._file)
         figures = asdict(record.measured).items()
-        text = ", ".join(f"{name} {value:,.1f}" for name, value in figures if value is not None)
+        text = ", ".join(f"{name} {value:,.1f}" for name, value in figures if type(value) is float)
         note(f"{record.round}, {record.row} on {record.library}: {text}")
+        for warning in record.measured.warnings:
+            note(f"  It warned: {warning}")
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -161,10 +171,15 @@ def make_parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("workloads", nargs="*", help=f"by default all of: {', '.join(WORKLOADS)}")
-    add("--libraries", nargs="+", choices=LIBRARIES, help="by default all that are installed")
+    add(
+        "--libraries",
+        nargs="+",
+        choices=LIBRARIES,
+        help="by default all, but torch-compile on a GPU",
+    )
     add("--repeats", type=int, help="rounds, each with its own seed: 3, or 1 on a GPU")
     add("--seconds", type=float, help=f"the least that a run is timed for: {USUAL_SECONDS:g}")
-    add("--device", choices=("cpu", "cuda"), default="cpu")
+    add("--device", choices=LIBRARIES_BY_DEVICE, default="cpu")
     add("--cores", type=int, help="how many each run is pinned to: 1")
     add("--first-core", type=int, help="the number of the first; by default the last ones are used")
     add("--peers-python", "--sbx-python", default=sys.executable, help="has SBX, Rejax and RLtools")
@@ -183,10 +198,11 @@ def settle(options: argparse.Namespace) -> None:
     if unknown := set(options.workloads) - known.keys():
         raise ValueError(f"unknown workloads {sorted(unknown)}; choose from {list(known)}")
     options.workloads = [name for name in known if name in (options.workloads or known)]
-    possible = [name for name, each in LIBRARIES.items() if not (on_gpu and each.in_peers_venv)]
-    if on_cpu_only := set(options.libraries or ()) - set(possible):
-        raise ValueError(f"{sorted(on_cpu_only)} are only run on a CPU; choose from {possible}")
-    options.libraries = [name for name in possible if name in (options.libraries or possible)]
+    possible = LIBRARIES_BY_DEVICE[options.device]
+    chosen = options.libraries or USUAL_LIBRARIES[options.device]
+    if others := sorted(set(chosen) - set(possible)):
+        raise ValueError(f"{others} are not run on {options.device}; choose from {possible}")
+    options.libraries = [name for name in possible if name in chosen]
     for name in ("repeats", "seconds", "cores"):
         if (value := vars(options)[name]) is not None and not 0 < value < float("inf"):
             raise ValueError(f"--{name} must be a positive number, not {value}")

@@ -6,6 +6,8 @@ import resource
 import subprocess
 import sys
 import time
+import warnings
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -24,6 +26,7 @@ class Measured:
         start_up: Seconds from launch to the end of the warm-up, less what its steps take at `rate`.
         megabytes: The process's peak memory, without that of a compiler which it starts.
         seconds_to_solve: From launch, less the evaluations. None if the goal was not reached.
+        warnings: A library may have said that it fell back to a slower way.
     """
 
     megabytes: float
@@ -32,6 +35,7 @@ class Measured:
     timed_seconds: float | None = None
     start_up: float | None = None
     seconds_to_solve: float | None = None
+    warnings: Sequence[str] = ()
 
 
 class RunFailed(Exception):
@@ -161,9 +165,11 @@ def main() -> None:
     if job.cores and sys.platform == "linux":  # Before a framework is imported and counts them.
         os.sched_setaffinity(0, job.cores)
     watch = (Stopwatch if job.workload.goal is None else GoalWatch)(job, launch)
-    train(job, watch.goes_on)
+    with warnings.catch_warnings(record=True) as caught:
+        train(job, watch.goes_on)
+    messages = list(dict.fromkeys(str(warning.message) for warning in caught))
     memory = {"megabytes": peak_megabytes(), "gpu_megabytes": peak_gpu_megabytes(job)}
-    file.write_text(json.dumps(memory | watch.figures()))
+    file.write_text(json.dumps({**memory, **watch.figures(), "warnings": messages}))
 
 
 if __name__ == "__main__":

@@ -62,7 +62,7 @@ WORKLOADS = {
         settings=_PPO
         | {"n_envs": 1, "batch_size": 2048, "minibatch_size": 64, "update_epochs": 10}
         | {"init_std": 1.0},
-        warm_up=1,
+        warm_up=3,
         packages=("mujoco", "imageio"),
     ),
     "dqn-cartpole": _DQN_CARTPOLE,
@@ -116,7 +116,7 @@ class Library:
         workloads: The names of those that it trains.
         backend: Ours, or None for a peer.
         config: Our settings for this column.
-        in_peers_venv: Whether `--peers-python` runs it. Those peers are only run on a CPU.
+        in_peers_venv: Whether `--peers-python` runs it.
         keeps_programs: Whether it keeps compiled code on disk, which speeds up a second start.
     """
 
@@ -129,7 +129,8 @@ class Library:
 
 
 _WITH_MLPS = tuple(name for name, workload in WORKLOADS.items() if not workload.is_atari)
-_TORCH = Library(package="torch", backend="torch")
+# The planned run is so long that it would choose the compiler, which has a column of its own.
+_TORCH = Library(package="torch", backend="torch", config={"auto_compile": False})
 _TF = Library(package="tensorflow", backend="tf")
 
 
@@ -157,10 +158,17 @@ LIBRARIES = {
     "torch-compile": replace(
         _TORCH, workloads=_WITH_MLPS, config={"compile": True}, keeps_programs=True
     ),
+    "torch-graphs": replace(_TORCH, config={**_TORCH.config, "cuda_graphs": True}),
     "torch-bfloat16": _in_bfloat16(_TORCH),
     "tf": _TF,
     "tf-bfloat16": _in_bfloat16(_TF),
 }
+
+_ON_CPU = [name for name in LIBRARIES if name != "torch-graphs"]
+_ON_GPU = [name for name, library in LIBRARIES.items() if not library.in_peers_venv]
+LIBRARIES_BY_DEVICE = {"cpu": _ON_CPU, "cuda": _ON_GPU}
+#: Compiling would take as long as all the other runs on a GPU, so there it must be asked for.
+USUAL_LIBRARIES = {"cpu": _ON_CPU, "cuda": [name for name in _ON_GPU if name != "torch-compile"]}
 
 #: Multiples of the baseline's steps a second, on one core of a CPU.
 TARGETS = {

@@ -63,7 +63,7 @@ def test_start_up_is_given_for_an_empty_and_a_warm_cache(tmp_path):
         ("--solve --seconds 1", "leave out --seconds"),
         ("--first-core 100000", "--first-core"),
         ("--device cuda --cores 2", "not pinned"),
-        ("--device cuda --libraries rltools", "only run on a CPU"),
+        ("--device cuda --libraries rltools", "not run on cuda"),
         ("--peers-python no/such/python", "names no program"),
         ("--tables some.jsonl --solve", "takes no other options"),
         ("ppo-pong --libraries rejax", "can run any of"),
