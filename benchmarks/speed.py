@@ -58,6 +58,15 @@ _COUNT_GPUS = {
     "torch": "import torch; print(torch.cuda.device_count())",
     "tf": "import tensorflow as tf; print(len(tf.config.list_physical_devices('GPU')))",
 }
+_WHY_NO_BFLOAT16 = """
+import sys
+from garage_lite.core import ConfigError, get_backend
+try:
+    with get_backend(*sys.argv[1:]).computing_in("bfloat16"):
+        pass
+except ConfigError as error:
+    print(str(error).split(". ")[0])
+"""
 
 
 class Cell(NamedTuple):
@@ -93,6 +102,10 @@ def usable_libraries(options: argparse.Namespace) -> Iterator[str]:
             note(f"{name} is left out: {python} lacks {library.package}.")
         elif options.device == "cuda" and ask(python, _COUNT_GPUS[framework]) == "0":
             note(f"{name} is left out: {framework} finds no GPU.")
+        elif library.config.get("precision") == "bfloat16" and (
+            reason := ask(python, _WHY_NO_BFLOAT16, framework, options.device)
+        ):
+            note(f"{name} is left out: {reason}.")
         else:
             yield name
 
