@@ -34,6 +34,7 @@ nav:
       - infos.md
       - runs.md
       - clusters.md
+      - speed.md
       - trackers.md
       - changing.md
       - optimizers.md

@@ -292,7 +292,7 @@ class Backend(abc.ABC):
             optimize: On TF, whether to use XLA; by default it does, except for convolutions on a
                 CPU. On torch, the default replays the operations without Python, on a CPU, except
                 for convolutions and for networks with code of their own. True hands them to torch's
-                compiler, your own networks too, which takes some seconds and a C++ compiler.
+                compiler, your own networks too, which takes a C++ compiler and, once, a minute.
         """
         return Compiled(self, "prepare", function, optimize)
 

@@ -47,6 +47,16 @@ class Record(NamedTuple):
         """Those of the inputs, and then those of the tensors from outside."""
         return [*range(self.n_inputs), *range(-1, -len(self.outside) - 1, -1)]
 
+    def changed_outside(self) -> list[torch.Tensor]:
+        """The tensors from outside that it writes to, directly or through a view."""
+        bases: dict[int, int] = {}
+        changed = set()
+        for op, args, kwargs, results, _ in self.operations:
+            if op.is_view:
+                bases |= dict.fromkeys(results, bases.get(args[0].number, args[0].number))
+            changed |= {bases.get(n, n) for n in _numbers_in(written_by(op, args, kwargs))}
+        return [self.outside[-1 - number] for number in sorted(changed) if number < 0]
+
     def interpret(
         self, given: Tensors, replacements: Mapping[str, Callable[..., Any]] | None = None
     ) -> list[torch.Tensor]:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 import torch
+from torch.autograd.graph import increment_version
 from torch.nn.modules.module import register_module_forward_pre_hook
 
 from garage_lite.components import Component
@@ -66,6 +67,7 @@ class _Program:
         self._record = recorder.record(tree.leaves(result))
         self._values = recorder.values
         self._structure = tree.map_leaves(lambda leaf: 0, result)
+        self._changed = self._record.changed_outside()
         self.run: Runner | None = None
 
     def matches(self, other: "_Program") -> bool:
@@ -73,6 +75,8 @@ class _Program:
         own, others = self._record, other._record
         if (own.operations, own.results) != (others.operations, others.results):
             return False
+        if list(map(id, self._changed)) != list(map(id, other._changed)):
+            return False  # Each call makes a tensor from Python's values, and then writes to it.
         pairs = zip(own.outside, others.outside, strict=True)
         return all(a is b or (not a.requires_grad and torch.equal(a, b)) for a, b in pairs)
 
@@ -98,7 +102,12 @@ class _Program:
     def forget_values(self) -> None:
         self._values = []
 
-    def shaped(self, results: Tensors) -> Tree:
+    def finish(self, results: Tensors) -> Tree:
+        """Give the results their structure, and tell torch which weights have changed.
+
+        The runners work below autograd, which counts such changes for itself and for samplers.
+        """
+        increment_version(self._changed)
         remaining = iter(results)
         return tree.map_leaves(lambda _: next(remaining), self._structure)
 
@@ -132,7 +141,7 @@ class Replayed:
         if self._use_compiler and signature not in self._settled:
             self._rehearse(signature, inputs, args, kwargs)
         if (program := self._settled.get(signature)) and program.run:
-            return program.shaped(program.run(inputs))
+            return program.finish(program.run(inputs))
         if signature in self._last:
             return self._record(signature, inputs, args, kwargs)
         has_room = len(self._last) + len(self._settled) < _MAX_SIGNATURES
@@ -151,7 +160,7 @@ class Replayed:
             if (program := self._settled.get(signature)) and program.run and not is_recording():
                 remaining = zip(*[column[number:].unbind() for column in columns], strict=True)
                 outputs = [program.run([*row, *others]) for row in remaining]
-                rest = program.shaped([torch.stack(each) for each in zip(*outputs, strict=True)])
+                rest = program.finish([torch.stack(each) for each in zip(*outputs, strict=True)])
                 return tree.map_leaves(_joined, rest, *results) if results else rest
             results.append(self(tree.index(rows, number), *shared))
         return tree.map_leaves(lambda *each: torch.stack(each), *results)

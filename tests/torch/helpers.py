@@ -33,9 +33,7 @@ def count_python_steps(monkeypatch):
     from garage_lite.core import Optimizer
 
     steps, minimize = [], Optimizer.minimize
-    monkeypatch.setattr(
-        Optimizer, "minimize", lambda *a, **k: steps.append(1) or minimize(*a, **k)
-    )
+    monkeypatch.setattr(Optimizer, "minimize", lambda *a, **k: steps.append(1) or minimize(*a, **k))
     return steps
 
 

@@ -50,7 +50,8 @@ def graphs(gpu, monkeypatch):
         def replay(self):
             self.n_replays += 1
             for op, args, kwargs, result in self.kernels:
-                new = tree.leaves(op(*args, **kwargs))
+                with torch._C._AutoDispatchBelowADInplaceOrView():  # torch sees nothing of it.
+                    new = tree.leaves(op(*args, **kwargs))
                 if not (op.is_view or op._schema.is_mutable):
                     for old, value in zip(tree.leaves(result), new, strict=True):
                         old.copy_(value)

@@ -97,7 +97,9 @@ def test_expert_iteration_obeys(tmp_path):
 
     config = {**WIDE, "precision": "bfloat16", "budget": 2, "minibatch_size": 32, "n_envs": 2}
     config.update(eval_episodes=0, batch_size=16, backend="torch", steps=16, out=tmp_path)
-    seen = operations_of(lambda: train_self_play("TicTacToe-v0", "exit", config=config, console=False))
+    seen = operations_of(
+        lambda: train_self_play("TicTacToe-v0", "exit", config=config, console=False)
+    )
     assert ("addmm", "bfloat16") in seen
 
 

@@ -156,6 +156,23 @@ def test_a_shortened_record_repeats_whatever_is_written_to_or_returned(b):
     assert len(calls) == 3
 
 
+def test_a_constant_that_is_written_to_starts_afresh_at_each_call(b):
+    plus_one = b.compile(lambda x: b.tensor(np.ones(1, np.float32)).add_(x) + 0)
+    assert [float(plus_one(2.0)) for _ in range(6)] == [3] * 6
+
+
+def test_autograd_notices_that_a_replay_has_changed_a_weight(b):
+    read, written = b.scalar(1.0), b.scalar(2.0)
+    step = b.compile(lambda: b.stop_gradient(written.value)[None].add_(read.value.detach()) + 0)
+    for _ in range(4):
+        step()
+    losses = [b.square(each.value) for each in (read, written)]
+    step()
+    losses[0].backward()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        losses[1].backward()
+
+
 def test_a_replayed_loop_keeps_its_rows_in_order(b):
     loop = b.compile_loop(lambda row, scale: {"a": row["x"] * scale, "b": row["y"] + 1})
     for scale in (2.0, 3.0):
