@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 
-from garage_lite.torch import kernels, private
+from garage_lite.torch import kernels, private, products
 from garage_lite.torch.operations import Record, Runner, Tensors
 
 _FOLDER_VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
@@ -35,10 +35,11 @@ _OPTIONS = {
     "cpp.vec_isa_ok": True,
     "pattern_matcher": False,
 }
-# The compiler cannot look into these kernels.
-_WRITTEN_OUT: dict[str, Callable[..., Any]] = {
+# For the kernels that the compiler cannot look into, or cannot call.
+_REPLACEMENTS: dict[str, Callable[..., Any]] = {
     "_fused_adam_": kernels.plain_adam,
     "_fused_adamw_": functools.partial(kernels.plain_adam, is_decoupled=True),
+    "_linear_pointwise": products.as_own_operator,
     "_foreach_norm": lambda tensors, *order, **options: [
         torch.linalg.vector_norm(tensor, *order, **options) for tensor in tensors
     ],
@@ -103,7 +104,7 @@ def _digest(record: Record, given: Tensors) -> str:
         torch.backends.cpu.get_cpu_capability(),
         sorted({torch.cuda.get_device_name(x.device) for x in given if x.is_cuda}),
         sorted((options | {_FOLDER_VARIABLE: ""}).items()),
-        [Path(source).read_bytes() for source in (__file__, kernels.__file__)],
+        [Path(source).read_bytes() for source in (__file__, kernels.__file__, products.__file__)],
     ]
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 
@@ -112,7 +113,7 @@ def _compile(record: Record, given: Tensors, file: Path) -> None:
     make_fx, aot_compile, package = map(private.find, _COMPILER)
 
     def interpret(*tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return tuple(record.interpret(tensors, _WRITTEN_OUT))
+        return tuple(record.interpret(tensors, _REPLACEMENTS))
 
     # The compiler warns of its own use of torch's old names.
     with torch.no_grad(), warnings.catch_warnings(action="ignore", category=FutureWarning):

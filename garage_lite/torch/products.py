@@ -44,6 +44,24 @@ def _mkl_is_at_half_speed() -> bool:
     return bool(is_amd_with_avx512 and torch.backends.mkldnn.is_available())
 
 
+def _multiply(x: torch.Tensor, weights: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+    return private.find(_KERNEL)(x, weights, bias, "none", [], "")
+
+
+# torch's compiler takes the kernel only with constant weights. It calls this operator as it is.
+_library = torch.library.Library("garage_lite", "FRAGMENT")
+_library.define("onednn_linear(Tensor x, Tensor weights, Tensor? bias) -> Tensor")
+_library.impl("onednn_linear", _multiply, "CPU")
+_library.impl("onednn_linear", torch.nn.functional.linear, "Meta")
+
+
+def as_own_operator(
+    x: torch.Tensor, weights: torch.Tensor, bias: torch.Tensor | None, *no_activation: object
+) -> torch.Tensor:
+    """What the compiler is given in place of oneDNN's kernel."""
+    return torch.ops.garage_lite.onednn_linear(x, weights, bias)
+
+
 class _OneDnnAffine(torch.autograd.Function):
     """Its derivatives are made of `affine`, so they can be differentiated in turn."""
 
@@ -55,7 +73,7 @@ class _OneDnnAffine(torch.autograd.Function):
         ctx.save_for_forward(x, kernel)
         is_dense = kernel.is_contiguous() or kernel.t().is_contiguous()
         weights = (kernel if is_dense else kernel.contiguous()).t()
-        return private.find(_KERNEL)(x.contiguous(), weights, bias, "none", [], "")
+        return _multiply(x.contiguous(), weights, bias)
 
     @staticmethod
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:

@@ -11,7 +11,6 @@ import pytest
 from garage_lite.core import get_backend, set_seed
 from garage_lite.core.backend import backend_module
 from tests.core.test_optimizer_kinds import Descent, advance, by_hand
-from tests.torch.helpers import pretend_cpu_has
 
 pytestmark = pytest.mark.torch
 
@@ -71,7 +70,9 @@ def test_it_computes_the_same_without_python_and_resumes_exactly(cache):
 def test_it_takes_onednn_and_bfloat16(monkeypatch):
     import torch
 
-    pretend_cpu_has(monkeypatch, sse4a=True, avx512_f=True, bf16=True)
+    # Not by the CPU's features, for which the compiler would write instructions.
+    monkeypatch.setattr("garage_lite.torch.products._mkl_is_at_half_speed", lambda: True)
+    monkeypatch.setattr("garage_lite.torch.backend.has_bfloat16", lambda device: True)
     b, calls = get_backend("torch"), []
     x, kernel, bias = torch.randn(256, 192), torch.randn(192, 224) / 16, torch.randn(224)
     weights, narrow = [kernel.requires_grad_()], torch.eye(224, 32)
