@@ -56,7 +56,13 @@ class Namesake:
         return _bind(_library_member(cls, self.name), instance, cls)
 
     def __set__(self, instance: Any, value: Any) -> None:
-        vars(instance)[f"_library_{self.name}" if _is_used_by_library() else self.name] = value
+        is_ours = _is_used_by_library() or self._is_our_argument(type(instance))
+        vars(instance)[f"_library_{self.name}" if is_ours else self.name] = value
+
+    def _is_our_argument(self, cls: type) -> bool:
+        """Whether a subclass's generated constructor is assigning our `precision`."""
+        is_ours = self.name == "precision" and not _is_users_field(cls, self.name)
+        return is_ours and _is_generated(_caller().f_code)
 
 
 @cached_by_class
@@ -99,7 +105,8 @@ class _UsersCode:
         if name in _PRIVATE:
             return "it is private"
         if name == "precision":  # The word has many meanings.
-            return None if self._means_our_precision() else "your class never makes it 'bfloat16'"
+            is_own = self._defines(name) and not self._means_our_precision()
+            return "your class sets it, and never to 'bfloat16'" if is_own else None
         if name in _SETTINGS:
             is_own = self._is_applied(name) and not any(map(self._overrides, _HOOKS))
             return "your class both sets and reads it" if is_own else None
@@ -144,6 +151,15 @@ class _UsersCode:
         )
         is_read = any(step.opname == "LOAD_ATTR" and step.argval == setting for step in steps)
         return is_declared and is_read and not is_passed_on
+
+    def _defines(self, name: str) -> bool:
+        """Apart from the constructor that `@configurable` writes, which assigns every setting."""
+        members = (member for _, member in self._definitions)
+        functions = (m.fset if isinstance(m, property) else m for m in members)
+        codes = (f.__code__ for f in functions if isinstance(f, types.FunctionType))
+        written = (code for code in codes if not _is_generated(code))
+        is_assigned = any(name in bytecode.attributes_assigned(code) for code in written)
+        return is_assigned or name in self.members or _is_users_field(self._cls, name)
 
     def _means_our_precision(self) -> bool:
         codes = (part for code in self._code_of(self.members) for part in bytecode.nested(code))
@@ -197,10 +213,25 @@ def _is_text(value: object) -> bool:
 
 
 def _is_used_by_library() -> bool:
-    frame: Any = sys._getframe(1)
+    return str(_caller().f_globals.get("__name__")).startswith("garage_lite.algos.")
+
+
+def _caller() -> types.FrameType:
+    """The code that has used a `Namesake`."""
+    frame: Any = sys._getframe(2)
     while frame.f_code.co_name in _PASSING_ON:
         frame = frame.f_back
-    return str(frame.f_globals.get("__name__")).startswith("garage_lite.algos.")
+    return frame
+
+
+def _is_generated(code: types.CodeType) -> bool:
+    return code.co_qualname.startswith("__create_fn__")
+
+
+def _is_users_field(cls: type, name: str) -> bool:
+    bases = (base for base in cls.__mro__ if package_of(base) != "garage_lite")
+    declaring = (base for base in bases if "__dataclass_fields__" in vars(base))
+    return any(name in inspect.get_annotations(base) for base in declaring)
 
 
 def _is_new_in(cls: type, name: str) -> bool:

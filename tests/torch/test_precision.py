@@ -1,6 +1,7 @@
 """`precision="bfloat16"`. Where the CPU lacks it, torch imitates the instructions."""
 
 import copy
+import functools
 
 import numpy as np
 import pytest
@@ -160,23 +161,37 @@ class HasAField(PPO):
     precision: int = 4
 
 
+@configurable
+class HasAConstantBesideFields(PPO):
+    precision = 4
+    digits: int = 2
+
+
+@configurable
+class HasOtherFields(PPO):
+    digits: int = 2
+
+
 class MeansOurs(PPO):
     def __init__(self, *args, **kwargs):
         super().__init__(*args, **kwargs)
         self.precision = "bfloat16"
 
 
-def run_of(cls, folder=None):
+def run_of(cls, folder=None, **settings):
     set_seed(1)
     env = GymEnv("CartPole-v1")
     policy = backend_module("torch", "policies").CategoricalMLPPolicy(env.spec, **WIDE)
     baseline = backend_module("torch", "baselines").GaussianMLPBaseline(env.spec, **WIDE)
     runner = LocalRunner(folder, console=False)
-    runner.setup(cls(env.spec, policy, baseline, update_epochs=2), env)
+    runner.setup(cls(env.spec, policy, baseline, update_epochs=2, **settings), env)
     return runner
 
 
-@pytest.mark.parametrize("cls", [SetsItFirst, CountsWithIt, HasAConstant, HasAProperty, HasAField])
+@pytest.mark.parametrize(
+    "cls",
+    [SetsItFirst, CountsWithIt, HasAConstant, HasAProperty, HasAField, HasAConstantBesideFields],
+)
 def test_a_subclass_keeps_a_precision_of_its_own(cls, tmp_path):
     with pytest.warns(UserWarning, match="precision is taken for your own"):
         run_of(cls, tmp_path).train(1, 16)
@@ -187,4 +202,5 @@ def test_a_subclass_keeps_a_precision_of_its_own(cls, tmp_path):
 
 @pytest.mark.filterwarnings("error")
 def test_a_subclass_can_choose_bfloat16():
-    assert ("addmm", "bfloat16") in operations_of(lambda: run_of(MeansOurs).train(1, 16))
+    for runner in (run_of(MeansOurs), run_of(HasOtherFields, precision="bfloat16")):
+        assert ("addmm", "bfloat16") in operations_of(functools.partial(runner.train, 1, 16))
