@@ -18,7 +18,7 @@ from garage_lite.torch.optimizers import Adam
 from garage_lite.torch.precision import has_bfloat16, in_bfloat16
 from garage_lite.torch.replay import Replayed, is_rehearsing, keep_in_python, note_users_code
 
-#: Compiling an update takes about as long as it saves in half of these calls.
+#: A small MLP's update has earned its compilation back somewhat before this many calls.
 _CALLS_THAT_PAY = 150_000
 _ACTIVATION_CLASSES = {
     "elu": torch.nn.ELU,

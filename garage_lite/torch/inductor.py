@@ -35,10 +35,11 @@ _OPTIONS = {
     "cpp.vec_isa_ok": True,
     "pattern_matcher": False,
 }
-# For the kernels that the compiler cannot look into, or cannot call.
+# For the kernels that the compiler cannot look into, cannot call, or does slowly.
 _REPLACEMENTS: dict[str, Callable[..., Any]] = {
     "_fused_adam_": kernels.plain_adam,
     "_fused_adamw_": functools.partial(kernels.plain_adam, is_decoupled=True),
+    "tanh": kernels.plain_tanh,
     "_linear_pointwise": products.as_own_operator,
     "_foreach_norm": lambda tensors, *order, **options: [
         torch.linalg.vector_norm(tensor, *order, **options) for tensor in tensors

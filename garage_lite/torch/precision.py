@@ -24,11 +24,17 @@ _CONVOLUTIONS = {
     *(functional.conv_transpose1d, functional.conv_transpose2d, functional.conv_transpose3d),
 }
 #: The position and the name of each product's argument that has a layer's weights.
-_PRODUCTS: dict[Callable[..., torch.Tensor], tuple[int, str]] = {
+_PRODUCTS: dict[object, tuple[int, str]] = {
     functional.linear: (1, "weight"),
-    **dict.fromkeys([torch.addmm, torch.Tensor.addmm], (2, "mat2")),
-    **dict.fromkeys([torch.mm, torch.Tensor.mm, torch.bmm, torch.Tensor.bmm], (1, "mat2")),
-    **dict.fromkeys([torch.matmul, torch.Tensor.matmul, torch.Tensor.__matmul__], (1, "other")),
+    torch.addmm: (2, "mat2"),
+    torch.Tensor.addmm: (2, "mat2"),
+    torch.mm: (1, "mat2"),
+    torch.Tensor.mm: (1, "mat2"),
+    torch.bmm: (1, "mat2"),
+    torch.Tensor.bmm: (1, "mat2"),
+    torch.matmul: (1, "other"),
+    torch.Tensor.matmul: (1, "other"),
+    torch.Tensor.__matmul__: (1, "other"),
 }
 
 _is_on = contextvars.ContextVar("bfloat16", default=False)
@@ -75,8 +81,8 @@ def _is_wide_layer(
     if function in _PRODUCTS:
         position, name = _PRODUCTS[function]
         weights = args[position] if position < len(args) else kwargs.get(name)
-        is_matrix = isinstance(weights, torch.Tensor) and weights.ndim > 1
-        if not (is_matrix and min(weights.shape[-2:]) >= _NARROWEST_LAYER) or "out" in kwargs:
+        sides = weights.shape[-2:] if isinstance(weights, torch.Tensor) else ()
+        if len(sides) < 2 or min(sides) < _NARROWEST_LAYER or "out" in kwargs:
             return False
     elif function not in _CONVOLUTIONS:
         return False

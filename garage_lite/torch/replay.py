@@ -154,7 +154,8 @@ class Replayed:
 
         Once it is replayed, the remaining rows need no look at their structure or their shapes.
         """
-        columns, others, results = tree.leaves(rows), tree.leaves(shared), []
+        columns, others = tree.leaves(rows), tree.leaves(shared)
+        results: list[Tree] = []
         signature = _signature([*(column[0] for column in columns), *others], ())
         for number in range(len(columns[0])):
             if (program := self._settled.get(signature)) and program.run and not is_recording():

@@ -89,6 +89,16 @@ def test_it_takes_onednn_and_bfloat16(monkeypatch):
     assert len(calls) == 4
 
 
+def test_the_tanh_that_it_compiles_is_good_to_six_digits():
+    import torch
+
+    from garage_lite.torch.kernels import plain_tanh
+
+    sizes = np.concatenate([np.geomspace(1e-30, 1e30, 200), np.linspace(0, 9, 9000), [np.inf]])
+    x = np.concatenate([sizes, -sizes, [np.nan]]).astype(np.float32)
+    np.testing.assert_allclose(plain_tanh(torch.tensor(x)), np.tanh(x.astype(float)), rtol=1e-6)
+
+
 class TestTheCache:
     """With a stand-in for the compiler, whose programs are files that hold the word "whole"."""
 
