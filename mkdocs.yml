@@ -36,6 +36,7 @@ nav:
       - runs.md
       - devices.md
       - clusters.md
+      - speed.md
       - trackers.md
       - changing.md
       - optimizers.md
