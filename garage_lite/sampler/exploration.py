@@ -64,10 +64,11 @@ class EpsilonGreedy(Exploration):
     def __call__(
         self, actions: np.ndarray, space: Any, rng: np.random.Generator, **context: Any
     ) -> np.ndarray:
-        explores = rng.random(len(actions)) < self.epsilon
-        n_exploring = np.count_nonzero(explores)
-        if not n_exploring:
+        draws = rng.random(len(actions))
+        if min(draws.tolist(), default=1.0) >= self.epsilon:  # Faster than NumPy on a few envs.
             return actions
+        explores = draws < self.epsilon
+        n_exploring = np.count_nonzero(explores)
         actions, mask = actions.copy(), context.get("mask")
         if isinstance(space, spaces.Discrete):
             draws = rng.random((n_exploring, space.n))

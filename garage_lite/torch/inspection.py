@@ -49,6 +49,8 @@ class TorchInspector(Inspector):
         if not (is_tensor and value.layout == torch.strided and value.numel()):
             return None
         block = value.untyped_storage().data_ptr(), str(value.dtype)
+        if not block[0]:  # A subclass that wraps other tensors has no memory of its own.
+            return None
         return Place(block, value.storage_offset(), tuple(value.shape), value.stride())
 
     def view(self, variable: Tensor, layout: Sequence[Any]) -> Tensor:

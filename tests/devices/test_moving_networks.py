@@ -67,7 +67,6 @@ def test_a_baseline_keeps_the_moments_of_its_fitting(gpu, users):
     assert_close(gpu, fit(["cpu", gpu.device]), fit(["cpu", "cpu"]))
 
 
-@pytest.mark.xfail(strict=True, reason="DynamicsModel drops its optimizer when it is moved")
 def test_a_dynamics_model_keeps_the_moments_of_its_fitting(gpu):
     from garage_lite.torch.dynamics import MLPDynamicsEnsemble
 

@@ -203,6 +203,13 @@ class DynamicsModel(DynamicsNetwork):
         super()._drop_prepared()
         self._fitter = None
 
+    def _follow_weights(self, device: str) -> None:
+        moments = self._fitter and self._fitter.optimizer.get_state()
+        super()._follow_weights(device)
+        self._dataset = None
+        if moments:
+            self._require_fitter().optimizer.set_state(moments)
+
     def _samples_on(self, backend: Backend) -> bool:
         """Whether `_sample` can take its tensors. Users' functions are promised NumPy arrays."""
         has_users_code = self.reward_fn or self.terminal_fn or not self.has_built_in_forward

@@ -1,6 +1,6 @@
 """A policy and an exploration as a function of tensors, with the noise drawn beforehand."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -126,9 +126,9 @@ def acting_for(
     return kept_by(policy, key, lambda: TensorActing(policy, spec, n_envs, exploration))
 
 
-def kept_by(policy: Policy, key: Hashable, make: Callable[[], _T]) -> _T:
+def kept_by(policy: Policy, key: tuple[object, ...], make: Callable[[], _T]) -> _T:
     """The policy keeps what `make` gave, which so outlives a sampler, until its weights move."""
-    kept: dict[Hashable, _T] = policy._keep_prepared("rollouts", dict)
+    kept: dict[tuple[object, ...], _T] = policy._keep_prepared("rollouts", dict)
     kept[key] = kept.pop(key) if key in kept else make()
     if len(kept) > _MOST_KEPT:
         del kept[next(iter(kept))]  # The one that was used least recently.

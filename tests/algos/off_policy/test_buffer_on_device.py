@@ -1,6 +1,5 @@
 """A buffer on the device gives the very minibatches of one in main memory."""
 
-
 import numpy as np
 import pytest
 
