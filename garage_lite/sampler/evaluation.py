@@ -9,6 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from garage_lite.components import Policy
 from garage_lite.core import ConfigError, EnvSpec, Score, State, seeding
 from garage_lite.core.env_spec import same_observation_shapes
 from garage_lite.core.settings import Count, check
@@ -112,7 +113,7 @@ class EvaluationSampler:
         if is_vector_env(self.env):
             scope = self._simulator_itself(seed, n_envs)
         else:
-            scope = self._new_sampler(seed, n_envs, n_episodes)
+            scope = self._new_sampler(seed, n_envs, policy, check("n_episodes", n_episodes, Count))
         with scope as sampler:
             scores = sampler.play(policy, n_episodes, deterministic=deterministic)
         self._scores += scores
@@ -165,12 +166,12 @@ class EvaluationSampler:
 
     @contextlib.contextmanager
     def _new_sampler(
-        self, seed: int = 0, n_envs: int | None = None, n_episodes: int = 1
+        self, seed: int = 0, n_envs: int | None = None, policy: object = None, n_episodes: int = 1
     ) -> Iterator[Sampler]:
         with own_global_generators(seed):
             waiting = [self._new_env()]
-            if n_envs is None and is_plain_tensor_env(waiting[0]):
-                n_envs = min(check("n_episodes", n_episodes, Count), _MOST_EPISODES_AT_ONCE)
+            if n_envs is None and not is_vector_env(waiting[0]):
+                n_envs = min(n_episodes, self._most_envs_at_once(waiting[0], policy))
 
             def make() -> Any:
                 return waiting.pop() if waiting else self._new_env()
@@ -194,6 +195,15 @@ class EvaluationSampler:
             finally:
                 if isinstance(self._trained_on, LocalSampler) and self._trained_on.env is self.env:
                     self._trained_on.restart()
+
+    def _most_envs_at_once(self, env: GymEnv, policy: object) -> int:
+        if is_plain_tensor_env(env):
+            return _MOST_EPISODES_AT_ONCE
+        is_cnn = isinstance(policy, Policy) and policy._is_convolutional()
+        if is_cnn and self._trained_on is not None and self._own_env is None:
+            # Threads can share a batch of frames. Training shows that so many envs can exist.
+            return min(self._trained_on.envs_per_worker)
+        return 1
 
     def _new_env(self) -> Any:
         source = self.env

@@ -2,7 +2,8 @@ import numpy as np
 
 from garage_lite.envs import GymEnv
 from garage_lite.experiment import evaluate, load_policy
-from garage_lite.np.policies import CategoricalMLPPolicy
+from garage_lite.np.policies import CategoricalCNNPolicy, CategoricalMLPPolicy
+from garage_lite.sampler import EvaluationSampler, LocalSampler
 from tests.experiment.helpers import (
     assert_same_run,
     resume,
@@ -11,6 +12,7 @@ from tests.experiment.helpers import (
     train,
     train_and_crash,
 )
+from tests.sampler.helpers import Frames
 
 EVALUATED = {"eval_episodes": 3, "eval_gap": 1}
 
@@ -48,3 +50,14 @@ def test_evaluations_and_the_best_policy_resume(tmp_path):
     resume(broken)
     assert_same_run(broken, whole)
     np.testing.assert_array_equal(*(stored_weights(run, best=True) for run in (broken, whole)))
+
+
+def test_a_cnn_is_evaluated_on_as_many_envs_as_it_trains_on():
+    class Noting(CategoricalCNNPolicy):
+        def act(self, observations, *args, **kwargs):
+            sizes.add(len(observations))
+            return super().act(observations, *args, **kwargs)
+
+    sizes, sampler = set(), LocalSampler(GymEnv(Frames(), is_image=True), n_envs=3)
+    scores = EvaluationSampler(trained_on=sampler).play(Noting(sampler.spec), 7)
+    assert (len(scores), sizes) == (7, {3})
