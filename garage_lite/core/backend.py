@@ -356,7 +356,9 @@ class Backend(abc.ABC):
         def unrolled(carried: Tree, rows: Tree, *shared: Tree) -> tuple[Tree, Tree]:
             outputs = []
             for row in range(tree.length(rows)):
-                carried, output = step(carried, tree.index(rows, row), *shared)
+                following, output = step(carried, tree.index(rows, row), *shared)
+                # A replay takes tensors by position, so a dict's keys must keep their order.
+                carried = tree.map_leaves(lambda _, new: new, carried, following)
                 outputs.append(output)
             return carried, tree.map_leaves(lambda *each: self.stack(each), *outputs)
 

@@ -137,3 +137,15 @@ def test_an_unusable_device_is_named(any_backend, device):
 def test_the_numpy_back_end_says_that_it_cannot_learn():
     with pytest.raises(ConfigError, match="only acts"):
         NUMPY.gradients(lambda: 0, [])
+
+
+def test_a_loop_carries_values_from_row_to_row(any_backend):
+    def step(carried, row, scale):
+        return {"count": carried["count"] + 1, "sum": carried["sum"] + scale * row}, carried["sum"]
+
+    loop = any_backend.compile_carrying_loop(step)
+    for n_rows in (1, 9, 9):
+        first = {"sum": np.zeros(2), "count": np.int64(0)}
+        last, sums = any_backend.arrays(loop(first, np.ones((n_rows, 2)), 2.0))
+        assert (last["count"], last["sum"].tolist()) == (n_rows, [2 * n_rows] * 2)
+        assert sums[:, 0].tolist() == list(range(0, 2 * n_rows, 2))
