@@ -7,6 +7,7 @@ The success rate is shown too, if the env reports one.
 """
 
 import argparse
+import importlib
 import statistics
 import tempfile
 import time
@@ -32,9 +33,16 @@ def main() -> None:
     parser.add_argument("--steps", type=int, help="by default the preset's")
     parser.add_argument("--episodes", type=int, default=100)
     parser.add_argument("--set", nargs="*", default=[], metavar="NAME=VALUE")
+    parser.add_argument(
+        "--imitate-bfloat16",
+        action="store_true",
+        help="allow precision=bfloat16 on a CPU without its instructions, where it is slow",
+    )
     options = parser.parse_args()
     config = {"eval_episodes": 0, **parse_assignments(options.set)}
     for backend in options.backends:
+        if options.imitate_bfloat16:
+            importlib.import_module(f"garage_lite.{backend}.backend").has_bfloat16 = lambda _: True
         results, started = [], time.process_time()
         for seed in options.seeds:
             with tempfile.TemporaryDirectory() as out:
