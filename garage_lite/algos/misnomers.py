@@ -21,6 +21,7 @@ _OUR_WORDS = {
     "vf_coef": "value_weight",
 }
 _OF_THE_RUN = {"batch_size", "eval_episodes", "eval_gap", "n_envs", "n_workers", "seed", "steps"}
+_OF_THE_RUN |= {"cuda_graphs", "deterministic_kernels", "n_threads"}
 
 
 def check_new_attribute(algorithm: Any, name: str, value: Any) -> None:

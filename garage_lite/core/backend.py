@@ -67,6 +67,8 @@ class Backend(abc.ABC):
     zeros_like: Callable[[Tensor], Tensor]
     stop_gradient: Callable[[Tensor], Tensor]
     to_float: Callable[[Tensor], Tensor]
+    #: To int64, dropping any fraction.
+    to_int: Callable[[Tensor], Tensor]
     #: `cast_like(x, other)` gives `x` in the dtype of the tensor `other`.
     cast_like: Callable[[Tensor, Tensor], Tensor]
     #: `atan2(y, x)`, the angle of a point.
@@ -127,6 +129,15 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def max(self, x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor: ...
 
+    def min(self, x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
+        return -self.max(-x, axis, keepdims)
+
+    def any(self, flags: Tensor, axis: Axis = None) -> Tensor:
+        return self.sum(self.to_float(flags), axis) > 0
+
+    def all(self, flags: Tensor, axis: Axis = None) -> Tensor:
+        return ~self.any(~flags, axis)
+
     @abc.abstractmethod
     def concat(self, tensors: Sequence[Tensor], axis: int = -1) -> Tensor: ...
 
@@ -138,7 +149,7 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def take(self, x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
-        """The slices of `x` along an axis, at a vector of indices."""
+        """The slices of `x` along an axis, at indices of any shape."""
 
     def take_rows(self, tensors: Tree, indices: Tensor) -> Tree:
         """A minibatch of a tree of tensors."""

@@ -5,11 +5,14 @@ import contextlib
 import functools
 import itertools
 import random
+import sys
+import types
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from garage_lite.core import bytecode
 from garage_lite.core.attributes import FRAMEWORK_PACKAGES, attributes_of, package_of
 from garage_lite.core.modules import loaded_inspectors
 from garage_lite.core.naming import cached_by_class
@@ -49,7 +52,10 @@ def summary(value: Any, depth: int = _DEPTH) -> object:
 
 @contextlib.contextmanager
 def watching_reads(owner: object) -> Iterator[None]:
-    """Tie the compiled function that is running to the attributes that are read in this scope."""
+    """Tie the compiled function that is running to the attributes that are read in this scope.
+
+    The same goes for the globals and the closures of the users' methods that are called.
+    """
     cls = type(owner)
     object.__setattr__(owner, "__class__", _watching_subclass(cls))
     try:
@@ -62,15 +68,44 @@ def watching_reads(owner: object) -> Iterator[None]:
 def _watching_subclass(cls: type) -> type:
     def get_attribute(self: Any, name: str) -> Any:
         value = cls.__getattribute__(self, name)  # type: ignore[call-arg]
-        if not (isinstance(value, CODE) or name.startswith("__")):
-            watch((id(self), name), lambda: functools.partial(_attribute_summary, self, name))
+        if not name.startswith("__"):
+            _watch_attribute(self, name, value, set(), set())
         return value
 
     members = {"__getattribute__": get_attribute, "__module__": cls.__module__, "__slots__": ()}
     return type(cls)(cls.__name__, (cls,), members)
 
 
-def _attribute_summary(owner: object, name: str) -> object:
-    value = getattr(owner, name)
+def _watch_attribute(owner: Any, name: str, value: Any, names: set[str], seen: set[int]) -> None:
+    """`names` are those that the code at hand may look up in a module or a class."""
+    function = value.__func__ if isinstance(value, types.MethodType) else value
+    if not isinstance(value, CODE):
+        watch((id(owner), name), lambda: functools.partial(_attribute_summary, owner, name))
+    elif id(function) in seen or _is_of_a_library(function):
+        return
+    elif isinstance(function, types.FunctionType):
+        _watch_function(function, seen | {id(function)})
+    elif isinstance(value, type | types.ModuleType):
+        for inner in names & vars(value).keys():
+            _watch_attribute(value, inner, getattr(value, inner), names, seen | {id(value)})
+
+
+def _watch_function(function: types.FunctionType, seen: set[int]) -> None:
+    names, scope = bytecode.names_used(function.__code__), function.__globals__
+    for name in bytecode.globals_read(function.__code__) & scope.keys():
+        _watch_attribute(scope, name, scope[name], names, seen)
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # It is still empty.
+            _watch_attribute(cell, "cell_contents", cell.cell_contents, names, seen)
+
+
+def _is_of_a_library(code: Any) -> bool:
+    module = code.__name__ if isinstance(code, types.ModuleType) else str(code.__module__)
+    package = module.partition(".")[0]
+    return package in (*FRAMEWORK_PACKAGES, "garage_lite", "numpy", *sys.stdlib_module_names)
+
+
+def _attribute_summary(owner: Any, name: str) -> object:
+    value = owner.get(name) if isinstance(owner, dict) else getattr(owner, name)
     # Every item counts: in a maze, one cell matters.
     return (value.shape, value.tobytes()) if isinstance(value, np.ndarray) else summary(value)

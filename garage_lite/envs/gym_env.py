@@ -22,6 +22,7 @@ from garage_lite.envs.observation_check import ObservationCheck
 from garage_lite.envs.protocol import Info, StepValues, copy_action
 from garage_lite.envs.scores import RewardTap
 from garage_lite.envs.state import deep_copy, is_episode_needed, leaving_out_episodes
+from garage_lite.envs.tensor.env import TensorEnv
 
 _made_already: ContextVar[tuple[object, object] | None] = ContextVar("made_already", default=None)
 
@@ -41,6 +42,9 @@ class _Adapter(Layer):
         super().__post_init__()
         self._wrap(self._make_env())
         twins.refuse_new_spaces(self.env)
+        is_made_here, base = not chain.is_env(self.env_or_id), chain.base_env(self.env)
+        if is_made_here and self.max_episode_length and isinstance(base, TensorEnv):
+            base.max_episode_length = self.max_episode_length
         try:
             observation_space = spaces.from_gym(self.env.observation_space, self.is_image)
         except (TypeError, ValueError) as error:
@@ -61,7 +65,6 @@ class _Adapter(Layer):
         self._tap = RewardTap.find(self.env)
         self._limit = limit or math.inf
         self._elapsed, self._running, self._was_reset = 0, False, False
-        is_made_here = not chain.is_env(self.env_or_id)
         self._as_made = changes.Record.of(self) if is_made_here else None
 
     def step_values(self, action: Any) -> StepValues:
@@ -128,9 +131,8 @@ class _Adapter(Layer):
         return callable(self.env_or_id) and not chain.is_env(self.env_or_id)
 
     def _make_env(self) -> Any:
-        if (made := _made_already.get()) and made[0] is self.env_or_id:
-            _made_already.set(None)
-            return made[1]
+        if (made := take_adopted(self.env_or_id)) is not None:
+            return made
         if isinstance(self.env_or_id, str):
             return registry.make(self.env_or_id, max_episode_steps=self.max_episode_length)
         return self.env_or_id() if self._is_from_factory() else self.env_or_id
@@ -214,12 +216,20 @@ def as_gym_env(env: Any) -> GymEnv:
 
 @contextlib.contextmanager
 def adopting(source: object, env: object) -> Iterator[None]:
-    """The next adapter of an id or a function takes this env, which that has just made."""
+    """The next adapter or sampler of an id or a function takes this env, which that just made."""
     token = _made_already.set((source, env))
     try:
         yield
     finally:
         _made_already.reset(token)
+
+
+def take_adopted(source: object) -> Any:
+    """The env that `adopting` holds for this id or function, once. Otherwise None."""
+    if (made := _made_already.get()) and made[0] is source:
+        _made_already.set(None)
+        return made[1]
+    return None
 
 
 def remake(env: Any) -> Any:

@@ -50,6 +50,7 @@ class NumpyBackend(Backend):
         self.square, self.tanh, self.softplus = np.square, np.tanh, _softplus
         self.sin, self.cos, self.atan2 = np.sin, np.cos, np.arctan2
         self.floor, self.is_finite = np.floor, np.isfinite
+        self.to_int = lambda x: x.astype(np.int64, copy=False)
         self.cast_like = lambda x, other: x.astype(other.dtype, copy=False)
         self.minimum, self.maximum, self.where = np.minimum, np.maximum, np.where
         self.zeros_like, self.stop_gradient = np.zeros_like, np.asarray

@@ -1,5 +1,6 @@
 """Opens the env that a user named."""
 
+import contextlib
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 from garage_lite import spaces
 from garage_lite.core import ConfigError, EnvSpec, tree
 from garage_lite.core.action_masks import MASKABLE, has_action_mask
+from garage_lite.core.backend import is_torch_tensor
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.settings import Count, check
 from garage_lite.envs import GymEnv, MultiTaskEnv, TaskDistribution
@@ -37,6 +39,11 @@ class OpenedEnv(NamedTuple):
     is_image: bool
     n_envs: int | None  # Set for a vector env that decides it.
     takes_n_envs: bool = False  # Whether it is a vector env of any size.
+    simulator: Any = None  # A vector env of tensors that `source` made, to learn its spaces.
+
+    def reusing_simulator(self) -> contextlib.AbstractContextManager[None]:
+        """A scope in which a sampler takes that one, as a process may not be able to have two."""
+        return adopting(self.source, self.simulator)
 
     def source_for(self, n_envs: int) -> Any:
         """What a sampler of so many envs gets."""
@@ -142,11 +149,15 @@ def _source_of(env: Any, kwargs: Mapping[str, Any], wrappers: list[Any], limit: 
 def _open_vector(
     source: Any, probe: Any, is_image: bool | None, limit: int | None, takes_n_envs: bool
 ) -> OpenedEnv:
-    probe = as_vector_env(probe)
+    made, probe = probe, as_vector_env(probe)
     spec = vector_spec(probe)
-    has_hidden_mask = _may_hide_mask(spec) and ACTION_MASK in probe.reset(seed=0)[1]
+    needs_reset = _may_hide_mask(spec) or is_recipe(source)
+    observations, infos = probe.reset(seed=0) if needs_reset else (None, {})
+    has_hidden_mask = _may_hide_mask(spec) and ACTION_MASK in infos
     n_envs = None if takes_n_envs else probe.num_envs
-    if isinstance(source, EnvMaker):  # Another function may give the same env every time.
+    simulator = made if any(map(is_torch_tensor, tree.leaves(observations))) else None
+    # A function other than an `EnvMaker` may give the same env every time.
+    if simulator is None and isinstance(source, EnvMaker):
         probe.close()
     if has_hidden_mask:
         raise ConfigError(
@@ -160,7 +171,7 @@ def _open_vector(
     is_image = _has_pixels(spec) if is_image is None else is_image
     space = spaces.from_gym(spec.observation_space, is_image)
     spec = EnvSpec(space, spec.action_space, spec.max_episode_length)
-    return OpenedEnv(source, spec, None, is_image, n_envs, takes_n_envs)
+    return OpenedEnv(source, spec, None, is_image, n_envs, takes_n_envs, simulator)
 
 
 def _open_tasks(tasks: TaskDistribution, is_image: bool | None, limit: int | None) -> OpenedEnv:

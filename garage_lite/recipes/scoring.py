@@ -65,6 +65,7 @@ def evaluate_run(
             if not is_meta:
                 check_policy_fits(loaded, opened.spec)
             source = opened.source_for(min(n_episodes, _MOST_ENVS))
+            stack.enter_context(opened.reusing_simulator())
         else:
             source = env_in_snapshot(folder, allow_pickle)
         if is_meta:

@@ -138,6 +138,8 @@ class Settings:
 
     def refuse_unknown(self, context: str, *, in_own_preset: bool = False) -> None:
         for name in {**self._given, **(self._own_preset if in_own_preset else {})}:
+            if name == "eval_env" and name not in self.resolved:
+                raise ConfigError("eval_env is no setting: pass it to LocalRunner.setup.")
             if name not in self.resolved:
                 ours = _NAMES_ELSEWHERE.get(name, "")
                 known = [ours] if ours in self.resolved else self.resolved

@@ -169,7 +169,8 @@ def prepare(
     n_epochs = math.ceil(check("steps", settings.get("steps"), Count) / batch_size)
     setup = {key: settings.get(key, default) for key, default in _SETUP_DEFAULTS.items()}
     settings.refuse_unknown(f"for {name} on this env", in_own_preset=True)
-    runner.setup(algorithm, source, n_envs=n_envs, **setup)
+    with opened.reusing_simulator():
+        runner.setup(algorithm, source, n_envs=n_envs, **setup)
 
     resolved = with_networks_named(settings.resolved)
     entries = env_entries(env, opened, given)

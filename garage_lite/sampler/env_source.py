@@ -6,6 +6,7 @@ from garage_lite.core import ConfigError
 from garage_lite.core.env_spec import check_same_env
 from garage_lite.core.stored_code import current_reading
 from garage_lite.envs import as_gym_env, copy_env
+from garage_lite.envs.gym_env import take_adopted
 from garage_lite.envs.vector.batched import is_vector_env
 from garage_lite.sampler.env_copies import EnvCopies
 from garage_lite.sampler.env_group import EnvGroup, EnvList
@@ -31,6 +32,8 @@ def new_env(source: Any) -> Any:
         return new_env(source[0])
     if not is_recipe(source):
         return copy_env(source)
+    if (made := take_adopted(source)) is not None:
+        return made
     return as_gym_env(source) if isinstance(source, str) else source()
 
 

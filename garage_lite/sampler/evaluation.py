@@ -4,6 +4,7 @@ import contextlib
 import functools
 import operator
 import random
+import warnings
 from collections.abc import Iterator
 from typing import Any, cast
 
@@ -110,8 +111,8 @@ class EvaluationSampler:
         n_envs: int | None = None,
     ) -> list[Score]:
         """The scores of whole games."""
-        if is_vector_env(self.env):
-            scope = self._simulator_itself(seed, n_envs)
+        if (simulator := self._simulator()) is not None:
+            scope = self._playing_on_simulator(simulator, seed, n_envs)
         else:
             scope = self._new_sampler(seed, n_envs, policy, check("n_episodes", n_episodes, Count))
         with scope as sampler:
@@ -121,10 +122,7 @@ class EvaluationSampler:
 
     def check_env(self) -> None:
         """Raise now if an evaluation could not have its envs."""
-        if is_vector_env(self.env):
-            with self._simulator_itself(0, None):
-                return
-        if not is_recipe(self.env):
+        if not is_recipe(self.env) and self._simulator() is None:
             with seeding.preserved():
                 new_env(self.env).close()
 
@@ -183,18 +181,26 @@ class EvaluationSampler:
                 self._prepare(sampler)
                 yield sampler
 
+    def _simulator(self) -> Any:
+        """The vector env of tensors to play on, or None. A process may not manage two."""
+        with own_global_generators(0):
+            if self._own_env is None and isinstance(self._trained_on, LocalSampler):
+                group = self._trained_on._worker.group
+                if isinstance(group, SimulatorGroup):  # Through `_apply`, which opens a closed one.
+                    (group,) = self._trained_on._apply(lambda opened: opened)
+            else:
+                group = SimulatorGroup(self.env) if is_vector_env(self.env) else None
+            return (
+                group.env if isinstance(group, SimulatorGroup) and group.gives_tensors() else None
+            )
+
     @contextlib.contextmanager
-    def _simulator_itself(self, seed: int, n_envs: int | None) -> Iterator[Sampler]:
-        """A simulator on a device may well be the only one that its process can have."""
+    def _playing_on_simulator(self, env: Any, seed: int, n_envs: int | None) -> Iterator[Sampler]:
+        if self._own_env is None and isinstance(self._trained_on, LocalSampler):
+            _warn_if_episodes_are_cut_short(self._trained_on)
+            self._trained_on.restart()
         with own_global_generators(seed):
-            sampler = LocalSampler(self.env, n_envs=n_envs, seed=seed)
-            if not cast(SimulatorGroup, sampler._worker.group).gives_tensors():
-                new_env(self.env)  # Which refuses, and says what to do.
-            try:
-                yield sampler
-            finally:
-                if isinstance(self._trained_on, LocalSampler) and self._trained_on.env is self.env:
-                    self._trained_on.restart()
+            yield LocalSampler(env, n_envs=n_envs, seed=seed)
 
     def _most_envs_at_once(self, env: GymEnv, policy: object) -> int:
         if is_plain_tensor_env(env):
@@ -224,6 +230,16 @@ class EvaluationSampler:
     def _take_changes(self, sampler: Sampler) -> None:
         for change in sampler._changes.entries:
             self._changes.add(change)
+
+
+def _warn_if_episodes_are_cut_short(training: LocalSampler) -> None:
+    group = cast(SimulatorGroup, training._worker.group)
+    if group.steps_since_reset and (group.timesteps == group.steps_since_reset).all():
+        warnings.warn(
+            f"Evaluation resets the simulator, and in the {group.steps_since_reset} steps before, "
+            "no episode of training has ended. Raise eval_gap, or set eval_episodes=0.",
+            stacklevel=2,
+        )
 
 
 @contextlib.contextmanager

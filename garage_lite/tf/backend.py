@@ -38,6 +38,13 @@ def _takes_one_input(layer: Any) -> bool:
     return sum(p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters) == 1
 
 
+def _where(flags: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
+    """Two Python integers give int64, as on the other back ends."""
+    if type(chosen) is type(other) is int:
+        chosen = tf.constant(chosen, tf.int64)
+    return tf.where(flags, chosen, other)
+
+
 class TensorFlowBackend(Backend):
     name = "tf"
 
@@ -58,10 +65,11 @@ class TensorFlowBackend(Backend):
         self.square, self.tanh, self.softplus = tf.square, tf.tanh, tf.nn.softplus
         self.sin, self.cos, self.atan2 = tf.sin, tf.cos, tf.atan2
         self.floor, self.is_finite = tf.floor, tf.math.is_finite
+        self.to_int = lambda x: tf.cast(x, tf.int64)
         self.cast_like = lambda x, other: tf.cast(x, other.dtype)
         self.minimum = lambda a, b: tf.minimum(a, b) if tf.is_tensor(a) else tf.minimum(b, a)
         self.maximum = lambda a, b: tf.maximum(a, b) if tf.is_tensor(a) else tf.maximum(b, a)
-        self.clip, self.where = tf.clip_by_value, tf.where
+        self.clip, self.where = tf.clip_by_value, _where
         self.zeros_like, self.stop_gradient = tf.zeros_like, tf.stop_gradient
         self.to_float = lambda x: tf.cast(x, tf.float32)
         self.softmax, self.log_softmax = tf.nn.softmax, tf.nn.log_softmax

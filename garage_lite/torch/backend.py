@@ -76,7 +76,7 @@ class TorchBackend(Backend):
         self.minimum, self.maximum = _minimum, _maximum
         self.clip, self.where = torch.clamp, torch.where
         self.zeros_like, self.stop_gradient = torch.zeros_like, torch.Tensor.detach
-        self.to_float = torch.Tensor.float
+        self.to_float, self.to_int = torch.Tensor.float, torch.Tensor.long
         self.softmax = lambda x: x.softmax(-1)
         self.log_softmax = lambda x: x.log_softmax(-1)
         self.argmax = lambda x: x.argmax(-1)
@@ -134,7 +134,9 @@ class TorchBackend(Backend):
         return list(x.unbind(axis))
 
     def take(self, x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
-        return x.index_select(axis, indices)
+        if indices.ndim == 1:
+            return x.index_select(axis, indices)
+        return x[(slice(None),) * (axis % x.ndim) + (indices,)]
 
     def pick(self, x: Tensor, indices: Tensor) -> Tensor:
         return x.gather(-1, indices.long().unsqueeze(-1)).squeeze(-1)

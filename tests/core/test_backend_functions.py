@@ -149,3 +149,22 @@ def test_a_loop_carries_values_from_row_to_row(any_backend):
         last, sums = any_backend.arrays(loop(first, np.ones((n_rows, 2)), 2.0))
         assert (last["count"], last["sum"].tolist()) == (n_rows, [2 * n_rows] * 2)
         assert sums[:, 0].tolist() == list(range(0, 2 * n_rows, 2))
+
+
+def test_flags_tables_and_integers(any_backend):
+    b = any_backend
+    x, indices = b.tensor([[1.5, -2.5], [3.0, 4.0]]), b.tensor([[1, 0, 1]])
+    results = {
+        "min": b.min(x, -1),
+        "any": b.any(x < 0, -1),
+        "all": b.all(x > 0, -1),
+        "to_int": b.to_int(x) + b.where(x > 0, 1, 0),
+        "take": b.take(x, indices, -1),
+    }
+    assert {name: b.numpy(value).tolist() for name, value in results.items()} == {
+        "min": [-2.5, 3],
+        "any": [True, False],
+        "all": [False, True],
+        "to_int": [[2, -2], [4, 5]],
+        "take": [[[-2.5, 1.5, -2.5]], [[4, 3, 4]]],
+    }

@@ -210,6 +210,28 @@ def test_one_that_cannot_be_copied_or_saved_trains_too(tmp_path):
     assert evaluate(Constant([0.0]), env, 6).tolist() == [0] * 6
 
 
+def test_a_function_makes_only_one(tmp_path):
+    made = []
+
+    def make():
+        made.append(LikeIsaac())
+        return made[-1]
+
+    train(make, tmp_path, eval_episodes=2)
+    assert len(made) == 1
+    assert np.isfinite(read_progress(tmp_path)["Evaluation/AverageReturn"]).all()
+
+
+def test_evaluations_that_let_no_episode_end_are_warned_of(tmp_path):
+    with pytest.warns(UserWarning, match="no episode of training has ended. Raise eval_gap"):
+        train(LikeIsaac(), tmp_path, steps=N_ENVS, batch_size=N_ENVS, eval_episodes=1)
+
+
+def test_workers_are_refused_by_name(tmp_path):
+    with pytest.raises(ConfigError, match="cannot be shared out among workers"):
+        train(LikeIsaac(), tmp_path, sampler="multiprocessing")
+
+
 def test_off_policy_algorithms_give_it_tensors_too(gpu, tmp_path):
     config = {"min_buffer_size": 48, "train_every": 48, "gradient_steps": 1, "minibatch_size": 8}
     runner = train(LikeManiSkill(gpu.device), tmp_path, "sac", device=gpu.device, **config)

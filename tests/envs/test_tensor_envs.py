@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from garage_lite import spaces
 from garage_lite.core import ConfigError, EnvError, get_backend
 from garage_lite.envs import CartPoleEnv, GymEnv, PendulumEnv, TensorEnv
+from garage_lite.np.policies import CategoricalMLPPolicy
 from garage_lite.sampler import LocalSampler
 
 #: A corner of the box of states that are tried. It reaches past every threshold and limit.
@@ -161,6 +162,8 @@ SAME, FIRST, FLAGS = (lambda x: x), (lambda x: x[:, 0]), (lambda x: x[:, 0] > 9)
         ({"transition": giving(SAME, FIRST)}, r"must give \(states, rewards, terminals\)"),
         ({"transition": giving(FIRST, FIRST, FLAGS)}, "where start gave"),
         ({"transition": giving(SAME, SAME, FLAGS)}, r"rewards of shape \(37, 1\)"),
+        ({"transition": giving(SAME, lambda x: x[:, 0] + len(x), FLAGS)}, "depend on the others"),
+        ({"observe": lambda self, b, x: x + b.sum(x + 1)}, "depend on the others"),
         ({"transition": giving(SAME, FIRST, FIRST)}, "give booleans"),
         ({"transition": giving(SAME, FIRST, FLAGS, FLAGS)}, "set max_episode_length"),
         ({"transition": giving(SAME, FIRST, FLAGS, lambda x: {"action_mask": x})}, "observation"),
@@ -174,3 +177,23 @@ SAME, FIRST, FLAGS = (lambda x: x), (lambda x: x[:, 0]), (lambda x: x[:, 0] > 9)
 def test_what_a_compiled_rollout_would_hide_is_refused(members, message):
     with pytest.raises(EnvError, match=f"Faulty.*{message}"):
         LocalSampler(type("Faulty", (Walk,), members))
+
+
+def test_a_branch_on_a_tensor_is_explained():
+    with pytest.raises(ValueError, match=r"`b\.where` in place of `if`"):
+        LocalSampler(type("Faulty", (Walk,), {"observe": lambda self, b, x: x if x > 0 else -x}))
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, gymnasium.Wrapper])
+@pytest.mark.parametrize(
+    ("make", "length"),
+    [
+        (lambda wrap: GymEnv(lambda: wrap(Walk()), max_episode_length=5), 5),
+        (lambda wrap: GymEnv(wrap(Walk()), max_episode_length=5), 3),
+        (lambda wrap: GymEnv(wrap(gymnasium.wrappers.TimeLimit(Walk(), 2))), 2),
+    ],
+)
+def test_time_limits_are_the_same_compiled_or_not(wrap, make, length):
+    sampler = LocalSampler(make(wrap))
+    sampler.obtain_steps(CategoricalMLPPolicy(sampler.spec), 10)
+    assert {score.length for score in sampler.take_scores()} == {length}

@@ -1,5 +1,7 @@
 """A wrapper that does nothing forces the ordinary path, against which the compiled one is held."""
 
+import itertools
+
 import gymnasium
 import numpy as np
 import pytest
@@ -145,20 +147,20 @@ def test_a_rollout_equals_single_steps(any_backend, space, name):
 
 
 def test_the_env_is_not_called_for_each_step(backend):
-    calls = []
+    calls = itertools.count()
 
     class Noted(Climb):
         def transition(self, *arguments):
-            calls.append(None)
+            next(calls)
             return super().transition(*arguments)
 
     sampler = LocalSampler(Noted, n_envs=2)
     policy = policy_for(sampler, backend)
     for _ in range(4):
         sampler.obtain_steps(policy, 64)
-    calls.clear()
+    before = next(calls)
     assert len(sampler.obtain_steps(policy, 64)) == 64
-    assert not calls
+    assert next(calls) == before + 1
 
 
 @pytest.mark.parametrize("noise", [GaussianNoise(0.3), OrnsteinUhlenbeckNoise(0.3, theta=0.4)])
@@ -198,6 +200,37 @@ def test_attributes_are_obeyed_as_they_change(any_backend):
     assert strides() == {2}
     env.stride = 0.5
     assert strides() == {0.5}
+
+
+BONUS = 0.0
+
+
+class Settings:
+    bonus = 0.0
+
+
+def with_bonus(rewards):
+    return rewards + BONUS + Settings.bonus
+
+
+def test_globals_and_closures_are_obeyed_as_they_change(backend, monkeypatch):
+    class Paying(Climb):
+        def transition(self, b, states, actions, noise):
+            return states, with_bonus(0 * states[:, 0]) + extra, states[:, 0] > 9
+
+    def rewards():
+        return set(sampler.obtain_steps(policy, 40).rewards.ravel())
+
+    extra = 0.0
+    sampler = LocalSampler(Paying)
+    policy = policy_for(sampler, backend)
+    assert rewards() == {0}
+    monkeypatch.setitem(globals(), "BONUS", 1.0)
+    assert rewards() == {1}
+    monkeypatch.setattr(Settings, "bonus", 2.0)
+    assert rewards() == {3}
+    extra = 4.0
+    assert rewards() == {7}
 
 
 def test_users_code_that_cannot_compile_still_runs():

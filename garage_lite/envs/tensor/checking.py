@@ -1,5 +1,6 @@
 """Tries a tensor env on NumPy, for the faults that a compiled rollout would hide."""
 
+import copy
 from typing import NoReturn
 
 import numpy as np
@@ -10,13 +11,13 @@ from garage_lite.core.python_values import summary
 from garage_lite.core.tree import Tree
 from garage_lite.envs.observation_check import ObservationCheck
 from garage_lite.envs.scores import GAME_CONTINUES, RAW_RETURN
-from garage_lite.envs.tensor.env import Outcome, TensorEnv
+from garage_lite.envs.tensor.env import Outcome, TensorEnv, explaining_faults
 
 _N_ROWS = 37  # Unlike any other axis, so that a mix-up shows.
 
 
 def check_tensor_env(env: TensorEnv, spec: EnvSpec) -> None:
-    """Raise an `EnvError` if a function gives the wrong shapes, or is not pure."""
+    """Raise an `EnvError` if a function gives the wrong shapes, is not pure or mixes envs."""
     rng, b = np.random.default_rng(0), get_backend("np")
     start_noise = _rows(env, "draw_start_noise", b.tensors(env.draw_start_noise(rng, _N_ROWS)))
     step_noise = _rows(env, "draw_step_noise", b.tensors(env.draw_step_noise(rng, _N_ROWS)))
@@ -31,14 +32,15 @@ def check_tensor_env(env: TensorEnv, spec: EnvSpec) -> None:
     if not (isinstance(result, tuple) and len(result) in (3, 4)):
         _refuse(env, "transition", "must give (states, rewards, terminals), and may add infos")
     _check_outcome(env, states, Outcome(*result))
+    _check_rows_apart(env, "start", states, start_noise)
+    _check_rows_apart(env, "observe", observations, states)
+    _check_rows_apart(env, "transition", result, states, actions, step_noise)
 
 
 def _some_actions(spec: EnvSpec) -> list[Tree]:
-    space = type(spec.action_space)(
-        **spec.action_space.arguments()
-    )  # Its own generator is left be.
+    space = copy.deepcopy(spec.action_space)  # The env's own generator stays as it is.
     space.seed(0)
-    return [space.sample()] * _N_ROWS
+    return [space.sample() for _ in range(_N_ROWS)]
 
 
 def _check_outcome(env: TensorEnv, states: Tree, outcome: Outcome) -> None:
@@ -71,14 +73,29 @@ def _check_outcome(env: TensorEnv, states: Tree, outcome: Outcome) -> None:
         _refuse(env, "transition", f"has the info {key!r}, which only wrappers may set")
 
 
+def _check_rows_apart(env: TensorEnv, method: str, whole: Tree, *inputs: Tree) -> None:
+    """Some of the envs must get by themselves what they get beside the others."""
+    rows = slice(_N_ROWS // 2, None)
+    alone = tree.leaves(_call(env, method, *tree.copy(tree.index(inputs, rows))))
+    for own, other in zip(alone, tree.leaves(tree.index(whole, rows)), strict=True):
+        if own.shape != other.shape or not np.allclose(own, other, 1e-3, 1e-4, equal_nan=True):
+            problem = "lets one env's result depend on the others. A sum or a mean needs its axis"
+            _refuse(env, method, f"{problem}, as in `b.sum(x, -1)`")
+
+
+def _call(env: TensorEnv, method: str, *inputs: Tree) -> Tree:
+    b = get_backend("np")
+    with np.errstate(all="ignore"), explaining_faults(env, b):
+        return tree.copy(b.tensors(getattr(env, method)(b, *inputs)))
+
+
 def _call_twice(env: TensorEnv, method: str, *inputs: Tree) -> Tree:
-    b, given = get_backend("np"), tree.copy(inputs)
+    given = tree.copy(inputs)
     attributes = {name: summary(value) for name, value in vars(env).items()}
-    with np.errstate(all="ignore"):
-        first = tree.copy(b.tensors(getattr(env, method)(b, *given)))
-        if not tree.equal(given, inputs):
-            _refuse(env, method, "changes an argument in place: write `x = x + y`, not `x += y`")
-        second = b.tensors(getattr(env, method)(b, *given))
+    first = _call(env, method, *given)
+    if not tree.equal(given, inputs):
+        _refuse(env, method, "changes an argument in place: write `x = x + y`, not `x += y`")
+    second = _call(env, method, *given)
     draws = "Take random numbers from draw_start_noise and draw_step_noise"
     for name, value in vars(env).items():
         if attributes.get(name) != summary(value):

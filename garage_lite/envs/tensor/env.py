@@ -1,6 +1,8 @@
 """The base class of tensor envs."""
 
 import abc
+import contextlib
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -102,6 +104,21 @@ def take_step(env: TensorEnv, b: Backend, states: Tree, actions: Tree, noise: Tr
     )
     following = tree.map_leaves(lambda old, new: b.cast_like(new, old), states, following)
     return Outcome(following, b.to_float(rewards), terminals, infos or {})
+
+
+@contextlib.contextmanager
+def explaining_faults(env: TensorEnv, b: Backend) -> Iterator[None]:
+    """A scope for calling the env's pure functions."""
+    try:
+        yield
+    except Exception as error:  # A user's function may raise anything.
+        error.add_note(
+            f"{type(env).__name__} failed on {b.name} tensors. A tensor env computes with the "
+            "functions of its back end `b`: `b.where` in place of `if`, `b.tensor(array)` for a "
+            "constant, `b.take(table, indices)` for a look-up, and `b.to_float` or `b.to_int` "
+            "where integers meet floats."
+        )
+        raise
 
 
 def _first_row(rows: np.ndarray, dtype: np.dtype) -> Any:

@@ -12,10 +12,10 @@ from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import load_env_creator
-from gymnasium.vector import VectorEnv
 
 from garage_lite.core import ConfigError, pickling, stored_code
 from garage_lite.envs import changes, dump_env
+from garage_lite.envs.vector.batched import is_vector_env
 from garage_lite.sampler.env_source import is_rebuilt_object, is_recipe, new_env
 
 
@@ -84,7 +84,7 @@ def _dump_registration(spec: Any) -> bytes:
 
 
 def _refuse_vector_env(env: Any) -> None:
-    if isinstance(env, VectorEnv):
+    if is_vector_env(env):
         raise ConfigError(
             "A vector env cannot be shared out among workers: pass a single env with n_envs, or "
             "use sampler='local'."

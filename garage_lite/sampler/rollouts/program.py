@@ -3,10 +3,10 @@
 import contextlib
 from typing import NamedTuple
 
-from garage_lite.core import EnvSpec, GarageLiteError, Tensor, tree
+from garage_lite.core import EnvSpec, Tensor, tree
 from garage_lite.core.python_values import watching_reads
 from garage_lite.core.tree import Tree
-from garage_lite.envs.tensor.env import TensorEnv, take_step
+from garage_lite.envs.tensor.env import TensorEnv, explaining_faults, take_step
 from garage_lite.sampler.rollouts.acting import (
     ActingNoise,
     Memories,
@@ -52,19 +52,11 @@ class RolloutProgram:
                 carried.observations, carried.memories, noise.acting
             )
             taken = within_bounds(b, self._spec.action_space, actions)
-            try:
-                with contextlib.nullcontext() if b.name == "np" else watching_reads(env):
-                    outcome = take_step(env, b, carried.states, taken, noise.step)
-                    starts = b.tensors(env.start(b, noise.start))
-                    reached, firsts = (env.observe(b, each) for each in (outcome.states, starts))
-            except Exception as error:  # A user's function may raise anything.
-                if b.name != "np" and not isinstance(error, GarageLiteError):
-                    error.add_note(
-                        f"{type(env).__name__} failed on {b.name} tensors. A tensor env computes "
-                        "with the functions of its back end `b`, and with `b.tensor(array)` for "
-                        "constants. In place of `if` on a tensor, use `b.where`."
-                    )
-                raise
+            watching = contextlib.nullcontext() if b.name == "np" else watching_reads(env)
+            with explaining_faults(env, b), watching:
+                outcome = take_step(env, b, carried.states, taken, noise.step)
+                starts = b.tensors(env.start(b, noise.start))
+                reached, firsts = (env.observe(b, each) for each in (outcome.states, starts))
             reached, firsts = (self._like(carried.observations, each) for each in (reached, firsts))
             timesteps = carried.timesteps + 1
             ends = outcome.terminals | (timesteps >= time_limit)

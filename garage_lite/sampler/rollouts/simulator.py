@@ -46,6 +46,9 @@ class SimulatorGroup(VectorGroup):
 
     If the policy is on that device too, a whole batch can stay there. With a vector env that gives
     arrays, this is a plain `VectorGroup`.
+
+    Attributes:
+        steps_since_reset: Those of each env since all were reset.
     """
 
     def __init__(self, env: VectorEnv) -> None:
@@ -54,6 +57,7 @@ class SimulatorGroup(VectorGroup):
         self._backend: Backend | None = None  # That of the env's tensors.
         self._takes_tensors: bool | None = None  # Until its first step.
         self._seed: int | None = None
+        self.steps_since_reset = 0
 
     @property
     def observations(self) -> Tree:
@@ -121,7 +125,7 @@ class SimulatorGroup(VectorGroup):
                 self._backend = get_backend("torch")
 
     def _reset(self, seeds: Sequence[int]) -> None:
-        self._seed, self._on_device = seeds[0], None
+        self._seed, self._on_device, self.steps_since_reset = seeds[0], None, 0
         super()._reset(seeds)
 
     def _show(self, observations: Tree, source: str, *args: Any, **kwargs: Any) -> None:
@@ -139,6 +143,7 @@ class SimulatorGroup(VectorGroup):
         return self._backend.tensors(values)
 
     def _step_env(self, actions: Tree) -> Any:
+        self.steps_since_reset += 1
         if self._backend is None or self._takes_tensors is not None:
             return super()._step_env(actions)
         try:

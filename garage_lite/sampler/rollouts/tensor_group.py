@@ -192,6 +192,11 @@ class WrappedTensorGroup(TensorGroup):
         check_tensor_env(self.env, self.spec)
         self._chain = KeptChain(adapter, None, make_another)
 
+    def _time_limit(self) -> int:
+        """The shortest, since each layer would cut an episode off at its own."""
+        limits = map(chain.time_limit, chain.layers(self._chain.env))
+        return min(filter(None, limits), default=_NO_TIME_LIMIT)
+
     def for_each_env(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         """One env stands for all of its rows."""
         return [function(self._chain.env, *args)]
