@@ -19,6 +19,7 @@ from garage_lite.envs.statistics import Statistics
 from garage_lite.envs.vector.batched import is_vector_env
 from garage_lite.sampler.env_changes import ChangeLog, repeat_changes
 from garage_lite.sampler.env_copies import own_shared_generators
+from garage_lite.sampler.env_group import EnvGroup
 from garage_lite.sampler.env_source import is_recipe, new_env
 from garage_lite.sampler.local import LocalSampler
 from garage_lite.sampler.rollouts.simulator import SimulatorGroup
@@ -183,16 +184,16 @@ class EvaluationSampler:
 
     def _simulator(self) -> Any:
         """The vector env of tensors to play on, or None. A process may not manage two."""
+        group: EnvGroup | None = None
         with own_global_generators(0):
             if self._own_env is None and isinstance(self._trained_on, LocalSampler):
-                group = self._trained_on._worker.group
-                if isinstance(group, SimulatorGroup):  # Through `_apply`, which opens a closed one.
-                    (group,) = self._trained_on._apply(lambda opened: opened)
-            else:
-                group = SimulatorGroup(self.env) if is_vector_env(self.env) else None
-            return (
-                group.env if isinstance(group, SimulatorGroup) and group.gives_tensors() else None
-            )
+                if isinstance(self._trained_on._worker.group, SimulatorGroup):
+                    (group,) = self._trained_on._apply(lambda opened: opened)  # It may be closed.
+            elif is_vector_env(self.env):
+                group = SimulatorGroup(self.env)
+            if isinstance(group, SimulatorGroup) and group.gives_tensors():
+                return group.env
+        return None
 
     @contextlib.contextmanager
     def _playing_on_simulator(self, env: Any, seed: int, n_envs: int | None) -> Iterator[Sampler]:
