@@ -62,7 +62,9 @@ def test_a_gain_that_only_one_member_sees_is_not_enough():
 
     spec = GymEnv(LinearSystem()).spec
     config = {key: ENSEMBLE[key] for key in ENSEMBLE.keys() - {"batch_size", "eval_episodes"}}
-    algo = make_algorithm("me-ppo", spec, config={**config, "reward_fn": reward_fn, "horizon": 1})
+    # At the preset's rate, the noise of so few updates hides the gain on one seed in twelve.
+    config |= {"reward_fn": reward_fn, "horizon": 1, "lr": 1e-2}
+    algo = make_algorithm("me-ppo", spec, config=config)
     observations, actions = np.random.default_rng(0).normal(size=(2, 200, 1))
     algo.dynamics.fit(observations, actions, observations + actions)
     assert algo.improve_policy()
