@@ -1,7 +1,7 @@
 """Trees: arrays or tensors, alone or nested in dicts, tuples and lists."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -59,6 +59,12 @@ def leaves(tree: Tree) -> list[Any]:
         elif value is not None:
             found.append(value)
     return found
+
+
+def with_leaves(tree: Tree, values: Iterable[Any]) -> Tree:
+    """A tree of the same structure that holds `values`, in the order of `leaves`."""
+    remaining = iter(values)
+    return map_leaves(lambda _: next(remaining), tree)
 
 
 def length(tree: Tree) -> int:

@@ -13,7 +13,7 @@ def carry_through(step: CarryingStep, carried: Tree, rows: Tree) -> tuple[Tree, 
 
     def flat_step(leaves: list[Tensor], number: Tensor) -> tuple[list[Tensor], Tree]:
         row = tree.map_leaves(lambda column: tf.gather(column, number), rows)
-        following, outputs = step(_shaped_like(carried, leaves), row)
+        following, outputs = step(tree.with_leaves(carried, leaves), row)
         # In the order of `carried`, even if a dict of the step has its keys in another.
         return tree.leaves(tree.map_leaves(lambda _, new: new, carried, following)), outputs
 
@@ -32,9 +32,4 @@ def carry_through(step: CarryingStep, carried: Tree, rows: Tree) -> tuple[Tree, 
         lambda number, *_: number < n_rows, advance, (0, first, columns), parallel_iterations=1
     )
     stacked = [column.stack() for column in columns]
-    return _shaped_like(carried, last), _shaped_like(outputs, stacked)
-
-
-def _shaped_like(structure: Tree, leaves: list[Tensor]) -> Tree:
-    remaining = iter(leaves)
-    return tree.map_leaves(lambda _: next(remaining), structure)
+    return tree.with_leaves(carried, last), tree.with_leaves(outputs, stacked)

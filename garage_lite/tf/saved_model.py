@@ -17,9 +17,8 @@ def write(policy: Policy, folder: Path, named: Callable[[Any, str], dict[str, An
     examples = policy.observation_space.zeros(1)
 
     def act(*inputs: Tensor) -> dict[str, Tensor]:
-        remaining = iter(inputs)
         with policy.backend.no_grad():
-            actions = policy(tree.map_leaves(lambda _: next(remaining), examples)).mode
+            actions = policy(tree.with_leaves(examples, inputs)).mode
         leaf_spaces = map_spaces(lambda space: space, policy.action_space)
         return named(tree.map_leaves(_within, actions, leaf_spaces), "action")
 

@@ -108,8 +108,7 @@ class _Program:
         The runners work below autograd, which counts such changes for itself and for samplers.
         """
         increment_version(self._changed)
-        remaining = iter(results)
-        return tree.map_leaves(lambda _: next(remaining), self._structure)
+        return tree.with_leaves(self._structure, results)
 
 
 def _warn_of_failure(task: str, error: Exception) -> None:
