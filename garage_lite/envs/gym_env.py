@@ -216,7 +216,7 @@ def as_gym_env(env: Any) -> GymEnv:
 
 @contextlib.contextmanager
 def adopting(source: object, env: object) -> Iterator[None]:
-    """The next adapter or sampler of an id or a function takes this env, which that just made."""
+    """Offers `env`, made from `source`, to the next adapter or sampler of that source."""
     token = _made_already.set((source, env))
     try:
         yield

@@ -7,6 +7,7 @@ from typing import Any
 from garage_lite import spaces
 from garage_lite.core import ConfigError, EnvSpec
 from garage_lite.core.errors import unknown_name
+from garage_lite.experiment.requeue import CHOSE_COMPILER
 from garage_lite.recipes.environment import image_sides
 from garage_lite.recipes.fine_tuning import open_source
 from garage_lite.recipes.function_settings import with_functions_imported
@@ -30,7 +31,7 @@ _DESCRIPTIVE = (
     "env_wrapper",
     "progress_column",
     "fingerprints",
-    "chose_compiler",
+    CHOSE_COMPILER,
 )
 _AUTOMATIC_WRAPPERS = (
     "garage_lite.envs.wrappers.make_atari",

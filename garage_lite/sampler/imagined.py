@@ -57,7 +57,7 @@ class ImaginedSampler(LocalSampler):
 
 
 class _Noise(NamedTuple):
-    """That of one step. `members` and `seed` are for a model with a `step` of its own."""
+    """The noise of one imagined step. `members` and `seed` serve a model with its own `step`."""
 
     of_model: StepNoise
     worst_reward: Tensor
@@ -91,8 +91,7 @@ class _ModelEnv(TensorEnv):
                 following, rewards, terminals = model.step(
                     observations, actions, noise.members, rng
                 )
-        n_faults = b.sum(b.to_float(~b.is_finite(following)), -1)
-        is_sane = (n_faults < 1) & (b.abs(rewards) < _MAX_REWARD)
+        is_sane = b.all(b.is_finite(following), -1) & (b.abs(rewards) < _MAX_REWARD)
         return Outcome(
             where_rows(b, is_sane, following, states),
             b.where(is_sane, rewards, noise.worst_reward),

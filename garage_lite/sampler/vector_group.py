@@ -80,8 +80,8 @@ class VectorGroup(EnvGroup):
         is_undeclared = "autoreset_mode" not in self.env.metadata
         if is_undeclared and not is_reset and final_observations(raw_infos) is not None:
             raise EnvError(
-                f"{STEP} gave a final_obs, as one does that resets within the step, but does not "
-                "say so. Set its metadata['autoreset_mode'] to AutoresetMode.SAME_STEP."
+                f"{STEP} gave a final_obs, so the env resets within the step, but its metadata "
+                "does not say so. Set its metadata['autoreset_mode'] to AutoresetMode.SAME_STEP."
             )
         endings = []
         for i in np.flatnonzero(ends).tolist():

@@ -23,8 +23,9 @@ from garage_lite.experiment.description import described_env
 from garage_lite.experiment.files.run_folder import EARLIER_ATTEMPT, RunFolder
 from garage_lite.experiment.identity import FINGERPRINTS, is_seed
 from garage_lite.experiment.logs.reading import Progress
+from garage_lite.experiment.requeue import CHOSE_COMPILER
 
-_NOT_TELLING = {"versions", "class", "chose_compiler", FINGERPRINTS}
+_NOT_TELLING = {"versions", "class", CHOSE_COMPILER, FINGERPRINTS}
 _NOT_TELLING |= {"trackers", "check_resume", "snapshot_mode", "snapshot_gap"}
 _MAX_SETTINGS_IN_A_LABEL = 3
 

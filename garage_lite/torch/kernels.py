@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 import torch
 
 from garage_lite.torch import private
-
-Tensors = Sequence[torch.Tensor]
+from garage_lite.torch.operations import Tensors
 
 
 def for_each(

@@ -179,7 +179,7 @@ class TensorGroup(EnvGroup):
 
 
 class WrappedTensorGroup(TensorGroup):
-    """That of a user's env, whose attributes can be reached, and are saved with the states."""
+    """Steps a user's tensor env. Its attributes stay reachable and are saved with the states."""
 
     def __init__(
         self,
