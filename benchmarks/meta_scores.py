@@ -11,18 +11,21 @@ import statistics
 import tempfile
 import time
 
+from scipy.stats import sem
+
 import garage_lite
 from garage_lite.cli.values import parse_assignments
 from garage_lite.envs import TaskDistribution
 from garage_lite.experiment import MetaEvaluator
 
+ALGORITHMS = ["promp", "maml-trpo", "maml-ppo", "rl2", "rl2-trpo", "pearl"]
 EVALUATION_SEED = 12345
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("env", help="such as PointNavigation or HalfCheetahRandomDirection")
-    parser.add_argument("algos", nargs="*", default=["promp", "maml-trpo", "maml-ppo", "rl2"])
+    parser.add_argument("algos", nargs="*", default=ALGORITHMS)
     parser.add_argument("--backends", nargs="+", default=["torch", "tf"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
     parser.add_argument("--steps", type=int, help="by default the preset's")
@@ -53,8 +56,9 @@ def main() -> None:
                 print(
                     f"  seed {seed}: before {pre.mean():.2f} ± {pre.std():.2f}, after "
                     f"{post.mean():.2f} ± {post.std():.2f}, gain {(post - pre).mean():.2f} ± "
-                    f"{(post - pre).std():.2f} (above 0 on {(post > pre).sum()} of {len(pre)} "
-                    f"tasks); {seconds:.0f} s of CPU in this process",
+                    f"{(post - pre).std():.2f} (standard error {sem(post - pre):.2f}, above 0 on "
+                    f"{(post > pre).sum()} of {len(pre)} tasks); "
+                    f"{seconds:.0f} s of CPU in this process",
                     flush=True,
                 )
             print(

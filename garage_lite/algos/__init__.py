@@ -9,7 +9,8 @@ from garage_lite.algos.loss import Loss
 from garage_lite.algos.meta.base import MetaAlgorithm, TaskReturns
 from garage_lite.algos.meta.maml import MAML
 from garage_lite.algos.meta.outer_steps import MAMLPPO, MAMLTRPO, MAMLVPG, ProMP
-from garage_lite.algos.meta.rl2 import RL2
+from garage_lite.algos.meta.pearl import PEARL
+from garage_lite.algos.meta.rl2 import RL2, RL2TRPO
 from garage_lite.algos.meta.stages import Stage
 from garage_lite.algos.model_based.base import ModelBased
 from garage_lite.algos.model_based.ensemble import MEPPO, METRPO
@@ -47,9 +48,11 @@ __all__ = [
     "MBPO",
     "MEPPO",
     "METRPO",
+    "PEARL",
     "PPO",
     "QRDQN",
     "RL2",
+    "RL2TRPO",
     "SAC",
     "SVG1",
     "TD3",

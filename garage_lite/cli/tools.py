@@ -18,6 +18,7 @@ from garage_lite.cli.options import (
     RunPath,
     Stochastic,
 )
+from garage_lite.recipes.config_files import parse_structure
 
 app = typer.Typer()
 
@@ -51,11 +52,17 @@ def play(
     stochastic: Stochastic = False,
     best: Best = False,
     allow_pickle: AllowPickle = False,
+    task: Annotated[
+        str | None,
+        typer.Option(help="Such as \"{'goal': [0.3, 0]}\". By default a meta-run's test tasks."),
+    ] = None,
+    adapt: Annotated[bool, typer.Option(help="Let a meta-policy adapt to the task first.")] = True,
 ) -> None:
     """Watch a run's policy, or film it."""
     options: Any = {"env": env, "n_episodes": episodes, "max_steps": max_steps, "seed": seed}
     options.update(deterministic=not stochastic, best=best, allow_pickle=allow_pickle)
     options.update(env_kwargs=env_kwargs, env_wrappers=env_wrappers)
+    options.update(task=task and parse_structure(task), adapt=adapt)
     returns = garage_lite.play(run, out, **options)
     print(
         f"Returns: {', '.join(f'{value:.1f}' for value in returns)}" + f". Wrote {out}" * bool(out)

@@ -1,23 +1,15 @@
 """Using a meta-policy: scoring it on held-out tasks, and adapting it to a new one."""
 
-import contextlib
 import os
 from typing import Any
 
 from garage_lite.algos import MetaAlgorithm, TaskReturns
-from garage_lite.algos.meta.evaluation import (
-    as_in_training,
-    held_out_tasks,
-    returns_on_tasks,
-    task_sampler,
-)
+from garage_lite.algos.meta.evaluation import held_out_tasks, policy_for_task, returns_on_tasks
 from garage_lite.algos.trainable import as_trainable
 from garage_lite.components import Policy
-from garage_lite.core import ConfigError, seeding
+from garage_lite.core import ConfigError
 from garage_lite.core.settings import Count, Natural, check
-from garage_lite.envs import GymEnv
 from garage_lite.experiment.files.policy_file import load_meta_algorithm
-from garage_lite.sampler.env_source import is_recipe
 
 
 class MetaEvaluator:
@@ -77,21 +69,14 @@ def adapt(
         meta_policy: A run's folder, its policy file, or the algorithm.
         env: An id, a function that makes an env, or an env, which is stepped and not copied.
         task: For the env's `set_task`. Without one, the env as it is is the task.
-        n_episodes: For each inner step, or for RL² the trials. By default as in training.
+        n_episodes: For each of MAML's inner steps, for PEARL in all, and for RL² the trials. By
+            default `rollouts_per_meta_task`.
         loading: For a stored one: `backend`, `best`, `device` and `allow_pickle`, as for
             `load_policy`.
     """
     algo, seed = _as_algorithm(meta_policy, loading), check("seed", seed, Natural)
-    count = check("n_episodes", n_episodes, Count | None) or algo.rollouts_per_meta_task
-    sizes = {"meta_batch_size": 1, "envs_per_task": 1, "rollouts_per_meta_task": count}
-    with seeding.seeded(seed), contextlib.ExitStack() as stack:
-        if is_recipe(env):
-            env = stack.enter_context(GymEnv(env))
-        env = as_in_training(algo, env)
-        if task is None:
-            env, task = [env], 0
-        sampler = stack.enter_context(task_sampler(algo, env, [task], **sizes))
-        return algo.adapted_policy(sampler, task)
+    count = check("n_episodes", n_episodes, Count | None)
+    return policy_for_task(algo, env, task, n_episodes=count, seed=seed)
 
 
 def _as_algorithm(meta_policy: Any, loading: dict[str, Any]) -> MetaAlgorithm:

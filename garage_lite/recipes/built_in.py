@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from garage_lite import algos, spaces
-from garage_lite.recipes.meta import trial_parts
+from garage_lite.recipes.meta import context_parts, trial_parts
 from garage_lite.recipes.parts import Parts
 from garage_lite.recipes.presets import load_preset
 from garage_lite.recipes.recipe import (
@@ -15,6 +15,7 @@ from garage_lite.recipes.recipe import (
     MetaRecipe,
     OffPolicyRecipe,
     OnPolicyRecipe,
+    PEARLRecipe,
     QLearningRecipe,
     Recipe,
     RL2Recipe,
@@ -115,6 +116,8 @@ BUILT_IN = [
         "maml-trpo": MAMLRecipe(algos.MAMLTRPO, _ANY, _actor_and_baseline),
         "promp": MAMLRecipe(algos.ProMP, _ANY, _actor_and_baseline),
         "rl2": RL2Recipe(algos.RL2, _ANY, trial_parts),
+        "rl2-trpo": RL2Recipe(algos.RL2TRPO, _ANY, trial_parts),
+        "pearl": PEARLRecipe(algos.PEARL, _CONTINUOUS, context_parts),
     }.items()
 ]
 # For users' classes that extend the base of a family, and none of its algorithms.

@@ -8,8 +8,9 @@ import numpy as np
 from garage_lite.algos import MetaAlgorithm
 from garage_lite.algos.meta.evaluation import held_out_tasks, returns_on_tasks
 from garage_lite.core import ConfigError
+from garage_lite.core.backend import backend_module
 from garage_lite.core.batches import success_rate
-from garage_lite.core.settings import EnvCount, check
+from garage_lite.core.settings import EnsembleSize, EnvCount, check
 from garage_lite.envs import RL2Env, TaskDistribution
 from garage_lite.envs.statistics import Statistics
 from garage_lite.experiment.files.run_folder import RunFolder
@@ -20,7 +21,9 @@ from garage_lite.recipes.trust import refuse_stored_code
 from garage_lite.sampler import EvaluationSampler
 
 _LONGEST_SEQUENCE = 64
-_SPLIT = ("test_tasks", "train_tasks")
+# The encoder's other settings start with "encoder_", since the policy has them too.
+_PLAIN_ENCODER_SETTINGS = ("device", "latent_size", "normalize_obs", "sees_next_observations")
+_SPLIT = ("test_tasks", "train_tasks", "validation_tasks")
 
 
 def trial_parts(parts: Parts) -> tuple[Any, ...]:
@@ -30,6 +33,21 @@ def trial_parts(parts: Parts) -> tuple[Any, ...]:
     parts.settings.suggest(sequence_length=length)
     policy = parts.stochastic_policy()
     return policy, parts.baseline(policy)
+
+
+def context_parts(parts: Parts) -> tuple[Any, ...]:
+    """PEARL's networks. The policy and the critics see the encoder's latent vector."""
+    context, spec, settings = backend_module(parts.backend, "context"), parts.spec, parts.settings
+
+    def setting_for(name: str) -> str:
+        return name if name in _PLAIN_ENCODER_SETTINGS else f"encoder_{name}"
+
+    encoder = settings.build(context.ContextEncoder, spec, setting_for=setting_for)
+    seen = context.ConditionedPolicy.spec_for(spec, encoder.latent_size)
+    conditioned = Parts(parts.backend, seen, settings)
+    policy = context.ConditionedPolicy(spec, conditioned.policy("TanhGaussian"))
+    n_critics = check("n_critics", settings.get("n_critics", 2), EnsembleSize)
+    return policy, [conditioned.critic() for _ in range(n_critics)], encoder
 
 
 def plan_tasks(
@@ -62,7 +80,7 @@ def split_of_run(env: Any, folder: RunFolder, allow_pickle: bool) -> Any:
     # The tasks themselves: config.json only describes them, and a seed may not draw them again.
     sampler = contents.objects[contents.fields["blueprint"]["sampler"]["$object"]]
     stored = contents.objects[sampler["arguments"]["env"]["$object"]]["arguments"]
-    stored = {key: stored[key] for key in (*_SPLIT, "seed")}
+    stored = {key: stored.get(key, []) for key in (*_SPLIT, "seed")}  # Older ones lack validation.
     if not allow_pickle:
         beside = [
             config["env"],

@@ -173,6 +173,22 @@ class MAMLRecipe(MetaRecipe):
         return super().plan(algorithm, env, n_envs, settings)
 
 
+class PEARLRecipe(MetaRecipe):
+    def plan(self, algorithm: Any, env: Any, n_envs: int, settings: Settings) -> tuple[Any, int]:
+        """By default an epoch is large enough for a round."""
+        if limit := algorithm.env_spec.max_episode_length:
+            counts = (
+                algorithm.prior_episodes,
+                algorithm.posterior_episodes,
+                algorithm.extra_episodes,
+            )
+            settings.suggest(batch_size=algorithm.meta_batch_size * sum(counts) * limit)
+        return super().plan(algorithm, env, n_envs, settings)
+
+    def critic_of(self, algorithm: algos.PEARL) -> Any:
+        return algorithm.critics[0]
+
+
 class RL2Recipe(MetaRecipe, OnPolicyRecipe):
     pass
 

@@ -17,7 +17,7 @@ _STRUCTURAL = frozenset({"env_spec", "init_from", "name", "network", "trunk", "r
 # They are asked for only once the algorithm is built, so a function's **kwargs must leave them.
 _OF_THE_RUN = frozenset(
     {"batch_size", "steps", "sampler", "n_workers", "eval_episodes", "eval_gap"}
-    | {"log_info", "check_resume", "test_tasks", "train_tasks"}
+    | {"log_info", "check_resume", "test_tasks", "train_tasks", "validation_tasks"}
 )
 
 _NAMES_ELSEWHERE = {

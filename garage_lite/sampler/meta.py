@@ -1,6 +1,7 @@
 """Sampling from many tasks at once."""
 
 import collections
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -25,7 +26,7 @@ from garage_lite.sampler.env_group import EnvGroup
 from garage_lite.sampler.infos import InfoChoice
 from garage_lite.sampler.rollouts.tensor_group import is_plain_tensor_env
 from garage_lite.sampler.sampler import Sampler
-from garage_lite.sampler.task_collecting import Assignment, task_episodes, trial_steps
+from garage_lite.sampler.task_collecting import Assignment, set_tasks, task_episodes, trial_steps
 from garage_lite.sampler.worker import share
 
 
@@ -73,6 +74,8 @@ class MAMLSampler(Sampler):
         if not isinstance(self.env, TaskDistribution):
             self.env = TaskDistribution(self.env, seed=self.seed)
         self.tasks: TaskDistribution = self.env
+        # The envs get it before anything resets them, since some cannot reset without a task.
+        self._waiting_tasks = [self.tasks.example_task()]
         env = self.tasks.env
         if self.episodes_per_trial:
             if any(isinstance(layer, RL2Env) for layer in chain.layers(env)):
@@ -108,6 +111,8 @@ class MAMLSampler(Sampler):
         *,
         n_episodes: int | None = None,
         deterministic: bool = False,
+        latents: np.ndarray | None = None,
+        is_scored: bool = True,
     ) -> list[EpisodeBatch]:
         """A batch of new episodes for each task, of which there are `meta_batch_size` or fewer.
 
@@ -115,6 +120,9 @@ class MAMLSampler(Sampler):
             param_values: A row like `policy.get_param_values()` for each task. Without them, the
                 policy acts as it is in every task.
             n_episodes: For each task. By default `rollouts_per_meta_task`.
+            latents: A vector for each task. The policy then gets dicts of the env's "observation"
+                and the task's "latent", while the episodes hold the env's own observations.
+            is_scored: Whether the episodes count towards the log's `AverageReturn`.
         """
         count = check("n_episodes", n_episodes, Count | None) or self.rollouts_per_meta_task
         if param_values is not None:
@@ -124,18 +132,29 @@ class MAMLSampler(Sampler):
                     f"param_values has shape {param_values.shape}, but needs {shape}: a row like "
                     "policy.get_param_values() for each task."
                 )
+        if latents is not None:
+            latents = np.asarray(latents, np.float32)
+            if latents.ndim != 2 or len(latents) != len(tasks):
+                raise ConfigError(
+                    f"latents has shape {latents.shape}, but needs a row for each of the "
+                    f"{len(tasks)} tasks."
+                )
         places = list(self._places(tasks, share(count, self._envs_per_task)))
         requests = [
             {
                 "function": task_episodes,
                 "assignments": list(assignments.values()),
                 "param_values": None if param_values is None else param_values[list(assignments)],
+                "latents": None if latents is None else latents[list(assignments)],
                 "deterministic": deterministic,
             }
             for assignments in places
         ]
         parts: dict[int, list[EpisodeBatch]] = collections.defaultdict(list)
+        n_scores = len(self._scores)
         results = self._gather("collect_with", policy, requests)
+        if not is_scored:
+            self._keep_scores(n_scores)
         for assignments, batches in zip(places, results, strict=True):
             for number, batch in zip(assignments, batches, strict=True):
                 parts[number] += [] if batch is None else [batch]
@@ -186,12 +205,18 @@ class MAMLSampler(Sampler):
     def _collect(
         self, method: str, actor: Actor, requests: Sequence[dict[str, Any]]
     ) -> list[tuple[Any, list[Score]]]:
-        self._workers.total_env_steps = self.total_env_steps  # It seeds a replaced worker.
+        self._prepare_workers()
         return self._workers._collect(method, actor, requests)
 
     def _apply(self, function: Callable[[EnvGroup], Any]) -> list[Any]:
-        self._workers.total_env_steps = self.total_env_steps
+        self._prepare_workers()
         return self._workers._apply(function)
+
+    def _prepare_workers(self) -> None:
+        self._workers.total_env_steps = self.total_env_steps  # It seeds a replaced worker.
+        if self._waiting_tasks:
+            self._workers._apply(functools.partial(set_tasks, tasks=self._waiting_tasks))
+            self._waiting_tasks = []
 
     def _changes_for_copies(self) -> list[Change]:
         return self._workers._changes_for_copies()
@@ -200,4 +225,5 @@ class MAMLSampler(Sampler):
         return self._workers._get_worker_states()
 
     def _set_worker_states(self, states: Sequence[State]) -> None:
+        self._prepare_workers()
         self._workers._set_worker_states(states)

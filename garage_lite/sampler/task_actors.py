@@ -1,4 +1,4 @@
-"""Acting with other weights in each task's envs."""
+"""Acting with other weights, or on another latent vector, in each task's envs."""
 
 import contextlib
 import itertools
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from garage_lite.components.context import with_latents
 from garage_lite.components.stacking import (
     broadcastable,
     rows_for_twin,
@@ -15,7 +16,7 @@ from garage_lite.components.stacking import (
 )
 from garage_lite.core import tree
 from garage_lite.core.tree import Tree
-from garage_lite.sampler.actors import Actor
+from garage_lite.sampler.actors import Actor, ForeignActor, actor_for
 
 
 @contextlib.contextmanager
@@ -39,6 +40,13 @@ def acting_by_task(actor: Actor, sizes: list[int], param_values: np.ndarray) -> 
             policy.set_param_values(values)
 
 
+def for_own_spec(actor: Actor) -> Actor:
+    """An actor that takes what its policy was built for, where that is not what the env shows."""
+    if isinstance(actor, ForeignActor):
+        return actor_for(actor.policy, actor.policy.env_spec)
+    return actor
+
+
 class _ByTask:
     def __init__(self, actor: Actor) -> None:
         self._actor = actor
@@ -47,6 +55,17 @@ class _ByTask:
 
     def reset(self, do_resets: Any = None) -> None:
         self._actor.reset(do_resets)
+
+
+class WithLatents(_ByTask):
+    """Shows the policy a vector for each env beside the env's observation."""
+
+    def __init__(self, actor: Actor, latents: np.ndarray) -> None:
+        super().__init__(actor)
+        self._latents = latents
+
+    def act(self, observations: Tree, rng: np.random.Generator, **options: Any) -> Any:
+        return self._actor.act(with_latents(observations, self._latents), rng, **options)
 
 
 class _AllAtOnce(_ByTask):

@@ -10,9 +10,9 @@ import numpy as np
 
 from garage_lite.core import EpisodeBatch, Score, StepBatch
 from garage_lite.sampler.actors import Actor
-from garage_lite.sampler.env_group import EnvList
+from garage_lite.sampler.env_group import EnvGroup, EnvList
 from garage_lite.sampler.infos import InfoChoice
-from garage_lite.sampler.task_actors import acting_by_task
+from garage_lite.sampler.task_actors import WithLatents, acting_by_task, for_own_spec
 from garage_lite.sampler.worker import Worker
 
 
@@ -29,18 +29,23 @@ def task_episodes(
     *,
     assignments: Sequence[Assignment],
     param_values: np.ndarray | None,
+    latents: np.ndarray | None,
     deterministic: bool,
 ) -> tuple[list[EpisodeBatch | None], list[Score]]:
-    """New episodes for each assignment, if it asks for any, with its row of `param_values`."""
-    spans = _set_tasks(worker, assignments)
+    """New episodes for each assignment, if it asks for any, with its row of each array."""
+    spans = _assign(worker, assignments)
     worker.restart()
     n_idle = worker.group.n_envs - spans[-1].stop
     quotas: list[float] = [quota for _, own in assignments for quota in own]
     quotas += [0] * n_idle
+    sizes = [*map(len, spans[:-1]), len(spans[-1]) + n_idle]
+    if latents is not None:
+        actor = for_own_spec(actor)
     with contextlib.ExitStack() as stack:
         if param_values is not None:
-            sizes = [*map(len, spans[:-1]), len(spans[-1]) + n_idle]
             actor = stack.enter_context(acting_by_task(actor, sizes, param_values))
+        if latents is not None:
+            actor = WithLatents(actor, np.repeat(latents, sizes, axis=0))
         recorder, scores = worker.record_episodes(actor, quotas, deterministic)
     pairs = zip(assignments, spans, strict=True)
     batches = [worker.checked_batch(recorder, s) if any(a.quotas) else None for a, s in pairs]
@@ -56,23 +61,25 @@ def trial_steps(
     infos: InfoChoice,
 ) -> tuple[tuple[StepBatch, np.ndarray], list[Score]]:
     """The steps of `RL2Env`s, and the `last_returns` of those that finished a trial."""
-    _set_tasks(worker, assignments)
+    _assign(worker, assignments)
     batch, scores = worker.steps(actor, n_rows=n_rows, infos=infos)
-    returns = np.array([env.last_returns for env in _env_list(worker).envs])
+    returns = np.array([env.last_returns for env in _env_list(worker.group).envs])
     return (batch, returns[batch.ends.any(axis=0)]), scores
 
 
-def _set_tasks(worker: Worker, assignments: Sequence[Assignment]) -> list[range]:
-    """Gives the envs of each assignment."""
-    group = _env_list(worker)
+def set_tasks(group: EnvGroup, tasks: Sequence[Any]) -> None:
+    """A task for each env in turn. Idle envs are reset too, so they get the last."""
     group.note_starting_values()
+    for env, task in itertools.zip_longest(_env_list(group).envs, tasks, fillvalue=tasks[-1]):
+        env.set_task(copy.deepcopy(task))  # It may change its own.
+
+
+def _assign(worker: Worker, assignments: Sequence[Assignment]) -> list[range]:
+    """Gives the envs of each assignment."""
+    set_tasks(worker.group, [each.task for each in assignments for _ in each.quotas])
     stops = itertools.accumulate((len(each.quotas) for each in assignments), initial=0)
-    spans = list(itertools.starmap(range, itertools.pairwise(stops)))
-    for assignment, span in zip(assignments, spans, strict=True):
-        for env in span:
-            group.envs[env].set_task(copy.deepcopy(assignment.task))  # It may change its own.
-    return spans
+    return list(itertools.starmap(range, itertools.pairwise(stops)))
 
 
-def _env_list(worker: Worker) -> EnvList:
-    return cast(EnvList, worker.group)  # Tasks never come with a vector env.
+def _env_list(group: EnvGroup) -> EnvList:
+    return cast(EnvList, group)  # Tasks never come with a vector env.

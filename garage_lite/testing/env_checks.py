@@ -15,6 +15,7 @@ from garage_lite.core import GarageLiteError, StateError, tree
 from garage_lite.envs import GymEnv, as_gym_env
 from garage_lite.envs.rehearsal.comparing import find_loss
 from garage_lite.envs.shared import SharedState
+from garage_lite.envs.tasks.distribution import set_any_task
 from garage_lite.sampler.env_source import new_env
 from garage_lite.spaces.nested import NestedSpace, map_spaces
 
@@ -54,6 +55,8 @@ class _Player:
         self.n_episodes = 0
 
     def start(self) -> Any:
+        self.place = "In sample_tasks(1) and set_task"
+        set_any_task(self.env)
         self.place = "At reset"
         self.actions.seed(0)
         return self.env.reset(seed=0)[0]

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import copy
 import ctypes.util
 import os
 import sys
@@ -12,19 +13,27 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from garage_lite.core import ConfigError, EnvError
-from garage_lite.core.errors import missing_extra
+from garage_lite.algos import MetaAlgorithm
+from garage_lite.core import ConfigError, EnvError, StorageError
+from garage_lite.core.errors import missing_extra, warn_caller
 from garage_lite.core.settings import Count, check
 from garage_lite.envs import GymEnv, TaskDistribution
 from garage_lite.envs.film import write_film
 from garage_lite.envs.scores import RAW_RETURN
 from garage_lite.envs.statistics import freeze_statistics
+from garage_lite.envs.tasks.distribution import has_tasks
 from garage_lite.envs.wrappers.atari import is_atari
 from garage_lite.experiment import load_policy, stored_statistics
-from garage_lite.experiment.files.policy_file import lightest_backend
+from garage_lite.experiment.files.policy_file import (
+    is_meta_policy,
+    lightest_backend,
+    load_meta_algorithm,
+)
+from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.recipes import signatures
 from garage_lite.recipes.env_names import find_function
 from garage_lite.recipes.environment import open_env
+from garage_lite.recipes.meta import split_of_run
 from garage_lite.recipes.stored_env import env_arguments, folder_of
 from garage_lite.sampler.env_source import is_recipe
 from garage_lite.sampler.evaluation import check_policy_fits
@@ -45,8 +54,13 @@ def play(
     seed: int = 0,
     best: bool = False,
     allow_pickle: bool = False,
+    task: Any = None,
+    adapt: bool = True,
 ) -> list[float]:
     """Play into a .gif or .mp4 file, or in a window. Returns the episodes' returns.
+
+    A meta-policy plays the run's test tasks in turn, each after adapting to it. An episode of RL²
+    is a whole trial.
 
     Args:
         env: An id, or an env that was made with the fitting `render_mode`. By default the run's.
@@ -54,26 +68,48 @@ def play(
         env_wrappers: In place of the run's, which also wrap another env that is given by name.
         allow_pickle: Needed for a policy with code of its own, and for a run that names code.
         max_steps: Each episode is cut off after so many.
+        task: For the env's `set_task`, in every episode.
+        adapt: False shows MAML and PEARL as they are before adapting, which needs no framework.
     """
     check("n_episodes", n_episodes, Count), check("max_steps", max_steps, Count)
-    policy = load_policy(
-        run, lightest_backend(run, best=best), best=best, allow_pickle=allow_pickle
-    )
+    loading: Any = {"best": best, "allow_pickle": allow_pickle}
+    policy = load_policy(run, lightest_backend(run, best=best), **loading)
     if out is None and not _has_screen():
         raise ConfigError("There is no screen for a window: write a film, with --out film.gif.")
-    arguments = env_arguments(folder_of(run), env, env_kwargs, env_wrappers, allow_pickle)
-    opened, returns = _open(arguments, "human" if out is None else "rgb_array"), []
-    check_policy_fits(policy, opened.spec)
+    folder, is_meta = folder_of(run), is_meta_policy(run, best=best)
+    algorithm = _algorithm_that_adapts(run, loading) if is_meta and adapt else None
+    arguments = env_arguments(folder, env, env_kwargs, env_wrappers, allow_pickle)
+    source, returns = _open(arguments, "human" if out is None else "rgb_array"), []
+    opened = source.env if isinstance(source, TaskDistribution) else source
+    tasks = []
+    if task is not None:
+        if not hasattr(opened, "set_task"):
+            raise ConfigError("This env has no set_task(task): leave task out.")
+        tasks = [task]
+    elif source is not opened or (is_meta and is_recipe(arguments["env"]) and has_tasks(opened)):
+        if is_meta and env is None:
+            source = _split_or_env(source, folder, allow_pickle)
+        split = (
+            source if isinstance(source, TaskDistribution) else TaskDistribution(source, seed=seed)
+        )
+        with contextlib.closing(split):
+            tasks = split.test_tasks or split.sample(n_episodes)
     freeze_statistics(opened, stored_statistics(run, best=best))
 
     def frames() -> Iterator[Any]:
         for episode in range(n_episodes):
-            observation, _ = opened.reset(seed=seed + episode)
-            policy.reset()
+            if tasks:
+                opened.set_task(copy.deepcopy(tasks[episode % len(tasks)]))
+            player, stage = policy, opened
+            if algorithm is not None:
+                player, stage = algorithm.demonstration(opened, seed=seed + episode)
+            check_policy_fits(player, stage.spec)
+            observation, _ = stage.reset(seed=seed + episode)
+            player.reset()
             returns.append(0.0)
             for _ in range(max_steps):
                 yield out and _picture(opened)
-                step = opened.step(policy.get_action(observation, deterministic=deterministic)[0])
+                step = stage.step(player.get_action(observation, deterministic=deterministic)[0])
                 observation = step.observation
                 returns[-1] = step.env_info.get(RAW_RETURN, returns[-1] + step.reward)
                 if step.last:
@@ -90,11 +126,30 @@ def play(
     return returns
 
 
+def _algorithm_that_adapts(
+    run: str | os.PathLike[str], loading: dict[str, Any]
+) -> MetaAlgorithm | None:
+    """A policy may open where its algorithm needs a pickle or a framework. It is still shown."""
+    try:
+        return load_meta_algorithm(run, **loading)
+    except (StorageError, ImportError) as error:
+        warn_caller(f"The policy is shown without adapting. {error}")
+        return None
+
+
+def _split_or_env(env: Any, folder: RunFolder, allow_pickle: bool) -> Any:
+    try:
+        return split_of_run(env, folder, allow_pickle)
+    except StorageError as error:
+        warn_caller(f"New tasks are shown in place of the run's test tasks. {error}")
+        return env
+
+
 def _has_screen() -> bool:
     return sys.platform != "linux" or bool({"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys())
 
 
-def _open(arguments: dict[str, Any], mode: str) -> GymEnv:
+def _open(arguments: dict[str, Any], mode: str) -> GymEnv | TaskDistribution:
     """The env that `open_env` gives for these arguments, made to be drawn."""
     if not _has_screen():
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
@@ -107,19 +162,15 @@ def _open(arguments: dict[str, Any], mode: str) -> GymEnv:
         kwargs = {**kwargs, "render_mode": mode}
     if is_atari(named):
         kwargs = {**kwargs, "episodic_life": False, "clip_reward": False}
-    env = open_env(**{**arguments, "env_kwargs": kwargs, "vectorized": False}).source
-    if isinstance(env, TaskDistribution):
-        task = (env.test_tasks or env.sample(1))[0]
-        env.close()
-        env = env.env
-        env.set_task(task)
+    source = open_env(**{**arguments, "env_kwargs": kwargs, "vectorized": False}).source
+    env = source.env if isinstance(source, TaskDistribution) else source
     if not isinstance(env, GymEnv):
         raise ConfigError("A vector env cannot be played: name one of its envs with --env.")
     if renderer := getattr(env.unwrapped, "mujoco_renderer", None):
         # Gymnasium's own choice stands still, and the robot runs out of the picture.
         with contextlib.suppress(KeyError):
             renderer.camera_id = renderer.model.camera("track").id
-    return env
+    return source
 
 
 def _takes_render_mode(env: str) -> bool:

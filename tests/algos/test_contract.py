@@ -8,16 +8,18 @@ import pytest
 from garage_lite.algos import (
     BC,
     MAML,
-    RL2,
+    PEARL,
     Evolution,
     MetaAlgorithm,
     ModelBased,
     OffPolicyAlgorithm,
     OnPolicyAlgorithm,
 )
+from garage_lite.algos.meta.rl2 import OnTrials
 from garage_lite.recipes import ALGORITHMS, make_algorithm
 from garage_lite.spaces import Box, Dict, Discrete, MultiDiscrete
 from garage_lite.testing import Contract
+from tests.algos.meta.helpers import TINY_PEARL
 from tests.algos.model_based.helpers import tiny_model_based
 
 TINY = {"hidden_sizes": (8,)}
@@ -39,7 +41,8 @@ TINY_BY_FAMILY = {
         "update_epochs": 2,
         "cg_iterations": 2,
     },
-    RL2: {"meta_batch_size": 2, "sequence_length": 2},
+    OnTrials: {"meta_batch_size": 2, "sequence_length": 2, "cg_iterations": 2},
+    PEARL: TINY_PEARL,
 }
 RECURRENT = {"hidden_dim": 4, "sequence_length": 4}
 # Settings that bring code of their own into play.
@@ -57,6 +60,7 @@ META_SPACES = {
     "maml-trpo": [Box],
     "promp": [Discrete],
     "rl2": [Box],
+    "rl2-trpo": [Discrete],
 }
 
 
@@ -70,13 +74,14 @@ def contract_for(case, **config):
         if issubclass(recipe.algorithm, family):
             fields = recipe.algorithm.__dataclass_fields__
             tiny.update({key: value for key, value in settings.items() if key in fields})
-    tiny |= tiny_model_based(name)
+    tiny |= tiny_model_based(name) | ({"encoder_hidden_sizes": (8,)} if name == "pearl" else {})
     return Contract(
         lambda spec, backend: make_algorithm(name, spec, backend=backend, config=tiny | config),
         learns_dynamics=issubclass(recipe.algorithm, ModelBased),
         action_spaces=META_SPACES.get(name, recipe.action_spaces),
-        bootstraps=not issubclass(recipe.algorithm, Evolution | MetaAlgorithm),
-        batch_size=128 if issubclass(recipe.algorithm, MAML) else 32,  # Enough for an update.
+        bootstraps=name == "pearl" or not issubclass(recipe.algorithm, Evolution | MetaAlgorithm),
+        # Enough for an update.
+        batch_size=128 if issubclass(recipe.algorithm, MAML | PEARL) else 32,
     )
 
 

@@ -74,7 +74,7 @@ def test_each_cell_is_true(backend, cls):
             return False
         # The env refuses what is not in its space. The NumPy twin spares TF a graph for each.
         env = NoiseEnv(observations, actions)
-        with LocalSampler(RL2Env(env) if cls == "RL2" else env) as sampler:
+        with LocalSampler(RL2Env(env) if cls.startswith("RL2") else env) as sampler:
             return len(sampler.obtain_steps(policy.to_backend("np"), 2)) == 2
 
     def obeys_a_mask():

@@ -2,16 +2,19 @@
 
 import abc
 import dataclasses
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from garage_lite.algos.algorithm import Algorithm
-from garage_lite.algos.meta.evaluation import held_out_tasks, returns_on_tasks
+from garage_lite.algos.algorithm import Algorithm, Runner
+from garage_lite.algos.meta.evaluation import held_out_tasks, policy_for_task, returns_on_tasks
 from garage_lite.components import Policy
-from garage_lite.core import ConfigError, configurable, tabular
+from garage_lite.core import ConfigError, EpisodeBatch, State, configurable, tabular, tree
 from garage_lite.core.settings import Count, EnvCount
+from garage_lite.envs import GymEnv
+from garage_lite.envs.scores import RAW_RETURN
 from garage_lite.sampler import EvaluationSampler, MAMLSampler, Sampler
 from garage_lite.sampler.choice import SamplerChoice
 
@@ -30,6 +33,18 @@ class TaskReturns(NamedTuple):
         """Put the means into this epoch's row of the log."""
         tabular.record(f"{prefix}PreAdaptation/AverageReturn", float(self.pre.mean()))
         tabular.record(f"{prefix}PostAdaptation/AverageReturn", float(self.post.mean()))
+
+
+def returns_by_task(batches: Sequence[EpisodeBatch]) -> np.ndarray:
+    """Of shape (task, episode), in the env's own rewards even if a wrapper scales them."""
+    return np.array(
+        [
+            batch.env_infos[RAW_RETURN][np.cumsum(batch.lengths) - 1]
+            if RAW_RETURN in batch.env_infos
+            else batch.undiscounted_returns
+            for batch in batches
+        ]
+    )
 
 
 @configurable
@@ -80,6 +95,36 @@ class MetaAlgorithm(Algorithm):
     def adapted_policy(self, sampler: MAMLSampler, task: Any) -> Policy:
         """A new policy for the task, which takes the env's own observations."""
 
+    def demonstration(self, env: GymEnv, *, seed: int) -> tuple[Policy, GymEnv]:
+        """A policy and an env whose episodes show how it does on the env's present task.
+
+        This is what `play` shows. By default it is the adapted policy, in the env itself.
+        """
+        return policy_for_task(self, env, None, n_episodes=None, seed=seed), env
+
+    def state_for_adapting(self) -> State:
+        """What a policy file keeps of its state. It may leave out what only training needs."""
+        return self.get_state()
+
+    def train_in_rounds(
+        self, runner: Runner, learn: Callable[[MAMLSampler, float], TaskReturns]
+    ) -> None:
+        """Call `learn(sampler, progress)` until the run has taken `batch_size` steps an epoch."""
+        for epoch in runner.step_epochs():
+            results, runner.sampler.rollouts_per_meta_task = [], self.rollouts_per_meta_task
+            while runner.total_env_steps < (epoch + 1) * runner.batch_size:
+                results.append(learn(runner.sampler, runner.progress))
+            if results:
+                TaskReturns(*tree.concatenate(results)).record()
+            else:
+                warnings.warn(
+                    f"One update takes more than batch_size ({runner.batch_size}) steps, so some "
+                    "epochs are empty. batch_size counts the steps of all tasks, before and after "
+                    "adapting.",
+                    stacklevel=3,
+                )
+            self.log_metrics()
+
     def make_sampler(self, env: Any, **options: Any) -> MAMLSampler:
         """A sampler with this algorithm's settings, but for those among the options."""
         return MAMLSampler(env, **{**self._sampler_settings(), **options})
@@ -99,13 +144,13 @@ class MetaAlgorithm(Algorithm):
         self._layout_of_run = {name: getattr(sampler, name) for name in _LAYOUT_SETTINGS}
 
     def check_evaluation_env(self, env: Any) -> None:
-        held_out_tasks(env, seed=0)
+        held_out_tasks(env, 0, "validation")
 
     def evaluation_returns(
         self, sampler: EvaluationSampler, n_episodes: int, *, seed: int
     ) -> np.ndarray:
-        """Those after adapting to each held-out task."""
-        env, tasks = held_out_tasks(sampler.env, seed)
+        """Those after adapting to each validation task. They pick the best policy."""
+        env, tasks = held_out_tasks(sampler.env, seed, "validation")
         options: Any = {"n_episodes": n_episodes, "deterministic": False, "seed": seed}
         returns = returns_on_tasks(self, env, tasks, evaluation=sampler, **options)
         returns.record("Evaluation/")

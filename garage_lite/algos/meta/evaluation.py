@@ -4,12 +4,14 @@ import contextlib
 import math
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from garage_lite import spaces
+from garage_lite.components import Policy
 from garage_lite.core import ConfigError, EnvSpec, seeding, tree
 from garage_lite.envs import GymEnv, RL2Env, TaskDistribution, as_gym_env, chain, copy_env
 from garage_lite.sampler import EvaluationSampler, MAMLSampler
+from garage_lite.sampler.env_source import is_recipe
 from garage_lite.sampler.evaluation import check_policy_fits, own_global_generators, with_time_limit
 from garage_lite.spaces.nested import map_spaces
 
@@ -19,19 +21,33 @@ if TYPE_CHECKING:
 _UNSPLIT_TASKS = 20
 
 
-def held_out_tasks(source: Any, seed: int) -> tuple[Any, Sequence[Any]]:
-    """The env and the test tasks of a `TaskDistribution`. Any other source is all for tests."""
+def held_out_tasks(
+    source: Any, seed: int, side: Literal["test", "validation"] = "test"
+) -> tuple[Any, Sequence[Any]]:
+    """The env and one side of a `TaskDistribution`. Any other source is held out as a whole."""
     with seeding.seeded(seed):
         if not isinstance(source, TaskDistribution):
             source = TaskDistribution(source, test_tasks=0)
-        elif not source.test_tasks:
-            message = "No task is held out, so the evaluation is on training tasks."
-            warnings.warn(message, stacklevel=3)
-        tasks = source.test_tasks or source.train_tasks
-        if tasks is None:
-            with contextlib.closing(TaskDistribution(source.env, test_tasks=0)) as fresh:
-                tasks = fresh.sample(_UNSPLIT_TASKS)
-    return source.env, tasks
+            return source.env, source.train_tasks or _some_training_tasks(source)
+        if tasks := source.test_tasks if side == "test" else source.validation_tasks:
+            return source.env, tasks
+        warnings.warn(
+            f"No {side} task is held out, so the evaluation is on training tasks. To hold some "
+            f"out, set {side}_tasks.",
+            stacklevel=3,
+        )
+        if side == "test" and source.train_tasks:
+            return source.env, source.train_tasks
+        return source.env, _some_training_tasks(source)
+
+
+def _some_training_tasks(source: TaskDistribution) -> list[Any]:
+    """They are drawn from a new distribution, which leaves the run's own as it is."""
+    if source.train_tasks:
+        return source.train_tasks[:_UNSPLIT_TASKS]
+    held_out = {"test_tasks": source.test_tasks, "validation_tasks": source.validation_tasks}
+    with contextlib.closing(TaskDistribution(source.env, **held_out)) as fresh:
+        return fresh.sample(_UNSPLIT_TASKS)
 
 
 def returns_on_tasks(
@@ -59,6 +75,22 @@ def returns_on_tasks(
             for batch in batches
         ]
     return tree.concatenate(results)
+
+
+def policy_for_task(
+    algo: "MetaAlgorithm", env: Any, task: Any, *, n_episodes: int | None, seed: int
+) -> Policy:
+    """It steps the env itself. With None for a task, the env as it is is the task."""
+    count = n_episodes or algo.rollouts_per_meta_task
+    sizes = {"meta_batch_size": 1, "envs_per_task": 1, "rollouts_per_meta_task": count}
+    with seeding.seeded(seed), contextlib.ExitStack() as stack:
+        if is_recipe(env):
+            env = stack.enter_context(GymEnv(env))
+        env = as_in_training(algo, env)
+        if task is None:
+            env, task = [env], 0
+        sampler = stack.enter_context(task_sampler(algo, env, [task], **sizes))
+        return algo.adapted_policy(sampler, task)
 
 
 def as_in_training(algo: "MetaAlgorithm", env: Any) -> GymEnv:

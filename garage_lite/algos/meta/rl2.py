@@ -10,12 +10,16 @@ from garage_lite import spaces
 from garage_lite.algos.algorithm import Runner
 from garage_lite.algos.bc import BC
 from garage_lite.algos.meta.base import MetaAlgorithm, TaskReturns
+from garage_lite.algos.meta.evaluation import as_in_training
+from garage_lite.algos.on_policy.base import OnPolicyAlgorithm
 from garage_lite.algos.on_policy.ppo import PPO
+from garage_lite.algos.on_policy.trpo import TRPO
 from garage_lite.components import Policy
 from garage_lite.components.convolutions import Convolutional
 from garage_lite.core import ConfigError, EnvSpec, EpisodeBatch, configurable, tree
 from garage_lite.core.backend import backend_module
 from garage_lite.core.settings import Count, Span
+from garage_lite.envs import GymEnv, RL2Env
 from garage_lite.envs.tasks.extra_input import without_extra
 from garage_lite.envs.tasks.trials import EPISODE_IN_TRIAL, EPISODE_RETURNS
 from garage_lite.sampler import MAMLSampler
@@ -25,12 +29,8 @@ _CLONING_STEPS = 1000
 
 
 @configurable
-class RL2(MetaAlgorithm, PPO):
-    """PPO on trials, through which the policy keeps its memory and sees its rewards.
-
-    Duan et al. 2016, arXiv:1611.02779. The loss and its hooks are PPO's.
-
-    Build it and its networks from `RL2Env.spec_for(env.spec)`, and give the runner the env itself.
+class OnTrials(MetaAlgorithm, OnPolicyAlgorithm):
+    """Runs an on-policy algorithm on trials, each of which is a few episodes of one task.
 
     Attributes:
         episodes_per_trial: The first counts as before adaptation, and the last as after it.
@@ -39,7 +39,6 @@ class RL2(MetaAlgorithm, PPO):
 
     episodes_per_trial: Span = 2
     sequence_length: Span = 64
-    minibatch_size: Count = 512
 
     def check_settings(self) -> None:
         super().check_settings()
@@ -86,6 +85,10 @@ class RL2(MetaAlgorithm, PPO):
         cloning.take_metrics()  # It raises if that diverged.
         return cloning.policy
 
+    def demonstration(self, env: GymEnv, *, seed: int) -> tuple[Policy, GymEnv]:
+        """The policy itself on whole trials, in which one sees it adapt."""
+        return self.policy, GymEnv(RL2Env(as_in_training(self, env), self.episodes_per_trial))
+
     def _policy_without_memory(self, spec: EnvSpec) -> Policy:
         space, kind = spec.action_space, "MLP"
         family = "Gaussian" if isinstance(space, spaces.Box) else "Categorical"
@@ -95,6 +98,30 @@ class RL2(MetaAlgorithm, PPO):
             settings.update({name: getattr(self.policy, name) for name in names})
         name = f"{'Joint' if isinstance(space, NestedSpace) else family}{kind}Policy"
         return getattr(backend_module(self.backend.name, "policies"), name)(spec, **settings)
+
+
+@configurable
+class RL2(OnTrials, PPO):
+    """PPO on trials, through which the policy keeps its memory and sees its rewards.
+
+    Duan et al. 2016, arXiv:1611.02779. The loss and its hooks are PPO's.
+
+    Build it and its networks from `RL2Env.spec_for(env.spec)`, and give the runner the env itself.
+    """
+
+    minibatch_size: Count = 512
+
+
+@configurable
+class RL2TRPO(OnTrials, TRPO):
+    """TRPO on trials, through which the policy keeps its memory and sees its rewards.
+
+    Duan et al. 2016, arXiv:1611.02779, as in the paper. The loss and its hooks are TRPO's.
+
+    Build it and its networks from `RL2Env.spec_for(env.spec)`, and give the runner the env itself.
+    """
+
+    minibatch_size: Count = 512
 
 
 def _last_episodes(trials: EpisodeBatch, spec: EnvSpec, episodes_per_trial: int) -> EpisodeBatch:

@@ -42,9 +42,10 @@ _ANY_COUNT = "It must give a list of n tasks for any n, repeating some if it has
 
 @configurable
 class TaskDistribution(Configurable):
-    """An env's tasks, split so that training never sees a test task.
+    """An env's tasks, split into those to train on, to pick the best policy by, and to test it on.
 
-    Once it is built, `test_tasks` is a list, and `train_tasks` a list or None.
+    Once it is built, `test_tasks` and `validation_tasks` are lists, and `train_tasks` is a list or
+    None.
 
     Attributes:
         env: An env with `sample_tasks(n)` and `set_task(task)`, its id or a function that makes
@@ -54,12 +55,15 @@ class TaskDistribution(Configurable):
         test_tasks: A list of tasks, or how many to hold out. By default 20, but at most a fifth
             of the tasks that there are.
         train_tasks: A list of tasks, or how many to draw once. By default every batch is new.
+        validation_tasks: A list of tasks, or how many to hold out. By default as many as there
+            are test tasks, up to 20, but none that training would miss.
         seed: By default it follows from `set_seed`.
     """
 
     env: Any = field(kw_only=False)
     test_tasks: Any = None
     train_tasks: Any = None
+    validation_tasks: Any = None
     seed: Natural | None = None
 
     state_fields = ("_rng",)
@@ -68,7 +72,7 @@ class TaskDistribution(Configurable):
         super().__post_init__()
         is_list = isinstance(self.env, list | tuple)
         self.env = as_gym_env(MultiTaskEnv(self.env) if is_list else self.env)
-        if not (hasattr(self.env, "sample_tasks") and hasattr(self.env, "set_task")):
+        if not has_tasks(self.env):
             raise ConfigError(
                 f"Meta-learning needs tasks, but {type(self.env.unwrapped).__name__} lacks "
                 "sample_tasks(n) or set_task(task). Give it both, pass a list of functions that "
@@ -79,17 +83,28 @@ class TaskDistribution(Configurable):
         self._rng = np.random.default_rng([self.seed, _STREAM])
         self._source_state: State | None = None
         test, train = _read("test_tasks", self.test_tasks), _read("train_tasks", self.train_tasks)
-        is_given = isinstance(test, list) and isinstance(train, list)
+        validation = _read("validation_tasks", self.validation_tasks)
+        if is_rebuilding():  # Older snapshots have none, and their training must go on as it was.
+            validation = validation or []
+        own_train = None
+        is_given = all(isinstance(tasks, list) for tasks in (test, train, validation))
         if not (is_given or is_rebuilding()) and hasattr(self.env, "split_tasks"):
-            own_train, own_test = self.env.split_tasks()
+            own_train, own_test = map(list, self.env.split_tasks())
             test, train = (
-                _choose("test_tasks", test, own_test, train),
-                _choose("train_tasks", train, own_train, test),
+                _choose("test_tasks", test, own_test, _keys(train, validation)),
+                _choose("train_tasks", train, own_train, _keys(test, validation)),
             )
-        self._split(test, train)
-        if self.test_tasks and not is_rebuilding():  # Fail now, not in the middle of a run.
+        may_shrink = self.train_tasks is None
+        self._split(test, train, _keys(validation))
+        if not isinstance(validation, list):
+            # With a generator of their own, so that the training tasks do not depend on them.
+            with self._drawing_from(np.random.default_rng([self.seed, _STREAM + 1])):
+                validation = self._draw_validation_tasks(validation, own_train, may_shrink)
+        self.validation_tasks = validation
+        self._held_out |= _keys(validation)
+        if self._held_out and not is_rebuilding():  # Fail now, not in the middle of a run.
             self.sample(1)
-            for task in (*self.test_tasks, *(self.train_tasks or ())):
+            for task in (*self.test_tasks, *validation, *(self.train_tasks or ())):
                 self._source.set_task(copy.deepcopy(task))
 
     @property
@@ -103,6 +118,17 @@ class TaskDistribution(Configurable):
             return self._draw(n_tasks, "training tasks", self._held_out, are_distinct=False)
         order = np.resize(self._rng.permutation(len(self.train_tasks)), n_tasks)
         return [self.train_tasks[i] for i in order]
+
+    def sample_distinct(self, n_tasks: int) -> list[Any]:
+        """As `sample`, without repeats. So there may be fewer."""
+        return _distinct(self.sample(n_tasks * _TASKS_PER_TEST_TASK))[:n_tasks]
+
+    def example_task(self) -> Any:
+        """A task that is no test task. Asking for it does not change what `sample` gives."""
+        if listed := self.train_tasks or self.validation_tasks:
+            return listed[0]
+        with self._drawing_from(np.random.default_rng([self.seed, _STREAM + 2])):
+            return self.sample(1)[0]
 
     def close(self) -> None:
         """Close the copy of the env that it draws from. If it is used again, it makes a new one."""
@@ -130,33 +156,80 @@ class TaskDistribution(Configurable):
             source.set_state(self._source_state)
         return source
 
-    def _split(self, test: Any, train: Any) -> None:
-        taken = {_identify(task) for task in train} if isinstance(train, list) else set()
+    @property
+    def _numbered_tasks(self) -> list[int] | None:
         base = chain.base_env(self.env)
-        numbered = None
-        if isinstance(base, MultiTaskEnv):
-            numbered = [task for task in range(len(base.envs)) if _identify(task) not in taken]
+        return list(range(len(base.envs))) if isinstance(base, MultiTaskEnv) else None
+
+    @contextlib.contextmanager
+    def _drawing_from(self, rng: np.random.Generator) -> Iterator[None]:
+        usual, self._rng = self._rng, rng
+        try:
+            yield
+        finally:
+            self._rng = usual
+
+    def _split(self, test: Any, train: Any, for_validation: set[Hashable]) -> None:
+        """Settle the test tasks and the training tasks."""
+        if for_validation & _keys(test, train):
+            raise ConfigError(
+                "A task of validation_tasks is also in train_tasks or test_tasks: take it out."
+            )
+        taken = _keys(train) | for_validation
+        if (numbered := self._numbered_tasks) is not None:
+            numbered = _without(numbered, taken)
         if test is None:
             pool = numbered
             if pool is None:
                 pool = self._ask(_USUAL_TEST_TASKS * _TASKS_PER_TEST_TASK)
-            n_free = len({_identify(task) for task in pool} - taken)
+            n_free = len(_keys(pool) - taken)
             test = min(_USUAL_TEST_TASKS, (n_free + len(taken)) // _TASKS_PER_TEST_TASK, n_free)
         if isinstance(test, int):
             if numbered is not None and test <= len(numbered):
                 test = numbered[len(numbered) - test :]
             else:
                 test = self._draw(test, "test tasks", taken, are_distinct=True)
-        self.test_tasks, self._held_out = test, {_identify(task) for task in test}
+        self.test_tasks, self._held_out = test, _keys(test)
         if self._held_out & taken:
             raise ConfigError("A task is in both train_tasks and test_tasks: take it out of one.")
         if train is None and numbered is not None:
-            train = [task for task in numbered if _identify(task) not in self._held_out]
+            train = _without(numbered, self._held_out)
         if isinstance(train, int):
-            train = self._draw(train, "training tasks", self._held_out, are_distinct=True)
+            excluded = self._held_out | for_validation
+            train = self._draw(train, "training tasks", excluded, are_distinct=True)
         if train is not None and not train:
             raise ConfigError("No task is left to train on: change train_tasks or test_tasks.")
         self.train_tasks = train
+
+    def _draw_validation_tasks(
+        self, count: int | None, own_train: list[Any] | None, may_shrink: bool
+    ) -> list[Any]:
+        """Tasks that are neither trained nor tested on.
+
+        Args:
+            own_train: The training tasks of the env's own split.
+            may_shrink: Whether a count may take its tasks from the end of `train_tasks`.
+        """
+        used, train = _keys(self.test_tasks, self.train_tasks), self.train_tasks
+        listed = self._numbered_tasks if own_train is None else own_train
+        if count is None:
+            if not self.test_tasks:
+                return []
+            pool = self._ask(_USUAL_TEST_TASKS * _TASKS_PER_TEST_TASK) if listed is None else listed
+            is_scarce = train is None and len(_keys(pool)) < len(pool)
+            spare = [] if is_scarce else _without(_distinct(pool), used)
+            return spare[: min(len(self.test_tasks), _USUAL_TEST_TASKS)]
+        if listed is None:
+            return self._draw(count, "validation tasks", used, are_distinct=True)
+        spare = _without(listed, used)[:count]
+        if n_missing := count - len(spare):
+            if not may_shrink or n_missing >= len(train):
+                raise ConfigError(
+                    f"validation_tasks is {count}, but the env has too few tasks to hold out so "
+                    "many and still train. Lower it, or train_tasks."
+                )
+            self.train_tasks, spare = train[:-n_missing], [*train[-n_missing:], *spare]
+        return spare
 
     def _draw(
         self, count: int, role: str, excluded: set[Hashable], *, are_distinct: bool
@@ -165,7 +238,7 @@ class TaskDistribution(Configurable):
         excluded, n_misses = set(excluded), 0
         while len(tasks) < count:
             for task in self._ask(count - len(tasks)):
-                key = _identify(task)
+                key = task_key(task)
                 n_misses = n_misses + 1 if key in excluded else 0
                 if not n_misses:
                     tasks.append(task)
@@ -173,7 +246,8 @@ class TaskDistribution(Configurable):
             if n_misses >= _PATIENCE:
                 raise ConfigError(
                     f"The env has too few different tasks: it gave {len(tasks)} of {count} {role}. "
-                    "Lower test_tasks or train_tasks; test_tasks=0 holds none out."
+                    "Lower test_tasks, validation_tasks or train_tasks; test_tasks=0 holds "
+                    "none out."
                 )
         return tasks
 
@@ -193,6 +267,18 @@ class TaskDistribution(Configurable):
         return tasks
 
 
+def has_tasks(env: Any) -> bool:
+    return hasattr(env, "sample_tasks") and hasattr(env, "set_task")
+
+
+def set_any_task(env: GymEnv) -> None:
+    """For a trial run of an env that may be unable to reset without a task. It is seeded."""
+    if has_tasks(env):
+        with _global_generators_seeded(0):
+            protocol.seed_without_reset(env, 0)
+            env.set_task(next(iter(env.sample_tasks(1))))
+
+
 def _read(name: str, value: Any) -> int | list[Any] | None:
     if isinstance(value, list | tuple | range | np.ndarray):
         return copy.deepcopy(list(value))
@@ -204,19 +290,31 @@ def _read(name: str, value: Any) -> int | list[Any] | None:
 
 
 def _choose(
-    name: str, wanted: int | list[Any] | None, own: Iterable[Any], other: int | list[Any] | None
+    name: str, wanted: int | list[Any] | None, own: Iterable[Any], taken: set[Hashable]
 ) -> list[Any]:
-    """One side of an env's own split, less any tasks that the user gave to the other side."""
+    """One side of an env's own split, less any tasks that the user gave to another side."""
     if isinstance(wanted, list):
         return wanted
-    taken = {_identify(task) for task in other} if isinstance(other, list) else set()
-    free = [task for task in own if _identify(task) not in taken]
+    free = _without(own, taken)
     if wanted is not None and wanted > len(free):
         raise ConfigError(f"{name} is {wanted}, but the env's own split has {len(free)}: lower it.")
     return free[:wanted]
 
 
-def _identify(task: Any) -> Hashable:
+def _keys(*sides: int | list[Any] | None) -> set[Hashable]:
+    """Those of the tasks that are listed. A count has none yet."""
+    return {task_key(task) for side in sides if isinstance(side, list) for task in side}
+
+
+def _without(tasks: Iterable[Any], keys: set[Hashable]) -> list[Any]:
+    return [task for task in tasks if task_key(task) not in keys]
+
+
+def _distinct(tasks: Iterable[Any]) -> list[Any]:
+    return list({task_key(task): task for task in tasks}.values())
+
+
+def task_key(task: Any) -> Hashable:
     """The same for equal tasks, whose pickles may differ. Lists, arrays and tensors are alike."""
     if isinstance(task, type):
         return cloudpickle.dumps(task)
@@ -226,13 +324,13 @@ def _identify(task: Any) -> Hashable:
         return float(np.float32(task))  # The 0.1 that a user names is the env's float32 0.1.
     if dataclasses.is_dataclass(task):
         values = [getattr(task, each.name, None) for each in dataclasses.fields(task)]
-        return type(task).__qualname__, _identify(values)
+        return type(task).__qualname__, task_key(values)
     if isinstance(task, set | frozenset):
-        return frozenset(map(_identify, task))
+        return frozenset(map(task_key, task))
     if isinstance(task, Mapping):
-        return frozenset((key, _identify(value)) for key, value in task.items())
+        return frozenset((key, task_key(value)) for key, value in task.items())
     if isinstance(task, list | tuple):
-        return tuple(map(_identify, task))
+        return tuple(map(task_key, task))
     return task if isinstance(task, numbers.Number | str | None) else cloudpickle.dumps(task)
 
 

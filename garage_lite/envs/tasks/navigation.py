@@ -1,7 +1,7 @@
 """The smallest task that needs adaptation."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium
 import numpy as np
@@ -13,6 +13,7 @@ from garage_lite.spaces import Box
 
 _MAX_MOVE = 0.1
 _GOAL_RANGE = 0.5
+_PIXELS, _SHOWN_RANGE = 192, 0.75
 
 
 @configurable
@@ -22,8 +23,14 @@ class PointNavigationEnv(Configurable, gymnasium.Env[Any, Any]):
     The observation is the position, a step moves by 0.1 times the clipped action, and the reward
     is minus the distance to the goal. In the id's 20 steps the best mean return is -7.65 without
     knowing the goal, and -0.51 knowing it.
+
+    Attributes:
+        render_mode: "rgb_array" draws the point in blue and the goal in green.
     """
 
+    render_mode: Literal["rgb_array"] | None = None
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
     state_fields = ("np_random", "_position", "_goal")
 
     def __post_init__(self) -> None:
@@ -52,6 +59,17 @@ class PointNavigationEnv(Configurable, gymnasium.Env[Any, Any]):
         y += _MAX_MOVE * min(max(up, -1.0), 1.0)
         self._position = [x, y]
         return np.array((x, y), np.float32), -math.dist((x, y), self._goal), False, False, {}
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            return None
+        picture = np.full((_PIXELS, _PIXELS, 3), 255, np.uint8)
+        axis = np.linspace(-_SHOWN_RANGE, _SHOWN_RANGE, _PIXELS)
+        point = np.clip(self._position, -_SHOWN_RANGE, _SHOWN_RANGE)  # So that it stays in sight.
+        discs = ((self._goal, 0.06, (60, 170, 90)), (point, 0.035, (40, 80, 200)))
+        for (x, y), radius, colour in discs:
+            picture[np.hypot(axis - x, axis[::-1, None] - y) < radius] = colour
+        return picture
 
 
 gymnasium.register(

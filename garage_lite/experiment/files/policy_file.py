@@ -79,7 +79,7 @@ def write_policy(
     encoded = {name: encoder.encode(value, name) for name, value in fields.items()}
     if algorithm is not None:
         encoded["algorithm"] = encoder.encode(algorithm, "algorithm")
-        state = algorithm.get_state()
+        state = algorithm.state_for_adapting()
         encoded["algorithm_state"] = encoder.encode(state, "algorithm_state", is_state=True)
     container.write(file, "policy", encoded, encoder)
 

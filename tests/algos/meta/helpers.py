@@ -9,6 +9,15 @@ from garage_lite.np.baselines import LinearFeatureBaseline
 from garage_lite.spaces import Box
 
 POINT = "garage_lite/PointNavigation-v0"
+TINY_PEARL = {
+    "meta_batch_size": 2,
+    "prior_episodes": 4,
+    "extra_episodes": 4,
+    "gradient_steps": 2,
+    "minibatch_size": 16,
+    "context_size": 4,
+    "lr": 3e-3,
+}
 
 
 class Target(gymnasium.Env):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import garage_lite
-from garage_lite.algos import RL2
+from garage_lite.algos import RL2, RL2TRPO
 from garage_lite.core import ConfigError
 from garage_lite.envs import GymEnv, RL2Env
 from garage_lite.experiment import LocalRunner, MetaEvaluator
@@ -13,7 +13,7 @@ from garage_lite.np.baselines import ZeroBaseline
 from garage_lite.recipes import make_algorithm
 from garage_lite.spaces import Box, Dict, Discrete, Image
 from garage_lite.testing import NoiseEnv
-from tests.algos.meta.helpers import POINT, gaussian_policy
+from tests.algos.meta.helpers import POINT, Target, gaussian_policy, sampler_of
 
 
 class Levers(gymnasium.Env):
@@ -69,6 +69,22 @@ def test_the_adapted_policy_takes_pixels_as_the_meta_policy_did(monkeypatch):
     env = NoiseEnv(Box(0, 255, (6, 6, 1), np.uint8), Discrete(2))
     algo = make_algorithm("rl2", GymEnv(env, is_image=True).spec)
     assert isinstance(garage_lite.adapt(algo, env).env_spec.observation_space, Image)
+
+
+def test_trpos_loss_credits_an_episode_with_the_rest_of_its_trial(backend_name):
+    spec = RL2Env.spec_for(GymEnv(Target, max_episode_length=1).spec)
+    policy = gaussian_policy(backend_name, spec, recurrent="gru", output_w_init="zeros")
+    settings = {"discount": 0.5, "gae_lambda": 1.0, "sequence_length": 2, "compile": False}
+    algo, pays_one = RL2TRPO(spec, policy, ZeroBaseline(spec), **settings), (0.0, 0.0, 1.0)
+    with sampler_of(algo, pays_one) as sampler:
+        steps, _ = sampler.obtain_trial_steps(policy, [pays_one], 4)
+    samples = algo.prepare(steps)
+    assert samples.advantages.tolist() == [[1.5, 1], [1.5, 1]]
+    # The policy moves from N(0, 1) to N(0.5, 1).
+    algo.backend.assign(policy.output_bias, np.float32([0.5]))
+    ratios = np.exp(0.5 * samples.actions[..., 0] - 0.125)
+    loss = algo.backend.numpy(algo.loss(algo.backend.tensors(samples)).value)
+    assert loss == pytest.approx(-np.mean(ratios * [1.5, 1]), rel=1e-5)
 
 
 @pytest.mark.torch

@@ -1,0 +1,388 @@
+"""PEARL: off-policy meta-learning that infers the task from its transitions."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from garage_lite.algos.algorithm import Runner, update_obs_statistics
+from garage_lite.algos.loss import Loss, Metrics
+from garage_lite.algos.meta.base import MetaAlgorithm, TaskReturns, returns_by_task
+from garage_lite.algos.meta.task_buffers import Context, TaskBuffers, context_of
+from garage_lite.algos.off_policy.minibatch import Minibatch
+from garage_lite.algos.optimizers import WithOptimizers
+from garage_lite.components import Component, ContinuousQFunction
+from garage_lite.components.context import ConditionedPolicy, ContextEncoder, with_latents
+from garage_lite.components.policies import TanhGaussianMLPPolicy
+from garage_lite.core import (
+    ConfigError,
+    EpisodeBatch,
+    State,
+    Tensor,
+    configurable,
+    get_backend,
+    new_generator,
+    tree,
+)
+from garage_lite.core.env_spec import check_same_spaces
+from garage_lite.core.schedules import Schedule
+from garage_lite.core.settings import (
+    Count,
+    EnvCount,
+    Fraction,
+    Natural,
+    Positive,
+    Repeats,
+    RowCount,
+)
+from garage_lite.core.state import borrowing
+from garage_lite.core.tree import Tree
+from garage_lite.functional import Gaussian, bootstrapped_targets, mean_squared_error
+from garage_lite.sampler import MAMLSampler
+
+#: How many tasks it draws to train on, from an env whose training tasks are not listed.
+_USUAL_TASKS = 100
+#: The minibatches of so many gradient steps are drawn together.
+_STEPS_AT_ONCE = 50
+
+
+@configurable
+class PEARL(MetaAlgorithm, WithOptimizers):
+    """Soft actor-critic on a latent vector that stands for the task, and is inferred from episodes.
+
+    Rakelly et al. 2019, arXiv:1903.08254. The encoder turns a context c, some recent transitions
+    of a task, into a posterior q(z|c). With z drawn from it, T the temperature, Q' the target
+    networks, and actions u and u' drawn from the policy,
+
+        critic loss = Σ_i mean((Q_i(s, z, a) - y)²) + kl_weight * mean(KL(q(z|c) || N(0, I)))
+                  y = r + discount * (min_i Q'_i(s', z, u') - T log π(u'|s', z))
+        policy loss = mean(T log π(u|s, z) - min_i Q_i(s, z, u))
+
+    The critics' loss alone trains the encoder. On a new task it plays an episode with z from the
+    prior N(0, I), and each further one with z from the posterior of all its episodes so far.
+
+    Attributes:
+        policy: A `ConditionedPolicy` around a tanh-Gaussian policy.
+        critics: Q-functions, which are built from `ConditionedPolicy.spec_for` too.
+        meta_batch_size: The tasks that play in each round, and those in each gradient step.
+        rollouts_per_meta_task: The episodes that it adapts to a new task from.
+        prior_episodes: What each task plays first in a round, with z from the prior.
+        posterior_episodes: Then so many, each with z from the posterior of those before it. These
+            two kinds become the task's context.
+        extra_episodes: Then so many more with z from the posterior, which are only replayed.
+        gradient_steps: After each round.
+        minibatch_size: The transitions of each task in a gradient step.
+        context_size: The transitions that z is inferred from in training.
+        buffer_size: For each task.
+        tau: How far the target networks move towards the critics at each step.
+        buffers: The `TaskBuffers`.
+    """
+
+    policy: ConditionedPolicy = field(kw_only=False)
+    critics: Sequence[ContinuousQFunction] = field(kw_only=False)
+    encoder: ContextEncoder = field(kw_only=False)
+    meta_batch_size: EnvCount = 16
+    rollouts_per_meta_task: Count = 2
+    prior_episodes: Count = 2
+    posterior_episodes: Natural = 0
+    extra_episodes: Count = 2
+    gradient_steps: Repeats = 2000
+    minibatch_size: RowCount = 256
+    context_size: RowCount = 64
+    buffer_size: Count = 100_000
+    discount: Fraction = 0.99
+    reward_scale: Positive = 1.0
+    temperature: Schedule = 0.2
+    kl_weight: Schedule = 0.1
+    tau: Fraction = 0.005
+    lr: Schedule = 3e-4
+    policy_lr: Schedule | None = None
+    value_lr: Schedule | None = None
+    max_grad_norm: Positive | None = None
+
+    state_fields: ClassVar[tuple[str, ...]] = (
+        "critics",
+        "target_critics",
+        "encoder",
+        "critic_optimizer",
+        "policy_optimizer",
+        "buffers",
+    )
+    network_names: ClassVar[tuple[str, ...]] = ("policy", "critics", "encoder")
+    optimizer_names: ClassVar[tuple[str, ...]] = ("critic_optimizer", "policy_optimizer")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.buffers = TaskBuffers(self.env_spec, self.buffer_size)
+
+    def train(self, runner: Runner) -> None:
+        self.train_in_rounds(runner, self.learn)
+
+    def learn(self, sampler: MAMLSampler, progress: float = 0.0) -> TaskReturns:
+        """One round: play the next tasks, and update. `progress`, from 0 to 1, drives schedules."""
+        self.run_progress = progress
+        returns = self._collect(sampler)
+        self.update()
+        return returns
+
+    # The hooks. Those from `gradient_step` on are compiled.
+
+    def update(self) -> None:
+        for done in range(0, self.gradient_steps, _STEPS_AT_ONCE):
+            batches = self.sample(min(_STEPS_AT_ONCE, self.gradient_steps - done))
+            self.record_metrics(self.compiled_loop(self.gradient_step)(batches))
+
+    def sample(self, n_minibatches: int) -> Minibatch:
+        """Arrays of shape (n_minibatches, task, transition, ...), with the extra "context"."""
+        tasks = self._rng.choice(self.buffers.visited, (n_minibatches, self.meta_batch_size))
+        drawn = self.buffers.sample(tasks, self.minibatch_size, self.discount)
+        context = self.buffers.sample_contexts(tasks, self.context_size, self._rng)
+        noise = {
+            "latents": self.normal_noise(*tasks.shape, self.encoder.latent_size),
+            "actions": self.normal_noise(*drawn.actions.shape),
+            "next_actions": self.normal_noise(*drawn.actions.shape),
+        }
+        batch = Minibatch(*drawn[:5], noise=noise, extras={"context": context})
+        return batch._replace(rewards=self.reward_scale * drawn.rewards)
+
+    def gradient_step(self, batch: Minibatch) -> Metrics:
+        lr = self.learning_rate("value_lr")
+        critics = self.minimize(
+            self.critic_optimizer, lambda: self.critic_loss(batch), lr, "Critic"
+        )
+        with self.backend.no_grad():
+            latents = self.posterior(batch.extras["context"]).sample(batch.noise["latents"])
+        lr, rows = self.learning_rate("policy_lr"), self.conditioned(batch, latents)
+        policy = self.minimize(self.policy_optimizer, lambda: self.policy_loss(rows), lr, "Policy")
+        for target, critic in zip(self.target_critics, self.critics, strict=True):
+            self.backend.polyak(target, critic, self.tau)
+        return {**critics.metrics, **policy.metrics}
+
+    def posterior(self, context: Context) -> Gaussian:
+        """q(z|c) of each task, from arrays of shape (task, transition, ...)."""
+        return self.encoder(context)
+
+    def critic_loss(self, batch: Minibatch) -> Loss:
+        """The loss of the critics and of the encoder."""
+        b, posterior = self.backend, self.posterior(batch.extras["context"])
+        rows = self.conditioned(batch, posterior.sample(batch.noise["latents"]))
+        with b.no_grad():
+            targets = self.targets(rows)
+        values = [critic(rows.observations, rows.actions)[:, 0] for critic in self.critics]
+        losses = [Loss.of(self.value_loss(each, targets, rows)) for each in values]
+        zeros = b.zeros_like(posterior.mean)
+        kl = b.mean(posterior.kl(Gaussian(b, mean=zeros, log_std=zeros)))
+        metrics = {"KL": kl, "PosteriorStd": b.mean(posterior.std), "AverageQ": b.mean(values[0])}
+        return functools.reduce(Loss.plus, losses) + Loss(self.scheduled("kl_weight") * kl, metrics)
+
+    def targets(self, batch: Minibatch) -> Tensor:
+        """What the critics are regressed on. This hook and the next two get `conditioned` rows."""
+        values, _ = self.soft_values(
+            self.target_critics, batch.next_observations, batch.noise["next_actions"]
+        )
+        return bootstrapped_targets(
+            self.backend, rewards=batch.rewards, discounts=batch.discounts, next_values=values
+        )
+
+    def value_loss(self, values: Tensor, targets: Tensor, batch: Minibatch) -> Loss | Tensor:
+        """The loss of one critic."""
+        return mean_squared_error(self.backend, predictions=values, targets=targets)
+
+    def policy_loss(self, batch: Minibatch) -> Loss | Tensor:
+        b, noise = self.backend, batch.noise["actions"]
+        values, log_probs = self.soft_values(self.critics, batch.observations, noise)
+        return Loss(-b.mean(values), {"Entropy": -b.mean(log_probs)})
+
+    # Tools for hooks.
+
+    def conditioned(self, batch: Minibatch, latents: Tensor) -> Minibatch:
+        """All tasks' transitions on one axis, with each task's latent in its observations."""
+        b, (n_tasks, size) = self.backend, batch.rewards.shape
+        noise = {name: batch.noise[name] for name in ("actions", "next_actions")}
+        latents = b.broadcast_to(latents[:, None], (n_tasks, size, self.encoder.latent_size))
+        by_task = batch._replace(
+            observations=with_latents(batch.observations, latents),
+            next_observations=with_latents(batch.next_observations, latents),
+            noise=noise,
+            extras=None,
+        )
+        return tree.map_leaves(lambda x: b.reshape(x, (n_tasks * size, *x.shape[2:])), by_task)
+
+    def soft_values(
+        self, critics: Sequence[Component], observations: Tree, noise: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """min_i Q_i - T log π of actions that the policy draws, and that log π.
+
+        As in `SAC`, it is the log-probability of the actions scaled to [-1, 1].
+        """
+        space = self.env_spec.action_space
+        actions, log_probs = self.policy.policy(observations).sample_with_log_prob(noise)
+        log_probs = log_probs + float(np.log(space.high / 2 - space.low / 2).sum())
+        values = [critic(observations, actions)[:, 0] for critic in critics]
+        least = functools.reduce(self.backend.minimum, values)
+        return least - self.scheduled("temperature") * log_probs, log_probs
+
+    def trained_networks(self) -> list[Component]:
+        return [self.policy, *self.critics, self.encoder]
+
+    # Posterior sampling.
+
+    def try_tasks(
+        self,
+        sampler: MAMLSampler,
+        tasks: Sequence[Any],
+        *,
+        n_episodes: int | None = None,
+        deterministic: bool = False,
+    ) -> TaskReturns:
+        """Acting deterministically also takes the posterior's mean for z."""
+        rng, count = new_generator(), n_episodes or sampler.rollouts_per_meta_task
+        played, posterior = self._explore(sampler, tasks, 1, sampler.rollouts_per_meta_task, rng)
+        after = [
+            self._play(sampler, tasks, posterior, rng, deterministic=deterministic)
+            for _ in range(count)
+        ]
+        return TaskReturns(returns_by_task(played[0]), returns_by_task(_by_task(after)))
+
+    def adapted_policy(self, sampler: MAMLSampler, task: Any) -> ConditionedPolicy:
+        """It acts on the posterior's mean."""
+        count = sampler.rollouts_per_meta_task
+        _, posterior = self._explore(sampler, [task], 1, count, new_generator())
+        return self.policy.with_latent(posterior.mean[0])
+
+    def _explore(
+        self,
+        sampler: MAMLSampler,
+        tasks: Sequence[Any],
+        n_from_prior: int,
+        n_episodes: int,
+        rng: np.random.Generator,
+    ) -> tuple[list[list[EpisodeBatch]], Gaussian]:
+        """The episodes, as (episode, task), and the posterior that all of a task's give."""
+        zeros = np.zeros((len(tasks), self.encoder.latent_size), np.float32)
+        belief, played = Gaussian(get_backend("np"), mean=zeros, log_std=zeros), []
+        for count in range(1, n_episodes + 1):
+            played.append(self._play(sampler, tasks, belief, rng, is_scored=False))
+            if count >= n_from_prior:
+                belief = self._infer([context_of(episodes) for episodes in _by_task(played)])
+        return played, belief
+
+    def _collect(self, sampler: MAMLSampler) -> TaskReturns:
+        buffers, rng, source = self.buffers, self._rng, sampler.tasks
+        buffers.use_tasks(
+            source.train_tasks or buffers.tasks or source.sample_distinct(_USUAL_TASKS)
+        )
+        places = buffers.next_tasks(self.meta_batch_size)
+        tasks, n_prior = [buffers.tasks[place] for place in places], self.prior_episodes
+        played, belief = self._explore(
+            sampler, tasks, n_prior, n_prior + self.posterior_episodes, rng
+        )
+        before = _by_task(played)
+        after = _by_task(
+            [self._play(sampler, tasks, belief, rng) for _ in range(self.extra_episodes)]
+        )
+        for place, context, extra in zip(places, before, after, strict=True):
+            buffers.replace_context(place, context, rng)
+            buffers.add(place, extra)
+        seen = tree.concatenate([context_of(episodes) for episodes in (*before, *after)])
+        latents = self.normal_noise(tree.length(seen), self.encoder.latent_size)
+        inputs = with_latents(seen["observations"], latents)
+        update_obs_statistics(inputs, self.policy.policy, *self.critics)
+        update_obs_statistics(seen, self.encoder)
+        return TaskReturns(returns_by_task(before)[:, :n_prior], returns_by_task(after))
+
+    def _play(
+        self,
+        sampler: MAMLSampler,
+        tasks: Sequence[Any],
+        belief: Gaussian,
+        rng: np.random.Generator,
+        *,
+        deterministic: bool = False,
+        is_scored: bool = True,
+    ) -> list[EpisodeBatch]:
+        """One episode of each task, with a latent that is drawn from the belief about it."""
+        return sampler.obtain_task_episodes(
+            self.policy.policy,
+            tasks,
+            latents=belief.mean if deterministic else belief.sample(rng),
+            n_episodes=1,
+            deterministic=deterministic,
+            is_scored=is_scored,
+        )
+
+    def _infer(self, contexts: list[Context]) -> Gaussian:
+        """In NumPy. The tasks go in turn, since their contexts may differ in length."""
+        b = self.backend
+        with b.no_grad():
+            found = [self.posterior(b.tensors(tree.index(each, None))) for each in contexts]
+            parameters = b.arrays([posterior.parameters for posterior in found])
+        return Gaussian(get_backend("np"), **tree.concatenate(parameters))
+
+    # Settings and state.
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        self._require("policy", ConditionedPolicy, "a ConditionedPolicy")
+        self._require("encoder", ContextEncoder, "a ContextEncoder")
+        self._require("critics", list | tuple, "a list of Q-functions")
+        _check_networks(self.policy, self.critics, self.encoder)
+        if self.envs_per_task not in (None, 1):
+            raise ConfigError(
+                "PEARL plays each task's episodes in turn, so envs_per_task must be 1. For more "
+                "envs, raise meta_batch_size."
+            )
+
+    def build_parts(self) -> None:
+        super().build_parts()
+        self.target_critics = [critic.clone(f"target_{critic.name}") for critic in self.critics]
+        options: Any = {"max_grad_norm": self.max_grad_norm}
+        judges = [*self.critics, self.encoder]
+        self.critic_optimizer = self.make_optimizer(*judges, rate="value_lr", **options)
+        self.policy_optimizer = self.make_optimizer(
+            self.policy, rate="policy_lr", exclude=judges, **options
+        )
+
+    def apply_setting(self, name: str) -> None:
+        super().apply_setting(name)
+        if name == "buffer_size":
+            self.buffers.resize(self.buffer_size)
+
+    def make_sampler(self, env: Any, **options: Any) -> MAMLSampler:
+        return super().make_sampler(env, **{"envs_per_task": 1, **options})
+
+    def state_for_adapting(self) -> State:
+        with borrowing():
+            state = self.get_state()
+        return {**state, "buffers": TaskBuffers(self.env_spec, self.buffer_size).get_state()}
+
+
+def _by_task(played: list[list[EpisodeBatch]]) -> list[EpisodeBatch]:
+    """From several rounds, each with a batch for every task, to one batch for every task."""
+    return [EpisodeBatch.concatenate(*batches) for batches in zip(*played, strict=True)]
+
+
+def _check_networks(
+    policy: ConditionedPolicy, critics: Sequence[ContinuousQFunction], encoder: ContextEncoder
+) -> None:
+    if not isinstance(policy.policy, TanhGaussianMLPPolicy):
+        kind = type(policy.policy).__name__
+        raise ConfigError(f"PEARL's policy must hold a tanh-Gaussian policy, not a {kind}.")
+    if (policy.action_space.low == policy.action_space.high).any():
+        raise ConfigError(
+            f"PEARL needs room for entropy, but an action of {policy.action_space} has equal "
+            "bounds. Leave that action out of the space."
+        )
+    if policy.latent_size != encoder.latent_size:
+        raise ConfigError(
+            f"The policy takes a latent of size {policy.latent_size}, but the encoder's "
+            f"latent_size is {encoder.latent_size}. Make them agree."
+        )
+    are_critics = critics and all(isinstance(each, ContinuousQFunction) for each in critics)
+    if not are_critics or len(set(map(id, critics))) < len(critics):
+        raise ConfigError("PEARL's critics must be one or more separate continuous Q-functions.")
+    for critic in critics:
+        owner = "A critic, which must be built from ConditionedPolicy.spec_for(env.spec, ...),"
+        check_same_spaces(owner, critic.env_spec, policy.policy.env_spec)

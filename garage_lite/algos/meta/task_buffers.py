@@ -1,0 +1,134 @@
+"""The transitions of each training task, for off-policy meta-learning."""
+
+import copy
+import dataclasses
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from garage_lite.core import EnvSpec, EpisodeBatch, State, Stateful, pickling, seeding, tree
+from garage_lite.core.state import Pickled, capture
+from garage_lite.core.tree import Tree
+from garage_lite.envs.tasks.distribution import task_key
+from garage_lite.replay_buffer import ReplayBuffer, Transitions
+
+#: "observations", "actions", "rewards" and "next_observations".
+Context = dict[str, Tree]
+
+
+def context_of(episodes: EpisodeBatch) -> Context:
+    """Their transitions, with the actions as the env took them."""
+    return {
+        "observations": episodes.observations,
+        "actions": episodes.env_spec.action_space.clip(episodes.actions),
+        "rewards": episodes.rewards.astype(np.float32),
+        "next_observations": episodes.next_observations,
+    }
+
+
+@dataclasses.dataclass
+class _Stored:
+    replay: ReplayBuffer
+    context: Context
+
+
+class TaskBuffers(Stateful):
+    """For each task a `ReplayBuffer`, and apart from it the recent transitions to infer it from.
+
+    Attributes:
+        tasks: The other methods take positions in this list.
+    """
+
+    def __init__(self, env_spec: EnvSpec, buffer_size: int) -> None:
+        self._env_spec, self._buffer_size = env_spec, buffer_size
+        self.tasks: list[Any] = []
+        self._stored: dict[int, _Stored] = {}
+        self._next_visit = 0
+
+    @property
+    def visited(self) -> list[int]:
+        """The tasks that have transitions."""
+        return sorted(self._stored)
+
+    def replay_buffer(self, task: int) -> ReplayBuffer:
+        return self._stored[task].replay
+
+    def resize(self, buffer_size: int) -> None:
+        self._buffer_size = buffer_size
+        for stored in self._stored.values():
+            stored.replay.buffer_size = buffer_size
+
+    def use_tasks(self, tasks: Sequence[Any]) -> None:
+        """Keep buffers for these tasks from now on. Those that it knows keep their transitions."""
+        places = {task_key(task): place for place, task in enumerate(tasks)}
+        moved = {places.get(task_key(self.tasks[i])): each for i, each in self._stored.items()}
+        if moved.pop(None, None) is not None:
+            warnings.warn(
+                "The training tasks have changed, so the transitions of those that are gone are "
+                "dropped. To go on with them, give the run its seed and train_tasks as before.",
+                stacklevel=2,
+            )
+        self.tasks = copy.deepcopy(list(tasks))
+        self._stored = {place: each for place, each in moved.items() if place is not None}
+
+    def next_tasks(self, count: int) -> list[int]:
+        """The next tasks in turn, none twice."""
+        places = (self._next_visit + np.arange(min(count, len(self.tasks)))) % len(self.tasks)
+        self._next_visit = int(places[-1]) + 1
+        return list(places.tolist())
+
+    def add(self, task: int, episodes: EpisodeBatch) -> None:
+        """Store episodes for replay alone, in a task that has a context."""
+        self._stored[task].replay.add(episodes)
+
+    def replace_context(self, task: int, episodes: EpisodeBatch, rng: np.random.Generator) -> None:
+        """Store episodes for replay, and infer the task from them alone from now on."""
+        if task not in self._stored:
+            self._stored[task] = _Stored(self._new_buffer(seeding.draw_seed(rng)), {})
+        self._stored[task].context = context_of(episodes)
+        self.add(task, episodes)
+
+    def sample(self, tasks: np.ndarray, size: int, discount: float) -> Transitions:
+        """`size` transitions for each entry of `tasks`, in arrays of shape (*tasks.shape, size)."""
+        distinct, counts = np.unique(tasks, return_counts=True)
+        drawn = [
+            self._stored[task].replay.sample((count, size), discount=discount)
+            for task, count in zip(distinct.tolist(), counts.tolist(), strict=True)
+        ]
+        return _in_order_of(tasks, drawn)
+
+    def sample_contexts(self, tasks: np.ndarray, size: int, rng: np.random.Generator) -> Context:
+        """As `sample`, from each task's context."""
+        drawn = []
+        for task, count in zip(*np.unique(tasks, return_counts=True), strict=True):
+            context = self._stored[task].context
+            drawn.append(
+                tree.index(context, rng.integers(tree.length(context), size=(count, size)))
+            )
+        return _in_order_of(tasks, drawn)
+
+    def get_state(self) -> State:
+        stored = {str(task): capture(vars(each)) for task, each in self._stored.items()}
+        tasks = Pickled(pickling.dumps(self.tasks)) if self.tasks else None
+        return {"tasks": tasks, "stored": stored, "next_visit": self._next_visit}
+
+    def set_state(self, state: State) -> None:
+        # A file gives a `Pickled` only to a reader who allows pickles.
+        self.tasks = [] if state["tasks"] is None else pickling.loads(state["tasks"].data)
+        self._next_visit, self._stored = state["next_visit"], {}
+        for task, stored in state["stored"].items():
+            replay = self._new_buffer(seed=0)
+            replay.set_state(stored["replay"])
+            self._stored[int(task)] = _Stored(replay, tree.copy(stored["context"]))
+
+    def _new_buffer(self, seed: int) -> ReplayBuffer:
+        with seeding.seeded(seed):
+            return ReplayBuffer(self._env_spec, self._buffer_size)
+
+
+def _in_order_of(tasks: np.ndarray, drawn: list[Tree]) -> Tree:
+    """From rows that are grouped by task, in rising order, to one at each entry of `tasks`."""
+    rows = np.argsort(np.argsort(tasks, axis=None, kind="stable"))
+    return tree.index(tree.concatenate(drawn), rows.reshape(tasks.shape))
