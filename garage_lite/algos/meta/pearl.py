@@ -60,8 +60,8 @@ class PEARL(MetaAlgorithm, WithOptimizers):
                   y = r + discount * (min_i Q'_i(s', z, u') - T log π(u'|s', z))
         policy loss = mean(T log π(u|s, z) - min_i Q_i(s, z, u))
 
-    The critics' loss alone trains the encoder. On a new task it plays an episode with z from the
-    prior N(0, I), and each further one with z from the posterior of all its episodes so far.
+    The critics' loss alone trains the encoder. On a new task it plays `prior_episodes` with z from
+    the prior N(0, I), and each further one with z from the posterior of all its episodes so far.
 
     Attributes:
         policy: A `ConditionedPolicy` around a tanh-Gaussian policy.
@@ -239,33 +239,31 @@ class PEARL(MetaAlgorithm, WithOptimizers):
     ) -> TaskReturns:
         """Acting deterministically also takes the posterior's mean for z."""
         rng, count = new_generator(), n_episodes or sampler.rollouts_per_meta_task
-        played, posterior = self._explore(sampler, tasks, 1, sampler.rollouts_per_meta_task, rng)
+        played, posterior = self._explore(sampler, tasks, sampler.rollouts_per_meta_task, rng)
         after = [
             self._play(sampler, tasks, posterior, rng, deterministic=deterministic)
             for _ in range(count)
         ]
-        return TaskReturns(returns_by_task(played[0]), returns_by_task(_by_task(after)))
+        return TaskReturns(
+            returns_by_task(_by_task(played[: self.prior_episodes])),
+            returns_by_task(_by_task(after)),
+        )
 
     def adapted_policy(self, sampler: MAMLSampler, task: Any) -> ConditionedPolicy:
         """It acts on the posterior's mean."""
         count = sampler.rollouts_per_meta_task
-        _, posterior = self._explore(sampler, [task], 1, count, new_generator())
+        _, posterior = self._explore(sampler, [task], count, new_generator())
         return self.policy.with_latent(posterior.mean[0])
 
     def _explore(
-        self,
-        sampler: MAMLSampler,
-        tasks: Sequence[Any],
-        n_from_prior: int,
-        n_episodes: int,
-        rng: np.random.Generator,
+        self, sampler: MAMLSampler, tasks: Sequence[Any], n_episodes: int, rng: np.random.Generator
     ) -> tuple[list[list[EpisodeBatch]], Gaussian]:
         """The episodes, as (episode, task), and the posterior that all of a task's give."""
         zeros = np.zeros((len(tasks), self.encoder.latent_size), np.float32)
         belief, played = Gaussian(get_backend("np"), mean=zeros, log_std=zeros), []
         for count in range(1, n_episodes + 1):
             played.append(self._play(sampler, tasks, belief, rng, is_scored=False))
-            if count >= n_from_prior:
+            if count >= min(self.prior_episodes, n_episodes):
                 belief = self._infer([context_of(episodes) for episodes in _by_task(played)])
         return played, belief
 
@@ -276,9 +274,7 @@ class PEARL(MetaAlgorithm, WithOptimizers):
         )
         places = buffers.next_tasks(self.meta_batch_size)
         tasks, n_prior = [buffers.tasks[place] for place in places], self.prior_episodes
-        played, belief = self._explore(
-            sampler, tasks, n_prior, n_prior + self.posterior_episodes, rng
-        )
+        played, belief = self._explore(sampler, tasks, n_prior + self.posterior_episodes, rng)
         before = _by_task(played)
         after = _by_task(
             [self._play(sampler, tasks, belief, rng) for _ in range(self.extra_episodes)]

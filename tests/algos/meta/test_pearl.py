@@ -187,7 +187,7 @@ def test_it_adapts_from_the_test_tasks_own_episodes_alone(backend_name, tmp_path
             return super().step(action)
 
     played = []
-    algo = PEARL(*linear_parts(backend_name), rollouts_per_meta_task=3)
+    algo = PEARL(*linear_parts(backend_name), rollouts_per_meta_task=3, prior_episodes=1)
     before = algo.get_state()
     save_policy(algo, file := tmp_path / "meta.safetensors")
     for source in (algo, file):
