@@ -1,6 +1,7 @@
 """Adapters for any env, and built-in tasks. The wrappers are in `garage_lite.envs.wrappers`."""
 
 from garage_lite.envs.copying import copy_env, dump_env
+from garage_lite.envs.grid_world import GridWorld
 from garage_lite.envs.gym_env import GarageEnv, GymEnv, TfEnv, as_gym_env
 from garage_lite.envs.normalized import NormalizedEnv, normalize
 from garage_lite.envs.point import PointEnv
@@ -22,6 +23,7 @@ __all__ = [
     "BitFlippingEnv",
     "CartPoleEnv",
     "GarageEnv",
+    "GridWorld",
     "GymEnv",
     "MountainCarEnv",
     "MultiTaskEnv",
