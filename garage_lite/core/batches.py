@@ -1,7 +1,7 @@
 """Experience, as fixed-length fragments or as whole episodes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import field
 from typing import Any, NamedTuple, Self
 
@@ -11,6 +11,7 @@ from garage_lite.core import tree
 from garage_lite.core.backend import backend_holding
 from garage_lite.core.blueprint import Configurable, configurable
 from garage_lite.core.env_spec import EnvSpec, StepType
+from garage_lite.core.paths import read_path
 from garage_lite.core.tree import Tree
 
 
@@ -138,6 +139,9 @@ class StepBatch(Configurable):
 class EpisodeBatch(Configurable):
     """Whole episodes, one after another, in arrays of shape (total steps, ...).
 
+    The `padded_` views have the shape (episode, time, ...), with zeros after an episode's end,
+    where `valids` is 0. Their time axis is `max_episode_length`, or else the longest episode.
+
     Attributes:
         last_observations: The observation after each episode's last step.
         actions: As the policy sampled them, before clipping to the bounds.
@@ -145,6 +149,8 @@ class EpisodeBatch(Configurable):
         lengths: The number of steps in each episode.
         env_infos: The numeric entries that the env's info had at every step.
         agent_infos: The same for the policy's info.
+        episode_infos: The numeric entries that the info of every `reset` had, with a row for each
+            episode.
     """
 
     env_spec: EnvSpec
@@ -156,17 +162,18 @@ class EpisodeBatch(Configurable):
     lengths: np.ndarray
     env_infos: dict[str, np.ndarray]
     agent_infos: dict[str, np.ndarray]
+    episode_infos: dict[str, np.ndarray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         n_steps = int(np.sum(self.lengths))
         for name, array in tree.named_leaves(self._per_step()):
             if len(array) != n_steps:
                 raise ValueError(f"{name} has {len(array)} rows, but lengths sum to {n_steps}.")
-        if tree.length(self.last_observations) != len(self.lengths):
-            raise ValueError(
-                f"last_observations has {tree.length(self.last_observations)} rows, "
-                f"but there are {len(self.lengths)} episodes."
-            )
+        for name, array in tree.named_leaves(self._per_episode()):
+            if (n_rows := len(array) if np.ndim(array) else "no") != len(self.lengths):
+                raise ValueError(
+                    f"{name} has {n_rows} rows, but there are {len(self.lengths)} episodes."
+                )
 
     @property
     def terminals(self) -> np.ndarray:
@@ -186,24 +193,93 @@ class EpisodeBatch(Configurable):
         """The sum of each episode's rewards."""
         return np.add.reduceat(self.rewards, self._starts, dtype=np.float64)
 
+    @property
+    def observations_list(self) -> list[Tree]:
+        """The observations of each episode, without its last."""
+        return self._by_episode(self.observations)
+
+    @property
+    def actions_list(self) -> list[Tree]:
+        return self._by_episode(self.actions)
+
+    @property
+    def valids(self) -> np.ndarray:
+        """1.0 at each real step of the padded views, and 0.0 at the padding."""
+        return self._padded(np.ones(len(self.rewards), np.float32))
+
+    @property
+    def padded_observations(self) -> Tree:
+        return self._padded(self.observations)
+
+    @property
+    def padded_next_observations(self) -> Tree:
+        return self._padded(self.next_observations)
+
+    @property
+    def padded_actions(self) -> Tree:
+        return self._padded(self.actions)
+
+    @property
+    def padded_rewards(self) -> np.ndarray:
+        return self._padded(self.rewards)
+
+    @property
+    def padded_step_types(self) -> np.ndarray:
+        """The padding is 0, which is also `StepType.FIRST`: tell them apart by `valids`."""
+        return self._padded(self.step_types)
+
+    @property
+    def padded_env_infos(self) -> dict[str, np.ndarray]:
+        return self._padded(self.env_infos)
+
+    @property
+    def padded_agent_infos(self) -> dict[str, np.ndarray]:
+        return self._padded(self.agent_infos)
+
     def split(self) -> list["EpisodeBatch"]:
         """A batch for each episode."""
         return [
             EpisodeBatch(
                 env_spec=self.env_spec,
-                lengths=self.lengths[i : i + 1],
-                last_observations=tree.index(self.last_observations, slice(i, i + 1)),
+                **tree.index(self._per_episode(), slice(i, i + 1)),
                 **tree.index(self._per_step(), slice(start, start + self.lengths[i])),
             )
             for i, start in enumerate(self._starts)
         ]
 
     def to_list(self) -> list[dict[str, Any]]:
-        """A dict for each episode: the paths that baselines take, once `returns` is added."""
+        """A dict for each episode: the paths that baselines take, once `returns` is added.
+
+        Its `episode_infos` are that episode's own, and every other array has a row for each step.
+        """
         return [
-            {**episode._per_step(), "next_observations": episode.next_observations}
+            {
+                **episode._per_step(),
+                "next_observations": episode.next_observations,
+                "episode_infos": tree.index(episode.episode_infos, 0),
+            }
             for episode in self.split()
         ]
+
+    @classmethod
+    def from_list(cls, env_spec: EnvSpec, paths: Sequence[Mapping[str, Any]]) -> "EpisodeBatch":
+        """The inverse of `to_list`. The dicts may hold lists in place of arrays.
+
+        Each needs `observations`, `actions` and `rewards`. Without `next_observations`, the
+        observations must include the last one. Flags under `terminals` can replace `step_types`.
+        The infos are optional, and entries that some episodes lack are left out.
+        """
+        if not isinstance(env_spec, EnvSpec):
+            raise ValueError("from_list takes an EnvSpec first: pass GymEnv(env).spec.")
+        if isinstance(paths, Mapping) or not (paths := list(paths)):
+            raise ValueError("from_list needs a list with a dict for each episode, at least one.")
+        episodes = []
+        for number, path in enumerate(paths):
+            try:
+                episodes.append(cls(env_spec=env_spec, **read_path(env_spec, path)))
+            except ValueError as error:
+                raise ValueError(f"In episode {number}: {error}") from None
+        return cls.concatenate(*episodes)
 
     def to_steps(self) -> StepBatch:
         """The same steps, as if one env had played the episodes in turn."""
@@ -228,7 +304,7 @@ class EpisodeBatch(Configurable):
     def concatenate(cls, *batches: "EpisodeBatch") -> "EpisodeBatch":
         """Join batches. Info entries that some of them lack are left out."""
         parts = [batch.arguments() for batch in batches]
-        for infos in ("env_infos", "agent_infos"):
+        for infos in ("env_infos", "agent_infos", "episode_infos"):
             _keep_shared_entries(parts, infos, n_leading=1)
         del parts[0]["env_spec"]
         return cls(env_spec=batches[0].env_spec, **tree.concatenate(parts))
@@ -240,6 +316,25 @@ class EpisodeBatch(Configurable):
     def _per_step(self) -> dict[str, Any]:
         names = ("observations", "actions", "rewards", "step_types", "env_infos", "agent_infos")
         return {name: getattr(self, name) for name in names}
+
+    def _per_episode(self) -> dict[str, Any]:
+        names = ("last_observations", "lengths", "episode_infos")
+        return {name: getattr(self, name) for name in names}
+
+    def _by_episode(self, values: Tree) -> list[Tree]:
+        spans = zip(self._starts, self._starts + self.lengths, strict=True)
+        return [tree.index(values, slice(*span)) for span in spans]
+
+    def _padded(self, values: Tree) -> Tree:
+        width = np.max(self.lengths, initial=self.env_spec.max_episode_length or 0)
+        is_real = np.arange(width) < np.asarray(self.lengths)[:, None]
+
+        def pad(array: np.ndarray) -> np.ndarray:
+            padded = np.zeros((*is_real.shape, *array.shape[1:]), array.dtype)
+            padded[is_real] = array
+            return padded
+
+        return tree.map_leaves(pad, values)
 
 
 def _keep_shared_entries(parts: list[dict[str, Any]], name: str, n_leading: int) -> None:

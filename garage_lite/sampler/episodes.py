@@ -9,8 +9,8 @@ import numpy as np
 
 from garage_lite.core import EnvSpec, EpisodeBatch, StepType, tree
 from garage_lite.core.tree import Tree
-from garage_lite.sampler.env_group import Ending
-from garage_lite.sampler.infos import copy_info, numeric_entries, stack_infos
+from garage_lite.sampler.env_group import Ending, EnvGroup
+from garage_lite.sampler.infos import Info, copy_info, numeric_entries, stack_infos
 
 
 class EpisodeRecorder:
@@ -27,11 +27,19 @@ class EpisodeRecorder:
         self._env_infos: list[dict[str, Any]] = []
         self._open: dict[int, list[int]] = collections.defaultdict(list)
         self._step_numbers: list[list[int]] = []
+        self._open_reset_infos: dict[int, Info] = {}
+        self._reset_infos: list[Info] = []
         self.endings: list[Ending] = []
 
     @property
     def n_steps(self) -> int:
         return len(self._env_infos)
+
+    def note_starts(self, group: EnvGroup, active: list[int]) -> None:
+        """Call it before each step, to keep what the resets of new episodes gave."""
+        for env in active:
+            if env not in self._open:
+                self._open_reset_infos[env] = copy_info(group.reset_info(env))
 
     def add_steps(
         self,
@@ -52,6 +60,7 @@ class EpisodeRecorder:
 
     def finish(self, ending: Ending) -> None:
         self._step_numbers.append(self._open.pop(ending.env))
+        self._reset_infos.append(self._open_reset_infos.pop(ending.env, {}))
         self.endings.append(ending)
 
     def batch(self, episodes: Sequence[int]) -> EpisodeBatch:
@@ -75,6 +84,7 @@ class EpisodeRecorder:
             lengths=lengths,
             env_infos=stack_infos([self._env_infos[step] for step in steps.tolist()]),
             agent_infos=agent_infos,
+            episode_infos=stack_infos([self._reset_infos[episode] for episode in episodes]),
         )
 
     @functools.cached_property

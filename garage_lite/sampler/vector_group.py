@@ -34,6 +34,7 @@ from garage_lite.envs.vector.scores import VectorRewardTap
 from garage_lite.envs.vector.step_info import VecStepInfo
 from garage_lite.envs.vector.sub_envs import LocalSubEnvs, SubEnvs, UnreachableSubEnvs
 from garage_lite.sampler.env_group import Ending, EnvGroup
+from garage_lite.sampler.infos import Info
 from garage_lite.spaces.base import to_array
 
 STEP, RESET = "The vector env's step", "The vector env's reset"
@@ -60,6 +61,14 @@ class VectorGroup(EnvGroup):
         self._inside = _sub_envs(chain.base_env(self.env))
         self._check = ObservationCheck(self.spec.observation_space, self.spec.action_space)
         self._masks = HiddenMaskWatch(self.spec)
+        #: What the env last returned, from a step or a reset, unless a state was set since.
+        self._latest: Any = None
+
+    def reset_info(self, env: int) -> Info:
+        """All envs step together, so the reset of one that has not stepped was the latest call."""
+        if self._latest is None:
+            return super().reset_info(env)
+        return InfosByEnv(self._latest[-1], self.n_envs).of_reset(env)
 
     def step(
         self, actions: Tree, active: Sequence[int] | None = None
@@ -134,6 +143,7 @@ class VectorGroup(EnvGroup):
     def set_state(self, state: State) -> None:
         if state.get("resets") != self._way_of_resetting():
             raise StateError("This state is not of a vector env that resets as this one does.")
+        self._latest = None
         self._chain.set_state(state["vector_env"])
         super().set_state(state)
         self._inside.set_state(state["envs"], self.is_resetting)
@@ -161,8 +171,10 @@ class VectorGroup(EnvGroup):
 
     def _run(self, function: Callable[..., Any], *args: Any) -> Any:
         if self._chain.tap is None:
-            return self._inside.run(function, *args)
-        return self._inside.run(self._chain.tap.run, function, *args)
+            self._latest = self._inside.run(function, *args)
+        else:
+            self._latest = self._inside.run(self._chain.tap.run, function, *args)
+        return self._latest
 
     def _read_columns(
         self, columns: list[Any], convert: Callable[[Any], Tensor] = to_array

@@ -9,6 +9,7 @@ from garage_lite.core import ConfigError, EnvError, tree
 from garage_lite.core.tree import Tree
 from garage_lite.envs import chain
 from garage_lite.envs.protocol import Info
+from garage_lite.envs.scores import RAW_RETURN
 from garage_lite.envs.vector.pool import PoolEnv
 from garage_lite.spaces.base import to_array
 
@@ -78,6 +79,14 @@ class InfosByEnv:
             final = InfosByEnv(finals, self._n_envs)[env] if type(finals) is dict else finals[env]
             if final is not None:
                 return final
+        return self._outer_entries(env)
+
+    def of_reset(self, env: int) -> Info:
+        """For an env that the call has reset, the reset's info and not the last step's."""
+        info = self._infos[env] if isinstance(self._infos, list) else self._outer_entries(env)
+        return {key: value for key, value in info.items() if key not in (*_FINAL_KEYS, RAW_RETURN)}
+
+    def _outer_entries(self, env: int) -> Info:
         info: Info = {}
         for key, values in self._infos.items():
             if key in _FINAL_KEYS or str(key).startswith("_") or not self._has(key, env):
