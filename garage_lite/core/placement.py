@@ -8,6 +8,14 @@ from garage_lite.core.blueprint import rebuild
 from garage_lite.core.errors import StorageError
 
 _BACKEND_PACKAGES = ("garage_lite.torch.", "garage_lite.tf.", "garage_lite.np.")
+#: They are NumPy's, and go with every back end.
+_WITHOUT_NETWORKS = {
+    "garage_lite.np.baselines.LinearFeatureBaseline",
+    "garage_lite.np.baselines.ZeroBaseline",
+    "garage_lite.np.policies.FixedPolicy",
+    "garage_lite.np.policies.ScriptedPolicy",
+    "garage_lite.np.policies.UniformRandomPolicy",
+}
 
 
 class Placement(NamedTuple):
@@ -26,7 +34,7 @@ class Placement(NamedTuple):
         return devices.moving(self.device, takes_cpu=self.stored_device in (None, "cpu"))
 
     def find_class(self, public_name: str) -> type:
-        has_no_network = public_name.endswith((".LinearFeatureBaseline", ".ZeroBaseline"))
+        has_no_network = public_name in _WITHOUT_NETWORKS
         if self.backend and public_name.startswith(_BACKEND_PACKAGES) and not has_no_network:
             public_name = f"garage_lite.{self.backend}.{public_name.split('.', 2)[2]}"
         return naming.find_class(public_name)
@@ -36,7 +44,8 @@ class Placement(NamedTuple):
         if self.backend is not None and "backend" in arguments:  # It builds its own networks.
             arguments = {**arguments, "backend": self.backend}
         written_for = getattr(cls, "backend_name", self.backend)
-        if self.backend and written_for != self.backend:
+        has_network = _WITHOUT_NETWORKS.isdisjoint(map(naming.public_name, cls.__mro__))
+        if self.backend and written_for != self.backend and has_network:
             raise StorageError(
                 f"{cls.__name__} is code written for {written_for}, and cannot open on "
                 f"{self.backend}."

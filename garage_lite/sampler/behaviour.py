@@ -58,10 +58,14 @@ class Behaviour(Stateful):
 
     def forget(self, actor: Actor, envs: np.ndarray) -> None:
         """Start new episodes in the flagged envs."""
-        for memory in self._memories.values():
-            memory[envs] = 0
+        self.clear_memories(envs)
         if not getattr(actor, "has_built_in_forward", False):  # Its memory is kept here.
             actor.reset(envs)
+
+    def clear_memories(self, envs: np.ndarray) -> None:
+        """Zero what is kept here for the flagged envs, without telling the actor."""
+        for memory in self._memories.values():
+            memory[envs] = 0
 
     def _unused_actions(self, n_envs: int) -> np.ndarray:
         """In the dtype of a network's, which an exploration keeps."""
