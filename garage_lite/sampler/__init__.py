@@ -14,6 +14,7 @@ from garage_lite.sampler.parallel.cluster import RaySampler
 from garage_lite.sampler.parallel.processes import MultiprocessingSampler
 from garage_lite.sampler.parallel.remote import WorkerError
 from garage_lite.sampler.sampler import Sampler
+from garage_lite.sampler.single_episode import rollout
 
 __all__ = [
     "EpsilonGreedy",
@@ -28,4 +29,5 @@ __all__ = [
     "RaySampler",
     "Sampler",
     "WorkerError",
+    "rollout",
 ]
