@@ -84,8 +84,9 @@ class BC(WithOptimizers):
             self._expert = None if self._has_data else as_stateful(self.source)
 
     def train(self, runner: Runner) -> None:
-        for epoch in runner.step_epochs():
-            self.learn(*self.demonstrations(runner), epoch / runner.n_epochs)
+        for _ in runner.step_epochs():
+            progress = runner.progress
+            self.learn(*self.demonstrations(runner), progress)
             self.log_metrics()
 
     def planned_gradient_steps(self, batch_size: int) -> int | None:

@@ -119,7 +119,7 @@ class Description:
 
 
 def _plan(run: Run, given: Mapping[str, Any]) -> dict[str, Any]:
-    planned = run.n_epochs * run.batch_size
+    planned = run.plan.steps_in(run.n_epochs)
     plan: dict[str, Any] = {"steps": planned, "batch_size": run.batch_size}
     if planned - run.batch_size < given.get("steps", 0) <= planned:
         del plan["steps"]  # It was only rounded up to whole epochs.

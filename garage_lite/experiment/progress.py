@@ -16,6 +16,7 @@ class Meter(abc.ABC):
 
     def __init__(self, run: Run, steps_per_epoch: int) -> None:
         self._run, self._steps_per_epoch = run, steps_per_epoch
+        self._planned_total = run.plan.steps_in(run.n_epochs)
 
     @abc.abstractmethod
     def steps_done(self) -> int: ...
@@ -35,8 +36,7 @@ class EnvStepMeter(Meter):
         return self._run.sampler.total_env_steps
 
     def share_done(self) -> float:
-        run = self._run
-        return min(1.0, run.sampler.total_env_steps / max(1, run.n_epochs * self._steps_per_epoch))
+        return min(1.0, self._run.sampler.total_env_steps / max(1, self._planned_total))
 
 
 class GradientStepMeter(Meter):
@@ -47,15 +47,20 @@ class GradientStepMeter(Meter):
     def __init__(self, run: Run, steps_per_epoch: int) -> None:
         super().__init__(run, steps_per_epoch)
         self._steps_before_epoch = self.steps_done()
+        # In epochs of today's size, which earlier ones may not have had.
+        self._epochs_done = run.plan.steps_in(run.epoch) / run.batch_size
+        self._n_epochs = self._planned_total / run.batch_size
 
     def steps_done(self) -> int:
-        steps = as_trainable(self._run.algo).count_gradient_steps()
-        return self._run.epoch * self._steps_per_epoch if steps is None else steps
+        run, algo = self._run, as_trainable(self._run.algo)
+        if (steps := algo.count_gradient_steps()) is not None:
+            return steps
+        return run.plan.steps_in(run.epoch, lambda size: algo.planned_gradient_steps(size) or 0)
 
     def share_done(self) -> float:
         # By epochs, since a setting that is assigned in mid-run can change an epoch's steps.
         of_epoch = (self.steps_done() - self._steps_before_epoch) / self._steps_per_epoch
-        return min(1.0, (self._run.epoch + min(max(of_epoch, 0.0), 1.0)) / self._run.n_epochs)
+        return min(1.0, (self._epochs_done + min(max(of_epoch, 0.0), 1.0)) / self._n_epochs)
 
 
 def meter_for(run: Run) -> Meter:

@@ -21,6 +21,7 @@ from garage_lite.core.state import is_stateful
 from garage_lite.core.whole_state import WholeState
 from garage_lite.envs.statistics import Statistics
 from garage_lite.experiment import divergence
+from garage_lite.experiment.plan import Plan
 from garage_lite.sampler import EvaluationSampler, Sampler
 from garage_lite.sampler.evaluation import check_policy_fits
 from garage_lite.sampler.infos import check_keys
@@ -51,6 +52,7 @@ class Run(Configurable):
         "eval_seed",
         "eval_sampler",
         "success_rate",
+        "earlier_sizes",
     )
 
     def __post_init__(self) -> None:
@@ -65,6 +67,7 @@ class Run(Configurable):
         self.is_set_up = True  # By the user, and not from a snapshot.
         self.placement = Placement()
         self.n_epochs = self.batch_size = self.epoch = 0
+        self.earlier_sizes: Sequence[Sequence[int]] = []  # As `Plan.earlier`.
         self.seconds = 0.0
         self.average_return = math.nan
         self.best_evaluation = -math.inf
@@ -91,6 +94,10 @@ class Run(Configurable):
     def _keeps_own_state(self) -> bool:
         """A user's class with a `get_state` of its own decides what is stored."""
         return is_stateful(self.algo) and not isinstance(self.algo, Stateful)
+
+    @property
+    def plan(self) -> Plan:
+        return Plan(self.batch_size, self.earlier_sizes)
 
     @property
     def backend_name(self) -> str | None:
@@ -131,8 +138,11 @@ class Run(Configurable):
         try:
             if "policy" in state:
                 self.algo.policy.set_state(state["policy"])
-            # Older snapshots lack these two.
-            added = {"eval_sampler": EvaluationSampler().get_state(), "success_rate": None}
+            added = {  # Older snapshots lack these.
+                "eval_sampler": EvaluationSampler().get_state(),
+                "success_rate": None,
+                "earlier_sizes": [],
+            }
             super().set_state({**added, **state})
         except KeyError as error:
             raise StateError(

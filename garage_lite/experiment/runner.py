@@ -6,7 +6,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import threadpoolctl
 
@@ -35,6 +35,8 @@ Callback = Callable[["LocalRunner"], Any]
 
 class LocalRunner:
     """Trains any object that has `policy` and `train(runner)`. A `Trainable` can say more.
+
+    A `with` block closes it at its end, also after an error.
 
     Args:
         ctxt: What `wrap_experiment` passes, or a folder. With None, nothing is written.
@@ -143,10 +145,14 @@ class LocalRunner:
         run.mark_start()  # What was assigned since `setup` is the user's doing, and not the run's.
         return self._train()
 
-    def resume(self, n_epochs: int | None = None) -> float:
+    def resume(self, n_epochs: int | None = None, batch_size: int | None = None) -> float:
         """Go on to the planned end, or to a new total of epochs, over which schedules stretch.
 
         A run that `stop` ended is finished, and goes on only if it is given a total.
+
+        Args:
+            batch_size: The steps of each epoch from now on. The number of epochs stays, unless it
+                is given too, so this changes the total of steps.
         """
         run = self._run
         if self._phases_to_skip > 1:
@@ -156,15 +162,11 @@ class LocalRunner:
             self.restore(self.folder)  # It undoes what the script has done for a second time.
         if not run.n_epochs:
             raise ConfigError("There is nothing to resume: call restore(folder) or train first.")
-        if n_epochs is not None:
-            if check("n_epochs", n_epochs, Count) < run.epoch:
-                done = self.total_env_steps or run.epoch * run.batch_size
-                raise ConfigError(
-                    f"The new total ({n_epochs} epochs, {n_epochs * run.batch_size} steps) is less "
-                    f"than is done already ({run.epoch} epochs, {done} steps)."
-                )
-            run.n_epochs, run.is_stopped = int(n_epochs), False
-        elif run.is_stopped and run.epoch < run.n_epochs:
+        self._change_plan(
+            check("n_epochs", n_epochs, Count | None),
+            check("batch_size", batch_size, BatchSize | None),
+        )
+        if run.is_stopped and run.epoch < run.n_epochs:
             message = f"This run ended itself at epoch {run.epoch}. To go on, give it a new total."
             warnings.warn(message, stacklevel=2)
         return self._train()
@@ -273,6 +275,12 @@ class LocalRunner:
         if self._parts is not None:
             self._parts.sampler.close()
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
     @property
     def algo(self) -> Any:
         return self._run.algo
@@ -315,6 +323,16 @@ class LocalRunner:
         return self._run.sampler.total_env_steps
 
     @property
+    def planned_env_steps(self) -> int:
+        """The total of env steps that is planned by the end of this epoch.
+
+        It is the sum of the epochs' batch sizes, which `resume` may have changed. In a callback
+        and outside the loop, it counts the epochs that are done.
+        """
+        is_under_way = self._meter is not None
+        return self._run.plan.steps_in(self._run.epoch + is_under_way)
+
+    @property
     def progress(self) -> float:
         """The share of the planned env steps or gradient steps that is done, from 0 to 1."""
         return (self._meter or meter_for(self._run)).share_done()
@@ -329,6 +347,26 @@ class LocalRunner:
     def _checks_resume(self) -> bool:
         takes_snapshots = self.folder is not None and self.context.snapshot_mode != "none"
         return takes_snapshots and self._run.check_resume
+
+    def _change_plan(self, n_epochs: int | None, batch_size: int | None) -> None:
+        """It changes nothing if it refuses either."""
+        run = self._run
+        plan = run.plan.resized(batch_size or run.batch_size, run.epoch)
+        if n_epochs is not None and n_epochs < run.epoch:
+            done = self.total_env_steps or plan.steps_in(run.epoch)
+            raise ConfigError(
+                f"The new total ({n_epochs} epochs, {plan.steps_in(n_epochs)} steps) is less "
+                f"than is done already ({run.epoch} epochs, {done} steps)."
+            )
+        last_epoch = n_epochs or (run.epoch if run.is_stopped else run.n_epochs)
+        if plan.batch_size != run.batch_size and last_epoch == run.epoch:
+            raise ConfigError(
+                f"This run has ended at epoch {run.epoch}, so no epoch would get the new "
+                "batch_size. Give it a larger total too."
+            )
+        run.batch_size, run.earlier_sizes = plan
+        if n_epochs is not None:
+            run.n_epochs, run.is_stopped = n_epochs, False
 
     def _restore_requeued(self, folder: RunFolder) -> None:
         origin, contents = read_origin(folder)

@@ -8,7 +8,9 @@ FEW_EPOCHS = """
 from garage_lite.experiment import LocalRunner as _Runner
 _train, _resume = _Runner.train, _Runner.resume
 _Runner.train = lambda self, n_epochs, batch_size: _train(self, 2, min(batch_size, 512))
-_Runner.resume = lambda self, n_epochs=None: _resume(self, self.epoch + 1)
+_Runner.resume = lambda self, n_epochs=None, batch_size=None: _resume(
+    self, self.epoch + 1, batch_size and min(batch_size, 512)
+)
 """
 CHEAPER = {
     "60_000": "1_100",

@@ -51,9 +51,9 @@ class Evolution(Algorithm):
         self._returns: list[float] = []
 
     def train(self, runner: Runner) -> None:
-        for epoch in runner.step_epochs():
+        for _ in runner.step_epochs():
             try:
-                while runner.total_env_steps < (epoch + 1) * runner.batch_size:
+                while runner.total_env_steps < runner.planned_env_steps:
                     self._try_next_candidate(runner)
             finally:
                 self.policy.set_param_values(self.mean)

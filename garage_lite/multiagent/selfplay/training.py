@@ -186,12 +186,14 @@ class SelfPlay(Adjustable, Trainable):
 
     def _play_epoch(self, runner: Any, gap: int) -> None:
         """Until the run is as far as planned, so that whole games do not add up to more."""
-        first, n_epochs = 0, runner.n_epochs
+        # Progress counts epochs of today's size. Earlier ones of another size count more or less.
+        surplus = runner.planned_env_steps / runner.batch_size - (runner.epoch + 1)
+        first, n_epochs = 0.0, runner.n_epochs + surplus
         if self.scheme.restarts_learner:
-            first, n_epochs = runner.epoch - runner.epoch % gap, gap
+            first, n_epochs = runner.epoch - runner.epoch % gap + surplus, gap
         scores = []
-        while (epochs_done := runner.total_env_steps / runner.batch_size) < runner.epoch + 1:
-            self.agent.progress = (epochs_done - first) / n_epochs
+        while runner.total_env_steps < runner.planned_env_steps:
+            self.agent.progress = (runner.total_env_steps / runner.batch_size - first) / n_epochs
             scores += self._play_games(runner.sampler)
         if scores and self.task.num_agents > 1:
             tabular.record("WinRate", float(np.mean(scores)))
