@@ -138,7 +138,7 @@ class Run(Configurable):
         try:
             if "policy" in state:
                 self.algo.policy.set_state(state["policy"])
-            added = {  # Older snapshots lack these.
+            added: State = {  # Older snapshots lack these.
                 "eval_sampler": EvaluationSampler().get_state(),
                 "success_rate": None,
                 "earlier_sizes": [],
