@@ -8,6 +8,7 @@ from garage_lite.core import EnvSpec, EnvStep, EpisodeBatch, StepBatch, StepType
 if TYPE_CHECKING:
     from garage_lite.experiment import adapt, load_policy, wrap_experiment
     from garage_lite.recipes import register_algorithm, resume, train
+    from garage_lite.sampler import rollout
     from garage_lite.tools import export, import_sb3, list_algorithms, list_settings, play, plot
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "plot",
     "register_algorithm",
     "resume",
+    "rollout",
     "train",
     "wrap_experiment",
 ]
@@ -38,6 +40,7 @@ _LAZY = {
     "wrap_experiment": "experiment",
     "register_algorithm": "recipes",
     "resume": "recipes",
+    "rollout": "sampler",
     "train": "recipes",
     **dict.fromkeys(["export", "list_algorithms", "list_settings", "play", "plot"], "tools"),
 }

@@ -73,10 +73,12 @@ def resume(
     steps: Steps = None,
     backend: Backend = None,
     device: Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N.")] = None,
+    batch_size: Annotated[str | None, typer.Option(help="Steps in each further epoch.")] = None,
 ) -> None:
     """Continue a run to its planned end, or to a new total of steps."""
     total: Any = steps and parse_value(steps)
-    report(garage_lite.resume(run, steps=total, backend=backend, device=device))
+    size: Any = batch_size and parse_value(batch_size)
+    report(garage_lite.resume(run, steps=total, batch_size=size, backend=backend, device=device))
 
 
 @app.command("eval")

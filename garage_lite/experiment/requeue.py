@@ -59,6 +59,8 @@ def _differences(
         old, new, name = stored.get(key, unset), given.get(key, unset), prefix + key
         if key in _MAY_DIFFER and not prefix.startswith(("arguments.", "env_kwargs.")):
             continue
+        if key == "episode_infos" and key not in stored and stored.get("class") == "EpisodeBatch":
+            continue  # Older runs' episodes had none.
         if isinstance(old, dict) and isinstance(new, dict):
             yield from _differences(old, new, f"{name}.")
         elif old != new and name != _DRAWN:

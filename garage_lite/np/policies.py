@@ -1,6 +1,6 @@
 """Policies in NumPy, for acting. Their logic is in `garage_lite.components`."""
 
-from garage_lite.components import joint_policies, policies
+from garage_lite.components import joint_policies, policies, scripted
 from garage_lite.np.native import NumpyModule
 
 __all__ = [
@@ -12,15 +12,30 @@ __all__ = [
     "DeterministicMLPPolicy",
     "DiscreteCNNPolicy",
     "DiscreteQFArgmaxPolicy",
+    "FixedPolicy",
     "GaussianCNNPolicy",
     "GaussianGRUPolicy",
     "GaussianLSTMPolicy",
     "GaussianMLPPolicy",
     "JointCNNPolicy",
     "JointMLPPolicy",
+    "ScriptedPolicy",
     "TanhGaussianCNNPolicy",
     "TanhGaussianMLPPolicy",
+    "UniformRandomPolicy",
 ]
+
+
+class FixedPolicy(NumpyModule, scripted.FixedPolicy):
+    __doc__ = scripted.FixedPolicy.__doc__
+
+
+class ScriptedPolicy(NumpyModule, scripted.ScriptedPolicy):
+    __doc__ = scripted.ScriptedPolicy.__doc__
+
+
+class UniformRandomPolicy(NumpyModule, scripted.UniformRandomPolicy):
+    __doc__ = scripted.UniformRandomPolicy.__doc__
 
 
 class CategoricalCNNPolicy(NumpyModule, policies.CategoricalCNNPolicy):

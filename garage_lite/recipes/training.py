@@ -35,6 +35,7 @@ from garage_lite.recipes.networks import with_networks_named
 from garage_lite.recipes.presets import table_for
 from garage_lite.recipes.recipe import Recipe
 from garage_lite.recipes.registry import Maker, check_action_space
+from garage_lite.recipes.replanning import resume_in_steps
 from garage_lite.recipes.settings import given_settings
 from garage_lite.recipes.signatures import full_name
 
@@ -96,6 +97,7 @@ def resume(
     path: str | os.PathLike[str],
     *,
     steps: int | None = None,
+    batch_size: int | None = None,
     backend: str | None = None,
     device: str | None = None,
     callbacks: Sequence[Callback] = (),
@@ -105,15 +107,15 @@ def resume(
 
     Args:
         steps: A new total of env steps. By default it goes on to the planned end.
+        batch_size: The steps of each epoch from now on, rounded up as `train` does. The total of
+            steps stays, unless it is given too.
         backend: Continue on this back end, whichever began the run.
     """
     steps = check("steps", steps, Count | None)
     runner = LocalRunner(callbacks=callbacks, console=console)
     try:
         runner.restore(path, backend=backend and learning_backend(backend), device=device)
-        if steps is not None:
-            runner.context.config["steps"] = steps
-        runner.resume(steps and math.ceil(steps / runner.batch_size))
+        resume_in_steps(runner, steps, batch_size)
     finally:
         runner.close()
     return runner

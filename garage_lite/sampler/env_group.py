@@ -23,7 +23,7 @@ from garage_lite.sampler import stored_spaces
 from garage_lite.sampler.actors import Actor
 from garage_lite.sampler.behaviour import Behaviour
 from garage_lite.sampler.exploration import Exploration
-from garage_lite.sampler.infos import Info, InfoChoice, InfoTotals, copy_info
+from garage_lite.sampler.infos import Info, InfoChoice, InfoTotals, copy_info, stack_infos
 from garage_lite.spaces.base import to_array
 
 #: Stands for the success of an episode whose infos have said nothing of it.
@@ -84,6 +84,11 @@ class EnvGroup(Stateful, abc.ABC):
         self._game_lengths = np.zeros(n_envs, np.int64)
         self._successes = np.full(n_envs, UNKNOWN, np.int8)
         self.info_totals = InfoTotals()
+        self._reset_infos: dict[int, Info] = {}
+
+    def reset_info(self, env: int) -> Info:
+        """What its reset gave, for an env that has taken no step since."""
+        return self._reset_infos.get(env, {})
 
     def reset(self, seeds: Sequence[int]) -> None:
         """Abandon all episodes and start new ones."""
@@ -92,7 +97,14 @@ class EnvGroup(Stateful, abc.ABC):
             counter[:] = 0
         self._successes[:] = UNKNOWN
 
+    def get_state(self) -> State:
+        # Whole episodes begin with new resets, unless every env stands at its start.
+        envs = range(0 if self.timesteps.any() else self.n_envs)
+        infos = {env: stack_infos([info]) for env in envs if (info := self.reset_info(env))}
+        return {**super().get_state(), "reset_infos": {k: v for k, v in infos.items() if v}}
+
     def set_state(self, state: State) -> None:
+        self._reset_infos = tree.index(tree.copy(state.get("reset_infos", {})), 0)
         unknown = np.full_like(self._successes, UNKNOWN)  # Older snapshots lack them.
         super().set_state({"successes": unknown, **state})
 
@@ -214,6 +226,7 @@ class EnvList(EnvGroup):
                     endings.append(self._end(i, terminal, observation, info))
                     infos[i] = copy_info(info)
                     observation, info = self.envs[i].reset()
+                    self._reset_infos[i] = copy_info(info)
                     self._mask_watch.at_reset(self.envs[i], info)
                 tree.assign(self.observations, i, observation)
             except Exception as error:
@@ -275,6 +288,7 @@ class EnvList(EnvGroup):
         for i, (env, seed) in enumerate(zip(self.envs, seeds, strict=True)):
             try:
                 observation, info = env.reset(seed=seed)
+                self._reset_infos[i] = copy_info(info)
                 tree.assign(self.observations, i, observation)
                 self._mask_watch.at_reset(env, info)
             except Exception as error:

@@ -233,6 +233,7 @@ class Worker(Stateful):
     ) -> tuple[EpisodeRecorder, list[Score]]:
         recorder, scores = EpisodeRecorder(self.group.spec), []
         for active in self._while_playing(actor, quotas):
+            recorder.note_starts(self.group, active)
             observations = tree.copy(self.group.observations)
             actions, agent_infos = self._behaviour.act(
                 actor, self.group.observations, exploration, deterministic, with_info=True
@@ -291,7 +292,10 @@ class Worker(Stateful):
                 return
             if n_rows % _LONG_EPISODE == 0 and not is_limited:
                 _check_length(int(group.timesteps.max()))
-            yield [i for i, left in enumerate(quotas) if left and not group.is_resetting[i]]
+            active = [i for i, left in enumerate(quotas) if left and not group.is_resetting[i]]
+            yield active
+            if len(active) < group.n_envs:  # The policy has acted for the waiting envs too.
+                self._behaviour.clear_memories(group.timesteps == 0)
 
 
 def _check_length(n_steps: int) -> None:

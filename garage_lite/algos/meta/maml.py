@@ -91,9 +91,9 @@ class MAML(MetaAlgorithm):
 
     def train(self, runner: Runner) -> None:
         """An epoch updates until the run has taken `batch_size` steps for each epoch."""
-        for epoch in runner.step_epochs():
+        for _ in runner.step_epochs():
             results, runner.sampler.rollouts_per_meta_task = [], self.rollouts_per_meta_task
-            while runner.total_env_steps < (epoch + 1) * runner.batch_size:
+            while runner.total_env_steps < runner.planned_env_steps:
                 results.append(self.learn(runner.sampler, runner.progress))
             if results:
                 TaskReturns(*tree.concatenate(results)).record()

@@ -45,8 +45,8 @@ class A2C(JointlyTrained):
         return super().make_optimizer(*modules, **{"beta1": 0.0, "beta2": 0.99, **options})
 
     def train(self, runner: Runner) -> None:
-        for epoch in runner.step_epochs():
-            while runner.total_env_steps < (epoch + 1) * runner.batch_size:
+        for _ in runner.step_epochs():
+            while runner.total_env_steps < runner.planned_env_steps:
                 progress = runner.progress
                 self.learn(
                     self._obtain_steps(runner, self.n_steps * runner.sampler.n_envs), progress

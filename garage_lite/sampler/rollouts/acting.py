@@ -38,7 +38,7 @@ class ActingNoise(NamedTuple):
 
 def acts_by_forward_pass(actor: object, spec: EnvSpec) -> bool:
     """Whether calling it and sampling is all that it does to act."""
-    if not isinstance(actor, Policy):
+    if not isinstance(actor, Policy) or type(actor).forward is Policy.forward:
         return False
     if actor.has_built_in_forward:
         return True
