@@ -138,6 +138,7 @@ def train(env, out, algo="ppo", steps=N_ENVS * N_ROWS * 2, **config):
     [
         ("ppo", {"normalize_obs": True, "normalize_rewards": True, "target_kl": 0.5}),
         ("ppo", {"recurrent": "lstm", "hidden_dim": 5, "sequence_length": 4}),
+        ("ppo", {"recurrent": "gru", "sequence_length": 4, "entropy_reward_weight": 0.5}),
         ("a2c", {"n_steps": N_ROWS}),
         ("trpo", {}),
         ("vpg", {}),

@@ -17,7 +17,7 @@ from garage_lite.components.recurrence import WithMemory
 from garage_lite.core import ConfigError, StepBatch, Tensor, configurable, tree
 from garage_lite.core.attributes import package_of
 from garage_lite.core.backend import backend_holding
-from garage_lite.core.settings import Fraction, Positive, Span
+from garage_lite.core.settings import Fraction, NonNegative, Positive, Span
 from garage_lite.core.whole_state import as_stateful
 from garage_lite.functional import (
     Distribution,
@@ -25,6 +25,7 @@ from garage_lite.functional import (
     generalized_advantages,
     standardize,
 )
+from garage_lite.functional.shapes import check_same_shape
 
 _HOOKS_THAT_SEE_ARRAYS = ("learn", "training_rewards", "prepare", "update", "assess", "minibatches")
 
@@ -43,6 +44,8 @@ class OnPolicyAlgorithm(Algorithm):
         positive_adv: Then shift them so that the least is 0.
         normalize_rewards: Divide rewards by the running spread of the discounted return.
         reward_scale: Then multiply them by this.
+        entropy_reward_weight: Then add this times the policy's entropy at each step, as in
+            maximum-entropy RL. The baseline learns to predict it too.
         sequence_length: With a recurrent network, how many steps gradients reach back.
     """
 
@@ -53,6 +56,7 @@ class OnPolicyAlgorithm(Algorithm):
     positive_adv: bool = False
     normalize_rewards: bool = False
     reward_scale: Positive = 1.0
+    entropy_reward_weight: NonNegative = 0.0
     sequence_length: Span = 16
 
     state_fields: ClassVar[tuple[str, ...]] = ("_baseline", "_reward_scaler", "_trackers")
@@ -96,6 +100,13 @@ class OnPolicyAlgorithm(Algorithm):
             rewards = scaler.scale(rewards)
         return rewards * self.reward_scale
 
+    def entropy_rewards(self, distribution: Distribution, batch: Samples) -> Tensor:
+        """What `entropy_reward_weight` multiplies, for each step. It is compiled.
+
+        The batch has no advantages or returns yet.
+        """
+        return distribution.entropy()
+
     def prepare(self, steps: StepBatch) -> Samples:
         """Estimate the advantages, and fit a baseline that is no network. It sees arrays."""
         layout = Layout(steps, self.sequence_length if self._is_recurrent else None)
@@ -110,8 +121,15 @@ class OnPolicyAlgorithm(Algorithm):
             next_values = self._next_values(steps, values, after[1])
         else:
             values, next_values = paths.predict(self.baseline)
+        rewards = self.training_rewards(steps)
+        if self.entropy_reward_weight:
+            measure = self._compiled_for_any_rows(self._entropy_rewards)
+            entropies = in_chunks(self.backend, measure, samples._replace(log_probs=log_probs))
+            bonuses = self.entropy_reward_weight * layout.from_rows(entropies)
+            self.record_metrics({"EntropyReward": bonuses.mean()})
+            rewards = rewards + bonuses
         advantages = generalized_advantages(
-            rewards=self.training_rewards(steps),
+            rewards=rewards,
             values=values,
             next_values=next_values,
             discounts=self.discount * ~steps.terminals,
@@ -191,6 +209,12 @@ class OnPolicyAlgorithm(Algorithm):
         with self.backend.no_grad():
             distribution, values = self.distribution_and_values(samples)
             return distribution.log_prob(samples.actions), values
+
+    def _entropy_rewards(self, samples: Samples) -> Tensor:
+        with self.backend.no_grad():
+            entropies = self.entropy_rewards(self.distribution_and_values(samples)[0], samples)
+        check_same_shape(entropy_rewards=entropies, log_probs=samples.log_probs)
+        return entropies
 
     def _next_values(
         self, steps: StepBatch, values: np.ndarray, memories: np.ndarray | None
