@@ -36,6 +36,7 @@ class WithTrustRegion(Algorithm):
         loss: Callable[..., Tensor],
         divergence: Callable[..., Tensor],
         *data: Tree,
+        line_search: bool = True,
     ) -> None:
         """Take and log a step of `TrustRegion`, on two of its methods, which are compiled."""
         compiled = self._compiled_methods
@@ -52,5 +53,6 @@ class WithTrustRegion(Algorithm):
             damping=self.cg_damping,
             backtrack_ratio=self.backtrack_ratio,
             max_backtracks=self.max_backtracks,
+            line_search=line_search,
         )
         self.record_metrics(report)

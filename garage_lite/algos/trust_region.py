@@ -54,8 +54,14 @@ class TrustRegion:
         damping: float = 0.1,
         backtrack_ratio: float = 0.8,
         max_backtracks: int = 15,
+        line_search: bool = True,
     ) -> dict[str, float]:
-        """Take the longest step that lowers the loss within the limit, or else none at all."""
+        """Take the longest step that lowers the loss within the limit, or else none at all.
+
+        Args:
+            line_search: If false, take the step that reaches the limit to second order, whatever
+                the loss and the divergence then are, as long as they are finite.
+        """
         b = self._backend
         gradient_of, product_of, measure = self.compiled
         data, statistics = b.tensors(data), _Statistics(b, self._modules)
@@ -68,7 +74,8 @@ class TrustRegion:
             self._set_weights(start + move)
             loss, divergence = map(float, b.arrays(measure(*data)))
             statistics.undo_changes()
-            if first_loss - loss > least_improvement and divergence <= limit:
+            is_better = first_loss - loss > least_improvement and divergence <= limit
+            if is_better if line_search else math.isfinite(loss + divergence):
                 return {"Improvement": first_loss - loss, "KL": divergence}
             return None
 
@@ -91,7 +98,8 @@ class TrustRegion:
             report["GradNorm"] = float(np.linalg.norm(gradient))
             direction = conjugate_gradient(multiply, gradient, n_iterations=n_iterations)
             curvature = direction @ multiply(direction)
-            for n_backtracks in range(max_backtracks + 1 if curvature > 0 else 0):
+            n_tries = max_backtracks + 1 if line_search else 1
+            for n_backtracks in range(n_tries if curvature > 0 else 0):
                 size = math.sqrt(2 * limit / curvature) * backtrack_ratio**n_backtracks
                 if outcome := try_out(-size * direction, 0.0):
                     return report | with_statistics(-size * direction, outcome)

@@ -142,6 +142,7 @@ def train(env, out, algo="ppo", steps=N_ENVS * N_ROWS * 2, **config):
         ("a2c", {"n_steps": N_ROWS}),
         ("trpo", {}),
         ("vpg", {}),
+        ("erwr", {}),
     ],
 )
 @pytest.mark.parametrize("make", [LikeIsaac, "garage_lite/Pendulum-v1"])

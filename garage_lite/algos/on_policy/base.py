@@ -27,7 +27,10 @@ from garage_lite.functional import (
 )
 from garage_lite.functional.shapes import check_same_shape
 
-_HOOKS_THAT_SEE_ARRAYS = ("learn", "training_rewards", "prepare", "update", "assess", "minibatches")
+_HOOKS_THAT_SEE_ARRAYS = (
+    *("learn", "training_rewards", "prepare", "with_estimates"),
+    *("update", "assess", "minibatches"),
+)
 
 
 @configurable
@@ -115,6 +118,7 @@ class OnPolicyAlgorithm(Algorithm):
         starts = layout.to_rows(steps.timesteps == 0) if self._is_recurrent else None
         samples = Samples(observations, actions, None, None, None, starts, before)
         log_probs, values = self.assess(samples)
+        samples = samples._replace(log_probs=log_probs)
         paths = None if self.trains_baseline else Paths(steps)
         if paths is None:
             values = layout.from_rows(values)
@@ -124,10 +128,32 @@ class OnPolicyAlgorithm(Algorithm):
         rewards = self.training_rewards(steps)
         if self.entropy_reward_weight:
             measure = self._compiled_for_any_rows(self._entropy_rewards)
-            entropies = in_chunks(self.backend, measure, samples._replace(log_probs=log_probs))
+            entropies = in_chunks(self.backend, measure, samples)
             bonuses = self.entropy_reward_weight * layout.from_rows(entropies)
             self.record_metrics({"EntropyReward": bonuses.mean()})
             rewards = rewards + bonuses
+        samples = self.with_estimates(
+            samples, steps, rewards=rewards, values=values, next_values=next_values
+        )
+        if paths is not None:
+            self.baseline.fit(paths.with_returns(layout.from_rows(samples.returns)))
+        return samples
+
+    def with_estimates(
+        self,
+        samples: Samples,
+        steps: StepBatch,
+        *,
+        rewards: np.ndarray,
+        values: np.ndarray,
+        next_values: np.ndarray,
+    ) -> Samples:
+        """Fill in the advantages and the returns, by GAE. The arrays have the shape (time, env).
+
+        Args:
+            rewards: Those to learn from, with any entropy.
+            next_values: Of the observation that each step led to, even a terminal one.
+        """
         advantages = generalized_advantages(
             rewards=rewards,
             values=values,
@@ -137,12 +163,9 @@ class OnPolicyAlgorithm(Algorithm):
             gae_lambda=self.gae_lambda,
         )
         returns = advantages + values
-        if paths is not None:
-            self.baseline.fit(paths.with_returns(returns))
         if (variance := returns.var()) > 0:
             self.record_metrics({"ExplainedVariance": 1 - advantages.var() / variance})
-        estimates = layout.to_rows({"advantages": advantages, "returns": returns})
-        return samples._replace(log_probs=log_probs, **estimates)
+        return samples._replace(**samples.as_rows({"advantages": advantages, "returns": returns}))
 
     def update(self, samples: Samples) -> None:
         """Improve the policy, and the baseline if it is a value network."""

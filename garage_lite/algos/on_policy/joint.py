@@ -2,6 +2,8 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
+
 from garage_lite.algos.loss import Loss, Metrics
 from garage_lite.algos.on_policy.base import OnPolicyAlgorithm
 from garage_lite.algos.on_policy.samples import Samples
@@ -40,6 +42,10 @@ class JointlyTrained(OnPolicyAlgorithm, WithOptimizers):
         own = {"max_grad_norm": self.max_grad_norm, "epsilon": 1e-5}
         return super().make_optimizer(*modules, **{**own, **options})
 
+    def step_on_minibatches(self, samples: Samples, rows: np.ndarray) -> None:
+        """Take and log a `gradient_step` for each of the `minibatches`, in one compiled call."""
+        self.record_metrics(self.compiled_loop(self._step_on)(rows, samples))
+
     def gradient_step(self, batch: Samples) -> Metrics:
         """One step down `loss` on a minibatch. It is compiled."""
         if self.policy_lr is None and self.value_lr is None:
@@ -52,3 +58,6 @@ class JointlyTrained(OnPolicyAlgorithm, WithOptimizers):
 
     def loss(self, batch: Samples) -> Loss | Tensor:
         raise NotImplementedError
+
+    def _step_on(self, rows: Tensor, samples: Samples) -> Metrics:
+        return self.gradient_step(self.backend.take_rows(samples, rows))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from garage_lite.algos.loss import Loss, Metrics
+from garage_lite.algos.loss import Loss
 from garage_lite.algos.on_policy.joint import JointlyTrained
 from garage_lite.algos.on_policy.samples import Samples
 from garage_lite.core import Tensor, configurable
@@ -38,11 +38,11 @@ class PPO(JointlyTrained):
 
     def update(self, samples: Samples) -> None:
         """Pass over the batch `update_epochs` times, or until the policy is `target_kl` away."""
-        take_steps, on_device = self.compiled_loop(self._step_on), self.backend.tensors(samples)
+        on_device = self.backend.tensors(samples)
         rows = self.minibatches(samples, self.minibatch_size, self.update_epochs)
         # Without a limit, one compiled call takes all the passes.
         for stretch in np.split(rows, self.update_epochs if self.target_kl else 1):
-            self.record_metrics(take_steps(stretch, on_device))
+            self.step_on_minibatches(on_device, stretch)
             if self.target_kl and self._kl_from_old_policy(samples) > self.target_kl:
                 break
         self.record_metrics({"LearningRate": self.learning_rate("policy_lr")})
@@ -73,9 +73,6 @@ class PPO(JointlyTrained):
 
     def value_loss(self, values: Tensor, batch: Samples) -> Loss | Tensor:
         return mean_squared_error(self.backend, predictions=values, targets=batch.returns)
-
-    def _step_on(self, rows: Tensor, samples: Samples) -> Metrics:
-        return self.gradient_step(self.backend.take_rows(samples, rows))
 
     def _kl_from_old_policy(self, samples: Samples) -> float:
         """The estimate mean(r - 1 - log r), over the whole batch."""

@@ -47,8 +47,11 @@ class Samples(NamedTuple):
                     f"{name} has the shape {array.shape}, but needs (time, env, ...), with "
                     f"{n_steps} steps in all."
                 )
-        length = None if self.starts is None else self.starts.shape[1]
-        return self._replace(extras={**(self.extras or {}), **to_rows(columns, length)})
+        return self._replace(extras={**(self.extras or {}), **self.as_rows(columns)})
+
+    def as_rows(self, arrays: Tree) -> Tree:
+        """Arrays of shape (time, env, ...), laid out in rows as these samples are."""
+        return to_rows(arrays, None if self.starts is None else self.starts.shape[1])
 
     def _with_memory(self, memory: Tensor) -> Tree:
         if memory is None:

@@ -35,8 +35,8 @@ class TRPO(SeparatelyTrained, WithTrustRegion):
         is_chosen = self.weight_decay or self.settings()["optimizer"] != "adam"
         if is_chosen and not self.trains_baseline:
             raise ConfigError(
-                "TRPO's optimizer and weight_decay are for a value network, but its baseline is a "
-                f"{type(self.baseline).__name__}. Leave them out."
+                f"{type(self).__name__}'s optimizer and weight_decay are for a value network, but "
+                f"its baseline is a {type(self.baseline).__name__}. Leave them out."
             )
 
     def update(self, samples: Samples) -> None:
