@@ -27,8 +27,11 @@ from garage_lite.algos.off_policy.sac import SAC
 from garage_lite.algos.off_policy.td3 import TD3
 from garage_lite.algos.on_policy.a2c import A2C
 from garage_lite.algos.on_policy.base import OnPolicyAlgorithm
+from garage_lite.algos.on_policy.erwr import ERWR
 from garage_lite.algos.on_policy.ppo import PPO
+from garage_lite.algos.on_policy.reps import REPS
 from garage_lite.algos.on_policy.samples import Samples
+from garage_lite.algos.on_policy.tnpg import TNPG
 from garage_lite.algos.on_policy.trpo import TRPO
 from garage_lite.algos.on_policy.vpg import VPG
 from garage_lite.algos.trainable import Trainable
@@ -41,6 +44,7 @@ __all__ = [
     "CMAES",
     "DDPG",
     "DQN",
+    "ERWR",
     "MAML",
     "MAMLPPO",
     "MAMLTRPO",
@@ -51,11 +55,13 @@ __all__ = [
     "PEARL",
     "PPO",
     "QRDQN",
+    "REPS",
     "RL2",
     "RL2TRPO",
     "SAC",
     "SVG1",
     "TD3",
+    "TNPG",
     "TRPO",
     "VPG",
     "Algorithm",

@@ -61,6 +61,8 @@ META_SPACES = {
     "promp": [Discrete],
     "rl2": [Box],
     "rl2-trpo": [Discrete],
+    # These meet action spaces only through code that TRPO and PPO check.
+    **dict.fromkeys(["tnpg", "erwr", "reps"], (Discrete,)),
 }
 
 
