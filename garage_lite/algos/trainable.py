@@ -61,9 +61,9 @@ class Trainable:
 
         Args:
             sampler: Plays on copies of the run's `eval_env`, or else of its env. The episodes
-                that it plays give `Evaluation/SuccessRate`.
+                that it plays give `Evaluation/SuccessRate` and the columns of each task.
         """
-        scores = sampler.play(self.policy_to_save(), n_episodes, seed=seed)
+        scores = sampler.play(self.policy_to_save(), n_episodes, seed=seed, whole_rounds=True)
         return np.array([score.value for score in scores])
 
     def planned_gradient_steps(self, batch_size: int) -> int | None:

@@ -17,6 +17,9 @@ IS_SUCCESS = "is_success"
 #: Info key: an episode in which it is true at any step is a success, as in Meta-World.
 SUCCESS = "success"
 
+#: Info key: a text. At an episode's last step, it names the task that the score is logged under.
+TASK_NAME = "task_name"
+
 # Gymnasium and gym use the same names. The last one is where users ask for returns to be measured.
 _SCORED_BELOW = {
     "RewardWrapper",

@@ -2,12 +2,14 @@
 
 import math
 import warnings
+from collections.abc import Mapping
 
 import numpy as np
 
 from garage_lite.algos.trainable import as_trainable
 from garage_lite.core import logger, seeding, tabular
 from garage_lite.core.batches import success_rate
+from garage_lite.core.task_scores import TaskMeans, mean_over_tasks, means_by_task
 from garage_lite.experiment.progress import Meter
 from garage_lite.experiment.run import Run
 
@@ -38,6 +40,10 @@ def record_progress(run: Run, meter: Meter) -> None:
         _warn_if_no_episode_ends(run)
     if run.success_rate is not None:
         columns["SuccessRate"] = run.success_rate
+    # A task that finishes no episode repeats its last figures.
+    latest = {task: means._replace(n_episodes=0) for task, means in run.sampler._task_means.items()}
+    run.sampler._task_means = latest | means_by_task(scores)
+    columns |= _task_columns(run.sampler._task_means, run.success_rate is not None)
     columns |= _info_columns(run)
     recorded = dict(tabular.as_dict)
     tabular.as_dict.clear()
@@ -59,11 +65,29 @@ def evaluate_if_due(run: Run) -> bool:
     tabular.record("Evaluation/AverageReturn", average)
     tabular.record("Evaluation/StdReturn", float(returns.std()))
     scores = sampler.take_scores()
-    if (rate := success_rate(scores)) is not None or (scores and run.success_rate is not None):
+    rate = success_rate(scores)
+    tells_success = rate is not None or run.success_rate is not None
+    if scores and tells_success:
         tabular.record("Evaluation/SuccessRate", rate or 0.0)
+    for name, value in _task_columns(means_by_task(scores), tells_success).items():
+        tabular.record(f"Evaluation/{name}", value)
     is_best = average >= run.best_evaluation
     run.best_evaluation = max(run.best_evaluation, average)
     return is_best
+
+
+def _task_columns(by_task: Mapping[str, TaskMeans], tells_success: bool) -> dict[str, float]:
+    if not by_task:
+        return {}
+    groups = {f"Task/{task}": means for task, means in by_task.items()}
+    columns: dict[str, float] = {}
+    for prefix, means in {"TaskMean": mean_over_tasks(by_task), **groups}.items():
+        columns[f"{prefix}/AverageReturn"] = means.average_return
+        if tells_success:
+            columns[f"{prefix}/SuccessRate"] = means.success_rate or 0.0
+        if prefix in groups:
+            columns[f"{prefix}/NumEpisodes"] = means.n_episodes
+    return columns
 
 
 def _info_columns(run: Run) -> dict[str, float]:

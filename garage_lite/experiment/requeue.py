@@ -16,7 +16,8 @@ CHOSE_COMPILER = "chose_compiler"
 _MAY_DIFFER = {"versions", "device", "trackers", "check_resume", FINGERPRINTS}
 _MAY_DIFFER |= {"cuda_graphs", "auto_compile", CHOSE_COMPILER}
 #: What a run had whose config lacks these settings.
-_UNLESS_STATED = {"precision": "float32", "deterministic_kernels": False}
+_UNLESS_STATED: dict[str, object] = {"precision": "float32", "deterministic_kernels": False}
+_UNLESS_STATED |= {"task_order": "random", "task_names": None, "env_names": None}
 #: It is drawn by chance in a script that sets no seed, and the snapshot has the generators anyway.
 _DRAWN = "sampler.seed"
 _UNSET = "unset"

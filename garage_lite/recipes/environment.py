@@ -15,6 +15,7 @@ from garage_lite.envs import GymEnv, MultiTaskEnv, TaskDistribution
 from garage_lite.envs.families import find_family
 from garage_lite.envs.gym_env import adopting
 from garage_lite.envs.hidden_masks import hidden_mask
+from garage_lite.envs.tasks.multi_task import default_task_names
 from garage_lite.envs.vector.batched import as_vector_env, is_vector_env
 from garage_lite.envs.wrappers import ObserveActionMask
 from garage_lite.envs.wrappers.atari import is_atari
@@ -71,12 +72,14 @@ def open_env(
     max_episode_length: Any = None,
     vectorized: bool = True,
     looks_for_mask: bool = True,
+    one_hot: bool = False,
 ) -> OpenedEnv:
     """With `is_image` left out, uint8 boxes of the size of a picture count as images.
 
     Args:
         vectorized: Whether a family that can make vector envs does so.
         looks_for_mask: Whether a mask that is not in the observation is put there.
+        one_hot: Whether a list of envs shows the task's id.
     """
     is_image = check("is_image", is_image, bool | None)
     limit = None if max_episode_length == math.inf else max_episode_length
@@ -90,9 +93,8 @@ def open_env(
         raise ConfigError(f"{env} takes its number of envs from the setting n_envs, not num_envs.")
     if takes_n_envs and vectorized:
         kwargs["num_envs"] = 1
-    source = _source_of(
-        env, kwargs, [each.as_entry() for each in read_wrappers(env_wrappers)], limit
-    )
+    wrappers = [each.as_entry() for each in read_wrappers(env_wrappers)]
+    source = _source_of(env, kwargs, wrappers, limit, one_hot=one_hot)
     maker = EnvMaker(source, max_episode_length=limit) if isinstance(source, str) else source
     probe = maker() if is_recipe(maker) else maker
     if is_vector_env(probe):
@@ -124,7 +126,13 @@ def is_id(env: object) -> bool:
     return isinstance(env, str) and find_function(env) is None
 
 
-def _source_of(env: Any, kwargs: Mapping[str, Any], wrappers: list[Any], limit: int | None) -> Any:
+def _source_of(
+    env: Any,
+    kwargs: Mapping[str, Any],
+    wrappers: list[Any],
+    limit: int | None,
+    one_hot: bool = False,
+) -> Any:
     """An env, a plain id, or a function with no arguments."""
     is_as_given = not (kwargs or wrappers)
     if isinstance(env, list | tuple):
@@ -133,7 +141,9 @@ def _source_of(env: Any, kwargs: Mapping[str, Any], wrappers: list[Any], limit: 
                 "A list of Atari ids takes no env_kwargs or env_wrappers: list functions instead."
             )
         return MultiTaskEnv(
-            [e if is_as_given and is_id(e) else _source_of(e, kwargs, wrappers, None) for e in env]
+            [e if is_as_given and is_id(e) else _source_of(e, kwargs, wrappers, None) for e in env],
+            one_hot=one_hot,
+            task_names=default_task_names(env),
         )
     if not is_recipe(env):
         if kwargs:

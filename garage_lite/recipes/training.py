@@ -10,6 +10,7 @@ from garage_lite.core import get_backend
 from garage_lite.core.resources import count_cores
 from garage_lite.core.settings import Count, EnvCount, WorkerCount, check
 from garage_lite.envs.families import find_family
+from garage_lite.envs.tasks.multi_task import TaskOrder, find_tasks
 from garage_lite.experiment import LocalRunner
 from garage_lite.experiment.description import describe
 from garage_lite.experiment.runner import Callback
@@ -26,17 +27,19 @@ from garage_lite.recipes.environment import (
     ENV_SETTINGS,
     OpenedEnv,
     image_sides,
+    is_id,
     open_env,
     steps_in_this_process,
 )
 from garage_lite.recipes.fine_tuning import inherited_env_settings, looks_for_mask
 from garage_lite.recipes.function_settings import with_functions_named
+from garage_lite.recipes.multi_task import MultiTaskRecipe
 from garage_lite.recipes.networks import with_networks_named
 from garage_lite.recipes.presets import table_for
 from garage_lite.recipes.recipe import Recipe
 from garage_lite.recipes.registry import Maker, check_action_space
 from garage_lite.recipes.replanning import resume_in_steps
-from garage_lite.recipes.settings import given_settings
+from garage_lite.recipes.settings import Settings, given_settings
 from garage_lite.recipes.signatures import full_name
 
 _SETUP_DEFAULTS: dict[str, Any] = {
@@ -142,11 +145,16 @@ def prepare(
     given = {**inherited_env_settings(recipe, env, given), **given}
     env_options: dict[str, Any] = {key: given.get(key) for key in ENV_SETTINGS}
     vectorized, looks = steps_in_this_process(given), looks_for_mask(recipe, env, given)
-    opened = open_env(env, **env_options, vectorized=vectorized, looks_for_mask=looks)
+    is_multi_task = isinstance(recipe, MultiTaskRecipe)
+    opened = open_env(
+        env, **env_options, vectorized=vectorized, looks_for_mask=looks, one_hot=is_multi_task
+    )
     check_action_space(recipe, opened.spec)
     tables = preset_tables(opened.spec, is_atari=opened.wrapper == "make_atari")
     settings = recipe.settings([*tables, *_tables_of_env(env, given.get("env_kwargs"))], given)
     settings.resolved.update(env_options, is_image=opened.is_image)
+    if is_multi_task and (is_id(env) or isinstance(env, list | tuple)):
+        settings.suggest(task_order="in_turn")  # A `MultiTaskEnv` of the user's keeps its own.
 
     backend = learning_backend(settings.get("backend"), recipe)
     get_backend(backend)
@@ -170,9 +178,12 @@ def prepare(
     batch_size = family.batch_size(algorithm, n_envs, settings)
     n_epochs = math.ceil(check("steps", settings.get("steps"), Count) / batch_size)
     setup = {key: settings.get(key, default) for key, default in _SETUP_DEFAULTS.items()}
+    task_order = _new_task_order(source, settings)
     settings.refuse_unknown(f"for {name} on this env", in_own_preset=True)
     with opened.reusing_simulator():
         runner.setup(algorithm, source, n_envs=n_envs, **setup)
+    if task_order is not None:
+        runner.sampler.set_attr("task_order", task_order)
 
     resolved = with_networks_named(settings.resolved)
     entries = env_entries(env, opened, given)
@@ -190,6 +201,15 @@ def run_prepared(prepared: Prepared) -> LocalRunner:
     with contextlib.closing(prepared.runner) as runner:
         runner.train(prepared.n_epochs, prepared.batch_size)
     return runner
+
+
+def _new_task_order(env: Any, settings: Settings) -> TaskOrder | None:
+    """The setting `task_order`, unless the env has it already or a user's algorithm took it."""
+    is_free = settings.has("task_order") and "task_order" not in settings.resolved
+    if not is_free or (tasks := find_tasks(env)) is None:
+        return None
+    order: TaskOrder = check("task_order", settings.get("task_order"), TaskOrder)
+    return None if order == tasks.task_order else order
 
 
 def _algorithm_entries(recipe: Recipe) -> dict[str, str]:

@@ -8,17 +8,19 @@ import numpy as np
 
 from garage_lite.core import ConfigError, EnvError, EnvSpec, Score, State, Stateful, StepBatch, tree
 from garage_lite.core.env_spec import ACTION_MASK
+from garage_lite.core.task_scores import new_score
 from garage_lite.core.tree import Tree
 from garage_lite.envs import GymEnv, chain, changes, twins
 from garage_lite.envs.gym_env import remake
 from garage_lite.envs.hidden_masks import HiddenMaskWatch
-from garage_lite.envs.scores import GAME_CONTINUES, IS_SUCCESS, RAW_RETURN, SUCCESS
+from garage_lite.envs.scores import GAME_CONTINUES, IS_SUCCESS, RAW_RETURN, SUCCESS, TASK_NAME
 from garage_lite.envs.statistics import (
     Statistics,
     freeze_statistics,
     pool_statistics,
     read_statistics,
 )
+from garage_lite.envs.tasks.multi_task import deal_tasks, take_tasks_in_turn
 from garage_lite.sampler import stored_spaces
 from garage_lite.sampler.actors import Actor
 from garage_lite.sampler.behaviour import Behaviour
@@ -140,6 +142,13 @@ class EnvGroup(Stateful, abc.ABC):
     def note_starting_values(self) -> None:
         """Remember the envs' parameters, before a run first steps or changes them."""
 
+    def deal_tasks(self, n_envs: int) -> None:
+        """Give each `MultiTaskEnv` its turns, as one of so many envs over all workers."""
+
+    def take_tasks_in_turn(self) -> int:
+        """Have each `MultiTaskEnv` take its tasks in turn. Gives the number of tasks."""
+        return 1
+
     def read_statistics(self) -> Statistics:
         """Those of the wrappers that normalise observations, over all envs."""
         return {}
@@ -176,7 +185,7 @@ class EnvGroup(Stateful, abc.ABC):
         if not info.get(GAME_CONTINUES):
             value = float(info.get(RAW_RETURN, self._returns[env]))
             success = None if self._successes[env] == UNKNOWN else bool(self._successes[env])
-            score = Score(value, int(self._game_lengths[env]), success)
+            score = new_score(value, int(self._game_lengths[env]), success, info.get(TASK_NAME))
             self._successes[env] = UNKNOWN
             self._returns[env] = self._game_lengths[env] = 0
         stored = self.spec.observation_space.zeros()
@@ -244,6 +253,13 @@ class EnvList(EnvGroup):
     def note_from_snapshot(self) -> None:
         for env in self.envs:
             changes.note_from_snapshot(env)
+
+    def deal_tasks(self, n_envs: int) -> None:
+        for index, env in enumerate(self.envs, self.first_index):
+            deal_tasks(env, index, n_envs)
+
+    def take_tasks_in_turn(self) -> int:
+        return max(self.for_each_env(take_tasks_in_turn))
 
     def read_statistics(self) -> Statistics:
         return pool_statistics(self.for_each_env(read_statistics))

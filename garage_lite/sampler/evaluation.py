@@ -110,13 +110,20 @@ class EvaluationSampler:
         deterministic: bool = True,
         seed: int = 0,
         n_envs: int | None = None,
+        whole_rounds: bool = False,
     ) -> list[Score]:
-        """The scores of whole games."""
+        """The scores of whole games. A `MultiTaskEnv` takes its tasks in turn.
+
+        Args:
+            whole_rounds: Round `n_episodes` up, so that every task gets equally many.
+        """
         if (simulator := self._simulator()) is not None:
             scope = self._playing_on_simulator(simulator, seed, n_envs)
         else:
             scope = self._new_sampler(seed, n_envs, policy, check("n_episodes", n_episodes, Count))
         with scope as sampler:
+            (n_tasks,) = sampler._apply(_start_round_of_tasks)
+            n_episodes += -n_episodes % n_tasks if whole_rounds else 0
             scores = sampler.play(policy, n_episodes, deterministic=deterministic)
         self._scores += scores
         return scores
@@ -231,6 +238,11 @@ class EvaluationSampler:
     def _take_changes(self, sampler: Sampler) -> None:
         for change in sampler._changes.entries:
             self._changes.add(change)
+
+
+def _start_round_of_tasks(group: EnvGroup) -> int:
+    group.deal_tasks(group.n_envs)  # Repeating the changes may have used up turns.
+    return group.take_tasks_in_turn()
 
 
 def _warn_if_episodes_are_cut_short(training: LocalSampler) -> None:

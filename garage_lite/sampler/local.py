@@ -23,6 +23,7 @@ class LocalSampler(Sampler):
         self._is_env_from_snapshot = is_rebuilt_object(self.env)
         self._worker = Worker(self._new_group(), self.seed or 0)
         self.n_envs = self._worker.group.n_envs
+        self._worker.group.deal_tasks(self.n_envs)
         self._state_at_close: State | None = None
 
     @property

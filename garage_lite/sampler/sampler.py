@@ -22,6 +22,7 @@ from garage_lite.core import (
 )
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import MAX_BATCH_SIZE, BatchSize, Count, EnvCount, Natural, check
+from garage_lite.core.task_scores import TaskMeans, new_score, task_of
 from garage_lite.envs.statistics import Statistics, pool_statistics
 from garage_lite.envs.streams import warn_if_alike
 from garage_lite.sampler import stored_spaces
@@ -61,6 +62,7 @@ class Sampler(Configurable, abc.ABC):
         self.total_env_steps = 0
         self.optimize: bool | None = None
         self._scores: list[Score] = []
+        self._task_means: dict[str, TaskMeans] = {}  # The latest that were logged of each task.
         self._changes = ChangeLog()
         self._logged_keys: list[str] = []
         self._n_batches, self._are_streams_alike = 0, False
@@ -203,7 +205,8 @@ class Sampler(Configurable, abc.ABC):
     def get_state(self) -> State:
         return {
             **super().get_state(),
-            "scores": [[*score, score.success] for score in self._scores],
+            "scores": [[*score, score.success, task_of(score)] for score in self._scores],
+            "task_means": [[task, *means] for task, means in self._task_means.items()],
             "changes": self._changes.get_state(),
             "envs_per_worker": list(self.envs_per_worker),
             "spaces": stored_spaces.describe(self.spec),
@@ -219,7 +222,8 @@ class Sampler(Configurable, abc.ABC):
         if "spaces" in state:
             stored_spaces.check(state["spaces"], self.spec)
         super().set_state(state)
-        self._scores = [Score(*score) for score in state["scores"]]
+        self._scores = [new_score(*score) for score in state["scores"]]
+        self._task_means = {task: TaskMeans(*rest) for task, *rest in state.get("task_means", ())}
         self._restore_changes(state.get("changes", ChangeLog().get_state()))
         self._set_worker_states(state["workers"])
 
@@ -239,7 +243,8 @@ class Sampler(Configurable, abc.ABC):
 
     def _preparation(self) -> Callable[[EnvGroup], None]:
         """What brings a new group of envs up to date."""
-        return functools.partial(_prepare, [*self._changes.entries], [*self._logged_keys])
+        n_envs = sum(self.envs_per_worker)
+        return functools.partial(_prepare, [*self._changes.entries], [*self._logged_keys], n_envs)
 
     def _changes_for_copies(self) -> list[Change]:
         """Those that a new copy of `env` lacks."""
@@ -295,6 +300,9 @@ class Sampler(Configurable, abc.ABC):
         return [count for count in counts if count]
 
 
-def _prepare(changes: Sequence[Change], logged_keys: Sequence[str], group: EnvGroup) -> None:
+def _prepare(
+    changes: Sequence[Change], logged_keys: Sequence[str], n_envs: int, group: EnvGroup
+) -> None:
     repeat_changes(group, changes)
+    group.deal_tasks(n_envs)
     group.take_info_totals(logged_keys)

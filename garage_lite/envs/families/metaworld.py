@@ -8,7 +8,7 @@ import gymnasium
 from garage_lite.core import ConfigError
 from garage_lite.envs.families.family import Family
 
-_MULTI_TASK = ("MT1", "MT10", "MT25", "MT50")
+_MULTI_TASK = ("MT1", "MT10", "MT25", "MT50", "MTn")
 _META_LEARNING = ("ML1", "ML10", "ML25", "ML45")
 _ONE_GOAL = ("goal_hidden", "goal_observable")
 #: The envs build on `GymEnv`, which imports the families, so they are loaded by name.
@@ -25,7 +25,7 @@ class MetaWorld(Family):
 
     def register(self) -> None:
         super().register()
-        for benchmark in _META_LEARNING:
+        for benchmark in (*_META_LEARNING, "MTn"):
             if (env_id := f"{self.name}/{benchmark}") not in gymnasium.registry:
                 gymnasium.register(env_id, _ENTRY_POINT, kwargs={"name": benchmark})
 
@@ -42,20 +42,24 @@ class MetaWorld(Family):
             raise ConfigError(f"Use {self.name}/{whole}, which holds the tasks of both splits.")
         if name.startswith("custom-"):
             raise ConfigError(
-                f"{env_id} cannot be made by name. Pass a list of functions that each make an env, "
-                "or a function that calls gymnasium.make_vec."
+                f"{env_id} cannot be made by name. Use {self.name}/MTn with env_names, a list of "
+                "functions that each make an env, or a function that calls gymnasium.make_vec."
             )
         if name.endswith("-v3"):
             raise ConfigError(f"Use {self.name}/MT1, with env_kwargs={{'env_name': {name!r}}}.")
         return make_registered(**arguments)
 
     def preset_tables(self, env_id: str, env_kwargs: Mapping[str, Any]) -> list[str]:
-        """Such as "Meta-World", "Meta-World/MT" and "Meta-World/MT1:reach-v3"."""
+        """Such as "Meta-World", "Meta-World/MT" and "Meta-World/MT1:reach-v3".
+
+        The tasks of MTn are sorted and joined by commas.
+        """
         benchmark = f"{self.name}/{_benchmark(env_id)}"
+        tasks = env_kwargs.get("env_name") or ",".join(sorted(env_kwargs.get("env_names") or ()))
         return [
             self.name,
-            benchmark.rstrip("0123456789"),
-            f"{benchmark}:{env_kwargs.get('env_name')}",
+            benchmark.rstrip("0123456789n"),
+            f"{benchmark}:{tasks}",
         ]
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import field
 from typing import Any, Literal, TypeAlias
 
@@ -41,11 +41,14 @@ def make_benchmark(name: str, **arguments: Any) -> gymnasium.Env:
     benchmark = Benchmark(name, **arguments)
     if name.startswith("ML"):
         return MetaLearningBenchmark(benchmark)
-    makers = [functools.partial(benchmark.make, env_name) for env_name in benchmark.goals("train")]
+    names = list(benchmark.goals("train"))
+    makers = [functools.partial(benchmark.make, env_name) for env_name in names]
     if name == "MT1":
         return makers[0]()
     one_hot = benchmark.use_one_hot is not False
-    return MultiTaskEnv(makers, one_hot=one_hot, max_episode_length=benchmark.episode_length)
+    return MultiTaskEnv(
+        makers, one_hot=one_hot, max_episode_length=benchmark.episode_length, task_names=names
+    )
 
 
 @configurable
@@ -54,13 +57,15 @@ class Benchmark(Configurable):
 
     Attributes:
         env_name: The one task of MT1 or ML1, such as "reach-v3".
+        env_names: The tasks of MTn, each with the goals that it has in MT1.
         seed: Decides the goals, which are those of `metaworld.MT10(seed=seed)` and so on.
         num_goals: For each task, and in ML1 for each split.
-        use_one_hot: Whether MT10, MT25 and MT50 show the task's id, as they do by default.
+        use_one_hot: Whether MT10, MT25, MT50 and MTn show the task's id, as they do by default.
     """
 
     name: str = field(kw_only=False)
     env_name: str | None = None
+    env_names: Sequence[str] | None = None
     seed: Natural = 0
     num_goals: Count = 50
     use_one_hot: bool | None = None
@@ -84,6 +89,10 @@ class Benchmark(Configurable):
             )
         if has_one_task and self.env_name not in known:
             raise ConfigError(unknown_name("Meta-World task", self.env_name, known))
+        if self.name == "MTn":
+            self._check_env_names(known)
+        elif self.env_names is not None:
+            raise ConfigError(f"{self.name} takes no env_names: use Meta-World/MTn.")
         if not has_one_task and self.env_name is not None:
             raise ConfigError(f"{self.name} has fixed tasks: leave env_name out, or use MT1.")
         if self.use_one_hot and (has_one_task or self.name.startswith("ML")):
@@ -95,6 +104,9 @@ class Benchmark(Configurable):
 
     def goals(self, split: str) -> dict[str, list[Any]]:
         """Meta-World's `Task` objects, by the name of their env."""
+        if self.env_names is not None:
+            each = (_draw_goals("MT1", name, self.seed, self.num_goals) for name in self.env_names)
+            return {name: goals for drawn in each for name, goals in drawn[split].items()}
         return _draw_goals(self.name, self.env_name, self.seed, self.num_goals)[split]
 
     def make(self, env_name: str) -> gymnasium.Env:
@@ -107,6 +119,18 @@ class Benchmark(Configurable):
         if self.terminate_on_success:
             env = metaworld.wrappers.AutoTerminateOnSuccessWrapper(env)
         return ChooseGoal(env, {split: self.goals(split).get(env_name, []) for split in _SPLITS})
+
+    def _check_env_names(self, known: Collection[str]) -> None:
+        names = self.env_names
+        is_list = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
+        if not (names and is_list and len(set(names)) == len(names)) or self.env_name:
+            raise ConfigError(
+                "Meta-World/MTn needs a list of different tasks, and no env_name: give it one such "
+                "as env_kwargs={'env_names': ['reach-v3', 'push-v3']}."
+            )
+        for name in names:
+            if name not in known:
+                raise ConfigError(unknown_name("Meta-World task", name, known))
 
 
 class ChooseGoal(gymnasium.Wrapper):

@@ -1,9 +1,10 @@
 """Several envs as the tasks of one."""
 
+import collections
 import numbers
 from collections.abc import Sequence
 from dataclasses import field
-from typing import Any
+from typing import Annotated, Any, TypeAlias
 
 import gymnasium
 import numpy as np
@@ -12,37 +13,55 @@ from garage_lite.core import ConfigError, Configurable, State, configurable
 from garage_lite.core.blueprint import is_rebuilding
 from garage_lite.core.env_spec import check_same_env
 from garage_lite.core.seeding import draw_seed
-from garage_lite.core.settings import Count
+from garage_lite.core.settings import Count, check
 from garage_lite.envs import chain
 from garage_lite.envs.gym_env import GymEnv, as_gym_env
 from garage_lite.envs.protocol import Info, StepValues
+from garage_lite.envs.scores import TASK_NAME
 from garage_lite.envs.state import is_episode_needed
 from garage_lite.envs.tasks.extra_input import ExtraInput
+from garage_lite.envs.tasks.task_ids import TASK_ID
 from garage_lite.spaces import Box
+
+
+def _order(value: object) -> object:
+    if value not in ("random", "in_turn"):
+        raise ValueError("'random' or 'in_turn'")
+    return value
+
+
+TaskOrder: TypeAlias = Annotated[str, _order]
 
 
 @configurable
 class MultiTaskEnv(Configurable, gymnasium.Env[Any, Any]):
     """Task `i` is the env at position `i`, and `info["task_id"]` tells which one is running.
 
-    Each episode takes a random task, until `set_task` fixes one.
+    Each episode takes a task as `task_order` says, until `set_task` fixes one.
 
     Args:
         envs: Functions that make envs, ids or envs, all with the same spaces.
         one_hot: Add the task's id to the observation.
         max_episode_length: By default the longest of the envs' own limits, which still apply.
+        task_order: With "in_turn", a sampler deals the tasks out to its envs like cards: of n
+            envs, env i takes the tasks i, i + n, i + 2n and so on, round the list.
+        task_names: For the log and `info["task_name"]`. By default an env's id or the name of its
+            function, or else its number.
     """
 
     envs: Sequence[Any] = field(kw_only=False)
     one_hot: bool = False
     max_episode_length: Count | None = None
+    task_order: TaskOrder = "random"
+    task_names: Sequence[str] | None = None
 
-    state_fields = ("np_random", "_running", "_fixed", "_elapsed")
+    state_fields = ("np_random", "_running", "_fixed", "_elapsed", "_turn", "_stride")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not (isinstance(self.envs, list | tuple) and self.envs):
             raise ConfigError(f"MultiTaskEnv takes a list of at least one env, not {self.envs!r}.")
+        self._names = _checked_names(self.task_names, self.envs)
         self.envs = [as_gym_env(env) if chain.is_env(env) else env for env in self.envs]
         self._made: dict[int, GymEnv] = {}
         spec = self._env(0).spec
@@ -57,18 +76,17 @@ class MultiTaskEnv(Configurable, gymnasium.Env[Any, Any]):
         self.observation_space, self.action_space = spec.observation_space, spec.action_space
         if self.one_hot:
             self._ids = np.eye(len(self.envs), dtype=np.float32)
-            self._input = ExtraInput(
-                spec.observation_space, "task_id", Box(0, 1, (len(self.envs),))
-            )
+            self._input = ExtraInput(spec.observation_space, TASK_ID, Box(0, 1, (len(self.envs),)))
             self.observation_space = self._input.space
         self._running = self._elapsed = 0
         self._fixed: int | None = None
+        self._turn, self._stride = 0, 1
 
     def sample_tasks(self, n_tasks: int) -> list[int]:
         return list(self.np_random.integers(len(self.envs), size=n_tasks).tolist())
 
     def set_task(self, task: int | None) -> None:
-        """Fix the task from the next reset on. None makes it random again."""
+        """Fix the task from the next reset on. None goes back to `task_order`."""
         is_known = isinstance(task, numbers.Integral) and 0 <= task < len(self.envs)
         if task is not None and not is_known:
             raise ConfigError(f"A task is a number from 0 to {len(self.envs) - 1}, not {task!r}.")
@@ -76,18 +94,17 @@ class MultiTaskEnv(Configurable, gymnasium.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         super().reset(seed=seed)
-        self._running = self.sample_tasks(1)[0] if self._fixed is None else self._fixed
+        self._running = self._next_task() if self._fixed is None else self._fixed
         self._elapsed = 0
         env = self._env(self._running)
         observation, info = env.reset(seed=draw_seed(self.np_random), options=options)
-        return self._observe(observation), {**info, "task_id": self._running}
+        return self._observe(observation), self._with_task(info)
 
     def step(self, action: Any) -> StepValues:
         observation, reward, terminal, timeout, info = self._env(self._running).step_values(action)
         self._elapsed += 1
         timeout = timeout or (self._elapsed == self.max_episode_length and not terminal)
-        info = {**info, "task_id": self._running}
-        return self._observe(observation), reward, terminal, timeout, info
+        return self._observe(observation), reward, terminal, timeout, self._with_task(info)
 
     def render(self) -> Any:
         return self._env(self._running).render()
@@ -102,9 +119,19 @@ class MultiTaskEnv(Configurable, gymnasium.Env[Any, Any]):
         return {**super().get_state(), "envs": envs}
 
     def set_state(self, state: State) -> None:
-        super().set_state(state)
+        super().set_state({"turn": 0, "stride": 1, **state})  # Older states lack these two.
         for task, env_state in state["envs"].items():
             self._env(int(task))._set_recorded_state(env_state)
+
+    def _next_task(self) -> int:
+        if check("task_order", self.task_order, TaskOrder) == "random":  # It may be assigned.
+            return self.sample_tasks(1)[0]
+        task = self._turn % len(self.envs)
+        self._turn = task + self._stride
+        return task
+
+    def _with_task(self, info: Info) -> Info:
+        return {**info, TASK_ID: self._running, TASK_NAME: self._names[self._running]}
 
     def _env(self, task: int) -> GymEnv:
         if task not in self._made:
@@ -115,3 +142,52 @@ class MultiTaskEnv(Configurable, gymnasium.Env[Any, Any]):
         if not self.one_hot:
             return observation
         return self._input.join(observation, self._ids[self._running])
+
+
+def find_tasks(env: Any) -> MultiTaskEnv | None:
+    """The `MultiTaskEnv` beneath an env's wrappers, if there is one."""
+    base = chain.base_env(env) if chain.is_env(env) else None
+    return base if isinstance(base, MultiTaskEnv) else None
+
+
+def deal_tasks(env: Any, index: int, n_envs: int) -> None:
+    """Tell an env its place among a sampler's, which decides its turns if it has tasks."""
+    if (tasks := find_tasks(env)) is not None:
+        tasks._turn, tasks._stride = index, n_envs
+
+
+def take_tasks_in_turn(env: Any) -> int:
+    """Have an env take its tasks in turn. Gives how many it will go through."""
+    if (tasks := find_tasks(env)) is None or tasks._fixed is not None:
+        return 1
+    tasks.task_order = "in_turn"
+    return len(tasks.envs)
+
+
+def default_task_names(envs: Sequence[Any]) -> list[str]:
+    """Each env's id or the name of its function, and its number where that does not tell."""
+    names = [_name_of(env) for env in envs]
+    counts = collections.Counter(names)
+    return [
+        str(task) if not name else name if counts[name] == 1 else f"{name}-{task}"
+        for task, name in enumerate(names)
+    ]
+
+
+def _name_of(env: Any) -> str:
+    source = env.env_or_id if isinstance(env, GymEnv) else env
+    if isinstance(source, str):
+        return source.rpartition(":")[2]
+    name = "" if chain.is_env(source) else getattr(source, "__name__", "")
+    return name if name.isidentifier() else ""
+
+
+def _checked_names(names: Sequence[str] | None, envs: Sequence[Any]) -> list[str]:
+    if names is None:
+        return default_task_names(envs)
+    are_texts = not isinstance(names, str) and all(isinstance(name, str) for name in names)
+    if not (are_texts and len(names) == len(set(names)) == len(envs)):
+        raise ConfigError(
+            f"task_names must be {len(envs)} different texts, one for each env, not {names!r}."
+        )
+    return list(names)
