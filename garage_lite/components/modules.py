@@ -15,13 +15,14 @@ from garage_lite.core.settings import Count, Real, Sizes
 
 @configurable
 class Scalar(Component):
-    """One trainable number, which calling it gives."""
+    """One trainable number, or one for each place in `shape`, which calling it gives."""
 
     start: Real = field(kw_only=False)
+    shape: Sizes = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.add_variable("value", np.array(self.start))
+        self.add_variable("value", np.full(self.shape, self.start))
 
     def forward(self) -> Tensor:
         return self._get("value") * 1.0  # A tensor, which keeps its value when the variable moves.

@@ -247,9 +247,12 @@ class Backend(abc.ABC):
         """An optimizer of the modules' weights, by default Adam. `Optimizer` has the settings."""
         raise self._acts_only()
 
-    def scalar(self, value: float) -> Any:
-        """A module that is one trainable number, such as a temperature. Calling it gives that."""
-        return backend_module(self.name, "modules").Scalar(value, device=self.device)
+    def scalar(self, value: float, shape: Sequence[int] = ()) -> Any:
+        """A module that is one trainable number, such as a temperature. Calling it gives that.
+
+        With a `shape` it is an array of them, which all start at `value`.
+        """
+        return backend_module(self.name, "modules").Scalar(value, shape=shape, device=self.device)
 
     def gradients(
         self, function: Callable[[], Tensor], tensors: Sequence[Tensor], *, nested: bool = False

@@ -1,6 +1,7 @@
 """What every algorithm must do, as checks that run on any of them."""
 
 import contextlib
+import copy
 import dataclasses
 import pickle
 import tempfile
@@ -14,7 +15,7 @@ import numpy as np
 from garage_lite import spaces
 from garage_lite.algos import Algorithm
 from garage_lite.core import ConfigError, EnvSpec, NonFiniteError, set_seed
-from garage_lite.envs import GymEnv
+from garage_lite.envs import GymEnv, MultiTaskEnv
 from garage_lite.experiment import ExperimentContext, LocalRunner, load_policy
 from garage_lite.experiment.description import describe
 from garage_lite.recipes.training import Prepared
@@ -64,6 +65,8 @@ class Contract:
         bootstraps: Whether it values the observation at which an episode is cut off.
         learns_dynamics: Whether it predicts observations. It then gets only Boxes of floats, and
             may learn from terminal ones.
+        n_tasks: For a multi-task algorithm. Each env is then a `MultiTaskEnv` that shows its id
+            and takes in turn so many tasks, whose rewards differ.
     """
 
     make_algorithm: Callable[[EnvSpec, str], Any]
@@ -74,6 +77,7 @@ class Contract:
     n_epochs: int = 4
     batch_size: int = 32
     n_envs: int = 2
+    n_tasks: int | None = None
 
     #: The checks for one back end. `check_parity` needs both.
     CHECKS: ClassVar = (
@@ -147,6 +151,8 @@ class Contract:
         with tempfile.TemporaryDirectory() as folder:
             context = ExperimentContext(folder, snapshot_gap=1)
             runner = self._set_up(backend, env=env, context=context)
+            if self.n_tasks:  # Each task's env counts its own steps.
+                runner.sampler.call("set_task", 0)
             try:
                 self._train(runner)
             except NonFiniteError as error:
@@ -171,7 +177,7 @@ class Contract:
 
         One that a callback assigns must also survive a resume. Other classes have no such promise.
         """
-        algo = self.make_algorithm(GymEnv(self._env()).spec, backend)
+        algo = self.make_algorithm(self._wrap(self._env()).spec, backend)
         if not isinstance(algo, Algorithm):
             return
         for only_numbers in (True, False):
@@ -193,7 +199,7 @@ class Contract:
     def _acts_as_if_built_so(self, backend: str, values: dict[str, Any]) -> bool:
         def set_up(settings: dict[str, Any]) -> LocalRunner:
             set_seed(1)
-            algo = self.make_algorithm(GymEnv(self._env()).spec, backend)
+            algo = self.make_algorithm(self._wrap(self._env()).spec, backend)
             return self._set_up(backend, algo=built_with(algo, settings))
 
         assigned = set_up({})
@@ -223,6 +229,14 @@ class Contract:
         actions = spaces.Box(-1.0, 1.0, (2,)) if kind is spaces.Box else _ODD_ACTIONS[kind]
         return NoiseEnv(_VECTOR, actions, **options)
 
+    def _wrap(self, env: NoiseEnv) -> GymEnv:
+        if not self.n_tasks:
+            return GymEnv(env)
+        tasks = [copy.deepcopy(env) for _ in range(self.n_tasks)]
+        for number, task in enumerate(tasks):
+            task.set_task((-1) ** number * (number + 1.0))
+        return GymEnv(MultiTaskEnv(tasks, one_hot=True, task_order="in_turn"))
+
     def _set_up(
         self,
         backend: str,
@@ -234,7 +248,7 @@ class Contract:
         **options: Any,
     ) -> LocalRunner:
         set_seed(seed)
-        wrapped = GymEnv(env or self._env())
+        wrapped = self._wrap(env or self._env())
         runner = LocalRunner(context, console=False)
         algo = self.make_algorithm(wrapped.spec, backend) if algo is None else algo
         runner.setup(algo, wrapped, n_envs=self.n_envs, **options)

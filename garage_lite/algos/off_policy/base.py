@@ -164,6 +164,10 @@ class OffPolicyAlgorithm(Algorithm):
 
     # The hooks.
 
+    def make_replay_buffer(self, **settings: Any) -> ReplayBuffer:
+        """The buffer to use if none is given, with `buffer_size` and its other settings."""
+        return ReplayBuffer(self.env_spec, **settings)
+
     def explore(self) -> Exploration | None:
         """How to disturb the policy's actions after the warm-up. None leaves them as they are."""
         return None
@@ -260,7 +264,7 @@ class OffPolicyAlgorithm(Algorithm):
         self._made_buffer = self.replay_buffer is None
         if self.replay_buffer is None:
             settings = {name: getattr(self, name) for name in _BUFFER_SETTINGS}
-            self.replay_buffer = ReplayBuffer(self.env_spec, **settings)
+            self.replay_buffer = self.make_replay_buffer(**settings)
         self.buffer = self.replay_buffer
 
     def _replace_part(self, name: str, part: Any) -> None:

@@ -51,7 +51,9 @@ class SAC(ActorCritic):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.log_temperature = self.backend.scalar(math.log(self.temperature))
+        self.log_temperature = self.backend.scalar(
+            math.log(self.temperature), self.temperature_shape
+        )
         self.temperature_optimizer = self.backend.optimizer(self.log_temperature)
 
     def check_settings(self) -> None:
@@ -85,7 +87,7 @@ class SAC(ActorCritic):
         values, log_probs = self.min_q_of_sampled_action(
             self.target_critics, batch.next_observations, batch.noise[0]
         )
-        soft_values = values - self.current_temperature() * log_probs
+        soft_values = values - self.temperatures_for(batch) * log_probs
         return bootstrapped_targets(
             self.backend, rewards=batch.rewards, discounts=batch.discounts, next_values=soft_values
         )
@@ -96,11 +98,11 @@ class SAC(ActorCritic):
         return mean_squared_error(b, predictions=values, targets=targets, weights=batch.weights)
 
     def policy_loss(self, batch: Minibatch) -> Loss | Tensor:
-        b, temperature = self.backend, self.current_temperature()
+        b, temperature = self.backend, self.temperatures_for(batch)
         values, log_probs = self.min_q_of_sampled_action(
             self.critics, batch.observations, batch.noise[1]
         )
-        metrics = {"Entropy": -b.mean(log_probs), "Temperature": temperature}
+        metrics = {"Entropy": self.estimate_entropy(log_probs, batch), "Temperature": temperature}
         return Loss(b.mean(temperature * log_probs - values), metrics)
 
     def temperature_loss(self, entropy: Tensor) -> Loss | Tensor:
@@ -112,12 +114,24 @@ class SAC(ActorCritic):
         if self.learn_temperature:
             if (entropy := result.metrics.get("Entropy")) is None:  # A subclass's loss may lack it.
                 with self.backend.no_grad():
-                    entropy = -self.backend.mean(
-                        self._sample(batch.observations, batch.noise[1])[1]
-                    )
+                    _, log_probs = self._sample(batch.observations, batch.noise[1])
+                    entropy = self.estimate_entropy(log_probs, batch)
             lr = self.learning_rate()
             self.minimize(self.temperature_optimizer, lambda: self.temperature_loss(entropy), lr)
         return result
+
+    @property
+    def temperature_shape(self) -> tuple[int, ...]:
+        """That of `log_temperature`, for a subclass that learns several."""
+        return ()
+
+    def temperatures_for(self, batch: Minibatch) -> Tensor:
+        """One for the whole minibatch, or one for each transition. It has no gradient."""
+        return self.current_temperature()
+
+    def estimate_entropy(self, log_probs: Tensor, batch: Minibatch) -> Tensor:
+        """What `temperature_loss` gets, from the log-probabilities of newly drawn actions."""
+        return -self.backend.mean(log_probs)
 
     def current_temperature(self) -> Tensor:
         """A tensor, without gradient."""
@@ -138,4 +152,5 @@ class SAC(ActorCritic):
 
     def _start_temperature(self) -> None:
         (variable,) = self.log_temperature.named_variables().values()
-        self.backend.assign(variable, np.float32(math.log(self.temperature)))
+        start = np.full(self.temperature_shape, math.log(self.temperature), np.float32)
+        self.backend.assign(variable, start)
