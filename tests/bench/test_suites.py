@@ -30,7 +30,16 @@ def test_groups_multiply_out_and_inherit():
 
 def test_the_shipped_suites():
     sizes = {suite.name: len(suite.jobs) for suite in list_suites()}
-    assert sizes.keys() == {"smoke", "classic", "mujoco-1m", "atari-10m", "model-based", "meta"}
+    assert sizes.keys() == {
+        "smoke",
+        "classic",
+        "mujoco-1m",
+        "atari-10m",
+        "model-based",
+        "meta",
+        "mt10",
+        "ml10",
+    }
     classic = load_suite("classic")
     assert all(job.algorithm in classic.references[job.env] for job in classic.jobs)
 

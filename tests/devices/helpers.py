@@ -7,16 +7,17 @@ from garage_lite.envs import GymEnv
 from garage_lite.experiment import ExperimentContext, LocalRunner
 from garage_lite.spaces import Box, Discrete
 from garage_lite.testing import NoiseEnv
+from tests.algos.multi_task.helpers import with_tasks
 
 VECTOR, CHOICE = Box(-1.0, 1.0, (3,)), Discrete(2)
 SPEC = GymEnv(NoiseEnv(VECTOR, CHOICE)).spec
 OBSERVATIONS = np.random.default_rng(0).uniform(-1, 1, (4, 3)).astype(np.float32)
 
 
-def set_up(make, folder=None, *, spaces=(VECTOR, CHOICE), **options):
+def set_up(make, folder=None, *, spaces=(VECTOR, CHOICE), name=None, **options):
     """`make` builds the algorithm from a spec. A folder gets a snapshot of every epoch."""
     set_seed(1)
-    env = GymEnv(NoiseEnv(*spaces))
+    env, _ = with_tasks(name, NoiseEnv(*spaces))
     context = folder and ExperimentContext(folder, snapshot_mode="all")
     runner = LocalRunner(context, console=False, **options)
     runner.setup(make(env.spec), env, n_envs=2, check_resume=False)

@@ -39,7 +39,8 @@ LOPSIDED = Box([10.0, -100.0], [20.0, 100.0])
 
 def check_run(gpu, folder, make, **options):
     """`make` takes a spec and a device."""
-    first = weights(set_up(lambda spec: make(spec, "cpu"), spaces=options["spaces"]).algo)
+    of_env = {"spaces": options["spaces"], "name": options.get("name")}
+    first = weights(set_up(lambda spec: make(spec, "cpu"), **of_env).algo)
     on_cpu = train(lambda spec: make(spec, "cpu"), **options).algo
     on_gpu = train(
         lambda spec: make(spec, gpu.device), folder, deterministic_kernels=True, **options
@@ -58,7 +59,7 @@ def test_an_algorithm_learns_as_on_the_cpu_and_resumes_exactly(gpu, tmp_path, ca
 
     contract = contract_for(case)
     spaces = VECTOR, CHOICE if Discrete in contract.action_spaces else LOPSIDED
-    check_run(gpu, tmp_path / "run", make, spaces=spaces, batch_size=contract.batch_size)
+    check_run(gpu, tmp_path / "run", make, spaces=spaces, name=case, batch_size=contract.batch_size)
 
 
 def test_a_buffer_on_the_device(gpu, tmp_path):

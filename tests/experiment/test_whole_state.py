@@ -13,12 +13,12 @@ from numpy.testing import assert_array_equal
 from garage_lite.algos import A2C, CEM, PPO
 from garage_lite.core import Configurable, StateError, Stateful, configurable, new_generator
 from garage_lite.core.backend import backend_module
-from garage_lite.envs import GymEnv
 from garage_lite.experiment import LocalRunner
 from garage_lite.np.baselines import LinearFeatureBaseline
 from garage_lite.np.policies import CategoricalMLPPolicy
 from garage_lite.recipes import ALGORITHMS, make_algorithm
 from garage_lite.replay_buffer import ReplayBuffer
+from tests.algos.multi_task.helpers import with_tasks
 from tests.experiment.helpers import (
     Crash,
     Drifter,
@@ -148,7 +148,8 @@ def test_a_copy_of_a_subclass_has_its_attributes(tmp_path, make_copy):
 def test_the_state_of_a_built_in_algorithm_is_all_named(backend_name):
     for name, recipe in ALGORITHMS.items():
         env = "CartPole-v1" if name in ("dqn", "rainbow", "qrdqn") else "Pendulum-v1"
-        algo = make_algorithm(name, GymEnv(env).spec, backend=backend_name)
+        env, config = with_tasks(name, env)
+        algo = make_algorithm(name, env.spec, backend=backend_name, config=config)
         assert "unnamed" not in algo.get_state(), recipe
 
 

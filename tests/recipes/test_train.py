@@ -1,3 +1,4 @@
+import copy
 import csv
 import json
 
@@ -13,6 +14,7 @@ from garage_lite.recipes.registry import algorithm_name
 from garage_lite.recipes.scoring import score_run
 from garage_lite.spaces import Box, Dict, Discrete
 from garage_lite.testing import NoiseEnv
+from tests.algos.multi_task.helpers import is_multi_task
 
 QUICK = {"eval_episodes": 0, "compile": False}
 
@@ -130,6 +132,7 @@ def test_presets_hold_only_settings_that_take_effect(tmp_path, algo, table, sett
     actions = Discrete(2) if is_discrete else Box(-1, 1, (1,))
     is_pixels = table in ("image", "atari")
     env = NoiseEnv(Box(0, 255, (36, 36, 3), np.uint8) if is_pixels else Box(-1, 1, (3,)), actions)
+    env = [env, copy.deepcopy(env)] if is_multi_task(algo) else env
     runner, *_ = prepare(algo, env, backend="torch", out=tmp_path, config=settings)
     assert settings.keys() <= runner.context.config.keys()
 

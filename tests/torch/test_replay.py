@@ -5,12 +5,12 @@ import pytest
 
 from garage_lite.core import get_backend, set_seed
 from garage_lite.core.backend import backend_module
-from garage_lite.envs import GymEnv
 from garage_lite.experiment import LocalRunner
 from garage_lite.recipes import ALGORITHMS, make_algorithm
 from garage_lite.spaces import Box, Discrete
 from garage_lite.testing import NoiseEnv
 from tests.algos.model_based.helpers import tiny_model_based
+from tests.algos.multi_task.helpers import with_tasks
 from tests.torch.helpers import count_python_steps, small_run
 
 pytestmark = pytest.mark.torch
@@ -64,8 +64,9 @@ def test_training_is_the_same_to_the_bit(name):
     def train(compile):
         set_seed(1)
         takes_box = Box in ALGORITHMS[name].action_spaces
-        env = GymEnv(NoiseEnv(Box(-1, 1, (3,)), Box(0, 5, (2,)) if takes_box else Discrete(3)))
-        config = {"hidden_sizes": (8,), "compile": compile, **tiny_model_based(name)}
+        env = NoiseEnv(Box(-1, 1, (3,)), Box(0, 5, (2,)) if takes_box else Discrete(3))
+        env, config = with_tasks(name, env)
+        config |= {"hidden_sizes": (8,), "compile": compile, **tiny_model_based(name)}
         if "min_buffer_size" in ALGORITHMS[name].algorithm.__dataclass_fields__:
             config.update(min_buffer_size=8, minibatch_size=8, train_every=4)
         if "meta_batch_size" in ALGORITHMS[name].algorithm.__dataclass_fields__:

@@ -1,6 +1,6 @@
 """Meta-World's manipulation tasks."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -55,12 +55,18 @@ class MetaWorld(Family):
         The tasks of MTn are sorted and joined by commas.
         """
         benchmark = f"{self.name}/{_benchmark(env_id)}"
-        tasks = env_kwargs.get("env_name") or ",".join(sorted(env_kwargs.get("env_names") or ()))
+        names = split_names(env_kwargs.get("env_names") or ())
+        tasks = env_kwargs.get("env_name") or ",".join(sorted(names))
         return [
             self.name,
             benchmark.rstrip("0123456789n"),
             f"{benchmark}:{tasks}",
         ]
+
+
+def split_names(names: Sequence[str]) -> Sequence[str]:
+    """A command line gives a list of names as one text with commas."""
+    return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
 
 
 def _benchmark(env_id: str) -> str:

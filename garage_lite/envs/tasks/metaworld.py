@@ -12,6 +12,7 @@ import numpy as np
 from garage_lite.core import ConfigError, Configurable, State, configurable, seeding
 from garage_lite.core.errors import import_extra, unknown_name
 from garage_lite.core.settings import Count, ImageSide, Natural
+from garage_lite.envs.families.metaworld import split_names
 from garage_lite.envs.gym_env import GymEnv
 from garage_lite.envs.protocol import Info, StepValues
 from garage_lite.envs.state import is_episode_needed
@@ -57,7 +58,7 @@ class Benchmark(Configurable):
 
     Attributes:
         env_name: The one task of MT1 or ML1, such as "reach-v3".
-        env_names: The tasks of MTn, each with the goals that it has in MT1.
+        env_names: The tasks of MTn, as a list or joined by commas. Their goals are as in MT1.
         seed: Decides the goals, which are those of `metaworld.MT10(seed=seed)` and so on.
         num_goals: For each task, and in ML1 for each split.
         use_one_hot: Whether MT10, MT25, MT50 and MTn show the task's id, as they do by default.
@@ -121,7 +122,7 @@ class Benchmark(Configurable):
         return ChooseGoal(env, {split: self.goals(split).get(env_name, []) for split in _SPLITS})
 
     def _check_env_names(self, known: Collection[str]) -> None:
-        names = self.env_names
+        names = self.env_names = split_names(self.env_names or ())
         is_list = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
         if not (names and is_list and len(set(names)) == len(names)) or self.env_name:
             raise ConfigError(

@@ -18,6 +18,8 @@ pytestmark = pytest.mark.robots
 REACH = {"env_name": "reach-v3", "num_goals": 3}
 BRIEF = {"max_episode_length": 6, "hidden_sizes": [8], "eval_episodes": 1}
 META = {**BRIEF, "meta_batch_size": 2, "rollouts_per_meta_task": 1, "test_tasks": 2}
+TWO_TASKS = {"env_names": "reach-v3,door-close-v3", "num_goals": 2}
+TINY_REPLAY = {"n_envs": 1, "min_buffer_size": 8, "minibatch_size": 8, "train_every": 4, "lr": 1e-3}
 
 
 def make(benchmark, **arguments):
@@ -82,6 +84,14 @@ def test_mt10_shows_each_tasks_id_and_continues():
     assert_continues(lambda: copy_env(env))
 
 
+def test_mtn_has_the_named_tasks_with_the_goals_of_mt1():
+    env = make("MTn", env_names=["door-close-v3", "reach-v3"], num_goals=3)
+    env.set_task(1)
+    observation, info = env.reset(seed=1)
+    assert (observation[39:].tolist(), info["task_name"]) == ([0, 1], "reach-v3")
+    assert tuple(observation[36:39]) in goals_seen(make("MT1", **REACH))
+
+
 def test_ml1_hides_goals_and_holds_other_ones_out():
     env = make("ML1", **REACH)
     tasks = TaskDistribution(env)
@@ -112,6 +122,11 @@ def test_ml10_holds_out_meta_worlds_five_envs_and_continues():
         ("MT1", {**REACH, "seed": None}, "seed"),
         ("MT1", {**REACH, "use_one_hot": True}, "no task id"),
         ("MT10", REACH, "leave env_name out"),
+        ("MT10", {"env_names": ["reach-v3"]}, "use Meta-World/MTn"),
+        ("MTn", {}, "needs a list of different tasks"),
+        ("MTn", {"env_names": 3}, "needs a list of different tasks"),
+        ("MTn", {"env_names": ["reach-v3", "reach-v3"]}, "needs a list of different tasks"),
+        ("MTn", {"env_names": ["reach-v3", "push-v2"]}, "push-v3"),
         ("MT11", {}, "Meta-World/MT1"),
         ("ML10-test", {}, "Use Meta-World/ML10,"),
         ("reach-v3", {}, "Use Meta-World/MT1,"),
@@ -133,6 +148,7 @@ def test_a_killed_run_of_one_task_resumes(tmp_path):
     ("algo", "benchmark", "config"),
     [
         ("ppo", "MT10", {**BRIEF, "env_kwargs": {"num_goals": 2}, "n_envs": 1, "lr": 1e-3}),
+        ("mtsac", "MTn", {**BRIEF, **TINY_REPLAY, "env_kwargs": TWO_TASKS}),
         ("maml-trpo", "ML1", {**META, "env_kwargs": REACH}),
         ("rl2", "ML10", {**META, "env_kwargs": {"num_goals": 2}, "sequence_length": 4, "lr": 1e-3}),
     ],

@@ -1,0 +1,19 @@
+"""Lets a test that goes through the registry give multi-task algorithms their tasks."""
+
+import copy
+
+from garage_lite.envs import GymEnv, MultiTaskEnv
+from garage_lite.recipes import ALGORITHMS
+from garage_lite.recipes.multi_task import MultiTaskRecipe
+
+
+def is_multi_task(name):
+    return isinstance(ALGORITHMS.get(name), MultiTaskRecipe)
+
+
+def with_tasks(name, env, n_tasks=3):
+    """The env as this algorithm needs it, and the settings that go with that."""
+    if not is_multi_task(name):
+        return GymEnv(env), {}
+    envs = [copy.deepcopy(env) for _ in range(n_tasks)]
+    return GymEnv(MultiTaskEnv(envs, one_hot=True, task_order="in_turn")), {"n_tasks": n_tasks}
