@@ -53,6 +53,7 @@ nav:
       - on-policy.md
       - off-policy.md
       - model-based.md
+      - multi-task.md
       - meta.md
       - multiagent.md
   - Reference:

@@ -17,6 +17,9 @@ from garage_lite.algos.model_based.ensemble import MEPPO, METRPO
 from garage_lite.algos.model_based.mbpo import MBPO
 from garage_lite.algos.model_based.parallel import ParallelTrainer
 from garage_lite.algos.model_based.svg import SVG1
+from garage_lite.algos.multi_task.base import MultiTask
+from garage_lite.algos.multi_task.mtsac import MTSAC
+from garage_lite.algos.multi_task.on_policy import MTPPO, MTTRPO
 from garage_lite.algos.off_policy.base import OffPolicyAlgorithm
 from garage_lite.algos.off_policy.ddpg import DDPG
 from garage_lite.algos.off_policy.dqn import DQN
@@ -52,6 +55,9 @@ __all__ = [
     "MBPO",
     "MEPPO",
     "METRPO",
+    "MTPPO",
+    "MTSAC",
+    "MTTRPO",
     "PEARL",
     "PPO",
     "QRDQN",
@@ -70,6 +76,7 @@ __all__ = [
     "MetaAlgorithm",
     "Minibatch",
     "ModelBased",
+    "MultiTask",
     "OffPolicyAlgorithm",
     "OnPolicyAlgorithm",
     "ParallelTrainer",

@@ -113,7 +113,7 @@ class JobServer(Server):
         if share == 1:
             runner.close()
         options: Any = {"deterministic": job.deterministic, "seed": EVALUATION_SEED}
-        returns, success = evaluate_run(self._folder, job.episodes, allow_pickle=True, **options)
+        returns, success, _ = evaluate_run(self._folder, job.episodes, allow_pickle=True, **options)
         progress = Progress(self._folder / "progress.csv")
         return Result(
             job=job,

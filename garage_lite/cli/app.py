@@ -99,17 +99,21 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Score a run's policy."""
+    from garage_lite.core.task_scores import mean_over_tasks
     from garage_lite.recipes.scoring import evaluate_run
 
     options: Any = {"env": env, "seed": seed, "best": best, "backend": backend}
     options.update(env_kwargs=env_kwargs, env_wrappers=env_wrappers)
-    returns, success_rate = evaluate_run(
+    returns, success_rate, by_task = evaluate_run(
         run, episodes, deterministic=not stochastic, allow_pickle=allow_pickle, **options
     )
     mean, std, low, high = returns.mean(), returns.std(), returns.min(), returns.max()
     if as_json:
         summary = {"mean_return": mean, "std_return": std, "min_return": low, "max_return": high}
         summary["success_rate"] = success_rate
+        if by_task:
+            keys = "mean_return", "success_rate", "episodes"
+            summary["tasks"] = {k: dict(zip(keys, v, strict=True)) for k, v in by_task.items()}
         print(json.dumps({"episodes": episodes, **summary, "returns": returns.tolist()}))
     else:
         print(
@@ -117,6 +121,10 @@ def evaluate(
         )
         if success_rate is not None:
             print(f"Success rate {success_rate:.2f}")
+        rows = [*by_task.items(), ("Mean over tasks", mean_over_tasks(by_task))] if by_task else []
+        for name, (value, rate, count) in rows:
+            success = "" if success_rate is None else f", success rate {rate or 0:.2f}"
+            print(f"{name}: mean return {value:.1f}{success}, over {count} episodes")
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from garage_lite import algos, spaces
 from garage_lite.recipes.meta import context_parts, trial_parts
+from garage_lite.recipes.multi_task import MultiTaskOffPolicyRecipe, MultiTaskOnPolicyRecipe
 from garage_lite.recipes.parts import Parts
 from garage_lite.recipes.presets import load_preset
 from garage_lite.recipes.recipe import (
@@ -106,6 +107,11 @@ BUILT_IN = [
         "ddpg": _off_policy(algos.DDPG, _CONTINUOUS, _actor_and_critic),
         "td3": _off_policy(algos.TD3, _CONTINUOUS, _actor_and_critics("Deterministic")),
         "sac": _off_policy(algos.SAC, _CONTINUOUS, _actor_and_critics("TanhGaussian")),
+        "mtppo": MultiTaskOnPolicyRecipe(algos.MTPPO, _ANY, _actor_and_baseline),
+        "mttrpo": MultiTaskOnPolicyRecipe(algos.MTTRPO, _ANY, _actor_and_baseline),
+        "mtsac": MultiTaskOffPolicyRecipe(
+            algos.MTSAC, _CONTINUOUS, _actor_and_critics("TanhGaussian")
+        ),
         "me-ppo": EnsembleRecipe(algos.MEPPO, _ANY, _with_dynamics(_actor_and_baseline)),
         "me-trpo": EnsembleRecipe(algos.METRPO, _ANY, _with_dynamics(_actor_and_baseline)),
         "mbpo": OffPolicyRecipe(

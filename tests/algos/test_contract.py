@@ -12,6 +12,7 @@ from garage_lite.algos import (
     Evolution,
     MetaAlgorithm,
     ModelBased,
+    MultiTask,
     OffPolicyAlgorithm,
     OnPolicyAlgorithm,
 )
@@ -43,6 +44,7 @@ TINY_BY_FAMILY = {
     },
     OnTrials: {"meta_batch_size": 2, "sequence_length": 2, "cg_iterations": 2},
     PEARL: TINY_PEARL,
+    MultiTask: {"n_tasks": 3},
 }
 RECURRENT = {"hidden_dim": 4, "sequence_length": 4}
 # Settings that bring code of their own into play.
@@ -84,6 +86,7 @@ def contract_for(case, **config):
         bootstraps=name == "pearl" or not issubclass(recipe.algorithm, Evolution | MetaAlgorithm),
         # Enough for an update.
         batch_size=128 if issubclass(recipe.algorithm, MAML | PEARL) else 32,
+        n_tasks=tiny.get("n_tasks"),
     )
 
 

@@ -13,6 +13,7 @@ from garage_lite.envs import RL2Env
 from garage_lite.recipes import ALGORITHMS, make_algorithm
 from garage_lite.sampler import LocalSampler
 from garage_lite.testing import NoiseEnv
+from tests.algos.multi_task.helpers import is_multi_task, with_tasks
 
 BOX, DISCRETE = spaces.Box(-1, 1, (2,)), spaces.Discrete(3)
 ACTIONS = {
@@ -65,8 +66,12 @@ def test_each_cell_is_true(backend, cls):
     if cls == "CMAES" and not importlib.util.find_spec("cma"):
         pytest.skip("needs cma")
     row = TABLE[cls]
+    algo = row["name"].strip("`")
 
     def build(observations, actions, **config):
+        env, of_tasks = with_tasks(algo, NoiseEnv(observations, actions))
+        if of_tasks:
+            return policy_of(row, backend.name, env.spec, **config, **of_tasks)
         return policy_of(row, backend.name, EnvSpec(observations, actions), **config)
 
     def works(observations, actions, **config):
@@ -74,6 +79,7 @@ def test_each_cell_is_true(backend, cls):
             return False
         # The env refuses what is not in its space. The NumPy twin spares TF a graph for each.
         env = NoiseEnv(observations, actions)
+        env = with_tasks(algo, env)[0] if is_multi_task(algo) else env
         with LocalSampler(RL2Env(env) if cls.startswith("RL2") else env) as sampler:
             return len(sampler.obtain_steps(policy.to_backend("np"), 2)) == 2
 
@@ -81,6 +87,7 @@ def test_each_cell_is_true(backend, cls):
         batch = {
             "observation": np.zeros((3, 2)),
             "action_mask": np.eye(3),
+            "task_id": np.eye(3),
             "last_step": np.ones((3, 5)),
         }
         policy = build(MASKED, DISCRETE)
