@@ -44,6 +44,9 @@ class Policy(Component):
 
     state_fields: ClassVar[tuple[str, ...]] = ("_memory",)
     transient_fields: ClassVar[tuple[str, ...]] = ("_recorded_acting",)
+    #: The entries of its info that cannot be worked out again from the observations. Every
+    #: `StepBatch` keeps them, as `env_infos["policy/NAME"]`.
+    recorded_info: ClassVar[tuple[str, ...]] = ()
     _working_attributes = ("_list_original_sizes",)
 
     def _set_up(self) -> None:

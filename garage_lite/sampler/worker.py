@@ -29,7 +29,7 @@ from garage_lite.sampler.behaviour import Behaviour
 from garage_lite.sampler.env_group import Ending, EnvGroup, Request
 from garage_lite.sampler.episodes import EpisodeRecorder
 from garage_lite.sampler.exploration import Exploration
-from garage_lite.sampler.infos import Info, InfoChoice, copy_info, stack_infos
+from garage_lite.sampler.infos import POLICY_INFO, Info, InfoChoice, copy_info, stack_infos
 
 _LONG_EPISODE = 10_000
 _ENDLESS_EPISODE = 1_000_000
@@ -67,6 +67,8 @@ class Worker(Stateful):
             if recorded := self.group.record(self._behaviour, actor, request):
                 return recorded
         record = self._record_around_resets if self.group.resets_late else self._record
+        if infos is not True and (keys := _recorded_info(actor)):
+            infos = (*(infos or ()), *(POLICY_INFO + key for key in keys))
         kept: list[Info] | None = [] if infos else None
         batch, scores = record(actor, n_rows, exploration, kept)
         if kept:
@@ -193,17 +195,20 @@ class Worker(Stateful):
             ) from None
         rewards, timesteps = np.empty(shape), np.empty(shape, np.int64)
         terminals, timeouts = np.zeros(shape, bool), np.zeros(shape, bool)
-        finals, scores = [], []
+        finals, scores, keys = [], [], _recorded_info(actor)
         for t in range(n_rows):
             tree.assign(observations, t, group.observations)
             timesteps[t] = group.timesteps
-            chosen, _ = act(actor, group.observations, exploration)
+            chosen, told = act(actor, group.observations, exploration, with_info=bool(keys))
             if t == 0:  # In the policy's dtype, so that a sample is kept as it was drawn.
                 actions = tree.map_leaves(lambda a: np.empty((n_rows, *a.shape), a.dtype), chosen)
             tree.assign(actions, t, chosen)
             rewards[t], endings, infos = self._step(actor, chosen)
             if kept is not None:
-                kept += [copy_info(infos[env]) for env in range(group.n_envs)]
+                kept += [
+                    copy_info(infos[env]) | {POLICY_INFO + key: told[key][env] for key in keys}
+                    for env in range(group.n_envs)
+                ]
             for ending in endings:
                 (terminals if ending.terminal else timeouts)[t, ending.env] = True
                 finals.append(ending.observation)
@@ -296,6 +301,10 @@ class Worker(Stateful):
             yield active
             if len(active) < group.n_envs:  # The policy has acted for the waiting envs too.
                 self._behaviour.clear_memories(group.timesteps == 0)
+
+
+def _recorded_info(actor: Actor) -> tuple[str, ...]:
+    return getattr(actor, "recorded_info", ())  # Only a `Policy` has any.
 
 
 def _check_length(n_steps: int) -> None:
