@@ -160,7 +160,11 @@ class Algorithm(Adjustable, Trainable, abc.ABC):
         self._check_policy()
         for name, part in self._fields().items():
             if isinstance(spec := getattr(part, "env_spec", None), EnvSpec):
-                check_same_spaces(f"The {name}", spec, self.env_spec)
+                check_same_spaces(f"The {name}", spec, self.spec_of_part(name))
+
+    def spec_of_part(self, name: str) -> EnvSpec:
+        """The spec that the argument of this name must be built for: by default the env's."""
+        return self.env_spec
 
     def build_parts(self) -> None:
         """Make what follows from the networks, such as their optimizers and target copies."""

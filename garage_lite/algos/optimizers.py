@@ -23,7 +23,7 @@ from garage_lite.core.optimizer import OptimizerKind
 from garage_lite.core.schedules import value_at
 from garage_lite.core.settings import NonNegative
 
-_RATES = ("lr", "policy_lr", "value_lr")
+_RATES = ("lr", "policy_lr", "value_lr", "inference_lr")
 
 
 @configurable

@@ -82,12 +82,12 @@ class Source:
             )
 
     def policy_arguments(self) -> dict[str, Any]:
-        """Those of its policy, or of that policy's Q-function, that are plain values."""
+        """Those of its policy, or of that policy's Q-function or skill, that are plain values."""
         if (contents := self._policy_file) is None:
             return {}
         found, decoder = {}, contents.decoder(allow_pickle=False, kinds=())
         arguments = _stored_arguments(contents, contents.fields["policy"])
-        for name, value in (_stored_arguments(contents, arguments.get("qf")) or arguments).items():
+        for name, value in (_stored_arguments(contents, _body(arguments)) or arguments).items():
             with contextlib.suppress(StorageError):  # It is an object.
                 found[name] = decoder.decode(value)
         left_out = ("name", "device", devices.LAST_DEVICE)
@@ -177,7 +177,7 @@ class Source:
     def _check_nonlinearities(self, policy: Component) -> None:
         """Weights of the right shapes would still give other actions under another."""
         own, stored = policy._portable_arguments(), self.policy_arguments()
-        own = own["qf"]._portable_arguments() if isinstance(own.get("qf"), Component) else own
+        own = body._portable_arguments() if isinstance(body := _body(own), Component) else own
         for name in own.keys() & stored.keys():
             is_named = isinstance(own[name], str | None)
             if name.endswith("_nonlinearity") and is_named and own[name] != stored[name]:
@@ -245,6 +245,11 @@ def _read(contents: Contents, stored: Any) -> dict[str, State]:
 def _stored_arguments(contents: Contents, reference: Any) -> dict[str, Any]:
     is_object = isinstance(reference, dict) and "$object" in reference
     return contents.objects[reference["$object"]].get("arguments", {}) if is_object else {}
+
+
+def _body(arguments: Mapping[str, Any]) -> Any:
+    """The network that a policy acts through, if its arguments name one."""
+    return arguments.get("qf", arguments.get("skill"))
 
 
 def _inner(learned: State, prefix: str) -> State:

@@ -15,9 +15,12 @@ from garage_lite.recipes.recipe import Recipe
 from garage_lite.recipes.settings import Settings
 from garage_lite.recipes.trust import refuse_named_code
 
-# Beside the policy's arguments and "model_" settings, these decide what the weights mean.
+# The settings of further networks start with these.
+_PREFIXES = ("model_", "encoder_", "inference_")
+# Beside the policy's arguments and those settings, these decide what the weights mean.
 _INHERITED = (
     "episodes_per_trial",
+    "latent_size",
     "n_critics",
     "normalize_input",
     "normalize_rewards",
@@ -36,6 +39,7 @@ _NOT_INHERITED = (
     "_max_epochs",
     "_persistence",
     "_validation_share",
+    "_weight",
 )
 
 
@@ -85,7 +89,7 @@ def open_source(recipe: Recipe, settings: Settings) -> Source | None:
                 f"{source.path} was trained with {name}={config[name]!r}. init_from does not "
                 f"import what a run names: if you trust that code, give {name} yourself."
             )
-    names = [*_INHERITED, *(name for name in config if name.startswith("model_"))]
+    names = [*_INHERITED, *(name for name in config if name.startswith(_PREFIXES))]
     if recipe.base is not None and source.was_trained_by(recipe.name, recipe.base.__name__):
         names += _INHERITED_BY_THE_SAME
     found = {name: config[name] for name in names if name in config} | source.policy_arguments()

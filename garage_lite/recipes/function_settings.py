@@ -5,7 +5,7 @@ from typing import Any
 
 from garage_lite.recipes.importing import find_callable, importable_name, is_callable_name
 
-_RATES = ("lr", "policy_lr", "value_lr")
+_RATES = ("lr", "policy_lr", "value_lr", "inference_lr")
 _OTHER_SCHEDULES = ("clip_range", "epsilon", "horizon", "max_kl", "noise_std", "priority_beta")
 _TAKE_FUNCTIONS = ("optimizer", "reward_fn", "terminal_fn", *_RATES, *_OTHER_SCHEDULES)
 

@@ -1,0 +1,225 @@
+"""PPO with task embeddings."""
+
+import dataclasses
+from dataclasses import field
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from garage_lite import spaces
+from garage_lite.algos.algorithm import update_obs_statistics
+from garage_lite.algos.loss import Loss, Metrics
+from garage_lite.algos.multi_task.base import MultiTask
+from garage_lite.algos.multi_task.windows import ObservationWindows
+from garage_lite.algos.on_policy.base import check_policy_and_baseline
+from garage_lite.algos.on_policy.ppo import PPO
+from garage_lite.algos.on_policy.samples import Samples
+from garage_lite.algos.on_policy.sequences import memory_size
+from garage_lite.components.named_inputs import space_with, with_input, without_input
+from garage_lite.components.policies import GaussianMLPPolicy
+from garage_lite.components.task_embeddings import (
+    LATENT,
+    TaskEmbeddingPolicy,
+    bare_spec,
+    check_latent_network,
+    latent_space,
+    skill_spec,
+)
+from garage_lite.core import (
+    ConfigError,
+    EnvSpec,
+    StepBatch,
+    Tensor,
+    configurable,
+    get_backend,
+    tree,
+)
+from garage_lite.core.schedules import Schedule
+from garage_lite.core.settings import Count, NonNegative, Span, Width, check
+from garage_lite.core.tree import Tree
+from garage_lite.envs.tasks.task_ids import task_numbers
+from garage_lite.functional import Distribution, Gaussian
+from garage_lite.sampler.infos import POLICY_INFO
+
+_NOISE = "latent_noise"
+
+
+class EmbeddingSpecs(NamedTuple):
+    """What to build each of `TEPPO`'s networks from."""
+
+    skill: EnvSpec
+    encoder: EnvSpec
+    baseline: EnvSpec
+    inference: EnvSpec
+
+
+@configurable
+class TEPPO(PPO, MultiTask):
+    """PPO on several tasks, which its policy knows only by a learned latent.
+
+    Hausman et al. 2018, "Learning an Embedding Space for Transferable Robot Skills". Each episode
+    of task t draws one latent z from the encoder p(z|t), and acts by the skill π(a|s, z). An
+    inference network q(z|w) guesses z from a window w of recent observations, and PPO learns from
+
+        reward + inference_weight * log q(z|w) + entropy_reward_weight * entropy of π
+
+    The update writes z as mean(t) + std(t) ε and holds ε fixed, so that the gradient of PPO's loss
+    reaches the encoder through the skill.
+
+        loss = PPO's loss - encoder_entropy_weight * mean(entropy of p(z|t))
+
+    An optimizer of its own steps q down -mean(log q(z|w)), on the same minibatches.
+
+    Build the networks from `specs_for`. The observations that the baseline and PPO's hooks see
+    also hold ε, as "latent_noise".
+
+    Attributes:
+        inference: A `GaussianMLPPolicy` that sees the window, and whose action is the latent.
+        inference_weight: In units of the env's reward. It pays for latents that act differently.
+        encoder_entropy_weight: It pays for a wide range of latents for each task.
+        inference_lr: The inference network's rate. By default `lr`.
+    """
+
+    policy: TaskEmbeddingPolicy = field(kw_only=False)
+    inference: GaussianMLPPolicy = field(kw_only=False)
+    inference_weight: NonNegative = 0.05
+    encoder_entropy_weight: NonNegative = 1e-3
+    inference_lr: Schedule | None = None
+
+    state_fields: ClassVar[tuple[str, ...]] = ("inference", "inference_optimizer", "_windows")
+    optimizer_names: ClassVar[tuple[str, ...]] = ("optimizer", "inference_optimizer")
+    network_names: ClassVar[tuple[str, ...]] = ("policy", "baseline", "inference")
+
+    @staticmethod
+    def specs_for(
+        env_spec: EnvSpec, n_tasks: int, *, latent_size: int = 2, inference_window: int = 6
+    ) -> EmbeddingSpecs:
+        """From the spec of a `MultiTaskEnv` with one-hot ids.
+
+        Args:
+            inference_window: How many observations the inference network sees at once.
+        """
+        if not isinstance(env_spec, EnvSpec):
+            raise ConfigError(f"specs_for takes GymEnv(env).spec, not a {type(env_spec).__name__}.")
+        n_tasks = check("n_tasks", n_tasks, Count)
+        latents = latent_space(check("latent_size", latent_size, Width))
+        bare = bare_spec("TEPPO", env_spec, n_tasks)
+        length = check("inference_window", inference_window, Span)
+        windows = spaces.Box(-np.inf, np.inf, (length * bare.observation_space.flat_dim,))
+        with_noise = space_with(env_spec.observation_space, _NOISE, latents)
+        return EmbeddingSpecs(
+            skill=skill_spec(bare, latents.flat_dim),
+            encoder=EnvSpec(spaces.Box(0, 1, (n_tasks,)), latents),
+            baseline=EnvSpec(with_noise, env_spec.action_space, env_spec.max_episode_length),
+            inference=EnvSpec(windows, latents),
+        )
+
+    def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
+        self.run_progress = progress
+        samples = self.prepare(steps)
+        self.update(samples)
+        # Only now, so that the update saw the very policy that collected the steps.
+        observations, extras = tree.merge_leading(steps.observations), samples.extras
+        skill_inputs = self.policy.skill_inputs(observations, extras["latents"])
+        update_obs_statistics(skill_inputs, self.policy.skill)
+        update_obs_statistics(samples.observations, self.baseline)
+        update_obs_statistics(extras["windows"], self.inference)
+
+    def prepare(self, steps: StepBatch) -> Samples:
+        """Add the inference reward, and then estimate the advantages as PPO does."""
+        latents = self._latents_of(steps)
+        ids = np.eye(self.n_tasks, dtype=np.float32)[task_numbers(steps.observations, self.n_tasks)]
+        bare = self.policy.without_id(tree.merge_leading(steps.observations))
+        flat = self.policy.bare_space.flatten_n(bare).reshape(*steps.rewards.shape, -1)
+        windows = self._windows.follow(flat, steps.timesteps)
+        guesses = _distribution(self.inference, windows)
+        bonuses = self.inference_weight * guesses.log_prob(latents)
+        self.record_metrics({"InferenceReward": bonuses.mean()})
+        # By today's encoder, so that a latent from before the last update is the one that acted.
+        drawn_from = _distribution(self.policy.encoder, ids)
+        noise = (latents - drawn_from.mean) / drawn_from.std
+        steps = dataclasses.replace(
+            steps,
+            rewards=steps.rewards + bonuses,
+            observations=self._with_noise(steps.observations, noise),
+            last_observations=self._with_noise(steps.last_observations, noise[-1]),
+            final_observations=self._with_noise(steps.final_observations, noise[steps.ends]),
+        )
+        return super().prepare(steps).with_extras(windows=windows, latents=latents)
+
+    def distribution_and_values(self, batch: Samples) -> tuple[Distribution, Tensor | None]:
+        """The forward pass, through the encoder and then the skill."""
+        observations = without_input(self.env_spec.observation_space, batch.observations)
+        latents = self.policy.encode(observations).sample(batch.observations[_NOISE])
+        values = self.baseline.value(batch.observations) if self.trains_baseline else None
+        return self.policy(observations, latents), values
+
+    def loss(self, batch: Samples) -> Loss:
+        """PPO's loss, less the encoder's entropy bonus."""
+        observations = without_input(self.env_spec.observation_space, batch.observations)
+        entropy = self.backend.mean(self.policy.encode(observations).entropy())
+        bonus = Loss(entropy).logged_as("EncoderEntropy")
+        return super().loss(batch).plus(bonus, -self.encoder_entropy_weight)
+
+    def inference_loss(self, batch: Samples) -> Loss | Tensor:
+        """The negative log-likelihood of the latents that acted."""
+        guesses = self.inference(batch.extras["windows"])
+        return -self.backend.mean(guesses.log_prob(batch.extras["latents"]))
+
+    def gradient_step(self, batch: Samples) -> Metrics:
+        # Under one `max_grad_norm`, the large gradients of a sharp q would shrink the policy's.
+        optimizer, lr = self.inference_optimizer, self.learning_rate("inference_lr")
+        fitted = self.minimize(optimizer, lambda: self.inference_loss(batch), lr, "Inference")
+        return fitted.metrics | super().gradient_step(batch)
+
+    def check_settings(self) -> None:
+        self._require("policy", TaskEmbeddingPolicy, "a TaskEmbeddingPolicy")
+        check_latent_network("inference", self.inference)
+        if self.policy.n_tasks != self.n_tasks:
+            raise ConfigError(
+                f"n_tasks is {self.n_tasks}, but the policy was built for {self.policy.n_tasks}."
+            )
+        super().check_settings()
+        check_policy_and_baseline(type(self).__name__, self.policy.skill, self.baseline)
+        if memory_size(self.baseline) or self.sequence_length != PPO.sequence_length:
+            raise ConfigError(
+                f"{type(self).__name__} has no recurrent networks: leave out recurrent and "
+                "sequence_length."
+            )
+
+    def spec_of_part(self, name: str) -> EnvSpec:
+        sizes = {"latent_size": self.policy.latent_size, "inference_window": self._window_length}
+        specs = self.specs_for(self.env_spec, self.n_tasks, **sizes)
+        return {"baseline": specs.baseline, "inference": specs.inference}.get(name, self.env_spec)
+
+    def build_parts(self) -> None:
+        super().build_parts()
+        self.inference_optimizer = self.make_optimizer(self.inference, rate="inference_lr")
+        self._windows = ObservationWindows(self._window_length)
+
+    @property
+    def _window_length(self) -> int:
+        return max(1, self.inference.observation_space.flat_dim // self.policy.bare_space.flat_dim)
+
+    @property
+    def _is_recurrent(self) -> bool:
+        """The policy's memory is the latent, which comes with each step."""
+        return False
+
+    def _with_noise(self, observations: Tree, noise: np.ndarray) -> Tree:
+        return with_input(self.env_spec.observation_space, observations, _NOISE, noise)
+
+    def _latents_of(self, steps: StepBatch) -> np.ndarray:
+        if (latents := steps.env_infos.get(POLICY_INFO + LATENT)) is None:
+            raise ConfigError(
+                f"{type(self).__name__} needs the latent of each step, in "
+                f"env_infos[{POLICY_INFO + LATENT!r}]. Collect them with a sampler's obtain_steps."
+            )
+        return latents
+
+
+def _distribution(network: GaussianMLPPolicy, inputs: np.ndarray) -> Gaussian:
+    """What it gives for inputs of shape (time, env, size), on arrays."""
+    parameters = network.infer("distribution_parameters", tree.merge_leading(inputs))
+    shaped = {name: each.reshape(*inputs.shape[:2], -1) for name, each in parameters.items()}
+    return Gaussian(get_backend("np"), **shaped)

@@ -1,0 +1,225 @@
+"""Policies that act on a latent, which stands for a task."""
+
+import math
+import numbers
+from collections.abc import Sequence
+from dataclasses import field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from garage_lite import spaces
+from garage_lite.components.component import common_backend
+from garage_lite.components.named_inputs import space_with, space_without_id, with_input, without_id
+from garage_lite.components.policies import GaussianMLPPolicy, TanhGaussianMLPPolicy
+from garage_lite.components.policy import Info, Policy
+from garage_lite.core import Backend, ConfigError, EnvSpec, Tensor, configurable, tree
+from garage_lite.core.backend import backend_module
+from garage_lite.core.env_spec import check_env_spec, check_same_spaces
+from garage_lite.core.tree import Tree
+from garage_lite.envs.tasks.task_ids import task_one_hots
+from garage_lite.functional import Distribution, Gaussian
+from garage_lite.spaces.base import to_array
+
+#: The latent's key in a skill's observations, and in a `TaskEmbeddingPolicy`'s info.
+LATENT = "latent"
+
+
+def latent_space(size: int) -> spaces.Box:
+    return spaces.Box(-np.inf, np.inf, (size,))
+
+
+def bare_spec(owner: str, spec: EnvSpec, n_tasks: int) -> EnvSpec:
+    """That of the tasks' own envs, which show no id."""
+    space = space_without_id(owner, spec.observation_space, n_tasks)
+    return EnvSpec(space, spec.action_space, spec.max_episode_length)
+
+
+def skill_spec(bare: EnvSpec, latent_size: int) -> EnvSpec:
+    space = space_with(bare.observation_space, LATENT, latent_space(latent_size))
+    return EnvSpec(space, bare.action_space, bare.max_episode_length)
+
+
+def check_latent_network(role: str, network: object) -> None:
+    """Refuse a network that does not give a plain Gaussian over a vector."""
+    if (
+        not isinstance(network, GaussianMLPPolicy)
+        or isinstance(network, TanhGaussianMLPPolicy)
+        or network.memory_size
+        or len(network.action_space.shape) != 1
+    ):
+        raise ConfigError(
+            f"The {role} must be a GaussianMLPPolicy without a memory, whose actions are the "
+            f"latent. Build it from TEPPO.specs_for(...).{role}."
+        )
+
+
+@configurable
+class SkillHolder(Policy):
+    """Acts through a `skill`: a policy that sees an observation and a latent."""
+
+    skill: Policy = field(kw_only=False)
+
+    def __post_init__(self) -> None:
+        check_env_spec(self, self.env_spec)
+        if not isinstance(self.skill, Policy) or self.skill.memory_size:
+            raise ConfigError(
+                "The skill must be an MLP or CNN policy without a memory. Build it from "
+                "TEPPO.specs_for(...).skill."
+            )
+        if self.skill.backend_name == self.backend_name:
+            self.device = self.skill.device
+        super().__post_init__()
+        common_backend(type(self).__name__, policy=self, **self._networks())
+
+    @property
+    def is_built_in(self) -> bool:
+        return super().is_built_in and all(n.is_built_in for n in self._networks().values())
+
+    @property
+    def has_built_in_forward(self) -> bool:
+        networks = self._networks().values()
+        return super().has_built_in_forward and all(n.has_built_in_forward for n in networks)
+
+    def distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
+        return self.skill.distribution(backend, **parameters)
+
+    def _networks(self) -> dict[str, Policy]:
+        return {"skill": self.skill}
+
+    def _is_convolutional(self) -> bool:
+        return self.skill._is_convolutional()
+
+
+@configurable
+class TaskEmbeddingPolicy(SkillHolder):
+    """Draws a latent for the task when an episode starts, and acts on it until `reset`.
+
+    Its observations hold a one-hot task id, as `MultiTaskEnv(envs, one_hot=True)` gives them. With
+    `deterministic`, the latent is the task's `embedding`. `TEPPO` trains it.
+
+    Attributes:
+        skill: Any stochastic policy. It sees the latent and the observation, without the id.
+        encoder: A `GaussianMLPPolicy` that sees the id alone, and whose action is the latent.
+    """
+
+    encoder: GaussianMLPPolicy = field(kw_only=False)
+
+    recorded_info: ClassVar[tuple[str, ...]] = (LATENT,)
+
+    def __post_init__(self) -> None:
+        check_latent_network("encoder", self.encoder)
+        super().__post_init__()
+        self._bare_spec = bare_spec(type(self).__name__, self.env_spec, self.n_tasks)
+        wanted = skill_spec(self._bare_spec, self.latent_size)
+        check_same_spaces("The skill", self.skill.env_spec, wanted)
+
+    @property
+    def n_tasks(self) -> int:
+        return int(self.encoder.observation_space.flat_dim)
+
+    @property
+    def latent_size(self) -> int:
+        return int(self.encoder.action_space.flat_dim)
+
+    @property
+    def bare_space(self) -> Any:
+        """The observation space of the tasks' own envs."""
+        return self._bare_spec.observation_space
+
+    @property
+    def memory_size(self) -> int:
+        """The memory holds a 1 once the latent is drawn, and then that latent."""
+        return 1 + self.latent_size
+
+    def forward(self, observations: Tree, latents: Tensor | None = None) -> Distribution:
+        """The skill's distribution for these latents, by default the tasks' embeddings."""
+        if latents is None:
+            latents = self.encode(observations).mean
+        return self.skill(self.skill_inputs(observations, latents))
+
+    def encode(self, observations: Tree) -> Gaussian:
+        """The distribution of the latent for each observation's task. It is differentiable."""
+        return self.encoder(task_one_hots(observations, self.n_tasks))
+
+    def without_id(self, observations: Tree) -> Tree:
+        """A batch of observations as the tasks' own envs gave them."""
+        return without_id(self.bare_space, observations, self.n_tasks)
+
+    def skill_inputs(self, observations: Tree, latents: Tensor) -> Tree:
+        """What the skill sees: the observations with latents in place of their ids."""
+        return with_input(self.bare_space, self.without_id(observations), LATENT, latents)
+
+    def embedding(self, task: int) -> np.ndarray:
+        """The mean latent of the task with this number."""
+        if not (isinstance(task, numbers.Integral) and 0 <= task < self.n_tasks):
+            raise ConfigError(f"A task is a number from 0 to {self.n_tasks - 1}, not {task!r}.")
+        one_hot = np.eye(self.n_tasks, dtype=np.float32)[int(task)]
+        return self.encoder.get_action(one_hot, deterministic=True)[0]
+
+    def with_latent(self, latent: Sequence[float] | np.ndarray) -> "FixedLatentPolicy":
+        """An ordinary policy for observations without an id. It shares the skill's weights."""
+        native = backend_module(self.backend_name, "task_embeddings")
+        return native.FixedLatentPolicy(self._bare_spec, self.skill, latent)
+
+    def act(
+        self, observations: Tree, rng: np.random.Generator, *, memory: Any = None, **options: Any
+    ) -> tuple[Tree, Info]:
+        actions, info = super().act(observations, rng, memory=memory, **options)
+        return actions, {**info, LATENT: memory[:, 1:].copy()} if options.get("with_info") else info
+
+    def memories(self, inputs: Tree) -> Tensor:
+        """Algorithms for recurrent policies call this, to work the memory out again."""
+        raise ConfigError(
+            f"A {type(self).__name__} draws its latent by chance, so only TEPPO can train it."
+        )
+
+    def _networks(self) -> dict[str, Policy]:
+        return {"skill": self.skill, "encoder": self.encoder}
+
+    def _acting_noise(
+        self, observations: Tree, rng: np.random.Generator, deterministic: bool
+    ) -> tuple[np.ndarray, ...]:
+        shape = tree.length(observations), self.latent_size
+        if deterministic:
+            return (np.zeros(shape, np.float32),)
+        return (rng.standard_normal(shape, np.float32),)
+
+    def _step(self, *inputs: Tree) -> tuple[Distribution, Tensor | None]:
+        b, ((observations, memory, _), noise) = self.backend, inputs
+        is_drawn = memory[:, :1]
+        latents = b.where(is_drawn > 0, memory[:, 1:], self.encode(observations).sample(noise))
+        return self(observations, latents), b.concat([b.zeros_like(is_drawn) + 1, latents])
+
+
+@configurable
+class FixedLatentPolicy(SkillHolder):
+    """A skill with one latent, for an env that shows no task id.
+
+    `TaskEmbeddingPolicy.with_latent` makes one.
+    """
+
+    latent: Sequence[float] | np.ndarray = field(kw_only=False)
+
+    def __post_init__(self) -> None:
+        values = to_array(self.latent)
+        if values.ndim != 1 or values.dtype.kind not in "iuf" or not np.isfinite(values).all():
+            raise ConfigError(f"latent must be a vector of finite numbers, not {self.latent!r}.")
+        self.latent = tuple(values.astype(float).tolist())
+        super().__post_init__()
+        seen = self.skill.observation_space
+        if not (isinstance(seen, spaces.Dict) and LATENT in seen.spaces):
+            raise ConfigError("The skill sees no latent. Pass that of a TaskEmbeddingPolicy.")
+        if values.shape != (shape := seen[LATENT].shape):
+            raise ConfigError(f"latent has the shape {values.shape}, but the skill takes {shape}.")
+        wanted = skill_spec(self.env_spec, len(values))
+        check_same_spaces("The skill", self.skill.env_spec, wanted)
+        self.add_variable("latent_values", values, trainable=False)
+
+    def forward(self, observations: Tree) -> Distribution:
+        # The rows are counted by a column of zeros, since an exported graph has no batch size.
+        b = self.backend
+        part = max(tree.leaves(b.tensors(observations)), key=lambda x: math.prod(x.shape[1:]))
+        zeros = b.to_float(b.reshape(part, (-1, math.prod(part.shape[1:])))[:, :1]) * 0.0
+        latents = zeros + self._get("latent_values")
+        return self.skill(with_input(self.observation_space, observations, LATENT, latents))
