@@ -40,6 +40,8 @@ def acts_by_forward_pass(actor: object, spec: EnvSpec) -> bool:
     """Whether calling it and sampling is all that it does to act."""
     if not isinstance(actor, Policy) or type(actor).forward is Policy.forward:
         return False
+    if actor.recorded_info:  # A rollout on tensors keeps none of a policy's info.
+        return False
     if actor.has_built_in_forward:
         return True
     # Only users' code can ignore a mask, and the check for that runs on arrays.
