@@ -37,7 +37,7 @@ from garage_lite.core import (
 from garage_lite.core.schedules import Schedule
 from garage_lite.core.settings import Count, NonNegative, Span, Width, check
 from garage_lite.core.tree import Tree
-from garage_lite.envs.tasks.task_ids import task_numbers
+from garage_lite.envs.tasks.task_ids import task_numbers, task_one_hots
 from garage_lite.functional import Distribution, Gaussian
 from garage_lite.sampler.infos import POLICY_INFO
 
@@ -122,8 +122,10 @@ class TEPPO(PPO, MultiTask):
         observations, extras = tree.merge_leading(steps.observations), samples.extras
         skill_inputs = self.policy.skill_inputs(observations, extras["latents"])
         update_obs_statistics(skill_inputs, self.policy.skill)
-        update_obs_statistics(samples.observations, self.baseline)
+        update_obs_statistics(task_one_hots(observations, self.n_tasks), self.policy.encoder)
         update_obs_statistics(extras["windows"], self.inference)
+        others = [network for network in self.trained_networks() if network is not self.policy]
+        update_obs_statistics(samples.observations, *others)
 
     def prepare(self, steps: StepBatch) -> Samples:
         """Add the inference reward, and then estimate the advantages as PPO does."""
