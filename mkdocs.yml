@@ -54,6 +54,7 @@ nav:
       - off-policy.md
       - model-based.md
       - multi-task.md
+      - task-embeddings.md
       - meta.md
       - multiagent.md
   - Reference:

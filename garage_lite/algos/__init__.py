@@ -20,6 +20,7 @@ from garage_lite.algos.model_based.svg import SVG1
 from garage_lite.algos.multi_task.base import MultiTask
 from garage_lite.algos.multi_task.mtsac import MTSAC
 from garage_lite.algos.multi_task.on_policy import MTPPO, MTTRPO
+from garage_lite.algos.multi_task.te_ppo import TEPPO
 from garage_lite.algos.off_policy.base import OffPolicyAlgorithm
 from garage_lite.algos.off_policy.ddpg import DDPG
 from garage_lite.algos.off_policy.dqn import DQN
@@ -67,6 +68,7 @@ __all__ = [
     "SAC",
     "SVG1",
     "TD3",
+    "TEPPO",
     "TNPG",
     "TRPO",
     "VPG",

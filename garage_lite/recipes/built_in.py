@@ -22,6 +22,7 @@ from garage_lite.recipes.recipe import (
     RL2Recipe,
     first_line_of_doc,
 )
+from garage_lite.recipes.task_embeddings import EmbeddingRecipe, embedding_parts
 
 _MakeParts = Callable[[Parts], tuple[Any, ...]]
 
@@ -112,6 +113,7 @@ BUILT_IN = [
         "mtsac": MultiTaskOffPolicyRecipe(
             algos.MTSAC, _CONTINUOUS, _actor_and_critics("TanhGaussian")
         ),
+        "te-ppo": EmbeddingRecipe(algos.TEPPO, _ANY, embedding_parts),
         "me-ppo": EnsembleRecipe(algos.MEPPO, _ANY, _with_dynamics(_actor_and_baseline)),
         "me-trpo": EnsembleRecipe(algos.METRPO, _ANY, _with_dynamics(_actor_and_baseline)),
         "mbpo": OffPolicyRecipe(

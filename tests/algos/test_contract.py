@@ -65,6 +65,7 @@ META_SPACES = {
     "rl2-trpo": [Discrete],
     # These meet action spaces only through code that TRPO and PPO check.
     **dict.fromkeys(["tnpg", "erwr", "reps"], (Discrete,)),
+    "te-ppo": [Box],  # Its skill is one of PPO's policies.
 }
 
 
