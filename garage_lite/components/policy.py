@@ -45,7 +45,7 @@ class Policy(Component):
     state_fields: ClassVar[tuple[str, ...]] = ("_memory",)
     transient_fields: ClassVar[tuple[str, ...]] = ("_recorded_acting",)
     #: The entries of its info that cannot be worked out again from the observations. Every
-    #: `StepBatch` keeps them, as `env_infos["policy/NAME"]`.
+    #: `StepBatch` keeps them in its `agent_infos`.
     recorded_info: ClassVar[tuple[str, ...]] = ()
     _working_attributes = ("_list_original_sizes",)
 

@@ -4,7 +4,7 @@ import math
 import numbers
 from collections.abc import Sequence
 from dataclasses import field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from garage_lite.components.policy import Info, Policy
 from garage_lite.core import Backend, ConfigError, EnvSpec, Tensor, configurable, tree
 from garage_lite.core.backend import backend_module
 from garage_lite.core.env_spec import check_env_spec, check_same_spaces
+from garage_lite.core.settings import Width, check
 from garage_lite.core.tree import Tree
 from garage_lite.envs.tasks.task_ids import task_one_hots
 from garage_lite.functional import Distribution, Gaussian
@@ -60,12 +61,15 @@ class SkillHolder(Policy):
 
     skill: Policy = field(kw_only=False)
 
+    if TYPE_CHECKING:
+        _bare_spec: EnvSpec = field(init=False)  # That of an env which shows no task id.
+
     def __post_init__(self) -> None:
         check_env_spec(self, self.env_spec)
         if not isinstance(self.skill, Policy) or self.skill.memory_size:
             raise ConfigError(
                 "The skill must be an MLP or CNN policy without a memory. Build it from "
-                "TEPPO.specs_for(...).skill."
+                "TEPPO.specs_for(...).skill or FixedLatentPolicy.spec_for(...)."
             )
         if self.skill.backend_name == self.backend_name:
             self.device = self.skill.device
@@ -80,6 +84,11 @@ class SkillHolder(Policy):
     def has_built_in_forward(self) -> bool:
         networks = self._networks().values()
         return super().has_built_in_forward and all(n.has_built_in_forward for n in networks)
+
+    def with_latent(self, latent: Sequence[float] | np.ndarray) -> "FixedLatentPolicy":
+        """An ordinary policy for observations without an id. It shares the skill's weights."""
+        native = backend_module(self.backend_name, "task_embeddings")
+        return native.FixedLatentPolicy(self._bare_spec, self.skill, latent)
 
     def distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
         return self.skill.distribution(backend, **parameters)
@@ -157,11 +166,6 @@ class TaskEmbeddingPolicy(SkillHolder):
         one_hot = np.eye(self.n_tasks, dtype=np.float32)[int(task)]
         return self.encoder.get_action(one_hot, deterministic=True)[0]
 
-    def with_latent(self, latent: Sequence[float] | np.ndarray) -> "FixedLatentPolicy":
-        """An ordinary policy for observations without an id. It shares the skill's weights."""
-        native = backend_module(self.backend_name, "task_embeddings")
-        return native.FixedLatentPolicy(self._bare_spec, self.skill, latent)
-
     def act(
         self, observations: Tree, rng: np.random.Generator, *, memory: Any = None, **options: Any
     ) -> tuple[Tree, Info]:
@@ -196,25 +200,43 @@ class TaskEmbeddingPolicy(SkillHolder):
 class FixedLatentPolicy(SkillHolder):
     """A skill with one latent, for an env that shows no task id.
 
-    `TaskEmbeddingPolicy.with_latent` makes one.
+    `PEARL` trains one, and `with_latent` makes one.
+
+    Attributes:
+        latent: By default all zeros.
     """
 
-    latent: Sequence[float] | np.ndarray = field(kw_only=False)
+    latent: Sequence[float] | np.ndarray | None = field(default=None, kw_only=False)
+
+    @staticmethod
+    def spec_for(env_spec: EnvSpec, latent_size: int) -> EnvSpec:
+        """What to build the skill from. Its observations are a `Dict` with the key "latent"."""
+        if not isinstance(env_spec, EnvSpec):
+            raise ConfigError(f"spec_for takes GymEnv(env).spec, not a {type(env_spec).__name__}.")
+        return skill_spec(env_spec, check("latent_size", latent_size, Width))
 
     def __post_init__(self) -> None:
-        values = to_array(self.latent)
+        super().__post_init__()
+        seen, self._bare_spec = self.skill.observation_space, self.env_spec
+        if not (isinstance(seen, spaces.Dict) and LATENT in seen.spaces):
+            raise ConfigError(
+                "The skill sees no latent. Build it from FixedLatentPolicy.spec_for(env.spec, "
+                "latent_size)."
+            )
+        shape = seen[LATENT].shape
+        values = np.zeros(shape) if self.latent is None else to_array(self.latent)
         if values.ndim != 1 or values.dtype.kind not in "iuf" or not np.isfinite(values).all():
             raise ConfigError(f"latent must be a vector of finite numbers, not {self.latent!r}.")
-        self.latent = tuple(values.astype(float).tolist())
-        super().__post_init__()
-        seen = self.skill.observation_space
-        if not (isinstance(seen, spaces.Dict) and LATENT in seen.spaces):
-            raise ConfigError("The skill sees no latent. Pass that of a TaskEmbeddingPolicy.")
-        if values.shape != (shape := seen[LATENT].shape):
+        if values.shape != shape:
             raise ConfigError(f"latent has the shape {values.shape}, but the skill takes {shape}.")
+        self.latent = tuple(values.astype(float).tolist())
         wanted = skill_spec(self.env_spec, len(values))
         check_same_spaces("The skill", self.skill.env_spec, wanted)
         self.add_variable("latent_values", values, trainable=False)
+
+    @property
+    def latent_size(self) -> int:
+        return int(self.skill.observation_space[LATENT].flat_dim)
 
     def forward(self, observations: Tree) -> Distribution:
         # The rows are counted by a column of zeros, since an exported graph has no batch size.

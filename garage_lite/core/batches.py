@@ -60,6 +60,7 @@ class StepBatch(Configurable):
         final_observations: The true last observation of each episode that ended, in the order
             of `np.nonzero(ends)`.
         env_infos: The entries of each step's info that were asked for.
+        agent_infos: The entries of the policy's info that it lists in `recorded_info`.
     """
 
     observations: Tree
@@ -71,6 +72,7 @@ class StepBatch(Configurable):
     last_observations: Tree
     final_observations: Tree
     env_infos: dict[str, np.ndarray] = field(default_factory=dict)
+    agent_infos: dict[str, np.ndarray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         """Nothing is checked, since off-policy loops build a batch every few steps."""
@@ -124,7 +126,8 @@ class StepBatch(Configurable):
         if len(batches) == 1:
             return batches[0]
         parts = [batch.arguments() for batch in batches]
-        _keep_shared_entries(parts, "env_infos", n_leading=2)
+        for infos in ("env_infos", "agent_infos"):
+            _keep_shared_entries(parts, infos, n_leading=2)
         last = tree.concatenate([part.pop("last_observations") for part in parts])
         final = tree.concatenate([part.pop("final_observations") for part in parts])
         times = np.concatenate([np.nonzero(batch.ends)[0] for batch in batches])
@@ -293,6 +296,7 @@ class EpisodeBatch(Configurable):
             "timeouts": ends & ~self.terminals,
             "timesteps": self.timesteps,
             "env_infos": self.env_infos,
+            "agent_infos": self.agent_infos,
         }
         return StepBatch(
             last_observations=tree.index(self.last_observations, slice(-1, None)),

@@ -1,9 +1,13 @@
-"""Policies on latents, in NumPy, for acting. Their logic is in `garage_lite.components`."""
+"""Task latents' networks, in NumPy, for acting. Their logic is in `garage_lite.components`."""
 
-from garage_lite.components import task_embeddings
+from garage_lite.components import context_encoder, task_embeddings
 from garage_lite.np.native import NumpyModule
 
-__all__ = ["FixedLatentPolicy", "TaskEmbeddingPolicy"]
+__all__ = ["ContextEncoder", "FixedLatentPolicy", "TaskEmbeddingPolicy"]
+
+
+class ContextEncoder(NumpyModule, context_encoder.ContextEncoder):
+    __doc__ = context_encoder.ContextEncoder.__doc__
 
 
 class FixedLatentPolicy(NumpyModule, task_embeddings.FixedLatentPolicy):

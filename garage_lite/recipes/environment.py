@@ -15,6 +15,7 @@ from garage_lite.envs import GymEnv, MultiTaskEnv, TaskDistribution
 from garage_lite.envs.families import find_family
 from garage_lite.envs.gym_env import adopting
 from garage_lite.envs.hidden_masks import hidden_mask
+from garage_lite.envs.tasks.distribution import set_any_task
 from garage_lite.envs.tasks.multi_task import default_task_names
 from garage_lite.envs.vector.batched import as_vector_env, is_vector_env
 from garage_lite.envs.wrappers import ObserveActionMask
@@ -73,6 +74,7 @@ def open_env(
     vectorized: bool = True,
     looks_for_mask: bool = True,
     one_hot: bool = False,
+    needs_task: bool = False,
 ) -> OpenedEnv:
     """With `is_image` left out, uint8 boxes of the size of a picture count as images.
 
@@ -80,6 +82,7 @@ def open_env(
         vectorized: Whether a family that can make vector envs does so.
         looks_for_mask: Whether a mask that is not in the observation is put there.
         one_hot: Whether a list of envs shows the task's id.
+        needs_task: Whether it is for meta-learning, and so gets a task before any reset.
     """
     is_image = check("is_image", is_image, bool | None)
     limit = None if max_episode_length == math.inf else max_episode_length
@@ -103,6 +106,8 @@ def open_env(
         return _open_tasks(probe, is_image, limit)
     adapted, atari = GymEnv(probe), is_id(env) and is_atari(env)
     may_hide_mask = looks_for_mask and not atari and _may_hide_mask(adapted.spec)
+    if may_hide_mask and needs_task:
+        set_any_task(adapted)
     has_hidden_mask = may_hide_mask and hidden_mask(adapted.spec, adapted, adapted.reset(seed=0)[1])
     wrapper = "make_atari" if atari else "ObserveActionMask" if has_hidden_mask else None
     is_image = _has_pixels(adapted.spec) if is_image is None else is_image

@@ -37,15 +37,14 @@ def trial_parts(parts: Parts) -> tuple[Any, ...]:
 
 def context_parts(parts: Parts) -> tuple[Any, ...]:
     """PEARL's networks. The policy and the critics see the encoder's latent vector."""
-    context, spec, settings = backend_module(parts.backend, "context"), parts.spec, parts.settings
+    native, settings = backend_module(parts.backend, "task_embeddings"), parts.settings
 
     def setting_for(name: str) -> str:
         return name if name in _PLAIN_ENCODER_SETTINGS else f"encoder_{name}"
 
-    encoder = settings.build(context.ContextEncoder, spec, setting_for=setting_for)
-    seen = context.ConditionedPolicy.spec_for(spec, encoder.latent_size)
-    conditioned = Parts(parts.backend, seen, settings)
-    policy = context.ConditionedPolicy(spec, conditioned.policy("TanhGaussian"))
+    encoder = settings.build(native.ContextEncoder, parts.spec, setting_for=setting_for)
+    conditioned = parts.for_spec(native.FixedLatentPolicy.spec_for(parts.spec, encoder.latent_size))
+    policy = native.FixedLatentPolicy(parts.spec, conditioned.policy("TanhGaussian"))
     n_critics = check("n_critics", settings.get("n_critics", 2), EnsembleSize)
     return policy, [conditioned.critic() for _ in range(n_critics)], encoder
 

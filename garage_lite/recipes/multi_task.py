@@ -18,6 +18,7 @@ class MultiTaskRecipe(Recipe):
     """
 
     is_general = False
+    reads_task_id = True
 
     @property
     def usual_env(self) -> Any:

@@ -49,6 +49,10 @@ class Parts:
             stride = 2 if min(sides) >= 12 else 1
             settings.suggest(filters=((16, 3), (32, 3)), strides=stride, padding="SAME")
 
+    def for_spec(self, spec: EnvSpec) -> "Parts":
+        """For networks that see more than the env shows, with the same settings."""
+        return Parts(self.backend, spec, self.settings, self._env)
+
     def policy(self, family: str) -> Any:
         return self._first_network("policies", f"{family}{{}}Policy")
 

@@ -45,6 +45,10 @@ class Recipe:
 
     #: Whether it trains on any env that has fitting spaces.
     is_general = True
+    #: Whether a list of envs must show it each task's id.
+    reads_task_id = False
+    #: Whether it gives the env its tasks, as meta-learning does.
+    sets_tasks = False
 
     @property
     def is_function(self) -> bool:
@@ -155,6 +159,7 @@ class EnsembleRecipe(OnPolicyRecipe):
 
 class MetaRecipe(Recipe):
     is_general = False
+    sets_tasks = True
 
     @property
     def usual_env(self) -> str:

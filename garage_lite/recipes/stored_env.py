@@ -47,6 +47,7 @@ def env_arguments(
         # The policy takes what its run saw, whatever would be chosen for this env today.
         "is_image": config.get("is_image"),
         "looks_for_mask": config.get("env_wrapper", "unknown") is not None,
+        "needs_task": "test_tasks" in config,
         "vectorized": steps_in_this_process(config),
     }
 

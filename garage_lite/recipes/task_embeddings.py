@@ -1,6 +1,5 @@
 """Builds the networks of `te-ppo` from flat settings."""
 
-import copy
 from typing import Any
 
 from garage_lite.algos.multi_task.te_ppo import TEPPO
@@ -31,20 +30,14 @@ def embedding_parts(parts: Parts) -> tuple[Any, ...]:
     defaults = signatures.keyword_defaults(TEPPO.specs_for, 2)
     sizes = {name: settings.get(name, default) for name, default in defaults.items()}
     specs = TEPPO.specs_for(parts.spec, n_tasks, **sizes)
-    skill = _for_spec(parts, specs.skill).stochastic_policy()
+    skill = parts.for_spec(specs.skill).stochastic_policy()
     encoder = _latent_network(parts, "encoder", specs.encoder)
     native = backend_module(parts.backend, "task_embeddings")
     return (
         native.TaskEmbeddingPolicy(parts.spec, skill, encoder),
-        _for_spec(parts, specs.baseline).baseline(skill),
+        parts.for_spec(specs.baseline).baseline(skill),
         _latent_network(parts, "inference", specs.inference, normalize_obs=skill.normalize_obs),
     )
-
-
-def _for_spec(parts: Parts, spec: EnvSpec) -> Parts:
-    other = copy.copy(parts)
-    other.spec = spec
-    return other
 
 
 def _latent_network(parts: Parts, role: str, spec: EnvSpec, **fixed: bool) -> Any:

@@ -33,7 +33,6 @@ from garage_lite.recipes.environment import (
 )
 from garage_lite.recipes.fine_tuning import inherited_env_settings, looks_for_mask
 from garage_lite.recipes.function_settings import with_functions_named
-from garage_lite.recipes.multi_task import MultiTaskRecipe
 from garage_lite.recipes.networks import with_networks_named
 from garage_lite.recipes.presets import table_for
 from garage_lite.recipes.recipe import Recipe
@@ -145,15 +144,13 @@ def prepare(
     given = {**inherited_env_settings(recipe, env, given), **given}
     env_options: dict[str, Any] = {key: given.get(key) for key in ENV_SETTINGS}
     vectorized, looks = steps_in_this_process(given), looks_for_mask(recipe, env, given)
-    is_multi_task = isinstance(recipe, MultiTaskRecipe)
-    opened = open_env(
-        env, **env_options, vectorized=vectorized, looks_for_mask=looks, one_hot=is_multi_task
-    )
+    of_tasks = {"one_hot": recipe.reads_task_id, "needs_task": recipe.sets_tasks}
+    opened = open_env(env, **env_options, **of_tasks, vectorized=vectorized, looks_for_mask=looks)
     check_action_space(recipe, opened.spec)
     tables = preset_tables(opened.spec, is_atari=opened.wrapper == "make_atari")
     settings = recipe.settings([*tables, *_tables_of_env(env, given.get("env_kwargs"))], given)
     settings.resolved.update(env_options, is_image=opened.is_image)
-    if is_multi_task and (is_id(env) or isinstance(env, list | tuple)):
+    if recipe.reads_task_id and (is_id(env) or isinstance(env, list | tuple)):
         settings.suggest(task_order="in_turn")  # A `MultiTaskEnv` of the user's keeps its own.
 
     backend = learning_backend(settings.get("backend"), recipe)

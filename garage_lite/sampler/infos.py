@@ -14,9 +14,6 @@ Info: TypeAlias = Mapping[str, Any]
 #: True for every entry that holds numbers at each step, or the keys that are needed.
 InfoChoice: TypeAlias = bool | Sequence[str]
 
-#: Starts the keys under which a `StepBatch` keeps a policy's `recorded_info`.
-POLICY_INFO = "policy/"
-
 _MISSING = object()
 
 

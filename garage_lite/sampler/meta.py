@@ -120,8 +120,8 @@ class MAMLSampler(Sampler):
             param_values: A row like `policy.get_param_values()` for each task. Without them, the
                 policy acts as it is in every task.
             n_episodes: For each task. By default `rollouts_per_meta_task`.
-            latents: A vector for each task. The policy then gets dicts of the env's "observation"
-                and the task's "latent", while the episodes hold the env's own observations.
+            latents: A vector for each task. The policy sees it as `FixedLatentPolicy.spec_for`
+                lays it out, while the episodes hold the env's own observations.
             is_scored: Whether the episodes count towards the log's `AverageReturn`.
         """
         count = check("n_episodes", n_episodes, Count | None) or self.rollouts_per_meta_task

@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from garage_lite.components.context import with_latents
+from garage_lite.components.named_inputs import with_input
 from garage_lite.components.stacking import (
     broadcastable,
     rows_for_twin,
     takes_stacked_weights,
     unflatten,
 )
+from garage_lite.components.task_embeddings import LATENT
 from garage_lite.core import tree
 from garage_lite.core.tree import Tree
 from garage_lite.sampler.actors import Actor, ForeignActor, actor_for
+from garage_lite.spaces import Space
 
 
 @contextlib.contextmanager
@@ -60,12 +62,13 @@ class _ByTask:
 class WithLatents(_ByTask):
     """Shows the policy a vector for each env beside the env's observation."""
 
-    def __init__(self, actor: Actor, latents: np.ndarray) -> None:
+    def __init__(self, actor: Actor, space: Space, latents: np.ndarray) -> None:
         super().__init__(actor)
-        self._latents = latents
+        self._space, self._latents = space, latents
 
     def act(self, observations: Tree, rng: np.random.Generator, **options: Any) -> Any:
-        return self._actor.act(with_latents(observations, self._latents), rng, **options)
+        inputs = with_input(self._space, observations, LATENT, self._latents)
+        return self._actor.act(inputs, rng, **options)
 
 
 class _AllAtOnce(_ByTask):

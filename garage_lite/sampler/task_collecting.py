@@ -45,7 +45,8 @@ def task_episodes(
         if param_values is not None:
             actor = stack.enter_context(acting_by_task(actor, sizes, param_values))
         if latents is not None:
-            actor = WithLatents(actor, np.repeat(latents, sizes, axis=0))
+            space = worker.group.spec.observation_space
+            actor = WithLatents(actor, space, np.repeat(latents, sizes, axis=0))
         recorder, scores = worker.record_episodes(actor, quotas, deterministic)
     pairs = zip(assignments, spans, strict=True)
     batches = [worker.checked_batch(recorder, s) if any(a.quotas) else None for a, s in pairs]

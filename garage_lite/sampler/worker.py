@@ -29,7 +29,7 @@ from garage_lite.sampler.behaviour import Behaviour
 from garage_lite.sampler.env_group import Ending, EnvGroup, Request
 from garage_lite.sampler.episodes import EpisodeRecorder
 from garage_lite.sampler.exploration import Exploration
-from garage_lite.sampler.infos import POLICY_INFO, Info, InfoChoice, copy_info, stack_infos
+from garage_lite.sampler.infos import Info, InfoChoice, copy_info, stack_infos
 
 _LONG_EPISODE = 10_000
 _ENDLESS_EPISODE = 1_000_000
@@ -67,8 +67,6 @@ class Worker(Stateful):
             if recorded := self.group.record(self._behaviour, actor, request):
                 return recorded
         record = self._record_around_resets if self.group.resets_late else self._record
-        if infos is not True and (keys := _recorded_info(actor)):
-            infos = (*(infos or ()), *(POLICY_INFO + key for key in keys))
         kept: list[Info] | None = [] if infos else None
         batch, scores = record(actor, n_rows, exploration, kept)
         if kept:
@@ -195,7 +193,8 @@ class Worker(Stateful):
             ) from None
         rewards, timesteps = np.empty(shape), np.empty(shape, np.int64)
         terminals, timeouts = np.zeros(shape, bool), np.zeros(shape, bool)
-        finals, scores, keys = [], [], _recorded_info(actor)
+        keys = getattr(actor, "recorded_info", ())  # Only a `Policy` has any.
+        finals, scores, agent_infos = [], [], []
         for t in range(n_rows):
             tree.assign(observations, t, group.observations)
             timesteps[t] = group.timesteps
@@ -203,12 +202,11 @@ class Worker(Stateful):
             if t == 0:  # In the policy's dtype, so that a sample is kept as it was drawn.
                 actions = tree.map_leaves(lambda a: np.empty((n_rows, *a.shape), a.dtype), chosen)
             tree.assign(actions, t, chosen)
+            if keys:
+                agent_infos.append({key: told[key] for key in keys})
             rewards[t], endings, infos = self._step(actor, chosen)
             if kept is not None:
-                kept += [
-                    copy_info(infos[env]) | {POLICY_INFO + key: told[key][env] for key in keys}
-                    for env in range(group.n_envs)
-                ]
+                kept += [copy_info(infos[env]) for env in range(group.n_envs)]
             for ending in endings:
                 (terminals if ending.terminal else timeouts)[t, ending.env] = True
                 finals.append(ending.observation)
@@ -225,6 +223,7 @@ class Worker(Stateful):
             timesteps=timesteps,
             last_observations=tree.copy(group.observations),
             final_observations=final_observations,
+            agent_infos=tree.stack(agent_infos) if keys else {},
         )
         return batch, scores
 
@@ -272,7 +271,7 @@ class Worker(Stateful):
             was_resetting = self.group.is_resetting.copy()
             part, new_scores = self._record(actor, n_missing, exploration, kept)
             is_real = np.concatenate([is_real, ~was_resetting[None], ~part.ends[:-1]])
-            parts.append(part.to_transitions())
+            parts.append({**part.to_transitions(), "agent_infos": part.agent_infos})
             scores += new_scores
         rows = np.argsort(~is_real, axis=0, kind="stable")[:n_rows]
         envs = np.arange(self.group.n_envs)
@@ -301,10 +300,6 @@ class Worker(Stateful):
             yield active
             if len(active) < group.n_envs:  # The policy has acted for the waiting envs too.
                 self._behaviour.clear_memories(group.timesteps == 0)
-
-
-def _recorded_info(actor: Actor) -> tuple[str, ...]:
-    return getattr(actor, "recorded_info", ())  # Only a `Policy` has any.
 
 
 def _check_length(n_steps: int) -> None:

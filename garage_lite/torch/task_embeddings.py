@@ -1,9 +1,13 @@
-"""Policies on latents, as `torch.nn.Module`s. Their logic is in `garage_lite.components`."""
+"""Task latents' networks, as `torch.nn.Module`s. Their logic is in `garage_lite.components`."""
 
-from garage_lite.components import task_embeddings
+from garage_lite.components import context_encoder, task_embeddings
 from garage_lite.torch.native import TorchModule
 
-__all__ = ["FixedLatentPolicy", "TaskEmbeddingPolicy"]
+__all__ = ["ContextEncoder", "FixedLatentPolicy", "TaskEmbeddingPolicy"]
+
+
+class ContextEncoder(TorchModule, context_encoder.ContextEncoder):
+    __doc__ = context_encoder.ContextEncoder.__doc__
 
 
 class FixedLatentPolicy(TorchModule, task_embeddings.FixedLatentPolicy):

@@ -108,8 +108,8 @@ def test_batches_keep_the_latent_that_acted_even_after_the_encoder_moved(cls):
         first = sampler.obtain_steps(policy, 4)
         policy.encoder.output_bias[:] += 1
         second = sampler.obtain_steps(policy, 8, infos=["task_id"])
-    assert set(second.env_infos) == {"task_id", "policy/latent"}
-    latents = np.concatenate([each.env_infos["policy/latent"] for each in (first, second)])
+    assert (set(second.env_infos), set(second.agent_infos)) == ({"task_id"}, {"latent"})
+    latents = np.concatenate([each.agent_infos["latent"] for each in (first, second)])
     is_new = (np.diff(latents, axis=0) != 0).any(axis=-1)
     assert is_new.T.tolist() == [[False, False, True, False, False]] * 2
     assert_close(second.actions, policy(second.observations, latents[2:]).mean, 1e-4)

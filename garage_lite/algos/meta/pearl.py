@@ -14,8 +14,10 @@ from garage_lite.algos.meta.task_buffers import Context, TaskBuffers, context_of
 from garage_lite.algos.off_policy.minibatch import Minibatch
 from garage_lite.algos.optimizers import WithOptimizers
 from garage_lite.components import Component, ContinuousQFunction
-from garage_lite.components.context import ConditionedPolicy, ContextEncoder, with_latents
+from garage_lite.components.context_encoder import ContextEncoder
+from garage_lite.components.named_inputs import with_input
 from garage_lite.components.policies import TanhGaussianMLPPolicy
+from garage_lite.components.task_embeddings import LATENT, FixedLatentPolicy
 from garage_lite.core import (
     ConfigError,
     EpisodeBatch,
@@ -64,8 +66,8 @@ class PEARL(MetaAlgorithm, WithOptimizers):
     the prior N(0, I), and each further one with z from the posterior of all its episodes so far.
 
     Attributes:
-        policy: A `ConditionedPolicy` around a tanh-Gaussian policy.
-        critics: Q-functions, which are built from `ConditionedPolicy.spec_for` too.
+        policy: A `FixedLatentPolicy` whose skill is a tanh-Gaussian policy.
+        critics: Q-functions, which are built from `FixedLatentPolicy.spec_for` too.
         meta_batch_size: The tasks that play in each round, and those in each gradient step.
         rollouts_per_meta_task: The episodes that it adapts to a new task from.
         prior_episodes: What each task plays first in a round, with z from the prior.
@@ -80,7 +82,7 @@ class PEARL(MetaAlgorithm, WithOptimizers):
         buffers: The `TaskBuffers`.
     """
 
-    policy: ConditionedPolicy = field(kw_only=False)
+    policy: FixedLatentPolicy = field(kw_only=False)
     critics: Sequence[ContinuousQFunction] = field(kw_only=False)
     encoder: ContextEncoder = field(kw_only=False)
     meta_batch_size: EnvCount = 16
@@ -203,8 +205,8 @@ class PEARL(MetaAlgorithm, WithOptimizers):
         noise = {name: batch.noise[name] for name in ("actions", "next_actions")}
         latents = b.broadcast_to(latents[:, None], (n_tasks, size, self.encoder.latent_size))
         by_task = batch._replace(
-            observations=with_latents(batch.observations, latents),
-            next_observations=with_latents(batch.next_observations, latents),
+            observations=self._with_latents(batch.observations, latents),
+            next_observations=self._with_latents(batch.next_observations, latents),
             noise=noise,
             extras=None,
         )
@@ -218,7 +220,7 @@ class PEARL(MetaAlgorithm, WithOptimizers):
         As in `SAC`, it is the log-probability of the actions scaled to [-1, 1].
         """
         space = self.env_spec.action_space
-        actions, log_probs = self.policy.policy(observations).sample_with_log_prob(noise)
+        actions, log_probs = self.policy.skill(observations).sample_with_log_prob(noise)
         log_probs = log_probs + float(np.log(space.high / 2 - space.low / 2).sum())
         values = [critic(observations, actions)[:, 0] for critic in critics]
         least = functools.reduce(self.backend.minimum, values)
@@ -249,11 +251,11 @@ class PEARL(MetaAlgorithm, WithOptimizers):
             returns_by_task(_by_task(after)),
         )
 
-    def adapted_policy(self, sampler: MAMLSampler, task: Any) -> ConditionedPolicy:
+    def adapted_policy(self, sampler: MAMLSampler, task: Any) -> FixedLatentPolicy:
         """It acts on the posterior's mean."""
         count = sampler.rollouts_per_meta_task
         _, posterior = self._explore(sampler, [task], count, new_generator())
-        return self.policy.with_latent(posterior.mean[0])
+        return self.policy.with_latent(posterior.mean[0]).clone()
 
     def _explore(
         self, sampler: MAMLSampler, tasks: Sequence[Any], n_episodes: int, rng: np.random.Generator
@@ -284,8 +286,8 @@ class PEARL(MetaAlgorithm, WithOptimizers):
             buffers.add(place, extra)
         seen = tree.concatenate([context_of(episodes) for episodes in (*before, *after)])
         latents = self.normal_noise(tree.length(seen), self.encoder.latent_size)
-        inputs = with_latents(seen["observations"], latents)
-        update_obs_statistics(inputs, self.policy.policy, *self.critics)
+        inputs = self._with_latents(seen["observations"], latents)
+        update_obs_statistics(inputs, self.policy.skill, *self.critics)
         update_obs_statistics(seen, self.encoder)
         return TaskReturns(returns_by_task(before)[:, :n_prior], returns_by_task(after))
 
@@ -301,13 +303,16 @@ class PEARL(MetaAlgorithm, WithOptimizers):
     ) -> list[EpisodeBatch]:
         """One episode of each task, with a latent that is drawn from the belief about it."""
         return sampler.obtain_task_episodes(
-            self.policy.policy,
+            self.policy.skill,
             tasks,
             latents=belief.mean if deterministic else belief.sample(rng),
             n_episodes=1,
             deterministic=deterministic,
             is_scored=is_scored,
         )
+
+    def _with_latents(self, observations: Tree, latents: Tensor) -> Tree:
+        return with_input(self.env_spec.observation_space, observations, LATENT, latents)
 
     def _infer(self, contexts: list[Context]) -> Gaussian:
         """In NumPy. The tasks go in turn, since their contexts may differ in length."""
@@ -321,7 +326,7 @@ class PEARL(MetaAlgorithm, WithOptimizers):
 
     def check_settings(self) -> None:
         super().check_settings()
-        self._require("policy", ConditionedPolicy, "a ConditionedPolicy")
+        self._require("policy", FixedLatentPolicy, "a FixedLatentPolicy")
         self._require("encoder", ContextEncoder, "a ContextEncoder")
         self._require("critics", list | tuple, "a list of Q-functions")
         _check_networks(self.policy, self.critics, self.encoder)
@@ -361,11 +366,13 @@ def _by_task(played: list[list[EpisodeBatch]]) -> list[EpisodeBatch]:
 
 
 def _check_networks(
-    policy: ConditionedPolicy, critics: Sequence[ContinuousQFunction], encoder: ContextEncoder
+    policy: FixedLatentPolicy, critics: Sequence[ContinuousQFunction], encoder: ContextEncoder
 ) -> None:
-    if not isinstance(policy.policy, TanhGaussianMLPPolicy):
-        kind = type(policy.policy).__name__
-        raise ConfigError(f"PEARL's policy must hold a tanh-Gaussian policy, not a {kind}.")
+    if not isinstance(policy.skill, TanhGaussianMLPPolicy):
+        kind = type(policy.skill).__name__
+        raise ConfigError(
+            f"The skill of PEARL's policy must be a tanh-Gaussian policy, not a {kind}."
+        )
     if (policy.action_space.low == policy.action_space.high).any():
         raise ConfigError(
             f"PEARL needs room for entropy, but an action of {policy.action_space} has equal "
@@ -380,5 +387,5 @@ def _check_networks(
     if not are_critics or len(set(map(id, critics))) < len(critics):
         raise ConfigError("PEARL's critics must be one or more separate continuous Q-functions.")
     for critic in critics:
-        owner = "A critic, which must be built from ConditionedPolicy.spec_for(env.spec, ...),"
-        check_same_spaces(owner, critic.env_spec, policy.policy.env_spec)
+        owner = "A critic, which must be built from FixedLatentPolicy.spec_for(env.spec, ...),"
+        check_same_spaces(owner, critic.env_spec, policy.skill.env_spec)

@@ -42,7 +42,7 @@ class ModelEnsemble(ModelBased, OnPolicyAlgorithm):
 
     def check_settings(self) -> None:
         super().check_settings()
-        if self._is_recurrent and self.horizon % min(self.sequence_length, self.horizon):
+        if self.trains_on_sequences and self.horizon % min(self.sequence_length, self.horizon):
             raise ConfigError(
                 f"With recurrence, horizon ({self.horizon}) must be a multiple of "
                 f"sequence_length ({self.sequence_length})."

@@ -39,7 +39,6 @@ from garage_lite.core.settings import Count, NonNegative, Span, Width, check
 from garage_lite.core.tree import Tree
 from garage_lite.envs.tasks.task_ids import task_numbers, task_one_hots
 from garage_lite.functional import Distribution, Gaussian
-from garage_lite.sampler.infos import POLICY_INFO
 
 _NOISE = "latent_noise"
 
@@ -204,7 +203,7 @@ class TEPPO(PPO, MultiTask):
         return max(1, self.inference.observation_space.flat_dim // self.policy.bare_space.flat_dim)
 
     @property
-    def _is_recurrent(self) -> bool:
+    def trains_on_sequences(self) -> bool:
         """The policy's memory is the latent, which comes with each step."""
         return False
 
@@ -212,10 +211,10 @@ class TEPPO(PPO, MultiTask):
         return with_input(self.env_spec.observation_space, observations, _NOISE, noise)
 
     def _latents_of(self, steps: StepBatch) -> np.ndarray:
-        if (latents := steps.env_infos.get(POLICY_INFO + LATENT)) is None:
+        if (latents := steps.agent_infos.get(LATENT)) is None:
             raise ConfigError(
                 f"{type(self).__name__} needs the latent of each step, in "
-                f"env_infos[{POLICY_INFO + LATENT!r}]. Collect them with a sampler's obtain_steps."
+                f"agent_infos[{LATENT!r}]. Collect them with a sampler's obtain_steps."
             )
         return latents
 

@@ -34,7 +34,7 @@ class A2C(JointlyTrained):
 
     def check_settings(self) -> None:
         super().check_settings()
-        if self._is_recurrent and self.n_steps % min(self.n_steps, self.sequence_length):
+        if self.trains_on_sequences and self.n_steps % min(self.n_steps, self.sequence_length):
             raise ConfigError(
                 f"With a recurrent network, n_steps ({self.n_steps}) must be a multiple of "
                 f"sequence_length ({self.sequence_length}), or less than it."

@@ -112,10 +112,10 @@ class OnPolicyAlgorithm(Algorithm):
 
     def prepare(self, steps: StepBatch) -> Samples:
         """Estimate the advantages, and fit a baseline that is no network. It sees arrays."""
-        layout = Layout(steps, self.sequence_length if self._is_recurrent else None)
+        layout = Layout(steps, self.sequence_length if self.trains_on_sequences else None)
         before, after = zip(*(t.follow(steps, layout) for t in self._trackers), strict=True)
         observations, actions = layout.to_rows((steps.observations, steps.actions))
-        starts = layout.to_rows(steps.timesteps == 0) if self._is_recurrent else None
+        starts = layout.to_rows(steps.timesteps == 0) if self.trains_on_sequences else None
         samples = Samples(observations, actions, None, None, None, starts, before)
         log_probs, values = self.assess(samples)
         samples = samples._replace(log_probs=log_probs)
@@ -178,6 +178,11 @@ class OnPolicyAlgorithm(Algorithm):
         """Whether the baseline is a value network, and not one that fits itself."""
         return isinstance(self.baseline, ValueNetwork)
 
+    @property
+    def trains_on_sequences(self) -> bool:
+        """Whether a row of `Samples` is a sequence, as a network with a memory needs."""
+        return bool(memory_size(self.policy) or memory_size(self.baseline))
+
     def trained_networks(self) -> list[Component]:
         return [self.policy, self.baseline] if self.trains_baseline else [self.policy]
 
@@ -223,10 +228,6 @@ class OnPolicyAlgorithm(Algorithm):
         if package_of(runner.obtain_steps) == "garage_lite" and self.learns_from_tensors:
             return runner.obtain_steps(*batch_size, on_device=True)
         return runner.obtain_steps(*batch_size)
-
-    @property
-    def _is_recurrent(self) -> bool:
-        return bool(memory_size(self.policy) or memory_size(self.baseline))
 
     def _assess(self, samples: Samples) -> tuple[Tensor, Tensor | None]:
         with self.backend.no_grad():

@@ -35,22 +35,22 @@ def assign(network, **values):
 
 def linear_parts(backend_name):
     """The encoder gives N(reward, 1) for a transition, the policy tanh(N(z, 1)), and Q is z + a."""
-    context, linear = backend_module(backend_name, "context"), {"hidden_sizes": ()}
-    seen = context.ConditionedPolicy.spec_for(SPEC, 1)
+    native, linear = backend_module(backend_name, "task_embeddings"), {"hidden_sizes": ()}
+    seen = native.FixedLatentPolicy.spec_for(SPEC, 1)
     inner = backend_module(backend_name, "policies").TanhGaussianMLPPolicy(
         seen, adaptive_std=False, **linear
     )
     qf = backend_module(backend_name, "q_functions").ContinuousMLPQFunction
     critics, encoder = (
         [qf(seen, **linear), qf(seen, **linear)],
-        context.ContextEncoder(SPEC, 1, **linear),
+        native.ContextEncoder(SPEC, 1, **linear),
     )
     # Inputs are in the order of their names: latent, observation and then the action.
     assign(inner, output_kernel=[1, 0])
     for critic, bias in zip(critics, (0, 1), strict=True):
         assign(critic, output_kernel=[1, 0, 1], output_bias=bias)
     assign(encoder, output_kernel=[[0, 0], [0, 0], [1, 0]], output_bias=[0, UNIT])
-    return SPEC, context.ConditionedPolicy(SPEC, inner), critics, encoder
+    return SPEC, native.FixedLatentPolicy(SPEC, inner), critics, encoder
 
 
 def context_with(rewards):
@@ -241,9 +241,9 @@ def test_a_run_by_name_resumes_exactly_with_workers(tmp_path):
 @pytest.mark.torch
 def test_mistakes_in_building_it_are_named():
     spec, policy, critics, encoder = linear_parts("torch")
-    with pytest.raises(ConfigError, match=r"ConditionedPolicy\.spec_for"):
-        type(policy)(spec, type(policy.policy)(spec))
-    with pytest.raises(ConfigError, match=r"ConditionedPolicy\.spec_for"):
+    with pytest.raises(ConfigError, match=r"FixedLatentPolicy\.spec_for"):
+        type(policy)(spec, type(policy.skill)(spec))
+    with pytest.raises(ConfigError, match=r"FixedLatentPolicy\.spec_for"):
         PEARL(spec, policy, [type(critics[0])(spec)], encoder)
     with pytest.raises(ConfigError, match="latent_size is 2"):
         PEARL(spec, policy, critics, type(encoder)(spec, 2))
@@ -251,5 +251,5 @@ def test_mistakes_in_building_it_are_named():
         PEARL(spec, policy, critics[:1] * 2, encoder)
     with pytest.raises(ConfigError, match="envs_per_task must be 1"):
         PEARL(spec, policy, critics, encoder, envs_per_task=2)
-    with pytest.raises(ConfigError, match="1 finite numbers"):
+    with pytest.raises(ConfigError, match="the skill takes"):
         policy.with_latent([1, 2])

@@ -64,7 +64,7 @@ def steps_of(seen, tasks, latents, *, actions=None, rewards=None, timesteps=None
         "terminals": ends & (not cut_off),
         "timeouts": ends & cut_off,
         "timesteps": timesteps,
-        "env_infos": {"policy/latent": np.float32(latents)[:, None]},
+        "agent_infos": {"latent": np.float32(latents)[:, None]},
     }
     return StepBatch.from_transitions(**tree.index(columns, np.s_[:, None]))
 
@@ -169,7 +169,7 @@ def test_each_network_standardises_what_it_sees(backend_name):
     algo.learn(steps)
     seen, skill = steps.observations.mean(axis=(0, 1)), weights(algo.policy.skill)
     assert_close(skill["observation_obs_mean"], seen[:3])
-    assert_close(skill["latent_obs_mean"], steps.env_infos["policy/latent"].mean(axis=(0, 1)))
+    assert_close(skill["latent_obs_mean"], steps.agent_infos["latent"].mean(axis=(0, 1)))
     assert_close(weights(algo.baseline)["observation_obs_mean"], seen)
     assert_close(weights(algo.inference)["obs_mean"], seen[:3])
 
