@@ -1,38 +1,23 @@
-"""Model-agnostic meta-learning: the inner steps, and the loop around them."""
+"""Model-agnostic meta-learning: the loop around the inner and outer steps."""
 
-import abc
+import functools
 import warnings
 from collections.abc import Sequence
-from dataclasses import field
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
-from garage_lite.algos.algorithm import Runner, update_obs_statistics
-from garage_lite.algos.loss import Loss
+from garage_lite.algos.algorithm import Runner
 from garage_lite.algos.meta.base import MetaAlgorithm, TaskReturns
-from garage_lite.algos.meta.stages import Stage, make_stage, task_advantages
-from garage_lite.algos.on_policy.base import check_policy_and_baseline
-from garage_lite.components import Component, Policy
-from garage_lite.components.stacking import Stacked, call_stacked
-from garage_lite.core import (
-    ConfigError,
-    EpisodeBatch,
-    NonFiniteError,
-    Tensor,
-    configurable,
-    get_backend,
-    tree,
-)
-from garage_lite.core.settings import Fraction, Positive, Span
-from garage_lite.core.whole_state import as_stateful
+from garage_lite.algos.meta.inner_steps import Adaptation, WithInnerSteps
+from garage_lite.components import Policy
+from garage_lite.core import ConfigError, EpisodeBatch, configurable, tree
 from garage_lite.envs.scores import RAW_RETURN
-from garage_lite.functional import Distribution, standardize
 from garage_lite.sampler import MAMLSampler
 
 
 @configurable
-class MAML(MetaAlgorithm):
+class MAML(WithInnerSteps, MetaAlgorithm):
     """Trains weights from which a few policy-gradient steps solve any task.
 
     Finn et al. 2017, arXiv:1703.03400. With r = π(a|s) / π_old(a|s), each task's weights are
@@ -40,54 +25,13 @@ class MAML(MetaAlgorithm):
         θ' = θ - inner_lr * ∇ inner_loss(θ),  where  inner_loss = -mean(r A)
 
     `MAMLVPG`, `MAMLPPO`, `MAMLTRPO` and `ProMP` add the outer step, which moves θ by a loss at θ'.
-
-    Attributes:
-        baseline: Any object with `fit(paths)` and `predict(path)`. It is fitted to each task anew.
-        inner_lr: The size of an inner step, or with `learn_inner_lr` its first value.
-        inner_steps: How many there are, each from new episodes.
-        first_order: Leave out how the inner gradient changes with the weights.
-        center_adv: Standardise the advantages, in each task.
+    `WithInnerSteps` has the settings and the hooks of the inner steps.
     """
-
-    baseline: Any = field(kw_only=False)
-    inner_lr: Positive = 0.1
-    inner_steps: Span = 1
-    learn_inner_lr: bool = False
-    first_order: bool = False
-    discount: Fraction = 0.99
-    gae_lambda: Fraction = 1.0
-    center_adv: bool = True
-    reward_scale: Positive = 1.0
-
-    state_fields: ClassVar[tuple[str, ...]] = ("_baseline", "_learned_inner_lr")
-    fixed_settings: ClassVar[tuple[str, ...]] = ("learn_inner_lr",)
-    network_names: ClassVar[tuple[str, ...]] = ("policy", "baseline")
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         if cls is MAML:
             raise ConfigError("MAML needs an outer step: use MAMLVPG, MAMLPPO, MAMLTRPO or ProMP.")
         return super().__new__(cls, *args, **kwargs)
-
-    def check_settings(self) -> None:
-        super().check_settings()
-        check_policy_and_baseline(type(self).__name__, self.policy, self.baseline)
-        if self.policy.memory_size:
-            raise ConfigError(f"{type(self).__name__} takes a policy without memory: see RL2.")
-
-    def build_parts(self) -> None:
-        super().build_parts()
-        self._baseline, b = as_stateful(self.baseline), self.backend
-        self._learned_inner_lr = b.scalar(self.inner_lr) if self.learn_inner_lr else None
-
-    def apply_setting(self, name: str) -> None:
-        super().apply_setting(name)
-        if name == "inner_lr" and self._learned_inner_lr is not None:
-            (variable,) = self._learned_inner_lr.named_variables().values()
-            self.backend.assign(variable, np.float32(self.inner_lr))
-
-    def trained_networks(self) -> list[Component]:
-        """The policy, and the inner step's size if that is learned."""
-        return tree.leaves([self.policy, self._learned_inner_lr])
 
     def train(self, runner: Runner) -> None:
         """An epoch updates until the run has taken `batch_size` steps for each epoch."""
@@ -108,125 +52,27 @@ class MAML(MetaAlgorithm):
     def learn(self, sampler: MAMLSampler, progress: float = 0.0) -> TaskReturns:
         """One meta-update on new tasks. `progress`, from 0 to 1, drives schedules."""
         self.run_progress, tasks = progress, sampler.sample_tasks()
-        stages, weights, before = self._adapt(sampler, tasks)
-        after = sampler.obtain_task_episodes(self.policy, tasks, self._flatten(weights))
-        self.update([*stages, self._take_in(after, weights)[0]])
-        # Only now, so that the update saw the very policy that collected the steps.
-        seen = tree.concatenate([batch.observations for batch in (*before, *after)])
-        update_obs_statistics(seen, self.policy)
-        if self._learned_inner_lr is not None:
-            self.record_metrics({"InnerLearningRate": self._learned_inner_lr.get_param_values()})
-        return TaskReturns(_returns(before), _returns(after))
+        adaptation = self._adapt(sampler, tasks)
+        after = sampler.obtain_task_episodes(self.policy, tasks, adaptation.param_values)
+        self.take_outer_step(adaptation, after)
+        return TaskReturns(_returns(adaptation.first_episodes), _returns(after))
 
     def try_tasks(self, sampler: MAMLSampler, tasks: Sequence[Any], **options: Any) -> TaskReturns:
-        _, weights, before = self._adapt(sampler, tasks)
-        after = sampler.obtain_task_episodes(self.policy, tasks, self._flatten(weights), **options)
-        return TaskReturns(_returns(before), _returns(after))
+        adaptation = self._adapt(sampler, tasks)
+        after = sampler.obtain_task_episodes(self.policy, tasks, adaptation.param_values, **options)
+        return TaskReturns(_returns(adaptation.first_episodes), _returns(after))
 
     def adapted_policy(self, sampler: MAMLSampler, task: Any) -> Policy:
         policy = self.policy.clone()
-        policy.set_param_values(self._flatten(self._adapt(sampler, [task])[1])[0])
+        policy.set_param_values(self._adapt(sampler, [task]).param_values[0])
         return policy
 
-    @abc.abstractmethod
-    def update(self, stages: list[Stage]) -> None:
-        """The outer step, from a stage for each inner step and one after the last."""
-
-    def inner_loss(self, distribution: Distribution, stage: Stage) -> Loss | Tensor:
-        """The sum of the tasks' losses, each of which an inner step descends. It is compiled."""
-        # A ratio has the gradient of a log-probability, but only its second derivative counts how
-        # the weights change which actions are drawn.
-        b = self.backend
-        return -b.sum(b.mean(self.ratios(distribution, stage) * stage.advantages, 1))
-
-    def unroll(self, stages: list[Stage]) -> list[Distribution]:
-        """Take the inner steps again from today's weights, and give each stage's distribution."""
-        b, n_tasks = self.backend, stages[0].shares.shape[0]
-        weights = {
-            name: b.broadcast_to(variable, (n_tasks, *variable.shape)) * 1.0
-            for name, variable in self.policy.named_variables(trainable_only=True).items()
-        }
-        distributions = []
-        for stage in stages[:-1]:
-            weights, distribution = self._inner_step(weights, stage)
-            distributions.append(distribution)
-        return [*distributions, call_stacked(self.policy, weights, stages[-1].observations)]
-
-    def ratios(self, distribution: Distribution, stage: Stage) -> Tensor:
-        """The likelihood of each action, over that under the weights that chose it."""
-        b, log_probs = self.backend, distribution.log_prob(stage.actions)
-        old = b.stop_gradient(log_probs) if stage.log_probs is None else stage.log_probs
-        return b.exp(log_probs - old)
-
-    def divergence(self, distribution: Distribution, stage: Stage) -> Tensor:
-        """The mean KL divergence from the distributions that played the stage."""
-        old = self.policy.distribution(self.backend, **stage.parameters)
-        return self.backend.mean(old.kl(distribution) * stage.shares)
-
-    # Sampling, in NumPy.
-
-    def _adapt(
-        self, sampler: MAMLSampler, tasks: Sequence[Any]
-    ) -> tuple[list[Stage], Stacked, list[EpisodeBatch]]:
-        """The stages of the inner steps, each task's weights after them, and its first episodes."""
-        shared = self.backend.arrays(self.policy.named_variables(trainable_only=True))
-        weights, stages, played = tree.stack([shared] * len(tasks)), [], []
+    def _adapt(self, sampler: MAMLSampler, tasks: Sequence[Any]) -> Adaptation:
         n_scores = len(sampler.recent_scores)
-        for step in range(self.inner_steps):
-            values = self._flatten(weights) if step else None
-            played.append(sampler.obtain_task_episodes(self.policy, tasks, values))
-            stage, weights = self._take_in(played[-1], weights)
-            stages.append(stage)
+        play = functools.partial(sampler.obtain_task_episodes, self.policy, tasks)
+        adaptation = self.take_inner_steps(play, len(tasks))
         sampler._keep_scores(n_scores)  # So that AverageReturn is that of the adapted policies.
-        return stages, weights, played[0]
-
-    def _take_in(self, batches: list[EpisodeBatch], weights: Stacked) -> tuple[Stage, Stacked]:
-        """The stage of episodes that these weights played, and the weights an inner step on."""
-        settings = {
-            name: getattr(self, name) for name in ("discount", "gae_lambda", "reward_scale")
-        }
-        advantages = task_advantages(self.baseline, batches, **settings)
-        if self.center_adv:
-            advantages = [standardize(get_backend("np"), each) for each in advantages]
-        stage = make_stage(batches, advantages)
-        rehearse = self.compiled(self._rehearse)
-        log_probs, parameters, following = self.backend.arrays(rehearse(weights, stage))
-        return stage._replace(log_probs=log_probs, parameters=parameters), following
-
-    def _flatten(self, weights: Stacked) -> np.ndarray:
-        names = self.policy.named_variables(trainable_only=True)  # TF sorts a result's keys.
-        rows = np.hstack([weights[name].reshape(len(weights[name]), -1) for name in names])
-        if not np.isfinite(rows).all():
-            raise NonFiniteError(
-                f"{type(self).__name__}'s inner step diverged. Try a lower inner_lr or lr."
-            )
-        return rows
-
-    # The differentiable part, for all tasks at once.
-
-    def _rehearse(self, weights: Stacked, stage: Stage) -> Any:
-        """What the weights gave for the stage's steps, and where an inner step takes them."""
-        b = self.backend
-        # Copies, since torch does not replay a function that differentiates by its own inputs.
-        weights = {name: weight * 1.0 for name, weight in weights.items()}
-        following, distribution = self._inner_step(weights, stage)
-        results = distribution.log_prob(stage.actions), distribution.parameters, following
-        return tree.map_leaves(b.stop_gradient, results)
-
-    def _inner_step(self, weights: Stacked, stage: Stage) -> tuple[Stacked, Distribution]:
-        """Each task's weights after the step, and the distribution before it."""
-        b, seen = self.backend, []
-
-        def loss() -> Tensor:
-            seen.append(call_stacked(self.policy, weights, stage.observations))
-            return Loss.of(self.inner_loss(seen[0], stage)).value
-
-        gradients = b.gradients(loss, list(weights.values()), nested=True)
-        if self.first_order:
-            gradients = [b.stop_gradient(gradient) for gradient in gradients]
-        size = self.inner_lr if self._learned_inner_lr is None else self._learned_inner_lr()
-        pairs = zip(weights.items(), gradients, strict=True)
-        return {name: weight - size * gradient for (name, weight), gradient in pairs}, seen[0]
+        return adaptation
 
 
 def _returns(batches: list[EpisodeBatch]) -> np.ndarray:

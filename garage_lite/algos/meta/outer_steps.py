@@ -7,6 +7,7 @@ weights before the first.
 from typing import ClassVar
 
 from garage_lite.algos.loss import Loss, Metrics
+from garage_lite.algos.meta.inner_steps import WithInnerSteps
 from garage_lite.algos.meta.maml import MAML
 from garage_lite.algos.meta.stages import Stage
 from garage_lite.algos.natural_steps import WithTrustRegion
@@ -112,13 +113,8 @@ class ProMP(MAMLPPO):
 
 
 @configurable
-class MAMLTRPO(MAML, WithTrustRegion):
-    """MAML with the best step that moves the adapted policies by at most `max_kl`.
-
-    Finn et al. 2017, arXiv:1703.03400.
-
-        loss = -mean(r A),  where  mean(KL(π_old || π)) <= max_kl  after the inner steps
-    """
+class WithTRPOOuterStep(WithInnerSteps, WithTrustRegion):
+    """The outer step of `MAMLTRPO` and `MBMPO`, which differ in what their tasks are."""
 
     def update(self, stages: list[Stage]) -> None:
         networks = self.trained_networks()
@@ -135,3 +131,13 @@ class MAMLTRPO(MAML, WithTrustRegion):
 
     def _adapted_divergence(self, stages: list[Stage]) -> Tensor:
         return self.divergence(self.unroll(stages)[-1], stages[-1])
+
+
+@configurable
+class MAMLTRPO(MAML, WithTRPOOuterStep):
+    """MAML with the best step that moves the adapted policies by at most `max_kl`.
+
+    Finn et al. 2017, arXiv:1703.03400.
+
+        loss = -mean(r A),  where  mean(KL(π_old || π)) <= max_kl  after the inner steps
+    """
