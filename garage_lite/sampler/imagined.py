@@ -1,6 +1,7 @@
 """Rollouts in a learned model."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,15 +9,30 @@ import numpy as np
 from garage_lite.components import DynamicsModel
 from garage_lite.components.dynamics.flat_tensors import flatten, unflatten
 from garage_lite.components.dynamics.model import StepNoise
-from garage_lite.core import Backend, ConfigError, EnvSpec, State, Tensor, configurable, tree
+from garage_lite.core import (
+    Backend,
+    ConfigError,
+    EnvSpec,
+    EpisodeBatch,
+    Score,
+    State,
+    StepBatch,
+    StepType,
+    Tensor,
+    configurable,
+    tree,
+)
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Fraction, RowCount, Span
 from garage_lite.core.tree import Tree
 from garage_lite.envs.tensor.env import Outcome, TensorEnv
+from garage_lite.sampler.actors import Actor
 from garage_lite.sampler.env_group import EnvGroup
 from garage_lite.sampler.local import LocalSampler
 from garage_lite.sampler.rollouts.acting import where_rows
 from garage_lite.sampler.rollouts.tensor_group import TensorGroup
+from garage_lite.sampler.task_actors import acting_by_task
+from garage_lite.sampler.worker import Worker
 
 _MAX_REWARD = 1e12  # Its square still fits a float32.
 
@@ -45,6 +61,31 @@ class ImaginedSampler(LocalSampler):
         """How many steps have diverged."""
         return self._group.n_diverged
 
+    def obtain_member_episodes(self, policy: Any, param_values: Any = None) -> list[EpisodeBatch]:
+        """For each member, a batch of new rollouts that it alone steps: its share of `n_envs`.
+
+        Args:
+            param_values: A row like `policy.get_param_values()` for each member. Without them, the
+                policy acts as it is in all.
+        """
+        group, n_members = self._group, self.env.num_models
+        n_each, n_left = divmod(group.n_envs, n_members)
+        if n_left:
+            raise ConfigError(
+                f"n_envs ({group.n_envs}) must be a multiple of the model's {n_members} members, "
+                "so that each gets as many rollouts."
+            )
+        self.restart()
+        with group.member_by_member():
+            if param_values is None:
+                steps = self.obtain_steps(policy, group.n_envs * self.horizon)
+            else:
+                steps = self._steps_by_member(policy, param_values, [n_each] * n_members)
+        self.restart()
+        spec = EnvSpec(self.spec.observation_space, self.spec.action_space, self.horizon)
+        spans = (slice(k * n_each, (k + 1) * n_each) for k in range(n_members))
+        return _first_episodes(spec, steps, spans)
+
     def close(self) -> None:
         """There is nothing to release."""
 
@@ -54,6 +95,53 @@ class ImaginedSampler(LocalSampler):
             raise ConfigError(f"ImaginedSampler takes a dynamics model first, not a {kind}.")
         self._group = _Rollouts(self.env, self)
         return self._group
+
+    def _steps_by_member(self, policy: Any, param_values: Any, sizes: list[int]) -> StepBatch:
+        param_values = np.asarray(param_values, np.float32)
+        if param_values.shape != (shape := (len(sizes), len(policy.get_param_values()))):
+            raise ConfigError(
+                f"param_values has shape {param_values.shape}, but needs {shape}: a row like "
+                "policy.get_param_values() for each member."
+            )
+
+        def collect(worker: Worker, actor: Actor) -> tuple[StepBatch, list[Score]]:
+            with acting_by_task(actor, sizes, param_values) as by_member:
+                return worker.steps(by_member, n_rows=self.horizon)
+
+        (steps,) = self._gather("collect_with", policy, [{"function": collect}])
+        self.total_env_steps += len(steps)
+        return steps
+
+
+def _first_episodes(spec: EnvSpec, steps: StepBatch, spans: Iterable[slice]) -> list[EpisodeBatch]:
+    """The episode with which each env began, in a batch for each span of envs."""
+    ends, lengths = steps.ends, steps.ends.argmax(0) + 1
+    step_types = np.select(
+        [steps.terminals, ends, steps.timesteps == 0],
+        [StepType.TERMINAL, StepType.TIMEOUT, StepType.FIRST],
+        StepType.MID,
+    )
+    columns = {
+        "observations": steps.observations,
+        "actions": steps.actions,
+        "rewards": steps.rewards,
+        "step_types": step_types.astype(np.int8),
+    }
+    last = tree.index(steps.next_observations, (lengths - 1, np.arange(steps.n_envs)))
+    batches = []
+    for span in spans:
+        envs, times = np.nonzero(np.arange(len(ends)) < lengths[span, None])
+        batches.append(
+            EpisodeBatch(
+                env_spec=spec,
+                last_observations=tree.index(last, span),
+                lengths=lengths[span],
+                env_infos={},
+                agent_infos={},
+                **tree.index(columns, (times, span.start + envs)),
+            )
+        )
+    return batches
 
 
 class _Noise(NamedTuple):
@@ -113,6 +201,16 @@ class _Rollouts(TensorGroup):
         spec = EnvSpec(spec.observation_space, spec.action_space, settings.horizon)
         super().__init__(_ModelEnv(model), spec, settings.n_envs or 1)
         self._model, self._settings, self.n_diverged = model, settings, 0
+        self._is_member_by_member = False
+
+    @contextlib.contextmanager
+    def member_by_member(self) -> Iterator[None]:
+        """A scope in which the first member steps the first share of the rollouts, and so on."""
+        self._is_member_by_member = True
+        try:
+            yield
+        finally:
+            self._is_member_by_member = False
 
     def set_state(self, state: State) -> None:
         if "states" not in state:  # An older one has only the observations, and one generator.
@@ -157,6 +255,8 @@ class _Rollouts(TensorGroup):
     def _members(self) -> np.ndarray:
         """Equal shares, so that the batched product wastes nothing on padding."""
         rows, n_members, rng = np.arange(self.n_envs), self._model.num_models, self._step_rng
+        if self._is_member_by_member:
+            return rows * n_members // self.n_envs
         if self._settings.fixed_members:
             return rows % n_members
         return rng.permutation(n_members)[rng.permutation(rows) % n_members]

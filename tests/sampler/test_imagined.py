@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from garage_lite import EnvSpec, spaces
-from garage_lite.core import ConfigError, StepBatch, tree
+from garage_lite.core import ConfigError, StepBatch, StepType, tree
 from garage_lite.core.backend import backend_module
 from garage_lite.np.dynamics import MLPDynamicsEnsemble
 from garage_lite.np.policies import GaussianMLPPolicy
@@ -50,6 +50,44 @@ def test_each_row_and_step_gets_a_member_at_random():
 def test_members_can_be_fixed():
     steps = rollouts(model_of([1, 2, 3]), 2, n_envs=4, fixed_members=True)
     assert (steps.next_observations - steps.observations)[..., 0].tolist() == [[1, 2, 3, 1]] * 2
+
+
+@pytest.mark.parametrize("is_subclass", [False, True], ids=["all_at_once", "in_turn"])
+def test_member_k_alone_steps_batch_k_with_row_k_of_the_weights(backend, is_subclass):
+    cls = backend_module(backend.name, "policies").GaussianMLPPolicy
+    cls = type("Own", (cls,), {}) if is_subclass else cls
+    policy = cls(SPEC, hidden_sizes=(), init_std=1e-3, learn_std=False)
+    policy.set_param_values([0, 15])
+    sampler = ImaginedSampler(model_of([1, 2, 3]), n_envs=12, horizon=5)
+    for param_values, actions in [([[0, 11], [0, 12], [0, 13]], [11, 12, 13]), (None, [15] * 3)]:
+        batches = sampler.obtain_member_episodes(policy, param_values)
+        for batch, change, action in zip(batches, [1, 2, 3], actions, strict=True):
+            assert batch.lengths.tolist() == [5] * 4
+            assert_array_equal(batch.next_observations - batch.observations, change)
+            assert_allclose(batch.rewards, action, atol=0.01)
+    assert policy.get_param_values().tolist() == [0, 15]
+    steps = sampler.obtain_steps(policy, 120)
+    assert np.ptp(steps.next_observations - steps.observations, axis=0).all()  # At random again.
+
+
+def test_a_members_rollout_ends_at_its_first_terminal_state():
+    model = model_of([1, 2, 9], terminal_fn=lambda b, before, actions, after: after[:, 0] > 5)
+    sampler = ImaginedSampler(model, n_envs=6, horizon=4, first_share=1)
+    sampler.obtain_steps(POLICY, 6)  # These rollouts are abandoned.
+    slow, fast, instant = sampler.obtain_member_episodes(POLICY)
+    first, mid, terminal = StepType.FIRST, StepType.MID, StepType.TERMINAL
+    assert slow.step_types.tolist() == [first, mid, mid, StepType.TIMEOUT] * 2
+    assert fast.step_types.tolist() == [first, mid, terminal] * 2
+    assert fast.observations.ravel().tolist() == [0, 2, 4] * 2
+    assert (instant.lengths.tolist(), instant.last_observations.tolist()) == ([1, 1], [[9], [9]])
+
+
+def test_rollouts_and_weights_must_fit_the_members():
+    model = model_of([1, 2, 3])
+    with pytest.raises(ConfigError, match="multiple of the model's 3 members"):
+        ImaginedSampler(model, n_envs=4).obtain_member_episodes(POLICY)
+    with pytest.raises(ConfigError, match="for each member"):
+        ImaginedSampler(model, n_envs=3).obtain_member_episodes(POLICY, [POLICY.get_param_values()])
 
 
 @pytest.mark.parametrize(("first_share", "mean"), [(0, 50), (0.5, 25), (1, 0)])
