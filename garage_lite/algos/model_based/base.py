@@ -8,7 +8,7 @@ import numpy as np
 from garage_lite.algos.algorithm import Algorithm
 from garage_lite.components import DynamicsModel
 from garage_lite.components.component import common_backend
-from garage_lite.core import StepBatch, configurable, tabular
+from garage_lite.core import EpisodeBatch, StepBatch, configurable, tabular
 from garage_lite.core.seeding import draw_seed
 from garage_lite.sampler import ImaginedSampler
 
@@ -51,6 +51,20 @@ class ModelBased(Algorithm):
         steps = sampler.obtain_steps(self.policy, n_rollouts * horizon)
         self.record_metrics({"Imagined/DivergedShare": sampler.n_diverged / len(steps)})
         return steps
+
+    def imagine_by_member(
+        self,
+        n_rollouts: int,
+        horizon: int,
+        first_share: float = 0.0,
+        param_values: np.ndarray | None = None,
+    ) -> list[EpisodeBatch]:
+        """`n_rollouts` in each member alone, by the policy or with that member's row of weights."""
+        n_envs = n_rollouts * self.dynamics.num_models
+        sampler = self._imagined_sampler(n_envs, horizon, first_share=first_share)
+        episodes = sampler.obtain_member_episodes(self.policy, param_values)
+        self.record_metrics({"Imagined/DivergedShare": sampler.n_diverged / (n_envs * horizon)})
+        return episodes
 
     def record_imagined_return(self) -> None:
         """Log the model's return. Call it before collecting, so that the real one is beside it."""

@@ -1,5 +1,7 @@
 """Small settings, and a linear system whose best policy is known."""
 
+import csv
+
 import gymnasium
 import numpy as np
 
@@ -15,6 +17,13 @@ _ENSEMBLE = {"n_rollouts": 4, "horizon": 4, "batches_per_check": 1, "max_checks"
 _TINY = {
     "me-ppo": {**_ENSEMBLE, "check_rollouts": 1},
     "me-trpo": {**_ENSEMBLE, "check_rollouts": 1},
+    "mb-mpo": {
+        "rollouts_per_member": 2,
+        "horizon": 4,
+        "meta_steps": 1,
+        "cg_iterations": 2,
+        "inner_lr": 0.1,
+    },
     "mbpo": {"n_rollouts": 8, "horizon": 2, "fit_every": 24, "real_share": 0.25},
     "svg1": {"gradient_steps": 3, "minibatch_size": 8},
 }
@@ -22,6 +31,10 @@ _TINY = {
 
 def tiny_model_based(name):
     return _MODEL | _TINY[name] if name in _TINY else {}
+
+
+def read_rows(folder):
+    return list(csv.DictReader((folder / "progress.csv").read_text().splitlines()))
 
 
 class LinearSystem(gymnasium.Env):

@@ -1,6 +1,5 @@
 """ME-PPO, ME-TRPO and MBPO on a linear system, in sequence."""
 
-import csv
 import time
 
 import numpy as np
@@ -13,7 +12,7 @@ from garage_lite.envs import GymEnv
 from garage_lite.recipes import make_algorithm, prepare
 from garage_lite.sampler import EpsilonGreedy, LocalSampler
 from garage_lite.testing import NoiseEnv
-from tests.algos.model_based.helpers import LinearSystem, linear_reward, tiny_model_based
+from tests.algos.model_based.helpers import LinearSystem, linear_reward, read_rows, tiny_model_based
 
 MODEL = {"model_hidden_sizes": (), "model_lr": 0.03, "num_models": 3, "reward_fn": linear_reward}
 ENSEMBLE = {
@@ -26,10 +25,6 @@ ENSEMBLE = {
     "batch_size": 50,
     "eval_episodes": 0,
 }
-
-
-def read_rows(folder):
-    return list(csv.DictReader((folder / "progress.csv").read_text().splitlines()))
 
 
 @pytest.mark.parametrize(
