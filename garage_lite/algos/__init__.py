@@ -14,6 +14,7 @@ from garage_lite.algos.meta.rl2 import RL2, RL2TRPO
 from garage_lite.algos.meta.stages import Stage
 from garage_lite.algos.model_based.base import ModelBased
 from garage_lite.algos.model_based.ensemble import MEPPO, METRPO
+from garage_lite.algos.model_based.mbmpo import MBMPO
 from garage_lite.algos.model_based.mbpo import MBPO
 from garage_lite.algos.model_based.parallel import ParallelTrainer
 from garage_lite.algos.model_based.svg import SVG1
@@ -53,6 +54,7 @@ __all__ = [
     "MAMLPPO",
     "MAMLTRPO",
     "MAMLVPG",
+    "MBMPO",
     "MBPO",
     "MEPPO",
     "METRPO",

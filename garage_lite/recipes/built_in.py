@@ -116,6 +116,7 @@ BUILT_IN = [
         "te-ppo": EmbeddingRecipe(algos.TEPPO, _ANY, embedding_parts),
         "me-ppo": EnsembleRecipe(algos.MEPPO, _ANY, _with_dynamics(_actor_and_baseline)),
         "me-trpo": EnsembleRecipe(algos.METRPO, _ANY, _with_dynamics(_actor_and_baseline)),
+        "mb-mpo": Recipe(algos.MBMPO, _ANY, _with_dynamics(_actor_and_baseline)),
         "mbpo": OffPolicyRecipe(
             algos.MBPO, _CONTINUOUS, _with_dynamics(_actor_and_critics("TanhGaussian"))
         ),

@@ -60,6 +60,7 @@ META_SPACES = {
     "maml-vpg": [MultiDiscrete],
     "maml-ppo": [Dict],
     "maml-trpo": [Box],
+    "mb-mpo": [Box],
     "promp": [Discrete],
     "rl2": [Box],
     "rl2-trpo": [Discrete],
@@ -111,6 +112,8 @@ def test_contract(case, check, backend_name):
         if check != "exact_resume":
             pytest.skip("promp checks all but the outer step, and parity checks that")
         options = {"compile": False}
+    if backend_name == "tf" and case == "mb-mpo":  # Second derivatives are slow to trace.
+        options = {"compile": False, "first_order": check != "exact_resume"}
     contract_for(case, **options).check(check, backend_name)
 
 

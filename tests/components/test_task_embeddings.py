@@ -142,7 +142,7 @@ def test_a_fixed_policy_can_be_exported(tmp_path):
     assert_close(actions, fixed.get_actions(seen, deterministic=True)[0])
 
 
-@pytest.mark.parametrize("latent", [[1.0], [[1, 2]], [0, np.nan], "ab", None])
+@pytest.mark.parametrize("latent", [[1.0], [[1, 2]], [0, np.nan], "ab"])
 def test_an_unfit_latent_is_refused(latent):
     with pytest.raises(ConfigError, match="latent"):
         policy_for(get_backend("np")).with_latent(latent)

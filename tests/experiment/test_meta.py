@@ -125,6 +125,7 @@ def test_a_run_by_name_repeats_resumes_and_is_scored_on_its_test_tasks(tmp_path,
         **TINY,
         **config,
         "test_tasks": [{"goal": [50, 0]}],
+        "validation_tasks": [{"goal": [0, 50]}],
         "eval_episodes": 1,
         "eval_gap": 1,
     }

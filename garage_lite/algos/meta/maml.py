@@ -1,18 +1,14 @@
 """Model-agnostic meta-learning: the loop around the inner and outer steps."""
 
 import functools
-import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
-import numpy as np
-
 from garage_lite.algos.algorithm import Runner
-from garage_lite.algos.meta.base import MetaAlgorithm, TaskReturns
+from garage_lite.algos.meta.base import MetaAlgorithm, TaskReturns, returns_by_task
 from garage_lite.algos.meta.inner_steps import Adaptation, WithInnerSteps
 from garage_lite.components import Policy
-from garage_lite.core import ConfigError, EpisodeBatch, configurable, tree
-from garage_lite.envs.scores import RAW_RETURN
+from garage_lite.core import ConfigError, configurable
 from garage_lite.sampler import MAMLSampler
 
 
@@ -34,20 +30,7 @@ class MAML(WithInnerSteps, MetaAlgorithm):
         return super().__new__(cls, *args, **kwargs)
 
     def train(self, runner: Runner) -> None:
-        """An epoch updates until the run has taken `batch_size` steps for each epoch."""
-        for _ in runner.step_epochs():
-            results, runner.sampler.rollouts_per_meta_task = [], self.rollouts_per_meta_task
-            while runner.total_env_steps < runner.planned_env_steps:
-                results.append(self.learn(runner.sampler, runner.progress))
-            if results:
-                TaskReturns(*tree.concatenate(results)).record()
-            else:
-                warnings.warn(
-                    f"One update takes more than batch_size ({runner.batch_size}) steps, so some "
-                    "epochs are empty. batch_size counts the steps of all tasks and inner steps.",
-                    stacklevel=2,
-                )
-            self.log_metrics()
+        self.train_in_rounds(runner, self.learn)
 
     def learn(self, sampler: MAMLSampler, progress: float = 0.0) -> TaskReturns:
         """One meta-update on new tasks. `progress`, from 0 to 1, drives schedules."""
@@ -55,12 +38,12 @@ class MAML(WithInnerSteps, MetaAlgorithm):
         adaptation = self._adapt(sampler, tasks)
         after = sampler.obtain_task_episodes(self.policy, tasks, adaptation.param_values)
         self.take_outer_step(adaptation, after)
-        return TaskReturns(_returns(adaptation.first_episodes), _returns(after))
+        return TaskReturns(returns_by_task(adaptation.first_episodes), returns_by_task(after))
 
     def try_tasks(self, sampler: MAMLSampler, tasks: Sequence[Any], **options: Any) -> TaskReturns:
         adaptation = self._adapt(sampler, tasks)
         after = sampler.obtain_task_episodes(self.policy, tasks, adaptation.param_values, **options)
-        return TaskReturns(_returns(adaptation.first_episodes), _returns(after))
+        return TaskReturns(returns_by_task(adaptation.first_episodes), returns_by_task(after))
 
     def adapted_policy(self, sampler: MAMLSampler, task: Any) -> Policy:
         policy = self.policy.clone()
@@ -73,15 +56,3 @@ class MAML(WithInnerSteps, MetaAlgorithm):
         adaptation = self.take_inner_steps(play, len(tasks))
         sampler._keep_scores(n_scores)  # So that AverageReturn is that of the adapted policies.
         return adaptation
-
-
-def _returns(batches: list[EpisodeBatch]) -> np.ndarray:
-    """Of shape (task, episode), in the env's own rewards even if a wrapper scales them."""
-    return np.array(
-        [
-            batch.env_infos[RAW_RETURN][np.cumsum(batch.lengths) - 1]
-            if RAW_RETURN in batch.env_infos
-            else batch.undiscounted_returns
-            for batch in batches
-        ]
-    )

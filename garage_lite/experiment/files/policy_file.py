@@ -120,8 +120,8 @@ def load_meta_algorithm(
     file = _find(path, best)
     if not is_meta_policy(file):
         raise StorageError(
-            f"The policy in {file} was not meta-learned, so it cannot adapt. Open it with "
-            "load_policy, or train one with promp, maml-trpo or rl2."
+            f"The policy in {file} was not meta-learned on an env's tasks, so it cannot adapt. "
+            "Open it with load_policy, or train one with promp, pearl or rl2."
         )
     if backend == "np":
         raise ConfigError("Adapting needs a back end that learns: 'torch' or 'tf', not 'np'.")

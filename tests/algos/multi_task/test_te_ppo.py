@@ -271,6 +271,6 @@ def test_steps_without_latents_or_ids_are_refused(backend):
     steps.observations[..., 1:] -= 0.5
     with pytest.raises(ConfigError, match="no one-hot id"):
         algo.learn(steps)
-    steps.env_infos = {}
+    steps.agent_infos = {}
     with pytest.raises(ConfigError, match="needs the latent of each step"):
         algo.learn(steps)
