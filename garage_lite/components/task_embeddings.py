@@ -223,7 +223,7 @@ class FixedLatentPolicy(SkillHolder):
                 "The skill sees no latent. Build it from FixedLatentPolicy.spec_for(env.spec, "
                 "latent_size)."
             )
-        shape = seen[LATENT].shape
+        shape = (self.latent_size,)
         values = np.zeros(shape) if self.latent is None else to_array(self.latent)
         if values.ndim != 1 or values.dtype.kind not in "iuf" or not np.isfinite(values).all():
             raise ConfigError(f"latent must be a vector of finite numbers, not {self.latent!r}.")

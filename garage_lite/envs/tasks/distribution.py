@@ -37,6 +37,7 @@ _TASKS_PER_TEST_TASK = 5
 _PATIENCE = 500
 #: Sets the tasks' generator apart from that of a sampler with the same seed.
 _STREAM = 2**31
+_VALIDATION_STREAM, _EXAMPLE_STREAM = _STREAM + 1, _STREAM + 2
 _ANY_COUNT = "It must give a list of n tasks for any n, repeating some if it has fewer."
 
 
@@ -98,7 +99,7 @@ class TaskDistribution(Configurable):
         self._split(test, train, _keys(validation))
         if not isinstance(validation, list):
             # With a generator of their own, so that the training tasks do not depend on them.
-            with self._drawing_from(np.random.default_rng([self.seed, _STREAM + 1])):
+            with self._drawing_from(_VALIDATION_STREAM):
                 validation = self._draw_validation_tasks(validation, own_train, may_shrink)
         self.validation_tasks = validation
         self._held_out |= _keys(validation)
@@ -127,7 +128,7 @@ class TaskDistribution(Configurable):
         """A task that is no test task. Asking for it does not change what `sample` gives."""
         if listed := self.train_tasks or self.validation_tasks:
             return listed[0]
-        with self._drawing_from(np.random.default_rng([self.seed, _STREAM + 2])):
+        with self._drawing_from(_EXAMPLE_STREAM):
             return self.sample(1)[0]
 
     def close(self) -> None:
@@ -162,8 +163,8 @@ class TaskDistribution(Configurable):
         return list(range(len(base.envs))) if isinstance(base, MultiTaskEnv) else None
 
     @contextlib.contextmanager
-    def _drawing_from(self, rng: np.random.Generator) -> Iterator[None]:
-        usual, self._rng = self._rng, rng
+    def _drawing_from(self, stream: int) -> Iterator[None]:
+        usual, self._rng = self._rng, np.random.default_rng([self.seed or 0, stream])
         try:
             yield
         finally:
