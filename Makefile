@@ -17,7 +17,9 @@ demo: .venv-demo/.installed
 test: .venv-tox/.installed
 	@# setuptools would put files left from an earlier build into the wheel.
 	rm -rf build
-	PATH="$$PATH$(PYENV_PATH)" .venv-tox/bin/tox run $(TOX_ARGS)
+	@# pip keeps one core busy and the tests two, so the environments are installed side by side first.
+	PATH="$$PATH$(PYENV_PATH)" .venv-tox/bin/tox run-parallel --parallel-no-spinner --notest $(TOX_ARGS)
+	PATH="$$PATH$(PYENV_PATH)" .venv-tox/bin/tox run --skip-pkg-install $(TOX_ARGS)
 
 # The device tests on an NVIDIA GPU, with torch. For TensorFlow: make test-gpu GPU_ENV=gpu-tf
 GPU_ENV ?= gpu

@@ -43,7 +43,6 @@ TINY_BY_FAMILY = {
         "cg_iterations": 2,
     },
     OnTrials: {"meta_batch_size": 2, "sequence_length": 2, "cg_iterations": 2},
-    PEARL: TINY_PEARL,
     MultiTask: {"n_tasks": 3},
 }
 RECURRENT = {"hidden_dim": 4, "sequence_length": 4}
@@ -56,7 +55,7 @@ VARIANTS = {
 }
 VARIANT_CHECKS = ("exact_resume", "time_limits")
 # Second derivatives are slow to trace, so the algorithms that share that code share the spaces out.
-META_SPACES = {
+FEWER_SPACES = {
     "maml-vpg": [MultiDiscrete],
     "maml-ppo": [Dict],
     "maml-trpo": [Box],
@@ -80,11 +79,11 @@ def contract_for(case, **config):
         if issubclass(recipe.algorithm, family):
             fields = recipe.algorithm.__dataclass_fields__
             tiny.update({key: value for key, value in settings.items() if key in fields})
-    tiny |= tiny_model_based(name) | ({"encoder_hidden_sizes": (8,)} if name == "pearl" else {})
+    tiny |= tiny_model_based(name) | (TINY_PEARL if name == "pearl" else {})
     return Contract(
         lambda spec, backend: make_algorithm(name, spec, backend=backend, config=tiny | config),
         learns_dynamics=issubclass(recipe.algorithm, ModelBased),
-        action_spaces=META_SPACES.get(name, recipe.action_spaces),
+        action_spaces=FEWER_SPACES.get(name, recipe.action_spaces),
         bootstraps=name == "pearl" or not issubclass(recipe.algorithm, Evolution | MetaAlgorithm),
         # Enough for an update.
         batch_size=128 if issubclass(recipe.algorithm, MAML | PEARL) else 32,

@@ -9,6 +9,7 @@ from garage_lite.experiment import LocalRunner
 from garage_lite.recipes import ALGORITHMS, make_algorithm
 from garage_lite.spaces import Box, Discrete
 from garage_lite.testing import NoiseEnv
+from tests.algos.meta.helpers import TINY_PEARL
 from tests.algos.model_based.helpers import tiny_model_based
 from tests.algos.multi_task.helpers import with_tasks
 from tests.torch.helpers import count_python_steps, small_run
@@ -71,9 +72,10 @@ def test_training_is_the_same_to_the_bit(name):
             config.update(min_buffer_size=8, minibatch_size=8, train_every=4)
         if "meta_batch_size" in ALGORITHMS[name].algorithm.__dataclass_fields__:
             config.update(meta_batch_size=2, rollouts_per_meta_task=4)
+        config |= TINY_PEARL if name == "pearl" else {}
         runner = LocalRunner(console=False)
         runner.setup(make_algorithm(name, env.spec, backend="torch", config=config), env)
-        runner.train(6, 128 if "inner_lr" in vars(runner.algo) else 16)
+        runner.train(6, 128 if "inner_lr" in vars(runner.algo) or name == "pearl" else 16)
         return runner.policy.get_param_values()
 
     np.testing.assert_array_equal(train(None), train(False))

@@ -17,6 +17,7 @@ TINY_PEARL = {
     "minibatch_size": 16,
     "context_size": 4,
     "lr": 3e-3,
+    "encoder_hidden_sizes": (8,),
 }
 
 
