@@ -38,6 +38,7 @@ from garage_lite.core.settings import (
     Positive,
     Repeats,
     RowCount,
+    check,
 )
 from garage_lite.core.state import borrowing
 from garage_lite.core.tree import Tree
@@ -46,8 +47,8 @@ from garage_lite.sampler import MAMLSampler
 
 #: How many tasks it draws to train on, from an env whose training tasks are not listed.
 _USUAL_TASKS = 100
-#: The minibatches of so many gradient steps are drawn together.
-_STEPS_AT_ONCE = 50
+#: The minibatches of several gradient steps are drawn together, up to these limits.
+_STEPS_AT_ONCE, _TRANSITIONS_AT_ONCE = 50, 2**16
 
 
 @configurable
@@ -132,8 +133,9 @@ class PEARL(MetaAlgorithm, WithOptimizers):
     # The hooks. Those from `gradient_step` on are compiled.
 
     def update(self) -> None:
-        for done in range(0, self.gradient_steps, _STEPS_AT_ONCE):
-            batches = self.sample(min(_STEPS_AT_ONCE, self.gradient_steps - done))
+        at_once = min(_STEPS_AT_ONCE, max(1, _TRANSITIONS_AT_ONCE // self._transitions_per_step))
+        for done in range(0, self.gradient_steps, at_once):
+            batches = self.sample(min(at_once, self.gradient_steps - done))
             self.record_metrics(self.compiled_loop(self.gradient_step)(batches))
 
     def sample(self, n_minibatches: int) -> Minibatch:
@@ -324,12 +326,18 @@ class PEARL(MetaAlgorithm, WithOptimizers):
 
     # Settings and state.
 
+    @property
+    def _transitions_per_step(self) -> int:
+        return self.meta_batch_size * (self.minibatch_size + self.context_size)
+
     def check_settings(self) -> None:
         super().check_settings()
         self._require("policy", FixedLatentPolicy, "a FixedLatentPolicy")
         self._require("encoder", ContextEncoder, "a ContextEncoder")
         self._require("critics", list | tuple, "a list of Q-functions")
         _check_networks(self.policy, self.critics, self.encoder)
+        n_drawn = self._transitions_per_step
+        check("meta_batch_size * (minibatch_size + context_size)", n_drawn, RowCount)
         if self.envs_per_task not in (None, 1):
             raise ConfigError(
                 "PEARL plays each task's episodes in turn, so envs_per_task must be 1. For more "
