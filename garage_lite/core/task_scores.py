@@ -16,7 +16,7 @@ class TaskScore(Score):
         score.task = task
         return score
 
-    def __getnewargs__(self) -> tuple[float, int, bool | None, str]:  # type: ignore[override]
+    def __getnewargs__(self) -> tuple[float, int, bool | None, str]:
         return self.value, self.length, self.success, self.task
 
 

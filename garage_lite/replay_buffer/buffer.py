@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import field
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -85,7 +85,7 @@ class ReplayBuffer(Adjustable):
     her: HER | None = None
     extras: dict[str, tuple[int, ...]] | None = None
 
-    fixed_settings = ("env_spec", "extras")
+    fixed_settings: ClassVar[tuple[str, ...]] = ("env_spec", "extras")
     state_fields = ("_rng", "_n_added")
 
     def __post_init__(self) -> None:
