@@ -27,13 +27,17 @@ class Score(_ReturnAndLength):
 
     Attributes:
         success: What the env's infos said under `is_success` or `success`, or None.
+        task: The text under `task_name` in the episode's last info, or None.
     """
 
     success: bool | None = None
+    task: str | None = None
 
-    def __new__(cls, value: float, length: int, success: bool | None = None) -> Self:
+    def __new__(
+        cls, value: float, length: int, success: bool | None = None, task: str | None = None
+    ) -> Self:
         score = super().__new__(cls, value, length)
-        score.success = success
+        score.success, score.task = success, task
         return score
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from garage_lite.core import ConfigError, EnvError, EnvSpec, Score, State, Stateful, StepBatch, tree
 from garage_lite.core.env_spec import ACTION_MASK
-from garage_lite.core.task_scores import new_score
 from garage_lite.core.tree import Tree
 from garage_lite.envs import GymEnv, chain, changes, twins
 from garage_lite.envs.gym_env import remake
@@ -185,7 +184,9 @@ class EnvGroup(Stateful, abc.ABC):
         if not info.get(GAME_CONTINUES):
             value = float(info.get(RAW_RETURN, self._returns[env]))
             success = None if self._successes[env] == UNKNOWN else bool(self._successes[env])
-            score = new_score(value, int(self._game_lengths[env]), success, info.get(TASK_NAME))
+            # Only a text names a task, since an env may use the key for something else.
+            task = str(name) if isinstance(name := info.get(TASK_NAME), str) else None
+            score = Score(value, int(self._game_lengths[env]), success, task)
             self._successes[env] = UNKNOWN
             self._returns[env] = self._game_lengths[env] = 0
         stored = self.spec.observation_space.zeros()

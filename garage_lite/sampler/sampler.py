@@ -22,7 +22,7 @@ from garage_lite.core import (
 )
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import MAX_BATCH_SIZE, BatchSize, Count, EnvCount, Natural, check
-from garage_lite.core.task_scores import TaskMeans, new_score, task_of
+from garage_lite.core.task_scores import TaskMeans
 from garage_lite.envs.statistics import Statistics, pool_statistics
 from garage_lite.envs.streams import warn_if_alike
 from garage_lite.sampler import stored_spaces
@@ -205,7 +205,7 @@ class Sampler(Configurable, abc.ABC):
     def get_state(self) -> State:
         return {
             **super().get_state(),
-            "scores": [[*score, score.success, task_of(score)] for score in self._scores],
+            "scores": [[*score, score.success, score.task] for score in self._scores],
             "task_means": [[task, *means] for task, means in self._task_means.items()],
             "changes": self._changes.get_state(),
             "envs_per_worker": list(self.envs_per_worker),
@@ -222,7 +222,7 @@ class Sampler(Configurable, abc.ABC):
         if "spaces" in state:
             stored_spaces.check(state["spaces"], self.spec)
         super().set_state(state)
-        self._scores = [new_score(*score) for score in state["scores"]]
+        self._scores = [Score(*score) for score in state["scores"]]
         self._task_means = {task: TaskMeans(*rest) for task, *rest in state.get("task_means", ())}
         self._restore_changes(state.get("changes", ChangeLog().get_state()))
         self._set_worker_states(state["workers"])
