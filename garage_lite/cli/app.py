@@ -29,7 +29,6 @@ from garage_lite.cli.options import (
     Steps,
     Stochastic,
     algo_and_env,
-    one_or_several,
     report,
 )
 from garage_lite.cli.values import reading_settings
@@ -65,9 +64,7 @@ def train(
     options: Any = {"backend": backend, "steps": total, "seed": seed, "out": out}
     with reading_settings(config, assignments, algo) as settings:
         algo, env = algo_and_env("train", algo, env, settings)
-        report(
-            garage_lite.train(algo, one_or_several(env), config=settings, resume=resume, **options)
-        )
+        report(garage_lite.train(algo, env, config=settings, resume=resume, **options))
 
 
 @app.command()

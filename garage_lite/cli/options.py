@@ -51,10 +51,5 @@ def algo_and_env(
     return algo, env
 
 
-def one_or_several(env: str) -> str | list[str]:
-    """Envs that are joined by commas are the tasks of one."""
-    return [each.strip() for each in env.split(",")] if "," in env else env
-
-
 def report(runner: Any) -> None:
     print(f"Finished {runner.total_env_steps:,} steps. The run is in {runner.folder}")

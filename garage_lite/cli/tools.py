@@ -17,7 +17,6 @@ from garage_lite.cli.options import (
     OtherEnv,
     RunPath,
     Stochastic,
-    one_or_several,
 )
 from garage_lite.recipes.config_files import parse_structure
 
@@ -122,10 +121,7 @@ def list_things(
     """Show the algorithms and their presets, or one's settings with their defaults."""
     if algo is not None:
         options: Any = {"env_kwargs": env_kwargs, "env_wrappers": env_wrappers}
-        envs = env and one_or_several(env)
-        for name, value in garage_lite.list_settings(
-            algo, envs, backend=backend, **options
-        ).items():
+        for name, value in garage_lite.list_settings(algo, env, backend=backend, **options).items():
             print(f"{name}: {json.dumps(value)}")
         return
     for info in garage_lite.list_algorithms():

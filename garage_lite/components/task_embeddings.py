@@ -68,8 +68,8 @@ class SkillHolder(Policy):
         check_env_spec(self, self.env_spec)
         if not isinstance(self.skill, Policy) or self.skill.memory_size:
             raise ConfigError(
-                "The skill must be an MLP or CNN policy without a memory. Build it from "
-                "TEPPO.specs_for(...).skill or FixedLatentPolicy.spec_for(...)."
+                "The skill, which acts on the latent, must be an MLP or CNN policy without a "
+                "memory: leave recurrent out."
             )
         if self.skill.backend_name == self.backend_name:
             self.device = self.skill.device

@@ -14,7 +14,7 @@ from garage_lite.experiment.identity import FINGERPRINTS
 CHOSE_COMPILER = "chose_compiler"
 #: A requeued job may land on another machine, report elsewhere, or bring a fix to its code.
 _MAY_DIFFER = {"versions", "device", "trackers", "check_resume", FINGERPRINTS}
-_MAY_DIFFER |= {"cuda_graphs", "auto_compile", CHOSE_COMPILER}
+_MAY_DIFFER |= {"cuda_graphs", "auto_compile", CHOSE_COMPILER, "task_ids"}
 #: What a run had whose config lacks these settings.
 _UNLESS_STATED: dict[str, object] = {"precision": "float32", "deterministic_kernels": False}
 _UNLESS_STATED |= {"task_order": "random", "task_names": None, "env_names": None}

@@ -74,6 +74,7 @@ class Source:
                 self._learned = _read(snapshot, snapshot.fields["state"]["algo"])
         if "policy" not in self._learned and self._policy_file is not None:
             stored = {"policy": self._policy_file.fields.get("state")}
+            stored |= self._policy_file.fields.get("algorithm_state", {})  # Of a meta-policy.
             self._learned.update(_read(self._policy_file, stored))
         if "policy" not in self._learned:
             raise StorageError(

@@ -20,6 +20,7 @@ from garage_lite.recipes.registry import (
     register_as_recorded,
 )
 from garage_lite.recipes.settings import Settings, given_settings
+from garage_lite.recipes.task_lists import TASK_IDS, check_same_ids
 
 # Entries of a config file that are no settings.
 _DESCRIPTIVE = (
@@ -31,6 +32,7 @@ _DESCRIPTIVE = (
     "env_wrapper",
     "progress_column",
     "fingerprints",
+    TASK_IDS,
     CHOSE_COMPILER,
 )
 _AUTOMATIC_WRAPPERS = (
@@ -71,6 +73,7 @@ def build_algorithm(recipe: Recipe, env_spec: EnvSpec, settings: Settings, env: 
             f"not a {type(algorithm).__name__}."
         )
     if source is not None:
+        check_same_ids(env, source.config)
         source.copy_into(algorithm)
     return algorithm
 

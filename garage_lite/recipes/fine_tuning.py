@@ -26,6 +26,7 @@ _INHERITED = (
     "normalize_rewards",
     "num_models",
     "reward_scale",
+    "sees_next_observations",
     "value_hidden_sizes",
 )
 # Another algorithm may be unable to train such a baseline.

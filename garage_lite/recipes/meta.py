@@ -103,7 +103,13 @@ def score_adapted(
     """Returns after adaptation, from each test task in turn, and the success rate."""
     env, tasks = held_out_tasks(env, seed)
     tasks, evaluation = tasks[:n_episodes], EvaluationSampler(statistics=statistics)
-    on_each = math.ceil(n_episodes / len(tasks))
     options: Any = {"deterministic": deterministic, "seed": seed, "evaluation": evaluation}
-    returns = returns_on_tasks(algorithm, env, tasks, n_episodes=on_each, **options)
-    return returns.post.T.ravel()[:n_episodes], success_rate(evaluation.take_scores())
+    on_each, n_longer = divmod(n_episodes, len(tasks))
+    # No episode is played in excess, since it would count in the success rate.
+    longer, shorter = (
+        returns_on_tasks(algorithm, env, part, n_episodes=count, **options).post if part else []
+        for part, count in ((tasks[:n_longer], on_each + 1), (tasks[n_longer:], on_each))
+    )
+    by_task = [*longer, *shorter]
+    returns = [by_task[i % len(tasks)][i // len(tasks)] for i in range(n_episodes)]
+    return np.array(returns), success_rate(evaluation.take_scores())

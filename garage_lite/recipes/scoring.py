@@ -15,7 +15,13 @@ from garage_lite.experiment.files.policy_file import (
     load_meta_algorithm,
 )
 from garage_lite.recipes.meta import score_adapted, split_of_run
-from garage_lite.recipes.stored_env import env_in_snapshot, env_to_score_on, folder_of
+from garage_lite.recipes.stored_env import (
+    config_if_any,
+    env_in_snapshot,
+    env_to_score_on,
+    folder_of,
+)
+from garage_lite.recipes.task_lists import check_same_ids
 from garage_lite.sampler.evaluation import check_policy_fits
 
 # For a vector env of any size.
@@ -66,6 +72,7 @@ def evaluate_run(
                 stack.callback(opened.close)
             if not is_meta:
                 check_policy_fits(loaded, opened.spec)
+                check_same_ids(opened.source, config_if_any(folder))
             source = opened.source_for(min(n_episodes, _MOST_ENVS))
             stack.enter_context(opened.reusing_simulator())
         else:

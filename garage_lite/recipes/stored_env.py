@@ -9,12 +9,21 @@ from garage_lite.experiment.description import described_env
 from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.recipes.env_names import read_kwargs, read_wrappers
 from garage_lite.recipes.environment import OpenedEnv, open_env, steps_in_this_process
+from garage_lite.recipes.task_lists import TASK_IDS, one_or_several
 from garage_lite.recipes.trust import refuse_named_code, refuse_stored_code
 
 
 def folder_of(path: str | os.PathLike[str]) -> RunFolder:
     """From a run's folder or a file in it."""
     return RunFolder(Path(path) if Path(path).is_dir() else Path(path).parent)
+
+
+def config_if_any(folder: RunFolder) -> dict[str, Any]:
+    """For a policy file that is given an env, and so needs no config beside it."""
+    try:
+        return folder.read_config()
+    except StorageError:
+        return {}
 
 
 def env_arguments(
@@ -27,7 +36,9 @@ def env_arguments(
     is_named = env is None or isinstance(env, str)
     is_read = env is None or (is_named and (folder.path / "config.json").is_file())
     config = folder.read_config() if is_read else {}
+    stored = config or config_if_any(folder)
     own_env, limit = described_env(config)
+    own_env, env = one_or_several(own_env), one_or_several(env)
     if env is None and own_env is None:
         raise ConfigError(
             f"The env of {folder.path} has no id: name one with --env, or pass an env."
@@ -47,7 +58,8 @@ def env_arguments(
         # The policy takes what its run saw, whatever would be chosen for this env today.
         "is_image": config.get("is_image"),
         "looks_for_mask": config.get("env_wrapper", "unknown") is not None,
-        "needs_task": "test_tasks" in config,
+        "one_hot": TASK_IDS in stored,
+        "needs_task": "test_tasks" in stored,
         "vectorized": steps_in_this_process(config),
     }
 

@@ -40,6 +40,7 @@ from garage_lite.recipes.registry import Maker, check_action_space
 from garage_lite.recipes.replanning import resume_in_steps
 from garage_lite.recipes.settings import Settings, given_settings
 from garage_lite.recipes.signatures import full_name
+from garage_lite.recipes.task_lists import as_one_name, one_or_several, task_id_entry
 
 _SETUP_DEFAULTS: dict[str, Any] = {
     "sampler": "local",
@@ -79,8 +80,8 @@ def train(
         algo: A name such as "ppo". For your own, its registered name, or what
             `register_algorithm` takes as `make`.
         env: A Gymnasium id, also as "module:Name-v0", or a function that makes an env, also as
-            "module:function". A list of them makes a `MultiTaskEnv`. The settings `env_kwargs`
-            and `env_wrappers` give it arguments and wrap it.
+            "module:function". A list of them, or names joined by commas, makes a `MultiTaskEnv`.
+            The settings `env_kwargs` and `env_wrappers` give it arguments and wrap it.
         backend: "torch" or "tf". By default torch, or TensorFlow if only that is installed.
         steps: Env steps, rounded up to whole epochs. By default the preset's.
         seed: By default a random one, which config.json records.
@@ -139,7 +140,7 @@ def prepare(
     """Do all that `train` does before it trains."""
     config = given_settings(config, backend=backend, steps=steps, seed=seed)
     recipe, given = read_request(algo, config)
-    name = recipe.name
+    name, env = recipe.name, one_or_several(env)
     destination = Destination(out, (name, _name_of_env(env)), resume=resume)
     given = {**inherited_env_settings(recipe, env, given), **given}
     env_options: dict[str, Any] = {key: given.get(key) for key in ENV_SETTINGS}
@@ -183,12 +184,14 @@ def prepare(
         runner.sampler.set_attr("task_order", task_order)
 
     resolved = with_networks_named(settings.resolved)
-    entries = env_entries(env, opened, given)
+    # Released runs of the other algorithms have no name for a list, and a requeue compares them.
+    entries = env_entries(as_one_name(env) if recipe.reads_task_id else env, opened, given)
     context.config = {
         **_algorithm_entries(recipe),
         **{key: entries[key] for key in ("env", "env_wrapper")},  # Near the top of the file.
         **(resolved if recipe.is_function else with_functions_named(resolved)),
         **entries,
+        **task_id_entry(source),
     }
     destination.settle(context)
     return Prepared(runner, n_epochs, batch_size)

@@ -22,6 +22,7 @@ from garage_lite.envs.film import write_film
 from garage_lite.envs.scores import RAW_RETURN
 from garage_lite.envs.statistics import freeze_statistics
 from garage_lite.envs.tasks.distribution import has_tasks
+from garage_lite.envs.tasks.multi_task import take_tasks_in_turn
 from garage_lite.envs.wrappers.atari import is_atari
 from garage_lite.experiment import load_policy, stored_statistics
 from garage_lite.experiment.files.policy_file import (
@@ -34,7 +35,8 @@ from garage_lite.recipes import signatures
 from garage_lite.recipes.env_names import find_function
 from garage_lite.recipes.environment import open_env
 from garage_lite.recipes.meta import split_of_run
-from garage_lite.recipes.stored_env import env_arguments, folder_of
+from garage_lite.recipes.stored_env import config_if_any, env_arguments, folder_of
+from garage_lite.recipes.task_lists import check_same_ids
 from garage_lite.sampler.env_source import is_recipe
 from garage_lite.sampler.evaluation import check_policy_fits
 
@@ -78,15 +80,19 @@ def play(
         raise ConfigError("There is no screen for a window: write a film, with --out film.gif.")
     folder, is_meta = folder_of(run), is_meta_policy(run, best=best)
     algorithm = _algorithm_that_adapts(run, loading) if is_meta and adapt else None
+    if is_meta and algorithm is None and policy.memory_size:
+        raise ConfigError("RL² adapts as it plays, so it cannot be shown without adapting.")
     arguments = env_arguments(folder, env, env_kwargs, env_wrappers, allow_pickle)
     source, returns = _open(arguments, "human" if out is None else "rgb_array"), []
+    is_made_here = is_recipe(arguments["env"]) or isinstance(arguments["env"], list)
     opened = source.env if isinstance(source, TaskDistribution) else source
+    check_same_ids(opened, config_if_any(folder))
     tasks = []
     if task is not None:
         if not hasattr(opened, "set_task"):
             raise ConfigError("This env has no set_task(task): leave task out.")
         tasks = [task]
-    elif source is not opened or (is_meta and is_recipe(arguments["env"]) and has_tasks(opened)):
+    elif source is not opened or (is_meta and is_made_here and has_tasks(opened)):
         if is_meta and env is None:
             source = _split_or_env(source, folder, allow_pickle)
         split = (
@@ -94,6 +100,8 @@ def play(
         )
         with contextlib.closing(split):
             tasks = split.test_tasks or split.sample(n_episodes)
+    elif is_made_here:
+        take_tasks_in_turn(opened)
     freeze_statistics(opened, stored_statistics(run, best=best))
 
     def frames() -> Iterator[Any]:
@@ -116,7 +124,7 @@ def play(
                     break
             yield out and _picture(opened)
 
-    with contextlib.closing(opened) if is_recipe(arguments["env"]) else contextlib.nullcontext():
+    with contextlib.closing(opened) if is_made_here else contextlib.nullcontext():
         if out is None:
             collections.deque(frames(), maxlen=0)
         else:
@@ -158,7 +166,8 @@ def _open(arguments: dict[str, Any], mode: str) -> GymEnv | TaskDistribution:
             if ctypes.util.find_library(library):
                 os.environ.setdefault("MUJOCO_GL", library.lower())
     named, kwargs = arguments["env"], arguments["env_kwargs"]
-    if isinstance(named, str) and _takes_render_mode(named):
+    names = named if isinstance(named, list) else [named]
+    if all(isinstance(name, str) and _takes_render_mode(name) for name in names):
         kwargs = {**kwargs, "render_mode": mode}
     if is_atari(named):
         kwargs = {**kwargs, "episodic_life": False, "clip_reward": False}

@@ -11,7 +11,7 @@ import garage_lite
 from garage_lite.core import ConfigError
 from garage_lite.envs import PointNavigationEnv, TaskDistribution
 from garage_lite.experiment import MetaEvaluator, adapt
-from garage_lite.recipes.scoring import score_run
+from garage_lite.recipes.scoring import evaluate_run, score_run
 from garage_lite.spaces import Box, Discrete
 from garage_lite.testing import check_env
 from tests.algos.meta.helpers import POINT, Target
@@ -106,6 +106,19 @@ def test_without_validation_tasks_training_tasks_stand_in_and_never_test_tasks(t
     assert float(row["Evaluation/AverageReturn"]) > -40
 
 
+class PaysSuccess(Target):
+    def step(self, action):
+        return np.zeros(1, np.float32), self.offset, True, False, {"success": self.offset}
+
+
+@pytest.mark.torch
+def test_the_success_rate_is_of_the_very_episodes_that_are_scored(tmp_path):
+    tasks = [(number, 0.0, float(number == 0)) for number in range(4)]
+    train(tmp_path, "promp", PaysSuccess, test_tasks=tasks, eval_episodes=0)
+    scores = evaluate_run(tmp_path, 5, allow_pickle=True)
+    assert (scores.returns.tolist(), scores.success_rate) == ([1, 0, 0, 0, 1], 0.4)
+
+
 class NeedsTask(gymnasium.Env):
     """It notes the resets that come before any task, since some checks would hide an error."""
 
@@ -158,6 +171,9 @@ def test_play_shows_a_meta_policy_on_the_test_tasks_in_turn(tmp_path, algo, n_st
     assert imageio_ffmpeg.count_frames_and_secs(film)[0] == 3 * (n_steps + 1)
     (chosen,) = garage_lite.play(tmp_path, film, task={"goal": [0, 100]})
     assert chosen == pytest.approx(-100 * n_steps, rel=0.05)
+    if algo == "rl2":
+        with pytest.raises(ConfigError, match="adapts as it plays"):
+            garage_lite.play(tmp_path, film, adapt=False)
 
 
 @pytest.mark.torch

@@ -82,14 +82,24 @@ class MultiTaskEnv(Configurable, gymnasium.Env[Any, Any]):
         self._fixed: int | None = None
         self._turn, self._stride = 0, 1
 
+    @property
+    def names(self) -> list[str]:
+        """Each task's name, whether it was given or not."""
+        return list(self._names)
+
     def sample_tasks(self, n_tasks: int) -> list[int]:
         return list(self.np_random.integers(len(self.envs), size=n_tasks).tolist())
 
-    def set_task(self, task: int | None) -> None:
-        """Fix the task from the next reset on. None goes back to `task_order`."""
+    def set_task(self, task: int | str | None) -> None:
+        """Fix the task, by number or name, from the next reset on. None goes back to the order."""
+        if isinstance(task, str) and task in self._names:
+            task = self._names.index(task)
         is_known = isinstance(task, numbers.Integral) and 0 <= task < len(self.envs)
         if task is not None and not is_known:
-            raise ConfigError(f"A task is a number from 0 to {len(self.envs) - 1}, not {task!r}.")
+            raise ConfigError(
+                f"A task is a number from 0 to {len(self.envs) - 1}, or a name such as "
+                f"{self._names[0]!r}, not {task!r}."
+            )
         self._fixed = None if task is None else int(task)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:

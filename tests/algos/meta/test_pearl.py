@@ -239,6 +239,16 @@ def test_a_run_by_name_resumes_exactly_with_workers(tmp_path):
 
 
 @pytest.mark.torch
+def test_a_new_run_takes_the_encoder_from_a_run_without_snapshots(tmp_path):
+    config = {**TINY_PEARL, "hidden_sizes": (8,), "sees_next_observations": True}
+    config |= {"snapshot_mode": "none", "eval_episodes": 0}
+    options = {"out": tmp_path, "console": False, "backend": "torch"}
+    first = garage_lite.train("pearl", POINT, steps=1, config=config, **options).algo
+    second = make_algorithm("pearl", first.env_spec, config={"init_from": tmp_path})
+    assert_array_equal(second.encoder.get_param_values(), first.encoder.get_param_values())
+
+
+@pytest.mark.torch
 def test_mistakes_in_building_it_are_named():
     spec, policy, critics, encoder = linear_parts("torch")
     with pytest.raises(ConfigError, match=r"FixedLatentPolicy\.spec_for"):
