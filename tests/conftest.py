@@ -56,6 +56,12 @@ def has_gpu():
     return "GPU" in subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--whole-contract", action="store_true", help="also run the checks that TF is slowest at"
+    )
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         # Not `item.keywords`, which also holds the names of folders such as tests/torch.

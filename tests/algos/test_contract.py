@@ -64,8 +64,29 @@ FEWER_SPACES = {
     "rl2": [Box],
     "rl2-trpo": [Discrete],
     # These meet action spaces only through code that TRPO and PPO check.
-    **dict.fromkeys(["tnpg", "erwr", "reps"], (Discrete,)),
+    **dict.fromkeys(["tnpg", "erwr", "reps", "mttrpo"], (Discrete,)),
+    "mtppo": [Box, Dict],
     "te-ppo": [Box],  # Its skill is one of PPO's policies.
+}
+# TensorFlow takes seconds to trace each algorithm that a check builds, and these checks build the
+# most. ProMP checks all of MAML but its outer step.
+LEFT_OUT_ON_TF = {
+    **dict.fromkeys(["maml-vpg", "maml-ppo", "maml-trpo"], set(Contract.CHECKS) - {"exact_resume"}),
+    **dict.fromkeys(
+        [
+            "tnpg",
+            "erwr",
+            "reps",
+            "mtppo",
+            "mttrpo",
+            "mtsac",
+            "te-ppo",
+            "rl2-trpo",
+            "pearl",
+            "mb-mpo",
+        ],
+        ("seeding", "assigned_settings"),
+    ),
 }
 
 
@@ -104,15 +125,16 @@ def cloning(spec, backend, config):
         *itertools.product(VARIANTS, VARIANT_CHECKS),
     ],
 )
-def test_contract(case, check, backend_name):
-    # XLA is slow to start, so on TF only the strictest check uses it.
-    options = {"compile": False} if backend_name == "tf" and check != "exact_resume" else {}
-    if backend_name == "tf" and case.startswith("maml"):
-        if check != "exact_resume":
-            pytest.skip("promp checks all but the outer step, and parity checks that")
-        options = {"compile": False}
-    if backend_name == "tf" and case == "mb-mpo":  # Second derivatives are slow to trace.
-        options = {"compile": False, "first_order": check != "exact_resume"}
+def test_contract(case, check, backend_name, pytestconfig):
+    options = {}
+    if backend_name == "tf":
+        if check in LEFT_OUT_ON_TF.get(case, ()) and not pytestconfig.getoption("whole_contract"):
+            pytest.skip("slow to trace, and covered by torch and by parity: pass --whole-contract")
+        # XLA is slow to start, so only the strictest check uses it.
+        if check != "exact_resume" or case.startswith(("maml", "mb-mpo")):
+            options["compile"] = False
+        if case == "mb-mpo":  # Second derivatives are slow to trace.
+            options["first_order"] = check != "exact_resume"
     contract_for(case, **options).check(check, backend_name)
 
 
