@@ -106,10 +106,9 @@ def score_adapted(
     options: Any = {"deterministic": deterministic, "seed": seed, "evaluation": evaluation}
     on_each, n_longer = divmod(n_episodes, len(tasks))
     # No episode is played in excess, since it would count in the success rate.
-    longer, shorter = (
-        returns_on_tasks(algorithm, env, part, n_episodes=count, **options).post if part else []
-        for part, count in ((tasks[:n_longer], on_each + 1), (tasks[n_longer:], on_each))
-    )
-    by_task = [*longer, *shorter]
+    by_task: list[np.ndarray] = []
+    for part, count in ((tasks[:n_longer], on_each + 1), (tasks[n_longer:], on_each)):
+        if part:
+            by_task.extend(returns_on_tasks(algorithm, env, part, n_episodes=count, **options).post)
     returns = [by_task[i % len(tasks)][i // len(tasks)] for i in range(n_episodes)]
     return np.array(returns), success_rate(evaluation.take_scores())
