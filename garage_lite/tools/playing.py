@@ -95,11 +95,7 @@ def play(
     elif source is not opened or (is_meta and is_made_here and has_tasks(opened)):
         if is_meta and env is None:
             source = _split_or_env(source, folder, allow_pickle)
-        split = (
-            source if isinstance(source, TaskDistribution) else TaskDistribution(source, seed=seed)
-        )
-        with contextlib.closing(split):
-            tasks = split.test_tasks or split.sample(n_episodes)
+        tasks = _test_tasks(source, n_episodes, seed)
     elif is_made_here:
         take_tasks_in_turn(opened)
     freeze_statistics(opened, stored_statistics(run, best=best))
@@ -151,6 +147,13 @@ def _split_or_env(env: Any, folder: RunFolder, allow_pickle: bool) -> Any:
     except StorageError as error:
         warn_caller(f"New tasks are shown in place of the run's test tasks. {error}")
         return env
+
+
+def _test_tasks(source: GymEnv | TaskDistribution, n_episodes: int, seed: int) -> list[Any]:
+    """Training tasks stand in if there are none."""
+    split = source if isinstance(source, TaskDistribution) else TaskDistribution(source, seed=seed)
+    with contextlib.closing(split):
+        return list(split.test_tasks or split.sample(n_episodes))
 
 
 def _has_screen() -> bool:

@@ -1,6 +1,5 @@
 """The transitions of each training task, for off-policy meta-learning."""
 
-import copy
 import dataclasses
 import warnings
 from collections.abc import Sequence
@@ -62,7 +61,8 @@ class TaskBuffers(Stateful):
 
     def use_tasks(self, tasks: Sequence[Any]) -> None:
         """Keep buffers for these tasks from now on. Those that it knows keep their transitions."""
-        places = {task_key(task): place for place, task in enumerate(tasks)}
+        distinct = {task_key(task): task for task in tasks}
+        places = {key: place for place, key in enumerate(distinct)}
         moved = {places.get(task_key(self.tasks[i])): each for i, each in self._stored.items()}
         if moved.pop(None, None) is not None:
             warnings.warn(
@@ -70,7 +70,7 @@ class TaskBuffers(Stateful):
                 "dropped. To go on with them, give the run its seed and train_tasks as before.",
                 stacklevel=2,
             )
-        self.tasks = copy.deepcopy(list(tasks))
+        self.tasks = list(distinct.values())
         self._stored = {place: each for place, each in moved.items() if place is not None}
 
     def next_tasks(self, count: int) -> list[int]:

@@ -163,6 +163,16 @@ def test_the_context_is_the_latest_episodes_from_the_prior():
 
 
 @pytest.mark.torch
+def test_a_task_that_is_listed_twice_has_one_buffer_and_loses_nothing():
+    algo = tiny("torch")
+    with algo.make_sampler(TaskDistribution(BoundedTarget, train_tasks=paying(1, 1))) as sampler:
+        algo.learn(sampler)
+        algo.learn(sampler)
+    assert algo.buffers.visited == [0]
+    assert len(algo.buffers.replay_buffer(0)) == sampler.total_env_steps == 16
+
+
+@pytest.mark.torch
 def test_other_training_tasks_drop_the_transitions_of_those_that_are_gone():
     algo = tiny("torch")
     with algo.make_sampler(TaskDistribution(BoundedTarget, train_tasks=paying(1, 2))) as sampler:
