@@ -332,8 +332,11 @@ def test_a_dead_worker_is_named():
 
 
 _SIGNALLED_RUN = """
-import os, sys, gymnasium, garage_lite
+import os, signal, sys, gymnasium, garage_lite
 from tests.sampler.helpers import Counter
+
+# A shell that starts the tests in the background has them ignore this signal.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 class Signalling(Counter):
     def step(self, action):
