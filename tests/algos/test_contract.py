@@ -68,8 +68,8 @@ FEWER_SPACES = {
     "mtppo": [Box, Dict],
     "te-ppo": [Box],  # Its skill is one of PPO's policies.
 }
-# TensorFlow takes seconds to trace each algorithm that a check builds, and these checks build the
-# most. ProMP checks all of MAML but its outer step.
+# TensorFlow takes seconds to trace each algorithm that a check builds. These checks build the most,
+# or test NumPy code. ProMP checks all of MAML but its outer step.
 LEFT_OUT_ON_TF = {
     **dict.fromkeys(["maml-vpg", "maml-ppo", "maml-trpo"], set(Contract.CHECKS) - {"exact_resume"}),
     **dict.fromkeys(
@@ -85,7 +85,7 @@ LEFT_OUT_ON_TF = {
             "pearl",
             "mb-mpo",
         ],
-        ("seeding", "assigned_settings"),
+        ("seeding", "assigned_settings", "time_limits", "nan"),
     ),
 }
 
