@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from garage_lite.core import EnvSpec, EpisodeBatch, State, Stateful, pickling, seeding, tree
+from garage_lite.core import (
+    EnvSpec,
+    EpisodeBatch,
+    State,
+    StateError,
+    Stateful,
+    pickling,
+    seeding,
+    tree,
+)
 from garage_lite.core.state import Pickled, capture
 from garage_lite.core.tree import Tree
 from garage_lite.envs.tasks.distribution import task_key
@@ -115,7 +124,9 @@ class TaskBuffers(Stateful):
         return {"tasks": tasks, "stored": stored, "next_visit": self._next_visit}
 
     def set_state(self, state: State) -> None:
-        # A file gives a `Pickled` only to a reader who allows pickles.
+        # A file gives a `Pickled` only to a reader who allows pickles, but an array to anyone.
+        if not isinstance(state["tasks"], Pickled | None):
+            raise StateError("PEARL's stored tasks are damaged. Use another copy of the file.")
         self.tasks = [] if state["tasks"] is None else pickling.loads(state["tasks"].data)
         self._next_visit, self._stored = state["next_visit"], {}
         for task, stored in state["stored"].items():

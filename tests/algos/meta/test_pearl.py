@@ -2,6 +2,7 @@
 
 import functools
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import garage_lite
 from garage_lite import EnvSpec
 from garage_lite.algos import PEARL, Minibatch
-from garage_lite.core import ConfigError, set_seed, tree
+from garage_lite.core import ConfigError, StateError, set_seed, tree
 from garage_lite.core.backend import backend_module
 from garage_lite.envs import GymEnv, TaskDistribution
 from garage_lite.experiment import LocalRunner, MetaEvaluator, adapt, load_policy, save_policy
@@ -256,6 +257,17 @@ def test_a_new_run_takes_the_encoder_from_a_run_without_snapshots(tmp_path):
     first = garage_lite.train("pearl", POINT, steps=1, config=config, **options).algo
     second = make_algorithm("pearl", first.env_spec, config={"init_from": tmp_path})
     assert_array_equal(second.encoder.get_param_values(), first.encoder.get_param_values())
+
+
+@pytest.mark.torch
+def test_an_array_in_a_state_is_never_unpickled_as_its_tasks():
+    """Anyone's policy file may hold arrays."""
+    algo = tiny("torch")
+    state = algo.state_for_adapting()
+    state["buffers"]["tasks"] = np.frombuffer(pickle.dumps([1]), np.uint8)
+    with pytest.raises(StateError, match="damaged"):
+        algo.set_state(state)
+    assert algo.buffers.tasks == []
 
 
 @pytest.mark.torch
