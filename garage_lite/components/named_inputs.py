@@ -6,6 +6,7 @@ from typing import Any
 from garage_lite import spaces
 from garage_lite.core import ConfigError, Tensor
 from garage_lite.core.tree import Tree
+from garage_lite.envs.tasks.extra_input import is_flat_box
 from garage_lite.envs.tasks.task_ids import TASK_ID, check_has_task_id
 
 _OBSERVATION = "observation"
@@ -45,7 +46,7 @@ def space_without_id(owner: str, space: Any, n_tasks: int) -> Any:
         inner = space_without_id(owner, parts[_OBSERVATION], n_tasks)
         return spaces.Dict({**parts, _OBSERVATION: inner})
     # A flat box would have grown by the id, so a Dict around one is the env's own.
-    is_wrapped = parts.keys() == {_OBSERVATION} and not _is_flat(parts[_OBSERVATION])
+    is_wrapped = parts.keys() == {_OBSERVATION} and not is_flat_box(parts[_OBSERVATION])
     return parts[_OBSERVATION] if is_wrapped else spaces.Dict(parts)
 
 
@@ -57,7 +58,3 @@ def without_id(bare_space: Any, observations: Tree, n_tasks: int) -> Tree:
         return without_input(bare_space, observations)
     inner = without_id(bare_space[_OBSERVATION], observations[_OBSERVATION], n_tasks)
     return {**observations, _OBSERVATION: inner}
-
-
-def _is_flat(space: Any) -> bool:
-    return isinstance(space, spaces.Box) and len(space.shape) == 1 and space.dtype.kind == "f"

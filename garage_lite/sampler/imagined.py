@@ -31,7 +31,7 @@ from garage_lite.sampler.env_group import EnvGroup
 from garage_lite.sampler.local import LocalSampler
 from garage_lite.sampler.rollouts.acting import where_rows
 from garage_lite.sampler.rollouts.tensor_group import TensorGroup
-from garage_lite.sampler.task_actors import acting_by_task
+from garage_lite.sampler.task_actors import acting_by_task, checked_rows
 from garage_lite.sampler.worker import Worker
 
 _MAX_REWARD = 1e12  # Its square still fits a float32.
@@ -97,12 +97,7 @@ class ImaginedSampler(LocalSampler):
         return self._group
 
     def _steps_by_member(self, policy: Any, param_values: Any, sizes: list[int]) -> StepBatch:
-        param_values = np.asarray(param_values, np.float32)
-        if param_values.shape != (shape := (len(sizes), len(policy.get_param_values()))):
-            raise ConfigError(
-                f"param_values has shape {param_values.shape}, but needs {shape}: a row like "
-                "policy.get_param_values() for each member."
-            )
+        param_values = checked_rows(policy, param_values, len(sizes), "member")
 
         def collect(worker: Worker, actor: Actor) -> tuple[StepBatch, list[Score]]:
             with acting_by_task(actor, sizes, param_values) as by_member:

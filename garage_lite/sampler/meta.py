@@ -26,6 +26,7 @@ from garage_lite.sampler.env_group import EnvGroup
 from garage_lite.sampler.infos import InfoChoice
 from garage_lite.sampler.rollouts.tensor_group import is_plain_tensor_env
 from garage_lite.sampler.sampler import Sampler
+from garage_lite.sampler.task_actors import checked_rows
 from garage_lite.sampler.task_collecting import Assignment, set_tasks, task_episodes, trial_steps
 from garage_lite.sampler.worker import share
 
@@ -126,12 +127,7 @@ class MAMLSampler(Sampler):
         """
         count = check("n_episodes", n_episodes, Count | None) or self.rollouts_per_meta_task
         if param_values is not None:
-            param_values = np.asarray(param_values, np.float32)
-            if param_values.shape != (shape := (len(tasks), len(policy.get_param_values()))):
-                raise ConfigError(
-                    f"param_values has shape {param_values.shape}, but needs {shape}: a row like "
-                    "policy.get_param_values() for each task."
-                )
+            param_values = checked_rows(policy, param_values, len(tasks), "task")
         if latents is not None:
             latents = np.asarray(latents, np.float32)
             if latents.ndim != 2 or len(latents) != len(tasks):

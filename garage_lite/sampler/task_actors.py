@@ -15,10 +15,21 @@ from garage_lite.components.stacking import (
     unflatten,
 )
 from garage_lite.components.task_embeddings import LATENT
-from garage_lite.core import tree
+from garage_lite.core import ConfigError, tree
 from garage_lite.core.tree import Tree
 from garage_lite.sampler.actors import Actor, ForeignActor, actor_for
 from garage_lite.spaces import Space
+
+
+def checked_rows(policy: Any, param_values: Any, n_rows: int, owner: str) -> np.ndarray:
+    """The weights for `acting_by_task`, with a row for each `owner`, such as "task"."""
+    rows = np.asarray(param_values, np.float32)
+    if rows.shape != (shape := (n_rows, len(policy.get_param_values()))):
+        raise ConfigError(
+            f"param_values has shape {rows.shape}, but needs {shape}: a row like "
+            f"policy.get_param_values() for each {owner}."
+        )
+    return rows
 
 
 @contextlib.contextmanager

@@ -17,7 +17,7 @@ class ExtraInput:
 
     def __init__(self, space: Any, key: str, extra: spaces.Box) -> None:
         self._key, self._is_dict = key, isinstance(space, spaces.Dict)
-        self._is_flat = _is_flat(space)
+        self._is_flat = is_flat_box(space)
         if self._is_dict and key in space.spaces:
             raise ConfigError(f"The observations have a {key!r} already: rename it.")
         parts = space.spaces if self._is_dict else {"observation": space}
@@ -32,12 +32,12 @@ class ExtraInput:
 
 def without_extra(space: Any, joined: Any) -> Any:
     """The observations of the original space, from a batch of joined ones."""
-    if _is_flat(space):
+    if is_flat_box(space):
         return joined[:, : space.flat_dim]
     if isinstance(space, spaces.Dict):
         return {key: joined[key] for key in space.spaces}
     return joined["observation"]
 
 
-def _is_flat(space: Any) -> bool:
+def is_flat_box(space: Any) -> bool:
     return isinstance(space, spaces.Box) and len(space.shape) == 1 and space.dtype.kind == "f"
