@@ -145,19 +145,19 @@ class EnvStep:
 
     @property
     def first(self) -> bool:
-        return self.step_type is StepType.FIRST
+        return self.step_type == StepType.FIRST
 
     @property
     def mid(self) -> bool:
-        return self.step_type is StepType.MID
+        return self.step_type == StepType.MID
 
     @property
     def terminal(self) -> bool:
-        return self.step_type is StepType.TERMINAL
+        return self.step_type == StepType.TERMINAL
 
     @property
     def timeout(self) -> bool:
-        return self.step_type is StepType.TIMEOUT
+        return self.step_type == StepType.TIMEOUT
 
     @property
     def last(self) -> bool:

@@ -1,0 +1,156 @@
+"""The functions at the top of garage: playing episodes, logging them, and making optimizers."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from garage_lite import core
+from garage_lite.compat._dtypes import EpisodeBatch
+from garage_lite.compat._environment import Environment
+from garage_lite.compat._performance import Performance, task_names
+from garage_lite.compat.np._functions import Entries, stack_tensor_dict_list, stack_values
+from garage_lite.compat.np.policies.policy import Policy
+from garage_lite.envs.protocol import copy_action as copy_value
+from garage_lite.sampler.infos import copy_info
+
+
+@dataclasses.dataclass(frozen=True)
+class _Default:
+    """Marks a default value, so that `make_optimizer` can tell it from one that was passed."""
+
+    val: Any
+
+
+def make_optimizer(optimizer_type: Any, module: Any = None, **kwargs: Any) -> Any:
+    """Build an optimizer, for the parameters of a torch module if one is given.
+
+    Args:
+        optimizer_type: Its class, or a pair of its class and all of its arguments.
+        **kwargs: Its arguments. Beside a pair, each must be a `_Default`, which the pair outranks.
+    """
+    cls, settings = read_optimizer(optimizer_type, **kwargs)
+    return cls(**settings) if module is None else cls(module.parameters(), **settings)
+
+
+def read_optimizer(optimizer_type: Any, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
+    """The class and the keyword arguments that `make_optimizer` would use."""
+    passed = {name: value for name, value in kwargs.items() if not isinstance(value, _Default)}
+    if not isinstance(optimizer_type, tuple):
+        defaults = {name: value.val for name, value in kwargs.items() if name not in passed}
+        return optimizer_type, defaults | passed
+    if passed:
+        raise core.ConfigError(
+            f"The optimizer came with a dict of its arguments, so {' and '.join(passed)} cannot "
+            "be given as well: put every setting into that dict."
+        )
+    cls, settings = optimizer_type
+    return cls, dict(settings)
+
+
+def rollout(
+    env: Environment,
+    agent: Policy,
+    *,
+    max_episode_length: float | None = np.inf,
+    animated: bool = False,
+    pause_per_frame: float | None = None,
+    deterministic: bool = False,
+) -> Entries:
+    """Play one episode, or its first `max_episode_length` steps.
+
+    Args:
+        animated: Show it, by `env.visualize()`.
+        pause_per_frame: Seconds to wait before each step.
+        deterministic: Take the `mean` in the policy's info as the action, if there is one.
+
+    Returns:
+        The env's `episode_infos`, and with a row for each step `observations`, `actions`,
+        `rewards`, `agent_infos`, `env_infos` and `dones`. A timeout is not among the `dones`.
+    """
+    path = _play(env, agent, max_episode_length, deterministic, animated, pause_per_frame)
+    path["observations"] = path["observations"][:-1]
+    path["dones"] = path.pop("step_types") == core.StepType.TERMINAL
+    return path
+
+
+def obtain_evaluation_episodes(
+    policy: Policy,
+    env: Environment,
+    max_episode_length: float | None = 1000,
+    num_eps: int = 100,
+    deterministic: bool = True,
+) -> EpisodeBatch:
+    """Play `num_eps` episodes in turn, each as `rollout` does."""
+    paths = [_play(env, policy, max_episode_length, deterministic) for _ in range(num_eps)]
+    return EpisodeBatch.from_list(env.spec, paths)
+
+
+def log_performance(
+    itr: int, batch: EpisodeBatch | core.EpisodeBatch, discount: float, prefix: str = "Evaluation"
+) -> list[float]:
+    """Record statistics of the episodes in `tabular`, and return the sum of each one's rewards."""
+    performance = Performance.of(batch, discount)
+    performance.record(itr, prefix)
+    return performance.returns.tolist()
+
+
+def log_multitask_performance(
+    itr: int,
+    batch: EpisodeBatch | core.EpisodeBatch,
+    discount: float,
+    name_map: Mapping[int, str] | None = None,
+) -> list[float]:
+    """As `log_performance`, under the name of each task and under "Average" for all of them.
+
+    Args:
+        batch: Its `env_infos` tell the tasks apart, by `task_name` or `task_id`.
+        name_map: The name of each task id. Exactly these tasks get columns, which hold NaN for
+            a task with no episode.
+    """
+    performance = Performance.of(batch, discount)
+    logged = None if name_map is None else list(name_map.values())
+    performance.record_by_task(itr, task_names(batch, name_map), logged)
+    return performance.returns.tolist()
+
+
+def _play(
+    env: Environment,
+    policy: Policy,
+    max_steps: float | None,
+    deterministic: bool,
+    animated: bool = False,
+    pause: float | None = None,
+) -> Entries:
+    """An episode for `EpisodeBatch.from_list`, with the observation after its last step."""
+    observation, episode_info = env.reset()
+    policy.reset()
+    if animated:
+        env.visualize()
+    # Copies are kept, since an env may write each observation and info into the same objects.
+    episode_info, observations = copy_info(episode_info), [copy_value(observation)]
+    rows: list[Entries] = []
+    is_over = False
+    while not is_over:
+        if pause:
+            time.sleep(pause)
+        action, agent_info = policy.get_action(observation)
+        step = env.step(agent_info.get("mean", action) if deterministic else action)
+        observation = step.observation
+        observations.append(copy_value(observation))
+        rows.append(
+            {
+                "actions": step.action,
+                "rewards": step.reward,
+                "step_types": step.step_type,
+                "agent_infos": agent_info,
+                "env_infos": copy_info(step.env_info),
+            }
+        )
+        is_over = step.last or len(rows) >= (max_steps or math.inf)
+    actions = stack_values([row.pop("actions") for row in rows])  # A dict of them stays whole.
+    path = {"observations": stack_values(observations), "actions": actions}
+    return {"episode_infos": episode_info, **path, **stack_tensor_dict_list(rows)}
