@@ -35,6 +35,7 @@ class ForeignActor:
     def __init__(self, policy: Any, spec: EnvSpec, *, is_batched: bool) -> None:
         self.policy, self._spec, self._is_batched = policy, spec, is_batched
         self._method = "get_actions" if is_batched else "get_action"
+        self.clip_actions: bool = getattr(policy, "clip_actions", True)
         self._source = f"{type(policy).__name__}.{self._method}"
 
     def act(

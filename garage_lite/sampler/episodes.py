@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,13 @@ import numpy as np
 from garage_lite.core import EnvSpec, EpisodeBatch, StepType, tree
 from garage_lite.core.tree import Tree
 from garage_lite.sampler.env_group import Ending, EnvGroup
-from garage_lite.sampler.infos import Info, copy_info, numeric_entries, stack_infos
+from garage_lite.sampler.infos import (
+    Info,
+    copy_info,
+    numeric_entries,
+    stack_any_entries,
+    stack_infos,
+)
 
 
 class EpisodeRecorder:
@@ -63,8 +70,9 @@ class EpisodeRecorder:
         self._reset_infos.append(self._open_reset_infos.pop(ending.env, {}))
         self.endings.append(ending)
 
-    def batch(self, episodes: Sequence[int]) -> EpisodeBatch:
+    def batch(self, episodes: Sequence[int], all_infos: bool = False) -> EpisodeBatch:
         """The episodes with these numbers. No steps may be added after this."""
+        stack = stack_any_entries if all_infos else stack_infos
         endings = [self.endings[episode] for episode in episodes]
         steps = np.concatenate([self._step_numbers[episode] for episode in episodes])
         lengths = np.array([len(self._step_numbers[episode]) for episode in episodes])
@@ -82,12 +90,42 @@ class EpisodeRecorder:
             rewards=rewards,
             step_types=step_types,
             lengths=lengths,
-            env_infos=stack_infos([self._env_infos[step] for step in steps.tolist()]),
+            env_infos=stack([self._env_infos[step] for step in steps.tolist()]),
             agent_infos=agent_infos,
-            episode_infos=stack_infos([self._reset_infos[episode] for episode in episodes]),
+            episode_infos=stack([self._reset_infos[episode] for episode in episodes]),
         )
 
     @functools.cached_property
     def _columns(self) -> Tree:
         rows, self._rows = self._rows, []  # Or frames would be held three times over.
         return *tree.concatenate(rows), numeric_entries(self._agent_infos, np.concatenate)
+
+
+class EpisodeQueue:
+    """Starts an episode only if the running ones cannot reach `n_steps` even at their time limit.
+
+    A batch then has just the episodes that one env would play, one after another.
+
+    Args:
+        quotas: The episodes that each env may play. The queue sets them to 0 or 1.
+    """
+
+    def __init__(self, group: EnvGroup, quotas: list[float], n_steps: int) -> None:
+        self._group, self._quotas, self._n_steps = group, quotas, n_steps
+        self._limit = group.spec.max_episode_length or math.inf
+        # Envs take turns, since each may have a task of its own.
+        self._waiting = collections.deque(range(group.n_envs))
+        quotas[:] = [0] * group.n_envs
+        self.start_needed([], steps_taken=0)
+
+    def start_needed(self, finished: list[int], steps_taken: int) -> None:
+        """Hear which envs have just ended an episode, and let as many go on as are needed."""
+        for env in finished:
+            self._quotas[env] = 0
+        self._waiting += finished
+        timesteps = self._group.timesteps.tolist()
+        running = (env for env, quota in enumerate(self._quotas) if quota)
+        most_steps = steps_taken + sum(self._limit - timesteps[env] for env in running)
+        while self._waiting and most_steps < self._n_steps:
+            self._quotas[self._waiting.popleft()] = 1
+            most_steps += self._limit

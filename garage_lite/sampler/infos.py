@@ -51,6 +51,15 @@ def stack_infos(infos: Sequence[Info], choice: InfoChoice = True) -> dict[str, n
     return stacked
 
 
+def stack_any_entries(infos: Sequence[Info]) -> dict[str, np.ndarray]:
+    """Every entry that all infos have. Those that are not numbers become arrays of objects."""
+    stacked = stack_infos(infos)
+    for key in infos[0]:
+        if key not in stacked and all(key in info for info in infos):
+            stacked[key] = np.fromiter((info[key] for info in infos), object, len(infos))
+    return stacked
+
+
 def look_up_column(columns: Info, key: str) -> Any:
     """As `look_up`, in infos that are stacked already. None if there is no such entry."""
     return None if (column := look_up(columns, key)) is _MISSING else column

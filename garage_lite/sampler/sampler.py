@@ -128,20 +128,26 @@ class Sampler(Configurable, abc.ABC):
         n_episodes: int | None = None,
         deterministic: bool = False,
         exploration: Exploration | None = None,
+        fewest_episodes: bool = False,
+        all_infos: bool = False,
     ) -> EpisodeBatch:
         """Whole episodes: `n_episodes` of them, or at least `batch_size` steps' worth.
 
         Episodes that `obtain_steps` left unfinished are abandoned.
+
+        Args:
+            fewest_episodes: Exceed `batch_size` by less than an episode for each worker, and not
+                for each env. Envs then wait until their episode is sure to be needed.
+            all_infos: Keep the entries of the infos that are not numbers too, as arrays of objects.
         """
         if (batch_size is None) == (n_episodes is None):
             raise ConfigError("Give either batch_size or n_episodes.")
         key, name, total = ("n_steps", "batch_size", batch_size)
         if n_episodes is not None:
             key, name, total = ("n_episodes", "n_episodes", n_episodes)
-        requests = [
-            {key: count, "deterministic": deterministic, "exploration": exploration}
-            for count in self._share(check(name, total, BatchSize))
-        ]
+        options = {"deterministic": deterministic, "exploration": exploration}
+        options |= {"fewest_episodes": fewest_episodes, "all_infos": all_infos}
+        requests = [{key: count, **options} for count in self._share(check(name, total, BatchSize))]
         batch = EpisodeBatch.concatenate(*self._gather("episodes", policy, requests))
         self.total_env_steps += len(batch.rewards)
         return batch
@@ -161,6 +167,11 @@ class Sampler(Configurable, abc.ABC):
         self.total_env_steps += sum(score.length for score in scores)
         self._scores += scores
         return scores
+
+    def count_elsewhere(self, n_steps: int, scores: Sequence[Score]) -> None:
+        """Count steps and episodes that were played without this sampler, for the run's log."""
+        self.total_env_steps += n_steps
+        self._scores += scores
 
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
         """Call a method of every env, on the outermost layer that has it, and give the results.

@@ -27,7 +27,7 @@ from garage_lite.sampler import finite
 from garage_lite.sampler.actors import Actor
 from garage_lite.sampler.behaviour import Behaviour
 from garage_lite.sampler.env_group import Ending, EnvGroup, Request
-from garage_lite.sampler.episodes import EpisodeRecorder
+from garage_lite.sampler.episodes import EpisodeQueue, EpisodeRecorder
 from garage_lite.sampler.exploration import Exploration
 from garage_lite.sampler.infos import Info, InfoChoice, copy_info, stack_infos
 
@@ -83,14 +83,18 @@ class Worker(Stateful):
         n_episodes: int | None = None,
         deterministic: bool = False,
         exploration: Exploration | None = None,
+        fewest_episodes: bool = False,
+        all_infos: bool = False,
     ) -> tuple[EpisodeBatch, list[Score]]:
         """Whole episodes: `n_episodes` of them, or enough for `n_steps` steps.
 
         Every episode that starts is finished, so that short ones are not favoured.
         """
         quotas = self._quotas(n_episodes)
-        recorder, scores = self.record_episodes(actor, quotas, deterministic, exploration, n_steps)
-        return self.checked_batch(recorder, range(self.group.n_envs)), scores
+        recorder, scores = self.record_episodes(
+            actor, quotas, deterministic, exploration, n_steps, fewest_episodes
+        )
+        return self.checked_batch(recorder, range(self.group.n_envs), all_infos), scores
 
     def collect_with(
         self, actor: Actor, *, function: Callable[..., tuple[Any, list[Score]]], **arguments: Any
@@ -160,7 +164,9 @@ class Worker(Stateful):
         group = self.group
         was_resetting = group.is_resetting
         try:
-            rewards, endings, infos = group.step(group.spec.action_space.clip(actions), active)
+            is_clipped = getattr(actor, "clip_actions", True)
+            taken = group.spec.action_space.clip(actions) if is_clipped else actions
+            rewards, endings, infos = group.step(taken, active)
         except Exception:
             # These are the likelier causes of an action that the env refused.
             finite.check_observations(group)
@@ -234,8 +240,10 @@ class Worker(Stateful):
         deterministic: bool,
         exploration: Exploration | None = None,
         n_steps: int | None = None,
+        fewest_episodes: bool = False,
     ) -> tuple[EpisodeRecorder, list[Score]]:
         recorder, scores = EpisodeRecorder(self.group.spec), []
+        queue = EpisodeQueue(self.group, quotas, n_steps) if fewest_episodes and n_steps else None
         for active in self._while_playing(actor, quotas):
             recorder.note_starts(self.group, active)
             observations = tree.copy(self.group.observations)
@@ -249,11 +257,15 @@ class Worker(Stateful):
                 scores += [ending.score] if ending.score else []
                 is_enough = n_steps is not None and recorder.n_steps >= n_steps
                 quotas[ending.env] = 0 if is_enough else quotas[ending.env] - 1
+            if queue and endings:
+                queue.start_needed([ending.env for ending in endings], recorder.n_steps)
         return recorder, scores
 
-    def checked_batch(self, recorder: EpisodeRecorder, envs: range) -> EpisodeBatch:
+    def checked_batch(
+        self, recorder: EpisodeRecorder, envs: range, all_infos: bool = False
+    ) -> EpisodeBatch:
         played = {i: ending.env for i, ending in enumerate(recorder.endings) if ending.env in envs}
-        batch = recorder.batch(list(played))
+        batch = recorder.batch(list(played), all_infos)
         finite.check_episodes(self.group, batch, list(played.values()))
         return batch
 

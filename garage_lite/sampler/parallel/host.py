@@ -181,6 +181,7 @@ class _Watched:
         self._act, self._tick, self.reset = actor.act, tick, actor.reset
         self.policy = getattr(actor, "policy", actor)
         self.memory_size = getattr(actor, "memory_size", 0)
+        self.clip_actions = getattr(actor, "clip_actions", True)
         self.recorded_info = getattr(actor, "recorded_info", ())
         self.has_built_in_forward = getattr(actor, "has_built_in_forward", False)
 
