@@ -12,11 +12,16 @@ from typing import Any
 from garage_lite.core.naming import cached_by_class
 
 FRAMEWORK_PACKAGES = frozenset({"torch", "tensorflow", "keras"})
+_COMPAT = "garage_lite.compat"
 
 
 def package_of(code: Callable[..., object]) -> str:
-    """The package that defines a class, a function or a method."""
-    return str(code.__module__).partition(".")[0]
+    """The package that defines a class, a function or a method.
+
+    The layer for garage's scripts is written as a user would write it, so it counts as another.
+    """
+    module = str(code.__module__)
+    return _COMPAT if f"{module}.".startswith(f"{_COMPAT}.") else module.partition(".")[0]
 
 
 def attributes_of(value: Any) -> dict[str, Any]:

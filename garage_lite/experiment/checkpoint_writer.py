@@ -232,7 +232,7 @@ class CheckpointWriter:
         }
 
     def _save_policy(self, run: Run, name: str) -> None:
-        if self.folder is None:
+        if self.folder is None or run.algo.policy is None:
             return None
         algo, file = as_trainable(run.algo), self.folder.path / name
         statistics = run.env_statistics()

@@ -108,7 +108,7 @@ def _warn_if_no_episode_ends(run: Run) -> None:
     sampler = run.sampler
     if math.isnan(run.average_return) and sampler.spec.max_episode_length is None:
         threshold, done = _LONG_EPISODE * sum(sampler.envs_per_worker), sampler.total_env_steps
-        if done - run.batch_size < threshold <= done:
+        if done and done - run.batch_size < threshold <= done:
             _warn(
                 f"No episode has ended in {done:,} steps, so there is no return to log. If the "
                 "env's episodes never end, give it a max_episode_length."

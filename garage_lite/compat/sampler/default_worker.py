@@ -1,0 +1,12 @@
+"""The worker that plays one episode at a time."""
+
+from garage_lite.compat._dtypes import EpisodeBatch
+from garage_lite.compat.sampler._translation import collect_episodes
+from garage_lite.compat.sampler.worker import Worker
+
+
+class DefaultWorker(Worker):
+    def rollout(self) -> EpisodeBatch:
+        """One episode of each of its envs."""
+        count = len(self._envs)
+        return collect_episodes(self._sampler(), self.agent, is_batched=count > 1, n_episodes=count)

@@ -1,0 +1,359 @@
+"""garage's trainer, over the core's runner."""
+
+import contextlib
+import copy
+import dataclasses
+import os
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from garage_lite.compat import _snapshot_modes
+from garage_lite.compat._algorithm import TranslatedAlgorithm
+from garage_lite.compat._dtypes import EpisodeBatch
+from garage_lite.compat._functions import rollout
+from garage_lite.compat._no_sampler import NoSampler
+from garage_lite.compat._refusals import refuse
+from garage_lite.compat._run import ExperimentStats, GarageAlgorithm, TrainArgs
+from garage_lite.compat.experiment import _script_log
+from garage_lite.compat.experiment.experiment import ExperimentContext, dump_json
+from garage_lite.compat.experiment.snapshotter import (
+    SnapshotConfig,
+    check_snapshot_mode,
+    restore_into,
+)
+from garage_lite.compat.sampler import LocalSampler, Sampler, VecWorker, Worker
+from garage_lite.core import ConfigError, logger, seeding, tabular
+from garage_lite.envs import copy_env
+from garage_lite.experiment import LocalRunner
+from garage_lite.experiment.files.run_folder import EARLIER_ATTEMPT, RunFolder, fresh_folder
+from garage_lite.sampler import Sampler as CoreSampler
+
+__all__ = ["ExperimentStats", "NotSetupError", "TFTrainer", "TrainArgs", "Trainer"]
+
+
+class NotSetupError(ConfigError):
+    """A `Trainer` was used before `setup` or `restore`."""
+
+
+class Trainer:
+    """Runs an algorithm's `train(trainer)`, and logs and saves the run as the core does.
+
+    Args:
+        snapshot_config: What `wrap_experiment` passes, or a `SnapshotConfig`. With None, nothing
+            is written.
+
+    Attributes:
+        step_itr: A counter for the algorithm, which is kept when the run is resumed.
+        step_episode: The algorithm's latest episodes, which `store_episodes` saves.
+    """
+
+    def __init__(self, snapshot_config: ExperimentContext | SnapshotConfig | None) -> None:
+        self._config = snapshot_config or SnapshotConfig("", "last", 1)
+        check_snapshot_mode(self._config.snapshot_mode, self._config.snapshot_gap)
+        self.step_itr = 0
+        self.step_episode: Any = None
+        self.enable_logging = True
+        self._set_up: GarageAlgorithm | None = None
+        self._runner: LocalRunner | None = None
+
+    def setup(
+        self,
+        algo: Any,
+        env: Any,
+        sampler_cls: type[Sampler] | None = None,
+        sampler_args: Mapping[str, Any] | None = None,
+        n_workers: int | None = None,
+        worker_class: type[Worker] | None = None,
+        worker_args: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Name what to train.
+
+        The arguments after `env` are those of 2019 and 2020, when `setup` made the sampler.
+        """
+        given = {"n_workers": n_workers, "worker_class": worker_class, "worker_args": worker_args}
+        options = {name: value for name, value in given.items() if value is not None}
+        if sampler_args:
+            if sampler_args.keys() != {"n_envs"} or options:
+                advice = "Give it n_envs alone, or use n_workers, worker_class and worker_args."
+                refuse(self, "sampler_args", sampler_args, advice)
+            options = {"worker_class": VecWorker, "worker_args": sampler_args}
+        sampler = getattr(algo, "_sampler", None)
+        if sampler is None:
+            sampler = _make_sampler(algo, env, sampler_cls, options)
+        elif sampler_cls or options:
+            raise ConfigError("The algorithm has a sampler already, so give setup only it and env.")
+        self._set_up, self._runner = GarageAlgorithm(algo, env, sampler), None
+
+    def train(
+        self,
+        n_epochs: int,
+        batch_size: int | None = None,
+        plot: bool = False,
+        store_episodes: bool = False,
+        pause_for_plot: bool = False,
+    ) -> float | None:
+        """Train from epoch 0. Returns what the algorithm's `train` does.
+
+        Args:
+            batch_size: The steps that `obtain_episodes` collects unless it is told otherwise.
+            plot: Show an episode after each epoch.
+            store_episodes: Keep `step_episode` in snapshots.
+            pause_for_plot: Wait for the Enter key after each episode that is shown.
+        """
+        run = self._run
+        batch_size = batch_size and int(batch_size)
+        run.train_args = TrainArgs(n_epochs, batch_size, plot, store_episodes, pause_for_plot)
+        self._runner = self._new_runner()
+        self._runner.setup(run, sampler=self._sampler_for_run())
+        self._set_earlier_run_aside()
+        with self._training() as runner:
+            runner.train(int(n_epochs), self._steps_in_epoch())
+        return run.result
+
+    def restore(
+        self, from_dir: str | os.PathLike[str], from_epoch: int | str = "last"
+    ) -> TrainArgs:
+        """Load a snapshot, which may run pickled code. `resume` goes on in this trainer's folder.
+
+        Args:
+            from_epoch: "last", "first", or the number of an epoch, from 0.
+        """
+        runner = self._new_runner()
+        self._set_up, self._runner = restore_into(runner, from_dir, from_epoch), runner
+        if runner.folder != Path(from_dir).absolute():
+            self._set_earlier_run_aside()
+        self._run.train_args.start_epoch = runner.epoch
+        return copy.copy(self._run.train_args)
+
+    def resume(
+        self,
+        n_epochs: int | None = None,
+        batch_size: int | None = None,
+        plot: bool | None = None,
+        store_episodes: bool | None = None,
+        pause_for_plot: bool | None = None,
+    ) -> float | None:
+        """Go on with the arguments of `train`, except those given here. `n_epochs` is the total."""
+        run, runner = self._run, self.runner
+        given: dict[str, Any] = {
+            "n_epochs": n_epochs and int(n_epochs),
+            "batch_size": batch_size and int(batch_size),
+            "plot": plot,
+            "store_episodes": store_episodes,
+            "pause_for_plot": pause_for_plot,
+        }
+        changes = {name: value for name, value in given.items() if value is not None}
+        run.train_args = dataclasses.replace(run.train_args, **changes)
+        with self._training():
+            runner.resume(given["n_epochs"], batch_size and self._steps_in_epoch())
+        return run.result
+
+    def step_epochs(self) -> Iterator[int]:
+        """Yields each epoch's number. After each, its row is logged and the run is saved."""
+        self.step_itr, self.step_episode = self._run.stats.total_itr, None
+        yield from self.runner.step_epochs()
+
+    def obtain_episodes(
+        self,
+        itr: int,
+        batch_size: int | None = None,
+        agent_update: Any = None,
+        env_update: Any = None,
+    ) -> EpisodeBatch:
+        """What the sampler's `obtain_samples` gives, by default with the algorithm's policy."""
+        algo, sampler = self._algo, self._sampler
+        if sampler is None:
+            raise ConfigError("The algorithm has no sampler: keep one in its attribute `_sampler`.")
+        if not (size := batch_size or self.batch_size):
+            raise ConfigError("Pass a batch_size, either here or to trainer.train.")
+        if agent_update is None and (policy := _acting_policy(algo)) is not sampler.agents:
+            agent_update = policy.get_param_values()
+        return sampler.obtain_samples(itr, int(size), agent_update, env_update)
+
+    def obtain_samples(
+        self,
+        itr: int,
+        batch_size: int | None = None,
+        agent_update: Any = None,
+        env_update: Any = None,
+    ) -> list[dict[str, Any]]:
+        """As `obtain_episodes`, with a dict for each episode."""
+        return self.obtain_episodes(itr, batch_size, agent_update, env_update).to_list()
+
+    def save(self, epoch: int) -> None:
+        """Take a snapshot. In an epoch, it is taken as that epoch ends."""
+        del epoch  # A snapshot has the number of the epoch that it follows.
+        self.runner.save()
+
+    def log_diagnostics(self, pause_for_plot: bool = False) -> None:
+        """Hand `tabular` to the logs now, and show an episode if `train` was told to plot."""
+        logger.log(tabular)
+        self._plot(pause_for_plot)
+
+    def get_env_copy(self) -> Any:
+        """A copy of the env that `setup` was given."""
+        return copy_env(self._env)
+
+    @property
+    def runner(self) -> LocalRunner:
+        """The core's runner, which `train` or `restore` makes."""
+        if self._runner is None:
+            raise NotSetupError("No run has started: call train, or restore one.")
+        return self._runner
+
+    @property
+    def batch_size(self) -> int | None:
+        return self._train_args.batch_size
+
+    @property
+    def total_env_steps(self) -> int:
+        return 0 if self._runner is None else self._runner.total_env_steps
+
+    @total_env_steps.setter
+    def total_env_steps(self, steps: int) -> None:
+        self.runner.sampler.total_env_steps = int(steps)
+
+    # Scripts read these four, although garage calls them private.
+
+    @property
+    def _algo(self) -> Any:
+        return self._run.algo
+
+    @property
+    def _env(self) -> Any:
+        return self._run.env
+
+    @property
+    def _sampler(self) -> Sampler | None:
+        return self._run.sampler
+
+    @property
+    def _train_args(self) -> TrainArgs:
+        return self._run.train_args
+
+    @property
+    def _run(self) -> GarageAlgorithm:
+        if self._set_up is None:
+            raise NotSetupError("The trainer has no algorithm: call setup(algo, env) or restore.")
+        return self._set_up
+
+    def _new_runner(self) -> LocalRunner:
+        return LocalRunner(self._config.snapshot_dir or None)
+
+    def _sampler_for_run(self) -> CoreSampler:
+        algo, sampler = self._algo, self._sampler
+        if sampler is None:
+            return NoSampler(getattr(self._run.policy, "env_spec", None))
+        if not isinstance(sampler, Sampler):
+            raise ConfigError(
+                f"The algorithm's _sampler is a {type(sampler).__name__}. Use a LocalSampler, a "
+                "MultiprocessingSampler or a RaySampler from garage_lite.compat.sampler."
+            )
+        if isinstance(algo, TranslatedAlgorithm):
+            return algo.sampler_for_run(self._env, sampler, self.batch_size)
+        return sampler.sized_for(self.batch_size)
+
+    def _steps_in_epoch(self) -> int:
+        """For the progress bar and schedules. Without a batch size there is no telling."""
+        is_built_in = isinstance(self._algo, TranslatedAlgorithm)
+        return (self._algo.steps_in_epoch(self.batch_size) if is_built_in else self.batch_size) or 1
+
+    def _set_earlier_run_aside(self) -> None:
+        """garage writes over a run that its folder holds already."""
+        if self.runner.folder is None or not (folder := RunFolder(self.runner.folder)).holds_run():
+            return
+        with folder.locked():
+            folder.move_run_to(aside := fresh_folder(folder.path / EARLIER_ATTEMPT))
+        warnings.warn(f"{folder.path} held a run, whose files are now in {aside}.", stacklevel=3)
+
+    @contextlib.contextmanager
+    def _training(self) -> Iterator[LocalRunner]:
+        run, runner = self._run, self.runner
+        run.snapshot_mode, run.snapshot_gap = self._config.snapshot_mode, self._config.snapshot_gap
+        _snapshot_modes.apply_mode(runner.context, run.snapshot_mode)
+        if runner.folder is not None:
+            described = {"algo": run.settings(), "train_args": dataclasses.asdict(run.train_args)}
+            dump_json(runner.folder / "experiment.json", {**described, "seed": run.seed})
+        run.trainer = self
+        with runner, _script_log.paused():
+            yield runner
+
+    @contextlib.contextmanager
+    def _driving(self, run: GarageAlgorithm, runner: LocalRunner) -> Iterator[None]:
+        """The scope of the algorithm's `train`, whoever has called the runner."""
+        self._set_up, self._runner = run, runner
+        runner.callbacks.append(self._end_epoch)
+        try:
+            yield
+        finally:
+            runner.callbacks.remove(self._end_epoch)
+
+    def _end_epoch(self, runner: LocalRunner) -> None:
+        run = self._run
+        run.stats = ExperimentStats(
+            total_epoch=runner.epoch - 1,
+            total_itr=self.step_itr,
+            total_env_steps=runner.total_env_steps,
+            last_episode=self.step_episode if run.train_args.store_episodes else None,
+        )
+        _snapshot_modes.save_if_due(runner, run.snapshot_mode, run.snapshot_gap)
+        self._plot(run.train_args.pause_for_plot)
+
+    def _plot(self, pauses: bool) -> None:
+        if not self._train_args.plot:
+            return
+        with seeding.preserved(), contextlib.closing(self.get_env_copy()) as env:
+            policy, limit = copy.deepcopy(self._algo.policy), self._algo.max_episode_length
+            rollout(env, policy, max_episode_length=limit, animated=True)
+            if pauses:
+                input("Press Enter to go on training.")
+
+
+class TFTrainer(Trainer):
+    """A `Trainer` that scripts open with `with`, as they once did for TensorFlow's session."""
+
+    def __init__(
+        self, snapshot_config: ExperimentContext | SnapshotConfig | None, sess: object = None
+    ) -> None:
+        del sess  # Nothing runs in a session.
+        super().__init__(snapshot_config)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """There is no session to close."""
+
+    def initialize_tf_vars(self) -> None:
+        """Variables have their values as soon as they are made."""
+
+    @property
+    def sess(self) -> None:
+        raise AttributeError(
+            "A TFTrainer has no session, since TensorFlow 2 runs without one. Call the networks "
+            "with arrays, and take gradients with tf.GradientTape."
+        )
+
+
+def _acting_policy(algo: Any) -> Any:
+    exploring = getattr(algo, "exploration_policy", None)
+    return algo.policy if exploring is None else exploring
+
+
+def _make_sampler(
+    algo: Any, env: Any, sampler_cls: type[Sampler] | None, options: Mapping[str, Any]
+) -> Sampler | None:
+    """For an algorithm that was built without one, as all were in 2019 and 2020."""
+    is_built_in = isinstance(algo, TranslatedAlgorithm)
+    sampler_cls = sampler_cls or getattr(algo, "sampler_cls", None)
+    if not (sampler_cls or options or (is_built_in and env is not None)):
+        return None
+    limit = getattr(algo, "max_episode_length", None) or getattr(algo, "max_path_length", None)
+    sampler = (sampler_cls or LocalSampler)(
+        _acting_policy(algo), env, max_episode_length=limit, **options
+    )
+    if is_built_in:
+        algo._sampler = sampler
+    return sampler
