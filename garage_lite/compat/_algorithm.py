@@ -48,6 +48,7 @@ class TranslatedAlgorithm(RLAlgorithm, Facade):
             sampler: The algorithm's own, or else the one that `Trainer.setup` made.
             batch_size: What `Trainer.train` was given.
         """
+        del env  # The sampler has envs of its own.
         return sampler.sized_for(batch_size)
 
     def steps_in_epoch(self, batch_size: int | None) -> int | None:

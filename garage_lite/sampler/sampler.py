@@ -99,6 +99,7 @@ class Sampler(Configurable, abc.ABC):
         exploration: Exploration | None = None,
         infos: InfoChoice = False,
         on_device: bool = False,
+        all_infos: bool = False,
     ) -> StepBatch:
         """The next steps of each env: `batch_size` in all, rounded up to whole rows.
 
@@ -106,6 +107,7 @@ class Sampler(Configurable, abc.ABC):
             infos: The keys to put into the batch's `env_infos`, or True for all that hold numbers
                 at every step.
             on_device: Let the batch hold torch tensors, if the envs are on the policy's device.
+            all_infos: As `infos=True`, with the entries that are not numbers as arrays of objects.
         """
         if type(batch_size) is not int or not 1 <= batch_size <= MAX_BATCH_SIZE:
             batch_size = check("batch_size", batch_size, BatchSize)
@@ -114,6 +116,8 @@ class Sampler(Configurable, abc.ABC):
         request: dict[str, Any] = {"n_rows": n_rows, "exploration": exploration}
         if infos:
             request["infos"] = infos is True or check_keys("infos", infos)
+        if all_infos:
+            request |= {"infos": True, "all_infos": True}
         if on_device:
             request["on_device"] = True
         batch = StepBatch.side_by_side(self._gather("steps", policy, [request] * len(sizes)))

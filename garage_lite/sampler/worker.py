@@ -29,7 +29,7 @@ from garage_lite.sampler.behaviour import Behaviour
 from garage_lite.sampler.env_group import Ending, EnvGroup, Request
 from garage_lite.sampler.episodes import EpisodeQueue, EpisodeRecorder
 from garage_lite.sampler.exploration import Exploration
-from garage_lite.sampler.infos import Info, InfoChoice, copy_info, stack_infos
+from garage_lite.sampler.infos import Info, InfoChoice, copy_info, stack_any_entries, stack_infos
 
 _LONG_EPISODE = 10_000
 _ENDLESS_EPISODE = 1_000_000
@@ -58,6 +58,7 @@ class Worker(Stateful):
         infos: InfoChoice = False,
         on_device: bool = False,
         optimize: bool | None = None,
+        all_infos: bool = False,
     ) -> tuple[StepBatch, list[Score]]:
         """The next `n_rows` steps of every env. `Request` describes the arguments."""
         if not self._is_started:
@@ -70,7 +71,7 @@ class Worker(Stateful):
         kept: list[Info] | None = [] if infos else None
         batch, scores = record(actor, n_rows, exploration, kept)
         if kept:
-            stacked = stack_infos(kept, infos).items()
+            stacked = (stack_any_entries(kept) if all_infos else stack_infos(kept, infos)).items()
             batch.env_infos = {k: v.reshape(*batch.rewards.shape, *v.shape[1:]) for k, v in stacked}
         finite.check_batch(self.group, batch)
         return batch, scores

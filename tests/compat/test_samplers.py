@@ -56,6 +56,7 @@ def test_fragments_go_on_where_the_last_batch_stopped():
     assert pieces.lengths.tolist() == [1, 1, 2] * 2
     assert pieces.observations.ravel().tolist() == [2, 0, 1, 2] * 2
     assert pieces.last_observations.ravel().tolist() == [3, 1, 3] * 2
+    assert pieces.env_infos["task"].tolist() == [{"bonus": 0}] * 8
     assert pieces.terminals.tolist() == [True, False, False, True] * 2
 
 

@@ -205,3 +205,13 @@ def test_it_goes_on_exactly_after_close(make_source):
 def test_misuse_is_explained(misuse, message):
     with pytest.raises(ConfigError, match=message):
         misuse()
+
+
+@pytest.mark.parametrize("limit", [None, 8, 20])
+@pytest.mark.parametrize("batch_size", [1, 37, 100])
+def test_the_fewest_episodes_fill_a_batch(batch_size, limit):
+    sampler = LocalSampler(GymEnv(Noisy(), max_episode_length=limit), n_envs=5)
+    policy = CategoricalMLPPolicy(sampler.spec)
+    for _ in range(5):
+        lengths = sampler.obtain_episodes(policy, batch_size, fewest_episodes=True).lengths
+        assert batch_size <= lengths.sum() < batch_size + lengths.max()

@@ -39,7 +39,7 @@ class Entry(NamedTuple):
 
 
 def part_of(name):
-    match = re.match(r"garage_lite\.(torch|tf)\.", name)
+    match = re.match(r"garage_lite\.(?:compat\.)?(torch|tf)\.", name)
     return match[1] if match else PARTS[0]
 
 

@@ -68,7 +68,7 @@ def collect_episodes(
 def collect_fragments(sampler: Sampler, agent: Any, n_steps: int, longest: int) -> EpisodeBatch:
     """The next steps of each env, in pieces of at most `longest` steps."""
     actor, exploration = _actor_and_exploration(agent, is_batched=True)
-    steps = sampler.obtain_steps(actor, n_steps, exploration=exploration, infos=True)
+    steps = sampler.obtain_steps(actor, n_steps, exploration=exploration, all_infos=True)
     count_steps(agent, len(steps))
     return EpisodeBatch.from_core(_as_fragments(steps, sampler.spec, longest))
 
