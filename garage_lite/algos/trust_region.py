@@ -28,6 +28,7 @@ class TrustRegion:
     Args:
         module: A component, or a list of components that share no weights.
         optimize: As for `Backend.compile`.
+        any_rows: Use `Backend.compile_any_rows` instead, for data whose size keeps changing.
     """
 
     _calls_networks = False
@@ -39,10 +40,12 @@ class TrustRegion:
         divergence: Callable[..., Tensor],
         *,
         optimize: bool | None = None,
+        any_rows: bool = False,
     ) -> None:
         self._module, self._loss, self._divergence = module, loss, divergence
+        b = self._backend
         self.compiled = tuple(
-            self._backend.compile(function, optimize=optimize)
+            b.compile_any_rows(function) if any_rows else b.compile(function, optimize=optimize)
             for function in (self._gradient, self._curvature_product, self._measure)
         )
 

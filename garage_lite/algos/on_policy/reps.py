@@ -1,11 +1,13 @@
 """Relative entropy policy search."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from garage_lite import spaces
 from garage_lite.algos.loss import Loss
 from garage_lite.algos.on_policy.joint import JointlyTrained
-from garage_lite.algos.on_policy.reps_dual import solve_dual
+from garage_lite.algos.on_policy.reps_dual import Solution, solve_dual
 from garage_lite.algos.on_policy.samples import Samples
 from garage_lite.core import ConfigError, StepBatch, Tensor, configurable, tree
 from garage_lite.core.schedules import Schedule
@@ -68,32 +70,16 @@ class REPS(JointlyTrained):
         next_values: np.ndarray,
     ) -> Samples:
         """Also solve the dual, and add the column "weights"."""
-
-        def phi(observations: Tree, values: np.ndarray) -> np.ndarray:
-            own = self.features(tree.merge_leading(observations))
-            if np.shape(own)[:-1] != (len(steps),):
-                raise ConfigError(
-                    f"features gave the shape {np.shape(own)}, but must give a row for each of "
-                    f"the {len(steps)} observations."
-                )
-            return np.column_stack([np.ones(len(steps)), values.ravel(), own])
-
-        following = phi(steps.next_observations, next_values)
-        following[steps.terminals.ravel()] = 0.0
-        changes = self.discount * following - phi(steps.observations, values)
-        if not steps.terminals.any():
-            # The constant feature then holds the weights' mean at 1, even with a discount of 1.
-            changes[:, 0] = 1.0
-        dual = solve_dual(rewards.ravel(), changes, self.scheduled("max_kl"))
+        columns = {"rewards": rewards, "values": values, "next_values": next_values}
+        max_kl = self.scheduled("max_kl")
+        dual = solve_for_weights(steps, self.features, self.discount, max_kl, **columns)
         self.record_metrics({"Temperature": dual.temperature, "WeightsKL": dual.kl})
-        samples = super().with_estimates(
-            samples, steps, rewards=rewards, values=values, next_values=next_values
-        )
+        samples = super().with_estimates(samples, steps, **columns)
         return samples.with_extras(weights=dual.weights.reshape(rewards.shape))
 
     def features(self, observations: Tree) -> np.ndarray:
         """A row for each observation: the numbers of a `Box` and their squares, and one-hots."""
-        return _features_of(self.env_spec.observation_space, observations)
+        return features_of(self.env_spec.observation_space, observations)
 
     def update(self, samples: Samples) -> None:
         rows = self.minibatches(samples, self.minibatch_size, self.update_epochs)
@@ -119,9 +105,39 @@ class REPS(JointlyTrained):
         return mean_squared_error(self.backend, predictions=values, targets=batch.returns)
 
 
-def _features_of(space: spaces.Space, batch: Tree) -> np.ndarray:
+def solve_for_weights(
+    steps: StepBatch,
+    features: Callable[[Tree], np.ndarray],
+    discount: float,
+    max_kl: float,
+    *,
+    rewards: np.ndarray,
+    values: np.ndarray,
+    next_values: np.ndarray,
+) -> Solution:
+    """The dual's solution for a batch. The arrays have the shape (time, env)."""
+
+    def phi(observations: Tree, values: np.ndarray) -> np.ndarray:
+        own = features(tree.merge_leading(observations))
+        if np.shape(own)[:-1] != (len(steps),):
+            raise ConfigError(
+                f"features gave the shape {np.shape(own)}, but must give a row for each of "
+                f"the {len(steps)} observations."
+            )
+        return np.column_stack([np.ones(len(steps)), values.ravel(), own])
+
+    following = phi(steps.next_observations, next_values)
+    following[steps.terminals.ravel()] = 0.0
+    changes = discount * following - phi(steps.observations, values)
+    if not steps.terminals.any():
+        # The constant feature then holds the weights' mean at 1, even with a discount of 1.
+        changes[:, 0] = 1.0
+    return solve_dual(rewards.ravel(), changes, max_kl)
+
+
+def features_of(space: spaces.Space, batch: Tree) -> np.ndarray:
     if isinstance(space, NestedSpace):
-        return np.hstack([_features_of(part, batch[key]) for key, part in space.parts()])
+        return np.hstack([features_of(part, batch[key]) for key, part in space.parts()])
     if isinstance(space, spaces.Image):  # It has too many pixels, so it is left to the baseline.
         return np.empty((len(batch), 0))
     rows = space.flatten_n(batch).astype(np.float64)

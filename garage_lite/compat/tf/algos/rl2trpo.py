@@ -1,0 +1,74 @@
+"""RL² with trust region policy optimisation."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from garage_lite.compat.tf.algos.rl2 import RL2
+from garage_lite.compat.tf.optimizers._choice import optimizer_for_constraint
+from garage_lite.core import EnvSpec
+
+if TYPE_CHECKING:
+    from garage_lite.compat.sampler import Sampler
+
+
+class RL2TRPO(RL2):
+    """`TRPO` on trials. `RL2` and `NPO` describe the arguments."""
+
+    def __init__(
+        self,
+        meta_batch_size: int,
+        task_sampler: Any,
+        env_spec: EnvSpec,
+        policy: Any,
+        baseline: Any,
+        sampler: "Sampler | None" = None,
+        episodes_per_trial: int | None = None,
+        scope: str | None = None,
+        discount: float = 0.99,
+        gae_lambda: float = 0.98,
+        center_adv: bool = True,
+        positive_adv: bool = False,
+        fixed_horizon: bool = False,
+        lr_clip_range: float = 0.01,
+        max_kl_step: float = 0.01,
+        optimizer: Any = None,
+        optimizer_args: Mapping[str, Any] | None = None,
+        policy_ent_coeff: float = 0.0,
+        use_softplus_entropy: bool = False,
+        use_neg_logli_entropy: bool = False,
+        stop_entropy_gradient: bool = False,
+        kl_constraint: str = "hard",
+        entropy_method: str = "no_entropy",
+        meta_evaluator: Any = None,
+        n_epochs_per_eval: int = 10,
+        name: str = "TRPO",
+        max_path_length: int | None = None,
+    ) -> None:
+        super().__init__(
+            meta_batch_size=meta_batch_size,
+            task_sampler=task_sampler,
+            env_spec=env_spec,
+            policy=policy,
+            baseline=baseline,
+            sampler=sampler,
+            episodes_per_trial=episodes_per_trial,
+            scope=scope,
+            discount=discount,
+            gae_lambda=gae_lambda,
+            center_adv=center_adv,
+            positive_adv=positive_adv,
+            fixed_horizon=fixed_horizon,
+            lr_clip_range=lr_clip_range,
+            max_kl_step=max_kl_step,
+            optimizer=optimizer or optimizer_for_constraint(kl_constraint),
+            optimizer_args=optimizer_args,
+            policy_ent_coeff=policy_ent_coeff,
+            use_softplus_entropy=use_softplus_entropy,
+            use_neg_logli_entropy=use_neg_logli_entropy,
+            stop_entropy_gradient=stop_entropy_gradient,
+            entropy_method=entropy_method,
+            meta_evaluator=meta_evaluator,
+            n_epochs_per_eval=n_epochs_per_eval,
+            name=name,
+            max_path_length=max_path_length,
+        )

@@ -1,0 +1,8 @@
+"""How garage's torch algorithms are told to optimise."""
+
+from garage_lite.compat.torch.optimizers.conjugate_gradient_optimizer import (
+    ConjugateGradientOptimizer,
+)
+from garage_lite.compat.torch.optimizers.optimizer_wrapper import OptimizerWrapper
+
+__all__ = ["ConjugateGradientOptimizer", "OptimizerWrapper"]

@@ -1,0 +1,79 @@
+"""An optimizer, with the passes and minibatches in which it goes over a batch."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from garage_lite.algos.on_policy.solvers import Descent, NaturalStep
+from garage_lite.compat._functions import read_optimizer
+from garage_lite.compat._refusals import refuse
+from garage_lite.compat.torch._optimizer_settings import optimizer_settings
+from garage_lite.compat.torch.optimizers.conjugate_gradient_optimizer import (
+    ConjugateGradientOptimizer,
+)
+from garage_lite.core.settings import Count, Natural, check
+
+
+class OptimizerWrapper:
+    """The built-in algorithms read its settings. Your own can call its methods.
+
+    Args:
+        optimizer: A class, or a pair of a class and a dict of its arguments.
+        max_optimization_epochs: Passes over each batch.
+        minibatch_size: By default a pass is one step on the whole batch.
+    """
+
+    def __init__(
+        self,
+        optimizer: Any,
+        module: torch.nn.Module,
+        max_optimization_epochs: int = 1,
+        minibatch_size: int | None = None,
+    ) -> None:
+        self._class, self._keywords = read_optimizer(optimizer)
+        self._module = module
+        self._optimizer = self._class(module.parameters(), **self._keywords)
+        self._n_passes = check("max_optimization_epochs", max_optimization_epochs, Natural)
+        self._minibatch_size = check("minibatch_size", minibatch_size, Count | None)
+
+    def get_minibatch(self, *inputs: Any) -> Iterator[list[Any]]:
+        """For each step of each pass, the same randomly chosen rows of every input."""
+        size = self._minibatch_size
+        for _ in range(self._n_passes):
+            if size is None:
+                yield list(inputs)
+                continue
+            order = np.random.permutation(len(inputs[0]))
+            for rows in np.split(order, range(size, len(order), size)):
+                yield [column[rows] for column in inputs]
+
+    def zero_grad(self) -> None:
+        self._optimizer.zero_grad()
+
+    def step(self, **closure: Any) -> None:
+        self._optimizer.step(**closure)
+
+
+def solver_of(wrapper: OptimizerWrapper, module: object, argument: str) -> Descent | NaturalStep:
+    """What the wrapper stands for, as the algorithm's argument that trains this module."""
+    if type(wrapper) is not OptimizerWrapper:
+        advice = (
+            "It must be a plain OptimizerWrapper(optimizer, module), since only its settings are "
+            "read. To change the step itself, give that your own subclass of torch.optim.Optimizer."
+        )
+        refuse("An algorithm", argument, wrapper, advice)
+    if wrapper._module is not module:
+        advice = f"It wraps another module: build it on the algorithm's {type(module).__name__}."
+        refuse("An algorithm", argument, wrapper, advice)
+    n_passes, size = wrapper._n_passes, wrapper._minibatch_size
+    if not isinstance(wrapper._optimizer, ConjugateGradientOptimizer):
+        settings = optimizer_settings(wrapper._class, **wrapper._keywords)
+        return Descent(optimizer=settings, n_passes=n_passes, minibatch_size=size)
+    advice = "A ConjugateGradientOptimizer takes one step on the whole batch: leave it out."
+    if n_passes != 1:
+        refuse(wrapper, "max_optimization_epochs", n_passes, advice)
+    if size is not None:
+        refuse(wrapper, "minibatch_size", size, advice)
+    return wrapper._optimizer.to_core()
