@@ -1,0 +1,5 @@
+"""The distribution that torch lacks."""
+
+from garage_lite.compat.torch.distributions.tanh_normal import TanhNormal
+
+__all__ = ["TanhNormal"]

@@ -1,0 +1,79 @@
+"""A categorical policy for images, with the layers of a `DiscreteCNNModule`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor, nn
+from torch.distributions import Distribution
+
+from garage_lite.compat.torch._arguments import (
+    convolution_arguments,
+    core_spec,
+    dense_arguments,
+    spec_or_env,
+)
+from garage_lite.compat.torch._network import CoreModule
+from garage_lite.compat.torch.modules._layers import Activation, Init
+from garage_lite.compat.torch.modules.cnn_module import Extents
+from garage_lite.compat.torch.policies.stochastic_policy import StochasticPolicy
+from garage_lite.core import EnvSpec
+from garage_lite.torch import policies
+
+
+class DiscreteCNNPolicy(StochasticPolicy):
+    """The outputs are the logits of `Discrete` actions. An action is an array of length 1.
+
+    Args:
+        image_format: "NHWC" or "NCHW". By default the shape of the images decides.
+        env: The older way to give `env_spec`.
+    """
+
+    def __init__(
+        self,
+        env_spec: EnvSpec | None = None,
+        image_format: str | None = None,
+        kernel_sizes: Extents | None = None,
+        hidden_channels: Sequence[int] | None = None,
+        strides: Extents | None = None,
+        hidden_sizes: Sequence[int] = (32, 32),
+        cnn_hidden_nonlinearity: Activation = nn.ReLU,
+        mlp_hidden_nonlinearity: Activation = nn.ReLU,
+        hidden_w_init: Init = nn.init.xavier_uniform_,
+        hidden_b_init: Init = nn.init.zeros_,
+        paddings: Extents = 0,
+        padding_mode: str = "zeros",
+        max_pool: bool = False,
+        pool_shape: Extents | None = None,
+        pool_stride: Extents = 1,
+        output_nonlinearity: Activation = None,
+        output_w_init: Init = nn.init.xavier_uniform_,
+        output_b_init: Init = nn.init.zeros_,
+        layer_normalization: bool = False,
+        name: str = "DiscreteCNNPolicy",
+        env: Any = None,
+    ) -> None:
+        super().__init__(spec_or_env(self, env_spec, env), name)
+        spec = core_spec(self.env_spec)
+        convolutions = convolution_arguments(
+            spec,
+            image_format,
+            windows=(hidden_channels, kernel_sizes, strides, paddings),
+            padding_mode=padding_mode,
+            pooling=(max_pool, pool_shape, pool_stride),
+            hidden=(cnn_hidden_nonlinearity, hidden_w_init, hidden_b_init),
+            dense_nonlinearity=mlp_hidden_nonlinearity,
+            last_nonlinearity=mlp_hidden_nonlinearity,
+            layer_normalization=layer_normalization,
+        )
+        hidden = mlp_hidden_nonlinearity, hidden_w_init, hidden_b_init
+        output = output_nonlinearity, output_w_init, output_b_init
+        layers = dense_arguments(hidden_sizes, hidden, output, layer_normalization)
+        core = policies.CategoricalCNNPolicy(spec, name=name, **convolutions, **layers)
+        self._module = CoreModule(core)
+
+    def forward(self, observations: Tensor) -> tuple[Distribution, dict[str, Tensor]]:
+        return self._module(observations.reshape(-1, *self.observation_space.shape)), {}
+
+    def get_actions(self, observations: Any) -> tuple[Any, dict[str, Any]]:
+        actions, info = super().get_actions(observations)
+        return actions.reshape(len(actions), -1), info
