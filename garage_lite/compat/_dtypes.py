@@ -215,9 +215,9 @@ class EpisodeBatch(TimeStepBatch):
         is_float = self.rewards.dtype.kind == "f"
         return core.EpisodeBatch(
             env_spec=spec,
-            observations=_to_tree(spec.observation_space, self.observations),
-            last_observations=_to_tree(spec.observation_space, self.last_observations),
-            actions=_to_tree(spec.action_space, self.actions),
+            observations=to_tree(spec.observation_space, self.observations),
+            last_observations=to_tree(spec.observation_space, self.last_observations),
+            actions=to_tree(spec.action_space, self.actions),
             rewards=self.rewards if is_float else self.rewards.astype(np.float64),
             step_types=self.step_types.astype(np.int8),
             lengths=self.lengths,
@@ -383,7 +383,8 @@ def _to_rows(space: spaces.Space, batch: Tree) -> np.ndarray:
     return batch
 
 
-def _to_tree(space: Any, rows: np.ndarray) -> Tree:
+def to_tree(space: Any, rows: np.ndarray) -> Tree:
+    """The core's batch of a space's values, from garage's array of shaped or flattened ones."""
     if not isinstance(space, NestedSpace):
         is_whole = rows.size == len(rows) * math.prod(space.shape)
         return rows.reshape(len(rows), *space.shape) if is_whole else space.batch(rows)

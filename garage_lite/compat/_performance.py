@@ -44,6 +44,14 @@ class Performance:
             None if success is None else at_any_step(success.astype(bool)),
         )
 
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """Success is kept only if every part reports it."""
+        arrays = [dict(vars(part)) for part in parts]
+        if any(part.successes is None for part in parts):
+            arrays[0]["successes"] = None
+        return cls(**core.tree.concatenate(arrays))
+
     def select(self, chosen: np.ndarray) -> Self:
         """That of the episodes which a mask or an array of indices picks."""
         return type(self)(**core.tree.index(vars(self), chosen))

@@ -70,6 +70,7 @@ class _ListedPolicy(_WeightlessPolicy):
 
     actions: Any = field(kw_only=False)
     agent_infos: Any = None
+    clip_actions: bool = True
 
     def act(
         self,
@@ -112,6 +113,7 @@ class FixedPolicy(_ListedPolicy):
     Attributes:
         actions: One for each step. An episode that needs more is an error.
         agent_infos: A dict of numbers for each step, which it gives as its info.
+        clip_actions: False passes on actions beyond their bounds.
     """
 
     def _set_up(self) -> None:
@@ -147,6 +149,7 @@ class ScriptedPolicy(_ListedPolicy):
         actions: A dict from observations to actions. A key is a number, or a tuple of all the
             observation's numbers, less its action mask. A list has the keys 0, 1, 2 and so on.
         agent_infos: A dict of numbers under each of the same keys, which it gives as its info.
+        clip_actions: False passes on actions beyond their bounds.
     """
 
     def _set_up(self) -> None:

@@ -107,9 +107,14 @@ class LinearFeatureBaseline(Configurable):
     def _solve(self, gram: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return np.linalg.lstsq(gram + self.reg_coeff * np.eye(len(gram)), targets)[0]
 
+    @property
+    def _observation_bounds(self) -> tuple[float, float]:
+        return -10, 10
+
     def _features(self, path: Mapping[str, Any]) -> np.ndarray:
         space = self.env_spec.observation_space
-        rows = np.clip(_scaled_rows(space, space.batch(path["observations"])), -10, 10)
+        rows = _scaled_rows(space, space.batch(path["observations"]))
+        rows = np.clip(rows, *self._observation_bounds)
         time = np.asarray(path.get("timesteps", np.arange(len(rows))))[:, None] / 100
         return np.hstack([rows, rows**2, time, time**2, time**3, np.ones_like(time)])
 

@@ -116,3 +116,12 @@ def test_wrong_parts_are_named(backend):
     ]:
         with pytest.raises(ConfigError, match=message):
             BC(policy.env_spec, policy, source, loss=loss)
+
+
+def test_sampled_mse_adds_the_variance_and_unclipped_actions_are_learned_whole(backend):
+    policy = linear(backend, "GaussianMLPPolicy", BOX_SPEC, init_std=2.0, clip_actions=False)
+    settings = {"loss": "sampled_mse", "n_minibatches": 3, "update_epochs": 1, "compile": False}
+    algo = BC(BOX_SPEC, policy, None, **settings)
+    metrics = algo.learn(np.zeros((9001, 1), np.float32), np.full((9001, 1), 3, np.float32))
+    assert backend.arrays(metrics)["Loss"] == pytest.approx([3**2 + 2**2] * 3, rel=0.06)
+    assert policy.get_action([0.0])[1]["log_std"] < np.log(2) - 2e-3

@@ -1,6 +1,8 @@
 """The loop that evolution strategies share."""
 
 import abc
+import functools
+from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
@@ -51,14 +53,29 @@ class Evolution(Algorithm):
         self._returns: list[float] = []
 
     def train(self, runner: Runner) -> None:
+        score = functools.partial(self._mean_return, runner)
         for _ in runner.step_epochs():
             try:
                 while runner.total_env_steps < runner.planned_env_steps:
-                    self._try_next_candidate(runner)
+                    self._try_next_candidate(score)
             finally:
                 self.policy.set_param_values(self.mean)
             self.record_metrics({"Generation": self.generation})
             self.log_metrics()
+
+    def run_generation(self, score: Callable[[], float]) -> list[float]:
+        """Finish a generation in a loop of your own, and return the scores that it took.
+
+        Args:
+            score: Says how well the policy does. It is called with each candidate in the policy.
+        """
+        scores, generation = [], self.generation
+        try:
+            while self.generation == generation:
+                scores.append(self._try_next_candidate(score))
+        finally:
+            self.policy.set_param_values(self.mean)
+        return scores
 
     @abc.abstractmethod
     def ask(self) -> np.ndarray:
@@ -73,12 +90,16 @@ class Evolution(Algorithm):
             name = type(self).__name__
             raise ConfigError(f"{name}'s policy needs get_param_values and set_param_values.")
 
-    def _try_next_candidate(self, runner: Runner) -> None:
+    def _mean_return(self, runner: Runner) -> float:
+        scores = runner.sampler.obtain_scores(self.policy, self.n_episodes, deterministic=True)
+        return float(np.mean([score.value for score in scores]))
+
+    def _try_next_candidate(self, score: Callable[[], float]) -> float:
         if not self._returns:
             self._candidates = self.ask()
         self.policy.set_param_values(self._candidates[len(self._returns)])
-        scores = runner.sampler.obtain_scores(self.policy, self.n_episodes, deterministic=True)
-        self._returns.append(float(np.mean([score.value for score in scores])))
+        self._returns.append(result := float(score()))
         if len(self._returns) == len(self._candidates):
             self.tell(self._candidates, np.array(self._returns))
             self.generation, self._returns = self.generation + 1, []
+        return result

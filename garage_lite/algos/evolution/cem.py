@@ -22,11 +22,13 @@ class CEM(Evolution):
         elite_fraction: The share of the population that counts as the best.
         extra_std: Its square is added to the fitted variance, so that the search does not
             collapse early. That fades to nothing over `extra_generations`.
+        try_start: Let the policy's own parameters be the very first candidate.
     """
 
     elite_fraction: Fraction = 0.2
     extra_std: NonNegative = 0.25
     extra_generations: Count = 100
+    try_start: bool = False
 
     state_fields: ClassVar[tuple[str, ...]] = ("std",)
 
@@ -40,7 +42,10 @@ class CEM(Evolution):
             self.std = np.full_like(self.mean, self.search_std)
 
     def ask(self) -> np.ndarray:
-        return self._rng.normal(self.mean, self.std, (self.population_size, len(self.mean)))
+        candidates = self._rng.normal(self.mean, self.std, (self.population_size, len(self.mean)))
+        if self.try_start and not self.generation:
+            candidates[0] = self.mean
+        return candidates
 
     def tell(self, candidates: np.ndarray, returns: np.ndarray) -> None:
         n_elite = max(1, math.ceil(self.elite_fraction * len(candidates) - 1e-9))

@@ -138,3 +138,12 @@ def test_cmaes_names_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "cma", None)
     with pytest.raises(MissingExtraError, match=r"pip install.*\[evolution\]"):
         CMAES(SPEC, Plain())
+
+
+def test_a_generation_can_be_scored_by_any_function():
+    policy = Plain(BEST)
+    algo = CEM(SPEC, policy, population_size=5, try_start=True)
+    scores = algo.run_generation(lambda: -np.abs(policy.values - BEST).sum())
+    assert (len(scores), scores[0], algo.generation) == (5, 0, 1)
+    assert max(scores[1:]) < 0
+    assert_close(policy.values, BEST)
