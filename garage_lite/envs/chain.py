@@ -48,7 +48,7 @@ def time_limit(env: Any) -> int | None:
     limits: list[Any] = []
     for layer in layers(env):
         own = attributes(layer)
-        spec = own.get("spec") if inner_env(layer) is not None else getattr(layer, "spec", None)
+        spec = _own_spec(layer)
         if isinstance(spec, EnvSpec):
             limits.append(spec.max_episode_length)
             break
@@ -59,3 +59,15 @@ def time_limit(env: Any) -> int | None:
             limits.append(layer.max_episode_length)
         limits += [own.get("_max_episode_steps"), getattr(spec, "max_episode_steps", None)]
     return min((int(n) for n in limits if isinstance(n, numbers.Integral)), default=None)
+
+
+def _own_spec(layer: Any) -> Any:
+    """The spec that a layer declares, as opposed to one that it only passes on."""
+    if inner_env(layer) is None:
+        return getattr(layer, "spec", None)
+    # A wrapper in garage's style has a property, and may make episodes longer or shorter.
+    getter = getattr(getattr(type(layer), "spec", None), "fget", None)
+    if getter and not str(getter.__module__).startswith(("gymnasium.", "gym.")):
+        spec = getattr(layer, "spec", None)
+        return spec if isinstance(spec, EnvSpec) else None
+    return attributes(layer).get("spec")

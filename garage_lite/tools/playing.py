@@ -3,9 +3,7 @@
 import collections
 import contextlib
 import copy
-import ctypes.util
 import os
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +18,7 @@ from garage_lite.core.settings import Count, check
 from garage_lite.envs import GymEnv, TaskDistribution
 from garage_lite.envs.film import write_film
 from garage_lite.envs.scores import RAW_RETURN
+from garage_lite.envs.screen import allow_drawing_without_screen, has_screen
 from garage_lite.envs.statistics import freeze_statistics
 from garage_lite.envs.tasks.distribution import has_tasks
 from garage_lite.envs.tasks.multi_task import take_tasks_in_turn
@@ -76,7 +75,7 @@ def play(
     check("n_episodes", n_episodes, Count), check("max_steps", max_steps, Count)
     loading: Any = {"best": best, "allow_pickle": allow_pickle}
     policy = load_policy(run, lightest_backend(run, best=best), **loading)
-    if out is None and not _has_screen():
+    if out is None and not has_screen():
         raise ConfigError("There is no screen for a window: write a film, with --out film.gif.")
     folder, is_meta = folder_of(run), is_meta_policy(run, best=best)
     algorithm = _algorithm_that_adapts(run, loading) if is_meta and adapt else None
@@ -156,18 +155,9 @@ def _test_tasks(source: GymEnv | TaskDistribution, n_episodes: int, seed: int) -
         return list(split.test_tasks or split.sample(n_episodes))
 
 
-def _has_screen() -> bool:
-    return sys.platform != "linux" or bool({"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys())
-
-
 def _open(arguments: dict[str, Any], mode: str) -> GymEnv | TaskDistribution:
     """The env that `open_env` gives for these arguments, made to be drawn."""
-    if not _has_screen():
-        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
-        os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
-        for library in ("OSMesa", "EGL"):
-            if ctypes.util.find_library(library):
-                os.environ.setdefault("MUJOCO_GL", library.lower())
+    allow_drawing_without_screen()
     named, kwargs = arguments["env"], arguments["env_kwargs"]
     names = named if isinstance(named, list) else [named]
     if all(isinstance(name, str) and _takes_render_mode(name) for name in names):

@@ -19,6 +19,7 @@ from garage_lite.core.errors import import_extra
 from garage_lite.core.settings import Count, ImageSide, check
 from garage_lite.envs.families.family import Family, check_choice
 from garage_lite.envs.protocol import Info, StepValues
+from garage_lite.envs.screen import has_screen
 from garage_lite.envs.wrappers.base import Wrapper
 from garage_lite.envs.wrappers.frames import StackFrames
 
@@ -156,8 +157,7 @@ def _hiding_deprecations() -> Iterator[None]:
 
 def _choose_renderer() -> None:
     """Left alone, dm_control takes GLFW even without a screen. Workers inherit the choice."""
-    has_screen = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
-    if not (has_screen or "MUJOCO_GL" in os.environ or "dm_control._render" in sys.modules):
+    if not (has_screen() or "MUJOCO_GL" in os.environ or "dm_control._render" in sys.modules):
         working = (name.lower() for name in ("EGL", "OSMesa") if _starts(name))
         os.environ["MUJOCO_GL"] = next(working, "off")
 

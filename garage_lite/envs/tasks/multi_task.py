@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeAlias
 import gymnasium
 import numpy as np
 
-from garage_lite.core import ConfigError, Configurable, State, configurable
+from garage_lite.core import ConfigError, Configurable, EnvSpec, State, configurable
 from garage_lite.core.blueprint import is_rebuilding
 from garage_lite.core.env_spec import check_same_env
 from garage_lite.core.seeding import draw_seed
@@ -68,7 +68,7 @@ class MultiTaskEnv(Configurable, gymnasium.Env[Any, Any]):
         if not is_rebuilding():  # A sampler's many copies make each env only when they need it.
             specs = [self._env(task).spec for task in range(len(self.envs))]
             for task, other in enumerate(specs):
-                check_same_env(f"Task {task}", other, spec)
+                self._check_spaces(task, other, spec)
             if all(limits := [other.max_episode_length or 0 for other in specs]):
                 self.max_episode_length = self.max_episode_length or max(limits)
         self._steps_per_episode = self.max_episode_length
@@ -107,7 +107,7 @@ class MultiTaskEnv(Configurable, gymnasium.Env[Any, Any]):
         self._running = self._next_task() if self._fixed is None else self._fixed
         self._elapsed = 0
         env = self._env(self._running)
-        observation, info = env.reset(seed=draw_seed(self.np_random), options=options)
+        observation, info = env.reset(seed=self._episode_seed(), options=options)
         return self._observe(observation), self._with_task(info)
 
     def step(self, action: Any) -> StepValues:
@@ -133,12 +133,18 @@ class MultiTaskEnv(Configurable, gymnasium.Env[Any, Any]):
         for task, env_state in state["envs"].items():
             self._env(int(task))._set_recorded_state(env_state)
 
+    def _check_spaces(self, task: int, spec: EnvSpec, first: EnvSpec) -> None:
+        check_same_env(f"Task {task}", spec, first)
+
     def _next_task(self) -> int:
         if check("task_order", self.task_order, TaskOrder) == "random":  # It may be assigned.
             return self.sample_tasks(1)[0]
         task = self._turn % len(self.envs)
         self._turn = task + self._stride
         return task
+
+    def _episode_seed(self) -> int | None:
+        return draw_seed(self.np_random)
 
     def _with_task(self, info: Info) -> Info:
         return {**info, TASK_ID: self._running, TASK_NAME: self._names[self._running]}

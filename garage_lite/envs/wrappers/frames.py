@@ -15,7 +15,6 @@ from garage_lite.envs.protocol import Info, StepValues
 from garage_lite.envs.wrappers.base import Wrapper
 from garage_lite.spaces import Box, Image
 
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601, which ALE uses too.
 _RESIZABLE = ("uint8", "uint16", "int16", "float32", "float64")
 
 
@@ -70,6 +69,8 @@ class _FrameWrapper(Wrapper, abc.ABC):
 class Grayscale(_FrameWrapper):
     """Turns RGB frames into gray ones of shape (height, width)."""
 
+    _colour_weights = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601, as in ALE.
+
     def _new_space(self, frames: Box) -> Box:
         self._axis = _channel_axis(frames)
         if len(frames.shape) != 3 or frames.shape[self._axis] != 3 or frames.stacked_frames > 1:
@@ -78,7 +79,8 @@ class Grayscale(_FrameWrapper):
         return self._space(frames.low.min(), frames.high.max(), shape, image_format="NHWC")
 
     def _convert(self, frame: np.ndarray) -> np.ndarray:
-        return self.observation_space.clip(np.tensordot(frame, _LUMA, (self._axis, 0)))
+        gray = np.tensordot(frame, self._colour_weights, (self._axis, 0))
+        return self.observation_space.clip(gray)
 
 
 @configurable
@@ -88,12 +90,16 @@ class Resize(_FrameWrapper):
     width: ImageSide = field(kw_only=False)
     height: ImageSide = field(kw_only=False)
 
+    @property
+    def _rows_and_columns(self) -> tuple[int, int]:
+        return self.height, self.width
+
     def _new_space(self, frames: Box) -> Box:
         if len(frames.shape) not in (2, 3) or frames.dtype.name not in _RESIZABLE:
             raise self._refusal(f"frames with two or three axes, of {', '.join(_RESIZABLE)}")
         self._cv2 = import_extra("cv2", "atari")
         self._axis = _channel_axis(frames)
-        size = self.height, self.width
+        size = self._rows_and_columns
         shape = (frames.shape[0], *size) if self._axis == 0 else (*size, *frames.shape[2:])
         low, high = frames.low.min(), frames.high.max()
         return self._space(low, high, shape, image_format=_layout(self._axis))
@@ -107,7 +113,7 @@ class Resize(_FrameWrapper):
         return np.stack([self._resize(plane) for plane in planes], self._axis)
 
     def _resize(self, plane: np.ndarray) -> np.ndarray:
-        size = self.width, self.height
+        size = self._rows_and_columns[::-1]
         return self._cv2.resize(plane, size, interpolation=self._cv2.INTER_AREA)
 
 

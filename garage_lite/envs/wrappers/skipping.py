@@ -5,6 +5,7 @@ from dataclasses import field
 from typing import Any
 
 import numpy as np
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 
 from garage_lite.core import ConfigError, configurable
 from garage_lite.core.settings import Count
@@ -13,6 +14,9 @@ from garage_lite.envs.protocol import Info, StepValues
 from garage_lite.envs.simulators import ale
 from garage_lite.envs.wrappers.base import Wrapper
 from garage_lite.envs.wrappers.episodes import Noop
+
+#: Wrappers that change no step and count none. `gymnasium.make` adds the last two.
+_BYSTANDERS = (Noop, OrderEnforcing, PassiveEnvChecker)
 
 
 @configurable
@@ -38,7 +42,7 @@ class MaxAndSkip(Wrapper):
         if self.skip > 1:
             self._forget_stacking()
         # If no layer in between looks at steps, Atari frames that are skipped need not be fetched.
-        self._game = next(layer for layer in chain.layers(self.env) if type(layer) is not Noop)
+        self._game = next(each for each in chain.layers(self.env) if type(each) not in _BYSTANDERS)
         self._game_actions = ale.single_frame_actions(self._game)
 
     def _reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
