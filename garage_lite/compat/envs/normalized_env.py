@@ -1,0 +1,119 @@
+"""Scaled actions, and observations and rewards that are normalised by moving averages."""
+
+from typing import Any
+
+import numpy as np
+
+from garage_lite import spaces
+from garage_lite.compat._environment import EnvStep, StepType
+from garage_lite.compat._refusals import refuse
+from garage_lite.compat.envs._wrapper import EitherStyleWrapper
+from garage_lite.core.settings import Fraction, Positive, check
+from garage_lite.spaces.nested import NestedSpace
+
+__all__ = ["NormalizedEnv", "normalize"]
+
+
+class NormalizedEnv(EitherStyleWrapper):
+    """Maps actions from -1 to 1 onto the env's bounds. `normalize` is this class.
+
+    `action_space` stays the inner env's, although it takes actions of another range. Actions that
+    are discrete or unbounded pass as they are. `observation_space` changes only if it could not
+    hold the normalised values.
+
+    Args:
+        scale_reward: Multiplies rewards, after any normalisation.
+        normalize_obs: Whether to standardise observations by a moving mean and variance.
+        normalize_reward: Whether to divide rewards by their moving standard deviation.
+        expected_action_scale: The action that maps onto the upper bound.
+        flatten_obs: Whether normalised observations are vectors, or keep their shape.
+        obs_alpha: The weight of the newest observation in the moving averages.
+        reward_alpha: The weight of the newest reward.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        scale_reward: float = 1.0,
+        normalize_obs: bool = False,
+        normalize_reward: bool = False,
+        expected_action_scale: float = 1.0,
+        flatten_obs: bool = True,
+        obs_alpha: float = 0.001,
+        reward_alpha: float = 0.001,
+    ) -> None:
+        super().__init__(env)
+        self._scale_reward = scale_reward
+        self._flatten_obs = flatten_obs
+        self._actions = self._observations = self._rewards = None
+        actions = spaces.from_gym(self._env.action_space)
+        if isinstance(actions, spaces.Box) and actions.is_bounded():
+            scale = check("expected_action_scale", expected_action_scale, Positive)
+            self._actions = _ActionScale(actions, scale)
+        if normalize_reward:
+            self._rewards = _MovingMoments(check("reward_alpha", reward_alpha, Fraction))
+        if normalize_obs:
+            self._observations = _MovingMoments(check("obs_alpha", obs_alpha, Fraction))
+            self._inner_space = spaces.from_gym(self._env.observation_space)
+            self._set_observation_space(self._normalized_space(self._inner_space))
+
+    def _step(self, action: Any) -> EnvStep:
+        step = self._env.step(action if self._actions is None else self._actions.scale(action))
+        reward = step.reward
+        if self._rewards is not None:
+            self._rewards.update(reward)
+            reward = float(reward / self._rewards.std)
+        spec = self._spec or step.env_spec
+        observation, reward = self._observe(step.observation), reward * self._scale_reward
+        return EnvStep(spec, action, reward, observation, step.env_info, StepType(step.step_type))
+
+    def _observe(self, observation: Any) -> Any:
+        if (moments := self._observations) is None:
+            return observation
+        values = self._inner_space.flatten(observation)
+        moments.update(values)
+        values = (values - moments.mean) / moments.std
+        return values if self._flatten_obs else self.observation_space.unflatten(values)
+
+    def _normalized_space(self, space: spaces.Space) -> spaces.Space:
+        if isinstance(space, spaces.Box):
+            shape = (space.flat_dim,) if self._flatten_obs else space.shape
+            fits = space.dtype.kind == "f" and space.shape == shape
+            return space if fits else spaces.Box(-np.inf, np.inf, shape)
+        if self._flatten_obs:
+            return spaces.Box(-np.inf, np.inf, (space.flat_dim,))
+        if not isinstance(space, NestedSpace):
+            advice = f"A normalised value no longer lies in {space}: leave flatten_obs out."
+            refuse(self, "flatten_obs", False, advice)
+        kind: Any = type(space)
+        return kind(space.pack([self._normalized_space(part) for _, part in space.parts()]))
+
+
+normalize = NormalizedEnv
+
+
+class _ActionScale:
+    def __init__(self, bounds: spaces.Box, expected_scale: float) -> None:
+        self.bounds = bounds
+        low, high = bounds.low.astype(np.float64), bounds.high.astype(np.float64)
+        self.centre, self.gain = (high + low) / 2, (high - low) / (2 * expected_scale)
+
+    def scale(self, action: Any) -> np.ndarray:
+        return self.bounds.clip(self.centre + self.gain * np.asarray(action))
+
+
+class _MovingMoments:
+    """An exponentially weighted mean and variance, which start from 0 and 1."""
+
+    def __init__(self, weight: float) -> None:
+        self.weight = weight
+        self.mean: Any = np.float64(0.0)
+        self.variance: Any = np.float64(1.0)
+
+    @property
+    def std(self) -> Any:
+        return np.sqrt(self.variance) + 1e-8
+
+    def update(self, value: Any) -> None:
+        self.mean = self.mean + self.weight * (value - self.mean)
+        self.variance = self.variance + self.weight * ((value - self.mean) ** 2 - self.variance)

@@ -1,0 +1,11 @@
+"""Resized frames, with garage's order of the sides."""
+
+from garage_lite.envs import wrappers
+
+
+class Resize(wrappers.Resize):
+    """Resizes frames to the shape (width, height), by averaging over areas. Needs OpenCV."""
+
+    @property
+    def _rows_and_columns(self) -> tuple[int, int]:
+        return self.width, self.height
