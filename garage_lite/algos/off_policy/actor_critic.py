@@ -1,6 +1,7 @@
 """The critics and the gradient step that DDPG, TD3 and SAC share."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -12,7 +13,7 @@ from garage_lite.components import Component, ContinuousQFunction
 from garage_lite.core import ConfigError, Optimizer, Tensor, configurable, tree
 from garage_lite.core.schedules import Schedule
 from garage_lite.core.seeding import draw_seed
-from garage_lite.core.settings import EnsembleSize, Fraction, Positive
+from garage_lite.core.settings import EnsembleSize, Fraction, Positive, Real
 from garage_lite.core.tree import Tree
 
 
@@ -28,6 +29,7 @@ class ActorCritic(OffPolicyAlgorithm, WithOptimizers):
         value_lr: The critics' rate. By default `lr`.
         tau: How far the target networks move towards the networks at each update.
         n_critics: By default as many as were given. More are copies of the first, with new weights.
+        min_target: The critics' targets are clipped to this and `max_target`, where they are set.
         critics: The Q-functions.
         target_critics: Their slowly following copies.
     """
@@ -38,6 +40,8 @@ class ActorCritic(OffPolicyAlgorithm, WithOptimizers):
     tau: Fraction = 0.005
     max_grad_norm: Positive | None = None
     n_critics: EnsembleSize | None = None
+    min_target: Real | None = None
+    max_target: Real | None = None
 
     #: The arguments that hold the Q-functions.
     _critic_names: ClassVar[tuple[str, ...]] = ("qf1", "qf2")
@@ -67,6 +71,9 @@ class ActorCritic(OffPolicyAlgorithm, WithOptimizers):
                 f"n_critics is {self.n_critics}, but {name} was given {len(critics)} Q-functions. "
                 "For one critic, pass None as qf2."
             )
+        low, high = self._target_range()
+        if low > high:
+            raise ConfigError(f"min_target ({low}) must not exceed max_target ({high}).")
         if not self.env_spec.action_space.is_bounded():
             raise ConfigError(f"{name} needs bounded actions, not {self.env_spec.action_space}.")
 
@@ -110,7 +117,7 @@ class ActorCritic(OffPolicyAlgorithm, WithOptimizers):
     def critic_loss(self, batch: Minibatch) -> Loss:
         """The sum of each critic's `value_loss`. The first critic's errors set the priorities."""
         with self.backend.no_grad():
-            targets = self.targets(batch)
+            targets = self.clipped_targets(batch)
         values = [critic(batch.observations, batch.actions)[:, 0] for critic in self.critics]
         losses = [Loss.of(self.value_loss(each, targets, batch)) for each in values]
         return functools.reduce(Loss.plus, losses).with_defaults(
@@ -126,10 +133,19 @@ class ActorCritic(OffPolicyAlgorithm, WithOptimizers):
     def policy_loss(self, batch: Minibatch) -> Loss | Tensor:
         raise NotImplementedError
 
+    def clipped_targets(self, batch: Minibatch) -> Tensor:
+        """`targets`, from `min_target` to `max_target`."""
+        targets, limits = self.targets(batch), self._target_range()
+        return targets if all(map(math.isinf, limits)) else self.backend.clip(targets, *limits)
+
     def min_q(self, critics: Sequence[Component], observations: Tree, actions: Tensor) -> Tensor:
         """The least of the critics' values, of shape (n,)."""
         values = [critic(observations, actions)[:, 0] for critic in critics]
         return functools.reduce(self.backend.minimum, values)
+
+    def _target_range(self) -> tuple[float, float]:
+        low, high = self.min_target, self.max_target
+        return -math.inf if low is None else low, math.inf if high is None else high
 
     def _given_critics(self) -> list[Any]:
         return tree.leaves([getattr(self, name) for name in self._critic_names])

@@ -207,7 +207,10 @@ class OffPolicyAlgorithm(Algorithm):
 
     def replay(self, step: Callable[[Minibatch], Loss], n_minibatches: int) -> None:
         """Run a method such as `gradient_step`, compiled, on new minibatches, and log it."""
-        transitions = self.sample(n_minibatches)
+        self.replay_on(step, self.sample(n_minibatches))
+
+    def replay_on(self, step: Callable[[Minibatch], Loss], transitions: Transitions) -> None:
+        """As `replay`, on minibatches from elsewhere, in the form that `sample` gives."""
         loop = self._compiled_methods.get(step, lambda: self.compiled_loop(_as_tensors(step)))
         metrics, *td_errors = loop(self.prepare(transitions))
         if transitions.ids is not None:

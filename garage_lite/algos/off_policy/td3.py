@@ -14,7 +14,7 @@ from garage_lite.components import ContinuousQFunction
 from garage_lite.components.policies import DeterministicMLPPolicy
 from garage_lite.core import Tensor, configurable
 from garage_lite.core.schedules import Schedule
-from garage_lite.core.settings import Count, NonNegative
+from garage_lite.core.settings import Count, NonNegative, Positive
 from garage_lite.core.tree import Tree
 from garage_lite.functional import bootstrapped_targets, mean_squared_error
 from garage_lite.sampler import Exploration
@@ -37,6 +37,8 @@ class TD3(ActorCritic):
         policy_delay: Steps of the Q-functions for each step of the policy and the targets.
         target_noise_std: The smoothing noise, as a share of half the range of each action.
         target_noise_clip: Its limit, in the same unit.
+        scale_target_noise: False puts those two in the actions' own units.
+        target_action_limit: Clip the smoothed actions to plus or minus this, and not to the bounds.
     """
 
     qf1: ContinuousQFunction = field(kw_only=False)
@@ -46,6 +48,8 @@ class TD3(ActorCritic):
     policy_delay: Count = 2
     target_noise_std: NonNegative = 0.2
     target_noise_clip: NonNegative = 0.5
+    scale_target_noise: bool = True
+    target_action_limit: Positive | None = None
 
     state_fields: ClassVar[tuple[str, ...]] = ("target_policy", "_critic_steps")
 
@@ -82,8 +86,11 @@ class TD3(ActorCritic):
         jitter = b.clip(
             self.target_noise_std * noise, -self.target_noise_clip, self.target_noise_clip
         )
-        actions = self.target_policy(next_observations).mode + jitter * (high - low) / 2
-        return b.clip(actions, low, high)
+        if self.scale_target_noise:
+            jitter = jitter * (high - low) / 2
+        if self.target_action_limit is not None:
+            low, high = -self.target_action_limit, self.target_action_limit
+        return b.clip(self.target_policy(next_observations).mode + jitter, low, high)
 
     def targets(self, batch: Minibatch) -> Tensor:
         """What the critics are regressed on. It runs without gradients."""
