@@ -1,0 +1,1 @@
+"""What garage's off-policy algorithms share, on torch and on TensorFlow."""

@@ -1,0 +1,43 @@
+"""What DQN is on both frameworks."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from garage_lite import algos
+from garage_lite.algos import Minibatch
+from garage_lite.compat._off_policy.base import OffPolicy, configure
+from garage_lite.core.settings import Count, check
+
+
+class QLearning(OffPolicy):
+    """The target network is copied after every `_target_update_freq` rounds, from round 0 on."""
+
+    core: algos.DQN
+
+    _columns: ClassVar[Mapping[str, str]] = {
+        "Loss": "QFunction/AverageQFunctionLoss",
+        "AverageQ": "QFunction/AverageQ",
+    }
+
+    def _build_core(
+        self,
+        policy: Any,
+        qf: Any,
+        optimizer: Mapping[str, Any],
+        target_update_freq: int,
+        **settings: Any,
+    ) -> None:
+        """From the core's networks, and keywords of `Backend.optimizer` and of the core's DQN."""
+        self._target_update_freq = check("target_update_freq", target_update_freq, Count)
+        if "lr" in optimizer:
+            settings["lr"] = optimizer["lr"]
+        self.core = algos.DQN(self.env_spec, policy, qf, optimizer=optimizer["kind"], **settings)
+        configure(self.core.optimizer, optimizer)
+
+    def _take_gradient_steps(self, itr: int) -> None:
+        self._replay(self.core.gradient_step, self.core.gradient_steps)
+        if itr % self._target_update_freq == 0:
+            self.core.update_targets()
+
+    def _log_minibatch(self, batch: Minibatch) -> None:
+        self._log_values(self.core.predictions(batch), self.core.targets(batch))

@@ -1,0 +1,36 @@
+"""Normal noise of a falling size."""
+
+from typing import Any
+
+from garage_lite.compat.np.exploration_policies._noises import IndependentNoise
+from garage_lite.compat.np.exploration_policies._translated import DecayingExploration
+from garage_lite.core import EnvSpec
+from garage_lite.sampler import Exploration
+
+
+class AddGaussianNoise(DecayingExploration):
+    """Adds normal noise to each action, and clips the sum to the bounds.
+
+    Its standard deviation, in the actions' own units, falls from `max_sigma` to `min_sigma` over
+    `decay_ratio * total_timesteps` steps.
+    """
+
+    _column = "AddGaussianNoise/Sigma"
+
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        policy: Any,
+        total_timesteps: float,
+        max_sigma: float = 1.0,
+        min_sigma: float = 0.1,
+        decay_ratio: float = 1.0,
+    ) -> None:
+        super().__init__(env_spec, policy, max_sigma, min_sigma, total_timesteps * decay_ratio)
+        self._require_box()
+
+    def _sigma(self) -> float:
+        return self._strength()
+
+    def _core_exploration(self) -> Exploration:
+        return IndependentNoise(std=self._sigma())

@@ -1,0 +1,42 @@
+"""Random actions with a falling probability."""
+
+from typing import Any
+
+from garage_lite.compat.np.exploration_policies._translated import DecayingExploration
+from garage_lite.core import EnvSpec
+from garage_lite.sampler import EpsilonGreedy, Exploration
+
+
+class EpsilonGreedyPolicy(DecayingExploration):
+    """Takes a uniformly random action with probability epsilon.
+
+    Epsilon falls from `max_epsilon` to `min_epsilon` over `decay_ratio * total_timesteps` steps.
+    """
+
+    _column = "EpsilonGreedyPolicy/Epsilon"
+
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        policy: Any,
+        *,
+        total_timesteps: float,
+        max_epsilon: float = 1.0,
+        min_epsilon: float = 0.02,
+        decay_ratio: float = 0.1,
+    ) -> None:
+        super().__init__(env_spec, policy, max_epsilon, min_epsilon, total_timesteps * decay_ratio)
+
+    # The policy's info is left out: a deterministic rollout would take its mean for the action.
+
+    def get_action(self, observation: Any) -> tuple[Any, dict[str, Any]]:
+        return super().get_action(observation)[0], {}
+
+    def get_actions(self, observations: Any) -> tuple[Any, dict[str, Any]]:
+        return super().get_actions(observations)[0], {}
+
+    def _epsilon(self) -> float:
+        return self._strength()
+
+    def _core_exploration(self) -> Exploration:
+        return EpsilonGreedy(self._epsilon())

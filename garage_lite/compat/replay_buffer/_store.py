@@ -1,0 +1,105 @@
+"""Keeps paths in the core's columns.
+
+The core's own buffer takes only an env's transitions, from a fixed number of envs. A path may have
+any keys, and come from anywhere.
+"""
+
+import bisect
+from typing import NamedTuple
+
+import numpy as np
+
+from garage_lite import spaces
+from garage_lite.compat.replay_buffer._paths import Path, length_of
+from garage_lite.core import Configurable, configurable
+from garage_lite.replay_buffer.columns import FrameColumn, Ring, holds_frames
+
+_OBSERVATION_KEYS = ("observations", "next_observations")
+
+
+class RowFormat(NamedTuple):
+    width: int
+    dtype: str
+
+
+@configurable
+class PathStore(Configurable):
+    """The newest `capacity` rows, each known by its running number.
+
+    Attributes:
+        frame_space: That of the observations, if they are pictures. Each frame is then kept once.
+    """
+
+    capacity: int
+    formats: dict[str, RowFormat]
+    frame_space: spaces.Box | None = None
+
+    state_fields = ("_rings", "_frames", "_path_starts", "_n_rows", "_n_paths")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        in_frames, self._frames = (), None
+        if self.frame_space is not None:
+            in_frames = _OBSERVATION_KEYS
+            self._frames = FrameColumn(self.frame_space, self.capacity, n_envs=1)
+        self._rings = {
+            key: Ring(self.capacity, (width,), dtype)
+            for key, (width, dtype) in self.formats.items()
+            if key not in in_frames
+        }
+        self._path_starts = Ring(self.capacity, (), np.int64)
+        self._n_rows = self._n_paths = 0
+
+    @classmethod
+    def suiting(cls, path: Path, capacity: int, space: spaces.Space | None) -> "PathStore":
+        """An empty store for paths like this one, whose observations may be of this space."""
+        formats = {key: RowFormat(rows.shape[1], rows.dtype.str) for key, rows in path.items()}
+        frame_space = None
+        if isinstance(space, spaces.Box) and holds_frames(space):
+            picture = RowFormat(space.flat_dim, space.dtype.str)
+            if all(formats.get(key) == picture for key in _OBSERVATION_KEYS):
+                frame_space = space
+        return cls(capacity=capacity, formats=formats, frame_space=frame_space)
+
+    def __len__(self) -> int:
+        return min(self._n_rows, self.capacity)
+
+    def add(self, rows: Path, starts: np.ndarray) -> None:
+        """Take the rows of paths that begin at these positions. A refusal changes nothing."""
+        widths = {key: array.shape[1] for key, array in rows.items()}
+        if widths != (expected := {key: each.width for key, each in self.formats.items()}):
+            raise ValueError(
+                f"This buffer's paths have rows of the lengths {expected}, so it cannot take one "
+                f"of {widths}. Give every path the same keys, or call clear() first."
+            )
+        if self._frames is not None and self.frame_space is not None:
+            pair = [self.frame_space.batch(rows[key])[:, None] for key in _OBSERVATION_KEYS]
+            self._frames.check(*pair)
+            self._frames.append(pair[0], pair[1], self._n_rows)
+        for key, ring in self._rings.items():
+            ring.append(rows[key])
+        self._path_starts.append(self._n_rows + starts)
+        self._n_rows += length_of(rows)
+        self._n_paths += len(starts)
+
+    def draw_rows(self, n_rows: int) -> Path:
+        return self._gather(np.random.randint(self._n_rows - len(self), self._n_rows, n_rows))
+
+    def draw_path(self) -> Path:
+        """One of those that have lost no row yet."""
+        known = range(max(self._n_paths - self.capacity, 0), self._n_paths)
+        first_whole = bisect.bisect_left(known, self._n_rows - len(self), key=self._start_of)
+        number = np.random.randint(known[first_whole], self._n_paths)
+        return self._gather(np.arange(self._start_of(number), self._start_of(number + 1)))
+
+    def _start_of(self, path_number: int) -> int:
+        is_stored = path_number < self._n_paths
+        return int(self._path_starts[np.array(path_number)]) if is_stored else self._n_rows
+
+    def _gather(self, ids: np.ndarray) -> Path:
+        rows = {key: ring[ids] for key, ring in self._rings.items()}
+        if self._frames is not None:
+            pair = self._frames.current(ids), self._frames.following(ids)
+            for key, stacks in zip(_OBSERVATION_KEYS, pair, strict=True):
+                rows[key] = stacks.reshape(len(ids), self.formats[key].width)
+        return {key: rows[key] for key in self.formats}

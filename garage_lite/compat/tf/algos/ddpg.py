@@ -1,0 +1,85 @@
+"""Deep deterministic policy gradient."""
+
+import math
+from typing import Any
+
+import tensorflow as tf
+
+from garage_lite import algos
+from garage_lite.compat._facade import core_of
+from garage_lite.compat._functions import _Default
+from garage_lite.compat._off_policy.actor_critic import ActorCritic, target_limits
+from garage_lite.compat._off_policy.base import fixed_evaluation
+from garage_lite.compat.replay_buffer.path_buffer import PathBuffer
+from garage_lite.compat.sampler.sampler import Sampler
+from garage_lite.compat.tf.algos._off_policy import optimizer_for
+from garage_lite.core import EnvSpec
+
+_DEFAULT_POLICY_LR, _DEFAULT_QF_LR = _Default(1e-4), _Default(1e-3)
+
+
+class DDPG(ActorCritic):
+    """An epoch is `steps_per_epoch` rounds of collecting and learning, and one evaluation.
+
+    Args:
+        n_train_steps: The gradient steps of a round.
+        clip_return: The limit of the size of the Q-function's targets.
+        clip_pos_returns: Keep those targets at or below 0.
+    """
+
+    private_hooks = ("_init_opt", "_train_once", "_optimize_policy")
+
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        policy: Any,
+        qf: Any,
+        replay_buffer: PathBuffer,
+        sampler: Sampler | None = None,
+        *,
+        steps_per_epoch: int = 20,
+        n_train_steps: int = 50,
+        buffer_batch_size: int = 64,
+        min_buffer_size: float = 10_000,
+        max_episode_length_eval: int | None = None,
+        exploration_policy: Any = None,
+        target_update_tau: float = 0.01,
+        discount: float = 0.99,
+        policy_weight_decay: float = 0,
+        qf_weight_decay: float = 0,
+        policy_optimizer: Any = tf.compat.v1.train.AdamOptimizer,
+        qf_optimizer: Any = tf.compat.v1.train.AdamOptimizer,
+        policy_lr: float | _Default = _DEFAULT_POLICY_LR,
+        qf_lr: float | _Default = _DEFAULT_QF_LR,
+        clip_pos_returns: bool = False,
+        clip_return: float = math.inf,
+        max_action: float | None = None,
+        reward_scale: float = 1.0,
+        name: str = "DDPG",
+        max_path_length: int | None = None,
+    ) -> None:
+        del max_action  # garage's DDPG never reads it.
+        del name  # It named a part of TensorFlow 1's graph.
+        super().__init__(
+            env_spec,
+            policy,
+            sampler,
+            max_path_length,
+            replay_buffer=replay_buffer,
+            exploration_policy=exploration_policy,
+            steps_per_epoch=steps_per_epoch,
+            buffer_batch_size=buffer_batch_size,
+            evaluation=fixed_evaluation(env_spec, max_episode_length_eval),
+        )
+        self._qf = qf
+        self._build_core(
+            algos.DDPG,
+            [core_of(qf)],
+            optimizer_for(policy_optimizer, policy_lr, policy_weight_decay),
+            optimizer_for(qf_optimizer, qf_lr, qf_weight_decay),
+            tau=target_update_tau,
+            discount=discount,
+            reward_scale=reward_scale,
+            **target_limits(clip_return, clip_pos_returns),
+            **self._shared_settings(min_buffer_size, n_train_steps),
+        )

@@ -1,0 +1,78 @@
+"""Deep Q-learning."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import tensorflow as tf
+
+from garage_lite.compat._facade import core_of
+from garage_lite.compat._functions import _Default
+from garage_lite.compat._off_policy.base import fixed_evaluation
+from garage_lite.compat._off_policy.q_learning import QLearning
+from garage_lite.compat.replay_buffer.path_buffer import PathBuffer
+from garage_lite.compat.sampler.sampler import Sampler
+from garage_lite.compat.tf.algos._off_policy import optimizer_for
+from garage_lite.core import EnvSpec
+
+_DEFAULT_QF_LR = 1e-3
+
+
+class DQN(QLearning):
+    """An epoch is `steps_per_epoch` rounds of collecting and learning, and one evaluation.
+
+    Args:
+        n_train_steps: The gradient steps of a round.
+        target_network_update_freq: Rounds between copies to the target network.
+        grad_norm_clipping: The limit of the norm of all gradients together.
+    """
+
+    private_hooks = ("_init_opt", "_train_once", "_optimize_policy")
+    _columns: ClassVar[Mapping[str, str]] = {**QLearning._columns, "Loss": "DQN/QFLossMean"}
+
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        policy: Any,
+        qf: Any,
+        replay_buffer: PathBuffer,
+        sampler: Sampler | None = None,
+        exploration_policy: Any = None,
+        steps_per_epoch: int = 20,
+        min_buffer_size: float = 10_000,
+        buffer_batch_size: int = 64,
+        max_episode_length_eval: int | None = None,
+        n_train_steps: int = 50,
+        qf_lr: float = _DEFAULT_QF_LR,
+        qf_optimizer: Any = tf.compat.v1.train.AdamOptimizer,
+        discount: float = 1.0,
+        target_network_update_freq: int = 5,
+        grad_norm_clipping: float | None = None,
+        double_q: bool = False,
+        reward_scale: float = 1.0,
+        name: str = "DQN",
+        max_path_length: int | None = None,
+    ) -> None:
+        del name  # It named a part of TensorFlow 1's graph.
+        super().__init__(
+            env_spec,
+            policy,
+            sampler,
+            max_path_length,
+            replay_buffer=replay_buffer,
+            exploration_policy=exploration_policy,
+            steps_per_epoch=steps_per_epoch,
+            buffer_batch_size=buffer_batch_size,
+            evaluation=fixed_evaluation(env_spec, max_episode_length_eval),
+        )
+        self._qf = qf
+        self._build_core(
+            core_of(policy),
+            core_of(qf),
+            optimizer_for(qf_optimizer, _Default(qf_lr) if qf_lr == _DEFAULT_QF_LR else qf_lr),
+            target_network_update_freq,
+            double=double_q,
+            discount=discount,
+            reward_scale=reward_scale,
+            max_grad_norm=grad_norm_clipping,
+            **self._shared_settings(min_buffer_size, n_train_steps),
+        )

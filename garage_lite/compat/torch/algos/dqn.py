@@ -1,0 +1,125 @@
+"""Deep Q-learning."""
+
+from typing import Any
+
+import torch
+
+from garage_lite.compat._facade import core_of
+from garage_lite.compat._functions import _Default
+from garage_lite.compat._off_policy.evaluation import Evaluation
+from garage_lite.compat._off_policy.q_learning import QLearning
+from garage_lite.compat._performance import Performance
+from garage_lite.compat.replay_buffer.path_buffer import PathBuffer
+from garage_lite.compat.sampler.sampler import Sampler
+from garage_lite.compat.torch._adapters import core_greedy_policy, core_q_function
+from garage_lite.compat.torch.algos._off_policy import moved, optimizer_for
+from garage_lite.compat.trainer import Trainer
+from garage_lite.components.policies import DiscreteQFArgmaxPolicy
+from garage_lite.core import EnvSpec, tabular
+from garage_lite.replay_buffer import Transitions
+
+_DEFAULT_QF_LR = _Default(1e-3)
+
+
+class DQN(QLearning):
+    """An epoch is an evaluation, and then `steps_per_epoch` rounds of collecting and learning.
+
+    The first `min_buffer_size` steps are collected before all of that.
+
+    Args:
+        n_train_steps: The gradient steps of a round.
+        deterministic_eval: Evaluate `policy`, and not `exploration_policy`.
+        clip_rewards: The limit of each reward, after `reward_scale`.
+        clip_gradient: The limit of the gradients' norm.
+        target_update_freq: Rounds between copies to the target network.
+    """
+
+    private_hooks = ("_train_once", "_optimize_qf", "_log_eval_results")
+
+    def __init__(
+        self,
+        env_spec: EnvSpec,
+        policy: Any,
+        qf: torch.nn.Module,
+        replay_buffer: PathBuffer,
+        sampler: Sampler | None = None,
+        exploration_policy: Any = None,
+        eval_env: Any = None,
+        double_q: bool = True,
+        qf_optimizer: Any = torch.optim.Adam,
+        *,
+        steps_per_epoch: int = 20,
+        n_train_steps: int = 50,
+        max_episode_length_eval: int | None = None,
+        deterministic_eval: bool = False,
+        buffer_batch_size: int = 64,
+        min_buffer_size: float = 10_000,
+        num_eval_episodes: int = 10,
+        discount: float = 0.99,
+        qf_lr: float | _Default = _DEFAULT_QF_LR,
+        clip_rewards: float | None = None,
+        clip_gradient: float | None = 10,
+        target_update_freq: int = 5,
+        reward_scale: float = 1.0,
+        max_path_length: int | None = None,
+    ) -> None:
+        super().__init__(
+            env_spec,
+            policy,
+            sampler,
+            max_path_length,
+            replay_buffer=replay_buffer,
+            exploration_policy=exploration_policy,
+            steps_per_epoch=steps_per_epoch,
+            buffer_batch_size=buffer_batch_size,
+            evaluation=Evaluation(
+                num_eval_episodes,
+                max_episode_length_eval or max_path_length,
+                deterministic=deterministic_eval,
+                explores=not deterministic_eval,
+            ),
+            eval_env=eval_env,
+        )
+        self._qf, self._clip_rewards = qf, clip_rewards
+        self._recent_returns: list[float] = []
+        core_policy = core_of(policy)
+        if not isinstance(core_policy, DiscreteQFArgmaxPolicy):
+            core_policy = core_greedy_policy(policy, qf, env_spec)
+        self._build_core(
+            core_policy,
+            core_q_function(qf, env_spec),
+            optimizer_for(qf_optimizer, qf_lr),
+            target_update_freq,
+            double=double_q,
+            discount=discount,
+            reward_scale=reward_scale,
+            max_grad_norm=clip_gradient,
+            **self._shared_settings(min_buffer_size, n_train_steps),
+        )
+
+    def to(self, device: torch.device | str | None = None) -> None:
+        """Move the networks and the optimizer, by default to `global_device()`."""
+        self.core = moved(self.core, [self.policy, self._qf], device)
+
+    def _run_epoch(self, trainer: Trainer) -> None:
+        if (n_missing := self.core.min_buffer_size - self.replay_buffer.n_transitions_stored) > 0:
+            self._store(trainer.obtain_episodes(trainer.step_itr, n_missing))
+        self._evaluate(trainer)
+        for _ in range(self._steps_per_epoch):
+            self._run_round(trainer)
+            trainer.step_itr += 1
+
+    def _evaluate(self, trainer: Trainer) -> Performance:
+        performance = super()._evaluate(trainer)
+        self._recent_returns = recent = [*self._recent_returns, *performance.returns.tolist()][
+            -100:
+        ]
+        tabular.record("Evaluation/100EpRewardMean", sum(recent) / len(recent))
+        return performance
+
+    def _draw(self, n_minibatches: int) -> Transitions:
+        transitions = super()._draw(n_minibatches)
+        if self._clip_rewards is None:
+            return transitions
+        limit = self._clip_rewards / self.core.reward_scale  # The core scales them afterwards.
+        return transitions._replace(rewards=transitions.rewards.clip(-limit, limit))
