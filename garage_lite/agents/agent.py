@@ -25,6 +25,7 @@ from garage_lite.core import (
 )
 from garage_lite.core.env_spec import check_not_empty
 from garage_lite.core.errors import unknown_name
+from garage_lite.core.hints import translate, unknown_setting
 from garage_lite.core.settings import Count, EnvCount, Natural, Sizes, check
 from garage_lite.core.state import capture, generators_in, restore
 from garage_lite.core.tree import Tree
@@ -69,6 +70,7 @@ class Agent(Configurable, abc.ABC):
         if env_spec is None and isinstance(state_size, EnvSpec):
             env_spec, state_size = state_size, None
         if env_spec is None:
+            _refuse_other_names_of_sizes(type(self), settings)
             is_discrete = self._discrete_by_default if is_discrete is None else is_discrete
             env_spec = _spec(state_size, action_size, is_discrete, action_min, action_max)
         elif any(size is not None for size in (state_size, action_size, action_min, action_max)):
@@ -277,6 +279,14 @@ def _checked(state: Any) -> AgentState:
             "For a file, use AgentState.load(path)."
         )
     return state
+
+
+def _refuse_other_names_of_sizes(cls: type, settings: Mapping[str, Any]) -> None:
+    """Other settings are checked later, which needs the sizes."""
+    sizes = ("state_size", "action_size", "env_spec")
+    for name in settings:
+        if (translation := translate(name, sizes, [cls])) and translation.ours in sizes:
+            raise ConfigError(unknown_setting(f"{cls.__name__} setting", name, sizes, [cls]))
 
 
 def _spec(state_size: Any, action_size: Any, is_discrete: bool, low: Any, high: Any) -> EnvSpec:

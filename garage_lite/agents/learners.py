@@ -1,6 +1,6 @@
 """Agents that learn, each a thin layer over the algorithm of the same name."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -24,6 +24,7 @@ from garage_lite.core import (
 from garage_lite.core.attributes import package_of
 from garage_lite.core.blueprint import is_rebuilding
 from garage_lite.core.errors import warn_caller
+from garage_lite.core.hints import advise_assignment
 from garage_lite.core.settings import Count, check
 from garage_lite.core.state import borrowing, capture, restore
 from garage_lite.core.tree import Tree
@@ -326,10 +327,12 @@ def agent_for(algo: Any, env_spec: EnvSpec, settings: Mapping[str, Any]) -> Lear
     return AlgorithmAgent(env_spec, algo=algo, **settings)
 
 
-def warn_if_setting(name: str, settings: Container[str], algorithm: str) -> None:
+def warn_if_setting(name: str, settings: Collection[str], algorithm: str) -> None:
     """An agent's settings are those of its algorithm, which an assignment to it would miss."""
     if name in settings:
         warn_caller(f"Assigning {name} to an agent has no effect: set {algorithm}.{name}.")
+    elif advice := advise_assignment(name, settings, Agent, f"{algorithm}."):
+        warn_caller(f"Assigning {name} to an agent has no effect.{advice}")
 
 
 def _warn_of_own_loop(cls: type) -> None:

@@ -8,7 +8,7 @@ from garage_lite.agents.state import PLACEMENT
 from garage_lite.core import ConfigError, StepBatch, new_generator
 from garage_lite.core.action_masks import MaskLayout, has_action_mask
 from garage_lite.core.env_spec import ACTION_MASK
-from garage_lite.core.errors import unknown_name
+from garage_lite.core.hints import unknown_setting
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.tree import Tree
 
@@ -21,7 +21,7 @@ class RandomAgent(Agent):
 
     def _build(self, settings: dict[str, Any]) -> dict[str, Any]:
         for name in settings.keys() - PLACEMENT:
-            raise ConfigError(unknown_name("RandomAgent setting", name, PLACEMENT))
+            raise ConfigError(unknown_setting("RandomAgent setting", name, PLACEMENT))
         self._rng, self._space = new_generator(), copy.deepcopy(self.env_spec.action_space)
         self._is_masked = has_action_mask(self.env_spec)
         return settings

@@ -5,21 +5,11 @@ from typing import Any
 
 from garage_lite.core import ConfigError, bytecode
 from garage_lite.core.adjustable import setting_types
-from garage_lite.core.attributes import package_of
+from garage_lite.core.attributes import library_names, package_of
 from garage_lite.core.errors import warn_caller
+from garage_lite.core.hints import advise_assignment
 from garage_lite.core.naming import cached_by_class
 
-_OUR_WORDS = {
-    "actor_lr": "policy_lr",
-    "alpha": "temperature",
-    "clip_coef": "clip_range",
-    "critic_lr": "value_lr",
-    "ent_coef": "entropy_weight",
-    "gamma": "discount",
-    "learning_rate": "lr",
-    "n_epochs": "update_epochs",
-    "vf_coef": "value_weight",
-}
 _OF_THE_RUN = {"batch_size", "eval_episodes", "eval_gap", "n_envs", "n_workers", "seed", "steps"}
 _OF_THE_RUN |= {"cuda_graphs", "deterministic_kernels", "n_threads"}
 
@@ -29,8 +19,7 @@ def check_new_attribute(algorithm: Any, name: str, value: Any) -> None:
     cls = type(algorithm)
     if name in _names_in_users_code(cls) or name in setting_types(cls) or callable(value):
         return
-    ours = _OUR_WORDS.get(name)
-    advice = f" Assign {ours} instead." if ours in setting_types(cls) else ""
+    advice = "" if name in library_names(cls) else advise_assignment(name, setting_types(cls), cls)
     if isinstance(getattr(cls, name, None), types.FunctionType):
         raise ConfigError(f"{cls.__name__}.{name} is a method, and no setting.{advice}")
     if name in _OF_THE_RUN:

@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from typing import Any, Self, TypeVar, dataclass_transform
 
 from garage_lite.core import constructors, devices, naming, pickling, seeding, settings
-from garage_lite.core.errors import StorageError, UnknownSettingError, unknown_name
+from garage_lite.core.errors import StorageError, UnknownSettingError
+from garage_lite.core.hints import unknown_setting
 from garage_lite.core.naming import cached_by_class
 from garage_lite.core.state import State, Stateful
 
@@ -37,9 +38,8 @@ class Configurable(Stateful):
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         if (known := _keywords(cls)) is not None and not known.issuperset(kwargs):
             name = next(name for name in kwargs if name not in known)
-            raise UnknownSettingError(
-                unknown_name(f"{cls.__name__} setting", name, _signature(cls).parameters)
-            )
+            message = unknown_setting(f"{cls.__name__} setting", name, known, [cls])
+            raise UnknownSettingError(message)
         self = super().__new__(cls)
         if not _has_generated_init(cls):
             # A partial is opaque to frameworks that search attributes for variables.

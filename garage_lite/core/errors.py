@@ -2,10 +2,14 @@
 
 import difflib
 import importlib
+import re
 import sys
 import warnings
 from collections.abc import Iterable
 from types import ModuleType
+
+# One wrong letter in five passes. "value_clip" for "value_lr" does not.
+_LEAST_LIKENESS = 0.8
 
 
 class GarageLiteError(Exception):
@@ -41,17 +45,34 @@ class StorageError(GarageLiteError, OSError):
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
-    """A message that names the nearest valid choice, and lists them all if they are few."""
-    choices = {choice.lower(): choice for choice in sorted(known)}
-    typed = str(name).lower()
-    with_swapped_letters = [choice for choice in choices if sorted(choice) == sorted(typed)]
-    nearest = difflib.get_close_matches(typed, with_swapped_letters or choices, n=1, cutoff=0)
+    """A message that names a valid choice that looks alike, and lists them all if they are few.
+
+    For the name of a setting, use `hints.unknown_setting`.
+    """
+    choices = sorted(set(known))
     message = f"Unknown {kind} {name!r}."
-    if nearest:
-        message += f" Did you mean {choices[nearest[0]]!r}?"
-    if 1 < len(choices) <= 24:
-        message += f" Choose from: {', '.join(choices.values())}."
+    if (nearest := look_alike(str(name), choices)) is not None:
+        message += f" Did you mean {nearest!r}?"
+    if 0 < len(choices) <= 24 and choices != [nearest]:
+        message += f" Choose from: {', '.join(choices)}."
     return message
+
+
+def look_alike(name: str, known: Iterable[str]) -> str | None:
+    """The choice of which the name is a misspelling or a part. None if none is that close."""
+    choices = {_letters(choice): choice for choice in sorted(known)}
+    typed = _letters(name)
+    swapped = [choice for choice in choices if sorted(choice) == sorted(typed)]
+    as_long = [choice for choice in choices if abs(len(choice) - len(typed)) <= 2]
+    close = difflib.get_close_matches(typed, as_long, cutoff=_LEAST_LIKENESS)
+    longer = [choice for choice in choices if len(typed) >= 4 and typed in choice]
+    nearest = difflib.get_close_matches(typed, swapped or close or longer, n=1, cutoff=0)
+    return choices[nearest[0]] if nearest else None
+
+
+def _letters(name: str) -> str:
+    """Separators would make all names of two words look alike."""
+    return re.sub(r"[\s_-]", "", name.lower())
 
 
 def missing_extra(package: str, extra: str) -> MissingExtraError:

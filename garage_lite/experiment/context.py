@@ -14,6 +14,7 @@ from typing import Any
 
 from garage_lite.core import ConfigError, Configurable, configurable
 from garage_lite.core.errors import unknown_name
+from garage_lite.core.hints import unknown_setting
 from garage_lite.core.settings import Count
 from garage_lite.experiment.files.run_folder import fresh_folder
 from garage_lite.experiment.trackers.choice import tracker_names
@@ -130,5 +131,5 @@ def _spelled_out(argument: object) -> object:
 def _check_options(options: dict[str, Any]) -> dict[str, Any]:
     known = ("log_dir", "prefix", "name", "snapshot_mode", "snapshot_gap", "resume", "trackers")
     for name in options.keys() - known:
-        raise ConfigError(unknown_name("wrap_experiment option", name, known))
+        raise ConfigError(unknown_setting("wrap_experiment option", name, known))
     return options

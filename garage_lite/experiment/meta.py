@@ -8,6 +8,7 @@ from garage_lite.algos.meta.evaluation import held_out_tasks, policy_for_task, r
 from garage_lite.algos.trainable import as_trainable
 from garage_lite.components import Policy
 from garage_lite.core import ConfigError
+from garage_lite.core.hints import explains_keywords
 from garage_lite.core.settings import Count, Natural, check
 from garage_lite.experiment.files.policy_file import load_meta_algorithm
 
@@ -29,6 +30,7 @@ class MetaEvaluator:
         test_tasks: The tasks, in the order of the scores.
     """
 
+    @explains_keywords
     def __init__(
         self,
         tasks: Any,

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import time
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -15,6 +14,8 @@ from garage_lite.components import Component
 from garage_lite.components.policy import suitable_threads
 from garage_lite.core import ConfigError, EpisodeBatch, StepBatch, StorageError, logger, tabular
 from garage_lite.core.backend import get_backend, loaded_backends
+from garage_lite.core.errors import warn_caller
+from garage_lite.core.hints import explains_keywords
 from garage_lite.core.modules import backend_of
 from garage_lite.core.settings import BatchSize, CoreCount, Count, check
 from garage_lite.experiment import epoch_report, rehearsal, requeue, snapshots, starting_weights
@@ -51,6 +52,7 @@ class LocalRunner:
             Neither of these two has run on a GPU.
     """
 
+    @explains_keywords
     def __init__(
         self,
         ctxt: ExperimentContext | str | os.PathLike[str] | None = None,
@@ -76,6 +78,7 @@ class LocalRunner:
         self._meter: Meter | None = None  # So is this.
         self._use_threads()
 
+    @explains_keywords
     def setup(
         self,
         algo: Any,
@@ -125,6 +128,7 @@ class LocalRunner:
         self._writer.description.start(run)
         self.callbacks += callbacks
 
+    @explains_keywords
     def train(self, n_epochs: int, batch_size: int) -> float:
         """Train for `n_epochs` of `batch_size` steps. Returns the last `AverageReturn`.
 
@@ -145,6 +149,7 @@ class LocalRunner:
         run.mark_start()  # What was assigned since `setup` is the user's doing, and not the run's.
         return self._train()
 
+    @explains_keywords
     def resume(self, n_epochs: int | None = None, batch_size: int | None = None) -> float:
         """Go on to the planned end, or to a new total of epochs, over which schedules stretch.
 
@@ -168,7 +173,7 @@ class LocalRunner:
         )
         if run.is_stopped and run.epoch < run.n_epochs:
             message = f"This run ended itself at epoch {run.epoch}. To go on, give it a new total."
-            warnings.warn(message, stacklevel=2)
+            warn_caller(message)
         return self._train()
 
     def step_epochs(self) -> Iterator[int]:

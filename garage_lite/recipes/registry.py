@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from garage_lite.core import ConfigError, EnvSpec
 from garage_lite.core.errors import unknown_name, warn_caller
+from garage_lite.core.hints import our_classes_for
 from garage_lite.recipes import plugins, signatures
 from garage_lite.recipes.built_in import BUILT_IN, GENERIC_PRESET, recipe_of_class
 from garage_lite.recipes.presets import Preset
@@ -105,6 +106,8 @@ def find_recipe(algo: object) -> Recipe:
     if _registered(name) is None:
         _load_plugin(name)
     if (recipe := _registered(name)) is None:
+        for ours in filter(None, map(_registered, our_classes_for(letters_of(name)))):
+            raise ConfigError(f"Unknown algorithm {name!r}. Did you mean {ours.name!r}?")
         message = unknown_name("algorithm", name, {*ALGORITHMS, *plugins.installed()})
         raise ConfigError(f"{message} For your own, call garage_lite.register_algorithm first.")
     return recipe

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from garage_lite.algos.trainable import Trainable, named_arguments, settings_in_effect
 from garage_lite.core import ConfigError, seeding
-from garage_lite.core.errors import unknown_name
+from garage_lite.core.hints import unknown_setting
 from garage_lite.recipes import signatures
 from garage_lite.recipes.env_names import with_kwargs_folded
 
@@ -19,18 +19,6 @@ _OF_THE_RUN = frozenset(
     {"batch_size", "steps", "sampler", "n_workers", "eval_episodes", "eval_gap"}
     | {"log_info", "check_resume", "test_tasks", "train_tasks", "validation_tasks"}
 )
-
-_NAMES_ELSEWHERE = {
-    "ent_coef": "entropy_weight",
-    "gamma": "discount",
-    "learning_rate": "lr",
-    "learning_starts": "min_buffer_size",
-    "n_epochs": "update_epochs",
-    "net_arch": "hidden_sizes",
-    "total_timesteps": "steps",
-    "train_freq": "train_every",
-    "vf_coef": "value_weight",
-}
 
 
 class Settings:
@@ -52,6 +40,7 @@ class Settings:
         self._own_preset = dict(own_preset or {})
         self._values, self._given = {**preset, **self._own_preset, **given}, given
         self._chosen = {*self._own_preset, *given}
+        self._built_classes: list[type] = []
         self.resolved: dict[str, Any] = {}
 
     def get(self, name: str, default: Any = None) -> Any:
@@ -115,6 +104,7 @@ class Settings:
         given = {name: self._values[key] for key, name in names.items() if key in self._values}
         _require(cls, {name: defaults[name] for name in names.values()} | given)
         built = cls(*args, **given, **fixed)
+        self._built_classes.append(type(built))
         filled_in = values_in_effect(built)
         for name in signatures.handwritten_keywords(cls):
             filled_in.pop(name, None)
@@ -141,9 +131,8 @@ class Settings:
             if name == "eval_env" and name not in self.resolved:
                 raise ConfigError("eval_env is no setting: pass it to LocalRunner.setup.")
             if name not in self.resolved:
-                ours = _NAMES_ELSEWHERE.get(name, "")
-                known = [ours] if ours in self.resolved else self.resolved
-                raise ConfigError(f"{unknown_name('setting', name, known)} ({context})")
+                message = unknown_setting("setting", name, self.resolved, self._built_classes)
+                raise ConfigError(f"{message} ({context})")
 
 
 def values_in_effect(part: object) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from garage_lite.core import get_backend
+from garage_lite.core.hints import explains_keywords
 from garage_lite.core.resources import count_cores
 from garage_lite.core.settings import Count, EnvCount, WorkerCount, check
 from garage_lite.envs.families import find_family
@@ -61,6 +62,7 @@ class Prepared(NamedTuple):
     batch_size: int
 
 
+@explains_keywords
 def train(
     algo: str | Maker,
     env: Any,

@@ -7,6 +7,7 @@ import gymnasium
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from garage_lite.core import ConfigError
+from garage_lite.core.hints import explains_keywords
 from garage_lite.core.settings import EnvCount, Natural, check
 from garage_lite.envs.gym_env import GymEnv
 from garage_lite.envs.protocol import Info, StepValues
@@ -33,6 +34,7 @@ class SeededVectorEnv(SyncVectorEnv):
         return super().reset(seed=seed, options=options)
 
 
+@explains_keywords
 def make_vec_env(make_env: Any, n: int, seed: int | None = None) -> gymnasium.vector.VectorEnv:
     """`n` envs that step together, each starting anew within the step that ends its episode.
 

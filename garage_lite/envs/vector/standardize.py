@@ -8,6 +8,7 @@ from gymnasium.vector.utils import batch_space
 
 from garage_lite import spaces
 from garage_lite.core import ConfigError
+from garage_lite.core.hints import explains_keywords
 from garage_lite.core.settings import Positive, check
 from garage_lite.envs.protocol import Info
 from garage_lite.envs.scores import RAW_RETURN
@@ -23,6 +24,7 @@ class VecStandardizeObservation(EpisodeAwareWrapper):
         frozen: Leave the statistics as they are. It can be changed at any time.
     """
 
+    @explains_keywords
     def __init__(
         self,
         env: VectorEnv,
@@ -78,6 +80,7 @@ class VecStandardizeReward(EpisodeAwareWrapper):
         frozen: Leave the statistics as they are. It can be changed at any time.
     """
 
+    @explains_keywords
     def __init__(
         self,
         env: VectorEnv,

@@ -9,6 +9,7 @@ import gymnasium
 
 from garage_lite.core import ConfigError
 from garage_lite.core.errors import import_extra, unknown_name
+from garage_lite.core.hints import unknown_setting
 from garage_lite.envs import registry as gymnasium_registry
 from garage_lite.multiagent.games.boards import ConnectFour, TicTacToe
 from garage_lite.multiagent.games.game import EnvType
@@ -82,7 +83,7 @@ def call_maker(maker: Callable[..., Any], settings: dict[str, Any]) -> Any:
     if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
         for name in settings.keys() - parameters.keys():
             owner = getattr(maker, "__name__", "game")
-            raise ConfigError(unknown_name(f"{owner} setting", name, parameters))
+            raise ConfigError(unknown_setting(f"{owner} setting", name, parameters))
     return maker(**settings)
 
 

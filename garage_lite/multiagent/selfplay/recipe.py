@@ -9,6 +9,7 @@ from typing import Any
 
 from garage_lite.core import ConfigError, get_backend
 from garage_lite.core.errors import unknown_name
+from garage_lite.core.hints import unknown_setting
 from garage_lite.core.settings import BatchSize, Count, FrameCount, check
 from garage_lite.experiment import LocalRunner
 from garage_lite.experiment.runner import Callback
@@ -192,9 +193,10 @@ def _learner(
         except ConfigError:  # It needs some of the settings.
             raise error from None
         for key in own.keys() - known.keys() - _CONDITIONAL:
+            owner = None if name == "exit" else find_recipe(algo).algorithm
+            message = unknown_setting("setting", key, known, [owner])
             scheme = settings.resolved["scheme"]
-            message = f"{unknown_name('setting', key, known)} (for {name} and the scheme {scheme})"
-            raise ConfigError(message) from None
+            raise ConfigError(f"{message} (for {name} and the scheme {scheme})") from None
         raise
 
 
