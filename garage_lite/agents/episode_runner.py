@@ -1,10 +1,11 @@
 """Collects trajectories with an agent, without learning."""
 
+import dataclasses
 from typing import Any
 
 from garage_lite.agents.as_policy import AgentPolicy
 from garage_lite.agents.trajectory import Trajectory
-from garage_lite.core import tree
+from garage_lite.core import StepType, tree
 from garage_lite.core.settings import Count, check
 from garage_lite.sampler import LocalSampler
 from garage_lite.sampler.actors import can_act
@@ -30,13 +31,15 @@ class EpisodeRunner:
             agent: An object with `act(obs)`, or a policy.
 
         Returns:
-            The trajectories, env by env. Each env's last one may be unfinished.
+            The trajectories, env by env. Each env's last one may be unfinished. Their `step_infos`
+            have the entries of the infos that hold numbers at every step.
         """
         n_steps, sampler = check("T", T, Count), self._sampler_for(env)
         n_envs = sampler.n_envs or 1
         policy = agent if can_act(agent) else AgentPolicy(agent, sampler.spec, n_envs)
-        steps = sampler.obtain_steps(policy, n_steps * n_envs).to_transitions()
-        names = ("actions", "rewards", "next_observations", "terminals", "timeouts")
+        batch = sampler.obtain_steps(policy, n_steps * n_envs, infos=True)
+        steps = {**batch.to_transitions(), "env_infos": batch.env_infos}
+        names = ("actions", "rewards", "next_observations", "terminals", "timeouts", "env_infos")
         trajectories: list[Trajectory] = []
         for index in range(n_envs):
             for t in range(n_steps):
@@ -44,6 +47,9 @@ class EpisodeRunner:
                 if t == 0 or trajectories[-1].completed:
                     trajectories.append(Trajectory(step["observations"]))
                 trajectories[-1].add(*(step[name] for name in names))
+                infos = trajectories[-1].step_infos
+                if infos[-1].first and batch.timesteps[t, index]:  # An earlier call began it.
+                    infos[-1] = dataclasses.replace(infos[-1], step_type=StepType.MID)
         return trajectories
 
     def _sampler_for(self, env: Any) -> LocalSampler:

@@ -12,6 +12,14 @@ class RolloutBuffer(Stateful):
         self._parts: list[dict[str, tree.Tree]] = []
         self._size = 0
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, RolloutBuffer):
+            return NotImplemented
+        is_as_large = self.buffer_size == other.buffer_size
+        return is_as_large and tree.equal(self.get_state(), other.get_state())
+
+    __hash__ = object.__hash__  # As a replay buffer's.
+
     def __len__(self) -> int:
         return self._size
 

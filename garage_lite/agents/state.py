@@ -10,7 +10,6 @@ from garage_lite.core import Configurable, Linear, State, StorageError, configur
 from garage_lite.experiment.files import container
 from garage_lite.experiment.files.encoding import Encoder
 from garage_lite.recipes.networks import NETWORK_SETTINGS
-from garage_lite.replay_buffer import HER
 
 #: Settings that say where an agent runs and not what it is. Comparisons pass over them.
 PLACEMENT = ("backend", "device", "compile")
@@ -91,7 +90,7 @@ class AgentState(_Value):
         return state
 
     def _essence(self) -> Any:
-        config = {k: _comparable(v) for k, v in self.config.items() if k not in PLACEMENT}
+        config = {k: v for k, v in self.config.items() if k not in PLACEMENT}
         return {**self.arguments(), "model": self.model.lower(), "config": config}
 
 
@@ -103,10 +102,3 @@ def _refuse_named_code(state: AgentState, path: str | os.PathLike[str]) -> None:
             f"{path} names code to import ({code}), which could do anything. "
             "If you trust its source, pass allow_pickle=True."
         )
-
-
-def _comparable(setting: Any) -> Any:
-    """A copy of `HER` holds a copy of its env, and envs do not compare by value."""
-    if isinstance(setting, HER):
-        return {**setting.arguments(), "env": type(setting.env).__name__}
-    return setting

@@ -6,6 +6,9 @@ import numpy as np
 
 from garage_lite.core import ConfigError, EnvError, EnvSpec, EpisodeBatch, StepType, tree
 from garage_lite.core.tree import Tree
+from garage_lite.envs.protocol import Info
+from garage_lite.envs.vector.step_info import StepInfo, step_info
+from garage_lite.sampler.infos import copy_info
 from garage_lite.spaces.base import to_array
 
 
@@ -13,6 +16,7 @@ class Trajectory:
     """T actions and rewards, and T + 1 observations, of which it is given the first.
 
     Attributes:
+        step_infos: A `StepInfo` for each step.
         reach_terminal: It ended in a terminal state, whose value is 0.
         reach_time_limit: It was cut off, so its last observation still has a value.
     """
@@ -21,6 +25,7 @@ class Trajectory:
         self.observations: list[Any] = [kept(observation)]
         self.actions: list[Any] = []
         self.rewards: list[float] = []
+        self.step_infos: list[StepInfo] = []
         self.reach_terminal = self.reach_time_limit = False
 
     def __len__(self) -> int:
@@ -36,6 +41,7 @@ class Trajectory:
         observation: Any,
         terminal: bool = False,
         time_limit: bool = False,
+        info: Info | None = None,
     ) -> None:
         """Add a step and the observation after it. One that is both kinds of end is terminal."""
         if self.completed:
@@ -48,6 +54,9 @@ class Trajectory:
             bool(terminal),
             bool(time_limit and not terminal),
         )
+        step_type = StepType.of(first=len(self) == 1, terminal=terminal, timeout=time_limit)
+        last = observation if self.completed else None
+        self.step_infos.append(step_info(step_type, copy_info(info or {}), last))
 
     @property
     def completed(self) -> bool:
@@ -108,7 +117,8 @@ class Trajectory:
             )
             for t, kind in enumerate(episode.step_types):
                 step = tree.index((episode.actions, episode.rewards, following), t)
-                trajectory.add(*step, kind == StepType.TERMINAL, kind == StepType.TIMEOUT)  # type: ignore[call-arg]
+                ends = kind == StepType.TERMINAL, kind == StepType.TIMEOUT
+                trajectory.add(*step, *ends, tree.index(episode.env_infos, t))  # type: ignore[call-arg]
             trajectories.append(trajectory)
         return trajectories
 

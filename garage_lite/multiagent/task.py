@@ -21,12 +21,13 @@ from garage_lite.core import (
     tree,
 )
 from garage_lite.core.errors import unknown_name
+from garage_lite.core.hints import explains_keywords
 from garage_lite.core.settings import Natural, check
 from garage_lite.multiagent.agents import views
 from garage_lite.multiagent.agents.agent import Agent
 from garage_lite.multiagent.agents.seating import as_agents
 from garage_lite.multiagent.games import drawing, registry
-from garage_lite.multiagent.games.adapters import as_game
+from garage_lite.multiagent.games.adapters import as_game, declaring
 from garage_lite.multiagent.games.game import EnvType, Game
 from garage_lite.multiagent.games.legal_moves import Legal
 from garage_lite.multiagent.search.workers import SearchWorkers, count_or_cores
@@ -54,7 +55,8 @@ def generate_task(
 
     Args:
         env_type: By default the game's own. It picks the API of a name such as
-            "pettingzoo/classic/rps-v2", and any other game must match it.
+            "pettingzoo/classic/rps-v2", and says how players move in a gym-style env that gives
+            a list of observations and rewards. Any other game must match it.
         wrappers: Each takes an env and gives one. Put those of its own library first.
         perfect_information: Tells a search whether the game hides nothing from any player.
         env_kwargs: For the name or the maker.
@@ -129,6 +131,7 @@ class Task(Configurable, NeedsOwnSampler):
     def arguments(self) -> dict[str, Any]:
         return {**super().arguments(), "env_type": self.env_type.value}
 
+    @explains_keywords
     def run_episode(
         self,
         agents: Sequence[Any],
@@ -165,6 +168,7 @@ class Task(Configurable, NeedsOwnSampler):
             drawing.write_gif(path, frames, is_real_time=self.num_agents == 1)
         return trajectory
 
+    @explains_keywords
     def run_episodes(
         self,
         agents: Sequence[Any],
@@ -237,9 +241,10 @@ class Task(Configurable, NeedsOwnSampler):
                 env = registry.call_maker(self.maker or self.source, self.env_kwargs)
             else:
                 env = self.source
-            for wrapper in self.wrappers:
-                env = wrapper(env)
-            game = as_game(env)
+            with declaring(self.env_type):
+                for wrapper in self.wrappers:
+                    env = wrapper(env)
+                game = as_game(env)
         if self.perfect_information is not None:
             game.unwrapped.perfect_information = self.perfect_information
         return game

@@ -19,10 +19,10 @@ from garage_lite.core import (
     new_generator,
     tree,
 )
-from garage_lite.core.adjustable import Adjustable
+from garage_lite.core.adjustable import Adjustable, setting_types
 from garage_lite.core.env_spec import check_env_spec
 from garage_lite.core.settings import Count, NonNegative, Span, check
-from garage_lite.core.state import capture, restore
+from garage_lite.core.state import borrowing, capture, restore
 from garage_lite.core.tree import Tree
 from garage_lite.functional import n_step_returns
 from garage_lite.replay_buffer import columns
@@ -112,6 +112,14 @@ class ReplayBuffer(Adjustable):
             self._move_to_new_columns()
         if name in ("buffer_size", "prioritized", "priority_alpha"):
             self._priorities = self._converted_priorities(self._priorities)
+
+    def __eq__(self, other: object) -> bool:
+        """Whether it has the same settings, steps and priorities. Its next draws may differ."""
+        if not isinstance(other, ReplayBuffer) or type(other) is not type(self):
+            return NotImplemented
+        return other is self or tree.equal(self._contents(), other._contents())
+
+    __hash__ = object.__hash__  # Released programs may keep buffers in sets and as keys.
 
     def __len__(self) -> int:
         return min(self._n_added - self._first_id, self.buffer_size)
@@ -237,6 +245,14 @@ class ReplayBuffer(Adjustable):
         except (ConfigError, StateError):
             vars(self).update(before)
             raise
+
+    def _contents(self) -> list[object]:
+        with borrowing():
+            state = self.get_state()
+        settings = {name: getattr(self, name) for name in setting_types(type(self))}
+        spec = settings.pop("env_spec")
+        stored = {key: part for key, part in state.items() if key not in ("rng", "reward_check")}
+        return [spec.observation_space, spec.action_space, settings, stored]
 
     def _load(self, state: State) -> None:
         if missing := sorted({"n_added", "n_envs", "columns"} - state.keys()):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from garage_lite import spaces
-from garage_lite.core import ConfigError, Configurable, EnvSpec, bytecode, configurable
+from garage_lite.core import ConfigError, Configurable, EnvSpec, bytecode, configurable, tree
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import Fraction
 from garage_lite.envs import chain
@@ -71,6 +71,15 @@ class HER(Configurable):
     def needed_infos(self) -> bool | tuple[str, ...]:
         """What to pass as `infos` when collecting steps for it."""
         return self._reads_infos if self.info_keys is None else tuple(self.info_keys)
+
+    def __eq__(self, other: object) -> bool:
+        """By its settings and its env's class, since a copy of an env does not equal the env."""
+        if not isinstance(other, HER):
+            return NotImplemented
+        own, others = ({**her.arguments(), "env": type(her.env).__name__} for her in (self, other))
+        return tree.equal(own, others)
+
+    __hash__ = object.__hash__  # As a replay buffer's.
 
     def _check_spec(self, spec: EnvSpec) -> None:
         if not _has_goals(spec):

@@ -48,6 +48,29 @@ def test_copies_go_on_exactly_and_compare_by_value(make, tmp_path):
     assert restored == agent
 
 
+def test_an_agent_from_a_state_has_equal_hparams_and_an_equal_buffer(make):
+    agent = make()
+    play(agent, 5)
+    twin = AgentFactory.from_state(agent.get_state())
+    assert (twin.hparams, twin.buffer) == (agent.hparams, agent.buffer)
+    assert len({agent.buffer, twin.buffer}) == 2
+    play(agent, 1, seed=1)
+    assert twin.buffer != agent.buffer
+    play(twin, 1, seed=2)
+    assert twin.buffer != agent.buffer != "buffer"
+
+
+@pytest.mark.torch
+def test_buffers_compare_by_settings_but_not_by_their_next_draws():
+    env = GymEnv(BitFlippingEnv(n_bits=3))
+    agent = DQNAgent(env.spec, backend="torch", her=HER(env), buffer_size=2000)
+    twin = copy.deepcopy(agent)
+    twin.seed(1)
+    assert (twin.hparams, twin.buffer) == (agent.hparams, agent.buffer)
+    twin.buffer.her = HER(env, ratio=0.5)
+    assert twin.buffer != agent.buffer
+
+
 def test_copies_seeded_alike_act_and_learn_alike(make):
     agent = make()
     twin, other = copy.deepcopy(agent), copy.deepcopy(agent)

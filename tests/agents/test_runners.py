@@ -22,6 +22,7 @@ from garage_lite.np.policies import CategoricalMLPPolicy
 from garage_lite.recipes.scoring import score_run
 from garage_lite.spaces import Discrete
 from tests.agents.helpers import tiny, weights
+from tests.envs.test_vector import Counting
 
 
 def random_agent(env_id, **options):
@@ -233,3 +234,18 @@ def test_learning_agents_and_policies_can_be_run(backend_name):
     for player in (agent, CategoricalMLPPolicy(env.spec)):
         assert sum(map(len, EpisodeRunner()(player, env, 40))) == 40
     assert agent.env_steps == 0
+
+
+@pytest.mark.parametrize("is_vector", [False, True])
+def test_a_trajectory_has_the_step_infos_of_its_steps(is_vector):
+    env = VecStepInfo(VecMonitor(make_vec_env(Counting, 1))) if is_vector else GymEnv(Counting)
+    agent, runner = RandomAgent(GymEnv(Counting).spec), EpisodeRunner(reset_on_call=False)
+    whole, begun = runner(agent, env, 4)
+    assert [(i.first, i.mid, i.terminal, i["time"]) for i in whole.step_infos] == [
+        (1, 0, 0, 1),
+        (0, 1, 0, 2),
+        (0, 0, 1, 3),
+    ]
+    assert whole.step_infos[-1]["last_observation"] == [1003]
+    (continued,) = runner(agent, env, 1)
+    assert (begun.step_infos[0].first, continued.step_infos[0].mid) == (True, True)

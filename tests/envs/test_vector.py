@@ -1,3 +1,5 @@
+import copy
+
 import gymnasium
 import numpy as np
 import pytest
@@ -79,6 +81,21 @@ def test_step_infos_in_every_reset_mode(pair):
     assert ("time" in shorter[0], "other" in shorter[0]) == (True, False)
     assert [i.last_observation for i in longer] == [None, None, 1003, None]
     assert [o[0, 0] for o in observations] == [1001, 1002, 1000, 1001]
+
+
+def test_a_last_steps_info_has_the_last_observation(pair):
+    _, (_, _, (unfinished, ended)) = run(VecStepInfo(pair), 2)
+    assert ended["last_observation"] == ended.info["last_observation"] == [1002]
+    assert "last_observation" not in unfinished
+
+
+def test_a_reset_gives_step_infos_that_are_gymnasiums_infos_too(pair):
+    _, infos = VecStepInfo(pair).reset()
+    assert [(i.first, i.mid, i.done, i["time"]) for i in infos] == [(1, 0, 0, 0)] * 2
+    assert (len(infos), infos[-1].first, copy.deepcopy(infos)[0].first) == (2, True, True)
+    assert (infos["time"].tolist(), "time" in infos, infos.get("other")) == ([0, 0], True, None)
+    assert isinstance(infos, dict)
+    assert list(dict(infos)) == list(infos.keys()) == ["time", "_time"]
 
 
 @pytest.mark.parametrize(

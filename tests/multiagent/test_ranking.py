@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,6 +9,7 @@ from scipy import optimize, special, stats
 
 from garage_lite.core import ConfigError
 from garage_lite.multiagent import (
+    Agent,
     DeterministicAgent,
     MCTSAgent,
     RandomAgent,
@@ -16,7 +19,9 @@ from garage_lite.multiagent import (
     compute_winrate_matrix_metagame,
     estimate_agent_strength,
     generate_task,
+    load_population_from_path,
     plot_winrate_matrix,
+    save_agent,
 )
 from tests.multiagent.helpers import Guess, Recorder
 
@@ -173,3 +178,39 @@ def test_the_heat_map_shows_rows_against_columns(tmp_path):
     assert [label.get_text() for label in ax.get_yticklabels()] == ["a", "b", "c"]
     with Image.open(tmp_path / "map.png") as image:
         assert image.format == "PNG"
+
+
+def test_seats_are_swapped_unless_the_game_is_called_symmetrical():
+    task = generate_task("Connect4-v0")
+    stackers = [DeterministicAgent(task, column) for column in (0, 1)]  # The first mover wins.
+    swapped = compute_winrate_matrix_metagame(stackers, 3, task, is_game_symmetrical=False)
+    np.testing.assert_array_equal(swapped, np.full((2, 2), 0.5))
+    kept = compute_winrate_matrix_metagame(stackers, 3, task, True)
+    np.testing.assert_array_equal(kept, [[0.5, 1], [0, 0.5]])
+
+
+def test_an_agent_in_every_seat_is_scored_by_the_first():
+    class Leftmost(Agent):
+        def act(self, observation, legal_actions):
+            return min(legal_actions)
+
+    tasks = [generate_task("TicTacToe-v0"), generate_task("RockPaperScissors-v0")]
+    result = benchmark_agents_on_tasks(tasks, [Leftmost(None)], 3, populate_all_agents=True)
+    np.testing.assert_array_equal(result, [[[1], [0.5]], [[1], [0]]])
+    with pytest.raises(ConfigError, match="no seat for opponent"):
+        benchmark_agents_on_tasks(tasks, [], 1, opponent=Leftmost(None), populate_all_agents=True)
+
+
+def test_a_population_loads_in_the_order_of_a_key_over_its_paths(tmp_path):
+    task = generate_task("RockPaperScissors-v0")
+    for name in ("a_30", "b_4", "c_100"):
+        save_agent(RandomAgent(task, name=name), tmp_path / f"{name}.safetensors")
+
+    def episodes(path):
+        assert os.path.isabs(path)
+        return int(path.split("_")[-1].split(".")[0])
+
+    population = load_population_from_path(tmp_path, sort_fn=episodes)
+    assert [agent.name for agent in population] == ["b_4", "a_30", "c_100"]
+    with pytest.raises(ConfigError, match="sort_fn must be a function"):
+        load_population_from_path(tmp_path, sort_fn="name")

@@ -1,6 +1,7 @@
 """One object for each env's step, in place of Gymnasium's parallel arrays."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ class StepInfo:
 
     Attributes:
         last_observation: The one that ended the episode, which the reset has replaced. Else None.
+            A last step's `info` has it too, under the same name.
     """
 
     step_type: StepType
@@ -57,8 +59,42 @@ class StepInfo:
         return key in self.info
 
 
+def step_info(step_type: StepType, info: Info, last_observation: Any = None) -> StepInfo:
+    """A `StepInfo` whose `info` has the last observation too, if there is one."""
+    if last_observation is not None:
+        info = {"last_observation": last_observation, **info}
+    return StepInfo(step_type, info, last_observation)
+
+
+class _ResetInfos(dict[Any, Any]):
+    """A sequence of each env's `StepInfo`, and by key still Gymnasium's infos of the reset."""
+
+    def __init__(self, infos: Info, step_infos: list[StepInfo]) -> None:
+        super().__init__(infos)
+        self._step_infos = step_infos
+
+    def __getitem__(self, key: Any) -> Any:
+        is_position = isinstance(key, int | np.integer | slice)
+        return self._step_infos[key] if is_position else super().__getitem__(key)
+
+    def __iter__(self) -> Iterator[StepInfo]:
+        return iter(self._step_infos)
+
+    def __len__(self) -> int:
+        return len(self._step_infos)
+
+    def __bool__(self) -> bool:
+        return super().__len__() > 0
+
+    def __repr__(self) -> str:
+        return repr(self._step_infos)
+
+
 class VecStepInfo(EpisodeAwareWrapper):
     """The outermost wrapper. `step` gives `(observations, rewards, step_infos)`.
+
+    `reset` gives `(observations, step_infos)`, where a key such as `step_infos["lives"]` also gives
+    Gymnasium's array for all envs.
 
     Whatever the env's reset mode, an env whose episode ends shows its next episode at once.
     """
@@ -74,6 +110,16 @@ class VecStepInfo(EpisodeAwareWrapper):
             )
         self._is_first = np.ones(self.num_envs, bool)
 
+    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Any]:
+        observations, infos = super().reset(seed=seed, options=options)
+        by_env = InfosByEnv(infos, self.num_envs)
+        step_infos = [
+            StepInfo(StepType.FIRST if is_first else StepType.MID, by_env.of_reset(i))
+            for i, is_first in enumerate(self._is_first)
+        ]
+        # Around `DictInfoToList` there are no arrays for all envs, and `step_infos[i][key]` works.
+        return observations, _ResetInfos(infos if isinstance(infos, dict) else {}, step_infos)
+
     def step(self, actions: Any) -> tuple[Any, np.ndarray, list[StepInfo]]:  # type: ignore[override]
         observations, rewards, terminals, timeouts, infos = self.env.step(actions)
         ends, by_env = np.logical_or(terminals, timeouts), InfosByEnv(infos, self.num_envs)
@@ -84,7 +130,7 @@ class VecStepInfo(EpisodeAwareWrapper):
                 last = final_observation(infos, i) if is_reset else tree.index(observations, i)
                 last = tree.copy(last)
             step_type = StepType.of(first=flags[0], terminal=flags[1], timeout=flags[2])
-            step_infos.append(StepInfo(step_type, by_env[i], last))
+            step_infos.append(step_info(step_type, by_env[i], last))
         if ends.any() and not is_reset:
             restarted, _ = self.env.reset(options={"reset_mask": ends})
             tree.assign(observations, ends, tree.index(restarted, ends))

@@ -2,12 +2,14 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from garage_lite import spaces
 from garage_lite.components import Component
 from garage_lite.core import ConfigError, EnvSpec, StorageError, get_backend, naming
+from garage_lite.core.hints import explains_keywords
 from garage_lite.experiment import load_policy
 from garage_lite.experiment.divergence import check_weights
 from garage_lite.experiment.files import container
@@ -87,10 +89,21 @@ def load_agent(
     return agent
 
 
+@explains_keywords
 def load_population_from_path(
-    path: str | os.PathLike[str], *, backend: str | None = None, allow_pickle: bool = False
+    path: str | os.PathLike[str],
+    *,
+    sort_fn: Callable[[str], Any] | None = None,
+    backend: str | None = None,
+    allow_pickle: bool = False,
 ) -> list[Agent]:
-    """The archive of a self-play run, oldest first, or the agents' files in any folder."""
+    """The archive of a self-play run, oldest first, or the agents' files in any folder.
+
+    Args:
+        sort_fn: A key for another order. It gets each file's absolute path, as a string.
+    """
+    if not (sort_fn is None or callable(sort_fn)):
+        raise ConfigError(f"sort_fn must be a function of a file's path, not {sort_fn!r}.")
     folder = Path(path, POPULATION) if Path(path, POPULATION).is_dir() else Path(path)
     files = sorted(folder.glob("[!.]*.safetensors"), key=_natural_order)
     if not files:
@@ -98,6 +111,8 @@ def load_population_from_path(
             f"There are no agents in {path}. Pass the folder of a self-play run, or one with files "
             "from save_agent."
         )
+    if sort_fn is not None:
+        files.sort(key=lambda file: sort_fn(os.path.abspath(file)))
     return [load_agent(file, backend=backend, allow_pickle=allow_pickle) for file in files]
 
 

@@ -1,18 +1,20 @@
 """Gymnasium's and PettingZoo's envs as games."""
 
 import abc
+import contextlib
+import contextvars
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import gymnasium
 import numpy as np
 
 from garage_lite import spaces
-from garage_lite.core import ConfigError, tree
+from garage_lite.core import ConfigError, EnvError, tree
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.seeding import draw_seed
-from garage_lite.envs import as_gym_env, chain
+from garage_lite.envs import as_gym_env, chain, protocol
 from garage_lite.envs.hidden_masks import layer_with_mask_method
 from garage_lite.envs.protocol import check_info
 from garage_lite.multiagent.games import legal_moves
@@ -45,6 +47,17 @@ _HARMLESS_WRAPPERS = {
         "aec_to_parallel_wrapper",
     ),
 }
+_declared_type = contextvars.ContextVar[EnvType | None]("declared_type", default=None)
+
+
+@contextlib.contextmanager
+def declaring(env_type: EnvType | None) -> Iterator[None]:
+    """Tell `as_game` how the players of a gym-style env move, also when a wrapper calls it."""
+    token = _declared_type.set(env_type)
+    try:
+        yield
+    finally:
+        _declared_type.reset(token)
 
 
 def as_game(env: Any) -> Game:
@@ -56,6 +69,9 @@ def as_game(env: Any) -> Game:
         if isinstance(env, pettingzoo.ParallelEnv):
             return ParallelZooGame(env)
     if chain.is_env(env) and not isinstance(env, gymnasium.vector.VectorEnv):
+        env_type = _declared_type.get() or EnvType.SINGLE_AGENT
+        if env_type is not EnvType.SINGLE_AGENT and len(_tuple_parts(env.observation_space)) > 1:
+            return PerPlayerGame(env, env_type)
         return GymnasiumGame(as_gym_env(env))
     raise ConfigError(f"Expected a Game, a Gymnasium env or a PettingZoo env, not {env!r}.")
 
@@ -97,8 +113,12 @@ class _AdaptedGame(CopiedExactly, Game):
 
     @property
     def name(self) -> str:
-        base = self.env.unwrapped
+        base = self._base
         return str(getattr(base, "metadata", {}).get("name", type(base).__name__))
+
+    @property
+    def _base(self) -> Any:
+        return self.env.unwrapped
 
     @abc.abstractmethod
     def _look(self, player: int) -> tuple[Any, Mapping[str, Any]]:
@@ -119,7 +139,7 @@ class _AdaptedGame(CopiedExactly, Game):
 
     def _render(self, mode: str) -> Any:
         """Envs fix their mode when they are made, but read it only as they draw."""
-        base = self.env.unwrapped
+        base = self._base
         if mode not in getattr(base, "metadata", {}).get("render_modes", ()):
             return None
         own_mode, base.render_mode = getattr(base, "render_mode", None), mode
@@ -142,7 +162,12 @@ class GymnasiumGame(_AdaptedGame):
         self.players = (0,)
 
     def step(self, action: Any) -> Sequence[float]:
-        observation, reward, terminal, timeout, info = self.env.step_values(action)
+        try:
+            observation, reward, terminal, timeout, info = self.env.step_values(action)
+        except EnvError as error:
+            if len(_tuple_parts(self.observation_space)) > 1:
+                error.add_note("If it has an entry for each player, pass a multi-agent env_type.")
+            raise
         self._view = observation, info
         self.players, self.cut_off = () if terminal or timeout else (0,), (0,) * timeout
         return (reward,)
@@ -162,17 +187,88 @@ class GymnasiumGame(_AdaptedGame):
         return mask
 
 
+class PerPlayerGame(_AdaptedGame):
+    """A gym-style env that gives a list of observations and of rewards, one for each player.
+
+    Its observation space is a `Tuple` of the players'. Its info may hold `legal_actions` and
+    `current_player`. Without the latter, players who take turns do so in the order of the seats.
+    """
+
+    def __init__(self, env: Any, env_type: EnvType) -> None:
+        observation_spaces = _tuple_parts(env.observation_space)
+        self.env_type, self.num_agents = env_type, len(observation_spaces)
+        action_spaces = _tuple_parts(env.action_space) or [env.action_space] * self.num_agents
+        if len(action_spaces) != self.num_agents:
+            raise ConfigError(
+                f"The env has observation spaces for {self.num_agents} players, but action spaces "
+                f"for {len(action_spaces)}. Give a Tuple with one for each."
+            )
+        pairs = zip(observation_spaces, action_spaces, strict=True)
+        seats = {f"player {seat}": pair for seat, pair in enumerate(pairs)}
+        super().__init__(env, *_shared_spaces(seats))
+
+    def start(self) -> None:
+        _, observations, info = protocol.reset(self.env, draw_seed(self.rng), None)
+        self._view: tuple[Sequence[Any], Mapping[str, Any]]
+        self._legal: Sequence[int] | None = None
+        self._take_in(observations, info, next_seat=0)
+
+    def step(self, action: Any) -> Sequence[float]:
+        result = self.env.step(list(action) if self._is_simultaneous else action)
+        values: tuple[Any, ...] = protocol.read_step(_joined(result))[1]
+        observations, rewards, terminal, timeout, info = values
+        if terminal or timeout:
+            self._view = self._one_for_each(observations), info
+            self.players, self.cut_off = (), () if terminal else range(self.num_agents)
+        else:
+            self._take_in(observations, info, next_seat=(self.players[0] + 1) % self.num_agents)
+        return rewards
+
+    def legal_actions(self, player: int) -> Sequence[Any] | None:
+        return super().legal_actions(player) if self._legal is None else self._legal
+
+    def close(self) -> None:
+        if hasattr(self.env, "close"):  # It need not be of gym's class.
+            super().close()
+
+    @property
+    def _base(self) -> Any:
+        return chain.base_env(self.env)
+
+    @property
+    def _is_simultaneous(self) -> bool:
+        return self.env_type is EnvType.MULTIAGENT_SIMULTANEOUS_ACTION
+
+    def _look(self, player: int) -> tuple[Any, Mapping[str, Any]]:
+        observations, info = self._view
+        return observations[player], info
+
+    def _take_in(self, observations: Any, info: Mapping[str, Any], next_seat: int) -> None:
+        self._view = self._one_for_each(observations), info
+        seats, mover = tuple(range(self.num_agents)), info.get("current_player", next_seat)
+        if not self._is_simultaneous and mover not in seats:
+            raise EnvError(f"info['current_player'] must be one of {seats}, not {mover!r}.")
+        self.players = seats if self._is_simultaneous else (int(mover),)
+        if (legal := info.get("legal_actions")) is not None:  # It holds until the next is given.
+            self._legal = legal.tolist() if isinstance(legal, np.ndarray) else list(legal)
+
+    def _one_for_each(self, observations: Any) -> Sequence[Any]:
+        is_list = isinstance(observations, list | tuple) or np.ndim(observations) > 0
+        if not is_list or len(observations) != self.num_agents:
+            raise EnvError(
+                f"{self.name} must give a list with an observation for each of its "
+                f"{self.num_agents} players, not {observations!r:.80}."
+            )
+        return list(observations)
+
+
 class _ZooGame(_AdaptedGame):
     def __init__(self, env: Any) -> None:
         self._names = list(env.possible_agents)
         self.num_agents = len(self._names)
-        first, *others = [(env.observation_space(n), env.action_space(n)) for n in self._names]
-        for name, own in zip(self._names[1:], others, strict=True):
-            if own != first:
-                raise ConfigError(
-                    f"Every seat needs the same spaces, but {self._names[0]} has {first} and "
-                    f"{name} has {own}. Pad them, for example with SuperSuit."
-                )
+        first = _shared_spaces(
+            {name: (env.observation_space(name), env.action_space(name)) for name in self._names}
+        )
         super().__init__(env, *first)
         self._blank: tuple[Any, Mapping[str, Any]] = spaces.from_gym(first[0]).zeros(), {}
 
@@ -248,6 +344,33 @@ class ParallelZooGame(_ZooGame):
         check_info(infos, "reset or step")
         self._views.update({name: (o, infos.get(name, {})) for name, o in observations.items()})
         self.players = tuple(sorted(map(self._names.index, self.env.agents)))
+
+
+def _shared_spaces(seats: Mapping[str, tuple[Any, Any]]) -> tuple[Any, Any]:
+    """The observation and action space, which must be the same for each named seat."""
+    (first_name, first), *others = seats.items()
+    for name, own in others:
+        if own != first:
+            raise ConfigError(
+                f"Every seat needs the same spaces, but {first_name} has {first} and "
+                f"{name} has {own}. Pad them, for example with SuperSuit."
+            )
+    return first
+
+
+def _tuple_parts(space: object) -> Sequence[Any]:
+    """Those of gym's or Gymnasium's `Tuple`. Any other space has none."""
+    parts = getattr(space, "spaces", None)
+    return parts if isinstance(parts, tuple | list) else ()
+
+
+def _joined(step: Any) -> Any:
+    """A step whose flags may be lists, with one flag each. A game ends once it has for all."""
+    if not isinstance(step, tuple | list) or len(step) not in (4, 5):
+        return step  # `read_step` deals with it.
+    observations, rewards, done, *truncated, info = step
+    are_over = [bool(np.all(np.logical_or(done, flags))) for flags in truncated]
+    return observations, rewards, bool(np.all(done)), *are_over, info
 
 
 def _is_harmless_wrapper(kind: type) -> bool:

@@ -14,6 +14,7 @@ from garage_lite import spaces
 from garage_lite.core import Configurable, configurable, tree
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.settings import FrameCount
+from garage_lite.envs import chain
 from garage_lite.multiagent.games.adapters import as_game
 from garage_lite.multiagent.games.game import Game
 from garage_lite.spaces.nested import NestedSpace
@@ -24,9 +25,15 @@ class FrameStack(Configurable):
     """A wrapper for `generate_task`. Observations get a leading axis, with the newest last.
 
     Every move adds a frame, also an opponent's. A game starts with copies of the first.
+    `FrameStack(env, 4)` is `FrameStack(4)(env)`, so `partial(FrameStack, num_stack=4)` works too.
     """
 
     num_stack: FrameCount = field(kw_only=False)
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        if args and chain.is_env(args[0]):
+            return cls(*args[1:], **kwargs)(args[0])
+        return super().__new__(cls, *args, **kwargs)
 
     def __call__(self, env: Any) -> Game:
         return _StackedGame(as_game(env), self.num_stack)

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from garage_lite.core import ConfigError, seeding
+from garage_lite.core.hints import explains_keywords
 from garage_lite.core.settings import Count, Fraction, Natural, check
 from garage_lite.multiagent.agents.agent import Agent, Turn, name_of
 from garage_lite.multiagent.agents.mcts import MCTSAgent
@@ -22,7 +23,7 @@ DEFAULT_NUM_ENVS = 32
 
 
 class Match(NamedTuple):
-    """How an agent did, over all seats alike.
+    """How an agent did, over all the seats that it took.
 
     Attributes:
         winrate: A draw between two counts half.
@@ -58,10 +59,22 @@ class _AfterRandomOpening(Agent):
         )
 
 
-def play_match(task: Task, agent: Agent, opponent: Agent, n_episodes: int, **options: Any) -> Match:
-    """The agent takes each seat equally often, so the count is rounded up. Nobody learns."""
+def play_match(
+    task: Task,
+    agent: Agent,
+    opponent: Agent,
+    n_episodes: int,
+    *,
+    sits_first: bool = False,
+    **options: Any,
+) -> Match:
+    """The agent takes each seat equally often, so the count is rounded up. Nobody learns.
+
+    Args:
+        sits_first: It keeps the first seat instead.
+    """
     n = task.num_agents
-    seats = list(range(n)) * math.ceil(n_episodes / n)
+    seats = [0] * n_episodes if sits_first else list(range(n)) * math.ceil(n_episodes / n)
     lineups = [[agent if other == seat else opponent for other in range(n)] for seat in seats]
     games = task.run_lineups(lineups, **options)
     places = np.arange(len(seats)), seats
@@ -71,10 +84,12 @@ def play_match(task: Task, agent: Agent, opponent: Agent, n_episodes: int, **opt
     return Match(float(scores[places].mean()), float(own), float(own - others))
 
 
+@explains_keywords
 def compute_winrate_matrix_metagame(
     population: Sequence[Any],
     episodes_per_matchup: int,
     task: Task,
+    is_game_symmetrical: bool = False,
     *,
     confidence: float | None = None,
     random_moves: int = 0,
@@ -86,7 +101,9 @@ def compute_winrate_matrix_metagame(
     """How often the row's agent beats the column's, a draw counting half. The diagonal is 0.5.
 
     Args:
-        episodes_per_matchup: Rounded up to an even number, as the two swap seats.
+        episodes_per_matchup: Rounded up to an even number if the two swap seats.
+        is_game_symmetrical: The seats are alike, so the earlier agent of each pair keeps the first.
+            By default the two swap seats, which cancels an advantage of one seat.
         confidence: Such as 0.95. The result is then `(winrates, low, high)`, with Wilson's
             intervals, which draws only make safer.
         random_moves: So many of each player's first moves are random. Without them, two agents
@@ -94,7 +111,9 @@ def compute_winrate_matrix_metagame(
     """
     require_two_players(task, "A win-rate matrix")
     agents = as_agents(population, task)
-    n_games = 2 * math.ceil(check("episodes_per_matchup", episodes_per_matchup, Count) / 2)
+    n_games = check("episodes_per_matchup", episodes_per_matchup, Count)
+    keeps_seats = check("is_game_symmetrical", is_game_symmetrical, bool)
+    n_games += 0 if keeps_seats else n_games % 2
     if check("random_moves", random_moves, Natural):
         agents = [_AfterRandomOpening(agent, task, random_moves) for agent in agents]
     if not agents:
@@ -105,17 +124,19 @@ def compute_winrate_matrix_metagame(
     pairs = list(itertools.combinations(range(len(agents)), 2))
     for i, j in _with_progress_bar(pairs) if show_progress else pairs:
         options = {"num_envs": num_envs, "n_workers": n_workers, "seed": seeding.draw_seed(seeds)}
-        rates[i, j] = play_match(task, agents[i], agents[j], n_games, **options).winrate
-        rates[j, i] = 1 - rates[i, j]
+        match = play_match(task, agents[i], agents[j], n_games, sits_first=keeps_seats, **options)
+        rates[i, j], rates[j, i] = match.winrate, 1 - match.winrate
     return rates if confidence is None else _with_intervals(rates, n_games, confidence)
 
 
+@explains_keywords
 def benchmark_agents_on_tasks(
     tasks: Sequence[Task],
     agents: Sequence[Any],
     num_episodes: int,
     *,
     opponent: Any = None,
+    populate_all_agents: bool = False,
     num_envs: int = DEFAULT_NUM_ENVS,
     n_workers: int | None = None,
     seed: int | None = None,
@@ -123,7 +144,14 @@ def benchmark_agents_on_tasks(
     """Play each agent on each task, from every seat, with `opponent` or chance in the others.
 
     A task for a single agent has no win rate, and gets NaN.
+
+    Args:
+        populate_all_agents: Each agent takes every seat at once, and the results are those of the
+            first seat.
     """
+    takes_all_seats = check("populate_all_agents", populate_all_agents, bool)
+    if takes_all_seats and opponent is not None:
+        raise ConfigError("populate_all_agents leaves no seat for opponent: give one or the other.")
     if not isinstance(tasks, list | tuple) or not all(isinstance(task, Task) for task in tasks):
         raise ConfigError(f"tasks must be a list of tasks from generate_task, not {tasks!r}.")
     num_episodes, seeds = check("num_episodes", num_episodes, Count), seed_source(seed)
@@ -134,7 +162,10 @@ def benchmark_agents_on_tasks(
         # One seed for a task, so that every agent gets the same deals.
         options = {"num_envs": num_envs, "n_workers": n_workers, "seed": seeding.draw_seed(seeds)}
         for column, agent in enumerate(seated):
-            match = play_match(task, agent, rival, num_episodes, **options)
+            others = agent if takes_all_seats else rival
+            match = play_match(
+                task, agent, others, num_episodes, sits_first=takes_all_seats, **options
+            )
             returns[row, column] = match.mean_return
             winrates[row, column] = match.winrate if task.num_agents > 1 else np.nan
     return Benchmark(winrates, returns)
@@ -164,7 +195,8 @@ def estimate_agent_strength(
 
     def is_enough(budget: int) -> bool:
         rival = MCTSAgent(task, budget=budget, **mcts_settings)
-        options = {"num_envs": num_envs, "n_workers": n_workers, "seed": seeding.draw_seed(seeds)}
+        options: dict[str, Any] = {"num_envs": num_envs, "n_workers": n_workers}
+        options["seed"] = seeding.draw_seed(seeds)
         return bool(play_match(task, seated, rival, n_games, **options).winrate <= target)
 
     too_little, enough = 0, 1
