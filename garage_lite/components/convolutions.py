@@ -53,7 +53,6 @@ class Convolutional:
     hidden_nonlinearity: Nonlinearity = "relu"
 
     default_hidden_sizes: ClassVar[tuple[int, ...]] = (512,)
-    _nonlinearities: ClassVar[tuple[str, ...]] = (*Layered._nonlinearities, "image_nonlinearity")
 
 
 class _Window(NamedTuple):

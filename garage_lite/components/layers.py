@@ -1,5 +1,6 @@
 """Dense layers, and the arguments that describe them."""
 
+import copy
 import functools
 import itertools
 import math
@@ -10,7 +11,7 @@ import numpy as np
 
 from garage_lite.components.component import Component
 from garage_lite.components.initializers import Initializer, initial_values
-from garage_lite.components.subclasses import built_in_base
+from garage_lite.components.subclasses import built_in_base, library_arguments
 from garage_lite.core import ConfigError, Tensor, configurable
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import MAX_WEIGHTS, Widths
@@ -19,10 +20,21 @@ from garage_lite.core.settings import MAX_WEIGHTS, Widths
 Nonlinearity: TypeAlias = str | Callable[..., Any] | None
 
 _INITIALIZERS = ("hidden_w_init", "hidden_b_init", "output_w_init", "output_b_init")
+_NORM_POSITIONS = ("inputs", "sums", "outputs")
 _SIZES = (
     *("hidden_sizes", "hidden_dim", "n_atoms", "n_quantiles", "num_models", "output_dim"),
     *("filters", "hidden_channels", "kernel_sizes", "paddings", "image_layer_size"),
 )
+
+
+class PerLayer:
+    """A nonlinearity with weights, of which each layer gets a copy of its own."""
+
+    def __init__(self, module: Callable[..., Any]) -> None:
+        self.module = module
+
+    def __call__(self) -> Callable[..., Any]:
+        return copy.deepcopy(self.module)
 
 
 @configurable
@@ -33,6 +45,8 @@ class Layered(Component):
         hidden_sizes: The width of each hidden layer. By default (64, 64), (512,) after
             convolutions, and none after a network of your own.
         layer_normalization: Normalise each hidden layer before its nonlinearity.
+        layer_norm_position: "sums" for that. Or normalise the "inputs" or the "outputs" of each
+            dense hidden layer, and no convolution.
     """
 
     hidden_sizes: Widths | None = None
@@ -43,19 +57,25 @@ class Layered(Component):
     output_w_init: Initializer = "orthogonal"
     output_b_init: Initializer = "zeros"
     layer_normalization: bool = False
+    layer_norm_position: str = "sums"
 
     default_hidden_sizes: ClassVar[tuple[int, ...]] = (64, 64)
-    _nonlinearities: ClassVar[tuple[str, ...]] = ("hidden_nonlinearity", "output_nonlinearity")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.hidden_sizes is None:
             self.hidden_sizes = self.default_hidden_sizes
+        if (position := self.layer_norm_position) not in _NORM_POSITIONS:
+            raise ConfigError(unknown_name("layer_norm_position", position, _NORM_POSITIONS))
         for name in self._nonlinearities:
             value = getattr(self, name)
             is_name = value is not None and not callable(value)
             if is_name and str(value).lower() not in self.backend.activations:
                 raise ConfigError(unknown_name(name, value, self.backend.activations))
+
+    @property
+    def _nonlinearities(self) -> list[str]:
+        return [name for name in library_arguments(type(self)) if name.endswith("_nonlinearity")]
 
     def _built_in_arguments(self) -> dict[str, Any]:
         arguments = super()._built_in_arguments()
@@ -78,7 +98,7 @@ class Layered(Component):
             return b.activations[name.lower()]
         try:
             with b.no_grad(), b.on_device():
-                function = given() if isinstance(given, type) else given
+                function = given() if isinstance(given, type | PerLayer) else given
                 if b.is_module(function):
                     b.place_network(function)
                 probe = b.tensor(np.zeros((2, *shape)))
@@ -111,17 +131,37 @@ class Layered(Component):
     def _add_filled(self, name: str, value: float, size: int) -> None:
         self.add_variable(name, np.full(size, value))
 
+    def _norm_at(self, position: str, layer: str, size: int) -> "LayerNorm | None":
+        """The normalisation of a hidden layer, if it belongs at this position."""
+        is_wanted = self.layer_normalization and self.layer_norm_position == position
+        return LayerNorm(self, f"{layer}_norm", size) if is_wanted else None
+
     def _dense(self, name: str, n_inputs: int, n_outputs: int, *, hidden: bool = False) -> "Dense":
         return Dense(self, name, n_inputs, n_outputs, hidden=hidden)
 
-    def _hidden_layers(self, n_inputs: int) -> "Stack":
+    def _hidden_layers(self, n_inputs: int, name: str = "hidden") -> "Stack":
         shapes = itertools.pairwise([n_inputs, *(self.hidden_sizes or ())])
         self._check_weight_count("hidden layers", sum(map(math.prod, shapes)))
         layers = []
         for i, width in enumerate(self.hidden_sizes or ()):
-            layers.append(self._dense(f"hidden_{i}", n_inputs, width, hidden=True))
+            layers.append(self._dense(f"{name}_{i}", n_inputs, width, hidden=True))
             n_inputs = width
         return Stack(layers, n_inputs)
+
+
+class LayerNorm:
+    """Normalises over the last axis. Its scale and its offset live on the owner."""
+
+    def __init__(self, owner: Layered, name: str, size: int) -> None:
+        self._owner, self._scale_name, self._offset_name = owner, f"{name}_scale", f"{name}_offset"
+        owner._add_filled(self._scale_name, 1.0, size)
+        owner._add_filled(self._offset_name, 0.0, size)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        owner, b = self._owner, self._owner.backend
+        x = x - b.mean(x, -1, keepdims=True)
+        x = x / b.sqrt(b.mean(b.square(x), -1, keepdims=True) + 1e-5)
+        return x * getattr(owner, self._scale_name) + getattr(owner, self._offset_name)
 
 
 class Layer:
@@ -149,18 +189,12 @@ class Layer:
         owner._add_weights(self.bias_name, getattr(owner, f"{role}_b_init"), (n_outputs,), fans)
         setting = nonlinearity or f"{role}_nonlinearity"
         self.activation = owner._activation(setting, name, output_shape)
-        self._norm = f"{name}_norm" if hidden and owner.layer_normalization else None
-        if self._norm:
-            owner._add_filled(f"{self._norm}_scale", 1.0, n_outputs)
-            owner._add_filled(f"{self._norm}_offset", 0.0, n_outputs)
+        self._norm = owner._norm_at("sums", name, n_outputs) if hidden else None
 
     def finish(self, x: Tensor) -> Tensor:
         """Normalise over the last axis, if asked to, and apply the nonlinearity."""
         if self._norm:
-            owner, b = self.owner, self.owner.backend
-            x = x - b.mean(x, -1, keepdims=True)
-            x = x / b.sqrt(b.mean(b.square(x), -1, keepdims=True) + 1e-5)
-            x = x * getattr(owner, f"{self._norm}_scale") + getattr(owner, f"{self._norm}_offset")
+            x = self._norm(x)
         return x if self.activation is None else self.activation(x)
 
 
@@ -179,6 +213,8 @@ class Dense(Layer):
         super().__init__(
             owner, name, shape, shape, (n_outputs,), hidden=hidden, nonlinearity=nonlinearity
         )
+        self._input_norm = owner._norm_at("inputs", name, n_inputs) if hidden else None
+        self._output_norm = owner._norm_at("outputs", name, n_outputs) if hidden else None
 
     def affine(self, x: Tensor) -> Tensor:
         owner = self.owner
@@ -191,16 +227,17 @@ class Dense(Layer):
         return owner.backend.linear(x, kernel, bias)
 
     def __call__(self, x: Tensor) -> Tensor:
-        return self.finish(self.affine(x))
+        x = self.finish(self.affine(self._input_norm(x) if self._input_norm else x))
+        return self._output_norm(x) if self._output_norm else x
 
 
 class Stack:
     """Layers in a row."""
 
     def __init__(self, layers: Sequence[Callable[[Tensor], Tensor]], n_outputs: int) -> None:
-        self._layers, self.n_outputs = layers, n_outputs
+        self.layers, self.n_outputs = layers, n_outputs
 
     def __call__(self, x: Tensor) -> Tensor:
-        for layer in self._layers:
+        for layer in self.layers:
             x = layer(x)
         return x

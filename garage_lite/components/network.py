@@ -43,7 +43,8 @@ class ObservationNetwork(Layered):
             self.hidden_sizes = ()
         super().__post_init__()
         self._check_spaces()
-        self._hidden = self._hidden_layers(self._build_encoder())
+        self._n_encoded = self._build_encoder()
+        self._hidden = self._hidden_layers(self._n_encoded)
 
     @property
     def n_features(self) -> int:
@@ -52,6 +53,10 @@ class ObservationNetwork(Layered):
 
     def features(self, observations: Tree, *extra: Tensor) -> Tensor:
         """The last hidden layer, for shaped or flattened observations with any leading axes."""
+        return self._through(self._hidden, observations, *extra)
+
+    def _through(self, layers: Stack, observations: Tree, *extra: Tensor) -> Tensor:
+        """What the layers make of the encoded observations."""
         encoded, leading = self._preprocessor(observations)
         if self.network is not None:
             x = self._call_network(encoded, extra)
@@ -62,10 +67,8 @@ class ObservationNetwork(Layered):
             x = self.backend.concat([*rows, *extra])
         else:
             x = self._encoders[0](encoded[0])
-        x = self._hidden(x)
-        return (
-            x if len(leading) == 1 else self.backend.reshape(x, (*leading, self._hidden.n_outputs))
-        )
+        x = layers(x)
+        return x if len(leading) == 1 else self.backend.reshape(x, (*leading, layers.n_outputs))
 
     def update_obs_statistics(self, observations: Tree) -> None:
         """Take in a batch of observations. Without `normalize_obs` it does nothing."""

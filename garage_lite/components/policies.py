@@ -1,7 +1,9 @@
 """The built-in policies."""
 
 import abc
+import itertools
 import math
+from collections.abc import Callable
 from dataclasses import field
 from typing import Any
 
@@ -11,7 +13,7 @@ from garage_lite import spaces
 from garage_lite.components.component import common_backend
 from garage_lite.components.convolutions import Convolutional
 from garage_lite.components.initializers import Initializer
-from garage_lite.components.layers import Dense, Nonlinearity
+from garage_lite.components.layers import Dense, Nonlinearity, Stack
 from garage_lite.components.masks import hide_illegal
 from garage_lite.components.policy import Info, Policy
 from garage_lite.components.q_functions import DiscreteQFunction
@@ -19,7 +21,8 @@ from garage_lite.components.recurrence import MemoryNetwork, WithGRU, WithLSTM
 from garage_lite.core import Backend, ConfigError, Tensor, configurable, tree
 from garage_lite.core.action_masks import has_action_mask
 from garage_lite.core.env_spec import check_env_spec
-from garage_lite.core.settings import Positive
+from garage_lite.core.errors import unknown_name
+from garage_lite.core.settings import Positive, Widths
 from garage_lite.core.tree import Tree
 from garage_lite.functional import (
     Bernoulli,
@@ -32,12 +35,23 @@ from garage_lite.functional import (
     TanhGaussian,
 )
 
+#: The inverse of each function that makes a standard deviation.
+_PARAMETER_OF_STD: dict[str, Callable[[float], float]] = {
+    "exp": math.log,
+    "softplus": lambda std: std + math.log(-math.expm1(-std)),
+}
+
 
 @configurable
 class NetworkPolicy(MemoryNetwork, Policy):
-    """A body and a head. A baseline can share the body: see its `trunk`."""
+    """A body and a head. A baseline can share the body: see its `trunk`.
+
+    Attributes:
+        sees_previous_action: Also give a recurrent layer the last action, or at first zeros.
+    """
 
     output_w_init: Initializer = "orthogonal:0.01"
+    sees_previous_action: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -48,7 +62,11 @@ class NetworkPolicy(MemoryNetwork, Policy):
 
     @abc.abstractmethod
     def head(self, features: Tensor, observations: Tree) -> Distribution:
-        """The observations serve only for their action mask."""
+        """The observations serve for their action mask, and for layers beside the body."""
+
+    @property
+    def _n_action_inputs(self) -> int:
+        return int(self.action_space.flat_dim) if self.sees_previous_action else 0
 
     def _step(self, *inputs: Tree) -> tuple[Distribution, Tensor | None]:
         if not self.recurrent:
@@ -120,7 +138,13 @@ class DiscreteCNNPolicy(CategoricalCNNPolicy):
 
 @configurable
 class ContinuousPolicy(NetworkPolicy):
-    """A policy for `Box` actions."""
+    """A policy for `Box` actions.
+
+    Attributes:
+        clip_actions: False lets `get_action` and samplers pass on actions beyond their bounds.
+    """
+
+    clip_actions: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -128,9 +152,14 @@ class ContinuousPolicy(NetworkPolicy):
         self._action_shape = tuple(self.action_space.shape)
         low, high = self.action_space.low, self.action_space.high
         self._centre, self._radius = np.float32(0), np.float32(1)
-        if self.action_space.is_bounded():
+        if self._stretches and self.action_space.is_bounded():
             self._centre = (low / 2 + high / 2).astype(np.float32)
             self._radius = (high / 2 - low / 2).astype(np.float32)
+
+    @property
+    def _stretches(self) -> bool:
+        """Whether outputs from -1 to 1 are spread over the action bounds."""
+        return False
 
     def _shaped(self, rows: Tensor) -> Tensor:
         if len(self._action_shape) == 1:
@@ -141,7 +170,7 @@ class ContinuousPolicy(NetworkPolicy):
         self._require_actions(spaces.Box, "For Discrete actions use a categorical policy.")
 
     def _require_bounds(self, alternative: str) -> None:
-        if not self.action_space.is_bounded():
+        if self._stretches and not self.action_space.is_bounded():
             raise ConfigError(
                 f"{type(self).__name__} squashes actions into their bounds, but "
                 f"{self.action_space} has none. Bound the actions, or {alternative}."
@@ -156,6 +185,10 @@ class GaussianMLPPolicy(ContinuousPolicy):
         learn_std: False keeps the standard deviation at `init_std`.
         adaptive_std: Let a learned standard deviation depend on the observation.
         action_mean_limit: Clip the mean to plus or minus this, before any squashing.
+        std_hidden_sizes: Give an adaptive standard deviation hidden layers of its own, with
+            `std_hidden_nonlinearity`.
+        std_output_nonlinearity: Applied to an adaptive `log_std`, before its limits.
+        std_parameterization: The standard deviation is the "exp" or the "softplus" of `log_std`.
     """
 
     init_std: Positive = 1.0
@@ -164,28 +197,57 @@ class GaussianMLPPolicy(ContinuousPolicy):
     min_std: Positive | None = 1e-6
     max_std: Positive | None = None
     action_mean_limit: Positive | None = None
+    std_hidden_sizes: Widths | None = None
+    std_hidden_nonlinearity: Nonlinearity = "tanh"
+    std_output_nonlinearity: Nonlinearity = None
+    std_parameterization: str = "exp"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if (self.min_std or 0) > (self.max_std or math.inf):
             raise ConfigError(f"min_std ({self.min_std}) exceeds max_std ({self.max_std}).")
+        if (kind := str(self.std_parameterization)) not in _PARAMETER_OF_STD:
+            raise ConfigError(unknown_name("std_parameterization", kind, _PARAMETER_OF_STD))
+        parameter_of = _PARAMETER_OF_STD[kind]
         self._log_std_limits = (
-            math.log(self.min_std) if self.min_std else -math.inf,
-            math.log(self.max_std) if self.max_std else math.inf,
+            parameter_of(self.min_std) if self.min_std else -math.inf,
+            parameter_of(self.max_std) if self.max_std else math.inf,
         )
         size = self.action_space.flat_dim
-        start = np.full(size, math.log(self.init_std))
+        start = np.full(size, parameter_of(self.init_std))
         self.add_variable("log_std", start, trainable=self.learn_std)
         self._is_adaptive = self.adaptive_std and self.learn_std
+        self._std_hidden = self._std_layers()
         if self._is_adaptive:
-            shape = (self.n_features, size)
+            shape = (self._std_hidden.n_outputs if self._std_hidden else self.n_features, size)
             self._add_weights("log_std_kernel", self.output_w_init, shape, shape)
+            self._std_activation = self._activation("std_output_nonlinearity", "log_std", (size,))
+
+    def _std_layers(self) -> Stack | None:
+        if self.std_hidden_sizes is None:
+            return None
+        if not self._is_adaptive or self.recurrent:
+            raise ConfigError("std_hidden_sizes needs a learned adaptive_std, and no recurrent.")
+        widths = [self._n_encoded, *self.std_hidden_sizes]
+        layers = [
+            Dense(self, f"std_{i}", *shape, hidden=True, nonlinearity="std_hidden_nonlinearity")
+            for i, shape in enumerate(itertools.pairwise(widths))
+        ]
+        return Stack(layers, widths[-1])
+
+    def _adapted(self, log_std: Tensor, features: Tensor, observations: Tree) -> Tensor:
+        if self._std_hidden:
+            features = self._through(self._std_hidden, observations)
+        log_std = self.backend.linear(features, self._get("log_std_kernel"), log_std)
+        return self._std_activation(log_std) if self._std_activation else log_std
 
     def head(self, features: Tensor, observations: Tree) -> Distribution:
         b, log_std = self.backend, self._get("log_std")
         if self._is_adaptive:
-            log_std = b.linear(features, self._get("log_std_kernel"), log_std)
+            log_std = self._adapted(log_std, features, observations)
         log_std = self._clip_inwards(log_std, *self._log_std_limits)
+        if self.std_parameterization == "softplus":
+            log_std = b.log(b.softplus(log_std))
         mean = self._mean(features)
         if self.action_mean_limit is not None:
             mean = self._clip_inwards(mean, -self.action_mean_limit, self.action_mean_limit)
@@ -212,12 +274,29 @@ class GaussianLSTMPolicy(WithLSTM, GaussianMLPPolicy):
 
 @configurable
 class TanhGaussianMLPPolicy(GaussianMLPPolicy):
-    """A Gaussian squashed into the action bounds. Its info describes the Gaussian."""
+    """A Gaussian squashed into the action bounds. Its info describes the Gaussian.
+
+    Attributes:
+        stretch_actions: False keeps the actions from -1 to 1, whatever their bounds are.
+        report_squashed_mean: Let the info's "mean" be the deterministic action.
+    """
 
     hidden_nonlinearity: Nonlinearity = "relu"
     adaptive_std: bool = True
     min_std: Positive | None = math.exp(-20)
     max_std: Positive | None = math.exp(2)
+    stretch_actions: bool = True
+    report_squashed_mean: bool = False
+
+    @property
+    def log_stretch(self) -> float:
+        """Add this to an action's log-probability for that of the same action in [-1, 1]."""
+        space = self.action_space
+        return float(np.log(space.high / 2 - space.low / 2).sum()) if self._stretches else 0.0
+
+    @property
+    def _stretches(self) -> bool:
+        return self.stretch_actions
 
     def distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
         return TanhGaussian(
@@ -225,6 +304,7 @@ class TanhGaussianMLPPolicy(GaussianMLPPolicy):
             **parameters,
             centre=self._centre,
             radius=self._radius,
+            report_squashed_mean=self.report_squashed_mean,
             event_dims=len(self._action_shape),
         )
 
@@ -243,16 +323,21 @@ class DeterministicMLPPolicy(ContinuousPolicy):
     """One action for each observation.
 
     With an `output_nonlinearity`, outputs from -1 to 1 are stretched over the action bounds.
-    With none, the output is the action.
+    With none, or with `stretch_actions=False`, the output is the action.
     """
 
     hidden_nonlinearity: Nonlinearity = "relu"
     output_nonlinearity: Nonlinearity = "tanh"
+    stretch_actions: bool = True
+
+    @property
+    def _stretches(self) -> bool:
+        return self.stretch_actions and self.output_nonlinearity is not None
 
     def head(self, features: Tensor, observations: Tree) -> Distribution:
         b = self.backend
         mean = self._shaped(self._mean(features))
-        if self.output_nonlinearity is not None:
+        if self._stretches:
             mean = b.tensor(self._centre) + b.tensor(self._radius) * mean
         return self.distribution(b, mean=mean)
 
@@ -265,8 +350,7 @@ class DeterministicMLPPolicy(ContinuousPolicy):
 
     def _check_spaces(self) -> None:
         super()._check_spaces()
-        if self.output_nonlinearity is not None:
-            self._require_bounds("pass output_nonlinearity=None")
+        self._require_bounds("pass output_nonlinearity=None")
 
 
 @configurable

@@ -47,6 +47,8 @@ class Policy(Component):
     #: The entries of its info that cannot be worked out again from the observations. Every
     #: `StepBatch` keeps them in its `agent_infos`.
     recorded_info: ClassVar[tuple[str, ...]] = ()
+    #: Whether its actions are brought within their bounds before an env gets them.
+    clip_actions = True
     _working_attributes = ("_list_original_sizes",)
 
     def _set_up(self) -> None:
@@ -94,7 +96,8 @@ class Policy(Component):
         options: Any = {"deterministic": deterministic, "memory": self._memory}
         actions, info = self.act(batch, self._rng, with_info=True, **options)
         space = self.action_space
-        return tree.map_leaves(np.ndarray.astype, space.clip(actions), _dtypes(space)), info
+        actions = space.clip(actions) if self.clip_actions else actions
+        return tree.map_leaves(np.ndarray.astype, actions, _dtypes(space)), info
 
     def reset(self, do_resets: Any = None) -> None:
         """Forget the episodes that a vector of flags marks, or by default all of them."""
@@ -133,8 +136,13 @@ class Policy(Component):
         b = distribution.backend
         if following is not None:
             memory[...] = b.numpy(following)
-        actions = distribution.mode if deterministic else distribution.sample(rng)
-        return b.arrays(actions), tree.copy(b.arrays(distribution.info)) if with_info else {}
+        actions = b.arrays(distribution.mode if deterministic else distribution.sample(rng))
+        info = tree.copy(b.arrays(distribution.info)) if with_info else {}
+        if n_kept := self._n_action_inputs:
+            if with_info:
+                info["prev_action"] = memory[:, -n_kept:].copy()
+            memory[:, -n_kept:] = self.action_space.flatten_n(actions)
+        return actions, info
 
     def actor(self) -> "Policy":
         """The fastest policy that acts as this one does now.
@@ -186,6 +194,11 @@ class Policy(Component):
     @functools.cached_property
     def _recorded_acting(self) -> Any:
         return backend_module("np", "recording").Recordings(self)
+
+    @property
+    def _n_action_inputs(self) -> int:
+        """The width of the last action at the end of the memory, or 0 if it is not kept."""
+        return 0
 
     @property
     def _acts_by_chance(self) -> bool:

@@ -7,13 +7,13 @@ import numpy as np
 from garage_lite import spaces
 from garage_lite.components.convolutions import Convolutional
 from garage_lite.components.initializers import Initializer
-from garage_lite.components.layers import Dense, Nonlinearity
+from garage_lite.components.layers import Dense, Nonlinearity, Stack
 from garage_lite.components.masks import hide_illegal
 from garage_lite.components.network import ObservationNetwork
 from garage_lite.components.noisy import Noise, NoisyDense
 from garage_lite.core import ConfigError, Tensor, configurable, tree
 from garage_lite.core.action_masks import has_action_mask
-from garage_lite.core.settings import AtomCount, Real
+from garage_lite.core.settings import AtomCount, Natural, Real
 from garage_lite.core.tree import Tree
 
 
@@ -32,6 +32,8 @@ class DiscreteQFunction(QFunction):
 
     Attributes:
         dueling: Add a state value to centred advantages (Wang et al. 2016).
+        separate_streams: Give that state value hidden layers of its own. Each of the two streams
+            then ends in `output_nonlinearity`.
         noisy: Put learned noise on the dense layers. Calling it with `noise_size` standard normals
             applies them; without, it uses the mean weights.
         n_atoms: Model each return as a softmax over this many values from `v_min` to `v_max`.
@@ -44,6 +46,7 @@ class DiscreteQFunction(QFunction):
     v_min: Real = -10.0
     v_max: Real = 10.0
     n_quantiles: AtomCount | None = None
+    separate_streams: bool = False
 
     def __post_init__(self) -> None:
         self._noise = Noise()
@@ -56,6 +59,15 @@ class DiscreteQFunction(QFunction):
         self._output = self._dense("output", self.n_features, n_actions * depth)
         if self.dueling:
             self._state_value = self._dense("state_value", self.n_features, depth)
+        if self.separate_streams:
+            if not self.dueling:
+                raise ConfigError("separate_streams needs dueling=True.")
+            streams = self._hidden, self._hidden_layers(self._n_encoded, "state_value_hidden")
+            # Side by side in the features, so that the observations are encoded once.
+            self._hidden = Stack(
+                [lambda x: self.backend.concat([stream(x) for stream in streams])],
+                2 * self.n_features,
+            )
 
     @property
     def noise_size(self) -> int:
@@ -76,8 +88,12 @@ class DiscreteQFunction(QFunction):
             self._noise.factors = noise / b.sqrt(b.maximum(b.abs(noise), 1e-12))
         try:
             features = self.features(observations)
-            outputs = self._output.affine(features)
-            state_values = self._state_value.affine(features) if self.dueling else None
+            if self.separate_streams:
+                outputs = self._output(features[..., : self.n_features // 2])
+                state_values = self._state_value(features[..., self.n_features // 2 :])
+            else:
+                outputs = self._output.affine(features)
+                state_values = self._state_value.affine(features) if self.dueling else None
         finally:
             self._noise.factors = None
         if self._depth:
@@ -86,7 +102,7 @@ class DiscreteQFunction(QFunction):
         if state_values is not None:
             centred = outputs - b.mean(outputs, -2 if self._depth else -1, keepdims=True)
             outputs = centred + (state_values[..., None, :] if self._depth else state_values)
-        return self._output.finish(outputs)
+        return outputs if self.separate_streams else self._output.finish(outputs)
 
     def values_of(self, outputs: Tensor, observations: Tree) -> Tensor:
         """The expected returns that `outputs` stand for, with illegal actions ruled out."""
@@ -122,18 +138,25 @@ class ContinuousQFunction(QFunction):
 
     Attributes:
         normalize_actions: Scale bounded actions to [-1, 1] first.
+        action_layer: The dense layer whose input the action joins, counted from 0. The output
+            layer comes after the hidden ones.
     """
 
     normalize_actions: bool = False
+    action_layer: Natural = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._output = Dense(self, "output", self.n_features, 1)
+        if self.action_layer > (n_hidden := len(self._hidden.layers)):
+            raise ConfigError(
+                f"action_layer is {self.action_layer}, but the output layer is number {n_hidden}."
+            )
+        self._output = self._dense("output", self.n_features, 1)
 
     def forward(self, observations: Tree, actions: Tensor) -> Tensor:
         b, space = self.backend, self.env_spec.action_space
         actions = b.to_float(b.tensor(actions))
-        shape, size = tuple(actions.shape), self._extra_size()
+        shape, size = tuple(actions.shape), int(space.flat_dim)
         if size > 1 and shape[-len(space.shape) :] != space.shape and shape[-1:] != (size,):
             raise ValueError(
                 f"Actions of shape {shape} do not fit {space}: the last axes must be "
@@ -144,7 +167,11 @@ class ContinuousQFunction(QFunction):
             low, high = space.low.ravel(), space.high.ravel()
             radius = np.where(low < high, high / 2 - low / 2, 1.0)
             rows = (rows - b.tensor(low / 2 + high / 2)) / b.tensor(radius)
-        return self._output(self.features(observations, rows))
+        if not self.action_layer:
+            return self._output(self.features(observations, rows))
+        layers = [*self._hidden.layers, self._output]
+        layers.insert(self.action_layer, lambda x: b.concat([x, rows]))
+        return self._through(Stack(layers, 1), observations)
 
     def get_qval(self, observations: Any, actions: Any) -> np.ndarray:
         """An array of shape (n, 1), for batches or lists of observations and actions."""
@@ -158,7 +185,13 @@ class ContinuousQFunction(QFunction):
         return np.asarray(self.infer("__call__", observations, actions))
 
     def _extra_size(self) -> int:
-        return int(self.env_spec.action_space.flat_dim)
+        return 0 if self.action_layer else int(self.env_spec.action_space.flat_dim)
+
+    def _dense(self, name: str, n_inputs: int, n_outputs: int, **options: Any) -> Dense:
+        names = [*(f"hidden_{i}" for i in range(len(self.hidden_sizes or ()))), "output"]
+        if self.action_layer and names.index(name) == self.action_layer:
+            n_inputs += self.env_spec.action_space.flat_dim
+        return super()._dense(name, n_inputs, n_outputs, **options)
 
     def _check_spaces(self) -> None:
         self._require_actions(spaces.Box, "For Discrete actions use a discrete Q-function.")

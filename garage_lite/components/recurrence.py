@@ -1,10 +1,13 @@
 """Networks with a memory."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from garage_lite.components.layers import Nonlinearity
 from garage_lite.components.network import ObservationNetwork
+from garage_lite.components.preprocessing import Preprocessor
 from garage_lite.core import ConfigError, Tensor, configurable
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import Width
@@ -25,6 +28,18 @@ class WithMemory(NamedTuple):
     starts: Tensor = None
 
 
+class MemoryAndActions(NamedTuple):
+    """The `memory` of a sequence, for a policy that sees its previous action.
+
+    Attributes:
+        memory: Before the first step. It ends with the flattened action before that step.
+        actions: The one taken at each step, (batch, time, ...).
+    """
+
+    memory: Tensor
+    actions: Tree
+
+
 class _Cell:
     """The input's share of the gates is worked out for all steps at once, outside the loop."""
 
@@ -38,6 +53,10 @@ class _Cell:
         for name, n_rows in (("cell_input_kernel", n_inputs), ("cell_state_kernel", self.width)):
             owner._add_weights(name, "orthogonal", (n_rows, n_outputs), (n_rows, n_outputs))
         owner._add_drawn("cell_bias", lambda backend, rng: self.first_bias())
+        self.squash, self.gate = (
+            owner._activation(f"{role}_nonlinearity", role, (self.width,)) or (lambda x: x)
+            for role in ("cell", "gate")
+        )
 
     def first_bias(self) -> np.ndarray:
         return np.zeros(self.n_gates * self.width)
@@ -53,10 +72,10 @@ class _GRU(_Cell):
     n_gates, n_states = 3, 1
 
     def __call__(self, projected: Tensor, memory: Tensor) -> Tensor:
-        b, n = self.owner.backend, self.width
+        n = self.width
         recalled = memory @ self.owner.cell_state_kernel
-        gates = b.activations["sigmoid"](projected[:, : 2 * n] + recalled[:, : 2 * n])
-        candidate = b.tanh(projected[:, 2 * n :] + gates[:, :n] * recalled[:, 2 * n :])
+        gates = self.gate(projected[:, : 2 * n] + recalled[:, : 2 * n])
+        candidate = self.squash(projected[:, 2 * n :] + gates[:, :n] * recalled[:, 2 * n :])
         return candidate + gates[:, n:] * (memory - candidate)
 
 
@@ -71,9 +90,9 @@ class _LSTM(_Cell):
     def __call__(self, projected: Tensor, memory: Tensor) -> Tensor:
         b, n = self.owner.backend, self.width
         total = projected + memory[:, :n] @ self.owner.cell_state_kernel
-        gates = b.activations["sigmoid"](total[:, : 3 * n])
-        cell = gates[:, n : 2 * n] * memory[:, n:] + gates[:, :n] * b.tanh(total[:, 3 * n :])
-        return b.concat([gates[:, 2 * n :] * b.tanh(cell), cell])
+        gates = self.gate(total[:, : 3 * n])
+        cell = gates[:, n : 2 * n] * memory[:, n:] + gates[:, :n] * self.squash(total[:, 3 * n :])
+        return b.concat([gates[:, 2 * n :] * self.squash(cell), cell])
 
 
 _CELLS: dict[str, Any] = {"gru": _GRU, "lstm": _LSTM}
@@ -89,16 +108,31 @@ class MemoryNetwork(ObservationNetwork):
     Attributes:
         recurrent: "gru", "lstm" or None.
         hidden_dim: The width of the recurrent layer.
+        cell_nonlinearity: For that layer's new values, and `gate_nonlinearity` for its gates.
     """
 
     recurrent: str | None = None
     hidden_dim: Width = 64
+    cell_nonlinearity: Nonlinearity = "tanh"
+    gate_nonlinearity: Nonlinearity = "sigmoid"
 
     def __post_init__(self) -> None:
         if self.recurrent is not None and str(self.recurrent) not in _CELLS:
             raise ConfigError(unknown_name("recurrent layer", self.recurrent, _CELLS))
         super().__post_init__()
         self._cell: Any = self.recurrent and _CELLS[self.recurrent](self, self._hidden.n_outputs)
+        if n_inputs := self._n_action_inputs:
+            if not self.recurrent:
+                raise ConfigError("sees_previous_action needs recurrent='gru' or 'lstm'.")
+            space = self.env_spec.action_space
+            self._encode_actions = Preprocessor(self, space, normalize=False, limit=None)
+            shape = n_inputs, self._cell.n_gates * self.hidden_dim
+            self._add_weights("cell_action_kernel", "orthogonal", shape, shape)
+
+    @property
+    def _n_action_inputs(self) -> int:
+        """The width of the previous action at the end of the memory, or 0 if it is not kept."""
+        return 0
 
     @property
     def n_features(self) -> int:
@@ -107,7 +141,9 @@ class MemoryNetwork(ObservationNetwork):
     @property
     def memory_size(self) -> int:
         """The width of the memory, or 0 if there is none."""
-        return _CELLS[self.recurrent].n_states * self.hidden_dim if self.recurrent else 0
+        if not self.recurrent:
+            return 0
+        return _CELLS[self.recurrent].n_states * self.hidden_dim + self._n_action_inputs
 
     def features(self, observations: Tree, *extra: Tensor) -> Tensor:
         if not self.recurrent:
@@ -116,11 +152,12 @@ class MemoryNetwork(ObservationNetwork):
 
     def memories(self, inputs: Tree) -> Tensor:
         """The memory after each step."""
-        b, cell = self.backend, self._cell
+        b, cell = self.backend, self._step_after_action if self._n_action_inputs else self._cell
         observations, memory, starts = (
             inputs if isinstance(inputs, WithMemory) else (inputs, None, None)
         )
-        projected = cell.project(super().features(observations))
+        memory, actions = memory if isinstance(memory, MemoryAndActions) else (memory, None)
+        projected = self._cell.project(super().features(observations))
         if len(projected.shape) not in (2, 3):
             raise ValueError(
                 f"{self.name} takes observations as (batch, ...) or (batch, time, ...)."
@@ -133,11 +170,31 @@ class MemoryNetwork(ObservationNetwork):
         if projected.shape[1] is None:
             raise ValueError(f"To be traced, {self.name} needs a fixed size for the time axis.")
         kept = None if starts is None else b.unstack(1 - b.to_float(b.tensor(starts))[..., None], 1)
+        taken = b.unstack(self._flat_actions(actions), 1) if self._n_action_inputs else None
         memories = []
         for t, step in enumerate(b.unstack(projected, 1)):
             memory = cell(step, memory if kept is None else memory * kept[t])
+            if taken is not None:
+                memory = b.concat([memory[:, : -self._n_action_inputs], taken[t]])
             memories.append(memory)
         return b.stack(memories, 1)
+
+    def _step_after_action(self, projected: Tensor, memory: Tensor) -> Tensor:
+        """The memory keeps the old action, until whoever chooses the next one writes it there."""
+        state, action = memory[:, : -self._n_action_inputs], memory[:, -self._n_action_inputs :]
+        state = self._cell(projected + action @ self._get("cell_action_kernel"), state)
+        return self.backend.concat([state, action])
+
+    def _flat_actions(self, actions: Tree) -> Tensor:
+        """As the action space flattens them, with categories one-hot."""
+        if actions is None:
+            raise ValueError(
+                f"{self.name} sees its previous action, so a sequence needs its actions: call it "
+                "on WithMemory(observations, MemoryAndActions(memory, actions), starts)."
+            )
+        b = self.backend
+        parts, leading = self._encode_actions(actions)
+        return b.concat([b.reshape(x, (*leading, math.prod(x.shape[1:]))) for x in parts])
 
 
 @configurable

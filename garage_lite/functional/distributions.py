@@ -221,8 +221,10 @@ class TanhGaussian(Distribution):
         centre: Any = 0.0,
         radius: Any = 1.0,
         event_dims: int = 1,
+        report_squashed_mean: bool = False,
     ) -> None:
         self.backend, self.mean = backend, mean
+        self._reports_squashed_mean = report_squashed_mean
         self.gaussian = Gaussian(backend, mean, log_std, event_dims=event_dims)
         self._centre, self._radius = backend.tensor(centre), backend.tensor(radius)
 
@@ -237,6 +239,11 @@ class TanhGaussian(Distribution):
     @property
     def parameters(self) -> dict[str, Tensor]:
         return self.gaussian.parameters
+
+    @property
+    def info(self) -> dict[str, Tensor]:
+        squashed = {"mean": self.mode} if self._reports_squashed_mean else {}
+        return {**self.parameters, **squashed}
 
     @property
     def mode(self) -> Tensor:

@@ -24,6 +24,7 @@ _BODY = frozenset(field.name for field in dataclasses.fields(Convolutional)) | {
     "hidden_dim",
     "hidden_sizes",
     "hidden_w_init",
+    "layer_norm_position",
     "layer_normalization",
     "normalize_obs",
     "normalized_obs_limit",

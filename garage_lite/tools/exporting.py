@@ -84,7 +84,9 @@ def _to_onnx(policy: Policy) -> bytes:
             part.backend = SymbolicBackend("cpu")
     examples = twin.observation_space.zeros(1)
     inputs = (graph.input(*pair) for pair in _named(examples, "observation").items())
-    actions = twin.action_space.clip(twin(tree.map_leaves(lambda _: next(inputs), examples)).mode)
+    actions = twin(tree.map_leaves(lambda _: next(inputs), examples)).mode
+    if twin.clip_actions:
+        actions = twin.action_space.clip(actions)
     typed = tree.map_leaves(
         lambda x, like: x.astype(like.dtype), actions, twin.action_space.zeros(1)
     )
