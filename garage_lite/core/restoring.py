@@ -20,6 +20,7 @@ from garage_lite.core.modules import (
     set_part_state,
 )
 from garage_lite.core.object_graph import SCALARS, ObjectGraph
+from garage_lite.core.optimizer import Optimizer
 from garage_lite.core.placement import Placement
 from garage_lite.core.state import State, named_fields
 
@@ -91,11 +92,16 @@ class Restoration:
         state = self._state
         for path in state["kinds"]:
             self._part(path)
-        for path, part_state in state["parts"].items():
-            set_part_state(self._parts[path], part_state)
         rest = {} if state["rest"] is None else spares.load(state["rest"], self._resolve)
         values = {(p, k): v for p, own in state["values"].items() for k, v in own.items()}
-        self._set_attributes({**rest, **values})
+        attributes = {**rest, **values}
+        # An optimizer's kind comes before its moments, which assigning it would drop.
+        for path, name in list(attributes):
+            if name == "kind" and isinstance(self._objects.get(path), Optimizer):
+                self._set_attribute(path, name, attributes.pop((path, name)))
+        for path, part_state in state["parts"].items():
+            set_part_state(self._parts[path], part_state)
+        self._set_attributes(attributes)
         self._set_flags_and_gradients()
         lost = [
             name for path, name in state["left_out"] if not hasattr(self._objects.get(path), name)
