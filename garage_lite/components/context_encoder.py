@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import field
+from typing import Any
 
 import numpy as np
 
 from garage_lite import spaces
 from garage_lite.components.layers import Dense, Layered, Nonlinearity
 from garage_lite.components.preprocessing import Preprocessor
-from garage_lite.core import EnvSpec, configurable
+from garage_lite.core import Backend, ConfigError, EnvSpec, Tensor, configurable
 from garage_lite.core.env_spec import check_env_spec
 from garage_lite.core.settings import Width
 from garage_lite.core.tree import Tree
@@ -28,6 +29,8 @@ class ContextEncoder(Layered):
     Attributes:
         sees_next_observations: Needed where tasks differ in their dynamics, not in their rewards.
         normalize_obs: Standardise the inputs, rewards included, by running statistics.
+        network: Your own module in place of the MLP. It maps a dict with a row for each transition
+            to what `posterior_from` takes.
     """
 
     env_spec: EnvSpec = field(kw_only=False)
@@ -35,9 +38,14 @@ class ContextEncoder(Layered):
     sees_next_observations: bool = False
     normalize_obs: bool = False
     hidden_nonlinearity: Nonlinearity = "relu"
+    network: Any = None
 
     def __post_init__(self) -> None:
         check_env_spec(self, self.env_spec)
+        if self.network is not None and self.hidden_sizes:
+            raise ConfigError("A ContextEncoder's network replaces its MLP: drop hidden_sizes.")
+        if self.network is not None:
+            self.hidden_sizes = ()
         super().__post_init__()
         parts = {
             "observations": self.env_spec.observation_space,
@@ -50,8 +58,11 @@ class ContextEncoder(Layered):
             self, spaces.Dict(parts), normalize=self.normalize_obs, limit=_NORMALIZED_LIMIT
         )
         self._widths = tuple(math.prod(leaf.shape) for leaf in self._preprocessor.inputs)
-        self._hidden = self._hidden_layers(sum(self._widths))
-        self._output = Dense(self, "output", self._hidden.n_outputs, 2 * self.latent_size)
+        if self.network is None:
+            self._hidden = self._hidden_layers(sum(self._widths))
+            self._output = Dense(self, "output", self._hidden.n_outputs, 2 * self.latent_size)
+        else:
+            self.backend.place_network(self.network)
 
     def forward(self, context: dict[str, Tree]) -> Gaussian:
         """The Gaussian of each task.
@@ -60,15 +71,30 @@ class ContextEncoder(Layered):
             context: "observations", "actions", "rewards" and "next_observations", each of shape
                 (task, transition, ...).
         """
-        b, size = self.backend, self.latent_size
+        b = self.backend
         encoded, leading = self._preprocessor(context)
         rows = [b.reshape(x, (-1, width)) for x, width in zip(encoded, self._widths, strict=True)]
-        outputs = b.reshape(self._output(self._hidden(b.concat(rows))), (*leading, 2 * size))
-        precisions = 1 / b.maximum(b.softplus(outputs[..., size:]), _LEAST_VARIANCE)
-        total = b.sum(precisions, -2)
-        return Gaussian(b, b.sum(precisions * outputs[..., :size], -2) / total, -0.5 * b.log(total))
+        if self.network is None:
+            outputs = self._output(self._hidden(b.concat(rows)))
+        else:
+            inputs, training = self._preprocessor.nest(rows), getattr(self, "training", True)
+            outputs = b.call_network(self.network, [inputs], training=training)
+        return posterior_from(b, b.reshape(outputs, (*leading, 2 * self.latent_size)))
 
     def update_obs_statistics(self, context: dict[str, Tree]) -> None:
         """Take in transitions with one leading axis. Without `normalize_obs` it does nothing."""
         if self.normalize_obs:
             self._preprocessor.update_statistics(context)
+
+
+def posterior_from(backend: Backend, outputs: Tensor) -> Gaussian:
+    """The normalised product of one Gaussian for each transition.
+
+    Args:
+        outputs: Of shape (task, transition, 2 * latent_size): the means, and then the variances
+            before a softplus.
+    """
+    b, size = backend, outputs.shape[-1] // 2
+    precisions = 1 / b.maximum(b.softplus(outputs[..., size:]), _LEAST_VARIANCE)
+    total = b.sum(precisions, -2)
+    return Gaussian(b, b.sum(precisions * outputs[..., :size], -2) / total, -0.5 * b.log(total))

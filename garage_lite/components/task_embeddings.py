@@ -18,6 +18,7 @@ from garage_lite.core.backend import backend_module
 from garage_lite.core.env_spec import check_env_spec, check_same_spaces
 from garage_lite.core.settings import Width, check
 from garage_lite.core.tree import Tree
+from garage_lite.envs.tasks.extra_input import is_flat_box
 from garage_lite.envs.tasks.task_ids import task_one_hots
 from garage_lite.functional import Distribution, Gaussian
 from garage_lite.spaces.base import to_array
@@ -39,6 +40,18 @@ def bare_spec(owner: str, spec: EnvSpec, n_tasks: int) -> EnvSpec:
 def skill_spec(bare: EnvSpec, latent_size: int) -> EnvSpec:
     space = space_with(bare.observation_space, LATENT, latent_space(latent_size))
     return EnvSpec(space, bare.action_space, bare.max_episode_length)
+
+
+def with_latents(
+    backend: Backend, skill_space: Any, space: Any, observations: Tree, latents: Tensor
+) -> Tree:
+    """Observations of `space` as a skill sees them: in a `Dict`, or as vectors that end in it."""
+    if isinstance(skill_space, spaces.Dict):
+        return with_input(space, observations, LATENT, latents)
+    b = backend
+    rows = b.reshape(b.to_float(b.tensor(observations)), (-1, int(space.flat_dim)))
+    joined = b.concat([rows, b.reshape(latents, (-1, latents.shape[-1]))])
+    return joined if len(latents.shape) == 2 else b.reshape(joined, (*latents.shape[:-1], -1))
 
 
 def check_latent_network(role: str, network: object) -> None:
@@ -84,6 +97,10 @@ class SkillHolder(Policy):
     def has_built_in_forward(self) -> bool:
         networks = self._networks().values()
         return super().has_built_in_forward and all(n.has_built_in_forward for n in networks)
+
+    @property
+    def clip_actions(self) -> bool:  # type: ignore[override]
+        return self.skill.clip_actions
 
     def with_latent(self, latent: Sequence[float] | np.ndarray) -> "FixedLatentPolicy":
         """An ordinary policy for observations without an id. It shares the skill's weights."""
@@ -200,7 +217,8 @@ class TaskEmbeddingPolicy(SkillHolder):
 class FixedLatentPolicy(SkillHolder):
     """A skill with one latent, for an env that shows no task id.
 
-    `PEARL` trains one, and `with_latent` makes one.
+    `PEARL` trains one, and `with_latent` makes one. The skill is built from `spec_for`. If the env
+    shows a `Box`, it may instead take one vector: the flattened observation, and then the latent.
 
     Attributes:
         latent: By default all zeros.
@@ -218,7 +236,9 @@ class FixedLatentPolicy(SkillHolder):
     def __post_init__(self) -> None:
         super().__post_init__()
         seen, self._bare_spec = self.skill.observation_space, self.env_spec
-        if not (isinstance(seen, spaces.Dict) and LATENT in seen.spaces):
+        is_flat = isinstance(self.observation_space, spaces.Box) and is_flat_box(seen)
+        has_key = isinstance(seen, spaces.Dict) and LATENT in seen.spaces
+        if not (has_key or (is_flat and self.latent_size > 0)):
             raise ConfigError(
                 "The skill sees no latent. Build it from FixedLatentPolicy.spec_for(env.spec, "
                 "latent_size)."
@@ -230,13 +250,16 @@ class FixedLatentPolicy(SkillHolder):
         if values.shape != shape:
             raise ConfigError(f"latent has the shape {values.shape}, but the skill takes {shape}.")
         self.latent = tuple(values.astype(float).tolist())
-        wanted = skill_spec(self.env_spec, len(values))
+        wanted = EnvSpec(seen, self.action_space) if is_flat else skill_spec(self.env_spec, *shape)
         check_same_spaces("The skill", self.skill.env_spec, wanted)
         self.add_variable("latent_values", values, trainable=False)
 
     @property
     def latent_size(self) -> int:
-        return int(self.skill.observation_space[LATENT].flat_dim)
+        seen = self.skill.observation_space
+        if isinstance(seen, spaces.Dict):
+            return int(seen[LATENT].flat_dim)
+        return int(seen.flat_dim - self.observation_space.flat_dim)
 
     def forward(self, observations: Tree) -> Distribution:
         # The rows are counted by a column of zeros, since an exported graph has no batch size.
@@ -244,4 +267,5 @@ class FixedLatentPolicy(SkillHolder):
         part = max(tree.leaves(b.tensors(observations)), key=lambda x: math.prod(x.shape[1:]))
         zeros = b.to_float(b.reshape(part, (-1, math.prod(part.shape[1:])))[:, :1]) * 0.0
         latents = zeros + self._get("latent_values")
-        return self.skill(with_input(self.observation_space, observations, LATENT, latents))
+        seen = self.skill.observation_space
+        return self.skill(with_latents(b, seen, self.observation_space, observations, latents))

@@ -114,6 +114,8 @@ class MAMLSampler(Sampler):
         deterministic: bool = False,
         latents: np.ndarray | None = None,
         is_scored: bool = True,
+        keeps_memory: bool = False,
+        all_infos: bool = False,
     ) -> list[EpisodeBatch]:
         """A batch of new episodes for each task, of which there are `meta_batch_size` or fewer.
 
@@ -121,9 +123,11 @@ class MAMLSampler(Sampler):
             param_values: A row like `policy.get_param_values()` for each task. Without them, the
                 policy acts as it is in every task.
             n_episodes: For each task. By default `rollouts_per_meta_task`.
-            latents: A vector for each task. The policy sees it as `FixedLatentPolicy.spec_for`
-                lays it out, while the episodes hold the env's own observations.
+            latents: A vector for each task. The policy sees it as the skill of a
+                `FixedLatentPolicy` does, while the episodes hold the env's own observations.
             is_scored: Whether the episodes count towards the log's `AverageReturn`.
+            keeps_memory: A recurrent policy remembers each env's earlier episodes of this call.
+            all_infos: Also keep the entries of the infos that are not numbers.
         """
         count = check("n_episodes", n_episodes, Count | None) or self.rollouts_per_meta_task
         if param_values is not None:
@@ -142,7 +146,10 @@ class MAMLSampler(Sampler):
                 "assignments": list(assignments.values()),
                 "param_values": None if param_values is None else param_values[list(assignments)],
                 "latents": None if latents is None else latents[list(assignments)],
+                "skill_space": None if latents is None else policy.env_spec.observation_space,
                 "deterministic": deterministic,
+                "keeps_memory": keeps_memory,
+                "all_infos": all_infos,
             }
             for assignments in places
         ]

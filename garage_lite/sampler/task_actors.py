@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from garage_lite.components.named_inputs import with_input
 from garage_lite.components.stacking import (
     broadcastable,
     rows_for_twin,
     takes_stacked_weights,
     unflatten,
 )
-from garage_lite.components.task_embeddings import LATENT
-from garage_lite.core import ConfigError, tree
+from garage_lite.components.task_embeddings import with_latents
+from garage_lite.core import ConfigError, get_backend, tree
 from garage_lite.core.tree import Tree
 from garage_lite.sampler.actors import Actor, ForeignActor, actor_for
 from garage_lite.spaces import Space
@@ -65,6 +64,7 @@ class _ByTask:
         self._actor = actor
         self.memory_size = getattr(actor, "memory_size", 0)
         self.has_built_in_forward = getattr(actor, "has_built_in_forward", False)
+        self.clip_actions = getattr(actor, "clip_actions", True)
 
     def reset(self, do_resets: Any = None) -> None:
         self._actor.reset(do_resets)
@@ -73,13 +73,26 @@ class _ByTask:
 class WithLatents(_ByTask):
     """Shows the policy a vector for each env beside the env's observation."""
 
-    def __init__(self, actor: Actor, space: Space, latents: np.ndarray) -> None:
+    def __init__(self, actor: Actor, seen: Space, space: Space, latents: np.ndarray) -> None:
+        """`seen` is the policy's observation space, and `space` the env's."""
         super().__init__(actor)
-        self._space, self._latents = space, latents
+        self._spaces, self._latents = (seen, space), latents
 
     def act(self, observations: Tree, rng: np.random.Generator, **options: Any) -> Any:
-        inputs = with_input(self._space, observations, LATENT, self._latents)
+        inputs = with_latents(get_backend("np"), *self._spaces, observations, self._latents)
         return self._actor.act(inputs, rng, **options)
+
+
+class Remembering(_ByTask):
+    """Keeps a recurrent policy's memory itself, so that the end of an episode does not clear it."""
+
+    def __init__(self, actor: Actor, n_envs: int) -> None:
+        super().__init__(actor)
+        self._memory, self.memory_size = np.zeros((n_envs, self.memory_size), np.float32), 0
+
+    def act(self, observations: Tree, rng: np.random.Generator, **options: Any) -> Any:
+        options["memory"] = self._memory
+        return self._actor.act(observations, rng, **options)
 
 
 class _AllAtOnce(_ByTask):

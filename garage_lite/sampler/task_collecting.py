@@ -12,7 +12,7 @@ from garage_lite.core import EpisodeBatch, Score, StepBatch
 from garage_lite.sampler.actors import Actor
 from garage_lite.sampler.env_group import EnvGroup, EnvList
 from garage_lite.sampler.infos import InfoChoice
-from garage_lite.sampler.task_actors import WithLatents, acting_by_task, for_own_spec
+from garage_lite.sampler.task_actors import Remembering, WithLatents, acting_by_task, for_own_spec
 from garage_lite.sampler.worker import Worker
 
 
@@ -30,9 +30,16 @@ def task_episodes(
     assignments: Sequence[Assignment],
     param_values: np.ndarray | None,
     latents: np.ndarray | None,
+    skill_space: Any,
     deterministic: bool,
+    keeps_memory: bool = False,
+    all_infos: bool = False,
 ) -> tuple[list[EpisodeBatch | None], list[Score]]:
-    """New episodes for each assignment, if it asks for any, with its row of each array."""
+    """New episodes for each assignment, if it asks for any, with its row of each array.
+
+    Args:
+        skill_space: With `latents`, the policy's observation space.
+    """
     spans = _assign(worker, assignments)
     worker.restart()
     n_idle = worker.group.n_envs - spans[-1].stop
@@ -46,10 +53,14 @@ def task_episodes(
             actor = stack.enter_context(acting_by_task(actor, sizes, param_values))
         if latents is not None:
             space = worker.group.spec.observation_space
-            actor = WithLatents(actor, space, np.repeat(latents, sizes, axis=0))
+            actor = WithLatents(actor, skill_space, space, np.repeat(latents, sizes, axis=0))
+        if keeps_memory and getattr(actor, "memory_size", 0):
+            actor = Remembering(actor, worker.group.n_envs)
         recorder, scores = worker.record_episodes(actor, quotas, deterministic)
     pairs = zip(assignments, spans, strict=True)
-    batches = [worker.checked_batch(recorder, s) if any(a.quotas) else None for a, s in pairs]
+    batches = [
+        worker.checked_batch(recorder, s, all_infos) if any(a.quotas) else None for a, s in pairs
+    ]
     return batches, scores
 
 

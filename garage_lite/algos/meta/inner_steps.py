@@ -8,10 +8,10 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from garage_lite.algos.algorithm import Algorithm, update_obs_statistics
-from garage_lite.algos.loss import Loss
+from garage_lite.algos.loss import Loss, Metrics
 from garage_lite.algos.meta.stages import Stage, make_stage, task_advantages
 from garage_lite.algos.on_policy.base import check_policy_and_baseline
-from garage_lite.components import Component
+from garage_lite.components import Component, Policy
 from garage_lite.components.stacking import Stacked, call_stacked
 from garage_lite.core import (
     ConfigError,
@@ -22,7 +22,7 @@ from garage_lite.core import (
     get_backend,
     tree,
 )
-from garage_lite.core.settings import Fraction, Positive, Span
+from garage_lite.core.settings import Fraction, NonNegative, Positive, Span
 from garage_lite.core.whole_state import as_stateful
 from garage_lite.functional import Distribution, standardize
 
@@ -60,6 +60,9 @@ class WithInnerSteps(Algorithm):
         inner_steps: How many there are, each from new episodes.
         first_order: Leave out how the inner gradient changes with the weights.
         center_adv: Standardise the advantages, in each task.
+        positive_adv: Then shift them, so that each task's least is 0.
+        entropy_weight: The weight of an entropy bonus, in the inner loss and in the outer loss.
+        measure_outer_step: Also log `measures` before and after it, at the cost of two passes.
     """
 
     baseline: Any = field(kw_only=False)
@@ -71,6 +74,9 @@ class WithInnerSteps(Algorithm):
     gae_lambda: Fraction = 1.0
     center_adv: bool = True
     reward_scale: Positive = 1.0
+    positive_adv: bool = False
+    entropy_weight: NonNegative = 0.0
+    measure_outer_step: bool = False
 
     state_fields: ClassVar[tuple[str, ...]] = ("_baseline", "_learned_inner_lr")
     fixed_settings: ClassVar[tuple[str, ...]] = ("learn_inner_lr",)
@@ -107,9 +113,17 @@ class WithInnerSteps(Algorithm):
             stages.append(stage)
         return Adaptation(stages, weights, self._flatten(weights), played[0])
 
+    def take_inner_step(self, policy: Policy, episodes: EpisodeBatch) -> None:
+        """Move a copy of the policy by one inner step, on episodes that it played in one task."""
+        weights = tree.stack([self.backend.arrays(policy.named_variables(trainable_only=True))])
+        policy.set_param_values(self._flatten(self._take_in([episodes], weights)[1])[0])
+
     def take_outer_step(self, adaptation: Adaptation, episodes: list[EpisodeBatch]) -> None:
         """Move the policy, given the episodes that each task's adapted weights played."""
-        self.update([*adaptation.stages, self._take_in(episodes, adaptation.weights)[0]])
+        stages = [*adaptation.stages, self._take_in(episodes, adaptation.weights)[0]]
+        self._measure(stages, "Before")
+        self.update(stages)
+        self._measure(stages, "After")
         # Only now, so that the update saw the very policy that collected the steps.
         batches = (*adaptation.first_episodes, *episodes)
         seen = tree.concatenate([batch.observations for batch in batches])
@@ -120,6 +134,20 @@ class WithInnerSteps(Algorithm):
     @abc.abstractmethod
     def update(self, stages: list[Stage]) -> None:
         """The outer step, from a stage for each inner step and one after the last."""
+
+    def loss(self, distributions: list[Distribution], stages: list[Stage]) -> Loss | Tensor:
+        """The outer loss, from each stage's distribution under today's weights."""
+        raise NotImplementedError
+
+    def measures(self, stages: list[Stage]) -> Metrics:
+        """The outer loss, the adapted policies' KL divergence, and the entropy before adapting."""
+        distributions = self.unroll(stages)
+        measures = {
+            "Loss": self._outer_loss(distributions, stages).value,
+            "KL": self.divergence(distributions[-1], stages[-1]),
+            "Entropy": self._entropy(distributions[0], stages[0]),
+        }
+        return tree.map_leaves(self.backend.stop_gradient, measures)
 
     def inner_loss(self, distribution: Distribution, stage: Stage) -> Loss | Tensor:
         """The sum of the tasks' losses, each of which an inner step descends. It is compiled."""
@@ -154,6 +182,11 @@ class WithInnerSteps(Algorithm):
 
     # Between the episodes, in NumPy.
 
+    def _measure(self, stages: list[Stage], moment: str) -> None:
+        if self.measure_outer_step:
+            measures = self.compiled(self.measures)(stages)
+            self.record_metrics({name + moment: value for name, value in measures.items()})
+
     def _take_in(self, batches: list[EpisodeBatch], weights: Stacked) -> tuple[Stage, Stacked]:
         """The stage of episodes that these weights played, and the weights an inner step on."""
         settings = {
@@ -162,6 +195,8 @@ class WithInnerSteps(Algorithm):
         advantages = task_advantages(self.baseline, batches, **settings)
         if self.center_adv:
             advantages = [standardize(get_backend("np"), each) for each in advantages]
+        if self.positive_adv:
+            advantages = [each - each.min() for each in advantages]
         stage = make_stage(batches, advantages)
         rehearse = self.compiled(self._rehearse)
         log_probs, parameters, following = self.backend.arrays(rehearse(weights, stage))
@@ -178,6 +213,15 @@ class WithInnerSteps(Algorithm):
 
     # The differentiable part, for all tasks at once.
 
+    def _outer_loss(self, distributions: list[Distribution], stages: list[Stage]) -> Loss:
+        loss = Loss.of(self.loss(distributions, stages))
+        if not self.entropy_weight:
+            return loss
+        return loss.plus(self._entropy(distributions[-1], stages[-1]), -self.entropy_weight)
+
+    def _entropy(self, distribution: Distribution, stage: Stage) -> Tensor:
+        return self.backend.mean(distribution.entropy() * stage.shares)
+
     def _rehearse(self, weights: Stacked, stage: Stage) -> Any:
         """What the weights gave for the stage's steps, and where an inner step takes them."""
         b = self.backend
@@ -193,7 +237,11 @@ class WithInnerSteps(Algorithm):
 
         def loss() -> Tensor:
             seen.append(call_stacked(self.policy, weights, stage.observations))
-            return Loss.of(self.inner_loss(seen[0], stage)).value
+            value = Loss.of(self.inner_loss(seen[0], stage)).value
+            if not self.entropy_weight:
+                return value
+            n_tasks = stage.shares.shape[0]  # The inner loss is a sum over them.
+            return value - self.entropy_weight * n_tasks * self._entropy(seen[0], stage)
 
         gradients = b.gradients(loss, list(weights.values()), nested=True)
         if self.first_order:

@@ -33,11 +33,10 @@ class _ByGradientDescent(MAML, WithOptimizers):
     def gradient_step(self, stages: list[Stage]) -> Metrics:
         """One step down `loss`, through the inner steps. It is compiled."""
         return self.minimize(
-            self.optimizer, lambda: self.loss(self.unroll(stages), stages), self.learning_rate()
+            self.optimizer,
+            lambda: self._outer_loss(self.unroll(stages), stages),
+            self.learning_rate(),
         ).metrics
-
-    def loss(self, distributions: list[Distribution], stages: list[Stage]) -> Loss | Tensor:
-        raise NotImplementedError
 
 
 @configurable
@@ -127,7 +126,7 @@ class WithTRPOOuterStep(WithInnerSteps, WithTrustRegion):
         )
 
     def _objective(self, stages: list[Stage]) -> Tensor:
-        return Loss.of(self.loss(self.unroll(stages), stages)).value
+        return self._outer_loss(self.unroll(stages), stages).value
 
     def _adapted_divergence(self, stages: list[Stage]) -> Tensor:
         return self.divergence(self.unroll(stages)[-1], stages[-1])

@@ -15,9 +15,8 @@ from garage_lite.algos.off_policy.minibatch import Minibatch
 from garage_lite.algos.optimizers import WithOptimizers
 from garage_lite.components import Component, ContinuousQFunction
 from garage_lite.components.context_encoder import ContextEncoder
-from garage_lite.components.named_inputs import with_input
 from garage_lite.components.policies import TanhGaussianMLPPolicy
-from garage_lite.components.task_embeddings import LATENT, FixedLatentPolicy
+from garage_lite.components.task_embeddings import FixedLatentPolicy, with_latents
 from garage_lite.core import (
     ConfigError,
     EpisodeBatch,
@@ -221,9 +220,8 @@ class PEARL(MetaAlgorithm, WithOptimizers):
 
         As in `SAC`, it is the log-probability of the actions scaled to [-1, 1].
         """
-        space = self.env_spec.action_space
         actions, log_probs = self.policy.skill(observations).sample_with_log_prob(noise)
-        log_probs = log_probs + float(np.log(space.high / 2 - space.low / 2).sum())
+        log_probs = log_probs + self.policy.skill.log_stretch
         values = [critic(observations, actions)[:, 0] for critic in critics]
         least = functools.reduce(self.backend.minimum, values)
         return least - self.scheduled("temperature") * log_probs, log_probs
@@ -259,6 +257,14 @@ class PEARL(MetaAlgorithm, WithOptimizers):
         _, posterior = self._explore(sampler, [task], count, new_generator())
         return self.policy.with_latent(posterior.mean[0]).clone()
 
+    def infer(self, contexts: list[Context]) -> Gaussian:
+        """The posteriors, in NumPy. The tasks go in turn, since contexts may differ in length."""
+        b = self.backend
+        with b.no_grad():
+            found = [self.posterior(b.tensors(tree.index(each, None))) for each in contexts]
+            parameters = b.arrays([posterior.parameters for posterior in found])
+        return Gaussian(get_backend("np"), **tree.concatenate(parameters))
+
     def _explore(
         self, sampler: MAMLSampler, tasks: Sequence[Any], n_episodes: int, rng: np.random.Generator
     ) -> tuple[list[list[EpisodeBatch]], Gaussian]:
@@ -268,7 +274,7 @@ class PEARL(MetaAlgorithm, WithOptimizers):
         for count in range(1, n_episodes + 1):
             played.append(self._play(sampler, tasks, belief, rng, is_scored=False))
             if count >= min(self.prior_episodes, n_episodes):
-                belief = self._infer([context_of(episodes) for episodes in _by_task(played)])
+                belief = self.infer([context_of(episodes) for episodes in _by_task(played)])
         return played, belief
 
     def _collect(self, sampler: MAMLSampler) -> TaskReturns:
@@ -314,15 +320,9 @@ class PEARL(MetaAlgorithm, WithOptimizers):
         )
 
     def _with_latents(self, observations: Tree, latents: Tensor) -> Tree:
-        return with_input(self.env_spec.observation_space, observations, LATENT, latents)
-
-    def _infer(self, contexts: list[Context]) -> Gaussian:
-        """In NumPy. The tasks go in turn, since their contexts may differ in length."""
-        b = self.backend
-        with b.no_grad():
-            found = [self.posterior(b.tensors(tree.index(each, None))) for each in contexts]
-            parameters = b.arrays([posterior.parameters for posterior in found])
-        return Gaussian(get_backend("np"), **tree.concatenate(parameters))
+        b = get_backend("np") if isinstance(latents, np.ndarray) else self.backend
+        seen, space = self.policy.skill.observation_space, self.env_spec.observation_space
+        return with_latents(b, seen, space, observations, latents)
 
     # Settings and state.
 

@@ -99,6 +99,12 @@ class TaskBuffers(Stateful):
         self._stored[task].context = context_of(episodes)
         self.add(task, episodes)
 
+    def extend_context(self, task: int, episodes: EpisodeBatch) -> None:
+        """Store episodes for replay, and add them to the task's context."""
+        stored = self._stored[task]
+        stored.context = tree.concatenate([stored.context, context_of(episodes)])
+        self.add(task, episodes)
+
     def sample(self, tasks: np.ndarray, size: int, discount: float) -> Transitions:
         """`size` transitions for each entry of `tasks`, in arrays of shape (*tasks.shape, size)."""
         distinct, counts = np.unique(tasks, return_counts=True)

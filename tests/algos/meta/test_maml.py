@@ -290,3 +290,14 @@ def test_what_it_cannot_train_is_refused(backend_name):
         on_targets(MAML, backend_name)
     with pytest.raises(ConfigError, match="without memory"):
         ProMP(spec, gaussian_policy(backend_name, spec, recurrent="gru"), ZeroBaseline(spec))
+
+
+def test_an_entropy_bonus_enters_the_inner_step_and_the_outer_step(backend_name):
+    """Without rewards the bonus alone acts, and its gradient by the log std is its weight."""
+    settings = {"entropy_weight": 0.5, "optimizer": "sgd", "lr": 0.2, "measure_outer_step": True}
+    algo = exact(MAMLVPG, backend_name, learn_std=True, inner_lr=0.1, **settings)
+    algo.learn(ExactSampler((1.0, 0.0, 0.0), (2.0, 0.0, 0.0)))
+    metrics, unit_entropy = algo.take_metrics(), norm.entropy()
+    assert metrics["EntropyBefore"] == pytest.approx(unit_entropy)
+    assert metrics["LossBefore"] == pytest.approx(-0.5 * (unit_entropy + 0.1 * 0.5))
+    assert metrics["EntropyAfter"] == pytest.approx(unit_entropy + 0.2 * 0.5)

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import garage_lite
 from garage_lite import EnvSpec
 from garage_lite.algos import PEARL, Minibatch
+from garage_lite.algos.meta.original_pearl import OriginalPEARL
 from garage_lite.core import ConfigError, StateError, set_seed, tree
 from garage_lite.core.backend import backend_module
 from garage_lite.envs import GymEnv, TaskDistribution
@@ -117,6 +118,47 @@ def test_the_encoder_learns_from_the_critics_values_and_the_prior_alone(backend_
     gradient = 2 * errors.mean() + 2 * (errors + 1).mean() + 2.0 * np.mean([2, 0])
     bias = algo.backend.numpy(algo.encoder.output_bias)[0]
     assert bias == pytest.approx(-0.01 * gradient, rel=1e-3)
+
+
+def original(backend_name, **settings):
+    """As `linear_parts`, on vectors (observation, latent), and with V = 2 z."""
+    native, linear = backend_module(backend_name, "task_embeddings"), {"hidden_sizes": ()}
+    seen = EnvSpec(Box(-1, 1, (2,)), SPEC.action_space)
+    skill = backend_module(backend_name, "policies").TanhGaussianMLPPolicy(
+        seen, adaptive_std=False, **linear
+    )
+    qf = backend_module(backend_name, "q_functions").ContinuousMLPQFunction
+    critic, values = qf(seen, **linear), qf(SPEC, **linear)
+    assign(skill, output_kernel=[0, 1])
+    assign(critic, output_kernel=[0, 1, 1], output_bias=0)
+    assign(values, output_kernel=[0, 2], output_bias=0)
+    policy, encoder = native.FixedLatentPolicy(SPEC, skill), linear_parts(backend_name)[-1]
+    return OriginalPEARL(SPEC, policy, [critic], encoder, values, temperature=0.1, **settings)
+
+
+def test_the_original_losses_are_those_worked_out_by_hand(backend_name):
+    algo = original(backend_name, mean_penalty=0.5, log_std_penalty=3.0, pre_tanh_penalty=0.25)
+    b = algo.backend
+    rows = algo.conditioned(b.tensors(one_transition_each()), b.tensor([[2.5], [0.0]]))
+    assert_allclose(b.numpy(algo.targets(rows)), [1 + 0.5 * 5, 3], rtol=1e-6)
+    soft_values = np.array([z + math.tanh(z) - 0.1 * log_prob_of_mode(z) for z in (2.5, 0)])
+    value_loss = np.mean((soft_values - [5, 0]) ** 2)
+    assert float(b.numpy(algo.value_network_loss(rows))) == pytest.approx(value_loss, rel=1e-4)
+    policy_loss = -soft_values.mean() + (0.5 + 0.25) * 2.5**2 / 2
+    assert float(b.numpy(algo.policy_loss(rows).value)) == pytest.approx(policy_loss, abs=1e-4)
+    assign(algo.policy.skill, log_std=-2)
+    with_penalty = float(b.numpy(algo.policy_loss(rows).value))
+    algo.log_std_penalty = 0.0
+    assert with_penalty - float(b.numpy(algo.policy_loss(rows).value)) == pytest.approx(12, 1e-4)
+
+
+def test_each_of_the_original_networks_moves_at_its_own_rate(backend_name):
+    rates = {"policy_lr": 0.01, "value_lr": 0.02, "encoder_lr": 0.03, "value_network_lr": 0.04}
+    algo = original(backend_name, tau=0.25, **rates)
+    algo.gradient_step(algo.backend.tensors(one_transition_each()))
+    moved = algo.policy.skill, *algo.critics, algo.encoder, algo.value_network
+    biases = [algo.backend.numpy(n.output_bias)[0] for n in (*moved, algo.target_value_network)]
+    assert_allclose(np.abs(biases), [*rates.values(), 0.25 * 0.04], rtol=1e-3)  # Adam's first step.
 
 
 def tiny(backend_name, env=BoundedTarget, **config):
