@@ -1,0 +1,228 @@
+"""Model-agnostic meta-learning, with garage's epochs and log."""
+
+import copy
+import functools
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from garage_lite import algos, core
+from garage_lite.algos.on_policy.solvers import NaturalStep
+from garage_lite.compat._algorithm import TranslatedAlgorithm
+from garage_lite.compat._dtypes import EpisodeBatch
+from garage_lite.compat._facade import core_of
+from garage_lite.compat._functions import _Default, read_optimizer
+from garage_lite.compat._on_policy import loss_columns, record_columns
+from garage_lite.compat._performance import Performance, task_names
+from garage_lite.compat._refusals import refuse
+from garage_lite.compat._tasks import Task, sampler_of_tasks, task_distribution
+from garage_lite.compat.experiment.meta_evaluator import MetaEvaluator
+from garage_lite.compat.experiment.task_sampler import SetTaskSampler, TaskSampler
+from garage_lite.compat.np.algos.meta_rl_algorithm import MetaRLAlgorithm
+from garage_lite.compat.sampler.sampler import Sampler
+from garage_lite.compat.torch._optimizer_settings import optimizer_settings
+from garage_lite.compat.torch.algos.vpg import VPG
+from garage_lite.compat.torch.optimizers.conjugate_gradient_optimizer import (
+    ConjugateGradientOptimizer,
+)
+from garage_lite.components import ValueNetwork
+from garage_lite.core import ConfigError, tabular
+from garage_lite.core.settings import Count, check
+from garage_lite.envs import chain
+from garage_lite.sampler import MAMLSampler
+
+if TYPE_CHECKING:
+    from garage_lite.compat.trainer import Trainer
+
+_ADAM_EPSILON = 1e-5
+_WHOLE_BATCH = 2**31 - 1
+
+
+class MAML(TranslatedAlgorithm, MetaRLAlgorithm):
+    """Each epoch draws `meta_batch_size` tasks, adapts to each, and takes one outer step.
+
+    The `batch_size` of `Trainer.train` is what each task plays for each inner step, and after.
+
+    Args:
+        inner_algo: A `VPG` or a `PPO`, which gives the value function and the advantages' settings.
+        task_sampler: Without one, as in 2020, the tasks come from `env.sample_tasks`.
+        meta_optimizer: A class of `torch.optim`, or a pair of a class and its arguments, in which
+            it can also be `ConjugateGradientOptimizer`.
+        num_grad_updates: The inner steps.
+    """
+
+    core: algos.MAML
+
+    private_hooks = (
+        *("_train_once", "_train_value_function", "_obtain_samples", "_process_samples", "_adapt"),
+        *("_meta_optimize", "_compute_meta_loss", "_compute_kl_constraint"),
+        *("_compute_policy_entropy", "_log_performance"),
+    )
+
+    def __init__(
+        self,
+        inner_algo: VPG,
+        env: Any,
+        policy: Any,
+        sampler: Sampler | None = None,
+        task_sampler: TaskSampler | None = None,
+        meta_optimizer: Any = None,
+        meta_batch_size: int = 40,
+        inner_lr: float = 0.1,
+        outer_lr: float = 1e-3,
+        num_grad_updates: int = 1,
+        meta_evaluator: MetaEvaluator | None = None,
+        evaluate_every_n_epochs: int = 1,
+    ) -> None:
+        super().__init__(env.spec, policy, sampler, inner_algo.max_episode_length)
+        if meta_optimizer is None:
+            raise ConfigError("MAML needs a meta_optimizer, such as torch.optim.Adam.")
+        inner = inner_algo.core
+        if inner.entropy_reward_weight:
+            advice = "MAML never adds entropy to the rewards, nor did garage's. Use 'regularized'."
+            refuse(self, "entropy_method", "max", advice)
+        if inner.entropy_weight and inner.softplus_entropy:
+            refuse(self, "use_softplus_entropy", True, "MAML's bonus is the entropy. Leave it out.")
+        if task_sampler is None:
+            task_sampler = SetTaskSampler(type(chain.base_env(env)), env=env)
+        self._env, self._task_sampler, self._meta_evaluator = env, task_sampler, meta_evaluator
+        self._evaluate_every = check("evaluate_every_n_epochs", evaluate_every_n_epochs, Count)
+        inner_lr = inner_lr.val if isinstance(inner_lr, _Default) else inner_lr
+        self.core = _with_outer_step(
+            meta_optimizer,
+            outer_lr,
+            env_spec=env.spec,
+            policy=core_of(policy),
+            baseline=_fitted_by_one_step(inner.baseline, inner_lr),
+            meta_batch_size=meta_batch_size,
+            inner_lr=inner_lr,
+            inner_steps=num_grad_updates,
+            discount=inner.discount,
+            gae_lambda=inner.gae_lambda,
+            center_adv=inner.center_adv,
+            positive_adv=inner.positive_adv,
+            entropy_weight=inner.entropy_weight,
+            measure_outer_step=True,
+        )
+
+    def train(self, trainer: "Trainer") -> float | None:
+        """Returns the adapted policies' mean return in the last epoch."""
+        mean_return = None
+        for _ in trainer.step_epochs():
+            episodes = self._learn(trainer.runner.sampler, trainer.batch_size)
+            mean_return = self._record(trainer.step_itr, episodes)
+            if self._meta_evaluator and trainer.step_itr % self._evaluate_every == 0:
+                self._meta_evaluator.evaluate(self)
+            trainer.step_itr += 1
+        return mean_return
+
+    def get_exploration_policy(self) -> Any:
+        """A copy of the policy, which `adapt_policy` may change."""
+        return copy.deepcopy(self.policy)
+
+    def adapt_policy(self, exploration_policy: Any, exploration_episodes: EpisodeBatch) -> Any:
+        """Move the policy that is passed by one inner step, and return it."""
+        self.core.take_inner_step(core_of(exploration_policy), exploration_episodes.to_core())
+        return exploration_policy
+
+    def sampler_for_run(self, env: Any, sampler: Sampler, batch_size: int | None) -> MAMLSampler:
+        del env  # The sampler has its own.
+        if not batch_size:
+            raise ConfigError("MAML needs train's batch_size: the steps that each task plays.")
+        if sampler.takes_fragments:
+            advice = "MAML learns from whole episodes. Leave it out."
+            refuse(self, "worker_class", sampler.worker_class, advice)
+        tasks = task_distribution(sampler.envs, max_episode_length=sampler.max_episode_length)
+        return sampler_of_tasks(sampler, tasks, self.core.meta_batch_size)
+
+    def steps_in_epoch(self, batch_size: int | None) -> int | None:
+        return batch_size and batch_size * self.core.meta_batch_size * (self.core.inner_steps + 1)
+
+    def _learn(self, sampler: MAMLSampler, batch_size: int) -> list[core.EpisodeBatch]:
+        """Gives the episodes that each task played once it had adapted."""
+        tasks = self._task_sampler.sample(self.core.meta_batch_size)
+        play = functools.partial(_play_tasks, sampler, self.core.policy, tasks, batch_size)
+        adaptation = self.core.take_inner_steps(play, len(tasks))
+        episodes = play(adaptation.param_values, is_scored=True, all_infos=True)
+        self.core.take_outer_step(adaptation, episodes)
+        return episodes
+
+    def _record(self, itr: int, episodes: list[core.EpisodeBatch]) -> float:
+        tabular.record("Iteration", itr)
+        results = Performance.concatenate([Performance.of(e, self.core.discount) for e in episodes])
+        names = [name for each in episodes for name in task_names(each, None)]
+        results.record_by_task(itr, names, getattr(self._env, "all_task_names", None))
+        metrics = self.core.take_metrics()
+        record_columns(
+            self.policy,
+            **loss_columns(metrics["LossBefore"], metrics["LossAfter"]),
+            KLBefore=metrics["KLBefore"],
+            KLAfter=metrics["KLAfter"],
+            Entropy=metrics["EntropyAfter"],
+        )
+        return float(results.returns.mean())
+
+
+def _with_outer_step(meta_optimizer: Any, outer_lr: float, **settings: Any) -> algos.MAML:
+    """The core's algorithm whose outer step is that of the optimizer."""
+    defaults = {"lr": _Default(outer_lr), "eps": _Default(_ADAM_EPSILON)}
+    cls, arguments = read_optimizer(meta_optimizer, **defaults)
+    if issubclass(cls, ConjugateGradientOptimizer):
+        step: NaturalStep = cls((), **arguments).to_core()
+        if not step.line_search:
+            refuse("MAML", "accept_violation", True, "Its step is always checked. Leave it out.")
+        return algos.MAMLTRPO(
+            max_kl=step.limit,
+            cg_iterations=step.n_iterations,
+            cg_damping=step.damping,
+            backtrack_ratio=step.backtrack_ratio,
+            max_backtracks=step.max_backtracks,
+            **settings,
+        )
+    options = optimizer_settings(cls, **arguments)
+    rate = {"lr": options.pop("lr")} if "lr" in options else {}
+    decay = options.pop("weight_decay", 0.0)
+    algo = algos.MAMLVPG(optimizer=options.pop("kind"), weight_decay=decay, **rate, **settings)
+    for name, value in options.items():
+        setattr(algo.optimizer, name, value)
+    return algo
+
+
+def _fitted_by_one_step(baseline: Any, lr: float) -> Any:
+    """A value network is fitted to a task by one Adam step. Other baselines fit as they do."""
+    if not isinstance(baseline, ValueNetwork):
+        return baseline
+    own = baseline.clone()
+    own.lr, own.update_epochs, own.minibatch_size = lr, 1, _WHOLE_BATCH
+    return own
+
+
+def _play_tasks(
+    sampler: MAMLSampler,
+    policy: Any,
+    tasks: Sequence[Task],
+    n_steps: int,
+    param_values: np.ndarray | None,
+    *,
+    is_scored: bool = False,
+    all_infos: bool = False,
+) -> list[core.EpisodeBatch]:
+    """For each task, the fewest whole episodes that have so many steps."""
+    played: list[list[core.EpisodeBatch]] = [[] for _ in tasks]
+    missing = np.full(len(tasks), n_steps)
+    while len(places := np.flatnonzero(missing > 0)):
+        longest = sampler.spec.max_episode_length or n_steps
+        batches = sampler.obtain_task_episodes(
+            policy,
+            [tasks[place] for place in places],
+            None if param_values is None else param_values[places],
+            n_episodes=math.ceil(missing[places].min() / longest),
+            is_scored=is_scored,
+            all_infos=all_infos,
+        )
+        for place, batch in zip(places, batches, strict=True):
+            played[place].append(batch)
+            missing[place] -= len(batch.rewards)
+    return [core.EpisodeBatch.concatenate(*parts) for parts in played]
