@@ -250,13 +250,13 @@ class EpisodeBatch(TimeStepBatch):
         return [type(self)(self.env_spec, **part) for part in parts]
 
     @property
-    def next_observations(self) -> np.ndarray:  # type: ignore[override]
+    def next_observations(self) -> np.ndarray:
         following = np.concatenate([self.observations[1:], self.last_observations[-1:]])
         following[np.cumsum(self.lengths) - 1] = self.last_observations
         return following
 
     @property
-    def episode_infos(self) -> Entries:  # type: ignore[override]
+    def episode_infos(self) -> Entries:
         """Each episode's info, repeated for every one of its steps."""
         episode_of_step = np.repeat(np.arange(len(self.lengths)), self.lengths)
         return map_entries(lambda rows: rows[episode_of_step], self.episode_infos_by_episode)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -77,7 +77,7 @@ class LinearFeatureBaseline(Configurable):
     reg_coeff: Positive = 1e-5
     name: str | None = None
 
-    state_fields = ("_coefficients",)
+    state_fields: ClassVar[tuple[str, ...]] = ("_coefficients",)
 
     def __post_init__(self) -> None:
         check_env_spec(self, self.env_spec)
