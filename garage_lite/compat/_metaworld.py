@@ -12,6 +12,7 @@ from garage_lite.compat.envs.gym_env import GymEnv
 from garage_lite.compat.envs.task_name_wrapper import TaskNameWrapper
 from garage_lite.compat.envs.task_onehot_wrapper import TaskOnehotWrapper
 from garage_lite.core import ConfigError
+from garage_lite.envs.simulators import find_simulator
 
 
 class Goal(Protocol):
@@ -94,3 +95,17 @@ class _Unbounded(gymnasium.Wrapper):
 
     def set_task(self, task: Goal) -> None:
         self.env.get_wrapper_attr("set_task")(task)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A simulator is made anew, since its meshes would add 40 MB to each pickle.
+
+        The `GymEnv` around this wrapper then gives the copy the simulator's state.
+        """
+        if find_simulator(self.env) is None:
+            return _Unbounded, (self.env,)
+        return _remade, (type(self.env),)
+
+
+def _remade(env_type: type) -> _Unbounded:
+    """Stored pickles call this by its full name, so it must stay here."""
+    return _Unbounded(env_type())
