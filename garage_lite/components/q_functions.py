@@ -169,7 +169,7 @@ class ContinuousQFunction(QFunction):
             rows = (rows - b.tensor(low / 2 + high / 2)) / b.tensor(radius)
         if not self.action_layer:
             return self._output(self.features(observations, rows))
-        layers = [*self._hidden.layers, self._output]
+        layers: list[Any] = [*self._hidden.layers, self._output]
         layers.insert(self.action_layer, lambda x: b.concat([x, rows]))
         return self._through(Stack(layers, 1), observations)
 

@@ -18,8 +18,8 @@ from torch import Tensor, nn
 from torch.distributions import Categorical, Independent, Normal
 
 from garage_lite import components, spaces
+from garage_lite.compat._core_spec import core_spec
 from garage_lite.compat._facade import Facade
-from garage_lite.compat.torch._arguments import core_spec
 from garage_lite.compat.torch._observations import as_rows, needs_divided_pixels
 from garage_lite.compat.torch.distributions.tanh_normal import TanhNormal
 from garage_lite.components import policies

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from garage_lite import spaces
-from garage_lite.compat._core_spec import core_spec as core_spec
+from garage_lite.compat._core_spec import core_spec
 from garage_lite.compat._environment import InOutSpec
 from garage_lite.compat.torch.modules._layers import Activation, Init, activation_layers
 from garage_lite.compat.torch.modules.cnn_module import (
@@ -168,7 +168,7 @@ def convolution_arguments(
         InOutSpec(spaces.Box(-np.inf, np.inf, space.shape), None),  # The core divides the pixels.
         space.resolve_image_format(image_format),
         channels,
-        **sizes,  # type: ignore[arg-type]
+        **sizes,
         padding_mode=padding_mode,
         hidden_nonlinearity=hidden[0],
         hidden_w_init=hidden[1],

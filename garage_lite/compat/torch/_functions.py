@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from garage_lite.core import ConfigError
 from garage_lite.functional import generalized_advantages
 
-_T = TypeVar("_T")
 _Entries = TypeVar("_Entries", bound=MutableMapping[Any, Any])
 
 #: `product_of_gaussians` divides by each variance.
@@ -178,7 +177,7 @@ def _output_extent(layer: nn.Conv2d | nn.MaxPool2d, extent: int, axis: int) -> i
     return (extent + 2 * padding - reach) // stride + 1
 
 
-def expand_var(name: str, item: _T | Sequence[_T], n_expected: int, reference: str) -> Sequence[_T]:
+def expand_var(name: str, item: object, n_expected: int, reference: str) -> Sequence[Any]:
     """A value for each of `n_expected` layers, from one value or from a list of them.
 
     Args:

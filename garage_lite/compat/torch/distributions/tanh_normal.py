@@ -20,7 +20,7 @@ class TanhNormal(Distribution):
     of x.
     """
 
-    arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {}  # type: ignore[misc]
+    arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {}
     has_rsample = True
 
     def __init__(self, loc: Tensor, scale: Tensor) -> None:

@@ -72,7 +72,8 @@ class CNNModule(nn.Module):
             self.layers.extend([nn.LayerNorm(list(shape))] if layer_normalization else [])
             self.layers.extend(activation_layers(hidden_nonlinearity))
             if pools:
-                self.layers.append(pool := nn.MaxPool2d(*pools[i]))
+                size, stride = pools[i]
+                self.layers.append(pool := nn.MaxPool2d(size, stride))
                 shape = _shape_after(pool, n_channels, shape)
         self.output: nn.Module = nn.Identity()
         if spec.output_space is None:

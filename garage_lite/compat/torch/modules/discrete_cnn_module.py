@@ -56,10 +56,10 @@ class DiscreteCNNModule(nn.Module):
             pool_stride=pool_stride,
             layer_normalization=layer_normalization,
         )
-        widths = convolutions.spec.output_space.flat_dim, spec.output_space.flat_dim
+        n_in, n_out = convolutions.spec.output_space.flat_dim, spec.output_space.flat_dim
         hidden = hidden_sizes, mlp_hidden_nonlinearity, hidden_w_init, hidden_b_init
         output = output_nonlinearity, output_w_init, output_b_init
-        dense = MLPModule(*widths, *hidden, *output, layer_normalization)
+        dense = MLPModule(n_in, n_out, *hidden, *output, layer_normalization)
         between = activation_layers(mlp_hidden_nonlinearity)
         self.layers = nn.Sequential(convolutions, *between, dense)
 

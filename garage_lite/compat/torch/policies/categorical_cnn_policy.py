@@ -7,12 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
-from garage_lite.compat.torch._arguments import (
-    convolution_arguments,
-    core_spec,
-    dense_arguments,
-    spec_or_env,
-)
+from garage_lite.compat._core_spec import core_spec
+from garage_lite.compat.torch._arguments import convolution_arguments, dense_arguments, spec_or_env
 from garage_lite.compat.torch._network import CoreModule
 from garage_lite.compat.torch.modules._layers import Activation, Init
 from garage_lite.compat.torch.modules.cnn_module import Extents

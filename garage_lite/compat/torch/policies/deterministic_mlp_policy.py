@@ -7,10 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from garage_lite.compat.torch._arguments import (
-    core_spec,
-    dense_arguments,
-)
+from garage_lite.compat._core_spec import core_spec
+from garage_lite.compat.torch._arguments import dense_arguments
 from garage_lite.compat.torch._network import CoreModule
 from garage_lite.compat.torch._observations import as_rows
 from garage_lite.compat.torch.modules._layers import Activation, Init

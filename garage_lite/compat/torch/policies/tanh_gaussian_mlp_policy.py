@@ -6,11 +6,8 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
-from garage_lite.compat.torch._arguments import (
-    core_spec,
-    dense_arguments,
-    std_arguments,
-)
+from garage_lite.compat._core_spec import core_spec
+from garage_lite.compat.torch._arguments import dense_arguments, std_arguments
 from garage_lite.compat.torch._network import CoreModule
 from garage_lite.compat.torch.modules._layers import Activation, Init
 from garage_lite.compat.torch.policies.stochastic_policy import (

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from garage_lite.compat.torch._arguments import (
-    core_spec,
-    dense_arguments,
-)
+from garage_lite.compat._core_spec import core_spec
+from garage_lite.compat.torch._arguments import dense_arguments
 from garage_lite.compat.torch._network import CoreModule
 from garage_lite.compat.torch.modules._layers import Activation, Init
 from garage_lite.compat.torch.value_functions.value_function import ValueFunction
