@@ -169,15 +169,20 @@ class MemoryNetwork(ObservationNetwork):
             return cell(projected, memory)
         if projected.shape[1] is None:
             raise ValueError(f"To be traced, {self.name} needs a fixed size for the time axis.")
-        kept = None if starts is None else b.unstack(1 - b.to_float(b.tensor(starts))[..., None], 1)
-        taken = b.unstack(self._flat_actions(actions), 1) if self._n_action_inputs else None
-        memories = []
-        for t, step in enumerate(b.unstack(projected, 1)):
-            memory = cell(step, memory if kept is None else memory * kept[t])
-            if taken is not None:
-                memory = b.concat([memory[:, : -self._n_action_inputs], taken[t]])
-            memories.append(memory)
-        return b.stack(memories, 1)
+        sequences = {"projected": projected}
+        if starts is not None:
+            sequences["kept"] = 1 - b.to_float(b.tensor(starts))[..., None]
+        if self._n_action_inputs:
+            sequences["taken"] = self._flat_actions(actions)
+
+        def advance(memory: Tensor, *inputs: Tensor) -> Tensor:
+            now = dict(zip(sequences, inputs, strict=True))
+            memory = cell(now["projected"], memory * now["kept"] if "kept" in now else memory)
+            if "taken" in now:
+                return b.concat([memory[:, : -self._n_action_inputs], now["taken"]])
+            return memory
+
+        return b.recur(advance, memory, *sequences.values())
 
     def _step_after_action(self, projected: Tensor, memory: Tensor) -> Tensor:
         """The memory keeps the old action, until whoever chooses the next one writes it there."""

@@ -397,6 +397,13 @@ class Backend(abc.ABC):
         results = [step(tree.index(inputs, row)) for row in range(n_rows)]
         return tree.map_leaves(lambda *rows: self.stack(rows), *results)
 
+    def recur(self, step: Callable[..., Tensor], state: Tensor, *sequences: Tensor) -> Tensor:
+        """The state after each `state = step(state, *inputs)`, along the sequences' second axis."""
+        states = []
+        for inputs in zip(*(self.unstack(each, 1) for each in sequences), strict=True):
+            states.append(state := step(state, *inputs))
+        return self.stack(states, 1)
+
     # The framework's own objects.
 
     def activation_name(self, function: Any) -> str | None:

@@ -30,6 +30,9 @@ from garage_lite.tf.variables import (
 )
 
 _TENSORS = (tf.Tensor, tf.Variable)  # `tf.is_tensor` costs as much as a small operation.
+#: In a graph for any number of rows, a longer sequence becomes a loop. Unrolled steps take long to
+#: trace, and repay that only under XLA, which such a graph does not use.
+_MOST_UNROLLED_STEPS = 16
 
 
 def _takes_one_input(layer: Any) -> bool:
@@ -268,6 +271,14 @@ class TensorFlowBackend(Backend):
         types = tree.map_leaves(lambda result: result.dtype, body.structured_outputs)
         rows = tf.range(self.shape(tree.leaves(inputs)[0])[0])
         return tf.map_fn(body, rows, fn_output_signature=types, parallel_iterations=1)
+
+    def recur(self, step: Callable[..., Tensor], state: Tensor, *sequences: Tensor) -> Tensor:
+        n_rows, n_steps = sequences[0].shape[:2]
+        if n_rows is not None or n_steps <= _MOST_UNROLLED_STEPS:
+            return super().recur(step, state, *sequences)
+        by_time = [tf.transpose(each, (1, 0, 2)) for each in sequences]
+        states = tf.scan(lambda last, inputs: step(last, *inputs), by_time, state)
+        return tf.transpose(states, (1, 0, 2))
 
     def activation_name(self, function: Any) -> str | None:
         keras = sys.modules.get("keras")

@@ -69,6 +69,23 @@ def test_the_first_steps_fill_the_last_sequence_with_their_own_returns(backend):
     np.testing.assert_array_equal(algo.samples.starts, [[1, 0, 0], [1, 1, 0]])
 
 
+def test_a_long_recurrence_and_its_gradient_for_any_number_of_rows(backend):
+    """On TF this many steps are a loop in the graph."""
+    b, decay = backend, backend.scalar(0.5)
+
+    def last_state_and_slope(first, inputs):
+        def last_state():
+            return b.sum(b.recur(lambda state, x: decay() * state + x, first, inputs)[:, -1])
+
+        return last_state(), b.gradients(last_state, list(b.weights(decay).values()))[0]
+
+    inputs = np.zeros((1, 20, 1), np.float32)
+    inputs[0, -4:, 0] = [8, 0, 1, 3]
+    found = b.compile_any_rows(last_state_and_slope)(np.zeros((1, 1), np.float32), inputs)
+    # With the decay d, the last state is 8 d³ + d + 3.
+    np.testing.assert_allclose(b.arrays(found), [4.5, 7])
+
+
 def test_a_gradient_step_and_its_measurements(backend):
     policy = coin(backend, (0.5, 0.5))
     solver = Descent(optimizer=SGD)

@@ -25,15 +25,15 @@ _OBJECTIVES: dict[str, Objective] = {
     "surrogate_clip": "clipped_ratio",
 }
 _EPISODES_IN_RUNNING_MEAN = 100
-#: A recurrent layer is unrolled in the graph, and a longer one would take minutes to build.
-_LONGEST_SEQUENCE = 64
+#: How far gradients reach back through an episode that has no time limit.
+_SEQUENCE_WITHOUT_LIMIT = 1000
+_LONGEST_SEQUENCE = 100_000  # The core's limit.
 
 
-def sequence_length(max_episode_length: int | None, n_episodes: int | None = 1) -> int:
-    """How far a recurrent policy's gradients reach back: if it can be, through all the episodes."""
-    if max_episode_length and n_episodes:
-        return min(max_episode_length * n_episodes, _LONGEST_SEQUENCE)
-    return _LONGEST_SEQUENCE
+def sequence_length(max_episode_length: int | None, n_episodes: int = 1) -> int:
+    """For a recurrent policy: the length at which gradients reach through all of the episodes."""
+    steps = (max_episode_length or _SEQUENCE_WITHOUT_LIMIT) * n_episodes
+    return min(steps, _LONGEST_SEQUENCE)
 
 
 class OneBatchEachEpoch(OnPolicy):

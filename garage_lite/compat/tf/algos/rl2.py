@@ -180,7 +180,6 @@ class RL2(NPO, MetaRLAlgorithm):
         self._meta_batch_size = check("meta_batch_size", meta_batch_size, EnvCount)
         self._n_epochs_per_eval = check("n_epochs_per_eval", n_epochs_per_eval, Count)
         self._task_sampler, self._meta_evaluator = task_sampler, meta_evaluator
-        self.core.sequence_length = sequence_length(self.max_episode_length, episodes_per_trial)
 
     def train(self, trainer: "Trainer") -> float | None:
         """Returns the mean return of the last epoch's episodes."""
@@ -226,6 +225,7 @@ class RL2(NPO, MetaRLAlgorithm):
                 f"episodes_per_trial ({self._episodes_per_trial}). Make them equal."
             )
         tasks = task_distribution(sampler.envs, max_episode_length=sampler.max_episode_length)
+        self.core.sequence_length = sequence_length(tasks.spec.max_episode_length, n_episodes)
         return sampler_of_tasks(
             sampler, tasks, self._meta_batch_size, rollouts_per_meta_task=n_episodes
         )
