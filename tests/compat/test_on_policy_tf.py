@@ -12,7 +12,7 @@ from garage_lite.compat.experiment.deterministic import set_seed
 from garage_lite.compat.np.baselines import LinearFeatureBaseline
 from garage_lite.compat.sampler import LocalSampler
 from garage_lite.core import ConfigError
-from tests.compat.own_parts import Corridor, config
+from tests.compat.own_parts import Constant, Corridor, config
 
 pytestmark = pytest.mark.tf
 
@@ -174,6 +174,23 @@ def test_an_adapted_policy_starts_each_episode_from_what_it_explored(gtf):
     adapted = algo.adapt_policy(explorer, None)
     assert first_mean(adapted) == first_mean(adapted) == first_mean(explorer) != fresh
     assert first_mean(algo.get_exploration_policy()) == fresh
+
+
+def test_an_rl2_worker_resets_its_policy_once_for_each_trial(gtf):
+    class Counting(Constant):
+        def reset(self, do_resets=None):
+            self.value = self.value * 0
+
+        def get_action(self, observation):
+            self.value = self.value + 1
+            return self.value, {}
+
+    worker = gtf.algos.rl2.RL2Worker(seed=1, max_episode_length=3, worker_number=5)
+    worker.update_agent(Counting())
+    worker.update_env(ShortTasks())
+    for trial in (worker.rollout(), worker.rollout()):
+        assert (trial.lengths.tolist(), trial.rewards.tolist()) == ([2, 2], [1, 2, 3, 4])
+        assert trial.agent_infos["batch_idx"].tolist() == [5] * 4
 
 
 def test_rl2_refuses_a_sampler_that_plays_no_trials(gtf, tmp_path):

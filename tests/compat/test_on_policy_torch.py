@@ -108,6 +108,55 @@ def test_an_algorithm_steps_as_the_wrapper_itself_does(gt, name, arguments):
     np.testing.assert_allclose(*weights, atol=1e-5)
 
 
+def test_the_conjugate_gradient_optimizer_works_in_a_users_own_algorithm(gt):
+    import torch
+
+    module = torch.nn.ParameterList([torch.zeros(()), torch.zeros(1)])
+    chosen = gt.optimizers.ConjugateGradientOptimizer, {"max_constraint_value": 0.625}
+    wrapper = gt.optimizers.OptimizerWrapper(chosen, module)
+    x, y = module
+    wrapper.zero_grad()
+    wrapper.step(f_loss=lambda: x + y[0], f_constraint=lambda: (x**2 + 4 * y[0] ** 2) / 2)
+    # The natural gradient is (1, 1/4), and a whole step along it just meets the limit.
+    np.testing.assert_allclose([x.item(), y.item()], [-1, -0.25], rtol=1e-4)
+
+
+def test_a_users_own_policy_and_value_function_are_trained(gt, tmp_path):
+    import torch
+
+    class Policy(gt.policies.stochastic_policy.StochasticPolicy):
+        def __init__(self, env_spec):
+            super().__init__(env_spec, "mine")
+            self.mean = torch.nn.Parameter(torch.zeros(1))
+
+        def forward(self, observations):
+            normal = torch.distributions.Normal(self.mean.expand(len(observations), 1), 1.0)
+            return torch.distributions.Independent(normal, 1), {}
+
+    class Value(gt.value_functions.ValueFunction):
+        def __init__(self, env_spec):
+            super().__init__(env_spec, "level")
+            self.level = torch.nn.Parameter(torch.zeros(()))
+
+        def forward(self, obs):
+            return self.level.expand(obs.shape[:-1])
+
+        def compute_loss(self, obs, returns):
+            return -self(obs).mean()
+
+    env = Corridor(length=1)
+    policy, value_function = Policy(env.spec), Value(env.spec)
+    sampler = LocalSampler(policy, env, max_episode_length=1)
+    (row,) = train(
+        gt.algos.TRPO(env.spec, policy, value_function, sampler), tmp_path, batch_size=20
+    )
+    # The reward is the action, and the KL divergence is mean² / 2.
+    assert policy.mean.item() == pytest.approx(np.sqrt(2 * float(row["mine/KL"])), rel=1e-3)
+    assert policy.mean.item() > 0.1
+    # On a constant slope, each of Adam's 10 steps is as long as its rate.
+    assert value_function.level.item() == pytest.approx(10 * 2.5e-4, rel=1e-3)
+
+
 def test_each_pass_of_a_wrapper_has_every_row_once(gt):
     import torch
 

@@ -1,24 +1,28 @@
-"""The settings of a trust-region step."""
+"""A trust-region step."""
 
+import dataclasses
 from collections.abc import Callable, Iterable
-from typing import NoReturn
+from typing import Any
 
+import numpy as np
 import torch
+from torch.nn.utils import parameters_to_vector
 
 from garage_lite.algos.on_policy.solvers import NaturalStep
+from garage_lite.algos.trust_region import TrustRegion
 from garage_lite.compat._facade import Facade
 from garage_lite.compat._on_policy import natural_step
-from garage_lite.core import ConfigError
+from garage_lite.core import ConfigError, get_backend
 from garage_lite.core.settings import NonNegative, check
 
 
 class ConjugateGradientOptimizer(Facade):
-    """Asks an algorithm such as `TRPO` for a natural-gradient step with a line search.
+    """Takes a natural-gradient step with a line search, or asks `TRPO` for one.
 
     Args:
-        max_constraint_value: The most that the mean KL divergence of a step may be.
+        max_constraint_value: The most that the constraint, a mean KL divergence, may be.
         max_backtracks: How many step sizes the line search tries.
-        hvp_reg_coeff: Added to the diagonal of the Fisher matrix.
+        hvp_reg_coeff: Added to the diagonal of the constraint's Hessian.
         accept_violation: With `max_backtracks=1`, take the step whatever it leads to.
     """
 
@@ -32,7 +36,7 @@ class ConjugateGradientOptimizer(Facade):
         hvp_reg_coeff: float = 1e-5,
         accept_violation: bool = False,
     ) -> None:
-        del params  # The algorithm steps its policy, and checks that the wrapper names that.
+        self._params = list(params)
         self.core = natural_step(
             self,
             limit=check("max_constraint_value", max_constraint_value, NonNegative),
@@ -46,9 +50,41 @@ class ConjugateGradientOptimizer(Facade):
     def to_core(self) -> NaturalStep:
         return self.core
 
-    def step(self, f_loss: Callable[[], object], f_constraint: Callable[[], object]) -> NoReturn:
-        del f_loss, f_constraint  # It refuses the call.
-        raise ConfigError(
-            "ConjugateGradientOptimizer only holds settings for the built-in algorithms. In your "
-            "own, take the step with garage_lite.algos.TrustRegion(policy.to_core(), loss, kl)."
+    def zero_grad(self) -> None:
+        for parameter in self._params:
+            parameter.grad = None
+
+    def step(
+        self, f_loss: Callable[[], torch.Tensor], f_constraint: Callable[[], torch.Tensor]
+    ) -> None:
+        """Lower `f_loss()` within the limit on `f_constraint()`. It takes the gradients itself."""
+        weights: Any = _Weights([each for each in self._params if each.requires_grad])
+        region = TrustRegion(weights, f_loss, f_constraint, any_rows=True)
+        region.step(**dataclasses.asdict(self.core))
+
+
+class _Weights(torch.nn.Module):
+    """Loose parameters, with what a `TrustRegion` needs of a component."""
+
+    def __init__(self, parameters: list[torch.Tensor]) -> None:
+        super().__init__()
+        if not parameters:
+            raise ConfigError(
+                "ConjugateGradientOptimizer has no parameters that require gradients."
+            )
+        self._weights = parameters
+        self.backend = get_backend("torch", str(parameters[0].device))
+
+    def named_variables(self, trainable_only: bool = False) -> dict[str, torch.Tensor]:
+        """They are all trainable, so none is a running statistic for the region to look after."""
+        return {str(i): each for i, each in enumerate(self._weights)} if trainable_only else {}
+
+    def get_param_values(self) -> np.ndarray:
+        return self.backend.numpy(parameters_to_vector(self._weights).detach())
+
+    def set_param_values(self, values: np.ndarray) -> None:
+        parts = np.split(
+            values, np.cumsum([each.numel() for each in self._weights[:-1]], dtype=int)
         )
+        for weight, part in zip(self._weights, parts, strict=True):
+            self.backend.assign(weight, part.reshape(tuple(weight.shape)).astype(np.float32))
