@@ -9,13 +9,14 @@ from garage_lite.components.component import Component
 from garage_lite.components.dynamics import DynamicsModel
 from garage_lite.components.policy import Policy
 from garage_lite.components.q_functions import ContinuousQFunction, DiscreteQFunction
-from garage_lite.components.recurrence import WithMemory
+from garage_lite.components.recurrence import MemoryAndActions, WithMemory
 
 __all__ = [
     "Component",
     "ContinuousQFunction",
     "DiscreteQFunction",
     "DynamicsModel",
+    "MemoryAndActions",
     "Policy",
     "ValueNetwork",
     "WithMemory",

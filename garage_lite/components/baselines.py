@@ -3,17 +3,19 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from garage_lite.components.component import Component, common_backend
 from garage_lite.components.convolutions import Convolutional
 from garage_lite.components.layers import Dense
+from garage_lite.components.lbfgs import LBFGS, Progress
 from garage_lite.components.policies import NetworkPolicy
 from garage_lite.components.policy import Policy
 from garage_lite.components.recurrence import MemoryNetwork, WithGRU, WithLSTM, WithMemory
 from garage_lite.core import ConfigError, Optimizer, State, Tensor, configurable, tree
+from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import Count, Positive
 from garage_lite.core.tree import Tree
 from garage_lite.functional import Distribution, Gaussian, weighted_mean
@@ -23,6 +25,7 @@ from garage_lite.functional.shapes import check_same_shape
 _MIN_RETURN_STD = 1e-8
 #: How many steps the gradients of a recurrent `fit` reach back.
 _WINDOW = 16
+_FIT_METHODS = ("adam", "lbfgs")
 
 
 @configurable
@@ -34,20 +37,28 @@ class ValueNetwork(MemoryNetwork):
     Attributes:
         trunk: A policy whose body to share. This network is then only a head on its features.
         lr: The learning rate of `fit`.
-        update_epochs: How many times `fit` passes over the data.
+        update_epochs: How many times `fit` passes over the data, or L-BFGS's most iterations.
         minibatch_size: The samples in each step of `fit`.
+        fit_method: "adam" on minibatches, or "lbfgs" on the whole batch.
+        normalize_returns: Let `fit` standardise the returns, by those of its batch.
     """
 
     trunk: NetworkPolicy | None = None
     lr: Positive = 3e-3
     update_epochs: Count = 20
     minibatch_size: Count = 64
+    fit_method: str = "adam"
+    normalize_returns: bool = True
 
-    _training_settings = ("lr", "update_epochs", "minibatch_size")
+    _training_settings: ClassVar[tuple[str, ...]] = ("lr", "update_epochs", "minibatch_size")
     _working_attributes = ("_optimizer", "_fit_step")
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.fit_method not in _FIT_METHODS:
+            raise ConfigError(unknown_name("fit_method", self.fit_method, _FIT_METHODS))
+        if self.fit_method == "lbfgs" and (self.recurrent or self.trunk is not None):
+            raise ConfigError('fit_method="lbfgs" cannot go with recurrent or trunk: use "adam".')
         self._output = Dense(self, "output", self.n_features, 1)
         # `fit` sets these, so that the network itself predicts standardised returns.
         self.add_variable("return_mean", np.zeros(()), trainable=False)
@@ -95,6 +106,10 @@ class ValueNetwork(MemoryNetwork):
             )
         return self.value(observations), policy(observations)
 
+    def regression_loss(self, observations: Tree, returns: Tensor) -> Tensor:
+        """What `fit` minimises: the squared error, or for a normal the negative log-likelihood."""
+        return self.backend.mean(self._fit_losses(self(observations), returns))
+
     def predict(self, path: Mapping[str, Any]) -> np.ndarray:
         """The value of each of the path's `observations`. A memory starts empty."""
         observations = self.env_spec.observation_space.batch(path["observations"])
@@ -103,16 +118,22 @@ class ValueNetwork(MemoryNetwork):
         values = [self.infer("value", window)[0] for window, *_ in self._windows([observations])]
         return np.concatenate([np.zeros(0, np.float32), *values])[: tree.length(observations)]
 
-    def fit(self, paths: Sequence[Mapping[str, Any]]) -> None:
-        """Regress the paths' `returns` on their `observations`. A shared trunk is left as it is."""
+    def fit(self, paths: Sequence[Mapping[str, Any]]) -> Progress | None:
+        """Regress the paths' `returns` on their `observations`. A shared trunk is left as it is.
+
+        Returns:
+            With L-BFGS, the losses before and after it.
+        """
         observations, returns = join_paths(self.env_spec.observation_space, paths)
         self.update_obs_statistics(observations)
-        b = self.backend
-        b.assign(self._get("return_mean"), np.float32(returns.mean()))
-        if returns.std() < _MIN_RETURN_STD:
-            self._fit_constant(float(returns.mean()), tree.index(observations, slice(1)))
-            return
-        b.assign(self._get("return_std"), np.float32(returns.std()))
+        if self.normalize_returns:
+            self.backend.assign(self._get("return_mean"), np.float32(returns.mean()))
+            if returns.std() < _MIN_RETURN_STD:
+                self._fit_constant(float(returns.mean()), tree.index(observations, slice(1)))
+                return None
+            self.backend.assign(self._get("return_std"), np.float32(returns.std()))
+        if self.fit_method == "lbfgs":
+            return self._fit_by_lbfgs(observations, returns.astype(np.float32))
         self._require_optimizer()
         for _ in range(self.update_epochs):
             if self.memory_size:
@@ -125,6 +146,7 @@ class ValueNetwork(MemoryNetwork):
                 n_minibatches = math.ceil(len(returns) / self.minibatch_size)
                 for rows in np.array_split(self._rng.permutation(len(returns)), n_minibatches):
                     self._fit_step(tree.index(observations, rows), returns[rows], None)
+        return None
 
     def update_obs_statistics(self, observations: Tree) -> None:
         if self.trunk is None:
@@ -174,6 +196,14 @@ class ValueNetwork(MemoryNetwork):
             yield window, rows, (times < lengths) / (times < lengths).mean()
             memory = self.infer("memories", window)[:, -1]
 
+    def _fit_by_lbfgs(self, observations: Tree, returns: np.ndarray) -> Progress:
+        def measure(observations: Tree, returns: Tensor) -> tuple[Tensor, Tensor]:
+            b = self.backend
+            return b.mean(self._fit_losses(self(observations), returns)), b.tensor(0.0)
+
+        solver = self._keep_prepared("lbfgs", lambda: LBFGS(self, measure))
+        return solver.minimize(observations, returns, max_iterations=self.update_epochs)
+
     def _fit_constant(self, target: float, observation: Tree) -> None:
         """Equal returns have an exact fit, and no spread to standardise by."""
         for name in (self._output.kernel_name, self._output.bias_name, "return_mean"):
@@ -187,6 +217,8 @@ class ValueNetwork(MemoryNetwork):
         b = self.backend
 
         def loss() -> Tensor:
+            if self.trunk is None and weights is None:
+                return self.regression_loss(observations, returns)
             if self.trunk is None:
                 return weighted_mean(b, self._fit_losses(self(observations), returns), weights)
             with b.no_grad():
@@ -213,6 +245,8 @@ class ValueNetwork(MemoryNetwork):
             raise ConfigError(
                 "trunk takes an MLP or CNN policy, and cannot go with network or recurrent."
             )
+        if self.trunk.sees_previous_action:
+            raise ConfigError("A trunk cannot have sees_previous_action: use a body of its own.")
         common_backend(type(self).__name__, baseline=self, trunk=self.trunk)
         self.trunk._check_spec(self.env_spec)
         return self.trunk.n_features
@@ -224,18 +258,47 @@ class GaussianMLPBaseline(ValueNetwork):
 
     Attributes:
         init_std: The normal's first standard deviation, as a share of that of the returns.
+        adaptive_std: Let a learned standard deviation depend on the observation.
+        max_kl: With `fit_method="lbfgs"`, the mean KL divergence by which a fit may move it.
     """
 
     init_std: Positive = 1.0
     learn_std: bool = True
+    adaptive_std: bool = False
+    max_kl: Positive | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.max_kl is not None and self.fit_method != "lbfgs":
+            raise ConfigError('max_kl needs fit_method="lbfgs".')
         self.add_variable("log_std", np.array(math.log(self.init_std)), trainable=self.learn_std)
+        if self.adaptive_std and self.learn_std:
+            shape = (self.n_features, 1)
+            self._add_weights("log_std_kernel", self.output_w_init, shape, shape)
 
     def head(self, features: Tensor) -> Gaussian:
-        log_std = self._get("log_std") + self.backend.log(self._get("return_std"))
-        return Gaussian(self.backend, super().head(features), log_std, event_dims=0)
+        b = self.backend
+        log_std = self._get("log_std") + b.log(self._get("return_std"))
+        if self.adaptive_std and self.learn_std:
+            log_std = log_std + b.sum(features * self._get("log_std_kernel")[:, 0], -1)
+        return Gaussian(b, super().head(features), log_std, event_dims=0)
+
+    def _fit_by_lbfgs(self, observations: Tree, returns: np.ndarray) -> Progress:
+        b = self.backend
+
+        def measure(observations: Tree, returns: Tensor, old: Tree) -> tuple[Tensor, Tensor]:
+            new = self(observations)
+            divergences = Gaussian(b, **old, event_dims=0).kl(new)
+            return b.mean(self._fit_losses(new, returns)), b.mean(divergences)
+
+        solver = self._keep_prepared("lbfgs", lambda: LBFGS(self, measure))
+        batch = observations, returns, self.infer("_parameters_of_normal", observations)
+        return solver.minimize(
+            *batch, max_iterations=self.update_epochs, max_divergence=self.max_kl
+        )
+
+    def _parameters_of_normal(self, observations: Tree) -> dict[str, Tensor]:
+        return self(observations).parameters
 
     def _value_of(self, output: Any) -> Tensor:
         return output.mean

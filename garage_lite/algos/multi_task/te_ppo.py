@@ -35,7 +35,7 @@ from garage_lite.core import (
     tree,
 )
 from garage_lite.core.schedules import Schedule
-from garage_lite.core.settings import Count, NonNegative, Span, Width, check
+from garage_lite.core.settings import Count, NonNegative, Positive, Repeats, Span, Width, check
 from garage_lite.core.tree import Tree
 from garage_lite.envs.tasks.task_ids import task_numbers, task_one_hots
 from garage_lite.functional import Distribution, Gaussian
@@ -77,6 +77,11 @@ class TEPPO(PPO, MultiTask):
         inference_weight: In units of the env's reward. It pays for latents that act differently.
         encoder_entropy_weight: It pays for a wide range of latents for each task.
         inference_lr: The inference network's rate. By default `lr`.
+        inference_epochs: Fit that network in so many passes of its own, after PPO's.
+        inference_minibatch_size: For those passes. By default `minibatch_size`.
+        inference_log_prob_limit: Clip log q to plus or minus this in the reward.
+        softplus_entropy: In the reward, pass π's entropy and -log q through a softplus.
+        batches_vary: Compile for batches of any size, such as those of whole episodes.
     """
 
     policy: TaskEmbeddingPolicy = field(kw_only=False)
@@ -84,6 +89,11 @@ class TEPPO(PPO, MultiTask):
     inference_weight: NonNegative = 0.05
     encoder_entropy_weight: NonNegative = 1e-3
     inference_lr: Schedule | None = None
+    inference_epochs: Repeats | None = None
+    inference_minibatch_size: Count | None = None
+    inference_log_prob_limit: Positive | None = None
+    softplus_entropy: bool = False
+    batches_vary: bool = False
 
     state_fields: ClassVar[tuple[str, ...]] = ("inference", "inference_optimizer", "_windows")
     optimizer_names: ClassVar[tuple[str, ...]] = ("optimizer", "inference_optimizer")
@@ -134,7 +144,7 @@ class TEPPO(PPO, MultiTask):
         flat = self.policy.bare_space.flatten_n(bare).reshape(*steps.rewards.shape, -1)
         windows = self._windows.follow(flat, steps.timesteps)
         guesses = _distribution(self.inference, windows)
-        bonuses = self.inference_weight * guesses.log_prob(latents)
+        bonuses = self.inference_weight * self._inference_rewards(guesses.log_prob(latents))
         self.record_metrics({"InferenceReward": bonuses.mean()})
         # By today's encoder, so that a latent from before the last update is the one that acted.
         drawn_from = _distribution(self.policy.encoder, ids)
@@ -147,6 +157,26 @@ class TEPPO(PPO, MultiTask):
             final_observations=self._with_noise(steps.final_observations, noise[steps.ends]),
         )
         return super().prepare(steps).with_extras(windows=windows, latents=latents)
+
+    def update(self, samples: Samples) -> None:
+        super().update(samples)
+        if self.inference_epochs:
+            size = self.inference_minibatch_size or self.minibatch_size
+            step = self._compiled_for_any_rows(self._inference_step)
+            for rows in self.minibatches(samples, size, self.inference_epochs):
+                self.record_metrics(step(tree.index(samples, rows)))
+
+    def step_on_minibatches(self, samples: Samples, rows: np.ndarray) -> None:
+        if not self.batches_vary:
+            super().step_on_minibatches(samples, rows)
+            return
+        step, arrays = self._compiled_for_any_rows(self.gradient_step), self.backend.arrays(samples)
+        for minibatch in rows:
+            self.record_metrics(step(tree.index(arrays, minibatch)))
+
+    def entropy_rewards(self, distribution: Distribution, batch: Samples) -> Tensor:
+        entropies = super().entropy_rewards(distribution, batch)
+        return self.backend.softplus(entropies) if self.softplus_entropy else entropies
 
     def distribution_and_values(self, batch: Samples) -> tuple[Distribution, Tensor | None]:
         """The forward pass, through the encoder and then the skill."""
@@ -168,10 +198,8 @@ class TEPPO(PPO, MultiTask):
         return -self.backend.mean(guesses.log_prob(batch.extras["latents"]))
 
     def gradient_step(self, batch: Samples) -> Metrics:
-        # Under one `max_grad_norm`, the large gradients of a sharp q would shrink the policy's.
-        optimizer, lr = self.inference_optimizer, self.learning_rate("inference_lr")
-        fitted = self.minimize(optimizer, lambda: self.inference_loss(batch), lr, "Inference")
-        return fitted.metrics | super().gradient_step(batch)
+        fitted = self._inference_step(batch) if self.inference_epochs is None else {}
+        return fitted | super().gradient_step(batch)
 
     def check_settings(self) -> None:
         self._require("policy", TaskEmbeddingPolicy, "a TaskEmbeddingPolicy")
@@ -180,6 +208,8 @@ class TEPPO(PPO, MultiTask):
             raise ConfigError(
                 f"n_tasks is {self.n_tasks}, but the policy was built for {self.policy.n_tasks}."
             )
+        if self.inference_minibatch_size and self.inference_epochs is None:
+            raise ConfigError("inference_minibatch_size needs inference_epochs.")
         super().check_settings()
         check_policy_and_baseline(type(self).__name__, self.policy.skill, self.baseline)
         if memory_size(self.baseline) or self.sequence_length != PPO.sequence_length:
@@ -206,6 +236,16 @@ class TEPPO(PPO, MultiTask):
     def trains_on_sequences(self) -> bool:
         """The policy's memory is the latent, which comes with each step."""
         return False
+
+    def _inference_step(self, batch: Samples) -> Metrics:
+        # Under one `max_grad_norm`, the large gradients of a sharp q would shrink the policy's.
+        optimizer, lr = self.inference_optimizer, self.learning_rate("inference_lr")
+        return self.minimize(optimizer, lambda: self.inference_loss(batch), lr, "Inference").metrics
+
+    def _inference_rewards(self, log_probs: np.ndarray) -> np.ndarray:
+        if limit := self.inference_log_prob_limit:
+            log_probs = np.clip(log_probs, -limit, limit)
+        return -np.logaddexp(0, -log_probs) if self.softplus_entropy else log_probs
 
     def _with_noise(self, observations: Tree, noise: np.ndarray) -> Tree:
         return with_input(self.env_spec.observation_space, observations, _NOISE, noise)

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from garage_lite.components import Policy, ValueNetwork, WithMemory
+from garage_lite.components import MemoryAndActions, Policy, ValueNetwork, WithMemory
+from garage_lite.components.policies import NetworkPolicy
 from garage_lite.core import ConfigError, Stateful, StepBatch, tree
 from garage_lite.core.backend import backend_holding
 from garage_lite.core.tree import Tree
@@ -51,6 +52,7 @@ class MemoryTracker(Stateful):
     def __init__(self, network: Any) -> None:
         self._network = network
         self.size = memory_size(network)
+        self._sees_actions = isinstance(network, NetworkPolicy) and network.sees_previous_action
         self._memory = np.zeros((0, self.size), np.float32)
 
     def follow(self, steps: StepBatch, layout: Layout) -> tuple[Any, Any]:
@@ -61,13 +63,15 @@ class MemoryTracker(Stateful):
             self._memory = np.zeros((steps.n_envs, self.size), np.float32)
         b, before, after = backend_holding(steps.rewards), [], []
         memory = b.tensor(self._memory)
+        columns = steps.observations, steps.timesteps == 0, steps.actions
         for start in range(0, len(steps.rewards), layout.length):
-            span = tree.index(
-                (steps.observations, steps.timesteps == 0), slice(start, start + layout.length)
-            )
-            observations, starts = tree.map_leaves(lambda x: x.swapaxes(0, 1), span)
+            span = tree.index(columns, slice(start, start + layout.length))
+            observations, starts, actions = tree.map_leaves(lambda x: x.swapaxes(0, 1), span)
+            if self._sees_actions:
+                memory = MemoryAndActions(memory, actions)
             before.append(memory)
             after.append(self._network.infer("memories", WithMemory(observations, memory, starts)))
             memory = after[-1][:, -1]
         self._memory = b.numpy(memory).copy()
-        return b.concat(before, 0), layout.from_rows(b.concat(after, 0))
+        rows = tree.map_leaves(lambda *parts: b.concat(parts, 0), *before)
+        return rows, layout.from_rows(b.concat(after, 0))

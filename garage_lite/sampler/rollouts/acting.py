@@ -75,6 +75,8 @@ class TensorActing:
     def is_possible(self) -> bool:
         """False if the distribution or the exploration can only draw its noise as it goes."""
         exploration = self._exploration
+        if self.policy._n_action_inputs:  # Only `Policy.act` writes the action into the memory.
+            return False
         return self._distribution.takes_noise and (exploration is None or exploration.takes_noise)
 
     def draw_noise(

@@ -103,6 +103,27 @@ def test_the_whole_loss(backend):
     assert_close([metrics[name] for name in expected], list(expected.values()))
 
 
+@pytest.mark.parametrize("backend_name", [pytest.param("torch", marks=pytest.mark.torch)])
+def test_the_bonuses_can_be_limited_and_pass_through_a_softplus(backend):
+    options = {"inference_log_prob_limit": 3, "softplus_entropy": True}
+    algo = by_hand(backend, inference_weight=0.5, entropy_reward_weight=2, **options)
+    metrics = learned(algo, two_steps())
+    cross_entropies = np.array([0.5 + LOG_SQRT_2PI, 3])
+    assert_close(metrics["InferenceReward"], -0.5 * np.log1p(np.exp(cross_entropies)).mean())
+    assert_close(metrics["EntropyReward"], 2 * math.log1p(math.exp(0.5 + LOG_SQRT_2PI)))
+
+
+@pytest.mark.parametrize("backend_name", [pytest.param("torch", marks=pytest.mark.torch)])
+def test_own_inference_passes_and_varying_batches_take_the_same_steps(backend):
+    shared = by_hand(backend, update_epochs=3)
+    apart = by_hand(backend, update_epochs=1, inference_epochs=3)
+    varying = by_hand(backend, update_epochs=3, batches_vary=True)
+    for algo in (shared, apart, varying):
+        algo.learn(two_steps())
+    assert_close(apart.inference.get_param_values(), shared.inference.get_param_values())
+    assert_close(varying.policy.get_param_values(), shared.policy.get_param_values())
+
+
 def test_without_advantages_only_the_entropy_moves_the_encoder(backend):
     algo = by_hand(backend, encoder_entropy_weight=0.2, inference_lr=0.3)
     algo.learn(steps_of([0, 1], [0, 1], [1, -2]))
