@@ -8,5 +8,6 @@ from garage_lite.compat.sampler.worker import Worker
 class DefaultWorker(Worker):
     def rollout(self) -> EpisodeBatch:
         """One episode of each of its envs."""
-        count = len(self._envs)
-        return collect_episodes(self._sampler(), self.agent, is_batched=count > 1, n_episodes=count)
+        sampler, count = self._sampler(), len(self._envs)
+        episodes = collect_episodes(sampler, self.agent, is_batched=count > 1, n_episodes=count)
+        return self._finished(episodes, self.agent)

@@ -14,7 +14,6 @@ from garage_lite.compat.sampler._translation import (
     acts_in_core,
     collect_episodes,
     collect_fragments,
-    limited,
     updated_agent,
 )
 from garage_lite.compat.sampler.default_worker import DefaultWorker
@@ -106,7 +105,8 @@ class Sampler(Facade):
             longest = self.worker_args.get("timesteps_per_call", 1)
             return collect_fragments(core, self.agents, num_samples, longest)
         size = {"batch_size": num_samples, "fewest_episodes": True}
-        return collect_episodes(core, self.agents, is_batched=self._is_vectorized, **size)
+        episodes = collect_episodes(core, self.agents, is_batched=self._is_vectorized, **size)
+        return self.worker_class._finished(episodes, self.agents)
 
     def obtain_exact_episodes(
         self, n_eps_per_worker: int, agent_update: Any, env_update: Any = None
@@ -197,7 +197,8 @@ class Sampler(Facade):
         return [env for each in outer for env in (each if isinstance(each, list) else [each])]
 
     def _own_env(self, given: Any) -> Any:
-        return limited(updated_env(None, copy_env(given)), self.max_episode_length)
+        env = updated_env(None, copy_env(given))
+        return self.worker_class._env_to_step(env, self.max_episode_length)
 
     def _update(self, agent_update: Any, env_update: Any) -> None:
         has_own_agents = isinstance(self.agents, list) or isinstance(agent_update, list)

@@ -11,7 +11,7 @@ from garage_lite.compat.sampler._translation import limited, updated_agent
 from garage_lite.compat.sampler.env_update import updated_env
 from garage_lite.core import ConfigError, new_generator
 from garage_lite.core.seeding import draw_seed
-from garage_lite.envs import copy_env
+from garage_lite.envs import GymEnv, copy_env
 
 #: The steps of garage's own loop, which a worker of a user's may override.
 _METHODS_NEVER_CALLED = ("start_episode", "step_episode", "collect_episode", "rollout")
@@ -67,11 +67,22 @@ class Worker(abc.ABC):
         for env in filter(None, self._envs):
             env.close()
 
+    @classmethod
+    def _env_to_step(cls, env: Any, max_episode_length: float | None) -> GymEnv:
+        """What a core sampler steps for this kind of worker."""
+        return limited(env, max_episode_length)
+
+    @classmethod
+    def _finished(cls, episodes: EpisodeBatch, agent: Any) -> EpisodeBatch:
+        """The episodes of such envs, as this kind of worker gives them."""
+        del agent  # Only a subclass needs it.
+        return episodes
+
     def _sampler(self) -> core_sampler.LocalSampler:
         if self.agent is None or self.env is None:
             raise ConfigError("This worker has nothing to do: call update_agent and update_env.")
         if self._core is None:
-            envs = [limited(env, self._max_episode_length) for env in self._envs]
+            envs = [self._env_to_step(env, self._max_episode_length) for env in self._envs]
             self._core = core_sampler.LocalSampler(envs, seed=draw_seed(self._rng))
         self._core.take_scores()  # Nothing else does, so they would pile up.
         return self._core

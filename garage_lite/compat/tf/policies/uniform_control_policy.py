@@ -1,0 +1,10 @@
+"""A policy that ignores what it sees."""
+
+from garage_lite.compat.np.policies.uniform_random_policy import UniformRandomPolicy
+from garage_lite.compat.tf.policies.policy import Policy
+
+__all__ = ["UniformControlPolicy"]
+
+
+class UniformControlPolicy(UniformRandomPolicy, Policy):
+    """Takes every action with the same chance."""
