@@ -256,10 +256,10 @@ class FixedLatentPolicy(SkillHolder):
 
     @property
     def latent_size(self) -> int:
-        seen = self.skill.observation_space
-        if isinstance(seen, spaces.Dict):
-            return int(seen[LATENT].flat_dim)
-        return int(seen.flat_dim - self.observation_space.flat_dim)
+        seen: Any = self.skill.observation_space
+        if is_flat_box(seen):
+            return int(seen.flat_dim - self.observation_space.flat_dim)
+        return int(seen[LATENT].flat_dim)
 
     def forward(self, observations: Tree) -> Distribution:
         # The rows are counted by a column of zeros, since an exported graph has no batch size.

@@ -54,7 +54,7 @@ def task_episodes(
         if latents is not None:
             space = worker.group.spec.observation_space
             actor = WithLatents(actor, skill_space, space, np.repeat(latents, sizes, axis=0))
-        if keeps_memory and getattr(actor, "memory_size", 0):
+        if keeps_memory and getattr(actor, "memory_size", 0) > 0:
             actor = Remembering(actor, worker.group.n_envs)
         recorder, scores = worker.record_episodes(actor, quotas, deterministic)
     pairs = zip(assignments, spans, strict=True)

@@ -196,6 +196,25 @@ def test_pearl_adapts_with_the_posterior_that_it_trains(use_next_obs):
     assert_array_equal(algo.get_exploration_policy().z_vars, [[1, 1]])
 
 
+def test_an_evaluator_obeys_the_arguments_of_pearls_worker(tmp_path):
+    from garage_lite.compat.torch.algos.pearl import PEARLWorker
+
+    tasks = ConstructEnvsSampler([countdown])
+    algo = make_pearl(tasks, n_tasks=1)
+    arguments = {"deterministic": True, "accum_context": True}
+    algo._evaluator = MetaEvaluator(
+        test_task_sampler=tasks,
+        n_exploration_eps=2,
+        worker_class=PEARLWorker,
+        worker_args=arguments,
+    )
+    train(algo, tmp_path)
+    (episodes,) = algo.policy.context.numpy().reshape(1, 2 + 1, 4, 3)
+    # An episode keeps its latent and sees one observation, so its mean action never changes.
+    assert_array_equal(np.ptp(episodes[..., 1], axis=1), 0)
+    assert_array_equal(episodes[..., 1], episodes[..., 2])
+
+
 def test_pearl_collects_its_three_phases(tmp_path):
     tasks = ConstructEnvsSampler([countdown])
     steps = {"num_initial_steps": 20, "num_steps_prior": 5, "num_steps_posterior": 9}
@@ -215,6 +234,15 @@ def test_pearl_collects_its_three_phases(tmp_path):
     algo.policy.z = 0 * algo.policy.z
     expected = algo.policy.get_action(observation)[1]["mean"]
     assert_allclose(stored.get_action(observation, deterministic=True)[0], expected, atol=1e-6)
+
+
+def test_after_a_move_pearl_still_trains_the_networks_that_it_was_given(tmp_path):
+    algo = make_pearl(ConstructEnvsSampler([point]))
+    algo.to("cpu")
+    before = [next(network.parameters()).clone() for network in algo.networks]
+    train(algo, tmp_path)
+    for old, network in zip(before, algo.networks, strict=True):
+        assert not old.equal(next(network.parameters()))
 
 
 @pytest.mark.parametrize(

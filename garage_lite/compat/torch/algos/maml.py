@@ -4,11 +4,11 @@ import copy
 import functools
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from garage_lite import algos, core
+from garage_lite import algos
 from garage_lite.algos.on_policy.solvers import NaturalStep
 from garage_lite.compat._algorithm import TranslatedAlgorithm
 from garage_lite.compat._dtypes import EpisodeBatch
@@ -29,6 +29,7 @@ from garage_lite.compat.torch.optimizers.conjugate_gradient_optimizer import (
 )
 from garage_lite.components import ValueNetwork
 from garage_lite.core import ConfigError, tabular
+from garage_lite.core import EpisodeBatch as CoreEpisodes
 from garage_lite.core.settings import Count, check
 from garage_lite.envs import chain
 from garage_lite.sampler import MAMLSampler
@@ -111,7 +112,8 @@ class MAML(TranslatedAlgorithm, MetaRLAlgorithm):
         """Returns the adapted policies' mean return in the last epoch."""
         mean_return = None
         for _ in trainer.step_epochs():
-            episodes = self._learn(trainer.runner.sampler, trainer.batch_size)
+            sampler = cast(MAMLSampler, trainer.runner.sampler)
+            episodes = self._learn(sampler, trainer.batch_size or 1)
             mean_return = self._record(trainer.step_itr, episodes)
             if self._meta_evaluator and trainer.step_itr % self._evaluate_every == 0:
                 self._meta_evaluator.evaluate(self)
@@ -140,7 +142,7 @@ class MAML(TranslatedAlgorithm, MetaRLAlgorithm):
     def steps_in_epoch(self, batch_size: int | None) -> int | None:
         return batch_size and batch_size * self.core.meta_batch_size * (self.core.inner_steps + 1)
 
-    def _learn(self, sampler: MAMLSampler, batch_size: int) -> list[core.EpisodeBatch]:
+    def _learn(self, sampler: MAMLSampler, batch_size: int) -> list[CoreEpisodes]:
         """Gives the episodes that each task played once it had adapted."""
         tasks = self._task_sampler.sample(self.core.meta_batch_size)
         play = functools.partial(_play_tasks, sampler, self.core.policy, tasks, batch_size)
@@ -149,7 +151,7 @@ class MAML(TranslatedAlgorithm, MetaRLAlgorithm):
         self.core.take_outer_step(adaptation, episodes)
         return episodes
 
-    def _record(self, itr: int, episodes: list[core.EpisodeBatch]) -> float:
+    def _record(self, itr: int, episodes: list[CoreEpisodes]) -> float:
         tabular.record("Iteration", itr)
         results = Performance.concatenate([Performance.of(e, self.core.discount) for e in episodes])
         names = [name for each in episodes for name in task_names(each, None)]
@@ -208,11 +210,11 @@ def _play_tasks(
     *,
     is_scored: bool = False,
     all_infos: bool = False,
-) -> list[core.EpisodeBatch]:
+) -> list[CoreEpisodes]:
     """For each task, the fewest whole episodes that have so many steps."""
-    played: list[list[core.EpisodeBatch]] = [[] for _ in tasks]
+    played: list[list[CoreEpisodes]] = [[] for _ in tasks]
     missing = np.full(len(tasks), n_steps)
-    while len(places := np.flatnonzero(missing > 0)):
+    while places := np.flatnonzero(missing > 0).tolist():
         longest = sampler.spec.max_episode_length or n_steps
         batches = sampler.obtain_task_episodes(
             policy,
@@ -225,4 +227,4 @@ def _play_tasks(
         for place, batch in zip(places, batches, strict=True):
             played[place].append(batch)
             missing[place] -= len(batch.rewards)
-    return [core.EpisodeBatch.concatenate(*parts) for parts in played]
+    return [CoreEpisodes.concatenate(*parts) for parts in played]

@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import torch
@@ -25,11 +25,12 @@ from garage_lite.compat.sampler.default_worker import DefaultWorker
 from garage_lite.compat.sampler.env_update import EnvUpdate
 from garage_lite.compat.sampler.sampler import Sampler
 from garage_lite.compat.torch._adapters import core_q_function
-from garage_lite.compat.torch._functions import global_device
 from garage_lite.compat.torch._optimizer_settings import optimizer_settings
+from garage_lite.compat.torch.algos._off_policy import moved
 from garage_lite.compat.torch.embeddings.mlp_encoder import MLPEncoder
 from garage_lite.compat.torch.policies.context_conditioned_policy import ContextConditionedPolicy
 from garage_lite.core import ConfigError, new_generator, tabular, tree
+from garage_lite.core import EpisodeBatch as CoreEpisodes
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import Count, Natural, check
 from garage_lite.sampler import MAMLSampler
@@ -208,7 +209,7 @@ class PEARL(TranslatedAlgorithm, MetaRLAlgorithm):
                 sees_next_observations=use_next_obs_in_context,
                 network=_OnJoinedParts(encoder),
             ),
-            core_q_function(vf, self.get_env_spec(spec, latent_dim, "vf")),
+            core_q_function(vf, cast(EnvSpec, self.get_env_spec(spec, latent_dim, "vf"))),
             optimizer=options["kind"],
             weight_decay=options.get("weight_decay", 0.0),
             policy_lr=policy_lr,
@@ -260,15 +261,13 @@ class PEARL(TranslatedAlgorithm, MetaRLAlgorithm):
 
     def to(self, device: str | torch.device | None = None) -> None:
         """Move all networks, by default to the device that `set_gpu_mode` chose."""
-        device = device or global_device()
-        for network in (*self.networks, self.core.policy, self.core.encoder):
-            network.to(device)
-        self.core = self.core.clone()  # It takes the optimizers along.
+        holders: list[Any] = [self.core.policy, self.core.encoder]
+        self.core = moved(self.core, [self.policy, *self._q_networks, *holders], device)
 
     def train(self, trainer: "Trainer") -> None:
         plan, n_tasks = self._plan, len(self._tasks)
         for _ in trainer.step_epochs():
-            sampler = trainer.runner.sampler
+            sampler = cast(MAMLSampler, trainer.runner.sampler)
             if not self.core.buffers.visited:
                 for place in range(n_tasks):
                     self._visit(sampler, place, plan.num_initial_steps, 0, 0)
@@ -343,7 +342,7 @@ class PEARL(TranslatedAlgorithm, MetaRLAlgorithm):
 
     def _play(
         self, sampler: MAMLSampler, task: Task, n_steps: int, inferred_from: int | None
-    ) -> core.EpisodeBatch:
+    ) -> CoreEpisodes:
         """Episodes with a new latent each: from the prior, or from a task's posterior."""
         algo, rng = self.core, self._rng
         mean, std = np.zeros((1, algo.encoder.latent_size)), 1.0
@@ -353,13 +352,13 @@ class PEARL(TranslatedAlgorithm, MetaRLAlgorithm):
             )
             posterior = algo.infer([tree.index(contexts, 0)])
             mean, std = posterior.mean, posterior.std
-        played: list[core.EpisodeBatch] = []
+        played: list[CoreEpisodes] = []
         while n_steps > 0:
             played += sampler.obtain_task_episodes(
                 algo.policy.skill, [task], latents=rng.normal(mean, std), n_episodes=1
             )
             task, n_steps = None, n_steps - len(played[-1].rewards)
-        return core.EpisodeBatch.concatenate(*played)
+        return CoreEpisodes.concatenate(*played)
 
 
 class _OnJoinedParts(nn.Module):
