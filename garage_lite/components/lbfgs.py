@@ -81,10 +81,11 @@ class LBFGS:
         from scipy import optimize  # Importing it is slow, and few runs need it.
 
         component, b = self._component, self._component.backend
+        penalties = np.array([penalty], np.float32)  # Compiled inputs have a first axis.
 
         def value_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
             component.set_param_values(weights)
-            value, gradient = b.arrays(self._compiled_slope(np.float32([penalty]), *batch))
+            value, gradient = b.arrays(self._compiled_slope(penalties, *batch))
             return float(value), gradient.astype(np.float64)
 
         options = {"maxiter": max_iterations}

@@ -126,7 +126,7 @@ class MemoryNetwork(ObservationNetwork):
                 raise ConfigError("sees_previous_action needs recurrent='gru' or 'lstm'.")
             space = self.env_spec.action_space
             self._encode_actions = Preprocessor(self, space, normalize=False, limit=None)
-            shape = n_inputs, self._cell.n_gates * self.hidden_dim
+            shape = n_inputs, _CELLS[self.recurrent].n_gates * self.hidden_dim
             self._add_weights("cell_action_kernel", "orthogonal", shape, shape)
 
     @property
