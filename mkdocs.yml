@@ -47,6 +47,7 @@ nav:
       - suites.md
       - tools.md
       - importing.md
+      - garage.md
       - examples.md
   - Algorithms:
       - algorithms.md
