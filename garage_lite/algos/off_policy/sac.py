@@ -146,9 +146,8 @@ class SAC(ActorCritic):
         return self.min_q(critics, observations, actions), log_probs
 
     def _sample(self, observations: Tree, noise: Tensor) -> tuple[Tensor, Tensor]:
-        space = self.env_spec.action_space
         actions, log_probs = self.policy(observations).sample_with_log_prob(noise)
-        return actions, log_probs + float(np.log(space.high / 2 - space.low / 2).sum())
+        return actions, log_probs + self.policy.log_stretch  # type: ignore[attr-defined]
 
     def _start_temperature(self) -> None:
         (variable,) = self.log_temperature.named_variables().values()

@@ -12,6 +12,7 @@ from garage_lite.compat._performance import Performance, task_names
 from garage_lite.compat.sampler._translation import acts_in_core, collect_episodes, limited
 from garage_lite.core import new_generator
 from garage_lite.core.seeding import draw_seed
+from garage_lite.core.settings import Count, check
 from garage_lite.sampler import LocalSampler
 from garage_lite.sampler.evaluation import own_global_generators, with_time_limit
 
@@ -31,6 +32,9 @@ class Evaluation:
     deterministic: bool = True
     explores: bool = False
     seed: int = dataclasses.field(default_factory=lambda: draw_seed(new_generator()))
+
+    def __post_init__(self) -> None:
+        self.n_episodes = check("The number of evaluation episodes", self.n_episodes, Count)
 
     def run(
         self, agent: Any, envs: Sequence[Environment], itr: int, discount: float

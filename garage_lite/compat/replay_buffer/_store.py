@@ -38,14 +38,13 @@ class PathStore(Configurable):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        in_frames, self._frames = (), None
+        self._frames = None
         if self.frame_space is not None:
-            in_frames = _OBSERVATION_KEYS
             self._frames = FrameColumn(self.frame_space, self.capacity, n_envs=1)
         self._rings = {
             key: Ring(self.capacity, (width,), dtype)
             for key, (width, dtype) in self.formats.items()
-            if key not in in_frames
+            if self._frames is None or key not in _OBSERVATION_KEYS
         }
         self._path_starts = Ring(self.capacity, (), np.int64)
         self._n_rows = self._n_paths = 0

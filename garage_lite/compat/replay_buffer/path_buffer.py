@@ -94,7 +94,7 @@ class PathBuffer:
     def _add_rows(self, rows: Path, starts: np.ndarray) -> None:
         store = self._store
         if store is None:
-            space = self._env_spec and self._env_spec.observation_space
+            space = None if self._env_spec is None else self._env_spec.observation_space
             store = PathStore.suiting(rows, self._capacity, space)
         store.add(rows, starts)
         self._store = store

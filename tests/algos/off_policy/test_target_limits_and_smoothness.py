@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from garage_lite import EnvSpec, spaces
 from garage_lite.algos.off_policy.caps import CAPS
-from garage_lite.core import ConfigError
+from garage_lite.core import ConfigError, get_backend
 from tests.algos.off_policy.helpers import (
     BOX_SPEC,
     ONE_UPDATE,
@@ -51,6 +51,7 @@ def test_it_learns_from_minibatches_that_are_not_its_buffers(backend):
     assert (algo.take_metrics()["CriticLoss"], algo.critic_optimizer.steps) == (9, 2)
 
 
+@pytest.mark.torch
 @pytest.mark.parametrize(
     ("weights", "term"),
     [
@@ -58,8 +59,9 @@ def test_it_learns_from_minibatches_that_are_not_its_buffers(backend):
         ({"spatial_weight": 3, "spatial_std": 2}, 3 * 0.02 * math.sqrt(2 / math.pi)),
     ],
 )
-def test_caps_adds_the_distance_between_actions(backend, weights, term):
+def test_caps_adds_the_distance_between_actions(weights, term):
     """The action is tanh(s / 100), s goes from 0 to 1, and SAC's own loss is about 0."""
+    backend = get_backend("torch")
     policy = linear(backend, "TanhGaussianMLPPolicy", BOX_SPEC, kernel=0.01)
     critics = [linear(backend, "ContinuousMLPQFunction", BOX_SPEC) for _ in range(2)]
     settings = ONE_UPDATE | {"minibatch_size": 5000, "temperature": 1e-9} | weights

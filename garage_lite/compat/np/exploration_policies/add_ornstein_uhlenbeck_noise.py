@@ -34,7 +34,7 @@ class AddOrnsteinUhlenbeckNoise(TranslatedExploration):
         super().__init__(env_spec, policy)
         self._require_box()
         self._mu, self._sigma, self._theta, self._dt, self._x0 = mu, sigma, theta, dt, x0
-        self._memory = np.zeros(0)
+        self._memory: np.ndarray = np.zeros(0)
 
     def reset(self, dones: Sequence[bool] | None = None) -> None:
         super().reset(dones)
