@@ -221,7 +221,7 @@ class PEARL(MetaAlgorithm, WithOptimizers):
         As in `SAC`, it is the log-probability of the actions scaled to [-1, 1].
         """
         actions, log_probs = self.policy.skill(observations).sample_with_log_prob(noise)
-        log_probs = log_probs + self.policy.skill.log_stretch
+        log_probs = log_probs + self.policy.skill.log_stretch  # type: ignore[attr-defined]
         values = [critic(observations, actions)[:, 0] for critic in critics]
         least = functools.reduce(self.backend.minimum, values)
         return least - self.scheduled("temperature") * log_probs, log_probs

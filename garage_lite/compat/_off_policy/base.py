@@ -11,7 +11,7 @@ from garage_lite.algos import Loss, Minibatch, OffPolicyAlgorithm
 from garage_lite.compat._algorithm import TranslatedAlgorithm
 from garage_lite.compat._dtypes import EpisodeBatch
 from garage_lite.compat._environment import Environment
-from garage_lite.compat._off_policy.evaluation import Evaluation
+from garage_lite.compat._evaluation import Evaluation
 from garage_lite.compat._off_policy.minibatches import draw_transitions
 from garage_lite.compat._performance import Performance
 from garage_lite.compat._refusals import refuse
@@ -22,8 +22,6 @@ from garage_lite.core import EnvSpec, Optimizer, Tensor, tabular, tree
 from garage_lite.core.errors import warn_caller
 from garage_lite.core.settings import Count, Natural, check
 from garage_lite.replay_buffer import Transitions
-from garage_lite.replay_buffer.columns import holds_frames
-from garage_lite.spaces.nested import map_spaces
 
 #: Minibatches are drawn together until their observations hold this many numbers.
 _NUMBERS_PER_DRAW = 2**23
@@ -172,11 +170,9 @@ class OffPolicy(TranslatedAlgorithm):
         return performance, tasks
 
 
-def fixed_evaluation(env_spec: EnvSpec, max_episode_length: int | None) -> Evaluation:
+def fixed_evaluation(max_episode_length: int | None) -> Evaluation:
     """That of the algorithms which have no argument for the number of episodes."""
-    has_pictures = any(tree.leaves(map_spaces(holds_frames, env_spec.observation_space)))
-    # garage plays 100 of those too, which takes far longer than the epoch's training.
-    return Evaluation(10 if has_pictures else 100, max_episode_length or 1000)
+    return Evaluation(100, max_episode_length or 1000)
 
 
 def configure(optimizer: Optimizer, settings: Mapping[str, Any]) -> None:

@@ -184,12 +184,11 @@ class Sampler(Facade):
             return n_workers * int(self.worker_args.get("n_envs", VecWorker.DEFAULT_N_ENVS))
         if not acts_in_core(self.agents):  # It may remember things about its one episode.
             return self._n_processes
-        # A wrapper of many tasks holds an env for each.
-        most = self._n_processes * max(
-            1, _MOST_ENVS_IN_A_PROCESS // getattr(self.envs, "num_tasks", 1)
-        )
-        needed = math.ceil((batch_size or 1) / (env.spec.max_episode_length or math.inf))
-        return max(self._n_processes, min(needed, n_workers if is_count_given else most))
+        n_episodes = math.ceil((batch_size or 1) / (env.spec.max_episode_length or math.inf))
+        # A wrapper of many tasks holds an env for each, and every copy should get through them all.
+        n_tasks = getattr(self.envs, "num_tasks", 1)
+        most = n_workers if is_count_given else n_workers * _MOST_ENVS_IN_A_PROCESS // n_tasks
+        return max(self._n_processes, min(n_episodes // n_tasks, most))
 
     def _listed_envs(self) -> list[Any]:
         """The envs and updates that were given. A worker with several envs may have a list."""

@@ -62,7 +62,7 @@ class DQN(QLearning):
             exploration_policy=exploration_policy,
             steps_per_epoch=steps_per_epoch,
             buffer_batch_size=buffer_batch_size,
-            evaluation=fixed_evaluation(env_spec, max_episode_length_eval),
+            evaluation=fixed_evaluation(max_episode_length_eval),
         )
         self._qf = qf
         self._build_core(

@@ -79,7 +79,7 @@ class TD3(ActorCritic):
             exploration_policy=exploration_policy,
             steps_per_epoch=steps_per_epoch,
             buffer_batch_size=buffer_batch_size,
-            evaluation=fixed_evaluation(env_spec, max_episode_length_eval),
+            evaluation=fixed_evaluation(max_episode_length_eval),
         )
         self.qf, self.qf2 = qf, qf2
         self._build_core(

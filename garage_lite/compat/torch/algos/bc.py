@@ -10,9 +10,9 @@ import torch
 from garage_lite import algos
 from garage_lite.compat._algorithm import TranslatedAlgorithm
 from garage_lite.compat._dtypes import TimeStepBatch, to_tree
+from garage_lite.compat._evaluation import Evaluation
 from garage_lite.compat._facade import core_of
 from garage_lite.compat._functions import _Default, log_performance, read_optimizer
-from garage_lite.compat._off_policy.evaluation import Evaluation
 from garage_lite.compat._refusals import refuse
 from garage_lite.compat.torch._optimizer_settings import optimizer_settings
 from garage_lite.core import ConfigError, EnvSpec, tabular, tree

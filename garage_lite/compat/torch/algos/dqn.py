@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 
+from garage_lite.compat._evaluation import Evaluation
 from garage_lite.compat._facade import core_of
 from garage_lite.compat._functions import _Default
-from garage_lite.compat._off_policy.evaluation import Evaluation
 from garage_lite.compat._off_policy.q_learning import QLearning
 from garage_lite.compat._performance import Performance
 from garage_lite.compat.replay_buffer.path_buffer import PathBuffer
@@ -111,9 +111,8 @@ class DQN(QLearning):
 
     def _evaluate(self, trainer: Trainer) -> Performance:
         performance = super()._evaluate(trainer)
-        self._recent_returns = recent = [*self._recent_returns, *performance.returns.tolist()][
-            -100:
-        ]
+        returns = [*self._recent_returns, *performance.returns.tolist()]
+        self._recent_returns = recent = returns[-100:]
         tabular.record("Evaluation/100EpRewardMean", sum(recent) / len(recent))
         return performance
 

@@ -12,9 +12,9 @@ from garage_lite import algos
 from garage_lite.algos import Loss, Minibatch
 from garage_lite.algos.off_policy.caps import CAPS
 from garage_lite.compat._dtypes import EpisodeBatch
+from garage_lite.compat._evaluation import Evaluation
 from garage_lite.compat._off_policy.actor_critic import ActorCritic
 from garage_lite.compat._off_policy.base import configure
-from garage_lite.compat._off_policy.evaluation import Evaluation
 from garage_lite.compat._off_policy.minibatches import SAC_KEYS
 from garage_lite.compat.replay_buffer._paths import rows_of
 from garage_lite.compat.replay_buffer.her_replay_buffer import HERReplayBuffer

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 from garage_lite import algos
+from garage_lite.compat._evaluation import Evaluation
 from garage_lite.compat._functions import _Default
 from garage_lite.compat._off_policy.actor_critic import ActorCritic, target_limits
-from garage_lite.compat._off_policy.evaluation import Evaluation
 from garage_lite.compat._performance import Performance
 from garage_lite.compat.replay_buffer.path_buffer import PathBuffer
 from garage_lite.compat.sampler.sampler import Sampler

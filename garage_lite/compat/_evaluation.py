@@ -10,11 +10,14 @@ from garage_lite.compat._dtypes import EpisodeBatch
 from garage_lite.compat._environment import Environment
 from garage_lite.compat._performance import Performance, task_names
 from garage_lite.compat.sampler._translation import acts_in_core, collect_episodes, limited
-from garage_lite.core import new_generator
+from garage_lite.core import EnvSpec, new_generator
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Count, check
 from garage_lite.sampler import LocalSampler
 from garage_lite.sampler.evaluation import own_global_generators, with_time_limit
+
+_EPISODES_PER_COPY = 5
+_MOST_NUMBERS_HELD = 2**28
 
 
 @dataclasses.dataclass
@@ -43,21 +46,33 @@ class Evaluation:
         rng = np.random.default_rng([self.seed, itr])
         parts, tasks = [], []
         for env in envs:
-            for episode in self._episodes(agent, env, draw_seed(rng)):
-                parts.append(Performance.of(episode, discount))
-                tasks += task_names(episode, None)
+            for episodes in self._episodes(agent, env, draw_seed(rng)):
+                parts.append(Performance.of(episodes, discount))
+                tasks += task_names(episodes, None)
         return Performance.concatenate(parts), tasks
 
     def _episodes(self, agent: Any, env: Environment, seed: int) -> Iterator[EpisodeBatch]:
-        """One at a time, since the frames of all may not fit the memory."""
-        if self.deterministic and not acts_in_core(agent):
-            agent = _TakesMean(agent)
-        options: Any = {"n_episodes": 1, "deterministic": self.deterministic}
         with own_global_generators(seed):
             played = with_time_limit(limited(env, self.max_episode_length))
-            sampler = LocalSampler(played, n_envs=1, seed=seed)
-            for _ in range(self.n_episodes):
-                yield collect_episodes(sampler, agent, is_batched=False, **options)
+            n_envs = self._n_envs(env, played.spec) if acts_in_core(agent) else 1
+            if self.deterministic and not acts_in_core(agent):
+                agent = _TakesMean(agent)
+            with LocalSampler(played, n_envs=n_envs, seed=seed) as sampler:
+                for n_done in range(0, self.n_episodes, n_envs):
+                    yield collect_episodes(
+                        sampler,
+                        agent,
+                        is_batched=False,
+                        n_episodes=min(n_envs, self.n_episodes - n_done),
+                        deterministic=self.deterministic,
+                    )
+
+    def _n_envs(self, env: Environment, spec: EnvSpec) -> int:
+        """As many copies as are worth making, and whose episodes fit the memory together."""
+        # A copy of a wrapper of many tasks must get through them all.
+        worth_making = self.n_episodes // (_EPISODES_PER_COPY * getattr(env, "num_tasks", 1))
+        episode_size = (spec.max_episode_length or 1) * spec.observation_space.flat_dim
+        return max(1, min(worth_making, _MOST_NUMBERS_HELD // episode_size))
 
 
 class _TakesMean:
