@@ -1,6 +1,6 @@
 """What garage's on-policy algorithms share, on torch and on TensorFlow."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
@@ -19,6 +19,11 @@ if TYPE_CHECKING:
     from garage_lite.compat.trainer import Trainer
 
 _ENTROPY_METHODS = ("no_entropy", "regularized", "max")
+
+
+class EntropyWeights(TypedDict):
+    entropy_weight: float
+    entropy_reward_weight: float
 
 
 class OnPolicy(TranslatedAlgorithm):
@@ -74,7 +79,7 @@ def loss_columns(before: float, after: float) -> dict[str, float]:
 
 def entropy_weights(
     entropy_method: str, policy_ent_coeff: float, *, center_adv: bool, stop_entropy_gradient: bool
-) -> dict[str, float]:
+) -> EntropyWeights:
     """The core's two entropy settings. Combinations that garage rejects are rejected here too."""
     if entropy_method not in _ENTROPY_METHODS:
         raise ConfigError(unknown_name("entropy_method", entropy_method, _ENTROPY_METHODS))

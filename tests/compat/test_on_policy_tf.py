@@ -1,5 +1,6 @@
 """garage's NPO and its kin, REPS and RL² on TensorFlow."""
 
+import collections
 import csv
 
 import numpy as np
@@ -140,10 +141,8 @@ def test_rl2_env_shows_the_last_action_reward_and_terminal_flag(gtf):
 
 def test_rl2_learns_from_whole_trials_with_the_memory_that_acted(gtf, monkeypatch):
     algo, seen = build_rl2(gtf), []
-    prepare = type(algo.core).prepare
-    monkeypatch.setattr(
-        type(algo.core), "prepare", lambda *args: seen.append(prepare(*args)) or seen[-1]
-    )
+    monkeypatch.setattr(type(algo.core), "update", lambda _, samples: seen.append(samples))
+    monkeypatch.setattr(type(algo.core), "take_metrics", lambda _: collections.defaultdict(float))
     algo.discount = 1.0
     with TFTrainer(None) as trainer:
         trainer.setup(algo, None)

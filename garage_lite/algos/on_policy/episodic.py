@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import ClassVar, Literal, get_args
+from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from garage_lite.components.lbfgs import LBFGS
 from garage_lite.core import (
     ConfigError,
     EpisodeBatch,
-    Optimizer,
     StepBatch,
     Tensor,
     configurable,
@@ -81,13 +80,18 @@ class EpisodicPolicyGradient(OnPolicyAlgorithm):
     def build_parts(self) -> None:
         super().build_parts()
         b = self.backend
-        self.optimizer: Optimizer | None = None
-        self.value_optimizer: Optimizer | None = None
+        self.optimizer: Any = None  # Only a `Descent` has one.
+        self.value_optimizer: Any = None
         if isinstance(self.solver, Descent):
             self.optimizer = b.optimizer(self.policy, **self.solver.optimizer)
         if self.trains_baseline:
             self.value_optimizer = b.optimizer(self.baseline, **self.value_solver.optimizer)
         self._n_episodes, self._n_repeated = 1, 0  # Of the batch that it is learning from.
+
+    def settings(self) -> dict[str, Any]:
+        solvers = {"solver": self.solver, "value_solver": self.value_solver}
+        spelt_out = {key: {"class": type(s).__name__, **vars(s)} for key, s in solvers.items()}
+        return {**super().settings(), **spelt_out}
 
     def train(self, runner: Runner) -> None:
         for _ in runner.step_epochs():
@@ -144,7 +148,7 @@ class EpisodicPolicyGradient(OnPolicyAlgorithm):
             self._descend(self.solver, self._policy_step, self.loss, samples)
         else:
             data = batch, old, self._compiled_methods.schedule_values()
-            solve = self._compiled_methods.get(type(self.solver), self._make_second_order_solver)
+            solve = self._compiled_methods.get("solver", self._make_second_order_solver)
             solve(*data, **dataclasses.asdict(self.solver))
         if self.trains_baseline:
             self._descend(self.value_solver, self._value_step, self.value_loss, samples)

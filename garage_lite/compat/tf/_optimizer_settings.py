@@ -37,6 +37,6 @@ def optimizer_settings(optimizer_class: Callable[..., Any], /, **keywords: Any) 
         refuse("garage_lite", "optimizer", optimizer_class.__name__, advice)
     if isinstance(chosen.get("learning_rate"), int | float):
         keywords.pop("learning_rate", None)  # Left unbound, so that it follows the core's setting.
-        kind = functools.partial(optimizer_class, **keywords)
-        return {"kind": kind, "lr": chosen["learning_rate"]}
+        maker = functools.partial(optimizer_class, **keywords)
+        return {"kind": maker, "lr": chosen["learning_rate"]}
     return {"kind": functools.partial(optimizer_class, **keywords)}

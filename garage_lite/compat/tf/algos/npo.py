@@ -1,7 +1,7 @@
 """The base of garage's policy-gradient algorithms on TensorFlow."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -39,7 +39,7 @@ def sequence_length(max_episode_length: int | None, n_episodes: int = 1) -> int:
 class OneBatchEachEpoch(OnPolicy):
     """The loop and the columns that `NPO` and `REPS` share."""
 
-    private_hooks = (
+    private_hooks: ClassVar[tuple[str, ...]] = (
         *("_init_opt", "_build_inputs", "_build_policy_loss", "_build_entropy_term"),
         *("_optimize_policy", "_fit_baseline_with_data", "_policy_opt_input_values", "_features"),
     )

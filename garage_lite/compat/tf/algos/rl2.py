@@ -7,7 +7,7 @@ import numpy as np
 
 from garage_lite import core, spaces
 from garage_lite.compat._dtypes import EpisodeBatch
-from garage_lite.compat._environment import Environment, EnvSpec, EnvStep, Wrapper
+from garage_lite.compat._environment import Environment, EnvSpec, EnvStep, StepType, Wrapper
 from garage_lite.compat._facade import core_of
 from garage_lite.compat._functions import log_multitask_performance
 from garage_lite.compat._refusals import refuse
@@ -57,7 +57,8 @@ class RL2Env(Wrapper):
         step = self._env.step(action)
         taken = self._spec.action_space.flatten(action)
         seen = self._joined(step.observation, taken, (step.reward, step.terminal))
-        return EnvStep(self._spec, action, step.reward, seen, step.env_info, step.step_type)
+        step_type = StepType(step.step_type)
+        return EnvStep(self._spec, action, step.reward, seen, step.env_info, step_type)
 
     def _joined(self, observation: Any, *further: Any) -> np.ndarray:
         flat = self._env.spec.observation_space.flatten(observation)
