@@ -12,6 +12,7 @@ from garage_lite import core
 from garage_lite.compat._dtypes import EpisodeBatch
 from garage_lite.compat._environment import Environment
 from garage_lite.compat._performance import Performance, task_names
+from garage_lite.compat.envs._wrapper import as_environment
 from garage_lite.compat.np._functions import Entries, stack_tensor_dict_list, stack_values
 from garage_lite.compat.np.policies.policy import Policy
 from garage_lite.envs.protocol import copy_action as copy_value
@@ -59,6 +60,7 @@ def rollout(
     animated: bool = False,
     pause_per_frame: float | None = None,
     deterministic: bool = False,
+    max_path_length: float | None = None,
 ) -> Entries:
     """Play one episode, or its first `max_episode_length` steps.
 
@@ -66,12 +68,14 @@ def rollout(
         animated: Show it, by `env.visualize()`.
         pause_per_frame: Seconds to wait before each step.
         deterministic: Take the `mean` in the policy's info as the action, if there is one.
+        max_path_length: The name of `max_episode_length` in 2019 and 2020.
 
     Returns:
         The env's `episode_infos`, and with a row for each step `observations`, `actions`,
         `rewards`, `agent_infos`, `env_infos` and `dones`. A timeout is not among the `dones`.
     """
-    path = _play(env, agent, max_episode_length, deterministic, animated, pause_per_frame)
+    limit = min(max_episode_length or math.inf, max_path_length or math.inf)
+    path = _play(as_environment(env), agent, limit, deterministic, animated, pause_per_frame)
     path["observations"] = path["observations"][:-1]
     path["dones"] = path.pop("step_types") == core.StepType.TERMINAL
     return path
@@ -85,6 +89,7 @@ def obtain_evaluation_episodes(
     deterministic: bool = True,
 ) -> EpisodeBatch:
     """Play `num_eps` episodes in turn, each as `rollout` does."""
+    env = as_environment(env)
     paths = [_play(env, policy, max_episode_length, deterministic) for _ in range(num_eps)]
     return EpisodeBatch.from_list(env.spec, paths)
 

@@ -24,7 +24,7 @@ from garage_lite.compat.experiment.snapshotter import (
     restore_into,
 )
 from garage_lite.compat.sampler import LocalSampler, Sampler, VecWorker, Worker
-from garage_lite.core import ConfigError, logger, seeding, tabular
+from garage_lite.core import ConfigError, seeding
 from garage_lite.envs import copy_env
 from garage_lite.experiment import LocalRunner
 from garage_lite.experiment.files.run_folder import EARLIER_ATTEMPT, RunFolder, fresh_folder
@@ -55,6 +55,7 @@ class Trainer:
         self.step_itr = 0
         self.step_episode: Any = None
         self.enable_logging = True
+        self._is_ending_epoch = False
         self._set_up: GarageAlgorithm | None = None
         self._runner: LocalRunner | None = None
 
@@ -183,14 +184,24 @@ class Trainer:
         return self.obtain_episodes(itr, batch_size, agent_update, env_update).to_list()
 
     def save(self, epoch: int) -> None:
-        """Take a snapshot. In an epoch, it is taken as that epoch ends."""
+        """Take a snapshot, at the end of the epoch if one is under way.
+
+        The trainer calls it after each epoch too, and then only the snapshot mode decides.
+        """
         del epoch  # A snapshot has the number of the epoch that it follows.
-        self.runner.save()
+        if not self._is_ending_epoch:
+            self.runner.save()
 
     def log_diagnostics(self, pause_for_plot: bool = False) -> None:
-        """Hand `tabular` to the logs now, and show an episode if `train` was told to plot."""
-        logger.log(tabular)
-        self._plot(pause_for_plot)
+        """Called after each epoch, before its row is logged. It shows an episode if asked to."""
+        if not self._train_args.plot:
+            return
+        with seeding.preserved(), contextlib.closing(self.get_env_copy()) as env:
+            policy = copy.deepcopy(self._algo.policy)
+            limit = self._sampler and self._sampler.max_episode_length
+            rollout(env, policy, max_episode_length=limit, animated=True)
+            if pause_for_plot:
+                input("Press Enter to go on training.")
 
     def get_env_copy(self) -> Any:
         """A copy of the env that `setup` was given."""
@@ -200,7 +211,10 @@ class Trainer:
     def runner(self) -> LocalRunner:
         """The core's runner, which `train` or `restore` makes."""
         if self._runner is None:
-            raise NotSetupError("No run has started: call train, or restore one.")
+            raise NotSetupError(
+                "No run has started: call train, or restore one. A call of setup ends a restored "
+                "run, and train then starts a new one from the algorithm as it is."
+            )
         return self._runner
 
     @property
@@ -299,16 +313,14 @@ class Trainer:
             last_episode=self.step_episode if run.train_args.store_episodes else None,
         )
         _snapshot_modes.save_if_due(runner, run.snapshot_mode, run.snapshot_gap)
-        self._plot(run.train_args.pause_for_plot)
-
-    def _plot(self, pauses: bool) -> None:
-        if not self._train_args.plot:
-            return
-        with seeding.preserved(), contextlib.closing(self.get_env_copy()) as env:
-            policy, limit = copy.deepcopy(self._algo.policy), self._algo.max_episode_length
-            rollout(env, policy, max_episode_length=limit, animated=True)
-            if pauses:
-                input("Press Enter to go on training.")
+        # Subclasses override these two, to do something after each epoch.
+        self._is_ending_epoch = True
+        try:
+            self.save(run.stats.total_epoch)
+        finally:
+            self._is_ending_epoch = False
+        if self.enable_logging:
+            self.log_diagnostics(run.train_args.pause_for_plot)
 
 
 class TFTrainer(Trainer):

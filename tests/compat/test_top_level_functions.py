@@ -131,3 +131,13 @@ def test_a_pair_outranks_defaults_but_not_arguments():
     assert make_optimizer((dict, {"lr": 3}), lr=_Default(1)) == {"lr": 3}
     with pytest.raises(ValueError, match="lr cannot be given as well"):
         make_optimizer((dict, {"lr": 3}), lr=1)
+
+
+def test_the_env_and_the_names_of_2019_play_too():
+    from garage_lite.compat.envs import GarageEnv
+    from garage_lite.compat.misc.tensor_utils import discount_cumsum
+
+    env = GarageEnv(env_name="CartPole-v1")
+    policy = FixedPolicy(env.spec, [0, 1, 0])
+    assert discount_cumsum(rollout(env, policy, max_path_length=3)["rewards"], 1)[0] == 3
+    assert obtain_evaluation_episodes(policy, env, 2, num_eps=2).lengths.tolist() == [2, 2]

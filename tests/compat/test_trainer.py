@@ -128,6 +128,42 @@ def test_plotting_shows_an_episode_and_leaves_the_run_as_it_is(tmp_path, capsys)
     assert algo.history == plain.history
 
 
+def test_a_subclass_hears_of_each_epoch():
+    class Watching(Trainer):
+        def save(self, epoch):
+            heard.append(epoch)
+            super().save(epoch)
+
+        def log_diagnostics(self, pause_for_plot=False):
+            heard.append(self.total_env_steps)
+
+    heard, trainer = [], Watching(None)
+    trainer.setup(set_up(None)[1], Corridor())
+    trainer.train(2, 10)
+    assert heard == [0, 30, 1, 60]
+
+
+def test_a_restored_algorithm_trains_on_in_another_env(tmp_path):
+    trained(tmp_path, 1)
+    trainer = Trainer(None)
+    trainer.restore(tmp_path)
+    algo, env = trainer._algo, Corridor(7)
+    algo._sampler = LocalSampler(algo.policy, env)
+    trainer.setup(algo, env)
+    with pytest.raises(NotSetupError, match="train then starts a new one"):
+        trainer.resume()
+    trainer.train(1, 10)
+    assert (len(algo.history), trainer.total_env_steps) == (2, 14)
+
+
+@pytest.mark.tf
+def test_loading_inside_a_session_says_to_remove_it(tmp_path):
+    import tensorflow as tf
+
+    with tf.compat.v1.Session(graph=tf.Graph()), pytest.raises(ConfigError, match="Remove"):
+        Snapshotter().load(tmp_path)
+
+
 class OfTwentyNineteen:
     sampler_cls, max_path_length = OnPolicyVectorizedSampler, 40
 

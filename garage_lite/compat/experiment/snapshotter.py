@@ -1,6 +1,7 @@
 """garage's snapshot modes and numbers, over the core's snapshots."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -69,6 +70,7 @@ def restore_into(
     runner: LocalRunner, folder: str | os.PathLike[str], itr: int | str
 ) -> GarageAlgorithm:
     """Restore the snapshot that garage numbers `itr`, and give what the runner then trains."""
+    _refuse_session()
     runner.restore(folder, _epochs_done_at(RunFolder(Path(folder)), itr))
     if not isinstance(runner.algo, GarageAlgorithm):
         raise StorageError(
@@ -94,3 +96,13 @@ def _epochs_done_at(folder: RunFolder, itr: int | str) -> int | None:
     if wanted not in saved:
         raise StorageError(f"{folder.path} has snapshots of the epochs {saved}, not of {wanted}.")
     return wanted + 1
+
+
+def _refuse_session() -> None:
+    """Variables that are made in one have no values, even after it has closed."""
+    tf = sys.modules.get("tensorflow")
+    if tf is not None and tf.compat.v1.get_default_session() is not None:
+        raise ConfigError(
+            "A snapshot cannot be loaded inside a tf.compat.v1.Session, and needs none. Remove "
+            "the `with` line that opens the session."
+        )

@@ -1,0 +1,3 @@
+"""The functions that later moved to `np`."""
+
+from garage_lite.compat.np import *  # noqa: F403
