@@ -198,7 +198,7 @@ class Trainer:
             return
         with seeding.preserved(), contextlib.closing(self.get_env_copy()) as env:
             policy = copy.deepcopy(self._algo.policy)
-            limit = self._sampler and self._sampler.max_episode_length
+            limit = None if self._sampler is None else self._sampler.max_episode_length
             rollout(env, policy, max_episode_length=limit, animated=True)
             if pause_for_plot:
                 input("Press Enter to go on training.")

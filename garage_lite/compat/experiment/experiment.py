@@ -55,7 +55,7 @@ def wrap_experiment(
         use_existing_dir: Do not add a number to a folder that exists.
         x_axis: The column that TensorBoard plots against.
     """
-    options = {
+    options: dict[str, Any] = {
         "log_dir": log_dir,
         "prefix": prefix,
         "name": name,
