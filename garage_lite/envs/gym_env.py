@@ -127,6 +127,10 @@ class _Adapter(Layer):
         self._elapsed, self._running, self._was_reset = 0, True, True
         return observation, info
 
+    def _description(self) -> dict[str, Any]:
+        """For config.json."""
+        return {"class": type(self).__name__, **self.arguments()}
+
     def _is_from_factory(self) -> bool:
         return callable(self.env_or_id) and not chain.is_env(self.env_or_id)
 

@@ -8,24 +8,30 @@ import os
 import platform
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from garage_lite.algos.trainable import Trainable, named_arguments, settings_in_effect
 from garage_lite.core import Configurable, EnvSpec, Linear, State, seeding
+from garage_lite.envs import GymEnv
+from garage_lite.envs.wrapper_names import wrapper_names
 from garage_lite.experiment.context import ExperimentContext
 from garage_lite.experiment.identity import FINGERPRINTS, fingerprints
 from garage_lite.experiment.logs.rows import ENV_STEPS
 from garage_lite.experiment.progress import meter_for
 from garage_lite.experiment.run import Run
 from garage_lite.sampler.choice import SAMPLERS
+from garage_lite.sampler.env_group import EnvGroup, EnvList
+from garage_lite.sampler.env_source import is_recipe
 
 _PACKAGES = "garage-lite numpy gymnasium torch tensorflow tensorflow-cpu ale-py mujoco"
 _SAMPLER_NAMES = {cls: name for name, cls in SAMPLERS.items()}
 
 #: The entry of config.json that names the column which measures progress, unless env steps do.
 PROGRESS_COLUMN = "progress_column"
+#: The entry that names the wrappers around the env, however they got there. It is no setting.
+WRAPPED_IN = "env_wrapped_in"
 
 
 @functools.cache
@@ -48,6 +54,7 @@ class Description:
         self._context, self._n_threads = context, n_threads
         self._settings_when_given: dict[str, Any] = {}
         self._fingerprints: dict[str, str] | None = None
+        self._wrappers: list[str] | None = None
 
     def start(self, run: Run) -> None:
         self._settings_when_given = self.flat_settings(run)
@@ -90,6 +97,10 @@ class Description:
             self._fingerprints = {} if run.epoch else fingerprints(run, given)
         if self._fingerprints:
             config.setdefault(FINGERPRINTS, self._fingerprints)
+        if self._wrappers is None:
+            self._wrappers = _wrappers_of(run, given)
+        config.pop(WRAPPED_IN, None)  # A restored run may have been given another env.
+        config |= {WRAPPED_IN: self._wrappers} if self._wrappers else {}
         config.update(backend=run.backend_name, versions=versions())
         return dict(describe(config))
 
@@ -97,7 +108,7 @@ class Description:
         """The settings in effect, under the names that `train` takes."""
         policy, sampler = run.algo.policy, run.sampler
         of_policy = policy.arguments() if isinstance(policy, Configurable) else {}
-        env_id, limit = described_env({"sampler": describe(sampler)})
+        env_id, limit, _ = described_env({"sampler": describe(sampler)})
         of_env = {"env": env_id or {"made_by": _name_of(sampler.env)}, "max_episode_length": limit}
         return {**describe(of_policy), **of_env, **self._settings(run)}
 
@@ -128,15 +139,53 @@ def _plan(run: Run, given: Mapping[str, Any]) -> dict[str, Any]:
     return plan
 
 
-def described_env(config: Mapping[str, Any]) -> tuple[str | None, int | None]:
-    """The id of a run's env, if it was made from one, and the episode limit that it was given."""
-    env, limit = config.get("env"), config.get("max_episode_length")
+def _wrappers_of(run: Run, given: Mapping[str, Any]) -> list[str]:
+    """Empty for a game or a plain id, since whatever those come with is part of the env."""
+    is_plain_id = _is_id(given.get("env")) and not given.get("env_wrappers")
+    if is_plain_id or "game" in given:
+        return []
+    env = run.sampler.env[0] if isinstance(run.sampler.env, list) else run.sampler.env
+    if not is_recipe(env):
+        return wrapper_names(env)
+    if isinstance(env, str) or not run.sampler._has_env_groups:
+        return []
+    return list(run.sampler._apply(_wrappers_in)[0])
+
+
+def _wrappers_in(group: EnvGroup) -> list[str]:
+    return wrapper_names(
+        group.envs[0] if isinstance(group, EnvList) else getattr(group, "env", None)
+    )
+
+
+class DescribedEnv(NamedTuple):
+    """What config.json says of a run's env. `id` is None unless the env can be made by name."""
+
+    id: str | None
+    max_episode_length: int | None
+    is_image: bool | None
+
+
+def described_env(config: Mapping[str, Any]) -> DescribedEnv:
+    env, limit, is_image = (config.get(name) for name in ("env", "max_episode_length", "is_image"))
     if env is None and isinstance(sampler := config.get("sampler"), dict):
-        env = sampler.get("env")
-        if isinstance(env, dict) and env.get("class") == "GymEnv":
-            env, limit = env["env_or_id"], env["max_episode_length"]
-        env = env if re.search(r"-v\d+$", str(env)) else None  # Or it is the name of a class.
-    return env if isinstance(env, str) else None, limit
+        env, adapters = sampler.get("env"), []
+        while isinstance(env, dict) and env.get("class") == "GymEnv":
+            adapters.append(env)
+            env = env["env_or_id"]
+        if adapters:
+            limit = min(
+                filter(None, (each["max_episode_length"] for each in adapters)), default=None
+            )
+        if _is_id(env):
+            is_image = any(each.get("is_image") for each in adapters)
+        else:  # It is the name of a class, or a wrapper's arguments.
+            env = None
+    return DescribedEnv(env if isinstance(env, str) else None, limit, is_image)
+
+
+def _is_id(env: object) -> bool:
+    return isinstance(env, str) and re.search(r"-v\d+$", env) is not None
 
 
 def describe(value: Any) -> Any:
@@ -157,6 +206,8 @@ def describe(value: Any) -> Any:
         return value.arguments()
     if isinstance(value, Trainable):
         return _describe_algorithm(value)
+    if isinstance(value, GymEnv):
+        return describe(value._description())
     if isinstance(value, Configurable):
         return {"class": type(value).__name__, **describe(value.arguments())}
     if isinstance(value, os.PathLike):

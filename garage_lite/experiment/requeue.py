@@ -13,7 +13,7 @@ from garage_lite.experiment.identity import FINGERPRINTS
 #: The entry of config.json that tells that a long run has chosen the compiler by itself.
 CHOSE_COMPILER = "chose_compiler"
 #: A requeued job may land on another machine, report elsewhere, or bring a fix to its code.
-_MAY_DIFFER = {"versions", "device", "trackers", "check_resume", FINGERPRINTS}
+_MAY_DIFFER = {"versions", "device", "trackers", "check_resume", "env_wrapped_in", FINGERPRINTS}
 _MAY_DIFFER |= {"cuda_graphs", "auto_compile", CHOSE_COMPILER, "task_ids"}
 #: What a run had whose config lacks these settings.
 _UNLESS_STATED: dict[str, object] = {"precision": "float32", "deterministic_kernels": False}

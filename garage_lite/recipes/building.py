@@ -30,6 +30,7 @@ _DESCRIPTIVE = (
     "algo_made_by",
     "env",
     "env_wrapper",
+    "env_wrapped_in",
     "progress_column",
     "fingerprints",
     TASK_IDS,

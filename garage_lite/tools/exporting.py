@@ -1,6 +1,5 @@
 """Policies for programs that do not have garage_lite."""
 
-import contextlib
 import os
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from garage_lite.core.errors import warn_caller
 from garage_lite.experiment import load_policy
 from garage_lite.experiment.files.policy_file import lightest_backend
 from garage_lite.experiment.files.run_folder import RunFolder
-from garage_lite.recipes.stored_env import folder_of
+from garage_lite.recipes.stored_env import config_if_any, folder_of, wrappers_of_run
 from garage_lite.tools.onnx_graph import Graph, SymbolicBackend
 
 
@@ -58,12 +57,17 @@ def export(
 
 
 def _warn_of_wrappers(folder: RunFolder) -> None:
-    with contextlib.suppress(StorageError):  # A policy file may be on its own.
-        if wrappers := folder.read_config().get("env_wrappers"):
-            warn_caller(
-                f"The run's env_wrappers, {wrappers}, are not exported. The function takes the "
-                "observations that they give, and returns the actions that they take."
-            )
+    config = config_if_any(folder)
+    if wrappers := config.get("env_wrappers"):
+        which = f"The run's env_wrappers, {wrappers},"
+    elif wrappers := wrappers_of_run(folder):
+        which = f"The wrappers of the run's env, {', '.join(wrappers)},"
+    else:
+        return
+    warn_caller(
+        f"{which} are not exported. The function takes the observations that they give, and "
+        "returns the actions that they take."
+    )
 
 
 def _on_tf(policy: Policy) -> Policy:

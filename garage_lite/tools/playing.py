@@ -8,22 +8,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import gymnasium
-import numpy as np
-
 from garage_lite.algos import MetaAlgorithm
-from garage_lite.core import ConfigError, EnvError, StorageError
-from garage_lite.core.errors import missing_extra, warn_caller
+from garage_lite.core import ConfigError, StorageError
+from garage_lite.core.errors import warn_caller
 from garage_lite.core.settings import Count, check
-from garage_lite.envs import GymEnv, TaskDistribution
+from garage_lite.envs import GymEnv, TaskDistribution, as_gym_env
+from garage_lite.envs.drawing import frames_per_second
 from garage_lite.envs.film import write_film
 from garage_lite.envs.scores import RAW_RETURN
 from garage_lite.envs.screen import allow_drawing_without_screen, has_screen
 from garage_lite.envs.statistics import freeze_statistics
 from garage_lite.envs.tasks.distribution import has_tasks
 from garage_lite.envs.tasks.multi_task import take_tasks_in_turn
+from garage_lite.envs.vector.batched import is_vector_env
 from garage_lite.envs.wrappers.atari import is_atari
 from garage_lite.experiment import load_policy, stored_statistics
+from garage_lite.experiment.description import described_env
 from garage_lite.experiment.files.policy_file import (
     is_meta_policy,
     lightest_backend,
@@ -34,10 +34,17 @@ from garage_lite.recipes import signatures
 from garage_lite.recipes.env_names import find_function
 from garage_lite.recipes.environment import open_env
 from garage_lite.recipes.meta import split_of_run
-from garage_lite.recipes.stored_env import config_if_any, env_arguments, folder_of
+from garage_lite.recipes.stored_env import (
+    config_if_any,
+    env_arguments,
+    env_in_snapshot,
+    folder_of,
+    warn_of_missing_wrappers,
+)
 from garage_lite.recipes.task_lists import check_same_ids
-from garage_lite.sampler.env_source import is_recipe
+from garage_lite.sampler.env_source import is_recipe, new_env
 from garage_lite.sampler.evaluation import check_policy_fits
+from garage_lite.tools.viewer import Viewer
 
 _ATARI_FRAMES_PER_STEP = 4
 
@@ -64,10 +71,10 @@ def play(
     is a whole trial.
 
     Args:
-        env: An id, or an env that was made with the fitting `render_mode`. By default the run's.
+        env: An id, an env, or a function that makes one. By default the run's.
         env_kwargs: They go over the run's, which apply only to its own env.
         env_wrappers: In place of the run's, which also wrap another env that is given by name.
-        allow_pickle: Needed for a policy with code of its own, and for a run that names code.
+        allow_pickle: Needed for a policy or an env with code of its own, or that names code.
         max_steps: Each episode is cut off after so many.
         task: For the env's `set_task`, in every episode.
         adapt: False shows MAML and PEARL as they are before adapting, which needs no framework.
@@ -81,10 +88,20 @@ def play(
     algorithm = _algorithm_that_adapts(run, loading) if is_meta and adapt else None
     if is_meta and algorithm is None and policy.memory_size:
         raise ConfigError("RL² adapts as it plays, so it cannot be shown without adapting.")
-    arguments = env_arguments(folder, env, env_kwargs, env_wrappers, allow_pickle)
-    source, returns = _open(arguments, "human" if out is None else "rgb_array"), []
-    is_made_here = is_recipe(arguments["env"]) or isinstance(arguments["env"], list)
+    allow_drawing_without_screen()
+    has_no_name = env is None and described_env(folder.read_config()).id is None
+    if has_no_name and env_kwargs is env_wrappers is None:
+        named, source = None, _from_snapshot(folder, allow_pickle)
+    else:
+        arguments = env_arguments(folder, env, env_kwargs, env_wrappers, allow_pickle)
+        named, source = arguments["env"], _open(arguments, "human" if out is None else "rgb_array")
+    is_made_here = env is None or is_recipe(named) or isinstance(named, list)
     opened = source.env if isinstance(source, TaskDistribution) else source
+    if not isinstance(opened, GymEnv):
+        raise ConfigError("A vector env cannot be played: name one of its envs with --env.")
+    if named is not None:
+        warn_of_missing_wrappers(folder, opened)
+    viewer, returns = Viewer(opened, has_window=out is None), []
     check_same_ids(opened, config_if_any(folder))
     tasks = []
     if task is not None:
@@ -111,20 +128,22 @@ def play(
             player.reset()
             returns.append(0.0)
             for _ in range(max_steps):
-                yield out and _picture(opened)
+                yield viewer.draw()
                 step = stage.step(player.get_action(observation, deterministic=deterministic)[0])
                 observation = step.observation
                 returns[-1] = step.env_info.get(RAW_RETURN, returns[-1] + step.reward)
                 if step.last:
                     break
-            yield out and _picture(opened)
+            yield viewer.draw()
 
-    with contextlib.closing(opened) if is_made_here else contextlib.nullcontext():
+    with (
+        contextlib.closing(opened) if is_made_here else contextlib.nullcontext(),
+        contextlib.closing(viewer),
+    ):
         if out is None:
             collections.deque(frames(), maxlen=0)
         else:
-            fps = getattr(opened, "metadata", {}).get("render_fps", 30)
-            fps = 60 / _ATARI_FRAMES_PER_STEP if is_atari(arguments["env"]) else fps
+            fps = 60 / _ATARI_FRAMES_PER_STEP if is_atari(named) else frames_per_second(opened)
             write_film(Path(out), frames(), fps)
     return returns
 
@@ -155,24 +174,23 @@ def _test_tasks(source: GymEnv | TaskDistribution, n_episodes: int, seed: int) -
         return list(split.test_tasks or split.sample(n_episodes))
 
 
-def _open(arguments: dict[str, Any], mode: str) -> GymEnv | TaskDistribution:
+def _open(arguments: dict[str, Any], mode: str) -> Any:
     """The env that `open_env` gives for these arguments, made to be drawn."""
-    allow_drawing_without_screen()
     named, kwargs = arguments["env"], arguments["env_kwargs"]
     names = named if isinstance(named, list) else [named]
     if all(isinstance(name, str) and _takes_render_mode(name) for name in names):
         kwargs = {**kwargs, "render_mode": mode}
     if is_atari(named):
         kwargs = {**kwargs, "episodic_life": False, "clip_reward": False}
-    source = open_env(**{**arguments, "env_kwargs": kwargs, "vectorized": False}).source
-    env = source.env if isinstance(source, TaskDistribution) else source
-    if not isinstance(env, GymEnv):
-        raise ConfigError("A vector env cannot be played: name one of its envs with --env.")
-    if renderer := getattr(env.unwrapped, "mujoco_renderer", None):
-        # Gymnasium's own choice stands still, and the robot runs out of the picture.
-        with contextlib.suppress(KeyError):
-            renderer.camera_id = renderer.model.camera("track").id
-    return source
+    return open_env(**{**arguments, "env_kwargs": kwargs, "vectorized": False}).source
+
+
+def _from_snapshot(folder: RunFolder, allow_pickle: bool) -> Any:
+    """The env that `eval` scores on, with all its wrappers."""
+    env = env_in_snapshot(folder, allow_pickle)
+    if is_recipe(env) or isinstance(env, list):
+        env = new_env(env)
+    return env if isinstance(env, TaskDistribution) or is_vector_env(env) else as_gym_env(env)
 
 
 def _takes_render_mode(env: str) -> bool:
@@ -181,18 +199,3 @@ def _takes_render_mode(env: str) -> bool:
         return True
     named = signatures.keyword_defaults(function)
     return "render_mode" in named or signatures.takes_any_keyword(function)
-
-
-def _picture(env: Any) -> np.ndarray:
-    try:
-        frame = env.render()
-    except gymnasium.error.DependencyNotInstalled:
-        raise missing_extra("pygame", "video") from None
-    except Exception as error:  # Graphics libraries raise anything.
-        hint = "It needs a render() that gives an RGB array."
-        if hasattr(env.unwrapped, "mujoco_renderer"):
-            hint = "Without a screen, MuJoCo needs OSMesa (Debian's libosmesa6) or EGL."
-        raise EnvError(f"The env cannot be drawn: {error}. {hint}") from error
-    if np.ndim(frame) != 3:
-        raise EnvError("The env's render() gives no picture: make it with render_mode='rgb_array'.")
-    return np.asarray(frame, np.uint8)

@@ -19,13 +19,13 @@ from garage_lite.experiment.curves import (
     save_figure,
     set_titles,
 )
-from garage_lite.experiment.description import described_env
+from garage_lite.experiment.description import WRAPPED_IN, described_env
 from garage_lite.experiment.files.run_folder import EARLIER_ATTEMPT, RunFolder
 from garage_lite.experiment.identity import FINGERPRINTS, is_seed
 from garage_lite.experiment.logs.reading import Progress
 from garage_lite.experiment.requeue import CHOSE_COMPILER
 
-_NOT_TELLING = {"versions", "class", CHOSE_COMPILER, FINGERPRINTS}
+_NOT_TELLING = {"versions", "class", CHOSE_COMPILER, FINGERPRINTS, WRAPPED_IN}
 _NOT_TELLING |= {"trackers", "check_resume", "snapshot_mode", "snapshot_gap"}
 _MAX_SETTINGS_IN_A_LABEL = 3
 
@@ -110,7 +110,7 @@ def _logs_in(path: Path) -> Iterator[Path]:
 def _open(file: Path) -> _Run:
     has_config = file.name == "progress.csv" and file.with_name("config.json").exists()
     config = RunFolder(file.parent).read_config() if has_config else {}
-    env = described_env(config)[0] or config.get("env") or config.get("game", "")
+    env = described_env(config).id or config.get("env") or config.get("game", "")
     algo = config.pop("algo", {})
     algo = algo if isinstance(algo, dict) else {"class": algo}
     name = str(config.get("experiment") or algo.get("class") or "")

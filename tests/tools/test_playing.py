@@ -2,15 +2,21 @@ import ctypes.util
 import json
 import subprocess
 import sys
+import warnings
 
+import gymnasium
 import numpy as np
 import pytest
+from gymnasium.wrappers import RescaleAction
 
 from garage_lite import play
-from garage_lite.core import ConfigError
-from garage_lite.envs import GymEnv
-from garage_lite.experiment import save_policy
+from garage_lite.algos import CEM
+from garage_lite.core import ConfigError, StorageError
+from garage_lite.envs import GymEnv, normalize
+from garage_lite.experiment import LocalRunner, save_policy
 from garage_lite.np.policies import CategoricalMLPPolicy, GaussianMLPPolicy
+from garage_lite.sampler import LocalSampler
+from garage_lite.spaces import Discrete
 
 imageio_ffmpeg = pytest.importorskip("imageio_ffmpeg")
 Image = pytest.importorskip("PIL.Image")
@@ -66,3 +72,51 @@ def test_the_camera_follows_a_robot_from_its_side(run):
     with Image.open(run / "film.gif") as film:
         sky = np.asarray(film.convert("L"))[10]
     assert sky.std() < 20  # The camera that stands still looks down on a chequered floor.
+
+
+def halved_pendulum():
+    return normalize(GymEnv("Pendulum-v1", max_episode_length=3), expected_action_scale=0.5)
+
+
+def run_from_parts(folder, env):
+    """CEM needs no framework."""
+    sampler = LocalSampler(env, seed=0)
+    is_discrete = isinstance(sampler.spec.action_space, Discrete)
+    policy = (CategoricalMLPPolicy if is_discrete else GaussianMLPPolicy)(
+        sampler.spec, hidden_sizes=(2,)
+    )
+    with LocalRunner(folder) as runner:
+        runner.setup(CEM(sampler.spec, policy, population_size=4), sampler=sampler)
+        runner.train(1, batch_size=3)
+    return folder
+
+
+@pytest.mark.parametrize("is_function", [False, True])
+def test_a_run_from_parts_keeps_its_wrappers_or_names_them(tmp_path, is_function):
+    run = run_from_parts(tmp_path, halved_pendulum if is_function else halved_pendulum())
+    film = tmp_path / "film.gif"
+    assert json.loads((run / "config.json").read_text())["env_wrapped_in"] == ["NormalizedEnv"]
+    if is_function:
+        with pytest.raises(StorageError, match=r"pickled code.*wrappers: NormalizedEnv"):
+            play(run, film)
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        returns = play(run, film, allow_pickle=is_function)
+        assert play(run, film, env=halved_pendulum) == returns
+    with pytest.warns(UserWarning, match="wrapped in NormalizedEnv"):
+        play(
+            run,
+            film,
+            env=lambda: RescaleAction(
+                gymnasium.make("Pendulum-v1"), np.float32(-0.5), np.float32(0.5)
+            ),
+            max_steps=1,
+        )
+
+
+@pytest.mark.filterwarnings("ignore:The env has a mask")
+def test_a_run_from_parts_gets_no_mask_that_it_did_not_have(tmp_path):
+    run = run_from_parts(
+        tmp_path,
+        GymEnv("Taxi-v3" if "Taxi-v3" in gymnasium.registry else "Taxi-v4", max_episode_length=2),
+    )
+    assert len(play(run, tmp_path / "film.gif")) == 1

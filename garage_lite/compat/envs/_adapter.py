@@ -33,6 +33,8 @@ class TimeoutFirst(envs.GymEnv):
 class Adapted:
     """The members of an env that do not depend on what its `step` and `reset` return."""
 
+    _holds_an_adapter = True  # So the core does not count it among an env's wrappers.
+
     def __init__(self, adapter: TimeoutFirst) -> None:
         # Under this name the core finds the layers below, and with them a simulator to save.
         self._env = adapter

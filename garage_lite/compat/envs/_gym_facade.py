@@ -4,9 +4,9 @@ from typing import Any
 
 from garage_lite.compat._facade import Facade
 from garage_lite.compat.envs._adapter import Adapted, Limit, TimeoutFirst
-from garage_lite.compat.envs._drawing import Drawing, render_modes
 from garage_lite.core.errors import ConfigError, warn_caller
 from garage_lite.envs import chain, registry
+from garage_lite.envs.drawing import Drawing, render_modes
 from garage_lite.envs.protocol import StepValues
 
 
@@ -17,6 +17,11 @@ class GymAdapter(TimeoutFirst):
         observation, reward, terminal, timeout, info = super().step_values(action)
         info = {**info, "TimeLimit.truncated": timeout, "GymEnv.TimeLimitTerminated": timeout}
         return observation, reward, terminal, timeout, info
+
+    def _description(self) -> dict[str, Any]:
+        """As the core's `GymEnv` that has the same episodes, which tools can make from an id."""
+        limit = self.max_episode_length and self._limit
+        return {**super()._description(), "class": "GymEnv", "max_episode_length": limit}
 
     def _make_env(self) -> Any:
         """An id keeps its registered limit, which `max_episode_length` can only shorten."""

@@ -45,7 +45,10 @@ class NormalizedEnv(EitherStyleWrapper):
         super().__init__(env)
         self._scale_reward = scale_reward
         self._flatten_obs = flatten_obs
-        self._actions = self._observations = self._rewards = None
+        self._actions = self._rewards = None
+        # Under these two names the core stores the statistics, and lends them to evaluations.
+        self.observation_statistics: _MovingMoments | None = None
+        self.update_statistics = True
         actions = spaces.from_gym(self._env.action_space)
         if isinstance(actions, spaces.Box) and actions.is_bounded():
             scale = check("expected_action_scale", expected_action_scale, Positive)
@@ -53,8 +56,10 @@ class NormalizedEnv(EitherStyleWrapper):
         if normalize_reward:
             self._rewards = _MovingMoments(check("reward_alpha", reward_alpha, Fraction))
         if normalize_obs:
-            self._observations = _MovingMoments(check("obs_alpha", obs_alpha, Fraction))
             self._inner_space = spaces.from_gym(self._env.observation_space)
+            self.observation_statistics = _MovingMoments(
+                check("obs_alpha", obs_alpha, Fraction), (self._inner_space.flat_dim,)
+            )
             self._set_observation_space(self._normalized_space(self._inner_space))
 
     def _step(self, action: Any) -> EnvStep:
@@ -68,10 +73,11 @@ class NormalizedEnv(EitherStyleWrapper):
         return EnvStep(spec, action, reward, observation, step.env_info, StepType(step.step_type))
 
     def _observe(self, observation: Any) -> Any:
-        if (moments := self._observations) is None:
+        if (moments := self.observation_statistics) is None:
             return observation
         values = self._inner_space.flatten(observation)
-        moments.update(values)
+        if self.update_statistics:
+            moments.update(values)
         values = (values - moments.mean) / moments.std
         return values if self._flatten_obs else self.observation_space.unflatten(values)
 
@@ -105,15 +111,16 @@ class _ActionScale:
 class _MovingMoments:
     """An exponentially weighted mean and variance, which start from 0 and 1."""
 
-    def __init__(self, weight: float) -> None:
-        self.weight = weight
-        self.mean: Any = np.float64(0.0)
-        self.variance: Any = np.float64(1.0)
+    def __init__(self, weight: float, shape: tuple[int, ...] = ()) -> None:
+        self.weight, self.count = weight, 0
+        self.mean: Any = np.zeros(shape)
+        self.var: Any = np.ones(shape)
 
     @property
     def std(self) -> Any:
-        return np.sqrt(self.variance) + 1e-8
+        return np.sqrt(self.var) + 1e-8
 
     def update(self, value: Any) -> None:
         self.mean = self.mean + self.weight * (value - self.mean)
-        self.variance = self.variance + self.weight * ((value - self.mean) ** 2 - self.variance)
+        self.var = self.var + self.weight * ((value - self.mean) ** 2 - self.var)
+        self.count += 1

@@ -15,6 +15,7 @@ import numpy as np
 from garage_lite.core.attributes import attributes_of
 from garage_lite.envs import code, contents, generators, shared, views
 from garage_lite.envs.contents import Route
+from garage_lite.envs.drawing import Drawing
 from garage_lite.envs.simulators.base import is_instance
 
 _MOST_OBJECTS, _MOST_BYTES = 50_000, 2**25
@@ -125,6 +126,8 @@ class Cloner:
             return copy.copy(value)
         if kind.__name__ == "MujocoRenderer":
             return None
+        if kind is Drawing:  # The copy has no means to draw, so an attempt raises.
+            return types.SimpleNamespace(is_showing=False)
         return self._callable(value) if kind in _CALLABLES else self._instance(value)
 
     def _array(self, array: np.ndarray) -> np.ndarray:

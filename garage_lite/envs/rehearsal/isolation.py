@@ -34,6 +34,13 @@ _COMPUTING_MODULES = (
     *("_functools", "_heapq", "_operator", "_random", "numpy", "scipy", "torch", "mujoco"),
     *("gymnasium", "gym", "akro", "garage_lite.core", "garage_lite.spaces", "garage_lite.envs"),
     *("garage_lite.functional", "garage_lite.testing"),
+    *(
+        f"garage_lite.compat.{name}"
+        for name in (
+            *("_environment", "_facade", "envs._adapter", "envs._gym_facade", "envs._wrapper"),
+            *("envs.gym_env", "envs.garage_env", "envs.normalized_env", "envs.task_name_wrapper"),
+        )
+    ),
 )
 #: The parts of those that draw, start processes or make envs.
 _OTHER_MODULES = (
@@ -46,6 +53,7 @@ _OTHER_MODULES = (
     *("garage_lite.envs.tasks.multi_task", "garage_lite.envs.tasks.distribution", "scipy.io"),
     *("garage_lite.envs.vector", "garage_lite.envs.families", "garage_lite.envs.registry"),
     *("mujoco.viewer", "torch.distributed", "torch.hub", "numpy.ctypeslib"),
+    "garage_lite.envs.drawing",
 )
 #: What those modules have that waits, opens files, runs other code or makes envs.
 _OUTWARD_NAMES = frozenset(

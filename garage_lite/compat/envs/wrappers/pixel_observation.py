@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from garage_lite.compat.envs._drawing import Drawing, render_modes
 from garage_lite.core import ConfigError, configurable
+from garage_lite.envs.drawing import Drawing, render_modes
 from garage_lite.envs.protocol import Info, StepValues
 from garage_lite.envs.wrappers.base import Wrapper
 from garage_lite.spaces import Box

@@ -1,4 +1,4 @@
-"""Draws a Gymnasium env in a mode that is chosen at each call, and not when the env is made."""
+"""Draws an env in a mode that is chosen at each call, and not when the env is made."""
 
 import contextlib
 import inspect
@@ -13,8 +13,14 @@ from garage_lite.envs import chain, screen
 
 
 def render_modes(env: Any) -> list[str]:
+    if modes := getattr(env, "render_modes", None):  # An env in garage's style.
+        return list(modes)
     metadata = getattr(env, "metadata", {})
     return list(metadata.get("render_modes", metadata.get("render.modes", ())))
+
+
+def frames_per_second(env: Any) -> float:
+    return float(getattr(env, "metadata", {}).get("render_fps") or 30)
 
 
 class Drawing:
@@ -62,13 +68,15 @@ class Drawing:
     def _show(self, env: Any) -> None:
         if getattr(env, "render_mode", None) == "human":
             env.render()
-        elif _takes_mode(env) or "rgb_array" not in render_modes(env):
+        elif "rgb_array" not in (modes := render_modes(env)) or (
+            "human" in modes and takes_mode(env)
+        ):
             self._render(env, "human")
         else:  # Atari games and others open a window of their own only when they are made.
-            self._show_picture(self._render(env, "rgb_array"), env.metadata.get("render_fps", 30))
+            self._show_picture(self._render(env, "rgb_array"), frames_per_second(env))
 
     def _render(self, env: Any, mode: str) -> Any:
-        if _takes_mode(env):
+        if takes_mode(env):
             return env.render(mode=mode)
         with self._in_mode(getattr(env, "unwrapped", env), mode):
             return env.render()
@@ -89,7 +97,7 @@ class Drawing:
             self._pygame_objects = {k: v for k, v in attributes.items() if _is_of_pygame(v)}
             attributes.update(dict.fromkeys(self._pygame_objects))
 
-    def _show_picture(self, picture: np.ndarray, frames_per_second: float) -> None:
+    def _show_picture(self, picture: np.ndarray, fps: float) -> None:
         pygame = import_extra("pygame", "video")
         surface = pygame.surfarray.make_surface(picture.swapaxes(0, 1))
         window = pygame.display.get_surface()
@@ -100,7 +108,7 @@ class Drawing:
         window.blit(surface, (0, 0))
         pygame.event.pump()
         pygame.display.flip()
-        self._clock.tick(frames_per_second)
+        self._clock.tick(fps)
 
 
 def _prepare_mujoco(renderer: Any) -> None:
@@ -114,7 +122,7 @@ def _prepare_mujoco(renderer: Any) -> None:
     renderer.default_cam_config = {"lookat": np.array(renderer.model.stat.center), **camera}
 
 
-def _takes_mode(env: Any) -> bool:
+def takes_mode(env: Any) -> bool:
     """Whether its `render` takes the mode, as in old gym."""
     methods = (getattr(type(layer), "render", None) for layer in chain.layers(env))
     return any(method and "mode" in inspect.signature(method).parameters for method in methods)

@@ -1,0 +1,34 @@
+"""Names the wrappers around an env, so that a tool can tell when it does without them."""
+
+from typing import Any
+
+from garage_lite.envs import chain
+from garage_lite.envs.gym_env import GarageEnv, GymEnv
+from garage_lite.envs.tasks.multi_task import MultiTaskEnv
+
+# `gymnasium.make` adds these by itself. They change no observation, action or reward.
+_BOOKKEEPERS = ("TimeLimit", "OrderEnforcing", "PassiveEnvChecker")
+
+
+def wrapper_names(env: Any) -> list[str]:
+    """Their classes' names, from the innermost on. What an id comes with is part of the env."""
+    names: list[str] = []
+    for layer in chain.layers(env):
+        if isinstance(layer, MultiTaskEnv):  # Its first task stands for all.
+            names += reversed(wrapper_names(layer._env(0)))
+        if chain.inner_env(layer) is None:
+            break
+        if not _only_adapts(layer):
+            names.append(type(layer).__name__)
+        if isinstance(chain.attributes(layer).get("env_or_id"), str):
+            break
+    return names[::-1]
+
+
+def _only_adapts(layer: Any) -> bool:
+    """A user's subclass of an adapter may do more."""
+    cls = type(layer)
+    package = cls.__module__.partition(".")[0]
+    if package == "garage_lite":
+        return issubclass(cls, GymEnv | GarageEnv) or hasattr(cls, "_holds_an_adapter")
+    return package in ("gymnasium", "gym") and cls.__name__ in _BOOKKEEPERS
