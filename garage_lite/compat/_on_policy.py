@@ -1,12 +1,13 @@
 """What garage's on-policy algorithms share, on torch and on TensorFlow."""
 
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, ClassVar, TypedDict
 
 import numpy as np
 
 from garage_lite.algos.on_policy.episodic import EpisodicPolicyGradient
 from garage_lite.algos.on_policy.solvers import NaturalStep
-from garage_lite.compat._algorithm import TranslatedAlgorithm
+from garage_lite.compat._algorithm import UNCALLED, TranslatedAlgorithm
+from garage_lite.compat._attributes import Table, refused
 from garage_lite.compat._dtypes import EpisodeBatch
 from garage_lite.compat._functions import log_performance
 from garage_lite.compat._refusals import refuse
@@ -30,6 +31,11 @@ class OnPolicy(TranslatedAlgorithm):
     """Each iteration takes whole episodes, logs how they went, and updates from them."""
 
     core: EpisodicPolicyGradient
+
+    _garage_attributes: ClassVar[Table] = {
+        "_discount": "core.discount",
+        **refused("_old_policy _episode_reward_mean"),
+    }
 
     @property
     def discount(self) -> float:
@@ -64,6 +70,38 @@ class OnPolicy(TranslatedAlgorithm):
             KL=metrics["KLAfter"],
             Entropy=metrics["EntropyAfter"],
         )
+
+
+class PolicyGradient(OnPolicy):
+    """The settings that torch's `VPG` and TensorFlow's `NPO` share."""
+
+    _entropy_method: str
+    _stop_entropy_gradient: bool
+
+    _garage_attributes: ClassVar[Table] = {
+        "_gae_lambda": "core.gae_lambda",
+        "_center_adv": "core.center_adv",
+        "_positive_adv": "core.positive_adv",
+        "_use_softplus_entropy": "core.softplus_entropy",
+        "_policy_ent_coeff": "_entropy_coefficient",
+        "_check_entropy_configuration": UNCALLED,
+        **refused("_entropy_method _stop_entropy_gradient _maximum_entropy _entropy_regularzied"),
+    }
+
+    @property
+    def _entropy_coefficient(self) -> Any:
+        return self.core.entropy_weight or self.core.entropy_reward_weight
+
+    @_entropy_coefficient.setter
+    def _entropy_coefficient(self, value: float) -> None:
+        weights = entropy_weights(
+            self._entropy_method,
+            float(value),
+            center_adv=self.core.center_adv,
+            stop_entropy_gradient=self._stop_entropy_gradient,
+        )
+        for name, weight in weights.items():
+            setattr(self.core, name, weight)
 
 
 def record_columns(network: Any, **columns: float) -> None:

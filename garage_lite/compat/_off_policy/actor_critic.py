@@ -6,12 +6,17 @@ from typing import Any, ClassVar
 
 from garage_lite.algos import Minibatch
 from garage_lite.algos.off_policy import actor_critic
+from garage_lite.compat._attributes import Table
 from garage_lite.compat._facade import core_of
 from garage_lite.compat._off_policy.base import OffPolicy, configure
 
 
 class ActorCritic(OffPolicy):
     core: actor_critic.ActorCritic
+
+    _garage_attributes: ClassVar[Table] = {
+        "_tau": "core.tau",
+    }
 
     _columns: ClassVar[Mapping[str, str]] = {
         "PolicyLoss": "Policy/AveragePolicyLoss",

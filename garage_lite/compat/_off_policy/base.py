@@ -9,6 +9,7 @@ import numpy as np
 
 from garage_lite.algos import Loss, Minibatch, OffPolicyAlgorithm
 from garage_lite.compat._algorithm import TranslatedAlgorithm
+from garage_lite.compat._attributes import Table
 from garage_lite.compat._dtypes import EpisodeBatch
 from garage_lite.compat._environment import Environment
 from garage_lite.compat._evaluation import Evaluation
@@ -31,6 +32,13 @@ class OffPolicy(TranslatedAlgorithm):
     """The steps live in `replay_buffer`, and the core's own buffer stays empty."""
 
     core: OffPolicyAlgorithm
+
+    _garage_attributes: ClassVar[Table] = {
+        "_discount": "core.discount",
+        "_min_buffer_size": "core.min_buffer_size",
+        "_buffer_batch_size": "core.minibatch_size",
+        "_max_episode_length_eval": "_evaluation.max_episode_length",
+    }
 
     #: garage's column for each of the core's metrics.
     _columns: ClassVar[Mapping[str, str]]

@@ -5,6 +5,8 @@ from typing import Any, ClassVar
 
 from garage_lite import algos
 from garage_lite.algos import Minibatch
+from garage_lite.compat._algorithm import NETWORK
+from garage_lite.compat._attributes import Table, refused
 from garage_lite.compat._off_policy.base import OffPolicy, configure
 from garage_lite.core.settings import Count, check
 
@@ -13,6 +15,14 @@ class QLearning(OffPolicy):
     """The target network is copied after every `_target_update_freq` rounds, from round 0 on."""
 
     core: algos.DQN
+
+    _garage_attributes: ClassVar[Table] = {
+        "_n_train_steps": "core.gradient_steps",
+        "_reward_scale": "core.reward_scale",
+        "_double_q": "core.double",
+        **refused("_qf", NETWORK),
+        **refused("_target_qf _qf_optimizer"),
+    }
 
     _columns: ClassVar[Mapping[str, str]] = {
         "Loss": "QFunction/AverageQFunctionLoss",

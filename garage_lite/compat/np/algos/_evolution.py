@@ -1,11 +1,12 @@
 """garage's epoch for the algorithms that search a policy's parameters."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from garage_lite.algos.evolution.base import Evolution
-from garage_lite.compat._algorithm import TranslatedAlgorithm
+from garage_lite.compat._algorithm import UNCALLED, TranslatedAlgorithm
+from garage_lite.compat._attributes import Table, refused
 from garage_lite.compat._performance import Performance
 from garage_lite.core import EnvSpec, tabular
 from garage_lite.core.settings import Fraction, check
@@ -26,7 +27,11 @@ class TranslatedEvolution(TranslatedAlgorithm):
 
     core: Evolution
 
-    private_hooks = ("_train_once", "_sample_params")
+    _garage_attributes: ClassVar[Table] = {
+        "_n_samples": "core.population_size",
+        **refused("_train_once _sample_params", UNCALLED),
+        **refused("_episode_reward_mean _cur_params _all_params _all_returns"),
+    }
 
     def __init__(
         self,

@@ -1,9 +1,10 @@
 """garage's cross-entropy method."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from garage_lite import algos
+from garage_lite.compat._attributes import Table, refused
 from garage_lite.compat._facade import core_of
 from garage_lite.compat._refusals import refuse
 from garage_lite.compat.np.algos._evolution import TranslatedEvolution
@@ -25,6 +26,12 @@ class CEM(TranslatedEvolution):
         extra_std: Its square is added to their variance, from the first generation on.
         extra_decay_time: The number of epochs over which that addition fades to nothing.
     """
+
+    _garage_attributes: ClassVar[Table] = {
+        "_extra_std": "core.extra_std",
+        "_extra_decay_time": "core.extra_generations",
+        **refused("_best_frac _n_best _init_std _cur_std _cur_mean _n_params"),
+    }
 
     def __init__(
         self,

@@ -1,8 +1,9 @@
 """garage's CMA-ES."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from garage_lite import algos
+from garage_lite.compat._attributes import Table, refused
 from garage_lite.compat._facade import core_of
 from garage_lite.compat.np.algos._evolution import TranslatedEvolution
 from garage_lite.core import EnvSpec
@@ -20,6 +21,11 @@ class CMAES(TranslatedEvolution):
         discount: Only for the logged discounted return.
         sigma0: The first spread of each parameter.
     """
+
+    _garage_attributes: ClassVar[Table] = {
+        "_sigma0": "core.search_std",
+        **refused("_es"),
+    }
 
     def __init__(
         self,

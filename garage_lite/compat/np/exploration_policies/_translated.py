@@ -6,17 +6,19 @@ from typing import Any, ClassVar
 import numpy as np
 
 from garage_lite import spaces
+from garage_lite.compat._attributes import GarageAttributes, Refusal, Table
 from garage_lite.compat._dtypes import EpisodeBatch
 from garage_lite.compat.np.exploration_policies.exploration_policy import ExplorationPolicy
 from garage_lite.core import ConfigError, EnvSpec, new_generator, tabular
 from garage_lite.sampler import Exploration
 
 
-class TranslatedExploration(ExplorationPolicy):
+class TranslatedExploration(GarageAttributes, ExplorationPolicy):
     """Samplers apply its `Exploration` by themselves. Its own methods apply the same one."""
 
     def __init__(self, env_spec: EnvSpec, policy: Any) -> None:
         super().__init__(policy)
+        self._env_spec = env_spec
         self._action_space = spaces.from_gym(env_spec.action_space)
         self._rng = new_generator()
 
@@ -46,6 +48,11 @@ class TranslatedExploration(ExplorationPolicy):
 class DecayingExploration(TranslatedExploration):
     """Its strength falls in a line from `first` to `last` over `n_steps` env steps."""
 
+    _garage_attributes: ClassVar[Table] = {
+        "_last_total_env_steps": "_steps_before_batch",
+        "_decrement": Refusal("follows from _decay_period and the two limits: use those."),
+    }
+
     #: The log's column for the strength.
     _column: ClassVar[str]
 
@@ -53,7 +60,8 @@ class DecayingExploration(TranslatedExploration):
         self, env_spec: EnvSpec, policy: Any, first: float, last: float, n_steps: float
     ) -> None:
         super().__init__(env_spec, policy)
-        self._decay = first, last, int(n_steps)
+        self._first_strength, self._last_strength = first, last
+        self._decay_period = int(n_steps)
         self._total_env_steps = self._steps_before_batch = 0
 
     def update(self, episode_batch: EpisodeBatch) -> None:
@@ -77,7 +85,7 @@ class DecayingExploration(TranslatedExploration):
         return disturbed
 
     def _strength(self) -> float:
-        first, last, n_steps = self._decay
+        first, last, n_steps = self._first_strength, self._last_strength, self._decay_period
         share_left = max(1 - self._total_env_steps / n_steps, 0) if n_steps else 0
         return last + share_left * (first - last)
 

@@ -1,7 +1,8 @@
 """Normal noise of a falling size."""
 
-from typing import Any
+from typing import Any, ClassVar
 
+from garage_lite.compat._attributes import Table
 from garage_lite.compat.np.exploration_policies._noises import IndependentNoise
 from garage_lite.compat.np.exploration_policies._translated import DecayingExploration
 from garage_lite.core import EnvSpec
@@ -14,6 +15,11 @@ class AddGaussianNoise(DecayingExploration):
     Its standard deviation, in the actions' own units, falls from `max_sigma` to `min_sigma` over
     `decay_ratio * total_timesteps` steps.
     """
+
+    _garage_attributes: ClassVar[Table] = {
+        "_max_sigma": "_first_strength",
+        "_min_sigma": "_last_strength",
+    }
 
     _column = "AddGaussianNoise/Sigma"
 

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from garage_lite.compat._attributes import Refusal, Table
 from garage_lite.compat.np.exploration_policies._noises import DriftingNoise, PerAction
 from garage_lite.compat.np.exploration_policies._translated import TranslatedExploration
 from garage_lite.core import EnvSpec
@@ -19,6 +20,12 @@ class AddOrnsteinUhlenbeckNoise(TranslatedExploration):
 
         x ← x + theta (mu - x) dt + sigma √dt z
     """
+
+    _garage_attributes: ClassVar[Table] = {
+        "_state": Refusal("is kept by the sampler, for each env. _x0 says where it begins."),
+        "_action_dim": Refusal("follows from the action space: use _action_space.flat_dim."),
+        "_simulate": Refusal("is never called here. Override get_action and get_actions."),
+    }
 
     def __init__(
         self,

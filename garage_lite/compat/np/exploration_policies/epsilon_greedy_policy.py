@@ -1,7 +1,8 @@
 """Random actions with a falling probability."""
 
-from typing import Any
+from typing import Any, ClassVar
 
+from garage_lite.compat._attributes import Table
 from garage_lite.compat.np.exploration_policies._translated import DecayingExploration
 from garage_lite.core import EnvSpec
 from garage_lite.sampler import EpsilonGreedy, Exploration
@@ -12,6 +13,11 @@ class EpsilonGreedyPolicy(DecayingExploration):
 
     Epsilon falls from `max_epsilon` to `min_epsilon` over `decay_ratio * total_timesteps` steps.
     """
+
+    _garage_attributes: ClassVar[Table] = {
+        "_max_epsilon": "_first_strength",
+        "_min_epsilon": "_last_strength",
+    }
 
     _column = "EpsilonGreedyPolicy/Epsilon"
 

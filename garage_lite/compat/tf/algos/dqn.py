@@ -5,6 +5,8 @@ from typing import Any, ClassVar
 
 import tensorflow as tf
 
+from garage_lite.compat._algorithm import UNCALLED
+from garage_lite.compat._attributes import Table, refused
 from garage_lite.compat._facade import core_of
 from garage_lite.compat._functions import _Default
 from garage_lite.compat._off_policy.base import fixed_evaluation
@@ -26,7 +28,14 @@ class DQN(QLearning):
         grad_norm_clipping: The limit of the norm of all gradients together.
     """
 
-    private_hooks = ("_init_opt", "_train_once", "_optimize_policy")
+    _garage_attributes: ClassVar[Table] = {
+        "_replay_buffer": "replay_buffer",
+        "_qf_lr": "core.lr",
+        "_grad_norm_clipping": "core.max_grad_norm",
+        "_target_network_update_freq": "_target_update_freq",
+        **refused("_init_opt _train_once _optimize_policy", UNCALLED),
+        **refused("_name _qf_update_ops _train_qf"),
+    }
     _columns: ClassVar[Mapping[str, str]] = {**QLearning._columns, "Loss": "DQN/QFLossMean"}
 
     def __init__(

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from garage_lite.algos.on_policy.episodic import EpisodicPolicyGradient, Objective
+from garage_lite.compat._algorithm import NETWORK, UNCALLED
+from garage_lite.compat._attributes import Table, refused
 from garage_lite.compat._dtypes import EpisodeBatch
 from garage_lite.compat._facade import core_of
-from garage_lite.compat._on_policy import OnPolicy, entropy_weights, record_columns
+from garage_lite.compat._on_policy import OnPolicy, PolicyGradient, entropy_weights, record_columns
 from garage_lite.compat.tf.optimizers._choice import solver_for
 from garage_lite.compat.tf.optimizers.first_order_optimizer import FirstOrderOptimizer
 from garage_lite.core import ConfigError, EnvSpec, tabular
@@ -39,10 +41,18 @@ def sequence_length(max_episode_length: int | None, n_episodes: int = 1) -> int:
 class OneBatchEachEpoch(OnPolicy):
     """The loop and the columns that `NPO` and `REPS` share."""
 
-    private_hooks: ClassVar[tuple[str, ...]] = (
-        *("_init_opt", "_build_inputs", "_build_policy_loss", "_build_entropy_term"),
-        *("_optimize_policy", "_fit_baseline_with_data", "_policy_opt_input_values", "_features"),
-    )
+    _garage_attributes: ClassVar[Table] = {
+        **refused("_baseline", NETWORK),
+        **refused(
+            "_init_opt _build_inputs _build_policy_loss _build_entropy_term _optimize_policy "
+            "_fit_baseline_with_data _policy_opt_input_values _features",
+            UNCALLED,
+        ),
+        **refused(
+            "_optimizer _fixed_horizon _name _name_scope _policy_network _old_policy_network "
+            "_policy_opt_inputs _f_policy_kl"
+        ),
+    }
 
     _recent_returns: tuple[float, ...] = ()
 
@@ -61,7 +71,7 @@ class OneBatchEachEpoch(OnPolicy):
         return super()._train_once(itr, episodes)
 
 
-class NPO(OneBatchEachEpoch):
+class NPO(OneBatchEachEpoch, PolicyGradient):
     """Improves the policy on each batch with `optimizer`, and has the baseline fit its returns.
 
     Args:
@@ -72,6 +82,12 @@ class NPO(OneBatchEachEpoch):
         entropy_method: "regularized" adds `policy_ent_coeff` times the entropy to the objective,
             and "max" adds it to the rewards.
     """
+
+    _garage_attributes: ClassVar[Table] = {
+        "_lr_clip_range": "core.clip_range",
+        "_use_neg_logli_entropy": "core.sampled_entropy",
+        **refused("_pg_loss _max_kl_step _scope _f_rewards _f_returns _f_policy_entropy"),
+    }
 
     def __init__(
         self,
@@ -104,6 +120,7 @@ class NPO(OneBatchEachEpoch):
         if pg_loss not in _OBJECTIVES:
             raise ConfigError(unknown_name("pg_loss", pg_loss, _OBJECTIVES))
         self._baseline = baseline
+        self._entropy_method, self._stop_entropy_gradient = entropy_method, stop_entropy_gradient
         self.core = EpisodicPolicyGradient(
             env_spec,
             core_of(policy),

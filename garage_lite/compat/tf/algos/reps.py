@@ -1,11 +1,13 @@
 """Relative entropy policy search."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from scipy.optimize import fmin_l_bfgs_b
 
 from garage_lite.algos.on_policy.episodic import EpisodicPolicyGradient
+from garage_lite.compat._algorithm import UNCALLED
+from garage_lite.compat._attributes import Table, refused
 from garage_lite.compat._facade import core_of
 from garage_lite.compat._refusals import refuse
 from garage_lite.compat.tf.algos.npo import OneBatchEachEpoch, sequence_length
@@ -24,6 +26,16 @@ class REPS(OneBatchEachEpoch):
 
     The weights are those of `garage_lite.algos.REPS`, which takes the baseline as one feature.
     """
+
+    _garage_attributes: ClassVar[Table] = {
+        "_epsilon": "core.weights_kl",
+        **refused("_dual_opt_input_values", UNCALLED),
+        **refused(
+            "_gae_lambda _center_adv _positive_adv _l2_reg_dual _l2_reg_loss _dual_optimizer "
+            "_dual_optimizer_args _dual_opt_inputs _feat_diff _param_eta _param_v _f_dual "
+            "_f_dual_grad"
+        ),
+    }
 
     def __init__(
         self,

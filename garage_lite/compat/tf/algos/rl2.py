@@ -1,11 +1,13 @@
 """RL²: a recurrent policy that keeps its memory through several episodes of one task."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from garage_lite import core, spaces
+from garage_lite.compat._algorithm import UNCALLED
+from garage_lite.compat._attributes import Table, refused
 from garage_lite.compat._dtypes import EpisodeBatch
 from garage_lite.compat._environment import Environment, EnvSpec, EnvStep, StepType, Wrapper
 from garage_lite.compat._facade import core_of
@@ -164,7 +166,11 @@ class RL2(NPO, MetaRLAlgorithm):
         inner_algo_args: The arguments of `NPO`.
     """
 
-    private_hooks = (*NPO.private_hooks, "_process_samples", "_concatenate_episodes", "_train_once")
+    _garage_attributes: ClassVar[Table] = {
+        "_policy": "policy",
+        **refused("_process_samples _concatenate_episodes", UNCALLED),
+        **refused("_inner_algo _rl2_max_episode_length"),
+    }
 
     def __init__(
         self,
@@ -240,7 +246,8 @@ class RL2(NPO, MetaRLAlgorithm):
         while n_missing > 0:
             # Side by side, it plays only those trials that are sure to be needed.
             first = len(trials) % len(tasks)
-            chosen = tasks[first : first + max(1, math.ceil(n_missing / longest))]
+            n_needed = max(1, math.ceil(n_missing / longest))
+            chosen = tasks[first : first + min(n_needed, sampler.meta_batch_size)]
             played = sampler.obtain_task_episodes(
                 self.core.policy, chosen, keeps_memory=True, all_infos=True
             )

@@ -1,12 +1,14 @@
 """Twin delayed DDPG."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import tensorflow as tf
 
 from garage_lite import algos
+from garage_lite.compat._algorithm import NETWORK, UNCALLED
+from garage_lite.compat._attributes import Table, refused
 from garage_lite.compat._facade import core_of
 from garage_lite.compat._functions import _Default
 from garage_lite.compat._off_policy.actor_critic import ActorCritic, target_limits
@@ -34,7 +36,27 @@ class TD3(ActorCritic):
 
     core: algos.TD3
 
-    private_hooks = ("_init_opt", "_train_once", "_optimize_policy")
+    _garage_attributes: ClassVar[Table] = {
+        "_n_train_steps": "core.gradient_steps",
+        "_reward_scale": "core.reward_scale",
+        "_policy_lr": "core.policy_lr",
+        "_qf_lr": "core.value_lr",
+        "_replay_buffer": "replay_buffer",
+        "_actor_update_period": "core.policy_delay",
+        "_exploration_policy_sigma": "core.target_noise_std",
+        "_exploration_policy_clip": "core.target_noise_clip",
+        "_policy": "policy",
+        "_qf": "qf",
+        **refused("qf qf2", NETWORK),
+        **refused("_init_opt _train_once _optimize_policy", UNCALLED),
+        **refused(
+            "_policy_weight_decay _qf_weight_decay _clip_pos_returns _clip_return _max_action "
+            "_target_policy _target_qf _policy_optimizer _qf_optimizer _episode_policy_losses "
+            "_episode_qf_losses _epoch_ys _epoch_qs _name _target_policy_f_prob_online "
+            "_target_qf_f_prob_online _f_train_policy _f_train_qf _f_init_target _f_update_target "
+            "_action_loss _target_qf2 _target_qf2_f_prob_online _f_train_qf2"
+        ),
+    }
 
     def __init__(
         self,

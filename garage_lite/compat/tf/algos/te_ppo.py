@@ -3,13 +3,14 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from garage_lite import algos, spaces
 from garage_lite.algos.on_policy.solvers import Descent
-from garage_lite.compat._algorithm import TranslatedAlgorithm
+from garage_lite.compat._algorithm import NETWORK, UNCALLED, TranslatedAlgorithm
+from garage_lite.compat._attributes import Table, refused
 from garage_lite.compat._dtypes import EpisodeBatch
 from garage_lite.compat._environment import InOutSpec
 from garage_lite.compat._facade import core_of
@@ -54,11 +55,32 @@ class TEPPO(TranslatedAlgorithm):
 
     core: algos.TEPPO
 
-    private_hooks = (
-        *("_init_opt", "_build_inputs", "_build_policy_loss", "_build_entropy_terms"),
-        *("_build_encoder_kl", "_build_inference_loss", "_optimize_policy", "_process_episodes"),
-        *("_evaluate", "_train_policy_and_encoder_networks", "_train_inference_network"),
-    )
+    _garage_attributes: ClassVar[Table] = {
+        "_discount": "core.discount",
+        "_gae_lambda": "core.gae_lambda",
+        "_center_adv": "core.center_adv",
+        "_positive_adv": "core.positive_adv",
+        "_lr_clip_range": "core.clip_range",
+        "_use_softplus_entropy": "core.softplus_entropy",
+        "_policy_ent_coeff": "core.entropy_reward_weight",
+        "encoder_ent_coeff": "core.encoder_entropy_weight",
+        "inference_ce_coeff": "core.inference_weight",
+        **refused("_baseline _inference", NETWORK),
+        **refused(
+            "_init_opt _build_inputs _build_policy_loss _build_entropy_terms _build_encoder_kl "
+            "_build_inference_loss _optimize_policy _process_episodes _evaluate "
+            "_train_policy_and_encoder_networks _train_inference_network _policy_opt_input_values "
+            "_inference_opt_input_values _visualize_distribution _get_latent_space",
+            UNCALLED,
+        ),
+        **refused(
+            "_optimizer inference_optimizer _max_kl_step _stop_ce_gradient _fixed_horizon _scope "
+            "_name _name_scope _old_policy _old_inference _policy_network _old_policy_network "
+            "_encoder_network _old_encoder_network _infer_network _old_infer_network "
+            "_policy_opt_inputs _inference_opt_inputs _f_rewards _f_returns _f_policy_kl "
+            "_f_policy_entropy _f_encoder_kl _f_encoder_entropy _f_task_entropies _f_inference_ce"
+        ),
+    }
 
     def __init__(
         self,

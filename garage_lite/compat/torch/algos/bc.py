@@ -2,13 +2,14 @@
 
 import contextlib
 from collections.abc import Collection, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import torch
 
 from garage_lite import algos
-from garage_lite.compat._algorithm import TranslatedAlgorithm
+from garage_lite.compat._algorithm import NETWORK, UNCALLED, TranslatedAlgorithm
+from garage_lite.compat._attributes import Table, refused
 from garage_lite.compat._dtypes import TimeStepBatch, to_tree
 from garage_lite.compat._evaluation import Evaluation
 from garage_lite.compat._facade import core_of
@@ -42,7 +43,12 @@ class BC(TranslatedAlgorithm):
 
     core: algos.BC
 
-    private_hooks = ("_train_once", "_obtain_samples", "_compute_loss")
+    _garage_attributes: ClassVar[Table] = {
+        "_minibatches_per_epoch": "core.n_minibatches",
+        **refused("learner", NETWORK),
+        **refused("_obtain_samples _compute_loss", UNCALLED),
+        **refused("_source _optimizer _loss _eval_env"),
+    }
 
     def __init__(
         self,
@@ -95,8 +101,8 @@ class BC(TranslatedAlgorithm):
                 performance, _ = self._evaluation.run(self.learner, [env], epoch, discount=1.0)
             performance.record(epoch)
             losses = self._train_once(trainer, epoch)
-            tabular.record(f"{self._name}/MeanLoss", losses.mean())
-            tabular.record(f"{self._name}/StdLoss", losses.std())
+            tabular.record(f"{self._name}/MeanLoss", np.mean(losses))
+            tabular.record(f"{self._name}/StdLoss", np.std(losses))
 
     def _train_once(self, trainer: "Trainer", epoch: int) -> np.ndarray:
         """Learn from an epoch's steps, and return the loss of each minibatch."""

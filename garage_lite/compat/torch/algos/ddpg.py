@@ -1,11 +1,13 @@
 """Deep deterministic policy gradient."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
 from garage_lite import algos
+from garage_lite.compat._algorithm import NETWORK, UNCALLED
+from garage_lite.compat._attributes import Table, refused
 from garage_lite.compat._dtypes import EpisodeBatch
 from garage_lite.compat._functions import _Default
 from garage_lite.compat._off_policy.actor_critic import ActorCritic, target_limits
@@ -29,7 +31,18 @@ class DDPG(ActorCritic):
         clip_pos_returns: Keep those targets at or below 0.
     """
 
-    private_hooks = ("optimize_policy", "update_target")
+    _garage_attributes: ClassVar[Table] = {
+        "_n_train_steps": "core.gradient_steps",
+        "_reward_scale": "core.reward_scale",
+        "_policy": "policy",
+        **refused("_qf", NETWORK),
+        **refused("optimize_policy update_target", UNCALLED),
+        **refused(
+            "_policy_weight_decay _qf_weight_decay _clip_pos_returns _clip_return _max_action "
+            "_target_policy _target_qf _policy_optimizer _qf_optimizer _episode_policy_losses "
+            "_episode_qf_losses _epoch_ys _epoch_qs"
+        ),
+    }
 
     def __init__(
         self,

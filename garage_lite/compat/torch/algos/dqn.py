@@ -1,9 +1,11 @@
 """Deep Q-learning."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
+from garage_lite.compat._algorithm import UNCALLED
+from garage_lite.compat._attributes import Table, refused
 from garage_lite.compat._evaluation import Evaluation
 from garage_lite.compat._facade import core_of
 from garage_lite.compat._functions import _Default
@@ -34,7 +36,15 @@ class DQN(QLearning):
         target_update_freq: Rounds between copies to the target network.
     """
 
-    private_hooks = ("_train_once", "_optimize_qf", "_log_eval_results")
+    _garage_attributes: ClassVar[Table] = {
+        "_policy": "policy",
+        "_clip_grad": "core.max_grad_norm",
+        "_num_eval_episodes": "_evaluation.n_episodes",
+        **refused("_train_once _optimize_qf _log_eval_results", UNCALLED),
+        **refused(
+            "_deterministic_eval _episode_reward_mean _episode_qf_losses _epoch_ys _epoch_qs"
+        ),
+    }
 
     def __init__(
         self,
@@ -80,7 +90,7 @@ class DQN(QLearning):
             ),
             eval_env=eval_env,
         )
-        self._qf, self._clip_rewards = qf, clip_rewards
+        self._qf, self._clip_reward = qf, clip_rewards
         self._recent_returns: list[float] = []
         core_policy = core_of(policy)
         if not isinstance(core_policy, DiscreteQFArgmaxPolicy):
@@ -118,7 +128,7 @@ class DQN(QLearning):
 
     def _draw(self, n_minibatches: int) -> Transitions:
         transitions = super()._draw(n_minibatches)
-        if self._clip_rewards is None:
+        if self._clip_reward is None:
             return transitions
-        limit = self._clip_rewards / self.core.reward_scale  # The core scales them afterwards.
+        limit = self._clip_reward / self.core.reward_scale  # The core scales them afterwards.
         return transitions._replace(rewards=transitions.rewards.clip(-limit, limit))

@@ -4,13 +4,14 @@ import copy
 import functools
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 
 from garage_lite import algos
 from garage_lite.algos.on_policy.solvers import NaturalStep
-from garage_lite.compat._algorithm import TranslatedAlgorithm
+from garage_lite.compat._algorithm import UNCALLED, TranslatedAlgorithm
+from garage_lite.compat._attributes import Table, refused
 from garage_lite.compat._dtypes import EpisodeBatch
 from garage_lite.compat._facade import core_of
 from garage_lite.compat._functions import _Default, read_optimizer
@@ -56,11 +57,21 @@ class MAML(TranslatedAlgorithm, MetaRLAlgorithm):
 
     core: algos.MAML
 
-    private_hooks = (
-        *("_train_once", "_train_value_function", "_obtain_samples", "_process_samples", "_adapt"),
-        *("_meta_optimize", "_compute_meta_loss", "_compute_kl_constraint"),
-        *("_compute_policy_entropy", "_log_performance"),
-    )
+    _garage_attributes: ClassVar[Table] = {
+        "_policy": "policy",
+        "_num_grad_updates": "core.inner_steps",
+        "_meta_batch_size": "core.meta_batch_size",
+        **refused(
+            "_train_once _train_value_function _obtain_samples _process_samples _adapt "
+            "_meta_optimize _compute_meta_loss _compute_kl_constraint _compute_policy_entropy "
+            "_log_performance",
+            UNCALLED,
+        ),
+        **refused(
+            "_value_function _initial_vf_state _old_policy _inner_algo _inner_optimizer "
+            "_meta_optimizer"
+        ),
+    }
 
     def __init__(
         self,
@@ -89,7 +100,9 @@ class MAML(TranslatedAlgorithm, MetaRLAlgorithm):
         if task_sampler is None:
             task_sampler = SetTaskSampler(type(chain.base_env(env)), env=env)
         self._env, self._task_sampler, self._meta_evaluator = env, task_sampler, meta_evaluator
-        self._evaluate_every = check("evaluate_every_n_epochs", evaluate_every_n_epochs, Count)
+        self._evaluate_every_n_epochs = check(
+            "evaluate_every_n_epochs", evaluate_every_n_epochs, Count
+        )
         inner_lr = inner_lr.val if isinstance(inner_lr, _Default) else inner_lr
         self.core = _with_outer_step(
             meta_optimizer,
@@ -115,7 +128,7 @@ class MAML(TranslatedAlgorithm, MetaRLAlgorithm):
             sampler = cast(MAMLSampler, trainer.runner.sampler)
             episodes = self._learn(sampler, trainer.batch_size or 1)
             mean_return = self._record(trainer.step_itr, episodes)
-            if self._meta_evaluator and trainer.step_itr % self._evaluate_every == 0:
+            if self._meta_evaluator and trainer.step_itr % self._evaluate_every_n_epochs == 0:
                 self._meta_evaluator.evaluate(self)
             trainer.step_itr += 1
         return mean_return

@@ -2,11 +2,12 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
 from garage_lite import algos
+from garage_lite.compat._attributes import Table, refused
 from garage_lite.compat._dtypes import EpisodeBatch
 from garage_lite.compat._environment import Environment
 from garage_lite.compat._performance import Performance
@@ -27,6 +28,13 @@ class MTSAC(SAC):
         eval_env: A list of envs, each of which plays `num_evaluation_episodes` episodes. Or one
             env that takes its tasks in turn, and plays so many for each.
     """
+
+    _garage_attributes: ClassVar[Table] = {
+        **refused(
+            "_num_tasks _num_evaluation_episodes _epoch_mean_success_rate "
+            "_epoch_median_success_rate"
+        ),
+    }
 
     def __init__(
         self,

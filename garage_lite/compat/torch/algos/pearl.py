@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 import torch
@@ -12,7 +12,8 @@ from torch import nn
 from garage_lite import core, spaces
 from garage_lite.algos.meta.original_pearl import OriginalPEARL
 from garage_lite.algos.meta.task_buffers import context_of
-from garage_lite.compat._algorithm import TranslatedAlgorithm
+from garage_lite.compat._algorithm import NETWORK, UNCALLED, TranslatedAlgorithm
+from garage_lite.compat._attributes import Table, refused
 from garage_lite.compat._dtypes import EpisodeBatch
 from garage_lite.compat._environment import EnvSpec, InOutSpec
 from garage_lite.compat._facade import core_of
@@ -67,7 +68,7 @@ class PEARLWorker(DefaultWorker):
         )
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class _Plan:
     """What is collected, under the names of `PEARL`'s arguments."""
 
@@ -78,10 +79,11 @@ class _Plan:
     num_extra_rl_steps_posterior: int
     update_post_train: int
 
+    def __setattr__(self, name: str, value: int) -> None:
+        is_needed = name in ("num_initial_steps", "update_post_train")
+        super().__setattr__(name, check(name, value, Count if is_needed else Natural))
+
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            is_needed = name in ("num_initial_steps", "update_post_train")
-            check(name, value, Count if is_needed else Natural)
         if self.num_tasks_sample and not (self.num_steps_prior or self.num_steps_posterior):
             raise ConfigError("A task needs a context: raise num_steps_prior above 0.")
 
@@ -107,10 +109,33 @@ class PEARL(TranslatedAlgorithm, MetaRLAlgorithm):
 
     core: OriginalPEARL
 
-    private_hooks = (
-        *("_train_once", "_optimize_policy", "_obtain_samples", "_sample_data"),
-        *("_sample_context", "_update_target_network"),
-    )
+    _garage_attributes: ClassVar[Table] = {
+        "_policy": "policy",
+        "_discount": "core.discount",
+        "_reward_scale": "core.reward_scale",
+        "_soft_target_tau": "core.tau",
+        "_policy_mean_reg_coeff": "core.mean_penalty",
+        "_policy_std_reg_coeff": "core.log_std_penalty",
+        "_policy_pre_activation_coeff": "core.pre_tanh_penalty",
+        "_num_steps_per_epoch": "core.gradient_steps",
+        "_batch_size": "core.minibatch_size",
+        "_embedding_batch_size": "core.context_size",
+        "_kl_lambda": "_kl_weight_per_task",
+        "_meta_batch_size": "_tasks_per_step",
+        **{f"_{field.name}": f"_plan.{field.name}" for field in dataclasses.fields(_Plan)},
+        **refused("_qf1 _qf2 _vf", NETWORK),
+        **refused(
+            "_train_once _optimize_policy _obtain_samples _sample_data _sample_context "
+            "_update_target_network",
+            UNCALLED,
+        ),
+        **refused(
+            "_env _single_env _num_train_tasks _task_idx _latent_dim _use_information_bottleneck "
+            "_use_next_obs_in_context _embedding_mini_batch_size _replay_buffer_size "
+            "_replay_buffers _context_replay_buffers _is_resuming target_vf vf_criterion "
+            "_policy_optimizer qf1_optimizer qf2_optimizer vf_optimizer context_optimizer"
+        ),
+    }
 
     def __init__(
         self,
@@ -197,12 +222,12 @@ class PEARL(TranslatedAlgorithm, MetaRLAlgorithm):
         policy = policy_class(latent_dim, encoder, inner_policy, True, use_next_obs_in_context)
         super().__init__(spec, policy, sampler, max_path_length)
 
-        self._q_networks = [qf, copy.deepcopy(qf), vf]
+        self._qf1, self._qf2, self._vf = qf, copy.deepcopy(qf), vf
         options = optimizer_settings(optimizer_class, lr=policy_lr)
         self.core = OriginalPEARL(
             acted,
             FixedLatentPolicy(acted, skill),
-            [core_q_function(each, augmented) for each in self._q_networks[:2]],
+            [core_q_function(each, augmented) for each in (self._qf1, self._qf2)],
             ContextEncoder(
                 acted,
                 latent_dim,
@@ -257,12 +282,14 @@ class PEARL(TranslatedAlgorithm, MetaRLAlgorithm):
     def networks(self) -> list[nn.Module]:
         """The encoder, the two policies, both Q-functions, and `vf` with its target copy."""
         target: Any = self.core.target_value_network
-        return [*self.policy.networks, self.policy, *self._q_networks, target]
+        return [*self.policy.networks, self.policy, self._qf1, self._qf2, self._vf, target]
 
     def to(self, device: str | torch.device | None = None) -> None:
         """Move all networks, by default to the device that `set_gpu_mode` chose."""
         holders: list[Any] = [self.core.policy, self.core.encoder]
-        self.core = moved(self.core, [self.policy, *self._q_networks, *holders], device)
+        self.core = moved(
+            self.core, [self.policy, self._qf1, self._qf2, self._vf, *holders], device
+        )
 
     def train(self, trainer: "Trainer") -> None:
         plan, n_tasks = self._plan, len(self._tasks)
@@ -314,6 +341,24 @@ class PEARL(TranslatedAlgorithm, MetaRLAlgorithm):
         plan = self._plan
         each = plan.num_steps_prior + plan.num_steps_posterior + plan.num_extra_rl_steps_posterior
         return plan.num_tasks_sample * each
+
+    @property
+    def _kl_weight_per_task(self) -> float:
+        return self.core.kl_weight / self.core.meta_batch_size
+
+    @_kl_weight_per_task.setter
+    def _kl_weight_per_task(self, value: float) -> None:
+        self.core.kl_weight = value * self.core.meta_batch_size
+
+    @property
+    def _tasks_per_step(self) -> int:
+        return self.core.meta_batch_size
+
+    @_tasks_per_step.setter
+    def _tasks_per_step(self, value: int) -> None:
+        weight = self._kl_weight_per_task
+        self.core.meta_batch_size = value
+        self._kl_weight_per_task = weight
 
     def _visit(
         self, sampler: MAMLSampler, place: int, n_prior: int, n_posterior: int, n_extra: int

@@ -1,7 +1,8 @@
 """Proximal policy optimisation."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
+from garage_lite.compat._attributes import Table
 from garage_lite.compat.torch.algos.vpg import ADAM_ON_MINIBATCHES, VPG
 from garage_lite.compat.torch.optimizers.optimizer_wrapper import OptimizerWrapper
 from garage_lite.core import EnvSpec
@@ -16,6 +17,10 @@ class PPO(VPG):
 
     By default each network takes 10 passes of Adam, at 2.5e-4 and on minibatches of 64 steps.
     """
+
+    _garage_attributes: ClassVar[Table] = {
+        "_lr_clip_range": "core.clip_range",
+    }
 
     _objective = "clipped_ratio"
     _default_solver = _default_value_solver = ADAM_ON_MINIBATCHES

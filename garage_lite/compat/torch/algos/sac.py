@@ -11,11 +11,14 @@ import torch
 from garage_lite import algos
 from garage_lite.algos import Loss, Minibatch
 from garage_lite.algos.off_policy.caps import CAPS
+from garage_lite.compat._algorithm import NETWORK, UNCALLED
+from garage_lite.compat._attributes import Table, refused
 from garage_lite.compat._dtypes import EpisodeBatch
 from garage_lite.compat._evaluation import Evaluation
 from garage_lite.compat._off_policy.actor_critic import ActorCritic
 from garage_lite.compat._off_policy.base import configure
 from garage_lite.compat._off_policy.minibatches import SAC_KEYS
+from garage_lite.compat._refusals import refuse
 from garage_lite.compat.replay_buffer._paths import rows_of
 from garage_lite.compat.replay_buffer.her_replay_buffer import HERReplayBuffer
 from garage_lite.compat.replay_buffer.path_buffer import PathBuffer, add_paths
@@ -51,11 +54,30 @@ class SAC(ActorCritic):
 
     core: algos.SAC
 
-    private_hooks = (
-        *("train_once", "optimize_policy", "_update_targets", "_evaluate_policy"),
-        *("_actor_objective", "_critic_objective", "_temperature_objective", "_get_log_alpha"),
-        *("_caps_regularization_objective", "_log_statistics"),
-    )
+    _garage_attributes: ClassVar[Table] = {
+        "_gradient_steps": "core.gradient_steps",
+        "_reward_scale": "core.reward_scale",
+        "_target_entropy": "core.target_entropy",
+        "_log_alpha": "_log_temperature",
+        "_policy_lr": "core.policy_lr",
+        "_qf_lr": "core.value_lr",
+        "_temporal_regularization_factor": "core.temporal_weight",
+        "_spatial_regularization_factor": "core.spatial_weight",
+        "_num_evaluation_episodes": "_evaluation.n_episodes",
+        "_use_deterministic_evaluation": "_evaluation.deterministic",
+        **refused("_qf1 _qf2", NETWORK),
+        **refused(
+            "train_once optimize_policy _update_targets _evaluate_policy _actor_objective "
+            "_critic_objective _temperature_objective _get_log_alpha "
+            "_caps_regularization_objective _log_statistics",
+            UNCALLED,
+        ),
+        **refused(
+            "_fixed_alpha _use_automatic_entropy_tuning _initial_log_entropy "
+            "_spatial_regularization_dist _target_qf1 _target_qf2 _optimizer _policy_optimizer "
+            "_qf1_optimizer _qf2_optimizer _alpha_optimizer"
+        ),
+    }
     _columns: ClassVar[Mapping[str, str]] = {"PolicyLoss": "Policy/Loss"}
 
     def __init__(
@@ -141,6 +163,23 @@ class SAC(ActorCritic):
     def to(self, device: torch.device | str | None = None) -> None:
         """Move the networks and the optimizers, by default to `global_device()`."""
         self.core = moved(self.core, [self.policy, self._qf1, self._qf2], device)
+
+    @property
+    def _log_temperature(self) -> torch.Tensor:
+        (variable,) = self.core.log_temperature.named_variables().values()
+        return variable
+
+    @_log_temperature.setter
+    def _log_temperature(self, value: torch.Tensor | float) -> None:
+        core, variable = self.core, self._log_temperature
+        values = torch.as_tensor(value).detach().cpu().float().numpy().ravel()
+        size = variable.numel() if core.learn_temperature or np.unique(values).size == 1 else 1
+        if values.size not in (1, size) or not np.isfinite(values).all():
+            advice = "Give one finite number, or one for each temperature that is learned."
+            refuse(self, "_log_alpha", value, advice)
+        if not core.learn_temperature:  # A resumed run starts again from this setting.
+            core.temperature = math.exp(values[0])
+        core.backend.assign(variable, np.resize(values, core.temperature_shape))
 
     def _core_class(self) -> Any:
         return algos.SAC

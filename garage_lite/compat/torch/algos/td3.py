@@ -1,11 +1,13 @@
 """Twin delayed DDPG."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
 from garage_lite import algos
+from garage_lite.compat._algorithm import NETWORK, UNCALLED
+from garage_lite.compat._attributes import Table, refused
 from garage_lite.compat._evaluation import Evaluation
 from garage_lite.compat._functions import _Default
 from garage_lite.compat._off_policy.actor_critic import ActorCritic, target_limits
@@ -36,10 +38,27 @@ class TD3(ActorCritic):
 
     core: algos.TD3
 
-    private_hooks = (
-        *("_train_once", "_optimize_policy", "_evaluate_policy"),
-        *("_update_network_parameters", "_log_statistics"),
-    )
+    _garage_attributes: ClassVar[Table] = {
+        "_reward_scaling": "core.reward_scale",
+        "_policy_noise": "core.target_noise_std",
+        "_policy_noise_clip": "core.target_noise_clip",
+        "_grad_steps_per_env_step": "core.gradient_steps",
+        "_update_actor_interval": "core.policy_delay",
+        "_num_evaluation_episodes": "_evaluation.n_episodes",
+        "_replay_buffer": "replay_buffer",
+        **refused("_qf_1 _qf_2", NETWORK),
+        **refused(
+            "_train_once _optimize_policy _evaluate_policy _update_network_parameters "
+            "_log_statistics _get_action",
+            UNCALLED,
+        ),
+        **refused(
+            "_max_action _action_dim _exploration_noise _clip_return _replay_buffer_size "
+            "_use_deterministic_evaluation _target_policy _target_qf_1 _target_qf_2 "
+            "_policy_optimizer _qf_optimizer_1 _qf_optimizer_2 _actor_loss _episode_policy_losses "
+            "_episode_qf_losses _epoch_ys _epoch_qs"
+        ),
+    }
 
     def __init__(
         self,

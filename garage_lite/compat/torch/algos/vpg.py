@@ -4,12 +4,24 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from garage_lite.algos.on_policy.episodic import EpisodicPolicyGradient, Objective
 from garage_lite.algos.on_policy.solvers import Descent, Solver
+from garage_lite.compat._algorithm import NETWORK, UNCALLED
+from garage_lite.compat._attributes import Refusal, Table, refused
 from garage_lite.compat._facade import core_of
-from garage_lite.compat._on_policy import OnPolicy, entropy_weights, loss_columns, record_columns
+from garage_lite.compat._on_policy import (
+    PolicyGradient,
+    entropy_weights,
+    loss_columns,
+    record_columns,
+)
 from garage_lite.compat._refusals import refuse
 from garage_lite.compat.torch._adapters import core_value_function
-from garage_lite.compat.torch.optimizers.optimizer_wrapper import OptimizerWrapper, solver_of
+from garage_lite.compat.torch.optimizers.optimizer_wrapper import (
+    OptimizerWrapper,
+    WrapperLink,
+    solver_of,
+)
 from garage_lite.core import EnvSpec
+from garage_lite.core import EpisodeBatch as CoreEpisodeBatch
 from garage_lite.core.settings import Count, check
 
 if TYPE_CHECKING:
@@ -19,8 +31,14 @@ if TYPE_CHECKING:
 #: What PPO and TRPO use in place of a missing `OptimizerWrapper`.
 ADAM_ON_MINIBATCHES = Descent(optimizer={"lr": 2.5e-4}, n_passes=10, minibatch_size=64)
 
+_WRAPPER = Refusal(
+    "exists only if the constructor was given that OptimizerWrapper, and cannot be replaced. To "
+    "change the rate, assign the lr of the wrapper's param_groups, or that of to_core().optimizer "
+    "or to_core().value_optimizer."
+)
 
-class VPG(OnPolicy):
+
+class VPG(PolicyGradient):
     """Raises the mean of log π(a|s) A. By default each network takes one Adam step a batch.
 
     Args:
@@ -29,11 +47,16 @@ class VPG(OnPolicy):
             and "max" adds it to the rewards.
     """
 
-    private_hooks = (
-        *("_train", "_train_policy", "_train_value_function", "_compute_objective"),
-        *("_compute_loss", "_compute_loss_with_adv", "_compute_advantage"),
-        *("_compute_kl_constraint", "_compute_policy_entropy"),
-    )
+    _garage_attributes: ClassVar[Table] = {
+        **refused("_policy_optimizer _vf_optimizer", _WRAPPER),
+        **refused("_value_function", NETWORK),
+        **refused(
+            "_train _train_policy _train_value_function _compute_objective _compute_loss "
+            "_compute_loss_with_adv _compute_advantage _compute_kl_constraint "
+            "_compute_policy_entropy",
+            UNCALLED,
+        ),
+    }
 
     _objective: ClassVar[Objective] = "log_prob"
     _default_solver: ClassVar[Solver] = Descent()
@@ -60,15 +83,20 @@ class VPG(OnPolicy):
     ) -> None:
         super().__init__(env_spec, policy, sampler, max_path_length)
         self._value_function = value_function
-        self._batches_per_epoch = check("num_train_per_epoch", num_train_per_epoch, Count)
+        self._n_samples = check("num_train_per_epoch", num_train_per_epoch, Count)
+        self._entropy_method, self._stop_entropy_gradient = entropy_method, stop_entropy_gradient
+        self._links: dict[str, WrapperLink] = {}  # By the name of the core's optimizer.
         solver, value_solver = self._default_solver, self._default_value_solver
         if policy_optimizer is not None:
             solver = solver_of(policy_optimizer, policy, "policy_optimizer")
+            self._policy_optimizer = policy_optimizer
+            self._links["optimizer"] = WrapperLink(policy_optimizer)
         if vf_optimizer is not None:
             chosen = solver_of(vf_optimizer, value_function, "vf_optimizer")
             if not isinstance(chosen, Descent):
                 refuse(self, "vf_optimizer", vf_optimizer, "Wrap a class of torch.optim in it.")
-            value_solver = chosen
+            value_solver, self._vf_optimizer = chosen, vf_optimizer
+            self._links["value_optimizer"] = WrapperLink(vf_optimizer)
         self.core = EpisodicPolicyGradient(
             env_spec,
             core_of(policy),
@@ -93,12 +121,17 @@ class VPG(OnPolicy):
         """Returns the mean return of the last batch."""
         mean_return = None
         for _ in trainer.step_epochs():
-            for _ in range(self._batches_per_epoch):
+            for _ in range(self._n_samples):
                 mean_return = self._iterate(trainer)
         return mean_return
 
     def steps_in_epoch(self, batch_size: int | None) -> int | None:
-        return batch_size and batch_size * self._batches_per_epoch
+        return batch_size and batch_size * self._n_samples
+
+    def _learn(self, episodes: CoreEpisodeBatch) -> None:
+        for name, link in self._links.items():
+            link.pass_changes_to(getattr(self.core, name))
+        super()._learn(episodes)
 
     def _record_update(self, metrics: dict[str, float]) -> None:
         super()._record_update(metrics)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -10,13 +10,16 @@ from torch.nn.utils import parameters_to_vector
 
 from garage_lite.algos.on_policy.solvers import NaturalStep
 from garage_lite.algos.trust_region import TrustRegion
+from garage_lite.compat._attributes import GarageAttributes, Refusal, Table, refused
 from garage_lite.compat._facade import Facade
 from garage_lite.compat._on_policy import natural_step
 from garage_lite.core import ConfigError, get_backend
 from garage_lite.core.settings import NonNegative, check
 
+_FIXED = Refusal("is fixed by the constructor, and to_core() shows it. Build a new optimizer.")
 
-class ConjugateGradientOptimizer(Facade):
+
+class ConjugateGradientOptimizer(GarageAttributes, Facade):
     """Takes a natural-gradient step with a line search, or asks `TRPO` for one.
 
     Args:
@@ -25,6 +28,14 @@ class ConjugateGradientOptimizer(Facade):
         hvp_reg_coeff: Added to the diagonal of the constraint's Hessian.
         accept_violation: With `max_backtracks=1`, take the step whatever it leads to.
     """
+
+    _garage_attributes: ClassVar[Table] = {
+        **refused(
+            "_max_constraint_value _cg_iters _max_backtracks _backtrack_ratio _hvp_reg_coeff "
+            "_accept_violation",
+            _FIXED,
+        ),
+    }
 
     def __init__(
         self,

@@ -13,11 +13,14 @@ from garage_lite.compat.torch._optimizer_settings import optimizer_settings
 from garage_lite.compat.torch.optimizers.conjugate_gradient_optimizer import (
     ConjugateGradientOptimizer,
 )
+from garage_lite.core import ConfigError, Optimizer
 from garage_lite.core.settings import Count, Natural, check
 
 
 class OptimizerWrapper:
     """The built-in algorithms read its settings. Your own can call its methods.
+
+    They follow the rate in `_optimizer.param_groups`, so torch's schedulers work.
 
     Args:
         optimizer: A class, or a pair of a class and a dict of its arguments.
@@ -34,14 +37,16 @@ class OptimizerWrapper:
     ) -> None:
         self._class, self._keywords = read_optimizer(optimizer)
         self._module = module
-        self._optimizer = self._class(module.parameters(), **self._keywords)
-        self._n_passes = check("max_optimization_epochs", max_optimization_epochs, Natural)
+        self._optimizer = self._first_optimizer = self._class(module.parameters(), **self._keywords)
+        self._max_optimization_epochs = check(
+            "max_optimization_epochs", max_optimization_epochs, Natural
+        )
         self._minibatch_size = check("minibatch_size", minibatch_size, Count | None)
 
     def get_minibatch(self, *inputs: Any) -> Iterator[list[Any]]:
         """For each step of each pass, the same randomly chosen rows of every input."""
         size = self._minibatch_size
-        for _ in range(self._n_passes):
+        for _ in range(self._max_optimization_epochs):
             if size is None:
                 yield list(inputs)
                 continue
@@ -56,6 +61,40 @@ class OptimizerWrapper:
         self._optimizer.step(**closure)
 
 
+class WrapperLink:
+    """Keeps the core's optimizer in step with the wrapper that it was built from."""
+
+    def __init__(self, wrapper: OptimizerWrapper) -> None:
+        self._wrapper = wrapper
+        first = wrapper._first_optimizer
+        self._obeyed = self._settings() | {"_optimizer": first}
+        if isinstance(first, torch.optim.Optimizer):
+            self._obeyed |= {**first.defaults, "number of param_groups": 1}
+
+    def pass_changes_to(self, optimizer: Optimizer | None) -> None:
+        """Obey a new rate, and refuse any other change."""
+        for name, value in self._settings().items():
+            if value == self._obeyed.get(name):
+                continue
+            if name != "lr" or optimizer is None or not optimizer.follows_lr:
+                raise ConfigError(
+                    f"An OptimizerWrapper's {name} was changed, which a built-in algorithm cannot "
+                    "follow. Build the wrapper with that setting, and a new algorithm with it."
+                )
+            optimizer.lr = self._obeyed[name] = float(value)
+        # Or torch's schedulers would warn that the optimizer has never taken a step.
+        self._wrapper._optimizer._opt_called = True
+
+    def _settings(self) -> dict[str, Any]:
+        names = "_optimizer", "_max_optimization_epochs", "_minibatch_size"
+        found = {name: getattr(self._wrapper, name) for name in names}
+        if isinstance(optimizer := self._wrapper._optimizer, torch.optim.Optimizer):
+            groups = optimizer.param_groups
+            found["number of param_groups"] = len(groups)
+            found |= {name: groups[0][name] for name in optimizer.defaults if name in groups[0]}
+        return found
+
+
 def solver_of(wrapper: OptimizerWrapper, module: object, argument: str) -> Descent | NaturalStep:
     """What the wrapper stands for, as the algorithm's argument that trains this module."""
     if type(wrapper) is not OptimizerWrapper:
@@ -65,9 +104,12 @@ def solver_of(wrapper: OptimizerWrapper, module: object, argument: str) -> Desce
         )
         refuse("An algorithm", argument, wrapper, advice)
     if wrapper._module is not module:
-        advice = f"It wraps another module: build it on the algorithm's {type(module).__name__}."
-        refuse("An algorithm", argument, wrapper, advice)
-    n_passes, size = wrapper._n_passes, wrapper._minibatch_size
+        network = argument.removesuffix("_optimizer").replace("vf", "value function")
+        raise ConfigError(
+            f"{argument} wraps another module than the algorithm's {network}. Build it on the "
+            f"whole {network}. To train only a part, call requires_grad_(False) on the rest."
+        )
+    n_passes, size = wrapper._max_optimization_epochs, wrapper._minibatch_size
     if not isinstance(wrapper._optimizer, ConjugateGradientOptimizer):
         settings = optimizer_settings(wrapper._class, **wrapper._keywords)
         return Descent(optimizer=settings, n_passes=n_passes, minibatch_size=size)
