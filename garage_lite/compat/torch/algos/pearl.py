@@ -344,7 +344,7 @@ class PEARL(TranslatedAlgorithm, MetaRLAlgorithm):
 
     @property
     def _kl_weight_per_task(self) -> float:
-        return self.core.kl_weight / self.core.meta_batch_size
+        return self.core.scheduled("kl_weight") / self.core.meta_batch_size
 
     @_kl_weight_per_task.setter
     def _kl_weight_per_task(self, value: float) -> None:
