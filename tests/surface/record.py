@@ -91,7 +91,13 @@ def shared_bases(values, package):
     """The private classes that give methods to several public ones, so that each is listed once."""
     public = {value for value in values if inspect.isclass(value)}
     # By name, so that it does not matter how many back ends are loaded.
-    pairs = {(base, cls.__name__) for cls in public for base in own_bases(cls, package)}
+    pairs = {
+        (base, cls.__name__)
+        for cls in public
+        for base in own_bases(cls, package)
+        # The frameworks' classes in compat have no namesakes, so they count only for their own.
+        if ".compat." not in cls.__module__ or part_of(cls.__module__) == part_of(base.__module__)
+    }
     counts = collections.Counter(base for base, _ in pairs)
     return {
         f"{base.__module__}.~{base.__name__}": base
