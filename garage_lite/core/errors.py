@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import operator
 import re
 import sys
 import warnings
@@ -65,9 +66,15 @@ def look_alike(name: str, known: Iterable[str]) -> str | None:
     swapped = [choice for choice in choices if sorted(choice) == sorted(typed)]
     as_long = [choice for choice in choices if abs(len(choice) - len(typed)) <= 2]
     close = difflib.get_close_matches(typed, as_long, cutoff=_LEAST_LIKENESS)
+    # In a short name, one wrong letter is already too large a share for that.
+    close = close or [choice for choice in choices if _has_one_wrong_letter(typed, choice)]
     longer = [choice for choice in choices if len(typed) >= 4 and typed in choice]
     nearest = difflib.get_close_matches(typed, swapped or close or longer, n=1, cutoff=0)
     return choices[nearest[0]] if nearest else None
+
+
+def _has_one_wrong_letter(typed: str, choice: str) -> bool:
+    return 3 <= len(typed) == len(choice) and sum(map(operator.ne, typed, choice)) == 1
 
 
 def _letters(name: str) -> str:

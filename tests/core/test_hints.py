@@ -101,6 +101,7 @@ def test_a_weak_look_alike_is_not_suggested(name):
 
 def test_a_value_gets_a_close_spelling_or_only_the_choices():
     assert "Did you mean 'tanh'?" in unknown_name("activation", "than", ["relu", "tanh"])
+    assert "Did you mean 'relu'?" in unknown_name("activation", "rely", ["relu", "tanh"])
     assert unknown_name("activation", "swish", ["relu", "tanh"]) == (
         "Unknown activation 'swish'. Choose from: relu, tanh."
     )
