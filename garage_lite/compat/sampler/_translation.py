@@ -51,7 +51,10 @@ class AllAtOnce:
 
 def acts_in_core(agent: Any) -> bool:
     """Whether a core sampler can act for any number of envs without calling the agent's code."""
-    policy = split_exploration(agent)[0]
+    return _is_built_in(split_exploration(agent)[0])
+
+
+def _is_built_in(policy: object) -> bool:
     return isinstance(policy, Policy) and policy.has_built_in_forward
 
 
@@ -74,9 +77,9 @@ def collect_fragments(sampler: Sampler, agent: Any, n_steps: int, longest: int) 
 
 
 def _actor_and_exploration(agent: Any, is_batched: bool) -> tuple[Any, Exploration | None]:
-    if acts_in_core(agent):
-        return split_exploration(agent)
-    exploration = split_exploration(agent)[1]
+    policy, exploration = split_exploration(agent)
+    if _is_built_in(policy):
+        return policy, exploration
     acting = agent if exploration is None else agent.policy
     return AllAtOnce(acting) if is_batched else OneAtATime(acting), exploration
 
