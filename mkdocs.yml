@@ -60,6 +60,7 @@ nav:
       - task-embeddings.md
       - meta.md
       - multiagent.md
+      - search.md
   - Reference:
       - benchmarks.md
       - limits.md

@@ -5,12 +5,12 @@ import itertools
 
 import numpy as np
 
-from garage_lite.multiagent import Agent, KuhnPoker, MixtureAgent
+from garage_lite.multiagent import GameAgent, KuhnPoker, MixtureAgent
 
 LINES = [(0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6)]
 
 
-class PerfectTicTacToe(Agent):
+class PerfectTicTacToe(GameAgent):
     """Takes any of the moves that minimax values most, so that its games differ."""
 
     def act_batch(self, turns):

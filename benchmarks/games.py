@@ -17,7 +17,7 @@ from garage_lite.cli.values import parse_assignments
 from garage_lite.multiagent import (
     MCTSAgent,
     NeuralNetAgent,
-    RandomAgent,
+    RandomGameAgent,
     compute_nash_averaging,
     compute_winrate_matrix_metagame,
     generate_task,
@@ -128,7 +128,7 @@ def search(options):
     }
     rates = {name: [] for name in searches}
     for seed in range(7):
-        moves = [step.action for step in task.run_episode([RandomAgent(task)] * 2, seed=seed)]
+        moves = [step.action for step in task.run_episode([RandomGameAgent(task)] * 2, seed=seed)]
         game, state = task.env, rules.new_initial_state()
         game.reset()
         totals = {name: np.zeros(2) for name in searches}

@@ -7,7 +7,7 @@ task = multiagent.generate_task("TicTacToe-v0")
 players = {
     "learned": multiagent.load_agent(runner.folder),
     "search": multiagent.MCTSAgent(task, budget=50),
-    "random": multiagent.RandomAgent(task),
+    "random": multiagent.RandomGameAgent(task),
 }
 winrates = multiagent.compute_winrate_matrix_metagame(list(players.values()), 20, task)
 for name, rating in zip(players, multiagent.compute_elo_ratings(winrates), strict=True):

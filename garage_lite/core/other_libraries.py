@@ -369,11 +369,11 @@ _PROMP = Library(
 
 _REGYM = Library(
     classes=(
-        Row("build_PPO_Agent", "multiagent.PPOAgent"),
-        Row("build_DQN_Agent", "multiagent.DQNAgent"),
+        Row("build_PPO_Agent", "multiagent.PPOGameAgent"),
+        Row("build_DQN_Agent", "multiagent.DQNGameAgent"),
         Row("build_MCTS_Agent", "multiagent.MCTSAgent"),
         Row("build_ExpertIteration_Agent", "multiagent.ExpertIterationAgent"),
-        Row("build_Random_Agent", "multiagent.RandomAgent"),
+        Row("build_Random_Agent", "multiagent.RandomGameAgent"),
         Row("self_play_training", "multiagent.train_self_play"),
     ),
     settings=(

@@ -1,16 +1,29 @@
 """Games, agents that play and learn them, tree search, self-play, and ranking a population."""
 
-from garage_lite.multiagent.agents.agent import Agent, Turn
+from garage_lite.multiagent.agents.agent import GameAgent, Turn
 from garage_lite.multiagent.agents.expert_iteration import ExpertIterationAgent
 from garage_lite.multiagent.agents.files import load_agent, load_population_from_path, save_agent
-from garage_lite.multiagent.agents.learners import AlgorithmAgent, DQNAgent, PPOAgent, StepwiseAgent
+from garage_lite.multiagent.agents.learners import (
+    AlgorithmGameAgent,
+    DQNGameAgent,
+    PPOGameAgent,
+    StepwiseAgent,
+)
 from garage_lite.multiagent.agents.mcts import MCTSAgent
 from garage_lite.multiagent.agents.neural import NeuralNetAgent
 from garage_lite.multiagent.agents.simple import (
     DeterministicAgent,
     HumanAgent,
     MixtureAgent,
+    RandomGameAgent,
+)
+from garage_lite.multiagent.former_names import (
+    Agent,
+    AlgorithmAgent,
+    DQNAgent,
+    PPOAgent,
     RandomAgent,
+    Trajectory,
 )
 from garage_lite.multiagent.games.boards import ConnectFour, TicTacToe
 from garage_lite.multiagent.games.frame_stack import FrameStack
@@ -39,14 +52,13 @@ from garage_lite.multiagent.selfplay.schemes import (
 )
 from garage_lite.multiagent.selfplay.training import SelfPlay
 from garage_lite.multiagent.task import Task, generate_task
-from garage_lite.multiagent.trajectory import Timestep, Trajectory, Transition
+from garage_lite.multiagent.trajectory import GameRecord, Timestep, Transition
 
 __all__ = [
     "PSRO",
-    "Agent",
-    "AlgorithmAgent",
+    "AlgorithmGameAgent",
     "ConnectFour",
-    "DQNAgent",
+    "DQNGameAgent",
     "DeltaLimitUniformSelfPlay",
     "DeltaUniformSelfPlay",
     "DeterministicAgent",
@@ -55,6 +67,8 @@ __all__ = [
     "FixedOpponent",
     "FrameStack",
     "Game",
+    "GameAgent",
+    "GameRecord",
     "GameSampler",
     "HumanAgent",
     "IllegalMoveError",
@@ -64,8 +78,8 @@ __all__ = [
     "NaiveSelfPlay",
     "NeuralNetAgent",
     "Node",
-    "PPOAgent",
-    "RandomAgent",
+    "PPOGameAgent",
+    "RandomGameAgent",
     "RockPaperScissors",
     "Scheme",
     "SelfPlay",
@@ -73,7 +87,6 @@ __all__ = [
     "Task",
     "TicTacToe",
     "Timestep",
-    "Trajectory",
     "Transition",
     "Turn",
     "benchmark_agents_on_tasks",
@@ -89,3 +102,5 @@ __all__ = [
     "save_agent",
     "train_self_play",
 ]
+# Stored files name their classes by these, and only what is listed is looked up.
+__all__ += ["Agent", "AlgorithmAgent", "DQNAgent", "PPOAgent", "RandomAgent", "Trajectory"]

@@ -13,12 +13,12 @@ from garage_lite.core import EnvError, NonFiniteError, tree
 from garage_lite.core.seeding import draw_seed
 from garage_lite.envs.observation_check import ObservationCheck
 from garage_lite.envs.protocol import copy_action
-from garage_lite.multiagent.agents.agent import Agent, Turn, name_of
+from garage_lite.multiagent.agents.agent import GameAgent, Turn, name_of
 from garage_lite.multiagent.agents.simple import ask
 from garage_lite.multiagent.games import legal_moves
 from garage_lite.multiagent.games.game import EnvType, Game, IllegalMoveError
 from garage_lite.multiagent.search.workers import SearchWorkers
-from garage_lite.multiagent.trajectory import Timestep, Trajectory
+from garage_lite.multiagent.trajectory import GameRecord, Timestep
 
 
 class GameObservationCheck:
@@ -51,10 +51,10 @@ class Table:
     def __init__(
         self,
         game: Game,
-        agents: Sequence[Agent],
+        agents: Sequence[GameAgent],
         seed: int,
         check: GameObservationCheck,
-        learners: Sequence[Agent] = (),
+        learners: Sequence[GameAgent] = (),
         watch: Callable[[Game], None] | None = None,
     ) -> None:
         self.game, self.agents, self._watch = game, agents, watch
@@ -62,7 +62,7 @@ class Table:
         self._is_discrete = isinstance(self._space, spaces.Discrete)
         self.learns = [any(agent is learner for learner in learners) for agent in agents]
         is_simultaneous = game.env_type is EnvType.MULTIAGENT_SIMULTANEOUS_ACTION
-        self.trajectory = Trajectory(game.num_agents, is_simultaneous=is_simultaneous)
+        self.trajectory = GameRecord(game.num_agents, is_simultaneous=is_simultaneous)
         self._rng = np.random.default_rng(seed)
         self._memories: list[dict[str, Any]] = [{} for _ in agents]
         self._n_moves = [0] * len(agents)
@@ -169,7 +169,7 @@ class Table:
         return f"At step {len(self.trajectory) + 1} of {self.game.name}"
 
 
-def play(tables: Sequence[Table], workers: SearchWorkers | None = None) -> list[Trajectory]:
+def play(tables: Sequence[Table], workers: SearchWorkers | None = None) -> list[GameRecord]:
     """Play every game to its end, and only then let the learners learn.
 
     So no game is played by two versions of an agent, and short games are not favoured.
@@ -179,7 +179,7 @@ def play(tables: Sequence[Table], workers: SearchWorkers | None = None) -> list[
         actions = iter(ask(agents, [turn for _, turns in waiting for turn in turns]))
         for table, turns in waiting:
             table.move(turns, [next(actions) for _ in turns])
-    lessons: dict[int, tuple[Agent, list[Any]]] = {}
+    lessons: dict[int, tuple[GameAgent, list[Any]]] = {}
     for table in tables:
         for seat, agent in enumerate(table.agents):
             if table.learns[seat] and (episode := table.trajectory.transitions(seat)):

@@ -24,7 +24,7 @@ from garage_lite.core.errors import unknown_name
 from garage_lite.core.hints import explains_keywords
 from garage_lite.core.settings import Natural, check
 from garage_lite.multiagent.agents import views
-from garage_lite.multiagent.agents.agent import Agent
+from garage_lite.multiagent.agents.agent import GameAgent
 from garage_lite.multiagent.agents.seating import as_agents
 from garage_lite.multiagent.games import drawing, registry
 from garage_lite.multiagent.games.adapters import as_game, declaring
@@ -33,7 +33,7 @@ from garage_lite.multiagent.games.legal_moves import Legal
 from garage_lite.multiagent.search.workers import SearchWorkers, count_or_cores
 from garage_lite.multiagent.selfplay.sampler import GameSampler
 from garage_lite.multiagent.table import GameObservationCheck, Table, play
-from garage_lite.multiagent.trajectory import Trajectory
+from garage_lite.multiagent.trajectory import GameRecord
 from garage_lite.sampler import Sampler
 from garage_lite.sampler.choice import NeedsOwnSampler
 from garage_lite.sampler.env_source import is_recipe
@@ -140,7 +140,7 @@ class Task(Configurable, NeedsOwnSampler):
         save_gif: bool | str | os.PathLike[str] = False,
         *,
         seed: int | None = None,
-    ) -> Trajectory:
+    ) -> GameRecord:
         """Play one game in `env`, with an agent for each seat.
 
         Args:
@@ -178,7 +178,7 @@ class Task(Configurable, NeedsOwnSampler):
         *,
         n_workers: int | None = None,
         seed: int | None = None,
-    ) -> list[Trajectory]:
+    ) -> list[GameRecord]:
         """Play exactly so many whole games. The other arguments are those of `run_episode`.
 
         Args:
@@ -200,7 +200,7 @@ class Task(Configurable, NeedsOwnSampler):
         learners: Sequence[Any] = (),
         n_workers: int | None = None,
         seed: int | None = None,
-    ) -> list[Trajectory]:
+    ) -> list[GameRecord]:
         """As `run_episodes`, with a list of agents for each game. Only `learners` learn."""
         for lineup in lineups:
             self._check_seats(lineup)
@@ -260,7 +260,7 @@ class Task(Configurable, NeedsOwnSampler):
         listed = (game.legal_actions(seat) for seat in game.players)
         return next((legal for legal in listed if legal is not None), None)
 
-    def _seated(self, agents: Sequence[Any], training: bool) -> list[Agent]:
+    def _seated(self, agents: Sequence[Any], training: bool) -> list[GameAgent]:
         check("training", training, bool)
         self._check_seats(agents)
         return as_agents(agents, self)

@@ -51,7 +51,7 @@ class Transition(NamedTuple):
     info: dict[str, Any]
 
 
-class Trajectory(list[Timestep]):
+class GameRecord(list[Timestep]):
     """A whole game.
 
     Attributes:
@@ -66,7 +66,7 @@ class Trajectory(list[Timestep]):
         self.frames: list[np.ndarray] = []
 
     def __repr__(self) -> str:
-        return f"Trajectory(steps={len(self)}, returns={self.returns.tolist()})"
+        return f"GameRecord(steps={len(self)}, returns={self.returns.tolist()})"
 
     @property
     def returns(self) -> np.ndarray:

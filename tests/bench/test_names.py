@@ -18,7 +18,7 @@ from garage_lite.bench.folder import BenchFolder
 from garage_lite.bench.jobs import Job, Result
 from garage_lite.cli.app import app
 from garage_lite.experiment.curves import Curve
-from garage_lite.multiagent import RandomAgent, generate_task, plot_winrate_matrix
+from garage_lite.multiagent import RandomGameAgent, generate_task, plot_winrate_matrix
 from garage_lite.multiagent.ranking.tournament import hold_tournament
 
 matplotlib = pytest.importorskip("matplotlib")
@@ -105,7 +105,7 @@ def test_plots_draw_each_name_as_it_is(tmp_path):
 def test_a_tournament_writes_no_formula_and_no_name_twice(tmp_path):
     names = ["=1+1", "a,\n$b^$", "x", "x", "x (2)"]
     with generate_task("TicTacToe-v0") as task:
-        agents = [RandomAgent(name=name) for name in names]
+        agents = [RandomGameAgent(name=name) for name in names]
         hold_tournament(task, agents, 2, tmp_path, n_workers=1)
     with (tmp_path / "winrates.csv").open(newline="", encoding="utf-8") as file:
         header, *rows = csv.reader(file)

@@ -14,7 +14,7 @@ from garage_lite.experiment import ExperimentContext, LocalRunner
 from garage_lite.multiagent import (
     ExpertIterationAgent,
     NeuralNetAgent,
-    PPOAgent,
+    PPOGameAgent,
     SelfPlay,
     generate_task,
     load_agent,
@@ -135,7 +135,7 @@ def test_an_agents_file_and_pickle_open_without_a_gpu(gpu, tmp_path):
 
 
 PLAYERS = {
-    "ppo": (PPOAgent, {"batch_size": 8, "update_epochs": 1}),
+    "ppo": (PPOGameAgent, {"batch_size": 8, "update_epochs": 1}),
     "exit": (ExpertIterationAgent, {"budget": 2, "replay_ratio": 1.0}),
 }
 

@@ -11,7 +11,7 @@ from garage_lite.core import ConfigError
 from garage_lite.core.backend import backend_module
 from garage_lite.envs import GymEnv
 from garage_lite.experiment import LocalRunner, tabular
-from garage_lite.multiagent import NaiveSelfPlay, RandomAgent, SelfPlay, generate_task
+from garage_lite.multiagent import NaiveSelfPlay, RandomGameAgent, SelfPlay, generate_task
 from garage_lite.np.policies import CategoricalMLPPolicy, UniformRandomPolicy
 from tests.experiment.helpers import (
     Crash,
@@ -189,7 +189,7 @@ def test_evolution_steps_up_to_the_target(tmp_path):
     check_epochs_follow_the_plan(tmp_path, 200, overshoot=50)
 
 
-class Watching(RandomAgent):
+class Watching(RandomGameAgent):
     def take_metrics(self):
         return {"Progress": self.progress}
 

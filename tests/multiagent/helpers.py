@@ -3,7 +3,7 @@
 import numpy as np
 
 from garage_lite import spaces
-from garage_lite.multiagent import Agent, EnvType, Game, RandomAgent
+from garage_lite.multiagent import EnvType, Game, GameAgent, RandomGameAgent
 
 SMALL_PPO = {"hidden_sizes": (8,), "batch_size": 64, "minibatch_size": 32, "update_epochs": 1}
 SMALL = {
@@ -73,7 +73,7 @@ class LateGuess(Guess):
         return super().step(action)
 
 
-class Recorder(Agent):
+class Recorder(GameAgent):
     """Takes the first legal move, and keeps all that it is given."""
 
     def __init__(self, name=None):
@@ -99,4 +99,4 @@ def moves_of(trajectories):
 
 
 def random_games(task, count, **options):
-    return task.run_episodes([RandomAgent(task)] * task.num_agents, count, **options)
+    return task.run_episodes([RandomGameAgent(task)] * task.num_agents, count, **options)

@@ -10,17 +10,17 @@ from garage_lite import agents as stepwise
 from garage_lite.core import ConfigError, StorageError, tree
 from garage_lite.experiment import save_policy
 from garage_lite.multiagent import (
-    Agent,
     DeterministicAgent,
-    DQNAgent,
+    DQNGameAgent,
     ExpertIterationAgent,
     FrameStack,
+    GameAgent,
     HumanAgent,
     MCTSAgent,
     MixtureAgent,
     NeuralNetAgent,
-    PPOAgent,
-    RandomAgent,
+    PPOGameAgent,
+    RandomGameAgent,
     TicTacToe,
     generate_task,
     load_agent,
@@ -30,7 +30,7 @@ from garage_lite.multiagent import (
 from garage_lite.np import policies, q_functions
 from tests.multiagent.helpers import SMALL, Recorder, Relay, moves_of
 
-LEARNERS = {"ppo": PPOAgent, "dqn": DQNAgent, "exit": ExpertIterationAgent}
+LEARNERS = {"ppo": PPOGameAgent, "dqn": DQNGameAgent, "exit": ExpertIterationAgent}
 
 
 @pytest.fixture
@@ -70,13 +70,13 @@ def test_a_human_is_asked_again_after_a_bad_move(task, monkeypatch, capsys):
 
 
 def test_a_subclass_of_a_built_in_agent_acts_by_its_own_act(task):
-    class Centrist(RandomAgent):
+    class Centrist(RandomGameAgent):
         def act(self, observation, legal_actions):
             return 4 if 4 in legal_actions else super().act(observation, legal_actions)
 
     assert {moves[0] for moves in games_of(Centrist(task).freeze(), task)} == {4}
     with pytest.raises(NotImplementedError, match="needs the method act"):
-        games_of(Agent(), task)
+        games_of(GameAgent(), task)
 
 
 def greedy(spec):
@@ -117,7 +117,7 @@ def test_a_recurrent_policy_has_a_memory_for_each_seat_of_each_game():
     task = generate_task("Connect4-v0")
     policy = policies.CategoricalGRUPolicy(task.spec, output_w_init="orthogonal")
     agent = NeuralNetAgent(task, policy, deterministic=True)
-    games = task.run_episodes([agent, RandomAgent(task)], 4, 3)
+    games = task.run_episodes([agent, RandomGameAgent(task)], 4, 3)
     for game, seat in [*((game, 0) for game in games), (task.run_episode([agent] * 2), 1)]:
         policy.reset()
         for move in game.transitions(seat):
@@ -153,7 +153,7 @@ def test_dqn_stores_each_players_own_next_turn_and_bootstraps_after_a_time_limit
 
 @pytest.mark.torch
 def test_ppo_learns_only_from_games_of_its_present_policy(task):
-    agent = PPOAgent(task, **SMALL["ppo"])
+    agent = PPOGameAgent(task, **SMALL["ppo"])
     games = task.run_episodes([agent, agent], 20, 20, training=True)
     assert sum(map(len, games)) // 64 == 2
     assert (agent.take_metrics()["GradientSteps"], len(agent.agent.buffer)) == (4, 0)
@@ -163,7 +163,7 @@ def test_ppo_learns_only_from_games_of_its_present_policy(task):
 def test_ppo_finds_the_best_response_in_kuhn_poker_from_both_seats(backend_name, action, best):
     task = generate_task("KuhnPoker-v0")
     settings = {"lr": 3e-3, "batch_size": 256, "minibatch_size": 128, "hidden_sizes": (32,)}
-    agent = PPOAgent(task, backend=backend_name, **settings)
+    agent = PPOGameAgent(task, backend=backend_name, **settings)
     opponent = DeterministicAgent(task, action)
     task.run_lineups([[agent, opponent], [opponent, agent]] * 3000, num_envs=64, learners=[agent])
     assert kuhn_returns(agent, action) == pytest.approx((best, best), abs=0.05)
@@ -171,10 +171,10 @@ def test_ppo_finds_the_best_response_in_kuhn_poker_from_both_seats(backend_name,
 
 @pytest.mark.torch
 def test_dqn_learns_to_beat_random_play_and_explores_only_in_training(task):
-    agent = DQNAgent(
+    agent = DQNGameAgent(
         task, steps=4000, lr=2e-3, train_every=12, min_buffer_size=200, hidden_sizes=(64,)
     )
-    seated = [agent, RandomAgent(task)]
+    seated = [agent, RandomGameAgent(task)]
     assert len({game[0].action for game in task.run_episodes(seated, 1200, 32, True)}) == 9
     games = task.run_episodes(seated, 200, 200)
     assert len({game[0].action for game in games}) == 1
@@ -220,9 +220,9 @@ def test_expert_iteration_also_stores_the_mirror_image_of_every_frame():
 def test_frozen_agents_open_from_their_files_without_running_code(task, tmp_path):
     policy = policies.CategoricalMLPPolicy(task.spec, output_w_init="orthogonal")
     agents = [
-        RandomAgent(task, name="Chance"),
+        RandomGameAgent(task, name="Chance"),
         MCTSAgent(task, budget=5, policy=policy),
-        MixtureAgent(task, [NeuralNetAgent(task, policy), RandomAgent(task)], [2, 1]),
+        MixtureAgent(task, [NeuralNetAgent(task, policy), RandomGameAgent(task)], [2, 1]),
     ]
     for number, agent in zip((1, 2, 10), agents, strict=True):
         save_agent(agent, tmp_path / f"player{number}.safetensors")
@@ -267,7 +267,9 @@ def test_bad_input_is_named(task, call, message):
 @pytest.mark.torch
 def test_a_saved_mixture_with_a_learner_in_it_opens_and_plays_alike(tmp_path):
     task = generate_task("TicTacToe-v0")
-    mixture = MixtureAgent(task, [PPOAgent(task, **SMALL["ppo"]), RandomAgent(task)], [3, 1])
+    mixture = MixtureAgent(
+        task, [PPOGameAgent(task, **SMALL["ppo"]), RandomGameAgent(task)], [3, 1]
+    )
     save_agent(mixture, tmp_path / "mixture.safetensors")
     opened = load_agent(tmp_path / "mixture.safetensors")
     found, expected = (task.run_episodes([agent] * 2, 8, seed=1) for agent in (opened, mixture))

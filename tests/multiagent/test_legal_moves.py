@@ -13,8 +13,8 @@ from garage_lite.multiagent import (
     HumanAgent,
     IllegalMoveError,
     NeuralNetAgent,
-    PPOAgent,
-    RandomAgent,
+    PPOGameAgent,
+    RandomGameAgent,
     Task,
     generate_task,
 )
@@ -99,7 +99,7 @@ def test_agents_take_every_legal_action_and_no_other(case, place, wrappers):
     actions, masks, allowed = CASES[case]
     task = generate_task(Alternating(actions, masks, place), wrappers=wrappers)
     assert task.spec.observation_space["action_mask"].shape == (len(masks[0]),)
-    assert played(task, RandomAgent(task)) == allowed
+    assert played(task, RandomGameAgent(task)) == allowed
     for spec in (task.spec, EnvSpec(task.env.observation_space, actions)):
         assert played(task, NeuralNetAgent(task, CategoricalMLPPolicy(spec))) == allowed
 
@@ -109,7 +109,7 @@ def test_a_learner_obeys_the_mask(backend_name, case):
     actions, masks, allowed = CASES[case]
     task = generate_task(Alternating(actions, masks))
     settings = {"batch_size": 16, "hidden_sizes": [4], "update_epochs": 1, "compile": False}
-    agent = PPOAgent(task, backend=backend_name, **settings)
+    agent = PPOGameAgent(task, backend=backend_name, **settings)
     assert played(task, agent, training=True) == allowed
     assert agent.has_updated()
     assert np.isfinite(agent.policy.get_param_values()).all()
@@ -124,7 +124,7 @@ def test_a_task_that_an_older_run_stored_keeps_its_spec():
 
 def test_a_game_lists_the_legal_values_of_each_entry(monkeypatch):
     task = generate_task(Listed(MultiDiscrete([2, 3]), [[1], [0, 2]]))
-    assert played(task, RandomAgent(task)) == [{(1, 0), (1, 2)}] * 2
+    assert played(task, RandomGameAgent(task)) == [{(1, 0), (1, 2)}] * 2
     with pytest.raises(IllegalMoveError, match=r"entries are \[\[1\], \[0, 2\]\]"):
         task.run_episode([DeterministicAgent(task, [1, 1])] * 2)
     typed = iter(["1 1", "1 2", "1 0"])
@@ -159,4 +159,4 @@ def test_a_games_own_observed_mask_gives_its_legal_moves():
 )
 def test_what_cannot_be_obeyed_is_refused(env, error, cause):
     with pytest.raises(error, match=cause):
-        generate_task(env).run_episode([RandomAgent()] * 2)
+        generate_task(env).run_episode([RandomGameAgent()] * 2)

@@ -15,7 +15,7 @@ from garage_lite.multiagent import (
     FrameStack,
     IllegalMoveError,
     MCTSAgent,
-    RandomAgent,
+    RandomGameAgent,
     generate_task,
 )
 
@@ -116,14 +116,14 @@ def test_each_players_frames_are_stacked(wrapper):
 
 def test_a_search_finds_the_winning_move():
     task = generate_task(Nim, SEQUENTIAL, perfect_information=True)
-    game = task.run_episode([MCTSAgent(task, budget=200), RandomAgent(task)], seed=0)
+    game = task.run_episode([MCTSAgent(task, budget=200), RandomGameAgent(task)], seed=0)
     assert (game[0].action, game.winner) == (2, 0)
 
 
 def test_mistakes_are_named():
     task = generate_task(type("Paying", (Bids,), {"step": lambda *_: ((0, 0, 0), [1] * 3, 0, {})}))
     with pytest.raises(EnvError, match="pass a multi-agent env_type"):
-        task.run_episode([RandomAgent(task)])
+        task.run_episode([RandomGameAgent(task)])
     with pytest.raises(ConfigError, match="Every seat needs the same spaces"):
         generate_task("Blackjack-v1", SEQUENTIAL)
     task = generate_task(Nim, SEQUENTIAL, order=[0, 2])

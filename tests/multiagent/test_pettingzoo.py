@@ -11,7 +11,7 @@ from garage_lite.multiagent import (
     EnvType,
     FrameStack,
     MCTSAgent,
-    RandomAgent,
+    RandomGameAgent,
     generate_task,
 )
 from tests.multiagent.helpers import after, moves_of, random_games
@@ -45,7 +45,7 @@ def test_its_rock_paper_scissors_runs_through_either_api(env_type):
 
 def test_a_search_keeps_the_state_that_a_copy_of_its_envs_would_lose():
     task = generate_task("pettingzoo/classic/tictactoe-v3")
-    assert task.run_episode([RandomAgent(task)] * 2, render_mode="rgb").frames[0].shape[2] == 3
+    assert task.run_episode([RandomGameAgent(task)] * 2, render_mode="rgb").frames[0].shape[2] == 3
     game = after(task.env, 0, 3, 1, 4)
     before, root = game.observe(0), MCTSAgent(task, budget=30).search(game)
     assert (root.actions, root.values[0]) == ((2, 5, 6, 7, 8), 1)
@@ -60,7 +60,7 @@ def test_a_search_refuses_the_turn_based_form_which_holds_the_first_players_move
     with pytest.raises(ConfigError, match="might see what its player cannot"):
         MCTSAgent(generate_task("pettingzoo/classic/rps-v2", SEQUENTIAL))
     task = generate_task("pettingzoo/classic/rps-v2", SIMULTANEOUS, max_cycles=2)
-    assert len(task.run_episode([MCTSAgent(task, budget=5), RandomAgent(task)])) == 2
+    assert len(task.run_episode([MCTSAgent(task, budget=5), RandomGameAgent(task)])) == 2
 
 
 class Race(pettingzoo.ParallelEnv):

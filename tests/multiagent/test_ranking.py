@@ -9,10 +9,10 @@ from scipy import optimize, special, stats
 
 from garage_lite.core import ConfigError
 from garage_lite.multiagent import (
-    Agent,
     DeterministicAgent,
+    GameAgent,
     MCTSAgent,
-    RandomAgent,
+    RandomGameAgent,
     benchmark_agents_on_tasks,
     compute_elo_ratings,
     compute_nash_averaging,
@@ -145,7 +145,7 @@ def test_random_opening_moves_come_before_the_agents_own():
 
 def test_confidence_intervals_are_wilsons():
     task = generate_task("KuhnPoker-v0")
-    population = [DeterministicAgent(task, 1), DeterministicAgent(task, 0), RandomAgent(task)]
+    population = [DeterministicAgent(task, 1), DeterministicAgent(task, 0), RandomGameAgent(task)]
     rates, low, high = compute_winrate_matrix_metagame(population, 40, task, confidence=0.9)
     for pair in [(0, 1), (1, 0), (0, 2)]:
         interval = stats.binomtest(round(40 * rates[pair]), 40).proportion_ci(0.9, "wilson")
@@ -163,12 +163,12 @@ def test_a_benchmark_has_a_row_for_each_task_and_a_column_for_each_agent():
 def test_an_agents_strength_is_the_budget_that_matches_it():
     task = generate_task("Connect4-v0")
     options = {"episodes_per_budget": 30, "n_workers": 1}
-    assert estimate_agent_strength(RandomAgent(task), task, **options) <= 4
+    assert estimate_agent_strength(RandomGameAgent(task), task, **options) <= 4
     assert 10 <= estimate_agent_strength(MCTSAgent(task, budget=20), task, **options) <= 40
     with pytest.warns(UserWarning, match="stronger than MCTS with max_budget=3"):
         assert estimate_agent_strength(MCTSAgent(budget=20), task, max_budget=3, **options) == 3
     with pytest.raises(ConfigError, match="needs two players"):
-        estimate_agent_strength(RandomAgent(), generate_task(Guess))
+        estimate_agent_strength(RandomGameAgent(), generate_task(Guess))
 
 
 def test_the_heat_map_shows_rows_against_columns(tmp_path):
@@ -190,7 +190,7 @@ def test_seats_are_swapped_unless_the_game_is_called_symmetrical():
 
 
 def test_an_agent_in_every_seat_is_scored_by_the_first():
-    class Leftmost(Agent):
+    class Leftmost(GameAgent):
         def act(self, observation, legal_actions):
             return min(legal_actions)
 
@@ -204,7 +204,7 @@ def test_an_agent_in_every_seat_is_scored_by_the_first():
 def test_a_population_loads_in_the_order_of_a_key_over_its_paths(tmp_path):
     task = generate_task("RockPaperScissors-v0")
     for name in ("a_30", "b_4", "c_100"):
-        save_agent(RandomAgent(task, name=name), tmp_path / f"{name}.safetensors")
+        save_agent(RandomGameAgent(task, name=name), tmp_path / f"{name}.safetensors")
 
     def episodes(path):
         assert os.path.isabs(path)

@@ -18,7 +18,7 @@ from garage_lite.multiagent import (
     KuhnPoker,
     MCTSAgent,
     Node,
-    RandomAgent,
+    RandomGameAgent,
     RockPaperScissors,
     TicTacToe,
     generate_task,
@@ -72,7 +72,7 @@ def test_it_takes_a_win_and_blocks_a_loss(selection, moves, reply):
 def test_its_tree_holds_every_simulation():
     task = generate_task("Connect4-v0")
     agent = MCTSAgent(task, budget=50)
-    first = task.run_episode([agent, RandomAgent(task)])[0]
+    first = task.run_episode([agent, RandomGameAgent(task)])[0]
     assert sum(first.info[0]["visits"].values()) == sum(agent.tree.visits) == 50
     root = agent.search(ConnectFour())
     assert agent.tree is root
@@ -167,7 +167,9 @@ def test_in_kuhn_poker_the_opponents_card_changes_nothing():
         task = generate_task(Dealt, wrappers=[FrameStack(2)])
         policy = CategoricalMLPPolicy(task.spec, output_w_init="orthogonal")
         policy.set_param_values(np.sin(np.arange(len(policy.get_param_values()))))
-        return task.run_episode([MCTSAgent(task, policy=policy), RandomAgent(task)], seed=1)[0].info
+        return task.run_episode([MCTSAgent(task, policy=policy), RandomGameAgent(task)], seed=1)[
+            0
+        ].info
 
     assert search((1, 0)) == search((1, 2)) != search((0, 2))
 

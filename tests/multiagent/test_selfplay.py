@@ -12,11 +12,11 @@ from garage_lite.core import ConfigError, StorageError, set_seed
 from garage_lite.experiment import ExperimentContext, LocalRunner
 from garage_lite.multiagent import (
     PSRO,
-    Agent,
     DeltaLimitUniformSelfPlay,
     DeltaUniformSelfPlay,
     DeterministicAgent,
     FixedOpponent,
+    GameAgent,
     NaiveSelfPlay,
     SelfPlay,
     generate_task,
@@ -29,7 +29,7 @@ from tests.experiment.helpers import Crash, crash_at, rows
 from tests.multiagent.helpers import SMALL, Recorder
 
 
-class Counterer(Agent):
+class Counterer(GameAgent):
     """Rock-paper-scissors' exact best response to the moves that it has met since its restart."""
 
     def __init__(self):

@@ -13,8 +13,8 @@ from garage_lite.multiagent import (
     DeltaUniformSelfPlay,
     ExpertIterationAgent,
     MCTSAgent,
-    PPOAgent,
-    RandomAgent,
+    PPOGameAgent,
+    RandomGameAgent,
     SelfPlay,
     generate_task,
     train_self_play,
@@ -41,10 +41,10 @@ def test_self_play_follows_its_settings_at_once_and_after_a_resume(task, tmp_pat
             algo.archive_gap, algo.eval_episodes, algo.eval_opponent = 2, 2, "mcts:3"
             algo.scheme = DeltaUniformSelfPlay(0.5)
 
-    runner = run(SelfPlay(task, RandomAgent(task), archive_gap=100), 6, tmp_path, assign)
+    runner = run(SelfPlay(task, RandomGameAgent(task), archive_gap=100), 6, tmp_path, assign)
     assert len(runner.algo.archive) == 4
     set_up = LocalRunner(console=False)
-    set_up.setup(SelfPlay(task, RandomAgent(task), archive_gap=100), task, n_envs=1)
+    set_up.setup(SelfPlay(task, RandomGameAgent(task), archive_gap=100), task, n_envs=1)
     set_up.restore(tmp_path)
     assert (set_up.algo.eval_opponent.budget, set_up.algo.scheme.delta) == (3, 0.5)
     resumed = garage_lite.resume(tmp_path, steps=80, console=False).algo
@@ -65,11 +65,11 @@ def test_the_config_follows_the_learner_and_the_scheme(backend_name, tmp_path):
 
 
 def test_self_play_refuses_what_it_cannot_follow(task):
-    algo = run(SelfPlay(task, RandomAgent(task)), 1).algo
+    algo = run(SelfPlay(task, RandomGameAgent(task)), 1).algo
     before = dict(vars(algo))
     for name, value in {
         "task": generate_task("Connect4-v0"),
-        "agent": RandomAgent(task),
+        "agent": RandomGameAgent(task),
         "population": ["random"],
         "scheme": PSRO(),
         "eval_episodes": -1,
@@ -78,7 +78,7 @@ def test_self_play_refuses_what_it_cannot_follow(task):
         with pytest.raises(ConfigError):
             setattr(algo, name, value)
         assert getattr(algo, name) == before[name]
-    psro = run(SelfPlay(task, RandomAgent(task), PSRO(episodes_per_matchup=1)), 1).algo
+    psro = run(SelfPlay(task, RandomGameAgent(task), PSRO(episodes_per_matchup=1)), 1).algo
     with pytest.raises(ConfigError, match="archive_gap cannot change"):
         psro.archive_gap = 7
 
@@ -86,7 +86,7 @@ def test_self_play_refuses_what_it_cannot_follow(task):
 def test_a_search_checks_what_is_assigned(task):
     agent = MCTSAgent(task)
     agent.budget = 7
-    task.run_episode([agent, RandomAgent(task)])
+    task.run_episode([agent, RandomGameAgent(task)])
     assert sum(agent.tree.visits) == 7
     for name, value in {"budget": 0, "selection": "best", "dirichlet_alpha": 1.0}.items():
         with pytest.raises(ConfigError):
@@ -105,7 +105,7 @@ def test_expert_iteration_resizes_its_buffer_and_keeps_its_networks(task, backen
 
 
 def test_a_setting_that_is_assigned_beside_the_algorithm_gets_a_warning(task, backend_name):
-    agent = PPOAgent(task, backend=backend_name)
+    agent = PPOGameAgent(task, backend=backend_name)
     for each in (agent, agent.agent):
         with pytest.warns(UserWarning, match=r"no effect: set .*algo\.lr"):
             each.lr = 0.1

@@ -10,12 +10,12 @@ from PIL import Image
 from garage_lite import spaces
 from garage_lite.core import ConfigError, EnvError, NonFiniteError, set_seed
 from garage_lite.multiagent import (
-    Agent,
     DeterministicAgent,
     EnvType,
     FrameStack,
+    GameAgent,
     IllegalMoveError,
-    RandomAgent,
+    RandomGameAgent,
     generate_task,
     register_game,
 )
@@ -120,7 +120,7 @@ def test_a_seed_fixes_the_games_however_many_run_together():
 
 @pytest.mark.parametrize("move", [0, 7, -1, 1.5, None, "3", [1, 2]])
 def test_an_illegal_move_names_the_agent(move):
-    class Stubborn(Agent):
+    class Stubborn(GameAgent):
         def act(self, observation, legal_actions):
             return move
 
@@ -180,7 +180,7 @@ def test_a_game_is_printed_and_saved_as_a_gif(name, tmp_path, monkeypatch, capsy
     monkeypatch.chdir(tmp_path)
     task = generate_task(name)
     for _ in range(2):
-        trajectory = task.run_episode([RandomAgent(task)] * 2, False, "string", save_gif=True)
+        trajectory = task.run_episode([RandomGameAgent(task)] * 2, False, "string", save_gif=True)
     assert capsys.readouterr().out.endswith(f"{task.env.describe()}\n\n")
     with Image.open(f"{name}_1.gif") as gif:
         assert gif.n_frames == len(trajectory.frames) == len(trajectory) + 1

@@ -10,7 +10,7 @@ from garage_lite.multiagent import (
     MCTSAgent,
     MixtureAgent,
     NeuralNetAgent,
-    RandomAgent,
+    RandomGameAgent,
     generate_task,
     load_population_from_path,
     save_agent,
@@ -33,7 +33,7 @@ def mixture():
         MCTSAgent(task, budget=3, policy=policy, baseline=baseline),
         NeuralNetAgent(task, policy),
         DeterministicAgent(task, 1),
-        RandomAgent(task),
+        RandomGameAgent(task),
     ]
     return MixtureAgent(task, members, [4, 3, 2, 1])
 

@@ -54,7 +54,7 @@ class Turn:
         return str(self.observation) if self._game is None else self._game.describe(self.player)
 
 
-class Agent:
+class GameAgent:
     """The base for your own. Write `act`, or `act_batch` for all of a `Turn`, and maybe `learn`.
 
     Attributes:
@@ -71,7 +71,7 @@ class Agent:
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if "act" in vars(cls) and "act_batch" not in vars(cls):  # An inherited one would skip it.
-            cls.act_batch = Agent.act_batch  # type: ignore[method-assign]
+            cls.act_batch = GameAgent.act_batch  # type: ignore[method-assign]
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(name={name_of(self)!r})"
@@ -81,7 +81,7 @@ class Agent:
         # The nearest `act_batch` that does not lead back to `act`.
         found = (vars(base).get("act_batch") for base in type(self).__mro__)
         act_batch = next(
-            (method for method in found if method not in (None, Agent.act_batch)), None
+            (method for method in found if method not in (None, GameAgent.act_batch)), None
         )
         if act_batch is None:
             raise NotImplementedError(f"{type(self).__name__} needs the method act or act_batch.")
@@ -104,7 +104,7 @@ class Agent:
         """Columns for the run's log, about what it has learned since the last call."""
         return {}
 
-    def freeze(self) -> "Agent":
+    def freeze(self) -> "GameAgent":
         """An agent that plays as this one does now, whatever this one learns later."""
         return copy.deepcopy(self)
 
@@ -120,7 +120,7 @@ class Agent:
 
 
 @configurable
-class BuiltInAgent(Agent, Configurable):
+class BuiltInAgent(GameAgent, Configurable):
     """An agent that is its arguments and its state, and so is stored without code.
 
     Attributes:
@@ -146,11 +146,11 @@ class BuiltInAgent(Agent, Configurable):
             raise ConfigError(f"{type(self).__name__} needs a task from generate_task first.")
         return self._spec
 
-    def freeze(self) -> Agent:
+    def freeze(self) -> GameAgent:
         # A user's subclass may act in its own way, which only a whole copy keeps.
         return self._frozen() if naming.public_name(type(self)) else super().freeze()
 
-    def _frozen(self) -> Agent:
+    def _frozen(self) -> GameAgent:
         return copy.deepcopy(self)
 
     def _portable_arguments(self) -> dict[str, Any]:
@@ -162,5 +162,5 @@ class BuiltInAgent(Agent, Configurable):
         return super().__deepcopy__(memo)
 
 
-def name_of(agent: Agent) -> str:
+def name_of(agent: GameAgent) -> str:
     return str(agent.name or type(agent).__name__)

@@ -16,17 +16,17 @@ from garage_lite.experiment.files import container
 from garage_lite.experiment.files.container import DamagedFileError
 from garage_lite.experiment.files.encoding import Encoder
 from garage_lite.experiment.files.policy_file import POLICY_FILE, lightest_backend
-from garage_lite.multiagent.agents.agent import Agent, name_of
+from garage_lite.multiagent.agents.agent import GameAgent, name_of
 from garage_lite.multiagent.agents.mcts import MCTSAgent
 from garage_lite.multiagent.agents.neural import NeuralNetAgent
 from garage_lite.multiagent.agents.seating import as_agent
-from garage_lite.multiagent.agents.simple import DeterministicAgent, MixtureAgent, RandomAgent
+from garage_lite.multiagent.agents.simple import DeterministicAgent, MixtureAgent, RandomGameAgent
 
 AGENT_FILE = "agent.safetensors"
 #: The folder of self-play's frozen agents, which its snapshots rely on.
 POPULATION = "population"
 
-_FROZEN_AGENTS = (DeterministicAgent, MCTSAgent, MixtureAgent, NeuralNetAgent, RandomAgent)
+_FROZEN_AGENTS = (DeterministicAgent, MCTSAgent, MixtureAgent, NeuralNetAgent, RandomGameAgent)
 _SAFE_TO_BUILD = (*_FROZEN_AGENTS, Component, EnvSpec, spaces.Space)
 
 
@@ -52,7 +52,7 @@ def load_agent(
     backend: str | None = None,
     device: str | None = None,
     allow_pickle: bool = False,
-) -> Agent:
+) -> GameAgent:
     """Open an agent's file, a policy's file, or the latest agent of a run's folder.
 
     Args:
@@ -81,7 +81,7 @@ def load_agent(
     limits = {} if allow_pickle else {"kinds": _SAFE_TO_BUILD}
     decoder = contents.decoder(allow_pickle=allow_pickle, backend=backend, device=device, **limits)
     agent = decoder.decode(contents.fields["agent"])
-    if not isinstance(agent, Agent):
+    if not isinstance(agent, GameAgent):
         raise StorageError(f"{file} holds no agent.")
     if "state" in contents.fields:
         agent.set_state(decoder.decode(contents.fields["state"]))  # type: ignore[attr-defined]
@@ -96,7 +96,7 @@ def load_population_from_path(
     sort_fn: Callable[[str], Any] | None = None,
     backend: str | None = None,
     allow_pickle: bool = False,
-) -> list[Agent]:
+) -> list[GameAgent]:
     """The archive of a self-play run, oldest first, or the agents' files in any folder.
 
     Args:

@@ -11,7 +11,7 @@ from garage_lite.agents.learners import LearningAgent, agent_for, warn_if_settin
 from garage_lite.core import ConfigError, EnvSpec, State, StepBatch, configurable, naming, tree
 from garage_lite.core.state import restore
 from garage_lite.multiagent.agents import views
-from garage_lite.multiagent.agents.agent import Agent, BuiltInAgent, Turn
+from garage_lite.multiagent.agents.agent import BuiltInAgent, GameAgent, Turn
 from garage_lite.multiagent.agents.neural import NeuralNetAgent, choose, frozen_copy
 from garage_lite.multiagent.trajectory import Transition
 from garage_lite.recipes.presets import table_for
@@ -66,7 +66,7 @@ class StepwiseAgent(BuiltInAgent):
         latest = self.agent.algo.take_metrics()
         return {**earlier, **latest, "GradientSteps": self.agent.gradient_steps_taken}
 
-    def _frozen(self) -> Agent:
+    def _frozen(self) -> GameAgent:
         options: Any = {"name": self.name, "deterministic": self.agent.is_off_policy}
         return NeuralNetAgent(self.task, frozen_copy(self.policy), **options)
 
@@ -95,7 +95,7 @@ class StepwiseAgent(BuiltInAgent):
         self.agent.set_state(own)
 
 
-class AlgorithmAgent(StepwiseAgent):
+class AlgorithmGameAgent(StepwiseAgent):
     """Any on-policy or off-policy algorithm, with a mask of the legal moves.
 
     Args:
@@ -123,15 +123,19 @@ class AlgorithmAgent(StepwiseAgent):
 
     def arguments(self) -> dict[str, Any]:
         constructor = type(self).__init__
-        if constructor not in (AlgorithmAgent.__init__, PPOAgent.__init__, DQNAgent.__init__):
+        if constructor not in (
+            AlgorithmGameAgent.__init__,
+            PPOGameAgent.__init__,
+            DQNGameAgent.__init__,
+        ):
             return super().arguments()
         settings = self.hparams
         placement = {"backend": settings.pop("backend"), "device": settings.pop("device", "cpu")}
-        algo = {"algo": self._algo} if constructor is AlgorithmAgent.__init__ else {}
+        algo = {"algo": self._algo} if constructor is AlgorithmGameAgent.__init__ else {}
         return {"task": self.task, **algo, "name": self.name, **placement, "settings": settings}
 
 
-class PPOAgent(AlgorithmAgent):
+class PPOGameAgent(AlgorithmGameAgent):
     """PPO, with a mask of the legal moves. It takes the settings of `garage_lite.agents`."""
 
     def __init__(
@@ -146,7 +150,7 @@ class PPOAgent(AlgorithmAgent):
         super().__init__(task, "ppo", name=name, backend=backend, device=device, **settings)
 
 
-class DQNAgent(AlgorithmAgent):
+class DQNGameAgent(AlgorithmGameAgent):
     """DQN, with a mask of the legal moves. It takes the settings of `garage_lite.agents`."""
 
     def __init__(

@@ -15,7 +15,7 @@ from garage_lite.core.errors import unknown_name
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Count, Fraction, Natural, NonNegative, Positive
 from garage_lite.multiagent.agents import views
-from garage_lite.multiagent.agents.agent import Agent, BuiltInAgent, Turn, name_of
+from garage_lite.multiagent.agents.agent import BuiltInAgent, GameAgent, Turn, name_of
 from garage_lite.multiagent.agents.neural import frozen_copy
 from garage_lite.multiagent.games.game import Game
 from garage_lite.multiagent.search.networks import NetworkEvaluator
@@ -96,7 +96,7 @@ class MCTSAgent(BuiltInAgent, Adjustable):
             actions.append(root.actions[_pick(root, self._temperature(turn), turn.rng)])
         return actions
 
-    def _frozen(self) -> Agent:
+    def _frozen(self) -> GameAgent:
         settings = {
             field.name: getattr(self, field.name) for field in dataclasses.fields(MCTSAgent)
         }

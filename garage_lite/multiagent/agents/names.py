@@ -8,14 +8,14 @@ from typing import Any
 from garage_lite.core import ConfigError, tree
 from garage_lite.core.settings import Count, check
 from garage_lite.experiment.files.run_folder import RunFolder
-from garage_lite.multiagent.agents.agent import Agent
+from garage_lite.multiagent.agents.agent import GameAgent
 from garage_lite.multiagent.agents.files import AGENT_FILE, load_agent, load_population_from_path
 from garage_lite.multiagent.agents.mcts import MCTSAgent
 from garage_lite.multiagent.agents.seating import as_agents
-from garage_lite.multiagent.agents.simple import DeterministicAgent, RandomAgent
+from garage_lite.multiagent.agents.simple import DeterministicAgent, RandomGameAgent
 
 
-def agents_named(given: Any, task: Any, *, allow_pickle: bool = False) -> list[Agent]:
+def agents_named(given: Any, task: Any, *, allow_pickle: bool = False) -> list[GameAgent]:
     """From a name, an agent, or a list of them. A folder of agents' files gives them all."""
     agents: list[Any] = []
     for item in given if isinstance(given, list | tuple) else [given]:
@@ -24,10 +24,10 @@ def agents_named(given: Any, task: Any, *, allow_pickle: bool = False) -> list[A
     return as_agents(agents, task)
 
 
-def _look_up(name: str, task: Any, allow_pickle: bool) -> list[Agent]:
+def _look_up(name: str, task: Any, allow_pickle: bool) -> list[GameAgent]:
     word = name.strip().lower()
     if word == "random":
-        return [RandomAgent(task, name=word)]
+        return [RandomGameAgent(task, name=word)]
     if match := re.fullmatch(r"mcts(?::\s*(\d+))?", word):
         return [MCTSAgent(task, budget=int(match[1] or MCTSAgent.budget), name=word)]
     if match := re.fullmatch(r"always:\s*(-?\d+)", word):

@@ -14,7 +14,7 @@ from garage_lite.core.action_masks import has_action_mask
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.whole_state import as_stateful
 from garage_lite.multiagent.agents import views
-from garage_lite.multiagent.agents.agent import Agent, BuiltInAgent, Turn
+from garage_lite.multiagent.agents.agent import BuiltInAgent, GameAgent, Turn
 from garage_lite.multiagent.games import legal_moves
 from garage_lite.sampler import Exploration
 from garage_lite.sampler.actors import actor_for, can_act
@@ -53,7 +53,7 @@ class NeuralNetAgent(BuiltInAgent):
     def act_batch(self, turns: Sequence[Turn]) -> Sequence[Any]:
         return choose(self.policy, self._policy_spec, turns, deterministic=self.deterministic)
 
-    def _frozen(self) -> Agent:
+    def _frozen(self) -> GameAgent:
         options: Any = {"name": self.name, "deterministic": self.deterministic}
         return NeuralNetAgent(self.task, frozen_copy(self.policy), **options)
 

@@ -11,12 +11,12 @@ from garage_lite import spaces
 from garage_lite.core import ConfigError, configurable, tree
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.whole_state import as_stateful
-from garage_lite.multiagent.agents.agent import Agent, BuiltInAgent, Turn
+from garage_lite.multiagent.agents.agent import BuiltInAgent, GameAgent, Turn
 from garage_lite.multiagent.games.legal_moves import Legal, allows
 
 
 @configurable
-class RandomAgent(BuiltInAgent):
+class RandomGameAgent(BuiltInAgent):
     """Takes a uniformly random legal move."""
 
     def act_batch(self, turns: Sequence[Turn]) -> Sequence[Any]:
@@ -56,14 +56,14 @@ class DeterministicAgent(BuiltInAgent):
 class MixtureAgent(BuiltInAgent):
     """Lets one of `agents` play each game, drawn in proportion to `weights`, by default equal."""
 
-    agents: Sequence[Agent] = field(default=(), kw_only=False)
+    agents: Sequence[GameAgent] = field(default=(), kw_only=False)
     weights: Sequence[float] | None = field(default=None, kw_only=False)
 
     state_fields: ClassVar[tuple[str, ...]] = ("_agents",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.agents or not all(isinstance(agent, Agent) for agent in self.agents):
+        if not self.agents or not all(isinstance(agent, GameAgent) for agent in self.agents):
             raise ConfigError(f"MixtureAgent needs a list of agents, not {self.agents!r}.")
         weights = np.ones(len(self.agents)) if self.weights is None else np.array(self.weights)
         if weights.shape != (len(self.agents),) or not (weights.min() >= 0 < weights.sum()):
@@ -82,7 +82,7 @@ class MixtureAgent(BuiltInAgent):
                 turn.memory[key] = self.agents[turn.rng.choice(len(self.agents), p=self._chances)]
         return ask([turn.memory[key] for turn in turns], turns)
 
-    def _frozen(self) -> Agent:
+    def _frozen(self) -> GameAgent:
         members = [agent.freeze() for agent in self.agents]
         return MixtureAgent(self.task, members, self.weights, name=self.name)
 
@@ -111,7 +111,7 @@ class HumanAgent(BuiltInAgent):
             print(f"{answer!r} is not a legal move.")
 
 
-def ask(agents: Sequence[Agent], turns: Sequence[Turn]) -> list[Any]:
+def ask(agents: Sequence[GameAgent], turns: Sequence[Turn]) -> list[Any]:
     """The move of each turn's agent. Each agent is called once, with all of its turns."""
     places: dict[int, list[int]] = {}
     for place, agent in enumerate(agents):

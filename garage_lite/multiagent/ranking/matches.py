@@ -12,10 +12,10 @@ from scipy import special
 from garage_lite.core import ConfigError, seeding
 from garage_lite.core.hints import explains_keywords
 from garage_lite.core.settings import Count, Fraction, Natural, check
-from garage_lite.multiagent.agents.agent import Agent, Turn, name_of
+from garage_lite.multiagent.agents.agent import GameAgent, Turn, name_of
 from garage_lite.multiagent.agents.mcts import MCTSAgent
 from garage_lite.multiagent.agents.seating import as_agents
-from garage_lite.multiagent.agents.simple import RandomAgent, ask
+from garage_lite.multiagent.agents.simple import RandomGameAgent, ask
 from garage_lite.multiagent.task import Task, seed_source
 
 #: Enough games at once for network calls to cost little.
@@ -48,10 +48,10 @@ class Benchmark(NamedTuple):
     mean_returns: np.ndarray
 
 
-class _AfterRandomOpening(Agent):
-    def __init__(self, agent: Agent, task: Task, n_moves: int) -> None:
+class _AfterRandomOpening(GameAgent):
+    def __init__(self, agent: GameAgent, task: Task, n_moves: int) -> None:
         self.name, self._agent, self._n_moves = name_of(agent), agent, n_moves
-        self._opener = RandomAgent(task)
+        self._opener = RandomGameAgent(task)
 
     def act_batch(self, turns: Sequence[Turn]) -> Sequence[Any]:
         return ask(
@@ -61,8 +61,8 @@ class _AfterRandomOpening(Agent):
 
 def play_match(
     task: Task,
-    agent: Agent,
-    opponent: Agent,
+    agent: GameAgent,
+    opponent: GameAgent,
     n_episodes: int,
     *,
     sits_first: bool = False,
@@ -158,7 +158,7 @@ def benchmark_agents_on_tasks(
     fields = [(task, as_agents(agents, task)) for task in tasks]  # Fail before any game is played.
     winrates, returns = np.full((2, len(tasks), len(agents)), np.nan)
     for row, (task, seated) in enumerate(fields):
-        (rival,) = as_agents([RandomAgent(task) if opponent is None else opponent], task)
+        (rival,) = as_agents([RandomGameAgent(task) if opponent is None else opponent], task)
         # One seed for a task, so that every agent gets the same deals.
         options = {"num_envs": num_envs, "n_workers": n_workers, "seed": seeding.draw_seed(seeds)}
         for column, agent in enumerate(seated):

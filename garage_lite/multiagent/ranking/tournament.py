@@ -11,7 +11,7 @@ import numpy as np
 from garage_lite.core import ConfigError, StorageError, cells
 from garage_lite.core.atomic import replacing
 from garage_lite.experiment.files.run_folder import fresh_folder
-from garage_lite.multiagent.agents.agent import Agent, name_of
+from garage_lite.multiagent.agents.agent import GameAgent, name_of
 from garage_lite.multiagent.ranking.elo import compute_elo_ratings
 from garage_lite.multiagent.ranking.matches import compute_winrate_matrix_metagame
 from garage_lite.multiagent.ranking.nash import compute_nash_averaging
@@ -32,7 +32,7 @@ class Standing(NamedTuple):
 
 
 def hold_tournament(
-    task: Task, agents: Sequence[Agent], n_episodes: int, out: Path | None, **options: Any
+    task: Task, agents: Sequence[GameAgent], n_episodes: int, out: Path | None, **options: Any
 ) -> tuple[list[Standing], Path]:
     """The standings, best first, and the folder that the files went to."""
     if len(agents) < 2:

@@ -7,19 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from garage_lite.core import State, Stateful, StorageError, pickling
-from garage_lite.multiagent.agents.agent import Agent, name_of
+from garage_lite.multiagent.agents.agent import GameAgent, name_of
 from garage_lite.multiagent.agents.files import load_agent, write_frozen
 
 _MOST_IN_MEMORY = 64
 
 
-class Archive(Stateful, Sequence[Agent]):
+class Archive(Stateful, Sequence[GameAgent]):
     """Oldest first. With a folder, each is a file there, and a snapshot holds only their number."""
 
     def __init__(self) -> None:
         self._find_folder: Callable[[], Path | None] = lambda: None
         self._n_files = 0
-        self._unsaved: list[Agent] = []
+        self._unsaved: list[GameAgent] = []
         # They are the run's own, and its snapshots are pickles already.
         opener = functools.partial(load_agent, allow_pickle=True)
         self._load = functools.lru_cache(_MOST_IN_MEMORY)(opener)
@@ -53,7 +53,7 @@ class Archive(Stateful, Sequence[Agent]):
             self._file(index).replace(self._file(index).with_suffix(".replaced"))
             index += 1
 
-    def add(self, agent: Agent) -> None:
+    def add(self, agent: GameAgent) -> None:
         frozen = agent.freeze()
         frozen.name = f"{name_of(agent)}-{len(self)}"
         self._unsaved.append(frozen)

@@ -15,7 +15,12 @@ from garage_lite.experiment import LocalRunner
 from garage_lite.experiment.runner import Callback
 from garage_lite.experiment.warm_start import Source
 from garage_lite.multiagent.agents.expert_iteration import ExpertIterationAgent
-from garage_lite.multiagent.agents.learners import AlgorithmAgent, DQNAgent, PPOAgent, game_tables
+from garage_lite.multiagent.agents.learners import (
+    AlgorithmGameAgent,
+    DQNGameAgent,
+    PPOGameAgent,
+    game_tables,
+)
 from garage_lite.multiagent.agents.names import agents_named
 from garage_lite.multiagent.games.frame_stack import FrameStack
 from garage_lite.multiagent.selfplay import schemes
@@ -169,7 +174,7 @@ def _scheme(settings: Settings, task: Task, allow_pickle: bool) -> schemes.Schem
 
 def _learner(
     algo: Any, task: Task, settings: Settings, given: Mapping[str, Any]
-) -> AlgorithmAgent | ExpertIterationAgent:
+) -> AlgorithmGameAgent | ExpertIterationAgent:
     """It takes the settings that nothing else has, and `batch_size` if it learns in batches."""
     name = settings.resolved["algo"]
     others = {*settings.resolved, "batch_size"}
@@ -181,9 +186,9 @@ def _learner(
         make = functools.partial(_expert_iteration, task, preset, **fixed)
     else:
         fixed["_if_taken"] = {key: given[key] for key in given.keys() & {"batch_size"}}
-        kind = {"ppo": PPOAgent, "dqn": DQNAgent}.get(name)
+        kind = {"ppo": PPOGameAgent, "dqn": DQNGameAgent}.get(name)
         make = functools.partial(
-            kind or functools.partial(AlgorithmAgent, algo=algo), task, **fixed
+            kind or functools.partial(AlgorithmGameAgent, algo=algo), task, **fixed
         )
     try:
         return make(**own)

@@ -7,9 +7,9 @@ import numpy as np
 
 from garage_lite.core import ConfigError, EnvSpec, Score, State, configurable
 from garage_lite.core.seeding import draw_seed
-from garage_lite.multiagent.agents.agent import Agent
+from garage_lite.multiagent.agents.agent import GameAgent
 from garage_lite.multiagent.search.workers import count_or_cores
-from garage_lite.multiagent.trajectory import Trajectory
+from garage_lite.multiagent.trajectory import GameRecord
 from garage_lite.sampler import Sampler
 
 
@@ -44,8 +44,8 @@ class GameSampler(Sampler):
         return {"num_envs": self.n_envs, "n_workers": self.n_workers, "seed": draw_seed(self._rng)}
 
     def _obtain_games(
-        self, lineups: Sequence[Sequence[Agent]], learner: Agent, seats: Sequence[int]
-    ) -> list[Trajectory]:
+        self, lineups: Sequence[Sequence[GameAgent]], learner: GameAgent, seats: Sequence[int]
+    ) -> list[GameRecord]:
         """Training games. The return in each one's seat counts as the learner's score."""
         games = self.env.run_lineups(lineups, learners=[learner], **self._next_options())
         for game, seat in zip(games, seats, strict=True):

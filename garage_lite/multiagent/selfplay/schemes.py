@@ -11,7 +11,7 @@ import numpy as np
 from garage_lite.core import ConfigError, Configurable, configurable
 from garage_lite.core.settings import Count, Fraction
 from garage_lite.core.whole_state import as_stateful
-from garage_lite.multiagent.agents.agent import Agent, name_of
+from garage_lite.multiagent.agents.agent import GameAgent, name_of
 from garage_lite.multiagent.agents.names import agents_named
 from garage_lite.multiagent.agents.simple import MixtureAgent
 from garage_lite.multiagent.ranking.matches import Match, require_two_players
@@ -19,7 +19,7 @@ from garage_lite.multiagent.ranking.nash import compute_nash_averaging
 from garage_lite.multiagent.task import Task
 
 #: Plays so many games of one agent against another.
-Referee = Callable[[Agent, Agent, int], Match]
+Referee = Callable[[GameAgent, GameAgent, int], Match]
 
 
 @configurable
@@ -34,8 +34,8 @@ class Scheme(Configurable, abc.ABC):
         """How often to meet each archived agent, oldest first, and last the learner itself."""
 
     def draw(
-        self, learner: Agent, archive: Sequence[Agent], count: int, rng: np.random.Generator
-    ) -> list[Agent]:
+        self, learner: GameAgent, archive: Sequence[GameAgent], count: int, rng: np.random.Generator
+    ) -> list[GameAgent]:
         weights = np.asarray(self.weights(len(archive)), float)
         places = rng.choice(len(archive) + 1, count, p=weights / weights.sum()).tolist()
         return [learner if place == len(archive) else archive[place] for place in places]
@@ -43,10 +43,10 @@ class Scheme(Configurable, abc.ABC):
     def prepare(self, task: Task) -> None:
         """Called once, with the task that it will be used on."""
 
-    def update(self, archive: Sequence[Agent], referee: Referee) -> None:
+    def update(self, archive: Sequence[GameAgent], referee: Referee) -> None:
         """Called when the archive has grown."""
 
-    def result(self, learner: Agent, archive: Sequence[Agent]) -> Agent:
+    def result(self, learner: GameAgent, archive: Sequence[GameAgent]) -> GameAgent:
         """The agent that the training has made so far."""
         return learner
 
@@ -115,7 +115,7 @@ class PSRO(Scheme):
         require_two_players(task, "PSRO")
         self._task = task
 
-    def update(self, archive: Sequence[Agent], referee: Referee) -> None:
+    def update(self, archive: Sequence[GameAgent], referee: Referee) -> None:
         n_known = len(self.payoffs)
         payoffs = np.pad(self.payoffs, (0, len(archive) - n_known))
         for new in range(n_known, len(archive)):
@@ -124,7 +124,7 @@ class PSRO(Scheme):
                 payoffs[new, old], payoffs[old, new] = margin / 2, -margin / 2
         self.payoffs, (self.equilibrium, _) = payoffs, compute_nash_averaging(payoffs)
 
-    def result(self, learner: Agent, archive: Sequence[Agent]) -> Agent:
+    def result(self, learner: GameAgent, archive: Sequence[GameAgent]) -> GameAgent:
         played = np.flatnonzero(self.equilibrium).tolist()
         members, weights = [archive[i] for i in played], self.equilibrium[played].tolist()
         return MixtureAgent(self._task, members, weights, name=name_of(learner))
@@ -146,8 +146,8 @@ class FixedOpponent(Scheme):
         return np.zeros(n_archived + 1)
 
     def draw(
-        self, learner: Agent, archive: Sequence[Agent], count: int, rng: np.random.Generator
-    ) -> list[Agent]:
+        self, learner: GameAgent, archive: Sequence[GameAgent], count: int, rng: np.random.Generator
+    ) -> list[GameAgent]:
         return [self.opponent[place] for place in rng.integers(len(self.opponent), size=count)]
 
     def prepare(self, task: Task) -> None:

@@ -21,7 +21,7 @@ from garage_lite.core.adjustable import Adjustable
 from garage_lite.core.settings import Count, Natural
 from garage_lite.core.whole_state import as_stateful
 from garage_lite.experiment import LocalRunner
-from garage_lite.multiagent.agents.agent import Agent, name_of
+from garage_lite.multiagent.agents.agent import GameAgent, name_of
 from garage_lite.multiagent.agents.expert_iteration import ExpertIterationAgent
 from garage_lite.multiagent.agents.files import AGENT_FILE, POPULATION, save_agent
 from garage_lite.multiagent.agents.learners import StepwiseAgent
@@ -125,7 +125,7 @@ class SelfPlay(Adjustable, Trainable):
         return self.agent if policy is None else policy
 
     @property
-    def result(self) -> Agent:
+    def result(self) -> GameAgent:
         """What the training has made: the agent, or under PSRO a mixture of the archive."""
         return self.scheme.result(self.agent, self.archive) if self.archive else self.agent
 
@@ -214,7 +214,7 @@ class SelfPlay(Adjustable, Trainable):
         games = sampler._obtain_games(lineups, self.agent, seats)
         return [game.scores[seat] for game, seat in zip(games, seats, strict=True)]
 
-    def _add_to_archive(self, runner: LocalRunner, agents: Sequence[Agent]) -> None:
+    def _add_to_archive(self, runner: LocalRunner, agents: Sequence[GameAgent]) -> None:
         for agent in agents:
             self.archive.add(agent)
         self.scheme.update(self.archive, lambda *match: self._match(runner, *match))
@@ -231,5 +231,5 @@ class SelfPlay(Adjustable, Trainable):
             if self.task.num_agents > 1:
                 tabular.record("Evaluation/WinRate", match.winrate)
 
-    def _match(self, runner: Any, agent: Agent, opponent: Agent, n_episodes: int) -> Match:
+    def _match(self, runner: Any, agent: GameAgent, opponent: GameAgent, n_episodes: int) -> Match:
         return play_match(self.task, agent, opponent, n_episodes, **runner.sampler._next_options())

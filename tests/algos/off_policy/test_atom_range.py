@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from garage_lite.multiagent import generate_task
-from garage_lite.multiagent.agents.learners import AlgorithmAgent
+from garage_lite.multiagent.agents.learners import AlgorithmGameAgent
 from tests.algos.off_policy.helpers import linear, metrics_after, q_learner
 from tests.replay_buffer.helpers import SPEC, episode
 
@@ -92,5 +92,5 @@ class TestOnceSettled:
 )
 def test_a_games_atoms_span_what_it_pays(backend_name, game, most):
     settings = {"backend": backend_name, "hidden_sizes": (), "buffer_size": 1000}
-    qf = AlgorithmAgent(generate_task(game), "rainbow", **settings).policy.qf
+    qf = AlgorithmGameAgent(generate_task(game), "rainbow", **settings).policy.qf
     assert (qf.v_min, qf.v_max) == (-most, most)
