@@ -45,6 +45,8 @@ from garage_lite.algos.on_policy.samples import Samples
 from garage_lite.algos.on_policy.tnpg import TNPG
 from garage_lite.algos.on_policy.trpo import TRPO
 from garage_lite.algos.on_policy.vpg import VPG
+from garage_lite.algos.teams.agent_steps import AgentSteps
+from garage_lite.algos.teams.ppo import IPPO, MAPPO
 from garage_lite.algos.trainable import Trainable
 from garage_lite.algos.trust_region import TrustRegion
 
@@ -57,11 +59,13 @@ __all__ = [
     "DDPG",
     "DQN",
     "ERWR",
+    "IPPO",
     "IQL",
     "MAML",
     "MAMLPPO",
     "MAMLTRPO",
     "MAMLVPG",
+    "MAPPO",
     "MBMPO",
     "MBPO",
     "MEPPO",
@@ -84,6 +88,7 @@ __all__ = [
     "TQC",
     "TRPO",
     "VPG",
+    "AgentSteps",
     "Algorithm",
     "CrossQ",
     "Evolution",

@@ -42,6 +42,7 @@ from garage_lite.core.blueprint import is_rebuilding
 from garage_lite.core.env_spec import check_env_spec, check_same_spaces
 from garage_lite.core.object_graph import SCALARS
 from garage_lite.core.schedules import Schedule
+from garage_lite.core.teams import refuse_team
 from garage_lite.core.tree import Tree
 from garage_lite.sampler import Exploration
 from garage_lite.sampler.infos import InfoChoice
@@ -109,6 +110,8 @@ class Algorithm(Adjustable, Trainable, abc.ABC):
     fixed_settings: ClassVar[tuple[str, ...]] = ("env_spec", "init_from")
     #: The arguments that are networks which it trains. Assigning one calls `build_parts` again.
     network_names: ClassVar[tuple[str, ...]] = ("policy",)
+    #: Whether it trains the agents of a `TeamEnv`. Other algorithms refuse such an env.
+    trains_teams: ClassVar[bool] = False
     #: Why it refuses any other `precision`, if it does.
     _why_only_float32: ClassVar[str] = ""
 
@@ -160,6 +163,8 @@ class Algorithm(Adjustable, Trainable, abc.ABC):
     # Settings and parts.
 
     def check_settings(self) -> None:
+        if not self.trains_teams:
+            refuse_team(type(self).__name__, self.env_spec)
         self._check_policy()
         for name, part in self._fields().items():
             if isinstance(spec := getattr(part, "env_spec", None), EnvSpec):

@@ -210,8 +210,8 @@ class WithOptimizers(Algorithm):
         return next((optimizer.kind for optimizer in self._optimizers()), self._chosen_kind)
 
     def _optimizers(self, but: str = "") -> list[Optimizer]:
-        held = (vars(self).get(name) for name in self.optimizer_names if name != but)
-        return [optimizer for optimizer in held if isinstance(optimizer, Optimizer)]
+        held = [vars(self).get(name) for name in self.optimizer_names if name != but]
+        return [optimizer for optimizer in tree.leaves(held) if isinstance(optimizer, Optimizer)]
 
     def _is_chosen(self, name: str) -> bool:
         return name in self._fields() and getattr(self, name) != getattr(type(self), name)

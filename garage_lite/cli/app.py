@@ -105,7 +105,7 @@ def evaluate(
 
     options: Any = {"env": env, "seed": seed, "best": best, "backend": backend}
     options.update(env_kwargs=env_kwargs, env_wrappers=env_wrappers)
-    returns, success_rate, by_task = evaluate_run(
+    returns, success_rate, by_task, by_agent = evaluate_run(
         run, episodes, deterministic=not stochastic, allow_pickle=allow_pickle, **options
     )
     mean, std, low, high = returns.mean(), returns.std(), returns.min(), returns.max()
@@ -115,6 +115,8 @@ def evaluate(
         if by_task:
             keys = "mean_return", "success_rate", "episodes"
             summary["tasks"] = {k: dict(zip(keys, v, strict=True)) for k, v in by_task.items()}
+        if by_agent:
+            summary["agents"] = {name: {"mean_return": value} for name, value in by_agent.items()}
         print(json.dumps({"episodes": episodes, **summary, "returns": returns.tolist()}))
     else:
         print(
@@ -126,6 +128,8 @@ def evaluate(
         for name, (value, rate, count) in rows:
             success = "" if success_rate is None else f", success rate {rate or 0:.2f}"
             print(f"{name}: mean return {value:.1f}{success}, over {count} episodes")
+        for name, value in (by_agent or {}).items():
+            print(f"{name}: mean return {value:.1f}")
 
 
 def main() -> None:

@@ -15,6 +15,13 @@ def takes_deterministic(method: Callable[..., Any]) -> bool:
     )
 
 
+def has_own_method(policy: object, name: str) -> bool:
+    """Whether it has this method, and not from one of the library's components."""
+    method = getattr(policy, name, None)
+    is_ours = getattr(method, "__module__", "").startswith("garage_lite.components.")
+    return method is not None and not is_ours
+
+
 def split_answer(answer: Any, space: spaces.Space, source: str) -> tuple[Any, Mapping[str, Any]]:
     """The action and the info, which may have been left out."""
     match answer:

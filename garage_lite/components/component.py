@@ -377,11 +377,14 @@ class Component(Adjustable, devices.Placed, metaclass=_ComponentType):
             obstacle = f"its built-in class has no {', '.join(added)}"
         if obstacle:
             raise ConfigError(f"{self.name} cannot move to {backend}: {obstacle}.")
+        given = self._built_in_arguments()
+        parts = {id(part): part for _, part in _entries(given) if isinstance(part, Component)}
+        moved = {key: part.to_backend(backend, device=device) for key, part in parts.items()}
         arguments = {
-            name: value.to_backend(backend, device=device)
-            if isinstance(value, Component)
-            else value
-            for name, value in self._built_in_arguments().items()
+            name: {key: moved.get(id(part), part) for key, part in value.items()}
+            if isinstance(value, dict)
+            else moved.get(id(value), value)
+            for name, value in given.items()
         }
         base: Any = subclasses.built_in_base(type(self))
         module = backend_module(backend, base.__module__.rpartition(".")[2])
@@ -400,7 +403,7 @@ class Component(Adjustable, devices.Placed, metaclass=_ComponentType):
         """What ties this component, with all that its class adds, to its framework."""
         if obstacle := self._forward_obstacle():
             return obstacle
-        parts = [self, *self._built_in_arguments().values()]
+        parts = [self, *(part for _, part in _entries(self._built_in_arguments()))]
         if any(isinstance(part, Component) and not part.is_built_in for part in parts):
             return "it runs code of its own"
         return None
@@ -409,7 +412,7 @@ class Component(Adjustable, devices.Placed, metaclass=_ComponentType):
         """What keeps a built-in class on another back end from computing the same outputs."""
         if not self.has_built_in_forward:
             return "it runs code of its own"
-        for name, value in self._built_in_arguments().items():
+        for name, value in _entries(self._built_in_arguments()):
             if isinstance(value, Component):
                 if obstacle := value._forward_obstacle():
                     return obstacle
@@ -503,6 +506,13 @@ class _VariablePlace:
 
     def deepcopy(self, memo: dict[int, Any]) -> Tensor:
         return variable_of(copy.deepcopy(self._owner, memo), self._name)
+
+
+def _entries(arguments: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Each argument with its name. A dict, such as a team's members, gives each of its values."""
+    for name, value in arguments.items():
+        for each in value.values() if isinstance(value, dict) else [value]:
+            yield name, each
 
 
 def _are_equal(old: Any, new: Any) -> bool:

@@ -12,7 +12,7 @@ from garage_lite.envs.tasks.task_ids import TASK_ID, check_has_task_id
 _OBSERVATION = "observation"
 
 
-def space_with(space: Any, key: str, extra: spaces.Box) -> spaces.Dict:
+def space_with(space: Any, key: str, extra: spaces.Space) -> spaces.Dict:
     """A Dict gains the key, and so keeps its action mask. Anything else goes into a Dict."""
     if not isinstance(space, spaces.Dict):
         return spaces.Dict({_OBSERVATION: space, key: extra})

@@ -28,16 +28,23 @@ class Score(_ReturnAndLength):
     Attributes:
         success: What the env's infos said under `is_success` or `success`, or None.
         task: The text under `task_name` in the episode's last info, or None.
+        agent_returns: For a team, each agent's return. `value` is their mean.
     """
 
     success: bool | None = None
     task: str | None = None
+    agent_returns: dict[str, float] | None = None
 
     def __new__(
-        cls, value: float, length: int, success: bool | None = None, task: str | None = None
+        cls,
+        value: float,
+        length: int,
+        success: bool | None = None,
+        task: str | None = None,
+        agent_returns: dict[str, float] | None = None,
     ) -> Self:
         score = super().__new__(cls, value, length)
-        score.success, score.task = success, task
+        score.success, score.task, score.agent_returns = success, task, agent_returns
         return score
 
 
@@ -46,6 +53,13 @@ def success_rate(scores: Sequence[Score]) -> float | None:
     if all(score.success is None for score in scores):
         return None
     return sum(bool(score.success) for score in scores) / len(scores)
+
+
+def means_by_agent(scores: Sequence[Score]) -> dict[str, float]:
+    """Each agent's mean return. It is empty unless the episodes are a team's."""
+    returns = [score.agent_returns for score in scores if score.agent_returns]
+    agents = returns[0] if returns else ()
+    return {agent: sum(each[agent] for each in returns) / len(returns) for agent in agents}
 
 
 @configurable
@@ -114,7 +128,7 @@ class StepBatch(Configurable):
     @classmethod
     def from_transitions(
         cls, *, next_observations: Tree, terminals: np.ndarray, timeouts: np.ndarray, **rest: Any
-    ) -> "StepBatch":
+    ) -> Self:
         """Build a batch from (time, env, ...) arrays that spell out every next observation."""
         return cls(
             terminals=terminals,

@@ -11,6 +11,7 @@ from garage_lite.envs.tasks.locomotion import RandomDirection, RandomParameters,
 from garage_lite.envs.tasks.multi_task import MultiTaskEnv
 from garage_lite.envs.tasks.navigation import PointNavigationEnv
 from garage_lite.envs.tasks.trials import RL2Env
+from garage_lite.envs.team import TeamEnv
 from garage_lite.envs.tensor.classic import AcrobotEnv, CartPoleEnv, MountainCarEnv, PendulumEnv
 from garage_lite.envs.tensor.env import TensorEnv
 from garage_lite.envs.vector.making import make_vec_env
@@ -38,6 +39,7 @@ __all__ = [
     "RecallEnv",
     "StepInfo",
     "TaskDistribution",
+    "TeamEnv",
     "TensorEnv",
     "TfEnv",
     "VecMonitor",

@@ -19,7 +19,7 @@ def attributes(layer: Any) -> dict[str, Any]:
 
 def inner_env(layer: Any) -> Any:
     """The env that a layer wraps, or None."""
-    held = (attributes(layer).get(name) for name in ("env", "_env"))
+    held = (attributes(layer).get(name) for name in ("env", "_env", "aec_env"))
     return next((env for env in held if env is not layer and is_env(env)), None)
 
 

@@ -22,6 +22,7 @@ from garage_lite.envs.observation_check import ObservationCheck
 from garage_lite.envs.protocol import Info, StepValues, copy_action
 from garage_lite.envs.scores import RewardTap
 from garage_lite.envs.state import deep_copy, is_episode_needed, leaving_out_episodes
+from garage_lite.envs.team import TeamEnv, has_several_agents
 from garage_lite.envs.tensor.env import TensorEnv
 
 _made_already: ContextVar[tuple[object, object] | None] = ContextVar("made_already", default=None)
@@ -40,7 +41,8 @@ class _Adapter(Layer):
         if self.max_episode_length == math.inf:
             self.max_episode_length = None
         super().__post_init__()
-        self._wrap(self._make_env())
+        env = self._make_env()
+        self._wrap(TeamEnv(env) if has_several_agents(env) else env)
         twins.refuse_new_spaces(self.env)
         is_made_here, base = not chain.is_env(self.env_or_id), chain.base_env(self.env)
         if is_made_here and self.max_episode_length and isinstance(base, TensorEnv):
@@ -176,7 +178,8 @@ class GymEnv(_Adapter):
     is seeded already.
 
     Args:
-        env_or_id: An env, a Gymnasium id, or a function that makes an env.
+        env_or_id: An env, a Gymnasium id, or a function that makes an env. A PettingZoo parallel
+            env becomes a `TeamEnv`.
         is_image: Whether observations are pixels, which networks then divide by 255.
         max_episode_length: Ends episodes with a timeout. It replaces the registered limit of an
             id. Left out, it is the env's own limit.

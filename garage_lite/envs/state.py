@@ -16,6 +16,7 @@ from garage_lite.core.state import capture, is_stateful
 from garage_lite.envs import chain, contents, pickling, views
 from garage_lite.envs.contents import Route
 from garage_lite.envs.simulators import find_simulator
+from garage_lite.envs.simulators.base import is_instance
 
 _episode_needed = contextvars.ContextVar("episode_needed", default=True)
 
@@ -103,7 +104,10 @@ class Segment:
         return {**self._capture(lossy), "below": capture(self.ours) if may_lose else None}
 
     def set_state(self, state: State) -> None:
-        if state["layers"] != self._names():
+        names = self._names()
+        if state["layers"][-1] == "aec_to_parallel_wrapper":  # Older states end there, whole.
+            names = names[: len(state["layers"])]
+        if state["layers"] != names:
             raise StateError(
                 f"This state is of an env with the layers {state['layers']}, not {self._names()}: "
                 "build the env as it was built."
@@ -202,7 +206,7 @@ class Segment:
             return own
         if pickling.loses_state(layer):
             is_adapter = self.simulator is not None and self.simulator.is_adapter(layer)
-            if is_episode_needed() and not is_adapter:
+            if is_episode_needed() and not (is_adapter or _is_of_pettingzoo(layer)):
                 raise TypeError("its pickle holds only its constructor's arguments")
             return own
         return layer.__getstate__() if _pickles_itself(layer) else own
@@ -289,6 +293,14 @@ def has_hook(layer: Any) -> bool:
     except TypeError:  # Such as MuJoCo's set_state(qpos, qvel).
         return False
     return True
+
+
+def _is_of_pettingzoo(layer: Any) -> bool:
+    """Such envs declare that they pickle as their arguments, but their attributes are their state.
+
+    Those with a native simulator among their attributes are refused when that is pickled.
+    """
+    return any(is_instance(layer, "pettingzoo", kind) for kind in ("AECEnv", "ParallelEnv"))
 
 
 def _pickles_itself(layer: Any) -> bool:

@@ -2,13 +2,13 @@
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from garage_lite.algos.trainable import as_trainable
 from garage_lite.core import logger, seeding, tabular
-from garage_lite.core.batches import success_rate
+from garage_lite.core.batches import Score, means_by_agent, success_rate
 from garage_lite.core.task_scores import TaskMeans, mean_over_tasks, means_by_task
 from garage_lite.experiment.progress import Meter
 from garage_lite.experiment.run import Run
@@ -44,6 +44,7 @@ def record_progress(run: Run, meter: Meter) -> None:
     latest = {task: means._replace(n_episodes=0) for task, means in run.sampler._task_means.items()}
     run.sampler._task_means = latest | means_by_task(scores)
     columns |= _task_columns(run.sampler._task_means, run.success_rate is not None)
+    columns |= _agent_columns(scores)
     columns |= _info_columns(run)
     recorded = dict(tabular.as_dict)
     tabular.as_dict.clear()
@@ -69,7 +70,8 @@ def evaluate_if_due(run: Run) -> bool:
     tells_success = rate is not None or run.success_rate is not None
     if scores and tells_success:
         tabular.record("Evaluation/SuccessRate", rate or 0.0)
-    for name, value in _task_columns(means_by_task(scores), tells_success).items():
+    columns = _task_columns(means_by_task(scores), tells_success) | _agent_columns(scores)
+    for name, value in columns.items():
         tabular.record(f"Evaluation/{name}", value)
     is_best = average >= run.best_evaluation
     run.best_evaluation = max(run.best_evaluation, average)
@@ -88,6 +90,10 @@ def _task_columns(by_task: Mapping[str, TaskMeans], tells_success: bool) -> dict
         if prefix in groups:
             columns[f"{prefix}/NumEpisodes"] = means.n_episodes
     return columns
+
+
+def _agent_columns(scores: Sequence[Score]) -> dict[str, float]:
+    return {f"Agent/{agent}/AverageReturn": mean for agent, mean in means_by_agent(scores).items()}
 
 
 def _info_columns(run: Run) -> dict[str, float]:

@@ -27,6 +27,7 @@ from garage_lite.recipes.recipe import (
     first_line_of_doc,
 )
 from garage_lite.recipes.task_embeddings import EmbeddingRecipe, embedding_parts
+from garage_lite.recipes.teams import TeamPPORecipe, actors_and_baselines
 
 _MakeParts = Callable[[Parts], tuple[Any, ...]]
 
@@ -149,6 +150,8 @@ BUILT_IN = [
         "mttrpo": MultiTaskOnPolicyRecipe(algos.MTTRPO, _ANY, _actor_and_baseline),
         "mtsac": MultiTaskOffPolicyRecipe(algos.MTSAC, _CONTINUOUS, _soft_actor_and_critics),
         "te-ppo": EmbeddingRecipe(algos.TEPPO, _ANY, embedding_parts),
+        "ippo": TeamPPORecipe(algos.IPPO, _ANY, actors_and_baselines(central=False)),
+        "mappo": TeamPPORecipe(algos.MAPPO, _ANY, actors_and_baselines(central=True)),
         "me-ppo": EnsembleRecipe(algos.MEPPO, _ANY, _with_dynamics(_actor_and_baseline)),
         "me-trpo": EnsembleRecipe(algos.METRPO, _ANY, _with_dynamics(_actor_and_baseline)),
         "mb-mpo": Recipe(algos.MBMPO, _ANY, _with_dynamics(_actor_and_baseline)),

@@ -49,6 +49,8 @@ class Recipe:
     reads_task_id = False
     #: Whether it gives the env its tasks, as meta-learning does.
     sets_tasks = False
+    #: Whether it takes a PettingZoo parallel env, and no other.
+    trains_teams = False
     #: Whether it plays episodes in training. If not, only evaluations give a learning curve.
     plays_in_training = True
 

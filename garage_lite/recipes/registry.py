@@ -11,6 +11,7 @@ from garage_lite.algos import BC
 from garage_lite.core import ConfigError, EnvSpec
 from garage_lite.core.errors import unknown_name, warn_caller
 from garage_lite.core.hints import our_classes_for
+from garage_lite.core.teams import Team, refuse_team
 from garage_lite.recipes import plugins, signatures
 from garage_lite.recipes.built_in import BUILT_IN, GENERIC_PRESET, recipe_of_class
 from garage_lite.recipes.presets import Preset
@@ -24,7 +25,7 @@ ALGORITHMS: dict[str, Recipe] = {}
 #: What self-play calls Expert Iteration, which learns only in games.
 EXPERT_ITERATION = ("exit", "expertiteration", "alphazero")
 # These were built in after users could register their own, so a user's takes the name over.
-_LATER_NAMES = ("bc", "cql", "crossq", "iql", "td3-bc", "tqc")
+_LATER_NAMES = ("bc", "cql", "crossq", "ippo", "iql", "maddpg", "mappo", "td3-bc", "tqc")
 
 
 def register_algorithm(
@@ -146,6 +147,11 @@ def load_plugins() -> None:
 
 
 def check_action_space(recipe: Recipe, spec: EnvSpec) -> None:
+    if recipe.trains_teams:
+        Team(spec)  # It refuses the spec of any other env.
+        return
+    if not recipe.is_function:
+        refuse_team(recipe.name, spec)
     space = spec.action_space
     if recipe.action_spaces and not isinstance(space, recipe.action_spaces):
         others = [

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from garage_lite.core.batches import success_rate
+from garage_lite.core.batches import means_by_agent, success_rate
 from garage_lite.core.task_scores import TaskMeans, means_by_task
 from garage_lite.experiment import evaluation_scores, load_policy, stored_statistics
 from garage_lite.experiment.files.policy_file import (
@@ -34,6 +34,7 @@ class RunScores(NamedTuple):
     returns: np.ndarray
     success_rate: float | None
     by_task: dict[str, TaskMeans] | None = None
+    by_agent: dict[str, float] | None = None
 
 
 def score_run(path: str | os.PathLike[str], n_episodes: int = 20, **options: Any) -> np.ndarray:
@@ -82,4 +83,4 @@ def evaluate_run(
             return RunScores(*score_adapted(loaded, tasks, n_episodes, **options))
         scores = evaluation_scores(loaded, source, n_episodes, **options)
     returns = np.array([score.value for score in scores])
-    return RunScores(returns, success_rate(scores), means_by_task(scores))
+    return RunScores(returns, success_rate(scores), means_by_task(scores), means_by_agent(scores))

@@ -22,6 +22,8 @@ _FAMILY_PACKAGES = {package for family in FAMILIES for package in family.package
 _KNOWN_PACKAGES = {"gymnasium", "ale_py", "garage_lite", *_FAMILY_PACKAGES}
 # Importing a package's other modules may run a script or open a window.
 _ENV_MODULE = re.compile(r"\w+(\.(envs?|wrappers)(\.[a-zA-Z]\w*)*)?")
+# The functions that make PettingZoo's and MPE's own parallel envs.
+_TEAM_ENV = re.compile(r"(mpe2|pettingzoo\.[a-z]+)\.[a-z]\w*_v\d+:parallel_env")
 # Words, numbers and ids. With a dot or a colon, an env may take a text for something to import.
 _PLAIN_TEXT = re.compile(r"(?!/)[\w\s,+=/-]*|[-+]?\d*\.\d+")
 _WRITES_FILES = re.compile("Video|Recorder|Save|Checkpoint")
@@ -109,7 +111,7 @@ def _is_harmless(text: str) -> bool:
     module, _, name = text.rpartition(":")
     if not _PLAIN_TEXT.fullmatch(name):
         return False
-    if not module:
+    if not module or _TEAM_ENV.fullmatch(text):
         return True
     is_id = not name.isidentifier()
     if is_id and module in sys.modules:  # This program has imported it of its own accord.

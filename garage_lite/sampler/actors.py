@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from garage_lite.components import Policy
-from garage_lite.components.answers import split_answer, takes_deterministic
+from garage_lite.components.answers import has_own_method, split_answer, takes_deterministic
 from garage_lite.core import ConfigError, EnvSpec, tree
 from garage_lite.core.tree import Tree
 from garage_lite.sampler.infos import stack_infos
@@ -91,7 +91,7 @@ def actor_for(policy: Any, spec: EnvSpec) -> Actor:
     """The fastest way to act that still runs all of the policy's own code."""
     if isinstance(policy, Policy) and policy.has_built_in_forward:
         return policy._twin_or_self(for_samplers=True)
-    own = [name for name in ("get_actions", "get_action") if _is_users_method(policy, name)]
+    own = [name for name in ("get_actions", "get_action") if has_own_method(policy, name)]
     if own:
         return ForeignActor(policy, spec, is_batched="get_actions" in own)
     if isinstance(policy, Policy):
@@ -109,9 +109,3 @@ def _rows_of(info: Mapping[str, Any], n_envs: int) -> dict[str, np.ndarray]:
             if (array := to_array(values)).shape[:1] == (n_envs,):
                 rows[key] = array.copy()
     return rows
-
-
-def _is_users_method(policy: Any, name: str) -> bool:
-    method = getattr(policy, name, None)
-    is_ours = getattr(method, "__module__", "").startswith("garage_lite.components.")
-    return method is not None and not is_ours

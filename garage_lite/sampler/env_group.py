@@ -8,6 +8,7 @@ import numpy as np
 
 from garage_lite.core import ConfigError, EnvError, EnvSpec, Score, State, Stateful, StepBatch, tree
 from garage_lite.core.env_spec import ACTION_MASK
+from garage_lite.core.teams import AGENT_RETURNS, is_team
 from garage_lite.core.tree import Tree
 from garage_lite.envs import GymEnv, chain, changes, twins
 from garage_lite.envs.gym_env import remake
@@ -84,6 +85,7 @@ class EnvGroup(Stateful, abc.ABC):
         self._returns = np.zeros(n_envs)
         self._game_lengths = np.zeros(n_envs, np.int64)
         self._successes = np.full(n_envs, UNKNOWN, np.int8)
+        self._is_team = is_team(spec)
         self.info_totals = InfoTotals()
         self._reset_infos: dict[int, Info] = {}
 
@@ -186,7 +188,8 @@ class EnvGroup(Stateful, abc.ABC):
             success = None if self._successes[env] == UNKNOWN else bool(self._successes[env])
             # Only a text names a task, since an env may use the key for something else.
             task = str(name) if isinstance(name := info.get(TASK_NAME), str) else None
-            score = Score(value, int(self._game_lengths[env]), success, task)
+            by_agent = dict(info[AGENT_RETURNS]) if self._is_team else None
+            score = Score(value, int(self._game_lengths[env]), success, task, by_agent)
             self._successes[env] = UNKNOWN
             self._returns[env] = self._game_lengths[env] = 0
         stored = self.spec.observation_space.zeros()

@@ -220,7 +220,7 @@ class Sampler(Configurable, abc.ABC):
     def get_state(self) -> State:
         return {
             **super().get_state(),
-            "scores": [[*score, score.success, score.task] for score in self._scores],
+            "scores": [[*s, s.success, s.task, s.agent_returns] for s in self._scores],
             "task_means": [[task, *means] for task, means in self._task_means.items()],
             "changes": self._changes.get_state(),
             "envs_per_worker": list(self.envs_per_worker),

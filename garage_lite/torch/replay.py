@@ -136,7 +136,7 @@ class Replayed:
         if is_recording() or not (self._is_on_cpu or self._use_compiler or cuda_graphs.are_on()):
             return self._function(*args, **kwargs)
         inputs = tree.leaves((args, kwargs))
-        signature = _signature(inputs, tuple(kwargs))
+        signature = _signature(inputs, (args, kwargs))
         if self._use_compiler and signature not in self._settled:
             self._rehearse(signature, inputs, args, kwargs)
         if (program := self._settled.get(signature)) and program.run:
@@ -155,7 +155,7 @@ class Replayed:
         """
         columns, others = tree.leaves(rows), tree.leaves(shared)
         results: list[Tree] = []
-        signature = _signature([*(column[0] for column in columns), *others], ())
+        signature = _signature([*(column[0] for column in columns), *others], ((rows, *shared), {}))
         for number in range(len(columns[0])):
             if (program := self._settled.get(signature)) and program.run and not is_recording():
                 remaining = zip(*[column[number:].unbind() for column in columns], strict=True)
@@ -224,6 +224,17 @@ def _joined(rest: torch.Tensor, *first: torch.Tensor) -> torch.Tensor:
     return torch.cat([torch.stack(first), rest])
 
 
-def _signature(inputs: Tensors, keywords: tuple[str, ...]) -> Hashable:
+def _signature(inputs: Tensors, arguments: Tree) -> Hashable:
+    """A record takes tensors by position, so it serves only calls with the same dict keys."""
     layouts = [(x.shape, x.stride(), x.dtype, x.requires_grad) for x in inputs]
-    return keywords, precision.is_bfloat16(), *layouts
+    return tuple(_keys_in(arguments, [])), precision.is_bfloat16(), *layouts
+
+
+def _keys_in(branch: Tree, found: list[Hashable]) -> list[Hashable]:
+    if isinstance(branch, dict):
+        found += branch
+        branch = branch.values()
+    for value in branch:
+        if isinstance(value, (dict, tuple, list)):
+            _keys_in(value, found)
+    return found

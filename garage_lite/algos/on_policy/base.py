@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import field
+from types import EllipsisType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -71,7 +72,7 @@ class OnPolicyAlgorithm(Algorithm):
 
     def check_settings(self) -> None:
         super().check_settings()
-        check_policy_and_baseline(type(self).__name__, self.policy, self.baseline)
+        self._check_policy_and_baseline()
 
     def build_parts(self) -> None:
         super().build_parts()
@@ -95,13 +96,7 @@ class OnPolicyAlgorithm(Algorithm):
 
     def training_rewards(self, steps: StepBatch) -> np.ndarray:
         """The rewards to learn from, of shape (time, env). The log keeps the env's own."""
-        rewards, scaler = steps.rewards, self._reward_scaler
-        if self.normalize_rewards:
-            scaler.discount = self.discount
-            scaler.restart(steps.timesteps[0] == 0)
-            scaler.update(rewards, steps.ends)
-            rewards = scaler.scale(rewards)
-        return rewards * self.reward_scale
+        return self._rewards_scaled_by(self._reward_scaler, steps)
 
     def entropy_rewards(self, distribution: Distribution, batch: Samples) -> Tensor:
         """What `entropy_reward_weight` multiplies, for each step. It is compiled.
@@ -125,13 +120,7 @@ class OnPolicyAlgorithm(Algorithm):
             next_values = self._next_values(steps, values, after[1])
         else:
             values, next_values = paths.predict(self.baseline)
-        rewards = self.training_rewards(steps)
-        if self.entropy_reward_weight:
-            measure = self._compiled_for_any_rows(self._entropy_rewards)
-            entropies = in_chunks(self.backend, measure, samples)
-            bonuses = self.entropy_reward_weight * layout.from_rows(entropies)
-            self.record_metrics({"EntropyReward": bonuses.mean()})
-            rewards = rewards + bonuses
+        rewards = self._rewards_with_entropy(steps, samples, layout)
         samples = self.with_estimates(
             samples, steps, rewards=rewards, values=values, next_values=next_values
         )
@@ -196,7 +185,7 @@ class OnPolicyAlgorithm(Algorithm):
 
     def assess(self, samples: Samples) -> tuple[np.ndarray, Any]:
         """The log-probabilities of the actions and any values, as arrays, by today's networks."""
-        needed = samples._replace(log_probs=None, advantages=None, returns=None, extras=None)
+        needed = samples._for_forward_pass()
         return in_chunks(self.backend, self._compiled_for_any_rows(self._assess), needed)
 
     def with_shaped_advantages(self, batch: Samples) -> Samples:
@@ -222,6 +211,33 @@ class OnPolicyAlgorithm(Algorithm):
         """
         hooks = [getattr(self, name) for name in _HOOKS_THAT_SEE_ARRAYS]
         return self.trains_baseline and all(package_of(hook) == "garage_lite" for hook in hooks)
+
+    def _check_policy_and_baseline(self) -> None:
+        check_policy_and_baseline(type(self).__name__, self.policy, self.baseline)
+
+    def _rewards_scaled_by(
+        self, scaler: RewardScaler, steps: StepBatch, counted: np.ndarray | EllipsisType = ...
+    ) -> np.ndarray:
+        """After `normalize_rewards` and `reward_scale`. `counted` is as for the scaler's update."""
+        rewards = steps.rewards
+        if self.normalize_rewards:
+            scaler.discount = self.discount
+            scaler.restart(steps.timesteps[0] == 0)
+            scaler.update(rewards, steps.ends, counted)
+            rewards = scaler.scale(rewards)
+        return rewards * self.reward_scale
+
+    def _rewards_with_entropy(
+        self, steps: StepBatch, samples: Samples, layout: Layout
+    ) -> np.ndarray:
+        rewards = self.training_rewards(steps)
+        if not self.entropy_reward_weight:
+            return rewards
+        measure = self._compiled_for_any_rows(self._entropy_rewards)
+        entropies = in_chunks(self.backend, measure, samples)
+        bonuses = self.entropy_reward_weight * layout.from_rows(entropies)
+        self.record_metrics({"EntropyReward": bonuses.mean()})
+        return rewards + bonuses
 
     def _update_obs_statistics(self, steps: StepBatch) -> None:
         update_obs_statistics(tree.merge_leading(steps.observations), *self.trained_networks())

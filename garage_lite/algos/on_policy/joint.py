@@ -36,7 +36,7 @@ class JointlyTrained(OnPolicyAlgorithm, WithOptimizers):
 
     def build_parts(self) -> None:
         super().build_parts()
-        self.optimizer = self.make_optimizer(*self._listed_own_networks())
+        self._build_optimizers()
 
     def make_optimizer(self, *modules: Any, **options: Any) -> Optimizer:
         own = {"max_grad_norm": self.max_grad_norm, "epsilon": 1e-5}
@@ -48,16 +48,24 @@ class JointlyTrained(OnPolicyAlgorithm, WithOptimizers):
 
     def gradient_step(self, batch: Samples) -> Metrics:
         """One step down `loss` on a minibatch. It is compiled."""
+        optimizer, policy, baseline = self._parts_trained_on(batch)
         if self.policy_lr is None and self.value_lr is None:
             lr = self.learning_rate()
         else:
-            names = {id(self.policy): "policy_lr", id(self.baseline): "value_lr"}
-            lr = [self.learning_rate(names.get(id(m), "lr")) for m in self.optimizer.modules]
+            names = {id(policy): "policy_lr", id(baseline): "value_lr"}
+            lr = [self.learning_rate(names.get(id(m), "lr")) for m in optimizer.modules]
         batch = self.with_shaped_advantages(batch)
-        return self.minimize(self.optimizer, lambda: self.loss(batch), lr).metrics
+        return self.minimize(optimizer, lambda: self.loss(batch), lr).metrics
 
     def loss(self, batch: Samples) -> Loss | Tensor:
         raise NotImplementedError
+
+    def _build_optimizers(self) -> None:
+        self.optimizer = self.make_optimizer(*self._listed_own_networks())
+
+    def _parts_trained_on(self, batch: Samples) -> tuple[Optimizer, object, object]:
+        """The optimizer, the policy and the baseline. A team has several of each."""
+        return self.optimizer, self.policy, self.baseline
 
     def _step_on(self, rows: Tensor, samples: Samples) -> Metrics:
         return self.gradient_step(self.backend.take_rows(samples, rows))

@@ -53,6 +53,10 @@ class Samples(NamedTuple):
         """Arrays of shape (time, env, ...), laid out in rows as these samples are."""
         return to_rows(arrays, None if self.starts is None else self.starts.shape[1])
 
+    def _for_forward_pass(self) -> "Samples":
+        """Without the columns that the networks do not read."""
+        return self._replace(log_probs=None, advantages=None, returns=None, extras=None)
+
     def _with_memory(self, memory: Tensor) -> Tree:
         if memory is None:
             return self.observations

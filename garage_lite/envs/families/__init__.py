@@ -10,11 +10,12 @@ from garage_lite.envs.families.family import Family
 from garage_lite.envs.families.highway import Highway
 from garage_lite.envs.families.metaworld import MetaWorld
 from garage_lite.envs.families.minigrid import EncodeMiniGrid, MiniGrid
+from garage_lite.envs.families.pettingzoo import PettingZoo
 from garage_lite.envs.families.robotics import Robotics
 
 __all__ = ["EncodeMiniGrid"]
 
-FAMILIES = (DMControl(), MetaWorld(), MiniGrid(), Robotics(), Highway(), EnvPool())
+FAMILIES = (DMControl(), MetaWorld(), MiniGrid(), Robotics(), Highway(), EnvPool(), PettingZoo())
 
 
 def find_family(env_id: str) -> Family | None:

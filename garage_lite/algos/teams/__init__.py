@@ -1,0 +1,1 @@
+"""Algorithms for teams, in which every agent acts on its own observation."""

@@ -1,0 +1,312 @@
+"""A PettingZoo parallel env as one env, which samplers step as they do any other."""
+
+import copy
+from collections.abc import Hashable, Mapping
+from dataclasses import field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from garage_lite import spaces
+from garage_lite.core import ConfigError, EnvError, State, StateError, Stateful, new_generator, tree
+from garage_lite.core.action_masks import MASKABLE, MaskLayout, observed_mask
+from garage_lite.core.blueprint import configurable
+from garage_lite.core.env_spec import ACTION_MASK
+from garage_lite.core.seeding import draw_seed
+from garage_lite.core.teams import (
+    AGENT_RETURNS,
+    AGENT_REWARDS,
+    AGENT_TERMINALS,
+    PRESENT,
+    STATE,
+    with_mask,
+)
+from garage_lite.core.tree import Tree
+from garage_lite.envs import chain, protocol
+from garage_lite.envs.layer import Layer
+from garage_lite.envs.protocol import Info, StepValues
+
+_RESERVED_NAMES = (PRESENT, STATE, AGENT_REWARDS, AGENT_TERMINALS, AGENT_RETURNS)
+
+
+@configurable
+class TeamEnv(Layer):
+    """Joins the agents of a PettingZoo parallel env. `GymEnv` and `train` apply it by themselves.
+
+    An observation has an entry for each of `possible_agents`, the flags "agents_present", and
+    "team_state" if the env has a `state()`. An agent that has left shows its last observation once,
+    and then zeros. A mask in an agent's info moves into its observation. The reward is the mean of
+    the agents' rewards, and the episode ends when no agent is left.
+
+    It resets the env once when it is made, to see whether that has a state and masks.
+
+    Attributes:
+        with_state: False leaves the state out, for example if it is a large picture.
+    """
+
+    env: Any = field(kw_only=False)
+    with_state: bool = True
+
+    state_fields: ClassVar[tuple[str, ...]] = ("_present", "_returns", "_seeds", "_was_seeded")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._ids = _agents_by_name(self.env)
+        self._wrap(self.env)
+        _, infos = self._reset_inner(0, None)
+        self.action_space = _agent_spaces(self.env.action_space, self._ids)
+        seen = dict(_agent_spaces(self.env.observation_space, self._ids).spaces)
+        self._in_infos = self._masked_by_infos(seen, infos)
+        for name in self._in_infos:
+            mask_space = spaces.MultiBinary(MaskLayout(self.action_space[name]).size)
+            seen[name] = spaces.Dict(with_mask(seen[name], mask_space))
+        self._masks = {name: observed_mask(seen[name], self.action_space[name]) for name in seen}
+        seen[PRESENT] = spaces.MultiBinary(len(self._ids))
+        if self.with_state and (state_space := _state_space(self.env)) is not None:
+            seen[STATE] = state_space
+        self.observation_space = spaces.Dict(seen)
+        self._present = np.zeros(len(self._ids), np.int8)
+        self._returns = np.zeros(len(self._ids))
+        self._seeds, self._was_seeded = np.random.default_rng(0), False
+        # PettingZoo's own envs are simulations, so it is safe to play their episodes again.
+        self._can_replay = type(chain.base_env(self.env)).__module__.startswith("pettingzoo.")
+        self._episode: _Episode | None = None
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Tree, Info]:
+        if seed is None and not self._was_seeded:  # Or it would go on from the constructor's seed.
+            seed = draw_seed(new_generator())
+        if seed is not None:
+            self._seeds, self._was_seeded = np.random.default_rng(seed), True
+        elif self._can_replay:
+            seed = draw_seed(self._seeds)
+        return self._begin_episode(seed, options)
+
+    def step(self, actions: Mapping[str, Any]) -> StepValues:
+        """Takes an action for each agent that is present. Those of the others are not used."""
+        acting = [name for name, flag in zip(self._ids, self._present, strict=True) if flag]
+        if not isinstance(actions, Mapping) or not all(name in actions for name in acting):
+            raise EnvError(f"A team's action is a dict with an entry for each of {acting}.")
+        taken = {name: actions[name] for name in acting}
+        if self._episode is not None:
+            self._episode.actions.append(protocol.copy_action(taken))
+        result = self.env.step({self._ids[name]: action for name, action in taken.items()})
+        observations, rewards, terminations, truncations, infos = _dicts(result, "step", 5)
+        ids = self._ids.values()
+        earned = np.array([protocol.read_reward(rewards.get(agent, 0.0)) for agent in ids])
+        self._returns += earned
+        cut_off = {a for a in ids if truncations.get(a) and not terminations.get(a)}
+        self._note_present(leaving={*cut_off, *filter(terminations.get, ids)})
+        # One that vanishes without a word has no later rewards either.
+        terminals = [
+            name in taken and not is_present and agent not in cut_off
+            for (name, agent), is_present in zip(self._ids.items(), self._present, strict=True)
+        ]
+        is_over = not self._present.any()
+        timeout = is_over and any(self._ids[name] in cut_off for name in acting)
+        terminal = is_over and not timeout
+        info = {str(key): value for key, value in infos.items()}
+        info[AGENT_REWARDS], info[AGENT_TERMINALS] = earned, np.array(terminals)
+        info[AGENT_RETURNS] = dict(zip(self._ids, self._returns.tolist(), strict=True))
+        observation = self._observe(observations, infos, taken, needs_state=not terminal)
+        return observation, float(earned.mean()), terminal, timeout, info
+
+    def get_state(self) -> State:
+        """An episode of PettingZoo's own envs is played again if it cannot be pickled."""
+        episode = None if self._episode is None else self._episode.to_state(self.action_space)
+        try:
+            return {**super().get_state(), "episode": episode}
+        except StateError:
+            if not self._can_replay:
+                raise
+            return {**Stateful.get_state(self), "env": None, "episode": episode, "replay": True}
+
+    def set_state(self, state: State) -> None:
+        episode = state["episode"] and _Episode.from_state(state["episode"], self.action_space)
+        if episode and state.get("replay"):
+            self._replay(episode)
+        super().set_state(state)
+        self._episode = episode
+
+    def _get_pickled_state(self) -> State:
+        return self.get_state()  # A copy's constructor resets the env that it is given.
+
+    def _begin_episode(self, seed: int | None, options: Info | None) -> tuple[Tree, Info]:
+        observations, infos = self._reset_inner(seed, options)
+        self._returns[:] = 0
+        self._note_present(leaving=set())
+        if not self._present.any():
+            raise EnvError("The env has no agents after its reset: set its attribute `agents`.")
+        if self._can_replay and seed is not None:
+            self._episode = _Episode(seed, copy.deepcopy(options))
+        observation = self._observe(observations, infos, {}, needs_state=True)
+        return observation, {str(key): value for key, value in infos.items()}
+
+    def _reset_inner(self, seed: int | None, options: Info | None) -> tuple[Any, ...]:
+        keywords = {} if options is None else {"options": options}
+        result = self.env.reset(seed=None if seed is None else int(seed), **keywords)
+        return _dicts(result, "reset", 2)
+
+    def _replay(self, episode: "_Episode") -> None:
+        self._begin_episode(episode.seed, episode.options)
+        for actions in episode.actions:
+            self.step(actions)
+        if self._episode is None or not tree.equal(self._episode.observation, episode.observation):
+            raise StateError(
+                f"Playing the episode of {type(self.unwrapped).__name__} again led elsewhere."
+            )
+
+    def _note_present(self, leaving: set[Hashable]) -> None:
+        playing = set(self.env.agents) - leaving
+        if strangers := playing.difference(self._ids.values()):
+            raise EnvError(
+                f"The agent {strangers.pop()!r} has joined, but is not among the env's "
+                "possible_agents. List there every agent that can ever take part."
+            )
+        self._present[:] = [agent in playing for agent in self._ids.values()]
+
+    def _observe(
+        self,
+        observations: Mapping[Hashable, Tree],
+        infos: Mapping[Hashable, Info],
+        have_acted: Mapping[str, Any],
+        *,
+        needs_state: bool,
+    ) -> dict[str, Tree]:
+        seen: dict[str, Tree] = {PRESENT: self._present.copy()}
+        for (name, agent), is_present in zip(self._ids.items(), self._present, strict=True):
+            if agent in observations and (is_present or name in have_acted):
+                info = infos.get(agent) or {}
+                seen[name] = self._with_checked_mask(name, observations[agent], info, is_present)
+            elif is_present:
+                raise EnvError(f"The env gave no observation for {agent!r}, which is to act next.")
+            else:
+                seen[name] = self.observation_space[name].zeros()
+        if (state_space := self.observation_space.spaces.get(STATE)) is not None:
+            seen[STATE] = self.env.state() if needs_state else state_space.zeros()
+        if self._episode is not None:
+            self._episode.observation = seen
+        return seen
+
+    def _with_checked_mask(self, name: str, observation: Tree, info: Info, must_act: bool) -> Tree:
+        layout, given = self._masks[name], info.get(ACTION_MASK)
+        if layout is None:
+            if given is not None:
+                raise EnvError(
+                    f"The info of {name} has an {ACTION_MASK}, but no agent's had one after the "
+                    "first reset, so no policy obeys it. Give one at every reset too."
+                )
+            return observation
+        source = f"The {ACTION_MASK} of {name}"
+        if name in self._in_infos:
+            mask = np.ones(layout.size, np.int8) if given is None else layout.read(given, source)
+            observation = with_mask(observation, mask)
+        layout.check(observation[ACTION_MASK], source, must_act)
+        return observation
+
+    def _masked_by_infos(
+        self, seen: Mapping[str, Any], infos: Mapping[Hashable, Info]
+    ) -> list[str]:
+        """If one agent has a mask in its info, all that could have one get room for it."""
+        unmasked = [name for name in seen if not observed_mask(seen[name], self.action_space[name])]
+        told = [n for n in unmasked if (infos.get(self._ids[n]) or {}).get(ACTION_MASK) is not None]
+        maskable = [name for name in unmasked if isinstance(self.action_space[name], MASKABLE)]
+        return list(dict.fromkeys([*told, *maskable])) if told else []
+
+
+class _Episode:
+    """What it takes to play an episode again, and the observation that this must lead to."""
+
+    def __init__(self, seed: int, options: Info | None) -> None:
+        self.seed, self.options = int(seed), options
+        self.actions: list[dict[str, Any]] = []
+        self.observation: Tree = None
+
+    def to_state(self, space: spaces.Dict) -> State:
+        """Each agent's actions go into one array, with the steps at which it took them."""
+        steps = {
+            name: [step for step, taken in enumerate(self.actions) if name in taken]
+            for name in space.spaces
+        }
+        actions = {
+            name: (np.array(own), tree.stack([self.actions[step][name] for step in own]))
+            for name, own in steps.items()
+            if own
+        }
+        kept = {"seed": self.seed, "options": copy.deepcopy(self.options)}
+        return {**kept, "actions": actions, "observation": tree.copy(self.observation)}
+
+    @classmethod
+    def from_state(cls, state: State, space: spaces.Dict) -> "_Episode":
+        episode, by_step = cls(state["seed"], state["options"]), dict[int, dict[str, Any]]()
+        for name, (steps, actions) in state["actions"].items():
+            for step, action in zip(steps.tolist(), space[name].unbatch(actions), strict=True):
+                by_step.setdefault(step, {})[name] = action
+        episode.actions = [by_step[step] for step in sorted(by_step)]
+        episode.observation = tree.copy(state["observation"])
+        return episode
+
+
+def has_several_agents(env: Any) -> bool:
+    """Whether it speaks one of PettingZoo's protocols, in which a space is asked for by agent."""
+    return chain.is_env(env) and callable(getattr(env, "observation_space", None))
+
+
+def _agents_by_name(env: Any) -> dict[str, Hashable]:
+    """The env's own id of each agent, in the order in which a Dict sorts their names."""
+    if not has_several_agents(env):
+        raise ConfigError(f"TeamEnv takes a PettingZoo parallel env, not {env!r}.")
+    if hasattr(type(env), "agent_iter"):
+        raise ConfigError(
+            f"The agents of {env} take turns. To train a team, name the env's parallel_env in "
+            "place of its env. For a game between rivals, use garage-lite selfplay."
+        )
+    if not (agents := list(getattr(env, "possible_agents", ()))):
+        raise ConfigError(
+            "The env has no possible_agents. List there every agent that can ever take part."
+        )
+    ids = {str(agent): agent for agent in sorted(agents, key=str)}
+    if len(ids) < len(agents) or not ids.keys().isdisjoint(_RESERVED_NAMES):
+        raise ConfigError(
+            f"The agents {agents} need names that differ as text, and are none of "
+            f"{', '.join(_RESERVED_NAMES)}."
+        )
+    return ids
+
+
+def _agent_spaces(space_of: Any, ids: Mapping[str, Hashable]) -> spaces.Dict:
+    try:
+        return spaces.Dict({name: space_of(agent) for name, agent in ids.items()})
+    except TypeError as error:
+        raise ConfigError(str(error)) from None
+
+
+def _state_space(env: Any) -> Any:
+    """That of `state()`, for an env that has been reset. None if it has no state."""
+    # Some envs keep data of their own under this name.
+    if not all(callable(getattr(layer, "state", None)) for layer in (env, _unwrapped(env))):
+        return None
+    try:
+        state = env.state()
+    except NotImplementedError:
+        return None
+    if (declared := getattr(env, "state_space", None)) is not None:
+        return spaces.from_gym(declared)
+    if isinstance(state, Mapping):
+        raise ConfigError("The env's state() gives a dict: declare its Dict as state_space.")
+    return None if state is None else spaces.Box(-np.inf, np.inf, np.shape(state))
+
+
+def _unwrapped(env: Any) -> Any:
+    return getattr(env, "unwrapped", env)
+
+
+def _dicts(result: Any, method: str, count: int) -> tuple[Any, ...]:
+    if not (isinstance(result, tuple | list) and len(result) == count) or not all(
+        isinstance(part, Mapping) for part in result
+    ):
+        parts = "observations, " + "rewards, terminations, truncations, " * (count > 2) + "infos"
+        raise EnvError(
+            f"The {method} of a PettingZoo parallel env must return ({parts}), each a dict by "
+            f"agent. This one gave {result!r:.80}."
+        )
+    return tuple(result)

@@ -1,0 +1,66 @@
+"""Builds a team's networks from flat settings."""
+
+from collections.abc import Callable
+from typing import Any
+
+from garage_lite.components.team_views import View
+from garage_lite.core import ConfigError
+from garage_lite.core.backend import backend_module
+from garage_lite.core.settings import check
+from garage_lite.core.teams import Team
+from garage_lite.recipes.parts import Parts
+from garage_lite.recipes.recipe import OnPolicyRecipe, Recipe
+
+
+class TeamRecipe(Recipe):
+    is_general = False
+    trains_teams = True
+
+    @property
+    def usual_env(self) -> str:
+        return "mpe2.simple_spread_v4:parallel_env"
+
+
+class TeamPPORecipe(TeamRecipe, OnPolicyRecipe):
+    pass
+
+
+class TeamParts:
+    """Builds a network for each group of agents, as the setting `share_weights` forms them."""
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts, self.team = parts, Team(parts.spec)
+        settings = parts.settings
+        is_shared = check("share_weights", settings.get("share_weights", True), bool)
+        self._sees_id = check("sees_agent_id", settings.get("sees_agent_id", True), bool)
+        alone = [(agent,) for agent in self.team.agents]
+        self._groups = self.team.groups_by_spaces() if is_shared else alone
+
+    def members(self, make: Callable[[Parts], Any], *, central: bool = False) -> dict[str, Any]:
+        """What `make` builds for each group's spec, by agent."""
+        members: dict[str, Any] = {}
+        for agents in self._groups:
+            view = View(agent_id=self._sees_id and len(agents) > 1, whole_team=central)
+            network = make(self._parts.for_spec(view.spec(self.team, agents[0])))
+            members |= dict.fromkeys(agents, network)
+        return members
+
+    def holder(self, class_name: str, members: dict[str, Any]) -> Any:
+        """A class of the back end's module `teams`, around these networks."""
+        cls = getattr(backend_module(self._parts.backend, "teams"), class_name)
+        return cls(self._parts.spec, members)
+
+
+def actors_and_baselines(*, central: bool) -> Callable[[Parts], tuple[Any, ...]]:
+    def make_parts(parts: Parts) -> tuple[Any, ...]:
+        settings, team = parts.settings, TeamParts(parts)
+        if settings.get("share_trunk", False) or settings.get("baseline", "network") != "network":
+            raise ConfigError(
+                "Each agent of a team has a value network of its own: leave out share_trunk and "
+                "baseline."
+            )
+        policies = team.members(Parts.stochastic_policy)
+        baselines = team.members(lambda own: own.baseline(None), central=central)
+        return team.holder("TeamPolicy", policies), team.holder("TeamBaseline", baselines)
+
+    return make_parts

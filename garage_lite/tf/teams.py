@@ -1,0 +1,14 @@
+"""A team's networks, as `tf.Module`s. Their logic is in `garage_lite.components`."""
+
+from garage_lite.components import teams
+from garage_lite.tf.native import TFModule
+
+__all__ = ["TeamBaseline", "TeamPolicy"]
+
+
+class TeamBaseline(TFModule, teams.TeamBaseline):
+    __doc__ = teams.TeamBaseline.__doc__
+
+
+class TeamPolicy(TFModule, teams.TeamPolicy):
+    __doc__ = teams.TeamPolicy.__doc__
