@@ -1,5 +1,7 @@
 """The commands for games."""
 
+import re
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -114,9 +116,61 @@ def versus(
     print(f"{verdict}. Your return is {trajectory.returns[seat]:g}.")
 
 
+@app.command()
+def exploit(
+    agent: Annotated[str, typer.Argument(help=_AGENT_HELP)],
+    game: GameName = None,
+    exact: Annotated[
+        bool | None,
+        typer.Option("--exact/--trained", help="By default exact wherever that is possible."),
+    ] = None,
+    algo: Annotated[
+        str | None, typer.Option(help="What trains a response: as for selfplay, by default ppo.")
+    ] = None,
+    steps: Annotated[str | None, typer.Option(help="Moves that train it, such as 500k.")] = None,
+    episodes: Annotated[
+        int | None, typer.Option(min=2, help="Games that score it in each seat, by default 2,000.")
+    ] = None,
+    backend: options.Backend = None,
+    config: Annotated[
+        Path | None, typer.Option(help="A YAML, TOML or JSON file of its learner's settings.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="Keep its run in this folder.")] = None,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    assignments: GameSettings = None,
+    allow_pickle: options.AllowPickle = False,
+) -> None:
+    """Measure what a best response gains against an agent: exactly, or else by training one."""
+    from garage_lite.multiagent import compute_exploitability
+    from garage_lite.multiagent.agents.names import agents_named
+
+    how: Any = {"exact": exact, "algo": algo, "backend": backend, "out": out, "seed": seed}
+    how.update(steps=steps and parse_value(steps), num_episodes=episodes, console=True)
+    with (
+        _open_task(game, assignments, [agent], allow_pickle) as task,
+        reading_settings(config, None, algo) as settings,
+    ):
+        named = agents_named(agent, task, allow_pickle=allow_pickle)
+        found = compute_exploitability(named, task, config=settings, **how)
+    print("Seat  Its return  Best response        Gain" + "  Standard error" * (not found.is_exact))
+    rows = zip(found.returns, found.response_returns, found.gains, found.gain_errors, strict=True)
+    for seat, (own, best, gain, error) in enumerate(rows):
+        row = f"{seat:4}  {own:z10.6f}  {best:z13.6f}  {gain:z10.6f}"
+        print(row if found.is_exact else f"{row}  {error:14.6f}")
+    if found.is_exact:
+        print(f"The exploitability, which is the mean gain, is exactly {found.value:.6f}.")
+    else:
+        print(one_line(str(found.why_not_exact)))
+        print(
+            f"A trained response gains {found.value:.4f} in the mean, with a standard error of "
+            f"{found.standard_error:.4f}. That is a lower bound: the exploitability may be higher."
+        )
+
+
 def _open_task(
     game: str | None, assignments: list[str] | None, agents: list[str], allow_pickle: bool
 ) -> "Task":
+    from garage_lite.multiagent.games import openspiel
     from garage_lite.multiagent.selfplay.recipe import task_from
     from garage_lite.recipes.settings import Settings
     from garage_lite.recipes.trust import refuse_named_code
@@ -129,6 +183,8 @@ def _open_task(
     given = parse_assignments(assignments or ())
     if not allow_pickle:
         named = {"game": None if game else stored["game"], "env_kwargs": stored.get("env_kwargs")}
+        if stored["game"].startswith(openspiel.PREFIX) and not game:
+            named["game"] = re.split("[(),=]", stored["game"])  # Each parameter counts by itself.
         refuse_named_code("The agents' run", [named[key] for key in named.keys() - given])
     settings = Settings(stored, given)
     task = task_from(settings)

@@ -10,6 +10,9 @@ from garage_lite.core.errors import StorageError
 
 _T = TypeVar("_T")
 
+#: Pairs of a class's former name and its present one, for the configs that hold the former.
+RENAMED: list[tuple[str, str]] = []
+
 
 def cached_by_class(function: Callable[[Any], _T]) -> Callable[[Any], _T]:
     """`functools.cache`, typed so that mypy lets it take classes."""

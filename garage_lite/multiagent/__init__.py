@@ -17,6 +17,8 @@ from garage_lite.multiagent.agents.simple import (
     MixtureAgent,
     RandomGameAgent,
 )
+from garage_lite.multiagent.exploitability.exact import Exploitability
+from garage_lite.multiagent.exploitability.measure import compute_exploitability
 from garage_lite.multiagent.former_names import (
     Agent,
     AlgorithmAgent,
@@ -64,6 +66,7 @@ __all__ = [
     "DeterministicAgent",
     "EnvType",
     "ExpertIterationAgent",
+    "Exploitability",
     "FixedOpponent",
     "FrameStack",
     "Game",
@@ -91,6 +94,7 @@ __all__ = [
     "Turn",
     "benchmark_agents_on_tasks",
     "compute_elo_ratings",
+    "compute_exploitability",
     "compute_nash_averaging",
     "compute_winrate_matrix_metagame",
     "estimate_agent_strength",

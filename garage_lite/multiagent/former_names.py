@@ -5,6 +5,7 @@ Each is the class itself, so that released programs, their subclasses and their 
 
 import sys
 
+from garage_lite.core import naming
 from garage_lite.multiagent.agents.agent import GameAgent
 from garage_lite.multiagent.agents.learners import AlgorithmGameAgent, DQNGameAgent, PPOGameAgent
 from garage_lite.multiagent.agents.simple import RandomGameAgent
@@ -21,3 +22,4 @@ Trajectory = GameRecord
 for _name, _value in list(globals().items()):
     if isinstance(_value, type) and _name != _value.__name__:
         setattr(sys.modules[_value.__module__], _name, _value)
+        naming.RENAMED.append((_name, _value.__name__))

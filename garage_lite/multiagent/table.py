@@ -65,6 +65,7 @@ class Table:
         self.trajectory = GameRecord(game.num_agents, is_simultaneous=is_simultaneous)
         self._rng = np.random.default_rng(seed)
         self._memories: list[dict[str, Any]] = [{} for _ in agents]
+        self._kept: dict[int, object] = {}
         self._n_moves = [0] * len(agents)
         game.reset(draw_seed(self._rng))
         self._look()
@@ -82,6 +83,8 @@ class Table:
                 {},
                 self.game,
                 workers,
+                self.trajectory,
+                self._kept,
             )
             for seat in self.game.players
         ]

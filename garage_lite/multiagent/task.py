@@ -53,6 +53,8 @@ def generate_task(
 ) -> "Task":
     """Make a task from a game's name, a `Game`, a Gymnasium or PettingZoo env, or their maker.
 
+    OpenSpiel's games have names such as "openspiel/leduc_poker", or come as a `pyspiel.Game`.
+
     Args:
         env_type: By default the game's own. It picks the API of a name such as
             "pettingzoo/classic/rps-v2", and says how players move in a gym-style env that gives

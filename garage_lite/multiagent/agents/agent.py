@@ -10,7 +10,7 @@ import numpy as np
 
 from garage_lite.core import ConfigError, Configurable, EnvSpec, configurable, naming, new_generator
 from garage_lite.multiagent.games.game import Game
-from garage_lite.multiagent.trajectory import Transition
+from garage_lite.multiagent.trajectory import GameRecord, Transition
 
 if TYPE_CHECKING:
     from garage_lite.multiagent.search.workers import SearchWorkers
@@ -39,6 +39,10 @@ class Turn:
     info: dict[str, Any] = field(default_factory=dict)
     _game: Game | None = None
     _workers: "SearchWorkers | None" = None
+    #: The game so far.
+    _trajectory: GameRecord | None = None
+    #: One for all seats of a game, where a search keeps its tree under its agent's id.
+    _kept: dict[int, object] = field(default_factory=dict)
 
     def imagine(self, rng: np.random.Generator | None = None) -> Game:
         """A copy of the game to plan in, with all that this player cannot know drawn anew."""
@@ -72,6 +76,9 @@ class GameAgent:
         super().__init_subclass__()
         if "act" in vars(cls) and "act_batch" not in vars(cls):  # An inherited one would skip it.
             cls.act_batch = GameAgent.act_batch  # type: ignore[method-assign]
+        if not naming.is_defined_with(cls, "action_probabilities", "act", "act_batch"):
+            # The inherited ones are those of another way to act.
+            cls.action_probabilities = GameAgent.action_probabilities  # type: ignore[method-assign]
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(name={name_of(self)!r})"
@@ -90,6 +97,15 @@ class GameAgent:
     def act_batch(self, turns: Sequence[Turn]) -> Sequence[Any]:
         """A move for each of its turns, in all the games and seats that are waiting for it."""
         return [self.act(turn.observation, turn.legal_actions) for turn in turns]
+
+    def action_probabilities(self, turns: Sequence[Turn]) -> Sequence[Sequence[float]] | None:
+        """For each turn, how likely it is to take each of `legal_actions` outside training.
+
+        Exact exploitability needs them. They may depend only on a turn's `observation`,
+        `legal_actions`, `player` and `number`, so an agent that searches or remembers gives None.
+        A subclass that overrides `act` or `act_batch` does not inherit them.
+        """
+        return None
 
     def learn(self, transition: Transition) -> None:
         """Take one transition of a training game. They come in order, once that game is over."""

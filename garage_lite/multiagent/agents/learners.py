@@ -12,7 +12,12 @@ from garage_lite.core import ConfigError, EnvSpec, State, StepBatch, configurabl
 from garage_lite.core.state import restore
 from garage_lite.multiagent.agents import views
 from garage_lite.multiagent.agents.agent import BuiltInAgent, GameAgent, Turn
-from garage_lite.multiagent.agents.neural import NeuralNetAgent, choose, frozen_copy
+from garage_lite.multiagent.agents.neural import (
+    NeuralNetAgent,
+    choose,
+    frozen_copy,
+    probabilities_of,
+)
 from garage_lite.multiagent.trajectory import Transition
 from garage_lite.recipes.presets import table_for
 from garage_lite.recipes.registry import find_recipe, stored_form
@@ -57,6 +62,10 @@ class StepwiseAgent(BuiltInAgent):
         is_greedy = self.agent.is_off_policy and not is_training
         options: Any = {"deterministic": is_greedy, "exploration": exploration}
         return choose(self.policy, self.agent.env_spec, turns, **options)
+
+    def action_probabilities(self, turns: Sequence[Turn]) -> Sequence[Sequence[float]] | None:
+        own = self.agent
+        return probabilities_of(self, self.policy, own.env_spec, turns, own.is_off_policy)
 
     def learn_episodes(self, episodes: Sequence[Sequence[Transition]]) -> None:
         self.agent.learn_steps(as_steps(self.agent.env_spec, episodes), self.progress)

@@ -15,6 +15,7 @@ from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.whole_state import as_stateful
 from garage_lite.multiagent.agents import views
 from garage_lite.multiagent.agents.agent import BuiltInAgent, GameAgent, Turn
+from garage_lite.multiagent.agents.simple import certainties, listed_moves
 from garage_lite.multiagent.games import legal_moves
 from garage_lite.sampler import Exploration
 from garage_lite.sampler.actors import actor_for, can_act
@@ -52,6 +53,9 @@ class NeuralNetAgent(BuiltInAgent):
 
     def act_batch(self, turns: Sequence[Turn]) -> Sequence[Any]:
         return choose(self.policy, self._policy_spec, turns, deterministic=self.deterministic)
+
+    def action_probabilities(self, turns: Sequence[Turn]) -> Sequence[Sequence[float]] | None:
+        return probabilities_of(self, self.policy, self._policy_spec, turns, self.deterministic)
 
     def _frozen(self) -> GameAgent:
         options: Any = {"name": self.name, "deterministic": self.deterministic}
@@ -101,6 +105,28 @@ def choose(
         memory = _recall(turns, "noise", actions.shape[1:]) if exploration.has_memory else None
         actions = exploration(actions, space, rng, mask=mask, memory=memory)
     return actions.tolist() if is_discrete else space.unbatch(tree.copy(actions))
+
+
+def probabilities_of(
+    agent: GameAgent, policy: Any, spec: EnvSpec, turns: Sequence[Turn], deterministic: bool
+) -> Sequence[Sequence[float]] | None:
+    """How likely `choose` is to give each legal move. None if the policy alone does not tell."""
+    actor, legal = actor_for(policy, spec), [listed_moves(turn) for turn in turns]
+    if not isinstance(actor, Policy) or type(actor).act is not Policy.act or actor.memory_size:
+        return None
+    if not deterministic:
+        inputs = views.network_input(spec, [turn.observation for turn in turns], legal)
+        rng = np.random.default_rng(0)  # Its draws are dropped.
+        if actor._chance_of_random_action() or actor._acting_noise(inputs, rng, False):
+            return None
+        _, info = actor.act(inputs, rng, with_info=True)
+        if "prob" in info:
+            odds, start = np.maximum(info["prob"], 1e-30, dtype=float), spec.action_space.start
+            rows = (row[np.subtract(moves, start)] for row, moves in zip(odds, legal, strict=True))
+            return [(row / row.sum()).tolist() for row in rows]
+        if not ("values" in info and actor.has_built_in_forward):  # Which is always greedy.
+            return None
+    return certainties(agent, turns, choose(policy, spec, turns, deterministic=True))
 
 
 def _recall(turns: Sequence[Turn], key: str, shape: tuple[int, ...]) -> np.ndarray:

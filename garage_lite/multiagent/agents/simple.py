@@ -11,7 +11,8 @@ from garage_lite import spaces
 from garage_lite.core import ConfigError, configurable, tree
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.whole_state import as_stateful
-from garage_lite.multiagent.agents.agent import BuiltInAgent, GameAgent, Turn
+from garage_lite.multiagent.agents.agent import BuiltInAgent, GameAgent, Turn, name_of
+from garage_lite.multiagent.games.game import IllegalMoveError
 from garage_lite.multiagent.games.legal_moves import Legal, allows
 
 
@@ -21,6 +22,10 @@ class RandomGameAgent(BuiltInAgent):
 
     def act_batch(self, turns: Sequence[Turn]) -> Sequence[Any]:
         return [self._draw(turn) for turn in turns]
+
+    def action_probabilities(self, turns: Sequence[Turn]) -> Sequence[Sequence[float]] | None:
+        counts = (len(listed_moves(turn)) for turn in turns)
+        return [[1 / count] * count for count in counts]
 
     def _draw(self, turn: Turn) -> Any:
         legal = turn.legal_actions
@@ -50,6 +55,9 @@ class DeterministicAgent(BuiltInAgent):
     def act_batch(self, turns: Sequence[Turn]) -> Sequence[Any]:
         actions = [self.action] if self.actions is None else self.actions
         return [actions[turn.number % len(actions)] for turn in turns]
+
+    def action_probabilities(self, turns: Sequence[Turn]) -> Sequence[Sequence[float]] | None:
+        return certainties(self, turns, self.act_batch(turns))
 
 
 @configurable
@@ -125,6 +133,29 @@ def ask(agents: Sequence[GameAgent], turns: Sequence[Turn]) -> list[Any]:
         for place, action in zip(own, chosen, strict=True):
             actions[place] = action
     return actions
+
+
+def listed_moves(turn: Turn) -> Sequence[int]:
+    """The legal moves, for an agent that is to give a probability for each."""
+    legal = turn.legal_actions
+    if legal is None or np.iterable(legal[0]):
+        raise ConfigError("action_probabilities needs a list of legal moves that are Discrete.")
+    return legal
+
+
+def certainties(
+    agent: GameAgent, turns: Sequence[Turn], actions: Sequence[Any]
+) -> list[list[float]]:
+    """The `action_probabilities` of an agent that is sure to take these actions."""
+    rows = []
+    for turn, action in zip(turns, actions, strict=True):
+        rows.append([float(move == np.squeeze(action)) for move in listed_moves(turn)])
+        if not any(rows[-1]):
+            raise IllegalMoveError(
+                f"{name_of(agent)} (player {turn.player}) would choose the illegal move "
+                f"{action!r}. The legal moves are {list(listed_moves(turn))}."
+            )
+    return rows
 
 
 def _read_move(text: str, legal: Legal, space: Any) -> Any:

@@ -20,6 +20,7 @@ from garage_lite.envs.protocol import check_info
 from garage_lite.multiagent.games import legal_moves
 from garage_lite.multiagent.games.copying import CopiedExactly
 from garage_lite.multiagent.games.game import EnvType, Game
+from garage_lite.multiagent.games.openspiel import OpenSpielGame
 
 # An env cannot say whether it hides anything, so a search trusts only those in these modules.
 _OPEN_GYMNASIUM_ENVS = tuple(
@@ -63,6 +64,8 @@ def declaring(env_type: EnvType | None) -> Iterator[None]:
 def as_game(env: Any) -> Game:
     if isinstance(env, Game):
         return env
+    if (pyspiel := sys.modules.get("pyspiel")) and isinstance(env, pyspiel.Game):
+        return OpenSpielGame(env)
     if pettingzoo := sys.modules.get("pettingzoo"):
         if isinstance(env, pettingzoo.AECEnv):
             return TurnBasedZooGame(env)
@@ -73,7 +76,9 @@ def as_game(env: Any) -> Game:
         if env_type is not EnvType.SINGLE_AGENT and len(_tuple_parts(env.observation_space)) > 1:
             return PerPlayerGame(env, env_type)
         return GymnasiumGame(as_gym_env(env))
-    raise ConfigError(f"Expected a Game, a Gymnasium env or a PettingZoo env, not {env!r}.")
+    raise ConfigError(
+        f"Expected a Game, a Gymnasium env, a PettingZoo env or OpenSpiel's game, not {env!r}."
+    )
 
 
 class _AdaptedGame(CopiedExactly, Game):
@@ -291,6 +296,8 @@ class TurnBasedZooGame(_ZooGame):
     def __init__(self, env: Any) -> None:
         super().__init__(env)
         self.perfect_information = self.deterministic = self._hides_nothing(_BOARD_GAMES)
+        if self.deterministic:  # Then no wrapper changes the rewards either.
+            self.return_range = (-1.0, 1.0)
 
     def start(self) -> None:
         super().start()

@@ -4,6 +4,7 @@ import io
 import pickle
 import random
 import types
+from collections.abc import Hashable
 from typing import Any, Self, TypeVar
 
 import gymnasium
@@ -16,6 +17,7 @@ from garage_lite.envs.pickling import loses_state
 _T = TypeVar("_T")
 _UNCHANGING = (type, types.FunctionType, types.ModuleType, gymnasium.Space, EnvSpec)
 _SEEDABLE = (np.random.RandomState, random.Random)
+_STAND_IN = np.random.default_rng(0)
 
 
 def dump(value: Any) -> bytes:
@@ -27,6 +29,16 @@ def exact_copy(value: _T, rng: np.random.Generator | None = None) -> _T:
     """A deep copy. With `rng`, every generator in it is replaced by one that follows from that."""
     pickler = _SharingPickler(rng)
     return _SharingUnpickler(pickler.dumps(value), pickler.shared).load()
+
+
+def state_key(value: object) -> Hashable | None:
+    """Equal only for objects in the same state, generators aside. None if it cannot be pickled."""
+    pickler = _SharingPickler(_STAND_IN)
+    try:
+        data = pickler.dumps(value)
+    except StateError:
+        return None
+    return data, tuple(map(id, pickler.shared))
 
 
 class CopiedExactly:

@@ -48,10 +48,11 @@ class _StackedGame(Game):
             self.observation_space = spaces.Dict({**self.observation_space, ACTION_MASK: mask})
         self.action_space, self.env_type = game.action_space, game.env_type
         self.num_agents, self.deterministic = game.num_agents, game.deterministic
+        self.return_range = game.return_range
         self.symmetries = game.symmetries  # Their orders apply to each frame.
         self._frames: list[tuple[Any, ...]] = []
 
-    def reset(self, seed: int | None = None) -> None:
+    def reset(self, seed: int | np.random.Generator | None = None) -> None:
         self._game.reset(seed)
         self.start()
 

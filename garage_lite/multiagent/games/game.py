@@ -4,8 +4,8 @@ import abc
 import enum
 import math
 import random
-from collections.abc import Collection, Sequence
-from typing import Any, Self
+from collections.abc import Collection, Hashable, Sequence
+from typing import Any, ClassVar, Self
 
 import gymnasium
 import numpy as np
@@ -14,6 +14,9 @@ from garage_lite import spaces
 from garage_lite.core import ConfigError, EnvError, new_generator
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.multiagent.games import copying, drawing, legal_moves
+
+#: The methods of a game that deal its secrets, or decide who sees them.
+_SECRET_MAKERS = ("observe", "start", "reset")
 
 
 class EnvType(enum.Enum):
@@ -28,6 +31,21 @@ class IllegalMoveError(EnvError):
     """A move that the rules do not allow now."""
 
 
+def _declarer(cls: type, name: str) -> type:
+    return next(base for base in cls.__mro__ if name in vars(base))
+
+
+def _is_overridden(cls: type, method: str, *, since: str) -> bool:
+    """Whether a game has another method than the one for which `since` was declared.
+
+    If the declarer has no such method yet, its word holds for the first one that is written.
+    """
+    bases = (_declarer(cls, since), *reversed(cls.__mro__))
+    found = (getattr(base, method, None) for base in bases)
+    written = (each for each in found if each and not getattr(each, "__isabstractmethod__", False))
+    return next(written, getattr(cls, method)) is not getattr(cls, method)
+
+
 class Game(abc.ABC):
     """The rules of a game, and one position of it. Players are numbered by seat, from 0.
 
@@ -36,6 +54,9 @@ class Game(abc.ABC):
         perfect_information: Nothing is hidden from a player, not even the order of a deck.
             Otherwise a search needs `resample_secrets`. A subclass that overrides `observe` must
             declare it again.
+        return_range: The least and the most that a player can gain from any position on. A search
+            then proves a win without trying the other moves. A subclass that overrides `step`
+            must declare it again.
         deterministic: `step` leaves nothing to chance, which makes a search faster.
         symmetries: Other ways to look at any position, from which Expert Iteration learns too.
             Each is an order of the entries of the flattened observation, and one of the actions.
@@ -50,20 +71,26 @@ class Game(abc.ABC):
     num_agents: int = 2
     perfect_information: bool = False
     deterministic: bool = False
+    return_range: tuple[float, float] = (-math.inf, math.inf)
     symmetries: Sequence[tuple[np.ndarray, np.ndarray]] = ()
 
     players: tuple[int, ...] = ()
     cut_off: Collection[int] = ()
     rng: np.random.Generator
 
+    #: The methods that may have changed what is hidden since `resample_secrets` was written.
+    _changed_secrets: ClassVar[Sequence[str]] = ()
+
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        declarer = next(base for base in cls.__mro__ if "perfect_information" in vars(base))
-        # What was declared holds for the declarer's `observe`, or else for the first one written.
-        written = [vars(base).get("observe", Game.observe) for base in reversed(cls.__mro__)]
-        candidates = (getattr(declarer, "observe", Game.observe), *written)
-        if cls.observe is not next((m for m in candidates if m is not Game.observe), Game.observe):
+        if _is_overridden(cls, "observe", since="perfect_information"):
             cls.perfect_information = False
+        if _is_overridden(cls, "step", since="return_range"):
+            cls.return_range = Game.return_range
+        # The method itself stays, since a further subclass may call it through `super()`.
+        cls._changed_secrets = [
+            name for name in _SECRET_MAKERS if _is_overridden(cls, name, since="resample_secrets")
+        ]
 
     @abc.abstractmethod
     def start(self) -> None:
@@ -95,10 +122,13 @@ class Game(abc.ABC):
         return range(int(space.start), int(space.start + space.n))
 
     def resample_secrets(self, player: int) -> None:  # noqa: B027
-        """Draw anew, from `rng`, all that a player cannot see, in line with what it has seen."""
+        """Draw anew, from `rng`, all that a player cannot see, in line with what it has seen.
 
-    def reset(self, seed: int | None = None) -> None:
-        """Start a game. Without a seed, chance follows from `set_seed`."""
+        A subclass that overrides `observe`, `start` or `reset` does not inherit it.
+        """
+
+    def reset(self, seed: int | np.random.Generator | None = None) -> None:
+        """Start a game. Without a seed or a generator, chance follows from `set_seed`."""
         self.rng = new_generator() if seed is None else np.random.default_rng(seed)
         self.cut_off = ()
         self.start()
@@ -113,16 +143,28 @@ class Game(abc.ABC):
         has_own_copy = type(self).copy is not Game.copy
         twin = self.copy() if has_own_copy else copying.exact_copy(self, rng)
         twin.rng = rng
-        twin.resample_secrets(player)
+        if not self._changed_secrets:
+            twin.resample_secrets(player)
         return twin
 
     def check_searchable(self) -> None:
         """Refuse a game in which a search would see another player's secrets."""
-        if not self.perfect_information and type(self).resample_secrets is Game.resample_secrets:
+        if self.perfect_information:
+            return
+        if type(self).resample_secrets is Game.resample_secrets:
             raise ConfigError(
                 f"A search of {self.name} might see what its player cannot. If nothing is hidden, "
                 "pass perfect_information=True to generate_task. Otherwise write it as a Game "
                 "with resample_secrets(player)."
+            )
+        if self._changed_secrets:
+            base = _declarer(type(self), "resample_secrets").__name__
+            raise ConfigError(
+                f"A search of {self.name} might see what its player cannot: it overrides "
+                f"{' and '.join(self._changed_secrets)}, so it may hide other things than {base}. "
+                "Give it a resample_secrets(player) of its own. If the inherited one still fits, "
+                f"write `resample_secrets = {base}.resample_secrets` in the class, and if nothing "
+                "is hidden, `perfect_information = True`."
             )
 
     def playout(self, chance: random.Random, max_moves: float = math.inf) -> Sequence[float]:
@@ -160,6 +202,10 @@ class Game(abc.ABC):
     @property
     def unwrapped(self) -> "Game":
         return self
+
+    def _position_key(self) -> Hashable | None:
+        """Equal only for games that go on alike. None if that cannot be told."""
+        return copying.state_key(self)
 
 
 class SmallGame(Game):

@@ -11,6 +11,7 @@ from garage_lite.core import ConfigError
 from garage_lite.core.errors import import_extra, unknown_name
 from garage_lite.core.hints import unknown_setting
 from garage_lite.envs import registry as gymnasium_registry
+from garage_lite.multiagent.games import openspiel
 from garage_lite.multiagent.games.boards import ConnectFour, TicTacToe
 from garage_lite.multiagent.games.game import EnvType
 from garage_lite.multiagent.games.kuhn_poker import KuhnPoker
@@ -43,7 +44,9 @@ def users_maker(name: Any) -> Callable[..., Any] | None:
 
 
 def make(full_name: str, env_type: EnvType | None, settings: dict[str, Any]) -> Any:
-    """One of our games, a user's, PettingZoo's as "pettingzoo/ID", or a Gymnasium env."""
+    """One of our games, a user's, PettingZoo's, OpenSpiel's, or a Gymnasium env."""
+    if full_name.startswith(openspiel.PREFIX):  # Its parameters may hold a colon.
+        return openspiel.load(full_name.removeprefix(openspiel.PREFIX), settings)
     module, _, name = full_name.rpartition(":")
     if module:
         gymnasium_registry.import_registering_module(module, f"the game {full_name!r}")
@@ -73,7 +76,7 @@ def _make_gymnasium_env(name: str, env_type: EnvType | None, settings: dict[str,
         ]
         raise ConfigError(
             f"{unknown_name('game', name, known)} For PettingZoo's, write a name such as "
-            f"{_ZOO_PREFIX}classic/connect_four-v3."
+            f"{_ZOO_PREFIX}classic/connect_four-v3, and for OpenSpiel's, {openspiel.PREFIX}hex."
         ) from None
     return gymnasium_registry.make(name, **settings)
 

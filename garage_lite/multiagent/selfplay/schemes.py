@@ -4,16 +4,19 @@ import abc
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from garage_lite.core import ConfigError, Configurable, configurable
-from garage_lite.core.settings import Count, Fraction
+from garage_lite.core.settings import Count, Fraction, check
 from garage_lite.core.whole_state import as_stateful
 from garage_lite.multiagent.agents.agent import GameAgent, name_of
 from garage_lite.multiagent.agents.names import agents_named
 from garage_lite.multiagent.agents.simple import MixtureAgent
+from garage_lite.multiagent.exploitability.draws import NotExactError
+from garage_lite.multiagent.exploitability.game_tree import tree_of
+from garage_lite.multiagent.exploitability.values import expected_returns, strategy_of
 from garage_lite.multiagent.ranking.matches import Match, require_two_players
 from garage_lite.multiagent.ranking.nash import compute_nash_averaging
 from garage_lite.multiagent.task import Task
@@ -94,18 +97,23 @@ class PSRO(Scheme):
     of the run is that mixture.
 
     Attributes:
-        episodes_per_matchup: The games that measure each pair of archived agents.
+        episodes_per_matchup: The games that measure each pair of archived agents. The noise of
+            their mean makes the result exploitable, so in a small game "exact" works it out from
+            the game's tree instead.
         payoffs: Half of the mean difference in return, for the row's agent against the column's.
         equilibrium: The weight of each archived agent.
     """
 
-    episodes_per_matchup: Count = 200
+    episodes_per_matchup: Count | Literal["exact"] = 200
 
     restarts_learner = True
     state_fields: ClassVar[tuple[str, ...]] = ("payoffs", "equilibrium")
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.episodes_per_matchup != "exact":
+            name = 'episodes_per_matchup, unless it is "exact",'
+            self.episodes_per_matchup = check(name, self.episodes_per_matchup, Count)
         self.payoffs, self.equilibrium = np.zeros((0, 0)), np.zeros(0)
 
     def weights(self, n_archived: int) -> np.ndarray:
@@ -118,9 +126,10 @@ class PSRO(Scheme):
     def update(self, archive: Sequence[GameAgent], referee: Referee) -> None:
         n_known = len(self.payoffs)
         payoffs = np.pad(self.payoffs, (0, len(archive) - n_known))
+        margin_of = self._margins(archive, referee)
         for new in range(n_known, len(archive)):
             for old in range(new):
-                margin = referee(archive[new], archive[old], self.episodes_per_matchup).margin
+                margin = margin_of(new, old)
                 payoffs[new, old], payoffs[old, new] = margin / 2, -margin / 2
         self.payoffs, (self.equilibrium, _) = payoffs, compute_nash_averaging(payoffs)
 
@@ -128,6 +137,28 @@ class PSRO(Scheme):
         played = np.flatnonzero(self.equilibrium).tolist()
         members, weights = [archive[i] for i in played], self.equilibrium[played].tolist()
         return MixtureAgent(self._task, members, weights, name=name_of(learner))
+
+    def _margins(
+        self, archive: Sequence[GameAgent], referee: Referee
+    ) -> Callable[[int, int], float]:
+        """By how much one archived agent's return exceeds another's, in the mean of both seats."""
+        if (n_games := self.episodes_per_matchup) != "exact":
+            return lambda one, other: referee(archive[one], archive[other], n_games).margin
+        try:
+            tree = tree_of(self._task)
+            strategies = [strategy_of(agent, tree) for agent in archive]
+        except NotExactError as error:
+            raise ConfigError(
+                f"PSRO cannot work out exact payoffs. {error} Set episodes_per_matchup to a number "
+                "of games, such as 200."
+            ) from error
+
+        def margin(one: int, other: int) -> float:
+            pair = strategies[one], strategies[other]
+            first, second = expected_returns(tree, pair), expected_returns(tree, pair[::-1])
+            return float(first[0] - first[1] + second[1] - second[0]) / 2
+
+        return margin
 
 
 @configurable

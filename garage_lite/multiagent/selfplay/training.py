@@ -28,6 +28,7 @@ from garage_lite.multiagent.agents.learners import StepwiseAgent
 from garage_lite.multiagent.agents.names import agents_named
 from garage_lite.multiagent.agents.seating import as_agents
 from garage_lite.multiagent.agents.simple import MixtureAgent
+from garage_lite.multiagent.exploitability.exact import exploitability_if_cheap
 from garage_lite.multiagent.ranking.matches import Match, play_match
 from garage_lite.multiagent.selfplay.archive import Archive
 from garage_lite.multiagent.selfplay.sampler import GameSampler
@@ -225,6 +226,10 @@ class SelfPlay(Adjustable, Trainable):
             warnings.warn(f"{AGENT_FILE} is not written; training goes on. {error}", stacklevel=2)
 
     def _evaluate(self, runner: LocalRunner) -> None:
+        if self.task.num_agents > 1:
+            exploitability = exploitability_if_cheap(self.result, self.task)
+            if exploitability is not None:
+                tabular.record("Exploitability", exploitability)
         if self.eval_episodes:
             match = self._match(runner, self.result, self.eval_opponent, self.eval_episodes)
             tabular.record("Evaluation/AverageReturn", match.mean_return)
