@@ -114,13 +114,13 @@ class JobServer(Server):
         if share == 1:
             runner.close()
         options: Any = {"deterministic": job.deterministic, "seed": EVALUATION_SEED}
-        returns, success, _ = evaluate_run(self._folder, job.episodes, allow_pickle=True, **options)
+        scores = evaluate_run(self._folder, job.episodes, allow_pickle=True, **options)
         progress = Progress(self._folder / "progress.csv")
         return Result(
             job=job,
             status="finished" if share == 1 else "pruned",
-            score=float(returns.mean()),
-            success=success,
+            score=float(scores.returns.mean()),
+            success=scores.success_rate,
             steps=runner.steps_done,
             seconds=float(progress.values("TotalTime")[-1]),
             curve=curve_of(progress),

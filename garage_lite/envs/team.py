@@ -1,6 +1,5 @@
 """A PettingZoo parallel env as one env, which samplers step as they do any other."""
 
-import copy
 from collections.abc import Hashable, Mapping
 from dataclasses import field
 from typing import Any, ClassVar
@@ -25,6 +24,8 @@ from garage_lite.core.tree import Tree
 from garage_lite.envs import chain, protocol
 from garage_lite.envs.layer import Layer
 from garage_lite.envs.protocol import Info, StepValues
+from garage_lite.envs.state import is_episode_needed
+from garage_lite.envs.team_episode import TeamEpisode
 
 _RESERVED_NAMES = (PRESENT, STATE, AGENT_REWARDS, AGENT_TERMINALS, AGENT_RETURNS)
 
@@ -70,7 +71,7 @@ class TeamEnv(Layer):
         self._seeds, self._was_seeded = np.random.default_rng(0), False
         # PettingZoo's own envs are simulations, so it is safe to play their episodes again.
         self._can_replay = type(chain.base_env(self.env)).__module__.startswith("pettingzoo.")
-        self._episode: _Episode | None = None
+        self._episode: TeamEpisode | None = None
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Tree, Info]:
         if seed is None and not self._was_seeded:  # Or it would go on from the constructor's seed.
@@ -83,7 +84,7 @@ class TeamEnv(Layer):
 
     def step(self, actions: Mapping[str, Any]) -> StepValues:
         """Takes an action for each agent that is present. Those of the others are not used."""
-        acting = [name for name, flag in zip(self._ids, self._present, strict=True) if flag]
+        acting = self._acting
         if not isinstance(actions, Mapping) or not all(name in actions for name in acting):
             raise EnvError(f"A team's action is a dict with an entry for each of {acting}.")
         taken = {name: actions[name] for name in acting}
@@ -111,19 +112,25 @@ class TeamEnv(Layer):
         return observation, float(earned.mean()), terminal, timeout, info
 
     def get_state(self) -> State:
-        """An episode of PettingZoo's own envs is played again if it cannot be pickled."""
-        episode = None if self._episode is None else self._episode.to_state(self.action_space)
+        episode = self._episode.to_state() if self._episode and is_episode_needed() else None
         try:
             return {**super().get_state(), "episode": episode}
         except StateError:
             if not self._can_replay:
                 raise
-            return {**Stateful.get_state(self), "env": None, "episode": episode, "replay": True}
+            return {**Stateful.get_state(self), "env": None, "episode": episode}
 
     def set_state(self, state: State) -> None:
-        episode = state["episode"] and _Episode.from_state(state["episode"], self.action_space)
-        if episode and state.get("replay"):
-            self._replay(episode)
+        """PettingZoo's own envs first play their episode again.
+
+        That rebuilds what no pickle holds, such as sprites and the screen that they observe.
+        """
+        episode = state["episode"] and TeamEpisode.from_state(state["episode"], self.action_space)
+        if episode and not self._replay(episode) and state["env"] is None:
+            raise StateError(
+                f"Playing the episode of {type(self.unwrapped).__name__} again led elsewhere: "
+                "change such an env only just before a reset."
+            )
         super().set_state(state)
         self._episode = episode
 
@@ -131,13 +138,13 @@ class TeamEnv(Layer):
         return self.get_state()  # A copy's constructor resets the env that it is given.
 
     def _begin_episode(self, seed: int | None, options: Info | None) -> tuple[Tree, Info]:
+        if self._can_replay and seed is not None:
+            self._episode = TeamEpisode.before_reset(self.env, seed, options)
         observations, infos = self._reset_inner(seed, options)
         self._returns[:] = 0
         self._note_present(leaving=set())
         if not self._present.any():
             raise EnvError("The env has no agents after its reset: set its attribute `agents`.")
-        if self._can_replay and seed is not None:
-            self._episode = _Episode(seed, copy.deepcopy(options))
         observation = self._observe(observations, infos, {}, needs_state=True)
         return observation, {str(key): value for key, value in infos.items()}
 
@@ -146,14 +153,19 @@ class TeamEnv(Layer):
         result = self.env.reset(seed=None if seed is None else int(seed), **keywords)
         return _dicts(result, "reset", 2)
 
-    def _replay(self, episode: "_Episode") -> None:
-        self._begin_episode(episode.seed, episode.options)
+    def _replay(self, episode: TeamEpisode) -> bool:
+        """Returns whether it led to the same observation."""
+        episode.restore_counters(self.env)
+        observation, _ = self._begin_episode(episode.seed, episode.options)
         for actions in episode.actions:
-            self.step(actions)
-        if self._episode is None or not tree.equal(self._episode.observation, episode.observation):
-            raise StateError(
-                f"Playing the episode of {type(self.unwrapped).__name__} again led elsewhere."
-            )
+            if self._acting != list(actions):
+                return False
+            observation, *_ = self.step(actions)
+        return tree.equal(observation, episode.observation)
+
+    @property
+    def _acting(self) -> list[str]:
+        return [name for name, flag in zip(self._ids, self._present, strict=True) if flag]
 
     def _note_present(self, leaving: set[Hashable]) -> None:
         playing = set(self.env.agents) - leaving
@@ -211,39 +223,6 @@ class TeamEnv(Layer):
         told = [n for n in unmasked if (infos.get(self._ids[n]) or {}).get(ACTION_MASK) is not None]
         maskable = [name for name in unmasked if isinstance(self.action_space[name], MASKABLE)]
         return list(dict.fromkeys([*told, *maskable])) if told else []
-
-
-class _Episode:
-    """What it takes to play an episode again, and the observation that this must lead to."""
-
-    def __init__(self, seed: int, options: Info | None) -> None:
-        self.seed, self.options = int(seed), options
-        self.actions: list[dict[str, Any]] = []
-        self.observation: Tree = None
-
-    def to_state(self, space: spaces.Dict) -> State:
-        """Each agent's actions go into one array, with the steps at which it took them."""
-        steps = {
-            name: [step for step, taken in enumerate(self.actions) if name in taken]
-            for name in space.spaces
-        }
-        actions = {
-            name: (np.array(own), tree.stack([self.actions[step][name] for step in own]))
-            for name, own in steps.items()
-            if own
-        }
-        kept = {"seed": self.seed, "options": copy.deepcopy(self.options)}
-        return {**kept, "actions": actions, "observation": tree.copy(self.observation)}
-
-    @classmethod
-    def from_state(cls, state: State, space: spaces.Dict) -> "_Episode":
-        episode, by_step = cls(state["seed"], state["options"]), dict[int, dict[str, Any]]()
-        for name, (steps, actions) in state["actions"].items():
-            for step, action in zip(steps.tolist(), space[name].unbatch(actions), strict=True):
-                by_step.setdefault(step, {})[name] = action
-        episode.actions = [by_step[step] for step in sorted(by_step)]
-        episode.observation = tree.copy(state["observation"])
-        return episode
 
 
 def has_several_agents(env: Any) -> bool:

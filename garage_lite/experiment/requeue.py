@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from garage_lite.core import ConfigError
+from garage_lite.core import ConfigError, naming
 from garage_lite.experiment.files.container import Contents
 from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.experiment.identity import FINGERPRINTS
@@ -74,5 +74,5 @@ def _differences(
             continue  # Older runs' episodes had none.
         if isinstance(old, dict) and isinstance(new, dict):
             yield from _differences(old, new, f"{name}.")
-        elif old != new and name != _DRAWN:
+        elif old != new and name != _DRAWN and (old, new) not in naming.RENAMED:
             yield name, f"{name} is {old!r} there and {new!r} here"

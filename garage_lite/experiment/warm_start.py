@@ -269,7 +269,9 @@ def _stored_arguments(contents: Contents, reference: Any) -> dict[str, Any]:
 
 
 def _body(arguments: Mapping[str, Any]) -> Any:
-    """The network that a policy acts through, if its arguments name one."""
+    """The network that a policy acts through, if its arguments name one. For a team, the first."""
+    if isinstance(members := arguments.get("members"), dict):
+        return next(iter(members.values()))
     return arguments.get("qf", arguments.get("skill"))
 
 

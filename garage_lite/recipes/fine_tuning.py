@@ -26,7 +26,9 @@ _INHERITED = (
     "normalize_rewards",
     "num_models",
     "reward_scale",
+    "sees_agent_id",
     "sees_next_observations",
+    "share_weights",
     "value_hidden_sizes",
     "value_layer_normalization",
 )

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from garage_lite.algos.on_policy.samples import Samples
+from garage_lite.components.team_views import WHOLE_TEAM
 from garage_lite.components.teams import GroupInputs, TeamBaseline, TeamPolicy
 from garage_lite.core import StepBatch, configurable, tree
 from garage_lite.core.teams import AGENT_REWARDS, AGENT_TERMINALS, PRESENT
@@ -50,19 +51,26 @@ def split_by_group(
 
         present = own(before[PRESENT]) > 0
         terminals = own(steps.env_infos[AGENT_TERMINALS]) | repeated(steps.terminals) | ~present
+        timeouts = repeated(steps.timeouts) | (own(after[PRESENT]) == 0)
+        following = baseline.inputs_of(group, after, 1)
+        if baseline.groups[group].view.whole_team:
+            # An agent that is cut off is valued as if play went on, so nobody is gone by that cut.
+            kept = repeated(before[PRESENT] & ~steps.env_infos[AGENT_TERMINALS])
+            flags = following[WHOLE_TEAM][PRESENT] | kept * timeouts[..., None]
+            following[WHOLE_TEAM] = {**following[WHOLE_TEAM], PRESENT: flags}
         return AgentSteps.from_transitions(
             observations=policy.inputs_of(group, before, 1),
             next_observations=policy.inputs_of(group, after, 1),
             actions=tree.concatenate([steps.actions[agent] for agent in agents], 1),
             rewards=own(steps.env_infos[AGENT_REWARDS]) * present,
             terminals=terminals,
-            timeouts=repeated(steps.timeouts) | (own(after[PRESENT]) == 0),
+            timeouts=timeouts,
             timesteps=repeated(steps.timesteps),
             env_infos=repeated(steps.env_infos),
             group=group,
             present=present,
             baseline_inputs=baseline.inputs_of(group, before, 1),
-            next_baseline_inputs=baseline.inputs_of(group, after, 1),
+            next_baseline_inputs=following,
         )
 
     return [of_group(number, group.agents) for number, group in enumerate(policy.groups)]

@@ -37,7 +37,8 @@ def merge_tables(preset: Preset, tables: Iterable[str]) -> dict[str, Any]:
 
 def table_for(env_id: str) -> str:
     """The name of the table that is tuned for an env or a game."""
-    return re.sub(r"^garage_lite/|-v\d+$", "", env_id)
+    of_mpe = r"^mpe2\.|^pettingzoo/mpe/|_v\d+:parallel_env$"  # Both names give `simple_spread`.
+    return re.sub(rf"^garage_lite/|-v\d+$|{of_mpe}", "", env_id)
 
 
 @functools.cache
