@@ -105,16 +105,27 @@ class ObservationNetwork(Layered):
         if self.network is not None:
             return self._measure_network()
         inputs = self._preprocessor.inputs
-        if isinstance(self, Convolutional) and not any(map(is_picture, inputs)):
-            raise ConfigError(
-                f"{type(self).__name__} needs images, but the observations are {space}. "
-                "Use the MLP version of this component."
-            )
-        self._encoders = tuple(self._encoder(leaf) for leaf in inputs)
+        pictures = self._pictures(inputs)
+        self._encoders = tuple(self._encoder(leaf, leaf in pictures) for leaf in inputs)
         return sum(encoder.n_outputs for encoder in self._encoders) + self._extra_size()
 
-    def _encoder(self, leaf: Input) -> Stack:
-        if isinstance(self, Convolutional) and is_picture(leaf):
+    def _pictures(self, inputs: list[Input]) -> list[Input]:
+        """Those that get convolutions. If there is no picture, `image_format` makes grids count."""
+        if not isinstance(self, Convolutional):
+            return []
+        found = [leaf for leaf in inputs if is_picture(leaf)]
+        if not found and self.image_format is not None:
+            boxes = [leaf for leaf in inputs if isinstance(leaf.space, spaces.Box)]
+            found = [leaf for leaf in boxes if len(leaf.shape) in (2, 4)]
+        if not found:
+            raise ConfigError(
+                f"{type(self).__name__} needs images, but the observations are "
+                f"{self.env_spec.observation_space}. Use the MLP version of this component."
+            )
+        return found
+
+    def _encoder(self, leaf: Input, is_convolved: bool) -> Stack:
+        if isinstance(self, Convolutional) and is_convolved:
             is_raw = leaf.space.dtype == "uint8" and not isinstance(leaf.space, spaces.Image)
             if is_raw and not is_rebuilding():
                 warn_caller(
