@@ -1,17 +1,18 @@
 """How well agents learn the built-in games, and how fast and exact the tools around them are.
 
-    python benchmarks/games.py kuhn|psro|psro_one_round|tictactoe|connect4|search|nash
+    python benchmarks/games.py kuhn|tictactoe|connect4|search|nash
 
 Training uses the presets, on one core. `search` needs OpenSpiel.
 """
 
 import argparse
+import math
 import statistics
 import tempfile
 import time
 
 import numpy as np
-from game_oracles import PerfectTicTacToe, kuhn_returns, probabilities
+from game_oracles import PerfectTicTacToe, kuhn_returns
 
 from garage_lite.cli.values import parse_assignments
 from garage_lite.multiagent import (
@@ -19,7 +20,6 @@ from garage_lite.multiagent import (
     NeuralNetAgent,
     RandomGameAgent,
     compute_nash_averaging,
-    compute_winrate_matrix_metagame,
     generate_task,
     load_agent,
     train_self_play,
@@ -28,8 +28,23 @@ from garage_lite.multiagent import (
 EVALUATION_SEED = 12345
 
 
-def trainings(options, game, algo, **config):
+def stop_within(seconds):
+    """A callback that ends a run if two more epochs would take it past that much CPU time."""
+    times = [time.process_time()]
+
+    def callback(runner):
+        times.append(time.process_time())
+        if times[-1] + 2 * (times[-1] - times[-2]) > times[0] + seconds:
+            runner.stop()
+
+    return callback
+
+
+def trainings(options, game, algo, seconds=math.inf, **config):
     """For each back end and seed: a label, and the agent as the run stored it."""
+    if options.trained:
+        yield from ((path, load_agent(path)) for path in options.trained)
+        return
     config = {"eval_episodes": 0, **config, **parse_assignments(options.set)}
     for backend in options.backends:
         for seed in options.seeds:
@@ -37,7 +52,8 @@ def trainings(options, game, algo, **config):
                 out = f"{options.out or scratch}/{game}-{backend}-{seed}"
                 started = time.process_time()
                 how = {"backend": backend, "seed": seed, "out": out, "console": False}
-                runner = train_self_play(game, algo, config=config, **how)
+                limit = [stop_within(seconds)]
+                runner = train_self_play(game, algo, config=config, callbacks=limit, **how)
                 cost = f"{runner.total_env_steps:,} steps in {time.process_time() - started:.0f} s"
                 yield f"{backend}, seed {seed}, {cost} of CPU", load_agent(out)
 
@@ -48,29 +64,6 @@ def kuhn(options):
         for label, agent in trainings(options, "KuhnPoker-v0", "ppo", **config):
             first, second = kuhn_returns(agent, action)
             print(f"{name}, {label}: {first:.3f} and {second:.3f} of {best:.3f}", flush=True)
-
-
-def psro(options):
-    """From always-rock, since an untrained policy is uniform already."""
-    game, config = "RockPaperScissors-v0", {"scheme": "psro", "population": "always:0"}
-    task = generate_task(game)
-    for label, agent in trainings(options, game, "ppo", **config):
-        games = task.run_episodes([agent, agent], 2000, 100, seed=EVALUATION_SEED)
-        moves = np.ravel([step.action for game in games for step in game])
-        report_shares(label, np.bincount(moves, minlength=3) / len(moves))
-
-
-def psro_one_round(options):
-    """Five best responses, and the mixture's exact odds."""
-    game, config = "RockPaperScissors-v0", {"scheme": "psro", "population": "always:0"}
-    config.update(steps=40 * 1024, archive_gap=8, env_kwargs={"rounds": 1})
-    first_view = generate_task(game, rounds=1).env.observe(0)
-    for label, agent in trainings(options, game, "ppo", **config):
-        report_shares(label, probabilities(agent, first_view, 3))
-
-
-def report_shares(label, shares):
-    print(f"{label}: {shares.round(3)}, {np.abs(shares - 1 / 3).max():.3f} off", flush=True)
 
 
 def tictactoe(options):
@@ -93,20 +86,34 @@ def tictactoe(options):
 
 
 def connect4(options):
+    """At most 20 minutes of training, and then matches in which the seats are swapped."""
     task = generate_task("Connect4-v0")
-    how = {"confidence": 0.95, "num_envs": 200, "n_workers": 1, "seed": EVALUATION_SEED}
-    for label, agent in trainings(options, "Connect4-v0", "exit"):
+    for label, agent in trainings(options, "Connect4-v0", "exit", seconds=20 * 60):
+        print(label, flush=True)
         agent.budget = 100
+        afresh = agent.clone()
+        afresh.reuse_tree = False
         alone = NeuralNetAgent(task, agent.policy, deterministic=True)
-        for name, player in (("100 simulations", agent), ("the policy alone", alone)):
-            pair = [player, MCTSAgent(task, budget=100)]
-            results = compute_winrate_matrix_metagame(pair, 400, task, **how)
-            score, low, high = (matrix[0, 1] for matrix in results)
-            print(
-                f"{label}: {name} against plain MCTS with 100: {score:.1%} "
-                f"({low:.1%} to {high:.1%}) in 400 games",
-                flush=True,
-            )
+        report_match(task, "100 simulations", agent, 100, 400)
+        report_match(task, "100 simulations", agent, 2000, 200)
+        report_match(task, "100 simulations, no reuse", afresh, 100, 400)
+        report_match(task, "the policy alone", alone, 100, 400)
+
+
+def report_match(task, name, agent, budget, n_games):
+    """Against plain search with that budget. A draw counts half, and the interval is Wilson's."""
+    plain, half = MCTSAgent(task, budget=budget), n_games // 2
+    lineups = [[agent, plain], [plain, agent]] * half
+    games = task.run_lineups(lineups, num_envs=200, n_workers=1, seed=EVALUATION_SEED)
+    scores = [float(game.scores[i % 2]) for i, game in enumerate(games)]
+    score, z = np.mean(scores), 1.96
+    spread = z * math.sqrt(score * (1 - score) / n_games + z**2 / (4 * n_games**2))
+    low, high = (score + z**2 / (2 * n_games) + np.array([-spread, spread])) / (1 + z**2 / n_games)
+    print(
+        f"  {name}, against plain MCTS with {budget:,}: {score:.1%} ({low:.1%} to {high:.1%}); "
+        f"{scores.count(1)} wins, {scores.count(0.5)} draws, {scores.count(0)} losses",
+        flush=True,
+    )
 
 
 def search(options):
@@ -158,14 +165,13 @@ def nash(options):
 
 
 def main() -> None:
-    figures = {
-        f.__name__: f for f in (kuhn, psro, psro_one_round, tictactoe, connect4, search, nash)
-    }
+    figures = {f.__name__: f for f in (kuhn, tictactoe, connect4, search, nash)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("figure", choices=figures)
     parser.add_argument("--backends", nargs="+", default=["torch", "tf"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
     parser.add_argument("--out", help="keep the runs in this folder")
+    parser.add_argument("--trained", nargs="+", help="measure these runs, and train none")
     parser.add_argument("--set", nargs="*", default=[], metavar="NAME=VALUE")
     options = parser.parse_args()
     figures[options.figure](options)

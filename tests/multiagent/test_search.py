@@ -160,6 +160,8 @@ def test_it_sees_neither_a_secret_nor_coming_chance(kind, wrappers):
 def test_in_kuhn_poker_the_opponents_card_changes_nothing():
     def search(cards):
         class Dealt(KuhnPoker):
+            resample_secrets = KuhnPoker.resample_secrets
+
             def start(self):
                 super().start()
                 self.cards = cards
@@ -214,7 +216,7 @@ def test_a_game_whose_copies_are_wrong_is_refused(fault, message):
     ("call", "message"),
     [
         (lambda: MCTSAgent(budget=0), "budget must be"),
-        (lambda: MCTSAgent(selection="uct"), "Choose from: puct, ucb1"),
+        (lambda: MCTSAgent(selection="uct"), "Choose from: gumbel, puct, ucb1"),
         (lambda: MCTSAgent(selection="ucb1", dirichlet_alpha=1), "UCB1 has no priors"),
         (lambda: MCTSAgent(policy=len), "policy must be"),
         (lambda: MCTSAgent(generate_task("Pendulum-v1")), "needs Discrete actions"),

@@ -24,6 +24,7 @@ class _BoardGame(SmallGame):
     """The first to complete a line gets 1, and the other -1."""
 
     perfect_information = deterministic = True
+    return_range = (-1.0, 1.0)
 
     #: Every cell's bit.
     _cells: ClassVar[int]

@@ -14,14 +14,33 @@ from garage_lite.multiagent.search.simulations import Estimate
 
 
 class NetworkEvaluator:
-    """Either network may be None. Those who are not to move share minus the movers' values."""
+    """Either network may be None. Those who are not to move share minus the movers' values.
+
+    It lasts for one move of the games, during which the weights stay as they are.
+    """
 
     def __init__(self, policy: Any, baseline: Any) -> None:
         self._policy, self._baseline = policy, baseline
         self.is_light = all(n is None or n.backend_name == "np" for n in (policy, baseline))
+        self._known: dict[tuple[object, ...], Estimate] = {}
 
     def __call__(self, games: Sequence[Game]) -> list[Estimate]:
-        observations = [game.observe(player) for game in games for player in game.players]
+        seen = [game.observe(player) for game in games for player in game.players]
+        if self.is_light or len(seen) > len(games) or not isinstance(seen[0], np.ndarray):
+            return self._estimates(games, seen)
+        # A heavy network sees a position once, in however many games and lines it comes up.
+        keys = [
+            (hash(view.tobytes()), player := game.players[0], *(game.legal_actions(player) or ()))
+            for game, view in zip(games, seen, strict=True)
+        ]
+        if new := {key: i for i, key in enumerate(keys) if key not in self._known}:
+            found = self._estimates(
+                [games[i] for i in new.values()], [seen[i] for i in new.values()]
+            )
+            self._known.update(zip(new, found, strict=True))
+        return [self._known[key] for key in keys]
+
+    def _estimates(self, games: Sequence[Game], observations: Sequence[Any]) -> list[Estimate]:
         legal = [game.legal_actions(player) for game in games for player in game.players]
         logits, values = self._infer(observations, legal)
         for output in (logits, values):

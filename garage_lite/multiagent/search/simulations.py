@@ -1,11 +1,12 @@
 """The searches. Each is a generator that yields its leaves, so that many can share a network call.
 
-UCT is from Kocsis and Szepesvari 2006, PUCT from Silver et al. 2017, and the search over
-information sets from Cowling, Powley and Whitehouse 2012.
+UCT is from Kocsis and Szepesvari 2006, PUCT from Silver et al. 2017, proofs from Winands et al.
+2008, and the search over information sets from Cowling, Powley and Whitehouse 2012.
 """
 
 import contextlib
 import gc
+import itertools
 import random
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ import numpy as np
 from garage_lite.core import tree
 from garage_lite.core.seeding import draw_seed
 from garage_lite.multiagent.games.game import EnvType, Game
+from garage_lite.multiagent.search import gumbel
 from garage_lite.multiagent.search.tree import Node
 
 
@@ -23,10 +25,15 @@ class Settings(NamedTuple):
 
     budget: int
     rollout_budget: float
-    is_puct: bool
+    selection: str
     exploration: float
     dirichlet_alpha: float | None
     dirichlet_weight: float
+    gumbel_moves: int
+    gumbel_noise: float
+    gumbel_value_weight: float
+    prove_outcomes: bool
+    reuse_tree: bool
 
 
 class Estimate(NamedTuple):
@@ -37,9 +44,12 @@ class Estimate(NamedTuple):
 
 
 class Job(NamedTuple):
+    """`root` is this position's node in an earlier tree, which the search then grows further."""
+
     game: Game
     player: int
     seed: int
+    root: Node | None = None
 
 
 Evaluator = Callable[[Sequence[Game]], Sequence[Estimate]]
@@ -53,7 +63,7 @@ def run_searches(jobs: Sequence[Job], settings: Settings, evaluate: Evaluator | 
     searches = [_Search(job, settings, has_network=evaluate is not None) for job in jobs]
     running: list[Any] = [search.run() for search in searches]
     estimates: Sequence[Any] = [None] * len(running)
-    with _collector_paused() if _is_certain(jobs[0].game) else contextlib.nullcontext():
+    with _collector_paused() if is_certain(jobs[0].game) else contextlib.nullcontext():
         while running:
             waiting, leaves = [], []
             for generator, estimate in zip(running, estimates, strict=True):
@@ -71,47 +81,62 @@ class _Search:
 
     def __init__(self, job: Job, settings: Settings, *, has_network: bool) -> None:
         self._game, self._player = job.game, job.player
-        self._settings, self._has_network = settings, has_network
+        self._settings, self._has_network, self._kept = settings, has_network, job.root
         self._rng = np.random.default_rng(job.seed)
         self._chance = random.Random(draw_seed(self._rng))  # Much faster for one number at a time.
         self._no_returns: Sequence[float] = [0.0] * job.game.num_agents
+        self._is_gumbel = settings.selection == "gumbel"
+        self._halving: gumbel.SequentialHalving | None = None
 
     def run(self) -> Generator[Game, Estimate, None]:
-        return self._over_positions() if _is_certain(self._game) else self._over_information_sets()
+        game, root = self._game, self._kept
+        if root is None:
+            estimate = (yield game) if self._has_network else _NO_ESTIMATE
+            root = self._new_node(game, self._player, estimate)
+        self._take_root(root)
+        yield from self._over_positions() if is_certain(game) else self._over_information_sets()
+        # Among moves that are proven equal, the most visited is the hardest to answer.
+        if self._halving is not None and root.proof is None:
+            root.winner = self._halving.winner()
 
     def _over_positions(self) -> Generator[Game, Estimate, None]:
         """A move leads to one position, which is kept, so that no move is made twice."""
-        exploration, chance, game = self._settings.exploration, self._chance, self._game
-        self.root = self._new_root(game, (yield game) if self._has_network else _NO_ESTIMATE)
-        positions: dict[Node, tuple[Game, Sequence[float]]] = {self.root: (game, ())}
-        for _ in range(self._settings.budget):
-            node, returns = self.root, self._no_returns
+        root, select, positions = self.root, self._select, {self.root: self._game}
+        for first in self._first_moves():
+            if root.proof is not None:
+                break
+            node, choice = root, select(root) if first is None else first
             path: list[_Step] = []
-            while node.actions:
-                choice = node.select(exploration, chance)
-                action = node.actions[choice]
-                if (child := node.children.get(action)) is not None:
-                    path.append((node, choice, positions[child][1]))
-                    node = child
-                    continue
-                game = positions[node][0].copy()
-                path.append((node, choice, rewards := game.step(action)))
+            while (child := node.children.get(action := node.actions[choice])) is not None:
+                path.append((node, choice, child.rewards))
+                if child.proof is not None:
+                    _back_up(path, child.proof)
+                    break
+                if child not in positions:  # It is from an earlier search.
+                    positions[child] = positions[node].copy()
+                    positions[child].step(action)
+                node, choice = child, select(child)
+            else:
+                game = positions[node].copy()
+                path.append((node, choice, rewards := tuple(game.step(action))))
                 if game.players:
                     estimate = (yield game) if self._has_network else _NO_ESTIMATE
                     child = self._new_node(game, game.players[0], estimate)
                     returns = self._returns_from(game, estimate)
                 else:
-                    child = Node(None, (), None, 0.0)
-                node.children[action], positions[child] = child, (game, rewards)
-                break
-            _back_up(path, returns)
+                    child = Node(None, (), None, None)
+                    returns = child.proof = self._no_returns
+                node.children[action], positions[child], child.rewards = child, game, rewards
+                if self._settings.prove_outcomes and not game.players:
+                    _back_up_proof(path, returns, self._game.return_range)
+                else:
+                    _back_up(path, returns)
 
     def _over_information_sets(self) -> Generator[Game, Estimate, None]:
         """Each simulation imagines the game anew, and each player has a tree of what it sees."""
         game, player = self._game, self._player
-        self.root = self._new_root(game, (yield game) if self._has_network else _NO_ESTIMATE)
         first_decisions: list[dict[Any, Node]] = [{} for _ in range(game.num_agents)]
-        for _ in range(self._settings.budget):
+        for first in self._first_moves():
             game, returns = self._game.imagine(player, self._rng.spawn(1)[0]), self._no_returns
             # Where each player's next decision is filed, and the move that leads to it.
             trails: list[tuple[dict[Any, Node], Any]] = [(own, None) for own in first_decisions]
@@ -130,26 +155,41 @@ class _Search:
                 actions = {}
                 for p in game.players:
                     node = trails[p][0][keys[p]]
-                    choice = node.select(self._settings.exploration, self._chance)
+                    choice = (
+                        first if node is self.root and first is not None else self._select(node)
+                    )
                     actions[p] = node.actions[choice]
                     trails[p] = node.children, actions[p]
                     path.append((node, choice, ()))
                 path[-1] = node, choice, game.step(game.joint_action(actions))
             _back_up(path, returns)
 
-    def _new_root(self, game: Game, estimate: Estimate) -> Node:
-        root, settings = self._new_node(game, self._player, estimate), self._settings
+    def _take_root(self, root: Node) -> None:
+        self.root, settings = root, self._settings
         if settings.dirichlet_alpha is not None:
             noise = self._rng.dirichlet([settings.dirichlet_alpha] * len(root.actions))
             weight = settings.dirichlet_weight
             root.priors = ((1 - weight) * np.array(root.priors) + weight * noise).tolist()
-        return root
+        if self._is_gumbel:
+            draws = (settings.gumbel_noise * self._rng.gumbel(size=len(root.actions))).tolist()
+            self._halving = gumbel.SequentialHalving(root, draws, settings.gumbel_value_weight)
+
+    def _first_moves(self) -> Iterator[int | None]:
+        """The root's move in each simulation, or None where it is chosen like any other."""
+        if self._halving is None:
+            return itertools.repeat(None, self._settings.budget)
+        return self._halving.simulations(self._settings.gumbel_moves, self._settings.budget)
+
+    def _select(self, node: Node) -> int:
+        if self._is_gumbel:
+            return gumbel.select(node, self._settings.gumbel_value_weight)
+        return node.select(self._settings.exploration, self._chance)
 
     def _new_node(
         self, game: Game, player: int, estimate: Estimate, *, shuffled: bool = False
     ) -> Node:
         actions, priors = tuple(game.legal_actions(player) or ()), None
-        if self._settings.is_puct:
+        if self._settings.selection != "ucb1":
             uniform = estimate.priors is None
             priors = [1 / len(actions)] * len(actions) if uniform else estimate.priors[player]  # type: ignore[index]
         if shuffled:  # Ties go to the first, which would keep simultaneous players in step.
@@ -158,13 +198,14 @@ class _Search:
                 tuple(actions[i] for i in order),
                 priors and [priors[i] for i in order],
             )
-        return Node(player, actions, priors, estimate.values[player] if estimate.values else 0.0)
+        return Node(player, actions, priors, estimate.values[player] if estimate.values else None)
 
     def _returns_from(self, game: Game, estimate: Estimate) -> Sequence[float]:
         return estimate.values or game.playout(self._chance, self._settings.rollout_budget)
 
 
-def _is_certain(game: Game) -> bool:
+def is_certain(game: Game) -> bool:
+    """Whether a move always leads to one position, which every player knows."""
     takes_turns = game.env_type is not EnvType.MULTIAGENT_SIMULTANEOUS_ACTION
     return takes_turns and game.perfect_information and game.deterministic
 
@@ -186,6 +227,20 @@ def _back_up(path: Sequence[_Step], returns: Sequence[float]) -> None:
         if any(rewards):
             returns = [reward + later for reward, later in zip(rewards, returns, strict=True)]
         node.record(choice, returns[node.player])  # type: ignore[index]
+
+
+def _back_up_proof(
+    path: list[_Step], returns: Sequence[float], return_range: tuple[float, float]
+) -> None:
+    """From the end of a game: exact returns for as long as nodes are proven, and then as usual."""
+    while path:
+        node = path[-1][0]
+        _back_up([step := path.pop()], returns)
+        node.take_in_proofs(return_range)
+        if node.proof is None:
+            _back_up(path, [now + on for now, on in zip(step[2], returns, strict=True)])
+            return
+        returns = node.proof
 
 
 def _view(game: Game, player: int) -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""The nodes of a search, and the two rules that choose among their moves."""
+"""The nodes of a search: their statistics, UCB1 and PUCT, and proofs."""
 
 import random
 from collections.abc import Sequence
@@ -16,16 +16,32 @@ class Node:
         priors: The policy's probabilities, with any noise. None under UCB1.
         children: The nodes below, by action. Where there are secrets, chance or simultaneous moves,
             they are this player's next decisions, by action and by what it has seen then.
+        estimate: The value network's, if there is one.
+        rewards: Each seat's, for the move that led here. Empty where `children` are not positions.
+        proof: Each seat's return from here on if all play their best, once that is proven.
+        candidates: The positions in `actions` of the moves that no proof has ruled out.
+        winner: At an unproven root of a Gumbel search, the position of the move that it chose.
     """
 
-    __slots__ = ("actions", "children", "n_visits", "player", "priors", "values", "visits")
+    __slots__ = (
+        *("actions", "candidates", "children", "estimate", "n_visits", "player", "priors"),
+        *("proof", "rewards", "values", "visits", "winner"),
+    )
 
     def __init__(
-        self, player: int | None, actions: Sequence[int], priors: list[float] | None, value: float
+        self,
+        player: int | None,
+        actions: Sequence[int],
+        priors: list[float] | None,
+        value: float | None,
     ) -> None:
-        self.player, self.actions, self.priors = player, actions, priors
-        self.visits, self.values = [0] * len(actions), [value] * len(actions)
+        self.player, self.actions, self.priors, self.estimate = player, actions, priors, value
+        self.visits, self.values = [0] * len(actions), [value or 0.0] * len(actions)
         self.n_visits = 0
+        self.candidates: Sequence[int] = range(len(actions))
+        self.rewards: Sequence[float] = ()
+        self.proof: Sequence[float] | None = None
+        self.winner: int | None = None
         self.children: dict[Any, Node] = {}
 
     def __repr__(self) -> str:
@@ -40,16 +56,16 @@ class Node:
         if priors is not None:
             # PUCT. The 1 is the node's own evaluation, without which the priors would start at 0.
             scale = exploration * sqrt(total + 1)
-            for i, n in enumerate(visits):
-                if (score := values[i] + scale * priors[i] / (1 + n)) > best:
+            for i in self.candidates:
+                if (score := values[i] + scale * priors[i] / (1 + visits[i])) > best:
                     best, choice = score, i
         elif total < len(visits):
             untried = [i for i, n in enumerate(visits) if not n]
             choice = untried[int(chance.random() * len(untried))]
         else:
             scale = exploration * sqrt(log(total))
-            for i, n in enumerate(visits):
-                if (score := values[i] + scale / sqrt(n)) > best:
+            for i in self.candidates:
+                if (score := values[i] + scale / sqrt(visits[i])) > best:
                     best, choice = score, i
         return choice
 
@@ -57,3 +73,31 @@ class Node:
         self.n_visits += 1
         self.visits[position] = n = self.visits[position] + 1
         self.values[position] += (value - self.values[position]) / n
+
+    def take_in_proofs(self, return_range: tuple[float, float]) -> None:
+        """Once a child is proven: make its value exact, and rule out the moves that it can.
+
+        This node is proven in turn if all its moves are, or if one gains the most that is possible.
+        """
+        values, exact = self.values, {}
+        for i, action in enumerate(self.actions):
+            if (child := self.children.get(action)) is not None and child.proof is not None:
+                exact[i] = [now + on for now, on in zip(child.rewards, child.proof, strict=True)]
+                values[i] = exact[i][self.player]  # type: ignore[index]
+        (least, most), top = return_range, max(exact, key=values.__getitem__)
+        if values[top] >= most or len(exact) == len(values):
+            self.proof = exact[top]
+            self.candidates = [i for i in exact if values[i] == values[top]]
+        else:
+            self.candidates = [
+                i
+                for i, value in enumerate(values)
+                if i not in exact or least < value == values[top]
+            ]
+
+    def descendants(self) -> list["Node"]:
+        """This node and all below it, each before its children."""
+        nodes = [self]
+        for node in nodes:
+            nodes += node.children.values()
+        return nodes

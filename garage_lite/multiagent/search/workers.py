@@ -54,7 +54,7 @@ class SearchWorkers:
     def run(
         self, jobs: Sequence[Job], settings: Settings, evaluate: Evaluator | None
     ) -> list[Node]:
-        """The root of each search. The last has its whole tree, and others may not."""
+        """The root of each search. The last has its whole tree, as all do under `reuse_tree`."""
         if self._n_workers is not None:
             return self._share(self._n_workers, jobs, settings, evaluate)
         # A framework's network would have each process load that framework, or claim the GPU.
@@ -86,7 +86,9 @@ class SearchWorkers:
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)  # Or a late answer would be taken for the next one.
             for remote, part in zip(remotes, parts, strict=True):
-                remote.send("search", {"arguments": copying.dump((part, settings, evaluate))})
+                nodes = _leaves_first([job.root for job in part if job.root is not None])
+                arguments = copying.dump((nodes, part, settings, evaluate))
+                remote.send("search", {"arguments": arguments})
             own_roots = run_searches(own, settings, evaluate)
             roots = [root for remote in remotes for root in _receive(remote)]
             on_failure.pop_all()
@@ -94,19 +96,26 @@ class SearchWorkers:
 
 
 class SearchServer(Server):
-    def search(self, arguments: bytes) -> list[Node]:
-        roots = run_searches(*pickle.loads(arguments))
-        for root in roots:
-            root.children = {}  # Sending a tree takes nearly as long as growing it.
-        return roots
+    def search(self, arguments: bytes) -> bytes:
+        _, jobs, settings, evaluate = pickle.loads(arguments)
+        roots = run_searches(jobs, settings, evaluate)
+        if not settings.reuse_tree:
+            for root in roots:
+                root.children = {}  # Sending a tree takes nearly as long as growing it.
+        return pickle.dumps((_leaves_first(roots), roots))
 
     def close(self) -> None:
         """It holds nothing."""
 
 
+def _leaves_first(roots: Sequence[Node]) -> list[Node]:
+    """At the start of a pickle, these keep it from recursing as deep as the trees are."""
+    return [node for root in roots for node in reversed(root.descendants())]
+
+
 def _receive(remote: Remote) -> list[Node]:
     try:
-        return list(remote.receive())
+        return list(pickle.loads(remote.receive())[1])
     except WorkerLostError as error:
         raise WorkerError(
             f"{remote.name} died ({error}). To do without, pass n_workers=1."

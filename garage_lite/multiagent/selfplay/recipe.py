@@ -14,7 +14,7 @@ from garage_lite.core.settings import BatchSize, Count, FrameCount, check
 from garage_lite.experiment import LocalRunner
 from garage_lite.experiment.runner import Callback
 from garage_lite.experiment.warm_start import Source
-from garage_lite.multiagent.agents.expert_iteration import ExpertIterationAgent
+from garage_lite.multiagent.agents.expert_iteration import ExpertIterationAgent, over_preset
 from garage_lite.multiagent.agents.learners import (
     AlgorithmGameAgent,
     DQNGameAgent,
@@ -78,6 +78,8 @@ def train_self_play(
     given = given_settings(config, **arguments, backend=backend, steps=steps, seed=seed)
     if "format_version" in given:
         given = {name: value for name, value in given.items() if name not in _DESCRIPTIVE}
+        if given.get("algo") == "exit":  # Older runs had none of these, whatever the preset says.
+            given = {"reuse_tree": False, "prove_outcomes": False, "board_channels": (), **given}
     return run_prepared(_prepare(given, callbacks, console, resume))
 
 
@@ -210,7 +212,11 @@ def _expert_iteration(task: Task, preset: Mapping[str, Any], **given: Any) -> Ex
     source = None if origin is None else Source(origin)
     sizes = {} if source is None else source.policy_arguments()
     inherited = {key: sizes[key] for key in sizes.keys() & {"hidden_sizes"}}
-    agent = ExpertIterationAgent(task, **{**preset, **inherited, **given})
+    if sizes and given.get("policy") is None:
+        inherited["board_channels"] = sizes.get("hidden_channels") or ()
+        if "board_channels" not in given:
+            inherited["image_format"] = sizes.get("image_format")
+    agent = ExpertIterationAgent(task, **over_preset(task, preset, inherited | given))
     if source is not None:
         source.copy_into(agent)
     return agent
