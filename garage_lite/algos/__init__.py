@@ -46,6 +46,7 @@ from garage_lite.algos.on_policy.tnpg import TNPG
 from garage_lite.algos.on_policy.trpo import TRPO
 from garage_lite.algos.on_policy.vpg import VPG
 from garage_lite.algos.teams.agent_steps import AgentSteps
+from garage_lite.algos.teams.maddpg import MADDPG
 from garage_lite.algos.teams.ppo import IPPO, MAPPO
 from garage_lite.algos.trainable import Trainable
 from garage_lite.algos.trust_region import TrustRegion
@@ -61,6 +62,7 @@ __all__ = [
     "ERWR",
     "IPPO",
     "IQL",
+    "MADDPG",
     "MAML",
     "MAMLPPO",
     "MAMLTRPO",

@@ -35,3 +35,8 @@ def hide_illegal(backend: Backend, spec: EnvSpec, scores: Tensor, observations: 
     entries = [is_legal[..., low:high] for low, high in choice_spans(spec.action_space)]
     allowed = [entry | (b.max(b.to_float(entry), -1, keepdims=True) < 1) for entry in entries]
     return b.where(b.concat(allowed), scores, b.tensor(np.float32(_ILLEGAL)))
+
+
+def is_hidden(backend: Backend, scores: Tensor) -> Tensor:
+    """Which of the scores `hide_illegal` has replaced."""
+    return backend.abs(scores) > -_ILLEGAL / 2

@@ -16,7 +16,7 @@ from garage_lite.components.team_views import View
 from garage_lite.core import ConfigError, EnvSpec, Tensor, configurable, get_backend, tree
 from garage_lite.core.action_masks import observed_mask
 from garage_lite.core.env_spec import ACTION_MASK
-from garage_lite.core.teams import PRESENT, Team, with_mask
+from garage_lite.core.teams import PRESENT, Team, blank, with_mask
 from garage_lite.core.tree import Tree
 from garage_lite.functional import Distribution, Joint
 
@@ -33,6 +33,8 @@ class GroupInputs(NamedTuple):
 
     group: int
     inputs: Tree
+    #: In `MADDPG`, what the group's Q-function takes beside the action.
+    for_critic: Tree = None
 
 
 @configurable
@@ -199,7 +201,7 @@ class TeamPolicy(TeamNetworks, Policy):
             )
         if PRESENT in observation:
             return super().get_action(observation, deterministic)
-        whole = self.observation_space.zeros()
+        whole = blank(self.observation_space)
         for agent, own in observation.items():
             whole[PRESENT][self._team.position(str(agent))] = 1
             whole[str(agent)] = self._with_mask(str(agent), own, (infos or {}).get(agent) or {})

@@ -10,6 +10,7 @@ from garage_lite import spaces
 from garage_lite.core.env_spec import ACTION_MASK, EnvSpec
 from garage_lite.core.errors import ConfigError, unknown_name
 from garage_lite.core.tree import Tree
+from garage_lite.spaces.nested import map_spaces
 
 #: Observation key: a 1 for each agent that acts now, in the order of `Team.agents`.
 PRESENT = "agents_present"
@@ -88,3 +89,14 @@ class Team:
 def with_mask(observation: Tree, mask: Any) -> dict[str, Tree]:
     """An agent's observation or its space, joined by the mask that came in its info."""
     return {"observation": observation, ACTION_MASK: mask}
+
+
+def blank(space: spaces.Space) -> Tree:
+    """What stands for an absent agent: zeros within the bounds, and the first of categories."""
+
+    def of_leaf(leaf: Any) -> Any:
+        if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
+            return leaf.zeros() + leaf.start
+        return leaf.clip(leaf.zeros())
+
+    return map_spaces(of_leaf, space)

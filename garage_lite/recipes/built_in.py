@@ -7,6 +7,7 @@ from typing import Any
 from garage_lite import algos, spaces
 from garage_lite.algos.offline.base import check_bases
 from garage_lite.core import ConfigError
+from garage_lite.core.action_masks import MASKABLE
 from garage_lite.recipes.meta import context_parts, trial_parts
 from garage_lite.recipes.multi_task import MultiTaskOffPolicyRecipe, MultiTaskOnPolicyRecipe
 from garage_lite.recipes.networks import takes_actions
@@ -27,7 +28,12 @@ from garage_lite.recipes.recipe import (
     first_line_of_doc,
 )
 from garage_lite.recipes.task_embeddings import EmbeddingRecipe, embedding_parts
-from garage_lite.recipes.teams import TeamPPORecipe, actors_and_baselines
+from garage_lite.recipes.teams import (
+    TeamDDPGRecipe,
+    TeamPPORecipe,
+    actors_and_baselines,
+    actors_and_critics,
+)
 
 _MakeParts = Callable[[Parts], tuple[Any, ...]]
 
@@ -152,6 +158,7 @@ BUILT_IN = [
         "te-ppo": EmbeddingRecipe(algos.TEPPO, _ANY, embedding_parts),
         "ippo": TeamPPORecipe(algos.IPPO, _ANY, actors_and_baselines(central=False)),
         "mappo": TeamPPORecipe(algos.MAPPO, _ANY, actors_and_baselines(central=True)),
+        "maddpg": TeamDDPGRecipe(algos.MADDPG, (*_CONTINUOUS, *MASKABLE), actors_and_critics),
         "me-ppo": EnsembleRecipe(algos.MEPPO, _ANY, _with_dynamics(_actor_and_baseline)),
         "me-trpo": EnsembleRecipe(algos.METRPO, _ANY, _with_dynamics(_actor_and_baseline)),
         "mb-mpo": Recipe(algos.MBMPO, _ANY, _with_dynamics(_actor_and_baseline)),

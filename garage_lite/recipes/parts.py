@@ -59,8 +59,8 @@ class Parts:
         """For networks that see more than the env shows, with the same settings."""
         return Parts(self.backend, spec, self.settings, self._env)
 
-    def policy(self, family: str) -> Any:
-        return self._first_network("policies", f"{family}{{}}Policy")
+    def policy(self, family: str, **fixed: Any) -> Any:
+        return self._first_network("policies", f"{family}{{}}Policy", **fixed)
 
     def stochastic_policy(self) -> Any:
         space = self.spec.action_space
@@ -178,17 +178,17 @@ class Parts:
         value = settings.get(own)
         return {} if value is None else {name: check(own, value, annotation)}
 
-    def _first_network(self, module: str, name_pattern: str) -> Any:
+    def _first_network(self, module: str, name_pattern: str, **fixed: Any) -> Any:
         """The policy, or the Q-function that stands for it. It takes all the settings it can."""
         if (value := self.settings.get("network")) is None:
             return self.settings.build(
-                self._find(module, name_pattern.format(self._kind)), self.spec
+                self._find(module, name_pattern.format(self._kind)), self.spec, **fixed
             )
         maker, cls = NetworkMaker("network", value), self._find(module, name_pattern.format("MLP"))
         sizes = self._chosen_sizes()
         with seeded_frameworks():
             own = {"network": maker(self.spec, self.backend), "hidden_sizes": sizes}
-            built = self.settings.build(cls, self.spec, **own)
+            built = self.settings.build(cls, self.spec, **own, **fixed)
         self.settings.resolved["hidden_sizes"] = built.hidden_sizes
         return built
 

@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
+from garage_lite import spaces
+from garage_lite.components.team_critics import check_actions, with_team_actions
 from garage_lite.components.team_views import View
 from garage_lite.core import ConfigError
 from garage_lite.core.backend import backend_module
 from garage_lite.core.settings import check
 from garage_lite.core.teams import Team
 from garage_lite.recipes.parts import Parts
-from garage_lite.recipes.recipe import OnPolicyRecipe, Recipe
+from garage_lite.recipes.recipe import OffPolicyRecipe, OnPolicyRecipe, Recipe
 
 
 class TeamRecipe(Recipe):
@@ -22,6 +24,10 @@ class TeamRecipe(Recipe):
 
 
 class TeamPPORecipe(TeamRecipe, OnPolicyRecipe):
+    pass
+
+
+class TeamDDPGRecipe(TeamRecipe, OffPolicyRecipe):
     pass
 
 
@@ -64,3 +70,24 @@ def actors_and_baselines(*, central: bool) -> Callable[[Parts], tuple[Any, ...]]
         return team.holder("TeamPolicy", policies), team.holder("TeamBaseline", baselines)
 
     return make_parts
+
+
+def actors_and_critics(parts: Parts) -> tuple[Any, ...]:
+    """Those of `MADDPG`."""
+    team = TeamParts(parts)
+    check_actions(team.team)
+    has_boxes = any(isinstance(s, spaces.Box) for s in parts.spec.action_space.spaces.values())
+    # A config records one value of each setting, from which all networks are built again.
+    parts.settings.suggest(hidden_nonlinearity="relu")
+    for_logits = {"output_nonlinearity": None} if has_boxes else {}
+
+    def policy(own: Parts) -> Any:
+        if isinstance(own.spec.action_space, spaces.Box):
+            return own.policy("Deterministic")
+        return own.policy("Categorical", **for_logits)
+
+    def critic(own: Parts) -> Any:
+        return own.for_spec(with_team_actions(team.team, own.spec)).critic()
+
+    policies, critics = team.members(policy), team.members(critic, central=True)
+    return team.holder("TeamPolicy", policies), team.holder("TeamQFunction", critics)

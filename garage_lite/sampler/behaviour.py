@@ -11,19 +11,22 @@ from garage_lite.components.eval_epsilon import without_eval_epsilon
 from garage_lite.core import EnvSpec, Stateful, tree
 from garage_lite.core.action_masks import MaskLayout, has_action_mask, require_legal
 from garage_lite.core.env_spec import ACTION_MASK
+from garage_lite.core.teams import Team, is_team
 from garage_lite.core.tree import Tree
 from garage_lite.sampler.actors import Actor, ForeignActor
 from garage_lite.sampler.exploration import EpsilonGreedy, Exploration
 
 
 class Behaviour(Stateful):
-    """Chooses actions for a fixed set of envs."""
+    """Chooses actions for a fixed set of envs. Each agent of a team explores by itself."""
 
     state_fields = ("rng", "_memories")
 
     def __init__(self, spec: EnvSpec, rng: np.random.Generator) -> None:
         self.rng, self._space = rng, spec.action_space
-        self._layout = MaskLayout(spec.action_space) if has_action_mask(spec) else None
+        self._layout = _layout_of(spec)
+        team = Team(spec) if is_team(spec) else None
+        self._agent_layouts = team and {a: _layout_of(team.spec_of(a)) for a in team.agents}
         self._memories: dict[str, np.ndarray] = {}  # A row for each env.
 
     def act(
@@ -43,18 +46,12 @@ class Behaviour(Stateful):
                 options["memory"] = self._memory("policy", (tree.length(observations), size))
             with acting_under(exploration):
                 actions, info = actor.act(observations, self.rng, **options)
-        layout = self._layout
-        mask: Any = None if layout is None else observations[ACTION_MASK]
-        # Only users' code can ignore a mask, so ours is spared the check.
-        if layout is not None and not getattr(actor, "has_built_in_forward", False):
-            policy = actor.policy if isinstance(actor, ForeignActor) else actor
-            require_legal(layout, mask, actions, policy)
-        if exploration is not None:
-            memory = self._memory("exploration", actions.shape) if exploration.has_memory else None
-            actions = exploration(actions, self._space, self.rng, mask=mask, memory=memory)
-            if layout is not None and type(exploration) is not EpsilonGreedy:
-                require_legal(layout, mask, actions, exploration)
-        return actions, info
+        if not self._agent_layouts:
+            return self._explored(actor, observations, actions, exploration), info
+        return {
+            agent: self._explored(actor, observations[agent], own, exploration, agent)
+            for agent, own in actions.items()
+        }, info
 
     def forget(self, actor: Actor, envs: np.ndarray) -> None:
         """Start new episodes in the flagged envs."""
@@ -66,6 +63,33 @@ class Behaviour(Stateful):
         """Zero what is kept here for the flagged envs, without telling the actor."""
         for memory in self._memories.values():
             memory[envs] = 0
+
+    def _explored(
+        self,
+        actor: Actor,
+        observations: Tree,
+        actions: Tree,
+        exploration: Exploration | None,
+        agent: str | None = None,
+    ) -> Tree:
+        """The actions to take in place of the actor's: all of them, or those of a team's agent."""
+        space, layout, owner = self._space, self._layout, "exploration"
+        if self._agent_layouts and agent is not None:
+            space, layout = space[agent], self._agent_layouts[agent]
+            # By number, since a name may hold characters that those in a snapshot cannot.
+            owner += f"_{list(self._agent_layouts).index(agent)}"
+            exploration = exploration if exploration and exploration.suits(space) else None
+        mask: Any = None if layout is None else observations[ACTION_MASK]
+        # Only users' code can ignore a mask, so ours is spared the check.
+        if layout is not None and not getattr(actor, "has_built_in_forward", False):
+            policy = actor.policy if isinstance(actor, ForeignActor) else actor
+            require_legal(layout, mask, actions, policy)
+        if exploration is not None:
+            memory = self._memory(owner, actions.shape) if exploration.has_memory else None
+            actions = exploration(actions, space, self.rng, mask=mask, memory=memory)
+            if layout is not None and type(exploration) is not EpsilonGreedy:
+                require_legal(layout, mask, actions, exploration)
+        return actions
 
     def _unused_actions(self, n_envs: int) -> np.ndarray:
         """In the dtype of a network's, which an exploration keeps."""
@@ -81,6 +105,10 @@ class Behaviour(Stateful):
 def acting_under(exploration: Exploration | None) -> contextlib.AbstractContextManager[None]:
     """A scope in which an exploration, if there is one, takes the place of `eval_epsilon`."""
     return contextlib.nullcontext() if exploration is None else without_eval_epsilon()
+
+
+def _layout_of(spec: EnvSpec) -> MaskLayout | None:
+    return MaskLayout(spec.action_space) if has_action_mask(spec) else None
 
 
 def _is_idle(actor: Actor, exploration: EpsilonGreedy) -> bool:

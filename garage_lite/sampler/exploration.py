@@ -8,6 +8,7 @@ import numpy as np
 
 from garage_lite import spaces
 from garage_lite.core import Backend, ConfigError, Configurable, Tensor, configurable
+from garage_lite.core.action_masks import MASKABLE, MaskLayout
 from garage_lite.core.naming import is_defined_with
 from garage_lite.core.settings import Fraction, NonNegative
 from garage_lite.core.tree import Tree
@@ -35,6 +36,10 @@ class Exploration(Configurable, abc.ABC):
             memory: With `has_memory`, an array like `actions` to update in place. An env's row is
                 0 at the start of its episode.
         """
+
+    def suits(self, space: Any) -> bool:
+        """In a team, it is called for each agent whose actions it suits, and for no other."""
+        return True
 
     # With the next two, it also serves in a compiled rollout.
 
@@ -74,6 +79,10 @@ class EpsilonGreedy(Exploration):
             draws = rng.random((n_exploring, space.n))
             is_legal = True if mask is None else mask[explores] > 0
             actions[explores] = space.start + (draws + is_legal).argmax(axis=1)
+        elif isinstance(space, MASKABLE):
+            layout = MaskLayout(space)
+            legal = np.ones((n_exploring, layout.size)) if mask is None else mask[explores]
+            actions[explores] = layout.sample(legal, rng)
         else:
             _require_bounds(self, space)
             actions[explores] = rng.uniform(space.low, space.high, actions[explores].shape)
@@ -112,6 +121,9 @@ class GaussianNoise(Exploration):
             self.std * rng.standard_normal(actions.shape), context.get("memory")
         )
         return space.clip(actions + noise * (space.high / 2 - space.low / 2))
+
+    def suits(self, space: Any) -> bool:
+        return isinstance(space, spaces.Box)
 
     def draw_noise(self, rng: np.random.Generator, shape: tuple[int, int], space: Any) -> Tree:
         _require_bounds(self, space)

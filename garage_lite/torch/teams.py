@@ -1,9 +1,9 @@
 """A team's networks, as `torch.nn.Module`s. Their logic is in `garage_lite.components`."""
 
-from garage_lite.components import teams
+from garage_lite.components import team_critics, teams
 from garage_lite.torch.native import TorchModule
 
-__all__ = ["TeamBaseline", "TeamPolicy"]
+__all__ = ["TeamBaseline", "TeamPolicy", "TeamQFunction"]
 
 
 class TeamBaseline(TorchModule, teams.TeamBaseline):
@@ -12,3 +12,7 @@ class TeamBaseline(TorchModule, teams.TeamBaseline):
 
 class TeamPolicy(TorchModule, teams.TeamPolicy):
     __doc__ = teams.TeamPolicy.__doc__
+
+
+class TeamQFunction(TorchModule, team_critics.TeamQFunction):
+    __doc__ = team_critics.TeamQFunction.__doc__

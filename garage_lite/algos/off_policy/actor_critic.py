@@ -13,6 +13,7 @@ from garage_lite.algos.off_policy.base import OffPolicyAlgorithm
 from garage_lite.algos.off_policy.minibatch import Minibatch
 from garage_lite.algos.optimizers import WithOptimizers
 from garage_lite.components import Component, ContinuousQFunction, DiscreteQFunction
+from garage_lite.components.q_functions import QFunction
 from garage_lite.core import ConfigError, Optimizer, Tensor, configurable, tree
 from garage_lite.core.schedules import Schedule
 from garage_lite.core.seeding import draw_seed
@@ -69,22 +70,9 @@ class ActorCritic(OffPolicyAlgorithm, WithOptimizers):
     def check_settings(self) -> None:
         super().check_settings()
         name, critics = type(self).__name__, self._given_critics()
-        kind: type[Critic] = ContinuousQFunction
-        expected = "a continuous Q-function"
-        if self._has_discrete_actions:
-            if not self.takes_discrete_actions:
-                space = self.env_spec.action_space
-                raise ConfigError(f"{name} needs Box actions, not {space}. Use SAC or DQN.")
-            kind, expected = DiscreteQFunction, "a discrete Q-function"
-        self._require(self._critic_names[0], kind, expected)
-        for critic in critics:
-            if not isinstance(critic, kind):
-                raise ConfigError(
-                    f"{name}'s qf2 must be {expected}, not a {type(critic).__name__}."
-                )
-            self.check_critic(critic)
+        self._check_kinds_of_networks()
         if self.value_dropout:
-            critic_dropout.check(critics, self.value_dropout)
+            critic_dropout.check(self._q_functions(critics), self.value_dropout)
         if len(set(map(id, critics))) < len(critics):
             raise ConfigError(f"{name} needs two separate Q-functions, but got the same one twice.")
         self.n_critics = self.n_critics or len(critics)
@@ -98,6 +86,23 @@ class ActorCritic(OffPolicyAlgorithm, WithOptimizers):
             raise ConfigError(f"min_target ({low}) must not exceed max_target ({high}).")
         if isinstance(space := self.env_spec.action_space, spaces.Box) and not space.is_bounded():
             raise ConfigError(f"{name} needs bounded actions, not {space}.")
+
+    def _check_kinds_of_networks(self) -> None:
+        name = type(self).__name__
+        kind: type[Critic] = ContinuousQFunction
+        expected = "a continuous Q-function"
+        if self._has_discrete_actions:
+            if not self.takes_discrete_actions:
+                space = self.env_spec.action_space
+                raise ConfigError(f"{name} needs Box actions, not {space}. Use SAC or DQN.")
+            kind, expected = DiscreteQFunction, "a discrete Q-function"
+        self._require(self._critic_names[0], kind, expected)
+        for critic in self._given_critics():
+            if not isinstance(critic, kind):
+                raise ConfigError(
+                    f"{name}'s qf2 must be {expected}, not a {type(critic).__name__}."
+                )
+            self.check_critic(critic)
 
     def check_critic(self, critic: Critic) -> None:
         """Raise `ConfigError` for one that the losses cannot train."""
@@ -138,9 +143,10 @@ class ActorCritic(OffPolicyAlgorithm, WithOptimizers):
         if not self.value_dropout:
             return batch
         rng, rows, rate = self._rng, tuple(batch.rewards.shape), self.value_dropout
+        critics, with_targets = map(self._q_functions, (self.critics, self._critics_and_targets()))
         return batch.with_extras(
-            critic_masks=critic_dropout.draw(rng, self._critics_and_targets(), rows, rate),
-            policy_masks=critic_dropout.draw(rng, self.critics, rows, rate),
+            critic_masks=critic_dropout.draw(rng, with_targets, rows, rate),
+            policy_masks=critic_dropout.draw(rng, critics, rows, rate),
         )
 
     def gradient_step(self, batch: Minibatch) -> Loss:
@@ -153,10 +159,10 @@ class ActorCritic(OffPolicyAlgorithm, WithOptimizers):
         lr = self.learning_rate("value_lr")
         with self._with_dropout(self._critics_and_targets(), batch, "critic_masks"):
             result = self.minimize(
-                self.critic_optimizer, lambda: self.critic_loss(batch), lr, "Critic"
+                self.critic_optimizer, lambda: self._whole_critic_loss(batch), lr, "Critic"
             )
         if self.value_dropout:
-            critic_dropout.check_acted(self.critics)
+            critic_dropout.check_acted(self._q_functions(self.critics))
         return result
 
     def policy_step(self, batch: Minibatch) -> Loss:
@@ -164,7 +170,7 @@ class ActorCritic(OffPolicyAlgorithm, WithOptimizers):
         lr = self.learning_rate("policy_lr")
         with self._with_dropout(self.critics, batch, "policy_masks"):
             return self.minimize(
-                self.policy_optimizer, lambda: self.policy_loss(batch), lr, "Policy"
+                self.policy_optimizer, lambda: self._whole_policy_loss(batch), lr, "Policy"
             )
 
     def update_targets(self) -> None:
@@ -215,6 +221,17 @@ class ActorCritic(OffPolicyAlgorithm, WithOptimizers):
         values = [self.q_of_actions(critic, observations, actions) for critic in critics]
         return functools.reduce(self.backend.minimum, values)
 
+    # MADDPG calls each loss hook once for each group, and has several networks in a critic.
+
+    def _whole_critic_loss(self, batch: Minibatch) -> Loss:
+        return self.critic_loss(batch)
+
+    def _whole_policy_loss(self, batch: Minibatch) -> Loss | Tensor:
+        return self.policy_loss(batch)
+
+    def _q_functions(self, critics: Sequence[Any]) -> Sequence[QFunction]:
+        return critics
+
     @property
     def _has_discrete_actions(self) -> bool:
         return isinstance(self.env_spec.action_space, spaces.Discrete)
@@ -230,7 +247,9 @@ class ActorCritic(OffPolicyAlgorithm, WithOptimizers):
     ) -> contextlib.AbstractContextManager[None]:
         if not self.value_dropout:
             return contextlib.nullcontext()
-        return critic_dropout.applied(critics, batch.extras[masks], self.value_dropout)
+        return critic_dropout.applied(
+            self._q_functions(critics), batch.extras[masks], self.value_dropout
+        )
 
     def _target_range(self) -> tuple[float, float]:
         low, high = self.min_target, self.max_target

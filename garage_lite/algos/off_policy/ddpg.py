@@ -41,8 +41,11 @@ class DDPG(ActorCritic):
 
     def check_settings(self) -> None:
         super().check_settings()
-        self._require("policy", DeterministicMLPPolicy, "a deterministic policy")
         check_noise(self.noise)
+
+    def _check_kinds_of_networks(self) -> None:
+        super()._check_kinds_of_networks()
+        self._require("policy", DeterministicMLPPolicy, "a deterministic policy")
 
     def build_parts(self) -> None:
         super().build_parts()
