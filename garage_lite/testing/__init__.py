@@ -4,6 +4,7 @@ from garage_lite.testing.contract import Contract, ContractError
 from garage_lite.testing.dummy_envs import DummyDiscretePixelEnv
 from garage_lite.testing.env_checks import Finding, check_env
 from garage_lite.testing.noise_env import NoiseEnv
+from garage_lite.testing.noise_team import NoiseTeam
 from garage_lite.testing.resuming import ResumeReport, check_resume
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "DummyDiscretePixelEnv",
     "Finding",
     "NoiseEnv",
+    "NoiseTeam",
     "ResumeReport",
     "check_env",
     "check_resume",

@@ -25,6 +25,7 @@ from garage_lite.experiment.description import describe
 from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.recipes.training import Prepared
 from garage_lite.testing.noise_env import NoiseEnv
+from garage_lite.testing.noise_team import NoiseTeam
 from garage_lite.testing.other_settings import built_with, constructor_takes, other_settings
 from garage_lite.testing.recordings import record_at_random, spoil_a_reward
 from garage_lite.testing.resuming import ONE_SNAPSHOT, Comparison
@@ -77,6 +78,8 @@ class Contract:
             and takes in turn so many tasks, whose rewards differ.
         offline: For an algorithm that learns from a dataset. Build it without one: each check
             records random episodes, and assigns their folder to its `dataset`.
+        team: For an algorithm that trains a team. Each env is then a `NoiseTeam`, in which one
+            agent has a mask if `action_spaces` has `Discrete`.
     """
 
     make_algorithm: Callable[[EnvSpec, str], Any]
@@ -89,6 +92,7 @@ class Contract:
     n_envs: int = 2
     n_tasks: int | None = None
     offline: bool = False
+    team: bool = False
 
     #: The checks for one back end. `check_parity` needs both.
     CHECKS: ClassVar = (
@@ -316,6 +320,11 @@ class Contract:
         return NoiseEnv(_VECTOR, actions, **options)
 
     def _wrap(self, env: NoiseEnv) -> GymEnv:
+        if self.team:
+            # Without a state, central critics get the odd observations too.
+            has_state = env.observation_space == _VECTOR
+            has_mask = spaces.Discrete in self.action_spaces
+            return GymEnv(NoiseTeam(env, has_mask=has_mask, has_state=has_state))
         if not self.n_tasks:
             return GymEnv(env)
         tasks = [copy.deepcopy(env) for _ in range(self.n_tasks)]

@@ -57,6 +57,13 @@ DROQ = {
     "policy_delay": 2,
     "policy_follows_mean_q": True,
 }
+MADDPG_OPTIONS = {
+    "noise": "ou",
+    "prioritized": True,
+    "n_critics": 2,
+    "value_dropout": 0.1,
+    "normalize_obs": True,
+}
 # Settings that bring code of their own into play.
 VARIANTS = {
     "ppo-gru": ("ppo", {"recurrent": "gru", **RECURRENT, "normalize_obs": False}),
@@ -65,6 +72,7 @@ VARIANTS = {
     "ddpg-ou": ("ddpg", {"noise": "ou", "prioritized": True, "n_steps": 3, "normalize_obs": True}),
     "droq": ("sac", DROQ),
     "sac-discrete": ("sac", {}),
+    "maddpg-apart": ("maddpg", {**MADDPG_OPTIONS, "share_weights": False}),
     "cql-discrete": ("cql", {}),
     "iql-discrete": ("iql", {}),
     "td3-bc-prioritized": ("td3-bc", {"prioritized": True, "n_steps": 3}),
@@ -82,6 +90,7 @@ FEWER_SPACES = {
     # These meet action spaces only through code that TRPO and PPO check.
     **dict.fromkeys(["tnpg", "erwr", "reps", "mttrpo"], (Discrete,)),
     "mtppo": [Box, Dict],
+    "ippo": [Box, Discrete],  # MAPPO is IPPO with other critics.
     "te-ppo": [Box],  # Its skill is one of PPO's policies.
 }
 # TensorFlow takes seconds to trace each algorithm that a check builds. These checks build the most,
@@ -89,6 +98,12 @@ FEWER_SPACES = {
 LEFT_OUT_ON_TF = {
     **dict.fromkeys(["bc", "td3-bc", "iql", "cql"], set(Contract.CHECKS) - {"exact_resume"}),
     **dict.fromkeys(["cql-discrete", "iql-discrete", "td3-bc-prioritized"], VARIANT_CHECKS),
+    # SAC's checks cover all but their losses, PPO's and DDPG's all but a team's networks.
+    **dict.fromkeys(["crossq", "tqc"], set(Contract.CHECKS) - {"exact_resume"}),
+    **dict.fromkeys(["droq", "sac-discrete"], ("time_limits",)),
+    **dict.fromkeys(["mappo", "maddpg"], set(Contract.CHECKS) - {"exact_resume", "pickling"}),
+    "ippo": Contract.CHECKS,
+    "maddpg-apart": VARIANT_CHECKS,
     **dict.fromkeys(["maml-vpg", "maml-ppo", "maml-trpo"], set(Contract.CHECKS) - {"exact_resume"}),
     **dict.fromkeys(
         [
@@ -134,6 +149,7 @@ def contract_for(case, **config):
         # Enough for an update.
         batch_size=128 if issubclass(recipe.algorithm, MAML | PEARL) else 8 if is_offline else 32,
         n_tasks=tiny.get("n_tasks"),
+        team=recipe.trains_teams,
     )
 
 

@@ -12,7 +12,7 @@ from garage_lite.envs import RL2Env
 from garage_lite.recipes import ALGORITHMS, make_algorithm
 from garage_lite.sampler import LocalSampler
 from garage_lite.testing import NoiseEnv
-from tests.algos.multi_task.helpers import is_multi_task, with_tasks
+from tests.algos.multi_task.helpers import is_multi_task, trains_teams, with_tasks
 
 BOX, DISCRETE = spaces.Box(-1, 1, (2,)), spaces.Discrete(3)
 ACTIONS = {
@@ -66,7 +66,7 @@ def test_each_cell_is_true(backend, cls):
 
     def build(observations, actions, **config):
         env, of_tasks = with_tasks(algo, NoiseEnv(observations, actions))
-        if of_tasks:
+        if of_tasks or trains_teams(algo):
             return policy_of(row, backend.name, env.spec, **config, **of_tasks)
         return policy_of(row, backend.name, EnvSpec(observations, actions), **config)
 
@@ -75,7 +75,7 @@ def test_each_cell_is_true(backend, cls):
             return False
         # The env refuses what is not in its space. The NumPy twin spares TF a graph for each.
         env = NoiseEnv(observations, actions)
-        env = with_tasks(algo, env)[0] if is_multi_task(algo) else env
+        env = with_tasks(algo, env)[0] if is_multi_task(algo) or trains_teams(algo) else env
         with LocalSampler(RL2Env(env) if cls.startswith("RL2") else env) as sampler:
             return len(sampler.obtain_steps(policy.to_backend("np"), 2)) == 2
 
@@ -87,6 +87,10 @@ def test_each_cell_is_true(backend, cls):
             "last_step": np.ones((3, 5)),
         }
         policy = build(MASKED, DISCRETE)
+        if trains_teams(algo):
+            whole = policy.observation_space.zeros(3)
+            whole["first"] = {key: batch[key] for key in MASKED.spaces}
+            return policy.get_actions(whole)[0]["first"].tolist() == [0, 1, 2]
         return bool(policy) and policy.get_actions(batch)[0].tolist() == [0, 1, 2]
 
     found = {name: {works(BOX, space) for space in column} for name, column in ACTIONS.items()}

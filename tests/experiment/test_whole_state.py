@@ -18,6 +18,8 @@ from garage_lite.np.baselines import LinearFeatureBaseline
 from garage_lite.np.policies import CategoricalMLPPolicy
 from garage_lite.recipes import ALGORITHMS, make_algorithm
 from garage_lite.replay_buffer import ReplayBuffer
+from garage_lite.spaces import Box
+from garage_lite.testing import NoiseEnv
 from tests.algos.multi_task.helpers import with_tasks
 from tests.experiment.helpers import (
     Crash,
@@ -148,6 +150,7 @@ def test_a_copy_of_a_subclass_has_its_attributes(tmp_path, make_copy):
 def test_the_state_of_a_built_in_algorithm_is_all_named(backend_name):
     for name, recipe in ALGORITHMS.items():
         env = "CartPole-v1" if name in ("dqn", "rainbow", "qrdqn") else "Pendulum-v1"
+        env = NoiseEnv(Box(-1, 1, (3,)), Box(-1, 1, (1,))) if recipe.trains_teams else env
         env, config = with_tasks(name, env)
         algo = make_algorithm(name, env.spec, backend=backend_name, config=config)
         assert "unnamed" not in algo.get_state(), recipe

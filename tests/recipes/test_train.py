@@ -13,8 +13,8 @@ from garage_lite.recipes import ALGORITHMS, prepare
 from garage_lite.recipes.registry import algorithm_name
 from garage_lite.recipes.scoring import score_run
 from garage_lite.spaces import Box, Dict, Discrete
-from garage_lite.testing import NoiseEnv
-from tests.algos.multi_task.helpers import is_multi_task
+from garage_lite.testing import NoiseEnv, NoiseTeam
+from tests.algos.multi_task.helpers import is_multi_task, trains_teams
 
 QUICK = {"eval_episodes": 0, "compile": False}
 
@@ -134,6 +134,7 @@ def test_presets_hold_only_settings_that_take_effect(tmp_path, algo, table, sett
     is_pixels = table in ("image", "atari")
     env = NoiseEnv(Box(0, 255, (36, 36, 3), np.uint8) if is_pixels else Box(-1, 1, (3,)), actions)
     env = [env, copy.deepcopy(env)] if is_multi_task(algo) else env
+    env = NoiseTeam(env) if trains_teams(algo) else env
     runner, *_ = prepare(algo, env, backend="torch", out=tmp_path, config=settings)
     assert settings.keys() <= runner.context.config.keys()
 
