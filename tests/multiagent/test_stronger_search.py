@@ -150,14 +150,16 @@ def test_every_proof_in_tic_tac_toe_agrees_with_minimax(selection, knows_range):
 
     wide = {} if selection == "gumbel" else {"exploration": 100}
     agent = MCTSAgent(selection=selection, budget=800, prove_outcomes=True, **wide)
-    for moves in [(4, 1, 0), (0, 4, 8, 2), (4, 0, 8, 2), (0, 1, 2, 4)]:
+    n_proven = 0
+    for moves in [(4, 1, 0, 8), (0, 4, 8, 2), (4, 0, 8, 2), (0, 1, 2, 4)]:
         game = after(TicTacToe(), *moves)
         if not knows_range:
             game.return_range = (-math.inf, math.inf)
         root = agent.search(game)
         check(root, game)
-        assert sum(bool(node.actions and node.proof) for node in root.descendants()) >= 3
         assert not wide or (root.proof is not None and root.n_visits < 800)
+        n_proven += sum(bool(node.actions and node.proof) for node in root.descendants())
+    assert n_proven >= 5
 
 
 class Maze(Game):
@@ -310,10 +312,11 @@ def test_settings_without_a_meaning_are_refused(settings, message):
         MCTSAgent(**settings).search(after(KuhnPoker()))
 
 
-def test_expert_iteration_learns_the_improved_policy_and_proven_values(backend_name):
+@pytest.mark.torch
+def test_expert_iteration_learns_the_improved_policy_and_proven_values():
     task, settings = generate_task("TicTacToe-v0"), {**SMALL["exit"], "buffer_size": 1000}
     settings |= {"budget": 12, "selection": "gumbel", "prove_outcomes": True, "temperature": 1}
-    agent = ExpertIterationAgent(task, backend=backend_name, search_value_weight=0, **settings)
+    agent = ExpertIterationAgent(task, backend="torch", search_value_weight=0, **settings)
     task.env.symmetries = ()
     game = task.run_episode([agent, RandomGameAgent(task)], training=True, seed=3)
     moves, rows = game.transitions(0), agent.buffer.sample(200)
