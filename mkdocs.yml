@@ -59,6 +59,7 @@ nav:
       - multi-task.md
       - task-embeddings.md
       - meta.md
+      - teams.md
       - multiagent.md
       - search.md
   - Reference:

@@ -18,6 +18,7 @@ from garage_lite.core.teams import (
     AGENT_TERMINALS,
     PRESENT,
     STATE,
+    blank,
     with_mask,
 )
 from garage_lite.core.tree import Tree
@@ -192,9 +193,9 @@ class TeamEnv(Layer):
             elif is_present:
                 raise EnvError(f"The env gave no observation for {agent!r}, which is to act next.")
             else:
-                seen[name] = self.observation_space[name].zeros()
+                seen[name] = blank(self.observation_space[name])
         if (state_space := self.observation_space.spaces.get(STATE)) is not None:
-            seen[STATE] = self.env.state() if needs_state else state_space.zeros()
+            seen[STATE] = self.env.state() if needs_state else blank(state_space)
         if self._episode is not None:
             self._episode.observation = seen
         return seen

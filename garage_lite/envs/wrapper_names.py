@@ -5,9 +5,12 @@ from typing import Any
 from garage_lite.envs import chain
 from garage_lite.envs.gym_env import GarageEnv, GymEnv
 from garage_lite.envs.tasks.multi_task import MultiTaskEnv
+from garage_lite.envs.team import TeamEnv
 
 # `gymnasium.make` adds these by itself. They change no observation, action or reward.
 _BOOKKEEPERS = ("TimeLimit", "OrderEnforcing", "PassiveEnvChecker")
+# PettingZoo's envs come with these.
+_OF_PETTINGZOO = ("aec_to_parallel_wrapper", "OrderEnforcingWrapper", "AssertOutOfBoundsWrapper")
 
 
 def wrapper_names(env: Any) -> list[str]:
@@ -30,5 +33,7 @@ def _only_adapts(layer: Any) -> bool:
     cls = type(layer)
     package = cls.__module__.partition(".")[0]
     if package == "garage_lite":
-        return issubclass(cls, GymEnv | GarageEnv) or hasattr(cls, "_holds_an_adapter")
+        return issubclass(cls, GymEnv | GarageEnv | TeamEnv) or hasattr(cls, "_holds_an_adapter")
+    if package == "pettingzoo":
+        return cls.__name__ in _OF_PETTINGZOO
     return package in ("gymnasium", "gym") and cls.__name__ in _BOOKKEEPERS

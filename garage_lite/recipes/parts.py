@@ -48,6 +48,8 @@ class Parts:
         self.spec, self.settings, self.backend, self._env = spec, settings, backend, env
         #: The settings of a greedy policy that the algorithm has for itself.
         self.left_to_algorithm: set[str] = set()
+        #: False where critics see more than the policy, so that its `network` would not fit them.
+        self.network_serves_critics = True
         sides = image_sides(spec.observation_space)
         self._has_images = bool(sides)
         is_chosen = settings.has("filters") or settings.has("hidden_channels")
@@ -57,7 +59,9 @@ class Parts:
 
     def for_spec(self, spec: EnvSpec) -> "Parts":
         """For networks that see more than the env shows, with the same settings."""
-        return Parts(self.backend, spec, self.settings, self._env)
+        parts = Parts(self.backend, spec, self.settings, self._env)
+        parts.network_serves_critics = self.network_serves_critics
+        return parts
 
     def policy(self, family: str, **fixed: Any) -> Any:
         return self._first_network("policies", f"{family}{{}}Policy", **fixed)
@@ -88,7 +92,9 @@ class Parts:
             options["normalize_actions"] = True
         if (maker := self._value_network_maker()) is None:
             cls = self._find("q_functions", f"{family}{self._kind}QFunction")
-            sizes: Any = self._for_critics_alone("hidden_sizes", Widths)
+            sizes: Any = self._sizes_beside_network() or self._for_critics_alone(
+                "hidden_sizes", Widths
+            )
             return self.settings.build(cls, self.spec, **options, **sizes)
         with seeded_frameworks():
             network = maker(self.spec, self.backend)
@@ -124,7 +130,7 @@ class Parts:
         if is_shared:
             return cls(self.spec, trunk=policy, device=policy.device)
         if (maker := self._value_network_maker()) is None:
-            return self.settings.build(cls, self.spec, only=_BODY)
+            return self.settings.build(cls, self.spec, only=_BODY, **self._sizes_beside_network())
         with seeded_frameworks():
             own = {"network": maker(self.spec, self.backend), "hidden_sizes": self._head_sizes()}
             cls = self._find("baselines", "ContinuousMLPBaseline")
@@ -193,7 +199,8 @@ class Parts:
         return built
 
     def _value_network_maker(self) -> NetworkMaker | None:
-        for name in ("value_network", "network"):
+        names = ["value_network", "network"] if self.network_serves_critics else ["value_network"]
+        for name in names:
             if (value := self.settings.get(name)) is not None:
                 return NetworkMaker(name, value)
         return None
@@ -202,6 +209,10 @@ class Parts:
         """The layers after a user's `network`. A preset's were meant to be the whole body."""
         is_chosen = self.settings.has("network") and self.settings.is_chosen("hidden_sizes")
         return self.settings.peek("hidden_sizes") if is_chosen else ()
+
+    def _sizes_beside_network(self) -> dict[str, Any]:
+        """For a built-in critic, if `hidden_sizes` means the layers after the user's `network`."""
+        return {"hidden_sizes": self._head_sizes((64, 64))} if self.settings.has("network") else {}
 
     def _head_sizes(self, usual: Sequence[int] = ()) -> Sequence[int]:
         """The layers after a user's network in a baseline or a critic."""

@@ -38,7 +38,9 @@ class TeamParts:
         self._parts, self.team = parts, Team(parts.spec)
         settings = parts.settings
         is_shared = check("share_weights", settings.get("share_weights", True), bool)
-        self._sees_id = check("sees_agent_id", settings.get("sees_agent_id", True), bool)
+        # A user's network was written for the observations that the env gives.
+        sees_id = settings.get("sees_agent_id", not settings.has("network"))
+        self._sees_id = check("sees_agent_id", sees_id, bool)
         alone = [(agent,) for agent in self.team.agents]
         self._groups = self.team.groups_by_spaces() if is_shared else alone
 
@@ -47,8 +49,9 @@ class TeamParts:
         members: dict[str, Any] = {}
         for agents in self._groups:
             view = View(agent_id=self._sees_id and len(agents) > 1, whole_team=central)
-            network = make(self._parts.for_spec(view.spec(self.team, agents[0])))
-            members |= dict.fromkeys(agents, network)
+            own = self._parts.for_spec(view.spec(self.team, agents[0]))
+            own.network_serves_critics = not central
+            members |= dict.fromkeys(agents, make(own))
         return members
 
     def holder(self, class_name: str, members: dict[str, Any]) -> Any:

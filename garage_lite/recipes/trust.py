@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from garage_lite.core import EnvSpec, StorageError, naming
-from garage_lite.envs import TaskDistribution, registry
+from garage_lite.envs import TaskDistribution, TeamEnv, registry
 from garage_lite.envs.families import FAMILIES, find_family
 from garage_lite.envs.layer import Layer
 from garage_lite.experiment.files.container import Contents
@@ -131,7 +131,7 @@ def _is_known(module: str) -> bool:
 
 def _is_known_env_class(found: object) -> bool:
     """Wrappers count as envs."""
-    if not (isinstance(found, type) and issubclass(found, gymnasium.Env | VectorEnv)):
+    if not (isinstance(found, type) and issubclass(found, gymnasium.Env | VectorEnv | TeamEnv)):
         return False
     writes_files = any(_WRITES_FILES.search(base.__name__) for base in found.__mro__)
     return _is_known(found.__module__) and not writes_files

@@ -83,7 +83,7 @@ def _to_onnx(policy: Policy) -> bytes:
             f"{policy.name} cannot become ONNX: {obstacle}. Use its framework's export."
         )
     twin, graph = policy.to_backend("np"), Graph()
-    for part in (twin, *twin.arguments().values()):
+    for part in (twin, *tree.leaves(twin.arguments())):
         if isinstance(part, Component):
             part.backend = SymbolicBackend("cpu")
     examples = twin.observation_space.zeros(1)

@@ -16,7 +16,7 @@ from garage_lite.bench import run_suite
 from garage_lite.core import ConfigError
 from garage_lite.experiment import load_policy
 from garage_lite.recipes.scoring import evaluate_run
-from garage_lite.tools import play
+from garage_lite.tools import export, play
 from tests.teams.helpers import Shifts
 
 TALK = "mpe2.simple_speaker_listener_v4:parallel_env"
@@ -95,6 +95,37 @@ def test_its_config_repeats_a_run_and_init_from_goes_on_from_it(run, tmp_path):
         config={"init_from": run, "lr": 0.0, "batch_size": 40, "n_envs": 2},
     )
     np.testing.assert_array_equal(further.policy.get_param_values(), weights)
+
+
+def one_layer(n_inputs):
+    import torch
+
+    return torch.nn.Linear(n_inputs, 5)
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("algo", ["ippo", "mappo", "maddpg"])
+def test_a_users_network_gets_the_observation_that_the_env_gives(algo, tmp_path):
+    config = {"network": one_layer, "n_envs": 1, "batch_size": 8, "check_resume": False}
+    options = {"steps": 8, "console": False, "config": config}
+    first = garage_lite.train(algo, Shifts, out=tmp_path / "a", **options).algo
+    assert first.policy.members["late"].network.in_features == 1
+    options["config"] = json.loads((tmp_path / "a/config.json").read_text())
+    again = garage_lite.train(algo, Shifts, out=tmp_path / "b", **options).algo
+    for ours, theirs in zip(first.trained_networks(), again.trained_networks(), strict=True):
+        np.testing.assert_array_equal(ours.get_param_values(), theirs.get_param_values())
+
+
+@pytest.mark.torch
+def test_an_exported_team_takes_the_same_actions(run):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    export(run, file := run / "team.onnx")
+    policy, session = load_policy(run, "np"), onnxruntime.InferenceSession(file)
+    seen = policy.observation_space.batch([policy.observation_space.sample() for _ in range(20)])
+    inputs = {f"observation.{key}": values for key, values in seen.items()}
+    (listener,) = session.run(["action.listener_0"], inputs)
+    expected = policy.get_actions(seen, deterministic=True)[0]["listener_0"]
+    np.testing.assert_array_equal(listener, expected)
 
 
 @pytest.mark.torch

@@ -62,10 +62,17 @@ class IPPO(PPO):
             self._reward_scalers = [RewardScaler() for _ in self.optimizer]
 
     def _assign_setting(self, name: str, value: Any) -> None:
-        if name == "optimizer" and isinstance(value, Optimizer):
-            raise ConfigError("A team has an optimizer for each group: assign a kind, such as sgd.")
-        if not (name == "optimizer" and value == self.optimizer):  # As `set_state` assigns it.
+        given = [each for each in tree.leaves(value) if isinstance(each, Optimizer)]
+        if name != "optimizer" or not given:
             super()._assign_setting(name, value)
+        elif isinstance(value, tuple | list) and len(given) == len(self.optimizer):
+            vars(self)[name] = tuple(given)
+            self._remember_assignment(name)
+        else:
+            raise ConfigError(
+                "A team has an optimizer for each group of agents. Assign a kind, such as 'sgd', "
+                f"or a tuple of {len(self.optimizer)} optimizers."
+            )
 
     def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
         """Update each group from the team's next steps, without those at which it was absent."""

@@ -12,14 +12,18 @@ import psutil
 import pytest
 
 from garage_lite.bench import run_suite
+from garage_lite.components import agent_spec
 from garage_lite.core import ConfigError
+from garage_lite.envs import GymEnv
 from garage_lite.experiment import LocalRunner
 from garage_lite.np.policies import CategoricalMLPPolicy
+from garage_lite.np.teams import TeamPolicy
 from garage_lite.sampler import MultiprocessingSampler, RaySampler, WorkerError
 from tests.bench import helpers as bench
 from tests.sampler.helpers import Constant, Counter, Frames
 from tests.sampler.parallel import helpers
 from tests.sampler.parallel.helpers import Telling, Troubled, collect_everything, is_alive
+from tests.teams.helpers import INFOS, Shifts
 
 
 def require_isolation():
@@ -45,6 +49,18 @@ def check_that_it_gives_the_run_of_processes(sampler):
     sampler.obtain_steps(policy, 3)
     sampler.set_state(state)
     np.testing.assert_equal(collect_everything(sampler, policy), expected)
+
+
+def check_that_it_gives_a_team_the_steps_of_processes():
+    spec = GymEnv(Shifts).spec
+    shared = CategoricalMLPPolicy(agent_spec(spec, "whole", sees_agent_id=True))
+    policy, found = TeamPolicy(spec, dict.fromkeys(Shifts.possible_agents, shared)), []
+    for kind in (RaySampler, MultiprocessingSampler):
+        with kind(Shifts, n_envs=2, n_workers=1, seed=1) as sampler:
+            steps = sampler.obtain_steps(policy, 16, infos=INFOS)
+            found.append([steps.arguments(), sampler.take_scores()[0].agent_returns])
+    np.testing.assert_equal(*found)
+    assert found[0][1] == {"early": 2, "late": 20, "whole": 400}
 
 
 def check_that_a_run_outlasts_a_killed_worker(sampler):
@@ -168,6 +184,7 @@ def main():
         check_that_it_gives_the_run_of_processes(sampler)
         check_that_a_run_outlasts_a_killed_worker(sampler)
         helpers.check_that_each_task_gets_its_own_weights(sampler="ray", n_workers=2)
+        check_that_it_gives_a_team_the_steps_of_processes()
         check_frames_a_long_batch_and_a_hang()
         check_that_only_workers_that_act_on_a_gpu_reserve_one(ray)
         check_that_a_suite_on_a_gpu_reserves_one()
