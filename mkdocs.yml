@@ -23,38 +23,46 @@ plugins:
             # Fields of dataclasses are arguments too, which it does not see.
             docstring_options: {warn_missing_types: false, warn_unknown_params: false}
 nav:
-  - index.md
-  - installing.md
-  - tutorial.md
-  - Using it:
+  - Start here:
+      - index.md
+      - installing.md
+      - tutorial.md
       - training.md
-      - components.md
-      - environments.md
-      - families.md
-      - tensor-envs.md
-      - infos.md
-      - datasets.md
-      - runs.md
-      - devices.md
-      - clusters.md
-      - speed.md
-      - trackers.md
-      - changing.md
-      - optimizers.md
-      - own-algorithm.md
-      - formats.md
-      - parallel.md
-      - agents.md
-      - suites.md
-      - tools.md
-      - importing.md
-      - garage.md
-      - examples.md
+      - glossary.md
+  - How to:
+      - Change an algorithm:
+          - changing.md
+          - optimizers.md
+          - own-algorithm.md
+          - components.md
+          - agents.md
+      - Bring an env:
+          - environments.md
+          - families.md
+          - infos.md
+          - tensor-envs.md
+      - Keep and inspect runs:
+          - runs.md
+          - tools.md
+          - trackers.md
+          - datasets.md
+          - suites.md
+      - Run on a cluster:
+          - clusters.md
+          - parallel.md
+      - Go fast:
+          - speed.md
+          - devices.md
+      - Come from garage or Stable-Baselines3:
+          - garage.md
+          - importing.md
+          - porting.md
   - Algorithms:
       - algorithms.md
       - on-policy.md
       - off-policy.md
       - offline.md
+      - evolution.md
       - model-based.md
       - multi-task.md
       - task-embeddings.md
@@ -62,10 +70,12 @@ nav:
       - teams.md
       - multiagent.md
       - search.md
+      - exploitability.md
   - Reference:
       - benchmarks.md
+      - examples.md
+      - formats.md
       - limits.md
-      - porting.md
+      - api.md
       - architecture.md
       - contributing.md
-      - api.md
