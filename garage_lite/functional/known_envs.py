@@ -2,7 +2,7 @@
 
 Each function takes a back end, observations, actions and next observations, with any leading axes.
 MuJoCo rewards the distance covered, which is not observed. It is estimated from the speeds before
-and after the step: docs/benchmarks.md says how closely.
+and after the step: docs/model-based.md says how closely.
 """
 
 import functools
