@@ -20,7 +20,6 @@ policy, obs = CategoricalMLPPolicy(env.spec), env.reset()[0]
 #: What a page takes for granted, by the number of the block that needs it first. A number past
 #: the last block is for code that uses what the page only defined.
 GIVEN = {
-    "algorithms.md": {0: CARTPOLE + 'garage_lite.train("ppo", "CartPole-v1", out="runs/expert")'},
     "architecture.md": {
         0: """
 _Runner.train, _Runner.resume = _train, _resume
@@ -59,9 +58,11 @@ assert nim.run_episode([MCTSAgent(nim, budget=500), Leftmost(nim)], training=Fal
     },
     "offline.md": {
         0: """
+import garage_lite
 from garage_lite.envs import GymEnv
 from garage_lite.testing.recordings import record_at_random
 record_at_random(GymEnv("Pendulum-v1"), "data/pendulum", 2)
+garage_lite.train("ppo", "CartPole-v1", out="runs/expert")
 _Runner.train = lambda self, n_epochs, batch_size: _train(self, 1, 8)
 """
     },
@@ -112,9 +113,9 @@ def set_up(runner):
 }
 MADE = {
     "README.md": ["runs/b/policy.safetensors"],
-    "algorithms.md": ["runs/clone/policy.safetensors"],
     "changing.md": ["runs/rnd/policy.safetensors"],
     "model-based.md": ["runs/pendulum/policy.safetensors"],
+    "offline.md": ["runs/clone/policy.safetensors"],
     "runs.md": ["runs/cartpole/policy.safetensors", "runs/b/policy.safetensors"],
     "tutorial.md": ["runs/own/policy.safetensors", "curves.png", "policy.onnx"],
 }
