@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 
-from garage_lite.multiagent import GameAgent, KuhnPoker, MixtureAgent
+from garage_lite.multiagent import GameAgent, KuhnPoker, Turn
 
 LINES = [(0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6)]
 
@@ -30,17 +30,6 @@ def minimax(own, other):
     return max((-minimax(other, own | {move}) for move in set(range(9)) - own - other), default=0)
 
 
-def probabilities(agent, observation, n_actions):
-    """Of each move of an agent with a policy, or of a mixture, at a game's first move."""
-    if isinstance(agent, MixtureAgent):
-        each = [probabilities(member, observation, n_actions) for member in agent.agents]
-        return np.average(each, axis=0, weights=agent.weights)
-    if not hasattr(agent, "policy"):
-        return np.eye(n_actions)[agent.act(observation, range(n_actions))]
-    masked = {"observation": observation, "action_mask": np.ones(n_actions, np.int8)}
-    return agent.policy.get_action(masked)[1]["prob"]
-
-
 def kuhn_value(strategies):
     """The first seat's expected return. A strategy maps an observation to the chance of a bet."""
 
@@ -63,7 +52,9 @@ def kuhn_returns(agent, opponents_bet):
     """An agent's exact return in each seat, against one who bets with a fixed chance."""
 
     def own(observation):
-        return probabilities(agent, observation, 2)[1]
+        return agent.action_probabilities([Turn(observation, (0, 1), np.random.default_rng())])[0][
+            1
+        ]
 
     def other(observation):
         return opponents_bet

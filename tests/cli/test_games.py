@@ -81,6 +81,26 @@ def test_a_person_plays_in_the_terminal_and_sees_only_their_own_card(command):
     assert output.endswith("You lose. Your return is -1.\n")
 
 
+def test_exploit_gives_each_seats_gain_and_says_that_it_is_exact(command):
+    assert command("exploit random --game KuhnPoker-v0").splitlines() == [
+        "Seat  Its return  Best response        Gain",
+        "   0    0.125000       0.500000    0.375000",
+        "   1   -0.125000       0.416667    0.541667",
+        "The exploitability, which is the mean gain, is exactly 0.458333.",
+    ]
+
+
+@pytest.mark.torch
+def test_exploit_trains_a_response_to_a_search_and_calls_it_a_bound(command, tmp_path):
+    (tmp_path / "small.toml").write_text("batch_size = 32\ncompile = false")
+    flags = "--steps 64 --episodes 8 --config small.toml"
+    output = command(f"exploit mcts:2 --game KuhnPoker-v0 {flags}")
+    assert "mcts:2 gives no action_probabilities" in output
+    assert "standard error" in output
+    assert "lower bound" in output
+    assert [path.name for path in tmp_path.iterdir()] == ["small.toml"]
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -90,6 +110,7 @@ def test_a_person_plays_in_the_terminal_and_sees_only_their_own_card(command):
         ("tournament random always:0 --game TicTacToe-v0", "always:0 .* chose the illegal move"),
         ("versus random --game TicTacToe-v0 --seat 2", "seats 0 to 1"),
         ("versus random --game TicTacToe-v0 --set frames=2", "Did you mean 'frame_stack'"),
+        ("exploit random --game Connect4-v0 --exact", "too large"),
         ("selfplay", "Name a game"),
     ],
 )

@@ -100,3 +100,12 @@ def moves_of(trajectories):
 
 def random_games(task, count, **options):
     return task.run_episodes([RandomGameAgent(task)] * task.num_agents, count, **options)
+
+
+def random_network(kind, spec, seed):
+    """One whose outputs are far from uniform."""
+    network = kind(spec, hidden_sizes=(8,))
+    network.set_param_values(
+        np.random.default_rng(seed).normal(size=len(network.get_param_values()))
+    )
+    return network

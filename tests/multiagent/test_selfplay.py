@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import garage_lite
-from benchmarks.game_oracles import PerfectTicTacToe, probabilities
+from benchmarks.game_oracles import PerfectTicTacToe
 from garage_lite.core import ConfigError, StorageError, set_seed
 from garage_lite.experiment import ExperimentContext, LocalRunner
 from garage_lite.multiagent import (
@@ -18,7 +18,10 @@ from garage_lite.multiagent import (
     FixedOpponent,
     GameAgent,
     NaiveSelfPlay,
+    RandomGameAgent,
+    RockPaperScissors,
     SelfPlay,
+    compute_exploitability,
     generate_task,
     load_agent,
     load_population_from_path,
@@ -40,6 +43,9 @@ class Counterer(GameAgent):
 
     def act(self, observation, legal_actions):
         return int(np.argmax(np.roll(self.met, 1) - np.roll(self.met, -1)))
+
+    def action_probabilities(self, turns):
+        return [np.eye(3)[self.act(None, None)]] * len(turns)
 
     def learn(self, transition):
         self.met += transition.succ_observation[3:6]
@@ -116,7 +122,38 @@ def test_psro_with_exact_responses_finds_paper_then_scissors_then_the_equilibriu
     )
     run(algo, n_epochs=2)
     assert scheme.payoffs.tolist() == [[0, -1, 1], [1, 0, -1], [-1, 1, 0]]
-    assert probabilities(algo.result, None, 3) == pytest.approx([1 / 3] * 3)
+    assert compute_exploitability(algo.result, task, exact=True).value == pytest.approx(0)
+
+
+def test_psro_works_out_the_payoffs_that_it_can_and_logs_the_exploitability(tmp_path):
+    task, scheme = generate_task("KuhnPoker-v0"), PSRO(episodes_per_matchup="auto")
+    start = ["always:0", "always:1", "random"]
+    run(SelfPlay(task, RandomGameAgent(task), scheme, population=start), tmp_path, n_epochs=1)
+    # Always-bet takes the ante whenever the other folds, and showdowns are even.
+    expected = [[0, -1, -0.5], [1, 0, 0.375], [0.5, -0.375, 0]]
+    np.testing.assert_allclose(scheme.payoffs[:3, :3], expected, atol=1e-12)
+    assert float(rows(tmp_path)[0]["Exploitability"]) == pytest.approx(1 / 3)
+
+    scheme = PSRO(episodes_per_matchup="auto")  # A recorder always passes, but does not say so.
+    run(SelfPlay(task, Recorder(), scheme, population=["always:1"]), n_epochs=1)
+    assert scheme.payoffs.tolist() == [[0, 1], [-1, 0]]
+
+
+def test_psro_names_the_word_that_it_takes():
+    with pytest.raises(ConfigError, match='unless it is "auto"'):
+        PSRO(episodes_per_matchup="exact")
+
+
+def test_players_who_win_together_are_told_of_teams():
+    class Allied(RockPaperScissors):
+        def step(self, action):
+            return [super().step(action)[0]] * 2
+
+    task = generate_task(Allied, rounds=1)
+    runner = LocalRunner(console=False)
+    runner.setup(SelfPlay(task, RandomGameAgent(task)), task)
+    with pytest.warns(UserWarning, match="ippo, mappo or maddpg"):
+        runner.train(1, 32)
 
 
 def test_epochs_without_a_game_add_nothing_to_the_archive():
@@ -145,17 +182,25 @@ def test_psro_archives_only_agents_that_have_trained(tmp_path):
         assert kuhn_psro(tmp_path / "too short", 64) == []
 
 
-def test_psro_with_ppo_gets_from_always_rock_to_uniform(tmp_path, backend_name):
+def test_psro_with_ppo_gets_from_always_rock_to_an_equilibrium(tmp_path, backend_name):
     config = {"population": "always:0", "env_kwargs": {"rounds": 1}, "eval_episodes": 0}
     config |= {"batch_size": 128, "archive_gap": 8, "hidden_sizes": (8,), "lr": 0.03}
     options = {"backend": backend_name, "seed": 1, "out": tmp_path, "console": False}
     train_self_play("RockPaperScissors-v0", "ppo", "psro", steps=4096, config=config, **options)
-    first_view = one_round().env.observe(0)
-    _, paper, scissors, *_ = load_population_from_path(tmp_path)
-    assert probabilities(paper, first_view, 3)[1] > 0.9 < probabilities(scissors, first_view, 3)[2]
-    assert probabilities(load_agent(tmp_path), first_view, 3) == pytest.approx(
-        [1 / 3] * 3, abs=0.05
-    )
+    figures = [float(row["Exploitability"]) for row in rows(tmp_path) if row["Exploitability"]]
+    assert figures[0] > 0.9
+    assert figures[-1] < 0.05
+    assert compute_exploitability(tmp_path, one_round()).value == pytest.approx(figures[-1])
+
+
+@pytest.mark.torch
+def test_psros_preset_gives_way_to_the_user(tmp_path):
+    options = {"steps": 128, "out": tmp_path, "console": False}
+    config = {"reward_scale": 0.1, "batch_size": 128, "compile": False}
+    with pytest.warns(UserWarning, match="first update"):
+        algo = train_self_play("KuhnPoker-v0", "dqn", "PSRO", config=config, **options).algo
+    assert (algo.scheme.episodes_per_matchup, algo.archive_gap) == ("auto", 8)
+    assert (algo.agent.hparams["discount"], algo.agent.hparams["reward_scale"]) == (1, 0.1)
 
 
 @pytest.mark.torch

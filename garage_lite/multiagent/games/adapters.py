@@ -14,6 +14,7 @@ from garage_lite import spaces
 from garage_lite.core import ConfigError, EnvError, tree
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.seeding import draw_seed
+from garage_lite.core.teams import TEAM_ALGORITHMS
 from garage_lite.envs import as_gym_env, chain, protocol
 from garage_lite.envs.hidden_masks import layer_with_mask_method
 from garage_lite.envs.protocol import check_info
@@ -360,7 +361,8 @@ def _shared_spaces(seats: Mapping[str, tuple[Any, Any]]) -> tuple[Any, Any]:
         if own != first:
             raise ConfigError(
                 f"Every seat needs the same spaces, but {first_name} has {first} and "
-                f"{name} has {own}. Pad them, for example with SuperSuit."
+                f"{name} has {own}. Pad them, for example with SuperSuit. If they are a team, "
+                f"use garage-lite train with {TEAM_ALGORITHMS}."
             )
     return first
 

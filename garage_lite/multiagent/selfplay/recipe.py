@@ -29,7 +29,7 @@ from garage_lite.multiagent.task import Task
 from garage_lite.recipes.building import learning_backend
 from garage_lite.recipes.destination import Destination
 from garage_lite.recipes.networks import with_networks_named
-from garage_lite.recipes.presets import load_preset, merge_tables
+from garage_lite.recipes.presets import load_preset, merge_tables, table_for
 from garage_lite.recipes.registry import (
     ALGORITHMS,
     EXPERT_ITERATION,
@@ -113,6 +113,11 @@ def _prepare(
     task = task_from(settings)
     algo = settings.get("algo", "ppo")
     settings.resolved["algo"], plan = _name_and_plan(algo, task)
+    if letters_of(settings.peek("scheme")) == "psro":
+        game = table_for(task.name)
+        tuned = merge_tables(load_preset("psro"), [game, f"{settings.resolved['algo']}:{game}"])
+        given = {**tuned, **given}  # The learner takes its settings from there.
+        settings.offer(tuned)
     destination = Destination(out, (settings.resolved["algo"], task.name), resume=resume)
     settings.suggest(**plan)
     backend = settings.resolved["backend"] = learning_backend(settings.get("backend"))

@@ -1,6 +1,7 @@
 """Ways to choose a learner's opponents (Hernandez et al. 2019)."""
 
 import abc
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import field
@@ -16,13 +17,15 @@ from garage_lite.multiagent.agents.names import agents_named
 from garage_lite.multiagent.agents.simple import MixtureAgent
 from garage_lite.multiagent.exploitability.draws import NotExactError
 from garage_lite.multiagent.exploitability.game_tree import tree_of
-from garage_lite.multiagent.exploitability.values import expected_returns, strategy_of
+from garage_lite.multiagent.exploitability.values import Strategy, expected_returns, strategy_of
+from garage_lite.multiagent.games.game import IllegalMoveError
 from garage_lite.multiagent.ranking.matches import Match, require_two_players
 from garage_lite.multiagent.ranking.nash import compute_nash_averaging
 from garage_lite.multiagent.task import Task
 
 #: Plays so many games of one agent against another.
 Referee = Callable[[GameAgent, GameAgent, int], Match]
+_GAMES_IN_A_MATCHUP = 200
 
 
 @configurable
@@ -98,21 +101,21 @@ class PSRO(Scheme):
 
     Attributes:
         episodes_per_matchup: The games that measure each pair of archived agents. The noise of
-            their mean makes the result exploitable, so in a small game "exact" works it out from
-            the game's tree instead.
+            their mean makes the result exploitable, so "auto" works it out from the game's tree
+            wherever exploitability would be exact, and plays 200 games elsewhere.
         payoffs: Half of the mean difference in return, for the row's agent against the column's.
         equilibrium: The weight of each archived agent.
     """
 
-    episodes_per_matchup: Count | Literal["exact"] = 200
+    episodes_per_matchup: Count | Literal["auto"] = _GAMES_IN_A_MATCHUP
 
     restarts_learner = True
     state_fields: ClassVar[tuple[str, ...]] = ("payoffs", "equilibrium")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.episodes_per_matchup != "exact":
-            name = 'episodes_per_matchup, unless it is "exact",'
+        if self.episodes_per_matchup != "auto":
+            name = 'episodes_per_matchup, unless it is "auto",'
             self.episodes_per_matchup = check(name, self.episodes_per_matchup, Count)
         self.payoffs, self.equilibrium = np.zeros((0, 0)), np.zeros(0)
 
@@ -142,21 +145,21 @@ class PSRO(Scheme):
         self, archive: Sequence[GameAgent], referee: Referee
     ) -> Callable[[int, int], float]:
         """By how much one archived agent's return exceeds another's, in the mean of both seats."""
-        if (n_games := self.episodes_per_matchup) != "exact":
-            return lambda one, other: referee(archive[one], archive[other], n_games).margin
-        try:
-            tree = tree_of(self._task)
-            strategies = [strategy_of(agent, tree) for agent in archive]
-        except NotExactError as error:
-            raise ConfigError(
-                f"PSRO cannot work out exact payoffs. {error} Set episodes_per_matchup to a number "
-                "of games, such as 200."
-            ) from error
+        n_games = self.episodes_per_matchup
 
         def margin(one: int, other: int) -> float:
-            pair = strategies[one], strategies[other]
-            first, second = expected_returns(tree, pair), expected_returns(tree, pair[::-1])
+            if n_games != "auto":
+                return referee(archive[one], archive[other], n_games).margin
+            try:
+                tree, pair = tree_of(self._task), (strategy(one), strategy(other))
+                first, second = expected_returns(tree, pair), expected_returns(tree, pair[::-1])
+            except (NotExactError, IllegalMoveError):  # Its games may never come to that move.
+                return referee(archive[one], archive[other], _GAMES_IN_A_MATCHUP).margin
             return float(first[0] - first[1] + second[1] - second[0]) / 2
+
+        @functools.cache
+        def strategy(place: int) -> Strategy:
+            return strategy_of(archive[place], tree_of(self._task))
 
         return margin
 

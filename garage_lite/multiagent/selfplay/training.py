@@ -19,6 +19,7 @@ from garage_lite.core import (
 )
 from garage_lite.core.adjustable import Adjustable
 from garage_lite.core.settings import Count, Natural
+from garage_lite.core.teams import TEAM_ALGORITHMS
 from garage_lite.core.whole_state import as_stateful
 from garage_lite.experiment import LocalRunner
 from garage_lite.multiagent.agents.agent import GameAgent, name_of
@@ -34,9 +35,11 @@ from garage_lite.multiagent.selfplay.archive import Archive
 from garage_lite.multiagent.selfplay.sampler import GameSampler
 from garage_lite.multiagent.selfplay.schemes import BY_NAME, NaiveSelfPlay, Scheme
 from garage_lite.multiagent.task import Task
+from garage_lite.multiagent.trajectory import GameRecord
 
 _DEFAULT_N_ARCHIVED = 20
 _FEWEST_BATCHES_IN_A_RESPONSE = 4
+_FEWEST_GAMES_TO_TELL_ALLIES = 16
 # Where the agents of each setting are in the state's one list of them.
 _PLACES = {"agent": slice(0, 1), "eval_opponent": slice(1, 2), "population": slice(2, None)}
 
@@ -213,6 +216,12 @@ class SelfPlay(Adjustable, Trainable):
             for own in seats
         ]
         games = sampler._obtain_games(lineups, self.agent, seats)
+        if self._n_games == n_games and _are_allies(games):
+            warnings.warn(
+                f"The players of {self.task.name} win and lose together, so self-play's win rates "
+                f"mean nothing. For a team, use garage-lite train with {TEAM_ALGORITHMS}.",
+                stacklevel=2,
+            )
         return [game.scores[seat] for game, seat in zip(games, seats, strict=True)]
 
     def _add_to_archive(self, runner: LocalRunner, agents: Sequence[GameAgent]) -> None:
@@ -238,3 +247,11 @@ class SelfPlay(Adjustable, Trainable):
 
     def _match(self, runner: Any, agent: GameAgent, opponent: GameAgent, n_episodes: int) -> Match:
         return play_match(self.task, agent, opponent, n_episodes, **runner.sampler._next_options())
+
+
+def _are_allies(games: Sequence[GameRecord]) -> bool:
+    """Whether the seats' returns rise and fall together, so that their mean varies as each does."""
+    returns = np.array([game.returns for game in games])
+    if len(games) < _FEWEST_GAMES_TO_TELL_ALLIES or returns.shape[1] == 1:
+        return False
+    return bool(returns.mean(axis=1).var() > 0.9 * returns.var(axis=0).mean() > 1e-12)
