@@ -117,7 +117,7 @@ def export(
 
 @app.command("import")
 def import_model(
-    model: Annotated[Path, typer.Argument(help="The .zip of a PPO, A2C, DQN, DDPG, SAC or TD3 model.")],
+    model: Annotated[Path, typer.Argument(help="A .zip of PPO, A2C, DQN, DDPG, SAC or TD3.")],
     env: Annotated[str, typer.Option(help=f"What it was trained on. {ENV_HELP}")],
     out: Annotated[Path, typer.Option(help="A new folder for the policy.")],
     env_kwargs: EnvKwargs = None,
