@@ -52,6 +52,15 @@ def find_class(name: str) -> type:
     )
 
 
+def is_same_but_renamed(old: object, new: object) -> bool:
+    """Whether two entries of a config are equal, apart from former names of classes in the old."""
+    if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
+        return all(is_same_but_renamed(old[key], new[key]) for key in old)
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return all(map(is_same_but_renamed, old, new))
+    return old == new or (old, new) in RENAMED
+
+
 def is_defined_with(cls: type, method: str, *others: str) -> bool:
     """Whether no class overrides one of the other methods without overriding this one too."""
     nearest = next(
