@@ -10,6 +10,7 @@ from garage_lite.components.dynamics import DynamicsModel
 from garage_lite.components.policy import Policy
 from garage_lite.components.q_functions import ContinuousQFunction, DiscreteQFunction
 from garage_lite.components.recurrence import MemoryAndActions, WithMemory
+from garage_lite.components.team_critics import critic_spec
 from garage_lite.components.team_views import agent_spec
 
 __all__ = [
@@ -22,4 +23,5 @@ __all__ = [
     "ValueNetwork",
     "WithMemory",
     "agent_spec",
+    "critic_spec",
 ]

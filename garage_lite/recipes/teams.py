@@ -80,8 +80,7 @@ def actors_and_critics(parts: Parts) -> tuple[Any, ...]:
     team = TeamParts(parts)
     check_actions(team.team)
     has_boxes = any(isinstance(s, spaces.Box) for s in parts.spec.action_space.spaces.values())
-    # A config records one value of each setting, from which all networks are built again.
-    parts.settings.suggest(hidden_nonlinearity="relu")
+    # A config records one value of each setting, and the Box agents' tanh must not reach logits.
     for_logits = {"output_nonlinearity": None} if has_boxes else {}
 
     def policy(own: Parts) -> Any:

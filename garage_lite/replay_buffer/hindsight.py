@@ -52,9 +52,9 @@ class HER(Configurable):
         self._rewarding = _layer_with(self.env, "compute_reward")
         self._ending = _layer_with(self.env, "compute_terminated")
         if self._rewarding is None:
+            base = chain.base_env(self.env) if chain.is_env(self.env) else self.env
             raise ConfigError(
-                "HER needs a goal env with compute_reward, which a "
-                f"{type(chain.base_env(self.env)).__name__} lacks."
+                f"HER needs a goal env with compute_reward, which a {type(base).__name__} lacks."
             )
         self._reads_infos = _may_read_info(self._rewarding.compute_reward) or (
             self._ending is not None and _may_read_info(self._ending.compute_terminated)

@@ -98,10 +98,9 @@ FEWER_SPACES = {
 LEFT_OUT_ON_TF = {
     **dict.fromkeys(["bc", "td3-bc", "iql", "cql"], set(Contract.CHECKS) - {"exact_resume"}),
     **dict.fromkeys(["cql-discrete", "iql-discrete", "td3-bc-prioritized"], VARIANT_CHECKS),
-    # SAC's checks cover all but their losses, PPO's and DDPG's all but a team's networks.
-    **dict.fromkeys(["crossq", "tqc"], set(Contract.CHECKS) - {"exact_resume"}),
+    # The checks of SAC, PPO and DDPG cover all but these losses and networks.
+    **dict.fromkeys(["crossq", "tqc", "mappo", "maddpg"], set(Contract.CHECKS) - {"exact_resume"}),
     **dict.fromkeys(["droq", "sac-discrete"], ("time_limits",)),
-    **dict.fromkeys(["mappo", "maddpg"], set(Contract.CHECKS) - {"exact_resume", "pickling"}),
     "ippo": Contract.CHECKS,
     "maddpg-apart": VARIANT_CHECKS,
     **dict.fromkeys(["maml-vpg", "maml-ppo", "maml-trpo"], set(Contract.CHECKS) - {"exact_resume"}),
