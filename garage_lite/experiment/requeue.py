@@ -77,5 +77,5 @@ def _differences(
             continue  # Older runs' episodes had none.
         if isinstance(old, dict) and isinstance(new, dict):
             yield from _differences(old, new, f"{name}.")
-        elif old != new and name != _DRAWN and (old, new) not in naming.RENAMED:
+        elif name != _DRAWN and not naming.is_same_but_renamed(old, new):
             yield name, f"{name} is {old!r} there and {new!r} here"
