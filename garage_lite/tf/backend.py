@@ -33,6 +33,8 @@ _TENSORS = (tf.Tensor, tf.Variable)  # `tf.is_tensor` costs as much as a small o
 #: In a graph for any number of rows, a longer sequence becomes a loop. Unrolled steps take long to
 #: trace, and repay that only under XLA, which such a graph does not use.
 _MOST_UNROLLED_STEPS = 16
+# With more, the gradient of `tf.concat` takes another path, which can raise a TypeError in a graph.
+_MOST_CONCATENATED = 16
 
 
 def _takes_one_input(layer: Any) -> bool:
@@ -131,7 +133,10 @@ class TensorFlowBackend(Backend):
         return tf.reduce_max(x, axis, keepdims)
 
     def concat(self, tensors: Sequence[Tensor], axis: int = -1) -> Tensor:
-        return tf.concat(list(tensors), axis)
+        parts, most = list(tensors), _MOST_CONCATENATED
+        while len(parts) > most:
+            parts = [tf.concat(parts[i : i + most], axis) for i in range(0, len(parts), most)]
+        return tf.concat(parts, axis)
 
     def stack(self, tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
         return tf.stack(list(tensors), axis)

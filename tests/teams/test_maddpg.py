@@ -7,7 +7,7 @@ import garage_lite
 from garage_lite import spaces
 from garage_lite.algos import DDPG, MADDPG, Loss
 from garage_lite.components import agent_spec, critic_spec
-from garage_lite.core import ConfigError, StepBatch, set_seed, tree
+from garage_lite.core import ConfigError, StepBatch, get_backend, set_seed, tree
 from garage_lite.core.backend import backend_module
 from garage_lite.envs import GymEnv
 from garage_lite.experiment import LocalRunner
@@ -385,3 +385,13 @@ def test_the_config_of_a_mixed_team_repeats_its_run(tmp_path):
         (started.qf, first.algo.qf),
     ]:
         np.testing.assert_allclose(network.get_param_values(), source.get_param_values(), atol=1e-6)
+
+
+@pytest.mark.tf
+def test_tensorflow_differentiates_the_many_inputs_of_a_central_critic():
+    b = get_backend("tf")
+
+    def slope(x):
+        return b.gradients(lambda: b.sum(b.concat([k * x for k in range(20)])), [x])[0]
+
+    assert b.numpy(b.compile(slope, optimize=False)(np.ones((1, 1)))).item() == sum(range(20))
