@@ -1,12 +1,11 @@
 """A team's central Q-functions, which value each agent's action given those of the others."""
 
 from collections.abc import Mapping
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from garage_lite import spaces
-from garage_lite.components.component import Component
 from garage_lite.components.q_functions import ContinuousQFunction
 from garage_lite.components.team_views import View
 from garage_lite.components.teams import Group, GroupInputs, TeamNetworks
@@ -36,7 +35,7 @@ class TeamQFunction(TeamNetworks):
     An agent that is absent has the value 0, and no critic sees its action.
     """
 
-    _member_kind: ClassVar[type[Component]] = ContinuousQFunction
+    _member_kind: ClassVar[type] = ContinuousQFunction
 
     def forward(self, observations: Tree, actions: Tree) -> Tensor | dict[str, Tensor]:
         """Values of shape (n, 1): by agent for a team's batch, or for one group's own actions."""
@@ -116,7 +115,7 @@ def check_actions(team: Team) -> None:
             )
 
 
-def _as_rows(b: Backend, space: spaces.Space, actions: Tensor) -> Tensor:
+def _as_rows(b: Backend, space: Any, actions: Tensor) -> Tensor:
     """Floats in place of categories are one-hot rows already, which may carry a gradient."""
     actions = b.tensor(actions)
     if isinstance(space, spaces.Box):

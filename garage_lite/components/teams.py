@@ -49,7 +49,7 @@ class TeamNetworks(Component):
     members: Mapping[Any, Any] = field(kw_only=False)
 
     #: The class of its members.
-    _member_kind: ClassVar[type[Component]] = Component
+    _member_kind: ClassVar[type] = Component
 
     def __post_init__(self) -> None:
         team = Team(self.env_spec)
@@ -156,7 +156,7 @@ class TeamPolicy(TeamNetworks, Policy):
     Each agent's policy sees that agent's own observation, and its id if it was built to.
     """
 
-    _member_kind: ClassVar[type[Component]] = Policy
+    _member_kind: ClassVar[type] = Policy
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -204,7 +204,7 @@ class TeamPolicy(TeamNetworks, Policy):
         whole = blank(self.observation_space)
         for agent, own in observation.items():
             whole[PRESENT][self._team.position(str(agent))] = 1
-            whole[str(agent)] = self._with_mask(str(agent), own, (infos or {}).get(agent) or {})
+            whole[str(agent)] = self._with_mask(agent, own, infos)
         actions, info = super().get_action(whole, deterministic)
         names = tuple(f"{agent}/" for agent in observation)
         info = {key: value for key, value in info.items() if key.startswith(names)}
@@ -220,7 +220,8 @@ class TeamPolicy(TeamNetworks, Policy):
         memory: Any = None,
     ) -> tuple[Tree, Info]:
         """Each network acts once, for all the agents that share it. Infos are named "agent/key"."""
-        actions, infos, n_rows = {}, {}, len(observations[PRESENT])
+        infos: Info = {}
+        actions, n_rows = {}, len(observations[PRESENT])
         for number, policy in enumerate(self.networks):
             inputs = self.inputs_of(number, observations)
             if has_own_method(policy, "get_actions"):
@@ -237,15 +238,22 @@ class TeamPolicy(TeamNetworks, Policy):
                 infos |= {f"{agent}/{key}": value[rows] for key, value in told.items()}
         return {agent: actions[agent] for agent in self._team.agents}, infos if with_info else {}
 
-    def _with_mask(self, agent: str, observation: Any, info: Mapping[str, Any]) -> Any:
-        layout = observed_mask(self.observation_space[agent], self.action_space[agent])
+    def _with_mask(
+        self, agent: object, observation: Tree, infos: Mapping[Any, Mapping[str, Any]] | None
+    ) -> Tree:
+        layout = observed_mask(self.observation_space[str(agent)], self.action_space[str(agent)])
+        given = ((infos or {}).get(agent) or {}).get(ACTION_MASK)
+        if layout is None and given is not None:
+            raise ValueError(
+                f"The info of {agent} has an {ACTION_MASK}, which {self.name} cannot obey: it was "
+                "built for an env without masks."
+            )
         if layout is None or (isinstance(observation, Mapping) and ACTION_MASK in observation):
             return observation
-        if not info:
+        if infos is None:
             raise ValueError(
                 f"{agent} needs its {ACTION_MASK}: call get_action(observations, infos=infos)."
             )
-        given = info.get(ACTION_MASK)
         mask = np.ones(layout.size) if given is None else layout.read(given, ACTION_MASK)
         return with_mask(observation, mask)
 
@@ -260,7 +268,7 @@ class TeamPolicy(TeamNetworks, Policy):
 class TeamBaseline(TeamNetworks):
     """A value network for each agent, which predicts that agent's own return."""
 
-    _member_kind: ClassVar[type[Component]] = ValueNetwork
+    _member_kind: ClassVar[type] = ValueNetwork
 
     def forward(self, observations: Tree) -> dict[str, Any]:
         """What each agent's network gives."""

@@ -19,10 +19,11 @@ from garage_lite.core.stored_code import current_reading
 from garage_lite.envs import chain, changes, protocol, registry, twins
 from garage_lite.envs.layer import Layer
 from garage_lite.envs.observation_check import ObservationCheck
+from garage_lite.envs.parallel_protocol import has_several_agents
 from garage_lite.envs.protocol import Info, StepValues, copy_action
 from garage_lite.envs.scores import RewardTap
 from garage_lite.envs.state import deep_copy, is_episode_needed, leaving_out_episodes
-from garage_lite.envs.team import TeamEnv, has_several_agents
+from garage_lite.envs.team import TeamEnv
 from garage_lite.envs.tensor.env import TensorEnv
 
 _made_already: ContextVar[tuple[object, object] | None] = ContextVar("made_already", default=None)

@@ -1,5 +1,6 @@
 """A PettingZoo parallel env as one env, which samplers step as they do any other."""
 
+import warnings
 from collections.abc import Hashable, Mapping
 from dataclasses import field
 from typing import Any, ClassVar
@@ -7,8 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from garage_lite import spaces
-from garage_lite.core import ConfigError, EnvError, State, StateError, Stateful, new_generator, tree
+from garage_lite.core import EnvError, State, StateError, Stateful, new_generator, tree
 from garage_lite.core.action_masks import MASKABLE, MaskLayout, observed_mask
+from garage_lite.core.attributes import package_of
 from garage_lite.core.blueprint import configurable
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.seeding import draw_seed
@@ -22,13 +24,17 @@ from garage_lite.core.teams import (
     with_mask,
 )
 from garage_lite.core.tree import Tree
-from garage_lite.envs import chain, protocol
+from garage_lite.envs import chain, parallel_protocol, protocol
 from garage_lite.envs.layer import Layer
 from garage_lite.envs.protocol import Info, StepValues
 from garage_lite.envs.state import is_episode_needed
 from garage_lite.envs.team_episode import TeamEpisode
 
-_RESERVED_NAMES = (PRESENT, STATE, AGENT_REWARDS, AGENT_TERMINALS, AGENT_RETURNS)
+_UNEARNED_REWARD = (
+    "The env rewards an agent at a step in which it took no action. That counts in its return, but "
+    "it cannot learn from it. To teach an agent what follows after it is out, keep it in `agents` "
+    "with a mask that allows only a move that does nothing."
+)
 
 
 @configurable
@@ -49,37 +55,47 @@ class TeamEnv(Layer):
     env: Any = field(kw_only=False)
     with_state: bool = True
 
-    state_fields: ClassVar[tuple[str, ...]] = ("_present", "_returns", "_seeds", "_was_seeded")
+    state_fields: ClassVar[tuple[str, ...]] = (
+        *("_present", "_returns", "_last_seen"),
+        *("_seeds", "_was_seeded"),
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._ids = _agents_by_name(self.env)
+        self._ids = parallel_protocol.agents_by_name(self.env)
         self._wrap(self.env)
         _, infos = self._reset_inner(0, None)
-        self.action_space = _agent_spaces(self.env.action_space, self._ids)
-        seen = dict(_agent_spaces(self.env.observation_space, self._ids).spaces)
+        self.action_space = parallel_protocol.agent_spaces(self.env.action_space, self._ids)
+        seen = dict(parallel_protocol.agent_spaces(self.env.observation_space, self._ids).spaces)
         self._in_infos = self._masked_by_infos(seen, infos)
         for name in self._in_infos:
             mask_space = spaces.MultiBinary(MaskLayout(self.action_space[name]).size)
             seen[name] = spaces.Dict(with_mask(seen[name], mask_space))
         self._masks = {name: observed_mask(seen[name], self.action_space[name]) for name in seen}
         seen[PRESENT] = spaces.MultiBinary(len(self._ids))
-        if self.with_state and (state_space := _state_space(self.env)) is not None:
+        if (
+            self.with_state
+            and (state_space := parallel_protocol.find_state_space(self.env)) is not None
+        ):
             seen[STATE] = state_space
         self.observation_space = spaces.Dict(seen)
         self._present = np.zeros(len(self._ids), np.int8)
         self._returns = np.zeros(len(self._ids))
         self._seeds, self._was_seeded = np.random.default_rng(0), False
         # PettingZoo's own envs are simulations, so it is safe to play their episodes again.
-        self._can_replay = type(chain.base_env(self.env)).__module__.startswith("pettingzoo.")
+        self._can_replay = package_of(type(chain.base_env(self.env))) == "pettingzoo"
         self._episode: TeamEpisode | None = None
+        self._last_seen: dict[str, Tree] = {}
+        # After a reset without a seed, SuperSuit's wrappers draw one from the operating system.
+        packages = {package_of(type(layer)) for layer in chain.layers(self.env)}
+        self._seeds_every_episode = self._can_replay or "supersuit" in packages
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Tree, Info]:
         if seed is None and not self._was_seeded:  # Or it would go on from the constructor's seed.
             seed = draw_seed(new_generator())
         if seed is not None:
             self._seeds, self._was_seeded = np.random.default_rng(seed), True
-        elif self._can_replay:
+        elif self._seeds_every_episode:
             seed = draw_seed(self._seeds)
         return self._begin_episode(seed, options)
 
@@ -92,9 +108,16 @@ class TeamEnv(Layer):
         if self._episode is not None:
             self._episode.actions.append(protocol.copy_action(taken))
         result = self.env.step({self._ids[name]: action for name, action in taken.items()})
-        observations, rewards, terminations, truncations, infos = _dicts(result, "step", 5)
+        observations, rewards, terminations, truncations, infos = parallel_protocol.read_dicts(
+            result, "step", 5
+        )
         ids = self._ids.values()
+        parallel_protocol.check_keys(
+            ids, rewards=rewards, terminations=terminations, truncations=truncations
+        )
         earned = np.array([protocol.read_reward(rewards.get(agent, 0.0)) for agent in ids])
+        if len(acting) < len(ids) and earned[self._present == 0].any():
+            warnings.warn(_UNEARNED_REWARD, stacklevel=1)
         self._returns += earned
         cut_off = {a for a in ids if truncations.get(a) and not terminations.get(a)}
         self._note_present(leaving={*cut_off, *filter(terminations.get, ids)})
@@ -106,7 +129,7 @@ class TeamEnv(Layer):
         is_over = not self._present.any()
         timeout = is_over and any(self._ids[name] in cut_off for name in acting)
         terminal = is_over and not timeout
-        info = {str(key): value for key, value in infos.items()}
+        info = parallel_protocol.team_info(infos, ids)
         info[AGENT_REWARDS], info[AGENT_TERMINALS] = earned, np.array(terminals)
         info[AGENT_RETURNS] = dict(zip(self._ids, self._returns.tolist(), strict=True))
         observation = self._observe(observations, infos, taken, needs_state=not terminal)
@@ -147,12 +170,12 @@ class TeamEnv(Layer):
         if not self._present.any():
             raise EnvError("The env has no agents after its reset: set its attribute `agents`.")
         observation = self._observe(observations, infos, {}, needs_state=True)
-        return observation, {str(key): value for key, value in infos.items()}
+        return observation, parallel_protocol.team_info(infos, self._ids.values())
 
     def _reset_inner(self, seed: int | None, options: Info | None) -> tuple[Any, ...]:
         keywords = {} if options is None else {"options": options}
         result = self.env.reset(seed=None if seed is None else int(seed), **keywords)
-        return _dicts(result, "reset", 2)
+        return parallel_protocol.read_dicts(result, "reset", 2)
 
     def _replay(self, episode: TeamEpisode) -> bool:
         """Returns whether it led to the same observation."""
@@ -186,19 +209,35 @@ class TeamEnv(Layer):
         needs_state: bool,
     ) -> dict[str, Tree]:
         seen: dict[str, Tree] = {PRESENT: self._present.copy()}
-        for (name, agent), is_present in zip(self._ids.items(), self._present, strict=True):
+        for (name, agent), is_present in zip(
+            self._ids.items(), self._present.tolist(), strict=True
+        ):
             if agent in observations and (is_present or name in have_acted):
                 info = infos.get(agent) or {}
-                seen[name] = self._with_checked_mask(name, observations[agent], info, is_present)
+                seen[name] = self._with_checked_mask(
+                    name, observations[agent], info, bool(is_present)
+                )
             elif is_present:
                 raise EnvError(f"The env gave no observation for {agent!r}, which is to act next.")
+            elif name in have_acted:  # It may be cut off, and so need a value: this is the nearest.
+                seen[name] = self._last_seen[name]
             else:
-                seen[name] = blank(self.observation_space[name])
+                seen[name] = blank(self.observation_space.spaces[name])
+        self._last_seen = {name: seen[name] for name in self._acting}
         if (state_space := self.observation_space.spaces.get(STATE)) is not None:
-            seen[STATE] = self.env.state() if needs_state else blank(state_space)
+            seen[STATE] = self._state(state_space) if needs_state else blank(state_space)
         if self._episode is not None:
             self._episode.observation = seen
         return seen
+
+    def _state(self, space: spaces.Space) -> Tree:
+        state = self.env.state()
+        if isinstance(space, spaces.Box) and np.shape(state) != space.shape:
+            raise EnvError(
+                f"The env's state() gave the shape {np.shape(state)}, and not {space.shape}. It "
+                "must keep one shape: put zeros in the place of agents that are absent."
+            )
+        return state
 
     def _with_checked_mask(self, name: str, observation: Tree, info: Info, must_act: bool) -> Tree:
         layout, given = self._masks[name], info.get(ACTION_MASK)
@@ -224,69 +263,3 @@ class TeamEnv(Layer):
         told = [n for n in unmasked if (infos.get(self._ids[n]) or {}).get(ACTION_MASK) is not None]
         maskable = [name for name in unmasked if isinstance(self.action_space[name], MASKABLE)]
         return list(dict.fromkeys([*told, *maskable])) if told else []
-
-
-def has_several_agents(env: Any) -> bool:
-    """Whether it speaks one of PettingZoo's protocols, in which a space is asked for by agent."""
-    return chain.is_env(env) and callable(getattr(env, "observation_space", None))
-
-
-def _agents_by_name(env: Any) -> dict[str, Hashable]:
-    """The env's own id of each agent, in the order in which a Dict sorts their names."""
-    if not has_several_agents(env):
-        raise ConfigError(f"TeamEnv takes a PettingZoo parallel env, not {env!r}.")
-    if hasattr(type(env), "agent_iter"):
-        raise ConfigError(
-            f"The agents of {env} take turns. To train a team, name the env's parallel_env in "
-            "place of its env. For a game between rivals, use garage-lite selfplay."
-        )
-    if not (agents := list(getattr(env, "possible_agents", ()))):
-        raise ConfigError(
-            "The env has no possible_agents. List there every agent that can ever take part."
-        )
-    ids = {str(agent): agent for agent in sorted(agents, key=str)}
-    if len(ids) < len(agents) or not ids.keys().isdisjoint(_RESERVED_NAMES):
-        raise ConfigError(
-            f"The agents {agents} need names that differ as text, and are none of "
-            f"{', '.join(_RESERVED_NAMES)}."
-        )
-    return ids
-
-
-def _agent_spaces(space_of: Any, ids: Mapping[str, Hashable]) -> spaces.Dict:
-    try:
-        return spaces.Dict({name: space_of(agent) for name, agent in ids.items()})
-    except TypeError as error:
-        raise ConfigError(str(error)) from None
-
-
-def _state_space(env: Any) -> Any:
-    """That of `state()`, for an env that has been reset. None if it has no state."""
-    # Some envs keep data of their own under this name.
-    if not all(callable(getattr(layer, "state", None)) for layer in (env, _unwrapped(env))):
-        return None
-    try:
-        state = env.state()
-    except NotImplementedError:
-        return None
-    if (declared := getattr(env, "state_space", None)) is not None:
-        return spaces.from_gym(declared)
-    if isinstance(state, Mapping):
-        raise ConfigError("The env's state() gives a dict: declare its Dict as state_space.")
-    return None if state is None else spaces.Box(-np.inf, np.inf, np.shape(state))
-
-
-def _unwrapped(env: Any) -> Any:
-    return getattr(env, "unwrapped", env)
-
-
-def _dicts(result: Any, method: str, count: int) -> tuple[Any, ...]:
-    if not (isinstance(result, tuple | list) and len(result) == count) or not all(
-        isinstance(part, Mapping) for part in result
-    ):
-        parts = "observations, " + "rewards, terminations, truncations, " * (count > 2) + "infos"
-        raise EnvError(
-            f"The {method} of a PettingZoo parallel env must return ({parts}), each a dict by "
-            f"agent. This one gave {result!r:.80}."
-        )
-    return tuple(result)

@@ -10,6 +10,7 @@ from garage_lite.core import ConfigError
 from garage_lite.core.backend import backend_module
 from garage_lite.core.settings import check
 from garage_lite.core.teams import Team
+from garage_lite.recipes.networks import NETWORK_SETTINGS
 from garage_lite.recipes.parts import Parts
 from garage_lite.recipes.recipe import OffPolicyRecipe, OnPolicyRecipe, Recipe
 
@@ -39,7 +40,7 @@ class TeamParts:
         settings = parts.settings
         is_shared = check("share_weights", settings.get("share_weights", True), bool)
         # A user's network was written for the observations that the env gives.
-        sees_id = settings.get("sees_agent_id", not settings.has("network"))
+        sees_id = settings.get("sees_agent_id", not any(map(settings.has, NETWORK_SETTINGS)))
         self._sees_id = check("sees_agent_id", sees_id, bool)
         alone = [(agent,) for agent in self.team.agents]
         self._groups = self.team.groups_by_spaces() if is_shared else alone
@@ -65,8 +66,8 @@ def actors_and_baselines(*, central: bool) -> Callable[[Parts], tuple[Any, ...]]
         settings, team = parts.settings, TeamParts(parts)
         if settings.get("share_trunk", False) or settings.get("baseline", "network") != "network":
             raise ConfigError(
-                "Each agent of a team has a value network of its own: leave out share_trunk and "
-                "baseline."
+                "A team's baselines are value networks that share no layers with its policies: "
+                "leave out share_trunk and baseline."
             )
         policies = team.members(Parts.stochastic_policy)
         baselines = team.members(lambda own: own.baseline(None), central=central)

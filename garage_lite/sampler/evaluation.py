@@ -14,6 +14,7 @@ from garage_lite.components import Policy
 from garage_lite.core import ConfigError, EnvSpec, Score, State, seeding
 from garage_lite.core.env_spec import same_observation_shapes
 from garage_lite.core.settings import Count, check
+from garage_lite.core.teams import is_team
 from garage_lite.envs import GymEnv, TaskDistribution, as_gym_env
 from garage_lite.envs.statistics import Statistics
 from garage_lite.envs.vector.batched import is_vector_env
@@ -122,6 +123,8 @@ class EvaluationSampler:
         else:
             scope = self._new_sampler(seed, n_envs, policy, check("n_episodes", n_episodes, Count))
         with scope as sampler:
+            if is_team(sampler.spec):
+                check_policy_fits(policy, sampler.spec)
             (n_tasks,) = sampler._apply(_start_round_of_tasks)
             n_episodes += -n_episodes % n_tasks if whole_rounds else 0
             scores = sampler.play(policy, n_episodes, deterministic=deterministic)

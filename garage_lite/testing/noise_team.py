@@ -32,7 +32,8 @@ class NoiseTeam:
     possible_agents = ("first", "late", "other")
 
     def __init__(self, env: NoiseEnv, *, has_mask: bool = True, has_state: bool = True) -> None:
-        seen, actions = spaces.Box(-1.0, 1.0, (5,)), env.action_space
+        seen: spaces.Space = spaces.Box(-1.0, 1.0, (5,))
+        actions = env.action_space
         if has_mask:
             seen = spaces.Dict(with_mask(seen, spaces.MultiBinary(4)))
             actions = spaces.Discrete(4, start=-1)

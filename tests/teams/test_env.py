@@ -13,6 +13,7 @@ from pettingzoo.utils import BaseParallelWrapper
 
 from garage_lite.core import ConfigError, EnvError, StateError
 from garage_lite.envs import GymEnv, TeamEnv
+from garage_lite.envs.wrappers import ClipReward
 from garage_lite.sampler import LocalSampler
 from tests.teams.helpers import Doors, Shifts, Signals
 
@@ -45,6 +46,40 @@ def test_agents_join_and_leave():
     assert [step.reward for step in steps] == pytest.approx([101 / 3, 37, 110 / 3, 100 / 3])
     assert steps[-1].env_info["agent_returns"] == {"early": 2, "late": 20, "whole": 400}
     assert [step.timeout for step in steps] == [False, False, False, True]
+
+
+def test_an_agent_that_leaves_without_an_observation_keeps_its_previous_one():
+    class Terse(Shifts):
+        def _see(self, agents):
+            return super()._see(self.agents)
+
+    env, restored = GymEnv(Terse), GymEnv(Terse)
+    env.reset(seed=0), env.step(ALL_ZERO), env.step(ALL_ZERO)
+    restored.set_state(env.get_state())
+    assert [each.step(ALL_ZERO).observation["late"][0] for each in (env, restored)] == [3, 3]
+
+
+def test_a_reward_that_nobody_can_learn_from_is_reported():
+    class Pension(Shifts):
+        def step(self, actions):
+            observations, rewards, *rest = super().step(actions)
+            return observations, {"early": 5.0, **rewards}, *rest
+
+    env = GymEnv(Pension)
+    env.reset(seed=0), env.step(ALL_ZERO), env.step(ALL_ZERO)
+    with pytest.warns(UserWarning, match="took no action"):
+        assert env.step(ALL_ZERO).env_info["agent_returns"]["early"] == 7
+
+
+def test_a_team_succeeds_if_all_agents_that_tell_do():
+    class Proud(Shifts):
+        def step(self, actions):
+            told = {"whole": {"is_success": True}, "late": {"is_success": self.time > 0}}
+            return *super().step(actions)[:4], told
+
+    env = GymEnv(Proud)
+    env.reset(seed=0)
+    assert [env.step(ALL_ZERO).env_info["is_success"] for _ in range(2)] == [False, True]
 
 
 def test_it_gives_what_the_pettingzoo_env_gives():
@@ -152,6 +187,23 @@ class LateMask(Shifts):
         return *super().step(actions)[:4], {"whole": {"action_mask": [1, 0]}}
 
 
+class OtherKeys(Shifts):
+    def step(self, actions):
+        observations, rewards, *rest = super().step(actions)
+        return observations, {agent.upper(): value for agent, value in rewards.items()}, *rest
+
+
+class AllDone(Shifts):
+    def step(self, actions):
+        observations, rewards, _, *rest = super().step(actions)
+        return observations, rewards, {"__all__": True}, *rest
+
+
+class GrowingState(Shifts):
+    def state(self):
+        return np.zeros(len(self.agents))
+
+
 class Stuck(Doors):
     def step(self, actions):
         self.masks = dict.fromkeys(actions, np.ones(4))
@@ -165,6 +217,9 @@ class Stuck(Doors):
         (Blind, "no observation for 'late'"),
         (OldProtocol, "rewards, terminations, truncations, infos"),
         (LateMask, "whole has an action_mask, but no agent's had one"),
+        (OtherKeys, "rewards have the key '[A-Z]+', which is none of its possible_agents"),
+        (AllDone, "terminations have the key '__all__'"),
+        (GrowingState, r"state\(\) gave the shape \(3,\), and not \(2,\)"),
         (Stuck, "action_mask of 1 allows no action"),
     ],
 )
@@ -190,6 +245,7 @@ class Nobody(Shifts):
         (simple_spread_v4.env, "take turns.*parallel_env"),
         ("pettingzoo/classic/chess-v6", "take turns: use garage-lite selfplay"),
         ("pettingzoo/mpe/simple_spred-v4", "pettingzoo/mpe/simple_spread-v4"),
+        (lambda: ClipReward(Shifts()), "wraps an env with one agent"),
         (Texts, "not a supported space"),
         (Nobody, "no possible_agents"),
     ],

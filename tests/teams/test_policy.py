@@ -68,6 +68,7 @@ def test_it_obeys_masks_and_answers_with_the_envs_own_ids(mask_in):
         actions, _ = team.get_action(observations, infos=infos)
         assert env.masks[0][actions[0]] == env.masks[1][actions[1]] == 1
     if mask_in == "info":
+        assert team.get_action(observations, infos={0: infos[0], 1: {}})[0].keys() == {0, 1}
         with pytest.raises(ValueError, match="infos=infos"):
             team.get_action(observations)
 
@@ -110,5 +111,9 @@ def test_networks_that_do_not_fit_are_refused():
     team = TeamPolicy(spec, {"speaker": speaker, "listener": listener})
     with pytest.raises(ConfigError, match="Unknown agent 'speker'"):
         team.get_action({"speker": 0})
+    with pytest.raises(ValueError, match="built for an env without masks"):
+        team.get_action({"speaker": 0}, infos={"speaker": {"action_mask": [0, 1, 0, 0]}})
+    with pytest.raises(ConfigError, match="The policy was built for"):
+        evaluate(team, Shifts, 1)
     with pytest.raises(ConfigError, match="members cannot change"):
         team.members = {"speaker": speaker, "listener": listener.clone()}

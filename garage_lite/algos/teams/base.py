@@ -1,11 +1,13 @@
 """What the algorithms for teams share."""
 
+import inspect
 from collections.abc import Sequence
 
 import numpy as np
 
 from garage_lite.components.teams import TeamNetworks, TeamPolicy
 from garage_lite.core import ConfigError, StepBatch
+from garage_lite.core.attributes import package_of
 from garage_lite.core.teams import AGENT_REWARDS, AGENT_TERMINALS
 from garage_lite.sampler.infos import InfoChoice
 
@@ -15,7 +17,7 @@ TEAM_INFOS = (AGENT_REWARDS, AGENT_TERMINALS)
 
 def with_team_infos(info_keys: InfoChoice) -> InfoChoice:
     """A subclass's own `info_keys`, and those that a team needs."""
-    return info_keys is True or tuple(dict.fromkeys([*TEAM_INFOS, *(info_keys or ())]))  # type: ignore[misc]
+    return True if info_keys is True else tuple(dict.fromkeys([*TEAM_INFOS, *(info_keys or ())]))
 
 
 def check_team_steps(steps: StepBatch) -> None:
@@ -36,4 +38,16 @@ def check_same_groups(owner: str, policy: TeamPolicy, critics: Sequence[TeamNetw
             raise ConfigError(
                 f"In {owner}, agents that share a policy must share a critic, and no others. The "
                 f"policies are shared by {groups}, and the critics by {others}."
+            )
+
+
+def check_order_of_bases(cls: type, for_teams: type) -> None:
+    """Refuse `class Mine(MAPPO, MyPPO)`, in which the team's methods would hide some of MyPPO's."""
+    later = cls.__mro__[cls.__mro__.index(for_teams) + 1 :]
+    own = {name for name, member in vars(for_teams).items() if inspect.isfunction(member)}
+    for base in (base for base in later if package_of(base) != "garage_lite"):
+        if hidden := sorted(name for name in own & vars(base).keys() if not name.startswith("_")):
+            raise ConfigError(
+                f"In {cls.__name__}, {for_teams.__name__} would hide {base.__name__}'s "
+                f"{' and '.join(hidden)}. List {base.__name__} first among its bases."
             )

@@ -11,7 +11,12 @@ from garage_lite.algos.loss import Loss
 from garage_lite.algos.off_policy.ddpg import DDPG
 from garage_lite.algos.off_policy.minibatch import Minibatch
 from garage_lite.algos.teams.agent_batches import mean_by_transition, split_by_group
-from garage_lite.algos.teams.base import TEAM_INFOS, check_same_groups, check_team_steps
+from garage_lite.algos.teams.base import (
+    TEAM_INFOS,
+    check_order_of_bases,
+    check_same_groups,
+    check_team_steps,
+)
 from garage_lite.components.masks import is_hidden
 from garage_lite.components.policies import CategoricalMLPPolicy, DeterministicMLPPolicy
 from garage_lite.components.q_functions import QFunction
@@ -62,6 +67,10 @@ class MADDPG(DDPG):
     logit_penalty: NonNegative = 1e-3
 
     trains_teams: ClassVar[bool] = True
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        check_order_of_bases(cls, MADDPG)
 
     def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
         check_team_steps(steps)
@@ -158,7 +167,7 @@ class MADDPG(DDPG):
         return Loss(sum(loss.value for loss in losses), metrics, td_errors)
 
     def _space_of(self, observations: GroupInputs) -> spaces.Space:
-        return self._action_space[self.policy.groups[observations.group].agents[0]]
+        return self._action_space.spaces[self.policy.groups[observations.group].agents[0]]
 
     @property
     def _action_space(self) -> spaces.Dict:

@@ -16,7 +16,12 @@ from garage_lite.algos.teams.agent_steps import (
     rows_to_learn_from,
     split_by_group,
 )
-from garage_lite.algos.teams.base import check_same_groups, check_team_steps, with_team_infos
+from garage_lite.algos.teams.base import (
+    check_order_of_bases,
+    check_same_groups,
+    check_team_steps,
+    with_team_infos,
+)
 from garage_lite.components.teams import TeamBaseline, TeamPolicy
 from garage_lite.core import ConfigError, Optimizer, StepBatch, Tensor, configurable, tree
 from garage_lite.functional import Distribution, RewardScaler
@@ -40,6 +45,10 @@ class IPPO(PPO):
     has_central_critics: ClassVar[bool] = False
     trains_teams: ClassVar[bool] = True
     state_fields: ClassVar[tuple[str, ...]] = ("_reward_scalers",)
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        check_order_of_bases(cls, IPPO)
 
     def _check_policy_and_baseline(self) -> None:
         name = type(self).__name__

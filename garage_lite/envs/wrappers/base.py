@@ -11,6 +11,7 @@ from garage_lite import spaces
 from garage_lite.core import ConfigError, EnvError, EnvSpec, EnvStep, StepType, configurable
 from garage_lite.envs import chain, protocol
 from garage_lite.envs.layer import Layer
+from garage_lite.envs.parallel_protocol import has_several_agents
 from garage_lite.envs.protocol import Info, Protocol, StepValues
 from garage_lite.envs.scores import RAW_RETURN
 
@@ -25,6 +26,11 @@ class Wrapper(Layer, gymnasium.Env):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if has_several_agents(self.env):
+            raise ConfigError(
+                f"{type(self).__name__} wraps an env with one agent. For a PettingZoo env, use "
+                "SuperSuit's wrappers, or a subclass of pettingzoo.utils.BaseParallelWrapper."
+            )
         self._wrap(self.env)
         self.observation_space: Any = _converted(self.env.observation_space)
         self.action_space: Any = _converted(self.env.action_space)
