@@ -95,12 +95,16 @@ FEWER_SPACES = {
 }
 # TensorFlow takes seconds to trace each algorithm that a check builds. These checks build the most,
 # or test NumPy code. ProMP checks all of MAML but its outer step.
+OF_NUMPY = ("seeding", "time_limits", "nan")
 LEFT_OUT_ON_TF = {
     **dict.fromkeys(["bc", "td3-bc", "iql", "cql"], set(Contract.CHECKS) - {"exact_resume"}),
     **dict.fromkeys(["cql-discrete", "iql-discrete", "td3-bc-prioritized"], VARIANT_CHECKS),
     # The checks of SAC, PPO and DDPG cover all but these losses and networks.
     **dict.fromkeys(["crossq", "tqc", "mappo", "maddpg"], set(Contract.CHECKS) - {"exact_resume"}),
     **dict.fromkeys(["droq", "sac-discrete"], ("time_limits",)),
+    **dict.fromkeys(["me-ppo", "me-trpo", "mbpo"], (*OF_NUMPY, "assigned_settings", "odd_spaces")),
+    **dict.fromkeys(["vpg", "a2c", "rainbow", "qrdqn", "ddpg", "td3"], OF_NUMPY),
+    **dict.fromkeys(["svg1", "promp", "rl2", "cem", "cmaes"], OF_NUMPY),
     "ippo": Contract.CHECKS,
     "maddpg-apart": VARIANT_CHECKS,
     **dict.fromkeys(["maml-vpg", "maml-ppo", "maml-trpo"], set(Contract.CHECKS) - {"exact_resume"}),
@@ -117,7 +121,7 @@ LEFT_OUT_ON_TF = {
             "pearl",
             "mb-mpo",
         ],
-        ("seeding", "assigned_settings", "time_limits", "nan"),
+        (*OF_NUMPY, "assigned_settings"),
     ),
 }
 
