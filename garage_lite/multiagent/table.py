@@ -16,7 +16,7 @@ from garage_lite.envs.protocol import copy_action
 from garage_lite.multiagent.agents.agent import GameAgent, Turn, name_of
 from garage_lite.multiagent.agents.simple import ask
 from garage_lite.multiagent.games import legal_moves
-from garage_lite.multiagent.games.game import EnvType, Game, IllegalMoveError
+from garage_lite.multiagent.games.game import EnvType, Game, IllegalMoveError, read_rewards
 from garage_lite.multiagent.search.workers import SearchWorkers
 from garage_lite.multiagent.trajectory import GameRecord, Timestep
 
@@ -158,12 +158,7 @@ class Table:
         )
 
     def _read_rewards(self, given: Any) -> tuple[float, ...]:
-        try:
-            rewards = tuple(map(float, given))
-        except (TypeError, ValueError):
-            rewards = ()
-        if len(rewards) != len(self.agents):
-            raise EnvError(f"{self._place()}, step gave {given!r}: give a reward for each seat.")
+        rewards = read_rewards(self.game, given, self._place())
         if not all(map(math.isfinite, rewards)):
             raise NonFiniteError(f"{self._place()}, a reward is NaN or infinite: {rewards}.")
         return rewards

@@ -119,7 +119,11 @@ class MCTSAgent(BuiltInAgent, Adjustable):
 
     def search(self, game: Game, player: int | None = None) -> Node:
         """The tree for a position, by default for the first of those who are to move."""
-        if not game.players or player not in (None, *game.players):
+        if not isinstance(game, Game):
+            raise ConfigError(f"search takes a Game, such as task.env, not {type(game).__name__}.")
+        if not game.players:
+            raise ConfigError("Only a player who is to move can search, and this game is over.")
+        if player not in (None, *game.players):
             raise ConfigError(f"Only a player who is to move can search: one of {game.players}.")
         seat = game.players[0] if player is None else player
         turn = Turn(game.observe(seat), game.legal_actions(seat), new_generator(), seat, _game=game)
@@ -177,6 +181,12 @@ class MCTSAgent(BuiltInAgent, Adjustable):
                     f"{name} needs a game whose players take turns, and that declares "
                     f"perfect_information and deterministic. For {game.name}, pass {name}=False."
                 )
+        bounds = game.return_range
+        if self.prove_outcomes and not (np.shape(bounds) == (2,) and bounds[0] <= bounds[1]):
+            raise ConfigError(
+                f"The return_range of {game.name} must be (least, most), not {bounds!r}. If they "
+                "are not known, leave it out."
+            )
 
     def _noise(self, *, training: bool) -> dict[str, Any]:
         return {"dirichlet_alpha": self.dirichlet_alpha, "gumbel_noise": self.gumbel_noise}

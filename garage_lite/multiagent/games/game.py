@@ -4,7 +4,7 @@ import abc
 import enum
 import math
 import random
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import gymnasium
@@ -206,6 +206,20 @@ class Game(abc.ABC):
     def _position_key(self) -> Hashable | None:
         """Equal only for games that go on alike. None if that cannot be told."""
         return copying.state_key(self)
+
+
+def read_rewards(game: Game, given: Any, place: str = "") -> tuple[float, ...]:
+    """What a game's `step` returned, as one number for each seat."""
+    try:
+        rewards = () if isinstance(given, Mapping) else tuple(map(float, given))
+    except (TypeError, ValueError):
+        rewards = ()
+    if len(rewards) != game.num_agents:
+        raise EnvError(
+            f"{place or f'In {game.name}'}, step gave {given!r}: give a reward for each seat, in a "
+            "list."
+        )
+    return rewards
 
 
 class SmallGame(Game):

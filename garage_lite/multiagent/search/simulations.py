@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from garage_lite.core import tree
+from garage_lite.core import ConfigError, tree
+from garage_lite.core.attributes import package_of
 from garage_lite.core.seeding import draw_seed
-from garage_lite.multiagent.games.game import EnvType, Game
+from garage_lite.multiagent.games.game import EnvType, Game, read_rewards
 from garage_lite.multiagent.search import gumbel
 from garage_lite.multiagent.search.tree import Node
 
@@ -87,6 +88,7 @@ class _Search:
         self._no_returns: Sequence[float] = [0.0] * job.game.num_agents
         self._is_gumbel = settings.selection == "gumbel"
         self._halving: gumbel.SequentialHalving | None = None
+        self._step = _plain_step if package_of(job.game.step) == "garage_lite" else _checked_step
 
     def run(self) -> Generator[Game, Estimate, None]:
         game, root = self._game, self._kept
@@ -118,7 +120,7 @@ class _Search:
                 node, choice = child, select(child)
             else:
                 game = positions[node].copy()
-                path.append((node, choice, rewards := tuple(game.step(action))))
+                path.append((node, choice, rewards := self._step(game, action)))
                 if game.players:
                     estimate = (yield game) if self._has_network else _NO_ESTIMATE
                     child = self._new_node(game, game.players[0], estimate)
@@ -161,7 +163,7 @@ class _Search:
                     actions[p] = node.actions[choice]
                     trails[p] = node.children, actions[p]
                     path.append((node, choice, ()))
-                path[-1] = node, choice, game.step(game.joint_action(actions))
+                path[-1] = node, choice, self._step(game, game.joint_action(actions))
             _back_up(path, returns)
 
     def _take_root(self, root: Node) -> None:
@@ -208,6 +210,23 @@ def is_certain(game: Game) -> bool:
     """Whether a move always leads to one position, which every player knows."""
     takes_turns = game.env_type is not EnvType.MULTIAGENT_SIMULTANEOUS_ACTION
     return takes_turns and game.perfect_information and game.deterministic
+
+
+def _plain_step(game: Game, action: Any) -> Sequence[float]:
+    return tuple(game.step(action))
+
+
+def _checked_step(game: Game, action: Any) -> Sequence[float]:
+    """For a user's rules. A subclass may have added chance to a game that declared none."""
+    # The copy of a game without chance need not have a generator.
+    before = game.rng.bit_generator.state if is_certain(game) and hasattr(game, "rng") else None
+    rewards = read_rewards(game, game.step(action))
+    if before is not None and before != game.rng.bit_generator.state:
+        raise ConfigError(
+            f"The step of {game.name} draws from rng, but the game or its base declares that it is "
+            "deterministic. Set `deterministic = False` in its class."
+        )
+    return rewards
 
 
 @contextlib.contextmanager

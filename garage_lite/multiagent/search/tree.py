@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from math import inf, log, sqrt
 from typing import Any
 
+from garage_lite.core import ConfigError
+
 
 class Node:
     """A player's decision. Its lists have an entry for each of `actions`.
@@ -85,6 +87,11 @@ class Node:
                 exact[i] = [now + on for now, on in zip(child.rewards, child.proof, strict=True)]
                 values[i] = exact[i][self.player]  # type: ignore[index]
         (least, most), top = return_range, max(exact, key=values.__getitem__)
+        if outside := [values[i] for i in exact if not least - 1e-6 <= values[i] <= most + 1e-6]:
+            raise ConfigError(
+                f"A player gains {outside[0]}, which is outside the game's return_range of "
+                f"{return_range}. Correct that range, or proofs would be false."
+            )
         if values[top] >= most or len(exact) == len(values):
             self.proof = exact[top]
             self.candidates = [i for i in exact if values[i] == values[top]]
