@@ -91,11 +91,12 @@ def connect4(options):
     for label, agent in trainings(options, "Connect4-v0", "exit", seconds=20 * 60):
         print(label, flush=True)
         agent.budget = 100
-        afresh = agent.clone()
-        afresh.reuse_tree = False
+        afresh, by_puct = agent.clone(), agent.clone()
+        afresh.reuse_tree, by_puct.selection = False, "puct"
         alone = NeuralNetAgent(task, agent.policy, deterministic=True)
-        report_match(task, "100 simulations", agent, 100, 400)
-        report_match(task, "100 simulations", agent, 2000, 200)
+        for name, player in (("100 simulations", agent), ("100 simulations by PUCT", by_puct)):
+            report_match(task, name, player, 100, 400)
+            report_match(task, name, player, 2000, 200)
         report_match(task, "100 simulations, no reuse", afresh, 100, 400)
         report_match(task, "the policy alone", alone, 100, 400)
 
