@@ -40,6 +40,7 @@ def test_the_shipped_suites():
         "meta",
         "mt10",
         "ml10",
+        "teams",
     }
     classic = load_suite("classic")
     assert all(job.algorithm in classic.references[job.env] for job in classic.jobs)

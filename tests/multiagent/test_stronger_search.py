@@ -214,6 +214,17 @@ def test_it_takes_a_proven_win_and_avoids_proven_losses_at_any_temperature(selec
 
 
 @pytest.mark.parametrize("selection", SELECTIONS)
+def test_a_win_in_one_move_is_seen_without_a_simulation_of_its_own(selection):
+    agent = MCTSAgent(selection=selection, budget=1, prove_outcomes=True)
+    assert agent.search(after(ConnectFour(), 5, 0, 5, 0, 5, 1)).proof == [1, -1]
+
+    threatened = agent.search(after(ConnectFour(), 1, 0, 2, 0, 3))  # Only column 4 saves it.
+    ((move, child),) = threatened.children.items()
+    assert move != 4
+    assert child.proof == [1, -1]
+
+
+@pytest.mark.parametrize("selection", SELECTIONS)
 def test_a_move_that_was_not_tried_beats_a_proven_loss(selection):
     task = generate_task(Bandit, payoffs=[-1, 0])
     task.env.return_range = (-1, 1)

@@ -7,6 +7,7 @@ UCT is from Kocsis and Szepesvari 2006, PUCT from Silver et al. 2017, proofs fro
 import contextlib
 import gc
 import itertools
+import math
 import random
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -104,6 +105,8 @@ class _Search:
     def _over_positions(self) -> Generator[Game, Estimate, None]:
         """A move leads to one position, which is kept, so that no move is made twice."""
         root, select, positions = self.root, self._select, {self.root: self._game}
+        if self._kept is None and (win := self._winning_move(self._game)) is not None:
+            yield from self._expand(root, win, self._game, [])
         for first in self._first_moves():
             if root.proof is not None:
                 break
@@ -119,20 +122,46 @@ class _Search:
                     positions[child].step(action)
                 node, choice = child, select(child)
             else:
-                game = positions[node].copy()
-                path.append((node, choice, rewards := self._step(game, action)))
-                if game.players:
-                    estimate = (yield game) if self._has_network else _NO_ESTIMATE
-                    child = self._new_node(game, game.players[0], estimate)
-                    returns = self._returns_from(game, estimate)
-                else:
-                    child = Node(None, (), None, None)
-                    returns = child.proof = self._no_returns
-                node.children[action], positions[child], child.rewards = child, game, rewards
-                if self._settings.prove_outcomes and not game.players:
-                    _back_up_proof(path, returns, self._game.return_range)
-                else:
-                    _back_up(path, returns)
+                game = yield from self._expand(node, choice, positions[node], path)
+                positions[node.children[action]] = game
+
+    def _expand(
+        self, node: Node, choice: int, position: Game, path: list[_Step]
+    ) -> Generator[Game, Estimate, Game]:
+        """Add the child for a node's untried move, and back up its value. Gives its position."""
+        game, action = position.copy(), node.actions[choice]
+        path.append((node, choice, rewards := self._step(game, action)))
+        if not game.players:
+            node.children[action] = child = Node(None, (), None, None)
+            child.rewards, child.proof = rewards, self._no_returns
+            if self._settings.prove_outcomes:
+                _back_up_proof(path, self._no_returns, self._game.return_range)
+            else:
+                _back_up(path, self._no_returns)
+            return game
+        win = self._winning_move(game)
+        estimate = (yield game) if self._has_network and win is None else _NO_ESTIMATE
+        node.children[action] = child = self._new_node(game, game.players[0], estimate)
+        child.rewards = rewards
+        if win is None:
+            _back_up(path, self._returns_from(game, estimate))
+        else:
+            yield from self._expand(child, win, game, path)
+        return game
+
+    def _winning_move(self, game: Game) -> int | None:
+        """With proofs, the position of a move that ends the game with the most that can be gained.
+
+        Without this look ahead, a search may never try a win whose prior is small.
+        """
+        if not self._settings.prove_outcomes or (most := self._game.return_range[1]) == math.inf:
+            return None
+        mover = game.players[0]
+        for position, action in enumerate(game.legal_actions(mover) or ()):
+            after = game.copy()
+            if self._step(after, action)[mover] >= most and not after.players:
+                return position
+        return None
 
     def _over_information_sets(self) -> Generator[Game, Estimate, None]:
         """Each simulation imagines the game anew, and each player has a tree of what it sees."""
