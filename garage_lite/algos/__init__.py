@@ -1,6 +1,6 @@
 """The algorithms. Each is written once, over the back end of its policy."""
 
-from garage_lite.algos.algorithm import Algorithm
+from garage_lite.algos.algorithm import Algorithm, Runner
 from garage_lite.algos.bc import BC
 from garage_lite.algos.evolution.base import Evolution
 from garage_lite.algos.evolution.cem import CEM
@@ -48,7 +48,7 @@ from garage_lite.algos.on_policy.vpg import VPG
 from garage_lite.algos.teams.agent_steps import AgentSteps
 from garage_lite.algos.teams.maddpg import MADDPG
 from garage_lite.algos.teams.ppo import IPPO, MAPPO
-from garage_lite.algos.trainable import Trainable
+from garage_lite.algos.trainable import AlgorithmLike, Trainable
 from garage_lite.algos.trust_region import TrustRegion
 
 __all__ = [
@@ -92,6 +92,7 @@ __all__ = [
     "VPG",
     "AgentSteps",
     "Algorithm",
+    "AlgorithmLike",
     "CrossQ",
     "Evolution",
     "Loss",
@@ -105,6 +106,7 @@ __all__ = [
     "ParallelTrainer",
     "ProMP",
     "Rainbow",
+    "Runner",
     "Samples",
     "Stage",
     "TaskReturns",

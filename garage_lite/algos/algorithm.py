@@ -44,7 +44,7 @@ from garage_lite.core.object_graph import SCALARS
 from garage_lite.core.schedules import Schedule
 from garage_lite.core.teams import refuse_team
 from garage_lite.core.tree import Tree
-from garage_lite.sampler import Exploration
+from garage_lite.sampler import Exploration, Sampler
 from garage_lite.sampler.infos import InfoChoice
 
 #: Settings whose names a subclass may have been using for anything, with our annotations.
@@ -70,7 +70,7 @@ class Runner(Protocol):
     def planned_env_steps(self) -> int: ...
 
     @property
-    def sampler(self) -> Any: ...
+    def sampler(self) -> Sampler: ...
 
     def step_epochs(self) -> Iterator[int]: ...
 

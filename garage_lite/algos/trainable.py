@@ -5,7 +5,7 @@ import inspect
 import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from garage_lite.core.attributes import attributes_of
 from garage_lite.core.modules import backend_of
 from garage_lite.core.naming import cached_by_class
 from garage_lite.core.optimizer import Optimizer
+from garage_lite.core.protocols import PolicyLike
 from garage_lite.core.state import is_stateful
 from garage_lite.sampler import EvaluationSampler, Sampler
 from garage_lite.sampler.choice import SamplerChoice, make_sampler
@@ -25,6 +26,16 @@ if TYPE_CHECKING:
 
 # An attribute with more items than this holds data, which is too slow to search in every epoch.
 _MOST_ITEMS_SEARCHED = 256
+
+
+class AlgorithmLike(Protocol):
+    """The least that `LocalRunner` can train. Any object with these two members fits."""
+
+    @property
+    def policy(self) -> PolicyLike: ...
+
+    # `Any`, so that an algorithm may annotate its argument as a `Runner` or as a `LocalRunner`.
+    def train(self, runner: Any, /) -> object: ...
 
 
 class Trainable:

@@ -4,7 +4,7 @@ import dataclasses
 import enum
 import numbers
 from dataclasses import field
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from garage_lite import spaces
 from garage_lite.core import tree
 from garage_lite.core.blueprint import Configurable, configurable
 from garage_lite.core.errors import ConfigError
+from garage_lite.core.protocols import Action, Info, Observation, SpaceLike
 from garage_lite.core.settings import Count
 from garage_lite.spaces.nested import map_spaces
 
@@ -23,9 +24,18 @@ ACTION_MASK = "action_mask"
 class EnvSpec(Configurable):
     """An env's spaces and time limit. Takes Gymnasium, gym and akro spaces; compares by value."""
 
-    observation_space: Any = field(kw_only=False)
-    action_space: Any = field(kw_only=False)
+    observation_space: spaces.Space = field(kw_only=False)
+    action_space: spaces.Space = field(kw_only=False)
     max_episode_length: Count | None = field(default=None, kw_only=False)
+
+    if TYPE_CHECKING:  # The constructor takes more kinds of space than the attributes hold.
+
+        def __init__(
+            self,
+            observation_space: SpaceLike,
+            action_space: SpaceLike,
+            max_episode_length: float | None = None,
+        ) -> None: ...
 
     def __post_init__(self) -> None:
         if isinstance(self.max_episode_length, numbers.Real) and self.max_episode_length == np.inf:
@@ -137,10 +147,10 @@ class EnvStep:
     """The result of one action. `observation` is the one after it."""
 
     env_spec: EnvSpec
-    action: Any
+    action: Action
     reward: float
-    observation: Any
-    env_info: dict[str, Any]
+    observation: Observation
+    env_info: Info
     step_type: StepType
 
     @property

@@ -3,11 +3,19 @@
 import abc
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from garage_lite.spaces._akro import akro
+
+# Each concrete space inherits from its own Gymnasium class. Type checkers learn here that all do.
+if TYPE_CHECKING:
+    import gymnasium
+
+    _GymnasiumSpace = gymnasium.Space[Any]
+else:
+    _GymnasiumSpace = object
 
 
 def to_array(value: Any) -> np.ndarray:
@@ -21,7 +29,7 @@ def to_array(value: Any) -> np.ndarray:
     return np.asarray(value)
 
 
-class Space(abc.ABC):
+class Space(abc.ABC, _GymnasiumSpace):
     """The base of all spaces.
 
     A *batch* is an array with a leading axis, or for a nested space a dict or tuple of them.
