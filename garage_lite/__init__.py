@@ -1,7 +1,7 @@
 """Reinforcement-learning parts and algorithms, written once for torch and TensorFlow."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from garage_lite.core import EnvSpec, EnvStep, EpisodeBatch, StepBatch, StepType
 
@@ -41,25 +41,33 @@ __all__ = [
     "wrap_experiment",
 ]
 
-# Imported on first use, so that sampler workers and deployed policies start fast.
+# The package of each name that is imported on first use, so that workers and deployed policies
+# start fast.
 _LAZY = {
     "adapt": "experiment",
+    "export": "tools",
     "import_sb3": "tools",
+    "list_algorithms": "tools",
+    "list_settings": "tools",
     "load_policy": "experiment",
-    "wrap_experiment": "experiment",
+    "play": "tools",
+    "plot": "tools",
     "record": "tools",
     "register_algorithm": "recipes",
     "resume": "recipes",
     "rollout": "sampler",
     "train": "recipes",
-    **dict.fromkeys(["export", "list_algorithms", "list_settings", "play", "plot"], "tools"),
+    "wrap_experiment": "experiment",
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module 'garage_lite' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"garage_lite.{_LAZY[name]}"), name)
+# Hidden from type checkers, which would otherwise accept a misspelt name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name not in _LAZY:
+            raise AttributeError(f"module 'garage_lite' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"garage_lite.{_LAZY[name]}"), name)
 
 
 def __dir__() -> list[str]:

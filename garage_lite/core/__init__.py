@@ -1,4 +1,4 @@
-"""What every other layer stands on: specs, batches, seeding, state and the back-end protocol."""
+"""The basics that all higher layers use: specs, batches, seeding, state and `Backend`."""
 
 from garage_lite.core import tree
 from garage_lite.core._dowel import logger, tabular

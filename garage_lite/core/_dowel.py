@@ -3,18 +3,18 @@
 import importlib
 import sys
 import types
-from typing import Any
 
 _HEAVY = "dowel.tensor_board_output"
 
 
-def _load_on_demand(name: str) -> Any:
+def _load_on_demand(name: str) -> object:
     if name == "TensorBoardOutput":
         return importlib.import_module(_HEAVY).TensorBoardOutput
     raise AttributeError(f"module 'dowel' has no attribute {name!r}")
 
 
-def _import_lightly() -> Any:
+def _import_lightly() -> types.ModuleType:
+    """Import dowel with a stand-in for its TensorBoard module, which then loads on first use."""
     if "dowel" in sys.modules:
         return sys.modules["dowel"]
     sys.modules[_HEAVY] = stand_in = types.ModuleType(_HEAVY)

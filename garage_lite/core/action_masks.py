@@ -1,10 +1,16 @@
-"""The layout of action masks: a row with a 0 or a 1 for each choice of each entry of an action."""
+"""Action masks, which say which actions are allowed now.
+
+An action has one or more entries, and each entry has several choices. A mask is one flat row with a
+1 for each allowed choice. For `MultiDiscrete([2, 3])`, the mask [1, 0, 0, 1, 1] allows 0 for the
+first entry, and 1 or 2 for the second.
+"""
 
 import itertools
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from garage_lite import spaces
 from garage_lite.core.env_spec import ACTION_MASK, EnvSpec
@@ -13,15 +19,18 @@ from garage_lite.spaces.base import to_array
 
 #: The action spaces that can have a mask.
 MASKABLE = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+Maskable: TypeAlias = spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 MASKABLE_NAMES = "MultiBinary, Discrete or MultiDiscrete"
 
 
-def choice_spans(space: Any) -> list[tuple[int, int]]:
-    """Where each entry's choices begin and end in a mask. A binary switch has two: off and on."""
+def choice_spans(space: Maskable) -> list[tuple[int, int]]:
+    """Where each entry's choices begin and end in a mask. A binary entry has two: off and on."""
     if isinstance(space, spaces.Discrete):
         return [(0, int(space.n))]
-    is_binary = isinstance(space, spaces.MultiBinary)
-    sizes = [2] * space.flat_dim if is_binary else space.nvec.ravel().tolist()
+    if isinstance(space, spaces.MultiBinary):
+        sizes = [2] * space.flat_dim
+    else:
+        sizes = space.nvec.ravel().tolist()
     return list(itertools.pairwise([0, *itertools.accumulate(sizes)]))
 
 
@@ -30,14 +39,14 @@ class MaskLayout:
 
     Attributes:
         choices: The values that each entry can take.
-        sizes: Their number.
+        sizes: The number of choices of each entry.
         size: The length of a mask.
-        spans: As `choice_spans` gives them.
+        spans: Where each entry's choices begin and end in a mask.
     """
 
     __slots__ = ("_lowest", "_offsets", "choices", "size", "sizes", "space", "spans")
 
-    def __init__(self, space: Any) -> None:
+    def __init__(self, space: object) -> None:
         if not isinstance(space, MASKABLE):
             raise ConfigError(f"An action mask needs {MASKABLE_NAMES} actions, not {space}.")
         self.space = space
@@ -60,8 +69,12 @@ class MaskLayout:
             "on and 2 is either, that is np.stack([m != 1, m != 0], -1).ravel()."
         )
 
-    def read(self, given: Any, name: str) -> np.ndarray:
-        """A new int8 row, from one that is flat or has a part for each entry, as Gymnasium's do."""
+    def read(self, given: object, name: str) -> np.ndarray:
+        """Convert an env's mask to a new, flat int8 row.
+
+        The mask may be flat already, or have one part for each entry, as Gymnasium's masks do.
+        Errors call it `name`.
+        """
         rows = list(_rows(given))
         lengths = [len(row) for row in rows]
         if sum(lengths) != self.size:
@@ -75,11 +88,12 @@ class MaskLayout:
             )
         return self._as_flags(rows[0] if len(rows) == 1 else np.concatenate(rows), name)
 
-    def check(self, masks: Any, name: str, needs_action: Any = True) -> None:
-        """Refuse a flat mask, or a batch of them, that cannot be obeyed.
+    def check(self, masks: ArrayLike, name: str, needs_action: ArrayLike = True) -> None:
+        """Raise `EnvError` if a flat mask, or one in a batch, leaves an entry with no choice.
 
         Args:
-            needs_action: A flag, or one for each mask. At an episode's end nothing need be legal.
+            needs_action: A flag, or one for each mask. It is false at an episode's end, where a
+                mask may allow nothing.
         """
         flags = self._as_flags(to_array(masks), name)
         if flags.ndim == 1:  # Bytes are many times faster than NumPy on so few values.
@@ -96,11 +110,15 @@ class MaskLayout:
             )
 
     def are_legal(self, masks: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """A flag for each action of a batch. As in a policy, an entry with no choice allows all."""
+        """Whether each action of a batch obeys its mask.
+
+        If a mask leaves an entry with no choice, all of its choices count as allowed, as they do in
+        a policy.
+        """
         flags = np.asarray(masks) > 0
         choices = np.reshape(actions, (len(flags), -1)).astype(np.int64) - self._lowest
         is_inside = (choices >= 0) & (choices < self.sizes)
-        is_open = np.take_along_axis(flags, self._offsets + choices * is_inside, 1)
+        is_open = np.take_along_axis(flags, self._offsets + np.where(is_inside, choices, 0), 1)
         return np.asarray((is_inside & (is_open | ~self._has_choice(flags))).all(axis=1))
 
     def sample(self, masks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -117,7 +135,7 @@ class MaskLayout:
         return np.logical_or.reduceat(flags, self._offsets, axis=-1)
 
     def _may_be_cut_into(self, lengths: list[int]) -> bool:
-        """The mask of a `Discrete` may have any shape, such as that of a board."""
+        """Whether parts of these lengths fit the entries. A `Discrete` takes any, as of a board."""
         if isinstance(self.space, spaces.MultiBinary):
             return lengths == self.sizes
         ends = {high for _, high in self.spans}
@@ -125,6 +143,7 @@ class MaskLayout:
 
     @staticmethod
     def _as_flags(masks: np.ndarray, name: str) -> np.ndarray:
+        # The fast path, for bool, int8 and uint8: no byte is left once the 0s and 1s are deleted.
         if masks.dtype.char in "?bB" and not masks.tobytes().translate(None, b"\0\1"):
             return masks.astype(np.int8)
         is_flag = (masks == 0) | (masks == 1)
@@ -136,33 +155,40 @@ class MaskLayout:
         return (masks == 1).astype(np.int8)
 
 
-def observed_mask(observation_space: Any, action_space: Any) -> MaskLayout | None:
+def observed_mask(observation_space: object, action_space: object) -> MaskLayout | None:
     """The layout of the mask in a Dict observation. None if it has none that fits the actions."""
-    if not (_has_key(observation_space) and isinstance(action_space, MASKABLE)):
+    mask_space = _mask_space(observation_space)
+    if mask_space is None or not isinstance(action_space, MASKABLE):
         return None
     layout = MaskLayout(action_space)
-    return layout if observation_space[ACTION_MASK].shape == (layout.size,) else None
+    return layout if mask_space.shape == (layout.size,) else None
 
 
 def has_action_mask(spec: EnvSpec) -> bool:
-    """Refuses a mask that does not fit the actions."""
+    """Whether the observations hold an action mask.
+
+    Raises:
+        ConfigError: If they hold one that does not fit the actions.
+    """
     space, actions = spec.observation_space, spec.action_space
-    if not _has_key(space):
+    mask_space = _mask_space(space)
+    if mask_space is None:
         return False
     if observed_mask(space, actions) is None:
         advice = f"A mask needs {MASKABLE_NAMES} actions, and one entry for each choice."
         if isinstance(actions, MASKABLE):
             advice = MaskLayout(actions).advice
         raise ConfigError(
-            f"The observation's {ACTION_MASK} is {space[ACTION_MASK]}, but the actions are "
+            f"The observation's {ACTION_MASK} is {mask_space}, but the actions are "
             f"{actions}. {advice} Rename the key if it is not a mask."
         )
     return True
 
 
 def require_legal(layout: MaskLayout, masks: np.ndarray, actions: np.ndarray, by: object) -> None:
-    """Refuse a batch of actions from a policy or an exploration that has ignored the masks."""
-    if not (is_legal := layout.are_legal(masks, actions)).all():
+    """Raise `ConfigError` if `by`, a policy or an exploration, chose an action that is masked."""
+    is_legal = layout.are_legal(masks, actions)
+    if not is_legal.all():
         row = int(is_legal.argmin())
         raise ConfigError(
             f"{type(by).__name__} chose the action {actions[row]}, which the {ACTION_MASK} "
@@ -171,11 +197,13 @@ def require_legal(layout: MaskLayout, masks: np.ndarray, actions: np.ndarray, by
         )
 
 
-def _has_key(space: Any) -> bool:
-    return isinstance(space, spaces.Dict) and ACTION_MASK in space.spaces
+def _mask_space(observation_space: object) -> spaces.Space | None:
+    if isinstance(observation_space, spaces.Dict):
+        return observation_space.spaces.get(ACTION_MASK)
+    return None
 
 
-def _rows(given: Any) -> Iterator[np.ndarray]:
+def _rows(given: object) -> Iterator[np.ndarray]:
     """The innermost rows of an array, or of arrays and lists that are nested."""
     if isinstance(given, Mapping):
         given = list(given.values())

@@ -8,7 +8,7 @@ from pathlib import Path
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a path to write to, which becomes `path` once it is whole and on the disk."""
+    """Yield a temporary path to write to. Once that file is on the disk, it replaces `path`."""
     partial = path.with_name(f".{path.name}.partial")
     try:
         yield partial
@@ -28,7 +28,8 @@ def replacing(path: Path) -> Iterator[Path]:
 def append(path: Path, data: bytes) -> None:
     """Add all of the data, or none of it if the disk is full."""
     with path.open("ab", buffering=0) as file:
-        size, rest = file.tell(), memoryview(data)
+        size = file.tell()
+        rest = memoryview(data)
         try:
             while rest:
                 rest = rest[file.write(rest) :]

@@ -1,4 +1,7 @@
-"""Tells the attributes that users gave an object from those that its library keeps on it."""
+"""Tells the attributes that a user gave an object from those that a library gave it.
+
+It finds out by looking for `self.name = ...` in the compiled code of each of the object's classes.
+"""
 
 import contextlib
 import dis
@@ -18,20 +21,23 @@ _COMPAT = "garage_lite.compat"
 def package_of(code: Callable[..., object]) -> str:
     """The package that defines a class, a function or a method.
 
-    The layer for garage's scripts is written as a user would write it, so it counts as another.
+    `garage_lite.compat` counts as a package of its own, since it is written like a user's code.
     """
     module = str(code.__module__)
     return _COMPAT if f"{module}.".startswith(f"{_COMPAT}.") else module.partition(".")[0]
 
 
-def attributes_of(value: Any) -> dict[str, Any]:
-    """Those in its `__dict__` and those in its slots."""
+def attributes_of(value: object) -> dict[str, Any]:
+    """An object's attributes by name, from its `__dict__` and from its slots."""
     found = dict(getattr(value, "__dict__", {}))
     for base in type(value).__mro__:
-        for name, slot in vars(base).items() if "__slots__" in vars(base) else ():
+        if "__slots__" not in vars(base):
+            continue
+        for name, slot in vars(base).items():
             if isinstance(slot, types.MemberDescriptorType):
                 with contextlib.suppress(AttributeError):
-                    slot.__get__(value)  # A property may hide an empty one, as in 3.13's `Path`.
+                    # This raises for an empty slot, which a property may hide, as in 3.13's `Path`.
+                    slot.__get__(value)
                     found[name] = getattr(value, name)
     return found
 
@@ -46,7 +52,7 @@ def transient_names(cls: type) -> frozenset[str]:
 
 @cached_by_class
 def constructor_names(cls: type) -> frozenset[str]:
-    """The arguments of its constructor and of those of its bases."""
+    """The argument names of the class's constructor, and of its bases' constructors."""
     constructors = [vars(base).get("__init__") for base in cls.__mro__]
     functions = [each for each in constructors if isinstance(each, types.FunctionType)]
     return frozenset(name for each in functions for name in inspect.signature(each).parameters)
@@ -54,19 +60,19 @@ def constructor_names(cls: type) -> frozenset[str]:
 
 @cached_by_class
 def library_names(cls: type) -> frozenset[str]:
-    """What this library's own code assigns. Each is named state or follows from the arguments."""
+    """The attributes that our own code assigns. Each is named state or follows from arguments."""
     return _assigned_by([base for base in cls.__mro__ if package_of(base) == "garage_lite"])
 
 
 @cached_by_class
 def framework_names(cls: type) -> frozenset[str]:
-    """What torch, TensorFlow or Keras assigns."""
+    """The attributes that the class's bases from torch, TensorFlow or Keras assign."""
     return _assigned_by([base for base in cls.__mro__ if package_of(base) in FRAMEWORK_PACKAGES])
 
 
 @cached_by_class
 def users_names(cls: type) -> frozenset[str]:
-    """What the classes that a user wrote assign."""
+    """The attributes that the user's own classes assign."""
     packages = {"garage_lite", *FRAMEWORK_PACKAGES}
     return _assigned_by([base for base in cls.__mro__ if package_of(base) not in packages])
 
@@ -77,7 +83,7 @@ def _assigned_by(classes: list[type]) -> frozenset[str]:
 
 @cached_by_class
 def _static_attributes(cls: type) -> frozenset[str]:
-    """Each `name` of a `self.name = ...` in its body, as Python 3.13's `__static_attributes__`."""
+    """The names in each `self.name = ...` of a class, like 3.13's `__static_attributes__`."""
     names = set()
     for name, member in vars(cls).items():
         if isinstance(member, functools.cached_property):

@@ -1,9 +1,9 @@
-"""Experience, as fixed-length fragments or as whole episodes."""
+"""Batches of experience: `StepBatch` has a fixed length, and `EpisodeBatch` whole episodes."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class _ReturnAndLength(NamedTuple):
 class Score(_ReturnAndLength):
     """A finished episode as it is reported: for Atari the whole game, with rewards unclipped.
 
-    It unpacks as `value, length`.
+    It is a pair that unpacks as `value, length`. The other attributes are not part of the pair.
 
     Attributes:
         success: What the env's infos said under `is_success` or `success`, or None.
@@ -49,7 +49,10 @@ class Score(_ReturnAndLength):
 
 
 def success_rate(scores: Sequence[Score]) -> float | None:
-    """The share of successes, or None if no episode said. Many envs say nothing of a failure."""
+    """The share of episodes that succeeded, or None if no episode reported either way.
+
+    An episode that reported nothing counts as a failure, since many envs report only success.
+    """
     if all(score.success is None for score in scores):
         return None
     return sum(bool(score.success) for score in scores) / len(scores)
@@ -104,6 +107,7 @@ class StepBatch(Configurable):
 
     @property
     def ends(self) -> np.ndarray:
+        """Whether each step ended its episode, by a terminal state or a time limit."""
         return self.terminals | self.timeouts
 
     @property
@@ -114,20 +118,33 @@ class StepBatch(Configurable):
         )
 
     def successors(self, current: np.ndarray, last: np.ndarray, final: np.ndarray) -> np.ndarray:
-        """Shift any per-observation quantity, such as a value, on by one step."""
+        """For a quantity that belongs to each observation, such as V(s), give V(s') of each step.
+
+        Args:
+            current: The quantity for `observations`.
+            last: The quantity for `last_observations`.
+            final: The quantity for `final_observations`.
+        """
         following = backend_holding(current).concat([current[1:], last[None]], 0)
         if len(final):
             following[self.ends] = final
         return following
 
-    def to_transitions(self) -> dict[str, Any]:
+    def to_transitions(self) -> dict[str, Tree]:
         """The keyword arguments of `from_transitions`, without the infos."""
-        names = ("observations", "actions", "rewards", "terminals", "timeouts", "timesteps")
-        return {name: getattr(self, name) for name in (*names, "next_observations")}
+        return {
+            "observations": self.observations,
+            "actions": self.actions,
+            "rewards": self.rewards,
+            "terminals": self.terminals,
+            "timeouts": self.timeouts,
+            "timesteps": self.timesteps,
+            "next_observations": self.next_observations,
+        }
 
     @classmethod
     def from_transitions(
-        cls, *, next_observations: Tree, terminals: np.ndarray, timeouts: np.ndarray, **rest: Any
+        cls, *, next_observations: Tree, terminals: np.ndarray, timeouts: np.ndarray, **rest: Tree
     ) -> Self:
         """Build a batch from (time, env, ...) arrays that spell out every next observation."""
         return cls(
@@ -191,7 +208,8 @@ class EpisodeBatch(Configurable):
             if len(array) != n_steps:
                 raise ValueError(f"{name} has {len(array)} rows, but lengths sum to {n_steps}.")
         for name, array in tree.named_leaves(self._per_episode()):
-            if (n_rows := len(array) if np.ndim(array) else "no") != len(self.lengths):
+            n_rows = len(array) if np.ndim(array) else "no"
+            if n_rows != len(self.lengths):
                 raise ValueError(
                     f"{name} has {n_rows} rows, but there are {len(self.lengths)} episodes."
                 )
@@ -268,7 +286,7 @@ class EpisodeBatch(Configurable):
             for i, start in enumerate(self._starts)
         ]
 
-    def to_list(self) -> list[dict[str, Any]]:
+    def to_list(self) -> list[dict[str, Tree]]:
         """A dict for each episode: the paths that baselines take, once `returns` is added.
 
         Its `episode_infos` are that episode's own, and every other array has a row for each step.
@@ -283,7 +301,7 @@ class EpisodeBatch(Configurable):
         ]
 
     @classmethod
-    def from_list(cls, env_spec: EnvSpec, paths: Sequence[Mapping[str, Any]]) -> "EpisodeBatch":
+    def from_list(cls, env_spec: EnvSpec, paths: Iterable[Mapping[str, object]]) -> "EpisodeBatch":
         """The inverse of `to_list`. The dicts may hold lists in place of arrays.
 
         Each needs `observations`, `actions` and `rewards`. Without `next_observations`, the
@@ -292,7 +310,8 @@ class EpisodeBatch(Configurable):
         """
         if not isinstance(env_spec, EnvSpec):
             raise ValueError("from_list takes an EnvSpec first: pass GymEnv(env).spec.")
-        if isinstance(paths, Mapping) or not (paths := list(paths)):
+        paths = [] if isinstance(paths, Mapping) else list(paths)
+        if not paths:
             raise ValueError("from_list needs a list with a dict for each episode, at least one.")
         episodes = []
         for number, path in enumerate(paths):
@@ -335,13 +354,22 @@ class EpisodeBatch(Configurable):
     def _starts(self) -> np.ndarray:
         return np.cumsum(self.lengths) - self.lengths
 
-    def _per_step(self) -> dict[str, Any]:
-        names = ("observations", "actions", "rewards", "step_types", "env_infos", "agent_infos")
-        return {name: getattr(self, name) for name in names}
+    def _per_step(self) -> dict[str, Tree]:
+        return {
+            "observations": self.observations,
+            "actions": self.actions,
+            "rewards": self.rewards,
+            "step_types": self.step_types,
+            "env_infos": self.env_infos,
+            "agent_infos": self.agent_infos,
+        }
 
-    def _per_episode(self) -> dict[str, Any]:
-        names = ("last_observations", "lengths", "episode_infos")
-        return {name: getattr(self, name) for name in names}
+    def _per_episode(self) -> dict[str, Tree]:
+        return {
+            "last_observations": self.last_observations,
+            "lengths": self.lengths,
+            "episode_infos": self.episode_infos,
+        }
 
     def _by_episode(self, values: Tree) -> list[Tree]:
         spans = zip(self._starts, self._starts + self.lengths, strict=True)
@@ -359,8 +387,11 @@ class EpisodeBatch(Configurable):
         return tree.map_leaves(pad, values)
 
 
-def _keep_shared_entries(parts: list[dict[str, Any]], name: str, n_leading: int) -> None:
-    """Leave in the first part's infos only what all parts have, with one shape for each step."""
+def _keep_shared_entries(parts: list[dict[str, Tree]], name: str, n_leading: int) -> None:
+    """Drop from the first part's infos each entry that another part lacks or shapes differently.
+
+    The first part decides which keys the joined batch has, so the others need no change.
+    """
     parts[0][name] = {
         key: array
         for key, array in parts[0][name].items()

@@ -1,4 +1,4 @@
-"""Compiled code, which runs only under the minor version of Python that compiled it."""
+"""Reads compiled Python code, which runs only under the minor version that compiled it."""
 
 import dis
 import functools
@@ -11,13 +11,15 @@ PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
 def fits_this_python(instructions: bytes) -> bool:
-    """False if another Python compiled them. For old pickles, which do not name their Python.
+    """Whether this Python compiled the instructions. Old pickles do not name their Python.
 
     Each version has its own numbers for operations, and its own count of empty cache slots
     after each.
     """
     slots = opcode._inline_cache_entries  # type: ignore[attr-defined]
-    numbers, names, position = instructions[::2], set(), 0
+    numbers = instructions[::2]
+    names = set()
+    position = 0
     while position < len(numbers):
         number = numbers[position]
         name = opcode.opname[number]
@@ -40,28 +42,30 @@ def nested(code: types.CodeType) -> Iterator[types.CodeType]:
 
 
 def names_used(code: types.CodeType) -> set[str]:
-    """The globals and attributes that it mentions."""
+    """The names of all globals and attributes that the code mentions."""
     return {name for part in nested(code) for name in part.co_names}
 
 
 @functools.lru_cache(maxsize=1024)
 def globals_read(code: types.CodeType) -> frozenset[str]:
+    """The names of the globals that the code reads."""
     steps = (step for part in nested(code) for step in dis.get_instructions(part))
     return frozenset(step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
 
 
 def attributes_assigned(code: types.CodeType) -> set[str]:
+    """The names of the attributes that the code assigns, on any object."""
     steps = (step for part in nested(code) for step in dis.get_instructions(part))
     return {step.argval for step in steps if step.opname == "STORE_ATTR"}
 
 
 def is_generated(code: types.CodeType) -> bool:
-    """Whether `dataclass` wrote it, as it does a constructor."""
+    """Whether `dataclass` generated the code, as it does for `__init__`."""
     return code.co_qualname.startswith("__create_fn__")
 
 
 def uses_variable(code: types.CodeType, name: str) -> bool:
-    """Whether it does more with a local variable than to delete it."""
+    """Whether the code uses a local variable, other than to delete it."""
     steps = (step for step in dis.get_instructions(code) if step.opname != "DELETE_FAST")
     # From Python 3.13 on, one instruction may load two variables.
     named = (step.argval if isinstance(step.argval, tuple) else (step.argval,) for step in steps)

@@ -1,4 +1,4 @@
-"""Text in a CSV cell, which a spreadsheet must not run as a formula."""
+"""Escapes the text of CSV cells, so that a spreadsheet does not run it as a formula."""
 
 import re
 
@@ -11,6 +11,7 @@ def escape(text: str) -> str:
 
 
 def unescape(cell: str) -> str:
+    """The inverse of `escape`."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 

@@ -1,4 +1,4 @@
-"""Whether the constructors of stored objects are still what they were."""
+"""Checks whether the constructors of stored objects have changed since they were stored."""
 
 import inspect
 import sys
@@ -15,7 +15,7 @@ Notes: TypeAlias = list[tuple[str, str, str, str]]
 
 
 def check_arguments(cls: type, signature: inspect.Signature, stored: Mapping[str, object]) -> None:
-    """Refuse arguments, by parameter name, that today's constructor would reject or drop."""
+    """Raise `ChangedCodeError` if the stored arguments do not fit today's constructor."""
     faults = [f"no longer takes {name}" for name in stored if name not in signature.parameters]
     faults += [
         f"now needs {name}"
@@ -33,7 +33,7 @@ def check_arguments(cls: type, signature: inspect.Signature, stored: Mapping[str
 
 
 def describe(classes: Iterable[type]) -> Notes:
-    """The users' constructors among those of these classes and their bases."""
+    """Fingerprint each `__init__` that a user wrote for these classes or their bases."""
     notes = set()
     for cls in classes:
         for base in cls.__mro__:
@@ -44,7 +44,7 @@ def describe(classes: Iterable[type]) -> Notes:
 
 
 def report_changes(notes: Notes) -> None:
-    """Warn if a run is rebuilt from objects that an earlier `__init__` made."""
+    """Warn if a resumed run uses stored objects whose `__init__` has been edited since."""
     reading = stored_code.current_reading()
     if not reading.builds_parts:
         return

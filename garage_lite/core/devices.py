@@ -1,4 +1,4 @@
-"""Decides on which device stored things open, and tells others when a network has moved."""
+"""Decides on which device stored objects are opened, and announces when a network moves."""
 
 import contextlib
 import contextvars
@@ -7,15 +7,15 @@ import weakref
 from collections.abc import Iterable, Iterator
 from typing import ClassVar, NamedTuple, Protocol
 
-from garage_lite.core.backend import backend_module, get_backend
 from garage_lite.core.errors import ConfigError, warn_caller
+from garage_lite.core.framework import backend_module, load_backend
 
-#: Among the stored arguments of a component that is not where its constructor puts it.
+#: An extra key in a component's stored arguments, if it was moved after it was built.
 LAST_DEVICE = "last device"
 
 
 class Follower(Protocol):
-    """Holds something that was made for a network's device."""
+    """An object, such as an optimizer, that must be told when a network moves to another device."""
 
     def _notice_move(self) -> None: ...
 
@@ -27,6 +27,7 @@ class Placed:
     device: str
 
     def _add_follower(self, follower: Follower) -> None:
+        """Call the follower's `_notice_move` whenever this network moves. It is held weakly."""
         if self.backend_name == "torch":
             followers = vars(self).setdefault("_followers", weakref.WeakValueDictionary())
             followers[id(follower)] = follower
@@ -49,7 +50,8 @@ def moving(target: str | None, *, takes_cpu: bool = True) -> Iterator[None]:
     """What is unpickled or rebuilt in this scope goes to `target`. None changes nothing.
 
     Args:
-        takes_cpu: False leaves what was on the CPU there, as a run on a GPU chose to keep it there.
+        takes_cpu: Whether objects that were on the CPU move too. Pass False for a run that was on
+            a GPU, because it kept those objects on the CPU on purpose.
     """
     token = _move.set(_move.get() if target is None else _Move(str(target), takes_cpu))
     try:
@@ -59,11 +61,12 @@ def moving(target: str | None, *, takes_cpu: bool = True) -> Iterator[None]:
 
 
 def is_moving() -> bool:
+    """Whether this code runs inside a `moving` scope that has a target."""
     return _move.get() is not None
 
 
 def destination(stored: str) -> str:
-    """Where the present move takes what was on this device."""
+    """The device to which the current `moving` scope takes an object from the `stored` device."""
     move = _move.get()
     if move is None or is_same(stored, move.target) or (stored == "cpu" and not move.takes_cpu):
         return stored
@@ -71,17 +74,21 @@ def destination(stored: str) -> str:
 
 
 def opening_device(backend: str, stored: str, what: str) -> str:
-    """The `destination`, or with a warning the CPU if this machine lacks that.
+    """The device on which to open a stored object: its `destination`, if this machine has that.
+
+    Otherwise it is the CPU, with a warning that names the object as `what`.
 
     Raises:
-        ConfigError: If the device that it lacks was asked for.
+        ConfigError: If the missing device is the one that the user asked for.
     """
     if backend == "np" and is_moving():
         return "cpu"
+    device = destination(stored)
     try:
-        get_backend(backend, device := destination(stored))
+        load_backend(backend, device)
     except ConfigError:
-        if (move := _move.get()) is not None and is_same(device, move.target):
+        move = _move.get()
+        if move is not None and is_same(device, move.target):
             raise
         warn_caller(f"{what} opens on the CPU: there is no {device}.")
         return "cpu"
@@ -89,23 +96,28 @@ def opening_device(backend: str, stored: str, what: str) -> str:
 
 
 def is_same(first: str, second: str) -> bool:
-    """`policy.cuda()` gives "cuda:0", where the argument `device` was "cuda"."""
+    """Whether two names mean one device, as "cuda" and "cuda:0" do."""
     return first.removesuffix(":0") == second.removesuffix(":0")
 
 
 def names_device(text: str) -> bool:
+    """Whether the text is a device's name, such as "cuda:1"."""
     return text.partition(":")[0] in ("cpu", "cuda", "gpu", "meta", "mps", "xpu")
 
 
 def moved_setting(name: object, value: object) -> object:
-    """A text such as a user's `self.device` goes where the tensors go. Other values stay."""
-    is_device = isinstance(name, str) and name.lower().endswith("device")
-    is_device = is_device and isinstance(value, str) and names_device(value)
-    return destination(str(value)) if is_device else value
+    """Update an attribute such as a user's `self.device = "cuda"` to follow the moved tensors.
+
+    The value of any other attribute is returned unchanged.
+    """
+    has_fitting_name = isinstance(name, str) and name.lower().endswith("device")
+    if has_fitting_name and isinstance(value, str) and names_device(value):
+        return destination(str(value))
+    return value
 
 
 def device_of(modules: Iterable[object]) -> str | None:
-    """That of the first of these that is a framework's network and says where it is."""
+    """The device of the first torch or TensorFlow network here that has one, or None."""
     for module in modules:
         if isinstance(module, Placed):
             if module.backend_name != "np":
@@ -116,11 +128,11 @@ def device_of(modules: Iterable[object]) -> str | None:
 
 
 def place_unpickled(objects: Iterable[object]) -> None:
-    """Take the tensors among all that a pickle made to their `destination`, in place."""
+    """Move the tensors among the objects that a pickle made to their `destination`, in place."""
     if _has_torch():
         backend_module("torch", "moving").place_unpickled(list(objects))
 
 
 def _has_torch() -> bool:
-    """Only torch's pickles name devices. TensorFlow's hold arrays."""
+    """Whether torch is loaded. Only its pickles name devices, while TensorFlow's hold arrays."""
     return sys.modules.get("torch") is not None

@@ -1,4 +1,4 @@
-"""What an env declares, and what one step of it gives."""
+"""`EnvSpec`, an env's spaces and time limit, and `EnvStep`, the result of one action."""
 
 import dataclasses
 import enum
@@ -77,7 +77,8 @@ def check_env_spec(owner: object, env_spec: object) -> None:
 
 def check_not_empty(owner: object, spec: EnvSpec) -> None:
     """Refuse spaces with no values. A part of an observation may be a vector of length 0."""
-    name, observations, actions = type(owner).__name__, spec.observation_space, spec.action_space
+    name = type(owner).__name__
+    observations, actions = spec.observation_space, spec.action_space
     if not observations.flat_dim:
         raise ConfigError(
             f"{name} needs something to observe, but the observation space {observations} is "
@@ -99,17 +100,23 @@ def check_not_empty(owner: object, spec: EnvSpec) -> None:
 
 
 def check_same_spaces(name: str, own: EnvSpec, wanted: EnvSpec) -> None:
-    """Refuse a part that was built for another env."""
-    for kind in ("observation_space", "action_space"):
-        if getattr(own, kind) != getattr(wanted, kind):
+    """Refuse a part, called `name` in the error, that was built for another env's spaces."""
+    for kind, built_for, used_with in (
+        ("observation_space", own.observation_space, wanted.observation_space),
+        ("action_space", own.action_space, wanted.action_space),
+    ):
+        if built_for != used_with:
             raise ConfigError(
-                f"{name} was built for the {kind} {getattr(own, kind)}, but is used with "
-                f"{getattr(wanted, kind)}. Build every part from the same env's spec."
+                f"{name} was built for the {kind} {built_for}, but is used with {used_with}. "
+                "Build every part from the same env's spec."
             )
 
 
 def same_observation_shapes(first: EnvSpec, second: EnvSpec) -> bool:
-    """Shapes alone, since sizes lack the bounds and a vector env cannot say what is an image."""
+    """Whether the observations of two specs have the same shapes, whatever else differs.
+
+    A spec made from sizes has no bounds, and a vector env cannot say which box is an image.
+    """
     own, other = (
         {name: leaf.shape for name, leaf in tree.named_leaves(spec.observation_space.zeros())}
         for spec in (first, second)
@@ -118,6 +125,7 @@ def same_observation_shapes(first: EnvSpec, second: EnvSpec) -> bool:
 
 
 def check_same_env(name: str, spec: EnvSpec, first: EnvSpec) -> None:
+    """Refuse an env, called `name` in the error, whose spaces differ from the first env's."""
     if (spec.observation_space, spec.action_space) != (first.observation_space, first.action_space):
         raise ConfigError(
             f"{name} has {spec}, but the first has {first}. Every env needs the same spaces."

@@ -9,7 +9,8 @@ import warnings
 from collections.abc import Iterable
 from types import ModuleType
 
-# One wrong letter in five passes. "value_clip" for "value_lr" does not.
+# How alike a suggestion must be. One wrong letter in five passes, but "value_clip" for "value_lr"
+# does not.
 _LEAST_LIKENESS = 0.8
 
 
@@ -30,7 +31,7 @@ class MissingExtraError(GarageLiteError, ImportError):
 
 
 class EnvError(GarageLiteError, RuntimeError):
-    """An env was used out of turn, or broke its own declaration."""
+    """An env was used in the wrong order, or gave values that do not fit its spaces."""
 
 
 class NonFiniteError(GarageLiteError, ArithmeticError):
@@ -46,7 +47,7 @@ class StorageError(GarageLiteError, OSError):
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
-    """A message that names a valid choice that looks alike, and lists them all if they are few.
+    """An error message that suggests a similar valid name, and lists the choices if they are few.
 
     For the name of a setting, use `hints.unknown_setting`.
     """
@@ -60,7 +61,11 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
 
 
 def look_alike(name: str, known: Iterable[str]) -> str | None:
-    """The choice of which the name is a misspelling or a part. None if none is that close."""
+    """The known name that the user probably meant, or None if none is close.
+
+    It prefers a name with the same letters in another order, then one with a few wrong letters, and
+    then a longer name that contains this one.
+    """
     choices = {_letters(choice): choice for choice in sorted(known)}
     typed = _letters(name)
     swapped = [choice for choice in choices if sorted(choice) == sorted(typed)]
@@ -78,11 +83,12 @@ def _has_one_wrong_letter(typed: str, choice: str) -> bool:
 
 
 def _letters(name: str) -> str:
-    """Separators would make all names of two words look alike."""
+    """The name in lower case without separators, which would make two-word names look alike."""
     return re.sub(r"[\s_-]", "", name.lower())
 
 
 def missing_extra(package: str, extra: str) -> MissingExtraError:
+    """The error for a missing package, which names the extra that installs it."""
     return MissingExtraError(
         f"{package} is not installed: run pip install '.[{extra}]' in the garage_lite checkout "
         f"(the extra is garage-lite[{extra}])."
@@ -100,7 +106,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
 
 
 def warn_caller(message: str) -> None:
-    """Warn at the nearest line outside this library, however deep the constructors are."""
+    """Warn at the nearest calling line outside this library, so that it points to user code."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("garage_lite."):
         frame, level = frame.f_back, level + 1

@@ -1,4 +1,8 @@
-"""Short texts that are the same for equal values, in any process."""
+"""Fingerprints: short texts that are the same for equal code or data, in any process.
+
+A resumed run compares them with stored ones, to tell whether a script or an env has changed.
+Snapshots hold these texts, so their format must stay as it is.
+"""
 
 import collections
 import contextlib
@@ -25,9 +29,10 @@ _MAX_LENGTH = 40
 
 
 def fingerprint(value: object) -> str:
-    """A short value as it is written, and a longer one as its kind and a checksum.
+    """A short value as it is written, such as "0.99", or else its type and a checksum.
 
-    An object that is neither data nor a function gives its class and its simplest attributes.
+    Of an object that is neither data nor a function, only the class and the attributes that are
+    numbers, texts or arrays count.
     """
     try:
         text = _Writer().write(value, 0)
@@ -39,11 +44,14 @@ def fingerprint(value: object) -> str:
 
 
 def kind_of(value: object) -> str:
+    """The name of the value's type, with the shape if it is an array."""
     name = type(value).__name__
     return f"{name}{value.shape}" if isinstance(value, np.ndarray) else name
 
 
 class _Writer:
+    """Writes a value as text. Of a large value, it writes only a sample."""
+
     def __init__(self) -> None:
         self._n_left = _MAX_ITEMS
         self._is_in_function = False
@@ -87,12 +95,13 @@ class _Writer:
                 return repr(value)
         if hasattr(type(value), "__array__"):  # Such as a tensor or a data frame.
             with contextlib.suppress(Exception):
-                if math.prod(shape := value.shape) > _MAX_ARRAY_ITEMS:  # It may be on a disk.
+                shape = value.shape
+                if math.prod(shape) > _MAX_ARRAY_ITEMS:  # It may be on a disk, so it is not read.
                     return f"a {type(value).__name__}{tuple(shape)}"
                 return self._array(np.asarray(value), depth)
         if dataclasses.is_dataclass(value) and hasattr(value, "__dict__"):
             return self.write(vars(value), depth)
-        # A function is the same, whatever becomes of the objects that it refers to.
+        # A function counts as unchanged even if the objects that it refers to change.
         attributes = {} if self._is_in_function else getattr(value, "__dict__", {})
         simple = [(k, v) for k, v in attributes.items() if isinstance(v, (*SCALARS, np.ndarray))]
         return f"a {type(value).__name__} {self._join(simple, depth)}".rstrip()
@@ -122,7 +131,8 @@ class _Writer:
             with contextlib.suppress(ValueError):  # It is empty.
                 values.append(cell.cell_contents)
         defaults = function.__defaults__, function.__kwdefaults__
-        was_in_function, self._is_in_function = self._is_in_function, True
+        was_in_function = self._is_in_function
+        self._is_in_function = True
         text = self._join([function.__code__, defaults, values], depth)
         self._is_in_function = was_in_function
         return text

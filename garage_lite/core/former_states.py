@@ -2,7 +2,6 @@
 
 import collections
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from garage_lite.core import pickling
 from garage_lite.core.attributes import attributes_of
@@ -13,14 +12,20 @@ from garage_lite.core.object_graph import CODE
 from garage_lite.core.state import State, is_stateful, restore
 
 
-def parts_in_blueprint(blueprint: dict[str, Any]) -> dict[str, Any]:
+def parts_in_blueprint(blueprint: State) -> dict[str, object]:
+    """The parts of a plain object, by name, from the blueprint in a snapshot of version 1."""
     return {**blueprint["parts"], **attributes_of(blueprint.get("other_parts"))}
 
 
 def set_plain_state(
-    target: Any, state: State, shared: Mapping[str, Any], found: dict[str, Any] | None
+    target: object, state: State, shared: Mapping[str, object], found: dict[str, object] | None
 ) -> None:
-    """`found` is the `parts_in_blueprint` of a target that has no attributes yet."""
+    """Restore an object that has no `set_state` from a state of version 1.
+
+    Args:
+        shared: Objects that the attributes may refer to but do not own, such as the runner.
+        found: The `parts_in_blueprint`, if the target has no attributes yet.
+    """
     kind = type(target).__name__
     found = found or dict(_find_parts(target, shared))
     if missing := state["parts"].keys() - found.keys():
@@ -57,8 +62,8 @@ def set_plain_state(
         )
 
 
-def _find_parts(target: Any, shared: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Under the paths that version 1 gave them."""
+def _find_parts(target: object, shared: Mapping[str, object]) -> Iterator[tuple[str, object]]:
+    """The target's stateful objects and modules, under the paths that version 1 gave them."""
     seen = {id(value): value for value in (target, *shared.values())}
     queue = collections.deque(attributes_of(target).items())
     while queue:

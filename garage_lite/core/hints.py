@@ -1,4 +1,9 @@
-"""Tells a user who gave an unknown setting what to write instead."""
+"""Tells a user who gave an unknown setting what to write instead.
+
+The hint is our name for another library's setting, or the place where the setting belongs, or a
+similar name. The classes and functions that hints mention lie in higher layers, which core cannot
+import, so they are named as text. Tests check that those names exist.
+"""
 
 import dataclasses
 import functools
@@ -14,7 +19,7 @@ from garage_lite.core.state import Stateful
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
-#: The settings that are no fields of a class, by the function that takes them.
+#: The settings that are arguments of a function, and not fields of a class, by function.
 FUNCTION_SETTINGS = {
     "LocalRunner": "ctxt callbacks console cuda_graphs deterministic_kernels n_threads",
     "runner.setup": "env check_resume eval_env eval_episodes eval_gap log_info n_envs n_workers "
@@ -22,18 +27,29 @@ FUNCTION_SETTINGS = {
     "runner.train": "batch_size n_epochs",
     "garage_lite.train": "backend out seed steps",
 }
-_MOST_HOMES = 3
-_OF_STEPPING = ("log_info", "n_envs", "n_workers", "sampler")
+#: The base class of the algorithms that learn only from a dataset.
+ALWAYS_OFFLINE = "OfflineAlgorithm"
+_MAX_PLACES_NAMED = 3
+#: The runner's settings that have no effect unless an env is stepped.
+_STEPPING_SETTINGS = ("log_info", "n_envs", "n_workers", "sampler")
 
 
 @runtime_checkable
 class _MayLearnOffline(Protocol):
+    """An algorithm's class that can learn from a dataset, and then refuses some settings."""
+
     @classmethod
     def settings_without_effect(cls) -> dict[str, str]: ...
 
 
 class Translation(NamedTuple):
-    """Our word for another library's. It is empty if there is only a note."""
+    """Our name for another library's setting.
+
+    Attributes:
+        ours: Our name, or "" if we have no such setting.
+        libraries: The libraries that use the other name.
+        note: What else the user should know, or "".
+    """
 
     ours: str
     libraries: list[str]
@@ -43,17 +59,18 @@ class Translation(NamedTuple):
 def unknown_setting(
     kind: str, name: str, known: Iterable[str], owners: Iterable[object] = ()
 ) -> str:
-    """A message with our word for another library's, the setting's home, or else a look-alike.
+    """The error message for an unknown setting, with a hint at what to write instead.
 
     Args:
-        known: The settings that the refusing callable takes.
-        owners: That callable, or the classes that it hands its settings to.
+        kind: What the name should have been, such as "PPO setting".
+        known: The settings that the class or function takes.
+        owners: That class or function, or the classes to which it passes its settings.
     """
     return f"Unknown {kind} {name!r}. {_hint(name, sorted(known), list(owners))}"
 
 
 def translate(name: str, known: Collection[str], owners: Iterable[object]) -> Translation | None:
-    """What another library's setting is here. Of several meanings, one in `known` comes first."""
+    """Our name for another library's setting. If there are several, one in `known` wins."""
     rows = _rows_for(name, owners)
     if not rows:
         return None
@@ -66,7 +83,11 @@ def translate(name: str, known: Collection[str], owners: Iterable[object]) -> Tr
 
 
 def advise_assignment(name: str, known: Collection[str], owner: type, holder: str = "") -> str:
-    """Sentences to append, if the name is another library's for one of the known settings."""
+    """Advice for a user who assigned another library's name for a known setting, or else "".
+
+    Args:
+        holder: What to write before the setting's name, such as "agent.algo.".
+    """
     translation = translate(name, known, [owner])
     usable = set(known) - _refused_offline(known, [owner]).keys()
     if translation is None or translation.ours not in usable:
@@ -75,7 +96,7 @@ def advise_assignment(name: str, known: Collection[str], owner: type, holder: st
 
 
 def our_classes_for(name: str) -> dict[str, str]:
-    """The classes that stand for another library's, in whatever case it is typed, with notes."""
+    """Our classes that replace another library's class, each with a note. Case is ignored."""
     rows = (row for library in LIBRARIES.values() for row in library.classes)
     matching = (row for row in rows if name.lower() in row.theirs.lower().split())
     return {
@@ -104,35 +125,37 @@ def explains_keywords(function: Callable[_P, _T]) -> Callable[_P, _T]:
 def _hint(name: str, known: Sequence[str], owners: Sequence[object]) -> str:
     refused = _refused_offline(known, owners)
     known = [each for each in known if each not in refused]
-    translation, nearest = translate(name, known, owners), look_alike(name, known)
+    translation = translate(name, known, owners)
+    nearest = look_alike(name, known)
     if translation and translation.ours in refused:
         return (
             f"{name!r} is a name from {_listed(translation.libraries)}. It would have no effect, "
             f"as this algorithm learns from a dataset and {refused[translation.ours]}."
         )
-    if translation and refused and translation.ours == "batch_size" and _homes(name):
-        translation = None  # Theirs is the length of a rollout, and offline there is none.
+    if translation and refused and translation.ours == "batch_size" and _places_taking(name):
+        translation = None  # Their setting is a rollout's length, and offline there is none.
     # A setting of the runner is likelier to be misplaced than to be another library's word.
     if translation and (translation.ours in ("", *known) or not _functions_taking(name)):
         return _explain(name, translation, known)
-    # One of our own settings is spelled right, unless only a plural's s tells it from one here.
+    # If the name is one of our settings elsewhere, it is no typo, unless only a final "s" differs.
     is_plural_slip = nearest is not None and nearest.removesuffix("s") == name.removesuffix("s")
-    if not is_plural_slip and (homes := _homes(name)):
-        return f"It does not apply here: it is a setting of {homes}."
+    places = "" if is_plural_slip else _places_taking(name)
+    if places:
+        return f"It does not apply here: it is a setting of {places}."
     if nearest is not None:
         return f"Did you mean {nearest!r}?"
     return f"Choose from: {', '.join(known)}." if known else "It takes none."
 
 
 def _refused_offline(known: Collection[str], owners: Iterable[object]) -> dict[str, str]:
-    """What an owner that learns from a dataset refuses, and why. A hint must not lead there."""
+    """The settings that an offline algorithm refuses, with reasons. Hints must avoid them."""
     for owner in owners:
         if isinstance(owner, type) and issubclass(owner, _MayLearnOffline):
             reasons = owner.settings_without_effect()
             # BC may also learn from an expert, and those settings are then among the known.
             has_only_data = "dataset" in known and reasons.keys().isdisjoint(known)
-            if has_only_data or "OfflineAlgorithm" in _kinds([owner]):
-                return {**reasons, **dict.fromkeys(_OF_STEPPING, "no env is stepped")}
+            if has_only_data or ALWAYS_OFFLINE in _class_names([owner]):
+                return {**reasons, **dict.fromkeys(_STEPPING_SETTINGS, "no env is stepped")}
     return {}
 
 
@@ -144,7 +167,8 @@ def _explain(name: str, translation: Translation, known: Sequence[str]) -> str:
     elif ours in ("", name):
         sentences = [origin, note]
     else:
-        place = f"is a setting of {homes}" if (homes := _homes(ours)) else "does not apply here"
+        places = _places_taking(ours)
+        place = f"is a setting of {places}" if places else "does not apply here"
         sentences = [origin, f"Our word, {ours}, {place}.", note]
     if GARAGE in libraries:
         sentences.append("To run garage's code as it is, import from garage_lite.compat.")
@@ -152,8 +176,8 @@ def _explain(name: str, translation: Translation, known: Sequence[str]) -> str:
 
 
 def _rows_for(name: str, owners: Iterable[object]) -> list[tuple[str, Row]]:
-    """Rows that are limited to one of the owners hide the general ones."""
-    kinds = _kinds(owners)
+    """The table's rows for a name. Rows that are limited to an owner hide the general ones."""
+    kinds = _class_names(owners)
     rows = [
         (title, row)
         for title, library in LIBRARIES.items()
@@ -164,12 +188,15 @@ def _rows_for(name: str, owners: Iterable[object]) -> list[tuple[str, Row]]:
     return limited or [(title, row) for title, row in rows if not row.of]
 
 
-def _kinds(owners: Iterable[object]) -> set[str]:
-    return {getattr(base, "__name__", "") for owner in owners for base in _lineage(owner)}
-
-
-def _lineage(owner: object) -> Sequence[object]:
-    return owner.__mro__ if isinstance(owner, type) else [owner]
+def _class_names(owners: Iterable[object]) -> set[str]:
+    """The names of the functions among the owners, and of the classes with all their bases."""
+    names = set()
+    for owner in owners:
+        if isinstance(owner, type):
+            names.update(base.__name__ for base in owner.__mro__)
+        else:
+            names.add(getattr(owner, "__name__", ""))
+    return names
 
 
 def _word_for(row: Row, known: Collection[str]) -> str:
@@ -177,10 +204,12 @@ def _word_for(row: Row, known: Collection[str]) -> str:
     return next((word for word in words if word in known), words[0])
 
 
-def _homes(name: str) -> str:
+def _places_taking(name: str) -> str:
     """A few of the functions and public classes that take a setting. Empty if none does."""
-    homes = _functions_taking(name) or _classes_taking(name)
-    return _listed(homes if len(homes) <= _MOST_HOMES else [*homes[:_MOST_HOMES], "others"])
+    places = _functions_taking(name) or _classes_taking(name)
+    return _listed(
+        places if len(places) <= _MAX_PLACES_NAMED else [*places[:_MAX_PLACES_NAMED], "others"]
+    )
 
 
 def _functions_taking(name: str) -> list[str]:
@@ -188,7 +217,7 @@ def _functions_taking(name: str) -> list[str]:
 
 
 def _classes_taking(name: str) -> list[str]:
-    """Among the public ones that are imported. Sorting by path puts the algorithms first."""
+    """The public classes, of those imported, that take a setting. Algorithms sort first."""
     concrete = (cls for cls in _subclasses(Stateful) if not inspect.isabstract(cls))
     taking = (cls for cls in concrete if name in _field_names(cls))
     paths = sorted(filter(None, map(naming.public_name, taking)))
@@ -210,4 +239,5 @@ def _subclasses(cls: type[object]) -> Iterator[type]:
 
 
 def _listed(names: Sequence[str]) -> str:
+    """Join names as in "a, b and c"."""
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

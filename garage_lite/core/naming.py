@@ -10,7 +10,7 @@ from garage_lite.core.errors import StorageError
 
 _T = TypeVar("_T")
 
-#: Pairs of a class's former name and its present one, for the configs that hold the former.
+#: (former name, present name) of each renamed class, since stored configs hold the former name.
 RENAMED: list[tuple[str, str]] = []
 
 
@@ -21,7 +21,10 @@ def cached_by_class(function: Callable[[Any], _T]) -> Callable[[Any], _T]:
 
 @cached_by_class
 def public_name(cls: type) -> str | None:
-    """The shortest name that an `__all__` of ours gives the class. None for other classes."""
+    """The shortest name under which we export the class, such as "garage_lite.algos.PPO".
+
+    It is None for a private class, and for a user's.
+    """
     path = cls.__module__.split(".")
     if path[0] == "garage_lite":
         for depth in range(1, len(path) + 1):
@@ -33,7 +36,7 @@ def public_name(cls: type) -> str | None:
 
 
 def find_class(name: str) -> type:
-    """The class with this public name. It never looks outside the library."""
+    """The class with this public name. It imports only from this library, so any name is safe."""
     path, _, attribute = name.rpartition(".")
     parts = path.split(".")
     if parts[0] == "garage_lite" and not any(part.startswith("_") for part in parts):
@@ -53,7 +56,7 @@ def find_class(name: str) -> type:
 
 
 def is_same_but_renamed(old: object, new: object) -> bool:
-    """Whether two entries of a config are equal, apart from former names of classes in the old."""
+    """Whether two config entries are equal, except that the old one may use former class names."""
     if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
         return all(is_same_but_renamed(old[key], new[key]) for key in old)
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
@@ -62,7 +65,10 @@ def is_same_but_renamed(old: object, new: object) -> bool:
 
 
 def is_defined_with(cls: type, method: str, *others: str) -> bool:
-    """Whether no class overrides one of the other methods without overriding this one too."""
+    """Whether `method` is defined at least as far down the class's bases as all the `others`.
+
+    It is False if a subclass overrides one of the others but not `method`, which may then be stale.
+    """
     nearest = next(
         base for base in cls.__mro__ if not vars(base).keys().isdisjoint((method, *others))
     )

@@ -1,4 +1,8 @@
-"""Gives what origin it can to the code in pickles of version 0.1, which is cloudpickle's alone."""
+"""Reads the code in pickles of version 0.1, which does not say where it was written.
+
+Those pickles call cloudpickle's functions directly. This file wraps them, and guesses each
+definition's origin, so that `stored_code` can treat it like any other.
+"""
 
 import functools
 import os
@@ -7,12 +11,12 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from garage_lite.core import sources, stored_code
+from garage_lite.core import bytecode, sources, stored_code
 from garage_lite.core.stored_code import Definition
 
 
-def guarded(function: Callable[..., Any], data: bytes) -> Callable[..., Any]:
-    """What the pickle `data` is to call in place of one of cloudpickle's functions."""
+def guarded(function: Callable[..., Any], data: bytes) -> Callable[..., object]:
+    """The function to call in place of one of cloudpickle's, while loading the pickle `data`."""
     match getattr(function, "__name__", None):
         case "_builtin_type":
             return functools.partial(_builtin_type, function)
@@ -34,8 +38,7 @@ def _builtin_type(find: Callable[[str], type], name: str) -> Callable[..., objec
 def _define_function(make: Callable[..., Definition], *arguments: Any) -> Definition:
     code, names, *_ = arguments
     file = os.path.realpath(names.get("__file__") or "")
-    is_generated = code.co_qualname.startswith("__create_fn__")  # As a dataclass's methods are.
-    if is_generated or not os.path.isfile(file) or sources.is_in_library(file):
+    if bytecode.is_generated(code) or not os.path.isfile(file) or sources.is_in_library(file):
         return stored_code.define(None, make, arguments)
     is_named = names.get("__name__") == "__main__" and "<" not in code.co_qualname
     name = code.co_qualname if is_named else None
@@ -52,7 +55,7 @@ def _define_class(make: Callable[..., Definition], data: bytes, *arguments: Any)
 
 
 def _define(
-    file: str, name: str | None, make: Callable[..., Definition], arguments: tuple[Any, ...]
+    file: str, name: str | None, make: Callable[..., Definition], arguments: tuple[object, ...]
 ) -> Definition:
     python = stored_code.current_reading().python
     return stored_code.define((file, sources.UNKNOWN_DIGEST, name, python), make, arguments)

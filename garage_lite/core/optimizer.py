@@ -4,13 +4,14 @@ import abc
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import field
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple, TypedDict
 
 from garage_lite.core import devices
 from garage_lite.core.adjustable import Adjustable
-from garage_lite.core.backend import Backend, Tensor
 from garage_lite.core.blueprint import configurable
 from garage_lite.core.errors import ConfigError, warn_caller
+from garage_lite.core.framework import Framework, Tensor
+from garage_lite.core.protocols import NativeModule
 from garage_lite.core.settings import Fraction, NonNegative, Positive
 from garage_lite.core.state import State
 from garage_lite.core.update_rules import BuiltInRule, FrameworkRule, Step, UpdateRule, Weight
@@ -22,7 +23,7 @@ _read_settings = operator.attrgetter(
 )
 
 
-def _kind(value: object) -> object:
+def _check_kind(value: object) -> object:
     if isinstance(value, str) and value.lower() in _KINDS:
         return value.lower()
     if callable(value):
@@ -33,30 +34,44 @@ def _kind(value: object) -> object:
 
 
 #: "adam", "adamw", "rmsprop", "sgd", or a function that makes the framework's own optimizer.
-OptimizerKind = Annotated[str | Callable[..., object], _kind]
+OptimizerKind = Annotated[str | Callable[..., object], _check_kind]
+
+
+class OptimizerOptions(TypedDict, total=False):
+    """The keyword arguments of `Backend.optimizer`. `Optimizer` describes each of them."""
+
+    kind: str | Callable[..., object]
+    lr: float
+    beta1: float
+    beta2: float | None
+    epsilon: float
+    weight_decay: float
+    max_grad_norm: float | None
+    exclude: Sequence[NativeModule] | NativeModule
 
 
 @configurable
 class Optimizer(Adjustable, abc.ABC):
     """Gradient descent on the weights of some modules. Make one with `backend.optimizer(*modules)`.
 
-    The formulas are those of `torch.optim`, on every back end. An assigned setting acts from the
-    next step, and so does freezing or thawing a weight, in compiled functions too. When `to`
-    moves its components to another device, its moments follow.
+    The formulas are those of `torch.optim`, on every back end. Assigning a setting, or freezing or
+    unfreezing a weight, takes effect at the next step, in compiled functions too. If you move the
+    components to another device with `to`, the optimizer's moments move with them.
 
     Attributes:
         modules: Components, or the framework's own modules. Shared variables count once.
-        kind: "adam", "adamw", "rmsprop" or "sgd". Or a function of `variables`, and of `lr` if it
-            is to follow that, which makes the framework's own optimizer; `beta1`, `beta2` and
-            `epsilon` then go unused. Assigning it starts fresh moments.
-        beta2: RMSprop's alpha too. By default it is 0.99 for that, and otherwise 0.999.
+        kind: "adam", "adamw", "rmsprop" or "sgd". Or a function that takes the variables, and
+            optionally `lr`, and makes the framework's own optimizer. `beta1`, `beta2` and
+            `epsilon` are then unused. Assigning `kind` resets the moments.
+        beta2: The decay rate of the squared gradients' average, which RMSprop calls alpha. The
+            default is 0.99 for RMSprop, and otherwise 0.999.
         weight_decay: Adds `weight_decay * weight` to the clipped gradient. AdamW instead shrinks
             each weight by the fraction `lr * weight_decay`.
         max_grad_norm: Scale the gradients down so that their joint norm is at most this.
         exclude: Modules whose variables it leaves alone, even where `modules` share them.
     """
 
-    modules: Sequence[Any] = field(kw_only=False)
+    modules: Sequence[NativeModule] = field(kw_only=False)
     kind: OptimizerKind = "adam"
     lr: NonNegative = 1e-3
     beta1: Fraction = 0.9
@@ -64,12 +79,12 @@ class Optimizer(Adjustable, abc.ABC):
     epsilon: Positive = 1e-8
     weight_decay: NonNegative = 0.0
     max_grad_norm: Positive | None = None
-    exclude: Sequence[Any] = ()
+    exclude: Sequence[NativeModule] = ()
     device: str = "cpu"
 
     fixed_settings: ClassVar[tuple[str, ...]] = ("modules", "exclude", "device")
 
-    #: The algorithm that passes a rate of its own to every step, if one does.
+    #: The name of the algorithm that passes its own rate to every step, and so overrides `lr`.
     _stepped_by: ClassVar[str] = ""
     transient_fields: ClassVar[tuple[str, ...]] = ("_stepped_by",)
     _built_in_rule: ClassVar[type[BuiltInRule]]
@@ -84,7 +99,7 @@ class Optimizer(Adjustable, abc.ABC):
         super().__post_init__()
         self._attach_to_modules()
         self._rule = self._make_rule()
-        self._n_further = 0
+        self._n_extra_modules = 0
 
     def check_settings(self) -> None:
         if self._beta2_follows_kind or self.beta2 is None:
@@ -97,7 +112,8 @@ class Optimizer(Adjustable, abc.ABC):
 
     def apply_setting(self, name: str) -> None:
         if name == "kind":
-            steps, self._rule = self.steps, self._make_rule()
+            steps = self.steps
+            self._rule = self._make_rule()
             self._rule.set_steps(steps)
         elif name == "lr" and self._stepped_by:
             warn_caller(
@@ -105,21 +121,20 @@ class Optimizer(Adjustable, abc.ABC):
                 "its own lr, policy_lr or value_lr. Assign one of those instead."
             )
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name != "beta2":
-            super().__setattr__(name, value)
-            return
-        follows = vars(self).get("_beta2_follows_kind", False)
-        self._beta2_follows_kind = value is None
+    def _assign_setting(self, name: str, value: object) -> None:
+        """Assigning None to `beta2` makes it follow `kind` again, and a number ends that."""
+        followed_kind = self._beta2_follows_kind
+        if name == "beta2":
+            self._beta2_follows_kind = value is None
         try:
-            super().__setattr__(name, value)
+            super()._assign_setting(name, value)
         except ConfigError:
-            self._beta2_follows_kind = follows
+            self._beta2_follows_kind = followed_kind
             raise
 
     @property
     @abc.abstractmethod
-    def backend(self) -> Backend: ...
+    def backend(self) -> Framework: ...
 
     @property
     def steps(self) -> int:
@@ -132,9 +147,12 @@ class Optimizer(Adjustable, abc.ABC):
         return self._rule.follows_lr
 
     def minimize(
-        self, loss_fn: Callable[[], Any], *, lr: Tensor | Sequence[Tensor] | None = None
+        self,
+        loss_fn: Callable[[], Tensor | tuple[Tensor, dict[str, Tensor]]],
+        *,
+        lr: Tensor | Sequence[Tensor] | None = None,
     ) -> dict[str, Tensor]:
-        """Take one step down the loss, plus the regularisers of the modules' Keras layers.
+        """Take one gradient step on the loss, plus the regularisers of any Keras layers.
 
         Args:
             loss_fn: Returns the loss, or the loss and a dict of metrics.
@@ -145,7 +163,9 @@ class Optimizer(Adjustable, abc.ABC):
             The metrics, with `Loss` and `GradNorm` (before clipping) added.
         """
         self._follow_modules()
-        b, rates, moving = self.backend, self._rate_of_each_module(lr), self._moving_weights()
+        b = self.backend
+        rates = self._rate_of_each_module(lr)
+        moving = self._moving_weights()
         metrics: dict[str, Tensor] = {}
 
         def loss_alone() -> Tensor:
@@ -162,7 +182,7 @@ class Optimizer(Adjustable, abc.ABC):
         return metrics
 
     def reset(self) -> None:
-        """Start fresh moments and bias correction, as for new weights. `steps` goes on counting."""
+        """Reset the moments and the bias correction, as for new weights. `steps` keeps counting."""
         self._rule.reset()
 
     def get_state(self) -> State:
@@ -174,7 +194,10 @@ class Optimizer(Adjustable, abc.ABC):
         if (stored := state.get("rule", "adam")) == self._rule.name:
             self._rule.set_state(state)
         else:
-            warn_caller(f"The {self._rule.name} optimizer starts afresh: the state is {stored}'s.")
+            warn_caller(
+                f"The {self._rule.name} optimizer starts afresh, because the saved state is that "
+                f"of another kind of optimizer, {stored}."
+            )
             self._rule.reset()
         self._rule.set_steps(state["steps"])
 
@@ -185,29 +208,31 @@ class Optimizer(Adjustable, abc.ABC):
         super().__setstate__(state)
         self._beta2_follows_kind = state.get("beta2_follows_kind", False)
 
-    def _train_also(self, further: Sequence[Any]) -> None:
-        """Replace the modules that were added in this way. A change starts fresh moments."""
-        own = self.modules[: len(self.modules) - self._n_further]
+    def _train_also(self, further: Sequence[NativeModule]) -> None:
+        """Train these modules too, in place of those of the last call. A change resets moments."""
+        own = self.modules[: len(self.modules) - self._n_extra_modules]
         modules = (*own, *(each for each in further if not any(each is m for m in own)))
         if list(map(id, modules)) != list(map(id, self.modules)):
-            vars(self)["modules"], self._n_further = modules, len(modules) - len(own)
+            vars(self)["modules"] = modules  # A plain assignment would be refused: it is fixed.
+            self._n_extra_modules = len(modules) - len(own)
             self._attach_to_modules()
             self.apply_setting("kind")
 
     def _attach_to_modules(self) -> None:
         self._weights, self._excluded = self._find_weights()
         self._flag_readers = [self.backend.framework_flag_reader(each) for each in self.modules]
-        self._moving: _Moving | None = None
-        self._is_left_behind = False
+        self._moving: _MovingWeights | None = None
+        self._modules_have_moved = False
         for module in self.modules:
             if isinstance(module, devices.Placed):
                 module._add_follower(self)
 
     def _notice_move(self) -> None:
-        self._is_left_behind = True  # It waits, as the other modules may be moved next.
+        self._modules_have_moved = True  # Follow later, since the other modules may be moved next.
 
     def _follow_modules(self) -> None:
-        if not self._is_left_behind:
+        """If the modules have moved to another device, move the optimizer's state there too."""
+        if not self._modules_have_moved:
             return
         first, *others = filter(None, (devices.device_of([each]) for each in self.modules))
         if other := next((each for each in others if not devices.is_same(each, first)), None):
@@ -227,7 +252,7 @@ class Optimizer(Adjustable, abc.ABC):
             vars(self)["device"] = device
 
     def _find_weights(self) -> tuple[list[Weight], list[Weight]]:
-        """Those that it trains, frozen or not, and those that it leaves alone."""
+        """The weights that it trains, frozen or not, and the weights that are excluded."""
         b = self.backend
         unique: dict[int, Weight] = {}
         for position, module in enumerate(self.modules):
@@ -253,11 +278,11 @@ class Optimizer(Adjustable, abc.ABC):
                 "Pass one rate, or one for each module."
             )
         if any(rate is None for rate in rates):
-            watch((id(self), "lr"), lambda: lambda: self.lr)
+            watch((id(self), "lr"), lambda: self._read_lr)
         return [self.lr if rate is None else rate for rate in rates]
 
-    def _moving_weights(self) -> "_Moving":
-        """Those of this step. They are searched for only when a flag has changed."""
+    def _moving_weights(self) -> "_MovingWeights":
+        """The weights that this step updates. They are looked up again only if a flag changed."""
         watch(id(self), lambda: self._read_constants)
         flags = self._rule.trained, [read() for read in self._flag_readers]
         if self._moving is None or flags != self._moving.flags:
@@ -265,18 +290,22 @@ class Optimizer(Adjustable, abc.ABC):
             thawed = {id(variable) for each in found for variable in each.values()}
             positions = [i for i in self._rule.trained if id(self._weights[i].variable) in thawed]
             weights = [self._weights[i] for i in positions]
-            variables, modules = [w.variable for w in weights], [w.module for w in weights]
-            self._moving = _Moving(flags, positions, variables, modules)
+            variables = [weight.variable for weight in weights]
+            modules = [weight.module for weight in weights]
+            self._moving = _MovingWeights(flags, positions, variables, modules)
         return self._moving
 
+    def _read_lr(self) -> float:
+        return self.lr
+
     def _read_constants(self) -> object:
-        """What a compiled step holds as constants."""
+        """The values that a compiled step holds as constants."""
         self._follow_modules()
         return _read_settings(self), [read() for read in self._flag_readers]
 
 
-class _Moving(NamedTuple):
-    """The weights that move while the flags are these, and the module that each belongs to."""
+class _MovingWeights(NamedTuple):
+    """The weights that are not frozen, and their modules. Valid while `flags` stay the same."""
 
     flags: object
     positions: list[int]

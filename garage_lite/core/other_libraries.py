@@ -1,6 +1,6 @@
 """What other libraries call our classes and settings.
 
-Refusals quote this table, and `python -m tests.docs.porting` writes it into docs/porting.md.
+Error messages quote this table, and `python -m tests.docs.porting` writes it into docs/porting.md.
 """
 
 from typing import NamedTuple
@@ -12,10 +12,10 @@ class Row(NamedTuple):
     """Names of another library that mean one thing. Spaces separate several names.
 
     Attributes:
-        ours: Empty if nothing here stands for them. A class has its path below `garage_lite`. Of
-            several settings, a hint names the first that the refusing callable takes.
+        ours: Our names for it, or "" if we have none. A class is given by its path below
+            `garage_lite`. Of several settings, a hint names the first that applies.
         note: What else must change, or what to do. Backticks mark code.
-        of: For a common word: the classes of ours to which the row is limited.
+        of: If given, the row applies only to these classes of ours and their subclasses.
     """
 
     theirs: str

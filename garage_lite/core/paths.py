@@ -1,7 +1,6 @@
 """Reads a path: one episode as a dict, from `EpisodeBatch.to_list` or written by hand."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -17,14 +16,14 @@ _INFOS = ("env_infos", "agent_infos", "episode_infos")
 _KNOWN = (*_NEEDED, *_INFOS, "next_observations", "step_types", "terminals", "returns")
 
 
-def read_path(spec: EnvSpec, path: Mapping[str, Any]) -> dict[str, Any]:
-    """The arrays of an `EpisodeBatch` that holds this episode alone, by their names."""
+def read_path(spec: EnvSpec, path: Mapping[str, object]) -> dict[str, Tree]:
+    """Check a path, and return the arrays of an `EpisodeBatch` that holds only this episode."""
     if not isinstance(path, Mapping):
-        raise ValueError(f"It must be a dict, not a {type(path).__name__}.")
+        raise ValueError(f"The episode must be a dict, not a {type(path).__name__}.")
     if unknown := [key for key in path if key not in _KNOWN]:
         raise ValueError(unknown_name("key", unknown[0], _KNOWN))
     if missing := [key for key in _NEEDED if key not in path]:
-        raise ValueError(f"It lacks {' and '.join(missing)}.")
+        raise ValueError(f"The dict lacks {' and '.join(missing)}.")
     rewards = to_array(path["rewards"])
     if rewards.ndim != 1 or not rewards.size or rewards.dtype.kind not in "biuf":
         raise ValueError("rewards must be one number for each step, and at least one.")
@@ -43,17 +42,18 @@ def read_path(spec: EnvSpec, path: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _all_observations(spec: EnvSpec, path: Mapping[str, Any], n_steps: int) -> Tree:
-    """One more than there are steps."""
+def _all_observations(spec: EnvSpec, path: Mapping[str, object], n_steps: int) -> Tree:
+    """The episode's observations including the last, so one more than there are steps."""
     observations = spec.observation_space.batch(path["observations"])
-    n_given, following = tree.length(observations), None
+    n_given = tree.length(observations)
+    following = None
     if path.get("next_observations") is not None:
         following = spec.observation_space.batch(path["next_observations"])
         if n_given == n_steps:
             observations = tree.concatenate([observations, tree.index(following, slice(-1, None))])
     if tree.length(observations) != n_steps + 1:
         raise ValueError(
-            f"It has {n_given} observations for {n_steps} rewards. Give {n_steps + 1}, with the "
+            f"There are {n_given} observations for {n_steps} rewards. Give {n_steps + 1}, with the "
             f"one after the last step, or give {n_steps} and next_observations."
         )
     if following is not None and not tree.equal(tree.index(observations, np.s_[1:]), following):
@@ -61,9 +61,9 @@ def _all_observations(spec: EnvSpec, path: Mapping[str, Any], n_steps: int) -> T
     return observations
 
 
-def _step_types(path: Mapping[str, Any], n_steps: int) -> np.ndarray:
+def _step_types(path: Mapping[str, object], n_steps: int) -> np.ndarray:
     if ("step_types" in path) == ("terminals" in path):
-        raise ValueError("Give either step_types or terminals, to say how it ended.")
+        raise ValueError("Give either step_types or terminals, to say how the episode ended.")
     name = "step_types" if "step_types" in path else "terminals"
     types = to_array(path[name])
     allowed = list(StepType) if name == "step_types" else [False, True]
@@ -76,11 +76,13 @@ def _step_types(path: Mapping[str, Any], n_steps: int) -> np.ndarray:
             [StepType.of(first=t == 0, terminal=end, timeout=t == n_steps - 1) for t, end in steps]
         )
     if np.isin(types[:-1], [StepType.TERMINAL, StepType.TIMEOUT]).any():
-        raise ValueError(f"{name} ends it before its last step: give each episode its own dict.")
+        raise ValueError(
+            f"{name} ends the episode before its last step: give each episode its own dict."
+        )
     return types.astype(np.int8)
 
 
-def _infos(path: Mapping[str, Any], name: str) -> dict[str, np.ndarray]:
+def _infos(path: Mapping[str, object], name: str) -> dict[str, np.ndarray]:
     infos = path.get(name, {})
     if not isinstance(infos, Mapping):
         raise ValueError(f"{name} must be one dict of arrays, not a {type(infos).__name__}.")

@@ -1,4 +1,4 @@
-"""Pickles users' objects into arrays, leaving chosen objects outside as references."""
+"""Pickles users' objects. Chosen objects can be left out, and are then stored as references."""
 
 import functools
 import io
@@ -6,18 +6,23 @@ import pickle
 import pkgutil
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import cloudpickle
 import numpy as np
 
 from garage_lite.core import bytecode, constructors, devices, old_pickles, stored_code
-from garage_lite.core.backend import backend_module, loaded_backends
 from garage_lite.core.errors import StateError
+from garage_lite.core.framework import backend_module, loaded_frameworks
 from garage_lite.core.stored_code import ChangedCodeError
 
-# A script's classes are pickled with the globals that they use. Copies of these would be cut off
-# from the run's logs and seeding.
+#: Gives a key for an object that the pickle is to leave out, and None for any other object.
+Refer: TypeAlias = Callable[[Any], object]
+#: The inverse: gives the object that such a key stands for.
+Resolve: TypeAlias = Callable[[Any], object]
+
+# A script's classes are pickled with the globals that they use. These globals are stored by name,
+# since a copy of one would be cut off from the run's logs or seeding.
 _SINGLETONS = (
     "garage_lite.core:logger",
     "garage_lite.core:tabular",
@@ -27,7 +32,7 @@ _SINGLETONS = (
 
 
 class CodePickler(cloudpickle.Pickler):
-    """The base of every pickler here: code that it stores by value says where it came from."""
+    """The base of all our picklers. It records the origin of each definition stored by value."""
 
     def reducer_override(self, value: Any) -> Any:
         if type(value) is types.CodeType:
@@ -39,16 +44,18 @@ class CodePickler(cloudpickle.Pickler):
 
 
 class _Pickler(CodePickler):
-    def __init__(self, file: io.BytesIO, refer: Callable[[Any], Any] | None) -> None:
+    """Adds references, singletons and the frameworks' special cases to `CodePickler`."""
+
+    def __init__(self, file: io.BytesIO, refer: Refer | None) -> None:
         if refer is not None:
             self.persistent_id = refer
         super().__init__(file)
         #: The classes whose instances are restored without a call of their `__init__`.
         self.classes_of_instances: set[type] = set()
-        self._backends = loaded_backends()
+        self._backends = loaded_frameworks()
         self._singletons = {id(pkgutil.resolve_name(name)): name for name in _SINGLETONS}
 
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> Any:
         if id(value) in self._singletons:
             return pkgutil.resolve_name, (self._singletons[id(value)],)
         for backend in self._backends:
@@ -62,48 +69,53 @@ class _Pickler(CodePickler):
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, file: io.BytesIO, resolve: Callable[[Any], Any] | None) -> None:
+    """Resolves references, and explains a class or a module that is missing."""
+
+    def __init__(self, file: io.BytesIO, resolve: Resolve | None) -> None:
         super().__init__(file)
         self._file, self._resolve = file, resolve
         self._has_origins = False
 
-    def persistent_load(self, key: Any) -> Any:
+    def persistent_load(self, key: object) -> object:
         return super().persistent_load(key) if self._resolve is None else self._resolve(key)
 
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> object:
         try:
             found = super().find_class(module, name)
         except (ImportError, AttributeError) as error:
-            raise _missing(f"{module}.{name}", error) from error
+            raise _missing_code_error(f"{module}.{name}", error) from error
         if found is pickle.loads:  # A pickle inside this one.
             return loads
         if (module, name) == ("torch.storage", "_load_from_bytes"):
             return backend_module("torch", "moving").load_storage
         if found is cloudpickle.cloudpickle.subimport:
-            return functools.partial(_import, found)
-        self._has_origins |= found is stored_code.define
+            return functools.partial(_import_or_explain, found)
+        if found is stored_code.define:  # Only pickles from after version 0.1 call this.
+            self._has_origins = True
         if module.startswith("cloudpickle.") and not self._has_origins:
             return old_pickles.guarded(found, self._file.getvalue())
         return found
 
 
-def dump(value: Any, refer: Callable[[Any], Any] | None = None) -> np.ndarray:
-    """Bytes, as an array. `refer` gives a key for each object to leave out, and else None."""
+def dump(value: object, refer: Refer | None = None) -> np.ndarray:
+    """Pickle a value into an array of bytes, which a state can hold.
+
+    Raises:
+        StateError: If the value cannot be pickled.
+    """
     try:
         return np.frombuffer(dumps(value, refer), np.uint8)
     except Exception as error:  # An object's own pickling code may raise anything.
         raise StateError(f"A {type(value).__name__} cannot be pickled: {error}") from error
 
 
-def load(data: np.ndarray, resolve: Callable[[Any], Any] | None = None) -> Any:
+def load(data: np.ndarray, resolve: Resolve | None = None) -> Any:
     """The inverse of `dump`. It runs code, so the data must be trusted."""
     return loads(data.tobytes(), resolve)
 
 
-def dumps(
-    value: Any, refer: Callable[[Any], Any] | None = None, *, note_constructors: bool = True
-) -> bytes:
-    """As `dump`, but an object's own errors pass as they are.
+def dumps(value: object, refer: Refer | None = None, *, note_constructors: bool = True) -> bytes:
+    """As `dump`, but it returns bytes, and lets the errors of an object's own code through.
 
     Args:
         note_constructors: Whether a resumed run is to warn if an `__init__` has changed.
@@ -116,8 +128,11 @@ def dumps(
     return file.getvalue()
 
 
-def loads(data: bytes, resolve: Callable[[Any], Any] | None = None) -> Any:
-    """Stored pickles call this by its full name, so it must stay here."""
+def loads(data: bytes, resolve: Resolve | None = None) -> Any:
+    """The inverse of `dumps`. It runs code, so the data must be trusted.
+
+    Stored pickles call this by its full name, so it must stay here.
+    """
     file = io.BytesIO(data)
     with stored_code.current_reading(), stored_code.explaining_changes():
         unpickler = _Unpickler(file, resolve)
@@ -131,14 +146,14 @@ def loads(data: bytes, resolve: Callable[[Any], Any] | None = None) -> Any:
     return value
 
 
-def _import(importer: Callable[[str], types.ModuleType], name: str) -> types.ModuleType:
+def _import_or_explain(importer: Callable[[str], types.ModuleType], name: str) -> types.ModuleType:
     try:
         return importer(name)
     except ImportError as error:
-        raise _missing(f"the module {name}", error) from error
+        raise _missing_code_error(f"the module {name}", error) from error
 
 
-def _missing(name: str, error: Exception) -> ChangedCodeError:
+def _missing_code_error(name: str, error: Exception) -> ChangedCodeError:
     fix = "If it was renamed or moved, keep the old name too, as in `OldName = NewName`."
     if isinstance(error, ImportError):
         fix = (

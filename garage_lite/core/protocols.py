@@ -44,7 +44,7 @@ class SpaceLike(Protocol):
 class Env(Protocol):
     """An env of Gymnasium, gym, garage or PettingZoo's parallel API, or a vector env.
 
-    These differ in what the members give, which `garage_lite.envs.GymEnv` evens out.
+    Their members return different things. `garage_lite.envs.GymEnv` converts them to one form.
     """
 
     @property

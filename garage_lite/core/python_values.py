@@ -1,4 +1,4 @@
-"""Sums up a user's Python object, so that a compiled method can notice a change in it."""
+"""Summarises a user's Python objects, so that a compiled method can notice when one changes."""
 
 import collections
 import contextlib
@@ -8,7 +8,6 @@ import random
 import sys
 import types
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -19,16 +18,18 @@ from garage_lite.core.naming import cached_by_class
 from garage_lite.core.object_graph import CODE, SCALARS
 from garage_lite.core.watching import watch
 
-# It runs before every compiled call, so a large object is only sampled.
-_MOST_ITEMS, _MOST_ARRAY_ITEMS, _DEPTH = 32, 4096, 3
+# `summary` runs before every compiled call, so it looks at only a sample of a large object.
+_MAX_ITEMS = 32
+_MAX_ARRAY_ITEMS = 4096
+_DEPTH = 3
 
 
-def summary(value: Any, depth: int = _DEPTH) -> object:
-    """Equal for as long as what a compiled method would hold as constants stays the same."""
+def summary(value: object, depth: int = _DEPTH) -> object:
+    """A comparable summary, which changes when a value that compiling would freeze changes."""
     if type(value) in SCALARS or isinstance(value, np.generic):
         return repr(value)  # NaN is unequal to itself.
     if isinstance(value, np.ndarray):
-        return value.shape, value.flat[:: value.size // _MOST_ARRAY_ITEMS + 1].tobytes()
+        return value.shape, value.flat[:: value.size // _MAX_ARRAY_ITEMS + 1].tobytes()
     if isinstance(value, np.random.Generator):
         return repr(value.bit_generator.state)
     if isinstance(value, np.random.RandomState):
@@ -40,7 +41,7 @@ def summary(value: Any, depth: int = _DEPTH) -> object:
         return id(value)
     if isinstance(value, dict | list | tuple | collections.deque):
         items = value.values() if isinstance(value, dict) else value
-        newest = itertools.islice(reversed(items), _MOST_ITEMS)
+        newest = itertools.islice(reversed(items), _MAX_ITEMS)
         return len(value), [summary(item, depth - 1) for item in newest]
     if any(
         package_of(base) in (*FRAMEWORK_PACKAGES, "garage_lite") for base in type(value).__mro__
@@ -52,9 +53,11 @@ def summary(value: Any, depth: int = _DEPTH) -> object:
 
 @contextlib.contextmanager
 def watching_reads(owner: object) -> Iterator[None]:
-    """Tie the compiled function that is running to the attributes that are read in this scope.
+    """Make the running compiled function watch each attribute of `owner` that this scope reads.
 
-    The same goes for the globals and the closures of the users' methods that are called.
+    It also watches the globals and closures of the user's methods that are called. To see the
+    reads, the owner's class is swapped for a subclass during the scope, so that they cost nothing
+    outside it.
     """
     cls = type(owner)
     object.__setattr__(owner, "__class__", _watching_subclass(cls))
@@ -66,7 +69,9 @@ def watching_reads(owner: object) -> Iterator[None]:
 
 @cached_by_class
 def _watching_subclass(cls: type) -> type:
-    def get_attribute(self: Any, name: str) -> Any:
+    """A subclass that looks like the class, and watches every attribute that is read."""
+
+    def get_attribute(self: object, name: str) -> object:
         value = cls.__getattribute__(self, name)  # type: ignore[call-arg]
         if not name.startswith("__"):
             _watch_attribute(self, name, value, set(), set())
@@ -76,8 +81,15 @@ def _watching_subclass(cls: type) -> type:
     return type(cls)(cls.__name__, (cls,), members)
 
 
-def _watch_attribute(owner: Any, name: str, value: Any, names: set[str], seen: set[int]) -> None:
-    """`names` are those that the code at hand may look up in a module or a class."""
+def _watch_attribute(
+    owner: object, name: str, value: object, names: set[str], seen: set[int]
+) -> None:
+    """Watch a value, or if it is a user's code, the values that the code reads.
+
+    Args:
+        names: The names that the calling code mentions, and so may look up in a module or a class.
+        seen: The ids of the code that is being followed already, to stop at a circle.
+    """
     function = value.__func__ if isinstance(value, types.MethodType) else value
     if not isinstance(value, CODE):
         watch((id(owner), name), lambda: functools.partial(_attribute_summary, owner, name))
@@ -99,13 +111,13 @@ def _watch_function(function: types.FunctionType, seen: set[int]) -> None:
             _watch_attribute(cell, "cell_contents", cell.cell_contents, names, seen)
 
 
-def _is_of_a_library(code: Any) -> bool:
+def _is_of_a_library(code: object) -> bool:
     module = code.__name__ if isinstance(code, types.ModuleType) else str(code.__module__)
     package = module.partition(".")[0]
     return package in (*FRAMEWORK_PACKAGES, "garage_lite", "numpy", *sys.stdlib_module_names)
 
 
-def _attribute_summary(owner: Any, name: str) -> object:
+def _attribute_summary(owner: object, name: str) -> object:
     value = owner.get(name) if isinstance(owner, dict) else getattr(owner, name)
     # Every item counts: in a maze, one cell matters.
     return (value.shape, value.tobytes()) if isinstance(value, np.ndarray) else summary(value)

@@ -16,7 +16,7 @@ _PROCESS = Path("/proc/self")
 
 
 def count_cores() -> int:
-    """A quota of part of a core is rounded up."""
+    """The number of cores that this process may use. A quota of part of a core is rounded up."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limits = [cores or 1]
     for group in _cgroups("cpu"):
@@ -27,7 +27,7 @@ def count_cores() -> int:
 
 
 def total_memory() -> int:
-    """In bytes, including what is in use."""
+    """The bytes of memory that this process may use, including those that are in use."""
     limits = [psutil.virtual_memory().total]
     for group in _cgroups("memory"):
         limits += _numbers(group, "memory.max", "memory.limit_in_bytes")
@@ -35,7 +35,7 @@ def total_memory() -> int:
 
 
 def _cgroups(controller: str) -> Iterator[Path]:
-    """The folders of this process's cgroup and of all that hold it, in versions 1 and 2."""
+    """The folders of this process's cgroup and of its ancestors, for cgroup versions 1 and 2."""
     paths = {}
     for line in _read(_PROCESS / "cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
@@ -53,7 +53,7 @@ def _cgroups(controller: str) -> Iterator[Path]:
 
 
 def _numbers(group: Path, *files: str) -> list[int]:
-    """Those in the files that exist. "max" and -1, which mean no limit, are left out."""
+    """The numbers in those files that exist. "max" and -1 mean no limit, and are left out."""
     return [int(word) for file in files for word in _read(group / file).split() if word.isdecimal()]
 
 

@@ -61,7 +61,8 @@ class Linear(Configurable):
         return f"Linear({self.start}, {self.end}, fraction={self.fraction}{shape})"
 
 
-def _schedule(value: Any) -> Any:
+def _schedule(value: object) -> object:
+    """Check a `Schedule` setting. A dict, as a config file gives it, becomes a `Linear`."""
     expected = "a number of at least 0, or a schedule such as {'start': 0.001, 'end': 0}"
     try:
         if isinstance(value, Mapping):
@@ -79,4 +80,5 @@ Schedule = Annotated[float | Callable[[float], float], _schedule]
 
 
 def value_at(schedule: Schedule, progress: float) -> float:
+    """The value of a constant or a schedule at this progress, from 0 to 1."""
     return float(schedule(progress)) if callable(schedule) else schedule

@@ -3,12 +3,12 @@
 import contextlib
 import random
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from garage_lite.core.backend import loaded_backends
+from garage_lite.core.framework import loaded_frameworks
 from garage_lite.core.settings import Natural, check
+from garage_lite.core.state import State
 
 _root = np.random.default_rng()
 _seed: int | None = None
@@ -26,9 +26,10 @@ def set_seed(seed: int) -> None:
 
 
 def seed_global_generators(seed: int) -> None:
+    """Seed `random`, `np.random` and each framework that is loaded."""
     random.seed(seed)
     np.random.seed(seed % 2**32)
-    for backend in loaded_backends():
+    for backend in loaded_frameworks():
         backend.seed_framework(seed % 2**31)
 
 
@@ -43,7 +44,7 @@ def new_generator() -> np.random.Generator:
 
 
 def draw_seed(generator: np.random.Generator) -> int:
-    """A plain `int` below 2**31, which every simulator accepts."""
+    """Draw a seed that every simulator accepts: a plain `int` below 2**31."""
     return int(generator.integers(2**30))
 
 
@@ -59,7 +60,7 @@ def isolated() -> Iterator[None]:
 
 @contextlib.contextmanager
 def preserved() -> Iterator[None]:
-    """A `set_seed` in this scope ends with it."""
+    """Undo, at the end of this scope, any `set_seed` and all draws from the global generators."""
     global _seed
     seed, state = _seed, get_global_state()
     try:
@@ -71,29 +72,32 @@ def preserved() -> Iterator[None]:
 
 @contextlib.contextmanager
 def seeded(seed: int | None) -> Iterator[None]:
-    """Parts built in this scope follow from this seed alone. With None it does nothing."""
-    with contextlib.nullcontext() if seed is None else isolated():
-        if seed is not None:
-            _root.bit_generator.state = np.random.default_rng(seed).bit_generator.state
+    """Parts built in this scope depend on this seed alone. With None, the scope does nothing."""
+    if seed is None:
+        yield
+        return
+    with isolated():
+        _root.bit_generator.state = np.random.default_rng(seed).bit_generator.state
         yield
 
 
-def get_global_state() -> dict[str, Any]:
-    """The state of the generators that no part owns."""
+def get_global_state() -> State:
+    """The state of the root generator, `random`, `np.random` and the loaded frameworks."""
     version, words, gaussian = random.getstate()
     return {
         "root": _root.bit_generator.state,
         "python": {"version": version, "words": np.array(words), "gaussian": gaussian},
         "numpy": np.random.get_state(legacy=False),
-        "frameworks": {b.name: b.get_framework_random_state() for b in loaded_backends()},
+        "frameworks": {b.name: b.get_framework_random_state() for b in loaded_frameworks()},
     }
 
 
-def set_global_state(state: dict[str, Any]) -> None:
+def set_global_state(state: State) -> None:
+    """Restore a state from `get_global_state`."""
     _root.bit_generator.state = state["root"]
     python = state["python"]
     random.setstate((python["version"], tuple(python["words"].tolist()), python["gaussian"]))
     np.random.set_state(state["numpy"])
-    for backend in loaded_backends():
+    for backend in loaded_frameworks():
         if state["frameworks"].get(backend.name) is not None:
             backend.set_framework_random_state(state["frameworks"][backend.name])

@@ -1,11 +1,15 @@
-"""Types for settings. Annotating a `configurable` field with one checks and converts its value."""
+"""Types for settings. Annotating a `configurable` field with one checks and converts its value.
+
+Each is `Annotated[type, converter, ...]`. A converter returns the value in its proper type, or
+raises a `ValueError` whose text says what was expected, such as "a number above 0".
+"""
 
 import math
 import numbers
 import types
 import typing
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 
@@ -14,8 +18,12 @@ from garage_lite.core.errors import ConfigError
 MAX_BATCH_SIZE = 100_000_000
 MAX_LAYERS = 5_000
 MAX_WIDTH = 100_000
-#: In one layer, and in the hidden layers of one network together.
+#: The most weights in one layer, and in all hidden layers of one network together.
 MAX_WEIGHTS = 1_000_000_000
+
+_MAX_CHARACTERS_SHOWN = 300
+_Number = TypeVar("_Number", int, float)
+_Size = TypeVar("_Size", int, tuple[int, ...])
 
 
 def _is_finite(number: float) -> bool:
@@ -25,8 +33,12 @@ def _is_finite(number: float) -> bool:
         return False
 
 
-def _number(expected: str, accepts: Callable[[Any], bool], kind: type) -> Callable[[Any], Any]:
-    def convert(value: Any) -> Any:
+def _number(
+    expected: str, accepts: Callable[[float], bool], kind: type[_Number]
+) -> Callable[[object], _Number]:
+    """A converter to `kind` for the finite numbers that `accepts` allows."""
+
+    def convert(value: Any) -> _Number:
         is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
         if not (is_number and _is_finite(value) and accepts(value)):
             raise ValueError(expected)
@@ -46,10 +58,10 @@ def _sizes(value: Any) -> tuple[int, ...]:
         raise ValueError("a list of whole numbers of at least 1, such as [64, 64]") from None
 
 
-def at_most(limit: int) -> Callable[[Any], Any]:
-    """A limit on a number, or on each number of a tuple. It goes after the type's own check."""
+def at_most(limit: int) -> Callable[[_Size], _Size]:
+    """A converter that limits a number, or each number of a tuple. List it after the others."""
 
-    def convert(value: Any) -> Any:
+    def convert(value: _Size) -> _Size:
         if isinstance(value, tuple) and max(value, default=0) > limit:
             raise ValueError(f"a list of numbers of at most {limit:,}")
         if not isinstance(value, tuple) and value > limit:
@@ -65,7 +77,7 @@ def _layers(widths: tuple[int, ...]) -> tuple[int, ...]:
     return widths
 
 
-def _flag(value: Any) -> bool:
+def _flag(value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError("true or false")
     return bool(value)
@@ -83,9 +95,9 @@ Sizes = Annotated[Sequence[int], _sizes]
 # such as n_envs=1e6. docs/limits.md lists them.
 BufferSize = Annotated[Count, at_most(1_000_000_000)]
 BatchSize = Annotated[Count, at_most(MAX_BATCH_SIZE)]
-RowCount = Annotated[Count, at_most(2_000_000)]  # What goes through a network at once.
+RowCount = Annotated[Count, at_most(2_000_000)]  # Rows that go through a network at once.
 EnvCount = Annotated[Count, at_most(300_000)]
-Repeats = Annotated[Count, at_most(1_000_000)]  # Of steps or passes that are drawn beforehand.
+Repeats = Annotated[Count, at_most(1_000_000)]  # Steps or passes whose samples are drawn at once.
 TaskCount = Annotated[Natural, at_most(10_000_000)]
 PopulationSize = Annotated[Count, at_most(100_000)]
 Span = Annotated[Count, at_most(100_000)]  # Consecutive steps that are held together.
@@ -99,8 +111,14 @@ CoreCount = Annotated[Count, at_most(1_024)]  # Threads or processes on one mach
 EnsembleSize = Annotated[Count, at_most(1_000)]
 
 
-def check(name: str, value: Any, annotation: Any) -> Any:
-    """The value as its annotation wants it, or a `ConfigError` that names the setting."""
+def check(name: str, value: object, annotation: object) -> Any:
+    """Check a setting's value by its annotation, and return the converted value.
+
+    Only `bool` and `Annotated` types are checked, also in the form `X | None`.
+
+    Raises:
+        ConfigError: If the value does not fit. The message names the setting.
+    """
     if typing.get_origin(annotation) in (typing.Union, types.UnionType):
         options = [option for option in typing.get_args(annotation) if option is not type(None)]
         if len(options) != 1 or value is None:
@@ -111,7 +129,11 @@ def check(name: str, value: Any, annotation: Any) -> Any:
         try:
             value = convert(value)
         except ValueError as expected:
-            hint = " A comma makes a list." * (type(value) is tuple and _sizes not in converters)
-            shown = text if len(text := repr(value)) <= 300 else f"{text[:300]} ..."
-            raise ConfigError(f"{name} must be {expected}, not {shown}.{hint}") from None
+            shown = repr(value)
+            if len(shown) > _MAX_CHARACTERS_SHOWN:
+                shown = f"{shown[:_MAX_CHARACTERS_SHOWN]} ..."
+            message = f"{name} must be {expected}, not {shown}."
+            if type(value) is tuple and _sizes not in converters:
+                message += " A comma makes a list."
+            raise ConfigError(message) from None
     return value

@@ -1,4 +1,4 @@
-"""The signals that a terminal or a scheduler may send to every process of a job."""
+"""Handles SIGINT, SIGTERM and SIGUSR1, which a terminal or a scheduler sends to a whole job."""
 
 import contextlib
 import signal
@@ -11,14 +11,14 @@ _JOB_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGT
 
 
 def leave_to_parent() -> None:
-    """Make a worker outlast them, since its parent decides when to save and to stop."""
+    """Make a worker ignore these signals, since its parent decides when to save and to stop."""
     for number in _JOB_SIGNALS:
         signal.signal(number, lambda *_: None)  # An env's own children would inherit SIG_IGN.
 
 
 @contextlib.contextmanager
 def held_back() -> Iterator[None]:
-    """A process that is started in this scope gets none of them until it calls `let_through`."""
+    """Block these signals. A process started in this scope gets none until `let_through`."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, _JOB_SIGNALS)
     try:
         yield
@@ -27,18 +27,19 @@ def held_back() -> Iterator[None]:
 
 
 def let_through() -> None:
+    """Unblock the signals in a process that was started under `held_back`."""
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _JOB_SIGNALS)
 
 
 def outlast_sigusr1() -> None:
-    """It asks for a snapshot, so it must not end a job that is still starting."""
+    """Ignore SIGUSR1 for now. It asks for a snapshot, and must not kill a job that is starting."""
     if sys.platform != "win32":
         signal.signal(signal.SIGUSR1, signal.SIG_IGN)
 
 
 @contextlib.contextmanager
 def calling_on_sigusr1(function: Callable[[], None]) -> Iterator[None]:
-    """A handler that the program set itself stays in charge."""
+    """Call the function on SIGUSR1 in this scope, unless the program has its own handler."""
     with contextlib.ExitStack() as cleanup:
         if (
             sys.platform != "win32"

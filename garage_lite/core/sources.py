@@ -1,4 +1,4 @@
-"""Which of the user's files a class or function was written in, and whether that has changed."""
+"""Finds the user's file in which code was written, and tells whether that file has changed."""
 
 import hashlib
 import os
@@ -13,7 +13,7 @@ from typing import NamedTuple
 from garage_lite.core import bytecode
 from garage_lite.core.fingerprint import fingerprint
 
-#: It equals no file's digest.
+#: The digest for code from old pickles, which stored none. It equals no real digest.
 UNKNOWN_DIGEST = "unknown"
 
 _LIBRARIES = tuple(
@@ -26,17 +26,17 @@ _known: weakref.WeakKeyDictionary[types.ModuleType, "Source | None"] = weakref.W
 
 
 class Source(NamedTuple):
-    """A file as it was. The digest is None for a notebook."""
+    """A file's path, and the digest of its text at some time. A notebook's digest is None."""
 
     file: str
     digest: str | None
 
     def has_changed(self) -> bool:
-        """False if the file is not there to compare with."""
+        """Whether the file's text differs today. False if the file cannot be read."""
         return self.digest is not None and _digest(self.file) not in (None, self.digest)
 
     def is_the_running_script(self) -> bool:
-        """At the same place, or with the same text elsewhere."""
+        """Whether the running script has this path, or else has the same text."""
         script = running_script()
         return self.file == script.file or (self.digest or "") == script.digest
 
@@ -60,11 +60,12 @@ def source_of(module_name: str) -> Source | None:
     if not isinstance(module, types.ModuleType):
         return None
     if module not in _known:
-        _known[module] = _read(vars(module))
+        _known[module] = _read_source(vars(module))
     return _known[module]
 
 
 def is_in_library(file: str) -> bool:
+    """Whether the file belongs to garage_lite, the standard library or an installed package."""
     return file.startswith(_LIBRARIES) or "-packages" + os.sep in file
 
 
@@ -77,14 +78,14 @@ def find_in_script(qualified_name: str) -> object:
     return found
 
 
-def _read(names: dict[str, str]) -> Source | None:
+def _read_source(names: dict[str, str]) -> Source | None:
     is_script = names.get("__name__") == "__main__"
     if (file := names.get("__file__")) and os.path.isfile(file):
         file = os.path.realpath(file)
         return None if is_in_library(file) and not is_script else Source(file, _digest(file))
     if not is_script:
         return None
-    # Jupyter and VS Code name the notebook. Any other session is only ever itself.
+    # Jupyter and VS Code name the notebook. Any other session gets a name that nothing else has.
     return Source(names.get("__session__") or names.get("__vsc_ipynb_file__") or _SESSION, None)
 
 
@@ -95,4 +96,4 @@ def _digest(file: str) -> str | None:
         return None
 
 
-running_script()  # Now, since the user may edit the script while it runs.
+running_script()  # Take the digest at import, since the user may edit the script while it runs.

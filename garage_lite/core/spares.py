@@ -1,4 +1,7 @@
-"""Stores how to make an object's parts, for when the object that is restored lacks them."""
+"""Spares: stored recipes for a user's parts, in case the object being restored lacks them.
+
+A spare is a pickle of the part, or for a `Configurable` only its class and its arguments.
+"""
 
 import functools
 import graphlib
@@ -10,6 +13,7 @@ import numpy as np
 
 from garage_lite.core import naming, pickling
 from garage_lite.core.attributes import FRAMEWORK_PACKAGES, package_of
+from garage_lite.core.backend import Tensor
 from garage_lite.core.blueprint import Configurable
 from garage_lite.core.errors import StateError
 from garage_lite.core.modules import Place, loaded_inspectors
@@ -32,22 +36,30 @@ class GraphPickler:
         self._inspectors = loaded_inspectors()
         self.frameworks: set[str] = set()
 
-    def dump(self, value: Any, by_value: frozenset[str] = frozenset()) -> tuple[Pickled, set[str]]:
-        """Also gives the user's parts that it refers to. Those in `by_value` it holds instead."""
-        graph, needed, kinds = self._graph, set(), set()
-        with_gradients: dict[int, tuple[Any, Any]] = {}  # A tensor's own pickle drops them.
+    def dump(
+        self, value: object, by_value: frozenset[str] = frozenset()
+    ) -> tuple[Pickled, set[str]]:
+        """The pickle, and the paths of the user's parts to which it refers.
 
-        def refer(inner: Any) -> str | None:
+        Args:
+            by_value: The paths of the parts to put into the pickle, in place of a reference.
+        """
+        graph = self._graph
+        needed: set[str | None] = set()
+        kinds: set[type] = set()
+        with_gradients: dict[int, tuple[Tensor, Tensor]] = {}  # A tensor's own pickle drops them.
+
+        def refer(inner: object) -> str | None:
             if type(inner) in SCALARS:
                 return None
             path = graph.path_of(inner)
-            if path is not None and (home := graph.home_of(path)) not in by_value:
-                needed.add(home)
+            if path is not None and graph.home_of(path) not in by_value:
+                needed.add(graph.home_of(path))
                 return path
             kinds.add(type(inner))
             view = self._as_view(inner) if path is None else None
-            if view and (home := graph.home_of(view[0])) not in by_value:
-                needed.add(home)
+            if view and graph.home_of(view[0]) not in by_value:
+                needed.add(graph.home_of(view[0]))
                 return _VIEW + json.dumps(view)
             for inspector in self._inspectors:
                 if (gradient := inspector.gradient(inner)) is not None:
@@ -57,10 +69,10 @@ class GraphPickler:
         data = pickling.dump((value, _Gradients(with_gradients)), refer)
         packages = {package_of(base) for kind in kinds for base in kind.__mro__}
         self.frameworks |= packages & FRAMEWORK_PACKAGES
-        return Pickled(data.tobytes()), needed - {None}  # type: ignore[return-value]
+        return Pickled(data.tobytes()), {home for home in needed if home is not None}
 
-    def _as_view(self, value: Any) -> tuple[str, list[Any]] | None:
-        """The path and layout of a tensor that shares a variable's numbers, as in `state_dict`."""
+    def _as_view(self, value: Tensor) -> tuple[str, list[object]] | None:
+        """The variable's path and the layout, for a view of one such as `state_dict` gives."""
         for inspector in self._inspectors:
             if (place := inspector.place_in_memory(value)) and not value.requires_grad:
                 for path, variable in self._variables_by_block.get(place.block, ()):
@@ -78,11 +90,12 @@ class GraphPickler:
         return found
 
 
-def load(pickled: Pickled, resolve: Callable[[str], Any]) -> Any:
-    if not isinstance(pickled, Pickled):  # Or a stranger's array would be run as code.
+def load(pickled: Pickled, resolve: Callable[[str], object]) -> Any:
+    """The inverse of `GraphPickler.dump`. `resolve` gives the object at a path."""
+    if not isinstance(pickled, Pickled):  # Arrays are read without `allow_pickle`: never run one.
         raise StateError(f"This state has a {type(pickled).__name__} in place of a pickle.")
 
-    def resolve_or_view(reference: str) -> Any:
+    def resolve_or_view(reference: str) -> object:
         if not reference.startswith(_VIEW):
             return resolve(reference)
         path, layout = json.loads(reference.removeprefix(_VIEW))
@@ -98,17 +111,17 @@ def load(pickled: Pickled, resolve: Callable[[str], Any]) -> Any:
 
 
 class _Gradients:
-    """Pickles as a list of those that were met before it."""
+    """Pickles as a list of (variable, gradient), which is filled while the rest is pickled."""
 
-    def __init__(self, found: dict[int, tuple[Any, Any]]) -> None:
+    def __init__(self, found: dict[int, tuple[Tensor, Tensor]]) -> None:
         self._found = found
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return list, (tuple(self._found.values()),)
 
 
 def dump_spares(graph: ObjectGraph, pickler: GraphPickler) -> list[State]:
-    """One for each of the user's parts. Parts that hold each other share one."""
+    """A spare for each of the user's parts. Parts that refer to each other share one spare."""
     groups = {frozenset([path]): None for path in graph.users_parts}
     spares: dict[frozenset[str], tuple[State, set[str]]] = {}
     while True:
@@ -126,8 +139,10 @@ def dump_spares(graph: ObjectGraph, pickler: GraphPickler) -> list[State]:
             return [spare for spare, _ in spares.values()]
 
 
-def load_spare(spare: State, resolve: Callable[[str], Any], placement: Placement) -> list[Any]:
-    """The parts at its `paths`. They still need their state."""
+def load_spare(
+    spare: State, resolve: Callable[[str], object], placement: Placement
+) -> list[object]:
+    """Build the parts at the spare's `paths`. Their state has yet to be set."""
     if spare["pickle"] is None:
         raise StateError(
             f"The snapshot cannot build {' and '.join(spare['paths'])}: {spare['why_not']}. "
@@ -144,8 +159,10 @@ def _dump_group(
     graph: ObjectGraph, pickler: GraphPickler, group: frozenset[str]
 ) -> tuple[State, set[str]]:
     paths = sorted(group)
-    value: Any = [graph.users_parts[path] for path in paths]
-    if len(value) == 1 and isinstance(part := value[0], Configurable):
+    parts = [graph.users_parts[path] for path in paths]
+    value: object = parts
+    if len(parts) == 1 and isinstance(parts[0], Configurable):
+        part = parts[0]
         # Without its state, which may be a whole replay buffer.
         value = naming.public_name(type(part)) or type(part), part._portable_arguments()
     try:

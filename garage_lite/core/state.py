@@ -1,10 +1,10 @@
-"""The state protocol: everything that changes is a tree of named arrays and JSON values."""
+"""Named state: what changes in an object, as a tree of named arrays and JSON values."""
 
 import contextlib
 import contextvars
 import dataclasses
 from collections.abc import Iterator
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Protocol, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -17,8 +17,16 @@ State: TypeAlias = dict[str, Any]
 _borrowing = contextvars.ContextVar("borrowing", default=False)
 
 
+class HasState(Protocol):
+    """Any object with these two methods, whether or not it inherits from `Stateful`."""
+
+    def get_state(self) -> State: ...
+
+    def set_state(self, state: State, /) -> None: ...
+
+
 class Stateful:
-    """Gives and takes its state.
+    """An object whose state can be saved with `get_state` and restored with `set_state`.
 
     A subclass lists its changing attributes in `state_fields`; the lists of its bases are added
     to its own. A field holds arrays, JSON values, NumPy generators or other stateful objects,
@@ -41,7 +49,9 @@ class Stateful:
         """Continue from a state given by an object that was built with the same arguments."""
         fields = named_fields(type(self))
         if missing := [name.lstrip("_") for name in fields if name.lstrip("_") not in state]:
-            raise StateError(f"This is no state of a {type(self).__name__}: it lacks {missing}.")
+            raise StateError(
+                f"This is not the state of a {type(self).__name__}: it lacks {missing}."
+            )
         for name in fields:
             current = getattr(self, name)
             restored = restore(current, state[name.lstrip("_")])
@@ -66,13 +76,13 @@ class Pickled:
     data: bytes = dataclasses.field(repr=False)
 
 
-def is_stateful(value: Any) -> bool:
-    """Whether a value has the protocol's two methods, whatever its base class."""
+def is_stateful(value: object) -> TypeGuard[HasState]:
+    """Whether a value has `get_state` and `set_state`, whatever its base class."""
     return hasattr(type(value), "get_state") and hasattr(type(value), "set_state")
 
 
-def capture(value: Any) -> Any:
-    """The state of any value that a state field may hold."""
+def capture(value: object) -> Any:
+    """A copy of the state of any value that a state field may hold."""
     if value is None or type(value) in (bool, int, float, str):
         return value
     if isinstance(value, np.ndarray):
@@ -94,8 +104,8 @@ def capture(value: Any) -> Any:
     )
 
 
-def restore(current: Any, state: Any) -> Any:
-    """The value that `capture` saw. Generators and stateful objects are set in place."""
+def restore(current: object, state: Any) -> Any:
+    """The inverse of `capture`. Generators and stateful objects in `current` are set in place."""
     if isinstance(current, np.random.Generator):
         current.bit_generator.state = state
         return current
@@ -106,13 +116,13 @@ def restore(current: Any, state: Any) -> Any:
         known = current if isinstance(current, dict) else {}
         return {key: restore(known.get(key), item) for key, item in state.items()}
     if isinstance(state, list | tuple):
-        matches = isinstance(current, list | tuple) and len(current) == len(state)
-        pairs = zip(current if matches else [None] * len(state), state, strict=True)
-        return type(state)(restore(*pair) for pair in pairs)
+        if isinstance(current, list | tuple) and len(current) == len(state):
+            return type(state)(map(restore, current, state))
+        return type(state)(restore(None, item) for item in state)
     return state.copy() if isinstance(state, np.ndarray) else state
 
 
-def generators_in(value: Any) -> Iterator[np.random.Generator]:
+def generators_in(value: object) -> Iterator[np.random.Generator]:
     """Every generator among the state fields of a value and of its parts."""
     for leaf in tree.leaves(value):
         if isinstance(leaf, np.random.Generator):

@@ -25,12 +25,13 @@ from garage_lite.core.sources import Source
 
 Definition: TypeAlias = type | types.FunctionType
 
+#: The advice that ends most errors about changed code.
 SET_UP_FIRST = "build the parts as the run did, call runner.setup, and then runner.restore"
-_QUALIFIED_NAME = 12  # Its position among the arguments of a code object.
+_QUALNAME_POSITION = 12  # The position of `co_qualname` among the arguments of `CodeType`.
 
 
 class ChangedCodeError(StorageError):
-    """What is stored does not fit today's code, or this Python."""
+    """A stored object does not fit today's code, or this version of Python."""
 
 
 class Origin(NamedTuple):
@@ -42,7 +43,7 @@ class Origin(NamedTuple):
 
     @property
     def is_old(self) -> bool:
-        """Whether it was made up for a pickle of version 0.1."""
+        """Whether this origin was guessed, because the pickle is of version 0.1."""
         return self.source.digest == sources.UNKNOWN_DIGEST
 
 
@@ -50,10 +51,12 @@ class ForeignCode:
     """Stands in for code that another Python compiled, which would crash this one."""
 
     def __init__(self, name: str, python: str | None) -> None:
-        self.co_qualname, self._python = name, python
+        self.co_qualname = name
+        self._python = python
 
     def refuse(self) -> NoReturn:
-        other, fix = "another version of Python", "Use that one, which the run's config.json names"
+        other = "another version of Python"
+        fix = "Use that one, which the run's config.json names"
         if self._python:
             other = f"Python {self._python}"
             fix = f"Use {other}, or call this from the script that has the code at its top level"
@@ -77,16 +80,17 @@ class Reading:
     def __init__(
         self, python: str | None = None, *, is_resume: bool = False, builds_parts: bool = False
     ) -> None:
-        self.python = python and ".".join(python.split(".")[:2])
-        self.is_resume, self.builds_parts = is_resume, builds_parts
+        self.python = ".".join(python.split(".")[:2]) if python else None
+        self.is_resume = is_resume
+        self.builds_parts = builds_parts
         #: Today's definitions that were used in place of stored ones.
         self.replacements: set[Definition] = set()
         #: The classes whose stored objects were made by another `__init__` than today's.
         self.changed_constructors: set[type] = set()
         self._foreign: list[weakref.ref[ForeignCode]] = []
         self._outdated: list[tuple[weakref.ref[Definition], Origin]] = []
-        self._other_globals: set[str] = set()
-        self._said: set[str] = set()
+        self._changed_globals: set[str] = set()
+        self._warned_of: set[str] = set()
         self._tokens: list[contextvars.Token[Reading | None]] = []
 
     def __enter__(self) -> None:
@@ -98,11 +102,12 @@ class Reading:
             self._check_what_is_in_use()
 
     def warn_once(self, subject: str, message: str) -> None:
-        if subject not in self._said:
-            self._said.add(subject)
+        if subject not in self._warned_of:
+            self._warned_of.add(subject)
             warn_caller(message)
 
     def _check_what_is_in_use(self) -> None:
+        """Refuse another Python's code, and warn of outdated code, if any is still in use."""
         if self._foreign or self._outdated:
             gc.collect()  # Frees the stored code that today's has replaced.
         for reference in self._foreign:
@@ -117,19 +122,23 @@ class Reading:
                 if origin.name is None or origin.is_old:
                     needing_setup.add(origin.source.file)
         for file, outdated in names.items():
-            fix = "call garage_lite.resume(folder) in that file, below the definition; or else "
+            fix = SET_UP_FIRST
+            if file not in needing_setup:
+                fix = (
+                    "call garage_lite.resume(folder) in that file, below the definition; or else "
+                    f"{SET_UP_FIRST}"
+                )
             self.warn_once(
                 file,
                 f"The run goes on with its stored code of {_listed(outdated)} from {file}, not "
-                f"with today's. To take in a change, {'' if file in needing_setup else fix}"
-                f"{SET_UP_FIRST}.",
+                f"with today's. To take in a change, {fix}.",
             )
-        if self._other_globals:
+        if self._changed_globals:
             self.warn_once(
                 "globals",
                 f"The run goes on with the script as it is today, where the values of "
-                f"{_listed(self._other_globals)} are not those of the snapshot. If the run itself "
-                "changes them, keep them in attributes of the env or the algorithm.",
+                f"{_listed(self._changed_globals)} are not those of the snapshot. If the run "
+                "itself changes them, keep them in attributes of the env or the algorithm.",
             )
         self._foreign, self._outdated = [], []
 
@@ -137,17 +146,18 @@ class Reading:
 _reading: contextvars.ContextVar[Reading | None] = contextvars.ContextVar("reading", default=None)
 _is_adopting = contextvars.ContextVar("is_adopting", default=False)
 
-#: The definitions that were built from pickles, and the classes that this process made itself.
+#: The definitions that were built from pickles, each with its origin if that is known.
 _loaded: weakref.WeakKeyDictionary[Definition, Origin | None] = weakref.WeakKeyDictionary()
+#: The definitions that this process made itself, and has pickled.
 _own: weakref.WeakSet[Definition] = weakref.WeakSet()
 #: Functions that refuse to run, since their code is another Python's.
-_stand_ins: weakref.WeakSet[Definition] = weakref.WeakSet()
+_stand_ins: weakref.WeakSet[Callable[..., object]] = weakref.WeakSet()
 #: In a worker, the definitions of the script that it works for, by file and name.
 _adopted: dict[tuple[str, str | None], Definition] = {}
 
 
 def current_reading(*, is_resume: bool = False) -> Reading:
-    """The one under way, or else a new one."""
+    """The `Reading` that is in progress, or else a new one."""
     return _reading.get() or Reading(is_resume=is_resume)
 
 
@@ -163,7 +173,7 @@ def adopting() -> Iterator[None]:
 
 @contextlib.contextmanager
 def explaining_changes() -> Iterator[None]:
-    """Stored objects meet today's code in this scope, whose raw errors would not say so."""
+    """Turn the errors that loading raises when code has changed into a `ChangedCodeError`."""
     try:
         yield
     except GarageLiteError:
@@ -176,6 +186,7 @@ def explaining_changes() -> Iterator[None]:
 
 
 def is_stand_in(value: object) -> bool:
+    """Whether the value replaces a stored function that another Python compiled."""
     return isinstance(value, types.FunctionType) and value in _stand_ins
 
 
@@ -185,10 +196,14 @@ def is_stored_version(cls: type, today: type) -> bool:
 
 
 def how_to_resume_with_a_fix(classes: Iterable[type]) -> str:
-    """What follows "fix it, then" for these classes, whose old code a snapshot may hold."""
+    """How to resume after fixing a bug in one of these classes, as the end of a sentence.
+
+    It is just "resume", unless snapshots hold the class's old code.
+    """
     for cls in classes:
         is_local = "<locals>" in cls.__qualname__
-        if (is_local or cls.__module__ == "__main__") and (origin := _origin_of(cls)):
+        origin = _origin_of(cls) if is_local or cls.__module__ == "__main__" else None
+        if origin is not None:
             stored = f"Snapshots hold the code of {cls.__name__}"
             if origin.name is None or origin.is_old:
                 return f"{SET_UP_FIRST}. {stored}, so resume alone would run it unfixed"
@@ -199,22 +214,26 @@ def how_to_resume_with_a_fix(classes: Iterable[type]) -> str:
     return "resume"
 
 
-def reduce_definition(definition: Definition, reduced: tuple[Any, ...]) -> tuple[Any, ...]:
+def reduce_definition(definition: Definition, reduced: tuple[Any, ...]) -> tuple[object, ...]:
     """Add the origin to cloudpickle's way of building a definition and then filling it in."""
     make, arguments, state, _, _, set_state = reduced
     if definition not in _loaded:
         _own.add(definition)
     origin = _origin_of(definition)
-    stored = origin and (*origin.source, origin.name, origin.python)
+    stored = None if origin is None else (*origin.source, origin.name, origin.python)
     return define, (stored, make, arguments), (set_state, state), None, None, fill
 
 
 def build_code(python: str | None, *arguments: Any) -> types.CodeType | ForeignCode:
+    """A code object, or a `ForeignCode` if another Python compiled it.
+
+    Stored pickles call this by its full name, so it must stay here.
+    """
     if python in (None, bytecode.PYTHON):
         instructions = next(each for each in arguments if isinstance(each, bytes))
         if python or bytecode.fits_this_python(instructions):
             return types.CodeType(*arguments)
-    code = ForeignCode(arguments[_QUALIFIED_NAME], python)
+    code = ForeignCode(arguments[_QUALNAME_POSITION], python)
     if (reading := _reading.get()) is None:
         code.refuse()
     reading._foreign.append(weakref.ref(code))
@@ -222,12 +241,20 @@ def build_code(python: str | None, *arguments: Any) -> types.CodeType | ForeignC
 
 
 def define(
-    stored: tuple[Any, ...] | None, make: Callable[..., Definition], arguments: tuple[Any, ...]
+    stored: tuple[Any, ...] | None, make: Callable[..., Definition], arguments: tuple[object, ...]
 ) -> Definition:
+    """Make an empty class or function for `fill`, or return today's version in its place.
+
+    Stored pickles call this by its full name, so it must stay here.
+
+    Args:
+        stored: The origin: file, digest, name and Python version. None if it is unknown.
+        make: cloudpickle's function that makes the definition from the `arguments`.
+    """
     origin = Origin(Source(*stored[:2]), *stored[2:]) if stored else None
     # cloudpickle's makers of functions start with the code, and those of classes do not.
     is_function = isinstance(arguments[0], types.CodeType | ForeignCode)
-    if origin and (today := _todays(origin, is_function)):
+    if origin and (today := _todays_version(origin, is_function)):
         current_reading().replacements.add(today)
         return today
     if isinstance(arguments[0], ForeignCode):
@@ -240,15 +267,20 @@ def define(
 
 
 def fill(definition: Definition, stored: tuple[Callable[..., object], Any]) -> None:
+    """Give a definition from `define` its stored members, unless it is today's version.
+
+    Stored pickles call this by its full name, so it must stay here.
+    """
     set_state, state = stored
     reading = current_reading()
     if definition not in _loaded or definition in _adopted.values():
         if isinstance(definition, types.FunctionType) and reading.builds_parts:
             then, today = state[1]["__globals__"], definition.__globals__
-            reading._other_globals |= _differences(definition, then, today)
+            reading._changed_globals |= _differing_globals(definition, then, today)
         return
     set_state(definition, state)
-    if (origin := _loaded[definition]) is None:
+    origin = _loaded[definition]
+    if origin is None:
         return
     if not origin.source.file:
         _loaded[definition] = origin = _origin_by_methods(definition) or origin
@@ -261,7 +293,7 @@ def fill(definition: Definition, stored: tuple[Callable[..., object], Any]) -> N
 def _origin_of(definition: Definition) -> Origin | None:
     if definition in _loaded:
         origin = _loaded[definition]
-        return origin and origin._replace(python=bytecode.PYTHON)
+        return None if origin is None else origin._replace(python=bytecode.PYTHON)
     if (source := sources.source_of(definition.__module__)) is None:
         return None
     name = definition.__qualname__
@@ -275,6 +307,7 @@ def _origin_of(definition: Definition) -> Origin | None:
 
 
 def _origin_by_methods(cls: Definition) -> Origin | None:
+    """The origin of a class from an old pickle, where only its methods know their file."""
     for method in vars(cls).values():
         origin = _loaded.get(method) if isinstance(method, types.FunctionType) else None
         if origin and origin.name == f"{cls.__name__}.{method.__name__}":
@@ -282,7 +315,7 @@ def _origin_by_methods(cls: Definition) -> Origin | None:
     return None
 
 
-def _todays(origin: Origin, is_function: bool) -> Definition | None:
+def _todays_version(origin: Origin, is_function: bool) -> Definition | None:
     """The definition to use in place of a stored one, if any."""
     if origin.name is None:
         return None
@@ -297,12 +330,13 @@ def _todays(origin: Origin, is_function: bool) -> Definition | None:
         # The stored code is then the same as today's, and has the globals as the run left them.
         script = sources.running_script()
         is_unchanged = (origin.source.digest or "") == script.digest and not script.has_changed()
-        # Of an old pickle that is not known, so its code is kept, and a difference is reported.
+        # An old pickle has no digest to compare, so its code is kept, and a difference is reported.
         if reading.builds_parts and (is_unchanged or origin.is_old):
             return None
     today = sources.find_in_script(origin.name)
-    fits = isinstance(today, types.FunctionType if is_function else type)
-    return today if fits else None  # type: ignore[return-value]
+    if is_function:
+        return today if isinstance(today, types.FunctionType) else None
+    return today if isinstance(today, type) else None
 
 
 def _is_outdated(definition: Definition, origin: Origin) -> bool:
@@ -316,13 +350,13 @@ def _is_outdated(definition: Definition, origin: Origin) -> bool:
     if not source.still_holds(definition.__code__):
         return True
     today = vars(sys.modules["__main__"]) if source.is_the_running_script() else {}
-    return bool(_differences(definition, definition.__globals__, today))
+    return bool(_differing_globals(definition, definition.__globals__, today))
 
 
-def _differences(
+def _differing_globals(
     function: types.FunctionType, stored: dict[str, object], today: dict[str, object]
 ) -> set[str]:
-    """The data among a function's globals that is not as it was stored."""
+    """The names of the data globals that a function uses, whose values differ from the stored."""
     used = bytecode.names_used(function.__code__)
 
     def summary(value: object) -> object:
@@ -341,11 +375,13 @@ def _differences(
 
 
 def _stand_in(code: ForeignCode) -> Any:
+    """A function that raises when it is called, in place of one that another Python compiled."""
+
     def refuse(*args: object, **kwargs: object) -> NoReturn:
         code.refuse()
 
     refuse.__qualname__ = code.co_qualname
-    _stand_ins.add(refuse)  # type: ignore[arg-type]
+    _stand_ins.add(refuse)
     return refuse
 
 

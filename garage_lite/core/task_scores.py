@@ -7,7 +7,7 @@ from garage_lite.core.batches import Score, success_rate
 
 
 class TaskMeans(NamedTuple):
-    """Means over episodes. `success_rate` is None if no episode told of success."""
+    """Means over episodes. `success_rate` is None if no episode reported success or failure."""
 
     average_return: float
     success_rate: float | None
@@ -15,7 +15,7 @@ class TaskMeans(NamedTuple):
 
 
 def means_by_task(scores: Iterable[Score]) -> dict[str, TaskMeans]:
-    """By the task's name. Episodes that named none are left out."""
+    """The means for each task, by its name. Episodes without a task are left out."""
     grouped: dict[str, list[Score]] = {}
     for score in scores:
         if score.task is not None:
@@ -27,11 +27,11 @@ def means_by_task(scores: Iterable[Score]) -> dict[str, TaskMeans]:
 
 
 def mean_over_tasks(by_task: Mapping[str, TaskMeans]) -> TaskMeans:
-    """Each task counts the same, however many episodes it had.
+    """The mean over tasks, in which each task counts the same, however many episodes it had.
 
-    If any task tells of success, one that says nothing has failed.
+    If any task has a success rate, the tasks that have none count as 0.
     """
     returns, rates, counts = zip(*by_task.values(), strict=True)
-    told = [rate for rate in rates if rate is not None]
-    rate = sum(told) / len(rates) if told else None
+    reported = [rate for rate in rates if rate is not None]
+    rate = sum(reported) / len(rates) if reported else None
     return TaskMeans(sum(returns) / len(returns), rate, sum(counts))

@@ -4,8 +4,6 @@ An observation is a Dict with an entry for each agent that can ever take part, w
 with `STATE` if the env has one. An action is a Dict with an entry for each agent.
 """
 
-from typing import Any
-
 from garage_lite import spaces
 from garage_lite.core.env_spec import ACTION_MASK, EnvSpec
 from garage_lite.core.errors import ConfigError, unknown_name
@@ -37,7 +35,7 @@ def is_team(spec: EnvSpec) -> bool:
 
 
 def refuse_team(algorithm: str, spec: EnvSpec) -> None:
-    """For an algorithm that trains one agent."""
+    """Raise `ConfigError` if an algorithm for one agent is given a team's spec."""
     if is_team(spec):
         raise ConfigError(
             f"{algorithm} trains one agent, but this env has {', '.join(Team(spec).agents)}. "
@@ -59,11 +57,11 @@ class Team:
                 f"it, and not {spec!r}. For an env with one agent, use ppo or ddpg."
             )
         self.spec = spec
-        self.agents: tuple[str, ...] = tuple(spec.action_space.spaces)
+        self.agents: tuple[str, ...] = tuple(_parts_of(spec.action_space))
 
     @property
     def has_state(self) -> bool:
-        return STATE in self.spec.observation_space.spaces
+        return STATE in _parts_of(self.spec.observation_space)
 
     def position(self, agent: str) -> int:
         if agent not in self.agents:
@@ -72,11 +70,10 @@ class Team:
 
     def spec_of(self, agent: str) -> EnvSpec:
         """One agent's own spaces."""
-        self.position(agent)
-        spec = self.spec
-        return EnvSpec(
-            spec.observation_space[agent], spec.action_space[agent], spec.max_episode_length
-        )
+        self.position(agent)  # Refuses an unknown agent.
+        observations = _parts_of(self.spec.observation_space)[agent]
+        actions = _parts_of(self.spec.action_space)[agent]
+        return EnvSpec(observations, actions, self.spec.max_episode_length)
 
     def groups_by_spaces(self) -> list[tuple[str, ...]]:
         """The agents that could share weights, since their spaces are the same."""
@@ -86,15 +83,20 @@ class Team:
         return [tuple(agents) for agents in groups.values()]
 
 
-def with_mask(observation: Tree, mask: Any) -> dict[str, Tree]:
-    """An agent's observation or its space, joined by the mask that came in its info."""
+def _parts_of(space: spaces.Space) -> dict[str, spaces.Space]:
+    """The parts of a `Dict` by key. Any other space has none."""
+    return space.spaces if isinstance(space, spaces.Dict) else {}
+
+
+def with_mask(observation: Tree, mask: Tree) -> dict[str, Tree]:
+    """A dict of an agent's observation and its action mask. It serves for their spaces too."""
     return {"observation": observation, ACTION_MASK: mask}
 
 
 def blank(space: spaces.Space) -> Tree:
-    """What stands for an absent agent: zeros within the bounds, and the first of categories."""
+    """A placeholder value for an absent agent: zeros clipped to the bounds, or first categories."""
 
-    def of_leaf(leaf: Any) -> Any:
+    def of_leaf(leaf: spaces.Space) -> Tree:
         if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
             return leaf.zeros() + leaf.start
         return leaf.clip(leaf.zeros())

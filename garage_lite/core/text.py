@@ -1,4 +1,4 @@
-"""Users' text: read as editors save it, and shown without being taken for markup."""
+"""Decodes users' text files, and escapes their text for the console and for Markdown."""
 
 import html
 import json
@@ -14,7 +14,7 @@ _MARKDOWN = re.compile(
 
 
 def decode(data: bytes) -> str:
-    """From UTF-8 or UTF-16, with any line ends. A byte that does not fit becomes U+FFFD."""
+    """Decode UTF-8 or UTF-16, and make all line ends LF. An invalid byte becomes U+FFFD."""
     return re.sub(r"\r\n?", "\n", data.decode(json.detect_encoding(data), errors="replace"))
 
 
@@ -24,6 +24,7 @@ def one_line(text: str) -> str:
 
 
 def printable_lines(text: str) -> list[str]:
+    """The text's lines, each escaped for the console by `one_line`."""
     return [one_line(line) for line in re.split(r"\r?\n", text)]
 
 

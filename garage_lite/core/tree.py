@@ -6,12 +6,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+#: An array or a tensor, or dicts, tuples and lists of trees. Spaces decide the structure.
 Tree: TypeAlias = Any
 
 _BRANCHES = (dict, tuple, list)
 
 
-def map_leaves(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
+def map_leaves(function: Callable[..., object], tree: Tree, *others: Tree) -> Tree:
     """Apply a function to the matching leaves of trees with one structure. None stays None."""
     if not isinstance(tree, _BRANCHES):
         return None if tree is None else function(tree, *others)
@@ -25,9 +26,10 @@ def map_leaves(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
     return _like(tree, [map_leaves(function, *group) for group in zip(tree, *others, strict=True)])
 
 
-def _map_one(function: Callable[..., Any], branch: Tree) -> Tree:
-    """A plain loop with no call for a leaf, since every update maps several trees."""
-    is_dict, mapped = isinstance(branch, dict), []
+def _map_one(function: Callable[..., object], branch: Tree) -> Tree:
+    """`map_leaves` for one tree. It is a plain loop for speed, since every update calls it."""
+    is_dict = isinstance(branch, dict)
+    mapped = []
     for value in branch.values() if is_dict else branch:
         if isinstance(value, _BRANCHES):
             mapped.append(_map_one(function, value))
@@ -36,7 +38,8 @@ def _map_one(function: Callable[..., Any], branch: Tree) -> Tree:
     return dict(zip(branch, mapped, strict=True)) if is_dict else _like(branch, mapped)
 
 
-def _like(sequence: Tree, values: list[Any]) -> Tree:
+def _like(sequence: Tree, values: Sequence[object]) -> Tree:
+    """A list, tuple or named tuple of the same type as `sequence`, with these values."""
     return type(sequence)(*values) if hasattr(sequence, "_fields") else type(sequence)(values)
 
 
@@ -50,6 +53,7 @@ def named_leaves(tree: Tree, name: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def leaves(tree: Tree) -> list[Any]:
+    """The tree's arrays or tensors in a flat list, without any None."""
     if not isinstance(tree, _BRANCHES):
         return [] if tree is None else [tree]
     found = []
@@ -61,7 +65,7 @@ def leaves(tree: Tree) -> list[Any]:
     return found
 
 
-def with_leaves(tree: Tree, values: Iterable[Any]) -> Tree:
+def with_leaves(tree: Tree, values: Iterable[object]) -> Tree:
     """A tree of the same structure that holds `values`, in the order of `leaves`."""
     remaining = iter(values)
     return map_leaves(lambda _: next(remaining), tree)
@@ -100,14 +104,17 @@ def equal(first: Tree, second: Tree) -> bool:
 
 
 def copy(tree: Tree) -> Tree:
+    """A tree of the same structure, with a NumPy copy of each leaf."""
     return tree.copy("K") if type(tree) is np.ndarray else map_leaves(np.array, tree)
 
 
 def stack(trees: Sequence[Tree], axis: int = 0) -> Tree:
+    """`np.stack` of the matching leaves of several trees."""
     return map_leaves(lambda *arrays: np.stack(arrays, axis), *trees)
 
 
 def concatenate(trees: Sequence[Tree], axis: int = 0) -> Tree:
+    """`np.concatenate` of the matching leaves of several trees."""
     return map_leaves(lambda *arrays: np.concatenate(arrays, axis), *trees)
 
 
@@ -116,6 +123,6 @@ def merge_leading(tree: Tree) -> Tree:
     return map_leaves(_merge_leading, tree)
 
 
-def _merge_leading(leaf: Any) -> Any:
+def _merge_leading(leaf: np.ndarray) -> np.ndarray:
     shape = leaf.shape
     return leaf.reshape((math.prod(shape[:2]), *shape[2:]))

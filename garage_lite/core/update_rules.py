@@ -1,27 +1,42 @@
-"""How an `Optimizer` turns gradients into a step, and the state that this takes."""
+"""The update rules by which an `Optimizer` turns gradients into a step, and their state."""
 
 import abc
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
+from typing import ClassVar, NamedTuple, Protocol, cast
 
 import numpy as np
 
-from garage_lite.core.backend import Tensor
 from garage_lite.core.blueprint import is_rebuilding
 from garage_lite.core.errors import ConfigError, StateError, warn_caller
+from garage_lite.core.framework import Framework, Tensor
+from garage_lite.core.protocols import NativeModule
 from garage_lite.core.state import State
-
-if TYPE_CHECKING:
-    from garage_lite.core.optimizer import Optimizer
 
 #: The first and the second moments, each with an array for every weight.
 Moments = list[list[np.ndarray]]
 
 _MOMENT_KEYS = ("first_moments", "second_moments")
-#: A function cannot be given a rate of 0, of which no other rate is a multiple.
+#: Each step scales the rate that the user's function was given, so that rate must not be 0.
 _LR_IN_PLACE_OF_ZERO = 1e-3
+
+
+class OptimizerSettings(Protocol):
+    """What an update rule reads from its `Optimizer`, where these settings are described."""
+
+    modules: Sequence[NativeModule]
+    kind: str | Callable[..., object]
+    lr: float
+    beta1: float
+    beta2: float | None
+    epsilon: float
+    weight_decay: float
+    max_grad_norm: float | None
+    device: str
+
+    @property
+    def backend(self) -> Framework: ...
 
 
 class Weight(NamedTuple):
@@ -33,14 +48,19 @@ class Weight(NamedTuple):
 
 
 class Step(NamedTuple):
-    """The work of one step, with an entry in each list for every weight that is to move."""
+    """The inputs of one optimizer step. Each list has an entry for every weight that moves.
+
+    Attributes:
+        positions: Where each weight is in the rule's `weights`.
+        rates: The learning rate of each weight.
+    """
 
     positions: list[int]
     gradients: list[Tensor]
     rates: list[Tensor]
 
     def by_rate(self, positions: Sequence[int] | None = None) -> list["Step"]:
-        """Its parts that have one rate each, or those of the part for some of the weights."""
+        """Split into steps that have one learning rate each, optionally for only some weights."""
         if positions is None and len(set(map(id, self.rates))) == 1:
             return [self]
         parts: dict[int, Step] = {}
@@ -55,12 +75,13 @@ class Step(NamedTuple):
 
 
 class UpdateRule(abc.ABC):
-    """One kind of optimizer. It reads the optimizer's settings at each step.
+    """The formula and the state of one kind of optimizer. It reads the settings at each step.
 
     Attributes:
-        name: States with this name fit it.
-        layout: It changes when the operations of a step do, apart from settings and frozen flags.
-        trained: The positions of the weights that it moves, unless they are frozen.
+        name: A saved state fits this rule if it has the same name.
+        layout: A value that changes whenever a step starts to run other operations, so that
+            compiled steps compile again. Settings and frozen flags are watched separately.
+        trained: The positions in `weights` of those that it updates, unless they are frozen.
     """
 
     name: str
@@ -68,7 +89,7 @@ class UpdateRule(abc.ABC):
     follows_lr = True
 
     def __init__(
-        self, optimizer: "Optimizer", weights: list[Weight], excluded: list[Weight]
+        self, optimizer: OptimizerSettings, weights: list[Weight], excluded: list[Weight]
     ) -> None:
         self.optimizer, self.weights, self.excluded = optimizer, weights, excluded
         self.backend = optimizer.backend
@@ -84,7 +105,7 @@ class UpdateRule(abc.ABC):
 
     @abc.abstractmethod
     def apply(self, step: Step) -> Tensor:
-        """Clip, step, and return the gradients' norm."""
+        """Clip the gradients and update the weights. Returns the norm before clipping."""
 
     @abc.abstractmethod
     def reset(self) -> None: ...
@@ -99,30 +120,33 @@ class UpdateRule(abc.ABC):
 class BuiltInRule(UpdateRule):
     """Adam, AdamW, RMSprop or SGD.
 
-    A weight's bias correction goes by `age`, the steps since the last reset, less those that it
-    `missed` while frozen. `layout` is whether any has missed one: until then one count serves all.
+    Adam's bias correction needs the number of steps that each weight has taken. That is `age`, the
+    steps since the last reset, minus the steps that the weight `missed` while it was frozen.
+    `layout` is True once any weight has missed a step. Until then, one count serves all weights.
     """
 
     def __init__(
-        self, optimizer: "Optimizer", weights: list[Weight], excluded: list[Weight]
+        self, optimizer: OptimizerSettings, weights: list[Weight], excluded: list[Weight]
     ) -> None:
         super().__init__(optimizer, weights, excluded)
-        self.name, self.layout = str(optimizer.kind), False
-        self._steps_before_reset, self.age = self.new_counter(()), self.new_counter(())
+        self.name = str(optimizer.kind)
+        self.layout = False
+        self._steps_before_reset = self.new_counter(())
+        self.age = self.new_counter(())
         self.missed = self.new_counter((len(weights),))
         self.moments = self.new_moments()
 
     @abc.abstractmethod
     def new_counter(self, shape: tuple[int, ...]) -> Tensor:
-        """A variable of 64-bit zeros."""
+        """Make an int64 variable of zeros."""
 
     @abc.abstractmethod
-    def new_moments(self) -> list[Any]:
-        """Variables of zeros for the first and the second moments, laid out for the back end."""
+    def new_moments(self) -> list[Tensor]:
+        """Make zeroed variables for the first and second moments, in the back end's layout."""
 
     @abc.abstractmethod
     def get_moments(self) -> Moments:
-        """Copies."""
+        """Copies of the moments, as arrays."""
 
     @abc.abstractmethod
     def set_moments(self, moments: Moments) -> None: ...
@@ -155,16 +179,17 @@ class BuiltInRule(UpdateRule):
 
     def set_state(self, state: State) -> None:
         own = {weight.name: tuple(weight.variable.shape) for weight in self.weights}
-        age, missed = state.get("age", state["steps"]), state.get("missed")
-        if missed is None:  # Such older states have no moments for weights that were frozen.
+        age = state.get("age", state["steps"])
+        missed = state.get("missed")
+        if missed is None:  # An older state, which has no moments for weights that were frozen.
             missed = {name: age for name in own if name not in state["first_moments"]}
             absent = set(missed)
         else:
             absent = set()
-        passed_over = absent | {weight.name for weight in self.excluded}
+        ignored = absent | {weight.name for weight in self.excluded}
         for key in _MOMENT_KEYS:
             shapes = {name: np.shape(value) for name, value in state[key].items()}
-            if different := {name for name, _ in own.items() ^ shapes.items()} - passed_over:
+            if different := {name for name, _ in own.items() ^ shapes.items()} - ignored:
                 raise StateError(
                     f"This optimizer state is for other variables: {sorted(different)}."
                 )
@@ -193,35 +218,39 @@ class FrameworkRule(UpdateRule):
     Attributes:
         base_lr: The rate that the function was given. A step with `lr` scales each group's rate by
             `lr / base_lr`.
-        groups: The positions of each group's weights. None until `set_state` gives them, in a copy
-            whose function still closes over the variables of the original.
+        groups: The positions of the weights in each parameter group. In a copy whose function
+            still refers to the original's variables, it is None until `set_state` is called.
     """
 
-    #: What the function must return, and a function that does, for errors.
+    #: For error messages: the type that the function must return, and an example of a function.
     expected: ClassVar[str]
     example: ClassVar[str]
 
     def __init__(
-        self, optimizer: "Optimizer", weights: list[Weight], excluded: list[Weight]
+        self, optimizer: OptimizerSettings, weights: list[Weight], excluded: list[Weight]
     ) -> None:
         super().__init__(optimizer, weights, excluded)
         self._function = cast(Callable[..., object], optimizer.kind)
         self._takes_variables, self._rate_name = _read_signature(self._function)
-        self.follows_lr, self._is_copy = self._rate_name is not None, is_rebuilding()
+        self.follows_lr = self._rate_name is not None
+        self._is_copy = is_rebuilding()
         self.groups: list[list[int]] | None = None
         self._make(optimizer.lr or _LR_IN_PLACE_OF_ZERO)
 
     @abc.abstractmethod
-    def offered_variables(self) -> list[Any]:
+    def offered_variables(self) -> list[Tensor]:
         """The weights, as the framework's optimizers take them."""
 
     @abc.abstractmethod
     def adopt(self, made: object) -> list[list[Tensor]] | None:
-        """Keep what the function made, and give each group's variables. None for a wrong type."""
+        """Keep the optimizer that the function made, and return the variables of each group.
+
+        Returns None if `made` is not one of the framework's optimizers.
+        """
 
     @abc.abstractmethod
     def bind(self, groups: list[list[int]]) -> None:
-        """Make the groups hold these weights."""
+        """Make each of the optimizer's groups hold the weights at these positions."""
 
     @abc.abstractmethod
     def get_framework_state(self) -> State: ...
@@ -230,11 +259,13 @@ class FrameworkRule(UpdateRule):
     def set_framework_state(self, state: State) -> None: ...
 
     def bound_groups(self) -> list[list[int]]:
+        """`groups`, or a `ConfigError` if they are still unknown."""
         if self.groups is None:
-            raise _outside_variables()
+            raise _outside_variables_error()
         return self.groups
 
     def scale(self, rate: Tensor) -> Tensor:
+        """The factor by which a step at this rate multiplies each group's own rate."""
         return rate / self.base_lr
 
     def get_state(self) -> State:
@@ -256,10 +287,12 @@ class FrameworkRule(UpdateRule):
         return [[self.weights[i].name for i in group] for group in self.bound_groups()]
 
     def _make(self, lr: float, stored_groups: list[list[int]] | None = None) -> None:
+        """Call the user's function, and find out which weights each of its groups holds."""
         args = [self.offered_variables()] if self._takes_variables else []
+        keywords = {self._rate_name: lr} if self._rate_name else {}
         advice = f"It must return {self.expected}, as `{self.example}` does."
         try:
-            made = self._function(*args, **({self._rate_name: lr} if self._rate_name else {}))
+            made = self._function(*args, **keywords)
         except (AttributeError, TypeError, ValueError) as error:
             raise ConfigError(
                 f"The function that makes the optimizer failed on {self.backend.name}'s variables "
@@ -268,14 +301,16 @@ class FrameworkRule(UpdateRule):
         if (held := self.adopt(made)) is None:
             kind = f"{type(made).__module__}.{type(made).__qualname__}"
             raise ConfigError(f"The function that makes the optimizer gave a {kind}. {advice}")
-        self.base_lr, self.layout, self.groups = lr, object(), stored_groups
+        self.base_lr = lr
+        self.groups = stored_groups
+        self.layout = object()  # Unequal to every earlier layout, so compiled steps compile again.
         if stored_groups is None:
             positions = {id(variable): i for i, variable in enumerate(self.variables)}
             known = positions.keys() | {id(weight.variable) for weight in self.excluded}
             if all(id(variable) in known for group in held for variable in group):
                 self.groups = [[positions[id(v)] for v in g if id(v) in positions] for g in held]
             elif not self._is_copy:
-                raise _outside_variables()
+                raise _outside_variables_error()
         elif len(stored_groups) != len(held):
             raise StateError(
                 f"This optimizer state has {len(stored_groups)} groups, but the function makes "
@@ -289,7 +324,7 @@ class FrameworkRule(UpdateRule):
             self.bind(self.groups)
 
 
-def _outside_variables() -> ConfigError:
+def _outside_variables_error() -> ConfigError:
     return ConfigError(
         "The function that makes the optimizer gave it variables outside the modules that it "
         "trains. Take the groups from the function's `variables`."
@@ -297,7 +332,7 @@ def _outside_variables() -> ConfigError:
 
 
 def _read_signature(function: Callable[..., object]) -> tuple[bool, str | None]:
-    """Whether it takes the variables, and the name under which it takes a rate."""
+    """Whether the function takes the variables, and the name of its learning-rate argument."""
     parameters = inspect.signature(function).parameters
     bound = function.keywords if isinstance(function, functools.partial) else {}
     names = ("lr", "learning_rate")

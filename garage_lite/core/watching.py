@@ -5,18 +5,27 @@ Code that turns such a value, say a frozen flag, into a constant of the compiled
 """
 
 import contextvars
-from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import TypeVar
 
-#: Gives the present value, as something that `==` compares. It runs before every compiled call.
+#: Returns a watched value in a form that `==` can compare. It runs before every compiled call.
 Reader = Callable[[], object]
 
 _T = TypeVar("_T")
-_current: contextvars.ContextVar["Watchlist | None"] = contextvars.ContextVar("w", default=None)
+_current: contextvars.ContextVar["Watchlist | None"] = contextvars.ContextVar(
+    "watchlist", default=None
+)
 
 
 def watch(key: Hashable, make_reader: Callable[[], Reader]) -> None:
-    """Tie the compiled function that is running, if one is, to a value that `key` identifies."""
+    """Make the running compiled function compile again when a value changes.
+
+    Outside a compiled function, this does nothing.
+
+    Args:
+        key: Identifies the value, so that it is watched only once.
+        make_reader: Makes the function that reads the value.
+    """
     if (watchlist := _current.get()) is not None and key not in watchlist.readers:
         watchlist.readers[key] = make_reader()
 
@@ -31,9 +40,12 @@ class Watchlist:
     def is_unchanged(self) -> bool:
         return self._read() == self._values
 
-    def run(self, function: Callable[..., _T], args: Any, kwargs: Any) -> _T:
-        """Call a function, and add what it watches."""
-        outer, token = _current.get(), _current.set(self)
+    def run(
+        self, function: Callable[..., _T], args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> _T:
+        """Call a function, and add to this list each value for which it calls `watch`."""
+        outer = _current.get()
+        token = _current.set(self)
         try:
             return function(*args, **kwargs)
         finally:

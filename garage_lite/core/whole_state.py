@@ -1,51 +1,53 @@
-"""The one way to keep all of an object: its named state, and every attribute besides."""
+"""Saves all of an object: its named state, and every other attribute too."""
 
 import contextlib
 import contextvars
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
 from garage_lite.core import devices, former_states, spares
 from garage_lite.core.attributes import constructor_names
+from garage_lite.core.edit_detection import describe_setting, is_editable
 from garage_lite.core.errors import StateError, warn_caller
-from garage_lite.core.fingerprints import fingerprint, is_editable
 from garage_lite.core.modules import backend_of, get_part_state, inspector_of
 from garage_lite.core.object_graph import SCALARS, Delegate, ObjectGraph
 from garage_lite.core.restoring import Restoration
-from garage_lite.core.state import State, Stateful, is_stateful
+from garage_lite.core.state import HasState, State, Stateful, is_stateful
 
-#: The key beside an object's named state, under which all the rest is.
+#: The key in a state under which everything but the named state is stored.
 UNNAMED = "unnamed"
 
+#: The ids of the objects whose unnamed state an outer `get_state` is already saving.
 _covered: contextvars.ContextVar[Collection[int]] = contextvars.ContextVar("covered", default=())
 
 
 class WholeState(Delegate):
-    """The state of any object, whether or not it has the state protocol.
+    """Saves and restores any object, whether or not it has `get_state` and `set_state`.
 
     Its *parts*, the stateful objects and framework modules that it holds, are restored in place,
-    so that others who hold them see the change. Those that are missing then are made again. The
+    so that others who hold them see the change. Parts that the object lacks are made again. The
     other attributes are pickled, and still point at the parts and their layers afterwards.
 
     Args:
         shared: Objects that the attributes may refer to but do not own, such as the runner.
-        former_parts: Those that a snapshot of version 1 built, for a target without attributes.
+        former_parts: The parts from a snapshot of version 1, if the target has no attributes yet.
     """
 
     def __init__(
         self,
-        target: Any,
-        shared: Mapping[str, Any] | None = None,
-        former_parts: dict[str, Any] | None = None,
+        target: object,
+        shared: Mapping[str, object] | None = None,
+        former_parts: dict[str, object] | None = None,
     ) -> None:
-        self.target, self._shared, self._former_parts = target, shared or {}, former_parts
+        self.target = target
+        self._shared = shared or {}
+        self._former_parts = former_parts
         self._warned_of: set[str] = set()
         self.mark_start()
 
     def mark_start(self) -> None:
-        """Note the object as it is set up, to tell later what its user and its run changed."""
+        """Record how the object is set up now, so that a restore can tell what the user edited."""
         graph = self.graph()
         self._first_parts = dict(graph.users_parts)
         self._start = _settings_of(graph)
@@ -78,14 +80,18 @@ class WholeState(Delegate):
             self.target.set_state({key: value for key, value in state.items() if key != UNNAMED})
 
 
-def as_stateful(value: Any, shared: Mapping[str, Any] | None = None) -> Any:
+def as_stateful(value: object, shared: Mapping[str, object] | None = None) -> HasState:
+    """The value itself if it has `get_state` and `set_state`, and else a `WholeState` of it."""
     return value if is_stateful(value) else WholeState(value, shared)
 
 
 def with_unnamed(
     owner: Stateful, get_named: Callable[[], State], left_to_arguments: Collection[str]
 ) -> State:
-    """For a `get_state` that keeps everything. It adds nothing where all is named."""
+    """The named state from `get_named`, plus the owner's other attributes if it has any.
+
+    A `get_state` calls this to keep the attributes that a user's subclass adds.
+    """
     if id(owner) in _covered.get():
         return get_named()
     graph = ObjectGraph(owner, left_to_arguments=left_to_arguments)
@@ -102,7 +108,7 @@ def set_unnamed(owner: Stateful, state: State) -> None:
 
 @contextlib.contextmanager
 def _covering(graph: ObjectGraph) -> Iterator[None]:
-    """In this scope the graph's owners give only their named state, as the rest is taken once."""
+    """In this scope the graph's owners give only their named state, so nothing is saved twice."""
     token = _covered.set({id(owner.value) for owner in graph.owners.values()})
     try:
         yield
@@ -111,9 +117,10 @@ def _covering(graph: ObjectGraph) -> Iterator[None]:
 
 
 def _capture(graph: ObjectGraph, warned_of: set[str]) -> State:
+    """The unnamed state of all the graph's owners, which a `Restoration` reads."""
     pickler = spares.GraphPickler(graph)
     values: dict[str, State] = {}
-    others: dict[tuple[str, str], Any] = {}
+    others: dict[tuple[str, str], object] = {}
     for path, owner in graph.owners.items():
         for name, value in owner.attributes.items():
             if type(value) in SCALARS:
@@ -131,18 +138,21 @@ def _capture(graph: ObjectGraph, warned_of: set[str]) -> State:
         "rest": rest,
         "left_out": [list(key) for key in left_out],
         "parts": {path: get_part_state(part) for path, part in graph.unnamed_parts.items()},
-        "kinds": {path: fingerprint(part) for path, part in graph.users_parts.items()},
+        "kinds": {path: describe_setting(part) for path, part in graph.users_parts.items()},
         "spares": spares.dump_spares(graph, pickler),
         "switched_off": {path: names for path, names in _switched_off(graph).items() if names},
         "gradients": dict(_gradients(graph)),
     }
     state["frameworks"] = sorted(pickler.frameworks)
-    if any(state.values()) and (device := devices.device_of(graph.networks())) not in (None, "cpu"):
-        state["device"] = device
+    if any(state.values()):
+        device = devices.device_of(graph.networks())
+        if device not in (None, "cpu"):
+            state["device"] = device
     return state
 
 
-def _can_dump(graph: ObjectGraph, key: tuple[str, str], value: Any, warned_of: set[str]) -> bool:
+def _can_dump(graph: ObjectGraph, key: tuple[str, str], value: object, warned_of: set[str]) -> bool:
+    """Whether the attribute can be pickled. If not, this warns once that it is left out."""
     try:
         spares.GraphPickler(graph).dump(value)
     except StateError as error:
@@ -174,17 +184,17 @@ def _gradients(graph: ObjectGraph) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _settings_of(graph: ObjectGraph) -> State:
-    """The fingerprints of what a user may edit between a run and its resumption."""
+    """A `describe_setting` text for each attribute that a user may edit before resuming."""
     found: State = {}
     flags = _switched_off(graph)
     for path, (owner, attributes) in graph.owners.items():
         held = vars(owner) if backend_of(owner) is None and hasattr(owner, "__dict__") else {}
         names = constructor_names(type(owner))
         found[path] = {
-            name: fingerprint(value)
+            name: describe_setting(value)
             for name, value in {**held, **attributes}.items()
             if name in names or (name in attributes and is_editable(value))
         }
         if path in flags:
-            found[path][":switched_off"] = fingerprint(flags[path])
+            found[path][":switched_off"] = describe_setting(flags[path])
     return found

@@ -1,7 +1,7 @@
 """Action distributions, on the tensors of any back end.
 
-They hold no generator. `sample` takes one, or inside a compiled function the noise itself, as
-`draw_noise` gives it.
+A distribution holds no random generator. `sample` takes either a generator or noise that
+`draw_noise` drew beforehand. A compiled function must be given the noise, since it cannot draw.
 """
 
 import abc
@@ -9,9 +9,11 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from garage_lite.core import Backend, Tensor
 from garage_lite.core.naming import is_defined_with
+from garage_lite.core.tree import Tree
 
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
@@ -37,33 +39,44 @@ class Distribution(abc.ABC):
         """The action to take when acting deterministically."""
 
     @abc.abstractmethod
-    def sample(self, noise: np.random.Generator | Tensor) -> Tensor: ...
+    def sample(self, noise: np.random.Generator | Tensor) -> Tensor:
+        """Draw an action from each distribution, with a generator or with `draw_noise`'s noise."""
 
-    def draw_noise(self, rng: np.random.Generator, *leading: int) -> Any:
-        """The noise for `sample`, in arrays with these further axes in front."""
+    def draw_noise(self, rng: np.random.Generator, *leading: int) -> Tree:
+        """Draw the noise that `sample` takes. `leading` adds axes in front, for several samples."""
         raise NotImplementedError(f"A {type(self).__name__} cannot draw its noise beforehand.")
 
     @property
     def takes_noise(self) -> bool:
-        """Whether `draw_noise` fits its `sample`, which a subclass may have replaced alone."""
+        """Whether `sample` takes `draw_noise`'s noise. False if only `sample` was overridden."""
         return is_defined_with(type(self), "draw_noise", "sample")
 
     def rebuild(self, samples: Tensor) -> Tensor:
-        """The same samples as a differentiable function, with the noise behind them held fixed."""
+        """Express given samples as a differentiable function of the parameters.
+
+        It infers the noise that would have given each sample, and holds that fixed, as SVG does
+        (Heess et al. 2015, arXiv:1510.09142).
+        """
         raise NotImplementedError(f"A {type(self).__name__} sample is not differentiable.")
 
     def log_prob(self, actions: Tensor) -> Tensor:
+        """The log-probability or log-density of each action, summed over the action's entries."""
         raise NotImplementedError(f"A {type(self).__name__} distribution has no density.")
 
     def entropy(self) -> Tensor:
+        """The entropy of each distribution of the batch, in nats."""
         raise NotImplementedError(f"A {type(self).__name__} distribution has no entropy.")
 
     def kl(self, other: Any) -> Tensor:
+        """KL(self || other) for each distribution of the batch. `other` is of the same class."""
         raise NotImplementedError(f"A {type(self).__name__} distribution has no KL divergence.")
 
 
 class Categorical(Distribution):
-    """Over the integers from `start`, by unnormalised log-probabilities. Its noise is Gumbel."""
+    """A choice among the integers from `start`, with the probabilities `softmax(logits)`.
+
+    It samples by the Gumbel-max trick: `argmax(logits + noise)`, with Gumbel noise.
+    """
 
     def __init__(self, backend: Backend, logits: Tensor, *, start: int = 0) -> None:
         self.backend, self.logits, self.start = backend, logits, start
@@ -117,7 +130,7 @@ class Categorical(Distribution):
 
 
 class Greedy(Categorical):
-    """All probability on the first of the highest `values`."""
+    """Always the action with the highest of the `values`. A tie goes to the first."""
 
     def __init__(self, backend: Backend, values: Tensor, *, start: int = 0) -> None:
         self.backend, self.values, self.start = backend, values, start
@@ -147,9 +160,9 @@ class Greedy(Categorical):
 
 
 class Gaussian(Distribution):
-    """Independent normals over the last `event_dims` axes. Its noise is standard normal.
+    """Independent normal distributions, which sample `mean + exp(log_std) * noise`.
 
-    `log_std` may lack the batch axes.
+    The last `event_dims` axes form one action. `log_std` may lack the batch axes.
     """
 
     def __init__(
@@ -210,7 +223,14 @@ class Gaussian(Distribution):
 
 
 class TanhGaussian(Distribution):
-    """`centre + radius * tanh(x)` for a Gaussian x. `mean` and `std` are those of x."""
+    """A squashed Gaussian, as in SAC: `centre + radius * tanh(x)`, where x is Gaussian.
+
+    `mean` and `std` are those of x. The density follows from the change of variables, `log
+    p(action) = log p(x) - log_jacobian(x)` (Haarnoja et al. 2018, arXiv:1812.05905).
+
+    Args:
+        report_squashed_mean: Whether "mean" in `info` is squashed, like an action.
+    """
 
     def __init__(
         self,
@@ -218,8 +238,8 @@ class TanhGaussian(Distribution):
         mean: Tensor,
         log_std: Tensor,
         *,
-        centre: Any = 0.0,
-        radius: Any = 1.0,
+        centre: ArrayLike = 0.0,
+        radius: ArrayLike = 1.0,
         event_dims: int = 1,
         report_squashed_mean: bool = False,
     ) -> None:
@@ -256,7 +276,10 @@ class TanhGaussian(Distribution):
         return self.gaussian.draw_noise(rng, *leading)
 
     def sample_with_log_prob(self, noise: np.random.Generator | Tensor) -> tuple[Tensor, Tensor]:
-        """Exact even where tanh saturates, unlike `log_prob` of the squashed action."""
+        """Sample actions, with their log-densities.
+
+        These are exact even where tanh saturates, unlike `log_prob` of the squashed actions.
+        """
         raw = self.gaussian.sample(noise)
         return self._squash(raw), self.gaussian.log_prob(raw) - self.log_jacobian(raw)
 
@@ -295,7 +318,7 @@ class TanhGaussian(Distribution):
 
 
 class Deterministic(Distribution):
-    """Always `mean`."""
+    """A distribution that always gives `mean`, for deterministic policies."""
 
     def __init__(self, backend: Backend, mean: Tensor) -> None:
         self.backend, self.mean = backend, mean

@@ -3,9 +3,9 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from garage_lite.core import Backend, Tensor, tree
 from garage_lite.core.tree import Tree
@@ -13,9 +13,15 @@ from garage_lite.functional.distributions import Categorical, Distribution
 
 
 class MultiCategorical(Distribution):
-    """An array of categories. `logits` has those of each entry in a row, as `sizes` says."""
+    """An array of independent categorical choices, for `MultiDiscrete` actions.
 
-    def __init__(self, backend: Backend, logits: Tensor, *, sizes: Any, start: Any = 0) -> None:
+    `sizes` has the number of choices of each entry. The last axis of `logits` holds the logits of
+    the first entry, then those of the second, and so on.
+    """
+
+    def __init__(
+        self, backend: Backend, logits: Tensor, *, sizes: ArrayLike, start: ArrayLike = 0
+    ) -> None:
         self.backend, self.logits, self._shape = backend, logits, np.shape(sizes)
         self._edges = list(itertools.pairwise([0, *np.cumsum(np.ravel(sizes)).tolist()]))
         starts = np.broadcast_to(start, self._shape).ravel().tolist()
@@ -66,7 +72,11 @@ class MultiCategorical(Distribution):
 
 
 class Bernoulli(Distribution):
-    """An array of `shape` zeros and ones, from a row of logits. Its noise is standard logistic."""
+    """An array of independent zeros and ones, for `MultiBinary` actions.
+
+    An entry is 1 with the probability `sigmoid(logit)`. It samples `logits + noise > 0`, with
+    logistic noise, and gives the result this `shape`.
+    """
 
     def __init__(self, backend: Backend, logits: Tensor, *, shape: Sequence[int] | None = None):
         self.backend, self.logits = backend, logits
@@ -108,6 +118,7 @@ class Bernoulli(Distribution):
         return self._expected_log_prob(self.probs) - other._expected_log_prob(self.probs)
 
     def _expected_log_prob(self, ones: Tensor) -> Tensor:
+        """The expected log-probability, if each entry is 1 with the probability in `ones`."""
         return self.backend.sum(ones * self.logits - self.backend.softplus(self.logits), -1)
 
     def _threshold(self, scores: Tensor) -> Tensor:
@@ -124,12 +135,12 @@ class Joint(Distribution):
 
     @property
     def parameters(self) -> dict[str, Tensor]:
-        """Named by path, such as "steer/mean"."""
-        return self._by_path("parameters")
+        """The parameters of all parts, named by path, such as "steer/mean"."""
+        return _by_path(tree.map_leaves(lambda part: part.parameters, self.parts))
 
     @property
     def info(self) -> dict[str, Tensor]:
-        return self._by_path("info")
+        return _by_path(tree.map_leaves(lambda part: part.info, self.parts))
 
     @property
     def mode(self) -> Tree:
@@ -156,6 +167,6 @@ class Joint(Distribution):
     def kl(self, other: "Joint") -> Tensor:
         return sum(tree.leaves(tree.map_leaves(lambda p, q: p.kl(q), self.parts, other.parts)))
 
-    def _by_path(self, attribute: str) -> dict[str, Tensor]:
-        nested = tree.map_leaves(lambda part: getattr(part, attribute), self.parts)
-        return dict(tree.named_leaves(nested))
+
+def _by_path(tensors: Tree) -> dict[str, Tensor]:
+    return dict(tree.named_leaves(tensors))

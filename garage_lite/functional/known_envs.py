@@ -7,7 +7,7 @@ and after the step: docs/model-based.md says how closely.
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, NotRequired, TypeAlias, TypedDict, Unpack
 
 from garage_lite.core import Backend, Tensor
 
@@ -15,6 +15,8 @@ TransitionFunction: TypeAlias = Callable[[Backend, Tensor, Tensor, Tensor], Tens
 
 
 class KnownEnv(NamedTuple):
+    """An env's sizes, and the functions that give the reward and the termination of a step."""
+
     observation_size: int
     action_size: int
     reward: TransitionFunction
@@ -55,6 +57,7 @@ def _running_reward(
     falls: TransitionFunction | None = None,
     contact_weight: float = 0.0,
 ) -> Tensor:
+    """Forward speed, plus 1 while upright, minus the costs of effort and of contact forces."""
     speed = (before[..., speed_index] + after[..., speed_index]) / 2
     reward = speed - effort_weight * b.sum(b.square(actions), -1)
     if falls is not None:
@@ -64,17 +67,28 @@ def _running_reward(
     return reward
 
 
-def _runner(
-    observation_size: int, action_size: int, falls: TransitionFunction | None, **terms: float
+class _RewardTerms(TypedDict):
+    speed_index: int
+    effort_weight: float
+    contact_weight: NotRequired[float]
+
+
+def _running_env(
+    observation_size: int,
+    action_size: int,
+    falls: TransitionFunction | None,
+    **terms: Unpack[_RewardTerms],
 ) -> KnownEnv:
-    reward = functools.partial(_running_reward, falls=falls, **terms)  # type: ignore[arg-type]
+    reward = functools.partial(_running_reward, falls=falls, **terms)
     return KnownEnv(observation_size, action_size, reward, falls or _never)
 
 
 KNOWN_ENVS = {
     "Pendulum-v1": KnownEnv(3, 1, _pendulum_reward, _never),
-    "HalfCheetah-v5": _runner(17, 6, None, speed_index=8, effort_weight=0.1),
-    "Hopper-v5": _runner(11, 3, _hopper_falls, speed_index=5, effort_weight=1e-3),
-    "Walker2d-v5": _runner(17, 6, _walker_falls, speed_index=8, effort_weight=1e-3),
-    "Ant-v5": _runner(105, 8, _ant_falls, speed_index=13, effort_weight=0.5, contact_weight=5e-4),
+    "HalfCheetah-v5": _running_env(17, 6, None, speed_index=8, effort_weight=0.1),
+    "Hopper-v5": _running_env(11, 3, _hopper_falls, speed_index=5, effort_weight=1e-3),
+    "Walker2d-v5": _running_env(17, 6, _walker_falls, speed_index=8, effort_weight=1e-3),
+    "Ant-v5": _running_env(
+        105, 8, _ant_falls, speed_index=13, effort_weight=0.5, contact_weight=5e-4
+    ),
 }

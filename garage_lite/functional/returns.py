@@ -15,7 +15,12 @@ MOST_COLUMNS_IN_PYTHON = 8
 
 
 def discounted_returns(rewards: np.ndarray, discounts: np.ndarray | float) -> np.ndarray:
-    """The sum of each step's reward and the discounted ones after it."""
+    """Each step's return (Sutton and Barto 2018, section 3.3).
+
+    It is computed backwards from the last step, after which nothing is added:
+
+        G_t = r_t + discount_t * G_(t+1)
+    """
     if is_torch_tensor(rewards) and is_torch_tensor(discounts):
         return _row_by_row(rewards, discounts)
     rewards = np.asarray(rewards, np.float64)
@@ -32,6 +37,7 @@ def discounted_returns(rewards: np.ndarray, discounts: np.ndarray | float) -> np
 
 
 def _row_by_row(rewards: Tensor, discounts: Tensor) -> Tensor:
+    """`discounted_returns` with one array operation for each time step, for all envs at once."""
     returns = [rewards[-1]]
     for t in range(len(rewards) - 2, -1, -1):
         returns.append(rewards[t] + discounts[t] * returns[-1])
@@ -47,7 +53,16 @@ def generalized_advantages(
     ends: np.ndarray,
     gae_lambda: float,
 ) -> np.ndarray:
-    """GAE (Schulman et al. 2016). `next_values` are those of the true next observations."""
+    """Generalised advantage estimation, or GAE (Schulman et al. 2016, arXiv:1506.02438).
+
+    With λ = `gae_lambda`, and A_(t+1) taken as 0 after an episode's end and after the last row,
+
+        δ_t = r_t + discount_t * V(s_(t+1)) - V(s_t)
+        A_t = δ_t + discount_t * λ * A_(t+1)
+
+    Args:
+        next_values: V of the observation that each step led to, and never of one from a reset.
+    """
     check_same_shape(
         rewards=rewards, values=values, next_values=next_values, discounts=discounts, ends=ends
     )
@@ -60,10 +75,15 @@ def generalized_advantages(
 def n_step_returns(
     *, rewards: np.ndarray, discounts: np.ndarray, ends: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Sum windows of shape (n, ...), each only as far as its episode goes.
+    """The rewards' part of an n-step return (Sutton and Barto 2018, section 7.1).
+
+    The arrays have the shape (n, ...), and hold windows of n consecutive steps. A window stops
+    early if its episode ends. For a window of m ≤ n steps and a constant discount d,
+
+        G = r_0 + d r_1 + ... + d^(m-1) r_(m-1),  and the full target is G + d^m V(s_m)
 
     Returns:
-        The return, the discount for the value after it, and the number of steps summed.
+        G, the discount d^m for the value that follows, and the number of steps m.
     """
     check_same_shape(rewards=rewards, discounts=discounts, ends=ends)
     within = np.cumsum(ends, axis=0) - ends == 0

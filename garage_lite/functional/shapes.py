@@ -4,6 +4,7 @@ from garage_lite.core import Tensor
 
 
 def check_same_shape(**tensors: Tensor) -> None:
+    """Raise a `ValueError` that names the tensors, unless they all have one shape."""
     first, *others = (tensor.shape for tensor in tensors.values())
     for other in others:
         if other != first and not _may_match(tuple(first), tuple(other)):

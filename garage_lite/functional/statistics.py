@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import field
-from typing import Any, cast
+from types import EllipsisType
 
 import numpy as np
 
@@ -14,7 +14,10 @@ from garage_lite.functional.returns import MOST_COLUMNS_IN_PYTHON
 
 @configurable
 class RunningMeanStd(Configurable):
-    """The mean and variance of all values seen so far, merged batch by batch (Chan's method)."""
+    """The mean and variance of all values seen so far, updated batch by batch.
+
+    It merges each batch's own mean and variance into them, by the method of Chan et al. 1979.
+    """
 
     shape: Sequence[int] = field(default=(), kw_only=False)
 
@@ -28,31 +31,36 @@ class RunningMeanStd(Configurable):
 
     @property
     def std(self) -> np.ndarray:
-        """Never below 1e-4, so that it is safe to divide by."""
+        """The standard deviation, but at least 1e-4, so that it is safe to divide by."""
         return np.maximum(np.sqrt(self.var), 1e-4)
 
-    def update(self, values: np.ndarray) -> None:
-        """Take in values with any leading axes. A torch tensor stays on its device."""
+    def update(self, values: Tensor) -> None:
+        """Add values with any leading axes. A torch tensor is reduced on its own device."""
         b = backend_holding(values)
-        rows = np.asarray(values, np.float64) if b.name == "np" else cast(Tensor, values).double()
-        if not len(rows := rows.reshape(-1, *self.shape)):
+        rows = np.asarray(values, np.float64) if b.name == "np" else values.double()
+        rows = rows.reshape(-1, *self.shape)
+        if not len(rows):
             return
         mean = rows.mean(0)
         mean, variance = b.arrays((mean, b.square(rows - mean).mean(0)))
         self.count += len(rows)
-        weight, shift = len(rows) / self.count, mean - self.mean
+        weight = len(rows) / self.count
+        shift = mean - self.mean
         self.mean = self.mean + weight * shift
         self.var = (1 - weight) * (self.var + weight * shift**2) + weight * variance
 
     def normalize(self, values: np.ndarray, clip: float = 10.0) -> np.ndarray:
+        """`(values - mean) / std`, clipped to the range from `-clip` to `clip`."""
         return np.clip((values - self.mean) / self.std, -clip, clip)
 
 
 @configurable
 class RewardScaler(Configurable):
-    """Divides rewards by the spread of the discounted return.
+    """Divides rewards by the standard deviation of a running discounted return.
 
-    They are not centred, since a shift changes which policy is best when episodes can end.
+    For each env it keeps `R = discount * R + reward`, which restarts with each episode, and tracks
+    the standard deviation of R (Engstrom et al. 2020, arXiv:2005.12729). Rewards are not centred,
+    since a shift changes which policy is best when episodes can end.
     """
 
     discount: Fraction = 0.99
@@ -65,11 +73,13 @@ class RewardScaler(Configurable):
         self.statistics = RunningMeanStd()
         self._returns: np.ndarray = np.zeros(0)
 
-    def update(self, rewards: np.ndarray, ends: np.ndarray, counted: Any = ...) -> None:
-        """Take in (time, env) arrays that go on from those of the last call.
+    def update(
+        self, rewards: np.ndarray, ends: np.ndarray, counted: np.ndarray | EllipsisType = ...
+    ) -> None:
+        """Update the statistics from (time, env) arrays that continue those of the last call.
 
         Args:
-            counted: Flags the steps that move the statistics, by default all.
+            counted: A flag for each step that is to count in the statistics. By default all do.
         """
         if self._returns.shape != rewards.shape[1:]:
             self._returns = np.zeros(rewards.shape[1:])
@@ -83,10 +93,12 @@ class RewardScaler(Configurable):
             self._returns[backend_holding(envs).numpy(envs)] = 0.0
 
     def scale(self, rewards: np.ndarray) -> np.ndarray:
+        """The rewards divided by the standard deviation, and clipped to ±`clip`."""
         spread = float(self.statistics.std) if is_torch_tensor(rewards) else self.statistics.std
         return (rewards / spread).clip(-self.clip, self.clip)
 
     def _follow_rows(self, rewards: Tensor, ends: Tensor) -> Tensor:
+        """The running return after each step, computed for all envs at once."""
         b, rows = backend_holding(rewards), []
         running = self._returns if b.name == "np" else b.tensor(self._returns)
         for reward, end in zip(rewards, ends, strict=True):
@@ -96,6 +108,7 @@ class RewardScaler(Configurable):
         return b.stack(rows)
 
     def _follow_columns(self, rewards: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """As `_follow_rows`, but env by env in Python floats, which is faster for few envs."""
         returns = np.empty(rewards.shape)
         for env, running in enumerate(self._returns.tolist()):
             column = []

@@ -4,7 +4,8 @@ import importlib
 import importlib.util
 import os
 import sys
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 _HIDDEN = ("tensorflow", "theano", "gym_notices")
 _SET_BY_GYM = ("SDL_AUDIODRIVER", "PYGAME_HIDE_SUPPORT_PROMPT")
@@ -16,13 +17,13 @@ class _LazyTensorFlow:
     def __bool__(self) -> bool:
         return importlib.util.find_spec("tensorflow") is not None
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name.startswith("_"):  # Introspection must not load the framework.
             raise AttributeError(name)
         return getattr(importlib.import_module("tensorflow"), name)
 
 
-def _import_quietly() -> Any:
+def _import_quietly() -> ModuleType:
     hidden = [name for name in _HIDDEN if name not in sys.modules]
     environment = {name: os.environ.get(name) for name in _SET_BY_GYM}
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
@@ -43,3 +44,17 @@ def _import_quietly() -> Any:
 
 akro = _import_quietly()
 gym_spaces = importlib.import_module("gym.spaces")
+
+# akro has no type hints. As base classes, its own would make type checkers accept anything of ours.
+if TYPE_CHECKING:
+    import numpy as np
+
+    class AkroBox:
+        @property
+        def bounds(self) -> tuple[np.ndarray, np.ndarray]: ...
+
+    class AkroDiscrete: ...
+
+    class AkroImage: ...
+else:
+    AkroBox, AkroDiscrete, AkroImage = akro.Box, akro.Discrete, akro.Image

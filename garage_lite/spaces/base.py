@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from garage_lite.spaces._akro import akro
 
@@ -18,8 +19,8 @@ else:
     _GymnasiumSpace = object
 
 
-def to_array(value: Any) -> np.ndarray:
-    """Convert an array, a tensor on any device, or a list of them."""
+def to_array(value: object) -> np.ndarray:
+    """Convert an array, a tensor on any device, or a list of them to a NumPy array."""
     if isinstance(value, np.ndarray):
         return value
     if hasattr(value, "detach"):
@@ -32,7 +33,8 @@ def to_array(value: Any) -> np.ndarray:
 class Space(abc.ABC, _GymnasiumSpace):
     """The base of all spaces.
 
-    A *batch* is an array with a leading axis, or for a nested space a dict or tuple of them.
+    A *batch* holds several values. It is an array with one row for each value, or for a nested
+    space a dict or tuple of such arrays. A value's type depends on the space, so it is `Any` here.
     """
 
     @property
@@ -45,24 +47,24 @@ class Space(abc.ABC, _GymnasiumSpace):
         """The keyword arguments that build an equal space."""
 
     @abc.abstractmethod
-    def batch(self, values: Any) -> Any:
-        """Make a batch from shaped or flattened values, or check one that is made already."""
+    def batch(self, values: object) -> Any:
+        """Make a batch from values, which may be flattened. A batch is checked and returned."""
 
     @abc.abstractmethod
     def unbatch(self, batch: Any) -> Sequence[Any]:
-        """The values in a batch."""
+        """Split a batch into its values."""
 
     @abc.abstractmethod
     def zeros(self, *leading: int) -> Any:
-        """Zeroed storage for values, with the given leading axes."""
+        """Zeros in the shape and dtype of a value, with these axes in front."""
 
     @abc.abstractmethod
-    def flatten_n(self, xs: Any) -> np.ndarray:
-        """One row for each value. Categories become one-hot."""
+    def flatten_n(self, xs: object) -> np.ndarray:
+        """Flatten several values into one row each. Categories become one-hot vectors."""
 
     @abc.abstractmethod
-    def unflatten_n(self, xs: Any) -> Sequence[Any]:
-        """The value of each row, in the space's dtype unless that would change it."""
+    def unflatten_n(self, xs: ArrayLike | Sequence[ArrayLike]) -> Sequence[Any]:
+        """The inverse of `flatten_n`. Values get the space's dtype, unless that changes them."""
 
     @property
     def _has_arrays(self) -> bool:
@@ -73,13 +75,19 @@ class Space(abc.ABC, _GymnasiumSpace):
         """Bring a value or a batch within the bounds, if there are any."""
         return value
 
-    def flatten(self, x: Any) -> np.ndarray:
+    def flatten(self, x: object) -> np.ndarray:
+        """One value as a vector of length `flat_dim`."""
         return self.flatten_n([x])[0]
 
-    def unflatten(self, x: Any) -> Any:
+    def unflatten(self, x: ArrayLike) -> Any:
+        """The inverse of `flatten`."""
         return self.unflatten_n([x])[0]
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    if TYPE_CHECKING:  # All built-in spaces have it, but a user's subclass need not.
+
+        def to_tf_placeholder(self, name: str, batch_dims: int) -> Any: ...
+
+    def __reduce__(self) -> tuple[object, ...]:
         generator = vars(self).get("_np_random")
         state = {"generator": None if generator is None else generator.bit_generator.state}
         kind = type(self)
@@ -96,8 +104,8 @@ class Space(abc.ABC, _GymnasiumSpace):
 akro.Space.register(Space)
 
 
-def unpickle(kind: str | type, arguments: dict[str, Any]) -> Any:
-    """Stored pickles call this by its full name, so it must stay here."""
+def unpickle(kind: str | type, arguments: dict[str, object]) -> Space:
+    """Build a pickled space. Stored pickles call this by its full name, so it must stay here."""
     cls = getattr(sys.modules["garage_lite.spaces"], kind) if isinstance(kind, str) else kind
     return cls(**arguments)
 
@@ -105,10 +113,10 @@ def unpickle(kind: str | type, arguments: dict[str, Any]) -> Any:
 class ArraySpace(Space):
     """A space whose values are single arrays."""
 
-    shape: Any
-    dtype: Any
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
 
-    def batch(self, values: Any) -> np.ndarray:
+    def batch(self, values: object) -> np.ndarray:
         array = to_array(values)
         if array.ndim and array.shape[1:] == self.shape:
             return array
@@ -125,11 +133,11 @@ class ArraySpace(Space):
     def zeros(self, *leading: int) -> np.ndarray:
         return np.zeros((*leading, *self.shape), self.dtype)
 
-    def flatten_n(self, xs: Any) -> np.ndarray:
+    def flatten_n(self, xs: object) -> np.ndarray:
         batch = self.batch(xs)
         return batch.reshape(len(batch), self.flat_dim).copy()
 
-    def unflatten_n(self, xs: Any) -> Any:
+    def unflatten_n(self, xs: ArrayLike | Sequence[ArrayLike]) -> Any:
         rows = to_array(xs)
         values = self._from_rows(rows) if rows.shape[1:] == (self.flat_dim,) else self.batch(rows)
         with np.errstate(invalid="ignore", over="ignore"):
@@ -141,4 +149,5 @@ class ArraySpace(Space):
         return akro.Box.to_tf_placeholder(self, name, batch_dims)
 
     def _from_rows(self, rows: np.ndarray) -> np.ndarray:
+        """Turn flattened values into a batch."""
         return rows.reshape(len(rows), *self.shape)

@@ -6,14 +6,15 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from numpy.typing import ArrayLike
 
-from garage_lite.spaces._akro import akro
+from garage_lite.spaces._akro import AkroBox, AkroImage
 from garage_lite.spaces.base import ArraySpace
 
 IMAGE_FORMATS = ("NHWC", "NCHW")
 
 
-class Box(ArraySpace, gymnasium.spaces.Box, akro.Box):
+class Box(ArraySpace, gymnasium.spaces.Box, AkroBox):
     """Arrays between bounds.
 
     Args:
@@ -27,7 +28,7 @@ class Box(ArraySpace, gymnasium.spaces.Box, akro.Box):
         low: Any,
         high: Any,
         shape: Sequence[int] | None = None,
-        dtype: Any = np.float32,
+        dtype: type[Any] | str | np.dtype[Any] | None = np.float32,
         seed: int | np.random.Generator | None = None,
         *,
         image_format: str | None = None,
@@ -53,13 +54,13 @@ class Box(ArraySpace, gymnasium.spaces.Box, akro.Box):
             "stacked_frames": self.stacked_frames,
         }
 
-    def clip(self, value: Any) -> np.ndarray:
+    def clip(self, value: ArrayLike) -> np.ndarray:
         clipped = np.minimum(np.maximum(value, self.low), self.high)  # Faster than np.clip.
         if clipped.dtype.kind == "f" and self.dtype.kind != "f":
             clipped = np.rint(clipped)
         return clipped.astype(self.dtype, copy=False)
 
-    def concat(self, other: Any) -> "Box":
+    def concat(self, other: gymnasium.spaces.Box) -> "Box":
         """A flat box that holds this one's values and then the other's."""
         return Box(
             np.concatenate([self.low.ravel(), other.low.ravel()]),
@@ -68,7 +69,11 @@ class Box(ArraySpace, gymnasium.spaces.Box, akro.Box):
         )
 
     def resolve_image_format(self, image_format: str | None = None) -> str:
-        """The given layout, else the recorded one, else the one that the shape implies."""
+        """Where the channels are: "NHWC" or "NCHW".
+
+        The argument decides if it is given, and next the space's own `image_format`. Otherwise the
+        channels are the axis that has at most four entries.
+        """
         if image_format not in (None, *IMAGE_FORMATS):
             raise ValueError(f"image_format must be 'NHWC' or 'NCHW', not {image_format!r}.")
         if known := image_format or self.image_format:
@@ -92,10 +97,11 @@ class Box(ArraySpace, gymnasium.spaces.Box, akro.Box):
         return hash((self.shape, self.dtype))
 
 
-class Image(Box, akro.Image):
+class Image(Box, AkroImage):
     """uint8 pictures, which every network divides by 255.
 
-    With four axes it is a stack of frames along the first, which convolutions take as channels.
+    An image with four axes is a stack of frames along the first axis. Convolutions treat those
+    frames as channels.
     """
 
     def __init__(
@@ -127,7 +133,7 @@ class Image(Box, akro.Image):
 
 
 def is_raw_picture(space: object) -> bool:
-    """Whether it is uint8 from 0 to 255, and shaped as a frame or as a stack of colour frames."""
+    """Whether a space is a uint8 box from 0 to 255, shaped as a frame or as a stack of frames."""
     if not (isinstance(space, Box) and space.dtype == np.uint8 and space.flat_dim):
         return False
     shape = space.shape

@@ -5,13 +5,16 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from numpy.typing import ArrayLike
 
-from garage_lite.spaces._akro import akro
+from garage_lite.spaces._akro import AkroDiscrete, akro
 from garage_lite.spaces.base import ArraySpace, to_array
 
 
-def _one_hot(space: Any, values: np.ndarray, sizes: Any, starts: Any) -> np.ndarray:
-    """Rows of joined one-hot vectors, one for each column of `values`."""
+def _one_hot(
+    space: ArraySpace, values: np.ndarray, sizes: np.ndarray, starts: np.ndarray | np.integer
+) -> np.ndarray:
+    """A row for each value, which joins the one-hot vectors of the value's entries."""
     indices = values.reshape(-1, len(sizes)).astype(np.int64) - starts
     outside = ((indices < 0) | (indices >= sizes)).any(axis=1)
     if outside.any():
@@ -21,7 +24,7 @@ def _one_hot(space: Any, values: np.ndarray, sizes: Any, starts: Any) -> np.ndar
     return rows
 
 
-class Discrete(ArraySpace, gymnasium.spaces.Discrete, akro.Discrete):
+class Discrete(ArraySpace, gymnasium.spaces.Discrete, AkroDiscrete):
     """The integers from `start` to `start + n - 1`."""
 
     @property
@@ -31,7 +34,7 @@ class Discrete(ArraySpace, gymnasium.spaces.Discrete, akro.Discrete):
     def arguments(self) -> dict[str, Any]:
         return {"n": int(self.n), "start": int(self.start), "dtype": self.dtype.name}
 
-    def batch(self, values: Any) -> np.ndarray:
+    def batch(self, values: object) -> np.ndarray:
         array = to_array(values)
         is_column = array.shape[1:] == (1,) and self.n > 1
         given = super().batch(array[:, 0] if is_column else array)
@@ -41,14 +44,14 @@ class Discrete(ArraySpace, gymnasium.spaces.Discrete, akro.Discrete):
             raise ValueError(f"{given[outside][0]} is not in {self}.")
         return batch
 
-    def flatten_n(self, xs: Any) -> np.ndarray:
-        return _one_hot(self, self.batch(xs), [self.flat_dim], self.start)
+    def flatten_n(self, xs: object) -> np.ndarray:
+        return _one_hot(self, self.batch(xs), np.array([self.flat_dim]), self.start)
 
-    def contains(self, x: Any) -> bool:
-        """Also true of an array of length 1, which `DiscreteCNNPolicy` gives."""
+    def contains(self, x: object) -> bool:
+        """Whether x is one of the integers, or an array of one, as `DiscreteCNNPolicy` gives."""
         return super().contains(x[0] if isinstance(x, np.ndarray) and x.shape == (1,) else x)
 
-    def weighted_sample(self, weights: Any) -> Any:
+    def weighted_sample(self, weights: ArrayLike) -> np.integer:
         """Sample in proportion to the weights."""
         return self.start + self.np_random.choice(self.n, p=np.divide(weights, np.sum(weights)))
 
@@ -72,7 +75,7 @@ class MultiDiscrete(ArraySpace, gymnasium.spaces.MultiDiscrete):
     def arguments(self) -> dict[str, Any]:
         return {"nvec": self.nvec, "start": self.start, "dtype": self.dtype.name}
 
-    def flatten_n(self, xs: Any) -> np.ndarray:
+    def flatten_n(self, xs: object) -> np.ndarray:
         sizes = self.nvec.ravel().astype(np.int64)
         return _one_hot(self, self.batch(xs), sizes, self.start.ravel().astype(np.int64))
 

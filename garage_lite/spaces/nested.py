@@ -2,10 +2,11 @@
 
 import abc
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 import numpy as np
+from numpy.typing import ArrayLike
 
 from garage_lite.spaces._akro import akro, gym_spaces
 from garage_lite.spaces.base import Space, to_array
@@ -14,8 +15,9 @@ from garage_lite.spaces.discrete import Discrete, MultiBinary, MultiDiscrete
 
 
 class NestedSpace(Space):
-    """What `Dict` and `Tuple` share."""
+    """The base of `Dict` and `Tuple`, whose values hold one value for each part."""
 
+    #: The type of a value or a batch of this space.
     _container: type
 
     @abc.abstractmethod
@@ -23,8 +25,8 @@ class NestedSpace(Space):
         """Each key or position with its space, in the order of flattening."""
 
     @abc.abstractmethod
-    def pack(self, values: Iterable[Any]) -> Any:
-        """Join one value for each part."""
+    def pack(self, values: Iterable[object]) -> Any:
+        """Make a dict or a tuple from one value for each part, in the order of `parts`."""
 
     @property
     def flat_dim(self) -> int:
@@ -48,7 +50,7 @@ class NestedSpace(Space):
         return self.pack(pieces)
 
     def batch(self, values: Any) -> Any:
-        """As for any space. A dict or tuple holds batched parts; a list holds whole values."""
+        """Make a batch from a list of values, from flattened rows, or from batched parts."""
         try:
             if isinstance(values, self._container):
                 columns: Any = values
@@ -69,17 +71,17 @@ class NestedSpace(Space):
     def clip(self, value: Any) -> Any:
         return self.pack(space.clip(value[key]) for key, space in self.parts())
 
-    def flatten_n(self, xs: Any) -> np.ndarray:
+    def flatten_n(self, xs: object) -> np.ndarray:
         batch = self.batch(xs)
         rows = [space.flatten_n(batch[key]) for key, space in self.parts() if space._has_arrays]
         return np.concatenate(rows, axis=1)
 
-    def unflatten_n(self, xs: Any) -> list[Any]:
+    def unflatten_n(self, xs: ArrayLike | Sequence[ArrayLike]) -> list[Any]:
         pieces = self.split_flat(to_array(xs))
         return self._join(lambda key, space: space.unflatten_n(pieces[key]))
 
-    def _join(self, column_of: Callable[[Any, Space], Sequence[Any]]) -> list[Any]:
-        """Whole values, from the values of each part."""
+    def _join(self, column_of: Callable[[Any, Space], Sequence[object]]) -> list[Any]:
+        """A list of whole values. `column_of(key, space)` gives the values of one part."""
         parts = self.parts()
         columns = {key: column_of(key, space) for key, space in parts if space._has_arrays}
         if not columns:
@@ -90,33 +92,41 @@ class NestedSpace(Space):
 
     def to_tf_placeholder(self, name: str, batch_dims: int) -> Any:
         """TensorFlow 1 placeholders, for code written against akro."""
-        parts: Any = self.parts()
         return self.pack(
-            space.to_tf_placeholder(f"{name}-{key}", batch_dims) for key, space in parts
+            space.to_tf_placeholder(f"{name}-{key}", batch_dims) for key, space in self.parts()
         )
 
 
 class Dict(NestedSpace, gymnasium.spaces.Dict):
-    """Named spaces. Keys are always sorted, so their order of arrival never matters."""
+    """Spaces by name. The keys are always sorted, whatever order you give them in."""
 
     _container = Mapping
-    spaces: Any
+    spaces: dict[str, Any]  # Each is a `Space`, of a class that depends on its key.
 
-    def __init__(self, spaces: Any = None, seed: Any = None, **named: Any) -> None:
+    if TYPE_CHECKING:
+
+        def __getitem__(self, key: str) -> Space: ...
+
+    def __init__(
+        self,
+        spaces: Mapping[Any, object] | Iterable[tuple[str, object]] | None = None,
+        seed: dict[str, int] | int | np.random.Generator | None = None,
+        **named: object,
+    ) -> None:
         given = dict(spaces or {}, **named)
         super().__init__([(key, from_gym(given[key])) for key in sorted(given, key=str)], seed)
 
-    def parts(self) -> list[tuple[Any, Space]]:
+    def parts(self) -> list[tuple[str, Space]]:
         return list(self.spaces.items())
 
-    def pack(self, values: Iterable[Any]) -> dict[str, Any]:
+    def pack(self, values: Iterable[object]) -> dict[str, Any]:
         return dict(zip(self.spaces, values, strict=True))
 
     def arguments(self) -> dict[str, Any]:
         return {"spaces": dict(self.spaces)}
 
-    def concat(self, other: Any) -> "Dict":
-        """All keys of both. Spaces under the same key are concatenated."""
+    def concat(self, other: gymnasium.spaces.Dict) -> "Dict":
+        """A `Dict` with the keys of both. Spaces under the same key are concatenated."""
         shared = {
             k: space.concat(other[k]) for k, space in self.spaces.items() if k in other.spaces
         }
@@ -125,10 +135,10 @@ class Dict(NestedSpace, gymnasium.spaces.Dict):
     def flat_dim_with_keys(self, keys: Iterable[str]) -> int:
         return self._subset(keys).flat_dim
 
-    def flatten_with_keys(self, x: Any, keys: Iterable[str]) -> np.ndarray:
+    def flatten_with_keys(self, x: Mapping[str, object], keys: Iterable[str]) -> np.ndarray:
         return self._subset(keys).flatten(x)
 
-    def unflatten_with_keys(self, x: Any, keys: Iterable[str]) -> Any:
+    def unflatten_with_keys(self, x: ArrayLike, keys: Iterable[str]) -> dict[str, Any]:
         return self._subset(keys).unflatten(x)
 
     def _subset(self, keys: Iterable[str]) -> "Dict":
@@ -139,25 +149,26 @@ class Dict(NestedSpace, gymnasium.spaces.Dict):
 
 
 class Tuple(NestedSpace, gymnasium.spaces.Tuple):
-    """Spaces in a row."""
+    """Spaces by position."""
 
     _container = tuple
-    spaces: Any
+    spaces: tuple[Any, ...]  # Each is a `Space`, of a class that depends on its position.
 
-    def __init__(self, spaces: Iterable[Any], seed: Any = None) -> None:
-        converted: Any = [from_gym(space) for space in spaces]
-        super().__init__(converted, seed)
+    def __init__(
+        self, spaces: Iterable[object], seed: int | np.random.Generator | None = None
+    ) -> None:
+        super().__init__([from_gym(space) for space in spaces], seed)
 
-    def parts(self) -> list[tuple[Any, Space]]:
+    def parts(self) -> list[tuple[int, Space]]:
         return list(enumerate(self.spaces))
 
-    def pack(self, values: Iterable[Any]) -> tuple[Any, ...]:
+    def pack(self, values: Iterable[object]) -> tuple[Any, ...]:
         return tuple(values)
 
     def arguments(self) -> dict[str, Any]:
         return {"spaces": self.spaces}
 
-    def concat(self, other: Any) -> "Tuple":
+    def concat(self, other: gymnasium.spaces.Tuple) -> "Tuple":
         return Tuple([*self.spaces, *other.spaces])
 
     def __hash__(self) -> int:
@@ -168,25 +179,26 @@ akro.Dict.register(Dict)
 akro.Tuple.register(Tuple)
 
 
-def map_spaces(function: Callable[[Any], Any], space: Space) -> Any:
-    """Apply a function to each space that is not nested, keeping the structure of the values."""
+def map_spaces(function: Callable[[Any], object], space: Space) -> Any:
+    """Apply a function to each innermost space. The results are nested like the space's values."""
     if isinstance(space, NestedSpace):
         return space.pack([map_spaces(function, part) for _, part in space.parts()])
     return function(space)
 
 
-def from_gym(space: Any, is_image: bool = False) -> Any:
+def from_gym(space: object, is_image: bool = False) -> Space:
     """Convert a Gymnasium, gym or akro space, keeping its dtype and `start`.
 
-    With `is_image`, a box becomes an `Image`. Inside a `Dict` or `Tuple` that applies to the
-    uint8 boxes with bounds 0 and 255 and two or three axes, or if there are none, with four.
+    With `is_image`, a box becomes an `Image`. Inside a `Dict` or `Tuple`, only the uint8 boxes with
+    bounds 0 and 255 and two or three axes do. If there are none, those with four axes do.
     """
     if not isinstance(space, Space):
         space = _convert(space)
     if not is_image:
         return space
     marked, found = _mark_images(space, max_axes=3)
-    if not found:  # Beside other pictures, stored networks take a stack of frames as plain numbers.
+    # Stored networks treat a stack of frames beside other pictures as plain numbers.
+    if not found:
         marked, found = _mark_images(space, max_axes=4)
     if not found:
         raise ValueError(
@@ -197,6 +209,8 @@ def from_gym(space: Any, is_image: bool = False) -> Any:
 
 
 def _convert(space: Any) -> Space:
+    """Our space for one of Gymnasium, gym or akro. Old gym's spaces have no `start`."""
+
     def is_a(kind: str) -> bool:
         return isinstance(space, getattr(gymnasium.spaces, kind) | getattr(gym_spaces, kind))
 
@@ -220,11 +234,12 @@ def _convert(space: Any) -> Space:
     )
 
 
-def _mark_images(space: Any, max_axes: int, *, nested: bool = False) -> tuple[Space, bool]:
-    if isinstance(space, NestedSpace):
+def _mark_images(space: Space, max_axes: int, *, nested: bool = False) -> tuple[Space, bool]:
+    """The space with its boxes of pixels turned into `Image`s, and whether it has any image."""
+    if isinstance(space, Dict | Tuple):
         results = [_mark_images(part, max_axes, nested=True) for _, part in space.parts()]
-        kind: Any = type(space)
-        return kind(space.pack(part for part, _ in results)), any(found for _, found in results)
+        parts = space.pack(part for part, _ in results)
+        return type(space)(parts), any(found for _, found in results)
     if isinstance(space, Image):
         return space, True
     if not (isinstance(space, Box) and np.all(space.low == 0) and np.all(space.high == 255)):

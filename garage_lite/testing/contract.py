@@ -10,13 +10,13 @@ import tempfile
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypedDict, Unpack
 
 import cloudpickle
 import numpy as np
 
 from garage_lite import spaces
-from garage_lite.algos import Algorithm, CrossQ
+from garage_lite.algos import Algorithm, AlgorithmLike, CrossQ
 from garage_lite.core import ConfigError, EnvSpec, GarageLiteError, NonFiniteError, set_seed
 from garage_lite.datasets import Dataset
 from garage_lite.envs import GymEnv, MultiTaskEnv
@@ -41,7 +41,7 @@ _ODD_BOXES = spaces.Dict(
     matrix=spaces.Box(0.0, 1.0, (2, 2), np.float64),
     nested=spaces.Tuple([spaces.Box(10.0, 20.0, (1,)), _VECTOR]),
 )
-_ODD_ACTIONS: dict[type, Any] = {
+_ODD_ACTIONS: dict[type, spaces.Space] = {
     spaces.Discrete: spaces.Discrete(3, start=1),
     spaces.Box: spaces.Box([10.0, -100.0], [20.0, 100.0]),
     spaces.MultiDiscrete: spaces.MultiDiscrete([2, 3], start=[5, -1]),
@@ -51,6 +51,23 @@ _ODD_ACTIONS: dict[type, Any] = {
 }
 _RECORDED_EPISODES = 8
 _WIDE_VECTOR = spaces.Box(-1.0, 1.0, (200,))
+
+_VALUES_A_TERMINAL_STATE = (
+    "The algorithm values a terminal state. After a terminal step, the next value must count as 0."
+)
+_STOPS_AT_A_TIME_LIMIT = (
+    "The algorithm takes a time limit for terminal. Bootstrap from the last observation of an "
+    "episode that is cut off, or pass bootstraps=False if it learns no values."
+)
+
+
+class _EnvOptions(TypedDict, total=False):
+    """The keyword arguments of `NoiseEnv`."""
+
+    ending: str
+    final_observation: np.ndarray
+    nan_at: int
+    episode_length: int
 
 
 class ContractError(AssertionError):
@@ -74,15 +91,15 @@ class Contract:
         bootstraps: Whether it values the observation at which an episode is cut off.
         learns_dynamics: Whether it predicts observations. It then gets only Boxes of floats, and
             may learn from terminal ones.
-        n_tasks: For a multi-task algorithm. Each env is then a `MultiTaskEnv` that shows its id
-            and takes in turn so many tasks, whose rewards differ.
+        n_tasks: For a multi-task algorithm. Each env is then a `MultiTaskEnv` with this many
+            tasks, whose rewards differ. It plays them in turn, and shows the task's id.
         offline: For an algorithm that learns from a dataset. Build it without one: each check
             records random episodes, and assigns their folder to its `dataset`.
         team: For an algorithm that trains a team. Each env is then a `NoiseTeam`, in which one
             agent has a mask if `action_spaces` has `Discrete`.
     """
 
-    make_algorithm: Callable[[EnvSpec, str], Any]
+    make_algorithm: Callable[[EnvSpec, str], AlgorithmLike]
     _: dataclasses.KW_ONLY
     action_spaces: Sequence[type] = (spaces.Discrete,)
     bootstraps: bool = True
@@ -95,7 +112,7 @@ class Contract:
     team: bool = False
 
     #: The checks for one back end. `check_parity` needs both.
-    CHECKS: ClassVar = (
+    CHECKS: ClassVar[tuple[str, ...]] = (
         "seeding",
         "exact_resume",
         "pickling",
@@ -111,7 +128,7 @@ class Contract:
         getattr(self, f"check_{name}")(backend)
 
     def check_seeding(self, backend: str) -> None:
-        """The seed decides the run."""
+        """Runs with one seed end with equal weights, and runs with different seeds do not."""
         first, again, other = (self._weights_after(backend, seed=seed) for seed in (1, 1, 2))
         _require(np.array_equal(first, again), "Two runs with one seed differ.")
         _require(not np.array_equal(first, other), "Runs with different seeds are the same.")
@@ -127,7 +144,7 @@ class Contract:
             _require(not runs.differing_column(), f"A resumed run logs other rows. {runs.report()}")
 
     def check_pickling(self, backend: str) -> None:
-        """A pickled copy learns as the original does, and leaves it alone.
+        """A pickled copy learns what the original does, and training it leaves the original alone.
 
         Offline, neither a pickle nor a snapshot may hold the dataset.
         """
@@ -143,13 +160,13 @@ class Contract:
         _require(np.array_equal(learned, expected), "A pickled copy learns something else.")
 
     def check_odd_spaces(self, backend: str) -> None:
-        """It learns from nested observations, and keeps to offset and lopsided action spaces."""
+        """It learns from nested observations, and obeys action spaces with unusual bounds."""
         observations = _ODD_BOXES if self.learns_dynamics else _ODD_OBSERVATIONS
         for kind in self.action_spaces:
             runner = self._set_up(backend, env=NoiseEnv(observations, _ODD_ACTIONS[kind]))
             before = _weights(runner)
             has_learned = not np.array_equal(_weights(self._train(runner)), before)
-            _require(has_learned, f"It learns nothing with {kind.__name__} actions.")
+            _require(has_learned, f"The algorithm learns nothing with {kind.__name__} actions.")
 
     def check_time_limits(self, backend: str) -> None:
         """An episode's last observation matters if it was cut off, and never if it is terminal."""
@@ -161,7 +178,7 @@ class Contract:
             return bool(np.abs(first - second).max() > 1e-6)  # More than rounding.
 
         def depends_on_discount(ending: str) -> bool:
-            """In episodes of one step, it counts only if their last observation is valued."""
+            """With episodes of one step, the discount matters only if the end is bootstrapped."""
             weights = []
             for discount in (0.5, 0.9):
                 runner = self._set_up(backend, env=self._env(ending=ending, episode_length=1))
@@ -173,9 +190,9 @@ class Contract:
         is_crossq = isinstance(self.make_algorithm(self._wrap(self._env()).spec, backend), CrossQ)
         values_the_end = depends_on_discount if is_crossq else depends_on_last_observation
         if not self.learns_dynamics:
-            _require(not values_the_end("terminal"), "It values a terminal state.")
+            _require(not values_the_end("terminal"), _VALUES_A_TERMINAL_STATE)
         if self.bootstraps:
-            _require(values_the_end("timeout"), "It takes a time limit for terminal.")
+            _require(values_the_end("timeout"), _STOPS_AT_A_TIME_LIMIT)
 
     def check_nan(self, backend: str) -> None:
         """A NaN reward stops the run, and reaches neither the weights nor the files."""
@@ -191,7 +208,7 @@ class Contract:
             try:
                 self._train(runner)
             except NonFiniteError as error:
-                _require("reward" in str(error), f"The error does not name the reward: {error}")
+                _require_to_name_the_reward(error)
             else:
                 raise ContractError("A NaN reward does not stop the run.")
             with contextlib.closing(LocalRunner(console=False)) as restored:
@@ -208,12 +225,13 @@ class Contract:
         runner = self._set_up(backend, sampler="multiprocessing", n_workers=self.n_envs)
         before = _weights(runner)
         has_learned = not np.array_equal(_weights(self._train(runner)), before)
-        _require(has_learned, "It learns nothing from worker processes.")
+        _require(has_learned, "The algorithm learns nothing from worker processes.")
 
     def check_assigned_settings(self, backend: str) -> None:
-        """Each setting of an `Algorithm` is refused when assigned, or acts as the constructor's.
+        """Assigning a setting is refused, or trains as passing it to the constructor does.
 
-        One that a callback assigns must also survive a resume. Other classes have no such promise.
+        A setting that a callback assigns must also survive a resume. This check passes at once for
+        a class that is not an `Algorithm`, since only those make this promise.
         """
         algo = self.make_algorithm(self._wrap(self._env()).spec, backend)
         if not isinstance(algo, Algorithm):
@@ -235,7 +253,9 @@ class Contract:
         _require(gap <= tolerance, f"The weights on torch and on TF differ by {gap:.2g}.")
 
     def _check_dataset_is_left_out(self, backend: str) -> None:
-        env, sizes = NoiseEnv(_WIDE_VECTOR, self._env().action_space), []
+        """Snapshots and pickles must not grow with the dataset."""
+        env = NoiseEnv(_WIDE_VECTOR, self._env().action_space)
+        sizes = []
         for dataset in (self._dataset_of(env, n_episodes) for n_episodes in (2, 12)):
             with tempfile.TemporaryDirectory() as folder:
                 context = ExperimentContext(folder)
@@ -251,14 +271,15 @@ class Contract:
         with tempfile.TemporaryDirectory() as scratch:
             dataset = record_at_random(self._wrap(self._env()), Path(scratch, "data"), 3)
             spoil_a_reward(dataset)
-            context = ExperimentContext(folder := Path(scratch, "run"))
+            folder = Path(scratch, "run")
+            context = ExperimentContext(folder)
             try:
                 self._train(self._set_up(backend, dataset=dataset, context=context))
             except GarageLiteError as error:
-                _require("reward" in str(error), f"The error does not name the reward: {error}")
+                _require_to_name_the_reward(error)
             else:
                 raise ContractError("A NaN reward does not stop the run.")
-            _require(not any(folder.glob("*")), "It starts a run on a dataset with a NaN reward.")
+            _require(not any(folder.glob("*")), "A run starts on a dataset with a NaN reward.")
 
     def _check_no_env_is_needed(self, backend: str) -> None:
         try:
@@ -266,15 +287,17 @@ class Contract:
         except ConfigError:
             pass
         else:
-            raise ContractError("It takes worker processes, for which it has no use.")
+            raise ContractError("An offline algorithm must refuse worker processes.")
         with_env = self._train(self._set_up(backend, eval_episodes=1))
-        _require(not with_env.total_env_steps, "It takes env steps.")
+        _require(not with_env.total_env_steps, "An offline algorithm must take no env steps.")
         alone = self._weights_after(backend, has_env=False)
-        _require(np.array_equal(alone, _weights(with_env)), "It learns otherwise without an env.")
+        is_same = np.array_equal(alone, _weights(with_env))
+        _require(is_same, "The algorithm learns other weights without an env than with one.")
 
     def _dataset_of(self, env: NoiseEnv, n_episodes: int = _RECORDED_EPISODES) -> Dataset:
         folder, recorded = self._recordings
-        if (key := pickle.dumps((env, n_episodes))) not in recorded:
+        key = pickle.dumps((env, n_episodes))
+        if key not in recorded:
             place = folder / str(len(recorded))
             recorded[key] = record_at_random(self._wrap(copy.deepcopy(env)), place, n_episodes)
         return recorded[key]
@@ -286,8 +309,10 @@ class Contract:
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         return folder, {}
 
-    def _acts_as_if_built_so(self, backend: str, values: dict[str, Any]) -> bool:
-        def set_up(settings: dict[str, Any]) -> LocalRunner:
+    def _acts_as_if_built_so(self, backend: str, values: dict[str, object]) -> bool:
+        """Whether assigning the settings trains as passing them to the constructor does."""
+
+        def set_up(settings: dict[str, object]) -> LocalRunner:
             set_seed(1)
             algo = self.make_algorithm(self._wrap(self._env()).spec, backend)
             return self._set_up(backend, algo=built_with(algo, settings))
@@ -297,8 +322,12 @@ class Contract:
         set_seed(1)  # For the global generators, which the other run has drawn from.
         return np.array_equal(_weights(self._train(assigned)), built)
 
-    def _survives_resume(self, backend: str, values: dict[str, Any]) -> bool:
-        """A resumed run has compiled nothing and copied nothing before the assignment."""
+    def _survives_resume(self, backend: str, values: dict[str, object]) -> bool:
+        """Whether a run that is assigned the settings halfway equals one resumed from there.
+
+        The resumed run builds everything after the assignment. So the two differ if the first keeps
+        a stale copy of a setting, or a stale compiled function.
+        """
 
         def assign_halfway(runner: LocalRunner) -> None:
             if runner.epoch == self.n_epochs // 2:
@@ -314,7 +343,7 @@ class Contract:
         in_effect = [describe(each.algo.settings()) for each in (first, runner)]
         return in_effect[0] == in_effect[1] and np.array_equal(_weights(runner), _weights(first))
 
-    def _env(self, **options: Any) -> NoiseEnv:
+    def _env(self, **options: Unpack[_EnvOptions]) -> NoiseEnv:
         kind = self.action_spaces[0]
         actions = spaces.Box(-1.0, 1.0, (2,)) if kind is spaces.Box else _ODD_ACTIONS[kind]
         return NoiseEnv(_VECTOR, actions, **options)
@@ -338,7 +367,7 @@ class Contract:
         *,
         seed: int = 1,
         env: NoiseEnv | None = None,
-        algo: Any = None,
+        algo: AlgorithmLike | None = None,
         context: ExperimentContext | None = None,
         dataset: Dataset | None = None,
         has_env: bool = True,
@@ -346,7 +375,10 @@ class Contract:
     ) -> LocalRunner:
         set_seed(seed)
         env = env or self._env()
-        dataset = (dataset or self._dataset_of(env)) if self.offline else None
+        if not self.offline:
+            dataset = None
+        elif dataset is None:
+            dataset = self._dataset_of(env)
         wrapped = self._wrap(env)
         runner = LocalRunner(context, console=False)
         algo = self.make_algorithm(wrapped.spec, backend) if algo is None else algo
@@ -366,8 +398,8 @@ class Contract:
         return _weights(self._train(self._set_up(backend, **options)))
 
 
-def _assign(algo: Algorithm, values: dict[str, Any]) -> dict[str, Any]:
-    """Gives those that it did not refuse."""
+def _assign(algo: Algorithm, values: dict[str, object]) -> dict[str, object]:
+    """Assign the settings, and return those that the algorithm did not refuse."""
     accepted = {}
     for name, value in values.items():
         with contextlib.suppress(ConfigError):
@@ -378,6 +410,11 @@ def _assign(algo: Algorithm, values: dict[str, Any]) -> dict[str, Any]:
 
 def _weights(runner: LocalRunner) -> np.ndarray:
     return np.array(runner.policy.get_param_values())
+
+
+def _require_to_name_the_reward(error: Exception) -> None:
+    """Here the message itself is under test: it must tell the user which value was NaN."""
+    _require("reward" in str(error), f"The error does not name the reward: {error}")
 
 
 def _require(holds: bool, failure: str) -> None:

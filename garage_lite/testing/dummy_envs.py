@@ -1,11 +1,12 @@
 """Envs whose every step can be predicted."""
 
 from dataclasses import field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from garage_lite.core import Configurable, configurable, new_generator
+from garage_lite.core.protocols import Action, Info
 from garage_lite.spaces import Box, Discrete
 
 _SHAPE = (100, 100, 3)
@@ -61,7 +62,7 @@ class DummyDiscretePixelEnv(Configurable):
         self.step_called = 0
         return np.ones(_SHAPE, np.uint8)
 
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, dict[str, Any]]:
+    def step(self, action: Action) -> tuple[np.ndarray, float, bool, Info]:
         action = int(np.asarray(action).item())
         if self.random and action != _FIRE:
             frame = self._generator.integers(256, size=_SHAPE, dtype=np.uint8)

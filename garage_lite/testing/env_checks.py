@@ -12,11 +12,13 @@ import numpy as np
 
 from garage_lite import spaces
 from garage_lite.core import GarageLiteError, StateError, tree
+from garage_lite.core.protocols import EnvSource, Observation
 from garage_lite.envs import GymEnv, as_gym_env
 from garage_lite.envs.rehearsal.comparing import find_loss
 from garage_lite.envs.shared import SharedState
 from garage_lite.envs.tasks.distribution import set_any_task
 from garage_lite.sampler.env_source import new_env
+from garage_lite.spaces.base import ArraySpace
 from garage_lite.spaces.nested import NestedSpace, map_spaces
 
 _STEPS_TO_COMPARE = 50
@@ -24,16 +26,20 @@ _LARGE = 1e3
 
 
 class Finding(NamedTuple):
-    """An error stops or ruins training. Anything else is a warning."""
+    """A fault of an env. An error stops or ruins training, and any other finding is a warning."""
 
     message: str
     is_error: bool = False
 
 
-def check_env(env: Any, *, n_steps: int = 2000) -> list[Finding]:
-    """Take random steps in copies of an env, an id or a function's env, and list what is wrong."""
+def check_env(env: EnvSource, *, n_steps: int = 2000) -> list[Finding]:
+    """Take random steps in copies of an env, and list what is wrong with it, errors first.
+
+    Args:
+        env: An env, a Gymnasium id, or a function that makes an env.
+    """
     findings: dict[str, Finding] = {}
-    with contextlib.closing(_Player(env)) as player:
+    with contextlib.closing(_RandomPlayer(env)) as player:
         try:
             for topic, finding in _examine(player, env, n_steps):
                 findings.setdefault(topic, finding)
@@ -45,23 +51,24 @@ def check_env(env: Any, *, n_steps: int = 2000) -> list[Finding]:
     return sorted(findings.values(), key=lambda finding: not finding.is_error)
 
 
-class _Player:
+class _RandomPlayer:
     """Steps an env at random, and starts a new episode when one ends."""
 
-    def __init__(self, source: Any) -> None:
+    def __init__(self, source: EnvSource) -> None:
         self.env: GymEnv = as_gym_env(new_env(source))
         self.actions = copy.deepcopy(self.env.action_space)
+        #: What the env is doing now, as the start of a sentence in a finding.
         self.place = "At reset"
         self.n_episodes = 0
 
-    def start(self) -> Any:
+    def start(self) -> Observation:
         self.place = "In sample_tasks(1) and set_task"
         set_any_task(self.env)
         self.place = "At reset"
         self.actions.seed(0)
         return self.env.reset(seed=0)[0]
 
-    def play(self, n_steps: int) -> Iterator[tuple[Any, float]]:
+    def play(self, n_steps: int) -> Iterator[tuple[Observation, float]]:
         for step in range(1, n_steps + 1):
             self.place = f"At step {step}"
             observation, reward, terminal, timeout, _ = self.env.step_values(self.actions.sample())
@@ -72,14 +79,19 @@ class _Player:
                 yield self.env.reset()[0], 0.0
 
     def trace(self) -> np.ndarray:
-        space, steps = self.env.observation_space, self.play(_STEPS_TO_COMPARE)
+        """The flat observation and the reward of each of a few steps, as rows."""
+        space = self.env.observation_space
+        steps = self.play(_STEPS_TO_COMPARE)
         return np.array([np.append(space.flatten(seen), reward) for seen, reward in steps])
 
     def close(self) -> None:
         self.env.close()
 
 
-def _examine(player: _Player, source: Any, n_steps: int) -> Iterator[tuple[str, Finding]]:
+def _examine(
+    player: _RandomPlayer, source: EnvSource, n_steps: int
+) -> Iterator[tuple[str, Finding]]:
+    """Yield each finding with its topic. Only the first finding of a topic is reported."""
     yield from _examine_spaces(player.env)
     rewards = set()
     for observation, reward in itertools.chain([(player.start(), 0.0)], player.play(n_steps)):
@@ -93,15 +105,15 @@ def _examine(player: _Player, source: Any, n_steps: int) -> Iterator[tuple[str, 
         yield "endless", Finding(message + "may never be reported. Set max_episode_length.")
     if rewards == {0.0}:
         yield "unrewarded", Finding(f"Every reward in {n_steps} random steps was 0.")
-    with contextlib.closing(_Player(source)) as other:
+    with contextlib.closing(_RandomPlayer(source)) as other:
         yield from _examine_repeatability(player, other)
 
 
 def _examine_spaces(env: GymEnv) -> Iterator[tuple[str, Finding]]:
-    def is_unbounded(space: Any) -> bool:
+    def is_unbounded(space: ArraySpace) -> bool:
         return isinstance(space, spaces.Box) and not space.is_bounded()
 
-    def is_unmarked(space: Any) -> bool:
+    def is_unmarked(space: ArraySpace) -> bool:
         is_picture = space.dtype == np.uint8 and len(space.shape) == 3
         return is_picture and not isinstance(space, spaces.Image)
 
@@ -113,7 +125,7 @@ def _examine_spaces(env: GymEnv) -> Iterator[tuple[str, Finding]]:
 
 
 def _examine_values(
-    player: _Player, observation: Any, reward: float
+    player: _RandomPlayer, observation: Observation, reward: float
 ) -> Iterator[tuple[str, Finding]]:
     if not np.isfinite(reward):
         yield "reward", Finding(f"{player.place}, the reward is {reward}.", is_error=True)
@@ -130,8 +142,11 @@ def _examine_values(
             yield f"{name} bounds", Finding(message, is_error=not isinstance(space, spaces.Box))
 
 
-def _examine_repeatability(player: _Player, other: _Player) -> Iterator[tuple[str, Finding]]:
-    traces, shared = [], SharedState([player.env])
+def _examine_repeatability(
+    player: _RandomPlayer, other: _RandomPlayer
+) -> Iterator[tuple[str, Finding]]:
+    traces = []
+    shared = SharedState([player.env])
     for each in (player, other):
         each.start()
         traces.append(each.trace())
@@ -154,7 +169,10 @@ def _examine_repeatability(player: _Player, other: _Player) -> Iterator[tuple[st
         yield "state", Finding(f"A resumed run will not go on exactly. {loss}")
 
 
-def _parts(name: str, space: Any, value: Any) -> Iterator[tuple[str, Any, np.ndarray]]:
+def _parts(
+    name: str, space: spaces.Space, value: Observation
+) -> Iterator[tuple[str, Any, np.ndarray]]:
+    """The name, the space and the value of each array in an observation."""
     if isinstance(space, NestedSpace):
         for key, part in space.parts():
             yield from _parts(f"{name}[{key!r}]", part, value[key])

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from typing import Any
+from collections.abc import Mapping
 
 import gymnasium
 import numpy as np
@@ -11,10 +11,11 @@ from garage_lite import spaces
 from garage_lite.core import EnvError
 from garage_lite.core.action_masks import observed_mask
 from garage_lite.core.env_spec import ACTION_MASK
+from garage_lite.core.protocols import Action, Info, Observation, SpaceLike
 from garage_lite.core.seeding import draw_seed
 
 
-class NoiseEnv(gymnasium.Env[Any, Any]):
+class NoiseEnv(gymnasium.Env[Observation, Action]):
     """Shows random observations, rewards the size of the action, and refuses illegal actions.
 
     For meta-learning it has tasks: numbers that scale the reward for the action.
@@ -22,20 +23,23 @@ class NoiseEnv(gymnasium.Env[Any, Any]):
     Args:
         ending: Episodes of 4 to 8 steps end in a "terminal" state, by "timeout", or "either".
         final_observation: Shown at the end of every episode, in place of a random one.
-        nan_at: The step of the env's life, from 1, whose reward is NaN.
-        episode_length: Of every episode, in place of 4 to 8 steps.
+        nan_at: The step whose reward is NaN, counted from 1 over all episodes.
+        episode_length: The length of every episode, in place of 4 to 8 steps.
     """
+
+    observation_space: spaces.Space
+    action_space: spaces.Space
 
     _task = 1.0
     _episode_length: int | None = None  # For an env that was pickled without one.
 
     def __init__(
         self,
-        observation_space: Any,
-        action_space: Any,
+        observation_space: SpaceLike,
+        action_space: SpaceLike,
         *,
         ending: str = "either",
-        final_observation: Any = None,
+        final_observation: Observation | None = None,
         nan_at: int | None = None,
         episode_length: int | None = None,
     ) -> None:
@@ -52,13 +56,15 @@ class NoiseEnv(gymnasium.Env[Any, Any]):
     def set_task(self, task: float) -> None:
         self._task = task
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: Mapping[str, object] | None = None
+    ) -> tuple[Observation, Info]:
         super().reset(seed=seed)
         self.observation_space.seed(draw_seed(self.np_random))
         self._steps_left = self._episode_length or int(self.np_random.integers(4, 9))
         return self._observe(), {}
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Action) -> tuple[Observation, float, bool, bool, Info]:
         if action not in self._actions:
             raise EnvError(f"The action {action!r} is not in {self.action_space}.")
         self._steps_left -= 1
@@ -76,8 +82,8 @@ class NoiseEnv(gymnasium.Env[Any, Any]):
             observation = self._final_observation
         return observation, reward, is_terminal, not is_terminal, {}
 
-    def _observe(self) -> Any:
-        """A random observation. If it has a mask, that leaves each entry of the action a choice."""
+    def _observe(self) -> Observation:
+        """A random observation. Any mask in it allows at least one choice for each entry."""
         observation = self.observation_space.sample()
         if layout := observed_mask(self.observation_space, self._actions):
             mask = observation[ACTION_MASK]

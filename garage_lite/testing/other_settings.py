@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Mapping
-from typing import Any
 
 from garage_lite.algos import Algorithm
 from garage_lite.core import ConfigError
@@ -14,13 +13,17 @@ _NAMED_CHOICES = {"optimizer": "rmsprop", "noise": "ou"}
 _WITHOUT_EFFECT = ("compile",)
 
 
-def other_settings(algorithm: Algorithm, *, only_numbers: bool) -> dict[str, Any]:
-    """Smaller numbers where possible, so that a short run still reaches every branch.
+def other_settings(algorithm: Algorithm, *, only_numbers: bool) -> dict[str, object]:
+    """A valid value for each setting that differs from the algorithm's own.
+
+    Numbers are made smaller where possible, so that a short run still reaches every branch.
 
     Args:
-        only_numbers: Leave out switches and settings that are None, which may mask the others.
+        only_numbers: Leave out flags, names and settings that are None. Changing one of those could
+            switch off the code that uses the numbers.
     """
-    others, types = {}, setting_types(type(algorithm))
+    others = {}
+    types = setting_types(type(algorithm))
     for name, value in algorithm.settings().items():
         is_switch = value is None or isinstance(value, bool | str)
         if name not in _WITHOUT_EFFECT and not (only_numbers and is_switch):
@@ -31,8 +34,8 @@ def other_settings(algorithm: Algorithm, *, only_numbers: bool) -> dict[str, Any
     return others
 
 
-def built_with(algorithm: Algorithm, settings: Mapping[str, Any]) -> Algorithm:
-    """A new one from the same parts, whose constructor also gets these settings."""
+def built_with(algorithm: Algorithm, settings: Mapping[str, object]) -> Algorithm:
+    """A new algorithm with the same arguments and parts, except for these settings."""
     signature = inspect.signature(type(algorithm).__init__)
     bound = inspect.BoundArguments(signature, {"self": None, **algorithm.arguments()})
     for name, value in settings.items():
@@ -56,17 +59,24 @@ def _candidates(name: str, value: object) -> list[object]:
         return [value / 2 or 0.01]
     if isinstance(value, str):
         return [_NAMED_CHOICES[name]] if _NAMED_CHOICES.get(name, value) != value else []
-    return [0.02, 2] if value is None or (callable(value) and name != "optimizer") else []
+    is_schedule = callable(value) and name != "optimizer"
+    return [0.02, 2] if value is None or is_schedule else []
 
 
-def _is_valid(name: str, value: object, annotation: Any, *, may_be_anything: bool) -> bool:
+def _is_valid(name: str, value: object, annotation: object, *, may_be_anything: bool) -> bool:
+    """Whether the setting takes the value.
+
+    Args:
+        may_be_anything: Whether an annotation that checks nothing counts as taking it. For a
+            setting that is None it does not, since the setting may not be a number at all.
+    """
     try:
         check(name, value, annotation)
     except ConfigError:
         return False
     if may_be_anything:
         return True
-    try:  # Only an annotation that checks its values says that None stands for a number.
+    try:
         check(name, object(), annotation)
     except ConfigError:
         return True

@@ -13,7 +13,10 @@ from garage_lite.sampler import LocalSampler
 
 
 def record_at_random(env: GymEnv, folder: Path, n_episodes: int) -> Dataset:
-    """The same env gives the same steps. It changes neither the env nor any generator."""
+    """Record random episodes as a dataset. Equal envs give equal datasets.
+
+    It changes neither the env nor any random generator.
+    """
     with seeding.preserved():
         seeding.set_seed(0)
         with LocalSampler(copy.deepcopy(env)) as sampler:
@@ -22,7 +25,7 @@ def record_at_random(env: GymEnv, folder: Path, n_episodes: int) -> Dataset:
 
 
 def spoil_a_reward(dataset: Dataset) -> None:
-    """Put a NaN into its file, which `write_dataset` would refuse."""
+    """Write a NaN reward directly into the dataset's file, since `write_dataset` refuses one."""
     import h5py
 
     with h5py.File(dataset.folder / "main_data.hdf5", "r+") as file:

@@ -3,14 +3,16 @@
 import contextlib
 import csv
 import dataclasses
+import itertools
 import json
+import math
 import os
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from garage_lite.algos.trainable import as_trainable, settings_in_effect
 from garage_lite.core import ConfigError, StorageError, seeding, tabular
@@ -19,13 +21,22 @@ from garage_lite.envs.rehearsal.comparing import Description, differing, is_cloc
 from garage_lite.experiment import ExperimentContext, LocalRunner
 from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.experiment.runner import Callback
+from garage_lite.recipes.environment import EnvRequest
 from garage_lite.recipes.training import Prepared, prepare
 from garage_lite.testing.run_parts import ENV_ATTRIBUTE, WEIGHTS, describe_run
 
-#: Only the first snapshot, the one that is asked for and the last are written.
-ONE_SNAPSHOT: dict[str, Any] = {"snapshot_mode": "gap", "snapshot_gap": 10**9}
-# Off-policy presets learn late and have long epochs. A prime length ends in mid-episode.
-_SHORT_WARM_UP, _SHORT_EPOCH = 256, 211
+
+class _SnapshotOptions(TypedDict):
+    snapshot_mode: str
+    snapshot_gap: int
+
+
+#: With these, a run writes only its first snapshot, its last, and those that are asked for.
+ONE_SNAPSHOT = _SnapshotOptions(snapshot_mode="gap", snapshot_gap=10**9)
+# Off-policy presets start learning late and have long epochs, so the check shortens both. The
+# epoch's length is prime, so that the snapshot is likely to fall in the middle of an episode.
+_SHORT_WARM_UP = 256
+_SHORT_EPOCH = 211
 _MOST_STEPS_FOR_AN_ENDING = 20_000
 _MOST_EPOCHS = 1000
 _IN_NEW_PROCESS = "from garage_lite.testing.resuming import _main; _main()"
@@ -39,7 +50,7 @@ class ResumeReport:
         difference: The first part that differs, such as "the env's attribute Ball.pos", or None.
         restored_at: The epoch after which the run was restored.
         n_epochs: The epoch up to which the two runs were compared.
-        untested: What the runs were too short for.
+        untested: A sentence for each thing that the runs were too short to test.
     """
 
     difference: str | None
@@ -62,14 +73,14 @@ class ResumeReport:
 
 
 def check_resume(
-    algo: Any,
-    env: Any = None,
+    algo: str | Callable[..., Any],
+    env: EnvRequest | None = None,
     *,
     backend: str | None = None,
     steps: int | None = None,
     seed: int | None = None,
     out: str | os.PathLike[str] | None = None,
-    config: Mapping[str, Any] | None = None,
+    config: Mapping[str, object] | None = None,
     callbacks: Sequence[Callback] = (),
     batch_size: int | None = None,
     new_process: bool = False,
@@ -80,38 +91,50 @@ def check_resume(
     Unlike the rehearsal at the start of a run, this makes and steps the real env.
 
     Args:
-        algo: With `env`, as for `train`, like the arguments up to `callbacks`. With neither an
-            env nor a dataset, a function that is given a `LocalRunner` and calls its `setup`.
+        algo: As for `train`, and so are `env`, `backend`, `seed`, `config` and `callbacks`. If you
+            give neither an env nor a dataset, it is instead a function that takes a `LocalRunner`
+            and calls its `setup`.
         steps: The most steps to train for.
         out: A folder in which to keep the two runs. By default they are deleted.
-        batch_size: The steps of an epoch. A function needs it.
-        new_process: Restore in a new Python, so that nothing is left in modules or C libraries.
-            That must be able to import the env and the algorithm, as `garage-lite resume` must.
+        batch_size: The steps of an epoch. It is required if `algo` is such a function.
+        new_process: Restore in a new process, which also finds state that hides in modules or C
+            libraries. That process must be able to import the env and the algorithm.
     """
     if new_process and callbacks:
         raise ConfigError("Callbacks cannot follow a run to a new process: leave one of them out.")
     with _folder(out) as folder, seeding.preserved():
         whole = folder / "uninterrupted"
-        is_by_name = env is not None or isinstance(algo, str) or "dataset" in (config or {})
-        if is_by_name:
-            given = {**(config or {}), **({"batch_size": batch_size} if batch_size else {})}
-            options: Any = {"backend": backend, "steps": steps, "seed": seed, "console": False}
-            run = _prepare_by_name(algo, env, given, out=whole, callbacks=callbacks, **options)
-        elif callable(algo) and batch_size is not None and backend is None and config is None:
-            size, total = (
-                check("batch_size", batch_size, Count),
-                check("steps", steps, Count | None),
+        set_up = None
+        if env is not None or isinstance(algo, str) or "dataset" in (config or {}):
+            given = dict(config or {})
+            if batch_size:
+                given["batch_size"] = batch_size
+            run = prepare(
+                algo,
+                env,
+                backend=backend,
+                steps=steps,
+                seed=seed,
+                out=whole,
+                config={**given, **ONE_SNAPSHOT},
+                callbacks=callbacks,
+                console=False,
             )
+            run = _shorten_if_off_policy(run, given, steps)
+        elif callable(algo) and batch_size is not None and backend is None and config is None:
+            set_up = algo
+            size = check("batch_size", batch_size, Count)
+            total = check("steps", steps, Count | None)
             seeding.set_seed(1 if seed is None else seed)
             context = ExperimentContext(whole, **ONE_SNAPSHOT)
-            algo(runner := LocalRunner(context, callbacks=callbacks, console=False))
-            run = Prepared(runner, -(-total // size) if total else _MOST_EPOCHS, size)
+            runner = LocalRunner(context, callbacks=callbacks, console=False)
+            set_up(runner)
+            run = Prepared(runner, math.ceil(total / size) if total else _MOST_EPOCHS, size)
         else:
             raise ConfigError(
                 "check_resume takes an algorithm and an env, as train does, or else a function "
                 "that sets up a runner, with batch_size and with neither backend nor config."
             )
-        set_up = None if is_by_name else algo
         return Comparison(run, folder / "resumed", set_up=set_up, new_process=new_process).report()
 
 
@@ -119,7 +142,7 @@ class Comparison:
     """Trains a prepared run, and then another from one of its snapshots.
 
     Args:
-        restore_at: The snapshot's epoch. The runs then go on to their planned end.
+        restore_at: The epoch of the snapshot. If it is given, both runs train to their planned end.
         set_up: Sets a runner up, for a snapshot that cannot build its own parts.
     """
 
@@ -137,16 +160,18 @@ class Comparison:
                 f"A resume can be checked only over two epochs or more: train for at least "
                 f"{2 * run.batch_size} steps, or lower batch_size."
             )
-        first, callbacks = run.runner, list(run.runner.callbacks)
-        self._plan = plan = _Plan(restore_at)
-        first.callbacks.append(plan)
+        first = run.runner
+        callbacks = list(first.callbacks)
+        self._recorder = recorder = _Recorder(restore_at)
+        first.callbacks.append(recorder)
         with contextlib.closing(first):
             first.train(run.n_epochs, run.batch_size)
         self._folders = Path(first.folder or ""), folder
-        if plan.restore_at not in RunFolder(self._folders[0]).snapshot_epochs():
+        if recorder.restore_at not in RunFolder(self._folders[0]).snapshot_epochs():
             raise StorageError("The run took no snapshot to resume from: see the warnings above.")
         #: The parts of each run by epoch, from that of the snapshot on.
-        self.expected, arguments = plan.parts, (*self._folders, plan.restore_at, first.epoch)
+        self.expected = recorder.parts
+        arguments = (*self._folders, recorder.restore_at, first.epoch)
         if new_process:
             self.resumed = _resume_in_new_process(*arguments)
         else:
@@ -163,6 +188,7 @@ class Comparison:
         return self.expected[last].get(WEIGHTS) == self.resumed.get(last, {}).get(WEIGHTS)
 
     def differing_column(self) -> str | None:
+        """Where the two runs' logs first differ, as a phrase. None if they are equal."""
         expected, resumed = map(_rows, self._folders)
         for epoch, (row, other) in enumerate(zip(expected, resumed, strict=False), 1):
             for name in {**row, **other}:
@@ -175,7 +201,7 @@ class Comparison:
         untested = []
         if not self.has_learned:
             untested.append("The policy did not change after the restore: give it more steps.")
-        if not self._plan.has_crossed_an_ending:
+        if not self._recorder.has_crossed_an_ending:
             untested.append("No episode ended after the restore, so resets are untested.")
         return ResumeReport(
             difference=self._first_difference(),
@@ -185,26 +211,37 @@ class Comparison:
         )
 
     def _first_difference(self) -> str | None:
+        """The earliest cause of a difference between the runs. None if they end the same."""
         pairs = [(self.expected[epoch], parts) for epoch, parts in self.resumed.items()]
         by_epoch = [list(differing(*pair)) for pair in pairs]
-        # What is only different from env to env, such as a port, stays as it is in either run.
-        moving = {name for parts, _ in pairs for name in differing(self._plan.first_parts, parts)}
-        moving |= pairs[-1][0].keys() - self._plan.first_parts.keys()
+        # Only values that change during a run count. A constant that differs between copies of an
+        # env, such as a port, is harmless.
+        moving = {
+            name for parts, _ in pairs for name in differing(self._recorder.first_parts, parts)
+        }
+        moving |= pairs[-1][0].keys() - self._recorder.first_parts.keys()
         lost = [name for name in lasting(by_epoch[0], *pairs[-1]) if name in moving]
         column = self.differing_column()
-        if not (lost or column or not self.has_same_weights):
+        if not lost and not column and self.has_same_weights:
             return None
         lost = lost or [name for name in by_epoch[0] if name in moving]
-        later = [name for names in by_epoch[1:] for name in names if name in moving]
-        # If all came back and the steps still differ, no attribute of the env is the cause.
-        later = [name for name in later if not name.startswith(ENV_ATTRIBUTE)]
         if lost:
             return lost[0]
-        return column if column and self.has_same_weights else next(iter(later), column or WEIGHTS)
+        if column and self.has_same_weights:
+            return column
+        # The env's attributes were all restored, so a later difference in one is only an effect.
+        for name in itertools.chain.from_iterable(by_epoch[1:]):
+            if name in moving and not name.startswith(ENV_ATTRIBUTE):
+                return name
+        return column or WEIGHTS
 
 
-class _Plan:
-    """A callback that takes the snapshot, records the parts, and stops when all has been tried."""
+class _Recorder:
+    """The first run's callback. It takes the snapshot, and describes the run at each epoch.
+
+    Unless `restore_at` is given, it chooses the snapshot's epoch, and stops the run once an episode
+    has ended after that.
+    """
 
     def __init__(self, restore_at: int | None) -> None:
         self._is_fixed = restore_at is not None
@@ -236,16 +273,16 @@ class _Plan:
                 runner.stop()
 
 
-def _prepare_by_name(algo: Any, env: Any, given: dict[str, Any], **options: Any) -> Prepared:
-    run = prepare(algo, env, config={**given, **ONE_SNAPSHOT}, **options)
+def _shorten_if_off_policy(run: Prepared, given: Mapping[str, Any], steps: int | None) -> Prepared:
+    """Shorten the warm-up and the epochs, except where the user's config, `given`, sets them."""
     warm_up = settings_in_effect(run.runner.algo).get("min_buffer_size")
     if warm_up is None:
         return run
     if "min_buffer_size" not in given:
         run.runner.algo.min_buffer_size = min(warm_up, _SHORT_WARM_UP)
     size = run.batch_size if "batch_size" in given else min(run.batch_size, _SHORT_EPOCH)
-    total = options["steps"] or given.get("steps") or run.n_epochs * run.batch_size
-    return Prepared(run.runner, -(-total // size), size)
+    total = steps or given.get("steps") or run.n_epochs * run.batch_size
+    return Prepared(run.runner, math.ceil(total / size), size)
 
 
 def _resume(
@@ -256,6 +293,7 @@ def _resume(
     callbacks: Sequence[Callback] = (),
     set_up: Callable[[LocalRunner], object] | None = None,
 ) -> dict[int, Description]:
+    """Resume from a snapshot up to `last_epoch`, and describe the run at each epoch."""
     parts = {}
 
     def record(runner: LocalRunner) -> None:
@@ -263,7 +301,7 @@ def _resume(
         if runner.epoch == last_epoch:
             runner.stop()
 
-    seeding.set_seed(99)  # Whatever the snapshot does not bring is then different.
+    seeding.set_seed(99)  # Another seed, so that whatever the snapshot lacks shows up.
     with contextlib.closing(LocalRunner(folder, console=False)) as runner:
         if set_up and RunFolder(source).read_snapshot(epoch).fields["blueprint"] is None:
             set_up(runner)
@@ -283,10 +321,13 @@ def _resume_in_new_process(
     if subprocess.run(command, env={**os.environ, "PYTHONPATH": path}, check=False).returncode:
         raise StorageError("The run does not resume in a new process: see the error above.")
     stored = json.loads((folder / "parts.json").read_text(encoding="utf-8"))
-    return {int(key): {name: (*entry,) for name, entry in v.items()} for key, v in stored.items()}
+    return {
+        int(key): {name: tuple(entry) for name, entry in v.items()} for key, v in stored.items()
+    }
 
 
 def _main() -> None:
+    """The entry point of the new process that `_resume_in_new_process` starts."""
     source, folder, epoch, last_epoch = sys.argv[1:]
     parts = _resume(Path(source), Path(folder), int(epoch), int(last_epoch))
     Path(folder, "parts.json").write_text(json.dumps(parts), encoding="utf-8")

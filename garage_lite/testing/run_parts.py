@@ -1,8 +1,7 @@
-"""A run's parts at one moment, each by a name that its user knows, for comparing two runs."""
+"""Describes the parts of a run at one moment, under readable names, to compare two runs."""
 
 import zlib
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ ENV_ATTRIBUTE = "the env's attribute "
 
 
 def describe_run(runner: LocalRunner) -> Description:
-    """Causes come before their effects: the envs, the algorithm, and then its policy."""
+    """Describe the envs, the algorithm and the policy, so that causes come before effects."""
     found: Description = {}
     groups = runner.sampler._apply(_describe_group) if runner.sampler._has_env_groups else []
     for group in groups:
@@ -45,7 +44,11 @@ def _describe_group(group: EnvGroup) -> Description:
 
 
 def _merge(found: Description, name: str, entry: tuple[str, bool]) -> None:
-    found[name] = f"{found[name][0]}, {entry[0]}" if name in found else entry[0], entry[1]
+    """Add an entry. If the name has one already, from another env, their texts are joined."""
+    text, flag = entry
+    if name in found:
+        text = f"{found[name][0]}, {text}"
+    found[name] = text, flag
 
 
 def _describe_algorithm(runner: LocalRunner) -> Description:
@@ -70,8 +73,8 @@ def _name(*steps: str) -> str:
     return ".".join(filter(None, ("algo", *steps)))
 
 
-def _leaves(name: str, state: Any) -> Iterator[tuple[str, tuple[str, bool]]]:
-    """The arrays and numbers of a state. Equal objects need not give equal pickles."""
+def _leaves(name: str, state: object) -> Iterator[tuple[str, tuple[str, bool]]]:
+    """The arrays and numbers of a state. Pickles are skipped, since equal objects' may differ."""
     if isinstance(state, dict):
         for key, part in state.items():
             if key != UNNAMED:

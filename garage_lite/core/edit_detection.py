@@ -1,4 +1,8 @@
-"""Short, storable descriptions of values, by which to tell whether a user has changed one."""
+"""Tells whether a user edited a setting or a part between a run and its resumption.
+
+A snapshot stores a `describe_setting` text for each, so the format of these texts must stay as it
+is. They are coarser than those of `fingerprint.py`, and ignore what training changes.
+"""
 
 import types
 import zlib
@@ -13,12 +17,15 @@ from garage_lite.core.object_graph import SCALARS
 _LONGEST_SEQUENCE = 16
 
 
-def fingerprint(value: Any) -> str:
-    """Equal in any process for equal numbers, texts, settings and code. Others go by class."""
+def describe_setting(value: object) -> str:
+    """A text that is equal, in any process, for equal numbers, texts, settings and functions.
+
+    Any other object is described by its class alone.
+    """
     if type(value) in SCALARS or isinstance(value, np.generic):
         return repr(value)
-    if type(value) in (tuple, list) and len(value) <= _LONGEST_SEQUENCE:
-        return f"[{', '.join(map(fingerprint, value))}]"
+    if (type(value) is tuple or type(value) is list) and len(value) <= _LONGEST_SEQUENCE:
+        return f"[{', '.join(map(describe_setting, value))}]"
     if is_table_of_constants(value):
         return repr(value)
     if isinstance(value, types.FunctionType):
@@ -31,13 +38,13 @@ def fingerprint(value: Any) -> str:
             settings.pop(name, None)
         return f"{type(value).__name__}({settings})"
     if groups := optimizer_settings(value):
-        settings_by_group = [{k: fingerprint(v) for k, v in group.items()} for group in groups]
+        settings_by_group = [{k: describe_setting(v) for k, v in group.items()} for group in groups]
         return f"{type(value).__name__}({settings_by_group})"
     return type(value).__name__
 
 
-def is_editable(value: Any) -> bool:
-    """Whether its fingerprint shows an edit of the constructor that made it."""
+def is_editable(value: object) -> bool:
+    """Whether `describe_setting` would show an edit to this value, and not only its class."""
     is_simple = type(value) in (*SCALARS, types.FunctionType) or is_table_of_constants(value)
     return is_simple or bool(optimizer_settings(value))
 
@@ -50,6 +57,7 @@ def is_table_of_constants(value: Any) -> bool:
     return SCALARS.issuperset(map(type, items))
 
 
-def optimizer_settings(value: Any) -> list[dict[str, Any]] | None:
+def optimizer_settings(value: object) -> list[dict[str, object]] | None:
+    """The settings of each group of a torch or Keras optimizer. None for any other object."""
     found = (inspector.optimizer_settings(value) for inspector in loaded_inspectors())
     return next(filter(None, found), None)
