@@ -32,7 +32,7 @@ class BenchFolder:
         self.jobs = {job.path: job for job in (Job(**fields) for fields in plan["jobs"])}
 
     def plan(self, jobs: Iterable[Job]) -> None:
-        """Add jobs. One that differs from the run that has begun in its place is refused."""
+        """Add jobs to plan.json. A job is refused if a different one has begun in its folder."""
         with self._lock:
             planned = dict(self.jobs)
             for job in jobs:
@@ -51,7 +51,7 @@ class BenchFolder:
             )
 
     def has_begun(self, job: Job) -> bool:
-        """Whether its folder holds anything that running it would build on."""
+        """Whether the job has a snapshot to resume from, or has finished."""
         result = self.result(job)
         has_snapshot = any((self.path / job.path).glob("snapshots/*"))
         return has_snapshot or (result is not None and result.status == "finished")
@@ -66,7 +66,7 @@ class BenchFolder:
         _write(self.path / result.job.path / _RESULT, dataclasses.asdict(result))
 
 
-def _as_stored(job: Job) -> dict[str, Any]:
+def _as_stored(job: Job) -> dict[str, object]:
     try:
         return dict(json.loads(json.dumps(dataclasses.asdict(job))))
     except TypeError as error:
@@ -88,7 +88,7 @@ def _read(file: Path) -> dict[str, Any] | None:
     return fields
 
 
-def _write(file: Path, fields: dict[str, Any]) -> None:
+def _write(file: Path, fields: dict[str, object]) -> None:
     text = json.dumps({"format_version": container.VERSIONS["bench"], **fields})
     try:
         file.parent.mkdir(parents=True, exist_ok=True)

@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import math
 import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,8 @@ from garage_lite.recipes import prepare
 from garage_lite.recipes.registry import add_recipe, find_recipe
 from garage_lite.recipes.scoring import evaluate_run
 from garage_lite.recipes.training import Prepared
-from garage_lite.sampler.parallel.env_parcel import RegisteredIds
-from garage_lite.sampler.parallel.host import Server
+from garage_lite.transport.registered_ids import RegisteredIds
+from garage_lite.transport.server import Server
 
 #: Every run is scored from the same starts.
 EVALUATION_SEED = 12345
@@ -35,9 +36,9 @@ class Job:
     Attributes:
         env: The env's name in reports: its id, and in brackets its `env_kwargs` if it has any.
         env_id: What `train` gets, if that is not `env`.
-        label: Runs with one env, label and back end are seeds of the same thing.
-        steps: By default the preset's.
-        episodes: The last policy's score is its mean return over so many.
+        label: Names its row in reports. Jobs with the same env, label and back end share a row.
+        steps: The length of the run. By default it is the preset's.
+        episodes: The score is the last policy's mean return over so many episodes.
     """
 
     algorithm: str
@@ -89,18 +90,22 @@ class Result:
 
 
 class JobServer(Server):
-    """Trains in stages, which changes nothing in the run but lets a sweep give it up."""
+    """Runs one job in its own process. It trains in stages, so that a sweep can prune the run.
+
+    The stages do not change the run's results.
+    """
 
     _is_snapshot_requested = False
 
     def open(self, job: Job, folder: Path, recipe: np.ndarray | None, ids: RegisteredIds) -> None:
-        """`recipe` is from `pack_recipe`."""
+        """Prepare the run in `folder`, or restore it. `recipe` comes from `pack_recipe`."""
         ids.register()
         if recipe is not None:
             add_recipe(pickling.load(recipe))
-        self._job, self._folder, self._last_epoch = job, folder, 0
+        self._job, self._folder = job, folder
+        self._last_epoch = 0
         callbacks = [self._save_if_requested, self._stop_if_due]
-        prepared = _start_or_resume(job, folder, callbacks=callbacks, console=False)
+        prepared = _start_or_resume(job, folder, callbacks)
         self._runner, self._n_epochs, self._batch_size = prepared
 
     def advance(self, share: float) -> Result:
@@ -113,8 +118,13 @@ class JobServer(Server):
             runner.resume(self._n_epochs)
         if share == 1:
             runner.close()
-        options: Any = {"deterministic": job.deterministic, "seed": EVALUATION_SEED}
-        scores = evaluate_run(self._folder, job.episodes, allow_pickle=True, **options)
+        scores = evaluate_run(
+            self._folder,
+            job.episodes,
+            deterministic=job.deterministic,
+            seed=EVALUATION_SEED,
+            allow_pickle=True,
+        )
         progress = Progress(self._folder / "progress.csv")
         return Result(
             job=job,
@@ -139,20 +149,32 @@ class JobServer(Server):
             runner.stop()
 
 
-def _start_or_resume(job: Job, folder: Path, **options: Any) -> Prepared:
+def _start_or_resume(
+    job: Job, folder: Path, callbacks: Sequence[Callable[[LocalRunner], None]]
+) -> Prepared:
     if RunFolder(folder).snapshot_epochs():
-        runner = LocalRunner(**options)
+        runner = LocalRunner(callbacks=callbacks, console=False)
         runner.restore(folder, device=job.settings.get("device"))
         return Prepared(runner, runner.n_epochs, runner.batch_size)
     config = {"n_threads": 1, **job.settings}
     if find_recipe(job.algorithm).plays_in_training:  # Its curve needs no evaluations.
         config.setdefault("eval_episodes", 0)
-    options.update(backend=job.backend, steps=job.steps, seed=job.seed, config=config)
-    return prepare(job.algorithm, job.env_to_make, out=folder, resume=True, **options)
+    return prepare(
+        job.algorithm,
+        job.env_to_make,
+        backend=job.backend,
+        steps=job.steps,
+        seed=job.seed,
+        config=config,
+        out=folder,
+        resume=True,
+        callbacks=callbacks,
+        console=False,
+    )
 
 
 def check_measure(by: str) -> str:
-    """What results can be ranked by."""
+    """Refuse a measure that results cannot be ranked by."""
     if by not in _MEASURES:
         raise ConfigError(unknown_name("measure to rank by", by, _MEASURES))
     return by
@@ -166,7 +188,10 @@ def no_success_error(folder: Path) -> ConfigError:
 
 
 def pack_recipe(algorithm: str) -> np.ndarray | None:
-    """A user's algorithm for a job's process, which has not run the script that registered it."""
+    """The pickled recipe of a user's algorithm, or None for a built-in one.
+
+    A job's process needs it, since it has not run the script that registered the algorithm.
+    """
     if (recipe := find_recipe(algorithm)).is_built_in:
         return None
     try:
@@ -179,6 +204,6 @@ def pack_recipe(algorithm: str) -> np.ndarray | None:
 
 
 def _file_name(text: str) -> str:
-    """Readable where it can be, and never the same for two texts."""
+    """The text as a file name. If it has to be changed, a hash keeps it unique."""
     name = re.sub(r"[^\w=,+.-]+", "_", text).lstrip(".")[:_LONGEST_NAME]
     return name if name == text else f"{name}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"

@@ -4,17 +4,20 @@ import itertools
 import json
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from garage_lite.core import StorageError
 from garage_lite.core.atomic import replacing
 from garage_lite.core.errors import import_extra, warn_caller
 
+if TYPE_CHECKING:
+    from optuna.storages import BaseStorage
+
 _FILE = "optuna.log"
 
 
 class _NoLock:
-    """The sweep's folder is locked already, and Optuna's own lock file would outlive a kill."""
+    """Replaces Optuna's lock file, which would outlive a kill. The folder is locked already."""
 
     def acquire(self) -> bool:
         return True
@@ -23,7 +26,7 @@ class _NoLock:
         pass
 
 
-def open_journal(folder: Path) -> Any:
+def open_journal(folder: Path) -> "BaseStorage":
     """Optuna's storage for a sweep. The caller must hold the lock of its folder."""
     file = folder / _FILE
     journal = import_extra("optuna.storages.journal", "tune")
@@ -45,17 +48,18 @@ def discard_journal(folder: Path) -> None:
 
 
 def _cut_off_damage(file: Path) -> None:
-    """Each record builds on those before it, so none after a damaged one can be used."""
+    """Drop the first damaged record and all after it, since each builds on those before."""
     data = file.read_bytes()
     lines = [line for line in data.splitlines() if line.strip()]
     whole = list(itertools.takewhile(_is_record, lines))
-    if len(whole) < len(lines) - 1:  # A kill tears only the last.
+    if len(whole) < len(lines) - 1:  # A kill damages only the last, which needs no warning.
         copy = shutil.copyfile(file, file.with_name(f"{file.name}.damaged"))
         warn_caller(
             f"{file} is damaged after {len(whole)} of its {len(lines)} records, so the search goes "
             f"on from there. Finished runs are kept, and the whole file is now {copy.name}."
         )
-    if (mended := b"".join(line + b"\n" for line in whole)) != data:
+    mended = b"".join(line + b"\n" for line in whole)
+    if mended != data:
         with replacing(file) as partial:
             partial.write_bytes(mended)
 

@@ -8,14 +8,14 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Protocol, TypeAlias, TypeVar
 
 from garage_lite.core import StorageError
 from garage_lite.core.atomic import replacing
 
-#: Calls `function(scratch_folder, *arguments)` on the other machine, also while the job trains.
-FarCall: TypeAlias = Callable[..., Any]
-#: For each file's name, what changes whenever the file does.
+_T = TypeVar("_T")
+
+#: Each file's inode, size and time of modification, by its name. They show when it has changed.
 Stamps: TypeAlias = dict[str, tuple[int, int, int]]
 
 _RUN, _OUTBOX, _SNAPSHOTS = "run", "outbox", "snapshots/"
@@ -23,10 +23,19 @@ _CHUNK_BYTES = 2**23
 _SECONDS_BETWEEN = 60.0
 
 
-class Mirror:
-    """Whenever the other machine is lost, `folder` holds a run that can be resumed."""
+class RemoteCall(Protocol):
+    """Calls `function(scratch_folder, *arguments)` on the other machine, even during training."""
 
-    def __init__(self, folder: Path, call: FarCall) -> None:
+    def __call__(self, function: Callable[..., _T], /, *arguments: object) -> _T: ...
+
+
+class Mirror:
+    """Copies a run to another machine, and copies back what the run writes there.
+
+    The local `folder` can be resumed at every moment, in case the other machine is lost.
+    """
+
+    def __init__(self, folder: Path, call: RemoteCall) -> None:
         self._folder, self._call = folder, call
         self._known: Stamps = {}
         self._next_time = time.monotonic() + _SECONDS_BETWEEN
@@ -59,7 +68,7 @@ class Mirror:
         """Copy back what has changed, and delete what the run has deleted."""
         self._next_time = time.monotonic() + _SECONDS_BETWEEN
         try:
-            stamps: Stamps = self._call(_hold_changes, self._known)
+            stamps = self._call(_hold_changes, self._known)
             # A snapshot counts the rows of the logs, so it must not arrive before they do.
             for name in sorted(stamps, key=lambda name: (_is_snapshot(name), name)):
                 if stamps[name] != self._known.get(name):
@@ -88,7 +97,7 @@ def _is_snapshot(name: str) -> bool:
 
 
 def _names(folder: Path, pattern: str = "**/*") -> Iterator[str]:
-    """Hidden files are left out: they are locks, and files that are still being written."""
+    """The files' paths in the folder. Hidden ones are left out: they are locks or half written."""
     for path in folder.glob(pattern):
         if not path.name.startswith(".") and path.is_file() and not path.is_symlink():
             yield path.relative_to(folder).as_posix()
@@ -112,8 +121,12 @@ def _snapshot_names(scratch: Path) -> set[str]:
 
 
 def _hold_changes(scratch: Path, known: Stamps | None) -> Stamps:
-    """Link the changed files into the outbox, where the run cannot replace or delete them."""
-    run, outbox, stamps = scratch / _RUN, scratch / _OUTBOX, Stamps()
+    """Stamp all files. Those that changed get hard links in the outbox, to be read from.
+
+    The run can then replace or delete them while they are being copied.
+    """
+    run, outbox = scratch / _RUN, scratch / _OUTBOX
+    stamps: Stamps = {}
     shutil.rmtree(outbox, ignore_errors=True)
     # Snapshots first, so that the other files are at least as new as they are.
     others = itertools.filterfalse(_is_snapshot, _names(run))

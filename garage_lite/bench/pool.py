@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 from garage_lite.bench.folder import BenchFolder
 from garage_lite.bench.jobs import Job, JobServer, Result, pack_recipe
@@ -20,23 +20,24 @@ from garage_lite.core.resources import count_cores
 from garage_lite.core.settings import Count, check
 from garage_lite.core.text import one_line
 from garage_lite.experiment.files.run_folder import RunFolder
-from garage_lite.sampler.parallel.cluster import Cluster, RayLink
-from garage_lite.sampler.parallel.env_parcel import RegisteredIds
-from garage_lite.sampler.parallel.policy_copy import is_gpu
-from garage_lite.sampler.parallel.processes import ProcessLink
-from garage_lite.sampler.parallel.remote import Link, Remote, WorkerLostError
-from garage_lite.sampler.parallel.user_modules import UserModules
+from garage_lite.transport.cluster import Cluster, RayLink, is_gpu
+from garage_lite.transport.processes import ProcessLink
+from garage_lite.transport.registered_ids import RegisteredIds
+from garage_lite.transport.remote import Link, Remote, WorkerLostError
+from garage_lite.transport.user_modules import UserModules
 
 _T = TypeVar("_T")
+_Item = TypeVar("_Item")
 _L = TypeVar("_L", bound=Link)
 _A_YEAR = 365 * 24 * 3600.0  # A run may take any time.
-_RETRIES_ON_RAY = 3  # In a row, with no newer snapshot in between.
+_RETRIES_ON_RAY = 3  # How often a job may die and be restarted from the same snapshot.
 
 
 class Pool:
-    """Holds the folder's lock while it is open. Closing it kills the runs, which can be resumed.
+    """Runs the jobs of one folder. Use it in a `with` block, which locks that folder.
 
-    SIGUSR1 makes each run take a snapshot and go on.
+    Leaving the block kills the unfinished runs, which can be resumed. SIGUSR1 makes each run take a
+    snapshot and go on.
 
     Args:
         n_jobs: Runs at a time. By default one for each core of the machine or the cluster.
@@ -47,7 +48,8 @@ class Pool:
         self, folder: BenchFolder, *, n_jobs: int | None, ray: bool | str, console: bool
     ) -> None:
         self.folder, self._console = folder, console
-        n_jobs, n_cores = check("n_jobs", n_jobs, Count | None), count_cores()
+        n_jobs = check("n_jobs", n_jobs, Count | None)
+        n_cores = count_cores()
         self._cluster: Cluster | None = None
         if ray:
             self._cluster = Cluster(ray if isinstance(ray, str) else None, UserModules())
@@ -59,8 +61,9 @@ class Pool:
             )
         self.n_jobs = n_jobs or n_cores
         self._running: set[Remote] = set()
-        self._lock, self._is_closed = threading.Lock(), False
-        self._turns: dict[Path, threading.Lock] = collections.defaultdict(threading.Lock)
+        self._lock = threading.Lock()
+        self._is_closed = False
+        self._job_locks: dict[Path, threading.Lock] = collections.defaultdict(threading.Lock)
         self._cleanup = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -69,13 +72,13 @@ class Pool:
         self._threads = self._cleanup.enter_context(ThreadPoolExecutor(self.n_jobs))
         return self
 
-    def __exit__(self, *exception: Any) -> None:
+    def __exit__(self, *exception: object) -> None:
         with self._cleanup, self._lock:
             self._is_closed = True
             for remote in self._running:
                 remote.kill()
 
-    def map(self, function: Callable[[Any], _T], items: Iterable[Any]) -> list[_T]:
+    def map(self, function: Callable[[_Item], _T], items: Iterable[_Item]) -> list[_T]:
         """Call a function that may use `run`, for `n_jobs` items at a time."""
         return list(self._threads.map(function, items))
 
@@ -88,17 +91,19 @@ class Pool:
         """Finish a job, unless that is done already. A failure is a result too.
 
         Args:
-            shares: After each of these shares of the run, `goes_on` may give it up.
+            shares: The run is scored after each of these shares of it, such as 0.25 and 0.5.
+            goes_on: Gets each of those results, and prunes the run by returning False.
         """
         with self._lock:
-            turn = self._turns[job.path]
-        with turn:  # A search may draw one point twice.
+            job_lock = self._job_locks[job.path]
+        with job_lock:  # A search may draw one point twice, and so run one job in two threads.
             return self._finish(job, shares, goes_on)
 
     def _finish(
         self, job: Job, shares: Iterable[float], goes_on: Callable[[Result], bool]
     ) -> Result:
-        if (stored := self.folder.result(job)) and stored.status == "finished":
+        stored = self.folder.result(job)
+        if stored is not None and stored.status == "finished":
             return stored
         try:
             result = self._train(job, [*shares, 1], goes_on)
@@ -112,7 +117,7 @@ class Pool:
         return result
 
     def _train(self, job: Job, shares: list[float], goes_on: Callable[[Result], bool]) -> Result:
-        """On a cluster, a job that dies goes on elsewhere, with the shares that it has left."""
+        """Train up to each share in turn. On a cluster, a job that dies resumes in a new actor."""
         folder = RunFolder(self.folder.path / job.path)
         deaths = collections.Counter[int]()  # By the epoch of the newest snapshot.
         while True:
@@ -163,7 +168,8 @@ class Pool:
         remote = Remote(str(job), _A_YEAR)
         with self._lock:
             self._refuse_if_closed()
-            remote.start(link := new_link())
+            link = new_link()
+            remote.start(link)
             self._running.add(remote)
         try:
             yield remote, link
@@ -173,7 +179,7 @@ class Pool:
             remote.kill()
 
     def _request_snapshots(self) -> None:
-        for remote in self._running.copy():  # The signal may have interrupted the lock's holder.
+        for remote in self._running.copy():  # No lock: the signal may have interrupted its holder.
             remote.request_snapshot()
 
     def _refuse_if_closed(self) -> None:

@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,9 +18,11 @@ from garage_lite.experiment.curves import add_legend, draw_band, new_figure, sav
 from garage_lite.experiment.files import container
 from garage_lite.functional import interquartile_mean, stratified_interval
 
-Groups = dict[tuple[str, str, str], list[Result]]  # By env, label and back end.
-Row = dict[str, Any]
-Escape = Callable[[str], str]
+#: The finished seeds of each env, label and back end.
+Groups: TypeAlias = dict[tuple[str, str, str], list[Result]]
+#: An object of report.json: the whole report, or a row of one of its tables.
+Row: TypeAlias = dict[str, Any]
+Escape: TypeAlias = Callable[[str], str]
 
 _MAX_LABELS_DRAWN = 10
 _METHOD = (
@@ -81,7 +83,10 @@ def write_files(folder: Path, by: str | None) -> Row:
 
 
 def _ranked(rows: list[Row], by: str, bench: BenchFolder) -> list[Row]:
-    """Within each env, complete rows first. The score breaks a tie in success."""
+    """Sort the rows, best first within each env. Rows that lack seeds come last.
+
+    A tie in success is broken by the score.
+    """
     if rows and all(row[by] is None for row in rows):
         raise no_success_error(bench.path)
     envs = list(dict.fromkeys(row["env"] for row in rows))
@@ -95,12 +100,16 @@ def _ranked(rows: list[Row], by: str, bench: BenchFolder) -> list[Row]:
 
 
 def _successes(results: list[Result]) -> list[float] | None:
-    """Many envs say nothing of a failure, so a seed with no rate had no success."""
+    """Each seed's success rate, or None if no seed has one.
+
+    Many envs report only successes, so a seed without a rate counts as 0.
+    """
     is_reported = any(result.success is not None for result in results)
     return [result.success or 0.0 for result in results] if is_reported else None
 
 
 def _summary(strata: Sequence[Sequence[float]], *, are_rates: bool = False) -> Row:
+    """The interquartile mean and its confidence interval. Each stratum is one env's scores."""
     limits = (0, 1) if are_rates else (-np.inf, np.inf)
     has_spread = all(len(scores) > 1 for scores in strata)
     interval = np.clip(stratified_interval(strata), *limits).tolist() if has_spread else None
@@ -127,18 +136,22 @@ def _row(results: list[Result], n_planned: int, about: Row) -> Row:
 
 
 def _over_envs(groups: Groups, about: Row, by: str | None) -> list[Row]:
-    """Without a scale, an env's scores run from the worst return in any log to the best score."""
+    """A row for each algorithm that ran on several envs, with its scores scaled to 0 to 1.
+
+    If the suite gives an env no scale, 0 is the worst return in any log, and 1 is the best score.
+    """
     scales = dict(about.get("scales", {}))
     for env in {env for env, *_ in groups} - scales.keys():
         results = [result for key, group in groups.items() if key[0] == env for result in group]
         scores = [result.score or 0.0 for result in results]
         scales[env] = min(*scores, *(y for r in results for y in r.curve.y), np.inf), max(scores)
     reporting = {env for (env, *_), results in groups.items() if _successes(results)}
-    strata: dict[tuple[str, str], dict[str, Any]] = collections.defaultdict(dict)
+    strata: dict[tuple[str, str], dict[str, list[float]]] = collections.defaultdict(dict)
     for (env, label, backend), results in groups.items():
         low, high = scales[env]
+        width = high - low or 1
         if by != "success":
-            strata[label, backend][env] = [(r.score - low) / (high - low or 1) for r in results]
+            strata[label, backend][env] = [((r.score or 0.0) - low) / width for r in results]
         elif env in reporting:
             strata[label, backend][env] = [r.success or 0.0 for r in results]
     return [
@@ -150,7 +163,7 @@ def _over_envs(groups: Groups, about: Row, by: str | None) -> list[Row]:
 
 
 def format_report(report: Row, escape: Escape) -> str:
-    """Its tables in Markdown's layout. Every text of the user's goes through `escape`."""
+    """The report as Markdown. Every text that comes from the user goes through `escape`."""
     parts = [f"# {escape(report['name'])}"]
     if rows := report["scores"]:
         columns = {
@@ -165,15 +178,14 @@ def format_report(report: Row, escape: Escape) -> str:
             "seconds": [f"{row['seconds']:.0f}" for row in rows],
         }
         source = escape(report["reference_source"])
-        parts += [_table(columns), _METHOD + f" References: {source}" * bool(source)]
+        parts += [_table(columns), f"{_METHOD} References: {source}" if source else _METHOD]
     if rows := report["over_envs"]:
+        measure = "success rate" if report["ranked_by"] == "success" else "scaled score"
         columns = {
             "algorithm": [escape(row["label"]) for row in rows],
             "back end": [row["backend"] for row in rows],
             "envs": [escape(", ".join(row["envs"])) for row in rows],
-            "success rate" if report["ranked_by"] == "success" else "scaled score": [
-                _with_interval(row) for row in rows
-            ],
+            measure: [_with_interval(row) for row in rows],
         }
         note = "Each env is resampled by itself. Only rows with the same envs can be compared."
         parts += ["## Over envs", _table(columns), note]
@@ -185,7 +197,7 @@ def format_report(report: Row, escape: Escape) -> str:
 
 def _table(columns: dict[str, list[str]]) -> str:
     used = {name: cells for name, cells in columns.items() if any(cells)}
-    lines: Iterable[Any] = [used, ["---"] * len(used), *zip(*used.values(), strict=True)]
+    lines: list[Iterable[str]] = [used, ["---"] * len(used), *zip(*used.values(), strict=True)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
@@ -195,11 +207,14 @@ def _seeds(n_finished: int, n_planned: int) -> str:
 
 def _with_interval(row: Row, value: str = "score", interval: str = "interval") -> str:
     bounds = " to ".join(map(_number, row[interval] or ()))
-    return _number(row[value]) + f" ({bounds})" * bool(bounds)
+    number = _number(row[value])
+    return f"{number} ({bounds})" if bounds else number
 
 
 def _number(value: float | None) -> str:
-    return "" if value is None else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    if value is None:
+        return ""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def _last_line(error: str | None) -> str:
@@ -207,6 +222,7 @@ def _last_line(error: str | None) -> str:
 
 
 def _draw(groups: Groups, rows: list[Row], file: Path) -> bool:
+    """Draw each env's learning curves. Returns False if Matplotlib is not installed."""
     envs = list(dict.fromkeys(row["env"] for row in rows))
     try:
         figure, panels = new_figure(len(envs))
@@ -223,14 +239,15 @@ def _draw(groups: Groups, rows: list[Row], file: Path) -> bool:
             lines += draw_band(
                 panel,
                 [result.curve for result in groups[env, row["label"], row["backend"]]],
-                label=row["label"] + f", {row['backend']}" * (len(backends) > 1),
+                label=f"{row['label']}, {row['backend']}" if len(backends) > 1 else row["label"],
                 color=colour,
                 linestyle=("-", "--", ":")[backends.index(row["backend"])],
             )
             if row["reference"] is not None:
                 panel.plot(row["steps"], row["reference"], "*", color=colour, markersize=10)
-        stars = " (stars: published)" * any(row["reference"] is not None for row in own)
-        set_titles(panel, env + stars, "steps", "return in training (offline: in evaluation)")
+        has_references = any(row["reference"] is not None for row in own)
+        title = f"{env} (stars: published)" if has_references else env
+        set_titles(panel, title, "steps", "return in training (offline: in evaluation)")
         add_legend(panel, lines, fontsize="x-small", ncols=len(backends))
     save_figure(figure, file)
     return True

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import field
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -19,12 +19,18 @@ from garage_lite.recipes.config_files import (
 )
 from garage_lite.recipes.config_syntax import Written
 
+if TYPE_CHECKING:
+    from optuna.trial import BaseTrial
+
+#: A value for each of the varied settings.
+Point: TypeAlias = dict[str, Any]
+
 _QUOTED_OR_PUNCTUATION = re.compile(r"""(?<!\w)(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|[][(){},]""")
 
 
 @configurable
 class Range(Configurable):
-    """From `low` to `high`, both included. Two integers give integers.
+    """A setting's range, from `low` to `high` inclusive. If both are integers, so are the draws.
 
     Attributes:
         log: Spread the draws evenly over the orders of magnitude.
@@ -43,7 +49,8 @@ class Range(Configurable):
         self.is_whole = isinstance(self.low, int) and isinstance(self.high, int)
 
     def draw(self, rng: np.random.Generator) -> float:
-        low, high = self.low, self.high + self.is_whole
+        low = self.low
+        high = self.high + 1 if self.is_whole else self.high  # An integer draw is rounded down.
         value = math.exp(rng.uniform(*np.log([low, high]))) if self.log else rng.uniform(low, high)
         # Three digits beyond those that the bounds share keep labels and folders readable.
         n_shared = max(0, math.floor(math.log10(max(abs(low), abs(high)) / (high - low))))
@@ -55,11 +62,11 @@ class Space:
     """For each setting, a list of choices or a `Range`. Text is read as on the command line.
 
     Args:
-        own_types: Those of the settings that a user's algorithm adds.
+        own_types: The types of the settings that a user's algorithm adds.
     """
 
     def __init__(
-        self, axes: Mapping[str, Any], own_types: Mapping[str, SettingType] | None = None
+        self, axes: Mapping[str, object], own_types: Mapping[str, SettingType] | None = None
     ) -> None:
         if not isinstance(axes, Mapping) or not axes:
             raise ConfigError("A sweep needs settings to vary, such as lr=1e-4,1e-3.")
@@ -68,33 +75,36 @@ class Space:
             raise ConfigError(f"A sweep takes each setting once, but has {', '.join(axes)}.")
         self.axes = read_settings(written, own_types)
 
-    def grid(self) -> list[dict[str, Any]]:
+    def grid(self) -> list[Point]:
         for name, axis in self.axes.items():
             if isinstance(axis, Range):
                 raise ConfigError(f"A grid needs a list of values for {name}. Or search at random.")
         points = itertools.product(*self.axes.values())
         return [dict(zip(self.axes, point, strict=True)) for point in points]
 
-    def draw(self, rng: np.random.Generator) -> dict[str, Any]:
+    def draw(self, rng: np.random.Generator) -> Point:
         return {
             name: axis.draw(rng) if isinstance(axis, Range) else axis[rng.integers(len(axis))]
             for name, axis in self.axes.items()
         }
 
-    def suggest(self, trial: Any) -> dict[str, Any]:
-        """Ask an Optuna trial. It stores only plain choices, so those go by their text."""
-        settings = {}
+    def suggest(self, trial: "BaseTrial") -> Point:
+        """Ask an Optuna trial for a point. Optuna stores only plain choices, so it gets reprs."""
+        settings: Point = {}
         for name, axis in self.axes.items():
-            if isinstance(axis, Range):
-                ask = trial.suggest_int if axis.is_whole else trial.suggest_float
-                settings[name] = ask(name, axis.low, axis.high, log=axis.log)
+            if isinstance(axis, Range) and axis.is_whole:
+                settings[name] = trial.suggest_int(
+                    name, int(axis.low), int(axis.high), log=axis.log
+                )
+            elif isinstance(axis, Range):
+                settings[name] = trial.suggest_float(name, axis.low, axis.high, log=axis.log)
             else:
                 by_text = {repr(choice): choice for choice in axis}
                 settings[name] = by_text[trial.suggest_categorical(name, list(by_text))]
         return settings
 
-    def label(self, point: Mapping[str, Any]) -> str:
-        """It names a trial's folder, so no two points of this space have the same."""
+    def label(self, point: Point) -> str:
+        """Such as "lr=0.001,hidden_sizes=64x64". It names a folder, so each point's is unique."""
         parts = []
         for name, value in point.items():
             choices = () if isinstance(self.axes[name], Range) else self.axes[name]
@@ -109,7 +119,7 @@ class Space:
         }
 
 
-def _axis(name: str, values: Any) -> Any:
+def _axis(name: str, values: object) -> Range | list[object]:
     if isinstance(values, str):
         values = _range(values.strip()) or [Written(item) for item in _choices(name, values)]
     if isinstance(values, Range):
@@ -120,7 +130,7 @@ def _axis(name: str, values: Any) -> Any:
 
 
 def _range(text: str) -> Range | None:
-    """None for other texts with two dots, such as paths."""
+    """The range that "1..5" or "log:1e-4..1e-2" names. None for other texts, such as paths."""
     match = re.fullmatch(r"(log:)?\s*([-+]?\.?\d[^/\\]*?)\.\.([^/\\]+)", text)
     if match is None:
         return None
@@ -128,7 +138,7 @@ def _range(text: str) -> Range | None:
 
 
 def _choices(name: str, text: str) -> list[str]:
-    """Those of `a,b`, which may also be written `[a,b]` or `(a,b)`."""
+    """The items of the text `a,b`, which may also be written `[a,b]` or `(a,b)`."""
     items = _split(name, text)
     only = items[0] if len(items) == 1 and not text.rstrip().endswith(",") else ""
     if only[:1] + only[-1:] in ("[]", "()"):
@@ -139,10 +149,14 @@ def _choices(name: str, text: str) -> list[str]:
 
 
 def _split(name: str, text: str) -> list[str]:
-    """At the commas that are outside brackets and quotes."""
-    items, start, depth = [], 0, 0
+    """Split the text at the commas that are outside brackets and quotes."""
+    items = []
+    start = depth = 0
     for token in _QUOTED_OR_PUNCTUATION.finditer(text):
-        depth += (token[0] in "[({") - (token[0] in "])}")
+        if token[0] in "[({":
+            depth += 1
+        elif token[0] in "])}":
+            depth -= 1
         if depth < 0:
             break
         if token[0] == "," and depth == 0:
@@ -156,7 +170,7 @@ def _split(name: str, text: str) -> list[str]:
     return [*items, text[start:].strip()] if text[start:].strip() else items
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if isinstance(value, list | tuple):
         return "x".join(map(_text, value)) or "[]"
     return str(value)

@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -61,16 +61,18 @@ class Suite:
 
 
 def list_suites() -> list[Suite]:
-    """Those that come with the library."""
+    """The suites that come with the library."""
     return [load_suite(file) for file in sorted(_SHIPPED.glob("*.toml"))]
 
 
-def load_suite(source: str | os.PathLike[str] | Mapping[str, Any], **overrides: Any) -> Suite:
-    """From a shipped suite's name, a file or a dict. See docs/suites.md for the keys.
+def load_suite(source: str | os.PathLike[str] | Mapping[str, Any], **overrides: object) -> Suite:
+    """Read a suite from a file or a dict, or by the name of one that comes with the library.
+
+    The manual's page on suites lists the keys.
 
     Args:
-        overrides: Keys of a group, such as `seeds`, for every group. `algorithms` and `envs` select
-            among the suite's own.
+        overrides: Keys such as `seeds`, which replace those of every group. `algorithms` and `envs`
+            only select among those that the suite has.
     """
     if isinstance(source, Mapping):
         return _from_data("suite", dict(source), overrides)
@@ -81,11 +83,15 @@ def load_suite(source: str | os.PathLike[str] | Mapping[str, Any], **overrides: 
 
 
 def _read_entries(written: dict[str, Any]) -> dict[str, Any]:
-    """Of a file or a group. A table of settings waits for the algorithm, which has their types."""
+    """Parse the values of a file or of one of its groups.
+
+    A table of settings stays as it was written, since its types depend on the algorithm.
+    """
     entries = read_settings(written, _TEXT_KEYS)
     if isinstance(written.get("settings"), dict):
         entries["settings"] = written["settings"]
-    if isinstance(groups := written.get("groups"), dict | list):
+    groups = written.get("groups")
+    if isinstance(groups, dict | list):
         entries["groups"] = [
             _read_entries(group) if isinstance(group, dict) else group for group in _listed(groups)
         ]
@@ -152,13 +158,14 @@ def run_suite(
 
 
 def check_envs(jobs: Sequence[Job]) -> None:
-    """So that a misspelt env shows now, and not after the runs before it."""
+    """Make each env once, so that a misspelt one is reported before any run starts."""
     specs: dict[str, EnvSpec] = {}
     for job in jobs:
         settings = with_kwargs_folded(job.settings)
         options: dict[str, Any] = {key: settings.get(key) for key in ENV_SETTINGS}
         options["vectorized"] = steps_in_this_process(settings)
-        if (key := repr((job.env_to_make, options))) not in specs:
+        key = repr((job.env_to_make, options))
+        if key not in specs:
             with contextlib.closing(open_env(job.env_to_make, **options)) as opened:
                 specs[key] = opened.spec
         check_action_space(find_recipe(job.algorithm), specs[key])
@@ -173,6 +180,7 @@ def _find(source: str | os.PathLike[str]) -> Path:
 
 
 def _expand(group: dict[str, Any]) -> Iterator[Job]:
+    """A job for each combination of a group's envs, algorithms, back ends and seeds."""
     axes = {key: _listed(group[key]) for key in ("envs", "algorithms", "backends", "seeds")}
     for key, values in axes.items():
         if not values:
@@ -215,8 +223,8 @@ def _read_env(entry: object, settings: Mapping[str, Any]) -> tuple[str, dict[str
     return str(env_id), {**folded, "env_kwargs": kwargs}
 
 
-def _env_name(env_id: str, kwargs: Mapping[str, Any]) -> str:
-    """Such as `Meta-World/MT1[env_name=reach-v3]`."""
+def _env_name(env_id: str, kwargs: Mapping[str, object]) -> str:
+    """The env's name in reports, such as `Meta-World/MT1[env_name=reach-v3]`."""
 
     def text(value: object) -> str:
         is_word = isinstance(value, str) and re.fullmatch(r"[a-z][\w-]*", value)
@@ -235,26 +243,27 @@ def _select(jobs: list[Job], algorithms: Sequence[str] = (), envs: Sequence[str]
     return [job for job in jobs if job.env in envs or job.env_to_make in envs or not envs]
 
 
-def _scale(env: str, pair: Any) -> list[float]:
+def _scale(env: str, pair: object) -> list[float]:
     bounds = [check(f"The scale of {env}", bound, Real) for bound in _listed(pair)]
     if len(bounds) != 2 or bounds[0] >= bounds[1]:
         raise ConfigError(f"The scale of {env} must be a poor score and a good one, not {pair!r}.")
     return bounds
 
 
-def _check_keys(kind: str, given: Any, known: Any) -> None:
+def _check_keys(kind: str, given: Iterable[str], known: Collection[str]) -> None:
     for key in given:
         if key not in known:
             raise ConfigError(unknown_name(kind, key, known))
 
 
-def _table(name: str, value: Any) -> Mapping[str, Any]:
+def _table(name: str, value: object) -> Mapping[str, Any]:
     if not isinstance(value, Mapping):
         raise ConfigError(f"{name} must be a table of names and values, not {value!r}.")
     return value
 
 
-def _listed(value: Any) -> list[Any]:
+def _listed(value: object) -> list[Any]:
+    """The value as a list. A text is split at its commas."""
     if isinstance(value, str):
         return [part.strip() for part in value.split(",")]
     return list(value) if isinstance(value, list | tuple | range) else [value]

@@ -15,7 +15,7 @@ from garage_lite.bench.jobs import Job, Result, check_measure, no_success_error
 from garage_lite.bench.journal import discard_journal
 from garage_lite.bench.optuna_search import OptunaSearch
 from garage_lite.bench.pool import Pool
-from garage_lite.bench.space import Space
+from garage_lite.bench.space import Point, Range, Space
 from garage_lite.bench.suite import check_envs, load_suite
 from garage_lite.core import ConfigError
 from garage_lite.core.atomic import replacing
@@ -43,7 +43,7 @@ class Trial(NamedTuple):
 def sweep(
     algo: str,
     env: str,
-    vary: Mapping[str, Any],
+    vary: Mapping[str, Sequence[object] | Range],
     out: str | os.PathLike[str],
     *,
     search: str = "grid",
@@ -51,7 +51,7 @@ def sweep(
     seeds: Sequence[int] = (1,),
     backend: str | None = None,
     steps: int | None = None,
-    config: Mapping[str, Any] | None = None,
+    config: Mapping[str, object] | None = None,
     n_episodes: int = 20,
     by: str = "score",
     search_seed: int = 0,
@@ -59,18 +59,20 @@ def sweep(
     ray: bool | str = False,
     console: bool = True,
 ) -> list[Trial]:
-    """Returns the trials, best first. best.json gets the settings of the best in all of `out`.
+    """Train with many choices of settings, and return the trials, best first.
 
-    Called again with the same folder, it goes on where it stopped.
+    best.json gets the settings of the best trial in `out`, earlier calls' included. If it is called
+    again with the same folder, the sweep goes on where it stopped.
 
     Args:
         vary: For each setting, a list of values or a `Range`. `env_kwargs.KEY` varies one argument
             of the env.
         search: "grid", "random" or "optuna", which also gives up unpromising trials.
-        n_trials: In all, 20 by default. A grid has one for each of its points.
+        n_trials: How many trials in all, 20 by default. A grid has one for each of its points.
         config: The settings that stay the same.
         by: What makes a trial best: its "score", which is its return, or its "success" rate.
-        n_jobs: As for `run_suite`, and `ray` too.
+        n_jobs: As for `run_suite`.
+        ray: As for `run_suite`.
     """
     if search not in _SEARCHES:
         raise ConfigError(unknown_name("search", search, _SEARCHES))
@@ -79,16 +81,25 @@ def sweep(
         raise ConfigError("A grid tries every point: leave out the trials, or search at random.")
     space = Space(vary, own_setting_types(find_recipe(algo)))
     n_trials = check("n_trials", 20 if n_trials is None else n_trials, Count)
-    decided_by = {"seed": "seeds", "backend": "backend"} | ({"steps": "steps"} if steps else {})
+    decided_by = {"seed": "seeds", "backend": "backend"}
+    if steps:
+        decided_by["steps"] = "steps"
     for name, instead in decided_by.items():
         if name in space.axes:
             raise ConfigError(f"A sweep cannot vary {name}, which its own `{instead}` decides.")
     rng = np.random.default_rng(check("search_seed", search_seed, Natural))
-    plan = {"algorithms": [algo], "envs": [env], "backends": [backend], "seeds": seeds}
-    plan.update(steps=steps, settings=config or {}, episodes=n_episodes)
+    plan = {
+        "algorithms": [algo],
+        "envs": [env],
+        "backends": [backend],
+        "seeds": seeds,
+        "steps": steps,
+        "settings": config or {},
+        "episodes": n_episodes,
+    }
     templates = load_suite(plan).jobs
 
-    def make_jobs(varied: dict[str, Any]) -> list[Job]:
+    def make_jobs(varied: Point) -> list[Job]:
         label = space.label(varied)
         return [
             dataclasses.replace(job, label=label, settings={**job.settings, **varied})
@@ -99,15 +110,15 @@ def sweep(
     check_envs(make_jobs(points[0]))  # The env may need an argument that is varied.
     with Pool(BenchFolder(Path(out)), n_jobs=n_jobs, ray=ray, console=console) as pool:
         fixed = {**dataclasses.asdict(templates[0]), "seed": None}
-        has_changed = _record(pool.folder, "fixed", fixed)
+        has_changed = _record_about(pool.folder, "fixed", fixed)
         pool.folder.about.update(name=f"Sweep of {algo} on {env}", is_sweep=True, by=by)
         pool.folder.about["n_seeds"] = len(templates)
         if search == "optuna":
-            has_changed |= _record(pool.folder, "goal", {"by": by})
-            has_changed |= _record(pool.folder, "space", space.describe())
-            if has_changed:  # Its trials all failed to begin, and belong to another search.
+            has_changed |= _record_about(pool.folder, "goal", {"by": by})
+            has_changed |= _record_about(pool.folder, "space", space.describe())
+            if has_changed:  # The journal belongs to another search, none of whose runs began.
                 discard_journal(pool.folder.path)
-            pool.folder.plan([])  # The journal must never be ahead of the record of its space.
+            pool.folder.plan([])  # This writes the space to disk, before the journal relies on it.
             measure = functools.partial(_measure, folder=pool.folder)
             points = OptunaSearch(pool, space, make_jobs, measure, search_seed).run(n_trials)
         else:
@@ -124,7 +135,7 @@ def sweep(
 
 
 def _best_first(trials: list[Trial]) -> list[Trial]:
-    """The return breaks a tie in success."""
+    """Sort the trials. A tie in success is broken by the return."""
 
     def place(trial: Trial) -> tuple[float, float]:
         if trial.score is None:
@@ -151,15 +162,18 @@ def _write_best(folder: BenchFolder, templates: Sequence[Job]) -> None:
             partial.write_text(json.dumps(settings, indent=2) + "\n", "utf-8")
 
 
-def _trial(settings: dict[str, Any], jobs: list[Job], folder: BenchFolder) -> Trial:
+def _trial(settings: Point, jobs: list[Job], folder: BenchFolder) -> Trial:
     results = [result for job in jobs if (result := folder.result(job))]
     scores = [_measure(result, folder) for result in results if result.status == "finished"]
     score = float(interquartile_mean(scores)) if len(scores) == len(jobs) else None
     return Trial(settings, score, results)
 
 
-def _record(folder: BenchFolder, key: str, values: dict[str, Any]) -> bool:
-    """Returns whether they replace other values, which is refused once a run has begun."""
+def _record_about(folder: BenchFolder, key: str, values: Mapping[str, object]) -> bool:
+    """Store part of the sweep's set-up in `folder.about`. Returns whether it has changed.
+
+    A change is refused once a run has begun.
+    """
     values = json.loads(json.dumps(values, default=repr))
     stored = folder.about.get(key, values)
     name = next((name for name in {**stored, **values} if stored.get(name) != values.get(name)), "")

@@ -2,26 +2,27 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
 from garage_lite.core import ConfigError, EnvSpec, tree
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.errors import unknown_name, warn_caller
+from garage_lite.core.tree import Tree
 from garage_lite.datasets.files import StoredEpisode
 from garage_lite.spaces.base import to_array
 from garage_lite.spaces.nested import map_spaces
 
 _NEEDED = ("observations", "actions", "rewards", "terminals")
 _KNOWN = (*_NEEDED, "timeouts", "next_observations", "env_infos")
-# A reward that comes at every step loses less than this, unless the episodes are very short.
+# It warns if the steps that are left out hold more than this share of the log's reward. A reward
+# that comes at every step stays below that, unless the episodes are very short.
 _LARGE_SHARE = 0.2
 
 
-def episodes_of_log(log: Mapping[str, Any], spec: EnvSpec) -> Iterator[StoredEpisode]:
-    """An episode ends at each flag, and at the log's last row."""
-    columns = _columns(log, spec)
+def episodes_of_log(log: Mapping[str, Tree], spec: EnvSpec) -> Iterator[StoredEpisode]:
+    """The log's episodes. One ends at each terminal or timeout, and at the last row."""
+    columns = _checked_columns(log, spec)
     terminals = columns["terminals"].ravel() != 0
     is_last = terminals | (columns.get("timeouts", terminals).ravel() != 0)
     is_last[-1] = True
@@ -30,10 +31,12 @@ def episodes_of_log(log: Mapping[str, Any], spec: EnvSpec) -> Iterator[StoredEpi
             _check_successors(columns, start, stop)
             last = tree.index(columns["next_observations"], slice(stop - 1, stop))
         else:
-            # No target looks past a terminal step. A time limit's needs the observation after
-            # it, so that step is left out.
+            # The observation after the last step is unknown. After a terminal step it is never
+            # used, so any will do. A cut-off episode is bootstrapped from it, so it loses a step.
             last = tree.index(columns["observations"], slice(stop - 1, stop))
-            if (stop := stop - int(not terminals[stop - 1])) == start:
+            if not terminals[stop - 1]:
+                stop -= 1
+            if stop == start:
                 continue
         rows = tree.index(columns, slice(start, stop))
         ends = np.arange(start, stop) == stop - 1
@@ -59,14 +62,14 @@ def _warn_of_lost_reward(rewards: np.ndarray, is_left_out: np.ndarray) -> None:
         )
 
 
-def _columns(log: Mapping[str, Any], spec: EnvSpec) -> dict[str, Any]:
+def _checked_columns(log: Mapping[str, Tree], spec: EnvSpec) -> dict[str, Tree]:
     if unknown := [key for key in log if key not in _KNOWN]:
         raise ConfigError(unknown_name("array", unknown[0], _KNOWN))
     if missing := [key for key in _NEEDED if key not in log]:
         raise ConfigError(f"The log lacks {' and '.join(missing)}. It needs {', '.join(_NEEDED)}.")
     observed = spec.observation_space
     spaces = {"observations": observed, "next_observations": observed, "actions": spec.action_space}
-    columns: dict[str, Any] = {}
+    columns: dict[str, Tree] = {}
     for key, given in log.items():
         try:
             if key == "env_infos":
@@ -85,7 +88,8 @@ def _columns(log: Mapping[str, Any], spec: EnvSpec) -> dict[str, Any]:
             f'step late. Give observations as {{"observation": ..., "{ACTION_MASK}": ...}}, with '
             "the env in ObserveActionMask."
         )
-    if not (n_rows := len(np.atleast_1d(columns["rewards"]))):
+    n_rows = len(np.atleast_1d(columns["rewards"]))
+    if not n_rows:
         raise ConfigError("The log has no steps.")
     for path, array in tree.named_leaves(columns):
         if array.shape[:1] != (n_rows,):
@@ -98,16 +102,15 @@ def _columns(log: Mapping[str, Any], spec: EnvSpec) -> dict[str, Any]:
         is_flags = path in ("terminals", "timeouts")
         if is_flags and (array.size != n_rows or not np.isin(array, (0, 1)).all()):
             raise ConfigError(f"The log's {path} must hold one flag for each step, as 0 or 1.")
-    seen, led_to = (
-        [array.shape for array in tree.leaves(columns.get(key, columns["observations"]))]
-        for key in ("observations", "next_observations")
-    )
-    if seen != led_to:
-        raise ConfigError(f"The log's next_observations need the shapes {seen}, not {led_to}.")
+    if "next_observations" in columns:
+        needed = [array.shape for array in tree.leaves(columns["observations"])]
+        found = [array.shape for array in tree.leaves(columns["next_observations"])]
+        if found != needed:
+            raise ConfigError(f"The log's next_observations need the shapes {needed}, not {found}.")
     return columns
 
 
-def _check_successors(columns: dict[str, Any], start: int, stop: int) -> None:
+def _check_successors(columns: dict[str, Tree], start: int, stop: int) -> None:
     shown = tree.index(columns["observations"], slice(start + 1, stop))
     if not tree.equal(shown, tree.index(columns["next_observations"], slice(start, stop - 1))):
         raise ConfigError(

@@ -5,13 +5,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from garage_lite import spaces
 from garage_lite.core import ConfigError, EnvSpec, EpisodeBatch, StepBatch, StepType, tree
 from garage_lite.core.env_spec import ACTION_MASK
-from garage_lite.datasets.files import StoredEpisode, field_spaces, is_observation
+from garage_lite.datasets.files import StoredEpisode, field_spaces, is_observation, n_rows_of
 from garage_lite.datasets.matching import needs_mask_from_infos
 from garage_lite.replay_buffer.columns import is_moved_on_by_a_frame
+from garage_lite.spaces.base import ArraySpace
 from garage_lite.spaces.nested import map_spaces
 
 # Several copies of a chunk exist for a moment, so it must be small beside a dataset.
@@ -24,8 +26,8 @@ class Chunk:
     """Consecutive episodes, checked against the spaces that the dataset declares.
 
     Attributes:
-        arrays: Those of all episodes, joined, by path. Each episode has one more observation than
-            it has steps.
+        arrays: The episodes' arrays, concatenated, by paths such as "observations/goal". Each
+            episode has one more observation than it has steps.
         first_step: Above 0 if the first episode is a later part of a long one.
         goes_on: Whether the last episode has a further part.
     """
@@ -53,7 +55,7 @@ class Chunk:
         return np.add.reduceat(self.arrays["rewards"], self._ends + 1 - self.lengths)
 
     def batch(self, spec: EnvSpec, info_keys: Sequence[str], all_infos: bool) -> EpisodeBatch:
-        """In the dtypes of a spec that fits. An episode that did not terminate has timed out."""
+        """The episodes, in the dtypes of `spec`. One that did not terminate counts as cut off."""
         arrays, wanted = dict(self.arrays), field_spaces(spec)
         if needs_mask_from_infos(self._spec, spec):
             inner = "observations/observation"
@@ -88,7 +90,7 @@ class Chunk:
         )
 
     def as_steps(self, batch: EpisodeBatch) -> StepBatch:
-        """The steps of what `batch` gave, in which the parts of a long episode follow on."""
+        """The result of `batch` as steps, in which a long episode's parts join up again."""
         steps = batch.to_steps()
         steps.timesteps[: self.lengths[0]] += self.first_step
         if self.goes_on:
@@ -99,27 +101,34 @@ class Chunk:
     def _length(self, index: int, episode: StoredEpisode) -> int:
         if "rewards" not in episode.arrays:
             raise self._error(index, "rewards is missing")
-        if not (shape := np.shape(episode.arrays["rewards"])) or not shape[0]:
+        shape = np.shape(episode.arrays["rewards"])
+        if not shape or not shape[0]:
             raise self._error(index, "rewards has no steps")
         return int(shape[0])
 
-    def _joined(self, path: str, space: Any, parts: Sequence[Any]) -> np.ndarray:
+    def _joined(
+        self, path: str, space: ArraySpace, parts: Sequence[np.ndarray | None]
+    ) -> np.ndarray:
+        """Check each episode's part of one array, and concatenate them."""
         checked = []
         for index, (part, length) in enumerate(zip(parts, self.lengths.tolist(), strict=True)):
             if part is None:
                 raise self._error(index, f"{path} is missing")
-            array, shape = np.asarray(part), (length + is_observation(path), *space.shape)
+            array = np.asarray(part)
+            shape = (n_rows_of(path, length), *space.shape)
             if array.dtype.kind not in "biuf":
                 raise self._error(index, f"{path} holds {array.dtype}, and not numbers")
-            # A column stands for a vector, and the other way round.
+            # The shapes (n,) and (n, 1) are accepted for each other.
             if array.shape not in (shape, (*shape, 1)) and (*array.shape, 1) != shape:
-                why = ", with the observation after the last" * is_observation(path)
                 problem = f"{path} has shape {array.shape}, but its {length} steps need {shape}"
-                raise self._error(index, problem + why)
+                if is_observation(path):
+                    problem += ", with the observation after the last"
+                raise self._error(index, problem)
             checked.append(array.reshape(shape))
         return self._converted(path, space, np.concatenate(checked) if checked[1:] else checked[0])
 
-    def _converted(self, path: str, space: Any, array: np.ndarray) -> np.ndarray:
+    def _converted(self, path: str, space: ArraySpace, array: np.ndarray) -> np.ndarray:
+        """The array in the space's dtype. Values that the space cannot hold are refused."""
         with np.errstate(invalid="ignore", over="ignore"):
             typed = array.astype(space.dtype, copy=False)
         if array.dtype.kind == "f":
@@ -135,8 +144,10 @@ class Chunk:
             self._refuse_any(is_outside, path, f"holds a value outside {space}")
         return typed
 
-    def _check_stacks(self, path: str, space: Any, stacks: np.ndarray, lasts: np.ndarray) -> None:
-        """A replay buffer keeps each frame once, so it could not give other stacks back."""
+    def _check_stacks(
+        self, path: str, space: spaces.Box, stacks: np.ndarray, lasts: np.ndarray
+    ) -> None:
+        """Refuse frame stacks that do not overlap, since a replay buffer stores each frame once."""
         for index, (last, length) in enumerate(zip(lasts, self.lengths, strict=True)):
             episode = stacks[last - length : last + 1]
             if not is_moved_on_by_a_frame(space, episode[:-1], episode[1:]):
@@ -149,7 +160,7 @@ class Chunk:
                 )
 
     def _step_infos(self, keys: Sequence[str], and_all: bool) -> dict[str, np.ndarray]:
-        """`and_all` adds the other entries that hold numbers in every episode."""
+        """The info entries of `keys` and, with `and_all`, the others that always hold numbers."""
         found = {key: self._step_info(key) for key in keys}
         for key in self._infos[0] if and_all else ():
             with contextlib.suppress(ConfigError):
@@ -169,10 +180,10 @@ class Chunk:
         return joined
 
     def _info(self, index: int, key: str) -> Any:
-        """A dot leads into a dict, and in an HDF5 file so does a slash."""
+        """An entry of an episode's infos. A dot or a slash in the key leads into a nested dict."""
         infos = self._infos[index]
         for path in ([key], key.split("."), key.split("/")):
-            found: Any = infos
+            found: object = infos
             for part in path:
                 found = found.get(part) if isinstance(found, Mapping) else None
             if found is not None:
@@ -185,7 +196,7 @@ class Chunk:
     ) -> None:
         if is_wrong.any():
             row = np.unravel_index(is_wrong.argmax(), is_wrong.shape)[0]
-            sizes = self.lengths + is_observation(path)
+            sizes = np.array([n_rows_of(path, length) for length in self.lengths])
             index = int(np.searchsorted(np.cumsum(sizes), row, side="right"))
             step = row - sizes[:index].sum() + (0 if index else self.first_step)
             raise self._error(index, f"{path} {problem}, at step {step}", advice)
@@ -196,27 +207,31 @@ class Chunk:
 
 
 def in_chunks(name: str, spec: EnvSpec, episodes: Iterable[StoredEpisode]) -> Iterator[Chunk]:
-    """Checking many short episodes at once is faster than checking each."""
+    """Group episodes into chunks, since checking many short ones at once is faster."""
     waiting: list[StoredEpisode] = []
     n_done = n_bytes = 0
     for episode in episodes:
         waiting.append(episode)
-        n_bytes += sum(np.asarray(array).nbytes for array in tree.leaves(episode[:2]))
+        n_bytes += sum(
+            np.asarray(array).nbytes for array in tree.leaves((episode.arrays, episode.infos))
+        )
         if n_bytes >= _CHUNK_BYTES or episode.goes_on:
             yield Chunk(name, spec, n_done, waiting)
-            n_done, n_bytes, waiting = n_done + len(waiting) - episode.goes_on, 0, []
+            n_done += len(waiting) - 1 if episode.goes_on else len(waiting)
+            n_bytes = 0
+            waiting = []
     if waiting:
         yield Chunk(name, spec, n_done, waiting)
 
 
-def _as_rows(masks: Any) -> np.ndarray:
-    """An env may give each mask in another shape, such as that of a board."""
+def _as_rows(masks: ArrayLike) -> np.ndarray:
+    """Flatten each step's mask, which an env may give in another shape, such as a board's."""
     array = np.atleast_1d(masks)
     return array.reshape(len(array), -1) if array.size else array
 
 
-def _categories(space: Any) -> tuple[Any, Any]:
-    """The lowest value, and how many there are."""
+def _categories(space: Any) -> tuple[int | np.ndarray, int | np.ndarray]:
+    """The lowest value of a discrete space, and how many values it has."""
     if isinstance(space, spaces.MultiBinary):
         return 0, 2
     count = space.n if isinstance(space, spaces.Discrete) else space.nvec
@@ -230,5 +245,5 @@ def nested(space: spaces.Space, name: str, arrays: Mapping[str, np.ndarray]) -> 
 
 
 def _without(array: np.ndarray, lasts: np.ndarray) -> np.ndarray:
-    """One long episode needs no copy."""
+    """The array without these rows. For a single episode, which may be long, it makes no copy."""
     return array[:-1] if len(lasts) == 1 else np.delete(array, lasts, axis=0)

@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from garage_lite.core import ConfigError, EnvSpec, EpisodeBatch, StepBatch, Stor
 from garage_lite.core.action_masks import MASKABLE, MaskLayout, observed_mask
 from garage_lite.core.env_spec import ACTION_MASK, check_env_spec
 from garage_lite.core.errors import GarageLiteError, warn_caller
+from garage_lite.core.protocols import Env
 from garage_lite.datasets import location, matching, origin
 from garage_lite.datasets.chunks import Chunk, in_chunks
 from garage_lite.datasets.files import first_info_keys, read_episodes
@@ -36,7 +37,7 @@ class Dataset:
     Attributes:
         name: Its id, or else its absolute folder.
         folder: Where its files are.
-        env_id: The Gymnasium id of its env, or None.
+        env_id: The Gymnasium id of the env that it was recorded in, or None.
     """
 
     def __init__(self, source: "str | os.PathLike[str] | MinariDataset") -> None:
@@ -50,14 +51,15 @@ class Dataset:
         return f"<Dataset {self.name}: {self.n_episodes:,} episodes, {self.n_steps:,} steps>"
 
     def __fspath__(self) -> str:
-        """It serves wherever its folder does, as in `dataset=`."""
+        """Its folder, so that a `Dataset` can be passed wherever a path can, as in `dataset=`."""
         return str(self.folder.parent if self.folder.name == "data" else self.folder)
 
     @functools.cached_property
     def env_spec(self) -> EnvSpec:
         """The spaces that it was recorded in, and the time limit if it names one.
 
-        A mask in the first episode's infos joins the observation, as `ObserveActionMask` has it.
+        If the first episode's infos hold an action mask, the mask becomes part of the observation,
+        as under `ObserveActionMask`.
         """
         spec = self._stored_spec
         observations, actions = spec.observation_space, spec.action_space
@@ -88,14 +90,15 @@ class Dataset:
             )
 
     def check_spaces(self, env_spec: EnvSpec) -> None:
-        """Refuse a spec with other spaces. Only the width of numbers and open bounds may differ."""
+        """Refuse a spec with other spaces. Only dtypes' widths and infinite bounds may differ."""
         check_env_spec(self, env_spec)
         matching.check_spaces(self.name, self._stored_spec, env_spec)
 
-    def differences_from(self, env: Any) -> list[str]:
-        """In words, how its env had another id, other arguments, time limit or wrappers.
+    def differences_from(self, env: Env) -> list[str]:
+        """How the env of the recording differs from this one, such as ["g=2.0 (here 10.0)"].
 
-        It finds none unless both the dataset and this env know their Gymnasium id.
+        It compares the ids, the arguments, the time limits and the wrappers. The list is empty
+        unless both the dataset and this env have a Gymnasium id.
         """
         return list(origin.differences(self._metadata.origin, env))
 
@@ -130,12 +133,13 @@ class Dataset:
                 episode comes in parts, each of which seems to end at a time limit.
         """
         for_her = () if buffer.her is None else buffer.her.needed_infos
-        infos = (*info_keys, *(() if isinstance(for_her, bool) else for_her))
+        infos = info_keys if isinstance(for_her, bool) else (*info_keys, *for_her)
         # A user's own buffer may not take the keyword.
         options = {"info_keys": info_keys} if info_keys else {}
         chunks = self._chunks_for(buffer.env_spec, bool(infos or for_her), in_parts=True)
         self._check_room(buffer)
-        before, n_outside = buffer.get_state(), 0
+        before = buffer.get_state()
+        n_outside = 0
         try:
             for chunk in chunks:
                 episodes = chunk.batch(buffer.env_spec, infos, all_infos=for_her is True)
@@ -174,7 +178,9 @@ class Dataset:
                 f"buffer of {buffer.buffer_size:,}. Set buffer_size to at least {needed}."
             )
 
-    def _add(self, buffer: ReplayBuffer, steps: StepBatch, options: dict[str, Any]) -> None:
+    def _add(
+        self, buffer: ReplayBuffer, steps: StepBatch, options: dict[str, Sequence[str]]
+    ) -> None:
         try:
             buffer.add(steps, **options)
         except ConfigError as error:
@@ -201,7 +207,7 @@ class Dataset:
         return self._summary
 
     def _chunks(self, with_infos: bool, in_parts: bool) -> Iterator[Chunk]:
-        """A whole pass also gives the summary."""
+        """Read and check all episodes. A pass that gets to the end also sets `_summary`."""
         stored = read_episodes(self.name, self.folder, self._metadata, with_infos, in_parts)
         summary = Summarizer()
         for chunk in in_chunks(self.name, self._stored_spec, stored):
@@ -216,8 +222,12 @@ class Dataset:
         self._summary = summary.result()
 
 
-def warn_of_other_env(setting: object, env: Any) -> None:
-    """For a run's setting `dataset`, which a user's algorithm may mean something else by."""
+def warn_of_other_env(setting: object, env: Env) -> None:
+    """Warn if a run's `dataset` was recorded in another env than the run's.
+
+    A value that names no dataset is ignored, since a user's algorithm may mean something else by
+    it.
+    """
     if not isinstance(setting, str | os.PathLike):
         return
     try:

@@ -5,14 +5,16 @@ import functools
 import math
 from collections.abc import Generator, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from garage_lite import spaces
 from garage_lite.core import EnvSpec, MissingExtraError, StorageError, tree
 from garage_lite.core.errors import import_extra
+from garage_lite.core.tree import Tree
 from garage_lite.datasets.metadata import Metadata, named_spaces
+from garage_lite.spaces.base import ArraySpace
 from garage_lite.spaces.nested import NestedSpace
 
 HDF5_FILE = "main_data.hdf5"
@@ -26,18 +28,18 @@ class StoredEpisode(NamedTuple):
     """An episode, or a part of a long one.
 
     Attributes:
-        arrays: By the paths of `field_spaces`, less those that the file lacks.
+        arrays: Its arrays, by the paths of `field_spaces`. Those that the file lacks are missing.
         first_step: How many steps earlier parts had.
         goes_on: Whether another part follows.
     """
 
     arrays: dict[str, np.ndarray]
-    infos: Mapping[str, Any]
+    infos: Mapping[str, Tree]
     first_step: int = 0
     goes_on: bool = False
 
 
-def field_spaces(spec: EnvSpec) -> dict[str, Any]:
+def field_spaces(spec: EnvSpec) -> dict[str, ArraySpace]:
     """The space of each array of an episode, by its path."""
     flags = spaces.Box(0, 1, (), bool)
     return {
@@ -53,10 +55,15 @@ def is_observation(path: str) -> bool:
     return path.startswith("observations")
 
 
+def n_rows_of(path: str, n_steps: int) -> int:
+    """The length of an episode's array. Observations include the one after the last step."""
+    return n_steps + 1 if is_observation(path) else n_steps
+
+
 def read_episodes(
     name: str, folder: Path, metadata: Metadata, with_infos: bool, in_parts: bool
 ) -> Generator[StoredEpisode, None, None]:
-    """`in_parts` cuts long episodes up, so that none need be in memory as a whole."""
+    """The episodes in order. `in_parts` cuts long ones up, so that none is in memory whole."""
     is_hdf5 = metadata.data_format == "hdf5"
     _import_reader(name, metadata)
     read = _read_by_minari if with_infos or metadata.has_jpeg or not is_hdf5 else _read_plain_hdf5
@@ -75,7 +82,7 @@ def read_episodes(
 
 
 def first_info_keys(name: str, folder: Path, metadata: Metadata) -> list[str]:
-    """Those of the first episode."""
+    """The keys of the first episode's infos."""
     episodes = read_episodes(name, folder, metadata, with_infos=True, in_parts=False)
     with contextlib.closing(episodes):
         return list(next(episodes).infos)
@@ -89,12 +96,12 @@ def _parts(episode: StoredEpisode) -> Iterator[StoredEpisode]:
     arrays = episode.arrays
     n_bytes = sum(array.nbytes for array in arrays.values())
     n_steps = np.size(arrays.get("rewards", ())) if n_bytes > _PART_BYTES else 0
-    # Wrong lengths are reported of the whole episode.
-    if not n_steps or any(a.shape[:1] != (n_steps + is_observation(p),) for p, a in arrays.items()):
+    # An episode with arrays of wrong lengths stays whole, so that the error gives its true shapes.
+    if not n_steps or any(a.shape[:1] != (n_rows_of(path, n_steps),) for path, a in arrays.items()):
         yield _loaded(episode)
         return
 
-    def rows(array: Any, start: int, stop: int) -> Any:
+    def rows(array: np.ndarray, start: int, stop: int) -> np.ndarray | None:
         """Observations and most infos have one row more than there are steps."""
         n_further = np.shape(array)[0] - n_steps if np.ndim(array) else None
         return array[start : stop + n_further] if n_further in (0, 1) else None
@@ -102,8 +109,9 @@ def _parts(episode: StoredEpisode) -> Iterator[StoredEpisode]:
     size = max(1, n_steps * _PART_BYTES // n_bytes)
     for start in range(0, n_steps, size):
         stop = min(start + size, n_steps)
-        cut = tree.map_leaves(functools.partial(rows, start=start, stop=stop), episode[:2])
-        yield StoredEpisode(cut[0], cut[1], first_step=start, goes_on=stop < n_steps)
+        cut = functools.partial(rows, start=start, stop=stop)
+        part, infos = tree.map_leaves(cut, (arrays, episode.infos))
+        yield StoredEpisode(part, infos, first_step=start, goes_on=stop < n_steps)
 
 
 def _import_reader(name: str, metadata: Metadata) -> None:
@@ -128,7 +136,7 @@ def _read_by_minari(folder: Path, spec: EnvSpec, numbers: range) -> Iterator[Sto
 
 
 def _read_plain_hdf5(folder: Path, spec: EnvSpec, numbers: range) -> Iterator[StoredEpisode]:
-    """Gives what Minari would, but passes over the infos and h5py's objects, for speed."""
+    """As `_read_by_minari` without the infos, but faster, through h5py's low-level interface."""
     import h5py
 
     stored_as = [
@@ -137,7 +145,8 @@ def _read_plain_hdf5(folder: Path, spec: EnvSpec, numbers: range) -> Iterator[St
         *_PER_STEP,
     ]
     paths = dict(zip(field_spaces(spec), map(str.encode, stored_as), strict=True))
-    types: dict[str, tuple[Any, np.dtype, Any]] = {}  # Translating a type costs as much as reading.
+    # Each field's type in the file, as a dtype, and in memory. Converting costs as much as reading.
+    types: dict[str, tuple[h5py.h5t.TypeID, np.dtype, h5py.h5t.TypeID]] = {}
     with h5py.File(folder / HDF5_FILE, "r") as file:
         for number in numbers:
             group, arrays = h5py.h5g.open(file.id, f"episode_{number}".encode()), {}
@@ -149,7 +158,8 @@ def _read_plain_hdf5(folder: Path, spec: EnvSpec, numbers: range) -> Iterator[St
                 stored_type = stored.get_type()
                 if field not in types or types[field][0] != stored_type:
                     types[field] = stored_type, stored.dtype, h5py.h5t.py_create(stored.dtype)
-                shape, (_, dtype, memory_type) = stored.shape, types[field]
+                shape = stored.shape
+                _, dtype, memory_type = types[field]
                 if math.prod(shape) * dtype.itemsize > _PART_BYTES:
                     arrays[field] = h5py.Dataset(stored)  # It is read as it is sliced.
                 else:

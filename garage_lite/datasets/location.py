@@ -22,18 +22,21 @@ def absolute(path: str | os.PathLike[str]) -> Path:
 
 def find(source: object) -> tuple[str, Path]:
     """A name that finds the dataset from any working folder, and the folder with its files."""
-    if (minari := sys.modules.get("minari")) and isinstance(source, minari.MinariDataset):
+    minari = sys.modules.get("minari")  # Unless it is imported, the source cannot be its object.
+    if minari and isinstance(source, minari.MinariDataset):
         if list(source.episode_indices) != list(range(source.storage.total_episodes)):
             raise ConfigError(
                 f"This MinariDataset is a selection from the episodes of {source.id}. Name that "
                 "dataset for all of them, or write the selection as a dataset of its own."
             )
         source = absolute(source.storage.data_path)
-    if not isinstance(source, str | os.PathLike) or not (text := os.fspath(source)):
+    text = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
+    if not text:
         raise ConfigError(f"A dataset is named by its Minari id or its folder, not by {source!r}.")
     folder, root = absolute(text), datasets_root()
     may_be_id = not (os.path.isabs(text) or text.startswith((".", "~")))
-    by_folder, by_id = _data_in(folder), _data_in(root / text) if may_be_id else None
+    by_folder = _data_in(folder)
+    by_id = _data_in(root / text) if may_be_id else None
     if by_folder and by_id and not by_folder.samefile(by_id):
         raise ConfigError(
             f"{text!r} names two datasets: the folder {folder}, and an id under {root}. Write "
@@ -47,17 +50,17 @@ def find(source: object) -> tuple[str, Path]:
 
 
 def id_of(folder: Path) -> str:
-    """That of a new dataset. Minari needs one, even outside its own folder.
+    """The id for a new dataset in this folder. Minari needs one wherever the folder is.
 
-    In that folder, one name that is no id would keep Minari from listing any dataset.
+    Inside Minari's own folder, the path itself must be a valid id, or Minari can list no dataset.
     """
     root = datasets_root()
     for path, store in ((folder, root), (folder.resolve(), root.resolve())):
         if path.is_relative_to(store):
             *groups, last = path.relative_to(store).parts or ("mine",)
-            # Minari takes no namespace of one letter, and any folder with `data` for a dataset.
+            # Minari refuses a namespace of one letter, and mistakes one with `data` for a dataset.
             groups = [f"my-{g}" if g == "data" or len("/".join(groups)) == 1 else g for g in groups]
-            name = "/".join([*map(_plain, groups), _versioned(last)])
+            name = "/".join([*map(_with_id_characters, groups), _versioned(last)])
             if store / name != path:
                 raise ConfigError(
                     f"{folder} is in Minari's folder (MINARI_DATASETS_PATH), where its path must "
@@ -69,10 +72,10 @@ def id_of(folder: Path) -> str:
 
 
 def _versioned(name: str) -> str:
-    return _plain(name if re.search(r".-v\d+$", name) else f"{name}-v0")
+    return _with_id_characters(name if re.search(r".-v\d+$", name) else f"{name}-v0")
 
 
-def _plain(name: str) -> str:
+def _with_id_characters(name: str) -> str:
     return re.sub(r"[^-\w]", "_", name)
 
 
@@ -81,7 +84,7 @@ def _data_in(folder: Path) -> Path | None:
 
 
 def _has_metadata(folder: Path) -> bool:
-    return os.path.isfile(folder / METADATA)  # Unlike Path's, it takes a name that is too long.
+    return os.path.isfile(folder / METADATA)  # `Path.is_file` raises if a name is too long.
 
 
 def _why_not_found(text: str, folder: Path, root: Path | None) -> str:
@@ -93,13 +96,18 @@ def _why_not_found(text: str, folder: Path, root: Path | None) -> str:
     for place in (folder, root / text if root else folder):
         if os.path.isdir(place):
             inside = _ids_under(place)
-            advice = f"Name one in it: {_some(inside)}" if inside else "Copy or record it again"
+            advice = (
+                f"Name one in it: {_first_few(inside)}" if inside else "Copy or record it again"
+            )
             return f"{place} is no Minari dataset: it has no data/{METADATA}. {advice}."
     if root is None:
         return f"There is no dataset at {folder}. If it has moved, name its new folder."
     known = _ids_under(root)
-    nearest = look_alike(text, known)
-    hint = f" Did you mean {nearest!r}?" if nearest else f" It has {_some(known)}." * bool(known)
+    hint = ""
+    if nearest := look_alike(text, known):
+        hint = f" Did you mean {nearest!r}?"
+    elif known:
+        hint = f" It has {_first_few(known)}."
     return (
         f"There is no dataset {text!r}: neither the folder {folder}, nor that id under {root} "
         f"(MINARI_DATASETS_PATH).{hint} Nothing is downloaded here: for a published dataset, run "
@@ -112,5 +120,5 @@ def _ids_under(root: Path) -> list[str]:
     return sorted(file.parent.parent.relative_to(root).as_posix() for file in files)
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:8]) + ", ..." * (len(names) > 8)
+def _first_few(names: list[str]) -> str:
+    return ", ".join(names if len(names) <= 8 else [*names[:8], "..."])

@@ -1,7 +1,5 @@
 """Decides whether a dataset was recorded in an env's spaces."""
 
-from typing import Any
-
 import numpy as np
 
 from garage_lite import spaces
@@ -15,6 +13,7 @@ _AS_GOOD_AS_INFINITE = 1e37
 
 
 def check_spaces(name: str, own: EnvSpec, wanted: EnvSpec) -> None:
+    """Refuse a dataset whose `own` spaces do not fit the `wanted` ones."""
     observations = wanted.observation_space
     if needs_mask_from_infos(own, wanted):
         observations = observations["observation"]
@@ -31,7 +30,7 @@ def needs_mask_from_infos(own: EnvSpec, wanted: EnvSpec) -> bool:
     return keys == {"observation", ACTION_MASK} and ACTION_MASK not in own_keys
 
 
-def _compare(name: str, path: str, own: Any, wanted: Any) -> None:
+def _compare(name: str, path: str, own: spaces.Space, wanted: spaces.Space) -> None:
     difference = f"The dataset {name} has {path} in {own}, but the env's are in {wanted}."
     if not _is_alike(own, wanted, is_action=path.startswith("actions")):
         raise ConfigError(
@@ -44,8 +43,8 @@ def _compare(name: str, path: str, own: Any, wanted: Any) -> None:
         warn_caller(f"{difference} It is used as it is: check that both have the same scale.")
 
 
-def _is_alike(own: Any, wanted: Any, is_action: bool) -> bool:
-    """The width of a number does not matter, so float64 logs serve a float32 env."""
+def _is_alike(own: spaces.Space, wanted: spaces.Space, is_action: bool) -> bool:
+    """Whether two spaces fit, apart from their parts. A float64 log fits a float32 env."""
     for kind in (spaces.Dict, spaces.Tuple):
         if isinstance(own, kind) and isinstance(wanted, kind):
             return dict(own.parts()).keys() == dict(wanted.parts()).keys()
@@ -54,8 +53,10 @@ def _is_alike(own: Any, wanted: Any, is_action: bool) -> bool:
             return False
         first, second = _bounds(own), _bounds(wanted)
         # A log often leaves the bounds of observations open, which says nothing against the env's.
-        is_open = (np.isinf(first) | np.isinf(second)) & (not is_action)
-        return bool((np.isclose(first, second) | is_open).all())
+        fits = np.isclose(first, second)
+        if not is_action:
+            fits |= np.isinf(first) | np.isinf(second)
+        return bool(fits.all())
     if isinstance(own, spaces.Discrete) and isinstance(wanted, spaces.Discrete):
         return bool(own.n == wanted.n and own.start == wanted.start)
     if isinstance(own, spaces.MultiDiscrete) and isinstance(wanted, spaces.MultiDiscrete):

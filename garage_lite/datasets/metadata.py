@@ -10,9 +10,10 @@ from garage_lite.core import ConfigError, EnvSpec, StorageError, tree
 from garage_lite.core.errors import import_extra
 from garage_lite.datasets.location import METADATA
 from garage_lite.datasets.origin import Origin, read_origin
+from garage_lite.spaces.base import ArraySpace
 from garage_lite.spaces.nested import NestedSpace, map_spaces
 
-#: The entry for what a spec says and Minari's spaces do not.
+#: The key under which this library stores what Minari's metadata lacks, such as frame stacks.
 OWN_ENTRY = "garage_lite"
 _FORMATS = ("hdf5", "arrow", "parquet")
 # An id with a colon would make Gymnasium import a module.
@@ -33,7 +34,7 @@ def read_metadata(name: str, folder: Path) -> Metadata:
     import_extra("minari", "minari")
     try:
         entries = json.loads((folder / METADATA).read_bytes())
-        return _understand(name, entries)
+        return _parse(name, entries)
     except ConfigError:
         raise
     except (OSError, ValueError, TypeError, LookupError, AttributeError, AssertionError) as error:
@@ -43,23 +44,25 @@ def read_metadata(name: str, folder: Path) -> Metadata:
         ) from error
 
 
-def describe_env(spec: EnvSpec, origin: Origin | None) -> dict[str, Any]:
+def describe_env(spec: EnvSpec, origin: Origin | None) -> dict[str, object]:
     """What goes under `OWN_ENTRY`."""
     boxes = {
         path: [isinstance(space, spaces.Image), space.image_format, space.stacked_frames]
         for path, space in named_spaces(spec.observation_space).items()
         if isinstance(space, spaces.Box)
     }
-    env = origin and {k: v for k, v in origin._asdict().items() if k != "is_by_minari"}
+    env = None
+    if origin is not None:
+        env = {key: value for key, value in origin._asdict().items() if key != "is_by_minari"}
     return {"max_episode_length": spec.max_episode_length, "boxes": boxes, "env": env}
 
 
-def named_spaces(space: spaces.Space, name: str = "observations") -> dict[str, Any]:
+def named_spaces(space: spaces.Space, name: str = "observations") -> dict[str, ArraySpace]:
     """The spaces that are not nested, by paths such as "observations/goal"."""
     return dict(tree.named_leaves(map_spaces(lambda leaf: leaf, space), name))
 
 
-def _understand(name: str, entries: dict[str, Any]) -> Metadata:
+def _parse(name: str, entries: dict[str, Any]) -> Metadata:
     from minari.dataset.minari_storage import is_image_space
 
     # Without the spaces, Minari would make the env to learn them, and so run the dataset's code.
@@ -76,12 +79,16 @@ def _understand(name: str, entries: dict[str, Any]) -> Metadata:
         raise ConfigError(f"The dataset {name} has no episodes: record some first.")
     if entries["data_format"] not in _FORMATS:
         raise ValueError(f"data_format is {entries['data_format']!r}, and none of {_FORMATS}")
-    observations, actions = (_space(name, entries, key) for key in needed[:2])
-    env, own = json.loads(entries.get("env_spec") or "{}"), entries.get(OWN_ENTRY, {})
+    observations = _space(name, entries, "observation_space")
+    actions = _space(name, entries, "action_space")
+    env = json.loads(entries.get("env_spec") or "{}")
+    own = entries.get(OWN_ENTRY, {})
     limit = own.get("max_episode_length", env.get("max_episode_steps"))
     leaves = [*named_spaces(observations).values(), *named_spaces(actions).values()]
     return Metadata(
-        EnvSpec(_marked(observations, "observations", own.get("boxes", {})), actions, limit),
+        EnvSpec(
+            _with_image_marks(observations, "observations", own.get("boxes", {})), actions, limit
+        ),
         env["id"] if _PLAIN_ID.fullmatch(env.get("id") or "") else None,
         *counts,
         entries["data_format"],
@@ -99,11 +106,13 @@ def _space(name: str, entries: dict[str, Any], key: str) -> spaces.Space:
         raise ConfigError(f"The dataset {name} has an {key} that cannot be used: {error}") from None
 
 
-def _marked(space: Any, path: str, boxes: dict[str, Any]) -> spaces.Space:
-    """With the images and the frame stacks that `describe_env` noted."""
+def _with_image_marks(space: Any, path: str, boxes: dict[str, Any]) -> spaces.Space:
+    """The space, with the images and frame stacks that `describe_env` noted and Minari forgets."""
     if isinstance(space, NestedSpace):
         kind: Any = type(space)
-        return kind(space.pack(_marked(part, f"{path}/{k}", boxes) for k, part in space.parts()))
+        return kind(
+            space.pack(_with_image_marks(part, f"{path}/{k}", boxes) for k, part in space.parts())
+        )
     if path not in boxes:
         return space
     is_image, image_format, stacked_frames = boxes[path]

@@ -1,4 +1,7 @@
-"""Says how an env differs from the one that a dataset was recorded in. Only names are compared."""
+"""Says how an env differs from the one that a dataset was recorded in.
+
+It compares ids, arguments and the names of wrappers. It never runs or compares code.
+"""
 
 import inspect
 import json
@@ -9,13 +12,14 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec as GymSpec
 
+from garage_lite.core.protocols import Env
 from garage_lite.envs import MultiTaskEnv, chain
 from garage_lite.envs.families import find_family
 from garage_lite.envs.wrapper_names import _only_adapts
 from garage_lite.envs.wrappers.atari import is_atari
 
-# These change no step. A mask is moved into the observation as the dataset is read.
-_ONLOOKERS = (
+# These change no step, apart from `ObserveActionMask`, whose work is done as the dataset is read.
+_IGNORED_WRAPPERS = (
     "DataCollector",
     "HumanRendering",
     "Monitor",
@@ -30,7 +34,7 @@ _ONLOOKERS = (
 
 
 class Origin(NamedTuple):
-    """An env, in values that JSON can hold.
+    """A description of an env, in values that JSON can hold.
 
     Attributes:
         wrappers: From the innermost on, each as its class's name and the arguments that it noted.
@@ -38,22 +42,23 @@ class Origin(NamedTuple):
     """
 
     id: str
-    kwargs: dict[str, Any]
-    wrappers: list[tuple[str, dict[str, Any]]]
+    kwargs: dict[str, object]
+    wrappers: list[tuple[str, dict[str, object]]]
     time_limit: int | None
     is_by_minari: bool = False
 
 
-def origin_of(env: Any) -> Origin | None:
-    """None unless it is a single env that was made from an id."""
-    wrappers: list[tuple[str, dict[str, Any]]] = []
+def origin_of(env: Env) -> Origin | None:
+    """The env's description, or None unless it is a single env that was made from an id."""
+    wrappers: list[tuple[str, dict[str, object]]] = []
     for layer in chain.layers(env):
         own = chain.attributes(layer)
         if isinstance(layer, MultiTaskEnv):
             break
-        if isinstance(layer, gymnasium.Env) and isinstance(spec := own.get("spec"), GymSpec):
+        spec, name = own.get("spec"), type(layer).__name__
+        if isinstance(layer, gymnasium.Env) and isinstance(spec, GymSpec):
             return Origin(spec.id, _as_json(spec.kwargs), wrappers, chain.time_limit(env))
-        if not _only_adapts(layer) and (name := type(layer).__name__) not in _ONLOOKERS:
+        if not _only_adapts(layer) and name not in _IGNORED_WRAPPERS:
             noted = {k: v for k, v in own.get("_saved_kwargs", {}).items() if k != "env"}
             wrappers.insert(0, (name, _as_json(noted)))
     return None
@@ -69,15 +74,17 @@ def read_origin(own: Mapping[str, Any] | None, minaris: Mapping[str, Any]) -> Or
     wrappers = [
         (each["name"], dict(each.get("kwargs") or {}))
         for each in minaris.get("additional_wrappers") or ()
-        if each.get("name") not in (None, *_ONLOOKERS)
+        if each.get("name") not in (None, *_IGNORED_WRAPPERS)
     ]
     kwargs, limit = dict(minaris.get("kwargs") or {}), minaris.get("max_episode_steps")
     return Origin(minaris["id"], kwargs, wrappers, limit, is_by_minari=True)
 
 
-def differences(recorded: Origin | None, env: Any) -> Iterator[str]:
-    """Each as words such as "g=2.0 (here 10.0)"."""
-    if recorded is None or (here := origin_of(env)) is None:
+def differences(recorded: Origin | None, env: Env) -> Iterator[str]:
+    """Each difference in words, such as "g=2.0 (here 10.0)"."""
+    if recorded is None:
+        return
+    if (here := origin_of(env)) is None:
         return
     if recorded.id != here.id:
         yield f"the id {recorded.id} (here {here.id})"
@@ -97,18 +104,19 @@ def differences(recorded: Origin | None, env: Any) -> Iterator[str]:
         yield f"the wrappers {_as_calls(recorded)} (here {_as_calls(here)})"
 
 
-def _defaults(env: Any) -> dict[str, Any]:
-    """To give an argument its default value changes nothing."""
+def _defaults(env: Env) -> dict[str, object]:
+    """The defaults of the env's arguments, since passing a default is no difference."""
     parameters = inspect.signature(type(env).__init__).parameters.values()
     return _as_json({p.name: p.default for p in parameters if p.default is not p.empty})
 
 
-def _as_json(arguments: Mapping[str, Any]) -> dict[str, Any]:
+def _as_json(arguments: Mapping[str, object]) -> dict[str, object]:
     """A value that JSON cannot hold becomes its class's name."""
 
-    def plain(value: Any) -> Any:
-        is_numpy = isinstance(value, np.ndarray | np.generic)
-        return value.tolist() if is_numpy else f"<{type(value).__name__}>"
+    def plain(value: object) -> object:
+        if isinstance(value, np.ndarray | np.generic):
+            return value.tolist()
+        return f"<{type(value).__name__}>"
 
     return dict(json.loads(json.dumps(dict(arguments), default=plain, skipkeys=True)))
 

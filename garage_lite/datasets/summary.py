@@ -1,4 +1,4 @@
-"""What one pass over a dataset learns of it."""
+"""The returns and the fingerprint of a dataset, which one pass over it gives."""
 
 import collections
 import hashlib
@@ -16,7 +16,10 @@ class Summary(NamedTuple):
 
 
 class Summarizer:
-    """Snapshots hold the fingerprint, so it must not depend on how the episodes were read."""
+    """Builds a `Summary` from chunks.
+
+    Snapshots hold the fingerprint, so it must not depend on how the episodes were cut into chunks.
+    """
 
     def __init__(self) -> None:
         self.n_steps = 0
@@ -25,7 +28,8 @@ class Summarizer:
         self._hashes: dict[str, hashlib._Hash] = collections.defaultdict(hashlib.sha256)
 
     def add(self, chunk: Chunk) -> None:
-        lengths, returns, is_later_part = chunk.lengths, chunk.returns, chunk.first_step > 0
+        lengths, returns = chunk.lengths, chunk.returns
+        is_later_part = chunk.first_step > 0
         self.n_steps += int(lengths.sum())
         for path, array in chunk.arrays.items():
             # A part begins with the observation that the part before it ended with.
@@ -34,7 +38,8 @@ class Summarizer:
         for totals, new in ((self._lengths, lengths), (self._returns, returns)):
             if is_later_part:
                 totals[-1][-1] += new[0]
-            if len(rest := new[1:] if is_later_part else new):
+            rest = new[1:] if is_later_part else new
+            if len(rest):
                 totals.append(rest.copy())
 
     def result(self) -> Summary:

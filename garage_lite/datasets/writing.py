@@ -7,15 +7,17 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec as GymSpec
 
 from garage_lite import spaces
 from garage_lite.core import ConfigError, EnvSpec, EpisodeBatch, StorageError, tree
 from garage_lite.core.env_spec import check_same_env
 from garage_lite.core.errors import import_extra
+from garage_lite.core.protocols import EnvSource
+from garage_lite.core.tree import Tree
 from garage_lite.datasets import location, matching
 from garage_lite.datasets.arrays import episodes_of_log
 from garage_lite.datasets.chunks import Chunk, nested
@@ -31,8 +33,8 @@ _PARTIAL = ".partial-"
 
 def write_dataset(
     folder: str | os.PathLike[str],
-    episodes: EpisodeBatch | Iterable[EpisodeBatch] | Mapping[str, Any],
-    env: Any = None,
+    episodes: EpisodeBatch | Iterable[EpisodeBatch] | Mapping[str, Tree],
+    env: EnvSource | EnvSpec | None = None,
     *,
     description: str | None = None,
 ) -> Dataset:
@@ -44,8 +46,8 @@ def write_dataset(
         episodes: A batch, or batches that are written as they come. Or a log: a dict with a row
             for each step in `observations`, `actions`, `rewards` and `terminals`, and if you have
             them in `timeouts`, `next_observations` and each entry of `env_infos`.
-        env: An env, a Gymnasium id or an `EnvSpec`. A log takes its spaces from it, and Minari's
-            `recover_environment` its id.
+        env: An env, a Gymnasium id or an `EnvSpec`. A log needs it for the spaces. The env's id is
+            stored, so that Minari's `recover_environment` can make it again.
     """
     folder = check_destination(folder)
     spec, gym_spec, origin = _specs_of(env)
@@ -63,13 +65,13 @@ def write_dataset(
         stored = _episodes_of_batches(itertools.chain([first], batches), spec)
     _check_keys(spec.observation_space)
     _check_keys(spec.action_space)
-    with _becoming_data_of(folder) as partial:
+    with _writing_atomically(folder) as partial:
         _write(partial, folder, spec, gym_spec, origin, stored, description)
     return Dataset(folder)
 
 
 def check_destination(folder: str | os.PathLike[str]) -> Path:
-    """Refuse now what would fail after a long recording. Gives the absolute folder."""
+    """The absolute folder, if a dataset can be written there. Call it before a long recording."""
     for module in ("minari", "h5py", "PIL"):
         import_extra(module, "minari")
     path = location.absolute(folder)
@@ -83,7 +85,7 @@ def _write(
     partial: Path,
     folder: Path,
     spec: EnvSpec,
-    gym_spec: gymnasium.envs.registration.EnvSpec | None,
+    gym_spec: GymSpec | None,
     origin: Origin | None,
     episodes: Iterable[StoredEpisode],
     description: str | None,
@@ -113,24 +115,26 @@ def _write(
     if not storage.total_episodes:
         raise ConfigError("There are no episodes to write.")
     entries = {"dataset_id": location.id_of(folder), "minari_version": minari.__version__}
-    entries |= {"description": description} if description else {}
+    if description:
+        entries["description"] = description
     storage.update_metadata({**entries, OWN_ENTRY: describe_env(spec, origin)})
 
 
 @contextlib.contextmanager
-def _becoming_data_of(folder: Path) -> Iterator[Path]:
-    """Yields a hidden folder to write in, so that no reader ever finds half a dataset."""
+def _writing_atomically(folder: Path) -> Iterator[Path]:
+    """Yields a hidden folder, which then becomes `folder/data`. No reader finds half a dataset."""
     is_new = not folder.exists()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=_PARTIAL, dir=folder) as hidden:
-            yield (partial := Path(hidden) / "data")
+            partial = Path(hidden) / "data"
+            yield partial
             partial.rename(folder / "data")  # It fails if another writer was first.
     except OSError as error:
         raise StorageError(f"Cannot write the dataset {folder}: {error}") from error
     finally:
         if is_new:
-            with contextlib.suppress(OSError):  # Only an empty folder goes.
+            with contextlib.suppress(OSError):  # It is removed only if it is still empty.
                 folder.rmdir()
 
 
@@ -160,7 +164,7 @@ def _episodes_of_batches(batches: Iterable[EpisodeBatch], spec: EnvSpec) -> Iter
 
 
 def _infos_of(episode: EpisodeBatch) -> dict[str, np.ndarray]:
-    """Each entry that holds numbers, after the reset's value if that has one."""
+    """Each info entry that holds numbers. If the reset's info has it too, that value is row 0."""
     infos, at_reset = {}, dict(_numbers_in(episode.episode_infos))
     for path, rows in _numbers_in(episode.env_infos):
         first = at_reset.get(path, rows[:0])
@@ -171,7 +175,7 @@ def _infos_of(episode: EpisodeBatch) -> dict[str, np.ndarray]:
 def _numbers_in(
     infos: Mapping[str, np.ndarray], path: str = ""
 ) -> Iterator[tuple[str, np.ndarray]]:
-    """Those inside dicts too, by paths such as "costs/speed", which HDF5 turns into groups."""
+    """The entries that hold numbers. Nested ones get paths like "costs/speed", as HDF5 groups."""
     for key, rows in infos.items():
         if rows.dtype.kind in "biuf" and rows.size:
             yield f"{path}{key}", rows
@@ -189,9 +193,9 @@ def _with_reset_row(rows: np.ndarray, n_steps: int) -> np.ndarray:
 
 
 def _specs_of(
-    env: Any,
-) -> tuple[EnvSpec | None, gymnasium.envs.registration.EnvSpec | None, Origin | None]:
-    """Ours, Gymnasium's if that can make the env again from JSON, and what runs compare."""
+    env: EnvSource | EnvSpec | None,
+) -> tuple[EnvSpec | None, GymSpec | None, Origin | None]:
+    """The env's spec, its Gymnasium spec if JSON can hold that, and its `Origin`."""
     if env is None or isinstance(env, EnvSpec):
         return env, None, None
     opened = as_gym_env(env)
@@ -199,12 +203,12 @@ def _specs_of(
         limit, origin = opened.spec.max_episode_length, origin_of(opened)
         for layer in chain.layers(opened):
             found = layer.spec if isinstance(layer, gymnasium.Env) else None
-            if isinstance(found, gymnasium.envs.registration.EnvSpec) and _is_portable(found):
+            if isinstance(found, GymSpec) and _is_portable(found):
                 return opened.spec, dataclasses.replace(found, max_episode_steps=limit), origin
         return opened.spec, None, origin
 
 
-def _is_portable(spec: gymnasium.envs.registration.EnvSpec) -> bool:
+def _is_portable(spec: GymSpec) -> bool:
     try:
         spec.to_json()
     except (TypeError, ValueError):
@@ -213,7 +217,9 @@ def _is_portable(spec: gymnasium.envs.registration.EnvSpec) -> bool:
 
 
 def _check_keys(space: spaces.Space) -> None:
-    for key, part in space.parts() if isinstance(space, NestedSpace) else ():
+    if not isinstance(space, NestedSpace):
+        return
+    for key, part in space.parts():
         if isinstance(space, spaces.Dict) and (not isinstance(key, str) or "/" in key):
             raise ConfigError(f"Minari cannot store the key {key!r}: use a text without a slash.")
         _check_keys(part)

@@ -15,8 +15,9 @@ _CHUNK = 1024
 class BalancedReplayBuffer(ReplayBuffer):
     """Each minibatch has equally many transitions of each task that the buffer holds.
 
-    Where its size does not divide, tasks chosen at random get one more. All tasks share the
-    `buffer_size`, and the observations must show their one-hot id, as `MultiTaskEnv` does.
+    If the minibatch size is no multiple of the number of tasks, some tasks, chosen at random, get
+    one more. All tasks share the `buffer_size`. The observations must hold the task's one-hot id,
+    as those of a `MultiTaskEnv` do.
     """
 
     n_tasks: Width
@@ -44,18 +45,18 @@ class BalancedReplayBuffer(ReplayBuffer):
 
     def set_state(self, state: State) -> None:
         super().set_state(state)
-        self._index = _TaskIndex(self.n_tasks)  # It follows from the observations.
+        self._index = _TaskIndex(self.n_tasks)  # It is rebuilt from the observations when needed.
 
     def _draw_ids(self, size: int | tuple[int, ...]) -> np.ndarray:
-        held, shares = self._ids_by_task(), self._rng.random(size)
-        turns = np.arange(shares.shape[-1])
+        held, uniforms = self._ids_by_task(), self._rng.random(size)
+        turns = np.arange(uniforms.shape[-1])
         if len(turns) % len(held):
-            turns = turns + self._rng.integers(len(held), size=(*shares.shape[:-1], 1))
-        tasks = np.broadcast_to(turns % len(held), shares.shape)
-        drawn = np.empty(shares.shape, np.int64)
+            turns = turns + self._rng.integers(len(held), size=(*uniforms.shape[:-1], 1))
+        tasks = np.broadcast_to(turns % len(held), uniforms.shape)
+        drawn = np.empty(uniforms.shape, np.int64)
         for task, ids in enumerate(held):
             is_own = tasks == task
-            drawn[is_own] = ids[(shares[is_own] * len(ids)).astype(np.int64)]
+            drawn[is_own] = ids[(uniforms[is_own] * len(ids)).astype(np.int64)]
         return drawn
 
     def _ids_by_task(self) -> list[np.ndarray]:
@@ -68,7 +69,10 @@ class BalancedReplayBuffer(ReplayBuffer):
 
 
 class _TaskIndex:
-    """Each task's ids in rising order: a span of an array that has room to grow."""
+    """The transition ids of each task, in rising order.
+
+    Each task's ids are a slice of an array that has room to grow.
+    """
 
     def __init__(self, n_tasks: int) -> None:
         self.n_seen = 0

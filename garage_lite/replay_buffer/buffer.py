@@ -1,11 +1,16 @@
-"""The replay buffer."""
+"""The replay buffer.
+
+Transitions are numbered in the order in which they were added, and that number is called an *id*.
+Transition `id` lies in row `id % buffer_size` of each column, which is called its *slot*.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import field
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from garage_lite.core import (
     ConfigError,
@@ -33,9 +38,12 @@ from garage_lite.replay_buffer.infos import ENV_INFOS, InfoColumns, infos_in
 from garage_lite.replay_buffer.memory import check_fits
 from garage_lite.replay_buffer.priorities import Priorities
 from garage_lite.replay_buffer.reward_check import RewardCheck
+from garage_lite.spaces.base import ArraySpace
 from garage_lite.spaces.nested import map_spaces
 
+# For each transition: its reward, its terminal flag, and the steps left in its episode.
 _BOOKKEEPING_BYTES = 9
+# For each transition: its priority, and its part of the trees of sums and of minima.
 _PRIORITY_BYTES = 25
 
 
@@ -45,7 +53,8 @@ class Transitions(NamedTuple):
     Attributes:
         actions: As the env took them, within the bounds.
         rewards: The discounted sum over up to `n_steps` steps.
-        discounts: 0 after a terminal step, but not after a time limit.
+        discounts: The discount to the power of the number of steps summed. It is 0 after a
+            terminal step, but not after a time limit.
         weights: Importance weights. None unless the buffer is prioritised.
         ids: For `update_priorities`. None unless the buffer is prioritised.
         extras: The buffer's further columns by name, if it has any.
@@ -58,7 +67,7 @@ class Transitions(NamedTuple):
     next_observations: Tree
     weights: np.ndarray | None = None
     ids: np.ndarray | None = None
-    extras: dict[str, Any] | None = None
+    extras: dict[str, Tree] | None = None
 
     @property
     def env_infos(self) -> dict[str, np.ndarray]:
@@ -76,7 +85,7 @@ class ReplayBuffer(Adjustable):
     Attributes:
         prioritized: Sample in proportion to priority to the power `priority_alpha`.
         extras: The shapes of further float columns, by name, such as `{"log_probs": ()}`.
-        filled_from: The dataset that an algorithm has put into it, so that none does so again.
+        filled_from: The dataset that an algorithm has loaded into it, so that it is loaded once.
     """
 
     env_spec: EnvSpec = field(kw_only=False)
@@ -95,9 +104,11 @@ class ReplayBuffer(Adjustable):
         self._rng = new_generator()
         self._n_added = self._n_envs = 0
         self._first_id = 0  # Older transitions were dropped before `buffer_size` last changed.
-        self._first_shared_id = 0  # Before it, one env's whole episodes came in place of `n_envs`.
+        # Transitions before this id are whole episodes of one env, such as a dataset's. From it
+        # on, the `n_envs` envs take turns.
+        self._first_shared_id = 0
         self.filled_from: str | None = None
-        self._columns: dict[str, Any] = {}
+        self._columns: dict[str, Tree] = {}
         self._priorities = self._converted_priorities(None)
         self._infos, self._reward_check = InfoColumns(), RewardCheck()
 
@@ -129,7 +140,7 @@ class ReplayBuffer(Adjustable):
 
     @property
     def n_added(self) -> int:
-        """How many transitions it has ever taken."""
+        """How many transitions were ever added, including those that have been dropped."""
         return self._n_added
 
     @property
@@ -146,10 +157,14 @@ class ReplayBuffer(Adjustable):
     def add(
         self, batch: StepBatch | EpisodeBatch, info_keys: Sequence[str] = (), **extras: np.ndarray
     ) -> None:
-        """Store steps, and their extras. Every batch must come from the same number of envs.
+        """Store a batch of steps. Every batch must come from the same number of envs.
 
-        Only whole episodes of one env, such as a dataset's, may come before those of more envs.
-        Of their `env_infos` it keeps `info_keys`, and those that HER needs.
+        The one exception: whole episodes, such as a dataset's, may come before the steps of several
+        envs.
+
+        Args:
+            info_keys: The entries of the batch's `env_infos` to keep, beside those that HER needs.
+            extras: An array for each of the buffer's `extras`, with a value for each step.
         """
         if extras or self.extras:
             extras = self._extra_rows(extras, batch.rewards.shape)
@@ -161,6 +176,7 @@ class ReplayBuffer(Adjustable):
         if n_envs != self._n_envs:
             self._share_among(n_envs)
         stored, first_id = self._columns, self._n_added
+        # Everything is checked before anything is stored, so an error leaves the buffer whole.
         parts = stored["observations"], steps.observations, steps.next_observations
         tree.map_leaves(lambda column, *pair: column.check(*pair), *parts)
         tree.map_leaves(lambda ring, a: ring.check("actions", a), stored["actions"], steps.actions)
@@ -174,7 +190,7 @@ class ReplayBuffer(Adjustable):
         stored["episodes"].append(steps, first_id)
         for name, rows in extras.items():
             stored["extras"][name].append(rows)
-        # Past the checks of `Adjustable`, which would cost time at every step.
+        # This skips the checks of `Adjustable.__setattr__`, which would cost time at every step.
         object.__setattr__(self, "_n_added", first_id + n_rows * n_envs)
         if self._priorities:
             self._priorities.add(np.arange(first_id, self._n_added) % self.buffer_size)
@@ -193,7 +209,7 @@ class ReplayBuffer(Adjustable):
         Args:
             n_steps: Sum this many rewards, or as many as the episode has left in the buffer.
             beta: How fully the weights undo prioritised sampling, from 0 to 1.
-            info_keys: What `env_infos` holds. Like the action, it is of the first of `n_steps`.
+            info_keys: The entries for `env_infos`. They are those of the first of the `n_steps`.
         """
         ids = self._draw_ids(size)
         return self._with_infos(
@@ -206,8 +222,8 @@ class ReplayBuffer(Adjustable):
         """Everything stored, oldest first, with the goals that were really pursued."""
         return self._gather(np.arange(self._oldest(), self._n_added), discount, n_steps, beta, None)
 
-    def update_priorities(self, ids: Any, priorities: Any) -> None:
-        """Transitions that have left the buffer since they were sampled are passed over."""
+    def update_priorities(self, ids: ArrayLike, priorities: ArrayLike) -> None:
+        """Give sampled transitions new priorities. Those that have left the buffer are skipped."""
         if self._priorities is None:
             raise ConfigError("This buffer has no priorities: build it with prioritized=True.")
         ids, priorities = np.ravel(ids), np.ravel(priorities)
@@ -228,20 +244,28 @@ class ReplayBuffer(Adjustable):
         return self._priorities.probabilities(ids % self.buffer_size)
 
     def get_state(self) -> State:
-        return {
+        state = {
             **super().get_state(),
             "priorities": capture(self._priorities),
             "first_id": self._first_id,
             "n_envs": self._n_envs,
             "columns": capture(self._columns),
-            **({"first_shared_id": self._first_shared_id} if self._first_shared_id else {}),
-            **({"filled_from": self.filled_from} if self.filled_from else {}),
-            **({"infos": self._infos.get_state()} if self._infos.entries else {}),
-            **({"reward_check": self._reward_check.get_state()} if self.her is not None else {}),
         }
+        if self._first_shared_id:
+            state["first_shared_id"] = self._first_shared_id
+        if self.filled_from:
+            state["filled_from"] = self.filled_from
+        if self._infos.entries:
+            state["infos"] = self._infos.get_state()
+        if self.her is not None:
+            state["reward_check"] = self._reward_check.get_state()
+        return state
 
     def set_state(self, state: State) -> None:
-        """A state of other settings is converted, as if these had been assigned afterwards."""
+        """Restore a state. One from a buffer of another size or priorities is converted to fit.
+
+        If the state is refused, the buffer stays as it was.
+        """
         before = dict(vars(self))
         try:
             self._load(state)
@@ -250,6 +274,7 @@ class ReplayBuffer(Adjustable):
             raise
 
     def _contents(self) -> list[object]:
+        """What `__eq__` compares."""
         with borrowing():
             state = self.get_state()
         settings = {name: getattr(self, name) for name in setting_types(type(self))}
@@ -262,7 +287,8 @@ class ReplayBuffer(Adjustable):
         if missing := sorted({"n_added", "n_envs", "columns"} - state.keys()):
             raise StateError(f"This is no state of a {type(self).__name__}: it lacks {missing}.")
         self._n_added, self._n_envs = state["n_added"], state["n_envs"]
-        self._first_id, self._columns = state.get("first_id", 0), {}
+        self._first_id = state.get("first_id", 0)
+        self._columns = {}
         self._first_shared_id = state.get("first_shared_id", 0)
         self.filled_from = state.get("filled_from")
         self._infos, self._reward_check = InfoColumns(), RewardCheck()
@@ -287,7 +313,7 @@ class ReplayBuffer(Adjustable):
         super().set_state(state)
 
     def _share_among(self, n_envs: int) -> None:
-        """Let several envs go on after the whole episodes of one, which stay where they are."""
+        """Prepare for the steps of several envs, after the whole episodes of one."""
         if self._n_envs != 1 or not self._columns["episodes"].is_between_episodes:
             raise ConfigError(
                 f"This buffer holds steps of {self._n_envs} envs, and cannot take steps of "
@@ -295,7 +321,7 @@ class ReplayBuffer(Adjustable):
             )
         _check_room_for_envs(self.buffer_size, n_envs)
         for column in tree.leaves(self._columns):
-            if isinstance(column, FrameColumn | EpisodeIndex):  # The others know of no envs.
+            if isinstance(column, FrameColumn | EpisodeIndex):  # Only these depend on `n_envs`.
                 column.share_among(n_envs, self._n_added)
         self._n_envs, self._first_shared_id = n_envs, self._n_added
 
@@ -306,7 +332,8 @@ class ReplayBuffer(Adjustable):
         tree.map_leaves(lambda column, source: column.copy_newest(source), new, old)
         self._infos = self._infos.resized(self.buffer_size)
         n_kept = min(old["rewards"].capacity, self.buffer_size)
-        self._columns, self._first_id = new, max(self._first_id, self._n_added - n_kept)
+        self._columns = new
+        self._first_id = max(self._first_id, self._n_added - n_kept)
 
     def _converted_priorities(self, old: Priorities | None) -> Priorities | None:
         """Priorities for the present settings. Without old ones, all transitions get the same."""
@@ -321,12 +348,13 @@ class ReplayBuffer(Adjustable):
         return new
 
     def _oldest(self) -> int:
+        """The id of the oldest stored transition."""
         if not self._n_added:
             raise ConfigError("The replay buffer is empty: add steps first.")
         return self._n_added - len(self)
 
     def _add_infos(self, steps: StepBatch, keys: Sequence[str]) -> None:
-        """It refuses steps before it changes anything."""
+        """Store the steps' infos. If it refuses the steps, it has changed nothing."""
         if missing := [key for key in keys if key not in steps.env_infos]:
             raise ConfigError(
                 f"These steps have no env_infos[{missing[0]!r}]: collect them with "
@@ -334,7 +362,8 @@ class ReplayBuffer(Adjustable):
             )
         infos = {key: steps.env_infos[key] for key in keys}
         if self.her is not None:
-            infos.update(for_her := self.her._choose_infos(steps.env_infos))
+            for_her = self.her._choose_infos(steps.env_infos)
+            infos.update(for_her)
             self._reward_check(self.her, steps, for_her)
         if infos or self._infos.entries:
             self._infos.append(infos, self._n_added, len(steps), self.buffer_size)
@@ -342,7 +371,8 @@ class ReplayBuffer(Adjustable):
     def _extra_rows(self, given: dict[str, np.ndarray], leading: tuple[int, ...]) -> Tree:
         shapes = self.extras or {}
         expected = {name: (*leading, *shape) for name, shape in shapes.items()}
-        if (found := {name: np.shape(values) for name, values in given.items()}) != expected:
+        found = {name: np.shape(values) for name, values in given.items()}
+        if found != expected:
             raise ConfigError(f"These steps need extras of the shapes {expected}, not {found}.")
         return {name: np.reshape(values, (-1, *shapes[name])) for name, values in given.items()}
 
@@ -352,13 +382,15 @@ class ReplayBuffer(Adjustable):
         )
         sizes += [leaf.nbytes for leaf in tree.leaves(self.env_spec.action_space.zeros())]
         sizes += [4 * math.prod(shape) for shape in (self.extras or {}).values()]
-        return int(sum(sizes)) + _BOOKKEEPING_BYTES + _PRIORITY_BYTES * self.prioritized
+        if self.prioritized:
+            sizes.append(_PRIORITY_BYTES)
+        return int(sum(sizes)) + _BOOKKEEPING_BYTES
 
-    def _new_columns(self, size: int, n_envs: int, first_shared_id: int) -> dict[str, Any]:
+    def _new_columns(self, size: int, n_envs: int, first_shared_id: int) -> dict[str, Tree]:
         spec = self.env_spec
         _check_room_for_envs(size, n_envs)
 
-        def observation_column(space: Any) -> PairColumn | FrameColumn:
+        def observation_column(space: ArraySpace) -> PairColumn | FrameColumn:
             if columns.holds_frames(space):
                 return FrameColumn(space, size, n_envs, first_shared_id)
             return PairColumn(space, size)
@@ -380,7 +412,7 @@ class ReplayBuffer(Adjustable):
         oldest = self._oldest()
         if self._priorities is None:
             return self._rng.integers(oldest, self._n_added, size)
-        offsets = self._rng.random(size)  # One draw from each equal stretch of probability.
+        offsets = self._rng.random(size)  # Stratified: one draw from each equal share of the mass.
         slots = self._priorities.find((np.arange(offsets.shape[-1]) + offsets) / offsets.shape[-1])
         return oldest + (slots - oldest) % self.buffer_size
 
@@ -427,9 +459,16 @@ class ReplayBuffer(Adjustable):
 
     def _look_ahead(
         self, ids: np.ndarray, discount: float, n_steps: int, her: HER | None
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Any]:
-        """Rewards, discounts and last ids over windows of steps, and any new goals."""
-        stored, goals = self._columns, None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, tuple[np.ndarray, np.ndarray] | None]:
+        """Follow each transition for up to `n_steps`, within its episode.
+
+        Returns:
+            The n-step rewards, the discounts, and the id of each transition's last step. Last comes
+                None or, if HER chose new goals, flags for the relabelled transitions and their
+                goals.
+        """
+        stored = self._columns
+        goals = None
         stride = columns.strides_of(ids, self._n_envs, self._first_shared_id)
         n_remaining = stored["episodes"].n_remaining(ids, self._n_added)
         offsets = np.arange(check("n_steps", n_steps, Span)).reshape(-1, *[1] * ids.ndim)

@@ -1,30 +1,45 @@
-"""Rings of values, addressed by the running number of the transition."""
+"""The columns of a replay buffer: ring buffers that are indexed by the transitions' ids."""
 
 import math
 import zlib
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from garage_lite import spaces
 from garage_lite.core import ConfigError, State, StateError, Stateful
 from garage_lite.core.state import capture
+from garage_lite.spaces.base import ArraySpace
 
+#: A column that begins with one env reserves room for the frame stacks of up to so many.
 _MANY_ENVS = 256
 
 
 class Ring(Stateful):
-    """The newest `capacity` rows. Memory is only touched as it fills."""
+    """A ring buffer of the newest `capacity` rows. Its memory is touched only as it fills.
+
+    Args:
+        first_id: The id of the first row that will be appended.
+        n_spare: Further rows to reserve, so that `grown` need not copy.
+    """
 
     def __init__(
-        self, capacity: int, shape: tuple[int, ...], dtype: Any, first_id: int = 0, n_spare: int = 0
-    ):
+        self,
+        capacity: int,
+        shape: tuple[int, ...],
+        dtype: DTypeLike,
+        first_id: int = 0,
+        n_spare: int = 0,
+    ) -> None:
         self._rows = np.zeros((capacity + n_spare, *shape), dtype)[:capacity]
-        self._capacity, self._n_written, self._shape = capacity, first_id, tuple(shape)
+        self._capacity = capacity
+        self._n_written = first_id
+        self._shape = tuple(shape)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """That of one row."""
+        """The shape of one row."""
         return self._shape
 
     @property
@@ -43,7 +58,7 @@ class Ring(Stateful):
         _check_shape(name, values, self._shape)
 
     def widen(self, dtype: np.dtype) -> None:
-        """Take a dtype that holds this one's values too."""
+        """Change to a dtype that can also hold values of `dtype`."""
         if (wider := np.promote_types(self._rows.dtype, dtype)) != self._rows.dtype:
             self._rows = self._rows.astype(wider)
 
@@ -65,7 +80,7 @@ class Ring(Stateful):
         has_wrapped = self._n_written > self._capacity
         return self._rows.take(ids % self._capacity if has_wrapped else ids, 0)
 
-    def __setitem__(self, ids: np.ndarray, rows: Any) -> None:
+    def __setitem__(self, ids: np.ndarray, rows: ArrayLike) -> None:
         self._rows[ids % self._capacity] = rows
 
     def copy_newest(self, other: "Ring") -> None:
@@ -73,13 +88,13 @@ class Ring(Stateful):
         end = self._n_written = other._n_written
         start = max(end - min(self._capacity, other._capacity), 0)
         while start < end:  # By slices, which need no third copy of the rows.
-            to, of = start % self._capacity, start % other._capacity
-            count = min(end - start, self._capacity - to, other._capacity - of)
-            self._rows[to : to + count] = other._rows[of : of + count]
+            target, source = start % self._capacity, start % other._capacity
+            count = min(end - start, self._capacity - target, other._capacity - source)
+            self._rows[target : target + count] = other._rows[source : source + count]
             start += count
 
     def grown(self, capacity: int) -> "Ring":
-        """One with more room. It is this one if its spare rows suffice."""
+        """A ring with these rows and more room. It is this ring, if its spare rows suffice."""
         allocated = self._rows.base
         if allocated is not None and self._n_written <= self._capacity < capacity <= len(allocated):
             self._rows, self._capacity = allocated[:capacity], capacity
@@ -102,11 +117,11 @@ class Ring(Stateful):
 
 
 class PairColumn(Stateful):
-    """Small observations, stored beside their successors."""
+    """Small observations. Each transition stores both its observation and the next one."""
 
     state_fields = ("_current", "_next")
 
-    def __init__(self, space: Any, capacity: int) -> None:
+    def __init__(self, space: ArraySpace, capacity: int) -> None:
         self._current, self._next = (Ring(capacity, space.shape, space.dtype) for _ in range(2))
 
     @property
@@ -136,8 +151,9 @@ class FrameColumn(Stateful):
 
     A transition adds only the newest frame of its next observation. The older frames are those of
     the transitions before it, back to the start of its *chain*: the point where an observation is
-    not the last one's successor. Those first observations are kept aside, compressed, since an
-    Atari life can be over in 30 steps.
+    not the last one's successor, usually the start of an episode. Those first observations are
+    kept aside, compressed, since an Atari life can be over in 30 steps. A transition's *age* is
+    its distance from the start of its chain, capped at the number of frames in a stack.
 
     The transitions before `first_shared_id` are those of a single env.
     """
@@ -147,7 +163,8 @@ class FrameColumn(Stateful):
     def __init__(
         self, space: spaces.Box, capacity: int, n_envs: int, first_shared_id: int = 0
     ) -> None:
-        self._space, self._n_envs, self._depth = space, n_envs, space.stacked_frames
+        self._space, self._n_envs = space, n_envs
+        self._depth = space.stacked_frames
         shape = space.shape
         axis = self._axis = _stacking_axis(space)
         self._first_shared_id = first_shared_id
@@ -240,6 +257,7 @@ class FrameColumn(Stateful):
         return np.moveaxis(stacks.reshape(-1, *self._split_shape), self._axis + 1, 1)
 
     def _stacks(self, ids: np.ndarray, shift: int) -> np.ndarray:
+        """Rebuild the observations (`shift` 0) or the next observations (`shift` 1) of ids."""
         stacks = np.empty((*ids.shape, *self._space.shape), self._space.dtype)
         frames, ids = self._by_frame(stacks), ids.ravel()
         strides = strides_of(ids, self._n_envs, self._first_shared_id)
@@ -287,11 +305,14 @@ def _check_shape(name: str, values: np.ndarray, shape: tuple[int, ...]) -> None:
         )
 
 
-def holds_frames(space: Any) -> bool:
+def holds_frames(space: spaces.Space) -> TypeGuard[spaces.Box]:
+    """Whether its observations are images or frame stacks, which go into a `FrameColumn`."""
+    if not isinstance(space, spaces.Box):
+        return False
     is_picture = space.dtype == np.uint8 and len(space.shape) >= 2
-    return isinstance(space, spaces.Box) and (is_picture or space.stacked_frames > 1)
+    return is_picture or space.stacked_frames > 1
 
 
-def bytes_per_transition(space: Any) -> int:
+def bytes_per_transition(space: ArraySpace) -> int:
     size = math.prod(space.shape) * space.dtype.itemsize
     return int(size // space.stacked_frames + 1 if holds_frames(space) else 2 * size)

@@ -23,9 +23,10 @@ class _Column(NamedTuple):
 
 
 class DeviceCopy:
-    """The buffer stays the original: it draws the indices, and it alone goes into snapshots.
+    """A copy of a replay buffer's columns on a device.
 
-    All columns of one dtype share a table, so that new steps go over in one transfer.
+    The buffer itself still draws the ids, and it alone goes into snapshots. Here, all columns of
+    one dtype share a table, so that new steps go over in one transfer.
     """
 
     def __init__(self, buffer: ReplayBuffer, backend: Backend) -> None:
@@ -111,7 +112,7 @@ class DeviceCopy:
 
 
 def why_no_device_copy(spec: EnvSpec, backend: Backend, buffer_class: type) -> str | None:
-    """What a `DeviceCopy` could not serve, as the end of a sentence about it."""
+    """Why a `DeviceCopy` cannot be used, as words that follow the setting's name, or None."""
     if backend.name != "torch":
         return "needs the torch back end"
     if any(tree.leaves(map_spaces(holds_frames, spec.observation_space))):

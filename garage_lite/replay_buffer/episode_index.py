@@ -1,19 +1,23 @@
-"""Knows how far each stored transition's episode goes on."""
+"""Tracks how many steps of its episode follow each stored transition."""
 
 import numpy as np
 
 from garage_lite.core import Stateful, StepBatch
 from garage_lite.replay_buffer.columns import Ring
 
+#: Stands for the number of remaining steps while an episode has not ended.
 _OPEN = -1
-# So many steps are numbered at once, since a log may be one episode of millions.
+# So many steps are numbered at once, since a dataset may be one episode of millions of steps.
 _BLOCK = 2**15
-#: As many as any batch needs, in the memory of one.
+#: An array of `_OPEN` that is long enough for any batch. It is a view of a single number.
 _ALL_OPEN = np.broadcast_to(np.int32(_OPEN), 2**40)
 
 
 class EpisodeIndex(Stateful):
-    """While an episode is open, the transition after number `i` in it is number `i + n_envs`."""
+    """The number of steps that remain in each transition's episode, for n-step returns and HER.
+
+    The envs take turns, so the step after transition `i` is transition `i + n_envs`.
+    """
 
     state_fields = ("_remaining", "_first_ids", "_next_timesteps")
 
@@ -32,8 +36,9 @@ class EpisodeIndex(Stateful):
         return not self._next_timesteps.any()
 
     def append(self, steps: StepBatch, first_id: int) -> None:
-        n_envs, count, timesteps = self._n_envs, len(steps), steps.timesteps
-        oldest, is_last = first_id + count - self._capacity, steps.ends.ravel()
+        n_envs, count = self._n_envs, len(steps)
+        timesteps, is_last = steps.timesteps, steps.ends.ravel()
+        oldest = first_id + count - self._capacity
         self._remaining.append(_ALL_OPEN[:count])
         # An env that does not go on where it was, as after a restart, has had its episode cut off.
         if timesteps[0].tolist() != self._next_timesteps.tolist():
@@ -60,6 +65,7 @@ class EpisodeIndex(Stateful):
         return np.where(known == _OPEN, (n_added - 1 - ids) // self._n_envs, known)
 
     def _close(self, env: int, last_id: int, oldest: int) -> None:
+        """End an env's episode at `last_id`, and number its stored steps backwards from there."""
         length = (last_id - max(int(self._first_ids[env]), oldest)) // self._n_envs + 1
         for start in range(0, length, _BLOCK):
             remaining = np.arange(start, min(start + _BLOCK, length))

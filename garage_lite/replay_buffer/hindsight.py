@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 
 from garage_lite import spaces
-from garage_lite.core import ConfigError, Configurable, EnvSpec, bytecode, configurable, tree
+from garage_lite.core import (
+    ConfigError,
+    Configurable,
+    EnvSpec,
+    bytecode,
+    configurable,
+    tree,
+)
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import Fraction
 from garage_lite.envs import chain
@@ -16,7 +23,7 @@ from garage_lite.replay_buffer.infos import InfoRows
 from garage_lite.spaces.nested import NestedSpace
 
 _STRATEGIES = ("future", "final")
-#: In numbers. A larger entry, such as a picture, is kept only if it is named.
+#: An info entry with more numbers than this, such as a picture, is kept only if it is named.
 _LARGEST_INFO = 256
 ABOUT_INFOS = (
     "HER keeps the entries of the info that are numbers at every step. Name nested or large ones "
@@ -32,16 +39,16 @@ class HER(Configurable):
     Attributes:
         env: A Gymnasium goal env, or any object with its `compute_reward(achieved_goal,
             desired_goal, info)`, which must take batches. If it has `compute_terminated`, that
-            decides which relabelled steps are terminal. Each is that of the outermost wrapper
-            that has one.
+            decides which relabelled steps are terminal. Each method is taken from the outermost
+            wrapper that has it.
         ratio: The share of samples that get a new goal. 0.8 is the paper's k = 4.
         strategy: The goal is that of any "future" step of the episode, or of its "final" one.
-        info_keys: The entries of each step's info that those two get, where "costs.speed" leads
-            into a dict. By default all that hold numbers, unless neither method reads its info.
+        info_keys: The entries of each step's info that those two methods get. "costs.speed" means
+            `info["costs"]["speed"]`. By default they get all entries that hold numbers.
         check_rewards: Refuse the first steps if `compute_reward` does not give their rewards.
     """
 
-    env: Any = field(kw_only=False)
+    env: object = field(kw_only=False)
     ratio: Fraction = 0.8
     strategy: str = "future"
     info_keys: tuple[str, ...] | None = None
@@ -63,8 +70,8 @@ class HER(Configurable):
             raise ConfigError(unknown_name("HER strategy", self.strategy, _STRATEGIES))
 
     @staticmethod
-    def suits(env: Any, spec: EnvSpec) -> bool:
-        """Whether it is a goal env whose goals can be replaced."""
+    def suits(env: object, spec: EnvSpec) -> bool:
+        """Whether HER can be used: the env has `compute_reward`, and the spec has goals."""
         return _has_goals(spec) and _layer_with(env, "compute_reward") is not None
 
     @property
@@ -79,7 +86,7 @@ class HER(Configurable):
         own, others = ({**her.arguments(), "env": type(her.env).__name__} for her in (self, other))
         return tree.equal(own, others)
 
-    __hash__ = object.__hash__  # As a replay buffer's.
+    __hash__ = object.__hash__  # Released programs may keep these in sets and as keys.
 
     def _check_spec(self, spec: EnvSpec) -> None:
         if not _has_goals(spec):
@@ -93,7 +100,7 @@ class HER(Configurable):
         return n_remaining if self.strategy == "final" else rng.integers(n_remaining + 1)
 
     def _choose_infos(self, infos: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Of (time, env, ...) arrays, those to keep."""
+        """The entries to store, of infos that are (time, env, ...) arrays."""
         if self.info_keys is not None:
             return {key: infos[key] for key in self.info_keys if key in infos}
         if not self._reads_infos:
@@ -122,7 +129,7 @@ class HER(Configurable):
         return rewards, terminals
 
 
-def _layer_with(env: Any, method: str) -> Any:
+def _layer_with(env: object, method: str) -> Any:
     """The outermost layer that has the method itself, or None. Some wrappers forward any name."""
     for layer in chain.layers(env):
         if inspect.getattr_static(layer, method, None) is not None:
@@ -139,15 +146,18 @@ def _has_goals(spec: EnvSpec) -> bool:
     )
 
 
-def _may_read_info(method: Callable[..., Any]) -> bool:
-    """False if its code never mentions its third argument, as that of most goal envs does not."""
+def _may_read_info(method: Callable[..., object]) -> bool:
+    """False if the method's code never uses its `info` argument, as in most goal envs."""
     if not (inspect.ismethod(method) and inspect.isfunction(method.__func__)):
         return True
     code = method.__func__.__code__
     return code.co_argcount < 4 or bytecode.uses_variable(code, code.co_varnames[3])
 
 
-def _call(method: Callable[..., Any], achieved: Any, desired: Any, infos: InfoRows) -> Any:
+def _call(
+    method: Callable[..., object], achieved: np.ndarray, desired: np.ndarray, infos: InfoRows
+) -> object:
+    """Call `compute_reward` or `compute_terminated`, and explain a missing info key."""
     try:
         return method(achieved, desired, infos)
     except KeyError as error:

@@ -1,28 +1,37 @@
 """The entries of the envs' infos that a replay buffer keeps."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from garage_lite.core import ConfigError, State
+from garage_lite.core.protocols import Info
+from garage_lite.core.tree import Tree
 from garage_lite.replay_buffer.columns import Ring
 
-#: Infos travel among a sample's extras, since programs unpack its fields by position.
+#: The key of the infos in `Transitions.extras`. A field of their own would break programs that
+#: unpack the fields by position.
 ENV_INFOS = "env_infos"
 
 
-def infos_in(extras: Mapping[str, Any] | None) -> dict[str, Any]:
+def infos_in(extras: Mapping[str, Tree] | None) -> dict[str, Tree]:
     return dict((extras or {}).get(ENV_INFOS, {}))
 
 
 class InfoRows(np.ndarray):
-    """An array with the info of each step. `infos["cost"]` gives that entry of them all."""
+    """An array with an info dict for each step, as HER passes it to `compute_reward`.
+
+    It also works like one dict: `infos["cost"]` gives an array of that entry of every step.
+    """
 
     @classmethod
     def of(cls, count: int, entries: Iterable[tuple[str, np.ndarray, Iterable[bool]]]) -> Self:
-        """From each entry's key, its values, and which steps have it. A dot leads into a dict."""
-        infos: list[dict[str, Any]] = [{} for _ in range(count)]
+        """Build `count` infos from each entry's key, its values, and which steps have it.
+
+        An entry "costs.speed" is stored under that key, and as `info["costs"]["speed"]` too.
+        """
+        infos: list[Info] = [{} for _ in range(count)]
         for key, values, has_it in entries:
             *outer, name = key.split(".")
             items = values.tolist() if values.ndim == 1 else values
@@ -40,11 +49,11 @@ class InfoRows(np.ndarray):
             return np.array([info[index] for info in self.tolist()])
         return super().__getitem__(index)
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[Info]:
         return iter(self.tolist())
 
-    def get(self, key: str, default: Any = None) -> Any:
-        """As for one info. The default itself is given if no step has the entry."""
+    def get(self, key: str, default: object = None) -> Any:
+        """As `dict.get`, for all steps. If no step has the entry, it gives `default` itself."""
         if not any(key in info for info in self):
             return default
         return np.array([info.get(key, default) for info in self])
@@ -56,7 +65,10 @@ class _Entry(NamedTuple):
 
 
 class InfoColumns:
-    """A ring for each key. An env may give a key at some steps only, and an int for a float."""
+    """The stored infos, with a ring for each key.
+
+    An env may give a key at some steps only, and may give an int where it later gives a float.
+    """
 
     def __init__(self) -> None:
         self.entries: dict[str, _Entry] = {}
@@ -66,10 +78,10 @@ class InfoColumns:
         return sum(ring.nbytes for entry in self.entries.values() for ring in entry)
 
     def append(self, infos: Mapping[str, np.ndarray], first_id: int, count: int, size: int) -> None:
-        """Take (time, env, ...) arrays. `size` is the capacity of any new ring."""
+        """Store infos that are (time, env, ...) arrays. `size` is the capacity of any new ring."""
         for key, array in infos.items():
             if key not in self.entries:
-                self._start(key, size, array.shape[2:], array.dtype, first_id)
+                self._add_entry(key, size, array.shape[2:], array.dtype, first_id)
         for key, (values, is_there) in self.entries.items():
             if key in infos and infos[key].shape[2:] == values.shape:
                 values.widen(infos[key].dtype)
@@ -95,7 +107,7 @@ class InfoColumns:
     def resized(self, size: int) -> "InfoColumns":
         new = InfoColumns()
         for key, entry in self.entries.items():
-            started = new._start(key, size, entry.values.shape, entry.values.dtype)
+            started = new._add_entry(key, size, entry.values.shape, entry.values.dtype)
             for ring, old in zip(started, entry, strict=True):
                 ring.copy_newest(old)
         return new
@@ -112,12 +124,12 @@ class InfoColumns:
         new = cls()
         for stored in state:
             rows = stored["values"]["rows"]
-            values, is_there = new._start(stored["key"], size, rows.shape[1:], rows.dtype)
+            values, is_there = new._add_entry(stored["key"], size, rows.shape[1:], rows.dtype)
             values.set_state(stored["values"])
             is_there.set_state(stored["is_there"])
         return new
 
-    def _start(
+    def _add_entry(
         self, key: str, size: int, shape: tuple[int, ...], dtype: np.dtype, first_id: int = 0
     ) -> _Entry:
         entry = _Entry(Ring(size, shape, dtype, first_id), Ring(size, (), bool, first_id))

@@ -10,7 +10,10 @@ _WIDTH = 32
 
 
 class _Tree:
-    """Each level reduces groups of the one below it. Parents are recomputed, so nothing drifts."""
+    """A segment tree of sums or minima. Each node reduces `_WIDTH` nodes of the level below.
+
+    Parents are recomputed from their children, so rounding errors do not add up.
+    """
 
     def __init__(self, n_leaves: int, reduce: np.ufunc, neutral: float) -> None:
         self._reduce = reduce.reduce
@@ -33,7 +36,10 @@ class _Tree:
 
 
 class Priorities(Stateful):
-    """A slot is drawn in proportion to its priority to the power `alpha`."""
+    """The priorities p of a buffer's slots. Slot i is drawn with P(i) = p_i^alpha / sum(p^alpha).
+
+    A priority to the power `alpha` is called its *mass*.
+    """
 
     def __init__(self, capacity: int, alpha: float) -> None:
         self._capacity, self._alpha = capacity, alpha
@@ -51,7 +57,8 @@ class Priorities(Stateful):
         self._set(slots, self._highest**self._alpha)
 
     def update(self, slots: np.ndarray, priorities: np.ndarray) -> None:
-        priorities = np.maximum(np.asarray(priorities, np.float64), 1e-6)  # None is ever lost.
+        # The floor keeps a chance for every transition to be drawn again.
+        priorities = np.maximum(np.asarray(priorities, np.float64), 1e-6)
         self._highest = max(self._highest, float(priorities.max(initial=0.0)))
         self._values[slots] = priorities
         self._set(slots, priorities**self._alpha)
@@ -79,7 +86,7 @@ class Priorities(Stateful):
         return self._masses[slots] / self._sums.root
 
     def weights(self, slots: np.ndarray, beta: float) -> np.ndarray:
-        """Importance weights, scaled so that the largest in the buffer is 1."""
+        """Importance weights (N * P(i))^-beta, divided by the largest in the buffer."""
         return (self._least.root / self._masses[slots]) ** beta
 
     def get_state(self) -> State:
@@ -93,11 +100,12 @@ class Priorities(Stateful):
 
     def set_state(self, state: State) -> None:
         self._clear()
-        self._highest, masses = state["highest"], state["masses"]
+        self._highest = state["highest"]
+        masses = state["masses"]
         slots = np.flatnonzero(masses)  # A buffer that has grown has empty slots in between.
         if "values" in state:
             self._values[slots] = state["values"][slots]
-        else:
+        else:  # Older snapshots hold only the masses.
             self._values[slots] = masses[slots] ** (1 / (self._alpha or 1))
         has_same_alpha = state.get("alpha", self._alpha) == self._alpha
         self._set(slots, masses[slots] if has_same_alpha else self._values[slots] ** self._alpha)

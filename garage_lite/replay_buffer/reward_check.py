@@ -17,7 +17,11 @@ _ROUNDING = 4 * np.finfo(np.float32).eps
 
 
 class RewardCheck(Stateful):
-    """It looks at the first steps. If those all earn the same, also at the first that does not."""
+    """Compares the env's rewards with those of `compute_reward`, over the first 1,000 steps.
+
+    If all of those steps earn the same, as with a sparse reward, it also checks the first batch
+    that has another reward.
+    """
 
     state_fields = ("_n_left", "_only_reward")
 
@@ -47,11 +51,11 @@ def _find_mismatch(her: HER, steps: StepBatch, infos: Mapping[str, np.ndarray]) 
     following = steps.next_observations
     achieved = tree.merge_leading(following["achieved_goal"])
     is_right = np.zeros(len(steps), bool)
-    # A step that sets a new goal may be paid for either.
+    # If a step sets a new goal, its reward may be for the new goal or for the old one.
     for observations in (following, steps.observations):
         desired = tree.merge_leading(observations["desired_goal"])
         computed = her._rewards(achieved.copy(), desired.copy(), rows)
-        # A reward that is no number has a message of its own.
+        # A NaN reward passes here, since it is reported elsewhere.
         is_right |= np.isclose(given, computed, _TOLERANCE, _TOLERANCE / 100) | np.isnan(given)
         if not is_right.all() and achieved.dtype.kind == "f":
             # The space may round the goals, even across the edge of a sparse reward.
@@ -62,13 +66,12 @@ def _find_mismatch(her: HER, steps: StepBatch, infos: Mapping[str, np.ndarray]) 
         if is_right.all():
             return None
     row = np.argmin(is_right)
-    return (
+    problem = (
         f"The env gave a reward of {given[row]:.6g}, but for that step "
         f"{type(her._rewarding).__name__}.compute_reward gives {computed[row]:.6g}, so HER "
         "would replay another reward than the env's. Give HER the env with its wrappers, and "
         "each wrapper that changes rewards or goals a compute_reward of its own. To scale "
         "rewards, use the algorithm's reward_scale. If the difference is meant, pass "
         "HER(env, check_rewards=False), or set her_check_rewards=false."
-        + f" {ABOUT_INFOS}"
-        * her._reads_infos
     )
+    return f"{problem} {ABOUT_INFOS}" if her._reads_infos else problem

@@ -1,7 +1,6 @@
-"""A policy and an exploration, with the randomness and the memories that they need."""
+"""Chooses actions from a policy and an exploration, and keeps their generator and memories."""
 
 import contextlib
-from typing import Any
 
 import numpy as np
 
@@ -13,21 +12,29 @@ from garage_lite.core.action_masks import MaskLayout, has_action_mask, require_l
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.teams import Team, is_team
 from garage_lite.core.tree import Tree
-from garage_lite.sampler.actors import Actor, ForeignActor
+from garage_lite.sampler.actors import Acted, ActOptions, Actor, policy_of
 from garage_lite.sampler.exploration import EpsilonGreedy, Exploration
 
 
 class Behaviour(Stateful):
-    """Chooses actions for a fixed set of envs. Each agent of a team explores by itself."""
+    """The behaviour policy of a fixed set of envs: a policy's actions, after exploration.
+
+    It holds the random generator, and the memories of a recurrent policy and of correlated noise,
+    with a row for each env. In a team, each agent explores by itself.
+    """
 
     state_fields = ("rng", "_memories")
 
     def __init__(self, spec: EnvSpec, rng: np.random.Generator) -> None:
         self.rng, self._space = rng, spec.action_space
-        self._layout = _layout_of(spec)
-        team = Team(spec) if is_team(spec) else None
-        self._agent_layouts = team and {a: _layout_of(team.spec_of(a)) for a in team.agents}
-        self._memories: dict[str, np.ndarray] = {}  # A row for each env.
+        self._layout = _mask_layout(spec)
+        self._agent_layouts: dict[str, MaskLayout | None] = {}
+        if is_team(spec):
+            team = Team(spec)
+            self._agent_layouts = {
+                agent: _mask_layout(team.spec_of(agent)) for agent in team.agents
+            }
+        self._memories: dict[str, np.ndarray] = {}
 
     def act(
         self,
@@ -36,13 +43,18 @@ class Behaviour(Stateful):
         exploration: Exploration | None = None,
         deterministic: bool = False,
         with_info: bool = False,
-    ) -> tuple[Tree, dict[str, np.ndarray]]:
+    ) -> Acted:
+        """An action for each env, not yet clipped, and the policy's info if it is asked for."""
         info: dict[str, np.ndarray] = {}
-        if type(exploration) is EpsilonGreedy and not with_info and _is_idle(actor, exploration):
-            actions: Tree = self._unused_actions(tree.length(observations))
+        if (
+            type(exploration) is EpsilonGreedy
+            and not with_info
+            and _can_skip_policy(actor, exploration)
+        ):
+            actions: Tree = self._placeholder_actions(tree.length(observations))
         else:
-            options: Any = {"deterministic": deterministic, "with_info": with_info}
-            if size := getattr(actor, "memory_size", 0):
+            options: ActOptions = {"deterministic": deterministic, "with_info": with_info}
+            if size := actor.memory_size:
                 options["memory"] = self._memory("policy", (tree.length(observations), size))
             with acting_under(exploration):
                 actions, info = actor.act(observations, self.rng, **options)
@@ -54,9 +66,9 @@ class Behaviour(Stateful):
         }, info
 
     def forget(self, actor: Actor, envs: np.ndarray) -> None:
-        """Start new episodes in the flagged envs."""
+        """Clear all memory of the flagged envs, whose next step starts a new episode."""
         self.clear_memories(envs)
-        if not getattr(actor, "has_built_in_forward", False):  # Its memory is kept here.
+        if not actor.has_built_in_forward:  # A built-in policy's memory is all kept here.
             actor.reset(envs)
 
     def clear_memories(self, envs: np.ndarray) -> None:
@@ -72,18 +84,18 @@ class Behaviour(Stateful):
         exploration: Exploration | None,
         agent: str | None = None,
     ) -> Tree:
-        """The actions to take in place of the actor's: all of them, or those of a team's agent."""
-        space, layout, owner = self._space, self._layout, "exploration"
+        """Check the actions against the mask, and explore. In a team, it is called per agent."""
+        space, layout = self._space, self._layout
+        owner = "exploration"
         if self._agent_layouts and agent is not None:
             space, layout = space[agent], self._agent_layouts[agent]
-            # By number, since a name may hold characters that those in a snapshot cannot.
+            # By number, since an agent's name may hold characters that a snapshot's keys cannot.
             owner += f"_{list(self._agent_layouts).index(agent)}"
             exploration = exploration if exploration and exploration.suits(space) else None
-        mask: Any = None if layout is None else observations[ACTION_MASK]
-        # Only users' code can ignore a mask, so ours is spared the check.
-        if layout is not None and not getattr(actor, "has_built_in_forward", False):
-            policy = actor.policy if isinstance(actor, ForeignActor) else actor
-            require_legal(layout, mask, actions, policy)
+        mask: Tree = None if layout is None else observations[ACTION_MASK]
+        # Built-in policies always obey the mask, so only users' code is checked.
+        if layout is not None and not actor.has_built_in_forward:
+            require_legal(layout, mask, actions, policy_of(actor))
         if exploration is not None:
             memory = self._memory(owner, actions.shape) if exploration.has_memory else None
             actions = exploration(actions, space, self.rng, mask=mask, memory=memory)
@@ -91,8 +103,8 @@ class Behaviour(Stateful):
                 require_legal(layout, mask, actions, exploration)
         return actions
 
-    def _unused_actions(self, n_envs: int) -> np.ndarray:
-        """In the dtype of a network's, which an exploration keeps."""
+    def _placeholder_actions(self, n_envs: int) -> np.ndarray:
+        """Zeros for the exploration to replace, in the dtype that a network would give."""
         dtype = np.int64 if isinstance(self._space, spaces.Discrete) else np.float32
         return np.zeros((n_envs, *self._space.shape), dtype)
 
@@ -107,11 +119,11 @@ def acting_under(exploration: Exploration | None) -> contextlib.AbstractContextM
     return contextlib.nullcontext() if exploration is None else without_eval_epsilon()
 
 
-def _layout_of(spec: EnvSpec) -> MaskLayout | None:
+def _mask_layout(spec: EnvSpec) -> MaskLayout | None:
     return MaskLayout(spec.action_space) if has_action_mask(spec) else None
 
 
-def _is_idle(actor: Actor, exploration: EpsilonGreedy) -> bool:
+def _can_skip_policy(actor: Actor, exploration: EpsilonGreedy) -> bool:
     """Whether every action is replaced, and running the network would leave no other trace."""
     if exploration.epsilon < 1 or not isinstance(actor, Policy):
         return False

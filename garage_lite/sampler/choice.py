@@ -20,7 +20,7 @@ SAMPLERS: dict[str, type[Sampler]] = {
 
 
 class NeedsOwnSampler:
-    """The base of what takes an env's place but cannot be stepped like one, as a game."""
+    """The base of an object that is passed as the env but needs its own sampler, as a game does."""
 
     sampler_class: ClassVar[type[Sampler]]
 
@@ -28,6 +28,12 @@ class NeedsOwnSampler:
 def make_sampler(
     sampler: SamplerChoice, env: Any, *, n_envs: int | None, n_workers: int | None, **options: Any
 ) -> Sampler:
+    """The sampler that the setting names, made for `env`. A ready sampler is returned as it is.
+
+    Args:
+        env: Whatever that kind of sampler takes as its env.
+        options: Further arguments of its class.
+    """
     if isinstance(sampler, Sampler):
         if n_workers is not None or n_envs not in (None, sampler.n_envs):
             raise ConfigError("Give n_envs and n_workers to the sampler that you made, not here.")

@@ -3,32 +3,33 @@
 import contextlib
 import pickle
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 
 from garage_lite.core import ConfigError, State, StateError, pickling
+from garage_lite.core.protocols import Env
 from garage_lite.core.state import Pickled
 from garage_lite.envs import chain, changes, reaching
 from garage_lite.sampler.env_group import EnvGroup
 
-# The sampler keeps count of the episodes and relies on the spaces.
+# These are refused, since the sampler keeps track of the episodes and relies on the spaces.
 _NOT_CALLED = ("reset", "step", "step_values", "close")
 _NOT_ASSIGNED = ("env", "spec", "observation_space", "action_space", "max_episode_length")
 _MOST_BYTES_KEPT = 16 * 2**20
 
 
 class Change(NamedTuple):
-    """A call or an assignment. `arguments` is a pickle, so that it stays as it was given."""
+    """One `call` or `set_attr`. `arguments` is a pickle, so later edits to them do not count."""
 
     name: str
     is_call: bool
     arguments: bytes
 
     @classmethod
-    def of_call(cls, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> "Change":
+    def of_call(cls, name: str, args: Sequence[object], kwargs: Mapping[str, object]) -> "Change":
         if name in _NOT_CALLED:
             raise ConfigError(
                 f"The sampler calls {name} itself: call a method of your own instead."
@@ -36,24 +37,24 @@ class Change(NamedTuple):
         return cls(name, True, _pickled(name, (args, kwargs)))
 
     @classmethod
-    def of_assignment(cls, name: str, value: Any) -> "Change":
+    def of_assignment(cls, name: str, value: object) -> "Change":
         if name in _NOT_ASSIGNED:
             raise ConfigError(f"The sampler was built from the env's {name}, so it cannot change.")
         return cls(name, False, _pickled(name, (value,)))
 
     def make(self, group: EnvGroup) -> list[Any]:
-        """Do it to each env of a group, and give the results."""
+        """Apply the change to each env of a group, and return the results."""
         group.note_starting_values()
         function = reaching.call if self.is_call else reaching.set_attr
         arguments = self.name, *pickling.loads(self.arguments)
         return group.for_each_env(function, *arguments)
 
     def make_and_compare(self, group: EnvGroup) -> tuple[list[Any], bool]:
-        """Also tells whether the envs changed. A call that only reads need not be repeated."""
+        """As `make`, and tell whether the envs changed. A call that only reads is not logged."""
         group.note_starting_values()
         before = _fingerprint(group)
         results = self.make(group)
-        # Where not all of the state can be seen, a call with no result is taken for a command.
+        # If the state cannot be read, a call that returns nothing is assumed to change something.
         is_command = before.state is None and all(result is None for result in results)
         return results, is_command or _fingerprint(group) != before
 
@@ -77,6 +78,7 @@ class ChangeLog:
         return any(each.is_call and each.name == name for each in reversed(self.entries))
 
     def since_last_call(self) -> list[Change]:
+        """The assignments that came after the last call."""
         calls = [number for number, each in enumerate(self.entries) if each.is_call]
         return self.entries[calls[-1] + 1 if calls else 0 :]
 
@@ -89,7 +91,7 @@ class ChangeLog:
         self._keep([Change(*each) for each in pickle.loads(stored.data)] if stored else [])
 
     def _drop_assignment_before(self, change: Change) -> None:
-        """An earlier value matters only if a call may have read it."""
+        """Drop an earlier assignment of this name, unless a call since may have read it."""
         for number in reversed(range(len(self.entries))):
             if (earlier := self.entries[number]).is_call:
                 return
@@ -113,7 +115,7 @@ class ChangeLog:
 
 
 def repeat_changes(group: EnvGroup, entries: Sequence[Change]) -> None:
-    """Make earlier changes in envs that will be reset or restored before they step."""
+    """Apply logged changes to new envs, which will be reset or restored before they step."""
     group.for_each_env(_seed_if_unseeded, list(range(group.n_envs)))
     for change in entries:
         try:
@@ -132,14 +134,14 @@ def read_attribute(group: EnvGroup, name: str) -> list[Any]:
     return group.for_each_env(reaching.get_attr, name)
 
 
-def _seed_if_unseeded(env: Any, seeds: list[int]) -> None:
-    """A call may draw from `np_random`, which Gymnasium seeds by chance before the first reset."""
+def _seed_if_unseeded(env: Env, seeds: list[int]) -> None:
+    """A call may draw from `np_random`, which Gymnasium would otherwise seed from the system."""
     base = chain.base_env(env)
     if isinstance(base, gymnasium.Env) and base._np_random is None:
         base.np_random = np.random.default_rng(seeds.pop())
 
 
-def _pickled(name: str, arguments: Any) -> bytes:
+def _pickled(name: str, arguments: object) -> bytes:
     try:
         return pickling.dumps(arguments)
     except Exception as error:  # A value's own code may raise anything.
@@ -150,6 +152,8 @@ def _pickled(name: str, arguments: Any) -> bytes:
 
 
 class _Fingerprint(NamedTuple):
+    """What is compared to tell whether envs changed. `state` is None if it cannot be saved."""
+
     state: bytes | None
     parameters: list[changes.Record]
 

@@ -1,4 +1,4 @@
-"""A list of envs that are copies of one: each has its own random numbers, and all share a class."""
+"""A group of envs that are copies of one env, but must not draw the same random numbers."""
 
 import contextlib
 from collections.abc import Sequence
@@ -10,14 +10,18 @@ from garage_lite.sampler.env_group import EnvGroup, EnvList
 
 
 class EnvCopies(EnvList):
-    """Parts the envs' random streams as they start, and saves what they share with their states."""
+    """Gives each copy's generators their own seeds at the first reset.
+
+    Its state also holds what the copies share, such as the attributes of their class.
+    """
 
     _shared: SharedState | None = None
     _watch: streams.Watch | None = None
     _is_new = True
 
     def get_state(self) -> State:
-        return {**super().get_state(), "shared": self._shared and self._shared.get_state()}
+        state = super().get_state()
+        return {**state, "shared": None if self._shared is None else self._shared.get_state()}
 
     def set_state(self, state: State) -> None:
         self._shared = self._shared or SharedState(self.envs)
@@ -50,5 +54,5 @@ def streams_of(group: EnvGroup) -> list[streams.Stream]:
 
 
 def own_shared_generators(group: EnvGroup, seed: int) -> contextlib.AbstractContextManager[None]:
-    """A scope in which a group leaves alone the generators that it shares with other envs."""
+    """A scope in which a group's draws do not advance generators that it shares with other envs."""
     return streams.own_shared_generators(group.envs if isinstance(group, EnvList) else [], seed)

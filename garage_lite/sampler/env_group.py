@@ -1,8 +1,8 @@
-"""Several envs stepped together, each starting anew as soon as its episode ends."""
+"""A group of envs that are stepped together. Each is reset as soon as its episode ends."""
 
 import abc
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, cast
+from typing import ClassVar, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from garage_lite.envs.statistics import (
     read_statistics,
 )
 from garage_lite.envs.tasks.multi_task import deal_tasks, take_tasks_in_turn
+from garage_lite.envs.vector.resets import InfosByEnv
 from garage_lite.sampler import stored_spaces
 from garage_lite.sampler.actors import Actor
 from garage_lite.sampler.behaviour import Behaviour
@@ -28,12 +29,24 @@ from garage_lite.sampler.exploration import Exploration
 from garage_lite.sampler.infos import Info, InfoChoice, InfoTotals, copy_info, stack_infos
 from garage_lite.spaces.base import to_array
 
-#: Stands for the success of an episode whose infos have said nothing of it.
+_T = TypeVar("_T")
+
+#: An episode's success is 1 or 0, or this value while its infos have not reported it.
 UNKNOWN = -1
+
+#: The infos of one step, indexed by the env's number in its group.
+StepInfos: TypeAlias = dict[int, Info] | InfosByEnv
 
 
 class Ending(NamedTuple):
-    """The end of an episode. `score` is None if the game goes on, as after a lost life."""
+    """The end of an episode.
+
+    Attributes:
+        env: The env's number in its group.
+        terminal: False if the episode was cut off by a time limit.
+        observation: The episode's last observation, from before the reset.
+        score: None if the game goes on, as after a lost life in Atari.
+    """
 
     env: int
     terminal: bool
@@ -41,10 +54,11 @@ class Ending(NamedTuple):
     score: Score | None
 
 
-class Request(NamedTuple):
-    """What is asked of a group that records a whole batch by itself.
+class RolloutRequest(NamedTuple):
+    """The options of `EnvGroup.record`.
 
     Attributes:
+        n_rows: How many steps each env takes.
         on_device: Whether the batch may hold torch tensors on the policy's device.
         optimize: As for `Backend.compile`.
     """
@@ -57,13 +71,14 @@ class Request(NamedTuple):
 
 
 class EnvGroup(Stateful, abc.ABC):
-    """The base of a list of envs and of a vector env.
+    """The envs of one worker: a list of envs, a vector env, or the rows of a tensor env.
 
     Attributes:
-        observations: What each env shows now. It is updated in place.
+        observations: The current observation of each env. It is updated in place.
         timesteps: How many steps each env has taken in its episode.
+        is_resetting: With `resets_late`, flags the envs whose next step will only reset them.
         first_index: The number of its first env among all of the sampler's.
-        info_totals: Those of the info entries that are logged, since they were last taken.
+        info_totals: The sums of the logged info entries, since they were last taken.
     """
 
     state_fields: ClassVar[tuple[str, ...]] = (
@@ -90,7 +105,7 @@ class EnvGroup(Stateful, abc.ABC):
         self._reset_infos: dict[int, Info] = {}
 
     def reset_info(self, env: int) -> Info:
-        """What its reset gave, for an env that has taken no step since."""
+        """The info of an env's latest reset. It is valid only until that env steps."""
         return self._reset_infos.get(env, {})
 
     def reset(self, seeds: Sequence[int]) -> None:
@@ -101,8 +116,8 @@ class EnvGroup(Stateful, abc.ABC):
         self._successes[:] = UNKNOWN
 
     def get_state(self) -> State:
-        # Whole episodes begin with new resets, unless every env stands at its start.
-        envs = range(0 if self.timesteps.any() else self.n_envs)
+        # Only `Worker.episodes` needs the reset infos, and it resets anew if any env has stepped.
+        envs = () if self.timesteps.any() else range(self.n_envs)
         infos = {env: stack_infos([info]) for env in envs if (info := self.reset_info(env))}
         return {**super().get_state(), "reset_infos": {k: v for k, v in infos.items() if v}}
 
@@ -114,8 +129,8 @@ class EnvGroup(Stateful, abc.ABC):
     @abc.abstractmethod
     def step(
         self, actions: Tree, active: Sequence[int] | None = None
-    ) -> tuple[np.ndarray, list[Ending], Any]:
-        """Step the envs, or at least the active ones. Gives rewards, endings and infos by env."""
+    ) -> tuple[np.ndarray, list[Ending], StepInfos]:
+        """Step the envs, or at least the `active` ones. Returns rewards, endings and infos."""
 
     @abc.abstractmethod
     def close(self) -> None: ...
@@ -128,30 +143,30 @@ class EnvGroup(Stateful, abc.ABC):
         return False
 
     def record(
-        self, behaviour: Behaviour, actor: Actor, request: Request
+        self, behaviour: Behaviour, actor: Actor, request: RolloutRequest
     ) -> tuple[StepBatch, list[Score]] | None:
-        """A checked batch and its scores, or None if the group must be stepped row by row."""
+        """Collect a whole batch on tensors, or return None if `step` must be used instead."""
         return None
 
     def note_from_snapshot(self) -> None:
-        """Say that a snapshot has rebuilt its envs, without what the user had changed in them."""
+        """Mark the envs as rebuilt from a snapshot, so that they lack the user's later edits."""
 
-    def for_each_env(self, function: Callable[..., Any], *args: Any) -> list[Any]:
-        """The results of `function(env, *args)`, where `env` is the top of a chain of layers."""
+    def for_each_env(self, function: Callable[..., _T], *args: object) -> list[_T]:
+        """The result of `function(env, *args)` for each env, which is passed with its wrappers."""
         raise ConfigError("This sampler steps no envs that could be reached.")
 
     def note_starting_values(self) -> None:
         """Remember the envs' parameters, before a run first steps or changes them."""
 
     def deal_tasks(self, n_envs: int) -> None:
-        """Give each `MultiTaskEnv` its turns, as one of so many envs over all workers."""
+        """Share the tasks of a `MultiTaskEnv` out among the sampler's `n_envs` copies of it."""
 
     def take_tasks_in_turn(self) -> int:
         """Have each `MultiTaskEnv` take its tasks in turn. Gives the number of tasks."""
         return 1
 
     def read_statistics(self) -> Statistics:
-        """Those of the wrappers that normalise observations, over all envs."""
+        """The statistics of the wrappers that normalise observations, pooled over all envs."""
         return {}
 
     def freeze_statistics(self, statistics: Statistics) -> None:
@@ -163,31 +178,32 @@ class EnvGroup(Stateful, abc.ABC):
         return totals
 
     def classes(self) -> list[type]:
-        """Those of its envs and their wrappers, for error messages."""
+        """The classes of its envs and of their wrappers, for error messages."""
         return []
 
     def place(self, env: int, timestep: int | None = None) -> str:
-        """For error messages. Steps count from 1."""
+        """Words such as "env 2, step 15 of its episode", for errors. Steps count from 1."""
         step = (self.timesteps[env] if timestep is None else timestep) + 1
         return f"env {self.first_index + env}, step {step} of its episode"
 
     def _note_info(self, env: int, info: Info, is_last: bool) -> None:
-        """Call it before `_end`, if the info tells of success or if any keys are logged."""
+        """Track success and the logged entries. At an episode's end, call it first."""
         if (flag := _read_flag(info.get(IS_SUCCESS))) is not None:
             self._successes[env] = flag
         elif (flag := _read_flag(info.get(SUCCESS))) is not None:
             self._successes[env] = max(self._successes[env], flag)
         self.info_totals.add(info, is_last)
 
-    def _end(self, env: int, terminal: bool, observation: Tree, info: Any) -> Ending:
+    def _end_episode(self, env: int, terminal: bool, observation: Tree, info: Info) -> Ending:
         self._game_lengths[env] += self.timesteps[env]
         self.timesteps[env] = 0
         score = None
         if not info.get(GAME_CONTINUES):
             value = float(info.get(RAW_RETURN, self._returns[env]))
             success = None if self._successes[env] == UNKNOWN else bool(self._successes[env])
-            # Only a text names a task, since an env may use the key for something else.
-            task = str(name) if isinstance(name := info.get(TASK_NAME), str) else None
+            # Only a string names a task, since an env may use the key for something else.
+            name = info.get(TASK_NAME)
+            task = str(name) if isinstance(name, str) else None
             by_agent = dict(info[AGENT_RETURNS]) if self._is_team else None
             score = Score(value, int(self._game_lengths[env]), success, task, by_agent)
             self._successes[env] = UNKNOWN
@@ -198,7 +214,7 @@ class EnvGroup(Stateful, abc.ABC):
 
 
 class EnvList(EnvGroup):
-    """Steps its envs in turn.
+    """A list of single envs, which it steps one after another.
 
     Args:
         make_another: Makes one more env as these were made, if they came from a function.
@@ -220,9 +236,12 @@ class EnvList(EnvGroup):
 
     def step(
         self, actions: Tree, active: Sequence[int] | None = None
-    ) -> tuple[np.ndarray, list[Ending], Any]:
-        rewards, endings, infos = np.zeros(self.n_envs), [], {}
-        values, logs_infos = self.spec.action_space.unbatch(actions), self.info_totals.keys
+    ) -> tuple[np.ndarray, list[Ending], StepInfos]:
+        rewards = np.zeros(self.n_envs)
+        endings: list[Ending] = []
+        infos: dict[int, Info] = {}
+        values = self.spec.action_space.unbatch(actions)
+        logs_infos = self.info_totals.keys
         # Single entries cost half as much through these views as through NumPy.
         returns, timesteps = cast("memoryview[float]", self._returns.data), self.timesteps.data
         for i in self._all if active is None else active:
@@ -236,14 +255,14 @@ class EnvList(EnvGroup):
                 if logs_infos or IS_SUCCESS in info or SUCCESS in info:
                     self._note_info(i, info, terminal or timeout)
                 if terminal or timeout:
-                    endings.append(self._end(i, terminal, observation, info))
+                    endings.append(self._end_episode(i, terminal, observation, info))
                     infos[i] = copy_info(info)
                     observation, info = self.envs[i].reset()
                     self._reset_infos[i] = copy_info(info)
                     self._mask_watch.at_reset(self.envs[i], info)
                 tree.assign(self.observations, i, observation)
             except Exception as error:
-                self._locate(error, i)
+                self._add_place_to(error, i)
                 raise
         return rewards, endings, infos
 
@@ -251,7 +270,7 @@ class EnvList(EnvGroup):
         for env in self.envs:
             env.close()
 
-    def for_each_env(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+    def for_each_env(self, function: Callable[..., _T], *args: object) -> list[_T]:
         return [function(env, *args) for env in self.envs]
 
     def note_from_snapshot(self) -> None:
@@ -290,14 +309,14 @@ class EnvList(EnvGroup):
             if spaces is not None:  # An old snapshot has them only among the env's attributes.
                 stored_spaces.check(stored_spaces.describe(_declared_spaces(self.envs[0])), spaces)
         finally:
-            self._begin_with(merge.finish())
+            self._set_starting_values(merge.finish())
         super().set_state(state)
 
     def note_starting_values(self) -> None:
         if self._starting_values is None:
-            self._begin_with([changes.Record.of(env) for env in self.envs])
+            self._set_starting_values([changes.Record.of(env) for env in self.envs])
 
-    def _begin_with(self, records: Sequence[changes.Record]) -> None:
+    def _set_starting_values(self, records: Sequence[changes.Record]) -> None:
         self._starting_values = changes.pack(records)
         for env in self.envs:
             twins.note_sampled(env)
@@ -312,10 +331,10 @@ class EnvList(EnvGroup):
                 tree.assign(self.observations, i, observation)
                 self._mask_watch.at_reset(env, info)
             except Exception as error:
-                self._locate(error, i)
+                self._add_place_to(error, i)
                 raise
 
-    def _locate(self, error: Exception, env: int) -> None:
+    def _add_place_to(self, error: Exception, env: int) -> None:
         if isinstance(error, EnvError):
             error.args = (f"In {self.place(env)}: {error}",)
         else:
@@ -326,8 +345,8 @@ def _declared_spaces(env: GymEnv) -> EnvSpec:
     return EnvSpec(env.env.observation_space, env.env.action_space)
 
 
-def _read_flag(value: Any) -> int | None:
-    """None for what is no truth value, since an env may use the word for something else."""
+def _read_flag(value: object) -> int | None:
+    """A success flag as 0 or 1, or None if the env uses the key for something else."""
     if value is None or isinstance(value, str | Mapping):
         return None
     array = to_array(value)

@@ -1,11 +1,13 @@
 """Makes envs from whatever a user gave: an env, a vector env, an id or a function."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 from garage_lite.core import ConfigError
 from garage_lite.core.env_spec import check_same_env
+from garage_lite.core.protocols import EnvSource
 from garage_lite.core.stored_code import current_reading
-from garage_lite.envs import as_gym_env, copy_env
+from garage_lite.envs import GymEnv, as_gym_env, copy_env
 from garage_lite.envs.gym_env import take_adopted
 from garage_lite.envs.vector.batched import is_vector_env
 from garage_lite.sampler.env_copies import EnvCopies
@@ -13,19 +15,22 @@ from garage_lite.sampler.env_group import EnvGroup, EnvList
 from garage_lite.sampler.rollouts.simulator import SimulatorGroup
 from garage_lite.sampler.rollouts.tensor_group import WrappedTensorGroup, is_plain_tensor_env
 
+#: What a sampler in this process takes: an env, an id or a function, or a list of them.
+EnvSources: TypeAlias = EnvSource | Sequence[EnvSource]
 
-def is_recipe(source: Any) -> bool:
-    """Whether it makes envs, as an id, a function or a class does, and is not one itself."""
+
+def is_recipe(source: object) -> bool:
+    """Whether it is a way to make envs (an id, a function or a class), and not an env itself."""
     return isinstance(source, str | type) or (callable(source) and not hasattr(source, "step"))
 
 
-def is_rebuilt_object(source: Any) -> bool:
-    """Whether it is an env, and not a way to make one, that a snapshot is building just now."""
+def is_rebuilt_object(source: object) -> bool:
+    """Whether it is an env object that comes out of the snapshot which is being read now."""
     return current_reading().builds_parts and not is_recipe(source)
 
 
 def new_env(source: Any) -> Any:
-    """An env that shares nothing with any other."""
+    """A new env that shares nothing with any other: a copy, or one made by the id or function."""
     if is_vector_env(source):
         raise ConfigError("A vector env cannot be copied: pass a function that makes it.")
     if isinstance(source, list):
@@ -38,7 +43,7 @@ def new_env(source: Any) -> Any:
 
 
 def make_group(source: Any, n_envs: int | None, first_index: int = 0) -> EnvGroup:
-    """A group whose first env is `source` itself, if that is an env."""
+    """The kind of group that suits the source. An env that is passed becomes its first env."""
     if isinstance(source, list):
         if n_envs not in (None, len(source)):
             raise ConfigError(f"n_envs is {n_envs}, but the list has {len(source)} envs.")
@@ -52,17 +57,25 @@ def make_group(source: Any, n_envs: int | None, first_index: int = 0) -> EnvGrou
             )
         return group
     if is_plain_tensor_env(first):
-        make_another = (lambda: as_gym_env(new_env(source))) if is_recipe(source) else None
-        return WrappedTensorGroup(as_gym_env(first), n_envs or 1, first_index, make_another)
+        return WrappedTensorGroup(as_gym_env(first), n_envs or 1, first_index, _maker(source))
     envs = [first, *(new_env(source) for _ in range((n_envs or 1) - 1))]
-    return _list_of(envs, first_index, source if is_recipe(source) else None)
+    return _list_of(envs, first_index, _maker(source))
 
 
-def _list_of(envs: list[Any], first_index: int, recipe: Any = None) -> EnvList:
-    given = [id(env) for env in envs if not is_recipe(env)]
+def _maker(source: EnvSource) -> Callable[[], GymEnv] | None:
+    """A function that makes one more env, or None if the source is an env itself."""
+    if not is_recipe(source):
+        return None
+    return lambda: as_gym_env(new_env(source))
+
+
+def _list_of(
+    sources: Sequence[EnvSource], first_index: int, make_another: Callable[[], GymEnv] | None = None
+) -> EnvList:
+    given = [id(source) for source in sources if not is_recipe(source)]
     if len(set(given)) < len(given):
         raise ConfigError("The same env twice cannot be stepped together: make a new one for each.")
-    envs = [as_gym_env(env) for env in envs]
+    envs = [as_gym_env(source) for source in sources]
     for i, env in enumerate(envs):
         check_same_env(f"Env {first_index + i}", env.spec, envs[0].spec)
-    return EnvCopies(envs, first_index, recipe and (lambda: as_gym_env(new_env(recipe))))
+    return EnvCopies(envs, first_index, make_another)

@@ -4,13 +4,12 @@ import collections
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from garage_lite.core import EnvSpec, EpisodeBatch, StepType, tree
 from garage_lite.core.tree import Tree
-from garage_lite.sampler.env_group import Ending, EnvGroup
+from garage_lite.sampler.env_group import Ending, EnvGroup, StepInfos
 from garage_lite.sampler.infos import (
     Info,
     copy_info,
@@ -24,14 +23,15 @@ class EpisodeRecorder:
     """Keeps the steps of all envs as they come, and sorts them into episodes at the end.
 
     Attributes:
-        endings: Those of the episodes, which are numbered in the order in which they ended.
+        endings: How each finished episode ended. An episode's number is its place in this list.
     """
 
     def __init__(self, spec: EnvSpec) -> None:
         self._spec = spec
         self._rows: list[Tree] = []
         self._agent_infos: list[dict[str, np.ndarray]] = []
-        self._env_infos: list[dict[str, Any]] = []
+        self._env_infos: list[Info] = []
+        # The numbers of the steps of each env's running episode, and of each finished episode.
         self._open: dict[int, list[int]] = collections.defaultdict(list)
         self._step_numbers: list[list[int]] = []
         self._open_reset_infos: dict[int, Info] = {}
@@ -43,7 +43,7 @@ class EpisodeRecorder:
         return len(self._env_infos)
 
     def note_starts(self, group: EnvGroup, active: list[int]) -> None:
-        """Call it before each step, to keep what the resets of new episodes gave."""
+        """Keep the reset info of each episode that is about to start. Call it before each step."""
         for env in active:
             if env not in self._open:
                 self._open_reset_infos[env] = copy_info(group.reset_info(env))
@@ -55,9 +55,9 @@ class EpisodeRecorder:
         actions: Tree,
         rewards: np.ndarray,
         agent_infos: dict[str, np.ndarray],
-        env_infos: Any,
+        env_infos: StepInfos,
     ) -> None:
-        """Take a step of each active env, from values that cover all envs."""
+        """Record one step of each active env. The arguments have a row for every env."""
         rows = np.array(active, np.int64)
         self._rows.append(tree.index((observations, actions, rewards), rows))
         self._agent_infos.append(tree.index(agent_infos, rows))
@@ -97,7 +97,7 @@ class EpisodeRecorder:
 
     @functools.cached_property
     def _columns(self) -> Tree:
-        rows, self._rows = self._rows, []  # Or frames would be held three times over.
+        rows, self._rows = self._rows, []  # Freed, or each frame would be held three times.
         return *tree.concatenate(rows), numeric_entries(self._agent_infos, np.concatenate)
 
 
@@ -119,7 +119,7 @@ class EpisodeQueue:
         self.start_needed([], steps_taken=0)
 
     def start_needed(self, finished: list[int], steps_taken: int) -> None:
-        """Hear which envs have just ended an episode, and let as many go on as are needed."""
+        """Take in the envs that have just ended an episode, and start as many as are needed."""
         for env in finished:
             self._quotas[env] = 0
         self._waiting += finished

@@ -6,13 +6,14 @@ import operator
 import random
 import warnings
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from garage_lite.components import Policy
 from garage_lite.core import ConfigError, EnvSpec, Score, State, seeding
 from garage_lite.core.env_spec import same_observation_shapes
+from garage_lite.core.protocols import Env, EnvSource, PolicyLike
 from garage_lite.core.settings import Count, check
 from garage_lite.core.teams import is_team
 from garage_lite.envs import GymEnv, TaskDistribution, as_gym_env
@@ -20,8 +21,8 @@ from garage_lite.envs.statistics import Statistics
 from garage_lite.envs.vector.batched import is_vector_env
 from garage_lite.sampler.env_changes import ChangeLog, repeat_changes
 from garage_lite.sampler.env_copies import own_shared_generators
-from garage_lite.sampler.env_group import EnvGroup
-from garage_lite.sampler.env_source import is_recipe, new_env
+from garage_lite.sampler.env_group import EnvGroup, EnvList
+from garage_lite.sampler.env_source import EnvSources, is_recipe, new_env
 from garage_lite.sampler.local import LocalSampler
 from garage_lite.sampler.rollouts.simulator import SimulatorGroup
 from garage_lite.sampler.rollouts.tensor_group import is_plain_tensor_env
@@ -32,10 +33,13 @@ _DEFAULT_STEP_LIMIT = 30_000
 #: A tensor env steps this many episodes in little more time than one.
 _MOST_EPISODES_AT_ONCE = 1024
 
+#: What a policy can be scored on. Of a list, only the first is used.
+EvaluationEnv: TypeAlias = EnvSources | TaskDistribution
+
 
 def evaluate(
-    policy: Any,
-    env: Any,
+    policy: PolicyLike,
+    env: EvaluationEnv,
     n_episodes: int = 10,
     *,
     deterministic: bool = True,
@@ -51,17 +55,19 @@ def evaluate(
     Args:
         env: An id, a function that makes an env, or an env to copy.
         seed: The same seed gives the same starts.
+        n_envs: How many episodes are played at once. By default one, or all of them in a tensor
+            env.
         statistics: For an env with wrappers that normalise observations, the `stored_statistics`
             of the policy's run.
     """
-    options: Any = {"deterministic": deterministic, "seed": seed, "n_envs": n_envs}
-    scores = evaluation_scores(policy, env, n_episodes, statistics=statistics, **options)
+    sampler = EvaluationSampler(env, statistics=statistics)
+    scores = sampler.play(policy, n_episodes, deterministic=deterministic, seed=seed, n_envs=n_envs)
     return np.array([score.value for score in scores])
 
 
 def evaluation_scores(
-    policy: Any,
-    env: Any,
+    policy: PolicyLike,
+    env: EvaluationEnv,
     n_episodes: int = 10,
     *,
     deterministic: bool = True,
@@ -80,14 +86,15 @@ class EvaluationSampler:
     A vector env that gives torch tensors is played itself. Its training then starts new episodes.
 
     Args:
-        env: By default that of `trained_on`, with what its `call` and `set_attr` have changed.
-        trained_on: The sampler whose envs' normalising wrappers lend their statistics.
-        statistics: Those to use without such a sampler.
+        env: By default the env of `trained_on`, with what its `call` and `set_attr` have changed.
+        trained_on: The training sampler. If its envs have wrappers that normalise observations,
+            evaluation uses their statistics.
+        statistics: The statistics for such wrappers, if there is no training sampler.
     """
 
     def __init__(
         self,
-        env: Any = None,
+        env: EvaluationEnv | None = None,
         trained_on: Sampler | None = None,
         *,
         statistics: Statistics | None = None,
@@ -105,7 +112,7 @@ class EvaluationSampler:
 
     def play(
         self,
-        policy: Any,
+        policy: PolicyLike,
         n_episodes: int,
         *,
         deterministic: bool = True,
@@ -113,7 +120,7 @@ class EvaluationSampler:
         n_envs: int | None = None,
         whole_rounds: bool = False,
     ) -> list[Score]:
-        """The scores of whole games. A `MultiTaskEnv` takes its tasks in turn.
+        """Play episodes, and return their scores. A `MultiTaskEnv` takes its tasks in turn.
 
         Args:
             whole_rounds: Round `n_episodes` up, so that every task gets equally many.
@@ -126,18 +133,19 @@ class EvaluationSampler:
             if is_team(sampler.spec):
                 check_policy_fits(policy, sampler.spec)
             (n_tasks,) = sampler._apply(_start_round_of_tasks)
-            n_episodes += -n_episodes % n_tasks if whole_rounds else 0
+            if whole_rounds:
+                n_episodes += -n_episodes % n_tasks
             scores = sampler.play(policy, n_episodes, deterministic=deterministic)
         self._scores += scores
         return scores
 
     def check_env(self) -> None:
-        """Raise now if an evaluation could not have its envs."""
+        """Raise an error now, and not at the first evaluation, if the env cannot be copied."""
         if not is_recipe(self.env) and self._simulator() is None:
             with seeding.preserved():
                 new_env(self.env).close()
 
-    def call(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
+    def call(self, name: str, /, *args: object, **kwargs: object) -> list[Any]:
         """As `Sampler.call`, on a new env and on those of all later evaluations."""
         with self._new_sampler() as sampler:
             results = sampler.call(name, *args, **kwargs)
@@ -149,7 +157,7 @@ class EvaluationSampler:
         with self._new_sampler() as sampler:
             return sampler.get_attr(name)
 
-    def set_attr(self, name: str, value: Any) -> None:
+    def set_attr(self, name: str, value: object) -> None:
         """Assign an attribute in all later evaluations, whatever the training envs have."""
         with self._new_sampler() as sampler:
             sampler.set_attr(name, value)
@@ -162,7 +170,10 @@ class EvaluationSampler:
 
     @contextlib.contextmanager
     def playing_on(self, sampler: Sampler) -> Iterator[None]:
-        """Evaluate on a sampler of your own, whose new envs get the changes and the statistics."""
+        """A scope for evaluating with a sampler of your own.
+
+        Its envs get the changes and the statistics, and its scores count as the evaluation's.
+        """
         self._prepare(sampler)
         yield
         self._scores += sampler.take_scores()
@@ -182,7 +193,7 @@ class EvaluationSampler:
             if n_envs is None and not is_vector_env(waiting[0]):
                 n_envs = min(n_episodes, self._most_envs_at_once(waiting[0], policy))
 
-            def make() -> Any:
+            def make() -> Env:
                 return waiting.pop() if waiting else self._new_env()
 
             with (
@@ -192,13 +203,17 @@ class EvaluationSampler:
                 self._prepare(sampler)
                 yield sampler
 
-    def _simulator(self) -> Any:
-        """The vector env of tensors to play on, or None. A process may not manage two."""
+    def _simulator(self) -> Env | None:
+        """The vector env to play on directly, if it gives torch tensors, or else None.
+
+        Such a simulator is not copied, since a process may be unable to run two.
+        """
         group: EnvGroup | None = None
         with own_global_generators(0):
             if self._own_env is None and isinstance(self._trained_on, LocalSampler):
                 if isinstance(self._trained_on._worker.group, SimulatorGroup):
-                    (group,) = self._trained_on._apply(lambda opened: opened)  # It may be closed.
+                    # `_apply` makes the envs again if the sampler was closed.
+                    (group,) = self._trained_on._apply(lambda opened: opened)
             elif is_vector_env(self.env):
                 group = SimulatorGroup(self.env)
             if isinstance(group, SimulatorGroup) and group.gives_tensors():
@@ -206,23 +221,23 @@ class EvaluationSampler:
         return None
 
     @contextlib.contextmanager
-    def _playing_on_simulator(self, env: Any, seed: int, n_envs: int | None) -> Iterator[Sampler]:
+    def _playing_on_simulator(self, env: Env, seed: int, n_envs: int | None) -> Iterator[Sampler]:
         if self._own_env is None and isinstance(self._trained_on, LocalSampler):
             _warn_if_episodes_are_cut_short(self._trained_on)
             self._trained_on.restart()
         with own_global_generators(seed):
             yield LocalSampler(env, n_envs=n_envs, seed=seed)
 
-    def _most_envs_at_once(self, env: GymEnv, policy: object) -> int:
+    def _most_envs_at_once(self, env: Env, policy: object) -> int:
         if is_plain_tensor_env(env):
             return _MOST_EPISODES_AT_ONCE
         is_cnn = isinstance(policy, Policy) and policy._is_convolutional()
         if is_cnn and self._trained_on is not None and self._own_env is None:
-            # Threads can share a batch of frames. Training shows that so many envs can exist.
+            # A CNN is faster on a batch, and training has shown that so many envs fit in a process.
             return min(self._trained_on.envs_per_worker)
         return 1
 
-    def _new_env(self) -> Any:
+    def _new_env(self) -> Env:
         source = self.env
         made = new_env(source.env if isinstance(source, TaskDistribution) else source)
         return made if is_vector_env(made) else with_time_limit(made)
@@ -243,7 +258,22 @@ class EvaluationSampler:
             self._changes.add(change)
 
 
+@contextlib.contextmanager
+def recording_sampler(
+    env: EvaluationEnv, statistics: Statistics | None, seed: int
+) -> Iterator[tuple[Sampler, GymEnv | None]]:
+    """A sampler on new envs that are set up as for an evaluation, to record episodes with.
+
+    It also yields the sampler's first env, or None if it steps a vector env or a tensor env.
+    """
+    with EvaluationSampler(env, statistics=statistics)._new_sampler(seed) as sampler:
+        sampler._apply(_start_round_of_tasks)
+        (group,) = sampler._apply(lambda own: own)
+        yield sampler, group.envs[0] if isinstance(group, EnvList) else None
+
+
 def _start_round_of_tasks(group: EnvGroup) -> int:
+    """Have a `MultiTaskEnv` start again at its first task. Returns the number of tasks."""
     group.deal_tasks(group.n_envs)  # Repeating the changes may have used up turns.
     return group.take_tasks_in_turn()
 
@@ -260,7 +290,10 @@ def _warn_if_episodes_are_cut_short(training: LocalSampler) -> None:
 
 @contextlib.contextmanager
 def own_global_generators(seed: int) -> Iterator[None]:
-    """Envs that draw from `random` or `np.random` repeat themselves, and leave training alone."""
+    """A scope that seeds `random` and `np.random`, and puts their states back afterwards.
+
+    Envs that draw from them are then repeatable, and do not disturb the numbers of training.
+    """
     with seeding.preserved():
         own_seed = seeding.draw_seed(np.random.default_rng(seed))
         random.seed(own_seed)
@@ -268,13 +301,16 @@ def own_global_generators(seed: int) -> Iterator[None]:
         yield
 
 
-def with_time_limit(env: Any) -> GymEnv:
+def with_time_limit(env: EnvSource) -> GymEnv:
     """The env with its own limit, or else with a generous one."""
-    env = as_gym_env(env)
-    return env if env.spec.max_episode_length else GymEnv(env, False, _DEFAULT_STEP_LIMIT)
+    adapted = as_gym_env(env)
+    if adapted.spec.max_episode_length:
+        return adapted
+    return GymEnv(adapted, False, _DEFAULT_STEP_LIMIT)
 
 
-def check_policy_fits(policy: Any, spec: EnvSpec) -> None:
+def check_policy_fits(policy: object, spec: EnvSpec) -> None:
+    """Refuse a policy that was built for other spaces. One without an `env_spec` passes."""
     built = getattr(policy, "env_spec", None)
     if not isinstance(built, EnvSpec):
         return

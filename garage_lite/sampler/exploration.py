@@ -12,13 +12,23 @@ from garage_lite.core.action_masks import MASKABLE, MaskLayout
 from garage_lite.core.naming import is_defined_with
 from garage_lite.core.settings import Fraction, NonNegative
 from garage_lite.core.tree import Tree
+from garage_lite.spaces import Space
 
 
 class Exploration(Configurable, abc.ABC):
-    """Holds settings only. Randomness and memory belong to the sampler, so workers can apply it."""
+    """Changes a policy's actions while a sampler collects. A subclass implements `__call__`.
+
+    It holds only settings. The random generator and the memory belong to the sampler, so an
+    exploration can be sent to workers. To also run inside a compiled rollout, a subclass implements
+    `draw_noise` and `disturb`.
+
+    Attributes:
+        has_memory: Whether `__call__` needs `memory`, as correlated noise does.
+    """
 
     has_memory: ClassVar[bool] = False
 
+    # `space` is a `Space`. It is `Any` here, so that a subclass can name the kind that it needs.
     @abc.abstractmethod
     def __call__(
         self,
@@ -26,8 +36,8 @@ class Exploration(Configurable, abc.ABC):
         space: Any,
         rng: np.random.Generator,
         *,
-        mask: Any = None,
-        memory: Any = None,
+        mask: Tree = None,
+        memory: Tree = None,
     ) -> np.ndarray:
         """The actions to take in place of the policy's, one for each env.
 
@@ -37,26 +47,27 @@ class Exploration(Configurable, abc.ABC):
                 0 at the start of its episode.
         """
 
-    def suits(self, space: Any) -> bool:
-        """In a team, it is called for each agent whose actions it suits, and for no other."""
+    def suits(self, space: Space) -> bool:
+        """Whether it can work in this action space. In a team, other agents do not explore."""
         return True
 
-    # With the next two, it also serves in a compiled rollout.
-
     def draw_noise(self, rng: np.random.Generator, shape: tuple[int, int], space: Any) -> Tree:
-        """All that `disturb` needs for (time, env) steps, settings too, with time as first axis."""
+        """Draw all that `disturb` needs for `shape` = (time, env) steps, with time as axis 0.
+
+        `disturb` cannot read the settings, so their values must be part of the noise.
+        """
         raise NotImplementedError
 
     @classmethod
     def disturb(
         cls, b: Backend, actions: Tensor, space: Any, noise: Tree, *, mask: Tensor, memory: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The same as calling it, as a pure function: the actions to take, and the next memory."""
+        """`__call__` as a pure function of tensors. Returns the actions and the next memory."""
         raise NotImplementedError
 
     @property
     def takes_noise(self) -> bool:
-        """Whether `disturb` does what a call does, which a subclass may have replaced alone."""
+        """Whether `disturb` can replace `__call__`: not if a subclass overrides only that."""
         return is_defined_with(type(self), "disturb", "__call__", "_correlate")
 
 
@@ -67,7 +78,7 @@ class EpsilonGreedy(Exploration):
     epsilon: Fraction = field(kw_only=False)
 
     def __call__(
-        self, actions: np.ndarray, space: Any, rng: np.random.Generator, **context: Any
+        self, actions: np.ndarray, space: Space, rng: np.random.Generator, **context: Tree
     ) -> np.ndarray:
         draws = rng.random(len(actions))
         if min(draws.tolist(), default=1.0) >= self.epsilon:  # Faster than NumPy on a few envs.
@@ -76,6 +87,7 @@ class EpsilonGreedy(Exploration):
         n_exploring = np.count_nonzero(explores)
         actions, mask = actions.copy(), context.get("mask")
         if isinstance(space, spaces.Discrete):
+            # Adding 1 to the legal actions' draws makes the largest a uniformly random legal one.
             draws = rng.random((n_exploring, space.n))
             is_legal = True if mask is None else mask[explores] > 0
             actions[explores] = space.start + (draws + is_legal).argmax(axis=1)
@@ -84,21 +96,21 @@ class EpsilonGreedy(Exploration):
             legal = np.ones((n_exploring, layout.size)) if mask is None else mask[explores]
             actions[explores] = layout.sample(legal, rng)
         else:
-            _require_bounds(self, space)
-            actions[explores] = rng.uniform(space.low, space.high, actions[explores].shape)
+            box = _bounded_box(self, space)
+            actions[explores] = rng.uniform(box.low, box.high, actions[explores].shape)
         return actions
 
-    def draw_noise(self, rng: np.random.Generator, shape: tuple[int, int], space: Any) -> Tree:
+    def draw_noise(self, rng: np.random.Generator, shape: tuple[int, int], space: Space) -> Tree:
         explores = rng.random(shape) < self.epsilon
         if isinstance(space, spaces.Discrete):
             return explores, rng.random((*shape, space.n))
-        _require_bounds(self, space)
-        explores = explores.reshape(*shape, *[1] * len(space.shape))
-        return explores, rng.uniform(space.low, space.high, (*shape, *space.shape))
+        box = _bounded_box(self, space)
+        explores = explores.reshape(*shape, *[1] * len(box.shape))
+        return explores, rng.uniform(box.low, box.high, (*shape, *box.shape))
 
     @classmethod
     def disturb(
-        cls, b: Backend, actions: Tensor, space: Any, noise: Tree, *, mask: Tensor, memory: Tensor
+        cls, b: Backend, actions: Tensor, space: Space, noise: Tree, *, mask: Tensor, memory: Tensor
     ) -> tuple[Tensor, Tensor]:
         explores, draws = noise
         if isinstance(space, spaces.Discrete):
@@ -109,58 +121,79 @@ class EpsilonGreedy(Exploration):
 
 @configurable
 class GaussianNoise(Exploration):
-    """Adds independent normal noise. `std` is a share of half the range of each action."""
+    """Adds independent normal noise to each action, and clips it to the bounds.
+
+    Attributes:
+        std: The standard deviation, as a share of half the action's range.
+    """
 
     std: NonNegative = field(default=0.1, kw_only=False)
 
     def __call__(
-        self, actions: np.ndarray, space: Any, rng: np.random.Generator, **context: Any
+        self, actions: np.ndarray, space: Space, rng: np.random.Generator, **context: Tree
     ) -> np.ndarray:
-        _require_bounds(self, space)
+        box = _bounded_box(self, space)
         noise = self._correlate(
             self.std * rng.standard_normal(actions.shape), context.get("memory")
         )
-        return space.clip(actions + noise * (space.high / 2 - space.low / 2))
+        return box.clip(actions + noise * (box.high / 2 - box.low / 2))
 
-    def suits(self, space: Any) -> bool:
+    def suits(self, space: Space) -> bool:
         return isinstance(space, spaces.Box)
 
-    def draw_noise(self, rng: np.random.Generator, shape: tuple[int, int], space: Any) -> Tree:
-        _require_bounds(self, space)
-        return self.std * rng.standard_normal((*shape, *space.shape))
+    def draw_noise(self, rng: np.random.Generator, shape: tuple[int, int], space: Space) -> Tree:
+        return self.std * rng.standard_normal((*shape, *_bounded_box(self, space).shape))
 
     @classmethod
     def disturb(
-        cls, b: Backend, actions: Tensor, space: Any, noise: Tree, *, mask: Tensor, memory: Tensor
+        cls,
+        b: Backend,
+        actions: Tensor,
+        space: spaces.Box,
+        noise: Tree,
+        *,
+        mask: Tensor,
+        memory: Tensor,
     ) -> tuple[Tensor, Tensor]:
         low, high = b.tensors((np.float32(space.low), np.float32(space.high)))
         return b.clip(actions + noise * (high / 2 - low / 2), low, high), None
 
-    def _correlate(self, noise: np.ndarray, memory: Any) -> np.ndarray:
+    def _correlate(self, noise: np.ndarray, memory: np.ndarray | None) -> np.ndarray:
         return noise
 
 
 @configurable
 class OrnsteinUhlenbeckNoise(GaussianNoise):
-    """Adds noise that drifts: each step it loses the share `theta` and gains normal noise."""
+    """Adds noise that is correlated in time, as in DDPG (Lillicrap et al. 2016).
+
+    At each step, noise = (1 - theta) * noise + std * N(0, 1). It is 0 before an episode's first
+    step, and is scaled by half the action's range.
+    """
 
     std: NonNegative = field(default=0.2, kw_only=False)
     theta: Fraction = 0.15
 
     has_memory = True
 
-    def draw_noise(self, rng: np.random.Generator, shape: tuple[int, int], space: Any) -> Tree:
+    def draw_noise(self, rng: np.random.Generator, shape: tuple[int, int], space: Space) -> Tree:
         return super().draw_noise(rng, shape, space), np.full(shape[0], self.theta, np.float32)
 
     @classmethod
     def disturb(
-        cls, b: Backend, actions: Tensor, space: Any, noise: Tree, *, mask: Tensor, memory: Tensor
+        cls,
+        b: Backend,
+        actions: Tensor,
+        space: spaces.Box,
+        noise: Tree,
+        *,
+        mask: Tensor,
+        memory: Tensor,
     ) -> tuple[Tensor, Tensor]:
         gain, theta = noise
         memory = memory + gain - theta * memory
         return super().disturb(b, actions, space, memory, mask=mask, memory=None)[0], memory
 
-    def _correlate(self, noise: np.ndarray, memory: Any) -> np.ndarray:
+    def _correlate(self, noise: np.ndarray, memory: np.ndarray | None) -> np.ndarray:
         if memory is None:
             raise ConfigError(
                 "OrnsteinUhlenbeckNoise needs memory=: zeros shaped like the actions, kept from "
@@ -170,9 +203,8 @@ class OrnsteinUhlenbeckNoise(GaussianNoise):
         return np.asarray(memory)
 
 
-def _require_bounds(exploration: Exploration, space: Any) -> None:
-    if not (isinstance(space, spaces.Box) and space.is_bounded()):
-        also = " or Discrete" * isinstance(exploration, EpsilonGreedy)
-        raise ConfigError(
-            f"{type(exploration).__name__} needs bounded Box{also} actions, not {space}."
-        )
+def _bounded_box(exploration: Exploration, space: Space) -> spaces.Box:
+    if isinstance(space, spaces.Box) and space.is_bounded():
+        return space
+    kinds = "bounded Box or Discrete" if isinstance(exploration, EpsilonGreedy) else "bounded Box"
+    raise ConfigError(f"{type(exploration).__name__} needs {kinds} actions, not {space}.")

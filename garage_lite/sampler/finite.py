@@ -1,7 +1,6 @@
 """Stops NaN and infinity where they enter, naming the env, the step and the field."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from garage_lite.sampler.env_group import Ending, EnvGroup
 
 
 def check_batch(group: EnvGroup, batch: StepBatch, first_env: int = 0) -> None:
+    """Raise `NonFiniteError` for the earliest NaN or infinity in the batch, if it has any."""
     arrays = batch.rewards, batch.observations, batch.last_observations, batch.final_observations
     if all(map(_is_finite, tree.leaves((*arrays, batch.actions)))):
         return
@@ -32,7 +32,7 @@ def check_batch(group: EnvGroup, batch: StepBatch, first_env: int = 0) -> None:
 
 
 def check_episodes(group: EnvGroup, batch: EpisodeBatch, envs: Sequence[int]) -> None:
-    """`envs` holds the env that played each episode."""
+    """As `check_batch`. `envs` holds the env that played each episode."""
     arrays = batch.rewards, batch.observations, batch.last_observations, batch.actions
     if not all(_is_finite(array) for array in tree.leaves(arrays)):
         for episode, env in zip(batch.split(), envs, strict=True):
@@ -40,7 +40,7 @@ def check_episodes(group: EnvGroup, batch: EpisodeBatch, envs: Sequence[int]) ->
 
 
 def check_observations(group: EnvGroup) -> None:
-    """Check what the envs show now."""
+    """Check the group's current observations."""
     check_rows(group, "observation", group.observations, np.maximum(group.timesteps - 1, 0))
 
 
@@ -63,7 +63,9 @@ def _is_finite(array: np.ndarray) -> bool:
     return array.dtype.kind != "f" or 0 not in np.isfinite(array).tobytes()
 
 
-def _error(field: str, value: Any, group: EnvGroup, env: int, timestep: int) -> NonFiniteError:
+def _error(
+    field: str, value: np.ndarray, group: EnvGroup, env: int, timestep: int
+) -> NonFiniteError:
     kind = "NaN" if np.isnan(value).any() else "infinite"
     fix = "check the policy, then resume"
     if not field.startswith("action"):

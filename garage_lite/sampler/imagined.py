@@ -2,9 +2,11 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import field
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from garage_lite.components import DynamicsModel
 from garage_lite.components.dynamics.flat_tensors import flatten, unflatten
@@ -22,6 +24,7 @@ from garage_lite.core import (
     configurable,
     tree,
 )
+from garage_lite.core.protocols import PolicyLike
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Fraction, RowCount, Span
 from garage_lite.core.tree import Tree
@@ -39,12 +42,13 @@ _MAX_REWARD = 1e12  # Its square still fits a float32.
 
 @configurable
 class ImaginedSampler(LocalSampler):
-    """Takes a dynamics model for its env. Each of `n_envs` rollouts starts from a real state.
+    """Samples from a dynamics model in place of an env. Each rollout starts from a real state.
 
-    A step that diverges leaves its rollout where it was, with the worst real reward. Of a model
-    with `n_elites`, only those members take part.
+    If a step diverges, its rollout stays in the state that it was in, and gets the worst real
+    reward. If the model has `n_elites`, only those members of its ensemble take part.
 
     Attributes:
+        n_envs: The number of rollouts that run side by side.
         horizon: Rollouts are cut off after so many steps.
         first_share: The share that starts from the first state of an episode, while the model
             holds any. The rest start from any state.
@@ -52,6 +56,7 @@ class ImaginedSampler(LocalSampler):
             step gets a member at random.
     """
 
+    env: DynamicsModel = field(kw_only=False)
     n_envs: RowCount | None = None  # A rollout is only a row of the model's input.
     horizon: Span = 100
     first_share: Fraction = 0.0
@@ -62,12 +67,16 @@ class ImaginedSampler(LocalSampler):
         """How many steps have diverged."""
         return self._group.n_diverged
 
-    def obtain_member_episodes(self, policy: Any, param_values: Any = None) -> list[EpisodeBatch]:
-        """For each member, a batch of new rollouts that it alone steps: its share of `n_envs`.
+    def obtain_member_episodes(
+        self, policy: PolicyLike, param_values: ArrayLike | None = None
+    ) -> list[EpisodeBatch]:
+        """One batch of new rollouts for each member of the ensemble, stepped by it alone.
+
+        The members share the `n_envs` rollouts equally.
 
         Args:
-            param_values: A row like `policy.get_param_values()` for each member. Without them, the
-                policy acts as it is in all.
+            param_values: A row like `policy.get_param_values()` for each member. By default the
+                policy acts with its own weights for all of them.
         """
         group, n_members = self._group, len(self.env.elites)
         n_each, n_left = divmod(group.n_envs, n_members)
@@ -94,14 +103,16 @@ class ImaginedSampler(LocalSampler):
         if not isinstance(self.env, DynamicsModel):
             kind = type(self.env).__name__
             raise ConfigError(f"ImaginedSampler takes a dynamics model first, not a {kind}.")
-        self._group = _Rollouts(self.env, self)
+        self._group = _ModelGroup(self.env, self)
         return self._group
 
-    def _steps_by_member(self, policy: Any, param_values: Any, sizes: list[int]) -> StepBatch:
-        param_values = checked_rows(policy, param_values, len(sizes), "member")
+    def _steps_by_member(
+        self, policy: PolicyLike, param_values: ArrayLike, sizes: list[int]
+    ) -> StepBatch:
+        rows = checked_rows(policy, param_values, len(sizes), "member")
 
         def collect(worker: Worker, actor: Actor) -> tuple[StepBatch, list[Score]]:
-            with acting_by_task(actor, sizes, param_values) as by_member:
+            with acting_by_task(actor, sizes, rows) as by_member:
                 return worker.steps(by_member, n_rows=self.horizon)
 
         (steps,) = self._gather("collect_with", policy, [{"function": collect}])
@@ -150,7 +161,10 @@ class _Noise(NamedTuple):
 
 
 class _ModelEnv(TensorEnv):
-    """A state is a flattened observation. `_Rollouts` draws the noise, as it has the settings."""
+    """A dynamics model as a tensor env, whose states are flattened observations.
+
+    `_ModelGroup` draws the noise of its steps, because that depends on the sampler's settings.
+    """
 
     def __init__(self, model: DynamicsModel) -> None:
         self._model = model
@@ -187,7 +201,7 @@ class _ModelEnv(TensorEnv):
         return unflatten(b, self._model.env_spec.observation_space, states)
 
 
-class _Rollouts(TensorGroup):
+class _ModelGroup(TensorGroup):
     state_fields = ("n_diverged",)
 
     env: _ModelEnv
@@ -196,7 +210,8 @@ class _Rollouts(TensorGroup):
         spec = model.env_spec
         spec = EnvSpec(spec.observation_space, spec.action_space, settings.horizon)
         super().__init__(_ModelEnv(model), spec, settings.n_envs or 1)
-        self._model, self._settings, self.n_diverged = model, settings, 0
+        self._model, self._settings = model, settings
+        self.n_diverged = 0
         self._is_member_by_member = False
 
     @contextlib.contextmanager
@@ -209,7 +224,7 @@ class _Rollouts(TensorGroup):
             self._is_member_by_member = False
 
     def set_state(self, state: State) -> None:
-        if "states" not in state:  # An older one has only the observations, and one generator.
+        if "states" not in state:  # Older snapshots hold only observations and one generator.
             flat = self.spec.observation_space.flatten_n(state["observations"])
             other = np.random.default_rng(state["rng"]["state"]["state"]).bit_generator.state
             state = {
@@ -225,7 +240,7 @@ class _Rollouts(TensorGroup):
             raise ConfigError("Imagined rollouts start from real states: fit the model first.")
         super()._reset(seeds)
 
-    def _simulated(self) -> object:
+    def _program_key(self) -> object:
         return self._model
 
     def _runs_on(self, backend: Backend) -> bool:
@@ -245,11 +260,11 @@ class _Rollouts(TensorGroup):
             [_Noise(model._draw_noise(m, rng), worst, m, draw_seed(rng)) for m in all_members]
         )
 
-    def _note_infos(self, infos: dict[str, Any]) -> None:
+    def _note_infos(self, infos: dict[str, Tensor]) -> None:
         self.n_diverged += int(infos["diverged"].sum())
 
     def _members(self) -> np.ndarray:
-        """Equal shares, so that the batched product wastes nothing on padding."""
+        """The member that steps each row. Equal shares spare the batched product any padding."""
         rows, elites, rng = np.arange(self.n_envs), self._model.elites, self._step_rng
         if self._is_member_by_member:
             return elites[rows * len(elites) // self.n_envs]

@@ -5,31 +5,33 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from garage_lite.core import ConfigError, EnvError
+from garage_lite.core import ConfigError, EnvError, Tensor
 from garage_lite.core.errors import unknown_name
 from garage_lite.spaces.base import to_array
 
+#: An env's info, where it is only read.
 Info: TypeAlias = Mapping[str, Any]
 
-#: True for every entry that holds numbers at each step, or the keys that are needed.
+#: Which info entries a batch keeps: a list of keys, True for all that hold numbers, or False.
 InfoChoice: TypeAlias = bool | Sequence[str]
 
 _MISSING = object()
 
 
-def check_keys(name: str, keys: Any) -> tuple[str, ...]:
+def check_keys(name: str, keys: object) -> tuple[str, ...]:
+    """The value of the setting `name` as a tuple of info keys, without repeats."""
     if not isinstance(keys, list | tuple) or not all(isinstance(key, str) for key in keys):
         raise ConfigError(f"{name} must be a list of the info's keys, such as ['cost']: {keys!r}.")
     return tuple(dict.fromkeys(keys))
 
 
 def copy_info(info: Info) -> dict[str, Any]:
-    """An env may hand out the same dicts and arrays at every step and reset."""
+    """A copy, since an env may reuse the same dicts and arrays at every step and reset."""
     return {key: _copy(value) for key, value in info.items()}
 
 
-def look_up(info: Info, key: str) -> Any:
-    """An entry, where "rewards.speed" may lead into a dict."""
+def look_up(info: Info, key: str) -> object:
+    """An entry, or `_MISSING`. The key "rewards.speed" also finds `info["rewards"]["speed"]`."""
     if key in info:
         return info[key]
     outer, _, rest = key.partition(".")
@@ -41,12 +43,12 @@ def stack_infos(infos: Sequence[Info], choice: InfoChoice = True) -> dict[str, n
     """The chosen entries, each as an array with a row for every info."""
     if isinstance(choice, bool):
         return numeric_entries(infos, np.array) if choice else {}
-    chosen = [{key: _needed(info, key) for key in choice} for info in infos]
+    chosen = [{key: _required_entry(info, key) for key in choice} for info in infos]
     stacked = numeric_entries(chosen, np.array)
-    if odd := [key for key in choice if key not in stacked]:
+    if unstackable := [key for key in choice if key not in stacked]:
         raise EnvError(
-            f"info[{odd[0]!r}] is asked for in the batches, but does not hold numbers of one shape "
-            f"at every step. Its first value is {chosen[0][odd[0]]!r}."
+            f"info[{unstackable[0]!r}] is asked for in the batches, but does not hold numbers of one shape "
+            f"at every step. Its first value is {chosen[0][unstackable[0]]!r}."
         )
     return stacked
 
@@ -60,24 +62,31 @@ def stack_any_entries(infos: Sequence[Info]) -> dict[str, np.ndarray]:
     return stacked
 
 
-def look_up_column(columns: Info, key: str) -> Any:
+def look_up_column(columns: Info, key: str) -> Tensor | None:
     """As `look_up`, in infos that are stacked already. None if there is no such entry."""
     return None if (column := look_up(columns, key)) is _MISSING else column
 
 
-def choose_columns(columns: Info, choice: InfoChoice) -> dict[str, Any]:
-    """As `stack_infos`, for infos that are stacked already."""
-    if isinstance(choice, bool):
-        return {
-            key: column
-            for key, column in (columns.items() if choice else ())
-            if not (key.startswith("_") or isinstance(column, Mapping))
-            and (f"_{key}" not in columns or columns[f"_{key}"].all())
-        }
-    return {key: _needed(columns, key) for key in choice}
+def choose_columns(columns: Info, choice: InfoChoice) -> dict[str, Tensor]:
+    """As `stack_infos`, for infos that are stacked already.
+
+    As in Gymnasium's vector envs, the column "_key" flags the steps that have the entry "key".
+    """
+    if not isinstance(choice, bool):
+        return {key: _required_entry(columns, key) for key in choice}
+    if not choice:
+        return {}
+    return {
+        key: column
+        for key, column in columns.items()
+        if not (key.startswith("_") or isinstance(column, Mapping))
+        and (f"_{key}" not in columns or columns[f"_{key}"].all())
+    }
 
 
-def numeric_entries(infos: Sequence[Info], join: Callable[..., Any]) -> dict[str, np.ndarray]:
+def numeric_entries(
+    infos: Sequence[Info], join: Callable[[list[np.ndarray]], np.ndarray]
+) -> dict[str, np.ndarray]:
     """The entries that are numbers of one shape in every info."""
     joined = {}
     for key in infos[0]:
@@ -94,8 +103,9 @@ class InfoTotals:
     """The sums and counts of the entries that are logged.
 
     Attributes:
-        sums: By column, the sum of the values and their number.
-        seen_keys: Those that the infos had at the ends of episodes, to name in a warning.
+        keys: The entries to log.
+        sums: For each column of the log, the sum of its values and how many there were.
+        seen_keys: The keys of the episodes' last infos, for the warning about a misspelt key.
     """
 
     def __init__(self, keys: Sequence[str] = ()) -> None:
@@ -105,7 +115,8 @@ class InfoTotals:
 
     def add(self, info: Info, is_last: bool) -> None:
         for key in self.keys:
-            if (value := look_up(info, key)) is not _MISSING and value is not None:
+            value = look_up(info, key)
+            if value is not _MISSING and value is not None:
                 number = read_number(key, value)
                 self.add_sum(f"Info/{key}", number, 1)
                 if is_last:
@@ -126,7 +137,7 @@ class InfoTotals:
         self.sums[column] = before[0] + total, before[1] + count
 
 
-def read_number(key: str, value: Any) -> float:
+def read_number(key: str, value: object) -> float:
     array = to_array(value)
     if array.size != 1 or array.dtype.kind not in "biuf":
         hint = f" Name an entry of it, as in {key}.NAME." if isinstance(value, Mapping) else ""
@@ -134,7 +145,7 @@ def read_number(key: str, value: Any) -> float:
     return float(array.item())
 
 
-def _needed(info: Info, key: str) -> Any:
+def _required_entry(info: Info, key: str) -> object:
     if (value := look_up(info, key)) is _MISSING:
         raise EnvError(
             f"{unknown_name('info key', key, map(str, info))} A key that is asked for in the "
@@ -143,7 +154,7 @@ def _needed(info: Info, key: str) -> Any:
     return value
 
 
-def _copy(value: Any) -> Any:
+def _copy(value: object) -> object:
     if isinstance(value, np.ndarray):
         return value.copy()
     return copy_info(value) if type(value) is dict else value

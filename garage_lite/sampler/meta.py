@@ -3,20 +3,24 @@
 import collections
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from dataclasses import field
+from typing import Any, TypeVar, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from garage_lite.components import Policy
 from garage_lite.core import (
     ConfigError,
     EnvSpec,
     EpisodeBatch,
-    Score,
     State,
     StepBatch,
     configurable,
 )
+from garage_lite.core.protocols import EnvSource, PolicyLike
 from garage_lite.core.settings import BatchSize, Count, EnvCount, Span, WorkerCount, check
 from garage_lite.envs import GymEnv, RL2Env, TaskDistribution, chain
 from garage_lite.sampler.actors import Actor
@@ -28,11 +32,16 @@ from garage_lite.sampler.rollouts.tensor_group import is_plain_tensor_env
 from garage_lite.sampler.sampler import Sampler
 from garage_lite.sampler.task_actors import checked_rows
 from garage_lite.sampler.task_collecting import Assignment, set_tasks, task_episodes, trial_steps
-from garage_lite.sampler.worker import share
+from garage_lite.sampler.worker import Collected, share
+
+_T = TypeVar("_T")
 
 
 class _CopiedForEachTask(GymEnv):
-    """A sampler would make a plain tensor env into rows of one object, which has one task."""
+    """Wraps a tensor env, so that a sampler copies it and each copy can have its own task.
+
+    Without a wrapper, the sampler would step all envs as rows of one object.
+    """
 
 
 @configurable
@@ -40,20 +49,22 @@ class MAMLSampler(Sampler):
     """Steps `envs_per_task` envs for each of `meta_batch_size` tasks, on any sampler's workers.
 
     Attributes:
-        env: A `TaskDistribution`, or what one takes as its env, which is then split by default.
+        env: A `TaskDistribution`, or an env to make one from, with the default split of tasks.
         rollouts_per_meta_task: The episodes of each task in a batch.
         envs_per_task: By default 1, or what follows from `n_envs`.
-        episodes_per_trial: For RL²: step `RL2Env`s, whose episodes are trials of so many.
+        episodes_per_trial: For RL². Each env is wrapped in an `RL2Env`, which joins so many
+            episodes into one trial.
         sampler: Where the workers run: "local", "multiprocessing" or "ray".
         sampler_options: Further arguments of that sampler, such as `timeout`.
         tasks: The `TaskDistribution`.
     """
 
+    env: TaskDistribution | EnvSource = field(kw_only=False)
     meta_batch_size: EnvCount = 20
     rollouts_per_meta_task: Count = 10
     envs_per_task: EnvCount | None = None
     episodes_per_trial: Span | None = None
-    sampler: Any = "local"
+    sampler: str | type[Sampler] | None = "local"
     n_workers: WorkerCount | None = None
     sampler_options: Mapping[str, Any] | None = None
 
@@ -75,7 +86,7 @@ class MAMLSampler(Sampler):
         if not isinstance(self.env, TaskDistribution):
             self.env = TaskDistribution(self.env, seed=self.seed)
         self.tasks: TaskDistribution = self.env
-        # The envs get it before anything resets them, since some cannot reset without a task.
+        # Some envs cannot reset without a task, so they get this one before their first use.
         self._waiting_tasks = [self.tasks.example_task()]
         env = self.tasks.env
         if self.episodes_per_trial:
@@ -84,7 +95,7 @@ class MAMLSampler(Sampler):
             env = RL2Env(env, self.episodes_per_trial)
         elif is_plain_tensor_env(env):
             env = _CopiedForEachTask(env)
-        options = {"seed": self.seed, **(self.sampler_options or {})}
+        options: dict[str, Any] = {"seed": self.seed, **(self.sampler_options or {})}
         self._workers = make_sampler(
             self.sampler, env, n_envs=n_envs, n_workers=self.n_workers, **options
         )
@@ -106,9 +117,9 @@ class MAMLSampler(Sampler):
 
     def obtain_task_episodes(
         self,
-        policy: Any,
-        tasks: Sequence[Any],
-        param_values: Any = None,
+        policy: PolicyLike,
+        tasks: Sequence[object],
+        param_values: ArrayLike | None = None,
         *,
         n_episodes: int | None = None,
         deterministic: bool = False,
@@ -120,8 +131,8 @@ class MAMLSampler(Sampler):
         """A batch of new episodes for each task, of which there are `meta_batch_size` or fewer.
 
         Args:
-            param_values: A row like `policy.get_param_values()` for each task. Without them, the
-                policy acts as it is in every task.
+            param_values: A row like `policy.get_param_values()` for each task. By default the
+                policy acts with its own weights in every task.
             n_episodes: For each task. By default `rollouts_per_meta_task`.
             latents: A vector for each task. The policy sees it as the skill of a
                 `FixedLatentPolicy` does, while the episodes hold the env's own observations.
@@ -130,8 +141,9 @@ class MAMLSampler(Sampler):
             all_infos: Also keep the entries of the infos that are not numbers.
         """
         count = check("n_episodes", n_episodes, Count | None) or self.rollouts_per_meta_task
+        weights = skill_space = None
         if param_values is not None:
-            param_values = checked_rows(policy, param_values, len(tasks), "task")
+            weights = checked_rows(policy, param_values, len(tasks), "task")
         if latents is not None:
             latents = np.asarray(latents, np.float32)
             if latents.ndim != 2 or len(latents) != len(tasks):
@@ -139,47 +151,55 @@ class MAMLSampler(Sampler):
                     f"latents has shape {latents.shape}, but needs a row for each of the "
                     f"{len(tasks)} tasks."
                 )
-        places = list(self._places(tasks, share(count, self._envs_per_task)))
+            skill_space = cast(Policy, policy).env_spec.observation_space
+        by_worker = list(self._assignments_by_worker(tasks, share(count, self._envs_per_task)))
         requests = [
             {
                 "function": task_episodes,
                 "assignments": list(assignments.values()),
-                "param_values": None if param_values is None else param_values[list(assignments)],
+                "param_values": None if weights is None else weights[list(assignments)],
                 "latents": None if latents is None else latents[list(assignments)],
-                "skill_space": None if latents is None else policy.env_spec.observation_space,
+                "skill_space": skill_space,
                 "deterministic": deterministic,
                 "keeps_memory": keeps_memory,
                 "all_infos": all_infos,
             }
-            for assignments in places
+            for assignments in by_worker
         ]
         parts: dict[int, list[EpisodeBatch]] = collections.defaultdict(list)
         n_scores = len(self._scores)
         results = self._gather("collect_with", policy, requests)
         if not is_scored:
             self._keep_scores(n_scores)
-        for assignments, batches in zip(places, results, strict=True):
+        for assignments, batches in zip(by_worker, results, strict=True):
             for number, batch in zip(assignments, batches, strict=True):
-                parts[number] += [] if batch is None else [batch]
+                own = parts[number]
+                if batch is not None:
+                    own.append(batch)
         joined = [p[0] if len(p) == 1 else EpisodeBatch.concatenate(*p) for p in parts.values()]
         self.total_env_steps += sum(len(batch.rewards) for batch in joined)
         return joined
 
     def obtain_trial_steps(
-        self, policy: Any, tasks: Sequence[Any], batch_size: int, *, infos: InfoChoice = False
+        self,
+        policy: PolicyLike,
+        tasks: Sequence[object],
+        batch_size: int,
+        *,
+        infos: InfoChoice = False,
     ) -> tuple[StepBatch, np.ndarray]:
-        """As `obtain_steps`. Trials go on, and those that start take these tasks.
+        """As `obtain_steps`, for RL². Running trials go on, and new ones take these tasks.
 
         Returns:
-            The steps, and a row of episode returns for each env that finished a trial: its last.
+            The steps, and for each env that finished a trial, the episode returns of its last one.
         """
         if not self.episodes_per_trial or len(tasks) != self.meta_batch_size:
             raise ConfigError("Trials need episodes_per_trial, and meta_batch_size tasks.")
-        n_rows = -(-check("batch_size", batch_size, BatchSize) // sum(self.envs_per_worker))
+        n_rows = math.ceil(check("batch_size", batch_size, BatchSize) / sum(self.envs_per_worker))
         request = {"function": trial_steps, "n_rows": n_rows, "infos": infos}
         requests = [
             {**request, "assignments": list(assignments.values())}
-            for assignments in self._places(tasks, [0] * self._envs_per_task)
+            for assignments in self._assignments_by_worker(tasks, [0] * self._envs_per_task)
         ]
         batches, returns = zip(*self._gather("collect_with", policy, requests), strict=True)
         batch = StepBatch.side_by_side(batches)
@@ -190,8 +210,14 @@ class MAMLSampler(Sampler):
         self._workers.close()
         self.tasks.close()
 
-    def _places(self, tasks: Sequence[Any], quotas: list[int]) -> Iterator[dict[int, Assignment]]:
-        """For each worker that has any work, its part of each task, by the task's number."""
+    def _assignments_by_worker(
+        self, tasks: Sequence[object], quotas: list[int]
+    ) -> Iterator[dict[int, Assignment]]:
+        """For each worker that has any work, its part of each task, by the task's number.
+
+        Args:
+            quotas: How many episodes each of a task's envs plays.
+        """
         if not 1 <= len(tasks) <= self.meta_batch_size:
             raise ConfigError(
                 f"This sampler takes 1 to meta_batch_size ({self.meta_batch_size}) tasks at a "
@@ -206,12 +232,12 @@ class MAMLSampler(Sampler):
                 yield assignments
 
     def _collect(
-        self, method: str, actor: Actor, requests: Sequence[dict[str, Any]]
-    ) -> list[tuple[Any, list[Score]]]:
+        self, method: str, actor: Actor, requests: Sequence[dict[str, object]]
+    ) -> list[Collected]:
         self._prepare_workers()
         return self._workers._collect(method, actor, requests)
 
-    def _apply(self, function: Callable[[EnvGroup], Any]) -> list[Any]:
+    def _apply(self, function: Callable[[EnvGroup], _T]) -> list[_T]:
         self._prepare_workers()
         return self._workers._apply(function)
 

@@ -11,7 +11,7 @@ from garage_lite.sampler.sampler import Sampler
 
 @configurable
 class NoEnvSampler(Sampler):
-    """Stands in for a sampler where a dataset is all there is. Its `env` is None."""
+    """The sampler of a run that learns from a dataset alone. Its `env` is None."""
 
     env_spec: EnvSpec
 
@@ -24,9 +24,11 @@ class NoEnvSampler(Sampler):
         return (1,)
 
     def close(self) -> None:
-        """It holds nothing."""
+        """There is nothing to release."""
 
-    def _collect(self, method: str, actor: Actor, requests: Sequence[dict[str, Any]]) -> NoReturn:
+    def _collect(
+        self, method: str, actor: Actor, requests: Sequence[dict[str, object]]
+    ) -> NoReturn:
         raise ConfigError("This run has no env to step: pass one to runner.setup.")
 
     def _get_worker_states(self) -> list[State]:
@@ -39,7 +41,7 @@ class NoEnvSampler(Sampler):
 def idle_sampler(
     spec: EnvSpec, env: Any, sampler: SamplerChoice, *, n_envs: int | None, n_workers: int | None
 ) -> Sampler:
-    """For a run that takes no env steps. It holds the env, if any, for evaluations to copy."""
+    """The sampler of a run that takes no env steps. Evaluations copy its env, if it has one."""
     if sampler not in (None, "local") or n_workers is not None:
         name = "sampler" if n_workers is None else "n_workers"
         raise ConfigError(f"{name} would have no effect, as no env is stepped: leave it out.")

@@ -6,7 +6,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import field
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from garage_lite.core import (
     ConfigError,
@@ -20,6 +20,7 @@ from garage_lite.core import (
     configurable,
     new_generator,
 )
+from garage_lite.core.protocols import PolicyLike
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import MAX_BATCH_SIZE, BatchSize, Count, EnvCount, Natural, check
 from garage_lite.core.task_scores import TaskMeans
@@ -32,9 +33,12 @@ from garage_lite.sampler.env_copies import streams_of
 from garage_lite.sampler.env_group import EnvGroup
 from garage_lite.sampler.exploration import Exploration
 from garage_lite.sampler.infos import InfoChoice, InfoTotals, check_keys
-from garage_lite.sampler.worker import share
+from garage_lite.sampler.worker import Collected, share
 
-# A batch may be a single step, by which not every generator has been drawn from.
+_T = TypeVar("_T")
+
+# After these batches, the sampler checks that its envs do not draw the same random numbers. It
+# checks twice, since in a short first batch the envs may not have used all their generators.
 _BATCHES_THAT_COMPARE_STREAMS = (1, 300)
 
 
@@ -43,10 +47,13 @@ class Sampler(Configurable, abc.ABC):
     """Steps `n_envs` envs with a policy. Actions are clipped for the env and stored as sampled.
 
     Attributes:
-        env: An env, an id, or a function that makes an env.
+        env: An env, an id, or a function that makes an env. Some subclasses take other things, such
+            as a list of envs or a dynamics model.
+        n_envs: How many envs it steps side by side.
         seed: Fixes the envs and the sampling of actions. By default it follows from `set_seed`.
         total_env_steps: How many steps it has handed out.
-        optimize: As for `Backend.compile`, for rollouts in a tensor env. A runner sets it.
+        optimize: How rollouts in a tensor env are compiled, as for `Backend.compile`. The runner
+            sets it.
     """
 
     env: Any = field(kw_only=False)
@@ -62,18 +69,21 @@ class Sampler(Configurable, abc.ABC):
         self.total_env_steps = 0
         self.optimize: bool | None = None
         self._scores: list[Score] = []
-        self._task_means: dict[str, TaskMeans] = {}  # The latest that were logged of each task.
+        self._task_means: dict[str, TaskMeans] = {}  # The latest logged means of each task.
         self._changes = ChangeLog()
         self._logged_keys: list[str] = []
-        self._n_batches, self._are_streams_alike = 0, False
+        self._n_batches = 0
+        self._are_streams_alike = False
 
     @property
     @abc.abstractmethod
-    def spec(self) -> EnvSpec: ...
+    def spec(self) -> EnvSpec:
+        """The spaces and the time limit of its envs."""
 
     @property
     @abc.abstractmethod
-    def envs_per_worker(self) -> Sequence[int]: ...
+    def envs_per_worker(self) -> Sequence[int]:
+        """How many envs each worker steps."""
 
     @abc.abstractmethod
     def close(self) -> None:
@@ -81,9 +91,9 @@ class Sampler(Configurable, abc.ABC):
 
     @abc.abstractmethod
     def _collect(
-        self, method: str, actor: Actor, requests: Sequence[dict[str, Any]]
-    ) -> list[tuple[Any, list[Score]]]:
-        """Call a collecting method of the first workers, each with its own keyword arguments."""
+        self, method: str, actor: Actor, requests: Sequence[dict[str, object]]
+    ) -> list[Collected]:
+        """Call a method of `Worker` on the first workers, with one dict of arguments each."""
 
     @abc.abstractmethod
     def _get_worker_states(self) -> list[State]: ...
@@ -93,7 +103,7 @@ class Sampler(Configurable, abc.ABC):
 
     def obtain_steps(
         self,
-        policy: Any,
+        policy: PolicyLike,
         batch_size: int,
         *,
         exploration: Exploration | None = None,
@@ -101,7 +111,7 @@ class Sampler(Configurable, abc.ABC):
         on_device: bool = False,
         all_infos: bool = False,
     ) -> StepBatch:
-        """The next steps of each env: `batch_size` in all, rounded up to whole rows.
+        """The next `batch_size` steps, rounded up so that every env takes equally many.
 
         Args:
             infos: The keys to put into the batch's `env_infos`, or True for all that hold numbers
@@ -113,9 +123,9 @@ class Sampler(Configurable, abc.ABC):
             batch_size = check("batch_size", batch_size, BatchSize)
         sizes = self.envs_per_worker
         n_rows = math.ceil(batch_size / sum(sizes))
-        request: dict[str, Any] = {"n_rows": n_rows, "exploration": exploration}
+        request: dict[str, object] = {"n_rows": n_rows, "exploration": exploration}
         if infos:
-            request["infos"] = infos is True or check_keys("infos", infos)
+            request["infos"] = True if infos is True else check_keys("infos", infos)
         if all_infos:
             request |= {"infos": True, "all_infos": True}
         if on_device:
@@ -126,7 +136,7 @@ class Sampler(Configurable, abc.ABC):
 
     def obtain_episodes(
         self,
-        policy: Any,
+        policy: PolicyLike,
         batch_size: int | None = None,
         *,
         n_episodes: int | None = None,
@@ -146,25 +156,34 @@ class Sampler(Configurable, abc.ABC):
         """
         if (batch_size is None) == (n_episodes is None):
             raise ConfigError("Give either batch_size or n_episodes.")
-        key, name, total = ("n_steps", "batch_size", batch_size)
-        if n_episodes is not None:
-            key, name, total = ("n_episodes", "n_episodes", n_episodes)
-        options = {"deterministic": deterministic, "exploration": exploration}
-        options |= {"fewest_episodes": fewest_episodes, "all_infos": all_infos}
-        requests = [{key: count, **options} for count in self._share(check(name, total, BatchSize))]
+        if n_episodes is None:
+            unit, total = "n_steps", check("batch_size", batch_size, BatchSize)
+        else:
+            unit, total = "n_episodes", check("n_episodes", n_episodes, BatchSize)
+        options: dict[str, object] = {
+            "deterministic": deterministic,
+            "exploration": exploration,
+            "fewest_episodes": fewest_episodes,
+            "all_infos": all_infos,
+        }
+        requests = [{unit: count, **options} for count in self._share(total)]
         batch = EpisodeBatch.concatenate(*self._gather("episodes", policy, requests))
         self.total_env_steps += len(batch.rewards)
         return batch
 
-    def play(self, policy: Any, n_episodes: int, *, deterministic: bool = False) -> list[Score]:
-        """The scores of whole games. Their steps are neither stored nor counted."""
+    def play(
+        self, policy: PolicyLike, n_episodes: int, *, deterministic: bool = False
+    ) -> list[Score]:
+        """Play episodes (in Atari, whole games) for their scores, storing and counting no steps."""
         counts = self._share(check("n_episodes", n_episodes, Count))
-        requests = [{"n_episodes": count, "deterministic": deterministic} for count in counts]
+        requests: list[dict[str, object]] = [
+            {"n_episodes": count, "deterministic": deterministic} for count in counts
+        ]
         results = self._collect("games", actor_for(policy, self.spec), requests)
         return [score for _, scores in results for score in scores]
 
     def obtain_scores(
-        self, policy: Any, n_episodes: int, *, deterministic: bool = False
+        self, policy: PolicyLike, n_episodes: int, *, deterministic: bool = False
     ) -> list[Score]:
         """As `play`, but as part of training: the steps and the scores count."""
         scores = self.play(policy, n_episodes, deterministic=deterministic)
@@ -177,8 +196,8 @@ class Sampler(Configurable, abc.ABC):
         self.total_env_steps += n_steps
         self._scores += scores
 
-    def call(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
-        """Call a method of every env, on the outermost layer that has it, and give the results.
+    def call(self, name: str, /, *args: object, **kwargs: object) -> list[Any]:
+        """Call a method of every env, on the outermost wrapper that has it. Returns the results.
 
         A call that changes the envs is repeated on those that are made later: for evaluation,
         for a replaced worker and for a resumed run.
@@ -193,12 +212,12 @@ class Sampler(Configurable, abc.ABC):
         return [result for results, _ in answers for result in results]
 
     def get_attr(self, name: str) -> list[Any]:
-        """An attribute of every env, from the outermost layer that has it."""
+        """An attribute of every env, from the outermost wrapper that has it."""
         answers = self._apply(functools.partial(read_attribute, name=name))
         return [value for values in answers for value in values]
 
-    def set_attr(self, name: str, value: Any) -> None:
-        """Give an attribute of every env a copy of this value. Later envs get it as for `call`."""
+    def set_attr(self, name: str, value: object) -> None:
+        """Give an attribute of every env a copy of this value. Envs made later get it too."""
         change = Change.of_assignment(name, value)
         self._apply(change.make)
         self._changes.add(change)
@@ -214,7 +233,7 @@ class Sampler(Configurable, abc.ABC):
         return scores
 
     def _keep_scores(self, count: int) -> None:
-        """Forget all but the first of the `recent_scores`, so that the log leaves the rest out."""
+        """Keep only the first `count` of the `recent_scores`, so that the rest are not logged."""
         del self._scores[count:]
 
     def get_state(self) -> State:
@@ -248,8 +267,8 @@ class Sampler(Configurable, abc.ABC):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _apply(self, function: Callable[[EnvGroup], Any]) -> list[Any]:
-        """The results of a function that pickles, called with each worker's group of envs."""
+    def _apply(self, function: Callable[[EnvGroup], _T]) -> list[_T]:
+        """The result of `function(group)` in each worker. The function must pickle."""
         raise ConfigError(f"A {type(self).__name__} steps no envs that could be reached.")
 
     @property
@@ -257,26 +276,27 @@ class Sampler(Configurable, abc.ABC):
         return type(self)._apply is not Sampler._apply
 
     def _preparation(self) -> Callable[[EnvGroup], None]:
-        """What brings a new group of envs up to date."""
+        """A function that gives a new group of envs the changes, tasks and logged keys so far."""
         n_envs = sum(self.envs_per_worker)
         return functools.partial(_prepare, [*self._changes.entries], [*self._logged_keys], n_envs)
 
     def _changes_for_copies(self) -> list[Change]:
-        """Those that a new copy of `env` lacks."""
+        """The changes that a new copy of `env` would lack."""
         return self._changes.entries
 
     def _restore_changes(self, state: State) -> None:
-        """They are repeated before the envs get their state, which may not cover them."""
+        """Repeat the stored changes that the envs lack, since their state may not cover them."""
         made = self._changes.entries
         stored = ChangeLog()
         stored.set_state(state)
         is_continued = stored.entries[: len(made)] == made
-        if missing := stored.entries[len(made) if is_continued else 0 :]:
+        missing = stored.entries[len(made) :] if is_continued else stored.entries
+        if missing:
             self._apply(functools.partial(repeat_changes, entries=missing))
         self._changes.set_state(state)
 
     def _take_info_totals(self, keys: Sequence[str]) -> InfoTotals:
-        """The totals since the last call. From now on they are of these keys."""
+        """The sums of the logged info entries since the last call. From now on, log `keys`."""
         totals = InfoTotals()
         if keys or self._logged_keys:
             for part in self._apply(operator.methodcaller("take_info_totals", keys)):
@@ -285,16 +305,19 @@ class Sampler(Configurable, abc.ABC):
         return totals
 
     def _read_statistics(self) -> Statistics:
-        """Those of the wrappers that normalise observations, over all envs."""
+        """The statistics of the wrappers that normalise observations, pooled over all envs."""
         if not self._has_env_groups:
             return {}
         return pool_statistics(self._apply(operator.methodcaller("read_statistics")))
 
-    def _actor_for(self, policy: Any, method: str, request: dict[str, Any]) -> Actor:
-        """What the workers' collecting method acts with. It may add to the request."""
+    def _actor_for(self, policy: PolicyLike, method: str, request: dict[str, object]) -> Actor:
+        """The actor for a method of `Worker`. A subclass may also add arguments to `request`."""
         return actor_for(policy, self.spec)
 
-    def _gather(self, method: str, policy: Any, requests: Sequence[dict[str, Any]]) -> list[Any]:
+    def _gather(
+        self, method: str, policy: PolicyLike, requests: Sequence[dict[str, object]]
+    ) -> list[Any]:
+        """As `_collect`, but keep the scores for the log, and return only the batches."""
         results = self._collect(method, self._actor_for(policy, method, requests[0]), requests)
         for _, scores in results:
             self._scores += scores
@@ -304,12 +327,13 @@ class Sampler(Configurable, abc.ABC):
         return [batch for batch, _ in results]
 
     def _compare_streams(self) -> None:
+        """Warn, once, if several envs draw the same random numbers."""
         if self._has_env_groups and sum(self.envs_per_worker) > 1 and not self._are_streams_alike:
             streams = [stream for part in self._apply(streams_of) for stream in part]
             self._are_streams_alike = warn_if_alike(streams)
 
     def _share(self, total: int) -> list[int]:
-        """Each worker's part of a count, by its number of envs. Those with none are left out."""
+        """Split a count among the workers by their numbers of envs, leaving out zeros."""
         per_env = iter(share(total, sum(self.envs_per_worker)))
         counts = [sum(next(per_env) for _ in range(size)) for size in self.envs_per_worker]
         return [count for count in counts if count]

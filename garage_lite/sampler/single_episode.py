@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from garage_lite.core import ConfigError, EnvError, EpisodeBatch, new_generator, seeding
+from garage_lite.core.protocols import Action, EnvSource, Observation, PolicyLike
 from garage_lite.core.settings import Count, Natural, NonNegative, check
 from garage_lite.envs import GymEnv, as_gym_env, chain
 from garage_lite.envs.protocol import Info, StepValues
@@ -19,8 +20,8 @@ from garage_lite.sampler.worker import Worker
 
 
 def rollout(
-    env: Any,
-    policy: Any,
+    env: EnvSource,
+    policy: PolicyLike,
     *,
     max_episode_length: int | None = None,
     deterministic: bool = False,
@@ -30,11 +31,11 @@ def rollout(
 ) -> EpisodeBatch:
     """Play one episode, and give it as a batch of one.
 
-    An env is played itself: it is reset once, and left as the episode ended. If a run is still
-    to train on it, pass `copy_env(env)`.
+    An env that you pass is not copied: it is reset once, and left as the episode ended. If a run
+    is still to train on it, pass `copy_env(env)`.
 
     Args:
-        env: An env, an id, or a function that makes an env. What is made here is closed.
+        env: An env, an id, or a function that makes an env. An env that is made here is closed.
         max_episode_length: Cuts the episode off, unless the env's own limit comes first.
         seed: Fixes the start and the sampling of actions. Without it, the env goes on with its own
             random numbers, and the actions follow from `set_seed`.
@@ -43,7 +44,8 @@ def rollout(
     """
     limit = check("max_episode_length", max_episode_length, Count | None)
     deterministic = check("deterministic", deterministic, bool)
-    seed, pause = check("seed", seed, Natural | None), check("pause", pause, NonNegative)
+    seed = check("seed", seed, Natural | None)
+    pause = check("pause", pause, NonNegative)
     if on_frame is not None and not callable(on_frame):
         raise ConfigError(f"on_frame must be a function, such as frames.append, not {on_frame!r}.")
     if can_act(env) and not chain.is_env(env):
@@ -59,7 +61,7 @@ def rollout(
         check_policy_fits(policy, played.spec)
         if limit is not None:
             played = GymEnv(played, False, min(limit, played.spec.max_episode_length or limit))
-        group = _Borrowed([cast(GymEnv, _SingleEpisode(played, seed, on_frame, pause))])
+        group = _BorrowedEnv([cast(GymEnv, _SingleEpisode(played, seed, on_frame, pause))])
         actor = actor_for(policy, played.spec)
         episode, _ = Worker(group, action_seed).episodes(
             actor, n_episodes=1, deterministic=deterministic
@@ -67,28 +69,28 @@ def rollout(
     return episode
 
 
-class _Borrowed(EnvList):
+class _BorrowedEnv(EnvList):
     def note_starting_values(self) -> None:
         """No run begins here, so there is nothing to compare the env with later."""
 
 
 class _SingleEpisode:
-    """Stands for the env in a worker, which would seed it and reset it again after the episode."""
+    """Wraps the env, so that the worker neither seeds it nor resets it after the episode."""
 
     def __init__(
         self, env: GymEnv, seed: int | None, on_frame: Callable[[Any], object] | None, pause: float
     ) -> None:
         self.env, self.spec = env, env.spec
         self._seed, self._on_frame, self._pause = seed, on_frame, pause
-        self._start: tuple[Any, Info] | None = None
+        self._start: tuple[Observation, Info] | None = None
 
-    def reset(self, seed: int | None = None) -> tuple[Any, Info]:
+    def reset(self, seed: int | None = None) -> tuple[Observation, Info]:
         if self._start is None:
             self._start = self.env.reset(seed=self._seed)
             self._show()
         return self._start
 
-    def step_values(self, action: Any) -> StepValues:
+    def step_values(self, action: Action) -> StepValues:
         values = self.env.step_values(action)
         self._show()
         return values

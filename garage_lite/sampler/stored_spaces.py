@@ -1,17 +1,16 @@
 """Refuses to continue a run on an env whose spaces have changed."""
 
-from typing import Any
-
 from garage_lite.core import ConfigError, EnvSpec, State
 from garage_lite.core.errors import warn_caller
 from garage_lite.core.fingerprint import fingerprint
-from garage_lite.spaces import Box
+from garage_lite.spaces import Box, Space
 from garage_lite.spaces.nested import NestedSpace
 
 _KINDS = ("observation_space", "action_space")
 
 
 def describe(spec: EnvSpec) -> State:
+    """What a snapshot keeps of the spaces, for `check` to compare."""
     spaces = spec.observation_space, spec.action_space
     return {
         kind: {
@@ -24,7 +23,10 @@ def describe(spec: EnvSpec) -> State:
 
 
 def check(stored: State, spec: EnvSpec) -> None:
-    """The bounds of observations reach no network, so new ones are only reported."""
+    """Refuse spaces that differ from the stored ones.
+
+    New bounds of observations only give a warning, since no network depends on them.
+    """
     for kind, today in describe(spec).items():
         then = stored[kind]
         change = f"The run's {kind} was {then['text']}, but the env's is now {today['text']}."
@@ -35,7 +37,7 @@ def check(stored: State, spec: EnvSpec) -> None:
             warn_caller(f"{change} The run goes on with the new bounds.")
 
 
-def _summary(space: Any, names: tuple[str, ...]) -> str:
+def _summary(space: Space, names: tuple[str, ...]) -> str:
     if isinstance(space, NestedSpace):
         return str({key: _summary(part, names) for key, part in space.parts()})
     given = {"low": space.low, "high": space.high} if isinstance(space, Box) else space.arguments()

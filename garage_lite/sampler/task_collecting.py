@@ -1,10 +1,10 @@
-"""What a `MAMLSampler` has its workers do, through `Worker.collect_with`."""
+"""The functions that a `MAMLSampler` has its workers run, through `Worker.collect_with`."""
 
 import contextlib
 import copy
 import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -14,12 +14,13 @@ from garage_lite.sampler.env_group import EnvGroup, EnvList
 from garage_lite.sampler.infos import InfoChoice
 from garage_lite.sampler.task_actors import Remembering, WithLatents, acting_by_task, for_own_spec
 from garage_lite.sampler.worker import Worker
+from garage_lite.spaces import Space
 
 
 class Assignment(NamedTuple):
     """A task for the next few of a worker's envs, and how many episodes each of them plays."""
 
-    task: Any
+    task: object
     quotas: list[int]
 
 
@@ -30,14 +31,16 @@ def task_episodes(
     assignments: Sequence[Assignment],
     param_values: np.ndarray | None,
     latents: np.ndarray | None,
-    skill_space: Any,
+    skill_space: Space | None,
     deterministic: bool,
     keeps_memory: bool = False,
     all_infos: bool = False,
 ) -> tuple[list[EpisodeBatch | None], list[Score]]:
-    """New episodes for each assignment, if it asks for any, with its row of each array.
+    """A batch of new episodes for each assignment, or None for one that asks for none.
 
     Args:
+        param_values: A row of weights for each assignment.
+        latents: A latent vector for each assignment.
         skill_space: With `latents`, the policy's observation space.
     """
     spans = _assign(worker, assignments)
@@ -51,15 +54,15 @@ def task_episodes(
     with contextlib.ExitStack() as stack:
         if param_values is not None:
             actor = stack.enter_context(acting_by_task(actor, sizes, param_values))
-        if latents is not None:
+        if latents is not None and skill_space is not None:
             space = worker.group.spec.observation_space
             actor = WithLatents(actor, skill_space, space, np.repeat(latents, sizes, axis=0))
-        if keeps_memory and getattr(actor, "memory_size", 0) > 0:
+        if keeps_memory and actor.memory_size > 0:
             actor = Remembering(actor, worker.group.n_envs)
         recorder, scores = worker.record_episodes(actor, quotas, deterministic)
-    pairs = zip(assignments, spans, strict=True)
     batches = [
-        worker.checked_batch(recorder, s, all_infos) if any(a.quotas) else None for a, s in pairs
+        worker.checked_batch(recorder, envs, all_infos) if any(assignment.quotas) else None
+        for assignment, envs in zip(assignments, spans, strict=True)
     ]
     return batches, scores
 
@@ -79,15 +82,15 @@ def trial_steps(
     return (batch, returns[batch.ends.any(axis=0)]), scores
 
 
-def set_tasks(group: EnvGroup, tasks: Sequence[Any]) -> None:
-    """A task for each env in turn. Idle envs are reset too, so they get the last."""
+def set_tasks(group: EnvGroup, tasks: Sequence[object]) -> None:
+    """Give env i task i. Any further envs get the last task, since they are reset too."""
     group.note_starting_values()
     for env, task in itertools.zip_longest(_env_list(group).envs, tasks, fillvalue=tasks[-1]):
-        env.set_task(copy.deepcopy(task))  # It may change its own.
+        env.set_task(copy.deepcopy(task))  # A copy, since an env may change its task in place.
 
 
 def _assign(worker: Worker, assignments: Sequence[Assignment]) -> list[range]:
-    """Gives the envs of each assignment."""
+    """Set the envs' tasks, and return the numbers of each assignment's envs."""
     set_tasks(worker.group, [each.task for each in assignments for _ in each.quotas])
     stops = itertools.accumulate((len(each.quotas) for each in assignments), initial=0)
     return list(itertools.starmap(range, itertools.pairwise(stops)))

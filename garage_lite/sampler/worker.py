@@ -4,7 +4,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -26,21 +26,28 @@ from garage_lite.envs import changes
 from garage_lite.sampler import finite
 from garage_lite.sampler.actors import Actor
 from garage_lite.sampler.behaviour import Behaviour
-from garage_lite.sampler.env_group import Ending, EnvGroup, Request
+from garage_lite.sampler.env_group import Ending, EnvGroup, RolloutRequest, StepInfos
 from garage_lite.sampler.episodes import EpisodeQueue, EpisodeRecorder
 from garage_lite.sampler.exploration import Exploration
 from garage_lite.sampler.infos import Info, InfoChoice, copy_info, stack_any_entries, stack_infos
+from garage_lite.transport.server import UrgentWarning
 
+# In an env with no time limit, an episode gets a warning at the first length, and an error at the
+# second.
 _LONG_EPISODE = 10_000
 _ENDLESS_EPISODE = 1_000_000
 
 
-class UrgentWarning(UserWarning):
-    """A worker process shows it at once, since the answer that would carry it may never come."""
+#: What a collecting method returns: a batch of its own kind, and the finished episodes' scores.
+Collected: TypeAlias = tuple[Any, list[Score]]
 
 
 class Worker(Stateful):
-    """Each collecting method returns its result and the scores of the episodes that ended."""
+    """Steps a group of envs with an actor.
+
+    Its collecting methods are `steps`, `episodes`, `games` and `collect_with`. Each returns its
+    batch and the scores of the episodes that ended.
+    """
 
     state_fields = ("_behaviour",)
 
@@ -60,19 +67,22 @@ class Worker(Stateful):
         optimize: bool | None = None,
         all_infos: bool = False,
     ) -> tuple[StepBatch, list[Score]]:
-        """The next `n_rows` steps of every env. `Request` describes the arguments."""
+        """The next `n_rows` steps of every env. `Sampler.obtain_steps` describes the options."""
         if not self._is_started:
             self._start(actor)
         if self.group.acts_on_tensors(actor, on_device):
-            request = Request(n_rows, exploration, infos, on_device, optimize)
+            request = RolloutRequest(n_rows, exploration, infos, on_device, optimize)
             if recorded := self.group.record(self._behaviour, actor, request):
                 return recorded
         record = self._record_around_resets if self.group.resets_late else self._record
-        kept: list[Info] | None = [] if infos else None
-        batch, scores = record(actor, n_rows, exploration, kept)
-        if kept:
-            stacked = (stack_any_entries(kept) if all_infos else stack_infos(kept, infos)).items()
-            batch.env_infos = {k: v.reshape(*batch.rewards.shape, *v.shape[1:]) for k, v in stacked}
+        kept_infos: list[Info] | None = [] if infos else None
+        batch, scores = record(actor, n_rows, exploration, kept_infos)
+        if kept_infos:
+            stacked = stack_any_entries(kept_infos) if all_infos else stack_infos(kept_infos, infos)
+            batch.env_infos = {
+                key: rows.reshape(*batch.rewards.shape, *rows.shape[1:])
+                for key, rows in stacked.items()
+            }
         finite.check_batch(self.group, batch)
         return batch, scores
 
@@ -98,9 +108,9 @@ class Worker(Stateful):
         return self.checked_batch(recorder, range(self.group.n_envs), all_infos), scores
 
     def collect_with(
-        self, actor: Actor, *, function: Callable[..., tuple[Any, list[Score]]], **arguments: Any
-    ) -> tuple[Any, list[Score]]:
-        """Collect in a sampler's own way: the function takes this worker and the actor first."""
+        self, actor: Actor, *, function: Callable[..., Collected], **arguments: object
+    ) -> Collected:
+        """Collect with a sampler's own function: `function(worker, actor, **arguments)`."""
         return function(self, actor, **arguments)
 
     def games(
@@ -123,6 +133,7 @@ class Worker(Stateful):
         return None, scores
 
     def get_state(self) -> State:
+        """If the envs cannot be saved, "group" is None and "obstacle" says why."""
         state = {**super().get_state(), "group": None, "obstacle": None}
         if self._is_started:
             try:
@@ -133,7 +144,8 @@ class Worker(Stateful):
 
     def set_state(self, state: State) -> None:
         super().set_state(state)
-        obstacle, self._is_started = state["obstacle"], False
+        obstacle = state["obstacle"]
+        self._is_started = False
         if state["group"] is not None:
             with stored_code.current_reading(is_resume=True), changes.reporting() as report:
                 try:
@@ -149,6 +161,7 @@ class Worker(Stateful):
             )
 
     def restart(self) -> None:
+        """Have the next request start new episodes in all envs."""
         self._is_started = False
 
     def close(self) -> None:
@@ -161,20 +174,19 @@ class Worker(Stateful):
 
     def _step(
         self, actor: Actor, actions: Tree, active: list[int] | None = None
-    ) -> tuple[np.ndarray, list[Ending], Any]:
+    ) -> tuple[np.ndarray, list[Ending], StepInfos]:
         group = self.group
         was_resetting = group.is_resetting
         try:
-            is_clipped = getattr(actor, "clip_actions", True)
-            taken = group.spec.action_space.clip(actions) if is_clipped else actions
+            taken = group.spec.action_space.clip(actions) if actor.clip_actions else actions
             rewards, endings, infos = group.step(taken, active)
         except Exception:
-            # These are the likelier causes of an action that the env refused.
+            # If NaN or infinity made the env fail, report that instead.
             finite.check_observations(group)
             finite.check_rows(group, "action", actions, group.timesteps)
             raise
         if group.resets_late and was_resetting.any():
-            # Again, since it has just seen the old episode's end.
+            # The policy has just acted on the old episode's last observation, so forget again.
             self._behaviour.forget(actor, was_resetting)
         if endings:
             do_resets = np.zeros(group.n_envs, bool)
@@ -186,11 +198,17 @@ class Worker(Stateful):
         return rewards, endings, infos
 
     def _record(
-        self, actor: Actor, n_rows: int, exploration: Exploration | None, kept: list[Info] | None
+        self,
+        actor: Actor,
+        n_rows: int,
+        exploration: Exploration | None,
+        kept_infos: list[Info] | None,
     ) -> tuple[StepBatch, list[Score]]:
-        """Each step's info is added to `kept`, row by row, if that is given."""
-        group, shape = self.group, (n_rows, self.group.n_envs)
-        space, act = group.spec.observation_space, self._behaviour.act
+        """Step row by row into a batch. The envs' infos are appended to `kept_infos`, if given."""
+        group = self.group
+        shape = n_rows, group.n_envs
+        space = group.spec.observation_space
+        act = self._behaviour.act
         try:
             observations = space.zeros(*shape)
         except MemoryError as error:
@@ -200,24 +218,26 @@ class Worker(Stateful):
             ) from None
         rewards, timesteps = np.empty(shape), np.empty(shape, np.int64)
         terminals, timeouts = np.zeros(shape, bool), np.zeros(shape, bool)
-        keys = getattr(actor, "recorded_info", ())  # Only a `Policy` has any.
+        keys = actor.recorded_info
         finals, scores, agent_infos = [], [], []
         for t in range(n_rows):
             tree.assign(observations, t, group.observations)
             timesteps[t] = group.timesteps
-            chosen, told = act(actor, group.observations, exploration, with_info=bool(keys))
+            chosen, agent_info = act(actor, group.observations, exploration, with_info=bool(keys))
             if t == 0:  # In the policy's dtype, so that a sample is kept as it was drawn.
                 actions = tree.map_leaves(lambda a: np.empty((n_rows, *a.shape), a.dtype), chosen)
             tree.assign(actions, t, chosen)
             if keys:
-                agent_infos.append({key: told[key] for key in keys})
+                agent_infos.append({key: agent_info[key] for key in keys})
             rewards[t], endings, infos = self._step(actor, chosen)
-            if kept is not None:
-                kept += [copy_info(infos[env]) for env in range(group.n_envs)]
+            if kept_infos is not None:
+                kept_infos += [copy_info(infos[env]) for env in range(group.n_envs)]
             for ending in endings:
-                (terminals if ending.terminal else timeouts)[t, ending.env] = True
+                flags = terminals if ending.terminal else timeouts
+                flags[t, ending.env] = True
                 finals.append(ending.observation)
-                scores += [ending.score] if ending.score else []
+                if ending.score:
+                    scores.append(ending.score)
         final_observations = space.zeros(len(finals))
         for row, observation in enumerate(finals):
             tree.assign(final_observations, row, observation)
@@ -243,6 +263,7 @@ class Worker(Stateful):
         n_steps: int | None = None,
         fewest_episodes: bool = False,
     ) -> tuple[EpisodeRecorder, list[Score]]:
+        """Play until each env has used up its quota of episodes, or `n_steps` are reached."""
         recorder, scores = EpisodeRecorder(self.group.spec), []
         queue = EpisodeQueue(self.group, quotas, n_steps) if fewest_episodes and n_steps else None
         for active in self._while_playing(actor, quotas):
@@ -255,7 +276,8 @@ class Worker(Stateful):
             recorder.add_steps(active, observations, actions, rewards, agent_infos, env_infos)
             for ending in endings:
                 recorder.finish(ending)
-                scores += [ending.score] if ending.score else []
+                if ending.score:
+                    scores.append(ending.score)
                 is_enough = n_steps is not None and recorder.n_steps >= n_steps
                 quotas[ending.env] = 0 if is_enough else quotas[ending.env] - 1
             if queue and endings:
@@ -265,13 +287,18 @@ class Worker(Stateful):
     def checked_batch(
         self, recorder: EpisodeRecorder, envs: range, all_infos: bool = False
     ) -> EpisodeBatch:
+        """The recorded episodes of these envs, checked for NaN and infinity."""
         played = {i: ending.env for i, ending in enumerate(recorder.endings) if ending.env in envs}
         batch = recorder.batch(list(played), all_infos)
         finite.check_episodes(self.group, batch, list(played.values()))
         return batch
 
     def _record_around_resets(
-        self, actor: Actor, n_rows: int, exploration: Exploration | None, kept: list[Info] | None
+        self,
+        actor: Actor,
+        n_rows: int,
+        exploration: Exploration | None,
+        kept_infos: list[Info] | None,
     ) -> tuple[StepBatch, list[Score]]:
         """Leave out the steps that envs spend on resets, and go on until each has enough.
 
@@ -282,7 +309,7 @@ class Worker(Stateful):
         is_real = np.zeros((0, self.group.n_envs), bool)
         while (n_missing := n_rows - int(is_real.sum(axis=0).min())) > 0:
             was_resetting = self.group.is_resetting.copy()
-            part, new_scores = self._record(actor, n_missing, exploration, kept)
+            part, new_scores = self._record(actor, n_missing, exploration, kept_infos)
             is_real = np.concatenate([is_real, ~was_resetting[None], ~part.ends[:-1]])
             parts.append({**part.to_transitions(), "agent_infos": part.agent_infos})
             scores += new_scores
@@ -290,16 +317,17 @@ class Worker(Stateful):
         envs = np.arange(self.group.n_envs)
         real = tree.index(tree.concatenate(parts), (rows, envs))
         real["timeouts"][-1] |= is_real.sum(axis=0) > n_rows
-        if kept:
-            kept[:] = [kept[place] for place in (rows * len(envs) + envs).flat]
+        if kept_infos:
+            kept_infos[:] = [kept_infos[place] for place in (rows * len(envs) + envs).flat]
         return StepBatch.from_transitions(**real), scores
 
     def _quotas(self, n_episodes: int | None) -> list[float]:
-        """How many episodes each env plays. They are fixed beforehand, or short ones would win."""
+        """How many episodes each env plays. Fixing that first avoids a bias to short episodes."""
         n_envs = self.group.n_envs
         return [math.inf] * n_envs if n_episodes is None else [*share(n_episodes, n_envs)]
 
     def _while_playing(self, actor: Actor, quotas: list[float]) -> Iterator[list[int]]:
+        """Before each step, yield the envs that still have a quota. The caller lowers those."""
         group = self.group
         if not self._is_started or group.timesteps.any():
             self._start(actor)
@@ -328,4 +356,5 @@ def _check_length(n_steps: int) -> None:
 
 def share(total: int, n_parts: int) -> list[int]:
     """Split a count as evenly as possible, the larger parts first."""
-    return [total // n_parts + (i < total % n_parts) for i in range(n_parts)]
+    size, n_larger = divmod(total, n_parts)
+    return [size + 1 if i < n_larger else size for i in range(n_parts)]

@@ -1,1 +1,1 @@
-"""Sampling in other processes. `processes` and `cluster` differ only in how messages travel."""
+"""Samplers whose workers run in other processes, which `garage_lite.transport` starts."""

@@ -1,4 +1,4 @@
-"""All that the parallel samplers do, but for starting a process and talking to it."""
+"""The base of the samplers whose workers run in other processes."""
 
 import abc
 import itertools
@@ -6,30 +6,29 @@ import os
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from dataclasses import field
+from typing import Any, TypeVar
 
 import numpy as np
 
-from garage_lite.core import EnvSpec, Score, State, configurable
+from garage_lite.core import EnvSpec, State, configurable
 from garage_lite.core.env_spec import check_same_env
+from garage_lite.core.protocols import EnvSource
 from garage_lite.core.resources import count_cores
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Natural, Positive, WorkerCount
 from garage_lite.core.state import capture
-from garage_lite.sampler.actors import Actor, ForeignActor
+from garage_lite.sampler.actors import Actor, policy_of
 from garage_lite.sampler.env_group import EnvGroup
 from garage_lite.sampler.parallel.env_parcel import EnvParcel
 from garage_lite.sampler.parallel.messages import Setup
-from garage_lite.sampler.parallel.policy_copy import Original
-from garage_lite.sampler.parallel.remote import (
-    Link,
-    RemoteWorker,
-    WorkerError,
-    WorkerLostError,
-    stop,
-)
+from garage_lite.sampler.parallel.policy_copy import PickledPolicy
+from garage_lite.sampler.parallel.remote import RemoteWorker
 from garage_lite.sampler.sampler import Sampler
-from garage_lite.sampler.worker import share
+from garage_lite.sampler.worker import Collected, share
+from garage_lite.transport.remote import Link, WorkerError, WorkerLostError, stop
+
+_T = TypeVar("_T")
 
 
 @configurable
@@ -37,12 +36,13 @@ class ParallelSampler(Sampler):
     """Shares its envs out among workers, each of which acts with its own copy of the policy.
 
     Attributes:
-        n_envs: Over all workers. By default one for each.
+        n_envs: The number of envs over all workers. By default one for each worker.
         n_workers: By default one for each core that this process may use. At most `n_envs`.
         timeout: Seconds that a worker may spend on one step of its envs, however long the batch.
         max_retries: How often each worker is replaced if its process dies or its node is lost.
     """
 
+    env: EnvSource = field(kw_only=False)
     n_workers: WorkerCount | None = None
     timeout: Positive = 300.0
     max_retries: Natural = 3
@@ -99,23 +99,23 @@ class ParallelSampler(Sampler):
     def _new_links(self, count: int) -> Iterator[Link]:
         """Start so many processes, giving a `Link` to each without waiting for it."""
 
-    def _make_room_for(self, policy: Original) -> None:
-        """Close the workers if they lack what this policy needs. They then start again."""
+    def _reserve_resources_for(self, policy: PickledPolicy) -> None:
+        """Close the workers if this policy needs a GPU that they lack. They restart with one."""
 
     def _gpu_in_worker(self) -> str | None:
-        """Where the workers put a policy that is on a GPU, if not on its own device."""
+        """The device that workers move a GPU policy to, or None to leave it on its own."""
         return None
 
     def _collect(
-        self, method: str, actor: Actor, requests: Sequence[dict[str, Any]]
-    ) -> list[tuple[Any, list[Score]]]:
-        policy = Original(actor.policy if isinstance(actor, ForeignActor) else actor)
-        self._make_room_for(policy)
+        self, method: str, actor: Actor, requests: Sequence[dict[str, object]]
+    ) -> list[Collected]:
+        policy = PickledPolicy(policy_of(actor))
+        self._reserve_resources_for(policy)
         if self._states_at_close is not None:
             self._set_worker_states(self._states_at_close)
         return self._call(method, requests, policy)
 
-    def _apply(self, function: Callable[[EnvGroup], Any]) -> list[Any]:
+    def _apply(self, function: Callable[[EnvGroup], _T]) -> list[_T]:
         if self._states_at_close is not None:
             self._set_worker_states(self._states_at_close)
         return self._call("apply", [{"function": function}] * len(self._workers))
@@ -124,13 +124,17 @@ class ParallelSampler(Sampler):
         return capture(self._states_at_close) or self._call("get_state", [{}] * len(self._workers))
 
     def _set_worker_states(self, states: Sequence[State]) -> None:
-        self._states_at_close, self._has_failed = None, False
+        self._states_at_close = None
+        self._has_failed = False
         self._call("set_state", [{"state": state} for state in states])
 
     def _call(
-        self, method: str, arguments: Sequence[dict[str, Any]], policy: Original | None = None
+        self,
+        method: str,
+        arguments: Sequence[dict[str, object]],
+        policy: PickledPolicy | None = None,
     ) -> list[Any]:
-        """Call the first workers at once, each with its own arguments."""
+        """Call a method of the first `len(arguments)` workers at once, replacing any that die."""
         if self._has_failed:
             self._has_failed = False
             warnings.warn("The workers were stopped, so the envs start new episodes.", stacklevel=2)
@@ -171,20 +175,27 @@ class ParallelSampler(Sampler):
 
     def _start(self, workers: Sequence[RemoteWorker]) -> None:
         for worker, link in zip(workers, self._new_links(len(workers)), strict=True):
-            index, envs = worker.index, worker.envs
             # New episodes must not repeat the first ones of the run, or of an earlier restart.
             moment = (worker.n_restarts, self.total_env_steps) if worker.n_restarts else ()
-            seeds = self._derive_seed(index), self._derive_seed(index, *moment)
-            rest = self._preparation(), self._gpu_in_worker()
-            worker.start(link, Setup(self._parcel, len(envs), envs[0], *seeds, *rest))
+            setup = Setup(
+                env=self._parcel,
+                n_envs=len(worker.envs),
+                first_index=worker.envs[0],
+                env_seed=self._derive_seed(worker.index),
+                episode_seed=self._derive_seed(worker.index, *moment),
+                prepare=self._preparation(),
+                gpu=self._gpu_in_worker(),
+            )
+            worker.start(link, setup)
 
     def _abandon(self) -> None:
+        """Stop all workers without saving their episodes. The next request starts new ones."""
         self._has_failed = True
         for worker in self._workers:
             worker.n_restarts += 1
         stop(self._workers, os.getpid())
 
     def _derive_seed(self, *key: int) -> int:
-        """The first worker takes the sampler's own, so that one worker gives the local run."""
+        """A worker's seed. Worker 0 gets the sampler's, so that alone it matches `LocalSampler`."""
         seed = self.seed or 0
         return draw_seed(np.random.default_rng([seed, *key])) if any(key) else seed

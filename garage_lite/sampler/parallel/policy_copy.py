@@ -1,7 +1,8 @@
-"""Keeps a worker's copy of a policy in step with the original, one changed field at a time.
+"""Keeps a worker's copy of a policy up to date, by sending only the fields that have changed.
 
-Fields that did not change in the original are left alone, so what a copy remembers of its
-episodes outlasts new weights.
+A *field* is one entry of the policy's state, or one attribute if it has no `get_state`. Fields that
+did not change in the original are left alone, so the copy keeps what it remembers of its running
+episodes when it gets new weights.
 """
 
 import contextlib
@@ -15,31 +16,37 @@ import numpy as np
 
 from garage_lite.components import Policy
 from garage_lite.core import State, StateError, devices, pickling
+from garage_lite.core.protocols import PolicyLike
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.state import is_stateful
+from garage_lite.transport.cluster import is_gpu
 
-#: Pickles, by their paths in a policy's state. The empty path is the whole.
-Fields: TypeAlias = dict[tuple[str, ...], bytes]
+#: The keys that lead to a field in a policy's nested state. The empty path is the whole policy.
+FieldPath: TypeAlias = tuple[str, ...]
+#: The pickle of each field.
+Fields: TypeAlias = dict[FieldPath, bytes]
+Checksums: TypeAlias = dict[FieldPath, int]
+_Generator: TypeAlias = np.random.Generator | np.random.RandomState | random.Random
 
 
 class PolicyUpdate(NamedTuple):
     """A whole policy with the checksums of its fields, or else the fields that changed."""
 
     whole: bytes | None
-    checksums: dict[tuple[str, ...], int]
+    checksums: Checksums
     changed: Fields
 
 
-class Original:
-    """A policy as it is at one moment."""
+class PickledPolicy:
+    """The fields of the sampler's policy, pickled as they are at one moment."""
 
-    def __init__(self, policy: Any) -> None:
+    def __init__(self, policy: PolicyLike) -> None:
         self.policy = policy
         self._fields = {path: _dump(value, policy) for path, value in _split(policy).items()}
         self._whole: PolicyUpdate | None = None
 
-    def update_from(self, known: "Original | None") -> PolicyUpdate:
-        """What brings the copy of an earlier moment up to this one."""
+    def update_from(self, known: "PickledPolicy | None") -> PolicyUpdate:
+        """The update for a worker whose copy matches `known`, or that has no copy yet."""
         fields = self._fields
         if known and known.policy is self.policy and known._fields.keys() <= fields.keys():
             return PolicyUpdate(None, {}, _changes(known._fields, fields))
@@ -48,21 +55,26 @@ class Original:
         return self._whole
 
     def is_on_gpu(self) -> bool:
-        """Whether a network that would be sent with it is on one. A NumPy twin has none."""
+        """Whether the policy holds a network that is on a GPU. A NumPy twin never does."""
         found: set[str | None] = set()
         _dump(self.policy, self.policy, lambda part: found.add(devices.device_of([part])))
         return any(map(is_gpu, found))
 
 
-class Copy:
-    """A worker's policy."""
+class PolicyCopy:
+    """A worker's copy of the policy.
 
-    def __init__(self, whole: bytes, checksums: dict[tuple[str, ...], int]) -> None:
-        self.policy, self._checksums = pickling.loads(whole), checksums
+    Attributes:
+        has_own_code: Whether it acts with a user's code, which may change its fields.
+    """
+
+    def __init__(self, whole: bytes, checksums: Checksums) -> None:
+        self.policy: PolicyLike = pickling.loads(whole)
+        self._checksums = checksums
         self.has_own_code = not (
             isinstance(self.policy, Policy) and self.policy.has_built_in_forward
         )
-        self._as_given = self._get_own_fields()
+        self._as_received = self._get_own_fields()
 
     def update(self, changed: Fields) -> None:
         self.policy = _with_fields(self.policy, changed)
@@ -70,10 +82,12 @@ class Copy:
             self._checksums.update(_checksums(changed))
             # Pickled again, since equal objects need not give equal bytes in two processes.
             fields = self._get_own_fields()
-            self._as_given.update({path: fields[path] for path in changed.keys() & fields.keys()})
+            self._as_received.update(
+                {path: fields[path] for path in changed.keys() & fields.keys()}
+            )
 
     def reseed(self, rng: np.random.Generator) -> None:
-        """Or every worker's copy would draw the same numbers, and again after every resume."""
+        """Reseed the policy's own generators, or every worker would draw the same numbers."""
         seeds = np.random.default_rng(draw_seed(rng))
         for generator in _generators(self.policy):
             if isinstance(generator, np.random.Generator):
@@ -83,15 +97,15 @@ class Copy:
                 generator.seed(draw_seed(seeds))
 
     def get_memory(self) -> list[State]:
-        """The fields that acting has changed, each with the checksum of the original's."""
-        changed = _changes(self._as_given, self._get_own_fields())
+        """The fields that acting has changed, each with the checksum of the value it replaced."""
+        changed = _changes(self._as_received, self._get_own_fields())
         return [
             {"path": path, "over": self._checksums.get(path), "data": np.frombuffer(data, np.uint8)}
             for path, data in changed.items()
         ]
 
     def set_memory(self, memory: list[State]) -> None:
-        """Where the original has changed since, its value stands."""
+        """Restore what `get_memory` gave, except fields that the original has changed since."""
         fields = {
             tuple(field["path"]): field["data"].tobytes()
             for field in memory
@@ -101,14 +115,17 @@ class Copy:
             self.policy = _with_fields(self.policy, fields)
 
     def _get_own_fields(self) -> Fields:
+        if not self.has_own_code:
+            return {}
         fields = {}
-        for path, value in _split(self.policy).items() if self.has_own_code else ():
+        for path, value in _split(self.policy).items():
             with contextlib.suppress(StateError):  # Such as a function that acting has compiled.
                 fields[path] = _dump(value, self.policy)
         return fields
 
 
-def _split(policy: Any) -> dict[tuple[str, ...], Any]:
+def _split(policy: Any) -> dict[FieldPath, object]:
+    """The value of each of a policy's fields."""
     if is_stateful(policy):
         return dict(_flatten(policy.get_state(), ()))
     if isinstance(attributes := policy.__getstate__(), dict):
@@ -117,6 +134,7 @@ def _split(policy: Any) -> dict[tuple[str, ...], Any]:
 
 
 def _with_fields(policy: Any, fields: Fields) -> Any:
+    """The policy with these fields replaced. It is changed in place where that is possible."""
     values = {
         path: pickling.load(np.frombuffer(data, np.uint8), lambda _: policy)
         for path, data in fields.items()
@@ -132,17 +150,19 @@ def _with_fields(policy: Any, fields: Fields) -> Any:
     return policy
 
 
-def is_gpu(device: object) -> bool:
-    return str(device).lower().startswith(("cuda", "gpu"))
+def _dump(value: object, policy: object, visit: Callable[[object], None] | None = None) -> bytes:
+    """Pickle a field, or the whole policy, in which case `visit` is shown each object inside.
 
-
-def _dump(value: Any, policy: Any, visit: Callable[[object], None] | None = None) -> bytes:
-    """A field that points back at the policy must point at the copy, and not bring another."""
+    A field that refers back to the policy gets a placeholder, which the worker fills with its copy.
+    """
     if type(value) in (int, str) or (type(value) is np.ndarray and not value.dtype.hasobject):
-        return pickle.dumps(value)  # All of a built-in policy, so it is worth the short cut.
+        return pickle.dumps(value)  # Faster, and enough for every field of a built-in policy.
+
+    def placeholder(inner: object) -> str | None:
+        return "policy" if inner is policy else None
+
     try:
-        refer = visit if value is policy else lambda inner: "policy" if inner is policy else None
-        return pickling.dump(value, refer).tobytes()
+        return pickling.dump(value, visit if value is policy else placeholder).tobytes()
     except StateError as error:
         raise StateError(
             f"The policy cannot be sent to the workers. {error}. Leave that part out in its "
@@ -150,7 +170,7 @@ def _dump(value: Any, policy: Any, visit: Callable[[object], None] | None = None
         ) from error
 
 
-def _flatten(state: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+def _flatten(state: object, path: FieldPath) -> Iterator[tuple[FieldPath, object]]:
     if isinstance(state, dict) and state and all(isinstance(key, str) for key in state):
         for key, value in state.items():
             yield from _flatten(value, (*path, key))
@@ -158,7 +178,8 @@ def _flatten(state: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...
         yield path, state
 
 
-def _overlay(state: dict[str, Any], values: dict[tuple[str, ...], Any]) -> dict[str, Any]:
+def _overlay(state: State, values: dict[FieldPath, object]) -> State:
+    """Write each value into the nested state, at its path."""
     for (*parents, name), value in values.items():
         branch = state
         for parent in parents:
@@ -171,13 +192,13 @@ def _changes(old: Fields, new: Fields) -> Fields:
     return {path: data for path, data in new.items() if old.get(path) != data}
 
 
-def _checksums(fields: Fields) -> dict[tuple[str, ...], int]:
+def _checksums(fields: Fields) -> Checksums:
     return {path: zlib.crc32(data) for path, data in fields.items()}
 
 
-def _generators(value: Any, depth: int = 3) -> Iterator[Any]:
-    """Those among its attributes, as deep as `policy.env_spec.action_space._np_random`."""
-    if isinstance(value, np.random.Generator | np.random.RandomState | random.Random):
+def _generators(value: object, depth: int = 3) -> Iterator[_Generator]:
+    """The generators in its attributes, as deep as `policy.env_spec.action_space._np_random`."""
+    if isinstance(value, _Generator):
         yield value
     elif depth and isinstance(attributes := getattr(value, "__dict__", None), dict):
         for name in sorted(attributes):

@@ -17,19 +17,22 @@ from garage_lite.sampler.exploration import Exploration
 from garage_lite.spaces.nested import map_spaces
 
 _T = TypeVar("_T")
-#: Enough for the sizes and explorations of a model-based algorithm's samplers.
-_MOST_KEPT = 16
+#: Enough for all the batch sizes and explorations that a model-based algorithm samples with.
+_MOST_CACHED = 16
 
 
 class Memories(NamedTuple):
-    """Each is None, or has a row for each env that is 0 at the start of an episode."""
+    """The memories of a recurrent policy and of correlated noise.
+
+    Each is None, or has a row for each env that is 0 at the start of an episode.
+    """
 
     policy: Tensor
     exploration: Tensor
 
 
 class ActingNoise(NamedTuple):
-    """That of a noisy network, of sampling from the distribution, and of the exploration."""
+    """The noise for a noisy network, for sampling from the distribution, and for exploring."""
 
     forward: tuple[Tensor, ...]
     sample: Tree
@@ -37,7 +40,7 @@ class ActingNoise(NamedTuple):
 
 
 def acts_by_forward_pass(actor: object, spec: EnvSpec) -> bool:
-    """Whether calling it and sampling is all that it does to act."""
+    """Whether the policy acts only by sampling from its forward pass, as a rollout does."""
     if not isinstance(actor, Policy) or type(actor).forward is Policy.forward:
         return False
     if actor.recorded_info:  # A rollout on tensors keeps none of a policy's info.
@@ -45,10 +48,14 @@ def acts_by_forward_pass(actor: object, spec: EnvSpec) -> bool:
     if actor.has_built_in_forward:
         return True
     # Only users' code can ignore a mask, and the check for that runs on arrays.
-    return not has_action_mask(spec) and all(
-        getattr(getattr(actor, name), "__func__", None) is getattr(Policy, name)
-        for name in ("act", "get_action", "get_actions", "reset")
-    )
+    if has_action_mask(spec):
+        return False
+    return all(_is_inherited(actor, name) for name in ("act", "get_action", "get_actions", "reset"))
+
+
+def _is_inherited(policy: Policy, method: str) -> bool:
+    """Whether neither a subclass nor an assignment has replaced this method of `Policy`."""
+    return getattr(getattr(policy, method), "__func__", None) is getattr(Policy, method)
 
 
 class TensorActing:
@@ -67,34 +74,37 @@ class TensorActing:
         observations = spec.observation_space.zeros(n_envs)
         memory = np.zeros((n_envs, policy.memory_size)) if policy.memory_size else None
         noise = policy._acting_noise(observations, rng, False)
-        # One pass, to learn the kind and the shape of the distribution. A resumed run repeats it.
+        # One forward pass shows the kind and the shape of the distribution. A resumed run makes
+        # it again, so it must not advance the global generators.
         with seeding.preserved(), b.no_grad():
             self._distribution, _ = self._forward(*b.tensors((observations, memory, noise)))
 
     @property
     def is_possible(self) -> bool:
-        """False if the distribution or the exploration can only draw its noise as it goes."""
+        """Whether all that the policy and the exploration do can run on noise drawn beforehand."""
         exploration = self._exploration
         if self.policy._n_action_inputs:  # Only `Policy.act` writes the action into the memory.
             return False
-        if exploration is None and self.policy._chance_of_random_action():  # Only it draws these.
+        # Only `Policy.act` takes the random actions of `eval_epsilon`.
+        if exploration is None and self.policy._chance_of_random_action():
             return False
         return self._distribution.takes_noise and (exploration is None or exploration.takes_noise)
 
     def draw_noise(
         self, rng: np.random.Generator, n_rows: int, exploration: Exploration | None
     ) -> ActingNoise:
-        """Arrays with a row for each step in time."""
+        """The noise for a whole rollout, with time as the first axis."""
         shape = n_rows, self._n_envs
         forward = self.policy._acting_noise(np.empty((n_rows * self._n_envs, 0)), rng, False)
-        return ActingNoise(
-            tuple(each.reshape(*shape, -1) for each in forward),
-            self._distribution.draw_noise(rng, n_rows),
-            exploration and exploration.draw_noise(rng, shape, self._spec.action_space),
-        )
+        sample = self._distribution.draw_noise(rng, n_rows)
+        of_exploration = None
+        if exploration is not None:
+            of_exploration = exploration.draw_noise(rng, shape, self._spec.action_space)
+        by_time = tuple(each.reshape(*shape, -1) for each in forward)
+        return ActingNoise(by_time, sample, of_exploration)
 
     def memories_in(self, behaviour: Behaviour) -> Memories:
-        """The arrays in which the behaviour keeps them between batches."""
+        """The arrays in which the behaviour keeps the memories between batches."""
         size, n_envs, exploration = self.policy.memory_size, self._n_envs, self._exploration
         of_exploration = None
         if exploration is not None and exploration.has_memory:
@@ -108,15 +118,21 @@ class TensorActing:
         self, observations: Tree, memories: Memories, noise: ActingNoise
     ) -> tuple[Tree, Memories]:
         """The actions as they were sampled, and the next memories."""
-        b, drift = self.policy.backend, memories.exploration
+        b = self.policy.backend
+        noise_memory = memories.exploration
         distribution, memory = self._forward(observations, memories.policy, noise.forward)
         actions = distribution.sample(noise.sample)
         if self._exploration is not None:
             mask = observations[ACTION_MASK] if has_action_mask(self._spec) else None
-            actions, drift = self._exploration.disturb(
-                b, actions, self._spec.action_space, noise.exploration, mask=mask, memory=drift
+            actions, noise_memory = self._exploration.disturb(
+                b,
+                actions,
+                self._spec.action_space,
+                noise.exploration,
+                mask=mask,
+                memory=noise_memory,
             )
-        return actions, Memories(memory, drift)
+        return actions, Memories(memory, noise_memory)
 
     def _forward(
         self, observations: Tree, memory: Tensor, noise: tuple[Tensor, ...]
@@ -129,16 +145,19 @@ def acting_for(
     policy: Policy, spec: EnvSpec, n_envs: int, exploration: Exploration | None
 ) -> TensorActing:
     key = n_envs, type(exploration), policy.has_built_in_forward
-    return kept_by(policy, key, lambda: TensorActing(policy, spec, n_envs, exploration))
+    return cached_on(policy, key, lambda: TensorActing(policy, spec, n_envs, exploration))
 
 
-def kept_by(policy: Policy, key: tuple[object, ...], make: Callable[[], _T]) -> _T:
-    """The policy keeps what `make` gave, which so outlives a sampler, until its weights move."""
-    kept: dict[tuple[object, ...], _T] = policy._keep_prepared("rollouts", dict)
-    kept[key] = kept.pop(key) if key in kept else make()
-    if len(kept) > _MOST_KEPT:
-        del kept[next(iter(kept))]  # The one that was used least recently.
-    return kept[key]
+def cached_on(policy: Policy, key: tuple[object, ...], make: Callable[[], _T]) -> _T:
+    """What `make` gives, cached on the policy so that it outlives a sampler.
+
+    The policy drops the cache when its weights move to another device.
+    """
+    cache: dict[tuple[object, ...], _T] = policy._keep_prepared("rollouts", dict)
+    cache[key] = cache.pop(key) if key in cache else make()
+    if len(cache) > _MOST_CACHED:
+        del cache[next(iter(cache))]  # The one that was used least recently.
+    return cache[key]
 
 
 def within_bounds(b: Backend, space: spaces.Space, actions: Tree) -> Tree:
@@ -166,6 +185,6 @@ def where_rows(b: Backend, flags: Tensor, chosen: Tree, others: Tree) -> Tree:
     return tree.map_leaves(choose, others, chosen)
 
 
-def forgetting(b: Backend, ends: Tensor, memories: Memories) -> Memories:
-    """Cleared for the envs whose episodes ended."""
+def cleared_at_ends(b: Backend, ends: Tensor, memories: Memories) -> Memories:
+    """The memories, with zeros for the envs whose episodes ended."""
     return where_rows(b, ends, tree.map_leaves(b.zeros_like, memories), memories)

@@ -17,8 +17,8 @@ class Columns(NamedTuple):
     """The steps of every env at one time or, stacked, at all times of a rollout.
 
     Attributes:
-        ends: Terminal steps and timeouts alike.
-        next_observations: Where each step led, never one from a reset.
+        ends: Flags the last step of each episode, whether it terminated or was cut off.
+        next_observations: The observation that each step led to, before any reset.
         infos: Where only some steps have an entry, `_key` flags those, as in Gymnasium.
     """
 
@@ -35,10 +35,11 @@ class Columns(NamedTuple):
 def finish_rollout(
     group: EnvGroup, columns: Columns, last_observations: Tree, infos: InfoChoice
 ) -> tuple[StepBatch, list[Score]]:
-    """The checked batch, and the scores of the episodes that ended. The group's counts move on.
+    """The checked batch, and the scores of the episodes that ended.
 
-    Columns of tensors give a batch of tensors. Only numbers for each env and for each finished
-    episode then come to the host.
+    It also updates the group's running returns, successes and info totals. If the columns are
+    tensors, the batch stays on their device, and only numbers for each env and for each finished
+    episode are copied to the host.
     """
     batch = StepBatch(
         observations=columns.observations,
@@ -70,17 +71,16 @@ def _check_finite(b: Backend, group: EnvGroup, batch: StepBatch) -> None:
 def _add_to_totals(b: Backend, group: EnvGroup, columns: Columns) -> None:
     totals = group.info_totals
     for key in totals.keys:
-        if (values := look_up_column(columns.infos, key)) is not None:
-            if (rows := _one_number_a_step(b, values, columns)) is None:
-                shape = tuple(values.shape[2:])
-                raise EnvError(f"info[{key!r}] is logged, so it must be one number, not {shape}.")
-            has_it = columns.infos.get(f"_{key}", columns.ends | True)
-            for name, chosen in (
-                ("Info", rows[has_it]),
-                ("FinalInfo", rows[has_it & columns.ends]),
-            ):
-                if len(chosen):
-                    totals.add_sum(f"{name}/{key}", float(chosen.sum()), len(chosen))
+        if (values := look_up_column(columns.infos, key)) is None:
+            continue
+        if (rows := _one_number_a_step(b, values, columns)) is None:
+            shape = tuple(values.shape[2:])
+            raise EnvError(f"info[{key!r}] is logged, so it must be one number, not {shape}.")
+        every_step = columns.ends | True
+        has_it = columns.infos.get(f"_{key}", every_step)
+        for name, chosen in (("Info", rows[has_it]), ("FinalInfo", rows[has_it & columns.ends])):
+            if len(chosen):
+                totals.add_sum(f"{name}/{key}", float(chosen.sum()), len(chosen))
     totals.seen_keys.update(key for key in columns.infos if not key.startswith("_"))
 
 
@@ -95,14 +95,20 @@ def _scores(b: Backend, group: EnvGroup, columns: Columns) -> list[Score]:
     elif (flags := _one_number_a_step(b, columns.infos.get(SUCCESS), columns)) is not None:
         so_far = np.where(group._successes == UNKNOWN, 0.0, group._successes)
         counts = _episode_sums(b, b.to_float(flags > 0), ends, envs, so_far)
-        successes, group._successes[:] = [count > 0 for count in counts], so_far > 0
+        successes = [count > 0 for count in counts]
+        group._successes[:] = so_far > 0
     return [Score(*each) for each in zip(returns, lengths, successes, strict=True)]
 
 
 def _episode_sums(
     b: Backend, values: Tensor, ends: Tensor, envs: list[int], so_far: np.ndarray
 ) -> list[float]:
-    """The sum over each finished episode, whose env is in `envs`. `so_far` is updated in place."""
+    """The sum of the values over each finished episode.
+
+    Args:
+        envs: The env of each finished episode, in the order in which they ended.
+        so_far: Each env's sum over its unfinished episode. It is updated in place.
+    """
     running = values.cumsum(0)
     before, sums = (-so_far).tolist(), []
     for env, total in zip(envs, b.numpy(running[ends]).tolist(), strict=True):
@@ -113,7 +119,7 @@ def _episode_sums(
 
 
 def _one_number_a_step(b: Backend, values: Tensor | None, columns: Columns) -> Tensor | None:
-    """As (time, env) floats, or None if it is something else."""
+    """The values as (time, env) floats, or None unless there is one number for each step."""
     shape = tuple(columns.ends.shape)
     if values is None or isinstance(values, dict) or set(values.shape[2:]) - {1}:
         return None

@@ -11,7 +11,7 @@ from garage_lite.sampler.rollouts.acting import (
     ActingNoise,
     Memories,
     TensorActing,
-    forgetting,
+    cleared_at_ends,
     where_rows,
     within_bounds,
 )
@@ -36,7 +36,12 @@ class Noise(NamedTuple):
 
 
 class RolloutProgram:
-    """`run(carried, noise, time_limit)` gives the last `Carried` and the stacked `Columns`."""
+    """A compiled rollout in a tensor env.
+
+    Attributes:
+        run: `run(carried, noise, time_limit)` takes a step for each row of the noise. It returns
+            the last `Carried` and the stacked `Columns`.
+    """
 
     def __init__(
         self, env: TensorEnv, spec: EnvSpec, acting: TensorActing, optimize: bool | None
@@ -57,7 +62,9 @@ class RolloutProgram:
                 outcome = take_step(env, b, carried.states, taken, noise.step)
                 starts = b.tensors(env.start(b, noise.start))
                 reached, firsts = (env.observe(b, each) for each in (outcome.states, starts))
-            reached, firsts = (self._like(carried.observations, each) for each in (reached, firsts))
+            reached, firsts = (
+                self._cast_like(carried.observations, each) for each in (reached, firsts)
+            )
             timesteps = carried.timesteps + 1
             ends = outcome.terminals | (timesteps >= time_limit)
             states, observations, counts = where_rows(
@@ -66,7 +73,7 @@ class RolloutProgram:
                 (starts, firsts, b.zeros_like(timesteps)),
                 (outcome.states, reached, timesteps),
             )
-            following = Carried(states, observations, counts, forgetting(b, ends, memories))
+            following = Carried(states, observations, counts, cleared_at_ends(b, ends, memories))
             return following, Columns(
                 observations=carried.observations,
                 actions=actions,
@@ -78,6 +85,6 @@ class RolloutProgram:
                 infos=outcome.infos or {},
             )
 
-    def _like(self, model: Tree, values: Tree) -> Tree:
+    def _cast_like(self, model: Tree, values: Tree) -> Tree:
         b = self._backend
         return tree.map_leaves(lambda like, x: b.cast_like(b.tensor(x), like), model, values)

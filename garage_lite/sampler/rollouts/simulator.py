@@ -25,8 +25,8 @@ from garage_lite.envs.scores import IS_SUCCESS, SUCCESS
 from garage_lite.envs.vector.resets import final_observation, final_observations
 from garage_lite.sampler.actors import Actor
 from garage_lite.sampler.behaviour import Behaviour
-from garage_lite.sampler.env_group import Request
-from garage_lite.sampler.infos import look_up_column
+from garage_lite.sampler.env_group import RolloutRequest
+from garage_lite.sampler.infos import Info, look_up_column
 from garage_lite.sampler.rollouts.acting import (
     ActingNoise,
     Memories,
@@ -38,7 +38,7 @@ from garage_lite.sampler.rollouts.acting import (
     within_bounds,
 )
 from garage_lite.sampler.rollouts.columns import Columns, finish_rollout
-from garage_lite.sampler.vector_group import RESET, STEP, VectorGroup
+from garage_lite.sampler.vector_group import RESET, STEP, VectorGroup, VectorInfos
 
 
 class SimulatorGroup(VectorGroup):
@@ -48,14 +48,15 @@ class SimulatorGroup(VectorGroup):
     arrays, this is a plain `VectorGroup`.
 
     Attributes:
-        steps_since_reset: Those of each env since all were reset.
+        steps_since_reset: How many steps each env has taken since all were reset together.
     """
 
     def __init__(self, env: VectorEnv) -> None:
-        self._on_device: Tree = None  # What the envs show, while `observations` lags behind it.
+        # The newest observations, while they have not been copied into `observations`.
+        self._on_device: Tree = None
         super().__init__(env)
-        self._backend: Backend | None = None  # That of the env's tensors.
-        self._takes_tensors: bool | None = None  # Until its first step.
+        self._backend: Backend | None = None  # None unless the env gives tensors.
+        self._takes_tensors: bool | None = None  # Not known before its first step.
         self._seed: int | None = None
         self.steps_since_reset = 0
 
@@ -63,7 +64,7 @@ class SimulatorGroup(VectorGroup):
     def observations(self) -> Tree:
         if self._on_device is not None:
             shown, self._on_device = self._on_device, None
-            super()._show(shown, STEP)
+            super()._set_observations(shown, STEP)
         return self._observations
 
     @observations.setter
@@ -71,7 +72,7 @@ class SimulatorGroup(VectorGroup):
         self._observations, self._on_device = observations, None
 
     def gives_tensors(self) -> bool:
-        """It resets the env to find out, if that has never been done."""
+        """Whether the env gives torch tensors. To find out, it resets an env that is new."""
         if self._seed is None and self._backend is None:
             self.reset([0] * self.n_envs)
         return self._backend is not None
@@ -87,13 +88,15 @@ class SimulatorGroup(VectorGroup):
         return backend_holding(backend.tensor(0.0)) is self._backend
 
     def record(
-        self, behaviour: Behaviour, actor: Actor, request: Request
+        self, behaviour: Behaviour, actor: Actor, request: RolloutRequest
     ) -> tuple[StepBatch, list[Score]] | None:
-        policy, exploration, n_rows = cast(Policy, actor), request.exploration, request.n_rows
+        policy = cast(Policy, actor)  # As `acts_on_tensors` has checked.
+        exploration, n_rows = request.exploration, request.n_rows
         acting = acting_for(policy, self.spec, self.n_envs, exploration)
         if not acting.is_possible:
             return None
-        b, kept = policy.backend, acting.memories_in(behaviour)
+        b = policy.backend
+        kept = acting.memories_in(behaviour)
         noise = b.tensors(acting.draw_noise(behaviour.rng, n_rows, exploration))
         shown = (
             b.tensors(tree.copy(self.observations)) if self._on_device is None else self._on_device
@@ -117,19 +120,28 @@ class SimulatorGroup(VectorGroup):
 
     def set_state(self, state: State) -> None:
         super().set_state(state)
-        self._takes_tensors, self._seed = state.get("takes_tensors", False), 0
+        self._takes_tensors = state.get("takes_tensors", False)
+        self._seed = 0
         if device := state.get("device"):
             try:
                 self._backend = get_backend("torch", device)
-            except ConfigError:  # The env's tensors have then opened on the CPU too.
+            except ConfigError:  # No such device here, so the env's tensors are on the CPU too.
                 self._backend = get_backend("torch")
 
     def _reset(self, seeds: Sequence[int]) -> None:
-        self._seed, self._on_device, self.steps_since_reset = seeds[0], None, 0
+        self._seed = seeds[0]
+        self._on_device = None
+        self.steps_since_reset = 0
         super()._reset(seeds)
 
-    def _show(self, observations: Tree, source: str, *args: Any, **kwargs: Any) -> None:
-        super()._show(observations, source, *args, **kwargs)
+    def _set_observations(
+        self,
+        observations: Tree,
+        source: str,
+        needs_action: bool | np.ndarray = True,
+        envs: np.ndarray | None = None,
+    ) -> None:
+        super()._set_observations(observations, source, needs_action, envs)
         if source == RESET:
             declared = tree.map_leaves(lambda _, given: given, self._observations, observations)
             tensors = [leaf for leaf in tree.leaves(declared) if is_torch_tensor(leaf)]
@@ -142,7 +154,7 @@ class SimulatorGroup(VectorGroup):
             return self._backend.arrays(values)
         return self._backend.tensors(values)
 
-    def _step_env(self, actions: Tree) -> Any:
+    def _step_env(self, actions: Tree) -> tuple[Any, ...]:
         self.steps_since_reset += 1
         if self._backend is None or self._takes_tensors is not None:
             return super()._step_env(actions)
@@ -151,7 +163,7 @@ class SimulatorGroup(VectorGroup):
         except (AttributeError, TypeError):
             if self._backend.device != "cpu":
                 raise
-            # It gives tensors, but was written for arrays. Its episodes have only just begun.
+            # The env gives tensors but takes arrays. This was its first step, so reset and retry.
             self._takes_tensors = False
             self.env.reset(seed=self._seed)
             return super()._step_env(actions)
@@ -165,33 +177,40 @@ class SimulatorGroup(VectorGroup):
         timesteps: Tensor,
         memories: Memories,
         noise: ActingNoise,
-        request: Request,
+        request: RolloutRequest,
     ) -> tuple[Columns, Tree, Memories]:
-        """Everything is copied, since simulators write into the same tensors at every step."""
+        """Take one step, and return its record, the next observations and the next memories.
+
+        Everything is copied, since simulators write into the same tensors at every step.
+        """
         b = acting.policy.backend
         actions, memories = acting.act(shown, memories, noise)
         taken = tree.map_leaves(_copy, within_bounds(b, self.spec.action_space, actions))
         observations, *columns, infos = self._step_env(taken)
         self._read_infos(infos, STEP)
         rewards, terminals, timeouts = map(_copy, self._read_columns(columns, b.tensor))
-        terminals, following = terminals.bool(), self._like(shown, observations, STEP)
+        terminals = terminals.bool()
+        following = self._copy_like(shown, observations, STEP)
         ends = terminals | timeouts.bool()
         entries = _info_entries(b, infos, ends, self._info_keys(infos, request))
         if self._mode is AutoresetMode.SAME_STEP:
-            reached = self._reached(b, following, infos, ends)
+            reached = self._observations_before_reset(b, following, infos, ends)
         else:
             reached = following
             if ends.any():
-                restarted = self._like(shown, self._reset_envs(ends), RESET)
+                restarted = self._copy_like(shown, self._reset_envs(ends), RESET)
                 following = where_rows(b, ends, restarted, reached)
         row = Columns(shown, actions, rewards.float(), terminals, ends, timesteps, reached, entries)
         return row, following, forgetting(b, ends, memories)
 
-    def _reached(self, b: Backend, shown: Tree, infos: Any, ends: Tensor) -> Tree:
+    def _observations_before_reset(
+        self, b: Backend, shown: Tree, infos: VectorInfos, ends: Tensor
+    ) -> Tree:
         """The observations that the steps led to, before any reset."""
-        finals, source = final_observations(infos), f"{STEP}, as its final_obs,"
+        finals = final_observations(infos)
+        source = f"{STEP}, as its final_obs,"
         if isinstance(finals, dict | tuple) or is_torch_tensor(finals):
-            return where_rows(b, ends, self._like(shown, finals, source), shown)
+            return where_rows(b, ends, self._copy_like(shown, finals, source), shown)
         if not ends.any():
             return shown
         reached = tree.map_leaves(_copy, shown)
@@ -199,8 +218,11 @@ class SimulatorGroup(VectorGroup):
             tree.assign(reached, env, b.tensors(final_observation(infos, env)))
         return reached
 
-    def _like(self, model: Tree, observations: Tree, source: str) -> Tree:
-        """A copy in the dtypes of the model. Only shapes and kinds are checked on a device."""
+    def _copy_like(self, model: Tree, observations: Tree, source: str) -> Tree:
+        """A copy of the observations in the dtypes of `model`.
+
+        Only their shapes and kinds of number are checked, since their values are on the device.
+        """
         b = cast(Backend, self._backend)
 
         def copy(like: Tensor, given: Tensor) -> Tensor:
@@ -215,7 +237,7 @@ class SimulatorGroup(VectorGroup):
             self._check(observations, source, (self.n_envs,))
             raise
 
-    def _info_keys(self, infos: Any, request: Request) -> list[str]:
+    def _info_keys(self, infos: Any, request: RolloutRequest) -> list[str]:
         asked = request.infos or ()
         if asked is True:
             asked = [key for key in infos if not key.startswith(("_", "final_"))]
@@ -227,11 +249,14 @@ def _copy(tensor: Tensor) -> Tensor:
     return tensor.clone()
 
 
-def _info_entries(b: Backend, infos: Any, ends: Tensor, keys: Sequence[str]) -> dict[str, Tensor]:
+def _info_entries(
+    b: Backend, infos: VectorInfos, ends: Tensor, keys: Sequence[str]
+) -> dict[str, Tensor]:
     """Each entry with a row for every env, and under `_key` the envs that have it."""
     if not isinstance(infos, Mapping):
         raise EnvError(f"{STEP} gave tensors with a list of infos: give one dict of tensors.")
-    finals, entries = infos.get("final_info"), {}
+    finals = infos.get("final_info")
+    entries = {}
     for key in keys:
         own, has_own = _entry(b, infos, key, ends)
         final, has_final = _entry(b, finals if isinstance(finals, Mapping) else {}, key, ends)
@@ -243,8 +268,11 @@ def _info_entries(b: Backend, infos: Any, ends: Tensor, keys: Sequence[str]) -> 
     return entries
 
 
-def _entry(b: Backend, infos: Mapping[str, Any], key: str, ends: Tensor) -> tuple[Tensor, Tensor]:
-    """One number stands for all envs. What holds no numbers is None."""
+def _entry(b: Backend, infos: Info, key: str, ends: Tensor) -> tuple[Tensor, Tensor]:
+    """An entry's value for each env, and flags for the envs that have it.
+
+    A single number counts for all envs. The value is None if the entry holds no numbers.
+    """
     value, nowhere = look_up_column(infos, key), b.zeros_like(ends)
     is_array = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf"
     if not (is_array or is_torch_tensor(value) or isinstance(value, int | float)):
@@ -257,8 +285,8 @@ def _entry(b: Backend, infos: Mapping[str, Any], key: str, ends: Tensor) -> tupl
     return value, ~nowhere if flags is None else b.tensor(flags).bool()
 
 
-def _stacked(b: Backend, rows: list[Columns], request: Request) -> Columns:
-    """An info entry that a step lacks is 0 there, and flagged as missing."""
+def _stacked(b: Backend, rows: list[Columns], request: RolloutRequest) -> Columns:
+    """Stack the steps in time. An info entry that a step lacks is 0 there, and flagged missing."""
     models = {key: value for row in rows for key, value in row.infos.items()}
     infos = {
         key: b.stack([row.infos[key] if key in row.infos else b.zeros_like(model) for row in rows])

@@ -18,8 +18,8 @@ import pytest
 
 from garage_lite.core import ConfigError, MissingExtraError
 from garage_lite.sampler import RaySampler
-from garage_lite.sampler.parallel.cluster import Cluster
-from garage_lite.sampler.parallel.user_modules import UserModules
+from garage_lite.transport.cluster import Cluster
+from garage_lite.transport.user_modules import UserModules
 from tests.sampler.helpers import Counter
 from tests.sampler.parallel.helpers import ROOT
 
@@ -47,7 +47,7 @@ def test_only_a_new_cluster_is_given_the_allowed_cores(monkeypatch, address, var
     stand_in.init.side_effect = ConnectionError
     monkeypatch.setitem(sys.modules, "ray", stand_in)
     monkeypatch.setenv("RAY_ADDRESS", variable)
-    monkeypatch.setattr("garage_lite.sampler.parallel.cluster.count_cores", lambda: 3)
+    monkeypatch.setattr("garage_lite.transport.cluster.count_cores", lambda: 3)
     with pytest.raises(ConfigError, match="no Ray cluster"):
         RaySampler(Counter, address=address)
     assert stand_in.init.call_args.kwargs["num_cpus"] == n_cpus

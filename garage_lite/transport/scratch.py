@@ -11,11 +11,15 @@ import filelock
 
 
 class ScratchFolder:
-    """Its owner holds a lock, so a new one can tell which earlier ones to remove."""
+    """A new temporary folder. Making one removes those that dead processes left behind.
+
+    Each folder's process holds a lock on it, so a folder that can be locked has been abandoned.
+    """
 
     def __init__(self) -> None:
         # Machines may share the temporary folder without seeing each other's locks.
-        parent, prefix = Path(tempfile.gettempdir()), f"garage-lite@{socket.gethostname()}@"
+        prefix = f"garage-lite@{socket.gethostname()}@"
+        parent = Path(tempfile.gettempdir())
         for earlier in parent.glob(f"{prefix}{'?' * 32}"):
             with contextlib.suppress(OSError):  # It is in use, or it is another user's.
                 _remove(earlier, _lock(earlier))

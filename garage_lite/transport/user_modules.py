@@ -18,7 +18,9 @@ from typing import NamedTuple
 
 from garage_lite.core import sources
 
-_MOST_BYTES, _MOST_FILES = 100_000_000, 10_000
+# Of a module that is larger than this, only the Python files are sent.
+_MOST_BYTES = 100_000_000
+_MOST_FILES = 10_000
 
 _FROM = re.compile(r"^[ \t]*from (\w+)[\w.]* import\b", re.MULTILINE)
 _IMPORT = re.compile(r"^[ \t]*import ([\w., ]+)", re.MULTILINE)
@@ -36,8 +38,9 @@ class PackedModule(NamedTuple):
 
     Attributes:
         folder: Where the user's machine imports it from.
-        files: By their paths in that folder.
-        has_data: False if the data is too large to send.
+        files: The contents of its files, by their paths in that folder.
+        has_data: False if it is too large to send whole, so that `files` has only Python files.
+        packed_at: When the files were read, as `time.time()` gives it.
     """
 
     name: str
@@ -47,10 +50,10 @@ class PackedModule(NamedTuple):
     packed_at: float
 
     def install(self, copies: Path) -> None:
-        """Make it importable: from where it lies if this machine has the same, or from `copies`."""
+        """Make the module importable. Unless this machine has the same files, write `copies`."""
         if self.folder not in sys.path:
             sys.path.append(self.folder)
-        if any(self._is_in(place.parent) for place in _find(self.name)):
+        if any(self._has_same_files_in(place.parent) for place in _locations(self.name)):
             return
         for name, file in self.files.items():
             (copies / name).parent.mkdir(parents=True, exist_ok=True)
@@ -67,7 +70,7 @@ class PackedModule(NamedTuple):
                 stacklevel=1,
             )
 
-    def _is_in(self, folder: Path) -> bool:
+    def _has_same_files_in(self, folder: Path) -> bool:
         def is_same(path: Path, file: _File) -> bool:
             # On a shared disk, the module's own output may have changed since.
             is_output = path.suffix != ".py" and path.stat().st_mtime > self.packed_at
@@ -79,7 +82,7 @@ class PackedModule(NamedTuple):
 
 
 class UserModules:
-    """The modules that are not installed, of those that this program has imported or names.
+    """The user's own modules: those that the program imports or names, and that are not installed.
 
     Each is read once, so that an edit does not give later workers other code than earlier ones.
     """
@@ -88,13 +91,14 @@ class UserModules:
         self._packed: dict[str, PackedModule] = {}
         self._found: set[str] = set()
         self._n_imported = 0
-        self.add_named_in(_text(Path(sources.running_script().file)))
+        self.add_named_in(_read_text(Path(sources.running_script().file)))
 
     def add_named_in(self, text: str) -> None:
-        """Add those that a text imports, or names in quotes, as in "module:name"."""
+        """Add the modules that a text imports, or names in quotes, as in "module:name"."""
         self._add(_modules_named_in(text))
 
     def packed(self) -> dict[str, PackedModule]:
+        """Each module by name, including those that were imported since the last call."""
         if len(sys.modules) != self._n_imported:
             imported = list(sys.modules)
             self._n_imported = len(imported)
@@ -104,12 +108,12 @@ class UserModules:
     def _add(self, names: set[str]) -> None:
         while names:
             name = names.pop()
-            if name in self._found or not (places := _find(name)):
+            if name in self._found or not (places := _locations(name)):
                 continue
             self._found.add(name)
             if own := [place for place in places if _is_own_code(place)]:
                 module = self._packed[name] = _pack(name, own)
-                # It may import others only later, inside a function.
+                # `sys.modules` lacks what it imports only later, inside a function.
                 for path, file in module.files.items():
                     if path.endswith(".py"):
                         names |= _modules_named_in(file.data.decode(errors="replace"))
@@ -121,7 +125,7 @@ def _modules_named_in(text: str) -> set[str]:
     return {*imported, *_FROM.findall(text), *_MODULE_AND_NAME.findall(text)}
 
 
-def _find(name: str) -> list[Path]:
+def _locations(name: str) -> list[Path]:
     """A top-level module's file, or a package's folders. It imports nothing."""
     try:
         spec = importlib.util.find_spec(name)
@@ -135,7 +139,7 @@ def _find(name: str) -> list[Path]:
 
 
 def _is_own_code(place: Path) -> bool:
-    """Python takes any folder for a package, such as one of data that a name happens to match."""
+    """Whether it is code outside the installed packages. A folder of data alone is not."""
     if sources.is_in_library(os.path.join(place.resolve(), "")):
         return False
     suffixes = tuple(importlib.machinery.all_suffixes())
@@ -143,7 +147,8 @@ def _is_own_code(place: Path) -> bool:
 
 
 def _pack(name: str, places: list[Path]) -> PackedModule:
-    packed_at, paths = time.time(), dict[str, Path]()
+    packed_at = time.time()
+    paths: dict[str, Path] = {}
     for place in reversed(places):  # Of a namespace package's folders, the first one wins.
         if place.is_dir():
             paths.update(_files_under(place, name))
@@ -161,8 +166,10 @@ def _pack(name: str, places: list[Path]) -> PackedModule:
 
 def _data_beside(module: Path) -> Iterator[tuple[str, Path]]:
     """The files and folders that a module may open as `Path(__file__).parent / "maze.xml"`."""
-    text = _text(module)
-    for name in set(_QUOTED_PATH.findall(text)) if "__file__" in text else ():
+    text = _read_text(module)
+    if "__file__" not in text:
+        return
+    for name in set(_QUOTED_PATH.findall(text)):
         if os.path.isdir(path := module.parent / name):
             yield from _files_under(path, name)
         elif os.path.isfile(path):
@@ -182,7 +189,7 @@ def _size(file: Path) -> int:
     return 0
 
 
-def _text(file: Path) -> str:
+def _read_text(file: Path) -> str:
     with contextlib.suppress(OSError):
         return file.read_text("utf-8", errors="replace")
     return ""

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from garage_lite.sampler.parallel import user_modules
-from garage_lite.sampler.parallel.scratch import ScratchFolder
-from garage_lite.sampler.parallel.user_modules import UserModules
+from garage_lite.transport import user_modules
+from garage_lite.transport.scratch import ScratchFolder
+from garage_lite.transport.user_modules import UserModules
 
 FILES = {
     "lab_a/__init__.py": "import json, numpy, garage_lite\ndef later():\n    import os, lab_b as b",
