@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from garage_lite import spaces
 from garage_lite.components.component import Component, common_backend
 from garage_lite.components.convolutions import Convolutional
 from garage_lite.components.layers import Dense
@@ -23,7 +24,7 @@ from garage_lite.functional.shapes import check_same_shape
 
 #: The loss divides by the variance of the returns, which must stay well inside float32.
 _MIN_RETURN_STD = 1e-8
-#: How many steps the gradients of a recurrent `fit` reach back.
+#: A recurrent `fit` cuts episodes into windows of this many steps, and backpropagates within each.
 _WINDOW = 16
 _FIT_METHODS = ("adam", "lbfgs")
 
@@ -37,10 +38,10 @@ class ValueNetwork(MemoryNetwork):
     Attributes:
         trunk: A policy whose body to share. This network is then only a head on its features.
         lr: The learning rate of `fit`.
-        update_epochs: How many times `fit` passes over the data, or L-BFGS's most iterations.
-        minibatch_size: The samples in each step of `fit`.
+        update_epochs: How many times `fit` passes over the data. For L-BFGS, the most iterations.
+        minibatch_size: The number of samples in each gradient step of `fit`.
         fit_method: "adam" on minibatches, or "lbfgs" on the whole batch.
-        normalize_returns: Let `fit` standardise the returns, by those of its batch.
+        normalize_returns: Let `fit` standardise the returns, by their mean and standard deviation.
     """
 
     trunk: NetworkPolicy | None = None
@@ -75,6 +76,7 @@ class ValueNetwork(MemoryNetwork):
         return super().has_built_in_forward and (trunk is None or trunk.has_built_in_forward)
 
     def forward(self, observations: Tree) -> Any:
+        """The predicted returns as a tensor, or in a Gaussian baseline as a `Gaussian`."""
         return self.head(self.features(observations))
 
     def features(self, observations: Tree, *extra: Tensor) -> Tensor:
@@ -101,17 +103,19 @@ class ValueNetwork(MemoryNetwork):
         """`value` and the policy's distribution, with one pass through a shared trunk."""
         if self.trunk is policy and self.has_built_in_forward:
             features = self.trunk.features(observations)
-            return self._value_of(self.head(self._hidden(features))), self.trunk.head(
-                features, observations
-            )
+            values = self._value_of(self.head(self._hidden(features)))
+            return values, self.trunk.head(features, observations)
         return self.value(observations), policy(observations)
 
     def regression_loss(self, observations: Tree, returns: Tensor) -> Tensor:
-        """What `fit` minimises: the squared error, or for a normal the negative log-likelihood."""
+        """What `fit` minimises: the mean of ((V(s) - R) / return_std)², for the returns R.
+
+        A Gaussian baseline minimises the mean of -log p(R | s) instead.
+        """
         return self.backend.mean(self._fit_losses(self(observations), returns))
 
     def predict(self, path: Mapping[str, Any]) -> np.ndarray:
-        """The value of each of the path's `observations`. A memory starts empty."""
+        """The value of each of the path's "observations". A recurrent memory starts empty."""
         observations = self.env_spec.observation_space.batch(path["observations"])
         if not self.memory_size:
             return np.asarray(self.infer("value", observations))
@@ -153,7 +157,7 @@ class ValueNetwork(MemoryNetwork):
             super().update_obs_statistics(observations)
 
     def get_state(self) -> State:
-        optimizer = self._optimizer and self._optimizer.get_state()
+        optimizer = None if self._optimizer is None else self._optimizer.get_state()
         return {**super().get_state(), "optimizer": optimizer}
 
     def set_state(self, state: State) -> None:
@@ -177,7 +181,7 @@ class ValueNetwork(MemoryNetwork):
     def _follow_weights(self, device: str) -> None:
         optimizer = self._optimizer
         super()._follow_weights(device)
-        self._optimizer = optimizer  # It follows by itself, with its moments.
+        self._optimizer = optimizer  # It moves its moments to the new device by itself.
 
     def _require_optimizer(self) -> Optimizer:
         if self._optimizer is None:
@@ -185,8 +189,14 @@ class ValueNetwork(MemoryNetwork):
         return self._optimizer
 
     def _windows(self, episodes: list[Tree]) -> Iterator[tuple[WithMemory, np.ndarray, np.ndarray]]:
-        """The episodes side by side, a stretch at a time: inputs, row numbers and weights."""
-        joined, lengths = tree.concatenate(episodes), np.array([[tree.length(e)] for e in episodes])
+        """Cut all episodes into windows of time, with an episode in each row.
+
+        Yields:
+            Each window's inputs, the position of each of its steps in the joined episodes, and
+                weights that are 0 for the padding after an episode's end.
+        """
+        joined = tree.concatenate(episodes)
+        lengths = np.array([[tree.length(episode)] for episode in episodes])
         firsts = np.cumsum(lengths)[:, None] - lengths
         memory = np.zeros((len(episodes), self.memory_size), np.float32)
         for start in range(0, lengths.max(), _WINDOW):
@@ -205,7 +215,7 @@ class ValueNetwork(MemoryNetwork):
         return solver.minimize(observations, returns, max_iterations=self.update_epochs)
 
     def _fit_constant(self, target: float, observation: Tree) -> None:
-        """Equal returns have an exact fit, and no spread to standardise by."""
+        """Fit returns that are all equal, which cannot be standardised, by setting the output."""
         for name in (self._output.kernel_name, self._output.bias_name, "return_mean"):
             self.backend.assign(self._get(name), np.zeros(self._get(name).shape, np.float32))
         offset = target - float(self.infer("value", observation)[0])
@@ -228,10 +238,11 @@ class ValueNetwork(MemoryNetwork):
 
         return self._require_optimizer().minimize(loss)
 
-    def _value_of(self, output: Any) -> Tensor:
+    def _value_of(self, output: Tensor) -> Tensor:
+        """The predicted returns in what `head` gave."""
         return output
 
-    def _fit_losses(self, output: Any, returns: Tensor) -> Tensor:
+    def _fit_losses(self, output: Tensor, returns: Tensor) -> Tensor:
         check_same_shape(predictions=output, returns=returns)
         return self.backend.square((output - returns) / self._get("return_std"))
 
@@ -254,12 +265,15 @@ class ValueNetwork(MemoryNetwork):
 
 @configurable
 class GaussianMLPBaseline(ValueNetwork):
-    """Models the return as a normal, which calling it gives. `fit` maximises the likelihood.
+    """Models the return as a normal distribution, which calling it gives.
+
+    `fit` maximises the likelihood of the returns.
 
     Attributes:
-        init_std: The normal's first standard deviation, as a share of that of the returns.
+        init_std: The initial standard deviation, as a multiple of that of the returns.
         adaptive_std: Let a learned standard deviation depend on the observation.
-        max_kl: With `fit_method="lbfgs"`, the mean KL divergence by which a fit may move it.
+        max_kl: With `fit_method="lbfgs"`, the largest mean KL divergence between the distributions
+            before and after a fit.
     """
 
     init_std: Positive = 1.0
@@ -300,10 +314,10 @@ class GaussianMLPBaseline(ValueNetwork):
     def _parameters_of_normal(self, observations: Tree) -> dict[str, Tensor]:
         return self(observations).parameters
 
-    def _value_of(self, output: Any) -> Tensor:
+    def _value_of(self, output: Gaussian) -> Tensor:
         return output.mean
 
-    def _fit_losses(self, output: Any, returns: Tensor) -> Tensor:
+    def _fit_losses(self, output: Gaussian, returns: Tensor) -> Tensor:
         return -output.log_prob(returns)
 
 
@@ -322,7 +336,7 @@ class GaussianLSTMBaseline(WithLSTM, GaussianMLPBaseline):
     """A `GaussianMLPBaseline` with an LSTM."""
 
 
-def join_paths(space: Any, paths: Sequence[Mapping[str, Any]]) -> tuple[Tree, np.ndarray]:
+def join_paths(space: spaces.Space, paths: Sequence[Mapping[str, Any]]) -> tuple[Tree, np.ndarray]:
     """The observations and returns of all paths, checked."""
     if not paths or any(key not in path for path in paths for key in ("observations", "returns")):
         raise ValueError("fit takes a list of dicts, each with 'observations' and 'returns'.")

@@ -1,10 +1,10 @@
 """Batch renormalisation (Ioffe 2017, arXiv:1702.03275), in the form that CrossQ uses."""
 
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 
-from garage_lite.components.layers import Layered, Stack
+from garage_lite.components.layers import LayeredMixin, Stack
 from garage_lite.core import ConfigError, Tensor, configurable
 from garage_lite.core.settings import Fraction, Natural, at_most
 
@@ -17,15 +17,9 @@ _LEAST_VARIANCE = 1e-20
 #: The minibatches are counted in a float32 variable, which stops growing at 2**24.
 _WarmUp = Annotated[Natural, at_most(10_000_000)]
 
-# As a real base, `Layered` would put its defaults over those of the class that this is mixed into.
-if TYPE_CHECKING:
-    _MixedInto = Layered
-else:
-    _MixedInto = object
-
 
 @configurable
-class BatchNormalized(_MixedInto):
+class BatchNormalized(LayeredMixin):
     """The arguments of a network whose dense layers may be normalised over the minibatch.
 
     Attributes:
@@ -33,7 +27,7 @@ class BatchNormalized(_MixedInto):
             call that records gradients uses the minibatch's statistics, and moves the running ones.
             Acting, `no_grad`, `inference_mode` and torch's `eval()` use the running ones.
         batch_norm_momentum: How far each minibatch moves the running statistics.
-        renorm_warmup: After so many minibatches, each one's statistics are corrected towards the
+        renorm_warmup: After this many minibatches, their statistics are corrected towards the
             running ones. Until then it is plain batch normalisation.
     """
 
@@ -50,22 +44,21 @@ class BatchNormalized(_MixedInto):
                 if self._argument(setting) != getattr(BatchNormalized, setting):
                     raise ConfigError(f"{setting} needs batch_normalization=True. Leave it out.")
             return plain
-        # One entry for each dense layer, since a Q-function's `action_layer` counts them.
+        # The stack keeps one entry for each dense layer, since `action_layer` counts entries.
         layers = [
-            Stack([layer, BatchRenorm(self, f"{name}_{i}_batch", width)], width)
-            for i, (layer, width) in enumerate(
-                zip(plain.layers, self.hidden_sizes or (), strict=True)
-            )
+            Stack([plain.layers[i], BatchRenorm(self, f"{name}_{i}_batch", width)], width)
+            for i, width in enumerate(self.hidden_sizes or ())
         ]
         first = Stack([BatchRenorm(self, "input_batch", n_inputs), *layers[:1]], n_inputs)
         return Stack([first, *layers[1:]], plain.n_outputs)
 
 
 class BatchRenorm:
-    """Normalises each column of a matrix. Its weights and its statistics live on the owner."""
+    """Normalises each column of a matrix. Its weights and statistics are the owner's variables."""
 
     def __init__(self, owner: BatchNormalized, name: str, size: int) -> None:
-        self._owner, self._name = owner, name
+        self._owner = owner
+        self._name = name
         owner.add_variable(f"{name}_scale", np.ones(size))
         owner.add_variable(f"{name}_offset", np.zeros(size))
         owner.add_variable(f"{name}_mean", np.zeros(size), trainable=False)
@@ -81,7 +74,8 @@ class BatchRenorm:
         return (x - self._get("mean")) * gain + self._get("offset")
 
     def _by_minibatch(self, x: Tensor) -> Tensor:
-        b, n_rows = self._owner.backend, self._owner.backend.shape(x)[0]
+        b = self._owner.backend
+        n_rows = b.shape(x)[0]
         if not isinstance(n_rows, int):  # In a TensorFlow graph for any number of rows.
             n_rows = b.to_float(n_rows)
         mean = b.mean(x, 0)

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import field
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from garage_lite.components.layers import Dense, Layered, Nonlinearity
 from garage_lite.components.preprocessing import Preprocessor
 from garage_lite.core import Backend, ConfigError, EnvSpec, Tensor, configurable
 from garage_lite.core.env_spec import check_env_spec
+from garage_lite.core.protocols import NativeModule
 from garage_lite.core.settings import Width
 from garage_lite.core.tree import Tree
 from garage_lite.functional import Gaussian
@@ -38,7 +38,7 @@ class ContextEncoder(Layered):
     sees_next_observations: bool = False
     normalize_obs: bool = False
     hidden_nonlinearity: Nonlinearity = "relu"
-    network: Any = None
+    network: NativeModule = None
 
     def __post_init__(self) -> None:
         check_env_spec(self, self.env_spec)
@@ -77,12 +77,11 @@ class ContextEncoder(Layered):
         if self.network is None:
             outputs = self._output(self._hidden(b.concat(rows)))
         else:
-            inputs, training = self._preprocessor.nest(rows), getattr(self, "training", True)
-            outputs = b.call_network(self.network, [inputs], training=training)
+            outputs = self._call_users_network(self.network, [self._preprocessor.nest(rows)])
         return posterior_from(b, b.reshape(outputs, (*leading, 2 * self.latent_size)))
 
     def update_obs_statistics(self, context: dict[str, Tree]) -> None:
-        """Take in transitions with one leading axis. Without `normalize_obs` it does nothing."""
+        """With `normalize_obs`, add transitions with one leading axis to the statistics."""
         if self.normalize_obs:
             self._preprocessor.update_statistics(context)
 

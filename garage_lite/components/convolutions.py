@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from garage_lite.components.layers import Dense, Layer, Layered, Nonlinearity, Stack
+from garage_lite.components.layers import Dense, Layer, Layered, LayeredMixin, Nonlinearity, Stack
 from garage_lite.core import Backend, ConfigError, Tensor, configurable
 from garage_lite.core.backend import Pair
 from garage_lite.core.errors import unknown_name
@@ -14,16 +14,25 @@ from garage_lite.core.settings import MAX_WIDTH, Natural, Width, at_most, check
 
 _NATURE_FILTERS = ((32, (8, 8)), (64, (4, 4)), (64, (3, 3)))
 _NATURE_STRIDES = (4, 2, 1)
-_NUMPY_PAD_MODES = {"zeros": None, "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+_PadMode: TypeAlias = Literal["reflect", "edge", "wrap"]
+#: NumPy's name for each `padding_mode`. The convolution itself pads with zeros.
+_NUMPY_PAD_MODES: dict[str, _PadMode | None] = {
+    "zeros": None,
+    "reflect": "reflect",
+    "replicate": "edge",
+    "circular": "wrap",
+}
+#: One number for all layers, or a size for each.
+_PerLayer: TypeAlias = int | Sequence[int | Pair]
 _Padding = Annotated[Natural, at_most(MAX_WIDTH)]
 
 
 @configurable
-class Convolutional:
-    """The arguments of a network with convolutions. With none given it is the Nature CNN.
+class Convolutional(LayeredMixin):
+    """A mixin with the arguments of a network's convolutions. By default it is the Nature CNN.
 
-    Sizes are one number or (height, width). `kernel_sizes`, `strides` and `paddings` have one for
-    each layer, or are one number for all.
+    A size is one number, or (height, width). `kernel_sizes`, `strides` and `paddings` take a size
+    for each layer, or one number for all layers.
 
     Attributes:
         filters: (channels, kernel size) for each layer. Or give `hidden_channels` and
@@ -32,8 +41,8 @@ class Convolutional:
         padding_mode: "zeros", "reflect", "replicate" or "circular".
         max_pooling: Pool after each layer, over `pool_shapes` with `pool_strides`.
         image_format: "NHWC" or "NCHW", where the space does not make it clear.
-        image_layer_size: The width of a dense layer that follows each image's convolutions,
-            before the parts of the observation are joined.
+        image_layer_size: The width of a dense layer that follows each image's convolutions, before
+            the parts of the observation are joined.
         image_nonlinearity: For that layer and the convolutions. By default `hidden_nonlinearity`.
     """
 
@@ -83,11 +92,16 @@ class _Window(NamedTuple):
 
 
 class _Convolution(Layer):
-    def __init__(self, owner: Any, name: str, image: Pair, channels: Pair, window: _Window) -> None:
-        self._strides, self._mode = window.strides, _NUMPY_PAD_MODES[owner.padding_mode]
+    def __init__(
+        self, owner: Convolutional, name: str, image: Pair, channels: Pair, window: _Window
+    ) -> None:
+        self._strides = window.strides
+        self._mode = _NUMPY_PAD_MODES[owner.padding_mode]
         self._padding, self.image = window.fit(f"layer {name}", image)
-        (n_inputs, n_outputs), area = channels, math.prod(window.size)
-        shape, fans = (n_outputs, *window.size, n_inputs), (n_inputs * area, n_outputs * area)
+        n_inputs, n_outputs = channels
+        area = math.prod(window.size)
+        shape = (n_outputs, *window.size, n_inputs)
+        fans = (n_inputs * area, n_outputs * area)
         super().__init__(
             owner,
             name,
@@ -108,7 +122,8 @@ class _Convolution(Layer):
 
 class _MaxPool:
     def __init__(self, owner: Layered, name: str, image: Pair, window: _Window) -> None:
-        self._owner, self._window = owner, window
+        self._owner = owner
+        self._window = window
         self._padding, self.image = window.fit(f"the pooling after layer {name}", image)
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -117,7 +132,7 @@ class _MaxPool:
         return b.max_pool(padded, self._window.size, self._window.strides)
 
 
-def _pad(backend: Backend, x: Tensor, padding: tuple[Pair, Pair], mode: Any) -> Tensor:
+def _pad(backend: Backend, x: Tensor, padding: tuple[Pair, Pair], mode: _PadMode) -> Tensor:
     for axis, sides in enumerate(padding, start=1):
         if any(sides):
             indices = np.pad(np.arange(x.shape[axis]), sides, mode)
@@ -125,7 +140,9 @@ def _pad(backend: Backend, x: Tensor, padding: tuple[Pair, Pair], mode: Any) -> 
     return x
 
 
-def convolution_stack(owner: Any, prefix: str, shape: Sequence[int], image_format: str) -> Stack:
+def convolution_stack(
+    owner: Convolutional, prefix: str, shape: Sequence[int], image_format: str
+) -> Stack:
     """Layers that turn a batch of images into rows, flattened in NHWC order on every back end."""
     layers: list[Callable[[Tensor], Tensor]] = []
     if len(shape) == 2:
@@ -162,12 +179,12 @@ def convolution_stack(owner: Any, prefix: str, shape: Sequence[int], image_forma
 
 
 def _nonlinearity(options: Convolutional) -> str:
-    """The argument that applies to an image's layers."""
+    """The name of the argument that gives the nonlinearity of an image's layers."""
     return "hidden_nonlinearity" if options.image_nonlinearity is None else "image_nonlinearity"
 
 
 def _plan(options: Convolutional) -> list[tuple[int, _Window]]:
-    """Each layer's channels and window, from either way of giving them."""
+    """Each layer's channels and window, from `filters` or from the separate arguments."""
     channels, kernels, default_strides = _channels_and_kernels(options)
     n = len(channels)
     if str(options.padding_mode) not in _NUMPY_PAD_MODES:
@@ -189,24 +206,24 @@ def _plan(options: Convolutional) -> list[tuple[int, _Window]]:
     return list(zip(widths, (_Window(*window) for window in windows), strict=True))
 
 
-def _channels_and_kernels(options: Convolutional) -> tuple[Sequence[int], Any, Any]:
-    separate = (options.hidden_channels is not None, options.kernel_sizes is not None)
-    if separate == (True, True) and options.filters is None:
-        return np.array(options.hidden_channels, ndmin=1).tolist(), options.kernel_sizes, 1
-    if any(separate):
+def _channels_and_kernels(options: Convolutional) -> tuple[Sequence[int], _PerLayer, _PerLayer]:
+    """The layers' channels, their kernel sizes, and the strides to use if none are given."""
+    channels, kernels, filters = options.hidden_channels, options.kernel_sizes, options.filters
+    if channels is not None and kernels is not None and filters is None:
+        return np.array(channels, ndmin=1).tolist(), kernels, 1
+    if channels is not None or kernels is not None:
         raise ConfigError("Give either filters, or both hidden_channels and kernel_sizes.")
-    filters = _NATURE_FILTERS if options.filters is None else options.filters
     try:
-        channels, kernels = zip(*filters, strict=True)
+        widths, sizes = zip(*(_NATURE_FILTERS if filters is None else filters), strict=True)
     except (TypeError, ValueError):
         raise ConfigError(
             f"filters must be like ((32, (8, 8)), (64, (4, 4))), not {filters!r}."
         ) from None
-    return channels, kernels, _NATURE_STRIDES if options.filters is None else 1
+    return widths, sizes, _NATURE_STRIDES if filters is None else 1
 
 
-def _per_layer(name: str, value: Any, n_layers: int) -> list[Pair]:
-    values: Any = value if np.iterable(value) else [value] * n_layers
+def _per_layer(name: str, value: _PerLayer, n_layers: int) -> list[Pair]:
+    values = _repeated(value, n_layers)
     if len(values) != n_layers:
         raise ConfigError(
             f"{name} has {len(values)} entries for {n_layers} convolutions: "
@@ -215,8 +232,13 @@ def _per_layer(name: str, value: Any, n_layers: int) -> list[Pair]:
     return [_pair(name, entry) for entry in values]
 
 
-def _pair(name: str, value: Any) -> Pair:
-    sizes: Any = value if np.iterable(value) else (value, value)
+def _repeated(value: object, count: int) -> list[object]:
+    """The entries of a sequence or an array, or else `count` times the single value."""
+    return list(value) if np.iterable(value) else [value] * count
+
+
+def _pair(name: str, value: object) -> Pair:
+    sizes = _repeated(value, 2)
     if len(sizes) != 2:
         raise ConfigError(f"{name} takes one number or (height, width), not {value!r}.")
     kind = _Padding if name == "paddings" else Width

@@ -11,36 +11,38 @@ from garage_lite.core import Backend, Tensor
 
 
 class Dropout:
-    """The mask of a network's forward passes, of which each hidden layer owns some columns.
+    """Holds a network's dropout mask, of which each hidden layer uses its own columns.
 
     Attributes:
         size: The number of units that can be dropped.
-        has_acted: Whether a forward pass has reached one of them under `applied`.
+        has_acted: Whether a forward pass has used a mask yet.
     """
 
     def __init__(self) -> None:
-        self.size, self.has_acted = 0, False
+        self.size = 0
+        self.has_acted = False
         self._factors: Tensor | None = None
 
     def reserve(self, width: int) -> slice:
-        """The columns of a new layer."""
+        """Add columns for a new layer, and return their slice."""
         self.size += width
         return slice(self.size - width, self.size)
 
     def __call__(self, backend: Backend, x: Tensor, columns: slice) -> Tensor:
-        """Outside `applied` it does nothing."""
+        """Multiply a layer's units by its columns of the mask. Outside `applied`, do nothing."""
         if self._factors is None:
             return x
-        factors, self.has_acted = self._factors[:, columns], True
+        self.has_acted = True
+        factors = self._factors[:, columns]
         if (n_rows := x.shape[0]) != factors.shape[0]:
             factors = backend.take(factors, backend.tensor(np.arange(n_rows) % factors.shape[0]))
         return x * factors
 
     @contextlib.contextmanager
     def applied(self, factors: Tensor) -> Iterator[None]:
-        """A scope in which the units are multiplied by these, of shape (rows, size).
+        """A scope in which the units are multiplied by `factors`, of shape (rows, size).
 
-        A batch with more rows takes them in turn.
+        If a batch has more rows than that, the rows of `factors` are repeated.
         """
         before, self._factors = self._factors, factors
         try:
@@ -56,7 +58,8 @@ class DroppingDense(Dense):
         self, owner: Layered, name: str, n_inputs: int, n_outputs: int, dropout: Dropout
     ) -> None:
         super().__init__(owner, name, n_inputs, n_outputs, hidden=True)
-        self._dropout, self._columns = dropout, dropout.reserve(n_outputs)
+        self._dropout = dropout
+        self._columns = dropout.reserve(n_outputs)
 
     def affine(self, x: Tensor) -> Tensor:
         return self._dropout(self.owner.backend, super().affine(x), self._columns)
@@ -65,6 +68,7 @@ class DroppingDense(Dense):
 def draw_mask(rng: np.random.Generator, shape: tuple[int, ...], rate: float) -> np.ndarray:
     """True for the units that are kept. Each is dropped with the probability `rate`."""
     # Choosing the few that are dropped takes far fewer random numbers than one for each unit.
-    kept = np.ones(size := math.prod(shape), bool)
+    size = math.prod(shape)
+    kept = np.ones(size, bool)
     kept[rng.choice(size, rng.binomial(size, rate), replace=False, shuffle=False)] = False
     return kept.reshape(shape)

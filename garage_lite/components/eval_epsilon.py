@@ -11,13 +11,13 @@ from garage_lite.core.action_masks import MaskLayout, has_action_mask
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.tree import Tree
 
-# No argument could do this, since a user's `get_actions` would not pass it on.
+# This cannot be an argument, since a user's `get_actions` would not pass it on.
 _is_off = contextvars.ContextVar("eval_epsilon_is_off", default=False)
 
 
 @contextlib.contextmanager
 def without_eval_epsilon() -> Iterator[None]:
-    """A scope for acting under an `Exploration`, which must not get a second epsilon on top."""
+    """A scope in which `eval_epsilon` is 0, for when an `Exploration` adds the random actions."""
     token = _is_off.set(True)
     try:
         yield
@@ -40,5 +40,5 @@ def with_random_actions(
     masks = np.ones((len(actions), layout.size), bool)
     if has_action_mask(spec):
         masks = np.asarray(observations[ACTION_MASK]) > 0
-        masks |= ~masks.any(axis=1, keepdims=True)  # As in a Q-function, only zeros allow all.
+        masks |= ~masks.any(axis=1, keepdims=True)  # A mask of all zeros allows every action.
     return np.where(is_replaced, layout.sample(masks, rng), actions)

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from garage_lite.core import Backend, ConfigError
+from garage_lite.core import Backend, ConfigError, Tensor
 from garage_lite.core.blueprint import is_rebuilding
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.seeding import draw_seed
 
 #: A name, a name with a gain such as "orthogonal:0.01", or one of the framework's initialisers.
-Initializer: TypeAlias = str | Callable[..., Any]
+Initializer: TypeAlias = str | Callable[..., Tensor]
 
 
 def _orthogonal(rng: np.random.Generator, shape: tuple[int, ...], *fans: int) -> np.ndarray:
@@ -47,7 +47,8 @@ def initial_values(
     backend: Backend,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    if is_rebuilding():
+    """Draw a variable's initial values. `fans` are its layer's numbers of inputs and outputs."""
+    if is_rebuilding():  # The stored weights are about to be set.
         return np.zeros(shape, np.float32)
     seed = draw_seed(rng)
     if callable(initializer):

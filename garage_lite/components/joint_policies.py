@@ -1,7 +1,7 @@
 """Policies for actions that mix discrete and continuous parts."""
 
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -13,15 +13,23 @@ from garage_lite.core import Backend, Tensor, configurable, tree
 from garage_lite.core.settings import Positive
 from garage_lite.core.tree import Tree
 from garage_lite.functional import Distribution, Gaussian, Joint
+from garage_lite.spaces.base import ArraySpace
 from garage_lite.spaces.nested import map_spaces
 
 
 class _Part:
-    """One array of the action. Its info and parameters are named by its path, as "steer/mean"."""
+    """One array of the action.
 
-    def __init__(self, space: Any) -> None:
-        self.space, self.is_continuous = space, isinstance(space, spaces.Box)
-        self.path, self.columns = "", slice(0)
+    Attributes:
+        path: Its place in the action, which starts the names of its parameters, as in "steer/mean".
+        columns: Its slice of the output layer.
+    """
+
+    def __init__(self, space: ArraySpace) -> None:
+        self.space = space
+        self.is_continuous = isinstance(space, spaces.Box)
+        self.path = ""
+        self.columns = slice(0)
 
 
 @configurable
@@ -36,8 +44,9 @@ class JointMLPPolicy(NetworkPolicy):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._output = Dense(self, "output", self.n_features, self.action_space.flat_dim)
-        parts, start = map_spaces(_Part, self.action_space), 0
-        object.__setattr__(self, "_parts", parts)  # TensorFlow would wrap its containers.
+        parts = map_spaces(_Part, self.action_space)
+        object.__setattr__(self, "_parts", parts)  # Otherwise TensorFlow would wrap its containers.
+        start = 0
         for number, (path, part) in enumerate(tree.named_leaves(parts)):
             part.path, part.columns = path, slice(start, start + part.space.flat_dim)
             start += part.space.flat_dim
@@ -46,7 +55,8 @@ class JointMLPPolicy(NetworkPolicy):
                 self.add_variable(f"log_std_{number}", log_std, trainable=self.learn_std)
 
     def head(self, features: Tensor, observations: Tree) -> Distribution:
-        b, outputs, parameters = self.backend, self._output(features), {}
+        b, outputs = self.backend, self._output(features)
+        parameters = {}
         for number, part in enumerate(tree.leaves(self._parts)):
             columns = outputs[..., part.columns]
             if part.is_continuous:
@@ -73,4 +83,4 @@ class JointMLPPolicy(NetworkPolicy):
 
 @configurable
 class JointCNNPolicy(Convolutional, JointMLPPolicy):
-    """For `Tuple` and `Dict` actions, from images."""
+    """A `JointMLPPolicy` for images."""

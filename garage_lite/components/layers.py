@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -17,10 +17,11 @@ from garage_lite.core.errors import unknown_name
 from garage_lite.core.settings import MAX_WEIGHTS, Widths
 
 #: A name such as "relu", one of the framework's functions or modules, or None.
-Nonlinearity: TypeAlias = str | Callable[..., Any] | None
+Nonlinearity: TypeAlias = str | Callable[..., Tensor] | None
 
 _INITIALIZERS = ("hidden_w_init", "hidden_b_init", "output_w_init", "output_b_init")
 _NORM_POSITIONS = ("inputs", "sums", "outputs")
+#: The arguments that the error about too many weights lists.
 _SIZES = (
     *("hidden_sizes", "hidden_dim", "n_atoms", "n_quantiles", "num_models", "output_dim"),
     *("filters", "hidden_channels", "kernel_sizes", "paddings", "image_layer_size"),
@@ -30,10 +31,10 @@ _SIZES = (
 class PerLayer:
     """A nonlinearity with weights, of which each layer gets a copy of its own."""
 
-    def __init__(self, module: Callable[..., Any]) -> None:
+    def __init__(self, module: Callable[..., Tensor]) -> None:
         self.module = module
 
-    def __call__(self) -> Callable[..., Any]:
+    def __call__(self) -> Callable[..., Tensor]:
         return copy.deepcopy(self.module)
 
 
@@ -45,8 +46,8 @@ class Layered(Component):
         hidden_sizes: The width of each hidden layer. By default (64, 64), (512,) after
             convolutions, and none after a network of your own.
         layer_normalization: Normalise each hidden layer before its nonlinearity.
-        layer_norm_position: "sums" for that. Or normalise the "inputs" or the "outputs" of each
-            dense hidden layer, and no convolution.
+        layer_norm_position: "sums" normalises before the nonlinearity. "inputs" or "outputs"
+            normalises those of each dense hidden layer, and leaves convolutions alone.
     """
 
     hidden_sizes: Widths | None = None
@@ -65,7 +66,8 @@ class Layered(Component):
         super().__post_init__()
         if self.hidden_sizes is None:
             self.hidden_sizes = self.default_hidden_sizes
-        if (position := self.layer_norm_position) not in _NORM_POSITIONS:
+        position = self.layer_norm_position
+        if position not in _NORM_POSITIONS:
             raise ConfigError(unknown_name("layer_norm_position", position, _NORM_POSITIONS))
         for name in self._nonlinearities:
             value = getattr(self, name)
@@ -75,6 +77,7 @@ class Layered(Component):
 
     @property
     def _nonlinearities(self) -> list[str]:
+        """The names of the arguments that hold a nonlinearity."""
         return [name for name in library_arguments(type(self)) if name.endswith("_nonlinearity")]
 
     def _built_in_arguments(self) -> dict[str, Any]:
@@ -83,18 +86,19 @@ class Layered(Component):
             if callable(arguments[name]):
                 arguments[name] = self.backend.activation_name(arguments[name]) or arguments[name]
         for name in _INITIALIZERS:
-            if callable(arguments[name]):  # Its work is in the weights already.
+            if callable(arguments[name]):  # A copy is given the weights, so the default will do.
                 arguments[name] = getattr(built_in_base(type(self)), name)
         return arguments
 
     def _activation(
         self, setting: str, layer: str, shape: tuple[int, ...]
     ) -> Callable[[Tensor], Tensor] | None:
-        """The nonlinearity of one layer, whose outputs have the given shape."""
+        """The nonlinearity that the argument `setting` gives to a layer with outputs of `shape`."""
         b, given = self.backend, getattr(self, setting)
         if given is None:
             return None
-        if name := b.activation_name(given) if callable(given) else given:
+        name = b.activation_name(given) if callable(given) else given
+        if name:
             return b.activations[name.lower()]
         try:
             with b.no_grad(), b.on_device():
@@ -116,13 +120,14 @@ class Layered(Component):
     def _add_weights(
         self, name: str, initializer: Initializer, shape: tuple[int, ...], fans: tuple[int, int]
     ) -> None:
+        """Add a variable. `fans` are the layer's numbers of inputs and outputs."""
         self._check_weight_count(f"{name} of shape {shape}", math.prod(shape))
         self._add_drawn(name, functools.partial(initial_values, initializer, shape, fans))
 
     def _check_weight_count(self, part: str, count: int) -> None:
-        """Sizes that each pass their own limit may still multiply to an absurd network."""
+        """Refuse an absurdly large network, which sizes within their own limits can still give."""
         if count > MAX_WEIGHTS:
-            sizes = [f"{name}={value}" for name in _SIZES if (value := getattr(self, name, None))]
+            sizes = [f"{name}={value}" for name in _SIZES if (value := vars(self).get(name))]
             raise ConfigError(
                 f"{self.name} would have {count:,} weights in its {part}, and the limit is "
                 f"{MAX_WEIGHTS:,}. Make it smaller: it has {', '.join(sizes) or 'large inputs'}."
@@ -149,11 +154,20 @@ class Layered(Component):
         return Stack(layers, n_inputs)
 
 
+# The base of a mixin such as `Convolutional`, which tells type checkers what it is mixed into. As a
+# real base, `Layered` would put its own defaults over those of the policy or Q-function.
+if TYPE_CHECKING:
+    LayeredMixin = Layered
+else:
+    LayeredMixin = object
+
+
 class LayerNorm:
-    """Normalises over the last axis. Its scale and its offset live on the owner."""
+    """Normalises over the last axis. Its scale and offset are variables of the owner."""
 
     def __init__(self, owner: Layered, name: str, size: int) -> None:
-        self._owner, self._scale_name, self._offset_name = owner, f"{name}_scale", f"{name}_offset"
+        self._owner = owner
+        self._scale_name, self._offset_name = f"{name}_scale", f"{name}_offset"
         owner._add_filled(self._scale_name, 1.0, size)
         owner._add_filled(self._offset_name, 0.0, size)
 
@@ -165,10 +179,15 @@ class LayerNorm:
 
 
 class Layer:
-    """The part that dense and convolutional layers share. Their variables live on the owner.
+    """What dense and convolutional layers share.
+
+    A layer is a plain object, not a module. Its weights are variables of the component that owns
+    it, so that they have the same names on every back end.
 
     Args:
-        nonlinearity: The owner's argument that names it, if not the usual one for such a layer.
+        fans: The numbers of inputs and outputs, for the initialisers.
+        hidden: Whether the owner's `hidden_*` arguments apply, or its `output_*` arguments.
+        nonlinearity: The name of the owner's argument to use instead of the usual nonlinearity.
     """
 
     def __init__(
@@ -182,7 +201,8 @@ class Layer:
         hidden: bool,
         nonlinearity: str | None = None,
     ) -> None:
-        self.owner, n_outputs = owner, output_shape[-1]
+        self.owner = owner
+        n_outputs = output_shape[-1]
         self.kernel_name, self.bias_name = f"{name}_kernel", f"{name}_bias"
         role = "hidden" if hidden else "output"
         owner._add_weights(self.kernel_name, getattr(owner, f"{role}_w_init"), kernel_shape, fans)
@@ -199,6 +219,8 @@ class Layer:
 
 
 class Dense(Layer):
+    """A fully connected layer, with a kernel of shape (inputs, outputs)."""
+
     def __init__(
         self,
         owner: Layered,
@@ -222,7 +244,7 @@ class Dense(Layer):
         rank = len(x.shape)
         if rank == 1:  # TensorFlow multiplies only matrices.
             return owner.backend.linear(x[None], kernel, bias)[0]
-        if len(kernel.shape) > rank:  # A kernel for each task, whose rows lie in turn.
+        if len(kernel.shape) > rank:  # One kernel for each task. The rows are sorted by task.
             x = owner.backend.reshape(x, (kernel.shape[0], -1, x.shape[-1]))
         return owner.backend.linear(x, kernel, bias)
 
@@ -232,10 +254,11 @@ class Dense(Layer):
 
 
 class Stack:
-    """Layers in a row."""
+    """Layers that are applied one after another."""
 
     def __init__(self, layers: Sequence[Callable[[Tensor], Tensor]], n_outputs: int) -> None:
-        self.layers, self.n_outputs = layers, n_outputs
+        self.layers = layers
+        self.n_outputs = n_outputs
 
     def __call__(self, x: Tensor) -> Tensor:
         for layer in self.layers:

@@ -19,22 +19,26 @@ class Outcome(NamedTuple):
 
 
 class Progress(NamedTuple):
+    """The loss and the divergence before and after a minimisation."""
+
     before: Outcome
     after: Outcome
 
 
 class LBFGS:
-    """Moves a component's trainable weights down a loss. It keeps nothing between calls.
+    """Minimises a loss over a component's trainable weights. It keeps no state between calls.
 
     Args:
-        measure: From a batch to two scalars: the loss, and a divergence such as the KL from the
-            network as it was. Without a bound, the second is only reported. It is compiled.
+        measure: A function from a batch to two scalars: the loss, and a divergence from the network
+            as it was, such as the KL. Without a bound, the divergence is only reported. The
+            function is compiled.
     """
 
     def __init__(self, component: Component, measure: Callable[..., tuple[Tensor, Tensor]]) -> None:
-        self._component, self._measure = component, measure
+        self._component = component
+        self._measure = measure
         self._compiled_measure = component.backend.compile_any_rows(measure)
-        self._compiled_slope = component.backend.compile_any_rows(self._slope)
+        self._compiled_gradient = component.backend.compile_any_rows(self._objective_and_gradient)
 
     def measure(self, *batch: Tree) -> Outcome:
         """The loss and the divergence at the present weights."""
@@ -52,7 +56,8 @@ class LBFGS:
         With `max_divergence` it minimises loss + penalty * divergence, for up to `max_attempts`
         penalties. If none of them keeps within the bound, the weights stay as they were.
         """
-        component, batch = self._component, self._component.backend.tensors(batch)
+        component = self._component
+        batch = component.backend.tensors(batch)
         start = best_weights = component.get_param_values()
         before = best = self.measure(*batch)
         # For a gradient of length 1 in the KL's metric, this penalty just meets the bound.
@@ -68,7 +73,8 @@ class LBFGS:
                 break
             if is_within:
                 is_near_bound = reached.divergence > max_divergence / 2
-                if is_near_bound or reached.divergence <= 2 * last_within:  # Or no longer held.
+                # If a lower penalty hardly changed the divergence, the bound is not what limits it.
+                if is_near_bound or reached.divergence <= 2 * last_within:
                     break
                 last_within = reached.divergence
             # The divergence falls with the square of the penalty. Aim a little inside the bound.
@@ -85,7 +91,7 @@ class LBFGS:
 
         def value_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
             component.set_param_values(weights)
-            value, gradient = b.arrays(self._compiled_slope(penalties, *batch))
+            value, gradient = b.arrays(self._compiled_gradient(penalties, *batch))
             return float(value), gradient.astype(np.float64)
 
         options = {"maxiter": max_iterations}
@@ -94,8 +100,9 @@ class LBFGS:
         )
         component.set_param_values(found.x)
 
-    def _slope(self, penalty: Tensor, *batch: Tree) -> tuple[Tensor, Tensor]:
-        b, values = self._component.backend, []
+    def _objective_and_gradient(self, penalty: Tensor, *batch: Tree) -> tuple[Tensor, Tensor]:
+        b = self._component.backend
+        values = []
 
         def objective() -> Tensor:
             loss, divergence = self._measure(*batch)

@@ -1,7 +1,6 @@
 """Action masks, which travel in a Dict observation under the key "action_mask"."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -13,22 +12,26 @@ from garage_lite.core.action_masks import has_action_mask as has_action_mask
 from garage_lite.core.env_spec import ACTION_MASK
 from garage_lite.core.tree import Tree
 
-#: Finite, so that a probability of 0 times it is 0 and not NaN.
+#: The score of an illegal action. It is finite, so that a probability of 0 times it is not NaN.
 _ILLEGAL = -1e9
 
 
 def hide_illegal(backend: Backend, spec: EnvSpec, scores: Tensor, observations: Tree) -> Tensor:
-    """Make the logits or values of illegal actions hopeless.
+    """Replace the logits or values of illegal actions by -1e9.
 
-    A mask of only zeros allows all. For actions of several entries that holds entry by entry.
+    A mask that is all zeros allows every action. If an action has several entries, as in
+    `MultiDiscrete`, that rule applies to each entry separately.
     """
-    b: Any = backend
+    b = backend
     if isinstance(observations, WithMemory):
         observations = observations.observations
-    if not isinstance(observations, Mapping):
-        observations = spec.observation_space.split_flat(b.tensor(observations))
+    space = spec.observation_space
+    if not isinstance(observations, Mapping) and isinstance(space, spaces.Dict):  # Flattened.
+        observations = space.split_flat(b.tensor(observations))
     is_legal = b.to_float(b.tensor(observations[ACTION_MASK])) > 0
-    if isinstance(spec.action_space, spaces.MultiBinary):  # A switch has one logit, that of "on".
+    if isinstance(spec.action_space, spaces.MultiBinary):
+        # Each entry has two flags, for 0 and for 1, but just one logit. `only_off` is 1 where only
+        # 0 is legal, -1 where only 1 is legal, and otherwise 0.
         only_off = b.to_float(is_legal[..., 0::2]) - b.to_float(is_legal[..., 1::2])
         return b.where(b.abs(only_off) < 1, scores, only_off * _ILLEGAL)
     # Terminal states often allow nothing, and a value of -1e9 there would wreck a target.

@@ -15,7 +15,7 @@ from garage_lite.core.settings import Count, Real, Sizes
 
 @configurable
 class Scalar(Component):
-    """One trainable number, or one for each place in `shape`, which calling it gives."""
+    """One trainable number, or an array of `shape`. Calling it gives the present value."""
 
     start: Real = field(kw_only=False)
     shape: Sizes = ()
@@ -25,7 +25,7 @@ class Scalar(Component):
         self.add_variable("value", np.full(self.shape, self.start))
 
     def forward(self) -> Tensor:
-        return self._get("value") * 1.0  # A tensor, which keeps its value when the variable moves.
+        return self._get("value") * 1.0  # A copy, which later changes to the variable leave alone.
 
 
 @configurable

@@ -1,9 +1,10 @@
 """The body of every policy, Q-function and baseline: from observations to features."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import field
-from typing import Any
+
+import numpy as np
 
 from garage_lite import spaces
 from garage_lite.components.convolutions import Convolutional, convolution_stack
@@ -13,6 +14,7 @@ from garage_lite.core import ConfigError, EnvSpec, Tensor, configurable, tree
 from garage_lite.core.blueprint import is_rebuilding
 from garage_lite.core.env_spec import check_env_spec, check_not_empty, check_same_spaces
 from garage_lite.core.errors import warn_caller
+from garage_lite.core.protocols import NativeModule
 from garage_lite.core.settings import Positive
 from garage_lite.core.tree import Tree
 from garage_lite.spaces.box import is_raw_picture
@@ -32,7 +34,7 @@ class ObservationNetwork(Layered):
     """
 
     env_spec: EnvSpec = field(kw_only=False)
-    network: Any = None
+    network: NativeModule = None
     normalize_obs: bool = False
     normalized_obs_limit: Positive | None = 10.0
 
@@ -56,7 +58,7 @@ class ObservationNetwork(Layered):
         return self._through(self._hidden, observations, *extra)
 
     def _through(self, layers: Stack, observations: Tree, *extra: Tensor) -> Tensor:
-        """What the layers make of the encoded observations."""
+        """Encode the observations, join them with the extra inputs, and apply these layers."""
         encoded, leading = self._preprocessor(observations)
         if self.network is not None:
             x = self._call_network(encoded, extra)
@@ -71,7 +73,7 @@ class ObservationNetwork(Layered):
         return x if len(leading) == 1 else self.backend.reshape(x, (*leading, layers.n_outputs))
 
     def update_obs_statistics(self, observations: Tree) -> None:
-        """Take in a batch of observations. Without `normalize_obs` it does nothing."""
+        """Add a batch to the running statistics. Without `normalize_obs` it does nothing."""
         if self.normalize_obs:
             self._preprocessor.update_statistics(observations)
 
@@ -79,13 +81,14 @@ class ObservationNetwork(Layered):
         check_same_spaces(str(self.name), self.env_spec, env_spec)
 
     def _has_ready_features(self) -> bool:
+        """Whether another network makes the features, so that no hidden layers are needed."""
         return self.network is not None
 
     def _check_spaces(self) -> None:
         """Refuse spaces that the head cannot handle."""
 
     def _extra_size(self) -> int:
-        """The width of the input that joins the observation, if there is one."""
+        """The width of a second input, such as a Q-function's action, or 0 if there is none."""
         return 0
 
     def _require_actions(self, kinds: type | tuple[type, ...], alternative: str) -> None:
@@ -110,7 +113,10 @@ class ObservationNetwork(Layered):
         return sum(encoder.n_outputs for encoder in self._encoders) + self._extra_size()
 
     def _pictures(self, inputs: list[Input]) -> list[Input]:
-        """Those that get convolutions. If there is no picture, `image_format` makes grids count."""
+        """The inputs that get convolutions.
+
+        If none is clearly a picture but `image_format` is given, boxes with 2 or 4 axes count.
+        """
         if not isinstance(self, Convolutional):
             return []
         found = [leaf for leaf in inputs if is_picture(leaf)]
@@ -125,33 +131,28 @@ class ObservationNetwork(Layered):
         return found
 
     def _encoder(self, leaf: Input, is_convolved: bool) -> Stack:
-        if isinstance(self, Convolutional) and is_convolved:
-            is_raw = leaf.space.dtype == "uint8" and not isinstance(leaf.space, spaces.Image)
-            if is_raw and not is_rebuilding():
+        """The layers that turn one input into rows: convolutions, or else just a reshape."""
+        space = leaf.space
+        if isinstance(self, Convolutional) and isinstance(space, spaces.Box):
+            if is_convolved:
+                return _image_encoder(self, space, leaf)
+            if len(leaf.shape) == 4 and is_raw_picture(space) and not is_rebuilding():
                 warn_caller(
-                    f"{type(self).__name__} gets {leaf.space} as it is, from 0 to 255. If these "
-                    "are pixels, pass is_image=True to GymEnv so that they are divided by 255."
+                    f"{type(self).__name__} takes {space} as plain numbers, with no convolutions. "
+                    "If it is a stack of frames, declare it as "
+                    f"garage_lite.spaces.Image({leaf.shape})."
                 )
-            try:
-                image_format = leaf.space.resolve_image_format(self.image_format)
-            except ValueError as error:
-                raise ConfigError(str(error)) from None
-            return convolution_stack(self, leaf.prefix, leaf.shape, image_format)
-        is_stack = len(leaf.shape) == 4 and is_raw_picture(leaf.space)
-        if isinstance(self, Convolutional) and is_stack and not is_rebuilding():
-            warn_caller(
-                f"{type(self).__name__} takes {leaf.space} as plain numbers, with no convolutions. "
-                f"If it is a stack of frames, declare it as garage_lite.spaces.Image({leaf.shape})."
-            )
         size = math.prod(leaf.shape)
-        flatten: list[Callable[[Tensor], Tensor]] = [lambda x: self.backend.reshape(x, (-1, size))]
-        return Stack(flatten if len(leaf.shape) > 1 else [], size)
+        if len(leaf.shape) == 1:
+            return Stack([], size)
+        return Stack([lambda x: self.backend.reshape(x, (-1, size))], size)
 
     def _measure_network(self) -> int:
+        """Call the user's `network` on two rows of zeros, and return the width of its output."""
         b = self.backend
         b.place_network(self.network)
         encoded, _ = self._preprocessor(self.env_spec.observation_space.zeros(2))
-        extra = [b.tensor([[0.0] * self._extra_size()] * 2)] if self._extra_size() else []
+        extra = [b.tensor(np.zeros((2, self._extra_size())))] if self._extra_size() else []
         try:
             with b.no_grad(), b.on_device():  # This call also builds lazy layers.
                 output = self._call_network(encoded, extra)
@@ -170,10 +171,21 @@ class ObservationNetwork(Layered):
             )
         return math.prod(shape[1:])
 
-    def _call_network(self, encoded: list[Tensor], extra: Any) -> Tensor:
-        inputs = [self._preprocessor.nest(encoded), *extra]
-        training = getattr(self, "training", True)
-        return self.backend.call_network(self.network, inputs, training=training)
+    def _call_network(self, encoded: list[Tensor], extra: Sequence[Tensor]) -> Tensor:
+        return self._call_users_network(self.network, [self._preprocessor.nest(encoded), *extra])
+
+
+def _image_encoder(owner: Convolutional, space: spaces.Box, leaf: Input) -> Stack:
+    if space.dtype == "uint8" and not isinstance(space, spaces.Image) and not is_rebuilding():
+        warn_caller(
+            f"{type(owner).__name__} gets {space} as it is, from 0 to 255. If these are pixels, "
+            "pass is_image=True to GymEnv so that they are divided by 255."
+        )
+    try:
+        image_format = space.resolve_image_format(owner.image_format)
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
+    return convolution_stack(owner, leaf.prefix, leaf.shape, image_format)
 
 
 def is_picture(leaf: Input) -> bool:

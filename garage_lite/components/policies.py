@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import field
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from garage_lite.core import Backend, ConfigError, State, Tensor, configurable, 
 from garage_lite.core.action_masks import has_action_mask
 from garage_lite.core.env_spec import check_env_spec
 from garage_lite.core.errors import unknown_name
+from garage_lite.core.protocols import Action, Observation
 from garage_lite.core.settings import Fraction, Positive, Widths
 from garage_lite.core.tree import Tree
 from garage_lite.functional import (
@@ -37,7 +38,7 @@ from garage_lite.functional import (
     TanhGaussian,
 )
 
-#: The inverse of each function that makes a standard deviation.
+#: For each `std_parameterization`, the value of the variable `log_std` that gives some `std`.
 _PARAMETER_OF_STD: dict[str, Callable[[float], float]] = {
     "exp": math.log,
     "softplus": lambda std: std + math.log(-math.expm1(-std)),
@@ -46,10 +47,15 @@ _PARAMETER_OF_STD: dict[str, Callable[[float], float]] = {
 
 @configurable
 class NetworkPolicy(MemoryNetwork, Policy):
-    """A body and a head. A baseline can share the body: see its `trunk`.
+    """A policy with a body, which gives `features`, and a `head`, which gives the distribution.
+
+    Each base class adds one stage, and Q-functions and baselines use the same stages: `Layered` has
+    the dense layers, `ObservationNetwork` encodes observations, `MemoryNetwork` may add a recurrent
+    layer, and `Policy` acts. A baseline can share the body as its `trunk`.
 
     Attributes:
-        sees_previous_action: Also give a recurrent layer the last action, or at first zeros.
+        sees_previous_action: Also give the recurrent layer the previous action, which is zeros at
+            the start of an episode.
     """
 
     output_w_init: Initializer = "orthogonal:0.01"
@@ -64,7 +70,10 @@ class NetworkPolicy(MemoryNetwork, Policy):
 
     @abc.abstractmethod
     def head(self, features: Tensor, observations: Tree) -> Distribution:
-        """The observations serve for their action mask, and for layers beside the body."""
+        """The distribution over actions, from the body's `features`.
+
+        The observations are there for their action mask, and for layers that bypass the body.
+        """
 
     @property
     def _n_action_inputs(self) -> int:
@@ -78,13 +87,17 @@ class NetworkPolicy(MemoryNetwork, Policy):
             return self(*inputs), memory
         return self.head(memory[:, : self.hidden_dim], *inputs), memory
 
+    def _has_users_network(self) -> bool:
+        return self.network is not None
 
-def discrete_distribution(backend: Backend, space: Any, logits: Tensor) -> Distribution:
+
+def discrete_distribution(backend: Backend, space: spaces.Space, logits: Tensor) -> Distribution:
+    """The distribution over a `Discrete`, `MultiDiscrete` or `MultiBinary` space."""
     if isinstance(space, spaces.Discrete):
         return Categorical(backend, logits, start=int(space.start))
     if isinstance(space, spaces.MultiDiscrete):
         return MultiCategorical(backend, logits, sizes=space.nvec, start=space.start)
-    return Bernoulli(backend, logits, shape=space.shape)
+    return Bernoulli(backend, logits, shape=space.shape or ())
 
 
 @configurable
@@ -110,7 +123,7 @@ class CategoricalMLPPolicy(NetworkPolicy):
     def _check_spaces(self) -> None:
         kinds = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
         self._require_actions(
-            kinds, "For Box actions use a Gaussian policy; for mixed, a joint one."
+            kinds, "For Box actions use GaussianMLPPolicy, and for Dict or Tuple JointMLPPolicy."
         )
 
 
@@ -133,57 +146,19 @@ class CategoricalCNNPolicy(Convolutional, CategoricalMLPPolicy):
 class DiscreteCNNPolicy(CategoricalCNNPolicy):
     """A `CategoricalCNNPolicy` whose `get_action` gives an array of length 1, as garage's did."""
 
-    def get_action(self, observation: Any, deterministic: bool = False) -> tuple[Any, Info]:
+    def get_action(
+        self, observation: Observation, deterministic: bool = False
+    ) -> tuple[Action, Info]:
         action, info = super().get_action(observation, deterministic)
         return np.array([action]), info
 
 
 @configurable
-class ContinuousPolicy(NetworkPolicy):
-    """A policy for `Box` actions.
+class GaussianMLPPolicy(NetworkPolicy):
+    """An independent normal distribution for each entry of a `Box` action, in the env's units.
 
     Attributes:
         clip_actions: False lets `get_action` and samplers pass on actions beyond their bounds.
-    """
-
-    clip_actions: bool = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._mean = Dense(self, "output", self.n_features, self.action_space.flat_dim)
-        self._action_shape = tuple(self.action_space.shape)
-        low, high = self.action_space.low, self.action_space.high
-        self._centre, self._radius = np.float32(0), np.float32(1)
-        if self._stretches and self.action_space.is_bounded():
-            self._centre = (low / 2 + high / 2).astype(np.float32)
-            self._radius = (high / 2 - low / 2).astype(np.float32)
-
-    @property
-    def _stretches(self) -> bool:
-        """Whether outputs from -1 to 1 are spread over the action bounds."""
-        return False
-
-    def _shaped(self, rows: Tensor) -> Tensor:
-        if len(self._action_shape) == 1:
-            return rows
-        return self.backend.reshape(rows, (*self.backend.shape(rows)[:-1], *self._action_shape))
-
-    def _check_spaces(self) -> None:
-        self._require_actions(spaces.Box, "For Discrete actions use a categorical policy.")
-
-    def _require_bounds(self, alternative: str) -> None:
-        if self._stretches and not self.action_space.is_bounded():
-            raise ConfigError(
-                f"{type(self).__name__} squashes actions into their bounds, but "
-                f"{self.action_space} has none. Bound the actions, or {alternative}."
-            )
-
-
-@configurable
-class GaussianMLPPolicy(ContinuousPolicy):
-    """Independent normals, in the env's own units.
-
-    Attributes:
         learn_std: False keeps the standard deviation at `init_std`.
         adaptive_std: Let a learned standard deviation depend on the observation.
         action_mean_limit: Clip the mean to plus or minus this, before any squashing.
@@ -193,6 +168,7 @@ class GaussianMLPPolicy(ContinuousPolicy):
         std_parameterization: The standard deviation is the "exp" or the "softplus" of `log_std`.
     """
 
+    clip_actions: bool = True
     init_std: Positive = 1.0
     learn_std: bool = True
     adaptive_std: bool = False
@@ -204,11 +180,19 @@ class GaussianMLPPolicy(ContinuousPolicy):
     std_output_nonlinearity: Nonlinearity = None
     std_parameterization: str = "exp"
 
+    if TYPE_CHECKING:
+
+        @property
+        def action_space(self) -> spaces.Box: ...
+
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._mean = Dense(self, "output", self.n_features, self.action_space.flat_dim)
+        self._action_shape = tuple(self.action_space.shape)
         if (self.min_std or 0) > (self.max_std or math.inf):
             raise ConfigError(f"min_std ({self.min_std}) exceeds max_std ({self.max_std}).")
-        if (kind := str(self.std_parameterization)) not in _PARAMETER_OF_STD:
+        kind = str(self.std_parameterization)
+        if kind not in _PARAMETER_OF_STD:
             raise ConfigError(unknown_name("std_parameterization", kind, _PARAMETER_OF_STD))
         parameter_of = _PARAMETER_OF_STD[kind]
         self._log_std_limits = (
@@ -221,7 +205,8 @@ class GaussianMLPPolicy(ContinuousPolicy):
         self._is_adaptive = self.adaptive_std and self.learn_std
         self._std_hidden = self._std_layers()
         if self._is_adaptive:
-            shape = (self._std_hidden.n_outputs if self._std_hidden else self.n_features, size)
+            n_inputs = self._std_hidden.n_outputs if self._std_hidden else self.n_features
+            shape = (n_inputs, size)
             self._add_weights("log_std_kernel", self.output_w_init, shape, shape)
             self._std_activation = self._activation("std_output_nonlinearity", "log_std", (size,))
 
@@ -237,7 +222,7 @@ class GaussianMLPPolicy(ContinuousPolicy):
         ]
         return Stack(layers, widths[-1])
 
-    def _adapted(self, log_std: Tensor, features: Tensor, observations: Tree) -> Tensor:
+    def _adaptive_log_std(self, log_std: Tensor, features: Tensor, observations: Tree) -> Tensor:
         if self._std_hidden:
             features = self._through(self._std_hidden, observations)
         log_std = self.backend.linear(features, self._get("log_std_kernel"), log_std)
@@ -246,22 +231,28 @@ class GaussianMLPPolicy(ContinuousPolicy):
     def head(self, features: Tensor, observations: Tree) -> Distribution:
         b, log_std = self.backend, self._get("log_std")
         if self._is_adaptive:
-            log_std = self._adapted(log_std, features, observations)
+            log_std = self._adaptive_log_std(log_std, features, observations)
         log_std = self._clip_inwards(log_std, *self._log_std_limits)
         if self.std_parameterization == "softplus":
             log_std = b.log(b.softplus(log_std))
         mean = self._mean(features)
         if self.action_mean_limit is not None:
             mean = self._clip_inwards(mean, -self.action_mean_limit, self.action_mean_limit)
-        return self.distribution(b, mean=self._shaped(mean), log_std=self._shaped(log_std))
+        shape = self._action_shape
+        return self.distribution(
+            b, mean=_unflattened(b, mean, shape), log_std=_unflattened(b, log_std, shape)
+        )
 
     def distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
         return Gaussian(backend, **parameters, event_dims=len(self._action_shape))
 
+    def _check_spaces(self) -> None:
+        self._require_actions(spaces.Box, "For Discrete actions use a categorical policy.")
+
 
 @configurable
 class GaussianCNNPolicy(Convolutional, GaussianMLPPolicy):
-    """Independent normals, from images."""
+    """A `GaussianMLPPolicy` for images."""
 
 
 @configurable
@@ -276,7 +267,7 @@ class GaussianLSTMPolicy(WithLSTM, GaussianMLPPolicy):
 
 @configurable
 class TanhGaussianMLPPolicy(BatchNormalized, GaussianMLPPolicy):
-    """A Gaussian squashed into the action bounds. Its info describes the Gaussian.
+    """A Gaussian that tanh squashes into the action bounds. Its info describes the Gaussian.
 
     Attributes:
         stretch_actions: False keeps the actions from -1 to 1, whatever their bounds are.
@@ -290,15 +281,17 @@ class TanhGaussianMLPPolicy(BatchNormalized, GaussianMLPPolicy):
     stretch_actions: bool = True
     report_squashed_mean: bool = False
 
-    @property
-    def log_stretch(self) -> float:
-        """Add this to an action's log-probability for that of the same action in [-1, 1]."""
-        space = self.action_space
-        return float(np.log(space.high / 2 - space.low / 2).sum()) if self._stretches else 0.0
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._centre, self._radius = _centre_and_radius(self.action_space, self.stretch_actions)
 
     @property
-    def _stretches(self) -> bool:
-        return self.stretch_actions
+    def log_stretch(self) -> float:
+        """Add this to an action's log-probability to get that of the action scaled to [-1, 1]."""
+        if not self.stretch_actions:
+            return 0.0
+        space = self.action_space
+        return float(np.log(space.high / 2 - space.low / 2).sum())
 
     def distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
         return TanhGaussian(
@@ -312,33 +305,50 @@ class TanhGaussianMLPPolicy(BatchNormalized, GaussianMLPPolicy):
 
     def _check_spaces(self) -> None:
         super()._check_spaces()
-        self._require_bounds("use GaussianMLPPolicy")
+        if self.stretch_actions:
+            _require_bounds(self, self.action_space, "use GaussianMLPPolicy")
 
 
 @configurable
 class TanhGaussianCNNPolicy(Convolutional, TanhGaussianMLPPolicy):
-    """A squashed Gaussian, from images."""
+    """A `TanhGaussianMLPPolicy` for images."""
 
 
 @configurable
-class DeterministicMLPPolicy(ContinuousPolicy):
-    """One action for each observation.
+class DeterministicMLPPolicy(NetworkPolicy):
+    """One `Box` action for each observation.
 
-    With an `output_nonlinearity`, outputs from -1 to 1 are stretched over the action bounds.
-    With none, or with `stretch_actions=False`, the output is the action.
+    With an `output_nonlinearity`, outputs from -1 to 1 are stretched over the action bounds. With
+    none, or with `stretch_actions=False`, the output is the action.
+
+    Attributes:
+        clip_actions: False lets `get_action` and samplers pass on actions beyond their bounds.
     """
 
     hidden_nonlinearity: Nonlinearity = "relu"
     output_nonlinearity: Nonlinearity = "tanh"
+    clip_actions: bool = True
     stretch_actions: bool = True
+
+    if TYPE_CHECKING:
+
+        @property
+        def action_space(self) -> spaces.Box: ...
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._mean = Dense(self, "output", self.n_features, self.action_space.flat_dim)
+        self._action_shape = tuple(self.action_space.shape)
+        self._centre, self._radius = _centre_and_radius(self.action_space, self._stretches)
 
     @property
     def _stretches(self) -> bool:
+        """Whether outputs from -1 to 1 are spread over the action bounds."""
         return self.stretch_actions and self.output_nonlinearity is not None
 
     def head(self, features: Tensor, observations: Tree) -> Distribution:
         b = self.backend
-        mean = self._shaped(self._mean(features))
+        mean = _unflattened(b, self._mean(features), self._action_shape)
         if self._stretches:
             mean = b.tensor(self._centre) + b.tensor(self._radius) * mean
         return self.distribution(b, mean=mean)
@@ -351,13 +361,18 @@ class DeterministicMLPPolicy(ContinuousPolicy):
         return False
 
     def _check_spaces(self) -> None:
-        super()._check_spaces()
-        self._require_bounds("pass output_nonlinearity=None")
+        self._require_actions(spaces.Box, "For Discrete actions use a categorical policy.")
+        if self._stretches:
+            _require_bounds(self, self.action_space, "pass output_nonlinearity=None")
 
 
 @configurable
 class DeterministicCNNPolicy(Convolutional, DeterministicMLPPolicy):
-    """One action for each observation, from images."""
+    """A `DeterministicMLPPolicy` for images."""
+
+
+#: The policies for `Box` actions, for `isinstance`. All others extend one of these two.
+ContinuousPolicy: TypeAlias = GaussianMLPPolicy | DeterministicMLPPolicy
 
 
 @configurable
@@ -366,13 +381,19 @@ class DiscreteQFArgmaxPolicy(Policy):
 
     Attributes:
         eval_epsilon: The chance that a sampled action is a uniformly random legal one. It is left
-            out of deterministic actions, and in training, where the algorithm explores instead.
+            out of deterministic actions, and of training, where the algorithm explores instead.
     """
 
     qf: DiscreteQFunction = field(kw_only=False)
     eval_epsilon: Fraction = 0.0
 
-    _training_settings = _later_arguments = ("eval_epsilon",)
+    _training_settings = ("eval_epsilon",)
+    _later_arguments = ("eval_epsilon",)
+
+    if TYPE_CHECKING:
+
+        @property
+        def action_space(self) -> spaces.Discrete: ...
 
     def __post_init__(self) -> None:
         check_env_spec(self, self.env_spec)
@@ -410,7 +431,7 @@ class DiscreteQFArgmaxPolicy(Policy):
 
     def get_state(self) -> State:
         state = super().get_state()
-        if "eval_epsilon" in (self._assigned or ()):  # A worker's copy follows the state alone.
+        if "eval_epsilon" in (self._assigned or ()):  # Workers are sent nothing but the state.
             state["eval_epsilon"] = self.eval_epsilon
         return state
 
@@ -435,3 +456,29 @@ class DiscreteQFArgmaxPolicy(Policy):
 
     def _is_convolutional(self) -> bool:
         return isinstance(self.qf, Convolutional)
+
+    def _has_users_network(self) -> bool:
+        return self.qf.network is not None
+
+
+def _unflattened(backend: Backend, rows: Tensor, action_shape: tuple[int, ...]) -> Tensor:
+    """Reshape the last axis to the shape of an action."""
+    if len(action_shape) == 1:
+        return rows
+    return backend.reshape(rows, (*backend.shape(rows)[:-1], *action_shape))
+
+
+def _centre_and_radius(space: spaces.Box, stretches: bool) -> tuple[Tensor, Tensor]:
+    """The constants in `action = centre + radius * output`, for outputs from -1 to 1."""
+    if not (stretches and space.is_bounded()):
+        return np.float32(0), np.float32(1)
+    low, high = space.low / 2, space.high / 2  # Halved first, so that no sum overflows.
+    return (low + high).astype(np.float32), (high - low).astype(np.float32)
+
+
+def _require_bounds(policy: Policy, space: spaces.Box, alternative: str) -> None:
+    if not space.is_bounded():
+        raise ConfigError(
+            f"{type(policy).__name__} squashes actions into their bounds, but {space} has none. "
+            f"Bound the actions, or {alternative}."
+        )

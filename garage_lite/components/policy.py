@@ -1,20 +1,21 @@
-"""How every policy acts."""
+"""The base class of all policies, which turns a network's distribution into actions."""
 
 import contextlib
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
+from garage_lite import spaces
 from garage_lite.components.answers import split_answer, takes_deterministic
 from garage_lite.components.component import Component
 from garage_lite.components.convolutions import Convolutional
 from garage_lite.components.eval_epsilon import with_random_actions
 from garage_lite.components.recurrence import WithMemory
-from garage_lite.components.twin import Sizes, Twin
+from garage_lite.components.twin import Twin, VariableSizes
 from garage_lite.core import (
     Backend,
     ConfigError,
@@ -26,39 +27,42 @@ from garage_lite.core import (
     tree,
 )
 from garage_lite.core.backend import backend_module
+from garage_lite.core.protocols import Action, Observation
 from garage_lite.core.tree import Tree
 from garage_lite.core.whole_state import set_unnamed, with_unnamed
 from garage_lite.functional import Distribution
 from garage_lite.spaces.nested import map_spaces
 
-Info = dict[str, np.ndarray]
+#: What a policy reports beside its actions, such as the "mean" and "log_std" of a Gaussian.
+Info: TypeAlias = dict[str, np.ndarray]
 
 
 @configurable
 class Policy(Component):
-    """Calling it on a batch of observations gives a differentiable `Distribution`.
+    """Chooses actions. Calling it on a batch of observations gives a differentiable `Distribution`.
 
-    A subclass that only acts, such as a scripted expert, needs no more than `get_action`.
+    A subclass that only acts, such as a scripted expert, needs no more than `get_action`. To be
+    trained, it needs `forward` and `distribution`.
     """
 
     env_spec: EnvSpec = field(kw_only=False)
 
     state_fields: ClassVar[tuple[str, ...]] = ("_memory",)
     transient_fields: ClassVar[tuple[str, ...]] = ("_recorded_acting",)
-    #: The entries of its info that cannot be worked out again from the observations. Every
-    #: `StepBatch` keeps them in its `agent_infos`.
+    #: The keys of the info that cannot be recomputed from the observations, such as a sampled
+    #: latent. Every `StepBatch` keeps their values in its `agent_infos`.
     recorded_info: ClassVar[tuple[str, ...]] = ()
-    #: Whether its actions are brought within their bounds before an env gets them.
+    #: Whether its actions are clipped to their bounds before an env gets them.
     clip_actions = True
     _working_attributes = ("_list_original_sizes",)
 
     def _set_up(self) -> None:
         super()._set_up()
         self._memory = np.zeros((0, 0), np.float32)
-        self._list_original_sizes: Callable[[], Sizes | None] | None = None
+        self._list_original_sizes: Callable[[], VariableSizes | None] | None = None
 
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
-        raise self._missing("forward")
+    def forward(self, *args: Any, **kwargs: Any) -> Distribution:
+        raise self._missing_method_error("forward")
 
     @property
     def memory_size(self) -> int:
@@ -66,23 +70,25 @@ class Policy(Component):
         return 0
 
     @property
-    def observation_space(self) -> Any:
+    def observation_space(self) -> spaces.Space:
         return self.env_spec.observation_space
 
     @property
-    def action_space(self) -> Any:
+    def action_space(self) -> spaces.Space:
         return self.env_spec.action_space
 
     def dist_info(self, observations: Tree) -> dict[str, Tensor]:
         """What `get_actions` reports as info, as differentiable tensors."""
         return dict(self(observations).info)
 
-    def get_action(self, observation: Any, deterministic: bool = False) -> tuple[Any, Info]:
+    def get_action(
+        self, observation: Observation, deterministic: bool = False
+    ) -> tuple[Action, Info]:
         """An action within the action space, for one shaped or flattened observation."""
         actions, info = self.get_actions([observation], deterministic)
         return tree.index(actions, 0), tree.index(info, 0)
 
-    def get_actions(self, observations: Any, deterministic: bool = False) -> tuple[Any, Info]:
+    def get_actions(self, observations: Tree, deterministic: bool = False) -> tuple[Tree, Info]:
         """As `get_action`, for a batch or a list of observations."""
         batch = self.observation_space.batch(observations)
         if self._only_acts and type(self).get_action is not Policy.get_action:
@@ -94,14 +100,15 @@ class Policy(Component):
                     f"{tree.length(batch)} observations: call reset() first."
                 )
             self._memory = np.zeros((tree.length(batch), self.memory_size), np.float32)
-        options: Any = {"deterministic": deterministic, "memory": self._memory}
-        actions, info = self.act(batch, self._rng, with_info=True, **options)
+        actions, info = self.act(
+            batch, self._rng, deterministic=deterministic, with_info=True, memory=self._memory
+        )
         space = self.action_space
         actions = space.clip(actions) if self.clip_actions else actions
         return tree.map_leaves(np.ndarray.astype, actions, _dtypes(space)), info
 
-    def reset(self, do_resets: Any = None) -> None:
-        """Forget the episodes that a vector of flags marks, or by default all of them."""
+    def reset(self, do_resets: Sequence[bool] | np.ndarray | None = None) -> None:
+        """Clear the memory of each env whose flag is set, or by default that of all envs."""
         if do_resets is not None and len(do_resets) == len(self._memory):
             self._memory[np.asarray(do_resets, bool)] = 0
         else:
@@ -114,38 +121,42 @@ class Policy(Component):
         *,
         deterministic: bool = False,
         with_info: bool = False,
-        memory: Any = None,
+        memory: Tensor = None,
     ) -> tuple[Tree, Info]:
-        """The samplers' way in. It takes a checked batch, and leaves the actions unclipped.
+        """Choose actions for a sampler, which has checked the batch and will clip the actions.
 
-        A recurrent policy reads `memory`, and writes the next one into it.
+        Args:
+            with_info: Also give the info. Otherwise that is empty, which is faster.
+            memory: For a recurrent policy, an array with a row for each env. The policy reads it,
+                and overwrites it with the next memory.
         """
         epsilon = 0.0 if deterministic else self._chance_of_random_action()
-        is_plain = self.backend_name == "np" and not (with_info or epsilon)
-        if is_plain and (recording := self._recorded_acting.find(observations, deterministic)):
-            return recording(observations, rng), {}
+        if self.backend_name == "np" and not (with_info or epsilon):
+            recording = self._recorded_acting.find(observations, deterministic)
+            if recording is not None:
+                return recording(observations, rng), {}
         if self.memory_size:
             observations = WithMemory(observations, memory)
         inputs = (observations, *self._acting_noise(observations, rng, deterministic))
         if self.backend_name == "np":
-            distribution, following = self._step(*inputs)
+            distribution, next_memory = self._step(*inputs)
         elif self.has_built_in_forward:
-            parameters, following = self.infer("_step_parameters", *inputs)
+            parameters, next_memory = self.infer("_step_parameters", *inputs)
             distribution = self.distribution(get_backend("np"), **parameters)
         else:
             with self.backend.no_grad():
-                distribution, following = self._step(*self.backend.tensors(inputs))
+                distribution, next_memory = self._step(*self.backend.tensors(inputs))
         b = distribution.backend
-        if following is not None:
-            memory[...] = b.numpy(following)
+        if next_memory is not None:
+            memory[...] = b.numpy(next_memory)
         actions = b.arrays(distribution.mode if deterministic else distribution.sample(rng))
         if epsilon:
             actions = with_random_actions(actions, epsilon, self.env_spec, observations, rng)
         info = tree.copy(b.arrays(distribution.info)) if with_info else {}
-        if n_kept := self._n_action_inputs:
+        if action_size := self._n_action_inputs:
             if with_info:
-                info["prev_action"] = memory[:, -n_kept:].copy()
-            memory[:, -n_kept:] = self.action_space.flatten_n(actions)
+                info["prev_action"] = memory[:, -action_size:].copy()
+            memory[:, -action_size:] = self.action_space.flatten_n(actions)
         return actions, info
 
     def actor(self) -> "Policy":
@@ -157,17 +168,18 @@ class Policy(Component):
         return self._twin_or_self(for_samplers=False) if self.has_built_in_forward else self
 
     def distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
-        """This policy's kind of distribution, from the `parameters` of one, on any back end."""
-        raise self._missing("distribution")
+        """Build this policy's kind of distribution from its `parameters`, on any back end."""
+        raise self._missing_method_error("distribution")
 
     def distribution_parameters(self, observations: Tree) -> dict[str, Tensor]:
+        """The `parameters` of the distribution for these observations, as tensors."""
         return dict(self(observations).parameters)
 
     def get_state(self) -> State:
-        # One that only acts may keep anything in its attributes, where ours have variables.
-        state = (
-            with_unnamed(self, super().get_state, ()) if self._only_acts else super().get_state()
-        )
+        if self._only_acts:  # Such a policy may keep its state in attributes of any type.
+            state = with_unnamed(self, super().get_state, ())
+        else:
+            state = super().get_state()
         if (sizes := self._original_sizes()) is not None:
             state["original_sizes"] = sizes
         return state
@@ -180,13 +192,18 @@ class Policy(Component):
             self._list_original_sizes = lambda: sizes
 
     def _twin_or_self(self, *, for_samplers: bool) -> "Policy":
-        """The samplers' twin may share the weights. Users get another, to change or to keep."""
+        """The up-to-date NumPy twin, or the policy itself if it cannot have one.
+
+        The samplers' twin may share memory with the weights. Users get a separate twin, which they
+        may change or keep.
+        """
         if self.backend_name == "np":
             return self
         twins = vars(self).setdefault("_twin", {})
         if for_samplers not in twins:
             twins[for_samplers] = self._new_twin(for_samplers)
-        return self if twins[for_samplers] is None else twins[for_samplers].updated()
+        twin: Twin | None = twins[for_samplers]
+        return self if twin is None else twin.updated()
 
     def _new_twin(self, for_samplers: bool) -> Twin | None:
         if self._is_convolutional() or self._forward_obstacle():
@@ -197,28 +214,29 @@ class Policy(Component):
 
     @functools.cached_property
     def _recorded_acting(self) -> Any:
+        """A NumPy policy's `np.recording.Recordings`, a class that this layer cannot import."""
         return backend_module("np", "recording").Recordings(self)
 
     @property
     def _n_action_inputs(self) -> int:
-        """The width of the last action at the end of the memory, or 0 if it is not kept."""
+        """How many columns at the end of the memory hold the previous action. Usually none."""
         return 0
 
     @property
     def _acts_by_chance(self) -> bool:
-        """Whether `act` may draw random numbers under an exploration."""
+        """Whether `act` may draw random numbers while a sampler's `Exploration` is in use."""
         return True
 
     def _chance_of_random_action(self) -> float:
-        """How often `act` now replaces a sampled action by a uniformly random legal one."""
+        """The probability that `act` replaces an action by a uniformly random legal one."""
         return 0.0
 
-    def _trainable_sizes(self) -> Sizes:
+    def _trainable_sizes(self) -> VariableSizes:
         variables = self.named_variables(trainable_only=True).items()
         return [(name, math.prod(variable.shape)) for name, variable in variables]
 
-    def _original_sizes(self) -> Sizes | None:
-        """In a NumPy twin, the layout of the original's `get_param_values`, if it is another."""
+    def _original_sizes(self) -> VariableSizes | None:
+        """In a NumPy twin, the trainable variables of its original, or None if they are its own."""
         return self._list_original_sizes() if self._list_original_sizes else None
 
     def _drop_prepared(self) -> None:
@@ -227,27 +245,31 @@ class Policy(Component):
 
     @property
     def _only_acts(self) -> bool:
+        """Whether it has no `forward`, as a user's scripted policy does not."""
         return type(self).forward is Policy.forward
 
-    def _missing(self, method: str) -> ConfigError:
+    def _missing_method_error(self, method: str) -> ConfigError:
         return ConfigError(
             f"{type(self).__name__} has no {method}. To act it needs get_action or get_actions, "
             "and to be trained it needs forward and distribution."
         )
 
-    def _get_actions_in_turn(self, batch: Tree, deterministic: bool) -> tuple[Any, Info]:
-        ask: Any = self.get_action
-        options = {"deterministic": True} if deterministic and takes_deterministic(ask) else {}
-        source, space = f"{type(self).__name__}.get_action", self.action_space
-        observations = self.observation_space.unbatch(batch)
-        answers = [split_answer(ask(each, **options), space, source) for each in observations]
+    def _get_actions_in_turn(self, batch: Tree, deterministic: bool) -> tuple[Tree, Info]:
+        """Call a user's `get_action` once for each observation of the batch."""
+        pass_flag = deterministic and takes_deterministic(self.get_action)
+        options = {"deterministic": True} if pass_flag else {}
+        source = f"{type(self).__name__}.get_action"
+        answers = [
+            split_answer(self.get_action(observation, **options), self.action_space, source)
+            for observation in self.observation_space.unbatch(batch)
+        ]
         infos = tree.stack([dict(info) for _, info in answers])
-        return space.batch([action for action, _ in answers]), infos
+        return self.action_space.batch([action for action, _ in answers]), infos
 
     def _acting_noise(
         self, observations: Tree, rng: np.random.Generator, deterministic: bool
     ) -> tuple[np.ndarray, ...]:
-        """Further arguments of the forward pass, if it takes noise."""
+        """The random inputs that the forward pass takes after the observations, if any."""
         return ()
 
     def _step(self, *inputs: Tree) -> tuple[Distribution, Tensor | None]:
@@ -261,17 +283,23 @@ class Policy(Component):
     def _is_convolutional(self) -> bool:
         return isinstance(self, Convolutional)
 
+    def _has_users_network(self) -> bool:
+        """Whether its body is a module that a user passed as `network`."""
+        return False
 
-def suitable_threads(policy: Any) -> contextlib.AbstractContextManager[Any]:
-    """A scope with one thread for a built-in MLP, whose products are too small to share out.
 
-    On a busy machine, threads that wait for each other make its updates many times slower.
+def suitable_threads(policy: object) -> contextlib.AbstractContextManager[object]:
+    """A scope that computes on one thread if the policy is a built-in MLP.
+
+    Such a policy's matrix products are too small to gain from threads. On a busy machine, threads
+    that wait for each other even make its updates many times slower.
     """
-    is_small = isinstance(policy, Policy) and policy.has_built_in_forward
-    is_small = is_small and not policy._is_convolutional()
-    is_small = is_small and getattr(getattr(policy, "qf", policy), "network", None) is None
-    return policy.backend.on_one_thread() if is_small else contextlib.nullcontext()
+    if not (isinstance(policy, Policy) and policy.has_built_in_forward):
+        return contextlib.nullcontext()
+    if policy._is_convolutional() or policy._has_users_network():
+        return contextlib.nullcontext()
+    return policy.backend.on_one_thread()
 
 
-def _dtypes(space: Any) -> Tree:
+def _dtypes(space: spaces.Space) -> Tree:
     return map_spaces(lambda leaf: leaf.dtype, space)

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TypeAlias, cast
 
 import numpy as np
 
@@ -13,50 +13,66 @@ from garage_lite.components.exact_statistics import ExactStatistics
 from garage_lite.core import Tensor
 from garage_lite.core.backend import is_torch_tensor
 from garage_lite.core.tree import Tree
+from garage_lite.spaces.base import ArraySpace
 from garage_lite.spaces.nested import NestedSpace, map_spaces
+
+#: The keys and positions that lead to one array in a nested observation.
+_Path: TypeAlias = tuple[str | int, ...]
+#: The sizes of a batch's leading axes. In a TensorFlow graph, a size may be a scalar tensor.
+_Leading: TypeAlias = tuple[Tensor, ...]
 
 
 class Input:
-    """One array of the observation.
+    """Encodes one array of the observation as floats.
 
     Attributes:
-        prefix: Starts the names of the variables that belong to it.
+        path: Its place in a nested observation, which is empty for any other.
+        prefix: The start of the names of the variables that belong to it.
         shape: Its shape once it is encoded. Categories become one-hot.
     """
 
     def __init__(
         self,
         owner: Component,
-        space: Any,
-        path: tuple[Any, ...],
+        space: ArraySpace,
+        path: _Path,
         prefix: str,
         normalize: bool,
         limit: float | None,
     ) -> None:
-        self._owner, self.space, self.path, self.prefix = owner, space, path, prefix
-        self._is_categorical = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+        self._owner = owner
+        self.space = space
+        self.path = path
+        self.prefix = prefix
+        self._is_categorical = False
+        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+            self._is_categorical = True
+            sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
+            self._sizes: list[int] = np.ravel(sizes).tolist()
+            self._starts: list[int] = np.ravel(space.start).tolist()
         self._is_image = isinstance(space, spaces.Image)
         self._given_shape = tuple(space.shape)
         self.shape = self._given_shape
         if self._is_categorical or not self.shape:
             self.shape = (space.flat_dim,)
-        self._is_ready = bool(self._given_shape) and not (self._is_categorical or self._is_image)
-        self._statistics: list[str] = []
+        self._needs_only_cast = bool(self._given_shape) and not (
+            self._is_categorical or self._is_image
+        )
+        self._statistics: list[str] = []  # The names of the variables for `normalize`.
         self._limit = limit
         if normalize and isinstance(space, spaces.Box) and not self._is_image:
             self._statistics = [f"{self.prefix}obs_{name}" for name in ("mean", "std", "count")]
             start = np.zeros(self.shape), np.ones(self.shape), np.zeros(())
             for name, value in zip(self._statistics, start, strict=True):
                 owner.add_variable(name, value, trainable=False)
-            self._exact = owner._exact_statistics[self._statistics[0]] = ExactStatistics(
-                owner, self._statistics, self.shape
-            )
+            self._exact = ExactStatistics(owner, self._statistics, self.shape)
+            owner._exact_statistics[self._statistics[0]] = self._exact
 
-    def encode(self, value: Any, is_flat: bool) -> tuple[Tensor, tuple[Any, ...]]:
-        """A float tensor of shape (batch, *shape), and the leading axes that `batch` joins."""
+    def encode(self, value: Tensor, is_flat: bool) -> tuple[Tensor, _Leading]:
+        """A float tensor of shape (rows, *shape), and the leading axes that became those rows."""
         owner, b = self._owner, self._owner.backend
         x = b.tensor(value)
-        if self._is_ready and x.shape[1:] == self.shape and not is_flat:
+        if self._needs_only_cast and x.shape[1:] == self.shape and not is_flat:
             x, leading = b.to_float(x), b.shape(x)[:1]
         else:
             x, leading = self._to_rows(x, is_flat or self._is_flattened(x))
@@ -75,18 +91,24 @@ class Input:
             values = self.space.batch(values)
         self._exact.update(values)
 
-    def _to_rows(self, x: Tensor, is_flat: bool) -> tuple[Tensor, tuple[Any, ...]]:
+    def _to_rows(self, x: Tensor, is_flat: bool) -> tuple[Tensor, _Leading]:
         b = self._owner.backend
         n_leading = len(x.shape) - (1 if is_flat else len(self._given_shape))
         leading = b.shape(x)[:n_leading]
         if self._is_image:
             x = b.scale_pixels(x)
+        elif self._is_categorical and not is_flat:
+            x = self._one_hot(x)
         else:
-            x = self._one_hot(x) if self._is_categorical and not is_flat else b.to_float(x)
-        n_rows = -1 if self.space.flat_dim else math.prod(leading)  # -1 cannot stand beside 0.
-        return x if x.shape[1:] == self.shape else b.reshape(x, (n_rows, *self.shape)), leading
+            x = b.to_float(x)
+        if tuple(x.shape[1:]) != self.shape:
+            # A reshape cannot infer the number of rows if the rows are empty.
+            n_rows = -1 if self.space.flat_dim else math.prod(leading)
+            x = b.reshape(x, (n_rows, *self.shape))
+        return x, leading
 
     def _is_flattened(self, x: Tensor) -> bool:
+        """Whether `x` holds values as `space.flatten_n` gives them, and not in their own shape."""
         shape, own = tuple(x.shape), self._given_shape
         if not own:
             is_row = self._is_categorical and len(shape) > 1 and shape[-1] == self.shape[0]
@@ -102,9 +124,8 @@ class Input:
 
     def _one_hot(self, x: Tensor) -> Tensor:
         b = self._owner.backend
-        sizes = np.ravel(self.space.nvec if self._given_shape else self.space.n).tolist()
-        columns = b.to_float(b.reshape(x, (-1, len(sizes))))
-        pairs = enumerate(zip(sizes, np.ravel(self.space.start).tolist(), strict=True))
+        columns = b.to_float(b.reshape(x, (-1, len(self._sizes))))
+        pairs = enumerate(zip(self._sizes, self._starts, strict=True))
         return b.concat([b.one_hot(columns[:, i] - start, n) for i, (n, start) in pairs])
 
 
@@ -112,9 +133,10 @@ class Preprocessor:
     """Encodes each array of an observation, in the order in which its space flattens them."""
 
     def __init__(
-        self, owner: Component, space: Any, *, normalize: bool, limit: float | None
+        self, owner: Component, space: spaces.Space, *, normalize: bool, limit: float | None
     ) -> None:
-        self._owner, self._space = owner, space
+        self._owner = owner
+        self._space = space
         self.inputs: list[Input] = []
         for path, leaf in _leaves(space, ()):
             prefix = "".join(re.sub(r"\W", "_", f"{key}_") for key in path)
@@ -122,8 +144,8 @@ class Preprocessor:
                 prefix += "_"
             self.inputs.append(Input(owner, leaf, path, prefix, normalize, limit))
 
-    def __call__(self, observations: Tree) -> tuple[list[Tensor], tuple[Any, ...]]:
-        """The encoded inputs with one batch axis, and the leading axes that it joins."""
+    def __call__(self, observations: Tree) -> tuple[list[Tensor], _Leading]:
+        """The encoded inputs as rows, and the leading axes that became those rows."""
         if not self.inputs[0].path:
             x, leading = self.inputs[0].encode(observations, False)
             return [x], leading
@@ -137,7 +159,7 @@ class Preprocessor:
         return map_spaces(lambda _: next(remaining), self._space)
 
     def update_statistics(self, observations: Tree) -> None:
-        """Tensors stay on their device. Only their mean and variance come to the host."""
+        """Add a batch to the statistics. Of tensors, only the mean and variance leave the GPU."""
         space = self._space
         if isinstance(space, NestedSpace) and not isinstance(observations, space._container):
             observations = space.batch(observations)
@@ -145,7 +167,10 @@ class Preprocessor:
         for leaf, (values, _) in zip(self.inputs, parts, strict=True):
             leaf.update_statistics(values)
 
-    def _split(self, space: Any, value: Tree, is_flat: bool) -> Iterator[tuple[Any, bool]]:
+    def _split(
+        self, space: spaces.Space, value: Tree, is_flat: bool
+    ) -> Iterator[tuple[Tensor, bool]]:
+        """Each array of the observations, and whether it was cut from flattened rows."""
         if not isinstance(space, NestedSpace):
             yield value, is_flat
             return
@@ -159,9 +184,9 @@ class Preprocessor:
             yield from self._split(part, item, is_flat)
 
 
-def _leaves(space: Any, path: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], Any]]:
+def _leaves(space: spaces.Space, path: _Path) -> Iterator[tuple[_Path, ArraySpace]]:
     if isinstance(space, NestedSpace):
         for key, part in space.parts():
             yield from _leaves(part, (*path, key))
     else:
-        yield path, space
+        yield path, cast(ArraySpace, space)

@@ -1,8 +1,10 @@
 """The built-in Q-functions."""
 
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import ClassVar, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from garage_lite import spaces
 from garage_lite.components.batch_norm import BatchNormalized
@@ -21,11 +23,13 @@ from garage_lite.core.tree import Tree
 
 @configurable
 class QFunction(ObservationNetwork):
+    """The defaults and the dropout that discrete and continuous Q-functions share."""
+
     hidden_nonlinearity: Nonlinearity = "relu"
     hidden_w_init: Initializer = "fan_in_uniform"
     output_w_init: Initializer = "fan_in_uniform"
 
-    # These two stand where a user's `__init__` does not call its base's.
+    # These defaults serve a subclass whose `__init__` does not call its base's.
     _n_outputs_per_action = 1
     _droppable_units = Dropout()
 
@@ -41,18 +45,18 @@ class QFunction(ObservationNetwork):
 
 @configurable
 class DiscreteQFunction(QFunction):
-    """The value of each `Discrete` action. Column 0 is the action `start`.
+    """The value of each `Discrete` action. Column 0 is for the space's first action, `start`.
 
     Actions that the observation's "action_mask" rules out have the value -1e9.
 
     Attributes:
-        dueling: Add a state value to centred advantages (Wang et al. 2016).
-        separate_streams: Give that state value hidden layers of its own. Each of the two streams
-            then ends in `output_nonlinearity`.
-        noisy: Put learned noise on the dense layers. Calling it with `noise_size` standard normals
-            applies them; without, it uses the mean weights.
+        dueling: Compute Q(s, a) = V(s) + A(s, a) - mean(A(s, ·)) (Wang et al. 2016).
+        separate_streams: Give V hidden layers of its own. V and A then each end in
+            `output_nonlinearity`.
+        noisy: Add learned noise to the weights of the dense layers. To apply it, call the
+            Q-function with `noise_size` standard normal numbers as its `noise`.
         n_atoms: Model each return as a softmax over this many values from `v_min` to `v_max`.
-        n_quantiles: Or as this many quantiles.
+        n_quantiles: Model each return as this many quantiles.
     """
 
     dueling: bool = False
@@ -69,6 +73,7 @@ class DiscreteQFunction(QFunction):
         if self.n_atoms and (self.n_quantiles or self.n_atoms < 2 or self.v_min >= self.v_max):
             raise ConfigError("n_atoms needs at least 2 atoms, v_min < v_max, and no n_quantiles.")
         self._is_masked = has_action_mask(self.env_spec)
+        # The length of the outputs' last axis, if each action has a distribution of returns.
         self._depth = self.n_atoms or self.n_quantiles
         self._n_outputs_per_action = depth = self._depth or 1
         n_actions = self.env_spec.action_space.flat_dim
@@ -79,7 +84,7 @@ class DiscreteQFunction(QFunction):
             if not self.dueling:
                 raise ConfigError("separate_streams needs dueling=True.")
             streams = self._hidden, self._hidden_layers(self._n_encoded, "state_value_hidden")
-            # Side by side in the features, so that the observations are encoded once.
+            # The features are both streams side by side, so observations are encoded just once.
             self._hidden = Stack(
                 [lambda x: self.backend.concat([stream(x) for stream in streams])],
                 2 * self.n_features,
@@ -87,20 +92,26 @@ class DiscreteQFunction(QFunction):
 
     @property
     def noise_size(self) -> int:
+        """How many standard normal numbers `noise` holds. It is 0 unless `noisy` is set."""
         return self._noise.size
 
     @property
     def atoms(self) -> np.ndarray:
+        """The returns that the `n_atoms` logits stand for."""
         return np.linspace(self.v_min, self.v_max, self.n_atoms or 0, dtype=np.float32)
 
     def forward(self, observations: Tree, noise: Tensor | None = None) -> Tensor:
         return self.values_of(self.outputs(observations, noise), observations)
 
     def outputs(self, observations: Tree, noise: Tensor | None = None) -> Tensor:
-        """Values, (..., actions); or logits of atoms or quantiles, (..., actions, their number)."""
+        """The raw outputs: values of shape (..., actions), before any action mask.
+
+        With `n_atoms` or `n_quantiles`, they are logits or quantiles of shape (..., actions, n).
+        """
         b = self.backend
         if noise is not None:
             noise = b.tensor(noise)
+            # The paper's f(x) = sign(x) * sqrt(|x|).
             self._noise.factors = noise / b.sqrt(b.maximum(b.abs(noise), 1e-12))
         try:
             features = self.features(observations)
@@ -129,7 +140,7 @@ class DiscreteQFunction(QFunction):
             values = b.mean(outputs, -1)
         return hide_illegal(b, self.env_spec, values, observations) if self._is_masked else values
 
-    def get_qval(self, observations: Any) -> np.ndarray:
+    def get_qval(self, observations: Tree) -> np.ndarray:
         """An array of shape (n, actions), for a batch or a list of observations."""
         return np.asarray(
             self.infer("__call__", self.env_spec.observation_space.batch(observations))
@@ -167,7 +178,8 @@ class ContinuousQFunction(BatchNormalized, QFunction):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.action_layer > (n_hidden := len(self.hidden_sizes or ())):
+        n_hidden = len(self.hidden_sizes or ())
+        if self.action_layer > n_hidden:
             raise ConfigError(
                 f"action_layer is {self.action_layer}, but the output layer is number {n_hidden}."
             )
@@ -175,7 +187,7 @@ class ContinuousQFunction(BatchNormalized, QFunction):
         self._output = self._dense("output", self.n_features, self._n_outputs_per_action)
 
     def forward(self, observations: Tree, actions: Tensor) -> Tensor:
-        b, space = self.backend, self.env_spec.action_space
+        b, space = self.backend, cast(spaces.Box, self.env_spec.action_space)
         actions = b.to_float(b.tensor(actions))
         shape, size = tuple(actions.shape), int(space.flat_dim)
         if size > 1 and shape[-len(space.shape) :] != space.shape and shape[-1:] != (size,):
@@ -190,29 +202,29 @@ class ContinuousQFunction(BatchNormalized, QFunction):
             rows = (rows - b.tensor(low / 2 + high / 2)) / b.tensor(radius)
         if not self.action_layer:
             return self._output(self.features(observations, rows))
-        layers: list[Any] = [*self._hidden.layers, self._output]
+        layers: list[Callable[[Tensor], Tensor]] = [*self._hidden.layers, self._output]
         layers.insert(self.action_layer, lambda x: b.concat([x, rows]))
         return self._through(Stack(layers, self._n_outputs_per_action), observations)
 
-    def get_qval(self, observations: Any, actions: Any) -> np.ndarray:
-        """Of shape (n, 1) or (n, n_quantiles), for batches or lists of observations and actions."""
+    def get_qval(self, observations: Tree, actions: ArrayLike) -> np.ndarray:
+        """An array of shape (n, 1) or (n, n_quantiles), for batches or lists of the inputs."""
         observations = self.env_spec.observation_space.batch(observations)
-        actions = self.env_spec.action_space.batch(actions)
-        if tree.length(observations) != len(actions):
+        rows = self.env_spec.action_space.batch(actions)
+        if tree.length(observations) != len(rows):
             raise ValueError(
-                f"Got {tree.length(observations)} observations and {len(actions)} actions: "
+                f"Got {tree.length(observations)} observations and {len(rows)} actions: "
                 "pass one action for each observation."
             )
-        return np.asarray(self.infer("__call__", observations, actions))
+        return np.asarray(self.infer("__call__", observations, rows))
 
     def _extra_size(self) -> int:
         return 0 if self.action_layer else int(self.env_spec.action_space.flat_dim)
 
-    def _dense(self, name: str, n_inputs: int, n_outputs: int, **options: Any) -> Dense:
+    def _dense(self, name: str, n_inputs: int, n_outputs: int, *, hidden: bool = False) -> Dense:
         names = [*(f"hidden_{i}" for i in range(len(self.hidden_sizes or ()))), "output"]
         if self.action_layer and names.index(name) == self.action_layer:
             n_inputs += self.env_spec.action_space.flat_dim
-        return super()._dense(name, n_inputs, n_outputs, **options)
+        return super()._dense(name, n_inputs, n_outputs, hidden=hidden)
 
     def _check_spaces(self) -> None:
         self._require_actions(spaces.Box, "For Discrete actions use a discrete Q-function.")
@@ -225,4 +237,4 @@ class DiscreteCNNQFunction(Convolutional, DiscreteQFunction):
 
 @configurable
 class ContinuousCNNQFunction(Convolutional, ContinuousQFunction):
-    """The value of a `Box` action, which joins the features of the convolutions."""
+    """The value of a `Box` action, from images. The action is added after the convolutions."""

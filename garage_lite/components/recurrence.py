@@ -1,7 +1,8 @@
 """Networks with a memory."""
 
+import abc
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,12 +16,13 @@ from garage_lite.core.tree import Tree
 
 
 class WithMemory(NamedTuple):
-    """The input of a recurrent network that goes on from a known memory.
+    """The input of a recurrent network that continues from a known memory.
 
     Attributes:
         observations: One step, (batch, ...), or with `starts` a sequence, (batch, time, ...).
-        memory: Before the first of those steps, (batch, memory_size).
-        starts: The steps that begin an episode, before which the memory is cleared: (batch, time).
+        memory: The memory before the first of those steps, (batch, memory_size).
+        starts: Flags of shape (batch, time) for the steps that begin an episode. The memory is
+            cleared before each of them.
     """
 
     observations: Tree
@@ -32,70 +34,81 @@ class MemoryAndActions(NamedTuple):
     """The `memory` of a sequence, for a policy that sees its previous action.
 
     Attributes:
-        memory: Before the first step. It ends with the flattened action before that step.
-        actions: The one taken at each step, (batch, time, ...).
+        memory: The memory before the first step. It ends with the previous action, flattened.
+        actions: The action taken at each step, (batch, time, ...).
     """
 
     memory: Tensor
     actions: Tree
 
 
-class _Cell:
-    """The input's share of the gates is worked out for all steps at once, outside the loop."""
+class _Cell(abc.ABC):
+    """One step of a recurrent layer, whose weights are variables of the owner.
+
+    The input's part of the gates does not depend on the memory. So `project` computes it for all
+    steps at once, outside the loop over time.
+    """
 
     n_gates: int
     n_states: int
 
-    def __init__(self, owner: Any, n_inputs: int) -> None:
-        self.owner, self.width = owner, owner.hidden_dim
+    def __init__(self, owner: "MemoryNetwork", n_inputs: int) -> None:
+        self.owner = owner
+        self.width = owner.hidden_dim
         n_outputs = self.n_gates * self.width
         owner._check_weight_count("recurrent layer", (n_inputs + self.width) * n_outputs)
         for name, n_rows in (("cell_input_kernel", n_inputs), ("cell_state_kernel", self.width)):
             owner._add_weights(name, "orthogonal", (n_rows, n_outputs), (n_rows, n_outputs))
         owner._add_drawn("cell_bias", lambda backend, rng: self.first_bias())
-        self.squash, self.gate = (
-            owner._activation(f"{role}_nonlinearity", role, (self.width,)) or (lambda x: x)
-            for role in ("cell", "gate")
-        )
+        self.squash = owner._activation("cell_nonlinearity", "cell", (self.width,)) or _identity
+        self.gate = owner._activation("gate_nonlinearity", "gate", (self.width,)) or _identity
+
+    @abc.abstractmethod
+    def __call__(self, projected: Tensor, memory: Tensor) -> Tensor:
+        """The next memory, from one step of what `project` gave."""
 
     def first_bias(self) -> np.ndarray:
         return np.zeros(self.n_gates * self.width)
 
     def project(self, x: Tensor) -> Tensor:
         owner = self.owner
-        return owner.backend.linear(x, owner.cell_input_kernel, owner.cell_bias)
+        return owner.backend.linear(x, owner._get("cell_input_kernel"), owner._get("cell_bias"))
 
 
 class _GRU(_Cell):
-    """Gates in the order reset, update, candidate. The reset gate acts after the product."""
+    """The gates are ordered reset, update, candidate. The reset gate acts after the product."""
 
     n_gates, n_states = 3, 1
 
     def __call__(self, projected: Tensor, memory: Tensor) -> Tensor:
         n = self.width
-        recalled = memory @ self.owner.cell_state_kernel
+        recalled = memory @ self.owner._get("cell_state_kernel")
         gates = self.gate(projected[:, : 2 * n] + recalled[:, : 2 * n])
         candidate = self.squash(projected[:, 2 * n :] + gates[:, :n] * recalled[:, 2 * n :])
         return candidate + gates[:, n:] * (memory - candidate)
 
 
 class _LSTM(_Cell):
-    """Gates in the order input, forget, output, candidate. The memory is output, then cell."""
+    """The gates are ordered input, forget, output, candidate. The memory is (output, cell)."""
 
     n_gates, n_states = 4, 2
 
     def first_bias(self) -> np.ndarray:
-        return np.repeat([0.0, 1.0, 0.0, 0.0], self.width)  # So that it starts by remembering.
+        return np.repeat([0.0, 1.0, 0.0, 0.0], self.width)  # The forget gate starts mostly open.
 
     def __call__(self, projected: Tensor, memory: Tensor) -> Tensor:
         b, n = self.owner.backend, self.width
-        total = projected + memory[:, :n] @ self.owner.cell_state_kernel
+        total = projected + memory[:, :n] @ self.owner._get("cell_state_kernel")
         gates = self.gate(total[:, : 3 * n])
         cell = gates[:, n : 2 * n] * memory[:, n:] + gates[:, :n] * self.squash(total[:, 3 * n :])
         return b.concat([gates[:, 2 * n :] * self.squash(cell), cell])
 
 
-_CELLS: dict[str, Any] = {"gru": _GRU, "lstm": _LSTM}
+def _identity(x: Tensor) -> Tensor:
+    return x
+
+
+_CELLS: dict[str, type[_GRU | _LSTM]] = {"gru": _GRU, "lstm": _LSTM}
 
 
 @configurable
@@ -108,7 +121,8 @@ class MemoryNetwork(ObservationNetwork):
     Attributes:
         recurrent: "gru", "lstm" or None.
         hidden_dim: The width of the recurrent layer.
-        cell_nonlinearity: For that layer's new values, and `gate_nonlinearity` for its gates.
+        cell_nonlinearity: The function for that layer's new values.
+        gate_nonlinearity: The function for its gates.
     """
 
     recurrent: str | None = None
@@ -120,7 +134,8 @@ class MemoryNetwork(ObservationNetwork):
         if self.recurrent is not None and str(self.recurrent) not in _CELLS:
             raise ConfigError(unknown_name("recurrent layer", self.recurrent, _CELLS))
         super().__post_init__()
-        self._cell: Any = self.recurrent and _CELLS[self.recurrent](self, self._hidden.n_outputs)
+        if self.recurrent:
+            self._cell = _CELLS[self.recurrent](self, self._hidden.n_outputs)
         if n_inputs := self._n_action_inputs:
             if not self.recurrent:
                 raise ConfigError("sees_previous_action needs recurrent='gru' or 'lstm'.")
@@ -131,7 +146,7 @@ class MemoryNetwork(ObservationNetwork):
 
     @property
     def _n_action_inputs(self) -> int:
-        """The width of the previous action at the end of the memory, or 0 if it is not kept."""
+        """How many columns at the end of the memory hold the previous action. Usually none."""
         return 0
 
     @property
@@ -152,11 +167,14 @@ class MemoryNetwork(ObservationNetwork):
 
     def memories(self, inputs: Tree) -> Tensor:
         """The memory after each step."""
-        b, cell = self.backend, self._step_after_action if self._n_action_inputs else self._cell
-        observations, memory, starts = (
-            inputs if isinstance(inputs, WithMemory) else (inputs, None, None)
-        )
-        memory, actions = memory if isinstance(memory, MemoryAndActions) else (memory, None)
+        b = self.backend
+        cell = self._step_after_action if self._n_action_inputs else self._cell
+        if not isinstance(inputs, WithMemory):
+            inputs = WithMemory(inputs, memory=None)
+        observations, memory, starts = inputs
+        actions = None
+        if isinstance(memory, MemoryAndActions):
+            memory, actions = memory
         projected = self._cell.project(super().features(observations))
         if len(projected.shape) not in (2, 3):
             raise ValueError(
@@ -185,13 +203,16 @@ class MemoryNetwork(ObservationNetwork):
         return b.recur(advance, memory, *sequences.values())
 
     def _step_after_action(self, projected: Tensor, memory: Tensor) -> Tensor:
-        """The memory keeps the old action, until whoever chooses the next one writes it there."""
+        """One step that also sees the previous action, which stays at the end of the memory.
+
+        The caller overwrites that action once it has chosen the next one.
+        """
         state, action = memory[:, : -self._n_action_inputs], memory[:, -self._n_action_inputs :]
         state = self._cell(projected + action @ self._get("cell_action_kernel"), state)
         return self.backend.concat([state, action])
 
     def _flat_actions(self, actions: Tree) -> Tensor:
-        """As the action space flattens them, with categories one-hot."""
+        """Flatten a sequence of actions as their space does, with categories one-hot."""
         if actions is None:
             raise ValueError(
                 f"{self.name} sees its previous action, so a sequence needs its actions: call it "
@@ -204,9 +225,13 @@ class MemoryNetwork(ObservationNetwork):
 
 @configurable
 class WithGRU:
+    """A mixin that makes "gru" the default of `recurrent`."""
+
     recurrent: str | None = "gru"
 
 
 @configurable
 class WithLSTM:
+    """A mixin that makes "lstm" the default of `recurrent`."""
+
     recurrent: str | None = "lstm"

@@ -1,28 +1,29 @@
-"""Draws the weights of a network anew, in place."""
+"""Draws new initial weights into the existing variables of a network."""
 
 import contextlib
 import random
 import zlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from garage_lite.core import ConfigError, Tensor
+from garage_lite.core.protocols import NativeModule
 
 if TYPE_CHECKING:
     from garage_lite.components.component import Component
 
 
 def redraw_weights(root: "Component", seed: int) -> None:
-    """Redraw every trainable variable that `root` does not borrow, or raise and change nothing."""
+    """Redraw every trainable variable that `root` owns, or else raise and change nothing."""
     b, variables = root.backend, root.named_variables()
     borrowed = {id(v) for part in root._borrowed_parts() for v in part.named_variables().values()}
     trainable = root.named_variables(trainable_only=True).items()
     targets = {name: variable for name, variable in trainable if id(variable) not in borrowed}
     kept = {name: np.array(b.numpy(variable)) for name, variable in variables.items()}
     try:
-        # Users' code does the drawing for their layers. What is still NaN afterwards, it missed.
+        # Users' layers draw their own weights. Filling them with NaN shows which ones they skip.
         for name, variable in targets.items():
             b.assign(variable, np.full_like(kept[name], np.nan))
         redrawing = _Redrawing(root, targets, seed)
@@ -39,21 +40,22 @@ def redraw_weights(root: "Component", seed: int) -> None:
 
 
 class _Redrawing:
-    """One walk over the modules.
+    """One walk over a network's modules, which redraws the weights of each.
 
     Attributes:
-        changed: The ids of the variables that keep their new values.
+        changed: The ids of the variables that are to keep their new values.
     """
 
     def __init__(self, root: "Component", targets: dict[str, Tensor], seed: int) -> None:
-        self._root, self._seed = root, seed
+        self._root = root
+        self._seed = seed
         self._names = {id(variable): name for name, variable in targets.items()}
         self._layer_seeds = np.random.default_rng(seed)
         self._seen = set(map(id, root._borrowed_parts()))
         self.changed = set(self._names)
 
-    def visit(self, module: Any) -> None:
-        """Parts come before their owner, which may initialise them in a way of its own."""
+    def visit(self, module: NativeModule) -> None:
+        """Redraw the children first, so that their parent's initialisation has the last word."""
         root = self._root
         if id(module) in self._seen or self._is_frozen(module):
             return
@@ -63,7 +65,7 @@ class _Redrawing:
         for name, draw in vars(module).get("_first_values", {}).items():
             variable: Tensor = getattr(module, name, None)  # A subclass may have deleted it.
             if full_name := self._names.get(id(variable)):
-                # By name, since the back ends list their modules in different orders.
+                # Seeded by name, since the back ends list their modules in different orders.
                 rng = np.random.default_rng([self._seed, zlib.crc32(full_name.encode())])
                 values = np.broadcast_to(draw(root.backend, rng), tuple(variable.shape))
                 root.backend.assign(variable, values.astype(np.float32))
@@ -71,7 +73,7 @@ class _Redrawing:
         with _seeded_globals(seed):
             self.changed.update(map(id, root._reset_layer(module, seed)))
 
-    def _is_frozen(self, module: Any) -> bool:
+    def _is_frozen(self, module: NativeModule) -> bool:
         weights = self._root.backend.weights(module).values()
         return bool(weights) and not any(id(weight) in self._names for weight in weights)
 

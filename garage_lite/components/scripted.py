@@ -3,7 +3,7 @@
 import abc
 import copy
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field
 from typing import Any, TypeAlias
 
@@ -11,14 +11,15 @@ import numpy as np
 
 from garage_lite import spaces
 from garage_lite.components.policy import Info, Policy
-from garage_lite.core import ConfigError, configurable, tree
+from garage_lite.core import ConfigError, Tensor, configurable, tree
 from garage_lite.core.action_masks import MaskLayout, has_action_mask, require_legal
 from garage_lite.core.env_spec import ACTION_MASK, check_env_spec
+from garage_lite.core.protocols import Action
 from garage_lite.core.tree import Tree
-from garage_lite.spaces.base import to_array
+from garage_lite.spaces.base import ArraySpace, to_array
 from garage_lite.spaces.nested import map_spaces
 
-#: The numbers of one observation, in a row.
+#: All numbers of one observation, by which `ScriptedPolicy` looks up its action.
 _Key: TypeAlias = tuple[int, ...]
 
 
@@ -33,7 +34,7 @@ class _WeightlessPolicy(Policy):
 
     @property
     def _only_acts(self) -> bool:
-        """It has `act`, so a subclass's `get_action` can call its base's."""
+        """False, as it has its own `act`. So a subclass's `get_action` can call its base's."""
         return False
 
 
@@ -56,7 +57,7 @@ class UniformRandomPolicy(_WeightlessPolicy):
         *,
         deterministic: bool = False,
         with_info: bool = False,
-        memory: Any = None,
+        memory: Tensor = None,
     ) -> tuple[Tree, Info]:
         if self._mask_layout is not None:
             return self._mask_layout.sample(observations[ACTION_MASK], rng), {}
@@ -66,7 +67,7 @@ class UniformRandomPolicy(_WeightlessPolicy):
 
 @configurable
 class _ListedPolicy(_WeightlessPolicy):
-    """Has its actions and infos in rows, of which a subclass chooses one for each env."""
+    """Keeps a table of actions and infos. A subclass chooses a row of it for each env."""
 
     actions: Any = field(kw_only=False)
     agent_infos: Any = None
@@ -79,7 +80,7 @@ class _ListedPolicy(_WeightlessPolicy):
         *,
         deterministic: bool = False,
         with_info: bool = False,
-        memory: Any = None,
+        memory: Tensor = None,
     ) -> tuple[Tree, Info]:
         rows = self._choose_rows(observations, memory)
         actions = tree.index(self._action_rows, rows)
@@ -90,7 +91,7 @@ class _ListedPolicy(_WeightlessPolicy):
     @abc.abstractmethod
     def _choose_rows(self, observations: Tree, memory: np.ndarray) -> np.ndarray: ...
 
-    def _keep_rows(self, actions: list[Any], infos: list[Any] | None) -> None:
+    def _keep_rows(self, actions: list[Action], infos: Sequence[object] | None) -> None:
         if not actions:
             raise ConfigError(f"{self.name} needs at least one action.")
         try:
@@ -122,7 +123,7 @@ class FixedPolicy(_ListedPolicy):
         if self.agent_infos is not None:
             self.agent_infos = _as_list("agent_infos", self.agent_infos)
         self._keep_rows(self.actions, self.agent_infos)
-        if isinstance(self._action_rows, np.ndarray):  # Files hold one array best.
+        if isinstance(self._action_rows, np.ndarray):  # One array is the most compact in a file.
             self.actions = self._action_rows
 
     @property
@@ -162,16 +163,18 @@ class ScriptedPolicy(_ListedPolicy):
                 "and write get_action."
             )
         size = sum(part.zeros().size for part in parts)
-        actions, infos = _as_table("actions", self.actions, size), None
+        actions = _as_table("actions", self.actions, size)
+        infos = None
         self.actions = _copy_of_table(self.actions)
         if self.agent_infos is not None:
             table = _as_table("agent_infos", self.agent_infos, size)
-            if odd := sorted(table.keys() ^ actions.keys()):
+            if unmatched := sorted(table.keys() ^ actions.keys()):
                 raise ConfigError(
-                    f"Only one of actions and agent_infos has the key {_shown(odd[0])}: give both "
+                    f"Only one of actions and agent_infos has the key {_shown(unmatched[0])}: give both "
                     "the same keys."
                 )
-            self.agent_infos, infos = _copy_of_table(self.agent_infos), [*map(table.get, actions)]
+            self.agent_infos = _copy_of_table(self.agent_infos)
+            infos = [table[key] for key in actions]
         self._keep_rows([*actions.values()], infos)
         self._row_of = {key: row for row, key in enumerate(actions)}
 
@@ -191,39 +194,41 @@ class ScriptedPolicy(_ListedPolicy):
 
 
 def _parts(space: spaces.Space) -> Tree:
+    """The spaces of single arrays, nested as the values of the space are."""
     return map_spaces(lambda part: part, space)
 
 
-def _draw(space: Any, n_envs: int, rng: np.random.Generator) -> np.ndarray:
+def _draw(space: ArraySpace, n_envs: int, rng: np.random.Generator) -> np.ndarray:
     shape = (n_envs, *space.shape)
-    if space.dtype.kind == "f":
-        share = rng.random(shape)  # The distance between the bounds could overflow.
+    if isinstance(space, spaces.Box) and space.dtype.kind == "f":
+        share = rng.random(shape)  # Not `rng.uniform`, in which `high - low` could overflow.
         return space.clip((1 - share) * space.low + share * space.high)
     return rng.integers(*_range_of(space), shape, space.dtype, endpoint=True)
 
 
-def _range_of(space: Any) -> tuple[Any, Any]:
+def _range_of(space: ArraySpace) -> tuple[Tensor, Tensor]:
     """The lowest and the highest values of a space of whole numbers."""
     if isinstance(space, spaces.Box):
         return space.low, space.high
-    if isinstance(space, spaces.MultiBinary):
-        return 0, 1
-    sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
-    return space.start, space.start + (sizes - 1)
+    if isinstance(space, spaces.Discrete):
+        return space.start, space.start + (space.n - 1)
+    if isinstance(space, spaces.MultiDiscrete):
+        return space.start, space.start + (space.nvec - 1)
+    return 0, 1  # A `MultiBinary`.
 
 
-def _as_actions(space: Any, given: np.ndarray) -> np.ndarray:
-    """A copy in the space's dtype. Floats beyond the bounds are clipped later, as all are."""
+def _as_actions(space: ArraySpace, given: np.ndarray) -> np.ndarray:
+    """A checked copy in the space's dtype. Floats may lie beyond the bounds until they are used."""
     if given.dtype.kind not in "biuf" or not np.isfinite(given).all():
         raise ValueError("They must be finite numbers.")
     if space.dtype.kind != "f":
         low, high = _range_of(space)
-        if (is_odd := (given < low) | (given > high) | (given % 1 != 0)).any():
-            raise ValueError(f"{given[np.nonzero(is_odd)[0][0]]} is not in {space}.")
+        if (is_outside := (given < low) | (given > high) | (given % 1 != 0)).any():
+            raise ValueError(f"{given[np.nonzero(is_outside)[0][0]]} is not in {space}.")
     return given.astype(space.dtype)
 
 
-def _stacked(infos: list[Any]) -> Info:
+def _stacked(infos: Sequence[Any]) -> Info:
     try:
         if all(isinstance(info, Mapping) and info.keys() == infos[0].keys() for info in infos):
             rows = {key: np.stack([to_array(info[key]) for info in infos]) for key in infos[0]}
@@ -237,31 +242,33 @@ def _stacked(infos: list[Any]) -> Info:
     )
 
 
-def _as_list(name: str, values: Any, other_form: str = "") -> list[Any]:
-    is_array = isinstance(values, np.ndarray) and values.ndim
-    if not is_array and (isinstance(values, str) or not isinstance(values, Sequence)):
-        raise ConfigError(f"{name} must be a list{other_form}, not a {type(values).__name__}.")
-    return copy.deepcopy(list(values))
+def _as_list(name: str, values: object, expected: str = "a list") -> list[object]:
+    """A deep copy of a sequence or an array, as a list."""
+    if isinstance(values, np.ndarray) and values.ndim:
+        return copy.deepcopy(list(values))
+    if isinstance(values, Sequence) and not isinstance(values, str):
+        return copy.deepcopy(list(values))
+    raise ConfigError(f"{name} must be {expected}, not a {type(values).__name__}.")
 
 
-def _as_table(name: str, values: Any, size: int) -> dict[_Key, Any]:
-    is_mapping = isinstance(values, Mapping)
+def _as_table(name: str, values: object, size: int) -> dict[_Key, object]:
+    """A list or a dict as a dict whose keys are tuples of `size` integers."""
+    if not isinstance(values, Mapping):
+        values = dict(enumerate(_as_list(name, values, "a list or dict")))
     table = {}
-    for key, value in (
-        values.items() if is_mapping else enumerate(_as_list(name, values, " or dict"))
-    ):
+    for key, value in values.items():
         entries = tree.leaves(key)
         if len(entries) != size or not all(isinstance(x, numbers.Integral) for x in entries):
+            ending = "number" if size == 1 else "numbers: pass a dict whose keys are such tuples"
             raise ConfigError(
-                f"{name} has the key {key!r}, but an observation is {size} whole "
-                f"{'number' if size == 1 else 'numbers: pass a dict whose keys are such tuples'}."
+                f"{name} has the key {key!r}, but an observation is {size} whole {ending}."
             )
         table[tuple(map(int, entries))] = value
     return table
 
 
-def _copy_of_table(values: Any) -> Any:
-    """A plain one, which files hold without a pickle."""
+def _copy_of_table(values: Iterable[object]) -> Iterable[object]:
+    """A copy as a plain array, dict or list, which files can hold without a pickle."""
     if isinstance(values, np.ndarray):
         return values.copy()
     return copy.deepcopy(dict(values) if isinstance(values, Mapping) else list(values))

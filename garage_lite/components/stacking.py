@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from garage_lite.functional import Distribution
 Stacked = dict[str, Tensor]
 
 
-def takes_stacked_weights(policy: Any) -> bool:
+def takes_stacked_weights(policy: object) -> bool:
     """Whether one forward pass can serve all tasks, as that of a built-in MLP can."""
     return (
         isinstance(policy, NetworkPolicy)
@@ -29,7 +28,7 @@ def takes_stacked_weights(policy: Any) -> bool:
 
 
 def unflatten(policy: Policy, param_values: np.ndarray) -> Stacked:
-    """From a row like `get_param_values()` for each task."""
+    """Split a matrix, with a row like `get_param_values()` for each task, into the variables."""
     stacked, start = {}, 0
     for name, variable in policy.named_variables(trainable_only=True).items():
         stop = start + math.prod(variable.shape)
@@ -38,23 +37,30 @@ def unflatten(policy: Policy, param_values: np.ndarray) -> Stacked:
     return stacked
 
 
-def rows_for_twin(policy: Any, param_values: np.ndarray) -> np.ndarray:
-    """From rows for a policy to rows for its NumPy twin, which may train other variables.
+def rows_for_twin(policy: object, param_values: np.ndarray) -> np.ndarray:
+    """Convert rows of a policy's `get_param_values()` to the layout of its NumPy twin, `policy`.
 
-    The twin lacks those that a subclass added, and has those that are frozen in the original.
+    The layouts can differ: the twin lacks the variables that a subclass added, and includes
+    those that are frozen in the original. The frozen ones keep their present values.
     """
-    if not isinstance(policy, Policy) or (sizes := policy._original_sizes()) is None:
+    if not isinstance(policy, Policy):
         return param_values
-    ends = np.cumsum([size for _, size in sizes])
-    given = {
-        n: param_values[:, end - size : end] for (n, size), end in zip(sizes, ends, strict=True)
-    }
+    sizes = policy._original_sizes()
+    if sizes is None:
+        return param_values
+    given, start = {}, 0
+    for name, size in sizes:
+        given[name] = param_values[:, start : start + size]
+        start += size
     own, n_rows = policy.named_variables(trainable_only=True).items(), len(param_values)
     return np.hstack([given.get(n, np.tile(array.ravel(), (n_rows, 1))) for n, array in own])
 
 
 def broadcastable(weights: Mapping[str, Tensor]) -> Stacked:
-    """The variables for observations of shape (task, n, ...). A kernel's product adds that axis."""
+    """Shape stacked weights so that they broadcast over observations of shape (task, n, ...).
+
+    Kernels stay as they are, since a matrix product already treats the first axis as a batch.
+    """
     return {name: w if name.endswith("_kernel") else w[:, None] for name, w in weights.items()}
 
 

@@ -1,10 +1,10 @@
-"""Policies that act on a latent, which stands for a task."""
+"""Policies that act on an observation and a latent: a vector that stands for a task."""
 
 import math
 import numbers
 from collections.abc import Sequence
 from dataclasses import field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar, cast
 
 import numpy as np
 
@@ -32,20 +32,25 @@ def latent_space(size: int) -> spaces.Box:
 
 
 def bare_spec(owner: str, spec: EnvSpec, n_tasks: int) -> EnvSpec:
-    """That of the tasks' own envs, which show no id."""
+    """The spec of the tasks' own envs, whose observations have no task id."""
     space = space_without_id(owner, spec.observation_space, n_tasks)
     return EnvSpec(space, spec.action_space, spec.max_episode_length)
 
 
 def skill_spec(bare: EnvSpec, latent_size: int) -> EnvSpec:
+    """The spec of a skill, whose observations are those of `bare` and a latent."""
     space = space_with(bare.observation_space, LATENT, latent_space(latent_size))
     return EnvSpec(space, bare.action_space, bare.max_episode_length)
 
 
 def with_latents(
-    backend: Backend, skill_space: Any, space: Any, observations: Tree, latents: Tensor
+    backend: Backend,
+    skill_space: spaces.Space,
+    space: spaces.Space,
+    observations: Tree,
+    latents: Tensor,
 ) -> Tree:
-    """Observations of `space` as a skill sees them: in a `Dict`, or as vectors that end in it."""
+    """Join observations of `space` with latents: in a `Dict`, or as vectors that end in them."""
     if isinstance(skill_space, spaces.Dict):
         return with_input(space, observations, LATENT, latents)
     b = backend
@@ -75,7 +80,7 @@ class SkillHolder(Policy):
     skill: Policy = field(kw_only=False)
 
     if TYPE_CHECKING:
-        _bare_spec: EnvSpec = field(init=False)  # That of an env which shows no task id.
+        _bare_spec: EnvSpec = field(init=False)  # The spec of an env without task ids.
 
     def __post_init__(self) -> None:
         check_env_spec(self, self.env_spec)
@@ -149,13 +154,13 @@ class TaskEmbeddingPolicy(SkillHolder):
         return int(self.encoder.action_space.flat_dim)
 
     @property
-    def bare_space(self) -> Any:
+    def bare_space(self) -> spaces.Space:
         """The observation space of the tasks' own envs."""
         return self._bare_spec.observation_space
 
     @property
     def memory_size(self) -> int:
-        """The memory holds a 1 once the latent is drawn, and then that latent."""
+        """The memory is a flag, which is 1 once the latent is drawn, followed by the latent."""
         return 1 + self.latent_size
 
     def forward(self, observations: Tree, latents: Tensor | None = None) -> Distribution:
@@ -166,7 +171,7 @@ class TaskEmbeddingPolicy(SkillHolder):
 
     def encode(self, observations: Tree) -> Gaussian:
         """The distribution of the latent for each observation's task. It is differentiable."""
-        return self.encoder(task_one_hots(observations, self.n_tasks))
+        return cast(Gaussian, self.encoder(task_one_hots(observations, self.n_tasks)))
 
     def without_id(self, observations: Tree) -> Tree:
         """A batch of observations as the tasks' own envs gave them."""
@@ -184,13 +189,20 @@ class TaskEmbeddingPolicy(SkillHolder):
         return self.encoder.get_action(one_hot, deterministic=True)[0]
 
     def act(
-        self, observations: Tree, rng: np.random.Generator, *, memory: Any = None, **options: Any
+        self,
+        observations: Tree,
+        rng: np.random.Generator,
+        *,
+        memory: Tensor = None,
+        **options: bool,
     ) -> tuple[Tree, Info]:
         actions, info = super().act(observations, rng, memory=memory, **options)
-        return actions, {**info, LATENT: memory[:, 1:].copy()} if options.get("with_info") else info
+        if options.get("with_info"):
+            info = {**info, LATENT: memory[:, 1:].copy()}
+        return actions, info
 
     def memories(self, inputs: Tree) -> Tensor:
-        """Algorithms for recurrent policies call this, to work the memory out again."""
+        """Refuse algorithms for recurrent policies, which call this to recompute the memory."""
         raise ConfigError(
             f"A {type(self).__name__} draws its latent by chance, so only TEPPO can train it."
         )
@@ -207,7 +219,9 @@ class TaskEmbeddingPolicy(SkillHolder):
         return (rng.standard_normal(shape, np.float32),)
 
     def _step(self, *inputs: Tree) -> tuple[Distribution, Tensor | None]:
-        b, ((observations, memory, _), noise) = self.backend, inputs
+        b = self.backend
+        with_memory, noise = inputs
+        observations, memory, _ = with_memory
         is_drawn = memory[:, :1]
         latents = b.where(is_drawn > 0, memory[:, 1:], self.encode(observations).sample(noise))
         return self(observations, latents), b.concat([b.zeros_like(is_drawn) + 1, latents])
@@ -215,10 +229,11 @@ class TaskEmbeddingPolicy(SkillHolder):
 
 @configurable
 class FixedLatentPolicy(SkillHolder):
-    """A skill with one latent, for an env that shows no task id.
+    """A skill with one fixed latent, for an env whose observations have no task id.
 
-    `PEARL` trains one, and `with_latent` makes one. The skill is built from `spec_for`. If the env
-    shows a `Box`, it may instead take one vector: the flattened observation, and then the latent.
+    `PEARL` trains one, and `with_latent` makes one. Build the skill from `spec_for`. If the env's
+    observations are a `Box`, the skill may instead take one vector: the flattened observation,
+    followed by the latent.
 
     Attributes:
         latent: By default all zeros.
@@ -235,7 +250,8 @@ class FixedLatentPolicy(SkillHolder):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        seen, self._bare_spec = self.skill.observation_space, self.env_spec
+        self._bare_spec = self.env_spec
+        seen = self.skill.observation_space
         is_flat = isinstance(self.observation_space, spaces.Box) and is_flat_box(seen)
         has_key = isinstance(seen, spaces.Dict) and LATENT in seen.spaces
         if not (has_key or (is_flat and self.latent_size > 0)):
@@ -256,13 +272,14 @@ class FixedLatentPolicy(SkillHolder):
 
     @property
     def latent_size(self) -> int:
-        seen: Any = self.skill.observation_space
-        if is_flat_box(seen):
-            return int(seen.flat_dim - self.observation_space.flat_dim)
-        return int(seen[LATENT].flat_dim)
+        seen = self.skill.observation_space
+        if isinstance(seen, spaces.Dict):
+            return int(seen.spaces[LATENT].flat_dim)
+        return int(seen.flat_dim - self.observation_space.flat_dim)
 
     def forward(self, observations: Tree) -> Distribution:
-        # The rows are counted by a column of zeros, since an exported graph has no batch size.
+        # Adding a column of zeros repeats the latent for each row. An exported graph has no fixed
+        # batch size to repeat it by.
         b = self.backend
         part = max(tree.leaves(b.tensors(observations)), key=lambda x: math.prod(x.shape[1:]))
         zeros = b.to_float(b.reshape(part, (-1, math.prod(part.shape[1:])))[:, :1]) * 0.0

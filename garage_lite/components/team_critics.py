@@ -1,7 +1,7 @@
 """A team's central Q-functions, which value each agent's action given those of the others."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from garage_lite.core.tree import Tree
 
 
 class CriticInputs(NamedTuple):
-    """All that an agent's critic takes but that agent's own action.
+    """The inputs of an agent's critic, apart from that agent's own action.
 
     Attributes:
         others: The team's `action_rows`, with zeros for this agent and for those that are absent.
@@ -38,7 +38,10 @@ class TeamQFunction(TeamNetworks):
     _member_kind: ClassVar[type] = ContinuousQFunction
 
     def forward(self, observations: Tree, actions: Tree) -> Tensor | dict[str, Tensor]:
-        """Values of shape (n, 1): by agent for a team's batch, or for one group's own actions."""
+        """For a team's batch, a dict with each agent's values, of shape (n, 1).
+
+        For `GroupInputs` and the actions of that group's agents, one such tensor.
+        """
         if isinstance(observations, GroupInputs):
             return self._values(observations.group, observations.for_critic, actions)
         observations = self.backend.tensors(observations)
@@ -55,8 +58,9 @@ class TeamQFunction(TeamNetworks):
         return b.concat([_as_rows(b, space[agent], actions[agent]) for agent in self.team.agents])
 
     def inputs_for(self, agent: str, observations: Tree, action_rows: Tensor) -> CriticInputs:
-        """From tensors of the team's observations, and from its `action_rows`."""
-        b, team, place = self.backend, self.team, self.team.position(agent)
+        """One agent's `CriticInputs`, from tensors of the team's observations and actions."""
+        b, team = self.backend, self.team
+        place = team.position(agent)
         view = next(group.view for group in self.groups if agent in group.agents)
         widths = [space.flat_dim for space in self.env_spec.action_space.spaces.values()]
         owners = np.repeat(np.arange(len(widths)), widths)
@@ -69,14 +73,15 @@ class TeamQFunction(TeamNetworks):
         if inputs is None:
             raise ConfigError(
                 "These observations lack the other agents' actions. A team's next observations "
-                "have those in the critics' step alone, as in targets(batch)."
+                "come with them only while the critics are updated, as in targets(batch)."
             )
         b, space = self.backend, self.env_spec.action_space[self.groups[group].agents[0]]
         rows = b.concat([_as_rows(b, space, actions), inputs.others])
         return self.networks[group](inputs.observations, rows) * inputs.present[:, None]
 
     def _group_of(self, team: Team, agents: list[str]) -> Group:
-        group, built_for = super()._group_of(team, agents), self.members[agents[0]].env_spec
+        group = super()._group_of(team, agents)
+        built_for = self.members[agents[0]].env_spec
         for agent in agents:
             wanted = with_team_actions(team, team.spec_of(agent)).action_space
             if not group.view.whole_team or built_for.action_space != wanted:
@@ -88,24 +93,24 @@ class TeamQFunction(TeamNetworks):
 
 
 def critic_spec(env_spec: EnvSpec, agent: object, *, sees_agent_id: bool = False) -> EnvSpec:
-    """The spec to build one agent's central Q-function from, given that of its team's env.
+    """The spec from which to build one agent's central Q-function, given the team's spec.
 
-    Its observations are those of `agent_spec` with `sees_whole_team`. Its action is one row: the
-    agent's own action, and then a place for that of each agent, where its own holds zeros.
+    Its observations are those of `agent_spec` with `sees_whole_team`. Its action is one vector: the
+    agent's own action, followed by the actions of all agents, with zeros in place of its own.
     """
     team = Team(env_spec)
     return with_team_actions(team, View(sees_agent_id, whole_team=True).spec(team, str(agent)))
 
 
 def with_team_actions(team: Team, own: EnvSpec) -> EnvSpec:
-    """An agent's spec, with the row that its critic takes in place of its own action."""
+    """An agent's spec, with the vector of all actions that its critic takes as the action."""
     check_actions(team)
     size = own.action_space.flat_dim + team.spec.action_space.flat_dim
     return EnvSpec(own.observation_space, spaces.Box(-1.0, 1.0, (size,)), own.max_episode_length)
 
 
 def check_actions(team: Team) -> None:
-    """Refuse those that a team's Q-functions cannot take."""
+    """Refuse action spaces that a team's Q-functions cannot take."""
     for agent, space in team.spec.action_space.spaces.items():
         is_bounded = isinstance(space, spaces.Box) and space.is_bounded()
         if not (is_bounded or isinstance(space, MASKABLE)):
@@ -115,15 +120,18 @@ def check_actions(team: Team) -> None:
             )
 
 
-def _as_rows(b: Backend, space: Any, actions: Tensor) -> Tensor:
-    """Floats in place of categories are one-hot rows already, which may carry a gradient."""
+def _as_rows(b: Backend, space: spaces.Space, actions: Tensor) -> Tensor:
+    """One agent's actions as float rows: a Box's from -1 to 1, and categories one-hot.
+
+    Categories that come as floats are taken to be one-hot already. They may carry a gradient.
+    """
     actions = b.tensor(actions)
     if isinstance(space, spaces.Box):
         low, high = space.low.ravel(), space.high.ravel()
         centre, radius = low / 2 + high / 2, np.where(low < high, high / 2 - low / 2, 1.0)
         rows = b.reshape(b.to_float(actions), (-1, space.flat_dim))
         return (rows - b.tensor(np.float32(centre))) / b.tensor(np.float32(radius))
-    if isinstance(space, spaces.MultiBinary):
+    if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return b.reshape(b.to_float(actions), (-1, space.flat_dim))
     if b.is_float(actions):
         return actions

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from garage_lite import spaces
-from garage_lite.components.named_inputs import space_with, with_input
+from garage_lite.components.named_inputs import as_dict, space_with
 from garage_lite.core import Backend, ConfigError, EnvSpec, tree
 from garage_lite.core.teams import PRESENT, STATE, Team
 from garage_lite.core.tree import Tree
@@ -25,12 +25,13 @@ class View(NamedTuple):
 
     @classmethod
     def of(cls, team: Team, agent: str, network_space: spaces.Space) -> "View":
-        """The view whose observation space a network was built for."""
+        """Infer the view from the observation space that a network was built for."""
         own = team.spec_of(agent).observation_space
         parts = network_space.spaces.keys() if isinstance(network_space, spaces.Dict) else set()
         added = parts - own.spaces.keys() if isinstance(own, spaces.Dict) else parts
         view = cls(AGENT_ID in added, WHOLE_TEAM in added)
-        if network_space != (wanted := view.spec(team, agent).observation_space):
+        wanted = view.spec(team, agent).observation_space
+        if network_space != wanted:
             raise ConfigError(
                 f"The network of {agent} was built for the observations {network_space}, but gets "
                 f"{wanted}. Build it from agent_spec(env_spec, {agent!r})."
@@ -38,6 +39,7 @@ class View(NamedTuple):
         return view
 
     def spec(self, team: Team, agent: str) -> EnvSpec:
+        """The spec of a network that serves this agent with this view."""
         own = team.spec_of(agent)
         space, whole = own.observation_space, team.spec.observation_space
         if self.agent_id:
@@ -50,7 +52,7 @@ class View(NamedTuple):
     def inputs(
         self, b: Backend, team: Team, agents: Sequence[str], observations: Tree, axis: int = 0
     ) -> Tree:
-        """What each of the agents sees in the team's batch, one agent after another on an axis."""
+        """What each of the agents sees in the team's batch, concatenated along `axis`."""
         each = [self._inputs_of(b, team, agent, observations) for agent in agents]
         if len(each) == 1:
             return each[0]
@@ -66,8 +68,7 @@ class View(NamedTuple):
             added[WHOLE_TEAM] = {key: observations[key] for key in _central_keys(team)}
         if not added:
             return observations[agent]
-        own_space, first = team.spec.observation_space[agent], next(iter(added))
-        return {**with_input(own_space, observations[agent], first, None), **added}
+        return {**as_dict(team.spec.observation_space[agent], observations[agent]), **added}
 
 
 def agent_spec(
@@ -76,7 +77,7 @@ def agent_spec(
     """The spec to build one agent's network from, given that of its team's env.
 
     Args:
-        sees_agent_id: Add a one-hot vector, so that agents who share the network can act apart.
+        sees_agent_id: Add a one-hot vector, so that agents with one network can act differently.
         sees_whole_team: For a central critic: add the env's state, or else all observations.
     """
     return View(sees_agent_id, sees_whole_team).spec(Team(env_spec), str(agent))

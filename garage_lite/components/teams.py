@@ -3,7 +3,7 @@
 import types
 from collections.abc import Mapping
 from dataclasses import field
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from garage_lite.components.team_views import View
 from garage_lite.core import ConfigError, EnvSpec, Tensor, configurable, get_backend, tree
 from garage_lite.core.action_masks import observed_mask
 from garage_lite.core.env_spec import ACTION_MASK
+from garage_lite.core.protocols import Action, Observation
 from garage_lite.core.teams import PRESENT, Team, blank, with_mask
 from garage_lite.core.tree import Tree
 from garage_lite.functional import Distribution, Joint
@@ -29,7 +30,7 @@ class Group(NamedTuple):
 
 
 class GroupInputs(NamedTuple):
-    """A batch for the network of one group. A team's policy and baseline pass it on to that."""
+    """A batch for one group's network, to which a team's policy or baseline passes `inputs`."""
 
     group: int
     inputs: Tree
@@ -50,13 +51,18 @@ class TeamNetworks(Component):
 
     #: The class of its members.
     _member_kind: ClassVar[type] = Component
+    # Each instance has its own. `ClassVar` only keeps them from becoming arguments.
+    _team: ClassVar[Team]
+    _groups: ClassVar[tuple[Group, ...]]
 
     def __post_init__(self) -> None:
         team = Team(self.env_spec)
         members = self._checked_members(team)
-        # A changed dict would have no effect, and TensorFlow would name variables by its keys.
+        # Read-only, since changing it would have no effect. It also hides the dict from TensorFlow,
+        # which would name the variables by its keys.
         self.members = types.MappingProxyType(members)
-        if (first := members[team.agents[0]]).backend_name == self.backend_name:
+        first = members[team.agents[0]]
+        if first.backend_name == self.backend_name:
             self.device = first.device
         super().__post_init__()
         common_backend(type(self).__name__, **{**members, "the team": self})
@@ -64,13 +70,11 @@ class TeamNetworks(Component):
         for agent, network in members.items():
             sharing.setdefault(id(network), []).append(agent)
         groups = [self._group_of(team, agents) for agents in sharing.values()]
+        # A plain assignment would let TensorFlow wrap these containers.
         object.__setattr__(self, "_team", team)
-        object.__setattr__(self, "_groups", tuple(groups))  # TensorFlow would wrap a container.
+        object.__setattr__(self, "_groups", tuple(groups))
         for number, group in enumerate(groups):
             setattr(self, f"group_{number}", members[group.agents[0]])
-
-    _team: ClassVar[Team]
-    _groups: ClassVar[tuple[Group, ...]]
 
     @property
     def team(self) -> Team:
@@ -78,12 +82,12 @@ class TeamNetworks(Component):
 
     @property
     def groups(self) -> tuple[Group, ...]:
-        """The agents, by the networks that they share."""
+        """The agents, grouped by the network that they share."""
         return self._groups
 
     @property
     def networks(self) -> list[Any]:
-        """That of each of the `groups`."""
+        """The network of each of the `groups`."""
         return [getattr(self, f"group_{number}") for number in range(len(self._groups))]
 
     @property
@@ -96,14 +100,14 @@ class TeamNetworks(Component):
         return super().has_built_in_forward and all(n.has_built_in_forward for n in networks)
 
     def inputs_of(self, group: int, observations: Tree, axis: int = 0) -> Tree:
-        """What a group's network sees in the team's arrays or tensors, agent after agent."""
+        """What a group's network sees in the team's batch, with its agents joined along `axis`."""
         agents, view = self._groups[group]
         is_array = isinstance(observations[PRESENT], np.ndarray)
         b = get_backend("np") if is_array else self.backend
         return view.inputs(b, self._team, agents, observations, axis)
 
     def update_obs_statistics(self, observations: Tree) -> None:
-        """Each network takes in what its agents saw while they were present."""
+        """Add to each network's statistics what its agents saw while they were present."""
         for number, network in enumerate(self.networks):
             columns = [self._team.position(agent) for agent in self._groups[number].agents]
             is_present = observations[PRESENT][:, columns].T.ravel() > 0
@@ -117,7 +121,7 @@ class TeamNetworks(Component):
     def _built_in_arguments(self) -> dict[str, Any]:
         return _with_plain_dicts(super()._built_in_arguments())
 
-    def _outputs_by_agent(self, observations: Tree) -> dict[str, Any]:
+    def _outputs_by_agent(self, observations: Tree) -> dict[str, Tree]:
         observations = self.backend.tensors(observations)
         return {
             agent: network(view.inputs(self.backend, self._team, [agent], observations))
@@ -125,7 +129,7 @@ class TeamNetworks(Component):
             for agent in agents
         }
 
-    def _checked_members(self, team: Team) -> dict[str, Any]:
+    def _checked_members(self, team: Team) -> dict[str, Component]:
         kind, given = self._member_kind, self.members
         members = {str(k): v for k, v in given.items()} if isinstance(given, Mapping) else {}
         if members.keys() != set(team.agents):
@@ -158,10 +162,22 @@ class TeamPolicy(TeamNetworks, Policy):
 
     _member_kind: ClassVar[type] = Policy
 
+    if TYPE_CHECKING:
+
+        @property
+        def observation_space(self) -> spaces.Dict: ...
+
+        @property
+        def action_space(self) -> spaces.Dict: ...
+
+        @property
+        def networks(self) -> list[Policy]: ...
+
     def __post_init__(self) -> None:
         super().__post_init__()
         for agent, policy in self.members.items():
-            if policy.action_space != (wanted := self.action_space[agent]):
+            wanted = self.team.spec_of(agent).action_space
+            if policy.action_space != wanted:
                 raise ConfigError(
                     f"The policy of {agent} was built for the actions {policy.action_space}, but "
                     f"that agent has {wanted}."
@@ -183,14 +199,14 @@ class TeamPolicy(TeamNetworks, Policy):
 
     def get_action(
         self,
-        observation: Mapping[Any, Any],
+        observation: Mapping[Any, Observation],
         deterministic: bool = False,
         *,
         infos: Mapping[Any, Mapping[str, Any]] | None = None,
-    ) -> tuple[dict[Any, Any], Info]:
+    ) -> tuple[dict[Any, Action], Info]:
         """An action for each agent that has an observation, as a PettingZoo env gives and takes.
 
-        It also takes an observation of a `TeamEnv`, and then answers for every agent.
+        It also takes an observation of a `TeamEnv`, and then gives an action for every agent.
 
         Args:
             infos: The env's infos, which are needed if they hold the agents' masks.
@@ -217,30 +233,32 @@ class TeamPolicy(TeamNetworks, Policy):
         *,
         deterministic: bool = False,
         with_info: bool = False,
-        memory: Any = None,
+        memory: Tensor = None,
     ) -> tuple[Tree, Info]:
         """Each network acts once, for all the agents that share it. Infos are named "agent/key"."""
         infos: Info = {}
-        actions, n_rows = {}, len(observations[PRESENT])
+        actions = {}
+        n_rows = len(observations[PRESENT])
         for number, policy in enumerate(self.networks):
             inputs = self.inputs_of(number, observations)
             if has_own_method(policy, "get_actions"):
-                chosen, told = policy.get_actions(inputs, deterministic)
+                chosen, info = policy.get_actions(inputs, deterministic)
             elif has_own_method(policy, "get_action"):
-                chosen, told = policy._get_actions_in_turn(inputs, deterministic)
+                chosen, info = policy._get_actions_in_turn(inputs, deterministic)
             else:
-                chosen, told = policy.act(
+                chosen, info = policy.act(
                     inputs, rng, deterministic=deterministic, with_info=with_info
                 )
             for place, agent in enumerate(self._groups[number].agents):
                 rows = slice(place * n_rows, (place + 1) * n_rows)
                 actions[agent] = tree.index(chosen, rows)
-                infos |= {f"{agent}/{key}": value[rows] for key, value in told.items()}
+                infos |= {f"{agent}/{key}": value[rows] for key, value in info.items()}
         return {agent: actions[agent] for agent in self._team.agents}, infos if with_info else {}
 
     def _with_mask(
         self, agent: object, observation: Tree, infos: Mapping[Any, Mapping[str, Any]] | None
     ) -> Tree:
+        """The agent's observation, with the action mask from its info if it needs one."""
         layout = observed_mask(self.observation_space[str(agent)], self.action_space[str(agent)])
         given = ((infos or {}).get(agent) or {}).get(ACTION_MASK)
         if layout is None and given is not None:
@@ -270,8 +288,8 @@ class TeamBaseline(TeamNetworks):
 
     _member_kind: ClassVar[type] = ValueNetwork
 
-    def forward(self, observations: Tree) -> dict[str, Any]:
-        """What each agent's network gives."""
+    def forward(self, observations: Tree) -> dict[str, Tree]:
+        """The output of each agent's value network."""
         return self._outputs_by_agent(observations)
 
     def value(self, batch: GroupInputs) -> Tensor:
@@ -279,7 +297,7 @@ class TeamBaseline(TeamNetworks):
         return self.networks[batch.group].value(batch.inputs)
 
 
-def _with_plain_dicts(arguments: dict[str, Any]) -> dict[str, Any]:
+def _with_plain_dicts(arguments: dict[str, object]) -> dict[str, object]:
     return {
         k: dict(v) if isinstance(v, types.MappingProxyType) else v for k, v in arguments.items()
     }

@@ -9,21 +9,22 @@ from garage_lite.core import Tensor
 if TYPE_CHECKING:
     from garage_lite.components.policy import Policy
 
-#: The name and the size of each variable.
-Sizes = list[tuple[str, int]]
+#: The name and the number of entries of each variable, in the order of `get_param_values`.
+VariableSizes = list[tuple[str, int]]
 
 
 class Twin:
-    """A policy's NumPy copy, which takes all of the weights whenever it is asked for."""
+    """Holds a policy's NumPy copy, and copies all weights into it whenever it is asked for."""
 
     def __init__(self, original: "Policy") -> None:
-        self._original, self._policy = original, original.to_backend("np")
+        self._original = original
+        self._policy: Policy = original.to_backend("np")
         self._policy._list_original_sizes = self._original_sizes
         self._read_flags = original.backend.framework_flag_reader(original)
         self._flags: object = None
-        self._sizes: Sizes | None = None
+        self._sizes: VariableSizes | None = None
         self._arrays = self._policy.named_variables()
-        self._getters = [*map(operator.attrgetter, self._arrays)]
+        self._getters = [operator.attrgetter(name) for name in self._arrays]
 
     def updated(self) -> "Policy":
         """The copy, with the original's present weights."""
@@ -38,8 +39,11 @@ class Twin:
         for array, value in zip(self._arrays.values(), values, strict=True):
             array[...] = value
 
-    def _original_sizes(self) -> Sizes | None:
-        """Workers ask at every call, so it is worked out only after a freeze or a thaw."""
+    def _original_sizes(self) -> VariableSizes | None:
+        """The sizes of the original's trainable variables, or None if the copy's are the same.
+
+        Workers ask at every call, so this is computed only after weights are frozen or unfrozen.
+        """
         if (flags := self._read_flags()) != self._flags:
             sizes = self._original._trainable_sizes()
             self._flags = flags

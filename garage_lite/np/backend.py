@@ -1,13 +1,15 @@
 """The NumPy back end, which acts but does not learn."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
 
 from garage_lite.core import Backend, ConfigError, Tensor
 from garage_lite.core.backend import Axis, Pair
+from garage_lite.core.protocols import NativeModule
 
 
 def _softplus(x: np.ndarray) -> np.ndarray:
@@ -57,13 +59,13 @@ class NumpyBackend(Backend):
         self.transpose, self.broadcast_to = np.transpose, np.broadcast_to
         self.log_softmax, self.sort = _log_softmax, np.sort
         self.softmax = lambda x: np.exp(_log_softmax(x))
-        # On one observation, these spellings cost a fraction of the functions of the same name.
+        # On one observation, these are several times faster than `np.clip`, `np.argmax` and so on.
         self.to_float = lambda x: x.astype(np.float32, copy=False)
         self.clip = lambda x, low, high: np.minimum(np.maximum(x, low), high)
         self.argmax = lambda x: x.argmax(-1)
         self.reshape = lambda x, shape: x.reshape(shape)
 
-    def tensor(self, value: Any) -> Tensor:
+    def tensor(self, value: ArrayLike) -> Tensor:
         array = np.asarray(value)
         return array.astype(np.float32) if array.dtype.char == "d" else array
 
@@ -112,10 +114,10 @@ class NumpyBackend(Backend):
     def max_pool(self, x: Tensor, window: Pair, strides: Pair) -> Tensor:
         return _windows(x, window, strides).max(axis=(4, 5))
 
-    def variables(self, module: Any, *, trainable_only: bool = False) -> dict[str, Tensor]:
+    def variables(self, module: NativeModule, *, trainable_only: bool = False) -> dict[str, Tensor]:
         return dict(module._walk_variables(trainable_only))
 
-    def assign(self, variable: Tensor, value: Any) -> None:
+    def assign(self, variable: Tensor, value: ArrayLike) -> None:
         variable[...] = value
 
 

@@ -5,6 +5,7 @@ from dataclasses import field
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from garage_lite import spaces
 from garage_lite.components import baselines
@@ -13,6 +14,7 @@ from garage_lite.components.component import parameter_vector
 from garage_lite.core import Configurable, EnvSpec, configurable, tree
 from garage_lite.core.env_spec import check_env_spec
 from garage_lite.core.settings import Positive
+from garage_lite.core.tree import Tree
 from garage_lite.np.native import NumpyModule
 from garage_lite.spaces.nested import NestedSpace
 
@@ -70,7 +72,7 @@ class ZeroBaseline(Configurable):
 class LinearFeatureBaseline(Configurable):
     """Ridge regression on the observation, its square and the time (Duan et al. 2016).
 
-    A path that does not start its episode says where it lies in `timesteps`.
+    A path that starts in the middle of an episode must give its "timesteps".
     """
 
     env_spec: EnvSpec = field(kw_only=False)
@@ -100,7 +102,7 @@ class LinearFeatureBaseline(Configurable):
     def get_param_values(self) -> np.ndarray:
         return self._coefficients.copy()
 
-    def set_param_values(self, values: Any) -> None:
+    def set_param_values(self, values: ArrayLike) -> None:
         vector = parameter_vector(self.name, values, len(self._coefficients))
         self._coefficients = vector.astype(np.float64)
 
@@ -119,7 +121,8 @@ class LinearFeatureBaseline(Configurable):
         return np.hstack([rows, rows**2, time, time**2, time**3, np.ones_like(time)])
 
 
-def _scaled_rows(space: Any, batch: Any) -> np.ndarray:
+def _scaled_rows(space: spaces.Space, batch: Tree) -> np.ndarray:
+    """The flattened observations, with pixels divided by 255."""
     if isinstance(space, NestedSpace):
         return np.hstack([_scaled_rows(part, batch[key]) for key, part in space.parts()])
     rows = space.flatten_n(batch).astype(np.float64)

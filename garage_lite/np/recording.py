@@ -1,15 +1,14 @@
 """Records what a policy does to act on a small batch, and repeats it as a flat list of NumPy calls.
 
-On a few observations, the Python between the layers costs several times as much as the layers.
-The policy's own code runs once on `_Traced` arrays, so no forward pass is written a second time.
-Each call is then repeated into the array that it first filled, with the same results to the bit.
+On a few observations, the Python between the layers costs several times as much as the layers. The
+policy's own code runs once on `_Traced` arrays, so no forward pass is written a second time. A
+replay writes each result into the array that held it the first time, and is exact to the bit.
 """
 
 import functools
 import operator
 import threading
-from collections.abc import Callable, Hashable, Iterator
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -26,20 +25,22 @@ _CALLS_BEFORE_RECORDING = 64
 
 
 class Recordings:
-    """Those of one NumPy policy. They read its weights in place, and so follow them."""
+    """The recordings of one NumPy policy. They read its weights in place, so they stay current."""
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._start_anew()
 
     def find(self, observations: Tree, deterministic: bool) -> "Recording | None":
-        """What acts on such observations. None if the policy has to do that itself."""
+        """The recording for observations of this layout, or None if there is none (yet)."""
         if type(observations) is not np.ndarray:
             return None
         # A recording works in arrays of its own, so threads cannot share it.
         thread = threading.get_ident()
         key = observations.shape, observations.strides, observations.dtype, deterministic, thread
-        if not all(map(operator.is_, map(dict.get, self._homes, self._names), self._parts)):
+        if not all(
+            map(operator.is_, map(dict.get, self._attribute_dicts, self._names), self._values)
+        ):
             self._start_anew()
         if (recording := self._recordings.get(key)) is None and len(observations) <= _MOST_ROWS:
             self._n_calls[key] = n_calls = self._n_calls.get(key, 0) + 1
@@ -48,7 +49,7 @@ class Recordings:
         return recording
 
     def _start_anew(self) -> None:
-        """Note the attributes that would outdate a recording if they were assigned."""
+        """Drop all recordings, and note the attributes whose assignment would outdate new ones."""
         self._recordings: dict[Hashable, Recording] = {}
         self._n_calls: dict[Hashable, int] = {}
         places = [
@@ -56,8 +57,8 @@ class Recordings:
             for component in _components(self._policy)
             for name in ("_replaced", *_children(component), *_own_variables(component))
         ]
-        self._homes, self._names = zip(*places, strict=True)
-        self._parts = [home.get(name) for home, name in places]
+        self._attribute_dicts, self._names = zip(*places, strict=True)
+        self._values = [attributes.get(name) for attributes, name in places]
 
 
 class Recording:
@@ -83,30 +84,31 @@ class Recording:
             function(*arguments)
         return tree.copy(self._actions)
 
-    def add(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> "_Traced":
+    def add(self, function: Callable[..., object], *args: object, **kwargs: object) -> "_Traced":
         """Record any function that gives an array."""
-        given, (args, kwargs) = tree.leaves(args), _untraced((args, kwargs))
+        given = tree.leaves(args)
+        args, kwargs = _untraced((args, kwargs))
         result = np.asarray(function(*args, **kwargs))
-        # A view follows its array by itself.
+        # A view of an input needs no call, since it changes with that input.
         if not any(isinstance(x, _Traced) and np.may_share_memory(result, x.array) for x in given):
             call = functools.partial(function, *args, **kwargs)
             self._calls.append((lambda: np.copyto(result, call()), ()))
         return _Traced(result, self)
 
-    def add_filling(self, function: Callable[..., Any], *args: Any) -> "_Traced":
-        """Record a function that takes the array for its result after these arguments."""
+    def add_filling(self, function: Callable[..., object], *args: object) -> "_Traced":
+        """Record a function that can write its result into an array, given as its last argument."""
         args = _untraced(args)
         result = np.asarray(function(*args))
         if isinstance(function, np.ufunc):
             args = tuple(_without_broadcasting(x, args, result) for x in args)
-        if function in (np.maximum, np.minimum):  # These two take it by name alone.
+        if function in (np.maximum, np.minimum):  # These take that array only as `out=`.
             self._calls.append((functools.partial(function, out=result), args))
         else:
             self._calls.append((function, (*args, result)))
         return _Traced(result, self)
 
-    def add_draw(self, method: str, *args: Any, **kwargs: Any) -> "_Traced":
-        """Record a method of the generator that each call is given."""
+    def add_draw(self, method: str, *args: object, **kwargs: object) -> "_Traced":
+        """Record a draw, which a replay takes from the generator that it is given."""
         draw = operator.methodcaller(method, *args, **kwargs)
         result = draw(self._rng)
 
@@ -128,7 +130,7 @@ def _recorded_method(name: str) -> Callable[..., "_Traced"]:
 
 
 class _Traced(np.lib.mixins.NDArrayOperatorsMixin):
-    """An array whose values change from call to call. What cannot be recorded, it lacks."""
+    """Stands in for an array, and records each operation on it. Unsupported operations raise."""
 
     def __init__(self, array: np.ndarray, recording: Recording) -> None:
         self.array, self.recording = array, recording
@@ -140,17 +142,25 @@ class _Traced(np.lib.mixins.NDArrayOperatorsMixin):
     def __bool__(self) -> bool:
         raise TypeError("A recorded forward pass cannot branch on an array's value.")
 
-    def __array__(self, *args: Any, **kwargs: Any) -> np.ndarray:
+    def __array__(self, *args: object, **kwargs: object) -> np.ndarray:
         raise TypeError("A recorded forward pass must convert arrays with its back end.")
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *args: object, **kwargs: object
+    ) -> object:
         if "out" in kwargs:
             return NotImplemented
         if method == "__call__" and not kwargs and ufunc.signature is None:
             return self.recording.add_filling(ufunc, *args)
         return self.recording.add(getattr(ufunc, method), *args, **kwargs)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(
+        self,
+        function: Callable[..., object],
+        types: object,
+        args: Sequence[object],
+        kwargs: Mapping[str, object],
+    ) -> "_Traced":
         return self.recording.add(function, *args, **kwargs)
 
     def dot(self, kernel: "_Traced") -> "_Traced":
@@ -167,23 +177,25 @@ class _Traced(np.lib.mixins.NDArrayOperatorsMixin):
 
 
 class _TracedGenerator(np.random.Generator):
+    """Stands in for a generator, and records each draw from it."""
+
     def __init__(self, recording: Recording) -> None:
         super().__init__(np.random.PCG64(0))
         self._recording = recording
 
-    def __getattribute__(self, name: str) -> Any:
+    def __getattribute__(self, name: str) -> object:
         if name.startswith("_"):
             return super().__getattribute__(name)
         return functools.partial(self._recording.add_draw, name)
 
 
 class _TracingBackend(NumpyBackend):
-    def tensor(self, value: Any) -> Tensor:
+    def tensor(self, value: Tensor) -> Tensor:
         if not isinstance(value, _Traced):
             return super().tensor(value)
         return value.astype(np.float32) if value.dtype == np.float64 else value
 
-    def numpy(self, tensor: Tensor) -> Any:
+    def numpy(self, tensor: Tensor) -> Tensor:
         return tensor
 
 
@@ -197,8 +209,10 @@ def _untraced(values: Tree) -> Tree:
     return tree.map_leaves(lambda x: x.array if isinstance(x, _Traced) else x, values)
 
 
-def _without_broadcasting(operand: Any, operands: tuple[Any, ...], result: np.ndarray) -> Any:
-    """The same operand, in the form that NumPy takes fastest."""
+def _without_broadcasting(
+    operand: object, operands: tuple[Tensor, ...], result: np.ndarray
+) -> object:
+    """The operand as an array with the result's dtype or rank, which NumPy handles fastest."""
     if type(operand) is float:
         return np.asarray(operand, np.result_type(*operands))
     if isinstance(operand, np.ndarray) and operand.size == result.size:

@@ -1,57 +1,67 @@
 """Makes a component a `tf.Module`."""
 
 import itertools
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 import tensorflow as tf
 
 from garage_lite.components import Component
 from garage_lite.core import State
+from garage_lite.core.protocols import NativeModule
 from garage_lite.tf import internals
-from garage_lite.tf.backend import TensorFlowBackend
 from garage_lite.tf.keras_reset import reset_keras_layer, sublayers
 from garage_lite.tf.pickling import pickle_by_attributes
 from garage_lite.tf.variables import is_frozen, is_keras_layer, set_frozen
 
+#: A component's own dicts, which TensorFlow must not wrap.
 _UNTRACKED = ("_first_values", "_exact_statistics", "_inference")
 
 
-class _Module(tf.Module):
-    def __setattr__(self, name: str, value: Any) -> None:
-        """Keep TensorFlow from swapping arguments such as tuples for tracked wrappers."""
-        is_module = isinstance(value, tf.Module) or is_keras_layer(value)
-        if (name in self.__dataclass_fields__ or name in _UNTRACKED) and not is_module:
-            object.__setattr__(self, name, value)
-        else:
-            super().__setattr__(name, value)
+class _ModuleWithPlainArguments(tf.Module):
+    """Keeps TensorFlow from replacing tuples, lists and dicts by its own tracked wrappers.
+
+    It is a separate class because it must see an assignment after `Component` has checked it.
+    """
+
+    if not TYPE_CHECKING:  # A type checker that saw this would allow any misspelt attribute.
+
+        def __setattr__(self, name: str, value: object) -> None:
+            is_module = isinstance(value, tf.Module) or is_keras_layer(value)
+            if (name in self.__dataclass_fields__ or name in _UNTRACKED) and not is_module:
+                object.__setattr__(self, name, value)
+            else:
+                super().__setattr__(name, value)
 
 
-class TFModule(Component, _Module):
+class TFModule(Component, _ModuleWithPlainArguments):
+    """The first base of each TensorFlow component. The second is the class with its logic."""
+
     backend_name = "tf"
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        self = super().__new__(cls, *args, **kwargs)
+    def _init_native_module(self) -> None:
         tf.Module.__init__(self, name="component")
-        return self
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._note_built_in_parts()
 
-    def __call__(self, *inputs: Any) -> Any:
-        with cast(TensorFlowBackend, self.backend).eagerly_on_device():
-            return super().__call__(*inputs)
+    if not TYPE_CHECKING:  # So that type checkers go by `Component`, whose types say more.
+
+        def __call__(self, *inputs: object) -> object:
+            with self.backend.eagerly_on_device():
+                return super().__call__(*inputs)
 
     def _clip_inwards(self, x: tf.Tensor, low: float, high: float) -> tf.Tensor:
-        x, calls = tf.convert_to_tensor(x), itertools.count()
+        x = tf.convert_to_tensor(x)
+        calls = itertools.count()
 
         def clip(x: tf.Tensor) -> tf.Tensor:
             return tf.clip_by_value(x, low, high)
 
         def backward(gradient: tf.Tensor) -> tf.Tensor:
             gradient = tf.convert_to_tensor(gradient)
-            if next(calls):  # An outer tape's turn.
+            if next(calls):  # A later call comes from an outer tape, for a second derivative.
                 return gradient
             outwards = tf.where((x - clip(x)) * gradient < 0, gradient, tf.zeros_like(gradient))
             return gradient - tf.stop_gradient(outwards)
@@ -63,12 +73,12 @@ class TFModule(Component, _Module):
             variable = tf.Variable(value, trainable=trainable, name=name)
         setattr(self, name, variable)
 
-    def _child_modules(self, module: Any) -> list[Any]:
+    def _child_modules(self, module: NativeModule) -> list[NativeModule]:
         if is_keras_layer(module):
             return sublayers(module)
         return list(module._flatten(recursive=False, predicate=self.backend.is_module))
 
-    def _reset_layer(self, module: Any, seed: int) -> list[tf.Variable]:
+    def _reset_layer(self, module: NativeModule, seed: int) -> list[tf.Variable]:
         if hasattr(module, "reset_parameters"):
             tf.random.set_seed(seed)  # TensorFlow cannot put its generator back afterwards.
             module.reset_parameters()

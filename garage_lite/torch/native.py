@@ -1,6 +1,7 @@
 """Makes a component a `torch.nn.Module`."""
 
-from typing import Any, Self
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
@@ -14,10 +15,13 @@ from garage_lite.torch.replay import is_recording, note_users_code
 
 
 class _ClipInwards(torch.autograd.Function):
+    """The gradient rule of `Component._clip_inwards`."""
+
     @staticmethod
     def forward(ctx: Any, x: torch.Tensor, low: float, high: float) -> torch.Tensor:
         clipped = x.clamp(low, high)
-        ctx.excess, ctx.is_second_order = x - clipped, False
+        ctx.excess = x - clipped
+        ctx.is_second_order = False
         return clipped
 
     @staticmethod
@@ -32,30 +36,33 @@ class _ClipInwards(torch.autograd.Function):
 
 
 class TorchModule(Component, torch.nn.Module):
+    """The first base of each torch component. The second is the class with its shared logic."""
+
     backend_name = "torch"
     _n_moves = 0
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        self = super().__new__(cls, *args, **kwargs)
-        torch.nn.Module.__init__(self)  # Before the arguments are set, as some are modules.
-        return self
+    def _init_native_module(self) -> None:
+        torch.nn.Module.__init__(self)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._note_built_in_parts()
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if is_recording() and self._forward_obstacle():
-            note_users_code()
-        if not torch.compiler.is_compiling():
-            # A compiled function holds the variables, which a move replaces.
-            watch((id(self), "moves"), lambda: lambda: self._n_moves)
-        return torch.nn.Module.__call__(self, *args, **kwargs)
+    if not TYPE_CHECKING:  # So that type checkers go by `Component`, whose types say more.
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        if name in self.__dataclass_fields__ and name in self._modules:
-            vars(self)[name] = value  # Or the argument's default, on the class, would hide it.
+        def __call__(self, *args: object, **kwargs: object) -> object:
+            if is_recording() and self._forward_obstacle():
+                note_users_code()
+            if not torch.compiler.is_compiling():
+                # A move replaces the variables, so functions that hold them must compile again.
+                watch((id(self), "moves"), lambda: lambda: self._n_moves)
+            return torch.nn.Module.__call__(self, *args, **kwargs)
+
+        def __setattr__(self, name: str, value: object) -> None:
+            super().__setattr__(name, value)
+            # torch keeps a module in `_modules`, where the argument's default would hide it.
+            if name in self.__dataclass_fields__ and name in self._modules:
+                vars(self)[name] = value
 
     def _make_variable(self, name: str, value: np.ndarray, trainable: bool) -> None:
         tensor = self.backend.tensor(value)
@@ -68,7 +75,7 @@ class TorchModule(Component, torch.nn.Module):
         return list(module.children())
 
     def _reset_layer(self, module: torch.nn.Module, seed: int) -> list[torch.Tensor]:
-        # torch's attention layers keep theirs private.
+        # In torch's attention layers, the method has a leading underscore.
         names = [
             name for name in ("reset_parameters", "_reset_parameters") if hasattr(module, name)
         ]
@@ -85,16 +92,21 @@ class TorchModule(Component, torch.nn.Module):
 
     @property
     def has_built_in_forward(self) -> bool:
-        has_hooks = self._forward_hooks or self._forward_pre_hooks
-        has_hooks = has_hooks or self._backward_hooks or self._backward_pre_hooks
-        return not has_hooks and super().has_built_in_forward
+        if self._forward_hooks or self._forward_pre_hooks:
+            return False
+        if self._backward_hooks or self._backward_pre_hooks:
+            return False
+        return super().has_built_in_forward
 
     def _clip_inwards(self, x: torch.Tensor, low: float, high: float) -> torch.Tensor:
         if not (x.requires_grad and torch.is_grad_enabled()) or is_transformed():
             return x.clamp(low, high)
-        # A function's Python costs more than this look, which a record or a GPU cannot afford.
-        if x.is_cpu and not is_recording() and torch.equal(clipped := x.clamp(low, high), x):
-            return clipped
+        # Usually nothing is clipped, and checking that is faster than `_ClipInwards`. But the check
+        # cannot be recorded, and would make the host wait for a GPU.
+        if x.is_cpu and not is_recording():
+            clipped = x.clamp(low, high)
+            if torch.equal(clipped, x):
+                return clipped
         return _ClipInwards.apply(x, low, high)
 
     def _get_pickled_state(self) -> State:
@@ -119,8 +131,8 @@ class TorchModule(Component, torch.nn.Module):
     def _gather_on_device(self) -> None:
         self.to(self.device)
 
-    def _apply(self, fn: Any, recurse: bool = True) -> Self:
-        """`to`, `cuda` and `cpu` come here, also when they are called on a module around it."""
+    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Self:
+        """Follow `to`, `cuda` and `cpu`, which call this even from an enclosing module."""
         super()._apply(fn, recurse)
         device = str(fn(torch.empty(0, device=self.device)).device)
         if not devices.is_same(device, self.device):

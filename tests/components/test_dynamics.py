@@ -154,7 +154,7 @@ def test_it_moves_to_numpy(backend_name):
         ({"reward_fn": lambda s, a, n: a}, r"reward_fn\(backend, observations"),
         ({"terminal_fn": lambda b, s, a, n: a}, r"gave the shape \(4, 1\)"),
         ({"reward_fn": "my_module:reward"}, "pass it from Python"),
-        ({"validation_share": 0}, "both sides"),
+        ({"validation_share": 0}, "strictly between"),
     ],
 )
 def test_bad_settings(options, message):

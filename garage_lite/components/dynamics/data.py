@@ -9,7 +9,7 @@ from garage_lite import spaces
 from garage_lite.core import EnvSpec, State, Stateful, StepBatch, tree
 from garage_lite.replay_buffer import ReplayBuffer
 
-#: A prediction has diverged this many times the observed range away from it.
+#: A prediction has diverged if it lies outside the observed range by this many times its width.
 _RANGES_TO_DIVERGENCE = 10.0
 
 
@@ -25,7 +25,7 @@ class Rows(NamedTuple):
 
 
 class RealData(Stateful):
-    """The newest transitions, and which of them each member holds out."""
+    """The newest transitions, and which of them each member holds out for validation."""
 
     state_fields = ("buffer", "_split_seed")
 
@@ -39,8 +39,9 @@ class RealData(Stateful):
 
     def add(self, rows: Rows) -> None:
         columns = tree.index(rows._asdict(), np.s_[:, None])
-        alone = np.ones_like(columns["terminals"])  # No row need follow from the one before.
-        steps = StepBatch.from_transitions(**columns, timeouts=alone)
+        # Each row is stored as an episode of its own, since rows need not be consecutive.
+        timeouts = np.ones_like(columns["terminals"])
+        steps = StepBatch.from_transitions(**columns, timeouts=timeouts)
         self.buffer.add(steps, timesteps=columns["timesteps"])
         self._drop_cache()
 
@@ -54,7 +55,7 @@ class RealData(Stateful):
 
     @functools.cached_property
     def rows(self) -> Rows:
-        """Oldest first."""
+        """All stored transitions, oldest first."""
         stored = self.buffer.transitions()
         extras: tree.Tree = stored.extras
         return Rows(
@@ -75,14 +76,14 @@ class RealData(Stateful):
         return low - margin, high + margin
 
     def held_out(self, num_models: int, share: float) -> np.ndarray:
-        """Flags of shape (members, rows). A transition keeps its side for as long as it is here."""
+        """Flags of shape (members, rows) for validation. The flags of a row never change."""
         end, size = self.buffer.n_added, self.buffer.buffer_size
         by_slot = np.random.default_rng(self._split_seed).random((min(end, size), num_models))
         draws = by_slot[np.arange(end - len(self), end) % size]
         return np.less(draws.T, share)
 
     def new_generator(self) -> np.random.Generator:
-        """The same one until more data comes, so that a resumed fit draws what it drew before."""
+        """A generator whose seed changes only with new data, so that a resumed fit draws alike."""
         return np.random.default_rng([self._split_seed, self.buffer.n_added])
 
     def _drop_cache(self) -> None:

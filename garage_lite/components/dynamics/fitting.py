@@ -15,7 +15,7 @@ _MAX_VALIDATION_ROWS = 5_000
 _MAX_GRAD_NORM = 100.0
 #: The moving average starts this far above the first loss, or noise would end a fit at once.
 _HEAD_START = 1.5
-#: With a patience, a validation loss must fall by this share to count as a member's best.
+#: With `patience`, a validation loss must fall by this fraction to count as a member's best.
 _LEAST_GAIN = 0.01
 #: The weight of the gap between the learned bounds of the log-variance, in the ensemble's loss.
 _BOUNDS_PENALTY = 0.01
@@ -32,8 +32,11 @@ class Dataset(NamedTuple):
 
     @classmethod
     def split(cls, inputs: np.ndarray, targets: np.ndarray, held_out: np.ndarray) -> "Dataset":
+        """Each member validates on the rows that its flags mark, and trains on the others."""
+
         def numbers(flags: np.ndarray) -> np.ndarray:
-            return np.flatnonzero(flags if flags.any() else ~flags)  # A few rows may leave none.
+            # With very little data, one side may be empty. It then gets all rows.
+            return np.flatnonzero(flags if flags.any() else ~flags)
 
         validation = [numbers(flags) for flags in held_out]
         thinned = [rows[:: math.ceil(len(rows) / _MAX_VALIDATION_ROWS)] for rows in validation]
@@ -48,19 +51,22 @@ class Dataset(NamedTuple):
         share: float,
         rng: np.random.Generator,
     ) -> "Dataset":
-        """All hold out the same rows. Each draws as many as are left, with replacement."""
+        """All members validate on the same rows. Each trains on its own resample of the rest."""
         n_held_out = min(int(share * len(inputs)), _MAX_VALIDATION_ROWS)
         held_out, rest = np.split(rng.permutation(len(inputs)), [n_held_out])
         training = list(rng.choice(rest, (num_models, len(rest))))
-        return cls(inputs, targets, training, [held_out if n_held_out else rest] * num_models, True)
+        validation = held_out if n_held_out else rest
+        return cls(inputs, targets, training, [validation] * num_models, is_bootstrap=True)
 
 
 class EarlyStopping(Stateful):
-    """Follows the members' validation losses through one fit, by one of two rules.
+    """Decides from their validation losses when the members stop training.
+
+    There are two rules: `update` follows a moving average, and `update_best` has a patience.
 
     Attributes:
         errors: Each member's last validation loss.
-        best_weights: Under the rule of patience, the stacked weights of each member's best epoch.
+        best_weights: With a patience, the stacked weights of each member's best epoch.
     """
 
     state_fields = (
@@ -82,24 +88,28 @@ class EarlyStopping(Stateful):
 
     def set_state(self, state: State) -> None:
         self._forget_best()
-        super().set_state({**self.get_state(), **state})  # An older one has no best weights.
+        super().set_state({**self.get_state(), **state})  # Older states have no best weights.
 
     def update(self, errors: np.ndarray, persistence: float) -> None:
         """A member stops when the moving average of its loss rises."""
         before = self._averages if self.n_epochs else _HEAD_START * errors
         self._averages = persistence * before + (1 - persistence) * errors
         self.is_stopped = self.is_stopped | (self._averages > before)
-        self.errors, self.n_epochs = errors, self.n_epochs + 1
+        self.errors = errors
+        self.n_epochs += 1
         self._forget_best()
 
     def update_best(
         self, errors: np.ndarray, weights: dict[str, np.ndarray], patience: int
     ) -> None:
-        """All stop once `patience` epochs in a row have been no member's best."""
-        self.errors, self.n_epochs = errors, self.n_epochs + 1
+        """All members stop once none of them has improved for `patience` epochs."""
+        self.errors = errors
+        self.n_epochs += 1
         self._averages = _HEAD_START * errors  # In case the other rule takes over.
         if not self.best_weights:
-            self.best_weights, self._best_errors, self._best_epoch = weights, errors, self.n_epochs
+            self.best_weights = weights
+            self._best_errors = errors
+            self._best_epoch = self.n_epochs
         elif (is_best := errors < (1 - _LEAST_GAIN) * self._best_errors).any():
             for name, best in self.best_weights.items():
                 best[is_best] = weights[name][is_best]
@@ -108,18 +118,19 @@ class EarlyStopping(Stateful):
         self.is_stopped = self.is_stopped | (self.n_epochs - self._best_epoch >= patience)
 
     def take_best_weights(self) -> dict[str, np.ndarray]:
-        """The weights to end the fit with. `errors` become theirs."""
+        """Return the weights to end the fit with, and set `errors` to their validation losses."""
         weights, self.errors = self.best_weights, self._best_errors
         self._forget_best()
         return weights
 
     def _forget_best(self) -> None:
         self.best_weights = {}
-        self._best_errors, self._best_epoch = self.errors, 0
+        self._best_errors = self.errors
+        self._best_epoch = 0
 
 
 class Fitter:
-    """The optimizer and the compiled steps. The NumPy back end has none."""
+    """Takes the gradient steps of a dynamics model. A model in NumPy has no fitter."""
 
     def __init__(
         self,
@@ -129,8 +140,10 @@ class Fitter:
         weight_decay: float | Sequence[float] = 0.0,
         precision: Precision = "float32",
     ) -> None:
-        self._network, b = network, network.backend
-        self._decays, self._precision = np.atleast_1d(weight_decay), precision
+        b = network.backend
+        self._network = network
+        self._decays = np.atleast_1d(weight_decay)
+        self._precision = precision
         self.optimizer = b.optimizer(network, lr=lr, max_grad_norm=_MAX_GRAD_NORM)
         self._take_steps = b.compile_loop(self._step, optimize=optimize)
 
@@ -145,7 +158,7 @@ class Fitter:
         }
 
     def restore(self, weights: dict[str, np.ndarray], members: np.ndarray | slice) -> None:
-        """Put these members back to what `stacked_weights` gave."""
+        """Reset these members to their weights in an earlier result of `stacked_weights`."""
         b, variables = self._network.backend, self._network.named_variables()
         for name, values in weights.items():
             present = np.array(b.numpy(variables[name]))
@@ -158,7 +171,7 @@ class Fitter:
         """About one pass over each member's training rows. The frozen members stay as they are."""
         kept = self.stacked_weights() if frozen.any() else {}
         n_steps = max(math.ceil(max(map(len, data.training)) / minibatch_size), _STEPS_PER_CALL)
-        if not data.is_bootstrap:  # Whole calls, which spare a second compilation.
+        if not data.is_bootstrap:  # Round up, since a shorter call would compile again.
             n_steps += -n_steps % _STEPS_PER_CALL
         shape = n_steps, minibatch_size
         order = np.stack([np.resize(rng.permutation(own), shape) for own in data.training], axis=1)
@@ -184,7 +197,11 @@ class Fitter:
             return self.optimizer.minimize(lambda: self._loss(*minibatch))["Loss"]
 
     def _loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        """The mean over the members of each one's error and penalties."""
+        """The mean squared error, or for a Gaussian the mean of ((m - y) / s)² + 2 log s.
+
+        Here m and s are the predicted mean and standard deviation of the target y. The penalties on
+        the learned bounds and on the weights are added, as a mean over the members.
+        """
         network, b = self._network, self._network.backend
         mean, log_std = network._standard_targets(inputs)
         if log_std is None:

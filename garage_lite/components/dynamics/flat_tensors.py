@@ -24,7 +24,7 @@ def flatten(b: Backend, space: spaces.Space, values: Tree) -> Tensor:
 
 
 def unflatten(b: Backend, space: spaces.Space, rows: Tensor) -> Tree:
-    """The values of a space of boxes."""
+    """The inverse of `flatten`, for a space that consists of boxes."""
     if not isinstance(space, NestedSpace):
         return b.reshape(rows, (-1, *cast(spaces.Box, space).shape))
     pieces = space.split_flat(rows)

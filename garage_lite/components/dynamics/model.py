@@ -1,11 +1,14 @@
 """Dynamics models as users see them: arrays in, arrays out."""
 
+import functools
 import math
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from garage_lite import spaces
 from garage_lite.components.dynamics.data import RealData, Rows
 from garage_lite.components.dynamics.fitting import Dataset, EarlyStopping, Fitter
 from garage_lite.components.dynamics.network import DynamicsNetwork
@@ -38,7 +41,11 @@ from garage_lite.core.tree import Tree
 _USUAL_PERSISTENCE = 0.8
 
 
-def _decays(value: Any) -> float | tuple[float, ...]:
+def _decays(value: object) -> float | tuple[float, ...]:
+    """Check `weight_decay`.
+
+    Stored pickles call this by its full name, so it must stay here.
+    """
     try:
         if isinstance(value, list | tuple) and value:
             return tuple(check("", each, NonNegative) for each in value)
@@ -48,11 +55,15 @@ def _decays(value: Any) -> float | tuple[float, ...]:
 
 
 class StepNoise(NamedTuple):
-    """All that a sampled step takes besides the observations and the actions.
+    """What sampling a step needs besides the observations and the actions.
+
+    All members run in one batch, in which each member gets only the rows that it is to predict.
 
     Attributes:
-        dealt: The row that each place of the members' joint input holds.
-        places: The place of each row.
+        dealt: For each place in that batch, the row that it holds.
+        places: For each row, its place in that batch.
+        normals: Standard normal noise for a Gaussian model, or else None.
+        plausible_range: The bounds outside of which a predicted observation has diverged.
     """
 
     dealt: Tensor
@@ -63,20 +74,21 @@ class StepNoise(NamedTuple):
 
 @configurable
 class DynamicsModel(DynamicsNetwork):
-    """Keeps the newest `buffer_size` real transitions, and learns what they lead to.
+    """Keeps the newest `buffer_size` real transitions, and learns to predict what a step gives.
 
     Attributes:
         validation_share: The share of the transitions that each member holds out.
-        persistence: The weight of the past in the moving average of the validation loss.
-        max_epochs: A fit ends after so many passes over the data, even if the loss still falls.
+        persistence: The weight of the past in the moving average of the validation loss. A member
+            stops training when that average rises.
+        max_epochs: A fit ends after this many passes over the data, even if the loss still falls.
         optimize: As for `Backend.compile`.
-        weight_decay: A member's loss gains half of this times the sum of a kernel's squares. A list
-            runs from the first layer to the output, and is interpolated if its length differs.
-        patience: In place of the moving average, all members train until none has lowered its best
-            validation loss by 1% for so many epochs. Each then takes its best weights back.
+        weight_decay: Adds `weight_decay / 2 * sum(kernel ** 2)` to a member's loss. A list runs
+            from the first layer to the output layer, and is interpolated if its length differs.
+        patience: Instead of the moving average, train all members until none has lowered its best
+            validation loss by 1% for this many epochs. Each then returns to its best weights.
         bootstrap: Each fit holds out a new draw of at most 5,000 transitions, the same for all
-            members. Each trains on its own draw of the rest, with replacement.
-        n_elites: At most so many members, those of least validation error, predict and imagine.
+            members. Each member trains on its own draw of the rest, with replacement.
+        n_elites: Use only this many members to predict: those with the lowest validation errors.
         precision: "bfloat16" for the wide layers in its gradient steps. It predicts in float32.
     """
 
@@ -107,13 +119,14 @@ class DynamicsModel(DynamicsNetwork):
             check_precision(self.backend, self.precision)
         sizes = self.observation_size, self.action_size
         self.data = RealData(sizes, self.buffer_size, draw_seed(self._rng))
-        self._stopping, self._n_fitted = EarlyStopping(self.num_models), 0
+        self._stopping = EarlyStopping(self.num_models)
+        self._n_fitted = 0  # How many transitions had been added when the last fit began.
         self._fitter: Fitter | None = None
         self._dataset: Dataset | None = None
 
     def check_settings(self) -> None:
         if self.validation_share in (0, 1):
-            raise ConfigError("validation_share must leave rows on both sides, as 0.1 does.")
+            raise ConfigError("validation_share must lie strictly between 0 and 1, as 0.1 does.")
         if self.patience is not None and self.persistence != _USUAL_PERSISTENCE:
             raise ConfigError(
                 "persistence and patience are two rules for ending a fit. Leave persistence out, "
@@ -155,15 +168,19 @@ class DynamicsModel(DynamicsNetwork):
         """The numbers of the members in use, in rising order: all, or the best `n_elites`."""
         return np.sort(np.argsort(self._stopping.errors, kind="stable")[: self.n_elites])
 
-    def add(self, *batch: Any, rewards: Any = None, terminals: Any = None) -> None:
+    def add(
+        self, *batch: Tree, rewards: ArrayLike | None = None, terminals: ArrayLike | None = None
+    ) -> None:
         """Store a `StepBatch`, an `EpisodeBatch`, or observations, actions and next observations.
 
         With arrays, `rewards` and `terminals` are 0 if they are left out.
         """
         self.data.add(self._rows(batch, rewards, terminals))
 
-    def fit(self, *batch: Any, rewards: Any = None, terminals: Any = None) -> int:
-        """`add` what is given, and train until every member has stopped. Returns the epochs."""
+    def fit(
+        self, *batch: Tree, rewards: ArrayLike | None = None, terminals: ArrayLike | None = None
+    ) -> int:
+        """`add` any data, train until all members stop, and return the number of epochs."""
         if batch:
             self.add(*batch, rewards=rewards, terminals=terminals)
         n_epochs = 0
@@ -173,7 +190,7 @@ class DynamicsModel(DynamicsNetwork):
         return n_epochs
 
     def fit_epoch(self) -> None:
-        """One pass, by the members that have not stopped. New data starts them all again."""
+        """Train the members that have not stopped for one pass. New data restarts all members."""
         if not len(self.data):
             raise ConfigError(f"{self.name} has nothing to learn from: add transitions first.")
         fitter = self._require_fitter()
@@ -193,7 +210,7 @@ class DynamicsModel(DynamicsNetwork):
         if self.is_fitted:
             fitter.restore(stopping.take_best_weights(), slice(None))
 
-    def predict(self, observations: Any, actions: Any, *, member: int | None = None) -> Tree:
+    def predict(self, observations: Tree, actions: Tree, *, member: int | None = None) -> Tree:
         """The expected next observations for a batch, by one member or by the elites' mean."""
         if member is not None and member not in range(self.num_models):
             raise ConfigError(f"member must be from 0 to {self.num_models - 1}, not {member!r}.")
@@ -203,11 +220,14 @@ class DynamicsModel(DynamicsNetwork):
         return self.env_spec.observation_space.batch(observations + changes)
 
     def step(
-        self, observations: Any, actions: Any, members: np.ndarray, rng: np.random.Generator
+        self, observations: Tree, actions: Tree, members: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Sample flat next observations, rewards and terminal flags, each row by its member.
+        """Sample next observations (flattened), rewards and terminal flags.
 
-        Observations are clipped to their bounds. Far outside all that were seen, they are NaN.
+        Observations are clipped to their bounds. Those far outside all real ones become NaN.
+
+        Args:
+            members: For each row, the number of the member that predicts it.
         """
         observations, actions = self._flat(observations, actions)
         noise = self._draw_noise(members, rng)
@@ -231,8 +251,8 @@ class DynamicsModel(DynamicsNetwork):
         self._n_fitted = 0
 
     def get_state(self) -> State:
-        optimizer = self._fitter and self._fitter.optimizer.get_state()
-        return {**super().get_state(), "optimizer": optimizer, "data": self.data.get_state()}
+        own = {"optimizer": self._optimizer_state(), "data": self.data.get_state()}
+        return {**super().get_state(), **own}
 
     def set_state(self, state: State) -> None:
         """A state whose "data" is None leaves the transitions as they are."""
@@ -245,28 +265,30 @@ class DynamicsModel(DynamicsNetwork):
         elif self.backend_name != "np":
             self._require_fitter().optimizer.set_state(state["optimizer"])
 
-    @property
+    @functools.cached_property
     def _observation_bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        if "_bounds" not in vars(self):
-            space = self.env_spec.observation_space
-            far = np.full((1, self.observation_size), np.inf)
-            corners = (space.clip(space.batch(sign * far)) for sign in (-1, 1))
-            vars(self)["_bounds"] = tuple(_flatten(space, corner)[0] for corner in corners)
-        return vars(self)["_bounds"]
+        """The lowest and the highest observation, flattened."""
+        space = self.env_spec.observation_space
+        far = np.full((1, self.observation_size), np.inf)
+        low, high = (_flatten(space, space.clip(space.batch(corner)))[0] for corner in (-far, far))
+        return low, high
+
+    def _optimizer_state(self) -> State | None:
+        return None if self._fitter is None else self._fitter.optimizer.get_state()
 
     def _drop_prepared(self) -> None:
         super()._drop_prepared()
         self._fitter = None
 
     def _follow_weights(self, device: str) -> None:
-        moments = self._fitter and self._fitter.optimizer.get_state()
+        moments = self._optimizer_state()
         super()._follow_weights(device)
         self._dataset = None
         if moments:
             self._require_fitter().optimizer.set_state(moments)
 
     def _samples_on(self, backend: Backend) -> bool:
-        """Whether `_sample` can take its tensors. Users' functions are promised NumPy arrays."""
+        """Whether `_sample` can run on this back end. A user's functions need NumPy arrays."""
         has_users_code = self.reward_fn or self.terminal_fn or not self.has_built_in_forward
         return backend is self.backend and not has_users_code
 
@@ -285,7 +307,8 @@ class DynamicsModel(DynamicsNetwork):
         self, b: Backend, observations: Tensor, actions: Tensor, noise: StepNoise
     ) -> tuple[Tensor, Tensor, Tensor]:
         """`step` as a pure function of flat rows, on NumPy or on its own back end."""
-        size, inputs = self.observation_size, b.take(b.concat([observations, actions]), noise.dealt)
+        size = self.observation_size
+        inputs = b.take(b.concat([observations, actions]), noise.dealt)
         inputs = b.reshape(inputs, (-1, self.num_models, size + self.action_size))
         is_own = b is self.backend and b.name != "np"
         targets = self._targets_by_row(inputs) if is_own else self.infer("_targets_by_row", inputs)
@@ -314,16 +337,19 @@ class DynamicsModel(DynamicsNetwork):
             return Dataset.bootstrap(inputs, targets, self.num_models, share, data.new_generator())
         return Dataset.split(inputs, targets, data.held_out(self.num_models, share))
 
-    def _flat(self, observations: Any, actions: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The model sees actions as the env does, within their bounds."""
+    def _flat(self, observations: Tree, actions: Tree) -> tuple[np.ndarray, np.ndarray]:
+        """Flatten a batch, and clip its actions to their bounds, as a sampler does."""
         observed, acted = self.env_spec.observation_space, self.env_spec.action_space
         flat = _flatten(observed, observations), _flatten(acted, acted.clip(acted.batch(actions)))
         if len(flat[0]) != len(flat[1]):
             raise ConfigError(f"Got {len(flat[0])} observations, but {len(flat[1])} actions.")
         return flat
 
-    def _rows(self, batch: tuple[Any, ...], rewards: Any, terminals: Any) -> Rows:
-        timesteps: Any = None
+    def _rows(
+        self, batch: tuple[Tree, ...], rewards: ArrayLike | None, terminals: ArrayLike | None
+    ) -> Rows:
+        """Check the arguments of `add`, and flatten them."""
+        timesteps = None
         if len(batch) == 1 and isinstance(batch[0], StepBatch | EpisodeBatch):
             steps = batch[0].to_steps() if isinstance(batch[0], EpisodeBatch) else batch[0]
             batch = tree.merge_leading((steps.observations, steps.actions, steps.next_observations))
@@ -351,12 +377,16 @@ class DynamicsModel(DynamicsNetwork):
 
     def _inputs_and_targets(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         targets = [rows.next_observations - rows.observations]
-        targets += [rows.rewards] * self.learns_reward + [rows.terminals] * self.learns_terminal
+        if self.learns_reward:
+            targets.append(rows.rewards)
+        if self.learns_terminal:
+            targets.append(rows.terminals)
         return np.column_stack([rows.observations, rows.actions]), np.column_stack(targets)
 
     def _outcomes(
         self, b: Backend, observations: Tensor, actions: Tensor, following: Tensor, mean: Tensor
     ) -> tuple[Tensor, Tensor]:
+        """The rewards and terminal flags: from known functions, or else from the learned `mean`."""
         transition = b, observations, actions, following
         reward_fn, terminal_fn = self._reward_fn, self._terminal_fn
         rewards = reward_fn(*transition) if reward_fn else mean[:, self.observation_size]
@@ -386,5 +416,5 @@ class MLPDynamicsModel(DynamicsModel):
         super().__post_init__()
 
 
-def _flatten(space: Any, values: Any) -> np.ndarray:
+def _flatten(space: spaces.Space, values: Tree) -> np.ndarray:
     return np.asarray(space.flatten_n(space.batch(values)), np.float32)

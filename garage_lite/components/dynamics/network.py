@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import field
-from typing import ClassVar, cast
+from typing import ClassVar, Literal, cast
 
 import numpy as np
 
@@ -25,15 +25,15 @@ _MIN_SCALE = 1e-6
 
 @configurable
 class DynamicsNetwork(Layered):
-    """Members with stacked weights, so that each layer is one batched matrix product.
+    """An ensemble of MLPs with stacked weights, so that each layer is one batched matrix product.
 
-    Its targets are the change of the flattened observation, then the reward and the end of the
-    episode unless a function gives them.
+    Its targets are the change of the flattened observation, followed by the reward and the terminal
+    flag unless a function gives those.
 
     Attributes:
-        gaussian: Predict a standard deviation too, and fit by likelihood.
-        learn_std_bounds: With `gaussian`, the soft bounds of the log of that deviation are learned
-            too, under a penalty that draws them together.
+        gaussian: Predict a standard deviation too, and fit by maximum likelihood.
+        learn_std_bounds: With `gaussian`, also learn the soft bounds on the log of the standard
+            deviation, under a penalty that draws them together.
         normalize_input: Standardise observations and actions. The targets always are.
         known_env: Take the reward and the termination of this env, such as "Hopper-v5".
         known_reward: If False, `known_env` gives the termination alone, and the reward is learned.
@@ -72,11 +72,16 @@ class DynamicsNetwork(Layered):
             )
         self.observation_size = space.flat_dim
         self.action_size = self.env_spec.action_space.flat_dim
-        self._reward_fn, self._terminal_fn = map(self._choose_function, ("reward", "terminal"))
+        self._reward_fn = self._choose_function("reward", self.reward_fn)
+        self._terminal_fn = self._choose_function("terminal", self.terminal_fn)
         n_inputs = self.observation_size + self.action_size
-        self._n_targets = self.observation_size + self.learns_reward + self.learns_terminal
+        self._n_targets = self.observation_size
+        if self.learns_reward:
+            self._n_targets += 1
+        if self.learns_terminal:
+            self._n_targets += 1
         self._hidden = self._hidden_layers(n_inputs)
-        n_outputs = self._n_targets * (1 + self.gaussian)
+        n_outputs = 2 * self._n_targets if self.gaussian else self._n_targets
         self._output = self._dense("output", self._hidden.n_outputs, n_outputs)
         if self._has_learned_bounds:
             self._add_filled("min_log_std", _MIN_LOG_STD, self._n_targets)
@@ -110,13 +115,17 @@ class DynamicsNetwork(Layered):
         return self.backend.mean(mean[..., self.observation_size], 0)
 
     def _targets(self, observations: Tensor, actions: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Each member's mean and log standard deviation of the targets, in their own units."""
         b, scale = self.backend, self._get("target_scale")
         mean, log_std = self._standard_targets(b.concat(b.tensors([observations, actions])))
         mean = self._get("target_mean") + scale * mean
         return mean, None if log_std is None else log_std + b.log(scale)
 
     def _standard_targets(self, inputs: Tensor) -> tuple[Tensor, Tensor | None]:
-        """From inputs of shape (n, size), or (members, n, size) to give each member its own."""
+        """As `_targets`, but standardised.
+
+        The inputs have the shape (n, size), or (members, n, size) to give each member its own.
+        """
         b = self.backend
         if len(inputs.shape) == 2:
             inputs = inputs[None]
@@ -140,12 +149,12 @@ class DynamicsNetwork(Layered):
         return _MIN_LOG_STD, _MAX_LOG_STD
 
     def _kernels(self) -> list[Tensor]:
-        """Each layer's, from the first to the output."""
+        """The kernel of each layer, from the first to the output layer."""
         layers = cast(list[Dense], [*self._hidden.layers, self._output])
         return [self._get(layer.kernel_name) for layer in layers]
 
     def _targets_by_row(self, inputs: Tensor) -> tuple[Tensor, Tensor | None]:
-        """With the rows first and the members second, as `infer` needs them."""
+        """As `_targets`, for shapes (n, members, size), since `infer` splits the first axis."""
         b, size = self.backend, self.observation_size
         inputs = b.transpose(inputs, (1, 0, 2))
         targets = self._targets(inputs[..., :size], inputs[..., size:])
@@ -156,7 +165,7 @@ class DynamicsNetwork(Layered):
         return (targets - mean) / scale
 
     def _mean_square(self, errors: np.ndarray) -> np.ndarray:
-        """Over the standardised targets that have varied. A constant has no spread to go by."""
+        """The mean squared error over the targets, less the constant ones, which have no scale."""
         varies = self.backend.numpy(self._get("target_scale")) > 2 * _MIN_SCALE
         return np.square(errors[..., varies]).sum(-1) / max(varies.sum(), 1)
 
@@ -188,9 +197,12 @@ class DynamicsNetwork(Layered):
     def _add_filled(self, name: str, value: float, size: int) -> None:
         self.add_variable(name, np.full((self.num_models, 1, size), value))
 
-    def _choose_function(self, kind: str) -> TransitionFunction | None:
+    def _choose_function(
+        self, kind: Literal["reward", "terminal"], given: TransitionFunction | None
+    ) -> TransitionFunction | None:
+        """The user's function, or else that of `known_env`. None if the model must learn it."""
         sizes = self.observation_size, self.action_size
-        if (given := getattr(self, f"{kind}_fn")) is not None:
+        if given is not None:
             _check_function(f"{kind}_fn", given, *sizes)
             return given
         if self.known_env is None:
@@ -203,7 +215,9 @@ class DynamicsNetwork(Layered):
                 f"{self.known_env} has observations and actions of sizes {known[:2]}, but this env "
                 f"has {sizes}. Leave known_env out, so that rewards are learned, or give reward_fn."
             )
-        return None if kind == "reward" and not self.known_reward else getattr(known, kind)
+        if kind == "terminal":
+            return known.terminal
+        return known.reward if self.known_reward else None
 
 
 def _is_continuous(space: spaces.Space) -> bool:
