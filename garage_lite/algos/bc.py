@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from garage_lite.algos.action_spaces import action_shape
 from garage_lite.algos.algorithm import Runner, update_obs_statistics
 from garage_lite.algos.loss import Loss, Metrics
 from garage_lite.algos.offline.base import (
@@ -16,7 +17,7 @@ from garage_lite.algos.offline.base import (
     without_effect,
 )
 from garage_lite.algos.offline.dataset_buffer import NO_DATASET, DatasetBuffer
-from garage_lite.algos.optimizers import WithOptimizers
+from garage_lite.algos.optimizers import BuiltOptimizer, WithOptimizers
 from garage_lite.components.policies import (
     ContinuousPolicy,
     DeterministicMLPPolicy,
@@ -24,6 +25,7 @@ from garage_lite.components.policies import (
 )
 from garage_lite.core import ConfigError, EpisodeBatch, State, Tensor, configurable, tabular, tree
 from garage_lite.core.errors import unknown_name
+from garage_lite.core.protocols import PolicyLike
 from garage_lite.core.schedules import Schedule
 from garage_lite.core.settings import Count, Repeats, check
 from garage_lite.core.tree import Tree
@@ -44,20 +46,21 @@ class BC(WithOptimizers):
 
         loss = -mean(log π(a|s)),  or with "mse",  mean((π(s) - a)²)
 
-    Each epoch learns from `batch_size` steps: drawn from the episodes, or played by the expert.
-    With a `dataset`, an epoch is `batch_size` gradient steps instead, as in `OfflineAlgorithm`. Set
-    `eval_episodes` on the runner to see the policy's score.
+    Each epoch learns from `batch_size` steps, which are drawn from the given episodes or played by
+    the expert. With a `dataset`, an epoch is `batch_size` gradient steps instead, as in
+    `OfflineAlgorithm`. Set `eval_episodes` on the runner to see the policy's score.
 
     Attributes:
         source: An `EpisodeBatch`, or an expert policy on any back end. None if you call `learn`.
-        loss: "log_prob", or "mse" on the deterministic action, which a deterministic policy gets.
-            "sampled_mse" takes a sampled action, and so also narrows a Gaussian.
+        loss: "log_prob", or "mse" between the policy's deterministic action and the expert's. The
+            default is "mse" for a deterministic policy, and otherwise "log_prob". "sampled_mse"
+            uses a sampled action, and so also shrinks a Gaussian policy's standard deviation.
         update_epochs: Passes over each epoch's steps.
         n_minibatches: The number of minibatches in a pass, in place of `minibatch_size`.
         dataset: A Minari id or a folder, in place of `source`. Snapshots do not hold its steps.
     """
 
-    source: Any = field(kw_only=False)
+    source: EpisodeBatch | PolicyLike | None = field(kw_only=False)
     loss: str | None = None
     lr: Schedule = 1e-3
     minibatch_size: Count = 64
@@ -77,7 +80,7 @@ class BC(WithOptimizers):
 
     @classmethod
     def settings_without_effect(cls) -> dict[str, str]:
-        """Those that it refuses beside a `dataset`, each with the reason."""
+        """The settings that are refused together with a `dataset`, each with the reason."""
         passes = dict.fromkeys(("update_epochs", "n_minibatches"), "draws each minibatch anew")
         return {**passes, "source": "needs no other expert"}
 
@@ -109,7 +112,7 @@ class BC(WithOptimizers):
 
     def build_parts(self) -> None:
         super().build_parts()
-        self.optimizer = self.make_optimizer(self.policy)
+        self.optimizer: BuiltOptimizer = self.make_optimizer(self.policy)
 
     def apply_setting(self, name: str) -> None:
         super().apply_setting(name)
@@ -119,7 +122,7 @@ class BC(WithOptimizers):
             self._dataset_buffer.dataset = self.dataset
         elif name == "dataset" and self.dataset is not None:
             self._dataset_buffer = DatasetBuffer(self.env_spec, dataset=self.dataset)
-        self._name_dataset()
+        self._copy_dataset_name()
 
     def settings(self) -> dict[str, Any]:
         unused = {} if self._dataset_buffer is None else self.settings_without_effect()
@@ -135,7 +138,7 @@ class BC(WithOptimizers):
         super().set_state(state)
         if self._dataset_buffer is not None:
             self._dataset_buffer.set_state(state.get("buffer", {}))
-            self._name_dataset()
+            self._copy_dataset_name()
 
     def takes_env_steps(self) -> bool:
         return self._dataset_buffer is None
@@ -151,12 +154,13 @@ class BC(WithOptimizers):
     def train(self, runner: Runner) -> None:
         for _ in runner.step_epochs():
             for n_minibatches in self._update_sizes(runner.batch_size):
-                self._n_minibatches_due, progress = n_minibatches, runner.progress
+                self._n_minibatches_due = n_minibatches
+                progress = runner.progress
                 self.learn(*self.demonstrations(runner), progress)
             self.log_metrics()
 
     def planned_gradient_steps(self, batch_size: int) -> int | None:
-        """An expert steps the env. Recorded episodes do not, so the updates measure progress."""
+        """With an expert, env steps measure progress. With recorded data, gradient steps do."""
         if self._has_expert:
             return None
         if self._dataset_buffer is not None:
@@ -172,11 +176,11 @@ class BC(WithOptimizers):
             return self._draw(self._dataset_buffer, self._n_minibatches_due)
         if self.source is None:
             raise ConfigError(_NO_SOURCE)
-        if self._has_data:
+        if isinstance(self.source, EpisodeBatch):
             rows = self._rng.integers(len(self.source.rewards), size=runner.batch_size)
             return tree.index((self.source.observations, self.source.actions), rows)
         steps = runner.sampler.obtain_steps(self.source, runner.batch_size)
-        if scores := runner.sampler.take_scores():  # They are not the learner's.
+        if scores := runner.sampler.take_scores():  # Or the log would credit them to the policy.
             tabular.record("ExpertReturn", np.mean([score.value for score in scores]))
         return tree.merge_leading((steps.observations, steps.actions))
 
@@ -188,17 +192,22 @@ class BC(WithOptimizers):
         """
         self.run_progress = progress
         update_obs_statistics(observations, self.policy)
-        n_rows, space = tree.length(actions), self.env_spec.action_space
+        n_rows = tree.length(actions)
         n_passes = self.update_epochs if self._dataset_buffer is None else 1
         rows = self.minibatch_rows(n_rows, self._rows_each(n_rows), n_passes)
-        noise = self.normal_noise(n_rows, *space.shape) if self.loss == "sampled_mse" else None
-        data = observations, space.clip(actions) if self.policy.clip_actions else actions, noise
-        self.record_metrics(metrics := self.compiled_loop(self._step_on)(rows, data))
+        noise = None
+        if self.loss == "sampled_mse":
+            noise = self.normal_noise(n_rows, *action_shape(self.env_spec))
+        if self.policy.clip_actions:
+            actions = self.env_spec.action_space.clip(actions)
+        metrics = self.compiled_loop(self._step_on)(rows, (observations, actions, noise))
+        self.record_metrics(metrics)
         return metrics
 
     def learn_offline(self, n_steps: int, progress: float = 0.0) -> None:
-        """Take so many gradient steps on the `dataset`, as an `OfflineAlgorithm` does."""
-        name, instead = type(self).__name__, "call learn(observations, actions)"
+        """Take `n_steps` gradient steps on the `dataset`, as an `OfflineAlgorithm` does."""
+        name = type(self).__name__
+        instead = "call learn(observations, actions)"
         if self._dataset_buffer is None:
             raise ConfigError(f"This {name} has no dataset: give it one, or {instead}.")
         if type(self).demonstrations is not BC.demonstrations:
@@ -207,7 +216,7 @@ class BC(WithOptimizers):
             self.learn(*self._draw(self._dataset_buffer, n_minibatches), progress)
 
     def policy_loss(self, distribution: Distribution, actions: Tree) -> Loss | Tensor:
-        """The loss on the expert's actions. It is compiled."""
+        """-mean(log π(a|s)), or mean((π(s) - a)²), for the expert's actions a. It is compiled."""
         if self.loss != "log_prob":
             return mean_squared_error(self.backend, predictions=distribution.mode, targets=actions)
         return -self.backend.mean(distribution.log_prob(actions))
@@ -224,13 +233,16 @@ class BC(WithOptimizers):
         drawn = buffer.sample(n_minibatches * self.minibatch_size)
         return drawn.observations, drawn.actions
 
-    def _name_dataset(self) -> None:
-        """As the buffer does, so that the name holds from any working folder."""
+    def _copy_dataset_name(self) -> None:
+        """Take over the buffer's name for the dataset, which is valid in any working directory."""
         if self._dataset_buffer is not None:
             vars(self)["dataset"] = self._dataset_buffer.dataset
 
     def _update_sizes(self, batch_size: int) -> Iterable[int]:
-        """The minibatches of each `learn` in an epoch. Without a dataset there is one call."""
+        """The number of minibatches for each call of `learn` in an epoch.
+
+        Without a dataset there is one call, and the number goes unused.
+        """
         if self._dataset_buffer is None:
             return [1]
         most = min(STEPS_PER_UPDATE, self._dataset_buffer.most_minibatches(self.minibatch_size))
@@ -251,6 +263,6 @@ class BC(WithOptimizers):
         return self.minimize(self.optimizer, loss, self.learning_rate()).metrics
 
 
-# `source` may be left out beside a `dataset`. A default on the field would break the subclasses
-# that add a positional field after it.
+# `source` may be left out when a `dataset` is given. The default is set here, because a default on
+# the field would break every subclass that adds a positional field without a default.
 BC.__init__.__defaults__ = (None,)

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -18,33 +18,41 @@ from garage_lite.core.schedules import value_at
 from garage_lite.core.tree import Tree
 from garage_lite.core.watching import watch
 
+if TYPE_CHECKING:
+    from garage_lite.algos.algorithm import Algorithm
+
 _T = TypeVar("_T")
 Function = Callable[..., Tree]
 
 
 class CompiledMethods:
-    """A compiled method holds the attributes that it read as constants, except for schedules.
+    """Caches an algorithm's compiled methods, and drops them when a value they read changes.
 
-    Those are passed in with each call, so that they can change without a new compilation. It also
-    watches inside the user's lists, dicts and objects that it read.
+    A compiled method holds the attributes that it read as constants. So this class records which
+    attributes are read while the method is traced, and also watches the contents of the user's
+    lists, dicts and objects among them. Schedules change all the time, so their values are passed
+    in with each call instead.
 
     Attributes:
         progress: How far the run is, from 0 to 1.
         is_tracing: Whether the Python of a compiled method is running.
     """
 
-    def __init__(self, owner: Any, schedule_names: list[str]) -> None:
-        self._owner, self._schedule_names = owner, schedule_names
+    def __init__(self, owner: "Algorithm", schedule_names: list[str]) -> None:
+        self._owner = owner
+        self._schedule_names = schedule_names
         self._cache: dict[Hashable, Any] = {}
         self._read: set[str] = set()
         self._our_names = _names_of_library(type(owner))
         self._traced_values: Tensor | None = None
-        self._users_objects: dict[str, tuple[Any, object]] = {}  # Each with its first summary.
+        # The user's objects that the running method has read, each with a summary of it back then.
+        self._users_objects: dict[str, tuple[object, object]] = {}
         self._ran_python: bool | None = None
-        self.progress, self.is_tracing = 0.0, False
+        self.progress = 0.0
+        self.is_tracing = False
 
     def get(self, key: Hashable, make: Callable[[], _T]) -> _T:
-        """What `make` gave for this key, unless it has been forgotten since."""
+        """The cached value for this key. `make` is called if there is none."""
         if key not in self._cache:
             self._cache[key] = make()
         return self._cache[key]
@@ -54,7 +62,7 @@ class CompiledMethods:
         return lambda *inputs: compiled(*inputs, self.schedule_values())
 
     def taking_schedules(self, method: Function) -> Function:
-        """The method as a compiler needs it, with `schedule_values()` as one more argument."""
+        """Wrap a method for a compiler: its last argument is then `schedule_values()`."""
 
         def traced(*inputs: Tree) -> Tree:
             with self.in_precision(), self._tracing(inputs[-1]):
@@ -63,12 +71,14 @@ class CompiledMethods:
         return traced
 
     def in_precision(self) -> contextlib.AbstractContextManager[object]:
-        """A scope with the algorithm's `precision`, which a compiled method is in already."""
+        """A scope that computes in the algorithm's `precision`. Compiled methods are in one."""
         if self.is_tracing:
             return contextlib.nullcontext()
         return self._owner.backend.computing_in(self._owner.precision)
 
     def noting_runs(self, method: Function) -> Function:
+        """Wrap a method so that `take_ran_python` can tell when its Python code has run."""
+
         def noted(*inputs: Tree) -> Tree:
             if self._ran_python is not None:
                 self._ran_python = True
@@ -82,26 +92,27 @@ class CompiledMethods:
         return ran_python
 
     def schedule_values(self) -> Tensor:
+        """The present value of every schedule, as one vector. A setting of None counts as 0."""
         if self.is_tracing:
             return self._traced_values
         schedules = [getattr(self._owner, name) or 0.0 for name in self._schedule_names]
         return np.array([value_at(each, self.progress) for each in schedules], np.float32)
 
-    def scheduled(self, name: str) -> Any:
+    def scheduled(self, name: str) -> float | Tensor:
         if name not in self._schedule_names:
             raise ConfigError(
                 f"{unknown_name('schedule', name, self._schedule_names)} To add one, declare it as "
                 f"`{name}: Schedule = ...` in a class under @configurable."
             )
         if self.is_tracing:
-            return self._traced_values[self._schedule_names.index(name)]  # type: ignore[index]
+            return self.schedule_values()[self._schedule_names.index(name)]
         return value_at(getattr(self._owner, name), self.progress)
 
     def notice_assignment(self, name: str) -> None:
         if name in self._read:
             self.forget()
 
-    def notice_read(self, name: str, value: Any) -> None:
+    def notice_read(self, name: str, value: object) -> None:
         self._read.add(name)
         if name in self._our_names or type(value) in SCALARS or isinstance(value, CODE):
             return
@@ -110,6 +121,7 @@ class CompiledMethods:
             watch((id(self), name), lambda: functools.partial(summary, value))
 
     def refuse_unless_python_runs(self, problem: str) -> None:
+        """Deal with a side effect in a compiled method: run it in Python from now on, or raise."""
         if not self._owner.backend.keep_in_framework_python():
             raise ConfigError(
                 f"{type(self._owner).__name__}.{problem} in a compiled method, whose Python does "
@@ -118,22 +130,28 @@ class CompiledMethods:
             )
 
     def forget(self) -> None:
-        self._cache, self._read = {}, set()
+        """Drop all compiled methods, so that each is compiled again at its next use."""
+        self._cache = {}
+        self._read = set()
 
     @contextlib.contextmanager
     def _tracing(self, values: Tensor) -> Iterator[None]:
+        """A scope for running a compiled method's Python, which records the attributes it reads."""
         if self.is_tracing:
             yield
             return
         cls = type(self._owner)
-        self._traced_values, self.is_tracing = values, True
-        # Only for now, since noting every read would slow the loop around the update down.
+        self._traced_values = values
+        self.is_tracing = True
+        # The class is swapped only while tracing, because a permanent `__getattribute__` would slow
+        # down every attribute access in the training loop.
         object.__setattr__(self._owner, "__class__", _noting_reads(cls))
         try:
             yield
         finally:
             object.__setattr__(self._owner, "__class__", cls)
-            self._traced_values, self.is_tracing = None, False
+            self._traced_values = None
+            self.is_tracing = False
             read, self._users_objects = self._users_objects, {}
         for name, (value, before) in read.items():
             if summary(value) != before:
@@ -142,6 +160,7 @@ class CompiledMethods:
 
 @cached_by_class
 def _names_of_library(cls: type) -> frozenset[str]:
+    """The attribute names of an algorithm that come from this library, and not from the user."""
     ours = [base for base in cls.__mro__ if package_of(base) == "garage_lite"]
     declared = ({*dir(base), *setting_types(base)} for base in ours)
     return library_names(cls).union(*declared, ["_constructor_call"])
@@ -152,7 +171,7 @@ def _noting_reads(cls: type) -> type:
     """A subclass that tells its `_compiled_methods` which attributes are read."""
 
     @functools.wraps(cls.__getattribute__)
-    def get_attribute(self: Any, name: str) -> Any:
+    def get_attribute(self: "Algorithm", name: str) -> object:
         value = cls.__getattribute__(self, name)  # type: ignore[call-arg]
         object.__getattribute__(self, "_compiled_methods").notice_read(name, value)
         return value

@@ -27,7 +27,7 @@ _REPLACEMENTS = {
 
 @cached_by_class
 def check_no_former_hooks(cls: type) -> None:
-    """Such a method would never be called, and the subclass would train as its base does."""
+    """Refuse a class that overrides a replaced method, which would silently have no effect."""
     members = [
         (name, member)
         for base in cls.__mro__
@@ -39,7 +39,7 @@ def check_no_former_hooks(cls: type) -> None:
     own = {name for name, _ in members}
     for name in sorted((own - called) & _REPLACEMENTS.keys()):
         hook = _REPLACEMENTS[name]
-        # One that has a loop of its own never relied on ours to call it.
+        # A subclass with its own `train` or `learn` never relied on ours to call the method.
         if hasattr(cls, hook) and own.isdisjoint({hook, "train", "learn"}):
             raise ConfigError(
                 f"{cls.__name__} overrides {name}, which nothing calls. Override {hook} instead: "

@@ -10,13 +10,14 @@ Metrics = dict[str, Tensor]
 
 @dataclasses.dataclass(frozen=True)
 class Loss:
-    """A scalar to minimise, with what it has to report. A hook may return the bare scalar instead.
+    """A scalar to minimise, with metrics for the log. A hook may return the bare scalar instead.
 
     `loss + term` and `loss - term` take a tensor or another `Loss`, and keep the metrics of both.
 
     Attributes:
         metrics: Columns for the log. Each is averaged over the epoch.
-        td_errors: One for each transition of a replayed minibatch. Their sizes become priorities.
+        td_errors: One for each transition of a replayed minibatch. With prioritised replay, their
+            absolute values become the transitions' priorities.
     """
 
     value: Tensor
@@ -25,16 +26,17 @@ class Loss:
 
     @classmethod
     def of(cls, result: "Loss | Tensor") -> "Loss":
-        """What a hook returned, as a `Loss`."""
+        """Wrap a hook's result in a `Loss`, unless it is one already."""
         return result if isinstance(result, Loss) else cls(result)
 
     def logged_as(self, name: str) -> "Loss":
-        """The same loss, with its value among its metrics."""
+        """The same loss, with its value also logged in the column `name`."""
         return Loss(self.value, {**self.metrics, name: self.value}, self.td_errors)
 
     def plus(self, term: "Loss | Tensor", weight: float = 1.0) -> "Loss":
-        """With `weight * term` added. At a weight of 0 the term is only logged."""
-        other, value = Loss.of(term), self.value
+        """This loss plus `weight * term`. At a weight of 0, only the term's metrics are added."""
+        other = Loss.of(term)
+        value = self.value
         if weight:
             value = value + (other.value if weight == 1 else weight * other.value)
         return Loss(value, self.metrics, self.td_errors).with_defaults(
@@ -42,7 +44,7 @@ class Loss:
         )
 
     def with_defaults(self, metrics: Mapping[str, Tensor], td_errors: Tensor | None) -> "Loss":
-        """With these metrics and TD errors, where it has none of its own."""
+        """The same loss with these metrics and TD errors added. Its own take precedence."""
         own_errors = td_errors if self.td_errors is None else self.td_errors
         return Loss(self.value, {**metrics, **self.metrics}, own_errors)
 
@@ -55,4 +57,5 @@ class Loss:
     def __mul__(self, weight: Tensor) -> "Loss":
         return Loss(self.value * weight, self.metrics, self.td_errors)
 
-    __radd__, __rmul__ = __add__, __mul__
+    __radd__ = __add__
+    __rmul__ = __mul__

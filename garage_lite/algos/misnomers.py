@@ -1,7 +1,7 @@
-"""Notices an assignment to an algorithm that was meant to change a setting, but would not."""
+"""Catches assignments such as `algo.gamma = 0.9`, which look like settings but do nothing."""
 
 import types
-from typing import Any
+from typing import TYPE_CHECKING
 
 from garage_lite.core import ConfigError, bytecode, tree
 from garage_lite.core.adjustable import setting_types
@@ -10,19 +10,28 @@ from garage_lite.core.errors import warn_caller
 from garage_lite.core.hints import advise_assignment
 from garage_lite.core.naming import cached_by_class
 
-_OF_THE_RUN = {"batch_size", "eval_episodes", "eval_gap", "n_envs", "n_workers", "seed", "steps"}
-_OF_THE_RUN |= {"cuda_graphs", "deterministic_kernels", "n_threads"}
+if TYPE_CHECKING:
+    from garage_lite.algos.algorithm import Algorithm
+
+_RUN_SETTINGS = {
+    *("batch_size", "eval_episodes", "eval_gap", "n_envs", "n_workers", "seed", "steps"),
+    *("cuda_graphs", "deterministic_kernels", "n_threads"),
+}
 
 
-def check_new_attribute(algorithm: Any, name: str, value: Any) -> None:
-    """Users may keep anything else on an algorithm, and whatever their own class uses."""
+def check_new_attribute(algorithm: "Algorithm", name: str, value: object) -> None:
+    """Warn if a new attribute is named like another library's setting, the run's or a network's.
+
+    Hiding a method is refused. Any other name is allowed, and so is any name that the user's own
+    subclass mentions.
+    """
     cls = type(algorithm)
     if name in _names_in_users_code(cls) or name in setting_types(cls) or callable(value):
         return
     advice = "" if name in library_names(cls) else advise_assignment(name, setting_types(cls), cls)
     if isinstance(getattr(cls, name, None), types.FunctionType):
-        raise ConfigError(f"{cls.__name__}.{name} is a method, and no setting.{advice}")
-    if name in _OF_THE_RUN:
+        raise ConfigError(f"{cls.__name__}.{name} is a method, not a setting.{advice}")
+    if name in _RUN_SETTINGS:
         advice = " It belongs to the run, and is fixed when that starts."
     elif name != "name" and any(name in setting_types(type(n)) for n in _networks(algorithm)):
         advice = " It belongs to the networks."
@@ -30,7 +39,7 @@ def check_new_attribute(algorithm: Any, name: str, value: Any) -> None:
         warn_caller(f"{name} is no setting of {cls.__name__}, so this has no effect.{advice}")
 
 
-def _networks(algorithm: Any) -> list[Any]:
+def _networks(algorithm: "Algorithm") -> list[object]:
     names = ("policy", *algorithm.network_names)
     return tree.leaves([getattr(algorithm, name, None) for name in names])
 

@@ -1,7 +1,13 @@
-"""Keeps a subclass working whose own member has a name that the algorithms took up later.
+"""Keeps an older subclass working if one of its members has the name of a newer hook or setting.
 
-A subclass of the first release may have a helper called `update`, or apply a `reward_scale` of
-its own. Such a name then means the user's member in the user's code, and ours in ours.
+A subclass that was written for the first release may have a helper called `update`, or apply a
+`reward_scale` of its own. The library has since given those names a meaning. Without this module it
+would call the helper as a hook, or scale the rewards twice.
+
+Such a member is a *namesake*. `separate_namesakes` finds them by reading the subclass's bytecode,
+and replaces each with a `Namesake` descriptor, which gives the user's member to the user's code and
+the library's member to the library's code. docs/changing.md lists the rules, under "Subclasses from
+before the hooks". A subclass that uses the hooks as documented is left alone.
 """
 
 import dis
@@ -16,6 +22,8 @@ from garage_lite.core.attributes import package_of, users_names
 from garage_lite.core.errors import warn_caller
 from garage_lite.core.naming import cached_by_class
 
+# The names that were added after the first release: hooks, helper methods, private methods and
+# settings.
 _HOOKS = {
     *("prepare", "update", "gradient_step", "training_rewards", "explore", "sample", "draw_noise"),
     *("loss", "policy_loss", "value_loss", "critic_loss", "temperature_loss", "inner_loss"),
@@ -31,22 +39,28 @@ _TOOLS = {
 _PRIVATE = {"_divergence", "_fields", "_has_data", "_objective", "_optimizers", "_train_epoch"}
 _SETTINGS = {"n_critics", "policy_lr", "reward_scale", "target_kl", "value_lr", "weight_decay"}
 _SETTINGS |= {"dataset", "policy_delay", "precision", "value_dropout"}
-#: What these classes have always had.
+#: The exceptions: these classes have had these names since they were first released.
 _RELEASED = {"loss": {"BC"}, "value_lr": {"SVG1", "TRPO", "VPG"}}
 _RELEASED |= {"policy_delay": {"CQL", "CrossQ", "TD3", "TQC"}}
+#: A method that mentions one of these names may take a gradient step.
 _LEARNING = {*_HOOKS, *_TOOLS, "apply", "apply_gradients", "backend", "backward", "step"}
 
-_PASSING_ON = {"__get__", "__set__", "__setattr__", "_assign_setting", "get_attribute"}
+#: Functions that only forward an attribute access, and so are skipped to find who made it.
+_FORWARDERS = {"__get__", "__set__", "__setattr__", "_assign_setting", "get_attribute"}
+#: Marks a namesake that only instances have. It is a string so that it survives pickling.
 _ABSENT = "_namesake_absent"
 
 
 class Namesake:
-    """Stands in the user's class for their member. Stored pickles name it, so it must stay here."""
+    """A descriptor that gives the user's code the user's member, and the library's code ours.
 
-    def __init__(self, name: str, own: Any) -> None:
+    Stored pickles call this by its full name, so it must stay here.
+    """
+
+    def __init__(self, name: str, own: object) -> None:
         self.name, self.own = name, own
 
-    def __get__(self, instance: Any, cls: type) -> Any:
+    def __get__(self, instance: object, cls: type) -> object:
         held = {} if instance is None else vars(instance)
         if not _is_used_by_library():
             if self.name in held:
@@ -57,7 +71,7 @@ class Namesake:
             return held[key]
         return _bind(_library_member(cls, self.name), instance, cls)
 
-    def __set__(self, instance: Any, value: Any) -> None:
+    def __set__(self, instance: object, value: object) -> None:
         is_ours = _is_used_by_library() or self._is_our_argument(type(instance))
         vars(instance)[f"_library_{self.name}" if is_ours else self.name] = value
 
@@ -69,7 +83,7 @@ class Namesake:
 
 @cached_by_class
 def separate_namesakes(cls: type) -> None:
-    """Give each member of the user's that only shares its name with ours a `Namesake`."""
+    """Put a `Namesake` in place of each of the user's members that has our name by chance."""
     code = _UsersCode(cls)
     names = {*code.members, *users_names(cls)} & {*_HOOKS, *_TOOLS, *_PRIVATE, *_SETTINGS}
     for name in sorted(name for name in names if _is_new_in(cls, name)):
@@ -103,13 +117,14 @@ class _UsersCode:
         self.members = dict(self._definitions)
 
     def why_own(self, name: str) -> str | None:
+        """Why the member is taken for a namesake, or None if it is meant to override ours."""
         member = self.members.get(name)
         if name in _PRIVATE:
             return "it is private"
-        if name == "precision":  # The word has many meanings.
+        if name == "precision":  # It may well mean a tolerance or a number of digits.
             is_own = self._defines(name) and not self._means_our_precision()
             return "your class sets it, and never to 'bfloat16'" if is_own else None
-        if name in ("dataset", "policy_delay", "value_dropout"):  # These came after the hooks.
+        if name in ("dataset", "policy_delay", "value_dropout"):  # Newer than the hooks.
             is_own = self._defines(name) and self._is_applied(name)
             return "your class both sets and reads it" if is_own else None
         if name in _SETTINGS:
@@ -132,7 +147,7 @@ class _UsersCode:
         return None
 
     def _may_learn(self, update: types.FunctionType) -> bool:
-        """One that names its argument as ours does, or `_`, is meant as the hook in any case."""
+        """Whether the user's `update` looks like the hook, by its argument's name or its calls."""
         argument = [*inspect.signature(update).parameters][1]
         is_meant = argument in ("samples", "stages", "env_step", "args") or argument[0] == "_"
         return is_meant or not self._used_by(["update"]).isdisjoint(_LEARNING)
@@ -158,7 +173,7 @@ class _UsersCode:
         return is_declared and is_read and not is_passed_on
 
     def _defines(self, name: str) -> bool:
-        """Apart from the constructor that `@configurable` writes, which assigns every setting."""
+        """Whether the user's code declares or assigns the name. Generated constructors don't count."""
         members = (member for _, member in self._definitions)
         functions = (m.fset if isinstance(m, property) else m for m in members)
         codes = (f.__code__ for f in functions if isinstance(f, types.FunctionType))
@@ -167,6 +182,7 @@ class _UsersCode:
         return is_assigned or name in self.members or _is_users_field(self._cls, name)
 
     def _means_our_precision(self) -> bool:
+        """Whether the user's code mentions "bfloat16", or passes `precision` as a keyword."""
         codes = (part for code in self._code_of(self.members) for part in bytecode.nested(code))
         values = [each for code in codes for each in code.co_consts]
         values += [self.members.get("precision"), *self._defaults()]
@@ -186,14 +202,15 @@ class _UsersCode:
         ]
 
     def _calls_super(self, name: str) -> bool:
-        """Whether the definition that is nearest to ours builds on ours."""
+        """Whether the user's method calls the library's method of the same name."""
         used = bytecode.names_used(self._code_of([name])[0])
         ways = {"super", *(base.__name__ for base in self._cls.__mro__)}
         return name in used and not ways.isdisjoint(used)
 
     def _is_called_by_own_loop(self, name: str) -> bool:
         used = self._used_by(["train", "learn"])
-        # A loop that drives our hooks was written for them. These two words are too common to tell.
+        # A loop that calls hooks which it inherits was written after the hooks existed. The names
+        # `sample` and `update` are too common to be evidence of that.
         inherited = (used & _HOOKS) - {*self.members, "sample", "update"}
         return name in used and not any(_is_new_in(self._cls, hook) for hook in inherited)
 
@@ -222,9 +239,9 @@ def _is_used_by_library() -> bool:
 
 
 def _caller() -> types.FrameType:
-    """The code that has used a `Namesake`."""
-    frame: Any = sys._getframe(2)
-    while frame.f_code.co_name in _PASSING_ON:
+    """The frame of the code that is reading or assigning a `Namesake`."""
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_code.co_name in _FORWARDERS:
         frame = frame.f_back
     return frame
 
@@ -236,6 +253,7 @@ def _is_users_field(cls: type, name: str) -> bool:
 
 
 def _is_new_in(cls: type, name: str) -> bool:
+    """Whether the library's bases of the class have this name, and did not when first released."""
     ours = [base for base in cls.__mro__ if package_of(base) == "garage_lite"]
     is_released = not _RELEASED.get(name, set()).isdisjoint(base.__name__ for base in ours)
     return any(name in vars(base) for base in ours) and not is_released
@@ -246,7 +264,8 @@ def _library_member(cls: type, name: str) -> Any:
     return next(vars(base)[name] for base in ours if name in vars(base))
 
 
-def _bind(member: Any, instance: Any, cls: type) -> Any:
+def _bind(member: Any, instance: object, cls: type) -> object:
+    """What reading a class member through the instance gives, such as a bound method."""
     return member.__get__(instance, cls) if hasattr(type(member), "__get__") else member
 
 

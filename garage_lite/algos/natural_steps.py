@@ -1,4 +1,4 @@
-"""The settings by which an algorithm takes trust-region steps."""
+"""The settings of the algorithms that take trust-region steps, such as TRPO."""
 
 from collections.abc import Callable, Sequence
 from typing import ClassVar
@@ -19,7 +19,8 @@ class WithTrustRegion(Algorithm):
     Attributes:
         cg_iterations: Conjugate-gradient iterations towards the natural gradient.
         cg_damping: Added to the diagonal of the Fisher matrix.
-        backtrack_ratio: The line search shortens the step by this, up to `max_backtracks` times.
+        backtrack_ratio: The line search multiplies the step by this, up to `max_backtracks` times.
+        max_kl: The largest mean KL divergence between the policy before and after a step.
     """
 
     max_kl: Schedule = 0.01
@@ -38,7 +39,10 @@ class WithTrustRegion(Algorithm):
         *data: Tree,
         line_search: bool = True,
     ) -> None:
-        """Take and log a step of `TrustRegion`, on two of its methods, which are compiled."""
+        """Take one step of `TrustRegion` with this algorithm's settings, and log it.
+
+        `loss` and `divergence` are methods of the algorithm. They are compiled, and get `data`.
+        """
         compiled = self._compiled_methods
 
         def make() -> TrustRegion:

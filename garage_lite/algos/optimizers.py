@@ -1,9 +1,9 @@
-"""The settings by which an algorithm makes its optimizers."""
+"""The optimizer settings, and the gradient step, of all algorithms that use gradient descent."""
 
 import contextlib
 import functools
-from collections.abc import Callable
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, TypeAlias, TypedDict, Unpack
 
 from garage_lite.algos.algorithm import Algorithm
 from garage_lite.algos.loss import Loss, Metrics
@@ -20,10 +20,34 @@ from garage_lite.core import (
 from garage_lite.core.attributes import package_of, users_names
 from garage_lite.core.errors import warn_caller
 from garage_lite.core.optimizer import OptimizerKind
+from garage_lite.core.protocols import NativeModule
 from garage_lite.core.schedules import value_at
 from garage_lite.core.settings import NonNegative
 
 _RATES = ("lr", "policy_lr", "value_lr", "inference_lr")
+_OWN_RATES = (
+    "The optimizer keeps the learning rates that your function gave it. To make it follow the "
+    "algorithm's, give that function an argument `lr`."
+)
+
+#: The attribute `optimizer` of PPO, DQN and others. Reading it gives an `Optimizer`, whose members
+#: a type checker knows. The `Any` lets you also assign a kind, as in `algo.optimizer = "sgd"`.
+BuiltOptimizer: TypeAlias = Optimizer | Any
+
+
+class OptimizerOptions(TypedDict, total=False):
+    """The keywords of `make_optimizer`. `Optimizer` describes all of them but `rate`."""
+
+    rate: str
+    kind: OptimizerKind
+    lr: float
+    beta1: float
+    beta2: float | None
+    epsilon: float
+    weight_decay: float
+    max_grad_norm: float | None
+    exclude: Sequence[NativeModule]
+    device: str
 
 
 @configurable
@@ -32,16 +56,18 @@ class WithOptimizers(Algorithm):
 
     Attributes:
         optimizer: "adam", "adamw", "rmsprop", "sgd", or a function of `(variables, lr)` that makes
-            the framework's own optimizer. Where the policy's `Optimizer` has no other name, this
-            attribute becomes that object, and takes either a new kind or a new `Optimizer`.
-        weight_decay: As `Optimizer` applies it.
+            the framework's own optimizer. In PPO, DQN and others, the attribute then holds the
+            `Optimizer` that was made, and you can assign either a new kind or a new `Optimizer`.
+            Algorithms such as SAC have `policy_optimizer` and `critic_optimizer` instead.
+        weight_decay: Passed to each `Optimizer`.
     """
 
-    optimizer: Any = "adam"
+    optimizer: str | Callable[..., object] | Optimizer = "adam"
     weight_decay: NonNegative = 0.0
 
-    #: The attributes that hold the optimizers which these settings are for.
+    #: The attributes that hold the `Optimizer`s to which these settings apply.
     optimizer_names: ClassVar[tuple[str, ...]] = ("optimizer",)
+    #: Whether a subclass may add networks of its own to `trained_networks`.
     _trains_further_networks: ClassVar[bool] = True
     _built_on = ""  # The device of the optimizers and target networks, once they are made.
 
@@ -50,7 +76,7 @@ class WithOptimizers(Algorithm):
         super().__post_init__()
         self._follow_networks()
         if not all(optimizer.follows_lr for optimizer in self._optimizers()):
-            rates = [name for name in _RATES if self._is_chosen(name)]
+            rates = [name for name in _RATES if self._differs_from_default(name)]
             if rates:
                 warn_caller(f"{' and '.join(rates)} will have no effect. {_OWN_RATES}")
 
@@ -78,35 +104,46 @@ class WithOptimizers(Algorithm):
         return [(name, each) for name, each in networks if isinstance(each, devices.Placed)]
 
     def _notice_move(self) -> None:
+        """Called by a network when it has been moved to another device."""
         vars(self).pop("backend", None)  # So that its next use checks where the networks are.
         self._compiled_methods.forget()
 
-    def make_optimizer(self, *modules: Any, **options: Any) -> Optimizer:
-        """One with this algorithm's settings.
+    def make_optimizer(
+        self, *modules: NativeModule, **options: Unpack[OptimizerOptions]
+    ) -> Optimizer:
+        """An optimizer of the modules' weights, with this algorithm's settings as its defaults.
 
         Args:
-            options: As for `Backend.optimizer`. Also `rate`: "policy_lr" or "value_lr" if that is
-                the setting that it will be stepped by.
+            options: Settings of `Optimizer`, such as `max_grad_norm`. Also `rate`, which names the
+                setting that will be its learning rate: "lr" (the default), "policy_lr" or
+                "value_lr".
         """
-        own: dict[str, Any] = {"kind": self._optimizer_kind, "weight_decay": self.weight_decay}
-        own["lr"] = self._nominal_rate(options.pop("rate", "lr"))
-        return self.backend.optimizer(*modules, **{**own, **options})
+        options.setdefault("kind", self._optimizer_kind)
+        options.setdefault("weight_decay", self.weight_decay)
+        options.setdefault("lr", self._nominal_rate(options.pop("rate", "lr")))
+        return self.backend.optimizer(*modules, **options)
 
     def learning_rate(self, name: str = "lr") -> Tensor:
         """The present value of "lr", "policy_lr" or "value_lr". The last two default to "lr"."""
         return self.scheduled("lr" if name == "lr" or getattr(self, name) is None else name)
 
     def minimize(
-        self, optimizer: Optimizer, loss_fn: Callable[[], Loss | Tensor], lr: Any, prefix: str = ""
+        self,
+        optimizer: Optimizer,
+        loss_fn: Callable[[], Loss | Tensor],
+        lr: Tensor | Sequence[Tensor] | None,
+        prefix: str = "",
     ) -> Loss:
-        """Take one step down a loss, and give that loss without its gradients.
+        """Take one gradient step on `loss_fn()`, and return that loss without its gradients.
 
-        Its metrics gain "Loss" and "GradNorm", each after the prefix.
+        The loss and the gradient's norm are added to its metrics. With the prefix "Critic", for
+        example, they are called "CriticLoss" and "CriticGradNorm".
         """
         found: list[Loss] = []
 
         def value_and_metrics() -> tuple[Tensor, Metrics]:
-            found.append(loss := Loss.of(loss_fn()))
+            loss = Loss.of(loss_fn())
+            found.append(loss)
             if tuple(loss.value.shape):
                 raise ConfigError(
                     f"A loss must be one number, not of shape {tuple(loss.value.shape)}: take its "
@@ -116,7 +153,8 @@ class WithOptimizers(Algorithm):
 
         with self._compiled_methods.in_precision():
             metrics = optimizer.minimize(value_and_metrics, lr=lr)
-        value, td_errors = metrics.pop("Loss"), found[0].td_errors
+        value = metrics.pop("Loss")
+        td_errors = found[0].td_errors
         metrics.update({f"{prefix}Loss": value, f"{prefix}GradNorm": metrics.pop("GradNorm")})
         return Loss(
             value, metrics, None if td_errors is None else self.backend.stop_gradient(td_errors)
@@ -139,7 +177,7 @@ class WithOptimizers(Algorithm):
             for optimizer in self._optimizers():
                 optimizer.weight_decay = self.weight_decay
         elif name == "max_grad_norm":
-            # The limit is not for a value network that is fitted by itself.
+            # VPG's limit is for its policy alone.
             for optimizer in self._optimizers(but="value_optimizer"):
                 optimizer.max_grad_norm = self._fields()[name]
         elif name in _RATES and not all(each.follows_lr for each in self._optimizers()):
@@ -150,7 +188,7 @@ class WithOptimizers(Algorithm):
         further = self._further_networks()
         if further and not self._trains_further_networks:
             raise ConfigError(
-                f"{type(self).__name__}'s step moves its own networks alone, so it cannot train "
+                f"{type(self).__name__}'s step moves only its own networks, so it cannot train "
                 f"the {type(further[0]).__name__} in trained_networks. Give that an optimizer of "
                 "its own, and step it in update."
             )
@@ -158,36 +196,41 @@ class WithOptimizers(Algorithm):
             vars(optimizer)["_stepped_by"] = type(self).__name__
             optimizer._train_also(further)
 
-    def _further_networks(self) -> list[Any]:
+    def _further_networks(self) -> list[NativeModule]:
+        """The networks that a subclass has added to `trained_networks`."""
         listed, own = self._listed_and_own_networks()
         return [network for network in listed if not any(network is each for each in own)]
 
-    def _listed_own_networks(self) -> list[Any]:
+    def _listed_own_networks(self) -> list[NativeModule]:
+        """The built-in algorithm's networks, less any that a subclass's `trained_networks` omits."""
         listed, own = self._listed_and_own_networks()
         return [network for network in own if any(network is each for each in listed)]
 
-    def _listed_and_own_networks(self) -> tuple[list[Any], list[Any]]:
-        """What `trained_networks` gives, and what it would without a subclass."""
+    def _listed_and_own_networks(self) -> tuple[list[NativeModule], list[NativeModule]]:
+        """The result of `trained_networks`, and that of the built-in method which it overrides."""
         bases = [base for base in type(self).__mro__ if "trained_networks" in vars(base)]
         ours = next((base for base in bases if package_of(base) == "garage_lite"), None)
-        own = listed = [] if ours is None else vars(ours)["trained_networks"](self)
-        if ours is not None and ours is not bases[0]:
-            # Its constructor may have yet to assign one of them.
+        if ours is None:
+            return [], []
+        own = listed = vars(ours)["trained_networks"](self)
+        if ours is not bases[0]:
+            # The subclass's constructor may not have assigned all of its networks yet.
             with contextlib.suppress(AttributeError):
                 listed = self.trained_networks()  # type: ignore[attr-defined]
         return listed, own
 
-    def _assign_setting(self, name: str, value: Any) -> None:
+    def _assign_setting(self, name: str, value: object) -> None:
+        # `optimizer` takes a new kind, or an `Optimizer` where the attribute holds one.
         if name != "optimizer":
             super()._assign_setting(name, value)
             return
         is_kind = isinstance(value, str) or callable(value)
-        is_own_name = name in self.optimizer_names
-        if is_own_name and isinstance(value, Optimizer):
+        holds_optimizer = name in self.optimizer_names
+        if holds_optimizer and isinstance(value, Optimizer):
             self._check_rate_of(value)
             vars(self)[name] = value
-        elif not (is_kind or is_own_name) and name in users_names(type(self)):
-            vars(self)[name] = value  # A subclass's own attribute, which is no setting.
+        elif not (is_kind or holds_optimizer) and name in users_names(type(self)):
+            vars(self)[name] = value  # The subclass uses the name for an attribute of its own.
         else:
             kind = settings.check(name, value, OptimizerKind)
             if not self._optimizers() and kind != self._chosen_kind:
@@ -197,7 +240,7 @@ class WithOptimizers(Algorithm):
             for optimizer in self._optimizers():
                 optimizer.kind = kind
             self._chosen_kind = kind
-            if not is_own_name:
+            if not holds_optimizer:
                 vars(self)[name] = kind
         self._remember_assignment(name)
 
@@ -206,18 +249,18 @@ class WithOptimizers(Algorithm):
 
     @property
     def _optimizer_kind(self) -> OptimizerKind:
-        """That of the first optimizer, which a user may have changed or replaced."""
+        """The kind of the first optimizer, which a user may have changed or replaced."""
         return next((optimizer.kind for optimizer in self._optimizers()), self._chosen_kind)
 
     def _optimizers(self, but: str = "") -> list[Optimizer]:
         held = [vars(self).get(name) for name in self.optimizer_names if name != but]
         return [optimizer for optimizer in tree.leaves(held) if isinstance(optimizer, Optimizer)]
 
-    def _is_chosen(self, name: str) -> bool:
+    def _differs_from_default(self, name: str) -> bool:
         return name in self._fields() and getattr(self, name) != getattr(type(self), name)
 
     def _nominal_rate(self, name: str) -> float:
-        """The rate that a function gets to make its optimizer with: a schedule's highest."""
+        """The learning rate to make an optimizer with. For a schedule, its peak."""
         fields = self._fields()
         schedule = fields["lr"] if fields[name] is None else fields[name]
         return max(value_at(schedule, progress) for progress in (0.0, 0.5, 1.0))
@@ -229,9 +272,3 @@ class WithOptimizers(Algorithm):
                 f"This optimizer's lr ({optimizer.lr}) will have no effect, since "
                 f"{type(self).__name__} steps it at its own lr ({own}). Assign that instead."
             )
-
-
-_OWN_RATES = (
-    "The optimizer keeps the rates that its function gave it. To let it follow the algorithm's, "
-    "give that function an argument `lr`."
-)

@@ -1,4 +1,4 @@
-"""What `LocalRunner` asks of an algorithm, and the usual answers."""
+"""The questions that `LocalRunner` asks an algorithm, and their default answers."""
 
 import collections
 import inspect
@@ -24,7 +24,8 @@ from garage_lite.sampler.no_env import idle_sampler
 if TYPE_CHECKING:
     from garage_lite.algos.meta.base import MetaAlgorithm
 
-# An attribute with more items than this holds data, which is too slow to search in every epoch.
+# A list or dict with more items than this is taken for data. Searching all of it for optimizers in
+# every epoch would be too slow.
 _MOST_ITEMS_SEARCHED = 256
 
 
@@ -41,11 +42,11 @@ class AlgorithmLike(Protocol):
 class Trainable:
     """Tells `LocalRunner` how an algorithm samples, is evaluated, counts progress and is saved.
 
-    A subclass has `policy` and `train(runner)`, and overrides what it does differently. An object
-    with those two that does not inherit from this class gets every default.
+    A subclass needs `policy` and `train(runner)`, and overrides whichever defaults do not suit it.
+    The runner also trains objects that do not inherit from this class, with all the defaults.
 
     Attributes:
-        init_from: A run whose networks and statistics a new run starts from.
+        init_from: A run or policy file whose weights and statistics a new run starts from.
         info_keys: The entries of the env's infos that `runner.obtain_steps` puts into the
             `env_infos` of its batches, or True for all that hold numbers at every step.
     """
@@ -55,9 +56,10 @@ class Trainable:
     init_from: str | os.PathLike[str] | None = None
 
     def takes_env_steps(self) -> bool:
-        """If not, it needs no env, and `runner.setup` refuses what only bears on stepping one.
+        """Whether training steps an env. An offline algorithm returns False.
 
-        Its policy's `env_spec` then gives the spaces.
+        The run then needs no env, and takes the spaces from the policy's `env_spec`. `runner.setup`
+        refuses arguments such as `n_envs`, which would have no effect.
         """
         return True
 
@@ -71,10 +73,10 @@ class Trainable:
         return make_sampler(sampler, env, n_envs=n_envs, n_workers=n_workers)
 
     def note_run_sampler(self, sampler: Sampler) -> None:
-        """Hear of the sampler that it will train on, after `runner.setup` and after `restore`."""
+        """Called with the run's sampler, after `runner.setup` and after `runner.restore`."""
 
     def check_ready(self) -> None:
-        """Raise if it lacks something to train with. The run has written nothing by then."""
+        """Raise if something is missing, such as a dataset. The run has written no file yet."""
 
     def check_evaluation_env(self, env: Any) -> None:
         """Raise at `runner.setup` if `evaluation_returns` could not use this `eval_env`."""
@@ -101,18 +103,19 @@ class Trainable:
     def count_gradient_steps(self) -> int | None:
         """The column `GradientSteps`, or None if the number is not known.
 
-        Actor and critic step together, so by default it is the count of the busiest `Optimizer`.
+        By default it is the highest step count of any `Optimizer` among the algorithm's attributes.
+        So a step of both actor and critic counts once.
         """
         return _steps_of_busiest_optimizer(self)
 
     def compile_choice(self) -> bool | None:
-        """The `optimize` of `Backend.compile` in effect, which rollouts in a tensor env follow."""
+        """The `optimize` of `Backend.compile` to use now. Rollouts in a tensor env use it too."""
         return None
 
     def consider_compiler(self, epochs_left: int) -> bool | None:
-        """Hear that an epoch has ended. Returns whether it has chosen the compiler by itself.
+        """Called after each epoch, so that a long run can switch to the framework's compiler.
 
-        None means that it has made no choice.
+        Returns whether the algorithm has switched by itself, or None if it has not decided.
         """
         return None
 
@@ -121,7 +124,7 @@ class Trainable:
         return self.policy
 
     def adaptation_to_save(self) -> "MetaAlgorithm | None":
-        """The algorithm that the policy file also holds, so that `adapt` can use the file."""
+        """The meta-learning algorithm to store in the policy file, for `adapt` to use."""
         return None
 
     def further_run_files(self) -> Sequence[str]:
@@ -137,13 +140,13 @@ class Trainable:
 
 
 class _PlainAlgorithm(Trainable):
-    """Gives the defaults for an object of any class, whatever methods of its own that has."""
+    """The default answers, for an algorithm that does not inherit from `Trainable`."""
 
-    def __init__(self, algorithm: Any) -> None:
+    def __init__(self, algorithm: AlgorithmLike) -> None:
         self._algorithm = algorithm
 
     @property
-    def policy(self) -> Any:
+    def policy(self) -> PolicyLike:
         return self._algorithm.policy
 
     def count_gradient_steps(self) -> int | None:
@@ -153,13 +156,13 @@ class _PlainAlgorithm(Trainable):
         return _settings_of(self._algorithm)
 
 
-def as_trainable(algorithm: Any) -> Trainable:
-    """What answers for an algorithm: itself, or the defaults."""
+def as_trainable(algorithm: AlgorithmLike | Trainable) -> Trainable:
+    """The algorithm itself if it is a `Trainable`, or else a wrapper that gives the defaults."""
     return algorithm if isinstance(algorithm, Trainable) else _PlainAlgorithm(algorithm)
 
 
-def settings_in_effect(algorithm: Any) -> Mapping[str, Any]:
-    """`settings()`, even of a subclass that uses this common word for something of its own."""
+def settings_in_effect(algorithm: AlgorithmLike | Trainable) -> Mapping[str, Any]:
+    """The result of `settings()`. If a subclass uses that name for something else, its base's."""
     trainable = as_trainable(algorithm)
     for base in type(trainable).__mro__:
         method = vars(base).get("settings")
@@ -169,8 +172,8 @@ def settings_in_effect(algorithm: Any) -> Mapping[str, Any]:
     return {}
 
 
-def named_arguments(algorithm: Any) -> dict[str, Any]:
-    """What a `Configurable` was built with, with its `**kwargs` each under its own name."""
+def named_arguments(algorithm: object) -> dict[str, Any]:
+    """The arguments that a `Configurable` was built with, with `**kwargs` flattened into them."""
     if not isinstance(algorithm, Configurable):
         return {}
     arguments = dict(algorithm.arguments())
@@ -178,25 +181,28 @@ def named_arguments(algorithm: Any) -> dict[str, Any]:
     return {**arguments, **further}
 
 
-def _steps_of_busiest_optimizer(algorithm: Any) -> int | None:
+def _steps_of_busiest_optimizer(algorithm: object) -> int | None:
     items = (item for value in attributes_of(algorithm).values() for item in _first_items(value))
     return max((item.steps for item in items if isinstance(item, Optimizer)), default=None)
 
 
-def _first_items(value: Any) -> Iterator[Any]:
-    """The value itself, and then what its lists, tuples and dicts hold, level by level."""
-    queue, room = collections.deque([value]), _MOST_ITEMS_SEARCHED
+def _first_items(value: object) -> Iterator[object]:
+    """The value and the contents of its lists, tuples and dicts, breadth first, up to a limit."""
+    queue = collections.deque([value])
+    room = _MOST_ITEMS_SEARCHED
     while queue:
-        yield (value := queue.popleft())
+        value = queue.popleft()
+        yield value
         if isinstance(value, dict | list | tuple):
             items = [*itertools.islice(value.values() if isinstance(value, dict) else value, room)]
             queue += items
             room -= len(items)
 
 
-def _settings_of(algorithm: Any) -> dict[str, Any]:
-    """The constructor's arguments, each as the attribute of its name has it now."""
-    given, attributes = named_arguments(algorithm), attributes_of(algorithm)
+def _settings_of(algorithm: object) -> dict[str, Any]:
+    """The present value of each constructor argument, read from the attribute of its name."""
+    given = named_arguments(algorithm)
+    attributes = attributes_of(algorithm)
     found = {}
     for name in dict.fromkeys([*given, *_argument_names(type(algorithm))]):
         # Code written for garage keeps `lr` as `self._lr`.
@@ -208,7 +214,7 @@ def _settings_of(algorithm: Any) -> dict[str, Any]:
 
 @cached_by_class
 def _argument_names(cls: type) -> list[str]:
-    """Those of the bases too, to which a constructor may pass `**kwargs` on."""
+    """The argument names of the constructor, and of its bases', which `**kwargs` may reach."""
     constructors = (vars(base).get("__init__") for base in cls.__mro__)
     signatures = [inspect.signature(each) for each in constructors if inspect.isfunction(each)]
     return [name for signature in signatures for name in list(signature.parameters)[1:]]
@@ -220,12 +226,13 @@ def _name_of_kwargs(cls: Any) -> str:
     return next((each.name for each in parameters if each.kind is each.VAR_KEYWORD), "")
 
 
-def _is_setting(value: Any) -> bool:
+def _is_setting(value: object) -> bool:
+    """Whether a value belongs in config.json: it is small, and holds no network or other part."""
     items = list(_first_items(value))
     return len(items) <= _MOST_ITEMS_SEARCHED and not any(map(_is_part, items))
 
 
-def _is_part(value: Any) -> bool:
+def _is_part(value: object) -> bool:
     if isinstance(value, Linear):
         return False
     return isinstance(value, EnvSpec) or is_stateful(value) or backend_of(value) is not None

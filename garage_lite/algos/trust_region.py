@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -11,19 +10,27 @@ from garage_lite.core import Backend, Tensor, tree
 from garage_lite.core.tree import Tree
 from garage_lite.functional import conjugate_gradient
 
-#: Shares of the weights' step and of the running statistics' move, in the order of trying. The
-#: whole step may use up the limit, so it is shortened to make room for the statistics.
+#: Moving batch norm's running statistics changes the policy too. These pairs, (share of the step of
+#: the weights, share of the move of the statistics), are tried in order until one is within the
+#: limit. The full step may already be at the limit, so the later pairs shorten it.
 _SHARES = [(1.0, 1.0), *((0.8, 0.5**n) for n in range(8))]
 
 
 class TrustRegion:
     """Lowers `loss(*data)` as far as it can while `divergence(*data)` stays small.
 
+    This is the step of TRPO (Schulman et al. 2015, arXiv:1502.05477). With g the gradient of the
+    loss and H the Hessian of the divergence, conjugate gradients solve (H + damping I) x = g, and
+
+        θ ← θ - backtrack_ratio^k sqrt(2 limit / (x · (H + damping I) x)) x
+
+    with the first k = 0, 1, ... that lowers the loss and keeps the divergence within `limit`.
+
     Both are scalar functions of the module's weights. The divergence must have its minimum, 0, at
     the weights from which `step` starts. Keras regularisers are added to the loss.
 
-    The limit holds for the policy that acts, so users' networks run in inference mode. Batch
-    norm's statistics move only with an accepted step, and within the same limit.
+    The limit is for the policy as it acts, so users' networks run in inference mode. Batch norm's
+    running statistics move only with an accepted step, and count towards the same limit.
 
     Args:
         module: A component, or a list of components that share no weights.
@@ -67,23 +74,27 @@ class TrustRegion:
         """
         b = self._backend
         gradient_of, product_of, measure = self.compiled
-        data, statistics = b.tensors(data), _Statistics(b, self._modules)
+        data = b.tensors(data)
+        statistics = _Statistics(b, self._modules)
 
         def multiply(vector: np.ndarray) -> np.ndarray:
             return b.numpy(product_of(vector, *data)) + damping * vector
 
         def try_out(move: np.ndarray, least_improvement: float) -> dict[str, float] | None:
-            """Move the weights from the start, and give the outcome if it is acceptable."""
+            """Set the weights to `start + move`. Returns the metrics, or None if unacceptable."""
             self._set_weights(start + move)
             loss, divergence = map(float, b.arrays(measure(*data)))
             statistics.undo_changes()
-            is_better = first_loss - loss > least_improvement and divergence <= limit
-            if is_better if line_search else math.isfinite(loss + divergence):
+            if line_search:
+                is_acceptable = first_loss - loss > least_improvement and divergence <= limit
+            else:
+                is_acceptable = math.isfinite(loss + divergence)
+            if is_acceptable:
                 return {"Improvement": first_loss - loss, "KL": divergence}
             return None
 
         def with_statistics(move: np.ndarray, outcome: dict[str, float]) -> dict[str, float]:
-            """Let the statistics follow an accepted move, at up to half of its improvement."""
+            """Also move the running statistics, if that keeps over half of the improvement."""
             if ends := self._statistics_after_training(statistics, data):
                 for weights_share, share in _SHARES:
                     statistics.move(ends, share)
@@ -96,7 +107,7 @@ class TrustRegion:
         start = np.concatenate([module.get_param_values() for module in self._modules])
         first_loss, _ = map(float, b.arrays(measure(*data)))
         report = {"Loss": first_loss, "GradNorm": 0.0, "Improvement": 0.0, "KL": 0.0}
-        if start.size:  # Or all weights are frozen.
+        if start.size:  # It is 0 if all weights are frozen.
             gradient = b.numpy(gradient_of(*data)).astype(np.float64)
             report["GradNorm"] = float(np.linalg.norm(gradient))
             direction = conjugate_gradient(multiply, gradient, n_iterations=n_iterations)
@@ -127,13 +138,13 @@ class TrustRegion:
     def _statistics_after_training(
         self, statistics: "_Statistics", data: Sequence[Tree]
     ) -> dict[int, np.ndarray]:
-        """Where one pass in training mode would take those that it moves."""
+        """The running statistics that one pass in training mode would change, and their values."""
         if not (statistics.were_changed or (self._calls_networks and statistics.variables)):
             return {}
         self._backend.gradients(lambda: self._loss(*data), [])
         return statistics.undo_changes()
 
-    def _flat_gradient(self, function: Callable[[], Tensor], **options: Any) -> Tensor:
+    def _flat_gradient(self, function: Callable[[], Tensor], *, nested: bool = False) -> Tensor:
         b = self._backend
         variables = [
             variable
@@ -141,7 +152,7 @@ class TrustRegion:
             for variable in module.named_variables(trainable_only=True).values()
         ]
         with b.inference_mode() as networks:
-            gradients = b.gradients(function, variables, **options)
+            gradients = b.gradients(function, variables, nested=nested)
         self._calls_networks |= bool(networks)
         return b.concat([b.reshape(gradient, (-1,)) for gradient in gradients])
 
@@ -154,6 +165,8 @@ class TrustRegion:
         return self._flat_gradient(lambda: self._whole_loss(*data))
 
     def _curvature_product(self, vector: Tensor, *data: Tree) -> Tensor:
+        """The Hessian of the divergence times a vector: for a KL divergence, the Fisher matrix's."""
+
         def slope() -> Tensor:
             gradient = self._flat_gradient(lambda: self._divergence(*data), nested=True)
             return self._backend.sum(gradient * vector)
@@ -166,7 +179,7 @@ class TrustRegion:
 
 
 class _Statistics:
-    """The variables of some modules that are no weights, and their values when this was made."""
+    """Remembers and restores the modules' running statistics and other untrained variables."""
 
     def __init__(self, backend: Backend, modules: Sequence[Component]) -> None:
         self._backend = backend
@@ -174,11 +187,15 @@ class _Statistics:
         for module in modules:
             weights, variables = backend.weights(module), module.named_variables()
             self.variables += [each for name, each in variables.items() if name not in weights]
-        self._first, self.were_changed = self._read(), False
+        self._first = self._read()
+        self.were_changed = False
         self._wanted = list(self._first)
 
     def move(self, ends: dict[int, np.ndarray], share: float) -> None:
-        """Put some a share of the way to other values. Counters and seeds go all or none of it."""
+        """Move the variables in `ends` this share of the way from their first values to those.
+
+        Integers, such as counters and seeds, move all the way unless the share is 0.
+        """
         for i, end in ends.items():
             first = self._first[i]
             if 0 < share < 1 and end.dtype.kind == "f":
@@ -188,7 +205,7 @@ class _Statistics:
             self._backend.assign(self.variables[i], self._wanted[i])
 
     def undo_changes(self) -> dict[int, np.ndarray]:
-        """Undo what anything but `move` did to them, and give the values undone, by position.
+        """Undo every change that `move` did not make. Returns the discarded values by position.
 
         A subclass's own layers may be in training mode throughout, and change them at every call.
         """

@@ -21,12 +21,13 @@ class Evolution(Algorithm):
     It takes any policy with `get_param_values` and `set_param_values`. Between epochs the policy
     holds the population's mean. A generation may span epochs, and an epoch may hold several.
 
-    The statistics of a policy's `normalize_obs` are not searched. They take in a generation's
-    observations when it ends, so all of its candidates are judged under the same ones.
+    The running statistics of a policy's `normalize_obs` are not part of the search. They are
+    updated when a generation ends, so all candidates of a generation are scored with the same
+    statistics.
 
     Attributes:
         n_episodes: Episodes for each candidate, in which it acts deterministically.
-        search_std: The first spread of each parameter.
+        search_std: The initial standard deviation of each parameter among the candidates.
     """
 
     population_size: PopulationSize = 20
@@ -59,11 +60,11 @@ class Evolution(Algorithm):
             )
         self._candidates = np.zeros((0, len(self.mean)))
         self._returns: list[float] = []
-        # This generation's, or None if there are no statistics to move.
+        # What the policy has seen in this generation. None if it has no `normalize_obs`.
         self._observations: list[Tree] | None = [] if _has_obs_statistics(self.policy) else None
 
     def set_state(self, state: State) -> None:
-        # An older run's statistics never moved. Its parameters would not suit new ones.
+        # Runs of older versions never updated the statistics, and their parameters rely on that.
         super().set_state({"observations": None, **state})
 
     def train(self, runner: Runner) -> None:
@@ -81,10 +82,12 @@ class Evolution(Algorithm):
         """Finish a generation in a loop of your own, and return the scores that it took.
 
         Args:
-            score: Says how well the policy does. It is called with each candidate in the policy.
-                For `normalize_obs`, it gives what the policy saw to `record_observations`.
+            score: Returns the policy's score. It is called once for each candidate, whose
+                parameters the policy then has. With `normalize_obs`, it should pass the
+                observations that the policy saw to `record_observations`.
         """
-        scores, generation = [], self.generation
+        scores = []
+        generation = self.generation
         try:
             while self.generation == generation:
                 scores.append(self._try_next_candidate(score))
@@ -101,14 +104,15 @@ class Evolution(Algorithm):
 
     @abc.abstractmethod
     def ask(self) -> np.ndarray:
-        """A new population, one candidate to a row."""
+        """Draw the next generation, of shape (population_size, number of parameters)."""
 
     @abc.abstractmethod
     def tell(self, candidates: np.ndarray, returns: np.ndarray) -> None:
-        """Move `mean` by how the candidates did."""
+        """Update `mean`, and the rest of the search distribution, from the candidates' returns."""
 
     def _check_policy(self) -> None:
-        if not all(hasattr(self.policy, f"{verb}_param_values") for verb in ("get", "set")):
+        policy = self.policy
+        if not (hasattr(policy, "get_param_values") and hasattr(policy, "set_param_values")):
             name = type(self).__name__
             raise ConfigError(f"{name}'s policy needs get_param_values and set_param_values.")
 
@@ -117,8 +121,10 @@ class Evolution(Algorithm):
         if self._observations is None:
             scores = sampler.obtain_scores(policy, self.n_episodes, deterministic=True)
         else:
-            n_before, scores = len(sampler.recent_scores), []
-            while (n_left := self.n_episodes - len(scores)) > 0:  # A lost life ends no game.
+            n_before = len(sampler.recent_scores)
+            scores = []
+            # In Atari a lost life may end an episode, while only a whole game gives a score.
+            while (n_left := self.n_episodes - len(scores)) > 0:
                 episodes = sampler.obtain_episodes(policy, n_episodes=n_left, deterministic=True)
                 self.record_observations(episodes.observations)
                 scores = sampler.recent_scores[n_before:]
@@ -128,10 +134,12 @@ class Evolution(Algorithm):
         if not self._returns:
             self._candidates = self.ask()
         self.policy.set_param_values(self._candidates[len(self._returns)])
-        self._returns.append(result := float(score()))
+        result = float(score())
+        self._returns.append(result)
         if len(self._returns) == len(self._candidates):
             self.tell(self._candidates, np.array(self._returns))
-            self.generation, self._returns = self.generation + 1, []
+            self.generation += 1
+            self._returns = []
             if self._observations:
                 update_obs_statistics(tree.concatenate(self._observations), self.policy)
                 self._observations = []

@@ -14,12 +14,14 @@ from garage_lite.core.settings import Count, Fraction, NonNegative
 class CEM(Evolution):
     """Fits independent normals to the best of each generation.
 
-    Szita and Lőrincz 2006, "Learning Tetris using the noisy cross-entropy method".
+    The cross-entropy method (Szita and Lőrincz 2006, "Learning Tetris using the noisy cross-entropy
+    method"). With the elite being the best candidates of a generation,
 
-        mean = mean(elite),  variance = variance(elite) + extra_std² * share of the fade left
+            mean = mean(elite)
+        variance = variance(elite) + extra_std² * max(0, 1 - generation / extra_generations)
 
     Attributes:
-        elite_fraction: The share of the population that counts as the best.
+        elite_fraction: The share of the population that is in the elite.
         extra_std: Its square is added to the fitted variance, so that the search does not
             collapse early. That fades to nothing over `extra_generations`.
         try_start: Let the policy's own parameters be the very first candidate.
@@ -51,5 +53,6 @@ class CEM(Evolution):
         n_elite = max(1, math.ceil(self.elite_fraction * len(candidates) - 1e-9))
         elite = candidates[np.argsort(-returns, kind="stable")[:n_elite]]
         extra = self.extra_std**2 * max(0.0, 1 - self.generation / self.extra_generations)
-        self.mean, self.std = elite.mean(axis=0), np.sqrt(elite.var(axis=0) + extra)
+        self.mean = elite.mean(axis=0)
+        self.std = np.sqrt(elite.var(axis=0) + extra)
         self.record_metrics({"SearchStd": self.std.mean()})

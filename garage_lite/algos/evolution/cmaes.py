@@ -1,7 +1,7 @@
 """Covariance matrix adaptation, on the `cma` package."""
 
 import warnings
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -16,11 +16,17 @@ _MOST_PARAMETERS_FOR_FULL_COVARIANCE = 1_000
 class CMAES(Evolution):
     """Adapts a multivariate normal to the ranking of each generation.
 
-    Hansen 2016, arXiv:1604.00772. The mean moves to a weighted mean of the better half, and the
-    covariance grows along the steps that led there.
+    Covariance matrix adaptation (Hansen 2016, arXiv:1604.00772), by the `cma` package. Candidates
+    are drawn from N(mean, step_size² C). With x_i the i-th best, and weights w_i that fall with i
+    and sum to 1 over the better half,
+
+        mean ← Σ_i w_i x_i
+
+    C then grows along the steps that led to good candidates. The step size starts at `search_std`,
+    and grows while consecutive moves of the mean point the same way.
 
     Attributes:
-        diagonal: Adapt only the variances. By default so beyond 1,000 parameters, where a full
+        diagonal: Adapt only the variances. This is the default above 1,000 parameters, where a full
             covariance matrix is slow to learn and to factor.
     """
 
@@ -39,7 +45,7 @@ class CMAES(Evolution):
         if name in ("population_size", "search_std", "diagonal"):
             if self.generation or self._returns:
                 raise ConfigError(
-                    f"{name} cannot change once CMAES has begun, since its covariance rests on "
+                    f"{name} cannot change once CMAES has begun, since its covariance depends on "
                     "it. Make a new CMAES from the same policy."
                 )
             self.build_parts()
@@ -81,10 +87,13 @@ class CMAES(Evolution):
 
 
 class _Normals:
-    """`np.random.randn` on our own generator. Stored strategies name this class."""
+    """`np.random.randn` on the algorithm's own generator.
+
+    Stored pickles call this by its full name, so it must stay here.
+    """
 
     def __init__(self, rng: np.random.Generator) -> None:
         self.rng = rng
 
-    def __call__(self, *shape: int) -> Any:
+    def __call__(self, *shape: int) -> np.ndarray:
         return self.rng.standard_normal(shape)

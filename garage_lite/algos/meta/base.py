@@ -1,10 +1,10 @@
-"""What meta-learning algorithms share: their sampler, and how they are tried on tasks."""
+"""What meta-learning algorithms share: their sampler, and their evaluation on held-out tasks."""
 
 import abc
 import dataclasses
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from garage_lite.envs.scores import RAW_RETURN
 from garage_lite.sampler import EvaluationSampler, MAMLSampler, Sampler
 from garage_lite.sampler.choice import SamplerChoice
 
-# These decide which envs a sampler makes, so one that is built cannot follow them.
+# These decide which envs the sampler makes, so they cannot change once it is built.
 _LAYOUT_SETTINGS = ("meta_batch_size", "envs_per_task", "episodes_per_trial")
 _SAMPLER_SETTINGS = (*_LAYOUT_SETTINGS, "rollouts_per_meta_task")
 
@@ -35,8 +35,13 @@ class TaskReturns(NamedTuple):
         tabular.record(f"{prefix}PostAdaptation/AverageReturn", float(self.post.mean()))
 
 
+def meta_sampler_of(runner: Runner) -> MAMLSampler:
+    """The run's sampler, which `MetaAlgorithm.sampler_for_run` has made or checked."""
+    return cast(MAMLSampler, runner.sampler)
+
+
 def returns_by_task(batches: Sequence[EpisodeBatch]) -> np.ndarray:
-    """Of shape (task, episode), in the env's own rewards even if a wrapper scales them."""
+    """The returns, of shape (task, episode), before any scaling of the rewards by a wrapper."""
     return np.array(
         [
             batch.env_infos[RAW_RETURN][np.cumsum(batch.lengths) - 1]
@@ -54,7 +59,7 @@ class MetaAlgorithm(Algorithm):
     Attributes:
         meta_batch_size: The tasks in each update.
         rollouts_per_meta_task: The episodes, or for RL² the trials, to adapt from.
-        envs_per_task: By default 1, or what follows from `n_envs`.
+        envs_per_task: By default 1, or `n_envs // meta_batch_size` if the run has `n_envs`.
     """
 
     meta_batch_size: EnvCount = 20
@@ -84,26 +89,26 @@ class MetaAlgorithm(Algorithm):
         n_episodes: int | None = None,
         deterministic: bool = False,
     ) -> TaskReturns:
-        """Adapt to each task from its own episodes alone, and leave the algorithm as it is.
+        """Adapt to each task and measure the returns, without changing the algorithm.
 
         Args:
             n_episodes: How many to play after adaptation, by default `rollouts_per_meta_task`.
-            deterministic: Whether to act so in those.
+            deterministic: Whether to act deterministically in the episodes after adaptation.
         """
 
     @abc.abstractmethod
     def adapted_policy(self, sampler: MAMLSampler, task: Any) -> Policy:
-        """A new policy for the task, which takes the env's own observations."""
+        """A new policy that is adapted to the task, and takes the env's own observations."""
 
     def demonstration(self, env: GymEnv, *, seed: int) -> tuple[Policy, GymEnv]:
-        """A policy and an env whose episodes show how it does on the env's present task.
+        """The policy and the env that `garage-lite play` shows, for the env's present task.
 
-        This is what `play` shows. By default it is the adapted policy, in the env itself.
+        By default they are the adapted policy and the env itself.
         """
         return policy_for_task(self, env, None, n_episodes=None, seed=seed), env
 
     def state_for_adapting(self) -> State:
-        """What a policy file keeps of its state. It may leave out what only training needs."""
+        """The state to store in a policy file. It may leave out what only training needs."""
         return self.get_state()
 
     def train_in_rounds(
@@ -111,9 +116,11 @@ class MetaAlgorithm(Algorithm):
     ) -> None:
         """Call `learn(sampler, progress)` until the run has taken `batch_size` steps an epoch."""
         for _ in runner.step_epochs():
-            results, runner.sampler.rollouts_per_meta_task = [], self.rollouts_per_meta_task
+            sampler = meta_sampler_of(runner)
+            sampler.rollouts_per_meta_task = self.rollouts_per_meta_task
+            results = []
             while runner.total_env_steps < runner.planned_env_steps:
-                results.append(learn(runner.sampler, runner.progress))
+                results.append(learn(sampler, runner.progress))
             if results:
                 TaskReturns(*tree.concatenate(results)).record()
             else:
@@ -126,7 +133,7 @@ class MetaAlgorithm(Algorithm):
             self.log_metrics()
 
     def make_sampler(self, env: Any, **options: Any) -> MAMLSampler:
-        """A sampler with this algorithm's settings, but for those among the options."""
+        """A sampler with this algorithm's settings. `options` are keywords of `MAMLSampler`."""
         return MAMLSampler(env, **{**self._sampler_settings(), **options})
 
     def sampler_for_run(
@@ -149,10 +156,17 @@ class MetaAlgorithm(Algorithm):
     def evaluation_returns(
         self, sampler: EvaluationSampler, n_episodes: int, *, seed: int
     ) -> np.ndarray:
-        """Those after adapting to each validation task. They pick the best policy."""
+        """The returns after adapting to each validation task, by which the best policy is chosen."""
         env, tasks = held_out_tasks(sampler.env, seed, "validation")
-        options: Any = {"n_episodes": n_episodes, "deterministic": False, "seed": seed}
-        returns = returns_on_tasks(self, env, tasks, evaluation=sampler, **options)
+        returns = returns_on_tasks(
+            self,
+            env,
+            tasks,
+            n_episodes=n_episodes,
+            deterministic=False,
+            seed=seed,
+            evaluation=sampler,
+        )
         returns.record("Evaluation/")
         return returns.post
 
@@ -160,11 +174,11 @@ class MetaAlgorithm(Algorithm):
         return self
 
     def _sampler_settings(self) -> dict[str, int | None]:
-        """Only an algorithm that learns from trials has `episodes_per_trial`."""
+        """The settings for `MAMLSampler`. `episodes_per_trial` is None except in RL²."""
         return {name: getattr(self, name, None) for name in _SAMPLER_SETTINGS}
 
     def _adopt_sampler(self, sampler: Sampler) -> None:
-        """Take on the settings of a sampler that the user made, so that a saved policy has them."""
+        """Copy the settings of a user's own sampler, so that the policy file records them."""
         name = type(self).__name__
         if not isinstance(sampler, MAMLSampler):
             raise ConfigError(

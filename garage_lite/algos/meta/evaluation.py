@@ -1,4 +1,4 @@
-"""Tries a meta-learning algorithm on tasks, outside of its training."""
+"""Evaluates and adapts a meta-learning algorithm on given tasks, outside of its training."""
 
 import contextlib
 import math
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from garage_lite import spaces
 from garage_lite.components import Policy
 from garage_lite.core import ConfigError, EnvSpec, seeding, tree
+from garage_lite.core.protocols import EnvSource
 from garage_lite.envs import GymEnv, RL2Env, TaskDistribution, as_gym_env, chain, copy_env
 from garage_lite.sampler import EvaluationSampler, MAMLSampler
 from garage_lite.sampler.env_source import is_recipe
@@ -18,18 +19,24 @@ from garage_lite.spaces.nested import map_spaces
 if TYPE_CHECKING:
     from garage_lite.algos.meta.base import MetaAlgorithm, TaskReturns
 
+#: How many training tasks to evaluate on if no tasks are held out.
 _UNSPLIT_TASKS = 20
 
 
 def held_out_tasks(
     source: Any, seed: int, side: Literal["test", "validation"] = "test"
 ) -> tuple[Any, Sequence[Any]]:
-    """The env and one side of a `TaskDistribution`. Any other source is held out as a whole."""
+    """The env of a `TaskDistribution`, and its test tasks or its validation tasks.
+
+    If `source` is not a `TaskDistribution`, such as a separate `eval_env`, all of its tasks count
+    as held out.
+    """
     with seeding.seeded(seed):
         if not isinstance(source, TaskDistribution):
             source = TaskDistribution(source, test_tasks=0)
             return source.env, source.train_tasks or _some_training_tasks(source)
-        if tasks := source.test_tasks if side == "test" else source.validation_tasks:
+        tasks = source.test_tasks if side == "test" else source.validation_tasks
+        if tasks:
             return source.env, tasks
         warnings.warn(
             f"No {side} task is held out, so the evaluation is on training tasks. To hold some "
@@ -42,25 +49,30 @@ def held_out_tasks(
 
 
 def _some_training_tasks(source: TaskDistribution) -> list[Any]:
-    """They are drawn from a new distribution, which leaves the run's own as it is."""
+    """A few training tasks, drawn without advancing the run's own `TaskDistribution`."""
     if source.train_tasks:
         return source.train_tasks[:_UNSPLIT_TASKS]
-    held_out = {"test_tasks": source.test_tasks, "validation_tasks": source.validation_tasks}
-    with contextlib.closing(TaskDistribution(source.env, **held_out)) as fresh:
+    fresh = TaskDistribution(
+        source.env, test_tasks=source.test_tasks, validation_tasks=source.validation_tasks
+    )
+    with contextlib.closing(fresh):
         return fresh.sample(_UNSPLIT_TASKS)
 
 
 def returns_on_tasks(
     algo: "MetaAlgorithm",
-    env: Any,
-    tasks: Sequence[Any],
+    env: EnvSource,
+    tasks: Sequence[object],
     *,
     n_episodes: int | None,
     deterministic: bool,
     seed: int,
     evaluation: EvaluationSampler | None = None,
 ) -> "TaskReturns":
-    """It steps copies of the env, in this process, one meta-batch of tasks at a time."""
+    """The returns before and after adapting to each task.
+
+    It steps copies of the env in this process, one meta-batch of tasks at a time.
+    """
     size = min(len(tasks), algo.meta_batch_size)
     with (
         own_global_generators(seed),
@@ -78,9 +90,12 @@ def returns_on_tasks(
 
 
 def policy_for_task(
-    algo: "MetaAlgorithm", env: Any, task: Any, *, n_episodes: int | None, seed: int
+    algo: "MetaAlgorithm", env: Any, task: object, *, n_episodes: int | None, seed: int
 ) -> Policy:
-    """It steps the env itself. With None for a task, the env as it is is the task."""
+    """A policy adapted to the task, or to the env's present task if `task` is None.
+
+    It steps the env itself, and not a copy.
+    """
     count = n_episodes or algo.rollouts_per_meta_task
     sizes = {"meta_batch_size": 1, "envs_per_task": 1, "rollouts_per_meta_task": count}
     with seeding.seeded(seed), contextlib.ExitStack() as stack:
@@ -93,14 +108,17 @@ def policy_for_task(
         return algo.adapted_policy(sampler, task)
 
 
-def as_in_training(algo: "MetaAlgorithm", env: Any) -> GymEnv:
-    """A bare env gets the time limit that the meta-policy was trained with, and its images."""
-    env, spec = as_gym_env(env), algo.env_spec
+def as_in_training(algo: "MetaAlgorithm", env: EnvSource) -> GymEnv:
+    """The env with the time limit and image spaces of training, where it lacks its own."""
+    env = as_gym_env(env)
+    spec = algo.env_spec
     if any(isinstance(layer, RL2Env) for layer in chain.layers(env)):
         raise ConfigError("RL2 makes its own RL2Env: pass the env that is inside it.")
-    trained = spec.max_episode_length
-    trained = trained and math.ceil(trained / (algo._sampler_settings()["episodes_per_trial"] or 1))
-    limit = env.spec.max_episode_length or trained
+    limit = env.spec.max_episode_length
+    if not limit and spec.max_episode_length:
+        # RL²'s spec has the limit of a whole trial.
+        episodes_per_trial = algo._sampler_settings()["episodes_per_trial"] or 1
+        limit = math.ceil(spec.max_episode_length / episodes_per_trial)
     is_image = _has_images(spec) and not _has_images(env.spec)
     if is_image or limit != env.spec.max_episode_length:
         env = GymEnv(env, is_image, limit)
@@ -109,7 +127,7 @@ def as_in_training(algo: "MetaAlgorithm", env: Any) -> GymEnv:
 
 @contextlib.contextmanager
 def task_sampler(
-    algo: "MetaAlgorithm", env: Any, tasks: Sequence[Any], **sizes: int
+    algo: "MetaAlgorithm", env: Any, tasks: Sequence[object], **sizes: int
 ) -> Iterator[MAMLSampler]:
     source = TaskDistribution(env, test_tasks=0, train_tasks=tasks)
     with algo.make_sampler(source, **sizes) as sampler:

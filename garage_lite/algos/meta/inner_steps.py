@@ -1,9 +1,9 @@
-"""MAML's inner steps, for all tasks at once, wherever their episodes come from."""
+"""MAML's inner steps, which adapt the policy to all tasks at once. MB-MPO uses them too."""
 
 import abc
 from collections.abc import Callable
 from dataclasses import field
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from garage_lite.algos.algorithm import Algorithm, update_obs_statistics
 from garage_lite.algos.loss import Loss, Metrics
 from garage_lite.algos.meta.stages import Stage, make_stage, task_advantages
 from garage_lite.algos.on_policy.base import check_policy_and_baseline
-from garage_lite.components import Component, Policy
+from garage_lite.components import Component, Policy, ValueNetwork
 from garage_lite.components.stacking import Stacked, call_stacked
 from garage_lite.core import (
     ConfigError,
@@ -22,22 +22,24 @@ from garage_lite.core import (
     get_backend,
     tree,
 )
+from garage_lite.core.protocols import FittedBaseline
 from garage_lite.core.settings import Fraction, NonNegative, Positive, Span
 from garage_lite.core.whole_state import as_stateful
 from garage_lite.functional import Distribution, standardize
 
-#: Gives new episodes of each task, played with its row of weights, or given None by the policy.
+#: Plays new episodes of each task. Its argument has a row of policy weights for each task, or is
+#: None to use the policy's own weights in all tasks.
 PlayTasks = Callable[[np.ndarray | None], list[EpisodeBatch]]
 
 
 class Adaptation(NamedTuple):
-    """What the inner steps made of each task.
+    """The result of the inner steps.
 
     Attributes:
-        stages: One for each inner step.
-        weights: Each task's after the last of them, by variable.
+        stages: The data of each inner step.
+        weights: The adapted weights by variable name, each with the tasks on its first axis.
         param_values: The same, as a row like `policy.get_param_values()` for each task.
-        first_episodes: Those that the policy played in each task before it adapted.
+        first_episodes: The episodes that the policy played in each task before it adapted.
     """
 
     stages: list[Stage]
@@ -50,22 +52,24 @@ class Adaptation(NamedTuple):
 class WithInnerSteps(Algorithm):
     """An algorithm that adapts its policy to each task by gradient steps, and learns through them.
 
-    With r = π(a|s) / π_old(a|s), each task's weights are
+    As in MAML (Finn et al. 2017, arXiv:1703.03400). With r = π(a|s) / π_old(a|s), each task's
+    weights are
 
         θ' = θ - inner_lr * ∇ inner_loss(θ),  where  inner_loss = -mean(r A)
 
     Attributes:
         baseline: Any object with `fit(paths)` and `predict(path)`. It is fitted to each task anew.
-        inner_lr: The size of an inner step, or with `learn_inner_lr` its first value.
-        inner_steps: How many there are, each from new episodes.
-        first_order: Leave out how the inner gradient changes with the weights.
+        inner_lr: The learning rate of the inner steps. With `learn_inner_lr`, its initial value.
+        inner_steps: The number of inner steps. Each learns from new episodes.
+        first_order: Treat the inner gradient as a constant, which avoids second derivatives.
         center_adv: Standardise the advantages, in each task.
-        positive_adv: Then shift them, so that each task's least is 0.
+        positive_adv: Then shift the advantages, so that each task's smallest is 0.
         entropy_weight: The weight of an entropy bonus, in the inner loss and in the outer loss.
-        measure_outer_step: Also log `measures` before and after it, at the cost of two passes.
+        measure_outer_step: Also log `measures` before and after each outer step, which takes two
+            more passes over the data.
     """
 
-    baseline: Any = field(kw_only=False)
+    baseline: ValueNetwork | FittedBaseline = field(kw_only=False)
     inner_lr: Positive = 0.1
     inner_steps: Span = 1
     learn_inner_lr: bool = False
@@ -90,8 +94,8 @@ class WithInnerSteps(Algorithm):
 
     def build_parts(self) -> None:
         super().build_parts()
-        self._baseline, b = as_stateful(self.baseline), self.backend
-        self._learned_inner_lr = b.scalar(self.inner_lr) if self.learn_inner_lr else None
+        self._baseline = as_stateful(self.baseline)
+        self._learned_inner_lr = self.backend.scalar(self.inner_lr) if self.learn_inner_lr else None
 
     def apply_setting(self, name: str) -> None:
         super().apply_setting(name)
@@ -106,35 +110,42 @@ class WithInnerSteps(Algorithm):
     def take_inner_steps(self, play: PlayTasks, n_tasks: int) -> Adaptation:
         """Adapt to each task from the episodes that `play` gives. The policy stays as it is."""
         shared = self.backend.arrays(self.policy.named_variables(trainable_only=True))
-        weights, stages, played = tree.stack([shared] * n_tasks), [], []
+        weights = tree.stack([shared] * n_tasks)
+        stages, played = [], []
         for step in range(self.inner_steps):
             played.append(play(self._flatten(weights) if step else None))
-            stage, weights = self._take_in(played[-1], weights)
+            stage, weights = self._stage_and_next_weights(played[-1], weights)
             stages.append(stage)
         return Adaptation(stages, weights, self._flatten(weights), played[0])
 
     def take_inner_step(self, policy: Policy, episodes: EpisodeBatch) -> None:
         """Move a copy of the policy by one inner step, on episodes that it played in one task."""
         weights = tree.stack([self.backend.arrays(policy.named_variables(trainable_only=True))])
-        policy.set_param_values(self._flatten(self._take_in([episodes], weights)[1])[0])
+        _, adapted = self._stage_and_next_weights([episodes], weights)
+        policy.set_param_values(self._flatten(adapted)[0])
 
     def take_outer_step(self, adaptation: Adaptation, episodes: list[EpisodeBatch]) -> None:
         """Move the policy, given the episodes that each task's adapted weights played."""
-        stages = [*adaptation.stages, self._take_in(episodes, adaptation.weights)[0]]
+        last_stage, _ = self._stage_and_next_weights(episodes, adaptation.weights)
+        stages = [*adaptation.stages, last_stage]
         self._measure(stages, "Before")
         self.update(stages)
         self._measure(stages, "After")
-        # Only now, so that the update saw the very policy that collected the steps.
+        # This comes last, because new statistics change the policy, and the update must start from
+        # the policy that collected the steps.
         self._update_obs_statistics([*adaptation.first_episodes, *episodes])
         if self._learned_inner_lr is not None:
             self.record_metrics({"InnerLearningRate": self._learned_inner_lr.get_param_values()})
 
     @abc.abstractmethod
     def update(self, stages: list[Stage]) -> None:
-        """The outer step, from a stage for each inner step and one after the last."""
+        """Take the outer step.
+
+        `stages` has the data of each inner step, and last the episodes of the adapted policies.
+        """
 
     def loss(self, distributions: list[Distribution], stages: list[Stage]) -> Loss | Tensor:
-        """The outer loss, from each stage's distribution under today's weights."""
+        """The outer loss. `distributions` are the results of `unroll(stages)`."""
         raise NotImplementedError
 
     def measures(self, stages: list[Stage]) -> Metrics:
@@ -148,15 +159,19 @@ class WithInnerSteps(Algorithm):
         return tree.map_leaves(self.backend.stop_gradient, measures)
 
     def inner_loss(self, distribution: Distribution, stage: Stage) -> Loss | Tensor:
-        """The sum of the tasks' losses, each of which an inner step descends. It is compiled."""
-        # A ratio has the gradient of a log-probability, but only its second derivative counts how
-        # the weights change which actions are drawn.
+        """The sum over tasks of -mean(r A), as in Finn et al. 2017. It is compiled."""
+        # r and log π have the same gradient here, but not the same second derivative. Only that of
+        # r accounts for how the weights change which actions are drawn, as the outer step needs.
         b = self.backend
         return -b.sum(b.mean(self.ratios(distribution, stage) * stage.advantages, 1))
 
     def unroll(self, stages: list[Stage]) -> list[Distribution]:
-        """Take the inner steps again from today's weights, and give each stage's distribution."""
-        b, n_tasks = self.backend, stages[0].shares.shape[0]
+        """Repeat the inner steps from the current weights, so that gradients flow through them.
+
+        Returns the policy's distribution at each stage.
+        """
+        b = self.backend
+        n_tasks = stages[0].shares.shape[0]
         weights = {
             name: b.broadcast_to(variable, (n_tasks, *variable.shape)) * 1.0
             for name, variable in self.policy.named_variables(trainable_only=True).items()
@@ -168,13 +183,14 @@ class WithInnerSteps(Algorithm):
         return [*distributions, call_stacked(self.policy, weights, stages[-1].observations)]
 
     def ratios(self, distribution: Distribution, stage: Stage) -> Tensor:
-        """The likelihood of each action, over that under the weights that chose it."""
-        b, log_probs = self.backend, distribution.log_prob(stage.actions)
+        """r = π(a|s) / π_old(a|s), where π_old is the policy that played the stage."""
+        b = self.backend
+        log_probs = distribution.log_prob(stage.actions)
         old = b.stop_gradient(log_probs) if stage.log_probs is None else stage.log_probs
         return b.exp(log_probs - old)
 
     def divergence(self, distribution: Distribution, stage: Stage) -> Tensor:
-        """The mean KL divergence from the distributions that played the stage."""
+        """mean(KL(π_old || π)), where π_old is the policy that played the stage."""
         old = self.policy.distribution(self.backend, **stage.parameters)
         return self.backend.mean(old.kl(distribution) * stage.shares)
 
@@ -189,19 +205,24 @@ class WithInnerSteps(Algorithm):
             measures = self.compiled(self.measures)(stages)
             self.record_metrics({name + moment: value for name, value in measures.items()})
 
-    def _take_in(self, batches: list[EpisodeBatch], weights: Stacked) -> tuple[Stage, Stacked]:
-        """The stage of episodes that these weights played, and the weights an inner step on."""
-        settings = {
-            name: getattr(self, name) for name in ("discount", "gae_lambda", "reward_scale")
-        }
-        advantages = task_advantages(self.baseline, batches, **settings)
+    def _stage_and_next_weights(
+        self, batches: list[EpisodeBatch], weights: Stacked
+    ) -> tuple[Stage, Stacked]:
+        """Make a `Stage` of the episodes that these weights played, and take an inner step on it."""
+        advantages = task_advantages(
+            self.baseline,
+            batches,
+            discount=self.discount,
+            gae_lambda=self.gae_lambda,
+            reward_scale=self.reward_scale,
+        )
         if self.center_adv:
             advantages = [standardize(get_backend("np"), each) for each in advantages]
         if self.positive_adv:
             advantages = [each - each.min() for each in advantages]
         stage = make_stage(batches, advantages)
-        rehearse = self.compiled(self._rehearse)
-        log_probs, parameters, following = self.backend.arrays(rehearse(weights, stage))
+        inner_step = self.compiled(self._detached_inner_step)
+        log_probs, parameters, following = self.backend.arrays(inner_step(weights, stage))
         return stage._replace(log_probs=log_probs, parameters=parameters), following
 
     def _flatten(self, weights: Stacked) -> np.ndarray:
@@ -224,8 +245,13 @@ class WithInnerSteps(Algorithm):
     def _entropy(self, distribution: Distribution, stage: Stage) -> Tensor:
         return self.backend.mean(distribution.entropy() * stage.shares)
 
-    def _rehearse(self, weights: Stacked, stage: Stage) -> Any:
-        """What the weights gave for the stage's steps, and where an inner step takes them."""
+    def _detached_inner_step(
+        self, weights: Stacked, stage: Stage
+    ) -> tuple[Tensor, dict[str, Tensor], Stacked]:
+        """The log-probabilities and parameters before an inner step, and the weights after it.
+
+        None of them carries gradients.
+        """
         b = self.backend
         # Copies, since torch does not replay a function that differentiates by its own inputs.
         weights = {name: weight * 1.0 for name, weight in weights.items()}
@@ -235,7 +261,8 @@ class WithInnerSteps(Algorithm):
 
     def _inner_step(self, weights: Stacked, stage: Stage) -> tuple[Stacked, Distribution]:
         """Each task's weights after the step, and the distribution before it."""
-        b, seen = self.backend, []
+        b = self.backend
+        seen = []
 
         def loss() -> Tensor:
             seen.append(call_stacked(self.policy, weights, stage.observations))

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 from garage_lite.algos.algorithm import Runner
 from garage_lite.algos.meta.base import MetaAlgorithm, TaskReturns, returns_by_task
@@ -24,33 +24,37 @@ class MAML(WithInnerSteps, MetaAlgorithm):
     `WithInnerSteps` has the settings and the hooks of the inner steps.
     """
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+    @classmethod
+    def _check_class(cls) -> None:
+        super()._check_class()
         if cls is MAML:
             raise ConfigError("MAML needs an outer step: use MAMLVPG, MAMLPPO, MAMLTRPO or ProMP.")
-        return super().__new__(cls, *args, **kwargs)
 
     def train(self, runner: Runner) -> None:
         self.train_in_rounds(runner, self.learn)
 
     def learn(self, sampler: MAMLSampler, progress: float = 0.0) -> TaskReturns:
         """One meta-update on new tasks. `progress`, from 0 to 1, drives schedules."""
-        self.run_progress, tasks = progress, sampler.sample_tasks()
+        self.run_progress = progress
+        tasks = sampler.sample_tasks()
         adaptation = self._adapt(sampler, tasks)
         after = sampler.obtain_task_episodes(self.policy, tasks, adaptation.param_values)
         self.take_outer_step(adaptation, after)
         return TaskReturns(returns_by_task(adaptation.first_episodes), returns_by_task(after))
 
-    def try_tasks(self, sampler: MAMLSampler, tasks: Sequence[Any], **options: Any) -> TaskReturns:
+    def try_tasks(
+        self, sampler: MAMLSampler, tasks: Sequence[object], **options: Any
+    ) -> TaskReturns:
         adaptation = self._adapt(sampler, tasks)
         after = sampler.obtain_task_episodes(self.policy, tasks, adaptation.param_values, **options)
         return TaskReturns(returns_by_task(adaptation.first_episodes), returns_by_task(after))
 
-    def adapted_policy(self, sampler: MAMLSampler, task: Any) -> Policy:
+    def adapted_policy(self, sampler: MAMLSampler, task: object) -> Policy:
         policy = self.policy.clone()
         policy.set_param_values(self._adapt(sampler, [task]).param_values[0])
         return policy
 
-    def _adapt(self, sampler: MAMLSampler, tasks: Sequence[Any]) -> Adaptation:
+    def _adapt(self, sampler: MAMLSampler, tasks: Sequence[object]) -> Adaptation:
         n_scores = len(sampler.recent_scores)
         play = functools.partial(sampler.obtain_task_episodes, self.policy, tasks)
         adaptation = self.take_inner_steps(play, len(tasks))

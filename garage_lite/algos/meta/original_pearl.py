@@ -18,7 +18,8 @@ from garage_lite.functional import bootstrapped_targets, mean_squared_error
 class OriginalPEARL(PEARL):
     """`PEARL` with a value network V, whose target copy V' replaces those of the critics.
 
-    With the policy's Gaussian N(μ, std²), and u = tanh(x) an action that it draws,
+    Rakelly et al. 2019, arXiv:1903.08254. With the policy's Gaussian N(μ, std²), and u = tanh(x) an
+    action that it draws,
 
                   y = r + discount * V'(s', z)
          value loss = mean((V(s, z) - min_i Q_i(s, z, u) + T log π(u|s, z))²)
@@ -49,7 +50,7 @@ class OriginalPEARL(PEARL):
     optimizer_names: ClassVar[tuple[str, ...]] = (*PEARL.optimizer_names, "value_network_optimizer")
 
     def gradient_step(self, batch: Minibatch) -> Metrics:
-        with self.backend.no_grad():  # All three losses see one latent, so this comes first.
+        with self.backend.no_grad():  # Before the encoder's step, so all losses see one latent.
             latents = self.posterior(batch.extras["context"]).sample(batch.noise["latents"])
         rows = self.conditioned(batch, latents)
         rates = [self.learning_rate("value_lr")] * len(self.critic_optimizer.modules)
@@ -67,20 +68,23 @@ class OriginalPEARL(PEARL):
         return {**critics.metrics, **values.metrics, **policy.metrics}
 
     def targets(self, batch: Minibatch) -> Tensor:
+        """y = r + discount * V'(s', z)."""
         values = self._state_values(self.target_value_network, batch.next_observations)
         return bootstrapped_targets(
             self.backend, rewards=batch.rewards, discounts=batch.discounts, next_values=values
         )
 
     def value_network_loss(self, batch: Minibatch) -> Loss | Tensor:
-        """It gets `conditioned` rows."""
+        """mean((V(s, z) - min_i Q_i(s, z, u) + T log π(u|s, z))²), on rows from `conditioned`."""
         with self.backend.no_grad():
             targets, _ = self.soft_values(self.critics, batch.observations, batch.noise["actions"])
         values = self._state_values(self.value_network, batch.observations)
         return mean_squared_error(self.backend, predictions=values, targets=targets)
 
     def policy_loss(self, batch: Minibatch) -> Loss | Tensor:
-        b, gaussian = self.backend, self.policy.skill(batch.observations).gaussian
+        """PEARL's policy loss, plus the penalties on μ², log(std)² and |x|²."""
+        b = self.backend
+        gaussian = self.policy.skill(batch.observations).gaussian
         pre_tanh = gaussian.sample(batch.noise["actions"])
         return (
             Loss.of(super().policy_loss(batch))

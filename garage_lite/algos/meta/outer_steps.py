@@ -1,7 +1,8 @@
 """The outer steps of MAML: VPG, PPO, ProMP and TRPO.
 
-In the formulas, r and A are of the episodes after the last inner step, and r is a function of the
-weights before the first.
+In the formulas, the ratio r = π_θ'(a|s) / π_old(a|s) and the advantages A are those of the episodes
+after the last inner step. The adapted weights θ' depend on the weights θ, which the outer step
+trains.
 """
 
 from typing import ClassVar
@@ -11,7 +12,7 @@ from garage_lite.algos.meta.inner_steps import WithInnerSteps
 from garage_lite.algos.meta.maml import MAML
 from garage_lite.algos.meta.stages import Stage
 from garage_lite.algos.natural_steps import WithTrustRegion
-from garage_lite.algos.optimizers import WithOptimizers
+from garage_lite.algos.optimizers import BuiltOptimizer, WithOptimizers
 from garage_lite.core import Tensor, configurable
 from garage_lite.core.schedules import Schedule
 from garage_lite.core.settings import NonNegative, Positive, Repeats
@@ -20,6 +21,8 @@ from garage_lite.functional import Distribution, clipped_surrogate_loss
 
 @configurable
 class _ByGradientDescent(MAML, WithOptimizers):
+    """MAML whose outer step uses an `Optimizer`."""
+
     lr: Schedule = 1e-3
     max_grad_norm: Positive | None = None
 
@@ -28,10 +31,12 @@ class _ByGradientDescent(MAML, WithOptimizers):
     def build_parts(self) -> None:
         super().build_parts()
         networks = self._listed_own_networks()
-        self.optimizer = self.make_optimizer(*networks, max_grad_norm=self.max_grad_norm)
+        self.optimizer: BuiltOptimizer = self.make_optimizer(
+            *networks, max_grad_norm=self.max_grad_norm
+        )
 
     def gradient_step(self, stages: list[Stage]) -> Metrics:
-        """One step down `loss`, through the inner steps. It is compiled."""
+        """One gradient step on `loss`, differentiated through the inner steps. It is compiled."""
         return self.minimize(
             self.optimizer,
             lambda: self._outer_loss(self.unroll(stages), stages),
@@ -43,7 +48,8 @@ class _ByGradientDescent(MAML, WithOptimizers):
 class MAMLVPG(_ByGradientDescent):
     """MAML with one step along the meta-gradient of each batch.
 
-    Finn et al. 2017, arXiv:1703.03400.
+    Finn et al. 2017, arXiv:1703.03400. With the probability ratio r and the advantages A of the
+    adapted policies' episodes,
 
         loss = -mean(r A)
     """
@@ -52,7 +58,7 @@ class MAMLVPG(_ByGradientDescent):
         self.record_metrics(self.compiled(self.gradient_step)(stages))
 
     def loss(self, distributions: list[Distribution], stages: list[Stage]) -> Loss | Tensor:
-        """The outer loss, from each stage's distribution under today's weights."""
+        """-mean(r A), on the episodes after the last inner step."""
         return -self.backend.mean(
             self.ratios(distributions[-1], stages[-1]) * stages[-1].advantages
         )
@@ -62,13 +68,14 @@ class MAMLVPG(_ByGradientDescent):
 class MAMLPPO(_ByGradientDescent):
     """MAML with several steps on the clipped objective. Each takes the inner steps again.
 
-    With ε = clip_range, as in PPO (Schulman et al. 2017, arXiv:1707.06347),
+    Finn et al. 2017, arXiv:1703.03400, with the objective of PPO (Schulman et al. 2017,
+    arXiv:1707.06347). With ε = clip_range, on the adapted policies' episodes,
 
         loss = -mean(min(r A, clip(r, 1 - ε, 1 + ε) A))
 
     Attributes:
         update_epochs: The outer steps on each batch.
-        clip_range: How far the adapted policy's likelihood ratio may move from 1 and still gain.
+        clip_range: Moving r further than this from 1 no longer improves the objective.
     """
 
     update_epochs: Repeats = 5
@@ -80,7 +87,7 @@ class MAMLPPO(_ByGradientDescent):
             self.record_metrics(self.compiled(self.gradient_step)(stages))
 
     def loss(self, distributions: list[Distribution], stages: list[Stage]) -> Loss | Tensor:
-        """The outer loss, from each stage's distribution under today's weights."""
+        """-mean(min(r A, clip(r, 1 - ε, 1 + ε) A)), on the episodes after the last inner step."""
         loss = clipped_surrogate_loss(
             self.backend,
             ratios=self.ratios(distributions[-1], stages[-1]),
@@ -94,8 +101,9 @@ class MAMLPPO(_ByGradientDescent):
 class ProMP(MAMLPPO):
     """Proximal meta-policy search.
 
-    Rothfuss et al. 2019, arXiv:1810.06784. A penalty keeps the pre-update policy near the one that
-    played, so that the inner step's episodes stay good for every outer step:
+    Rothfuss et al. 2019, arXiv:1810.06784. It adds a penalty to `MAMLPPO`, which keeps the policy
+    before adaptation close to the one that played the inner steps' episodes. Those episodes then
+    stay usable for several outer steps:
 
         loss = -mean(min(r A, clip(r, 1 - ε, 1 + ε) A)) + kl_weight * mean(KL(π_old || π))
 
@@ -106,6 +114,7 @@ class ProMP(MAMLPPO):
     kl_weight: NonNegative = 5e-4
 
     def loss(self, distributions: list[Distribution], stages: list[Stage]) -> Loss | Tensor:
+        """MAMLPPO's loss + kl_weight * mean(KL(π_old || π)) on the inner steps' episodes."""
         inner_kl = sum(map(self.divergence, distributions[:-1], stages)) / (len(stages) - 1)
         penalty = Loss(inner_kl).logged_as("InnerKL")
         return Loss.of(super().loss(distributions, stages)).plus(penalty, self.kl_weight)
@@ -120,7 +129,7 @@ class WithTRPOOuterStep(WithInnerSteps, WithTrustRegion):
         self.trust_region_step(networks, self._objective, self._adapted_divergence, stages)
 
     def loss(self, distributions: list[Distribution], stages: list[Stage]) -> Loss | Tensor:
-        """The outer loss, from each stage's distribution under today's weights."""
+        """-mean(r A), on the episodes after the last inner step."""
         return -self.backend.mean(
             self.ratios(distributions[-1], stages[-1]) * stages[-1].advantages
         )

@@ -44,10 +44,11 @@ from garage_lite.core.tree import Tree
 from garage_lite.functional import Gaussian, bootstrapped_targets, mean_squared_error
 from garage_lite.sampler import MAMLSampler
 
-#: How many tasks it draws to train on, from an env whose training tasks are not listed.
+#: How many training tasks to draw, if the env does not list its training tasks.
 _USUAL_TASKS = 100
 #: The minibatches of several gradient steps are drawn together, up to these limits.
-_STEPS_AT_ONCE, _TRANSITIONS_AT_ONCE = 50, 2**16
+_STEPS_AT_ONCE = 50
+_TRANSITIONS_AT_ONCE = 2**16
 
 
 @configurable
@@ -62,22 +63,25 @@ class PEARL(MetaAlgorithm, WithOptimizers):
                   y = r + discount * (min_i Q'_i(s', z, u') - T log π(u'|s', z))
         policy loss = mean(T log π(u|s, z) - min_i Q_i(s, z, u))
 
-    The critics' loss alone trains the encoder. On a new task it plays `prior_episodes` with z from
-    the prior N(0, I), and each further one with z from the posterior of all its episodes so far.
+    Only the critics' loss trains the encoder. On a new task, PEARL first plays `prior_episodes`
+    episodes with z from the prior N(0, I). For each further episode, it draws z from the posterior
+    given all of that task's episodes so far.
 
     Attributes:
         policy: A `FixedLatentPolicy` whose skill is a tanh-Gaussian policy.
-        critics: Q-functions, which are built from `FixedLatentPolicy.spec_for` too.
-        meta_batch_size: The tasks that play in each round, and those in each gradient step.
-        rollouts_per_meta_task: The episodes that it adapts to a new task from.
-        prior_episodes: What each task plays first in a round, with z from the prior.
-        posterior_episodes: Then so many, each with z from the posterior of those before it. These
-            two kinds become the task's context.
-        extra_episodes: Then so many more with z from the posterior, which are only replayed.
-        gradient_steps: After each round.
+        critics: Q-functions, built from `FixedLatentPolicy.spec_for` as the skill is.
+        meta_batch_size: The number of tasks that are played in each round, and in each gradient
+            step.
+        rollouts_per_meta_task: The episodes from which a new task is inferred.
+        prior_episodes: The episodes that each task plays first in a round, with z from the prior.
+        posterior_episodes: The episodes that follow, each with z from the posterior given those
+            before it. These and the prior episodes become the task's context.
+        extra_episodes: Further episodes with z from the posterior. They go into the replay buffer,
+            but not into the context.
+        gradient_steps: The gradient steps after each round.
         minibatch_size: The transitions of each task in a gradient step.
         context_size: The transitions that z is inferred from in training.
-        buffer_size: For each task.
+        buffer_size: The size of each task's replay buffer.
         tau: How far the target networks move towards the critics at each step.
         buffers: The `TaskBuffers`.
     """
@@ -157,7 +161,8 @@ class PEARL(MetaAlgorithm, WithOptimizers):
         )
         with self.backend.no_grad():
             latents = self.posterior(batch.extras["context"]).sample(batch.noise["latents"])
-        lr, rows = self.learning_rate("policy_lr"), self.conditioned(batch, latents)
+        lr = self.learning_rate("policy_lr")
+        rows = self.conditioned(batch, latents)
         policy = self.minimize(self.policy_optimizer, lambda: self.policy_loss(rows), lr, "Policy")
         for target, critic in zip(self.target_critics, self.critics, strict=True):
             self.backend.polyak(target, critic, self.tau)
@@ -168,8 +173,12 @@ class PEARL(MetaAlgorithm, WithOptimizers):
         return self.encoder(context)
 
     def critic_loss(self, batch: Minibatch) -> Loss:
-        """The loss of the critics and of the encoder."""
-        b, posterior = self.backend, self.posterior(batch.extras["context"])
+        """Σ_i mean((Q_i(s, z, a) - y)²) + kl_weight * mean(KL(q(z|c) || N(0, I))).
+
+        It trains both the critics and the encoder, as in Rakelly et al. 2019.
+        """
+        b = self.backend
+        posterior = self.posterior(batch.extras["context"])
         rows = self.conditioned(batch, posterior.sample(batch.noise["latents"]))
         with b.no_grad():
             targets = self.targets(rows)
@@ -181,7 +190,10 @@ class PEARL(MetaAlgorithm, WithOptimizers):
         return functools.reduce(Loss.plus, losses) + Loss(self.scheduled("kl_weight") * kl, metrics)
 
     def targets(self, batch: Minibatch) -> Tensor:
-        """What the critics are regressed on. This hook and the next two get `conditioned` rows."""
+        """y = r + discount * (min_i Q'_i(s', z, u') - T log π(u'|s', z)).
+
+        This hook, `value_loss` and `policy_loss` get the rows that `conditioned` gives.
+        """
         values, _ = self.soft_values(
             self.target_critics, batch.next_observations, batch.noise["next_actions"]
         )
@@ -190,10 +202,11 @@ class PEARL(MetaAlgorithm, WithOptimizers):
         )
 
     def value_loss(self, values: Tensor, targets: Tensor, batch: Minibatch) -> Loss | Tensor:
-        """The loss of one critic."""
+        """mean((Q_i(s, z, a) - y)²) for one critic."""
         return mean_squared_error(self.backend, predictions=values, targets=targets)
 
     def policy_loss(self, batch: Minibatch) -> Loss | Tensor:
+        """mean(T log π(u|s, z) - min_i Q_i(s, z, u))."""
         b, noise = self.backend, batch.noise["actions"]
         values, log_probs = self.soft_values(self.critics, batch.observations, noise)
         return Loss(-b.mean(values), {"Entropy": -b.mean(log_probs)})
@@ -202,7 +215,8 @@ class PEARL(MetaAlgorithm, WithOptimizers):
 
     def conditioned(self, batch: Minibatch, latents: Tensor) -> Minibatch:
         """All tasks' transitions on one axis, with each task's latent in its observations."""
-        b, (n_tasks, size) = self.backend, batch.rewards.shape
+        b = self.backend
+        n_tasks, size = batch.rewards.shape
         noise = {name: batch.noise[name] for name in ("actions", "next_actions")}
         latents = b.broadcast_to(latents[:, None], (n_tasks, size, self.encoder.latent_size))
         by_task = batch._replace(
@@ -234,13 +248,14 @@ class PEARL(MetaAlgorithm, WithOptimizers):
     def try_tasks(
         self,
         sampler: MAMLSampler,
-        tasks: Sequence[Any],
+        tasks: Sequence[object],
         *,
         n_episodes: int | None = None,
         deterministic: bool = False,
     ) -> TaskReturns:
-        """Acting deterministically also takes the posterior's mean for z."""
-        rng, count = new_generator(), n_episodes or sampler.rollouts_per_meta_task
+        """Infer each task and measure the returns. With `deterministic`, z is the posterior mean."""
+        rng = new_generator()
+        count = n_episodes or sampler.rollouts_per_meta_task
         played, posterior = self._explore(sampler, tasks, sampler.rollouts_per_meta_task, rng)
         after = [
             self._play(sampler, tasks, posterior, rng, deterministic=deterministic)
@@ -251,14 +266,14 @@ class PEARL(MetaAlgorithm, WithOptimizers):
             returns_by_task(_by_task(after)),
         )
 
-    def adapted_policy(self, sampler: MAMLSampler, task: Any) -> FixedLatentPolicy:
-        """It acts on the posterior's mean."""
+    def adapted_policy(self, sampler: MAMLSampler, task: object) -> FixedLatentPolicy:
+        """A copy of the policy whose latent is fixed at the posterior's mean for this task."""
         count = sampler.rollouts_per_meta_task
         _, posterior = self._explore(sampler, [task], count, new_generator())
         return self.policy.with_latent(posterior.mean[0]).clone()
 
     def infer(self, contexts: list[Context]) -> Gaussian:
-        """The posteriors, in NumPy. The tasks go in turn, since contexts may differ in length."""
+        """Each task's posterior, in NumPy. They are computed in turn, as contexts differ in size."""
         b = self.backend
         with b.no_grad():
             found = [self.posterior(b.tensors(tree.index(each, None))) for each in contexts]
@@ -266,11 +281,20 @@ class PEARL(MetaAlgorithm, WithOptimizers):
         return Gaussian(get_backend("np"), **tree.concatenate(parameters))
 
     def _explore(
-        self, sampler: MAMLSampler, tasks: Sequence[Any], n_episodes: int, rng: np.random.Generator
+        self,
+        sampler: MAMLSampler,
+        tasks: Sequence[object],
+        n_episodes: int,
+        rng: np.random.Generator,
     ) -> tuple[list[list[EpisodeBatch]], Gaussian]:
-        """The episodes, as (episode, task), and the posterior that all of a task's give."""
+        """Play each task, drawing z from the prior at first and then from the posterior.
+
+        Returns:
+            The episodes, indexed by [episode][task], and each task's posterior after all of them.
+        """
         zeros = np.zeros((len(tasks), self.encoder.latent_size), np.float32)
-        belief, played = Gaussian(get_backend("np"), mean=zeros, log_std=zeros), []
+        belief = Gaussian(get_backend("np"), mean=zeros, log_std=zeros)
+        played = []
         for count in range(1, n_episodes + 1):
             played.append(self._play(sampler, tasks, belief, rng, is_scored=False))
             if count >= min(self.prior_episodes, n_episodes):
@@ -278,12 +302,14 @@ class PEARL(MetaAlgorithm, WithOptimizers):
         return played, belief
 
     def _collect(self, sampler: MAMLSampler) -> TaskReturns:
+        """Play a round in the next training tasks, and store the episodes in their buffers."""
         buffers, rng, source = self.buffers, self._rng, sampler.tasks
         buffers.use_tasks(
             source.train_tasks or buffers.tasks or source.sample_distinct(_USUAL_TASKS)
         )
         places = buffers.next_tasks(self.meta_batch_size)
-        tasks, n_prior = [buffers.tasks[place] for place in places], self.prior_episodes
+        tasks = [buffers.tasks[place] for place in places]
+        n_prior = self.prior_episodes
         played, belief = self._explore(sampler, tasks, n_prior + self.posterior_episodes, rng)
         before = _by_task(played)
         after = _by_task(
@@ -302,7 +328,7 @@ class PEARL(MetaAlgorithm, WithOptimizers):
     def _play(
         self,
         sampler: MAMLSampler,
-        tasks: Sequence[Any],
+        tasks: Sequence[object],
         belief: Gaussian,
         rng: np.random.Generator,
         *,
@@ -347,11 +373,12 @@ class PEARL(MetaAlgorithm, WithOptimizers):
     def build_parts(self) -> None:
         super().build_parts()
         self.target_critics = [critic.clone(f"target_{critic.name}") for critic in self.critics]
-        options: Any = {"max_grad_norm": self.max_grad_norm}
-        judges = [*self.critics, self.encoder]
-        self.critic_optimizer = self.make_optimizer(*judges, rate="value_lr", **options)
+        critic_side = [*self.critics, self.encoder]  # The critics' loss trains the encoder too.
+        self.critic_optimizer = self.make_optimizer(
+            *critic_side, rate="value_lr", max_grad_norm=self.max_grad_norm
+        )
         self.policy_optimizer = self.make_optimizer(
-            self.policy, rate="policy_lr", exclude=judges, **options
+            self.policy, rate="policy_lr", exclude=critic_side, max_grad_norm=self.max_grad_norm
         )
 
     def apply_setting(self, name: str) -> None:

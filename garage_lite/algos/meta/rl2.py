@@ -9,7 +9,7 @@ import numpy as np
 from garage_lite import spaces
 from garage_lite.algos.algorithm import Runner
 from garage_lite.algos.bc import BC
-from garage_lite.algos.meta.base import MetaAlgorithm, TaskReturns
+from garage_lite.algos.meta.base import MetaAlgorithm, TaskReturns, meta_sampler_of
 from garage_lite.algos.meta.evaluation import as_in_training
 from garage_lite.algos.on_policy.base import OnPolicyAlgorithm
 from garage_lite.algos.on_policy.ppo import PPO
@@ -25,6 +25,7 @@ from garage_lite.envs.tasks.trials import EPISODE_IN_TRIAL, EPISODE_RETURNS
 from garage_lite.sampler import MAMLSampler
 from garage_lite.spaces.nested import NestedSpace
 
+#: About how many gradient steps `adapted_policy` spends on behavioural cloning.
 _CLONING_STEPS = 1000
 
 
@@ -33,8 +34,10 @@ class OnTrials(MetaAlgorithm, OnPolicyAlgorithm):
     """Runs an on-policy algorithm on trials, each of which is a few episodes of one task.
 
     Attributes:
-        episodes_per_trial: The first counts as before adaptation, and the last as after it.
-        sequence_length: Best a whole trial, so that gradients reach from its end to its start.
+        episodes_per_trial: The log counts a trial's first episode as before adaptation, and its
+            last as after.
+        sequence_length: Ideally the length of a trial, so that gradients flow from its end to its
+            start.
     """
 
     episodes_per_trial: Span = 2
@@ -47,7 +50,8 @@ class OnTrials(MetaAlgorithm, OnPolicyAlgorithm):
 
     def train(self, runner: Runner) -> None:
         for _ in runner.step_epochs():
-            sampler, progress = runner.sampler, runner.progress
+            sampler = meta_sampler_of(runner)
+            progress = runner.progress
             tasks = sampler.sample_tasks()
             steps, returns = sampler.obtain_trial_steps(
                 self.policy, tasks, runner.batch_size, infos=self.info_keys
@@ -67,14 +71,22 @@ class OnTrials(MetaAlgorithm, OnPolicyAlgorithm):
             )
         return sampler
 
-    def try_tasks(self, sampler: MAMLSampler, tasks: Sequence[Any], **options: Any) -> TaskReturns:
-        """Each episode after adaptation takes a trial, all of which `deterministic` covers."""
+    def try_tasks(
+        self, sampler: MAMLSampler, tasks: Sequence[object], **options: Any
+    ) -> TaskReturns:
+        """The returns of the first and the last episode of each trial.
+
+        `n_episodes` counts trials here, and `deterministic` applies to all episodes of a trial.
+        """
         batches = sampler.obtain_task_episodes(self.policy, tasks, **options)
         returns = np.array([b.env_infos[EPISODE_RETURNS][b.lengths.cumsum() - 1] for b in batches])
         return TaskReturns(returns[..., 0], returns[..., -1])
 
-    def adapted_policy(self, sampler: MAMLSampler, task: Any) -> Policy:
-        """An ordinary policy is told no rewards, so a new one clones each trial's last episode."""
+    def adapted_policy(self, sampler: MAMLSampler, task: object) -> Policy:
+        """A new policy without memory, trained to imitate the last episode of each trial.
+
+        The recurrent policy itself cannot be returned, as it needs the rewards in its observations.
+        """
         (trials,) = sampler.obtain_task_episodes(self.policy, [task])
         spec = sampler.tasks.spec
         episodes = _last_episodes(trials, spec, self.episodes_per_trial)
@@ -82,29 +94,41 @@ class OnTrials(MetaAlgorithm, OnPolicyAlgorithm):
         n_minibatches = max(1, len(episodes.rewards) // cloning.minibatch_size)
         cloning.update_epochs = max(cloning.update_epochs, _CLONING_STEPS // n_minibatches)
         cloning.learn(episodes.observations, episodes.actions)
-        cloning.take_metrics()  # It raises if that diverged.
+        cloning.take_metrics()  # This raises if the cloning diverged.
         return cloning.policy
 
     def demonstration(self, env: GymEnv, *, seed: int) -> tuple[Policy, GymEnv]:
-        """The policy itself on whole trials, in which one sees it adapt."""
+        """The recurrent policy and an env of whole trials, so that one can watch it adapt."""
         return self.policy, GymEnv(RL2Env(as_in_training(self, env), self.episodes_per_trial))
 
     def _policy_without_memory(self, spec: EnvSpec) -> Policy:
-        space, kind = spec.action_space, "MLP"
-        family = "Gaussian" if isinstance(space, spaces.Box) else "Categorical"
+        """A new feed-forward policy for the env's spaces, such as a `GaussianMLPPolicy`."""
+        if isinstance(spec.action_space, NestedSpace):
+            family = "Joint"
+        elif isinstance(spec.action_space, spaces.Box):
+            family = "Gaussian"
+        else:
+            family = "Categorical"
+        kind = "MLP"
         settings = {"device": self.policy.device, "normalize_obs": True}
         if isinstance(self.policy, Convolutional):
-            kind, names = "CNN", [field.name for field in dataclasses.fields(Convolutional)]
-            settings.update({name: getattr(self.policy, name) for name in names})
-        name = f"{'Joint' if isinstance(space, NestedSpace) else family}{kind}Policy"
-        return getattr(backend_module(self.backend.name, "policies"), name)(spec, **settings)
+            kind = "CNN"
+            for field in dataclasses.fields(Convolutional):
+                settings[field.name] = getattr(self.policy, field.name)
+        policies = backend_module(self.backend.name, "policies")
+        return getattr(policies, f"{family}{kind}Policy")(spec, **settings)
 
 
 @configurable
 class RL2(OnTrials, PPO):
     """PPO on trials, through which the policy keeps its memory and sees its rewards.
 
-    Duan et al. 2016, arXiv:1611.02779. The loss and its hooks are PPO's.
+    RL² (Duan et al. 2016, arXiv:1611.02779). A trial is `episodes_per_trial` episodes of one task,
+    and counts as one episode, so the advantages A include the rewards of its later episodes. With h
+    the trial so far and r = π(a|h) / π_old(a|h), the loss and its hooks are `PPO`'s:
+
+        loss = -mean(min(r A, clip(r, 1 - ε, 1 + ε) A))
+               - entropy_weight * mean(entropy) + value_weight * mean((V - return)²)
 
     Build it and its networks from `RL2Env.spec_for(env.spec)`, and give the runner the env itself.
     """
@@ -116,7 +140,10 @@ class RL2(OnTrials, PPO):
 class RL2TRPO(OnTrials, TRPO):
     """TRPO on trials, through which the policy keeps its memory and sees its rewards.
 
-    Duan et al. 2016, arXiv:1611.02779, as in the paper. The loss and its hooks are TRPO's.
+    RL² with TRPO, as in the paper (Duan et al. 2016, arXiv:1611.02779). With r and A as in `RL2`,
+    the loss and its hooks are `TRPO`'s:
+
+        loss = -mean(r A) - entropy_weight * mean(entropy),  where  mean(KL(π_old || π)) <= max_kl
 
     Build it and its networks from `RL2Env.spec_for(env.spec)`, and give the runner the env itself.
     """
@@ -125,7 +152,7 @@ class RL2TRPO(OnTrials, TRPO):
 
 
 def _last_episodes(trials: EpisodeBatch, spec: EnvSpec, episodes_per_trial: int) -> EpisodeBatch:
-    """With the observations as the env itself gave them."""
+    """The last episode of each trial, without the inputs that `RL2Env` adds to observations."""
     is_last = trials.env_infos[EPISODE_IN_TRIAL] == episodes_per_trial - 1
     space = spec.observation_space
     return EpisodeBatch(

@@ -2,26 +2,30 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from garage_lite.algos.on_policy.paths import predict_path
 from garage_lite.components import ValueNetwork
 from garage_lite.core import EpisodeBatch, Tensor, tree
+from garage_lite.core.protocols import FittedBaseline
 from garage_lite.core.tree import Tree
 from garage_lite.core.whole_state import as_stateful
 from garage_lite.functional import discounted_returns, generalized_advantages
 
 
 class Stage(NamedTuple):
-    """The steps that every task took with its weights of one moment, as (task, step, ...).
+    """The steps of all tasks at one stage of adaptation, in arrays of shape (task, step, ...).
+
+    Tasks with fewer steps are padded to the same length.
 
     Attributes:
-        shares: 0 on padding, and elsewhere such that each task counts alike in a mean over all.
-        advantages: Times the shares.
-        log_probs: Of the actions, under the weights that chose them.
-        parameters: Of the distributions that the actions were drawn from.
+        shares: Each step's weight. It is 0 on padding, and otherwise such that every task counts
+            equally in a mean over the whole array.
+        advantages: The advantages, already multiplied by `shares`.
+        log_probs: The log-probabilities of the actions, under the weights that chose them.
+        parameters: The parameters of the distributions that the actions were drawn from.
     """
 
     observations: Tree
@@ -29,11 +33,15 @@ class Stage(NamedTuple):
     shares: Tensor
     advantages: Tensor
     log_probs: Tensor = None
-    parameters: Any = None
+    parameters: Tree = None
 
 
 def make_stage(batches: Sequence[EpisodeBatch], advantages: Sequence[np.ndarray]) -> Stage:
-    """Where episodes differ in length, tasks are padded to a power of two: shapes stay few."""
+    """Stack each task's episodes and advantages into a `Stage`.
+
+    If episodes vary in length, the steps are padded to a power of two, since each new shape would
+    compile the update again.
+    """
     lengths = np.concatenate([batch.lengths for batch in batches])
     size = max(map(len, advantages))
     if len(lengths) == 1 or np.ptp(lengths):
@@ -48,26 +56,30 @@ def make_stage(batches: Sequence[EpisodeBatch], advantages: Sequence[np.ndarray]
 
 
 def task_advantages(
-    baseline: Any,
+    baseline: FittedBaseline,
     batches: Sequence[EpisodeBatch],
     *,
     discount: float,
     gae_lambda: float,
     reward_scale: float,
 ) -> list[np.ndarray]:
-    """Each task's, from the baseline fitted to its episodes alone. The baseline ends as it was.
+    """Each task's advantages, from the baseline fitted to that task's episodes alone.
 
-    An episode's return is the objective, so nothing is added at a time limit.
+    The baseline's state is restored after each task. The objective is the return of an episode, so
+    nothing is bootstrapped at a time limit.
     """
     if isinstance(baseline, ValueNetwork):
-        baseline._require_optimizer()  # Or going back to a state without one would compile anew.
+        # Restoring a state that has no optimizer would compile the fit again for every task.
+        baseline._require_optimizer()
     stateful = as_stateful(baseline)
-    start, advantages = stateful.get_state(), []
+    start = stateful.get_state()
+    advantages = []
     for batch in batches:
         stops = np.cumsum(batch.lengths)
         ends = np.zeros(len(batch.rewards), bool)
         ends[stops - 1] = True
-        rewards, discounts = reward_scale * batch.rewards, discount * ~ends
+        rewards = reward_scale * batch.rewards
+        discounts = discount * ~ends
         columns = {
             "observations": batch.observations,
             "actions": batch.actions,

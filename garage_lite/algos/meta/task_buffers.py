@@ -22,12 +22,13 @@ from garage_lite.core.tree import Tree
 from garage_lite.envs.tasks.distribution import task_key
 from garage_lite.replay_buffer import ReplayBuffer, Transitions
 
-#: "observations", "actions", "rewards" and "next_observations".
+#: The transitions that a task is inferred from, under the keys "observations", "actions", "rewards"
+#: and "next_observations".
 Context = dict[str, Tree]
 
 
 def context_of(episodes: EpisodeBatch) -> Context:
-    """Their transitions, with the actions as the env took them."""
+    """The episodes' transitions, with the actions clipped as the env received them."""
     return {
         "observations": episodes.observations,
         "actions": episodes.env_spec.action_space.clip(episodes.actions),
@@ -43,14 +44,15 @@ class _Stored:
 
 
 class TaskBuffers(Stateful):
-    """For each task a `ReplayBuffer`, and apart from it the recent transitions to infer it from.
+    """For each task, a `ReplayBuffer` and a context: the recent transitions to infer it from.
 
     Attributes:
-        tasks: The other methods take positions in this list.
+        tasks: The training tasks. The methods refer to a task by its index in this list.
     """
 
     def __init__(self, env_spec: EnvSpec, buffer_size: int) -> None:
-        self._env_spec, self._buffer_size = env_spec, buffer_size
+        self._env_spec = env_spec
+        self._buffer_size = buffer_size
         self.tasks: list[Any] = []
         self._stored: dict[int, _Stored] = {}
         self._next_visit = 0
@@ -68,8 +70,8 @@ class TaskBuffers(Stateful):
         for stored in self._stored.values():
             stored.replay.buffer_size = buffer_size
 
-    def use_tasks(self, tasks: Sequence[Any]) -> None:
-        """Keep buffers for these tasks from now on. Those that it knows keep their transitions."""
+    def use_tasks(self, tasks: Sequence[object]) -> None:
+        """Train on these tasks from now on. A task that was there before keeps its transitions."""
         distinct = {task_key(task): task for task in tasks}
         places = {key: place for place, key in enumerate(distinct)}
         moved = {places.get(task_key(self.tasks[i])): each for i, each in self._stored.items()}
@@ -83,17 +85,17 @@ class TaskBuffers(Stateful):
         self._stored = {place: each for place, each in moved.items() if place is not None}
 
     def next_tasks(self, count: int) -> list[int]:
-        """The next tasks in turn, none twice."""
+        """The indices of the next `count` tasks in rotation, or of all if there are fewer."""
         places = (self._next_visit + np.arange(min(count, len(self.tasks)))) % len(self.tasks)
         self._next_visit = int(places[-1]) + 1
         return list(places.tolist())
 
     def add(self, task: int, episodes: EpisodeBatch) -> None:
-        """Store episodes for replay alone, in a task that has a context."""
+        """Store episodes for replay, but not in the context. The task must have a context."""
         self._stored[task].replay.add(episodes)
 
     def replace_context(self, task: int, episodes: EpisodeBatch, rng: np.random.Generator) -> None:
-        """Store episodes for replay, and infer the task from them alone from now on."""
+        """Store episodes for replay, and make them the task's whole context."""
         if task not in self._stored:
             self._stored[task] = _Stored(self._new_buffer(seeding.draw_seed(rng)), {})
         self._stored[task].context = context_of(episodes)
@@ -130,11 +132,13 @@ class TaskBuffers(Stateful):
         return {"tasks": tasks, "stored": stored, "next_visit": self._next_visit}
 
     def set_state(self, state: State) -> None:
-        # A file gives a `Pickled` only to a reader who allows pickles, but an array to anyone.
+        # Unpickle only a `Pickled`, which a file yields only under `allow_pickle`. Accepting bytes
+        # in an array would get around that check.
         if not isinstance(state["tasks"], Pickled | None):
             raise StateError("PEARL's stored tasks are damaged. Use another copy of the file.")
         self.tasks = [] if state["tasks"] is None else pickling.loads(state["tasks"].data)
-        self._next_visit, self._stored = state["next_visit"], {}
+        self._next_visit = state["next_visit"]
+        self._stored = {}
         for task, stored in state["stored"].items():
             replay = self._new_buffer(seed=0)
             replay.set_state(stored["replay"])
@@ -146,6 +150,6 @@ class TaskBuffers(Stateful):
 
 
 def _in_order_of(tasks: np.ndarray, drawn: list[Tree]) -> Tree:
-    """From rows that are grouped by task, in rising order, to one at each entry of `tasks`."""
+    """Rearrange rows that were drawn task by task, so that they line up with `tasks`."""
     rows = np.argsort(np.argsort(tasks, axis=None, kind="stable"))
     return tree.index(tree.concatenate(drawn), rows.reshape(tasks.shape))

@@ -1,8 +1,8 @@
-"""What model-based algorithms share: the model, and the log that shows how far to trust it."""
+"""What model-based algorithms share: fitting the model, imagining steps, and logging its errors."""
 
 import math
 from dataclasses import field
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class ModelBased(Algorithm):
         common_backend(type(self).__name__, policy=self.policy, dynamics=self.dynamics)
 
     def observe(self, steps: StepBatch) -> None:
-        """Give real steps to the model, once it has been tested on them."""
+        """Log the model's errors on these new real steps, and then add them to its training data."""
         if self.dynamics.has_weights:
             error, reward_error = self.dynamics.errors_on(steps)
             self.record_metrics({"Model/NewDataError": error, "Model/RewardError": reward_error})
@@ -43,23 +43,40 @@ class ModelBased(Algorithm):
         """Train the model on all that it has observed."""
         self.record_metrics({"Model/Epochs": self.dynamics.fit()})
 
-    def _count_real_observations(self, *networks: Component) -> None:
-        """Move their statistics by all stored real steps, in place of a batch of imagined ones.
+    def _update_statistics_from_real_steps(self, *networks: Component) -> None:
+        """Update the networks' observation statistics from all stored real steps.
 
-        So new steps gain weight over many updates. Counting each once as it comes makes the
-        statistics jump, which changes what the policy does by more than it recovers from.
+        This happens after each imagined batch, so new steps gain weight gradually. Counting each
+        step once, as it arrives, would make the statistics jump, and the policy does not recover
+        from that.
         """
         update_obs_statistics(self.dynamics.data.rows.observations, *networks)
 
-    def _imagined_sampler(self, n_envs: int, horizon: int, **options: Any) -> ImaginedSampler:
-        options.setdefault("seed", draw_seed(self._rng))
-        sampler = ImaginedSampler(self.dynamics, n_envs=n_envs, horizon=horizon, **options)
+    def _imagined_sampler(
+        self,
+        n_envs: int,
+        horizon: int,
+        *,
+        first_share: float = 0.0,
+        fixed_members: bool = False,
+        seed: int | None = None,
+    ) -> ImaginedSampler:
+        new_seed = draw_seed(self._rng)  # Drawn even if unused, or seeded results would change.
+        sampler = ImaginedSampler(
+            self.dynamics,
+            n_envs=n_envs,
+            horizon=horizon,
+            first_share=first_share,
+            fixed_members=fixed_members,
+            seed=new_seed if seed is None else seed,
+        )
         sampler.optimize = self.compile_choice()
         return sampler
 
     def imagine(self, n_rollouts: int, horizon: int, first_share: float = 0.0) -> StepBatch:
         """The policy's steps in the model, from real states. See `ImaginedSampler`."""
-        parts, n_diverged = [], 0
+        parts = []
+        n_diverged = 0
         for n_envs in share(n_rollouts, math.ceil(n_rollouts / _MAX_ROLLOUTS_AT_ONCE)):
             sampler = self._imagined_sampler(n_envs, horizon, first_share=first_share)
             parts.append(sampler.obtain_steps(self.policy, n_envs * horizon))
@@ -74,7 +91,11 @@ class ModelBased(Algorithm):
         first_share: float = 0.0,
         param_values: np.ndarray | None = None,
     ) -> list[EpisodeBatch]:
-        """`n_rollouts` in each member alone, by the policy or with that member's row of weights."""
+        """A batch of `n_rollouts` rollouts from each member of the ensemble.
+
+        `param_values` has a row of policy weights for each member. By default the policy's own
+        weights are used in all.
+        """
         n_envs = n_rollouts * len(self.dynamics.elites)
         sampler = self._imagined_sampler(n_envs, horizon, first_share=first_share)
         episodes = sampler.obtain_member_episodes(self.policy, param_values)
@@ -82,7 +103,10 @@ class ModelBased(Algorithm):
         return episodes
 
     def record_imagined_return(self) -> None:
-        """Log the model's return. Call it before collecting, so that the real one is beside it."""
+        """Log the policy's return in the model.
+
+        Call it just before collecting, so that the log's real return is that of the same policy.
+        """
         if self.dynamics.has_weights:
             longest = int(self.dynamics.data.rows.timesteps.max(initial=0)) + 1
             length = self.env_spec.max_episode_length or longest

@@ -22,14 +22,17 @@ class ModelEnsemble(ModelBased, OnPolicyAlgorithm):
     statistics of `normalize_obs` are those of the real steps.
 
     Attributes:
-        n_rollouts: An imagined batch is so many rollouts of `horizon` steps.
-        first_share: The share of them that starts where a real episode did, and not anywhere.
-            Such states are rare in the data, but every episode must get past them.
-        batches_per_check: Imagined batches between asking the members whether the policy improved.
-        min_improved_share: Training stops when a smaller share of the members says so.
-        max_checks: It stops after so many checks in any case.
+        n_rollouts: The number of rollouts, of `horizon` steps each, in an imagined batch.
+        first_share: The share of rollouts that start from the first state of a real episode. The
+            others start from any real state. First states are rare in the data, but every episode
+            must get past them.
+        batches_per_check: The imagined batches between two checks. In a check, each member of the
+            ensemble scores the policy.
+        min_improved_share: An epoch's training stops when the score has improved in a smaller share
+            of the members than this.
+        max_checks: The most checks in an epoch.
         check_rollouts: The rollouts with which each member scores the policy.
-        simulation_sleep: Seconds that each real step takes at least, as on a robot.
+        simulation_sleep: The least time that each real step takes, in seconds, to imitate a robot.
     """
 
     n_rollouts: RowCount = 100
@@ -57,7 +60,7 @@ class ModelEnsemble(ModelBased, OnPolicyAlgorithm):
             self.log_metrics()
 
     def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
-        """Fit the model with these real steps added, and then train the policy in it."""
+        """Add these real steps to the model's data, fit it, and then train the policy in it."""
         self.observe(steps)
         self.fit_model()
         n_checks = 1
@@ -66,7 +69,7 @@ class ModelEnsemble(ModelBased, OnPolicyAlgorithm):
         self.record_metrics({"Imagined/Batches": n_checks * self.batches_per_check})
 
     def improve_policy(self, progress: float = 0.0) -> bool:
-        """Train as far as the next check. Returns whether enough members see an improvement."""
+        """Train on `batches_per_check` batches. Returns whether enough members' scores improved."""
         seed = draw_seed(self._rng)  # The same starts and noise, before and after.
         before = self._returns_by_member(seed)
         for _ in range(self.batches_per_check):
@@ -76,12 +79,14 @@ class ModelEnsemble(ModelBased, OnPolicyAlgorithm):
         return share >= self.min_improved_share
 
     def _update_obs_statistics(self, steps: StepBatch) -> None:
-        self._count_real_observations(*self.trained_networks())
+        self._update_statistics_from_real_steps(*self.trained_networks())
 
     def _returns_by_member(self, seed: int) -> np.ndarray:
+        """The policy's mean return in each member of the ensemble."""
         n_envs = self.check_rollouts * len(self.dynamics.elites)
-        options = {"first_share": self.first_share, "fixed_members": True, "seed": seed}
-        sampler = self._imagined_sampler(n_envs, self.horizon, **options)
+        sampler = self._imagined_sampler(
+            n_envs, self.horizon, first_share=self.first_share, fixed_members=True, seed=seed
+        )
         steps = sampler.obtain_steps(self.policy, n_envs * self.horizon)
         is_first_rollout = np.cumsum(steps.ends, 0) == steps.ends
         returns = (steps.rewards * is_first_rollout).sum(0)
@@ -90,7 +95,13 @@ class ModelEnsemble(ModelBased, OnPolicyAlgorithm):
 
 @configurable
 class MEPPO(ModelEnsemble, PPO):
-    """`PPO` in a model ensemble. It takes the settings of both."""
+    """`PPO` in a model ensemble. It takes the settings of both.
+
+    Kurutach et al. 2018, arXiv:1802.10592. `ModelEnsemble` describes the loop. On imagined steps,
+
+        loss = -mean(min(r A, clip(r, 1 - ε, 1 + ε) A))
+               - entropy_weight * mean(entropy) + value_weight * mean((V(s) - return)²)
+    """
 
     minibatch_size: Count = 500
     update_epochs: Repeats = 4
@@ -98,14 +109,19 @@ class MEPPO(ModelEnsemble, PPO):
 
 @configurable
 class METRPO(ModelEnsemble, TRPO):
-    """`TRPO` in a model ensemble. It takes the settings of both."""
+    """`TRPO` in a model ensemble. It takes the settings of both.
+
+    Kurutach et al. 2018, arXiv:1802.10592. `ModelEnsemble` describes the loop. On imagined steps,
+
+        loss = -mean(r A) - entropy_weight * mean(entropy),  where  mean(KL(π_old || π)) <= max_kl
+    """
 
     minibatch_size: Count = 500
     update_epochs: Repeats = 4
 
 
 def collect_paced(runner: Runner, batch_size: int, seconds_per_step: float) -> StepBatch:
-    """Real steps, handed over no sooner than a robot could have taken them."""
+    """Collect real steps, and then wait until a robot would have had time to take them."""
     started = time.monotonic()
     steps = runner.obtain_steps(batch_size)
     time.sleep(max(0.0, started + len(steps.rewards) * seconds_per_step - time.monotonic()))

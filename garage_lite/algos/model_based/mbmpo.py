@@ -27,9 +27,11 @@ class MBMPO(ModelBased, WithTRPOOuterStep):
 
     Attributes:
         meta_steps: The outer steps after each fit of the model, each on new rollouts.
-        rollouts_per_member: For each inner step and after the last, of at most `horizon` steps.
-        first_share: The share of them that starts where a real episode did, and not anywhere.
-        simulation_sleep: Seconds that each real step takes at least, as on a robot.
+        rollouts_per_member: The rollouts, of at most `horizon` steps, that each member imagines for
+            each inner step and for the outer step.
+        first_share: The share of rollouts that start from the first state of a real episode. The
+            others start from any real state.
+        simulation_sleep: The least time that each real step takes, in seconds, to imitate a robot.
     """
 
     inner_lr: Positive = 1e-3
@@ -47,7 +49,7 @@ class MBMPO(ModelBased, WithTRPOOuterStep):
             self.log_metrics()
 
     def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
-        """Fit the model with these real steps added, and then take `meta_steps` steps in it."""
+        """Add these real steps to the model's data, fit it, and take `meta_steps` outer steps."""
         self.observe(steps)
         self.fit_model()
         for _ in range(self.meta_steps):
@@ -64,7 +66,7 @@ class MBMPO(ModelBased, WithTRPOOuterStep):
             self.record_metrics({f"Imagined/{name}AdaptationReturn": returns})
 
     def play_members(self, param_values: np.ndarray | None = None) -> list[EpisodeBatch]:
-        """Each member's rollouts, by the policy or with that member's row of weights."""
+        """Rollouts in each member, with its row of `param_values` or the policy's own weights."""
         return self.imagine_by_member(
             self.rollouts_per_member, self.horizon, self.first_share, param_values
         )
@@ -74,7 +76,7 @@ class MBMPO(ModelBased, WithTRPOOuterStep):
         return self.take_inner_steps(self.play_members, len(self.dynamics.elites)).param_values
 
     def _update_obs_statistics(self, batches: list[EpisodeBatch]) -> None:
-        self._count_real_observations(self.policy)
+        self._update_statistics_from_real_steps(self.policy)
 
     def _collect(self, runner: Runner) -> StepBatch:
         """An epoch's real steps, of which each adapted policy takes an equal share in turn."""
@@ -84,7 +86,8 @@ class MBMPO(ModelBased, WithTRPOOuterStep):
         shares = share(math.ceil(runner.batch_size / n_envs), len(self.dynamics.elites))
         # Shuffled, or one member's policy would always be the one that begins the episodes.
         adapted = self._rng.permutation(self.adapted_param_values())
-        own, parts = np.array(self.policy.get_param_values()), []
+        own = np.array(self.policy.get_param_values())
+        parts = []
         try:
             for values, n_rows in zip(adapted, shares, strict=True):
                 if n_rows:

@@ -24,15 +24,21 @@ def _step_range(value: object) -> tuple[int, int]:
 class MBPO(ModelBased, SAC):
     """`SAC`, with most of each minibatch from short imagined rollouts that branch off real states.
 
-    Janner et al. 2019, arXiv:1906.08253. The losses and their hooks are SAC's.
+    Model-based policy optimisation (Janner et al. 2019, arXiv:1906.08253). The losses and their
+    hooks are `SAC`'s. In an imagined transition, the model predicts r and s':
+
+        critic loss = Σ_i mean((Q_i(s, a) - y)²)
+                  y = r + discount * (min_i Q'_i(s', u') - T log π(u'|s'))
+        policy loss = mean(T log π(u|s) - min_i Q_i(s, u))
 
     Attributes:
-        fit_every: After so many real steps it fits the model and imagines `n_rollouts` rollouts.
+        fit_every: The real steps between fits of the model. After each fit, it imagines
+            `n_rollouts` rollouts.
         horizon: The length of those rollouts, rounded. It may grow as the model gets better.
         horizon_steps: The env steps at which a schedule of `horizon` begins and ends, however long
             the run is. By default they are the run's own first and last.
         imagined_buffer_size: Older imagined steps, from worse models and policies, are dropped.
-        keep_fits: Keep only the rollouts of the last so many fits. The buffer then grows with the
+        keep_fits: Keep only the rollouts from this many recent fits. The buffer then grows with the
             horizon, up to `imagined_buffer_size`.
         real_share: The share of each minibatch that is real.
     """
@@ -51,15 +57,17 @@ class MBPO(ModelBased, SAC):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._show_buffer_to_model()
+        self._fill_model_from_buffer()
         self.imagined_buffer = ReplayBuffer(self.env_spec, self._capacity(self._longest_horizon()))
-        self._next_fit, self._fit_period = 0, self.fit_every
+        self._next_fit = 0  # The env step at which the model is fitted next.
+        self._fit_period = self.fit_every  # The value of `fit_every` that `_next_fit` is based on.
 
     def check_settings(self) -> None:
         super().check_settings()
         if self.prioritized or self.her is not None:
             raise ConfigError("MBPO replays uniformly: leave out prioritized and her, or use SAC.")
-        if self.imagined_buffer_size < (n_steps := self.n_rollouts * self._longest_horizon()):
+        n_steps = self.n_rollouts * self._longest_horizon()
+        if self.imagined_buffer_size < n_steps:
             raise ConfigError(
                 f"imagined_buffer_size must hold n_rollouts times horizon, which is {n_steps}."
             )
@@ -69,12 +77,14 @@ class MBPO(ModelBased, SAC):
         if name == "imagined_buffer_size":
             self._resize_imagined_buffer(self._capacity(self.horizon_at(self._env_steps)))
         elif name == "fit_every":
-            self._next_fit += (self.fit_every - self._fit_period) * bool(self._next_fit)
+            if self._next_fit:  # Before the first fit, there is nothing to reschedule.
+                self._next_fit += self.fit_every - self._fit_period
             self._fit_period = self.fit_every
         elif name in ("replay_buffer", "dynamics"):
-            self._show_buffer_to_model()
+            self._fill_model_from_buffer()
 
-    def _show_buffer_to_model(self) -> None:
+    def _fill_model_from_buffer(self) -> None:
+        """If the model has no data yet, give it the transitions that the replay buffer holds."""
         if len(self.buffer) and not len(self.dynamics.data):
             old = self.buffer.transitions()
             arrays = old.observations, old.actions, old.next_observations
@@ -99,7 +109,7 @@ class MBPO(ModelBased, SAC):
             self._next_fit = env_step + self.fit_every
             self.fit_model()
             horizon = self.horizon_at(env_step)
-            if self.imagined_buffer.n_envs not in (0, self.n_rollouts):  # It was assigned since.
+            if self.imagined_buffer.n_envs not in (0, self.n_rollouts):  # n_rollouts has changed.
                 with self._setting_up():
                     self.imagined_buffer = ReplayBuffer(self.env_spec, self._capacity(horizon))
             self._resize_imagined_buffer(self._capacity(horizon))

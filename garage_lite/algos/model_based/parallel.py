@@ -21,13 +21,15 @@ from garage_lite.core.settings import Count, NonNegative, Positive
 class ParallelTrainer(Adjustable, Trainable):
     """Runs `MEPPO` or `METRPO` as three processes, none of which waits for another.
 
-    This one collects real steps, a second fits the model and a third improves the policy. Set it
-    up in a `LocalRunner` as any algorithm. Timing decides which weights meet which data, so neither
-    a seed nor a resume repeats a run bit for bit.
+    Zhang et al. 2019, arXiv:1910.12453. This process collects real steps, a second fits the model,
+    and a third improves the policy. Set it up in a `LocalRunner` like any algorithm. Timing decides
+    which weights meet which data, so neither a seed nor a resume repeats a run bit for bit.
 
     Attributes:
-        simulation_sleep: Seconds that each real step takes at least. By default the algorithm's.
-        exchange_every: Real steps between sending them off and taking up the newest policy.
+        simulation_sleep: The least time that each real step takes, in seconds. By default the
+            algorithm's.
+        exchange_every: After this many real steps, it sends them to the other processes and loads
+            the newest policy.
         timeout: Seconds that a process may spend on one epoch of the model, or one check's batches.
     """
 
@@ -60,8 +62,8 @@ class ParallelTrainer(Adjustable, Trainable):
         if self.simulation_sleep is None:
             self.simulation_sleep = self.algorithm.simulation_sleep
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        """The algorithm's settings are this one's too, as they are in a config."""
+    def __setattr__(self, name: str, value: object) -> None:
+        """Forward an assignment such as `trainer.lr = 1e-4` to the algorithm that it wraps."""
         is_own = name in setting_types(type(self)) or name == "init_from"
         if not is_own and name in setting_types(type(vars(self).get("algorithm"))):
             setattr(self.algorithm, name, value)
@@ -76,11 +78,14 @@ class ParallelTrainer(Adjustable, Trainable):
 
     def train(self, runner: Runner) -> None:
         with contextlib.ExitStack() as stack:
-            workers, settings = self._start_workers(stack), self._settings_of_workers()
+            workers = self._start_workers(stack)
+            settings = self._settings_of_workers()
             for epoch in runner.step_epochs():
-                if self._settings_of_workers() != settings:  # Their copies have the old ones.
+                # The workers hold copies, so they must restart to get a newly assigned setting.
+                if self._settings_of_workers() != settings:
                     stack.close()
-                    workers, settings = self._start_workers(stack), self._settings_of_workers()
+                    workers = self._start_workers(stack)
+                    settings = self._settings_of_workers()
                 self._train_epoch(runner, workers, is_last=epoch == runner.n_epochs - 1)
 
     def _start_workers(self, stack: contextlib.ExitStack) -> Workers:
@@ -108,7 +113,7 @@ class ParallelTrainer(Adjustable, Trainable):
         self._record(workers, *rounds)
 
     def _take_newest(self, workers: Workers) -> None:
-        # In this order, since a policy's report implies one of the model.
+        # Threads write these. Read the policy's first: if it is there, so is the model's.
         policy, model = workers.policy.report, workers.model.report
         if policy and model:
             self.algorithm.set_state({**policy.state, "dynamics": model.state})

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from garage_lite.algos.action_spaces import action_box
 from garage_lite.algos.algorithm import Runner, update_obs_statistics
 from garage_lite.algos.loss import Loss, Metrics
 from garage_lite.algos.model_based.base import ModelBased
@@ -32,7 +33,7 @@ from garage_lite.spaces import Box
 
 @configurable
 class _WithBaseline(WithOptimizers):
-    """Puts the baseline before the model among the arguments, as the other algorithms have it."""
+    """Declares `baseline`, so that it comes before `dynamics` among SVG1's arguments."""
 
     baseline: ValueNetwork = field(kw_only=False)
 
@@ -41,15 +42,18 @@ class _WithBaseline(WithOptimizers):
 class SVG1(ModelBased, _WithBaseline):
     """Follows the gradient of r + discount * V(s') on real transitions, through policy and model.
 
-    Heess et al. 2015, arXiv:1510.09142. With w = min(max_weight, π(a|s) / π_then(a|s)), V' the
-    target network, and r and s' rebuilt as functions of the policy's weights,
+    SVG(1), the stochastic value gradient (Heess et al. 2015, arXiv:1510.09142). For each replayed
+    transition, it infers the noise with which the policy and the model would give the recorded a
+    and s'. Holding that noise fixed makes r and s' differentiable functions of the policy's
+    weights. With V' the target network, and π_then the policy that took the action,
 
+                  w = min(max_weight, π(a|s) / π_then(a|s))
          value loss = mean(w (V(s) - r - discount * V'(s'))²)
         policy loss = -mean(w (r + discount * V(s'))) + kl_weight * mean(KL(π_old || π))
 
     Attributes:
-        policy_lr: It replaces `lr`, which is the policy's rate too.
-        gradient_steps: For each epoch's real steps. Each trains the baseline and the policy.
+        policy_lr: The policy's learning rate. By default `lr`.
+        gradient_steps: The gradient steps in each epoch. Each trains the baseline and the policy.
         max_weight: The cap on importance weights.
         kl_weight: The penalty for moving from the policy that collected the epoch's steps.
         tau: How far the baseline's target moves towards it at each step.
@@ -81,8 +85,9 @@ class SVG1(ModelBased, _WithBaseline):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_reward()
-        actions = self.env_spec.action_space
-        # Flat, as the model takes them. The bounds still clip the stored actions.
+        actions = action_box(self.env_spec)
+        # Observations are stored flat, as the model takes them. The buffer clips the actions, so
+        # the extra "samples" keeps them as the policy drew them.
         observations = Box(-math.inf, math.inf, (self.dynamics.observation_size,))
         extras = {"samples": tuple(actions.shape), "log_probs": ()}
         self.buffer = ReplayBuffer(EnvSpec(observations, actions), self.buffer_size, extras=extras)
@@ -93,7 +98,7 @@ class SVG1(ModelBased, _WithBaseline):
         check("gradient_steps * minibatch_size", n_drawn, BatchSize)
         self._require("policy", GaussianMLPPolicy, "a Gaussian or tanh-Gaussian policy")
         if len(self.dynamics.elites) < self.dynamics.num_models:
-            raise ConfigError("SVG1 takes its slopes from all members: leave n_elites out.")
+            raise ConfigError("SVG1 differentiates through all members: leave n_elites out.")
         self._require("baseline", ValueNetwork, "a value network, which it can differentiate")
         if self.policy.memory_size or self.baseline.memory_size or self.baseline.trunk is not None:
             raise ConfigError("SVG1 needs networks without recurrence or a shared trunk.")
@@ -101,8 +106,9 @@ class SVG1(ModelBased, _WithBaseline):
     def build_parts(self) -> None:
         super().build_parts()
         self.target_baseline = self.baseline.clone(f"target_{self.baseline.name}")
-        options = {"max_grad_norm": self.max_grad_norm, "exclude": [self.baseline]}
-        self.policy_optimizer = self.make_optimizer(self.policy, rate="policy_lr", **options)
+        self.policy_optimizer = self.make_optimizer(
+            self.policy, rate="policy_lr", max_grad_norm=self.max_grad_norm, exclude=[self.baseline]
+        )
         self.value_optimizer = self.make_optimizer(self.baseline, rate="value_lr")
 
     def apply_setting(self, name: str) -> None:
@@ -120,7 +126,10 @@ class SVG1(ModelBased, _WithBaseline):
             self.log_metrics()
 
     def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
-        """Update from the policy's own next steps. `progress`, from 0 to 1, drives schedules."""
+        """Store the policy's new steps, fit the model, and take `gradient_steps` steps.
+
+        `progress` is the share of the run that is done, from 0 to 1. Schedules follow it.
+        """
         self.run_progress = progress
         self.observe(steps)
         self.fit_model()
@@ -137,8 +146,9 @@ class SVG1(ModelBased, _WithBaseline):
         return self._rebuild(batch, self.policy(batch.observations))
 
     def value_loss(self, batch: Transitions) -> Loss | Tensor:
-        """`batch.weights` are the importance weights. It is compiled, as is `policy_loss`."""
-        b, rewards = self.backend, self.reward_scale * batch.rewards
+        """mean(w (V(s) - r - discount * V'(s'))²), where w is `batch.weights`. It is compiled."""
+        b = self.backend
+        rewards = self.reward_scale * batch.rewards
         with b.no_grad():
             next_values = self.target_baseline.value(batch.next_observations)
             targets = bootstrapped_targets(
@@ -148,14 +158,19 @@ class SVG1(ModelBased, _WithBaseline):
         return mean_squared_error(b, predictions=values, targets=targets, weights=batch.weights)
 
     def policy_loss(self, batch: Transitions, old: Distribution) -> Loss | Tensor:
-        """`old` is the distribution of the policy that collected the epoch's steps."""
-        b, distribution = self.backend, self.policy(batch.observations)
+        """-mean(w (r + discount * V(s'))) + kl_weight * mean(KL(π_old || π)). It is compiled.
+
+        `old` is π_old, the distribution of the policy that collected this epoch's steps.
+        """
+        b = self.backend
+        distribution = self.policy(batch.observations)
         rewards, following = self._rebuild(batch, distribution)
         returns = self.reward_scale * rewards + batch.discounts * self.baseline.value(following)
         kl = b.mean(old.kl(distribution))
         return Loss(self.kl_weight * kl - b.mean(batch.weights * returns), {"KL": kl})
 
     def _check_reward(self) -> None:
+        """Refuse a `reward_fn` that the back end cannot differentiate."""
         b, model = self.backend, self.dynamics
         if model.reward_fn is None:
             return
@@ -174,7 +189,8 @@ class SVG1(ModelBased, _WithBaseline):
             ) from error
 
     def _store(self, steps: StepBatch) -> None:
-        space, columns = self.env_spec.observation_space, steps.to_transitions()
+        space = self.env_spec.observation_space
+        columns = steps.to_transitions()
         for name in ("observations", "next_observations"):
             flat = space.flatten_n(tree.merge_leading(columns[name]))
             columns[name] = flat.reshape(*steps.rewards.shape, -1)
@@ -184,14 +200,16 @@ class SVG1(ModelBased, _WithBaseline):
         self.buffer.add(flattened, samples=steps.actions, log_probs=log_probs)
 
     def _step(self, inputs: tuple[Transitions, Tree]) -> Metrics:
-        b, (batch, old) = self.backend, inputs
+        b = self.backend
+        batch, old = inputs
         extras: Tree = batch.extras
         with b.no_grad():
             log_ratios = (
                 self._log_probs_of(batch.observations, extras["samples"]) - extras["log_probs"]
             )
             weights = b.exp(b.minimum(log_ratios, math.log(self.max_weight)))
-        batch, before = batch._replace(weights=weights), self.policy.distribution(b, **old)
+        batch = batch._replace(weights=weights)
+        before = self.policy.distribution(b, **old)
         value_lr, policy_lr = self.learning_rate("value_lr"), self.learning_rate("policy_lr")
         value = self.minimize(
             self.value_optimizer, lambda: self.value_loss(batch), value_lr, "Value"
@@ -205,7 +223,7 @@ class SVG1(ModelBased, _WithBaseline):
     def _rebuild(self, batch: Transitions, distribution: Distribution) -> tuple[Tensor, Tensor]:
         b = self.backend
         extras: Tree = batch.extras
-        space = self.env_spec.action_space
+        space = action_box(self.env_spec)
         actions = b.clip(
             distribution.rebuild(extras["samples"]), *b.tensors((space.low, space.high))
         )

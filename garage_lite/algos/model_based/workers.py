@@ -9,17 +9,18 @@ from typing import Any, NamedTuple
 from garage_lite.algos.model_based.ensemble import ModelEnsemble
 from garage_lite.components import DynamicsModel
 from garage_lite.core import State, StepBatch
-from garage_lite.sampler.parallel.host import Server
-from garage_lite.sampler.parallel.processes import ProcessLink
-from garage_lite.sampler.parallel.remote import Remote, WorkerError, WorkerLostError
+from garage_lite.transport.processes import ProcessLink
+from garage_lite.transport.remote import Remote, WorkerError, WorkerLostError
+from garage_lite.transport.server import Server
 
 
 class Report(NamedTuple):
     """The result of one round of work.
 
     Attributes:
-        n_transitions: How many real ones the process has had, ever.
-        is_done: Whether another round is pointless until there is news.
+        state: That of the model or the algorithm after the round.
+        n_transitions: How many real transitions the process has received so far.
+        is_done: Whether further rounds are pointless until new steps or weights arrive.
     """
 
     state: State
@@ -29,6 +30,8 @@ class Report(NamedTuple):
 
 
 class ModelServer(Server):
+    """Fits a copy of the dynamics model, for one epoch in each round."""
+
     def load(self, pickled: bytes) -> None:
         self._model: DynamicsModel = pickle.loads(pickled)
 
@@ -42,6 +45,8 @@ class ModelServer(Server):
 
 
 class PolicyServer(Server):
+    """Improves the policy of a copy of the algorithm, in the newest model that it was sent."""
+
     def load(self, pickled: bytes) -> None:
         self._algorithm: ModelEnsemble = pickle.loads(pickled)
 
@@ -57,8 +62,8 @@ class PolicyServer(Server):
         return Report(state, algorithm.take_metrics(), n_transitions, not has_improved)
 
 
-class _Relay(Remote):
-    """One process, with the steps that it has not had yet and its newest report."""
+class _Process(Remote):
+    """A handle on one process, with the steps that it has yet to get and its newest report."""
 
     def __init__(self, name: str, timeout: float) -> None:
         super().__init__(name, timeout)
@@ -85,13 +90,14 @@ class _Relay(Remote):
 class Workers:
     """Fits a copy of the model in one process, and trains a copy of the algorithm in another.
 
-    A thread for each hands it all the steps and the newest weights as soon as it ends a round.
+    Each process has a thread here, which sends it the new steps and the newest weights as soon as
+    it ends a round.
     """
 
     def __init__(self, timeout: float) -> None:
-        self.model = _Relay("The model's process", timeout)
-        self.policy = _Relay("The policy's process", timeout)
-        self._news = threading.Condition()
+        self.model = _Process("The model's process", timeout)
+        self.policy = _Process("The policy's process", timeout)
+        self._changed = threading.Condition()
         self._threads: list[threading.Thread] = []
         self._metrics: collections.deque[dict[str, float]] = collections.deque()
         self._error: BaseException | None = None
@@ -100,61 +106,64 @@ class Workers:
         self._model_round_in_use = 0
 
     def start(self, pickled_model: bytes, pickled_algorithm: bytes) -> None:
-        """Returns when both are ready, so that a faulty set-up shows before the first real step."""
+        """Start both processes and wait for them, so that an error shows before any real step."""
         self.model.start(ProcessLink(ModelServer))
         self.policy.start(ProcessLink(PolicyServer))
         self.model.send("load", {"pickled": pickled_model})
         self.policy.call("load", pickled=pickled_algorithm)
         self.model.receive()
         for loop in (self._fit_model, self._train_policy):
-            self._threads.append(threading.Thread(target=self._run, args=[loop], daemon=True))
+            self._threads.append(
+                threading.Thread(target=self._run_and_keep_error, args=[loop], daemon=True)
+            )
             self._threads[-1].start()
 
     def deliver(self, steps: StepBatch, progress: float) -> None:
-        """Also raises what has gone wrong in either process."""
-        with self._news:
+        """Queue real steps for both processes. If either has failed, raise its error."""
+        with self._changed:
             self._raise_error()
             self.model.steps.append(steps)
             self.policy.steps.append(steps)
             self._progress = progress
-            self._news.notify_all()
+            self._changed.notify_all()
 
     def take_metrics(self) -> list[dict[str, float]]:
         return [self._metrics.popleft() for _ in range(len(self._metrics))]
 
     def wait_until_used(self, n_transitions: int) -> None:
-        """Until the model has trained on so many, and then the policy on such a model."""
+        """Wait until the model has trained on so many transitions, and the policy on that model."""
 
-        def has_had_all(relay: _Relay) -> bool:
-            return relay.report is not None and relay.report.n_transitions >= n_transitions
+        def has_had_all(process: _Process) -> bool:
+            return process.report is not None and process.report.n_transitions >= n_transitions
 
-        with self._news:
-            self._news.wait_for(lambda: self._error or has_had_all(self.model))
+        with self._changed:
+            self._changed.wait_for(lambda: self._error or has_had_all(self.model))
             wanted = self.model.n_rounds
-            self._news.wait_for(lambda: self._error or self._model_round_in_use >= wanted)
+            self._changed.wait_for(lambda: self._error or self._model_round_in_use >= wanted)
             self._raise_error()
 
     def close(self) -> None:
-        with self._news:
+        with self._changed:
             self._is_closed = True
-            self._news.notify_all()
-        for relay in (self.model, self.policy):
-            relay.kill()
+            self._changed.notify_all()
+        for process in (self.model, self.policy):
+            process.kill()
         for thread in self._threads:
             thread.join()
 
     def _fit_model(self) -> None:
         model = self.model
         while True:
-            with self._news:
-                self._news.wait_for(lambda: self._is_closed or model.steps or not model.is_done)
+            with self._changed:
+                self._changed.wait_for(lambda: self._is_closed or model.steps or not model.is_done)
                 if self._is_closed:
                     return
                 steps = model.take_steps()
             report = model.call("work", steps=steps)
-            with self._news:
-                model.report, model.n_rounds = report, model.n_rounds + 1
-                self._news.notify_all()
+            with self._changed:
+                model.report = report
+                model.n_rounds += 1
+                self._changed.notify_all()
 
     def _train_policy(self) -> None:
         model, policy = self.model, self.policy
@@ -163,8 +172,8 @@ class Workers:
             return model.n_rounds > self._model_round_in_use
 
         while True:
-            with self._news:
-                self._news.wait_for(
+            with self._changed:
+                self._changed.wait_for(
                     lambda: self._is_closed or has_new_model() or not policy.is_done
                 )
                 if self._is_closed:
@@ -172,19 +181,20 @@ class Workers:
                 state = model.report.state if model.report and has_new_model() else None
                 steps, model_round = policy.take_steps(), model.n_rounds
             report = policy.call("work", steps=steps, model=state, progress=self._progress)
-            with self._news:
-                policy.report, policy.n_rounds = report, policy.n_rounds + 1
+            with self._changed:
+                policy.report = report
+                policy.n_rounds += 1
                 self._model_round_in_use = model_round
                 self._metrics.append(report.metrics)
-                self._news.notify_all()
+                self._changed.notify_all()
 
-    def _run(self, loop: Any) -> None:
+    def _run_and_keep_error(self, loop: Callable[[], None]) -> None:
         try:
             loop()
         except Exception as error:  # After `close`, this is only the broken connection.
-            with self._news:
+            with self._changed:
                 self._error = self._error or error
-                self._news.notify_all()
+                self._changed.notify_all()
 
     def _raise_error(self) -> None:
         if self._error is not None:

@@ -1,4 +1,4 @@
-"""What algorithms share whose observations show the task's id."""
+"""The base of the multi-task algorithms, whose observations include a one-hot task id."""
 
 from typing import Any, ClassVar
 
@@ -39,7 +39,7 @@ class MultiTask(Algorithm):
     def sampler_for_run(
         self, env: Any, sampler: SamplerChoice, *, n_envs: int | None, n_workers: int | None
     ) -> Sampler:
-        """By default there is an env for each task."""
+        """The run's sampler, which by default has one env for each task."""
         if isinstance(env, list | tuple):
             env = MultiTaskEnv(env, one_hot=True, task_order="in_turn")
         if (tasks := find_tasks(env)) is not None:

@@ -1,11 +1,12 @@
 """Multi-task soft actor-critic."""
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 from garage_lite.algos.loss import Loss
 from garage_lite.algos.multi_task.base import MultiTask
+from garage_lite.algos.off_policy.base import BufferSettings
 from garage_lite.algos.off_policy.minibatch import Minibatch
 from garage_lite.algos.off_policy.sac import SAC
 from garage_lite.core import Tensor, configurable, tabular
@@ -16,7 +17,7 @@ from garage_lite.replay_buffer import BalancedReplayBuffer, ReplayBuffer
 class MTSAC(SAC, MultiTask):
     """SAC on several tasks, with a temperature for each and equally many transitions of each.
 
-    Yu et al. 2019, arXiv:1910.10897. The networks see the task's id. With the names of `SAC`, and
+    Yu et al. 2019, arXiv:1910.10897. The networks see the task's id. In `SAC`'s notation, with
     T_k the temperature of a transition's task k,
 
              critic loss = Σ_i mean((Q_i(s, a) - y)²)
@@ -25,7 +26,8 @@ class MTSAC(SAC, MultiTask):
         temperature loss = mean over tasks of log T_k * (entropy_k - target_entropy)
 
     Attributes:
-        minibatch_size: Over all tasks. It is rounded up to a multiple of `n_tasks`.
+        minibatch_size: The transitions of all tasks together. It is rounded up to a multiple of
+            `n_tasks`.
         replay_buffer: By default a `BalancedReplayBuffer`. A plain one replays uniformly.
     """
 
@@ -33,7 +35,7 @@ class MTSAC(SAC, MultiTask):
         self.minibatch_size += -self.minibatch_size % self.n_tasks
         super().check_settings()
 
-    def make_replay_buffer(self, **settings: Any) -> ReplayBuffer:
+    def make_replay_buffer(self, **settings: Unpack[BufferSettings]) -> ReplayBuffer:
         return BalancedReplayBuffer(self.env_spec, n_tasks=self.n_tasks, **settings)
 
     @property
@@ -41,18 +43,19 @@ class MTSAC(SAC, MultiTask):
         return (self.n_tasks,)
 
     def temperatures_for(self, batch: Minibatch) -> Tensor:
-        """That of each transition's task."""
+        """T_k for each transition, where k is its task."""
         ids = self.task_one_hots(batch.observations)
         return self.backend.sum(ids * self.current_temperature(), -1)
 
     def estimate_entropy(self, log_probs: Tensor, batch: Minibatch) -> Tensor:
-        """For each task. One that has no transitions yet counts as being on target."""
+        """-mean(log π(u|s)) for each task, or `target_entropy` if the minibatch lacks that task."""
         b, ids = self.backend, self.task_one_hots(batch.observations)
         counts = b.sum(ids, 0)
         entropies = -b.sum(ids * log_probs[:, None], 0) / b.clip(counts, 1.0, np.inf)
         return b.where(counts > 0, entropies, self.target_entropy)
 
     def temperature_loss(self, entropy: Tensor) -> Loss | Tensor:
+        """The mean over tasks k of log T_k * (entropy_k - target_entropy)."""
         return self.backend.mean(self.log_temperature() * (entropy - self.target_entropy))
 
     def log_metrics(self) -> None:

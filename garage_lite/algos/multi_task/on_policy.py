@@ -16,9 +16,9 @@ from garage_lite.functional import RewardScaler
 
 @configurable
 class ScaledByTask(OnPolicyAlgorithm, MultiTask):
-    """Takes the statistics of `normalize_rewards` and `center_adv` for each task apart.
+    """Applies `normalize_rewards` and `center_adv` to each task separately.
 
-    Otherwise the task with the largest rewards would decide the update.
+    Otherwise the task with the largest rewards would dominate the update.
     """
 
     state_fields: ClassVar[tuple[str, ...]] = ("_task_scalers",)
@@ -29,7 +29,7 @@ class ScaledByTask(OnPolicyAlgorithm, MultiTask):
             self._task_scalers = [RewardScaler() for _ in range(self.n_tasks)]
 
     def training_rewards(self, steps: StepBatch) -> np.ndarray:
-        """With `normalize_rewards`, each is divided by the spread of its own task's return."""
+        """With `normalize_rewards`, each reward is scaled by the statistics of its own task."""
         rewards = steps.rewards
         if self.normalize_rewards:
             tasks = task_numbers(steps.observations, self.n_tasks)
@@ -64,8 +64,8 @@ class ScaledByTask(OnPolicyAlgorithm, MultiTask):
 class MTPPO(PPO, ScaledByTask):
     """PPO on several tasks, whose rewards and advantages are scaled for each task apart.
 
-    Yu et al. 2019, arXiv:1910.10897. The networks see the task's id. With r and ε as in `PPO`, and
-    the mean m_k and the spread d_k of the batch's advantages in a step's task k,
+    Yu et al. 2019, arXiv:1910.10897. The networks see the task's id. Let r and ε be as in `PPO`,
+    and let m_k and d_k be the mean and the standard deviation of the batch's advantages in task k.
 
         loss = -mean(min(r Â, clip(r, 1 - ε, 1 + ε) Â)),  where  Â = (A - m_k) / d_k
                - entropy_weight * mean(entropy) + value_weight * mean((V(s) - return)²)
@@ -80,5 +80,5 @@ class MTTRPO(TRPO, ScaledByTask):
 
         loss = -mean(r Â) - entropy_weight * mean(entropy),  where  mean(KL(π_old || π)) <= max_kl
 
-    All tasks share the one limit.
+    The limit is on the mean over all tasks' steps.
     """

@@ -44,7 +44,7 @@ _NOISE = "latent_noise"
 
 
 class EmbeddingSpecs(NamedTuple):
-    """What to build each of `TEPPO`'s networks from."""
+    """The spec to build each of `TEPPO`'s networks from."""
 
     skill: EnvSpec
     encoder: EnvSpec
@@ -67,17 +67,19 @@ class TEPPO(PPO, MultiTask):
 
         loss = PPO's loss - encoder_entropy_weight * mean(entropy of p(z|t))
 
-    An optimizer of its own steps q down -mean(log q(z|w)), on the same minibatches.
+    A separate optimizer trains q on -mean(log q(z|w)), with the same minibatches.
 
     Build the networks from `specs_for`. The observations that the baseline and PPO's hooks see
     also hold ε, as "latent_noise".
 
     Attributes:
         inference: A `GaussianMLPPolicy` that sees the window, and whose action is the latent.
-        inference_weight: In units of the env's reward. It pays for latents that act differently.
-        encoder_entropy_weight: It pays for a wide range of latents for each task.
-        inference_lr: The inference network's rate. By default `lr`.
-        inference_epochs: Fit that network in so many passes of its own, after PPO's.
+        inference_weight: In units of the env's reward. It rewards the policy for behaving
+            differently under different latents.
+        encoder_entropy_weight: It rewards the encoder for giving each task a wide range of latents.
+        inference_lr: The inference network's learning rate. By default `lr`.
+        inference_epochs: If set, the inference network is trained in this many separate passes,
+            after PPO's.
         inference_minibatch_size: For those passes. By default `minibatch_size`.
         inference_log_prob_limit: Clip log q to plus or minus this in the reward.
         softplus_entropy: In the reward, pass π's entropy and -log q through a softplus.
@@ -103,7 +105,7 @@ class TEPPO(PPO, MultiTask):
     def specs_for(
         env_spec: EnvSpec, n_tasks: int, *, latent_size: int = 2, inference_window: int = 6
     ) -> EmbeddingSpecs:
-        """From the spec of a `MultiTaskEnv` with one-hot ids.
+        """The specs of the networks, given the spec of a `MultiTaskEnv` with one-hot ids.
 
         Args:
             inference_window: How many observations the inference network sees at once.
@@ -127,8 +129,10 @@ class TEPPO(PPO, MultiTask):
         self.run_progress = progress
         samples = self.prepare(steps)
         self.update(samples)
-        # Only now, so that the update saw the very policy that collected the steps.
-        observations, extras = tree.merge_leading(steps.observations), samples.extras
+        # This comes last, because new statistics change the policy, and the update must start from
+        # the policy that collected the steps.
+        observations = tree.merge_leading(steps.observations)
+        extras = samples.extras
         skill_inputs = self.policy.skill_inputs(observations, extras["latents"])
         update_obs_statistics(skill_inputs, self.policy.skill)
         update_obs_statistics(task_one_hots(observations, self.n_tasks), self.policy.encoder)
@@ -146,7 +150,8 @@ class TEPPO(PPO, MultiTask):
         guesses = _distribution(self.inference, windows)
         bonuses = self.inference_weight * self._inference_rewards(guesses.log_prob(latents))
         self.record_metrics({"InferenceReward": bonuses.mean()})
-        # By today's encoder, so that a latent from before the last update is the one that acted.
+        # Solve z = mean + std * ε for ε under the current encoder. This reproduces the latent that
+        # acted, even if its episode began before the last update.
         drawn_from = _distribution(self.policy.encoder, ids)
         noise = (latents - drawn_from.mean) / drawn_from.std
         steps = dataclasses.replace(
@@ -170,7 +175,8 @@ class TEPPO(PPO, MultiTask):
         if not self.batches_vary:
             super().step_on_minibatches(samples, rows)
             return
-        step, arrays = self._compiled_for_any_rows(self.gradient_step), self.backend.arrays(samples)
+        step = self._compiled_for_any_rows(self.gradient_step)
+        arrays = self.backend.arrays(samples)
         for minibatch in rows:
             self.record_metrics(step(tree.index(arrays, minibatch)))
 
@@ -182,18 +188,18 @@ class TEPPO(PPO, MultiTask):
         """The forward pass, through the encoder and then the skill."""
         observations = without_input(self.env_spec.observation_space, batch.observations)
         latents = self.policy.encode(observations).sample(batch.observations[_NOISE])
-        values = self.baseline.value(batch.observations) if self.trains_baseline else None
+        values = self._trained_baseline.value(batch.observations) if self.trains_baseline else None
         return self.policy(observations, latents), values
 
     def loss(self, batch: Samples) -> Loss:
-        """PPO's loss, less the encoder's entropy bonus."""
+        """PPO's loss - encoder_entropy_weight * mean(entropy of p(z|t)) (Hausman et al. 2018)."""
         observations = without_input(self.env_spec.observation_space, batch.observations)
         entropy = self.backend.mean(self.policy.encode(observations).entropy())
         bonus = Loss(entropy).logged_as("EncoderEntropy")
         return super().loss(batch).plus(bonus, -self.encoder_entropy_weight)
 
     def inference_loss(self, batch: Samples) -> Loss | Tensor:
-        """The negative log-likelihood of the latents that acted."""
+        """-mean(log q(z|w)), for the latents z that the policy acted with."""
         guesses = self.inference(batch.extras["windows"])
         return -self.backend.mean(guesses.log_prob(batch.extras["latents"]))
 
@@ -234,12 +240,14 @@ class TEPPO(PPO, MultiTask):
 
     @property
     def trains_on_sequences(self) -> bool:
-        """The policy's memory is the latent, which comes with each step."""
+        """False: the policy's only memory is the latent, and the batch stores that at each step."""
         return False
 
     def _inference_step(self, batch: Samples) -> Metrics:
-        # Under one `max_grad_norm`, the large gradients of a sharp q would shrink the policy's.
-        optimizer, lr = self.inference_optimizer, self.learning_rate("inference_lr")
+        # q has its own optimizer because its gradients can be large. If they were clipped together
+        # with the policy's, they would shrink those.
+        optimizer = self.inference_optimizer
+        lr = self.learning_rate("inference_lr")
         return self.minimize(optimizer, lambda: self.inference_loss(batch), lr, "Inference").metrics
 
     def _inference_rewards(self, log_probs: np.ndarray) -> np.ndarray:
@@ -260,7 +268,7 @@ class TEPPO(PPO, MultiTask):
 
 
 def _distribution(network: GaussianMLPPolicy, inputs: np.ndarray) -> Gaussian:
-    """What it gives for inputs of shape (time, env, size), on arrays."""
+    """The network's Gaussian for inputs of shape (time, env, size), in NumPy."""
     parameters = network.infer("distribution_parameters", tree.merge_leading(inputs))
     shaped = {name: each.reshape(*inputs.shape[:2], -1) for name, each in parameters.items()}
     return Gaussian(get_backend("np"), **shaped)

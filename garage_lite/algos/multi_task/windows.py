@@ -1,4 +1,4 @@
-"""Each step's most recent observations."""
+"""The windows of recent observations that TE-PPO's inference network sees."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from garage_lite.core import Stateful
 
 
 class ObservationWindows(Stateful):
-    """Follows the envs from batch to batch, since an episode may span several."""
+    """Keeps each env's last observations between batches, since an episode may span several."""
 
     state_fields = ("_earlier",)
 
@@ -15,9 +15,10 @@ class ObservationWindows(Stateful):
         self._earlier = np.zeros((0, 0, 0), np.float32)
 
     def follow(self, observations: np.ndarray, timesteps: np.ndarray) -> np.ndarray:
-        """From (time, env, size) to (time, env, length * size), the oldest observation first.
+        """Each step's last `length` observations, joined into one vector with the oldest first.
 
-        An episode's first observation stands in for those before it.
+        The shape goes from (time, env, size) to (time, env, length * size). Near the start of an
+        episode, its first observation is repeated to fill the window.
         """
         n_times, n_envs = timesteps.shape
         if self._earlier.shape != (self.length - 1, *observations.shape[1:]):

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypedDict, Unpack
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from garage_lite.core import (
     tree,
 )
 from garage_lite.core.blueprint import is_rebuilding
+from garage_lite.core.errors import warn_caller
 from garage_lite.core.naming import is_defined_with
 from garage_lite.core.schedules import Schedule
 from garage_lite.core.settings import (
@@ -48,6 +49,15 @@ from garage_lite.sampler.infos import check_keys
 _BUFFER_SETTINGS = ("buffer_size", "prioritized", "priority_alpha", "her")
 
 
+class BufferSettings(TypedDict, total=False):
+    """The settings that an algorithm passes on to its `ReplayBuffer`."""
+
+    buffer_size: int
+    prioritized: bool
+    priority_alpha: float
+    her: HER | None
+
+
 @configurable
 class OffPolicyAlgorithm(Algorithm):
     """After every `train_every` env steps it takes `gradient_steps` steps on replayed minibatches.
@@ -59,11 +69,14 @@ class OffPolicyAlgorithm(Algorithm):
             minibatches there. `prepare` then sees tensors.
         dataset: A local Minari dataset, by id or folder, that goes into the buffer as training
             starts. Its steps count towards `min_buffer_size`, but not as env steps.
-        min_buffer_size: Until the buffer holds this many, it acts at random and does not learn.
-        priority_beta: How fully importance weights undo prioritised sampling.
+        min_buffer_size: Until the buffer holds this many steps, the algorithm acts at random and
+            does not learn. This is the warm-up.
+        priority_beta: The exponent of the importance weights that correct for prioritised sampling.
+            At 1 they correct it fully.
         n_steps: How many rewards a target sums before it bootstraps.
         reward_scale: Rewards are multiplied by this as they are replayed.
-        train_every: In env steps, over all envs, so `n_envs` does not change the replay ratio.
+        train_every: The env steps between updates. They are counted over all envs together, so
+            `n_envs` does not change the number of gradient steps for each env step.
     """
 
     replay_buffer: ReplayBuffer | None = None
@@ -92,8 +105,10 @@ class OffPolicyAlgorithm(Algorithm):
         self._device_copy: DeviceCopy | None = None
         with self._setting_up():
             self._use_buffer()
-        if self.dataset is not None and not is_rebuilding():
-            self._check_dataset()
+        if not is_rebuilding():
+            self._warn_of_unused_priority_settings()
+            if self.dataset is not None:
+                self._check_dataset()
 
     def check_settings(self) -> None:
         if isinstance(self.dataset, os.PathLike):
@@ -103,12 +118,7 @@ class OffPolicyAlgorithm(Algorithm):
         check("gradient_steps * minibatch_size", n_drawn, BatchSize)
         if self.policy.memory_size:
             raise ConfigError(f"{type(self).__name__} cannot train a recurrent policy. Use PPO.")
-        if not isinstance(self.dataset, str | None):
-            raise ConfigError(
-                f"dataset must be a Minari id or a folder, not a {type(self.dataset).__name__}. "
-                "For a minari.MinariDataset, pass its id, or garage_lite.datasets.Dataset(it). "
-                "garage_lite.datasets.write_dataset makes one from episodes or arrays."
-            )
+        check_dataset_type(self.dataset)
         if self.replay_buffer is not vars(self).get("buffer"):
             self._take_settings_of_buffer()
         if self.min_buffer_size > self.buffer_size:
@@ -135,7 +145,7 @@ class OffPolicyAlgorithm(Algorithm):
         if not self._has_own_constructor:
             arguments.update({name: getattr(self.buffer, name) for name in _BUFFER_SETTINGS})
             if self._made_buffer:
-                arguments["replay_buffer"] = None  # It is in the state, and too large for twice.
+                arguments["replay_buffer"] = None  # The state holds it. Don't store it twice.
         return arguments
 
     def settings(self) -> dict[str, Any]:
@@ -147,14 +157,17 @@ class OffPolicyAlgorithm(Algorithm):
 
     @property
     def is_warming_up(self) -> bool:
+        """Whether the buffer still holds fewer than `min_buffer_size` steps."""
         return len(self.buffer) < self.min_buffer_size
 
     @property
     def needed_infos(self) -> bool | tuple[str, ...]:
-        """What `learn` needs in `env_infos`, for `info_keys` and HER: keys, or True for all."""
+        """The keys that `learn` needs in `env_infos`, for `info_keys` and HER. True means all."""
         own = self._own_info_keys
         for_her = () if self.buffer.her is None else self.buffer.her.needed_infos
-        return True if for_her is True else (*own, *(for_her or ()))
+        if for_her is True:
+            return True
+        return (*own, *(for_her or ()))
 
     def check_ready(self) -> None:
         super().check_ready()
@@ -175,37 +188,40 @@ class OffPolicyAlgorithm(Algorithm):
             self.log_metrics()
 
     def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
-        """Store steps, and update if that is due. `progress`, from 0 to 1, drives schedules."""
+        """Store the steps, and call `update` once for every `train_every` of them.
+
+        `progress` is the share of the run that is done, from 0 to 1. Schedules follow it.
+        """
         self._take_dataset()
         self._compiled_methods.progress = progress
         n_missing = self.min_buffer_size - len(self.buffer)
         self.buffer.add(steps, **self._info_option())
         update_obs_statistics(tree.merge_leading(steps.observations), *self.trained_networks())
-        # No update falls due for the steps that only fill the buffer, however they are batched.
+        # An update is due at each multiple of `train_every`, from the step that ends the warm-up.
         earliest = self._env_steps + max(n_missing, 1)
-        vars(self)["_env_steps"] += len(steps)  # An assignment would be checked, at some cost.
+        vars(self)["_env_steps"] += len(steps)  # This skips the checks of `__setattr__`, for speed.
         first_due = earliest + -earliest % self.train_every
         for env_step in range(first_due, self._env_steps + 1, self.train_every):
             self.update(env_step)
 
     def exploration(self, progress: float) -> Exploration | None:
-        """How to disturb the policy's actions now: at random while warming up, then `explore`."""
+        """The exploration to use now: random actions during the warm-up, and then `explore()`."""
         self._take_dataset()
         self._compiled_methods.progress = progress
         return new_exploration(EpsilonGreedy, 1.0) if self.is_warming_up else self.explore()
 
     # The hooks.
 
-    def make_replay_buffer(self, **settings: Any) -> ReplayBuffer:
-        """The buffer to use if none is given, with `buffer_size` and its other settings."""
+    def make_replay_buffer(self, **settings: Unpack[BufferSettings]) -> ReplayBuffer:
+        """Make the replay buffer. It is not called if you pass a `replay_buffer`."""
         return ReplayBuffer(self.env_spec, **settings)
 
     def explore(self) -> Exploration | None:
-        """How to disturb the policy's actions after the warm-up. None leaves them as they are."""
+        """The exploration after the warm-up. With None, the policy's actions are taken unchanged."""
         return None
 
     def update(self, env_step: int) -> None:
-        """Take the `gradient_steps` steps that fell due at this env step."""
+        """Take `gradient_steps` gradient steps. `env_step` is the number of env steps so far."""
         self.replay(self.gradient_step, self.gradient_steps)
 
     def sample(self, n_minibatches: int) -> Transitions:
@@ -214,7 +230,7 @@ class OffPolicyAlgorithm(Algorithm):
         return self._sample_from(source, (n_minibatches, self.minibatch_size))
 
     def prepare(self, transitions: Transitions) -> Minibatch:
-        """Scale the rewards of what `sample` gave, and add the noise. It sees arrays."""
+        """Scale the rewards of the sampled transitions, and add `draw_noise`. It is not compiled."""
         observations, actions, rewards, discounts, following, weights, _, extras = transitions
         if self.reward_scale != 1:
             rewards = rewards * self.reward_scale
@@ -234,15 +250,18 @@ class OffPolicyAlgorithm(Algorithm):
     # Tools for hooks.
 
     def trained_networks(self) -> list[Component]:
-        """Those whose observation statistics move. Target networks copy theirs."""
+        """The networks that are trained, and whose observation statistics are updated.
+
+        Target networks are not listed, since they copy weights and statistics from these.
+        """
         return [self.policy]
 
     def replay(self, step: Callable[[Minibatch], Loss], n_minibatches: int) -> None:
-        """Run a method such as `gradient_step`, compiled, on new minibatches, and log it."""
+        """Sample minibatches, run a compiled `step` such as `gradient_step` on each, and log it."""
         self.replay_on(step, self.sample(n_minibatches))
 
     def replay_on(self, step: Callable[[Minibatch], Loss], transitions: Transitions) -> None:
-        """As `replay`, on minibatches from elsewhere, in the form that `sample` gives."""
+        """Like `replay`, on transitions that you supply, in the shape that `sample` gives."""
         loop = self._compiled_methods.get(step, lambda: self.compiled_loop(_as_tensors(step)))
         metrics, *td_errors = loop(self.prepare(transitions))
         if transitions.ids is not None:
@@ -255,10 +274,22 @@ class OffPolicyAlgorithm(Algorithm):
         self.record_metrics(metrics)
 
     def _epochs(self, runner: Runner) -> Iterator[int]:
+        """The run's epochs. MBPO overrides this to log its model's return at the start of each."""
         return runner.step_epochs()
 
+    def _warn_of_unused_priority_settings(self) -> None:
+        """It is only a warning, because released programs pass these without `prioritized`."""
+        if self.buffer.prioritized or not self._made_buffer:
+            return
+        for name in ("priority_alpha", "priority_beta"):
+            if getattr(self, name) != getattr(type(self), name):
+                warn_caller(
+                    f"{name} has no effect, since prioritized is off. Set prioritized=True, or "
+                    f"leave {name} out."
+                )
+
     def _check_dataset(self) -> None:
-        """Refuse what its metadata shows already. The steps are read as training starts."""
+        """Check the dataset's metadata against the buffer. Its steps are read later."""
         if self.dataset == self.buffer.filled_from:
             return
         if self._env_steps or self.buffer.filled_from:
@@ -272,21 +303,21 @@ class OffPolicyAlgorithm(Algorithm):
                 Dataset(self.dataset).check_buffer(self.buffer)
 
     def _take_dataset(self) -> None:
-        """The buffer remembers that it was filled, so copies and resumed runs read nothing."""
+        """Load the dataset into the buffer, unless the buffer has it already, as after a resume."""
         if self.dataset is None or self.dataset == self.buffer.filled_from:
             return
-        if self._env_steps and len(self.buffer):  # The user has replaced it, and filled it.
+        if self._env_steps and len(self.buffer):  # The user has put in another, filled buffer.
             return
 
         def note(episodes: EpisodeBatch) -> None:
-            if not self._env_steps:  # Otherwise its buffer was replaced, and it has seen them.
+            if not self._env_steps:  # Otherwise this refills a new buffer with steps seen before.
                 self._note_recorded_steps(episodes.to_steps())
 
         Dataset(self.dataset).fill(self.buffer, self._own_info_keys, note)
         self.buffer.filled_from = os.fspath(self.dataset)
 
     def _note_recorded_steps(self, steps: StepBatch) -> None:
-        """Hear of a dataset's steps, which do not pass through `learn`."""
+        """Update the statistics from a dataset's steps, which do not pass through `learn`."""
         update_obs_statistics(tree.merge_leading(steps.observations), *self.trained_networks())
 
     def _check_buffer_on_device(self, her: HER | None) -> None:
@@ -302,9 +333,10 @@ class OffPolicyAlgorithm(Algorithm):
     def _buffer_copy(self) -> DeviceCopy:
         if self.buffer.her is not None:  # It was assigned to the buffer itself.
             self._check_buffer_on_device(self.buffer.her)
-        copy, backend = self._device_copy, self.policy.backend
+        backend = self.policy.backend
+        copy = self._device_copy
         if copy is None or not copy.is_of(self.buffer, backend):
-            copy = self._device_copy = None  # The device may not have room for two.
+            copy = self._device_copy = None  # Free the old copy first, as two may not fit.
             copy = self._device_copy = DeviceCopy(self.buffer, backend)
         return copy
 
@@ -323,7 +355,7 @@ class OffPolicyAlgorithm(Algorithm):
         return check_keys("info_keys", self.info_keys or ())
 
     def _info_option(self) -> dict[str, Any]:
-        """Empty unless infos are wanted, since a user's own buffer may not take the keyword."""
+        """The keyword `info_keys` for the buffer, if needed. A user's buffer may not take it."""
         return {"info_keys": self.info_keys} if self.info_keys else {}
 
     def _take_settings_of_buffer(self) -> None:
@@ -336,8 +368,12 @@ class OffPolicyAlgorithm(Algorithm):
     def _use_buffer(self) -> None:
         self._made_buffer = self.replay_buffer is None
         if self.replay_buffer is None:
-            settings = {name: getattr(self, name) for name in _BUFFER_SETTINGS}
-            self.replay_buffer = self.make_replay_buffer(**settings)
+            self.replay_buffer = self.make_replay_buffer(
+                buffer_size=self.buffer_size,
+                prioritized=self.prioritized,
+                priority_alpha=self.priority_alpha,
+                her=self.her,
+            )
         self.buffer = self.replay_buffer
 
     def _replace_part(self, name: str, part: Any) -> None:
@@ -347,8 +383,18 @@ class OffPolicyAlgorithm(Algorithm):
             super()._replace_part(name, part)
 
 
+def check_dataset_type(dataset: object) -> None:
+    """Refuse a value of the setting `dataset` that cannot name one."""
+    if not isinstance(dataset, str | os.PathLike | None):
+        raise ConfigError(
+            f"dataset must be a Minari id or a folder, not a {type(dataset).__name__}. "
+            "For a minari.MinariDataset, pass its id, or garage_lite.datasets.Dataset(it). "
+            "garage_lite.datasets.write_dataset makes one from episodes or arrays."
+        )
+
+
 def checked_step(step: Callable[[Minibatch], Loss], batch: Minibatch) -> Loss:
-    """Call a method such as `gradient_step`, which a user may have written."""
+    """Call a method such as `gradient_step`, and check that a user's override returned a `Loss`."""
     if not isinstance(result := step(batch), Loss):
         raise ConfigError(
             f"{getattr(step, '__qualname__', 'A gradient step')} must return a Loss, not "
@@ -359,7 +405,7 @@ def checked_step(step: Callable[[Minibatch], Loss], batch: Minibatch) -> Loss:
 
 
 def _as_tensors(step: Callable[[Minibatch], Loss]) -> Callable[..., tuple[Metrics, ...]]:
-    """A compiled loop stacks trees of tensors, and a `Loss` is none."""
+    """Make the step return its metrics and TD errors, since a compiled loop cannot stack a `Loss`."""
 
     def unpacked(batch: Minibatch) -> tuple[Metrics | Tensor, ...]:
         result = checked_step(step, batch)

@@ -1,4 +1,4 @@
-"""Soft actor-critic that is also asked for smooth actions."""
+"""Soft actor-critic with penalties that make the actions smooth."""
 
 from typing import ClassVar
 
@@ -47,6 +47,7 @@ class CAPS(SAC):
         return batch.with_extras(nearby_observations=nearby)
 
     def policy_loss(self, batch: Minibatch) -> Loss | Tensor:
+        """SAC's policy loss, plus the temporal and the spatial term of Mysore et al. 2021."""
         loss = Loss.of(super().policy_loss(batch))
         actions = self.policy(batch.observations).mode
         if self.temporal_weight:
@@ -57,7 +58,8 @@ class CAPS(SAC):
         return loss
 
     def _distance(self, actions: Tensor, observations: Tree) -> Tensor:
-        """The mean distance from the most likely actions for other observations."""
-        b, changes = self.backend, actions - self.policy(observations).mode
+        """mean(‖actions - μ(observations)‖)."""
+        b = self.backend
+        changes = actions - self.policy(observations).mode
         squares = b.sum(b.square(changes), tuple(range(1, len(changes.shape))))
         return b.mean(b.sqrt(squares + _LEAST_SQUARE))

@@ -1,4 +1,8 @@
-"""Draws the masks of dropout in the critics, and applies them during a step."""
+"""Dropout in the critics (`value_dropout`), as in DroQ.
+
+The algorithm draws the masks with its own generator, so the back ends agree and runs resume
+exactly.
+"""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -11,21 +15,22 @@ from garage_lite.core import ConfigError, Tensor
 
 
 def check(critics: Sequence[QFunction], rate: float) -> None:
+    """Refuse a rate of 1, and critics that have no built-in hidden layers."""
     if rate == 1:
         raise ConfigError("value_dropout=1 would drop every unit. DroQ takes about 0.01.")
     for critic in critics:
         if not critic._droppable_units.size:
-            raise _out_of_reach(critic, "has none. Give it some, as value_hidden_sizes")
+            raise _no_layers_error(critic, "has none. Give it some, as value_hidden_sizes")
 
 
 def check_acted(critics: Sequence[QFunction]) -> None:
-    """A forward pass of the user's may go around the built-in layers."""
+    """Refuse a critic whose own forward pass bypassed the layers in which units are dropped."""
     for critic in critics:
         if not critic._droppable_units.has_acted:
-            raise _out_of_reach(critic, "does not use them. Call its base's forward")
+            raise _no_layers_error(critic, "does not use them. Call its base's forward")
 
 
-def _out_of_reach(critic: QFunction, problem: str) -> ConfigError:
+def _no_layers_error(critic: QFunction, problem: str) -> ConfigError:
     return ConfigError(
         f"value_dropout acts on a critic's built-in hidden layers, and {critic.name} {problem}, or "
         "leave value_dropout at 0 and put the dropout in your own network."
@@ -35,13 +40,13 @@ def _out_of_reach(critic: QFunction, problem: str) -> ConfigError:
 def draw(
     rng: np.random.Generator, critics: Sequence[QFunction], rows: tuple[int, ...], rate: float
 ) -> list[np.ndarray]:
-    """One for each critic. `rows` is (n_minibatches, minibatch_size)."""
+    """A mask for each critic. `rows` is (n_minibatches, minibatch_size)."""
     return [draw_mask(rng, (*rows, critic._droppable_units.size), rate) for critic in critics]
 
 
 @contextlib.contextmanager
 def applied(critics: Sequence[QFunction], masks: Sequence[Tensor], rate: float) -> Iterator[None]:
-    """The units that are kept grow by 1 / (1 - rate), so that each keeps its mean."""
+    """A scope in which the critics drop units. The others are scaled by 1 / (1 - rate)."""
     with contextlib.ExitStack() as stack:
         for critic, mask in zip(critics, masks, strict=True):
             factors = critic.backend.to_float(mask) * (1 / (1 - rate))

@@ -1,14 +1,16 @@
 """Soft actor-critic with batch renormalisation in place of target networks."""
 
 import functools
-from typing import Any, ClassVar
+from typing import ClassVar, Unpack
 
 from garage_lite.algos.loss import Loss
 from garage_lite.algos.off_policy.actor_critic import Critic
 from garage_lite.algos.off_policy.minibatch import Minibatch
 from garage_lite.algos.off_policy.sac import SAC
+from garage_lite.algos.optimizers import OptimizerOptions
 from garage_lite.components import Component, ContinuousQFunction
 from garage_lite.core import ConfigError, Optimizer, Tensor, configurable, tree
+from garage_lite.core.protocols import NativeModule
 from garage_lite.core.schedules import Schedule
 from garage_lite.core.settings import Count, Fraction
 from garage_lite.core.tree import Tree
@@ -19,7 +21,7 @@ from garage_lite.functional import bootstrapped_targets
 class CrossQ(SAC):
     """SAC without target networks. Its critics need `batch_normalization`.
 
-    Bhatt et al. 2024, arXiv:1902.05605. With the names of `SAC`,
+    Bhatt et al. 2024, arXiv:1902.05605. In the notation of `SAC`,
 
         critic loss = Σ_i mean((Q_i(s, a) - y)²)
                   y = r + discount * (min_i Q_i(s', u') - T log π(u'|s')), held constant
@@ -66,10 +68,14 @@ class CrossQ(SAC):
         if name == "adam_beta1":
             self.critic_optimizer.beta1 = self.policy_optimizer.beta1 = self.adam_beta1
 
-    def make_optimizer(self, *modules: Any, **options: Any) -> Optimizer:
-        return super().make_optimizer(*modules, **{"beta1": self.adam_beta1, **options})
+    def make_optimizer(
+        self, *modules: NativeModule, **options: Unpack[OptimizerOptions]
+    ) -> Optimizer:
+        options.setdefault("beta1", self.adam_beta1)
+        return super().make_optimizer(*modules, **options)
 
     def critic_loss(self, batch: Minibatch) -> Loss:
+        """Σ_i mean((Q_i(s, a) - y)²). Each critic sees (s, a) and (s', u') in one batch."""
         b, n = self.backend, batch.rewards.shape[0]
         with b.no_grad():
             next_actions, log_probs = self.actions_and_log_probs(
@@ -88,7 +94,11 @@ class CrossQ(SAC):
         return self.sum_of_value_losses([values[:n] for values in joint], targets, batch)
 
     def targets(self, batch: Minibatch) -> Tensor:
-        """`critic_loss` puts "next_values" and "next_log_probs" into the batch's `extras`."""
+        """y = r + discount * (min_i Q_i(s', u') - T log π(u'|s')), as in Bhatt et al. 2024.
+
+        `critic_loss` has put the two terms into `batch.extras`, as "next_values" and
+        "next_log_probs".
+        """
         values, log_probs = batch.extras["next_values"], batch.extras["next_log_probs"]
         soft_values = values - self.temperatures_for(batch) * log_probs
         return bootstrapped_targets(
@@ -96,16 +106,16 @@ class CrossQ(SAC):
         )
 
     def q_of_actions(self, critic: Component, observations: Tree, actions: Tensor) -> Tensor:
-        """One critic's values by its running statistics, which this does not move."""
+        """One critic's Q(s, a) in inference mode, so that its running statistics do not change."""
         b = self.backend
         with b.inference_mode():
             if critic.has_built_in_forward:
                 return critic(observations, actions)[:, 0]
-            # This also reaches the framework's layers in a forward pass of the user's.
+            # This also switches the framework's own layers, in a user's network, to inference mode.
             return b.call_network(critic, [observations, actions], training=False)[:, 0]
 
     def update_targets(self) -> None:
-        """There are none."""
+        """Do nothing, since there are no target networks."""
 
     def make_target_critics(self) -> list[Component]:
         return []

@@ -19,16 +19,17 @@ from garage_lite.sampler import Exploration
 class DDPG(ActorCritic):
     """One Q-function, and one policy step for each of its steps.
 
-    Lillicrap et al. 2016, arXiv:1509.02971. With Q' and π' the target networks,
+    Deep deterministic policy gradient (Lillicrap et al. 2016, arXiv:1509.02971). With Q' and π' the
+    target networks,
 
         critic loss = mean((Q(s, a) - y)²),  where  y = r + discount * Q'(s', π'(s'))
         policy loss = -mean(Q(s, π(s)))
 
-    With `n_critics` above 1, y takes the least of their values.
+    With `n_critics` above 1, y uses the lowest of the target critics' values.
 
     Attributes:
         noise: The exploration: "gaussian", "ou" (Ornstein-Uhlenbeck) or an `Exploration`.
-        noise_std: For the first two, as a share of half the range of each action.
+        noise_std: The scale of "gaussian" and "ou" noise, as a share of half each action's range.
     """
 
     qf: ContinuousQFunction = field(kw_only=False)
@@ -55,7 +56,7 @@ class DDPG(ActorCritic):
         return exploration_by(self.noise, self.scheduled("noise_std"))
 
     def targets(self, batch: Minibatch) -> Tensor:
-        """What the critics are regressed on. It runs without gradients."""
+        """y = r + discount * Q'(s', π'(s')). It runs without gradients."""
         actions = self.target_policy(batch.next_observations).mode
         values = self.min_q(self.target_critics, batch.next_observations, actions)
         return bootstrapped_targets(
@@ -63,11 +64,12 @@ class DDPG(ActorCritic):
         )
 
     def value_loss(self, values: Tensor, targets: Tensor, batch: Minibatch) -> Loss | Tensor:
-        """The loss of one critic."""
+        """mean((Q(s, a) - y)²) for one critic, weighted by any importance weights."""
         b = self.backend
         return mean_squared_error(b, predictions=values, targets=targets, weights=batch.weights)
 
     def policy_loss(self, batch: Minibatch) -> Loss | Tensor:
+        """-mean(Q(s, π(s))), as in Lillicrap et al. 2016."""
         actions = self.policy(batch.observations).mode
         return -self.backend.mean(self.critics[0](batch.observations, actions))
 

@@ -14,7 +14,8 @@ class Minibatch(NamedTuple):
 
     Attributes:
         rewards: The discounted sum over up to `n_steps` steps, times `reward_scale`.
-        discounts: What the value of `next_observations` counts: 0 after a terminal step.
+        discounts: The factor on the value of `next_observations`: `discount` to the power of the
+            steps summed, or 0 after a terminal step.
         weights: Importance weights. None unless the buffer is prioritised.
         noise: Standard normals, in the form that the algorithm's `draw_noise` gives.
         extras: Further columns by name: the buffer's, and those from `with_extras`.
@@ -35,5 +36,5 @@ class Minibatch(NamedTuple):
         return infos_in(self.extras)
 
     def with_extras(self, **columns: Tree) -> "Minibatch":
-        """Add arrays whose first axis counts the minibatches."""
+        """Add columns to `extras`. In `prepare`, their first axis must count the minibatches."""
         return self._replace(extras={**(self.extras or {}), **columns})

@@ -1,4 +1,4 @@
-"""The settings by which off-policy algorithms explore."""
+"""Turns the settings `noise`, `noise_std` and `epsilon` into an `Exploration`."""
 
 import functools
 from collections.abc import Callable
@@ -22,7 +22,11 @@ def exploration_by(noise: ActionNoise, std: float) -> Exploration:
 
 
 def new_exploration(kind: Callable[[float], Exploration], strength: float) -> Exploration:
-    """`kind(strength)`. Every update needs one, so the same setting is checked only once."""
+    """The same as `kind(strength)`, but faster.
+
+    An exploration is needed for every env step, and its constructor's checks are slow. So they run
+    once for each strength, and the result is copied.
+    """
     checked = _checked_exploration(kind, strength)
     new = object.__new__(type(checked))
     vars(new).update(vars(checked))  # A copy, since a subclass's `explore` may change it.

@@ -27,14 +27,19 @@ class QRDQN(DQN):
     adam_epsilon: Positive = 0.01 / 32
 
     def predictions(self, batch: Minibatch) -> Tensor:
-        """Quantiles, of shape (n, n_quantiles)."""
+        """The quantiles θ_i(s, a), of shape (n, n_quantiles)."""
         return distributional.outputs_of_taken_action(self, batch)
 
     def targets(self, batch: Minibatch) -> Tensor:
+        """y_j = r + discount * θ'_j(s', u), of shape (n, n_quantiles)."""
         next_quantiles = distributional.outputs_of_best_next_action(self, batch)
         return batch.rewards[:, None] + batch.discounts[:, None] * next_quantiles
 
     def value_loss(self, values: Tensor, targets: Tensor, batch: Minibatch) -> Loss | Tensor:
+        """mean(Σ_i mean_j |τ_i - [δ_ij < 0]| huber(δ_ij)), as in Dabney et al. 2018.
+
+        Here δ_ij = y_j - θ_i(s, a). Each transition's loss is also its priority.
+        """
         b = self.backend
         losses = quantile_huber_losses(b, quantiles=values, targets=targets)
         return Loss(weighted_mean(b, losses, batch.weights), {"AverageQ": b.mean(values)}, losses)

@@ -2,8 +2,6 @@
 
 from typing import ClassVar
 
-import numpy as np
-
 from garage_lite.algos.loss import Loss
 from garage_lite.algos.off_policy import atom_range, distributional
 from garage_lite.algos.off_policy.dqn import DQN
@@ -14,7 +12,8 @@ from garage_lite.core.schedules import Schedule
 from garage_lite.core.settings import Positive, Span
 from garage_lite.functional import project_onto_atoms, weighted_mean
 
-#: After both of these, targets show the env's returns more than the first weights' guesses.
+#: After this many gradient steps and target updates, the targets reflect the env's returns more
+#: than the initial weights, so they can be used to judge the range of the atoms.
 _GRADIENT_STEPS_TO_SETTLE = 1_000
 _TARGET_UPDATES_TO_SETTLE = 20
 
@@ -46,6 +45,7 @@ class Rainbow(DQN):
 
     transient_fields: ClassVar[tuple[str, ...]] = ("_has_warned_of_atoms",)
     _has_warned_of_atoms = False
+    _metric_reductions = atom_range.EXTREMES
 
     def check_settings(self) -> None:
         super().check_settings()
@@ -53,17 +53,21 @@ class Rainbow(DQN):
             self.epsilon = 0.0 if self.qf.noisy else Linear(1.0, 0.05, fraction=0.1)
 
     def loss(self, batch: Minibatch) -> Loss:
+        """value_loss(predictions, targets), with metrics on how well the atoms' range fits."""
         with atom_range.collecting() as metrics:
             return super().loss(batch).with_defaults(metrics, td_errors=None)
 
     def predictions(self, batch: Minibatch) -> Tensor:
-        """With atoms, their logits, of shape (n, n_atoms)."""
+        """The logits of p(s, a), of shape (n, n_atoms). Without atoms, Q(s, a)."""
         if not self.qf.n_atoms:
             return super().predictions(batch)
         return distributional.outputs_of_taken_action(self, batch)
 
     def targets(self, batch: Minibatch) -> Tensor:
-        """With atoms, their probabilities."""
+        """m: the distribution of r + discount * z at (s', u), projected onto the atoms z.
+
+        This is the projection of Bellemare et al. 2017. Without atoms, the targets are DQN's.
+        """
         if not self.qf.n_atoms:
             return super().targets(batch)
         b, atoms = self.backend, self.qf.atoms
@@ -74,6 +78,7 @@ class Rainbow(DQN):
         )
 
     def value_loss(self, values: Tensor, targets: Tensor, batch: Minibatch) -> Loss | Tensor:
+        """The cross-entropy -mean(Σ_i m_i log p_i(s, a)). Without atoms, DQN's loss."""
         if not self.qf.n_atoms:
             return super().value_loss(values, targets, batch)
         b = self.backend
@@ -86,27 +91,22 @@ class Rainbow(DQN):
         return Loss(loss, {"AverageQ": average}, td_errors=divergences)
 
     def take_metrics(self) -> dict[str, float]:
-        recorded = self.backend.arrays(dict(self._metrics))  # From a GPU, in one copy.
-        self._metrics.update(recorded)
+        """Also warn, once in a run, if the metrics show that the atoms' range does not fit."""
         metrics = super().take_metrics()
-        if metrics.keys() >= {"ClippedTargetMass", *atom_range.EXTREMES}:
-            for name, extreme in atom_range.EXTREMES.items():
-                metrics[name] = float(extreme(np.concatenate(recorded[name], axis=None)))
-            self._warn_unless_atoms_fit(metrics)
+        is_measured = metrics.keys() >= {"ClippedTargetMass", *atom_range.EXTREMES}
+        if is_measured and not self._has_warned_of_atoms:
+            misfit = atom_range.find_misfit(metrics, self.qf.atoms)
+            if misfit and (misfit.is_certain or self._targets_have_settled()):
+                self._has_warned_of_atoms = True
+                warn_caller(f"{type(self).__name__} {misfit.message}")
         return metrics
 
-    def _warn_unless_atoms_fit(self, metrics: dict[str, float]) -> None:
+    def _targets_have_settled(self) -> bool:
         n_target_updates = (self._env_steps - self.min_buffer_size) / self.target_update_every
-        is_settled = (
+        return (
             n_target_updates >= _TARGET_UPDATES_TO_SETTLE
-            and bool(atom_range.describe_misfit(metrics, self.qf.atoms, is_settled=True))
-            # Last, since on a GPU this count has to be fetched.
             and self.optimizer.steps >= _GRADIENT_STEPS_TO_SETTLE
         )
-        misfit = atom_range.describe_misfit(metrics, self.qf.atoms, is_settled=is_settled)
-        if misfit and not self._has_warned_of_atoms:
-            self._has_warned_of_atoms = True
-            warn_caller(f"{type(self).__name__} {misfit}")
 
     def _check_qf(self) -> None:
         if self.qf.n_quantiles:

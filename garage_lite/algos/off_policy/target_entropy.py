@@ -1,4 +1,4 @@
-"""The entropy that SAC's temperature steers towards, for each kind of action."""
+"""SAC's target entropy, for `Box` and for `Discrete` actions."""
 
 import math
 
@@ -10,12 +10,16 @@ from garage_lite.core import Backend, ConfigError, EnvSpec, Tensor, tree
 from garage_lite.core.tree import Tree
 from garage_lite.functional import Categorical
 
-#: Of the highest entropy of `Discrete` actions. Christodoulou's 0.98 keeps a policy near uniform.
+#: The default target for n `Discrete` actions is this share of log(n), the highest entropy.
+#: Christodoulou's share of 0.98 would keep the policy almost uniform.
 _USUAL_SHARE = 0.5
 
 
-def reachable_target(space: spaces.Box | spaces.Discrete, given: float | None) -> float:
-    """The given target or the usual one. The temperature would chase any other without end."""
+def reachable_target(space: spaces.Space, given: float | None) -> float:
+    """The given target entropy, or the default if that is None.
+
+    A target that no policy can reach is refused, since the temperature would diverge.
+    """
     if isinstance(space, spaces.Box):
         if (space.low == space.high).any():
             raise ConfigError(
@@ -34,7 +38,8 @@ def reachable_target(space: spaces.Box | spaces.Discrete, given: float | None) -
 
 def share_masked_out(backend: Backend, spec: EnvSpec, observations: Tree) -> Tensor:
     """For each observation, 1 - log(legal actions) / log(all actions)."""
-    n_rows, n_actions = tree.leaves(observations)[0].shape[0], spec.action_space.flat_dim
+    n_rows = tree.leaves(observations)[0].shape[0]
+    n_actions = spec.action_space.flat_dim
     logits = hide_illegal(
         backend, spec, backend.tensor(np.zeros((n_rows, n_actions))), observations
     )

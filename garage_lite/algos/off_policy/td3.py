@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from garage_lite.algos.action_spaces import action_box, action_shape
 from garage_lite.algos.loss import Loss
 from garage_lite.algos.off_policy.actor_critic import ActorCritic
 from garage_lite.algos.off_policy.minibatch import Minibatch
@@ -24,7 +25,7 @@ from garage_lite.sampler import Exploration
 class TD3(ActorCritic):
     """DDPG with the lesser of two Q-functions, a smoothed target, and a policy that lags.
 
-    Fujimoto et al. 2018, arXiv:1802.09477. With Q' and π' the target networks,
+    Twin delayed DDPG (Fujimoto et al. 2018, arXiv:1802.09477). With Q' and π' the target networks,
 
         critic loss = Σ_i mean((Q_i(s, a) - y)²)
                   y = r + discount * min_i Q'_i(s', π'(s') + clipped noise)
@@ -33,11 +34,12 @@ class TD3(ActorCritic):
     Attributes:
         qf2: The second Q-function, a list of further ones, or None.
         noise: The exploration: "gaussian", "ou" (Ornstein-Uhlenbeck) or an `Exploration`.
-        noise_std: For the first two, as a share of half the range of each action.
+        noise_std: The scale of "gaussian" and "ou" noise, as a share of half each action's range.
         policy_delay: Steps of the Q-functions for each step of the policy and the targets.
         target_noise_std: The smoothing noise, as a share of half the range of each action.
-        target_noise_clip: Its limit, in the same unit.
-        scale_target_noise: False puts those two in the actions' own units.
+        target_noise_clip: The limit on the smoothing noise, in the same unit.
+        scale_target_noise: If False, `target_noise_std` and `target_noise_clip` are in the actions'
+            own units.
         target_action_limit: Clip the smoothed actions to plus or minus this, and not to the bounds.
     """
 
@@ -76,12 +78,12 @@ class TD3(ActorCritic):
             self.replay(self.gradient_step if is_policy_due else self.critic_step, 1)
 
     def draw_noise(self, n_minibatches: int, size: int) -> np.ndarray:
-        """For the target's actions."""
-        return self.normal_noise(n_minibatches, size, *self.env_spec.action_space.shape)
+        """Standard normals, for smoothing the target policy's actions."""
+        return self.normal_noise(n_minibatches, size, *action_shape(self.env_spec))
 
     def target_actions(self, next_observations: Tree, noise: Tensor) -> Tensor:
-        """The target policy's actions, smoothed by standard normal noise of the same shape."""
-        b, space = self.backend, self.env_spec.action_space
+        """π'(s') + clip(target_noise_std * noise), kept within the actions' bounds."""
+        b, space = self.backend, action_box(self.env_spec)
         low, high = (b.to_float(b.tensor(bound)) for bound in (space.low, space.high))
         jitter = b.clip(
             self.target_noise_std * noise, -self.target_noise_clip, self.target_noise_clip
@@ -93,7 +95,7 @@ class TD3(ActorCritic):
         return b.clip(self.target_policy(next_observations).mode + jitter, low, high)
 
     def targets(self, batch: Minibatch) -> Tensor:
-        """What the critics are regressed on. It runs without gradients."""
+        """y = r + discount * min_i Q'_i(s', π'(s') + clipped noise). It runs without gradients."""
         actions = self.target_actions(batch.next_observations, batch.noise)
         values = self.min_q(self.target_critics, batch.next_observations, actions)
         return bootstrapped_targets(
@@ -101,11 +103,12 @@ class TD3(ActorCritic):
         )
 
     def value_loss(self, values: Tensor, targets: Tensor, batch: Minibatch) -> Loss | Tensor:
-        """The loss of one critic."""
+        """mean((Q_i(s, a) - y)²) for one critic, weighted by any importance weights."""
         b = self.backend
         return mean_squared_error(b, predictions=values, targets=targets, weights=batch.weights)
 
     def policy_loss(self, batch: Minibatch) -> Loss | Tensor:
+        """-mean(Q_1(s, π(s))), as in Fujimoto et al. 2018."""
         actions = self.policy(batch.observations).mode
         return -self.backend.mean(self.critics[0](batch.observations, actions))
 

@@ -19,8 +19,9 @@ class TQC(SAC):
     """Truncated quantile critics: SAC whose targets leave out the highest quantiles.
 
     Kuznetsov et al. 2020, arXiv:2005.04269. Critic i gives `n_quantiles` values θ_im, at the levels
-    τ_m = (m + 1/2) / n_quantiles. The z_j are those of all target networks at (s', u'), less the
-    highest `n_dropped_quantiles` * `n_critics`. With the other names of `SAC`,
+    τ_m = (m + 1/2) / n_quantiles. The quantiles of all target networks at (s', u') are pooled, and
+    the highest `n_dropped_quantiles * n_critics` are dropped, which leaves the z_j. In the notation
+    of `SAC`,
 
         critic loss = Σ_i mean over s, m and j of |τ_m - [δ < 0]| huber(δ)
                   δ = y_j - θ_im(s, a)
@@ -28,7 +29,8 @@ class TQC(SAC):
         policy loss = mean(T log π(u|s) - mean over i and m of θ_im(s, u))
 
     Attributes:
-        n_dropped_quantiles: For each critic. More makes the values more pessimistic.
+        n_dropped_quantiles: The quantiles to drop for each critic. More makes the values more
+            pessimistic.
     """
 
     n_dropped_quantiles: Natural = 2
@@ -46,7 +48,7 @@ class TQC(SAC):
             )
 
     def critic_loss(self, batch: Minibatch) -> Loss:
-        """The sum of each critic's `value_loss`. The first critic's losses set the priorities."""
+        """Σ_i value_loss(θ_i(s, a), y). The first critic's losses set the priorities."""
         with self.backend.no_grad():
             targets = self.clipped_targets(batch)
         quantiles = [critic(batch.observations, batch.actions) for critic in self.critics]
@@ -56,7 +58,7 @@ class TQC(SAC):
         )
 
     def targets(self, batch: Minibatch) -> Tensor:
-        """The y_j, in a row for each transition. It runs without gradients."""
+        """y_j = r + discount * (z_j - T log π(u'|s')), of shape (n, kept quantiles)."""
         b, following = self.backend, batch.next_observations
         actions, log_probs = self.actions_and_log_probs(following, batch.noise[0])
         pooled = b.sort(b.concat([critic(following, actions) for critic in self.target_critics]))
@@ -65,7 +67,10 @@ class TQC(SAC):
         return batch.rewards[:, None] + batch.discounts[:, None] * soft_values
 
     def value_loss(self, values: Tensor, targets: Tensor, batch: Minibatch) -> Loss | Tensor:
-        """The loss of one critic, whose `values` have the shape (n, n_quantiles)."""
+        """The mean of |τ_m - [δ < 0]| huber(δ), with δ = y_j - θ_m(s, a), for one critic.
+
+        This is the quantile loss of Kuznetsov et al. 2020. `values` has the shape (n, n_quantiles).
+        """
         b = self.backend
         losses = quantile_huber_losses(b, quantiles=values, targets=targets) / values.shape[-1]
         return Loss(weighted_mean(b, losses, batch.weights), td_errors=losses)

@@ -1,12 +1,12 @@
-"""What makes an off-policy algorithm learn from a dataset alone."""
+"""The base class that makes an off-policy algorithm learn from a dataset alone."""
 
 import dataclasses
 import inspect
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Unpack
 
 from garage_lite.algos.algorithm import Algorithm, Runner, update_obs_statistics
-from garage_lite.algos.off_policy.base import OffPolicyAlgorithm
+from garage_lite.algos.off_policy.base import BufferSettings, OffPolicyAlgorithm
 from garage_lite.algos.offline.dataset_buffer import DatasetBuffer
 from garage_lite.core import ConfigError, State, StepBatch, configurable
 from garage_lite.core.adjustable import setting_types
@@ -15,10 +15,9 @@ from garage_lite.core.settings import Repeats, check
 
 STEPS_PER_UPDATE = 100
 
-_NOT_STEPPED = "no env is stepped"
 #: The settings of off-policy algorithms that mean nothing offline, each with the reason.
 ONLINE_SETTINGS = {
-    **dict.fromkeys(("train_every", "min_buffer_size"), _NOT_STEPPED),
+    **dict.fromkeys(("train_every", "min_buffer_size"), "no env is stepped"),
     **dict.fromkeys(("noise", "noise_std", "epsilon"), "nothing is explored"),
     **dict.fromkeys(("buffer_size", "replay_buffer"), "the buffer holds just the dataset"),
     "gradient_steps": "the run's `steps` are its gradient steps",
@@ -29,13 +28,14 @@ ONLINE_SETTINGS = {
 class OfflineAlgorithm(OffPolicyAlgorithm):
     """Takes gradient steps on minibatches of `dataset`. An epoch is `batch_size` of those steps.
 
-    It has the hooks of the off-policy algorithms, and goes before one of those among a class's
-    bases, as in `class CQL(OfflineAlgorithm, SAC)`. `update` is told how many gradient steps are
-    done, and takes `gradient_steps` more. Observation statistics are those of the whole dataset.
+    It has the hooks of the off-policy algorithms. To make one of those offline, list this class
+    before it, as in `class CQL(OfflineAlgorithm, SAC)`. The argument of `update` is then the number
+    of gradient steps so far, and each call takes `gradient_steps` more. Observation statistics are
+    computed once, from the whole dataset.
 
     Attributes:
-        steps_per_update: The most gradient steps whose minibatches are drawn together, for one
-            compiled call. Schedules and replay priorities move between calls.
+        steps_per_update: The most gradient steps in one compiled call, whose minibatches are drawn
+            together. Schedules and replay priorities change only between calls.
     """
 
     steps_per_update: Repeats = STEPS_PER_UPDATE
@@ -44,9 +44,10 @@ class OfflineAlgorithm(OffPolicyAlgorithm):
     if TYPE_CHECKING:
         buffer: DatasetBuffer
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+    @classmethod
+    def _check_class(cls) -> None:
         check_bases(cls)
-        return super().__new__(cls, *args, **kwargs)
+        super()._check_class()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -55,14 +56,15 @@ class OfflineAlgorithm(OffPolicyAlgorithm):
 
     @classmethod
     def settings_without_effect(cls) -> dict[str, str]:
-        """Those that it inherits and refuses, each with the reason."""
+        """The inherited settings that are refused offline, each with the reason."""
         online = (base for base in cls.__mro__ if not issubclass(base, OfflineAlgorithm))
         inherited = {name for base in online for name in setting_types(base)}
         return {name: why for name, why in ONLINE_SETTINGS.items() if name in inherited}
 
     def check_settings(self) -> None:
         unused = self.settings_without_effect()
-        reason = unused.pop("replay_buffer")  # It holds the buffer, once that is made.
+        # `replay_buffer` leaves its default as soon as the algorithm has made its own buffer.
+        reason = unused.pop("replay_buffer")
         if self.replay_buffer is not vars(self).get("buffer"):
             raise without_effect(type(self).__name__, "replay_buffer", reason)
         refuse_changed(self, unused)
@@ -82,7 +84,7 @@ class OfflineAlgorithm(OffPolicyAlgorithm):
     def arguments(self) -> dict[str, Any]:
         arguments = super().arguments()
         if not self._has_own_constructor:
-            arguments["buffer_size"] = self.buffer_size  # The buffer's own follows from the data.
+            arguments["buffer_size"] = self.buffer_size  # Not the buffer's, which is the dataset's.
         return arguments
 
     def settings(self) -> dict[str, Any]:
@@ -115,7 +117,10 @@ class OfflineAlgorithm(OffPolicyAlgorithm):
             self.log_metrics()
 
     def learn_offline(self, n_steps: int, progress: float = 0.0) -> None:
-        """One `update` of so many gradient steps. `progress`, from 0 to 1, drives schedules."""
+        """Take `n_steps` gradient steps, in one call of `update`.
+
+        `progress` is the share of the run that is done, from 0 to 1. Schedules follow it.
+        """
         n_steps = check("n_steps", n_steps, Repeats)
         self.run_progress = progress
         self._take_dataset()
@@ -132,12 +137,13 @@ class OfflineAlgorithm(OffPolicyAlgorithm):
             f"{type(self).__name__} learns from its dataset alone: call learn_offline(n_steps)."
         )
 
-    def make_replay_buffer(self, **settings: Any) -> DatasetBuffer:
-        own: Any = {"dataset": self.dataset, "info_keys": self._own_info_keys}
-        return DatasetBuffer(self.env_spec, **settings, **own)
+    def make_replay_buffer(self, **settings: Unpack[BufferSettings]) -> DatasetBuffer:
+        return DatasetBuffer(
+            self.env_spec, dataset=self.dataset, info_keys=self._own_info_keys, **settings
+        )
 
     def _check_dataset(self) -> None:
-        """The buffer checks it, as it reads it."""
+        """Do nothing, since `DatasetBuffer` checks the dataset as it reads it."""
 
     def _take_dataset(self) -> None:
         self.check_ready()
@@ -148,8 +154,9 @@ class OfflineAlgorithm(OffPolicyAlgorithm):
 
 
 def check_bases(cls: type) -> None:
-    """Refuse a subclass of `OfflineAlgorithm` whose bases cannot work together as they stand."""
-    name, bases = cls.__name__, cls.__mro__
+    """Refuse a subclass of `OfflineAlgorithm` with unsuitable or misordered bases."""
+    name = cls.__name__
+    bases = cls.__mro__
     ours = [base for base in bases if package_of(base) == "garage_lite"]
     offline = next(base for base in ours if issubclass(base, OfflineAlgorithm))
     for base in ours:
@@ -178,7 +185,7 @@ def check_bases(cls: type) -> None:
 
 
 def update_sizes(n_steps: int, most: int) -> Iterator[int]:
-    """An epoch's gradient steps, shared out over updates."""
+    """Split `n_steps` into parts of at most `most`: 250 and 100 give 100, 100 and 50."""
     return (min(most, n_steps - done) for done in range(0, n_steps, most))
 
 
@@ -191,6 +198,7 @@ def refuse_changed(algorithm: Algorithm, reasons: dict[str, str]) -> None:
 
 
 def without_effect(algorithm: str, name: str, reason: str) -> ConfigError:
+    """The error for a setting that means nothing offline."""
     return ConfigError(
         f"{name} would have no effect, as {algorithm} learns from a dataset and {reason}. "
         "Leave it out."

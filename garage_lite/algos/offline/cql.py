@@ -6,6 +6,7 @@ from typing import cast
 import numpy as np
 
 from garage_lite import spaces
+from garage_lite.algos.action_spaces import action_box, action_shape
 from garage_lite.algos.loss import Loss
 from garage_lite.algos.off_policy.minibatch import Minibatch
 from garage_lite.algos.off_policy.sac import SAC
@@ -33,8 +34,8 @@ class CQL(OfflineAlgorithm, SAC):
     π(·|s') and the uniform distribution, and p is the density that each was drawn from.
 
     Attributes:
-        conservative_weight: More keeps the policy closer to the data. It competes with the squared
-            errors, so it depends on the size of the rewards.
+        conservative_weight: A higher weight keeps the policy closer to the data. The gap competes
+            with the squared errors, so a good weight depends on the size of the rewards.
         n_action_samples: How many `Box` actions each of the three distributions gives.
         entropy_backup: Add the entropy bonus to y, as SAC does.
     """
@@ -52,18 +53,19 @@ class CQL(OfflineAlgorithm, SAC):
             )
 
     def prepare(self, transitions: Transitions) -> Minibatch:
-        """Adds the random numbers behind `proposed_actions`."""
+        """Also draw the random numbers that `proposed_actions` needs."""
         batch = super().prepare(transitions)
         if not self._draws_actions:
             return batch
         n_minibatches, size = batch.rewards.shape
-        shape = (self.n_action_samples, size, *self.env_spec.action_space.shape)
+        shape = (self.n_action_samples, size, *action_shape(self.env_spec))
         return batch.with_extras(
             normal=self.normal_noise(n_minibatches, 2, *shape),
             uniform=self._rng.random((n_minibatches, *shape), np.float32),
         )
 
     def targets(self, batch: Minibatch) -> Tensor:
+        """y = r + discount * min_i Q'_i(s', u'), or with `entropy_backup` SAC's target."""
         if self.entropy_backup:
             return super().targets(batch)
         values, _ = self.min_q_of_sampled_action(
@@ -74,6 +76,10 @@ class CQL(OfflineAlgorithm, SAC):
         )
 
     def critic_loss(self, batch: Minibatch) -> Loss:
+        """Σ_i (mean((Q_i(s, a) - y)²) + conservative_weight * gap_i), as in Kumar et al. 2020.
+
+        Here gap_i = mean(log Σ_u exp Q_i(s, u) - Q_i(s, a)).
+        """
         b = self.backend
         with b.no_grad():
             targets = self.clipped_targets(batch)
@@ -93,7 +99,7 @@ class CQL(OfflineAlgorithm, SAC):
         with b.no_grad():
             actions, log_densities = self.proposed_actions(batch)
         count, size = log_densities.shape
-        actions = b.reshape(actions, (count * size, *self.env_spec.action_space.shape))
+        actions = b.reshape(actions, (count * size, *action_shape(self.env_spec)))
         observations = b.take_rows(batch.observations, b.tensor(np.tile(np.arange(size), count)))
         values = (self.q_of_actions(critic, observations, actions) for critic in self.critics)
         weighted = (b.reshape(each, (count, size)) - log_densities for each in values)
@@ -101,12 +107,12 @@ class CQL(OfflineAlgorithm, SAC):
 
     def proposed_actions(self, batch: Minibatch) -> tuple[Tensor, Tensor]:
         """The actions u, of shape (3 * n_action_samples, minibatch_size, ...), and log p(u)."""
-        b, space = self.backend, self.env_spec.action_space
+        b, space = self.backend, action_box(self.env_spec)
         now, then = (
             self.policy(s).parameters for s in (batch.observations, batch.next_observations)
         )
         # The observation after a terminal step means nothing, so π(·|s) stands in for it.
-        goes_on = b.reshape(batch.discounts > 0, (-1, *[1] * len(space.shape)))
+        goes_on = b.reshape(batch.discounts > 0, (-1, *[1 for _ in space.shape]))
         then = {name: b.where(goes_on, then[name], now[name]) for name in now}
         actions, log_densities = [], []
         for noise, parameters in zip(b.unstack(batch.extras["normal"]), (now, then), strict=True):

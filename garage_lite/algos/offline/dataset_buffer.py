@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from garage_lite.algos.off_policy.base import check_dataset_type
 from garage_lite.core import ConfigError, GarageLiteError, State, StateError, configurable, tree
 from garage_lite.core.blueprint import is_rebuilding
 from garage_lite.core.state import capture
@@ -24,22 +25,23 @@ _MOST_BYTES_DRAWN = 64 * 2**20
 
 @configurable
 class DatasetBuffer(ReplayBuffer):
-    """Its state has the dataset's name and fingerprint in place of the steps.
+    """A replay buffer whose state holds the dataset's name and fingerprint, and not its steps.
 
-    A copy reads the dataset again when it is first used. So a run opens where its dataset is
-    missing, and can then be told where that has moved to.
+    A copy reads the dataset again when it is first used. So a stored run can be opened on a machine
+    that lacks its dataset, and then be told the dataset's new place.
 
     Attributes:
-        dataset: A Minari id or a folder. Once it is read, only a copy of it can be assigned.
+        dataset: A Minari id or a folder. Once it has been read, you can assign only a dataset with
+            the same steps.
         info_keys: The entries of the dataset's infos to keep.
-        returns: That of each episode, once the dataset is read.
+        returns: The return of each episode, once the dataset has been read.
     """
 
     dataset: str | os.PathLike[str] | None = None
     info_keys: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        self.buffer_size = 1  # Until it knows the dataset's.
+        self.buffer_size = 1  # `_fill` sets it to the size of the dataset.
         super().__post_init__()
         self.returns = np.zeros(0)
         self._fingerprint: str | None = None
@@ -54,7 +56,7 @@ class DatasetBuffer(ReplayBuffer):
             self._read()
 
     def load(self, info_keys: Sequence[str] = ()) -> None:
-        """Read the dataset, unless that is done and these entries of its infos were kept."""
+        """Read the dataset if that is not done yet, or if these entries of its infos are missing."""
         if missing := [key for key in info_keys if key not in self.info_keys]:
             state = self.get_state()
             vars(self).update(info_keys=(*self.info_keys, *missing), _columns={}, _n_added=0)
@@ -78,7 +80,7 @@ class DatasetBuffer(ReplayBuffer):
             yield self._single_steps(np.arange(start, min(start + size, len(self)))).observations
 
     def most_minibatches(self, minibatch_size: int) -> int:
-        """How many to draw at once, so that images do not fill the memory."""
+        """The most minibatches to draw at once, so that large observations don't fill the memory."""
         observation = tree.leaves(self.env_spec.observation_space.zeros(1))
         n_bytes = 2 * minibatch_size * sum(leaf.nbytes for leaf in observation)
         return max(1, _MOST_BYTES_DRAWN // max(n_bytes, 1))
@@ -110,15 +112,17 @@ class DatasetBuffer(ReplayBuffer):
         return super()._oldest()
 
     def _read(self) -> None:
-        """If it fails, the buffer is as it was."""
-        dataset, before = self._open(), dict(vars(self))
+        """Open the dataset, check it and fill the buffer. On an error the buffer stays unchanged."""
+        dataset = self._open()
+        before = dict(vars(self))
         try:
             with self._setting_up():
                 if not self.n_added:
                     self._fill(dataset)
                 if self._fingerprint is not None:
                     dataset.check_fingerprint(self._fingerprint)
-                self.dataset, self._fingerprint = dataset.name, dataset.fingerprint
+                self.dataset = dataset.name
+                self._fingerprint = dataset.fingerprint
         except BaseException:
             vars(self).update(before)
             raise
@@ -127,11 +131,7 @@ class DatasetBuffer(ReplayBuffer):
     def _open(self) -> Dataset:
         if self.dataset is None:
             raise ConfigError(NO_DATASET)
-        if not isinstance(self.dataset, str | os.PathLike):
-            raise ConfigError(
-                f"dataset must be a Minari id or a folder, not a {type(self.dataset).__name__}. "
-                "For a minari.MinariDataset, pass its id, or garage_lite.datasets.Dataset(it)."
-            )
+        check_dataset_type(self.dataset)
         try:
             return Dataset(self.dataset)
         except GarageLiteError as error:
@@ -146,11 +146,14 @@ class DatasetBuffer(ReplayBuffer):
         self.buffer_size = dataset.n_steps
         self.check_settings()
         self.apply_setting("buffer_size")
-        self._infos, self._is_filling = InfoColumns(), True
+        self._infos = InfoColumns()
+        self._is_filling = True
         dataset.fill(self, info_keys=self.info_keys)
-        self._is_filling, self.returns = False, dataset.returns
+        self._is_filling = False
+        self.returns = dataset.returns
 
     def _take_waiting_priorities(self) -> None:
+        """Apply the priorities from `set_state`, which have to wait until the steps are loaded."""
         if self.n_added and not self._is_filling:
             if self._priorities is not None and self._waiting_priorities is not None:
                 self._priorities.set_state(self._waiting_priorities)

@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from garage_lite import spaces
+from garage_lite.algos.action_spaces import action_box
 from garage_lite.algos.loss import Loss
 from garage_lite.algos.off_policy.actor_critic import ActorCritic
 from garage_lite.algos.off_policy.minibatch import Minibatch
@@ -33,8 +34,9 @@ from garage_lite.replay_buffer import Transitions
 class IQL(OfflineAlgorithm, ActorCritic):
     """Values the best recorded actions by an expectile, and clones actions by their advantage.
 
-    Kostrikov et al. 2021, arXiv:2110.06169. No action outside the dataset is ever valued. With Q'
-    the target networks and the advantage A = min_i Q'_i(s, a) - V(s), each step goes down
+    Implicit Q-learning (Kostrikov et al. 2021, arXiv:2110.06169). It never evaluates an action that
+    is not in the dataset. With Q' the target networks and the advantage A = min_i Q'_i(s, a) -
+    V(s),
 
              V loss = mean(|expectile - 1[A < 0]| A²)
         policy loss = -mean(min(exp(inverse_temperature * A), max_weight) log π(a|s))
@@ -45,8 +47,10 @@ class IQL(OfflineAlgorithm, ActorCritic):
         vf: The value network V, such as a `ContinuousMLPBaseline`.
         policy_lr: By default it falls to 0 along a cosine, whatever `lr` is. None follows `lr`.
         value_lr: The rate of the critics and of V. By default `lr`.
-        expectile: 0.5 values the recorded behaviour, and near 1 its best actions.
-        inverse_temperature: 0 is plain cloning, and more favours the better actions further.
+        expectile: At 0.5, V is the value of the recorded behaviour. Near 1, it is the value of the
+            best recorded actions.
+        inverse_temperature: 0 is plain behavioural cloning. Higher values favour the better
+            actions.
         return_range: Scale the rewards so that the returns of the dataset's best and worst episodes
             lie this far apart. The authors use 1000 for locomotion.
     """
@@ -93,7 +97,8 @@ class IQL(OfflineAlgorithm, ActorCritic):
         batch = super().prepare(transitions)
         if self.return_range is None:
             return batch
-        if not (spread := float(np.ptp(self.buffer.returns))):
+        spread = float(np.ptp(self.buffer.returns))
+        if not spread:
             raise ConfigError(
                 f"All episodes of {self.dataset} have the same return, so return_range cannot "
                 "scale them. Set return_range=none."
@@ -101,28 +106,31 @@ class IQL(OfflineAlgorithm, ActorCritic):
         return batch._replace(rewards=batch.rewards * (self.return_range / spread))
 
     def gradient_step(self, batch: Minibatch) -> Loss:
-        """V steps first, and the other two losses see its new values."""
+        """Train V first. The policy's and the critics' losses then use its new weights."""
         with self.backend.no_grad():
             q_values = self.min_q(self.target_critics, batch.observations, batch.actions)
         batch = batch.with_extras(q_values=q_values)
         lr = self.learning_rate("value_lr")
         values = self.minimize(self.vf_optimizer, lambda: self.expectile_loss(batch), lr, "Value")
-        policy, critics = self.policy_step(batch), self.critic_step(batch)
+        policy = self.policy_step(batch)
+        critics = self.critic_step(batch)
         self.update_targets()
         metrics = {**values.metrics, **policy.metrics, **critics.metrics}
         return Loss(critics.value, metrics, critics.td_errors)
 
     def advantages(self, batch: Minibatch) -> Tensor:
-        """Of the recorded actions. `gradient_step` has put min Q' among the batch's extras."""
+        """A = min_i Q'_i(s, a) - V(s). `gradient_step` has put the first term into `extras`."""
         return batch.extras["q_values"] - self.vf.value(batch.observations)
 
     def expectile_loss(self, batch: Minibatch) -> Loss | Tensor:
-        """The loss of V."""
-        b, advantages = self.backend, self.advantages(batch)
+        """The loss of V: mean(|expectile - 1[A < 0]| A²), as in Kostrikov et al. 2021."""
+        b = self.backend
+        advantages = self.advantages(batch)
         weights = b.abs(self.expectile - b.to_float(advantages < 0))
         return weighted_mean(b, weights * b.square(advantages), batch.weights)
 
     def policy_loss(self, batch: Minibatch) -> Loss | Tensor:
+        """-mean(w log π(a|s)), where w = min(exp(inverse_temperature * A), max_weight)."""
         b = self.backend
         with b.no_grad():
             exponents = self.scheduled("inverse_temperature") * self.advantages(batch)
@@ -131,28 +139,29 @@ class IQL(OfflineAlgorithm, ActorCritic):
         return Loss(loss, {"AverageWeight": b.mean(weights)})
 
     def recorded_log_probs(self, batch: Minibatch) -> Tensor:
-        """log π(a|s).
+        """log π(a|s), for the recorded actions.
 
-        Under a tanh-Gaussian, a recorded action on a bound would lie infinitely far out, and such
-        actions would decide the fit. So, as in the authors' code, only the mean is squashed here,
-        and the density is a Gaussian around it, of actions scaled to [-1, 1].
+        Under a tanh-Gaussian, an action on a bound has an infinite value before the tanh, and such
+        actions would dominate the loss. So, as in the authors' code, only the mean is squashed
+        here. The density is a Gaussian around that mean, over actions scaled to [-1, 1].
         """
-        b, space = self.backend, self.env_spec.action_space
         distribution = self.policy(batch.observations)
         if not isinstance(distribution, TanhGaussian):
             return distribution.log_prob(batch.actions)
+        b, space = self.backend, action_box(self.env_spec)
         distances = (batch.actions - distribution.mode) / b.tensor(space.high / 2 - space.low / 2)
-        zeros, n_axes = b.zeros_like(distances), len(space.shape)
-        return Gaussian(b, zeros, distribution.log_std, event_dims=n_axes).log_prob(distances)
+        zeros = b.zeros_like(distances)
+        gaussian = Gaussian(b, zeros, distribution.log_std, event_dims=len(space.shape))
+        return gaussian.log_prob(distances)
 
     def targets(self, batch: Minibatch) -> Tensor:
-        """What the critics are regressed on. It runs without gradients."""
+        """y = r + discount * V(s'). It runs without gradients."""
         values = self.vf.value(batch.next_observations)
         return bootstrapped_targets(
             self.backend, rewards=batch.rewards, discounts=batch.discounts, next_values=values
         )
 
     def value_loss(self, values: Tensor, targets: Tensor, batch: Minibatch) -> Loss | Tensor:
-        """The loss of one critic."""
+        """mean((Q_i(s, a) - y)²) for one critic, weighted by any importance weights."""
         b = self.backend
         return mean_squared_error(b, predictions=values, targets=targets, weights=batch.weights)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from garage_lite.algos.action_spaces import action_box
 from garage_lite.algos.loss import Loss, Metrics
 from garage_lite.algos.off_policy.base import checked_step
 from garage_lite.algos.off_policy.minibatch import Minibatch
@@ -26,14 +27,16 @@ class TD3BC(OfflineAlgorithm, TD3):
     also standardises the observations: give the networks `normalize_obs=True`, as the preset does.
 
     Attributes:
-        q_weight: The paper's alpha. 0 is plain cloning, and more trusts the critic further.
+        q_weight: The paper's alpha. 0 is plain behavioural cloning, and higher values trust the
+            critic more.
     """
 
     lr: Schedule = 3e-4
     q_weight: Schedule = 2.5
 
     def policy_loss(self, batch: Minibatch) -> Loss | Tensor:
-        b, space = self.backend, self.env_spec.action_space
+        """-λ mean(Q_1(s, π(s))) + mean((π(s) - a)²), as in Fujimoto and Gu 2021."""
+        b, space = self.backend, action_box(self.env_spec)
         actions = self.policy(batch.observations).mode
         values = self.critics[0](batch.observations, actions)
         size = b.maximum(b.stop_gradient(b.mean(b.abs(values))), 1e-8)
@@ -43,7 +46,7 @@ class TD3BC(OfflineAlgorithm, TD3):
         return Loss(distance - gain, {"CloningLoss": distance})
 
     def update(self, env_step: int) -> None:
-        """As TD3's, but whole rounds of `policy_delay` steps go into one compiled call."""
+        """TD3's update, but faster: whole rounds of `policy_delay` steps share one compiled call."""
         n_steps, delay = self.gradient_steps, self.policy_delay
         if n_steps % delay or self._critic_steps % delay or self.buffer.prioritized:
             super().update(env_step)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import field
 from types import EllipsisType
-from typing import Any, ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from garage_lite.components.recurrence import WithMemory
 from garage_lite.core import ConfigError, StepBatch, Tensor, configurable, tree
 from garage_lite.core.attributes import package_of
 from garage_lite.core.backend import backend_holding
+from garage_lite.core.protocols import FittedBaseline
 from garage_lite.core.settings import Fraction, NonNegative, Positive, Span
 from garage_lite.core.whole_state import as_stateful
 from garage_lite.functional import (
@@ -38,22 +39,27 @@ _HOOKS_THAT_SEE_ARRAYS = (
 class OnPolicyAlgorithm(Algorithm):
     """Each epoch it collects `batch_size` steps, estimates their advantages and updates.
 
-    The advantages are GAE's (Schulman et al. 2016, arXiv:1506.02438): with the TD errors
-    δ = r + discount V(s') - V(s), they are A_t = Σ_k (discount gae_lambda)^k δ_(t+k).
+    The advantages come from generalised advantage estimation (GAE; Schulman et al. 2016,
+    arXiv:1506.02438). The sum runs to the end of the episode or of the batch:
+
+           δ_t = r_t + discount * V(s_(t+1)) - V(s_t),  where V is 0 after a terminal step
+           A_t = Σ_k (discount * gae_lambda)^k δ_(t+k)
+        return = A_t + V(s_t)
 
     Attributes:
         baseline: A value network, which the update trains, or any object with `fit(paths)` and
             `predict(path)`, which is fitted to each batch.
         center_adv: Standardise the advantages, in each minibatch.
-        positive_adv: Then shift them so that the least is 0.
-        normalize_rewards: Divide rewards by the running spread of the discounted return.
-        reward_scale: Then multiply them by this.
+        positive_adv: Then shift the advantages, so that the smallest is 0.
+        normalize_rewards: Divide rewards by a running standard deviation of the discounted return.
+        reward_scale: Then multiply the rewards by this.
         entropy_reward_weight: Then add this times the policy's entropy at each step, as in
             maximum-entropy RL. The baseline learns to predict it too.
-        sequence_length: With a recurrent network, how many steps gradients reach back.
+        sequence_length: With a recurrent network, the number of steps that gradients flow back
+            through.
     """
 
-    baseline: Any = field(kw_only=False)
+    baseline: ValueNetwork | FittedBaseline = field(kw_only=False)
     discount: Fraction = 0.99
     gae_lambda: Fraction = 0.95
     center_adv: bool = True
@@ -86,10 +92,14 @@ class OnPolicyAlgorithm(Algorithm):
             self.log_metrics()
 
     def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
-        """Update from the policy's own next steps. `progress`, from 0 to 1, drives schedules."""
+        """Update from steps that the present policy has just collected.
+
+        `progress` is the share of the run that is done, from 0 to 1. Schedules follow it.
+        """
         self.run_progress = progress
         self.update(self.prepare(steps))
-        # Only now, so that the update saw the very policy that collected the steps.
+        # This comes last, because new statistics change the policy, and the update must start from
+        # the policy that collected the steps.
         self._update_obs_statistics(steps)
 
     # The hooks.
@@ -99,15 +109,19 @@ class OnPolicyAlgorithm(Algorithm):
         return self._rewards_scaled_by(self._reward_scaler, steps)
 
     def entropy_rewards(self, distribution: Distribution, batch: Samples) -> Tensor:
-        """What `entropy_reward_weight` multiplies, for each step. It is compiled.
+        """The entropy at each step, which `entropy_reward_weight` multiplies. It is compiled.
 
         The batch has no advantages or returns yet.
         """
         return distribution.entropy()
 
     def prepare(self, steps: StepBatch) -> Samples:
-        """Estimate the advantages, and fit a baseline that is no network. It sees arrays."""
+        """Estimate the advantages and returns, and fit a baseline that is not a value network.
+
+        It is not compiled, and sees NumPy arrays.
+        """
         layout = Layout(steps, self.sequence_length if self.trains_on_sequences else None)
+        # Each is a pair: the policy's memories and the baseline's, or None without recurrence.
         before, after = zip(*(t.follow(steps, layout) for t in self._trackers), strict=True)
         observations, actions = layout.to_rows((steps.observations, steps.actions))
         starts = layout.to_rows(steps.timesteps == 0) if self.trains_on_sequences else None
@@ -140,8 +154,8 @@ class OnPolicyAlgorithm(Algorithm):
         """Fill in the advantages and the returns, by GAE. The arrays have the shape (time, env).
 
         Args:
-            rewards: Those to learn from, with any entropy.
-            next_values: Of the observation that each step led to, even a terminal one.
+            rewards: The `training_rewards`, plus the entropy reward if there is one.
+            next_values: The value of the observation that each step led to, even a terminal one.
         """
         advantages = generalized_advantages(
             rewards=rewards,
@@ -164,33 +178,44 @@ class OnPolicyAlgorithm(Algorithm):
 
     @property
     def trains_baseline(self) -> bool:
-        """Whether the baseline is a value network, and not one that fits itself."""
+        """Whether the update trains the baseline. If not, the baseline's own `fit` is called."""
         return isinstance(self.baseline, ValueNetwork)
 
     @property
     def trains_on_sequences(self) -> bool:
-        """Whether a row of `Samples` is a sequence, as a network with a memory needs."""
+        """Whether a row of `Samples` is a sequence of steps, as a recurrent network needs."""
         return bool(memory_size(self.policy) or memory_size(self.baseline))
 
     def trained_networks(self) -> list[Component]:
-        return [self.policy, self.baseline] if self.trains_baseline else [self.policy]
+        """The networks that the optimizers train. Override it to add one of your own."""
+        return [self.policy, self._trained_baseline] if self.trains_baseline else [self.policy]
 
     def distribution_and_values(self, batch: Samples) -> tuple[Distribution, Tensor | None]:
-        """The forward pass, which runs a shared trunk once. Only a value network gives values."""
-        if self.trains_baseline and self.baseline.trunk is self.policy:
-            values, distribution = self.baseline.value_with_policy(self.policy, batch.policy_inputs)
+        """The policy's distribution and the baseline's values. A shared trunk runs only once.
+
+        The values are None unless the baseline is a value network.
+        """
+        if not self.trains_baseline:
+            return self.policy(batch.policy_inputs), None
+        baseline = self._trained_baseline
+        if baseline.trunk is self.policy:
+            values, distribution = baseline.value_with_policy(baseline.trunk, batch.policy_inputs)
             return distribution, values
-        values = self.baseline.value(batch.baseline_inputs) if self.trains_baseline else None
+        values = baseline.value(batch.baseline_inputs)
         return self.policy(batch.policy_inputs), values
 
-    def assess(self, samples: Samples) -> tuple[np.ndarray, Any]:
-        """The log-probabilities of the actions and any values, as arrays, by today's networks."""
+    def assess(self, samples: Samples) -> tuple[np.ndarray, Tensor | None]:
+        """The actions' log-probabilities and the values, as arrays, under the current weights.
+
+        The values are None unless the baseline is a value network.
+        """
         needed = samples._for_forward_pass()
         return in_chunks(self.backend, self._compiled_for_any_rows(self._assess), needed)
 
     def with_shaped_advantages(self, batch: Samples) -> Samples:
-        """A minibatch after `center_adv` and `positive_adv`."""
+        """The minibatch with `center_adv` and `positive_adv` applied to its advantages."""
         b, advantages = self.backend, batch.advantages
+        # Standardising a single advantage would always give 0.
         if self.center_adv and tuple(advantages.shape) not in ((1,), (1, 1)):
             advantages = standardize(b, advantages)
         if self.positive_adv:
@@ -198,19 +223,24 @@ class OnPolicyAlgorithm(Algorithm):
         return batch._replace(advantages=advantages)
 
     def minibatches(self, samples: Samples, minibatch_size: int, n_passes: int = 1) -> np.ndarray:
-        """As `minibatch_rows`, with the size in steps even where a row is a sequence."""
+        """Like `minibatch_rows`, but `minibatch_size` counts steps, even if rows are sequences."""
         steps_per_row = math.prod(samples.returns.shape[1:])
         return self.minibatch_rows(len(samples.returns), minibatch_size / steps_per_row, n_passes)
 
     @property
     def learns_from_tensors(self) -> bool:
-        """Whether a batch from envs on the policy's device may stay there, as torch tensors.
+        """Whether batches from envs on the policy's device may stay there, as torch tensors.
 
-        By default only if no hook that sees arrays is overridden. A subclass whose hooks also work
-        on tensors can set it to True.
+        By default they do, unless a subclass overrides a hook that expects NumPy arrays. If your
+        hooks also work on tensors, set this to True.
         """
         hooks = [getattr(self, name) for name in _HOOKS_THAT_SEE_ARRAYS]
         return self.trains_baseline and all(package_of(hook) == "garage_lite" for hook in hooks)
+
+    @property
+    def _trained_baseline(self) -> ValueNetwork:
+        """The baseline, for code that runs only if `trains_baseline` is true."""
+        return cast(ValueNetwork, self.baseline)
 
     def _check_policy_and_baseline(self) -> None:
         check_policy_and_baseline(type(self).__name__, self.policy, self.baseline)
@@ -218,7 +248,10 @@ class OnPolicyAlgorithm(Algorithm):
     def _rewards_scaled_by(
         self, scaler: RewardScaler, steps: StepBatch, counted: np.ndarray | EllipsisType = ...
     ) -> np.ndarray:
-        """After `normalize_rewards` and `reward_scale`. `counted` is as for the scaler's update."""
+        """The rewards after `normalize_rewards` and `reward_scale`.
+
+        `counted` flags the steps that enter the scaler's statistics. By default all do.
+        """
         rewards = steps.rewards
         if self.normalize_rewards:
             scaler.discount = self.discount
@@ -262,15 +295,22 @@ class OnPolicyAlgorithm(Algorithm):
     def _next_values(
         self, steps: StepBatch, values: np.ndarray, memories: np.ndarray | None
     ) -> np.ndarray:
-        b, ends = backend_holding(values), (steps.last_observations, steps.final_observations)
-        beyond = tree.map_leaves(lambda *parts: b.concat(parts, 0), *ends)
+        """V(s') for each step. That is mostly the next step's value, which `values` has already.
+
+        The baseline runs only on the observations after the last step of the batch or of an
+        episode.
+        """
+        b = backend_holding(values)
+        beyond = tree.map_leaves(
+            lambda *parts: b.concat(parts, 0), steps.last_observations, steps.final_observations
+        )
         if memories is not None:
             beyond = WithMemory(beyond, b.concat([memories[-1], memories[steps.ends]], 0))
-        further = self.baseline.infer("value", beyond)
+        further = self._trained_baseline.infer("value", beyond)
         return steps.successors(values, further[: steps.n_envs], further[steps.n_envs :])
 
 
-def check_policy_and_baseline(owner: str, policy: Any, baseline: Any) -> None:
+def check_policy_and_baseline(owner: str, policy: object, baseline: object) -> None:
     if isinstance(policy, DeterministicMLPPolicy | DiscreteQFArgmaxPolicy):
         raise ConfigError(f"{owner} needs a stochastic policy: a Gaussian or categorical one.")
     if not (hasattr(baseline, "fit") and hasattr(baseline, "predict")):

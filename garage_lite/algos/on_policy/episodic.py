@@ -19,6 +19,7 @@ from garage_lite.components.lbfgs import LBFGS
 from garage_lite.core import (
     ConfigError,
     EpisodeBatch,
+    Optimizer,
     StepBatch,
     Tensor,
     configurable,
@@ -49,12 +50,13 @@ class EpisodicPolicyGradient(OnPolicyAlgorithm):
 
     and `solver` lowers  loss = -objective - entropy_weight * mean(entropy).
 
-    Unlike in `PPO` and its kin, no reward follows a time limit, the baseline learns the discounted
-    returns themselves, and the advantages are centred over the whole batch. Batches of episodes
-    differ in size, so the update is compiled for any number of rows.
+    garage's on-policy algorithms run on this class. It differs from `PPO` in three ways: nothing is
+    bootstrapped at a time limit, the baseline learns the plain discounted returns, and the
+    advantages are centred over the whole batch. Batches of episodes differ in size, so the update
+    is compiled for any number of rows.
 
     Attributes:
-        value_solver: Trains a value network down its `regression_loss`, after the policy.
+        value_solver: How a value network is trained on its `regression_loss`, after the policy.
         weights_kl: The `max_kl` of `REPS`.
         sampled_entropy: Estimate the entropy as -log π(a|s).
         softplus_entropy: Pass each step's entropy through a softplus, so that it is positive.
@@ -80,13 +82,15 @@ class EpisodicPolicyGradient(OnPolicyAlgorithm):
     def build_parts(self) -> None:
         super().build_parts()
         b = self.backend
-        self.optimizer: Any = None  # Only a `Descent` has one.
-        self.value_optimizer: Any = None
+        self.optimizer: Optimizer | Any = None  # It stays None unless the solver is a `Descent`.
+        self.value_optimizer: Optimizer | Any = None  # Likewise without a value network.
         if isinstance(self.solver, Descent):
             self.optimizer = b.optimizer(self.policy, **self.solver.optimizer)
         if self.trains_baseline:
             self.value_optimizer = b.optimizer(self.baseline, **self.value_solver.optimizer)
-        self._n_episodes, self._n_repeated = 1, 0  # Of the batch that it is learning from.
+        # The present batch's episodes, and the steps that were repeated to fill its last sequence.
+        self._n_episodes = 1
+        self._n_repeated = 0
 
     def settings(self) -> dict[str, Any]:
         solvers = {"solver": self.solver, "value_solver": self.value_solver}
@@ -99,12 +103,16 @@ class EpisodicPolicyGradient(OnPolicyAlgorithm):
             self.log_metrics()
 
     def learn_episodes(self, episodes: EpisodeBatch) -> None:
-        """Update from the policy's own episodes."""
-        steps, n_steps = episodes.to_steps(), len(episodes.rewards)
-        steps.terminals, steps.timeouts = steps.ends, np.zeros_like(steps.timeouts)
-        self._n_episodes, self._n_repeated = len(episodes.lengths), 0
+        """Update from episodes that the present policy has just played."""
+        steps = episodes.to_steps()
+        n_steps = len(episodes.rewards)
+        # The horizon is finite, so a time limit counts as a terminal step.
+        steps.terminals = steps.ends
+        steps.timeouts = np.zeros_like(steps.timeouts)
+        self._n_episodes = len(episodes.lengths)
+        self._n_repeated = 0
         if self.trains_on_sequences and n_steps % self.sequence_length:
-            # The first steps come again, to fill the last sequence.
+            # Repeat the first steps, to fill the last sequence.
             self._n_repeated = -n_steps % self.sequence_length
             rows = np.arange(n_steps + self._n_repeated) % n_steps
             steps = StepBatch.from_transitions(**tree.index(steps.to_transitions(), rows))
@@ -119,7 +127,7 @@ class EpisodicPolicyGradient(OnPolicyAlgorithm):
         values: np.ndarray,
         next_values: np.ndarray,
     ) -> Samples:
-        """For "reps", the weights take the place of the advantages."""
+        """Fill in the returns and the advantages. For "reps", the advantages are its weights."""
         columns = {"rewards": rewards, "values": values, "next_values": next_values}
         horizon = {"discounts": self.discount * ~steps.terminals, "ends": steps.ends}
         returns = values + generalized_advantages(**columns, **horizon, gae_lambda=1.0)
@@ -155,11 +163,11 @@ class EpisodicPolicyGradient(OnPolicyAlgorithm):
         self.record_metrics({f"{name}After": x for name, x in measure(batch, old).items()})
 
     def loss(self, batch: Samples) -> Tensor:
-        """The policy's loss, less the entropy bonus."""
+        """policy_loss - entropy_weight * mean(entropy)."""
         return self._loss_of(self.policy(batch.policy_inputs), batch)
 
     def policy_loss(self, distribution: Distribution, batch: Samples) -> Tensor:
-        """The objective, negated."""
+        """Minus the mean of the chosen `objective`. The class's docstring has the formulas."""
         b, advantages = self.backend, batch.advantages
         log_probs = distribution.log_prob(batch.actions)
         if self.objective in ("log_prob", "reps"):
@@ -172,10 +180,11 @@ class EpisodicPolicyGradient(OnPolicyAlgorithm):
         )
 
     def value_loss(self, batch: Samples) -> Tensor:
-        return self.baseline.regression_loss(batch.baseline_inputs, batch.returns)
+        """The baseline's own `regression_loss` on the discounted returns."""
+        return self._trained_baseline.regression_loss(batch.baseline_inputs, batch.returns)
 
     def entropy_rewards(self, distribution: Distribution, batch: Samples) -> Tensor:
-        """Each step's entropy, for the bonus in the loss too."""
+        """The entropy at each step, both for the entropy reward and for the bonus in the loss."""
         if self.sampled_entropy:
             entropies = -distribution.log_prob(batch.actions)
         else:
@@ -219,7 +228,8 @@ class EpisodicPolicyGradient(OnPolicyAlgorithm):
         loss: Callable[[Samples], Tensor],
         samples: Samples,
     ) -> None:
-        b, last_loss = self.backend, math.nan
+        b = self.backend
+        last_loss = math.nan
         for _ in range(solver.n_passes):
             if solver.tolerance and solver.n_passes > 1:
                 with b.no_grad():

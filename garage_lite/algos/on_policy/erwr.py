@@ -13,8 +13,9 @@ from garage_lite.functional import Distribution, mean_squared_error, weighted_me
 class ERWR(JointlyTrained):
     """Fits the policy to its own actions, each weighted by how well things went after it.
 
-    Kober and Peters 2009, "Policy search for motor primitives in robotics". The weights are
-    rllab's: w = A - min(A), with the advantages standardised and shifted over the whole batch.
+    Episodic reward-weighted regression (Kober and Peters 2009, "Policy search for motor primitives
+    in robotics"). As in rllab, the weights are w = A - min(A), where the advantages A are first
+    standardised over the whole batch.
 
         loss = -mean(w log π(a|s))
                - entropy_weight * mean(entropy) + value_weight * mean((V(s) - return)²)
@@ -39,18 +40,18 @@ class ERWR(JointlyTrained):
             )
 
     def update(self, samples: Samples) -> None:
-        """Weigh the steps, and pass over them `update_epochs` times."""
+        """Compute each step's weight, and then pass over the batch `update_epochs` times."""
         rows = self.minibatches(samples, self.minibatch_size, self.update_epochs)
         batch = self.backend.tensors(samples)
         extras = {**(batch.extras or {}), "weights": self.regression_weights(batch)}
         self.step_on_minibatches(batch._replace(extras=extras), rows)
 
     def regression_weights(self, batch: Samples) -> Tensor:
-        """A weight of at least 0 for each step. It sees the whole batch, as tensors."""
+        """w = A - min(A), for each step. It gets the whole batch as tensors, and is not compiled."""
         return self.with_shaped_advantages(batch).advantages
 
     def loss(self, batch: Samples) -> Loss:
-        """The policy's loss, less the entropy bonus, plus the value loss."""
+        """policy_loss - entropy_weight * mean(entropy) + value_weight * value_loss."""
         distribution, values = self.distribution_and_values(batch)
         entropy = Loss(self.backend.mean(distribution.entropy())).logged_as("Entropy")
         loss = Loss.of(self.policy_loss(distribution, batch)).logged_as("PolicyLoss")
@@ -61,9 +62,10 @@ class ERWR(JointlyTrained):
         return loss.plus(value_loss, self.value_weight)
 
     def policy_loss(self, distribution: Distribution, batch: Samples) -> Loss | Tensor:
-        """The weighted log-likelihood of the actions, negated."""
+        """-mean(w log π(a|s)), as in Kober and Peters 2009."""
         log_probs = distribution.log_prob(batch.actions)
         return -weighted_mean(self.backend, log_probs, batch.extras["weights"])
 
     def value_loss(self, values: Tensor, batch: Samples) -> Loss | Tensor:
+        """mean((V(s) - return)²)."""
         return mean_squared_error(self.backend, predictions=values, targets=batch.returns)

@@ -1,14 +1,14 @@
-"""Shows a batch of fragments to a baseline that expects paths."""
-
-from typing import Any
+"""Cuts a `StepBatch` into paths, for a baseline with `fit(paths)` and `predict(path)`."""
 
 import numpy as np
 
 from garage_lite.core import ConfigError, StepBatch, tree
+from garage_lite.core.protocols import FittedBaseline
+from garage_lite.core.tree import Tree
 
 
 class Paths:
-    """The runs of steps that lie within one episode of one env."""
+    """A batch as paths. Each path is the consecutive steps of one episode in one env."""
 
     def __init__(self, steps: StepBatch) -> None:
         self._steps = steps
@@ -18,7 +18,7 @@ class Paths:
             starts = [0, *stops[:-1]]
             self._places += [(slice(*span), env) for span in zip(starts, stops, strict=True)]
 
-    def predict(self, baseline: Any) -> tuple[np.ndarray, np.ndarray]:
+    def predict(self, baseline: FittedBaseline) -> tuple[np.ndarray, np.ndarray]:
         """The value of each step's observation, and that of its next observation."""
         steps = self._steps
         values, next_values = np.empty(steps.rewards.shape), np.empty(steps.rewards.shape)
@@ -36,7 +36,8 @@ class Paths:
             values[place], next_values[place] = predictions[:-1], predictions[1:]
         return values, next_values
 
-    def with_returns(self, returns: np.ndarray) -> list[dict[str, Any]]:
+    def with_returns(self, returns: np.ndarray) -> list[dict[str, Tree]]:
+        """The paths for `baseline.fit`. `returns` has the shape (time, env)."""
         steps = self._steps
         columns = {
             "observations": steps.observations,
@@ -48,7 +49,7 @@ class Paths:
         return [tree.index(columns, place) for place in self._places]
 
 
-def predict_path(baseline: Any, path: dict[str, Any]) -> np.ndarray:
+def predict_path(baseline: FittedBaseline, path: dict[str, Tree]) -> np.ndarray:
     values, n_steps = np.ravel(baseline.predict(path)), len(path["rewards"])
     if len(values) != n_steps:
         raise ConfigError(

@@ -36,7 +36,7 @@ class REPS(JointlyTrained):
         max_kl: The paper's ε: the KL divergence of the reweighted steps from the batch.
         minibatch_size: The batch is split evenly into minibatches of about this many steps.
         update_epochs: Passes over each batch.
-        gae_lambda: For the baseline's targets alone.
+        gae_lambda: It affects only the returns that the baseline learns.
     """
 
     max_kl: Schedule = 0.5
@@ -49,7 +49,7 @@ class REPS(JointlyTrained):
 
     @property
     def learns_from_tensors(self) -> bool:
-        """SciPy needs the batch on the host."""
+        """False, because SciPy solves the dual, and needs NumPy arrays."""
         return False
 
     def check_settings(self) -> None:
@@ -69,7 +69,7 @@ class REPS(JointlyTrained):
         values: np.ndarray,
         next_values: np.ndarray,
     ) -> Samples:
-        """Also solve the dual, and add the column "weights"."""
+        """Also solve the dual, and put the resulting "weights" into the batch's `extras`."""
         columns = {"rewards": rewards, "values": values, "next_values": next_values}
         max_kl = self.scheduled("max_kl")
         dual = solve_for_weights(steps, self.features, self.discount, max_kl, **columns)
@@ -78,7 +78,7 @@ class REPS(JointlyTrained):
         return samples.with_extras(weights=dual.weights.reshape(rewards.shape))
 
     def features(self, observations: Tree) -> np.ndarray:
-        """A row for each observation: the numbers of a `Box` and their squares, and one-hots."""
+        """A row of features for each observation: x and x² for a `Box`, or else one-hot vectors."""
         return features_of(self.env_spec.observation_space, observations)
 
     def update(self, samples: Samples) -> None:
@@ -86,7 +86,7 @@ class REPS(JointlyTrained):
         self.step_on_minibatches(samples, rows)
 
     def loss(self, batch: Samples) -> Loss:
-        """The policy's loss, less the entropy bonus, plus the value loss."""
+        """policy_loss - entropy_weight * mean(entropy) + value_weight * value_loss."""
         distribution, values = self.distribution_and_values(batch)
         entropy = Loss(self.backend.mean(distribution.entropy())).logged_as("Entropy")
         loss = Loss.of(self.policy_loss(distribution, batch)).logged_as("PolicyLoss")
@@ -97,11 +97,12 @@ class REPS(JointlyTrained):
         return loss.plus(value_loss, self.value_weight)
 
     def policy_loss(self, distribution: Distribution, batch: Samples) -> Loss | Tensor:
-        """The weighted log-likelihood of the actions, negated."""
+        """-mean(w log π(a|s)), with the weights w of Peters, Mülling and Altün 2010."""
         log_probs = distribution.log_prob(batch.actions)
         return -weighted_mean(self.backend, log_probs, batch.extras["weights"])
 
     def value_loss(self, values: Tensor, batch: Samples) -> Loss | Tensor:
+        """mean((V(s) - return)²)."""
         return mean_squared_error(self.backend, predictions=values, targets=batch.returns)
 
 
@@ -115,7 +116,7 @@ def solve_for_weights(
     values: np.ndarray,
     next_values: np.ndarray,
 ) -> Solution:
-    """The dual's solution for a batch. The arrays have the shape (time, env)."""
+    """Build a batch's features and solve the dual. The arrays have the shape (time, env)."""
 
     def phi(observations: Tree, values: np.ndarray) -> np.ndarray:
         own = features(tree.merge_leading(observations))

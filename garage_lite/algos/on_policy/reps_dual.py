@@ -10,7 +10,8 @@ from garage_lite.core.errors import warn_caller
 
 #: Relative sizes below this are taken for rounding, since observations and values are float32.
 _ROUNDING = 1e-6
-#: In units of the rewards' spread. η falls to this if even the best weights are within `max_kl`.
+#: The lower bound on η, in standard deviations of the rewards. η ends up at this bound if even the
+#: greediest weights are within `max_kl`.
 _LEAST_TEMPERATURE = 1e-2
 
 
@@ -25,8 +26,9 @@ class Solution(NamedTuple):
 def solve_dual(rewards: np.ndarray, changes: np.ndarray, max_kl: float) -> Solution:
     """The weights w that maximise mean(w r), where mean(w Δ) = mean(Δ) and their KL <= max_kl.
 
-    Their mean is free, because longer episodes have more steps. So the KL divergence is that of
-    measures, mean(w log w - w + 1). Weights of 1 meet both constraints, so there is a solution.
+    The weights need not average 1, because a policy with longer episodes takes more steps. So the
+    KL divergence is the one for unnormalised measures, mean(w log w - w + 1). Weights of 1 meet
+    both constraints, so there is always a solution.
 
     Args:
         rewards: r, of shape (steps,).
@@ -39,9 +41,10 @@ def solve_dual(rewards: np.ndarray, changes: np.ndarray, max_kl: float) -> Solut
             "REPS got rewards, values or features that are not finite. Try a lower lr, or scale "
             "down the env's rewards and observations."
         )
-    # The same problem in better units: orthonormal features, and the part of the rewards that no
-    # v can cancel, with a spread of 1.
-    n_steps, basis = len(rewards), _orthonormal_basis(changes)
+    # Solve an equivalent problem that is better conditioned. Its features are orthonormal, and its
+    # rewards are the residuals of a regression on them, scaled to a root mean square of 1.
+    n_steps = len(rewards)
+    basis = _orthonormal_basis(changes)
     if basis.shape[1] == n_steps:
         warn_caller(
             "REPS has as many independent features as steps, so every weight is 1 and the policy "
@@ -51,7 +54,8 @@ def solve_dual(rewards: np.ndarray, changes: np.ndarray, max_kl: float) -> Solut
     spread = float(np.linalg.norm(residuals)) / math.sqrt(n_steps)
     if not max_kl or spread <= _ROUNDING * np.abs(rewards).max():
         return Solution(np.ones(n_steps), 0.0, 0.0)
-    residuals, mean_change = residuals / spread, basis.mean(0)
+    residuals = residuals / spread
+    mean_change = basis.mean(0)
     # One weight above exp(cap) would break the limit alone. Beyond it, exp goes on as a straight
     # line, which leaves the minimum where it is and keeps the search from overflowing.
     cap = math.log(math.e**2 + n_steps * max_kl)
@@ -60,7 +64,8 @@ def solve_dual(rewards: np.ndarray, changes: np.ndarray, max_kl: float) -> Solut
         return (residuals + basis @ point[1:]) / point[0]
 
     def dual_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
-        temperature, v, exponents = point[0], point[1:], log_weights(point)
+        temperature, v = point[0], point[1:]
+        exponents = log_weights(point)
         slopes = np.exp(np.minimum(exponents, cap))
         mass = np.mean(slopes * (1 + np.maximum(exponents - cap, 0)))
         dual = temperature * (max_kl + mass - 1) - v @ mean_change
@@ -82,7 +87,7 @@ def solve_dual(rewards: np.ndarray, changes: np.ndarray, max_kl: float) -> Solut
 
 
 def _orthonormal_basis(columns: np.ndarray) -> np.ndarray:
-    """Uncorrelated columns with a mean square of 1, which span what these do."""
+    """Orthogonal columns, each with a mean square of 1, that span the same space as these."""
     norms = np.linalg.norm(columns, axis=0)
     basis, sizes, _ = np.linalg.svd(columns[:, norms > 0] / norms[norms > 0], full_matrices=False)
     return basis[:, sizes > _ROUNDING * sizes.max(initial=0)] * math.sqrt(len(columns))

@@ -10,10 +10,12 @@ from garage_lite.core.tree import Tree
 
 
 class Samples(NamedTuple):
-    """A row is a step or, with recurrence, a sequence of steps.
+    """What the on-policy hooks get: arrays with a row for each step.
+
+    With a recurrent network, each row is a sequence of steps instead.
 
     Attributes:
-        log_probs: Of the actions, under the policy that took them.
+        log_probs: The log-probabilities of the actions, under the policy that took them.
         returns: The baseline's targets: the advantages plus its values.
         starts: With recurrence, which steps begin an episode.
         memories: The policy's and the baseline's memory before each row, if they have any.
@@ -36,10 +38,11 @@ class Samples(NamedTuple):
 
     @property
     def baseline_inputs(self) -> Tree:
+        """What to call the baseline on: the observations, with its memory if it has one."""
         return self._with_memory(self.memories[1])
 
     def with_extras(self, **columns: Tree) -> "Samples":
-        """Add arrays of shape (time, env, ...), as a `StepBatch` has them, to every minibatch."""
+        """Add arrays of shape (time, env, ...) to `extras`. Each minibatch gets its rows of them."""
         n_steps = math.prod(self.returns.shape)
         for name, array in tree.named_leaves(columns):
             if array.ndim < 2 or array.shape[0] * array.shape[1] != n_steps:
@@ -54,7 +57,7 @@ class Samples(NamedTuple):
         return to_rows(arrays, None if self.starts is None else self.starts.shape[1])
 
     def _for_forward_pass(self) -> "Samples":
-        """Without the columns that the networks do not read."""
+        """The same samples without the columns that the networks do not read."""
         return self._replace(log_probs=None, advantages=None, returns=None, extras=None)
 
     def _with_memory(self, memory: Tensor) -> Tree:

@@ -1,4 +1,4 @@
-"""Arranges a batch of fragments for networks with and without memory."""
+"""Arranges a `StepBatch` in rows: single steps, or sequences of steps for recurrent networks."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from garage_lite.components import MemoryAndActions, Policy, ValueNetwork, WithMemory
 from garage_lite.components.policies import NetworkPolicy
-from garage_lite.core import ConfigError, Stateful, StepBatch, tree
+from garage_lite.core import ConfigError, Stateful, StepBatch, Tensor, tree
 from garage_lite.core.backend import backend_holding
 from garage_lite.core.tree import Tree
 
@@ -16,7 +16,7 @@ class Layout:
 
     def __init__(self, steps: StepBatch, length: int | None) -> None:
         self._n_times, self._n_envs = steps.rewards.shape
-        self.length = length and min(length, self._n_times)
+        self.length = None if length is None else min(length, self._n_times)
         if self.length and self._n_times % self.length:
             raise ConfigError(
                 f"Each env gives {self._n_times} steps a batch, which sequence_length ({length}) "
@@ -45,7 +45,10 @@ def memory_size(network: object) -> int:
 
 
 class MemoryTracker(Stateful):
-    """Follows a network's memory from batch to batch, as the sampler's policy does while acting."""
+    """Recomputes a recurrent network's memory (its hidden state) over consecutive batches.
+
+    Batches do not store the memory, and an episode may span several of them.
+    """
 
     state_fields = ("_memory",)
 
@@ -55,13 +58,18 @@ class MemoryTracker(Stateful):
         self._sees_actions = isinstance(network, NetworkPolicy) and network.sees_previous_action
         self._memory = np.zeros((0, self.size), np.float32)
 
-    def follow(self, steps: StepBatch, layout: Layout) -> tuple[Any, Any]:
-        """The memory before each row, and that after each step as (time, env, size)."""
+    def follow(self, steps: StepBatch, layout: Layout) -> tuple[Tree, Tensor]:
+        """Run the network over the next batch. Without recurrence, both results are None.
+
+        Returns:
+            The memory before each row, and the memory after each step as (time, env, size).
+        """
         if not self.size or layout.length is None:
             return None, None
         if len(self._memory) != steps.n_envs:
             self._memory = np.zeros((steps.n_envs, self.size), np.float32)
-        b, before, after = backend_holding(steps.rewards), [], []
+        b = backend_holding(steps.rewards)
+        before, after = [], []
         memory = b.tensor(self._memory)
         columns = steps.observations, steps.timesteps == 0, steps.actions
         for start in range(0, len(steps.rewards), layout.length):

@@ -13,8 +13,8 @@ class Descent:
     Attributes:
         optimizer: Keywords for `Backend.optimizer`, such as `kind` and `lr`.
         minibatch_size: In steps. The last minibatch of a pass holds what is left.
-        minibatch_episodes: Split the steps evenly instead, into one minibatch for every so many
-            episodes.
+        minibatch_episodes: In place of `minibatch_size`: split the steps evenly, into one minibatch
+            for each time that this many episodes fit into the batch.
         tolerance: Stop after a pass that changes the whole batch's loss by less than this.
     """
 
@@ -25,7 +25,7 @@ class Descent:
     tolerance: float = 0.0
 
     def count_minibatches(self, n_episodes: int) -> int:
-        """Those of one pass, if they have no `minibatch_size`."""
+        """The number of minibatches in a pass, if `minibatch_size` is None."""
         return math.ceil(n_episodes / self.minibatch_episodes) if self.minibatch_episodes else 1
 
 

@@ -11,7 +11,8 @@ from garage_lite.functional import Distribution, policy_gradient_loss
 class TNPG(TRPO):
     """For each batch, one step along the natural gradient, with no line search.
 
-    Duan et al. 2016, arXiv:1604.06778. With F the Fisher matrix and g the gradient of
+    The truncated natural policy gradient (Duan et al. 2016, arXiv:1604.06778). With F the Fisher
+    matrix and g the gradient of
 
         loss = -mean(log π(a|s) A) - entropy_weight * mean(entropy),
 
@@ -36,5 +37,6 @@ class TNPG(TRPO):
         self.fit_value_network(samples)
 
     def policy_loss(self, distribution: Distribution, batch: Samples) -> Loss | Tensor:
+        """-mean(log π(a|s) A), whose gradient is minus the policy gradient."""
         log_probs = distribution.log_prob(batch.actions)
         return policy_gradient_loss(self.backend, log_probs=log_probs, advantages=batch.advantages)

@@ -1,4 +1,4 @@
-"""A team's minibatch as those of single agents, which is how DDPG's hooks see it."""
+"""Splits a team's minibatch into minibatches of single agents, for DDPG's hooks."""
 
 from collections.abc import Mapping, Sequence
 
@@ -16,24 +16,29 @@ def split_by_group(
     qf: TeamQFunction,
     next_actions: Mapping[str, Tensor] | None = None,
 ) -> list[Minibatch]:
-    """One for each group of the policy: all rows of its first agent, then those of the next.
+    """A minibatch for each group of agents, with its first agent's rows, then the next one's.
 
     Args:
         batch: Tensors of the team, with a column of `rewards` for each agent.
-        next_actions: By agent. Without them, no critic can value the next observations.
+        next_actions: Each agent's next action. Without them, the critics cannot be called on
+            `next_observations`.
     """
-    b, before, after = policy.backend, batch.observations, batch.next_observations
+    b = policy.backend
+    before, after = batch.observations, batch.next_observations
     present, present_after = b.to_float(before[PRESENT]), b.to_float(after[PRESENT])
     goes_on = present * (1 - b.to_float(batch.env_infos[AGENT_TERMINALS]))
     cut_off = goes_on * (1 - present_after)
-    rewards, discounts = batch.rewards * present, batch.discounts[:, None] * goes_on
+    rewards = batch.rewards * present
+    discounts = batch.discounts[:, None] * goes_on
     rows = qf.action_rows(batch.actions)
     next_rows = None if next_actions is None else qf.action_rows(next_actions)
 
     def of_agent(agent: str) -> Minibatch:
-        place, following = policy.team.position(agent), None
+        place = policy.team.position(agent)
+        following = None
         if next_rows is not None:
-            # An agent that is cut off is valued as if it went on, with those cut off beside it.
+            # An agent that a time limit cuts off is bootstrapped as if it went on. So its critic
+            # sees it, and all agents that were cut off at the same step, as still present.
             flags = present_after + cut_off[:, place : place + 1] * cut_off
             following = qf.inputs_for(agent, {**after, PRESENT: flags}, next_rows)
         noise = batch.noise
@@ -67,7 +72,10 @@ def split_by_group(
 
 
 def mean_by_transition(b: Backend, values: Sequence[Tensor], present: Tensor) -> Tensor:
-    """From a value for each row of each group, the mean size over each step's agents."""
+    """Each transition's mean absolute value over the agents that were present.
+
+    `values` has a tensor for each group, with rows as `split_by_group` lays them out.
+    """
     by_agent = b.reshape(b.concat(values, 0), (present.shape[1], -1))
     return b.sum(b.abs(by_agent), 0) / b.maximum(b.sum(b.to_float(present), 1), 1.0)
 

@@ -1,4 +1,4 @@
-"""A team's steps as those of single agents, which is how PPO's hooks see them."""
+"""Splits a team's steps into the steps of single agents, for PPO's hooks."""
 
 import math
 
@@ -23,8 +23,8 @@ class AgentSteps(StepBatch):
 
     Attributes:
         observations: As the agents' policy sees them.
-        timesteps: Those of the team's episode.
-        group: The place of these agents among the `groups` of the team's policy.
+        timesteps: The step numbers within the team's episode.
+        group: The index of these agents' group in the `groups` of the team's policy.
         present: Whether the agent took this step.
         baseline_inputs: What the agents' baseline sees before each step, and `next_baseline_inputs`
             after it.
@@ -39,7 +39,7 @@ class AgentSteps(StepBatch):
 def split_by_group(
     steps: StepBatch, policy: TeamPolicy, baseline: TeamBaseline
 ) -> list[AgentSteps]:
-    """Those of each group of the policy, from a batch of a `TeamEnv`."""
+    """Split a batch from a `TeamEnv` into the steps of each of the policy's groups."""
     before, after = steps.observations, steps.next_observations
 
     def of_group(group: int, agents: tuple[str, ...]) -> AgentSteps:
@@ -54,7 +54,8 @@ def split_by_group(
         timeouts = repeated(steps.timeouts) | (own(after[PRESENT]) == 0)
         following = baseline.inputs_of(group, after, 1)
         if baseline.groups[group].view.whole_team:
-            # An agent that is cut off is valued as if play went on, so nobody is gone by that cut.
+            # An agent that a time limit cuts off is bootstrapped as if play went on. So its critic
+            # sees every agent that has not terminated as still present.
             kept = repeated(before[PRESENT] & ~steps.env_infos[AGENT_TERMINALS])
             flags = following[WHOLE_TEAM][PRESENT] | kept * timeouts[..., None]
             following[WHOLE_TEAM] = {**following[WHOLE_TEAM], PRESENT: flags}
@@ -83,7 +84,7 @@ class AgentSamples(Samples):
 
     @classmethod
     def of(cls, steps: AgentSteps) -> "AgentSamples":
-        """As yet without log-probabilities, advantages and returns."""
+        """Samples of these steps, still without log-probabilities, advantages and returns."""
         # A compiled method sees keys as constants, so the group's number travels as a key.
         extras = {_BASELINE_INPUTS: {str(steps.group): steps.baseline_inputs}}
         observations, actions, extras = tree.merge_leading(
@@ -93,7 +94,7 @@ class AgentSamples(Samples):
 
     @property
     def group(self) -> int:
-        """The place of its agents among the `groups` of the team's policy."""
+        """The index of these agents' group in the `groups` of the team's policy."""
         (key,) = self.extras[_BASELINE_INPUTS]
         return int(key)
 
@@ -111,9 +112,10 @@ class AgentSamples(Samples):
 
 
 def rows_to_learn_from(present: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The numbers of the flagged rows, with up to a quarter of them repeated at random.
+    """The indices of the rows in which the agent was present, with some repeated as padding.
 
-    Each new number of rows would compile the update again, so it is rounded up to one of a few.
+    Each new number of rows would compile the update again. So the number is rounded up to one of a
+    few sizes, by repeating up to a quarter of the rows, chosen at random.
     """
     rows = np.flatnonzero(present)
     unit = 2 ** max(len(rows).bit_length() - 3, 0)

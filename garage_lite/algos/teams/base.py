@@ -17,11 +17,13 @@ TEAM_INFOS = (AGENT_REWARDS, AGENT_TERMINALS)
 
 def with_team_infos(info_keys: InfoChoice) -> InfoChoice:
     """A subclass's own `info_keys`, and those that a team needs."""
-    return True if info_keys is True else tuple(dict.fromkeys([*TEAM_INFOS, *(info_keys or ())]))
+    if info_keys is True:
+        return True
+    return tuple(dict.fromkeys([*TEAM_INFOS, *(info_keys or ())]))
 
 
 def check_team_steps(steps: StepBatch) -> None:
-    """Refuse a batch that lacks the agents' rewards, or whose reward is no longer their mean."""
+    """Refuse a batch that lacks the agents' rewards, or whose team reward is not their mean."""
     if not all(key in steps.env_infos for key in TEAM_INFOS):
         raise ConfigError(f"A team learns from steps that were obtained with infos={TEAM_INFOS}.")
     if not np.allclose(steps.env_infos[AGENT_REWARDS].mean(axis=-1), steps.rewards):

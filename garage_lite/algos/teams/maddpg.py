@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -31,7 +31,7 @@ from garage_lite.functional import Distribution, bootstrapped_targets
 from garage_lite.replay_buffer import Transitions
 from garage_lite.sampler import GaussianNoise
 
-#: The two draws in each agent's noise.
+#: Each agent's noise holds two draws: one for the target policy's action, and one for the policy's.
 _FOR_TARGET, _FOR_POLICY = 0, 1
 
 
@@ -49,14 +49,16 @@ class MADDPG(DDPG):
     where the gradient is that of the Gumbel-softmax (Jang et al. 2017, arXiv:1611.01144).
 
     The agents that share weights form a group. `critic_loss`, `targets`, `value_loss` and
-    `policy_loss` are called once for each group, and see its agents' transitions as those of single
-    agents, whose observations include the others' actions. Each step goes down the sum of the
-    groups' losses. The other hooks see the team's batch, with a column of `rewards` for each agent.
+    `policy_loss` are called once for each group. They see its agents' transitions as those of
+    single agents, whose observations include the others' actions. Each gradient step is on the sum
+    of the groups' losses. The other hooks see the team's batch, with a column of `rewards` for each
+    agent.
 
     Attributes:
         noise: "gaussian" and "ou" disturb the agents that have Box actions. An `Exploration` is
             called for each agent that it suits.
-        gumbel_temperature: That of the softmax whose gradient a discrete action has.
+        gumbel_temperature: The temperature of the softmax that gives a discrete action its
+            gradient.
         logit_penalty: The weight of the mean squared logit in a discrete policy's loss. It keeps
             the softmax from saturating, which would end both exploration and learning.
     """
@@ -68,8 +70,9 @@ class MADDPG(DDPG):
 
     trains_teams: ClassVar[bool] = True
 
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
+    @classmethod
+    def _check_class(cls) -> None:
+        super()._check_class()
         check_order_of_bases(cls, MADDPG)
 
     def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
@@ -83,18 +86,19 @@ class MADDPG(DDPG):
         )
 
     def draw_noise(self, n_minibatches: int, size: int) -> Tree:
-        """By discrete agent, what is added to the logits of its target policy and of its policy."""
+        """Gumbel noise for the logits of each agent that has discrete actions, by agent."""
         noise = {}
         for agent, space in self._action_space.spaces.items():
             if not isinstance(space, spaces.Box):
-                # A switch has one logit, and the difference of two Gumbels is logistic.
+                # A binary action has a single logit, which needs the difference of two Gumbel
+                # draws. That difference is logistic.
                 is_binary = isinstance(space, spaces.MultiBinary)
                 draw = self._rng.logistic if is_binary else self._rng.gumbel
                 noise[agent] = np.float32(draw(size=(n_minibatches, size, 2, space.flat_dim)))
         return noise or None
 
     def targets(self, batch: Minibatch) -> Tensor:
-        """What one group's critics are regressed on. It runs without gradients."""
+        """y = r_i + discount * Q'_i(x', π'_1(o'_1) ... π'_N(o'_N)), for the agents of one group."""
         following = batch.next_observations
         distribution = self.target_policy(following)
         actions = self._actions(distribution, self._space_of(following), batch.noise, _FOR_TARGET)
@@ -104,30 +108,37 @@ class MADDPG(DDPG):
         )
 
     def policy_loss(self, batch: Minibatch) -> Loss | Tensor:
-        """That of one group. An agent adds nothing to it at a step at which it was absent."""
+        """-mean(Q_i(x, a_1 ... π_i(o_i) ... a_N)) for one group, as in Lowe et al. 2017.
+
+        With discrete actions, logit_penalty * mean(logits²) is added. The steps at which an agent
+        was absent contribute 0.
+        """
         b, space = self.backend, self._space_of(batch.observations)
         distribution = self.policy(batch.observations)
         actions = self._actions(distribution, space, batch.noise, _FOR_POLICY)
         loss = -b.mean(self.critics[0](batch.observations, actions))
         if isinstance(space, spaces.Box):
             return loss
-        logits, present = distribution.logits, batch.observations.for_critic.present
+        logits = distribution.logits
+        present = batch.observations.for_critic.present
         counted = b.where(is_hidden(b, logits), 0.0, logits) * present[:, None]
         entropy = b.sum(distribution.entropy() * present) / b.maximum(b.sum(present), 1.0)
         return Loss(loss + self.logit_penalty * b.mean(b.square(counted)), {"Entropy": entropy})
 
     def clipped_targets(self, batch: Minibatch) -> Tensor:
-        """An absent agent's is 0, as its value is."""
+        """The clipped targets, with 0 where the agent was absent. Its critic gives 0 there too."""
         return super().clipped_targets(batch) * batch.observations.for_critic.present
 
-    def _actions(self, distribution: Any, space: Any, noise: Tensor, draw: int) -> Tensor:
+    def _actions(self, distribution: Any, space: spaces.Space, noise: Tensor, draw: int) -> Tensor:
         """Differentiable actions. Discrete ones are one-hot samples with a softmax's gradient."""
         if isinstance(space, spaces.Box):
             return distribution.mode
-        b, scores, entries = self.backend, distribution.logits + noise[:, draw], []
+        b = self.backend
+        scores = distribution.logits + noise[:, draw]
         if isinstance(space, spaces.MultiBinary):
             soft = b.activations["sigmoid"](scores / self.gumbel_temperature)
             return b.to_float(scores > 0) + (soft - b.stop_gradient(soft))
+        entries = []
         for low, high in choice_spans(space):
             soft = b.softmax(scores[:, low:high] / self.gumbel_temperature)
             hard = b.one_hot(b.argmax(scores[:, low:high]), high - low)
@@ -139,7 +150,8 @@ class MADDPG(DDPG):
     def _whole_critic_loss(self, batch: Minibatch) -> Loss:
         with self.backend.no_grad():
             parts: dict[str, Distribution] = self.target_policy(batch.next_observations).parts
-            noise, space = batch.noise if isinstance(batch.noise, dict) else {}, self._action_space
+            noise = batch.noise if isinstance(batch.noise, dict) else {}
+            space = self._action_space
             next_actions = {
                 agent: self._actions(part, space[agent], noise.get(agent), _FOR_TARGET)
                 for agent, part in parts.items()
@@ -152,8 +164,9 @@ class MADDPG(DDPG):
     def _sum_over_groups(
         self, hook: Callable[[Minibatch], Loss | Tensor], batch: Minibatch, *next_actions: Tree
     ) -> Loss:
-        """A metric is the mean over the groups that report it."""
-        b, groups = self.backend, split_by_group(batch, self.policy, self.qf, *next_actions)
+        """Sum a loss hook over the groups. Each metric is averaged over those that report it."""
+        b = self.backend
+        groups = split_by_group(batch, self.policy, self.qf, *next_actions)
         losses = [Loss.of(hook(own)) for own in groups]
         reported: dict[str, list[Tensor]] = {}
         for loss in losses:
@@ -171,7 +184,7 @@ class MADDPG(DDPG):
 
     @property
     def _action_space(self) -> spaces.Dict:
-        return self.env_spec.action_space
+        return cast(spaces.Dict, self.env_spec.action_space)
 
     @property
     def _own_info_keys(self) -> tuple[str, ...]:
@@ -183,7 +196,7 @@ class MADDPG(DDPG):
     def _q_functions(self, critics: Sequence[TeamQFunction]) -> list[QFunction]:
         return [network for critic in critics for network in critic.networks]
 
-    # What it refuses.
+    # Checks.
 
     def check_settings(self) -> None:
         name = type(self).__name__
@@ -200,7 +213,7 @@ class MADDPG(DDPG):
         super().check_settings()
         are_boxes = [isinstance(each, spaces.Box) for each in self._action_space.spaces.values()]
         is_for_boxes = isinstance(self.noise, GaussianNoise) or self.noise == "ou"
-        if not any(are_boxes) and (is_for_boxes or self._is_chosen("noise_std")):
+        if not any(are_boxes) and (is_for_boxes or self._differs_from_default("noise_std")):
             raise ConfigError(
                 "This noise and noise_std are for Box actions, which no agent of this team has. "
                 "Discrete agents sample from their softmax: to explore more, raise logit_penalty, "

@@ -31,23 +31,28 @@ from garage_lite.functional import Distribution, RewardScaler
 class IPPO(PPO):
     """PPO for each agent of a team, with a critic that sees what the agent sees.
 
-    de Witt et al. 2020, arXiv:2011.09533. Each agent learns from its own rewards, by `PPO`'s loss.
-    The agents that share weights form a group. `prepare`, `update` and the other hooks of PPO are
-    called once for each group, and see the steps of its agents as those of single agents.
-    `minibatch_size` counts such steps.
-    `optimizer` becomes a tuple, with an `Optimizer` for each of the policy's `groups`.
+    Independent PPO (de Witt et al. 2020, arXiv:2011.09533). Agent i has its own observation o_i,
+    and advantages A_i from its own rewards. With r and ε as in `PPO`,
+
+        loss = -mean(min(r A_i, clip(r, 1 - ε, 1 + ε) A_i))
+               - entropy_weight * mean(entropy) + value_weight * mean((V(o_i) - return_i)²)
+
+    The agents that share weights form a group. `prepare`, `update` and PPO's other hooks are called
+    once for each group, and see its agents' steps as those of single agents. `minibatch_size`
+    counts such steps. The attribute `optimizer` is a tuple, with an `Optimizer` for each group.
     """
 
     policy: TeamPolicy = field(kw_only=False)
-    baseline: TeamBaseline = field(kw_only=False)
+    baseline: TeamBaseline = field(kw_only=False)  # type: ignore[assignment]
 
     #: Whether its critics see the whole team.
     has_central_critics: ClassVar[bool] = False
     trains_teams: ClassVar[bool] = True
     state_fields: ClassVar[tuple[str, ...]] = ("_reward_scalers",)
 
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
+    @classmethod
+    def _check_class(cls) -> None:
+        super()._check_class()
         check_order_of_bases(cls, IPPO)
 
     def _check_policy_and_baseline(self) -> None:
@@ -66,11 +71,13 @@ class IPPO(PPO):
 
     def _build_optimizers(self) -> None:
         by_group = zip(*(team.networks for team in self._listed_own_networks()), strict=True)
-        self.optimizer = tuple(self.make_optimizer(*networks) for networks in by_group)
+        self.optimizer: tuple[Optimizer, ...] | Any = tuple(
+            self.make_optimizer(*networks) for networks in by_group
+        )
         if len(vars(self).get("_reward_scalers", ())) != len(self.optimizer):
             self._reward_scalers = [RewardScaler() for _ in self.optimizer]
 
-    def _assign_setting(self, name: str, value: Any) -> None:
+    def _assign_setting(self, name: str, value: object) -> None:
         given = [each for each in tree.leaves(value) if isinstance(each, Optimizer)]
         if name != "optimizer" or not given:
             super()._assign_setting(name, value)
@@ -84,7 +91,7 @@ class IPPO(PPO):
             )
 
     def learn(self, steps: StepBatch, progress: float = 0.0) -> None:
-        """Update each group from the team's next steps, without those at which it was absent."""
+        """Update each group from the team's new steps, leaving out those of absent agents."""
         self.run_progress = progress
         check_team_steps(steps)
         for own in split_by_group(steps, self.policy, self.baseline):
@@ -100,7 +107,8 @@ class IPPO(PPO):
 
     def prepare(self, steps: AgentSteps) -> Samples:  # type: ignore[override]
         """Estimate the advantages of one group's steps."""
-        layout, samples = Layout(steps, None), AgentSamples.of(steps)
+        layout = Layout(steps, None)
+        samples: Samples = AgentSamples.of(steps)
         log_probs, values = self.assess(samples)
         samples = samples._replace(log_probs=log_probs)
         baseline = self.baseline.networks[steps.group]
@@ -132,8 +140,9 @@ class IPPO(PPO):
 class MAPPO(IPPO):
     """PPO for each agent of a team, with a critic that sees the whole team.
 
-    Yu et al. 2022, arXiv:2103.01955. It is `IPPO`, except that an agent's critic also sees the
-    env's `state()`, or else all observations. Only training needs those.
+    Multi-agent PPO (Yu et al. 2022, arXiv:2103.01955). The loss is `IPPO`'s, with V(o_i, x) in
+    place of V(o_i), where x is the env's `state()`, or else all agents' observations. Only training
+    needs x: each agent still acts on its own observation.
     """
 
     has_central_critics: ClassVar[bool] = True
