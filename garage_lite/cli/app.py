@@ -1,11 +1,11 @@
-"""The commands. Each imports what it needs when it runs, so that help comes at once."""
+"""The main commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
 import io
 import json
 import os
 import sys
 import warnings
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -21,6 +21,7 @@ from garage_lite.cli.options import (
     Env,
     EnvKwargs,
     EnvWrappers,
+    EpisodeSeed,
     OtherEnv,
     Out,
     Resume,
@@ -31,9 +32,11 @@ from garage_lite.cli.options import (
     algo_and_env_if_any,
     report,
 )
-from garage_lite.cli.values import reading_settings
+from garage_lite.cli.values import parse_option, reading_settings
 from garage_lite.core import GarageLiteError, signals
-from garage_lite.recipes.config_files import parse_value
+
+if TYPE_CHECKING:
+    from garage_lite.recipes.scoring import RunScores
 
 app = typer.Typer(
     help="Train, resume, evaluate and rank reinforcement-learning agents.",
@@ -60,11 +63,19 @@ def train(
     resume: Resume = False,
 ) -> None:
     """Train an algorithm with the preset for an env."""
-    total = steps and parse_value(steps)
-    options: Any = {"backend": backend, "steps": total, "seed": seed, "out": out}
     with reading_settings(config, assignments, algo) as settings:
         algo, env = algo_and_env_if_any(algo, env, settings)
-        report(garage_lite.train(algo, env, config=settings, resume=resume, **options))
+        runner = garage_lite.train(
+            algo,
+            env,
+            backend=backend,
+            steps=parse_option(steps),
+            seed=seed,
+            out=out,
+            config=settings,
+            resume=resume,
+        )
+        report(runner)
 
 
 @app.command()
@@ -72,64 +83,102 @@ def resume(
     run: RunPath,
     steps: Steps = None,
     backend: Backend = None,
-    device: Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N.")] = None,
-    batch_size: Annotated[str | None, typer.Option(help="Steps in each further epoch.")] = None,
+    device: Annotated[
+        str | None, typer.Option(help="The device to continue on: cpu, cuda or cuda:N.")
+    ] = None,
+    batch_size: Annotated[
+        str | None, typer.Option(help="The steps of each epoch from now on.")
+    ] = None,
     dataset: Annotated[
         str | None, typer.Option(help="Where an offline run's dataset has moved to.")
     ] = None,
 ) -> None:
     """Continue a run to its planned end, or to a new total of steps."""
-    total: Any = steps and parse_value(steps)
-    size: Any = batch_size and parse_value(batch_size)
-    options: Any = {"backend": backend, "device": device, "dataset": dataset}
-    report(garage_lite.resume(run, steps=total, batch_size=size, **options))
+    runner = garage_lite.resume(
+        run,
+        steps=parse_option(steps),
+        batch_size=parse_option(batch_size),
+        backend=backend,
+        device=device,
+        dataset=dataset,
+    )
+    report(runner)
 
 
 @app.command("eval")
 def evaluate(
     run: RunPath,
-    episodes: Annotated[int, typer.Option(min=1)] = 20,
+    episodes: Annotated[int, typer.Option(min=1, help="How many episodes to play.")] = 20,
     env: OtherEnv = None,
     env_kwargs: EnvKwargs = None,
     env_wrappers: EnvWrappers = None,
-    seed: Annotated[int, typer.Option(min=0)] = 0,
+    seed: EpisodeSeed = 0,
     stochastic: Stochastic = False,
     best: Best = False,
-    backend: Annotated[str | None, typer.Option(help="torch, tf or np (the default).")] = None,
+    backend: Annotated[
+        str | None,
+        typer.Option(help="What the policy runs on: torch, tf or np. By default np, if it can."),
+    ] = None,
     allow_pickle: AllowPickle = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the scores as one JSON object.")
+    ] = False,
 ) -> None:
-    """Score a run's policy."""
-    from garage_lite.core.task_scores import mean_over_tasks
+    """Play episodes with a run's policy, and print its mean return."""
     from garage_lite.recipes.scoring import evaluate_run
 
-    options: Any = {"env": env, "seed": seed, "best": best, "backend": backend}
-    options.update(env_kwargs=env_kwargs, env_wrappers=env_wrappers)
-    returns, success_rate, by_task, by_agent = evaluate_run(
-        run, episodes, deterministic=not stochastic, allow_pickle=allow_pickle, **options
+    scores = evaluate_run(
+        run,
+        episodes,
+        env=env,
+        env_kwargs=env_kwargs,
+        env_wrappers=env_wrappers,
+        deterministic=not stochastic,
+        seed=seed,
+        best=best,
+        backend=backend,
+        allow_pickle=allow_pickle,
     )
-    mean, std, low, high = returns.mean(), returns.std(), returns.min(), returns.max()
     if as_json:
-        summary = {"mean_return": mean, "std_return": std, "min_return": low, "max_return": high}
-        summary["success_rate"] = success_rate
-        if by_task:
-            keys = "mean_return", "success_rate", "episodes"
-            summary["tasks"] = {k: dict(zip(keys, v, strict=True)) for k, v in by_task.items()}
-        if by_agent:
-            summary["agents"] = {name: {"mean_return": value} for name, value in by_agent.items()}
-        print(json.dumps({"episodes": episodes, **summary, "returns": returns.tolist()}))
+        print(json.dumps(_scores_as_json(scores, episodes)))
     else:
-        print(
-            f"Mean return {mean:.1f} over {episodes} episodes (std {std:.1f}, {low:g} to {high:g})"
-        )
-        if success_rate is not None:
-            print(f"Success rate {success_rate:.2f}")
-        rows = [*by_task.items(), ("Mean over tasks", mean_over_tasks(by_task))] if by_task else []
-        for name, (value, rate, count) in rows:
-            success = "" if success_rate is None else f", success rate {rate or 0:.2f}"
-            print(f"{name}: mean return {value:.1f}{success}, over {count} episodes")
-        for name, value in (by_agent or {}).items():
-            print(f"{name}: mean return {value:.1f}")
+        _print_scores(scores, episodes)
+
+
+def _scores_as_json(scores: "RunScores", episodes: int) -> dict[str, object]:
+    returns, success_rate, by_task, by_agent = scores
+    summary: dict[str, object] = {
+        "episodes": episodes,
+        "mean_return": returns.mean(),
+        "std_return": returns.std(),
+        "min_return": returns.min(),
+        "max_return": returns.max(),
+        "success_rate": success_rate,
+    }
+    if by_task:
+        keys = "mean_return", "success_rate", "episodes"
+        summary["tasks"] = {k: dict(zip(keys, v, strict=True)) for k, v in by_task.items()}
+    if by_agent:
+        summary["agents"] = {name: {"mean_return": value} for name, value in by_agent.items()}
+    return {**summary, "returns": returns.tolist()}
+
+
+def _print_scores(scores: "RunScores", episodes: int) -> None:
+    from garage_lite.core.task_scores import mean_over_tasks
+
+    returns, success_rate, by_task, by_agent = scores
+    print(
+        f"Mean return {returns.mean():.1f} over {episodes} episodes "
+        f"(std {returns.std():.1f}, {returns.min():g} to {returns.max():g})"
+    )
+    if success_rate is not None:
+        print(f"Success rate {success_rate:.2f}")
+    rows = [*by_task.items(), ("Mean over tasks", mean_over_tasks(by_task))] if by_task else []
+    for name, (value, rate, count) in rows:
+        success = "" if success_rate is None else f", success rate {rate or 0:.2f}"
+        print(f"{name}: mean return {value:.1f}{success}, over {count} episodes")
+    for name, value in (by_agent or {}).items():
+        print(f"{name}: mean return {value:.1f}")
 
 
 def main() -> None:

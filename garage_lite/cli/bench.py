@@ -1,29 +1,37 @@
 """The commands for many runs: `bench` and `sweep`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from garage_lite.cli.options import ENV_HELP, Assignments, Backend, Config, Steps
-from garage_lite.cli.values import reading_settings, split_assignments
+from garage_lite.cli.options import ALGO_HELP, ENV_HELP, Assignments, Backend, Config, Steps
+from garage_lite.cli.values import parse_option, reading_settings, split_assignments
 from garage_lite.core import ConfigError
 from garage_lite.core.text import one_line
-from garage_lite.recipes.config_files import parse_value
 
 app = typer.Typer()
 suites = typer.Typer(help="Run benchmark suites and report on them.", no_args_is_help=True)
 app.add_typer(suites, name="bench")
 
 Folder = Annotated[
-    Path | None, typer.Option(help="By default one in runs/. A used one goes on where it stopped.")
+    Path | None,
+    typer.Option(
+        help="The folder for all runs, by default in runs/. A used one goes on where it stopped."
+    ),
 ]
-Jobs = Annotated[int | None, typer.Option(min=1, help="Runs at a time. By default one a core.")]
+Jobs = Annotated[
+    int | None, typer.Option(min=1, help="How many runs train at once. By default one per core.")
+]
 Ray = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster, or on 'auto'.")
+    str | None,
+    typer.Option(
+        metavar="ADDRESS",
+        help="Run on the Ray cluster at this address. 'auto' finds a running one.",
+    ),
 ]
-By = Annotated[str | None, typer.Option(help="Rank by score or by success.")]
-Seeds = Annotated[str | None, typer.Option(help="Such as 1,2,3.")]
+_BY = typer.Option(help="What to rank by: score (the return) or success (the success rate).")
+Seeds = Annotated[str | None, typer.Option(help="The seeds to run, such as 1,2,3.")]
 
 
 @suites.command("list")
@@ -37,11 +45,17 @@ def list_suites() -> None:
 
 @suites.command()
 def run(
-    suite: Annotated[str, typer.Argument(help="A name from `bench list`, or a file.")],
+    suite: Annotated[
+        str, typer.Argument(help="A suite's name from `bench list`, or a suite's file.")
+    ],
     out: Folder = None,
-    algorithms: Annotated[str | None, typer.Option(help="Only these, such as ppo,dqn.")] = None,
-    envs: Annotated[str | None, typer.Option(help="Only these.")] = None,
-    backends: Annotated[str | None, typer.Option(help="Such as torch,tf.")] = None,
+    algorithms: Annotated[
+        str | None, typer.Option(help="Run only these algorithms, such as ppo,dqn.")
+    ] = None,
+    envs: Annotated[str | None, typer.Option(help="Run only these envs, joined by commas.")] = None,
+    backends: Annotated[
+        str | None, typer.Option(help="The frameworks to run on, such as torch,tf.")
+    ] = None,
     seeds: Seeds = None,
     steps: Steps = None,
     assignments: Assignments = None,
@@ -56,19 +70,20 @@ def run(
         algorithms=algorithms,
         envs=envs,
         backends=backends,
-        seeds=seeds and parse_value(seeds),
-        steps=steps and parse_value(steps),
+        seeds=parse_option(seeds),
+        steps=parse_option(steps),
         settings=split_assignments(assignments or ()),
     )
     out = out or Path("runs", f"bench-{loaded.name}")
     results = run_suite(loaded, out, n_jobs=jobs, ray=ray or False)
     report(out)
-    raise typer.Exit(int(any(result.error for result in results)))
+    raise typer.Exit(1 if any(result.error for result in results) else 0)
 
 
 @suites.command()
 def report(
-    folder: Annotated[Path, typer.Argument(help="A suite's or a sweep's.")], by: By = None
+    folder: Annotated[Path, typer.Argument(help="The folder of a suite or a sweep.")],
+    by: Annotated[str | None, _BY] = None,
 ) -> None:
     """Write report.md, report.json and curves.png, also for a suite that is still running."""
     from garage_lite.bench.report import format_report, write_files
@@ -79,21 +94,27 @@ def report(
 
 @app.command()
 def sweep(
-    algo: Annotated[str, typer.Argument(help="Such as ppo, or module:name for your own.")],
+    algo: Annotated[str, typer.Argument(help=ALGO_HELP)],
     env: Annotated[str, typer.Argument(help=ENV_HELP)],
     vary: Annotated[
         list[str],
-        typer.Option(metavar="NAME=VALUES", help="A list a,b or a range a..b or log:a..b."),
+        typer.Option(
+            metavar="NAME=VALUES",
+            help="A setting to search, with a list a,b or a range a..b or log:a..b. Repeat it.",
+        ),
     ],
-    search: Annotated[str, typer.Option(help="grid, random or optuna.")] = "grid",
-    trials: Annotated[int | None, typer.Option(min=1, help="20 by default.")] = None,
+    search: Annotated[str, typer.Option(help="How to search: grid, random or optuna.")] = "grid",
+    trials: Annotated[
+        int | None,
+        typer.Option(min=1, help="How many trials a random or optuna search makes, 20 by default."),
+    ] = None,
     seeds: Seeds = "1",
     backend: Backend = None,
     steps: Steps = None,
     assignments: Assignments = None,
     config: Config = None,
-    episodes: Annotated[int, typer.Option(min=1, help="To score each run.")] = 20,
-    by: By = "score",
+    episodes: Annotated[int, typer.Option(min=1, help="How many episodes score each run.")] = 20,
+    by: Annotated[str, _BY] = "score",
     out: Folder = None,
     jobs: Jobs = None,
     ray: Ray = None,
@@ -106,11 +127,23 @@ def sweep(
     if len(dict(pairs)) < len(pairs) or not all(values for _, values in pairs):
         raise ConfigError("--vary takes NAME=VALUES, once for each name, such as lr=1e-4,1e-3.")
     out = out or default_folder("sweep", algo, env)
-    options: Any = {"seeds": parse_value(seeds or "1"), "steps": steps and parse_value(steps)}
-    options.update(search=search, n_trials=trials, backend=backend, n_episodes=episodes)
-    options.update(by=by, n_jobs=jobs, ray=ray or False)
     with reading_settings(config, assignments, algo) as settings:
-        best, *_ = bench.sweep(algo, env, dict(pairs), out, config=settings, **options)
+        best, *_ = bench.sweep(
+            algo,
+            env,
+            dict(pairs),
+            out,
+            search=search,
+            n_trials=trials,
+            seeds=parse_option(seeds or "1"),
+            backend=backend,
+            steps=parse_option(steps),
+            config=settings,
+            n_episodes=episodes,
+            by=by,
+            n_jobs=jobs,
+            ray=ray or False,
+        )
     report(out)
     if best.score is None:
         raise typer.Exit(1)

@@ -1,7 +1,7 @@
 """The commands that check an env, and whether a run resumes exactly."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -17,8 +17,7 @@ from garage_lite.cli.options import (
     Seed,
     algo_and_env,
 )
-from garage_lite.cli.values import reading_settings
-from garage_lite.recipes.config_files import parse_value
+from garage_lite.cli.values import parse_kwargs, parse_option, parse_wrappers, reading_settings
 
 app = typer.Typer()
 
@@ -35,9 +34,13 @@ def check_env(
     from garage_lite.recipes.environment import is_id
     from garage_lite.testing import check_env
 
-    options: Any = {"env_kwargs": env_kwargs, "env_wrappers": env_wrappers}
-    is_plain = is_id(env) and not any(options.values())
-    findings = check_env(env if is_plain else EnvMaker(env, **options), n_steps=steps)
+    if is_id(env) and not (env_kwargs or env_wrappers):
+        findings = check_env(env, n_steps=steps)
+    else:
+        maker = EnvMaker(
+            env, env_kwargs=parse_kwargs(env_kwargs), env_wrappers=parse_wrappers(env_wrappers)
+        )
+        findings = check_env(maker, n_steps=steps)
     for finding in findings:
         print(f"{'Error' if finding.is_error else 'Warning'}: {finding.message}")
     n_errors = sum(finding.is_error for finding in findings)
@@ -59,10 +62,17 @@ def check_resume(
     """Train briefly with and without a restore. Exits with 1 if the two runs differ."""
     from garage_lite.testing import check_resume
 
-    total = steps and parse_value(steps)
-    options: Any = {"backend": backend, "steps": total, "seed": seed, "out": out}
     with reading_settings(config, assignments, algo) as settings:
         algo, env = algo_and_env("check-resume", algo, env, settings)
-        report = check_resume(algo, env, config=settings, new_process=True, **options)
+        report = check_resume(
+            algo,
+            env,
+            backend=backend,
+            steps=parse_option(steps),
+            seed=seed,
+            out=out,
+            config=settings,
+            new_process=True,
+        )
     print(report)
     raise typer.Exit(0 if report.is_exact else 1)

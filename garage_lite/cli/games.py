@@ -7,40 +7,58 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from garage_lite.cli import options
-from garage_lite.cli.values import parse_assignments, reading_settings
+from garage_lite.cli.values import parse_assignments, parse_option, reading_settings
 from garage_lite.core import ConfigError, set_seed
 from garage_lite.core.text import one_line
-from garage_lite.recipes.config_files import parse_value
 
 if TYPE_CHECKING:
     from garage_lite.multiagent import Task
 
 app = typer.Typer()
 
-_AGENT_HELP = "random, mcts:BUDGET, always:ACTION, or the PATH[:BUDGET] of a run or an agent."
+_AGENT_HELP = (
+    "An agent is random, always:ACTION, mcts:BUDGET, or the PATH[:BUDGET] of a run or an agent. "
+    "BUDGET is how much it searches for each move, such as 100."
+)
 GameName = Annotated[
-    str | None, typer.Option(help="Such as Connect4-v0. By default that of the first run named.")
+    str | None,
+    typer.Option(help="The game, such as Connect4-v0. By default that of the first run named."),
 ]
+GameSeed = Annotated[int, typer.Option(min=0, help="The random seed.")]
 GameSettings = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="NAME=VALUE", help="The game's env_kwargs, frame_stack, ..."),
+    typer.Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="Change a setting of the game, such as env_kwargs or frame_stack.",
+    ),
 ]
 
 
 @app.command()
 def selfplay(
-    game: Annotated[str | None, typer.Argument(help="Such as Connect4-v0.")] = None,
+    game: Annotated[str | None, typer.Argument(help="The game, such as Connect4-v0.")] = None,
     algo: Annotated[
         str | None,
-        typer.Option(help="ppo (the default), dqn, any other on- or off-policy one, or exit."),
+        typer.Option(
+            help="The algorithm that learns: ppo (the default), any other on- or off-policy one, "
+            "or exit for Expert Iteration."
+        ),
     ] = None,
     scheme: Annotated[
         str | None,
-        typer.Option(help="naive (the default), delta-uniform, delta-limit-uniform or psro."),
+        typer.Option(
+            help="How opponents are chosen: naive (the default), delta-uniform, "
+            "delta-limit-uniform or psro."
+        ),
     ] = None,
-    opponent: Annotated[str | None, typer.Option(help=f"A fixed one: {_AGENT_HELP}")] = None,
+    opponent: Annotated[
+        str | None, typer.Option(help=f"Train against this fixed agent instead. {_AGENT_HELP}")
+    ] = None,
     backend: options.Backend = None,
-    steps: options.Steps = None,
+    steps: Annotated[
+        str | None, typer.Option(help="The total of all players' moves to train for, such as 100k.")
+    ] = None,
     seed: options.Seed = None,
     out: options.Out = None,
     assignments: options.Assignments = None,
@@ -50,26 +68,44 @@ def selfplay(
     """Train an agent in a game, against itself or a fixed opponent."""
     from garage_lite.multiagent import train_self_play
 
-    given: Any = {"opponent": opponent, "backend": backend, "seed": seed, "out": out}
     with reading_settings(config, assignments, algo) as settings:
-        given.update(steps=steps and parse_value(steps), config=settings, resume=resume)
-        options.report(train_self_play(game, algo, scheme, **given))
+        runner = train_self_play(
+            game,
+            algo,
+            scheme,
+            opponent=opponent,
+            backend=backend,
+            steps=parse_option(steps),
+            seed=seed,
+            out=out,
+            config=settings,
+            resume=resume,
+        )
+        options.report(runner)
 
 
 @app.command()
 def tournament(
     agents: Annotated[
-        list[str], typer.Argument(help=f"{_AGENT_HELP} RUN/population is a run's whole archive.")
+        list[str],
+        typer.Argument(
+            help=f"The agents to rank. {_AGENT_HELP} For every archived agent of a run, pass "
+            "RUN/population."
+        ),
     ],
     game: GameName = None,
-    episodes: Annotated[int, typer.Option(min=1, help="Games for each pair.")] = 100,
+    episodes: Annotated[int, typer.Option(min=1, help="How many games each pair plays.")] = 100,
     random_moves: Annotated[
-        int, typer.Option(min=0, help="Each player's first, so that the games differ.")
+        int,
+        typer.Option(
+            min=0, help="How many of each player's first moves are random, so that games differ."
+        ),
     ] = 0,
-    seed: Annotated[int, typer.Option(min=0)] = 0,
+    seed: GameSeed = 0,
     out: options.Out = None,
     workers: Annotated[
-        int | None, typer.Option(help="Processes that search. By default up to one a core.")
+        int | None,
+        typer.Option(help="How many processes run tree searches. By default up to one per core."),
     ] = None,
     assignments: GameSettings = None,
     allow_pickle: options.AllowPickle = False,
@@ -81,8 +117,16 @@ def tournament(
     set_seed(seed)
     with _open_task(game, assignments, agents, allow_pickle) as task:
         players = agents_named(agents, task, allow_pickle=allow_pickle)
-        how = {"seed": seed, "n_workers": workers, "random_moves": random_moves}
-        standings, folder = hold_tournament(task, players, episodes, out, show_progress=True, **how)
+        standings, folder = hold_tournament(
+            task,
+            players,
+            episodes,
+            out,
+            show_progress=True,
+            seed=seed,
+            n_workers=workers,
+            random_moves=random_moves,
+        )
     standings = [row._replace(agent=one_line(row.agent)) for row in standings]
     width = max(len("Agent"), *(len(row.agent) for row in standings))
     print(f"{'Agent':{width}}  Nash rating  Nash share     Elo  Win rate")
@@ -93,9 +137,11 @@ def tournament(
 
 @app.command()
 def versus(
-    agent: Annotated[str, typer.Argument(help=_AGENT_HELP)],
+    agent: Annotated[str, typer.Argument(help=f"Your opponent. {_AGENT_HELP}")],
     game: GameName = None,
-    seat: Annotated[int, typer.Option(min=0, help="Yours. Seat 0 moves first.")] = 0,
+    seat: Annotated[
+        int, typer.Option(min=0, help="Your seat in the game. Seat 0 moves first.")
+    ] = 0,
     seed: options.Seed = None,
     assignments: GameSettings = None,
     allow_pickle: options.AllowPickle = False,
@@ -118,25 +164,36 @@ def versus(
 
 @app.command()
 def exploit(
-    agent: Annotated[str, typer.Argument(help=_AGENT_HELP)],
+    agent: Annotated[str, typer.Argument(help=f"The agent to measure. {_AGENT_HELP}")],
     game: GameName = None,
     exact: Annotated[
         bool | None,
-        typer.Option("--exact/--trained", help="By default exact wherever that is possible."),
+        typer.Option(
+            "--exact/--trained",
+            help="Compute the best response, or train one. By default exact, if possible.",
+        ),
     ] = None,
     algo: Annotated[
-        str | None, typer.Option(help="What trains a response: as for selfplay, by default ppo.")
+        str | None, typer.Option(help="The algorithm that trains the response, by default ppo.")
     ] = None,
-    steps: Annotated[str | None, typer.Option(help="Moves that train it, such as 500k.")] = None,
+    steps: Annotated[
+        str | None, typer.Option(help="How many moves the response trains for, such as 500k.")
+    ] = None,
     episodes: Annotated[
-        int | None, typer.Option(min=2, help="Games that score it in each seat, by default 2,000.")
+        int | None,
+        typer.Option(
+            min=2, help="How many games score the response in each seat, by default 2,000."
+        ),
     ] = None,
     backend: options.Backend = None,
     config: Annotated[
-        Path | None, typer.Option(help="A YAML, TOML or JSON file of its learner's settings.")
+        Path | None,
+        typer.Option(help="A YAML, TOML or JSON file of settings for training the response."),
     ] = None,
-    out: Annotated[Path | None, typer.Option(help="Keep its run in this folder.")] = None,
-    seed: Annotated[int, typer.Option(min=0)] = 0,
+    out: Annotated[
+        Path | None, typer.Option(help="Keep the response's run in this folder.")
+    ] = None,
+    seed: GameSeed = 0,
     assignments: GameSettings = None,
     allow_pickle: options.AllowPickle = False,
 ) -> None:
@@ -144,15 +201,26 @@ def exploit(
     from garage_lite.multiagent import compute_exploitability
     from garage_lite.multiagent.agents.names import agents_named
 
-    how: Any = {"exact": exact, "algo": algo, "backend": backend, "out": out, "seed": seed}
-    how.update(steps=steps and parse_value(steps), num_episodes=episodes, console=True)
     with (
         _open_task(game, assignments, [agent], allow_pickle) as task,
         reading_settings(config, None, algo) as settings,
     ):
         named = agents_named(agent, task, allow_pickle=allow_pickle)
-        found = compute_exploitability(named, task, config=settings, **how)
-    print("Seat  Its return  Best response        Gain" + "  Standard error" * (not found.is_exact))
+        found = compute_exploitability(
+            named,
+            task,
+            exact=exact,
+            algo=algo,
+            steps=parse_option(steps),
+            num_episodes=episodes,
+            backend=backend,
+            config=settings,
+            out=out,
+            seed=seed,
+            console=True,
+        )
+    header = "Seat  Its return  Best response        Gain"
+    print(header if found.is_exact else f"{header}  Standard error")
     rows = zip(found.returns, found.response_returns, found.gains, found.gain_errors, strict=True)
     for seat, (own, best, gain, error) in enumerate(rows):
         row = f"{seat:4}  {own:z10.6f}  {best:z13.6f}  {gain:z10.6f}"
@@ -170,6 +238,7 @@ def exploit(
 def _open_task(
     game: str | None, assignments: list[str] | None, agents: list[str], allow_pickle: bool
 ) -> "Task":
+    """The game that `--game` names, or else the one that the agents were trained in."""
     from garage_lite.multiagent.games import openspiel
     from garage_lite.multiagent.selfplay.recipe import task_from
     from garage_lite.recipes.settings import Settings
@@ -184,7 +253,8 @@ def _open_task(
     if not allow_pickle:
         named = {"game": None if game else stored["game"], "env_kwargs": stored.get("env_kwargs")}
         if stored["game"].startswith(openspiel.PREFIX) and not game:
-            named["game"] = re.split("[(),=]", stored["game"])  # Each parameter counts by itself.
+            # Check each of the game's parameters as a text of its own.
+            named["game"] = re.split("[(),=]", stored["game"])
         refuse_named_code("The agents' run", [named[key] for key in named.keys() - given])
     settings = Settings(stored, given)
     task = task_from(settings)
@@ -193,7 +263,7 @@ def _open_task(
 
 
 def _stored_config(agents: list[str]) -> dict[str, Any]:
-    """That of the first self-play run that holds one of the agents."""
+    """The config of the first self-play run that holds one of the agents."""
     from garage_lite.experiment.files.run_folder import RunFolder
     from garage_lite.multiagent.agents.names import split_budget
 

@@ -1,4 +1,8 @@
-"""A run's best policy. Snapshots hold it too, so a branch starts with the best of its own past."""
+"""The file of a run's best policy.
+
+Snapshots hold a copy of it. So a branch starts with the policy that was best at its snapshot, and
+not with one from a later epoch.
+"""
 
 import math
 
@@ -13,7 +17,7 @@ from garage_lite.experiment.run import Run
 
 
 def read(folder: RunFolder) -> bytes:
-    """The file's contents, or none if there is no such file."""
+    """The bytes of the folder's best policy, or no bytes if it has none."""
     try:
         return (folder.path / BEST_POLICY_FILE).read_bytes()
     except FileNotFoundError:
@@ -21,9 +25,10 @@ def read(folder: RunFolder) -> bytes:
 
 
 def at_snapshot(contents: Contents, source: RunFolder, run: Run, *, is_branch: bool) -> bytes:
+    """The bytes of the policy that was best when a snapshot was taken."""
     if (stored := snapshots.best_policy(contents)) is not None:
         return stored
-    # An older snapshot lacks it. The file serves, unless a later epoch has replaced it.
+    # Older snapshots hold no copy. Use the folder's file, unless a later epoch has replaced it.
     if is_branch and _may_be_from_later_epoch(source, run):
         run.best_evaluation = -math.inf
         return b""

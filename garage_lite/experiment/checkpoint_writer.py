@@ -1,4 +1,4 @@
-"""Keeps a run on the disk: its folder, its logs and its snapshots, in step with each other."""
+"""Writes a run's snapshots, policies, config and logs, and keeps them consistent."""
 
 import contextlib
 import functools
@@ -8,7 +8,6 @@ import uuid
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from garage_lite.algos.trainable import as_trainable, settings_in_effect
 from garage_lite.core import ConfigError, State, StateError, StorageError, logger
@@ -20,6 +19,7 @@ from garage_lite.experiment.files.container import Contents
 from garage_lite.experiment.files.policy_file import BEST_POLICY_FILE, POLICY_FILE, write_policy
 from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.experiment.folder_claim import FolderClaim, Origin
+from garage_lite.experiment.interrupts import Interrupts
 from garage_lite.experiment.logs.run_log import RunLog
 from garage_lite.experiment.progress import meter_for
 from garage_lite.experiment.run import Run
@@ -28,12 +28,13 @@ from garage_lite.experiment.trackers.feed import Feed, feeding
 from garage_lite.experiment.trackers.tracker import TrackedRun
 
 _SECONDS_BETWEEN_CONFIGS = 1.0  # A callback may assign a setting in every short epoch.
-_MIN_SECONDS_BETWEEN = 30.0
-_SECONDS_BETWEEN_PER_SECOND_SPENT = 100.0  # So they cost 1% of the run, however large they are.
+_MIN_SECONDS_BETWEEN_SNAPSHOTS = 30.0
+# After a snapshot that took 2 s, the next waits 200 s. So snapshots cost at most 1% of the run.
+_WAIT_PER_SECOND_SPENT = 100.0
 
 
 class CheckpointWriter:
-    """With no folder in the context, it only logs to the console.
+    """Does all of a runner's writing. With no folder in the context, it only logs to the console.
 
     Attributes:
         phase: How many times the program has gone on with `resume` after a training had ended.
@@ -42,20 +43,21 @@ class CheckpointWriter:
     def __init__(self, context: ExperimentContext, *, n_threads: int | None, console: bool) -> None:
         self.context = context
         self.description = Description(context, n_threads)
-        self.phase, self._has_trained = 0, False
+        self.phase = 0
+        self._has_trained = False
         self._n_threads = n_threads
         self._console = console
         self._origin: Origin | None = None
         self._log_position: State | None = None
         self._best_policy = b""
-        self._run_id = uuid.uuid4().hex  # By which trackers know the run when it resumes.
+        self._run_id = uuid.uuid4().hex  # Trackers recognise a resumed run by this.
         self._feeds: list[Feed] = []
-        self._is_open = self._is_requested = False
-        self._next_time = self._next_config_time = self._next_search_time = 0.0
-        self._searched_values: list[object] = []
-        self._first_config: dict[str, Any] | None = None
-        self._written_config: dict[str, Any] | None = None
-        self._written_settings: dict[str, Any] | None = None
+        self._is_open = self._is_save_requested = False
+        self._next_snapshot_time = self._next_config_time = self._next_comparison_time = 0.0
+        self._compared_values: list[object] = []
+        self._first_config: dict[str, object] | None = None
+        self._written_config: dict[str, object] | None = None
+        self._written_settings: dict[str, object] | None = None
 
     @property
     def folder(self) -> RunFolder | None:
@@ -63,7 +65,7 @@ class CheckpointWriter:
 
     @functools.cached_property
     def _claim(self) -> FolderClaim | None:
-        """It is made late, since `train` chooses the folder after the runner is set up."""
+        """Made at its first use, since `train` chooses the folder after the runner is set up."""
         if (path := self.context.snapshot_dir) is None:
             return None
         return FolderClaim(RunFolder(Path(path)), self._origin, starts_again=self.context.resume)
@@ -73,14 +75,15 @@ class CheckpointWriter:
         return RunLog(None if self.folder is None else self.folder.path, console=self._console)
 
     def check_context(self) -> None:
-        """Refuse what a new run cannot do."""
+        """Refuse `resume` or `trackers` without a folder, and a tracker that is not installed."""
         if self.folder is None and (self.context.resume or self.context.trackers):
             raise ConfigError("resume and trackers need a folder: give the context one.")
         check_installed(self.context.trackers)
 
     def continue_from(self, origin: Origin, contents: Contents, run: Run) -> None:
         """Take over a run that was read from a folder, this one or another."""
-        details, self._origin = contents.fields["details"], origin
+        details = contents.fields["details"]
+        self._origin = origin
         is_branch = self._claim is not None and self._claim.is_branch
         self._log_position = details["log_position"]
         self._best_policy = best_policy.at_snapshot(
@@ -88,7 +91,8 @@ class CheckpointWriter:
         )
         if not is_branch:
             self._run_id = details.get("run_id", self._run_id)
-            self._first_config, self.phase = details.get("first_config"), details.get("phase", 0)
+            self._first_config = details.get("first_config")
+            self.phase = details.get("phase", 0)
 
     @contextlib.contextmanager
     def opened(self, run: Run) -> Iterator[None]:
@@ -125,24 +129,40 @@ class CheckpointWriter:
             feed.send_if_due()
 
     def mend_folder(self, run: Run) -> None:
-        """Fill the folder again, if it was renamed, deleted or replaced."""
+        """Make the folder again with its logs, if it was renamed, deleted or replaced."""
         if self._claim is not None and self._claim.renew_if_lost(run, self._written_config):
             self.context.snapshot_dir = self._claim.folder.path
             self._log.move_to(self._claim.folder.path)
             self.request_save()
 
     def request_save(self) -> None:
-        self._is_requested = True
+        self._is_save_requested = True
 
-    def is_due(self, epoch: int) -> bool:
-        if self._is_requested:
+    def save_if_due(self, run: Run, interrupts: Interrupts) -> None:
+        """After an epoch, take a snapshot if one is due. After Ctrl-C or SIGTERM, also stop."""
+        if interrupts.received:
+            self.save(run)
+            if self.folder is not None and self.context.snapshot_mode != "none":
+                path = self.folder.path
+                logger.log(f"Stopped at epoch {run.epoch}. Go on: garage-lite resume {path}")
+            interrupts.raise_if_received()
+        if interrupts.wants_snapshot:
+            interrupts.wants_snapshot = False
+            logger.log(f"Saving at epoch {run.epoch}, as SIGUSR1 asks.")
+            self.request_save()
+        if self._is_due(run.epoch) and run.epoch < run.n_epochs:  # The last is saved in any case.
+            self.save_if_possible(run)
+
+    def _is_due(self, epoch: int) -> bool:
+        if self._is_save_requested:
             return True
         gap = 1 if self.context.snapshot_mode == "all" else self.context.snapshot_gap
-        return epoch % gap == 0 if gap else time.monotonic() >= self._next_time
+        return epoch % gap == 0 if gap else time.monotonic() >= self._next_snapshot_time
 
     def save(self, run: Run) -> None:
         """Write a snapshot and the policy."""
-        started, mode = time.monotonic(), self.context.snapshot_mode
+        started = time.monotonic()
+        mode = self.context.snapshot_mode
         try:
             run.check_weights()
             if self.folder is None:
@@ -155,19 +175,20 @@ class CheckpointWriter:
                         snapshots.write(file, run, self._details(run), self._best_policy)
                 finally:
                     self._save_policy(run, POLICY_FILE)
-                if self._best_policy:  # The file may be from an epoch that a kill has undone.
+                # The folder's best policy may be from a later epoch, whose work was lost in a kill.
+                if self._best_policy:
                     self.folder.write_file(BEST_POLICY_FILE, self._best_policy)
                 self._write_config(run)
                 if mode == "last":
-                    self.folder.keep_newest_snapshots(2)  # The second, in case of damage.
+                    self.folder.keep_newest_snapshots(2)  # The older is a spare, in case of damage.
         finally:
             spent = time.monotonic() - started
-            wait = max(_MIN_SECONDS_BETWEEN, _SECONDS_BETWEEN_PER_SECOND_SPENT * spent)
-            self._next_time = started + spent + wait
-            self._is_requested = False
+            wait = max(_MIN_SECONDS_BETWEEN_SNAPSHOTS, _WAIT_PER_SECOND_SPENT * spent)
+            self._next_snapshot_time = started + spent + wait
+            self._is_save_requested = False
 
     def save_if_possible(self, run: Run) -> None:
-        """A run that cannot be saved now is worth more running than stopped."""
+        """As `save`, but a failure is only a warning, since stopping would lose more work."""
         try:
             self.save(run)
         except (StateError, StorageError) as error:
@@ -191,11 +212,14 @@ class CheckpointWriter:
         """Rewrite config.json between snapshots, if a setting of the algorithm has changed."""
         if self.folder is None or (now := time.monotonic()) < self._next_config_time:
             return
-        # An assignment shows at once. The search for other changes would slow short epochs down.
+        # An assignment is cheap to see, as the attribute is then another object. Other changes take
+        # a full comparison, which is too slow for every short epoch.
         values = self._values_of_settings(run)
-        if now < self._next_search_time and all(map(operator.is_, values, self._searched_values)):
+        is_unassigned = all(map(operator.is_, values, self._compared_values))
+        if is_unassigned and now < self._next_comparison_time:
             return
-        self._next_search_time, self._searched_values = now + _SECONDS_BETWEEN_CONFIGS, values
+        self._next_comparison_time = now + _SECONDS_BETWEEN_CONFIGS
+        self._compared_values = values
         if describe(settings_in_effect(run.algo)) != self._written_settings:
             self._next_config_time = time.monotonic() + _SECONDS_BETWEEN_CONFIGS
             try:
@@ -204,17 +228,20 @@ class CheckpointWriter:
                 warnings.warn(str(error), stacklevel=2)
 
     def _values_of_settings(self, run: Run) -> list[object]:
-        attributes, names = attributes_of(run.algo), self._written_settings or ()
+        attributes = attributes_of(run.algo)
+        names = self._written_settings or ()
         return [attributes.get(name, attributes.get(f"_{name}")) for name in names]
 
     def _write_config(self, run: Run) -> None:
         if self.folder is None:
             return
-        self.folder.write_config(config := self.description.config(run))
+        config = self.description.config(run)
+        self.folder.write_config(config)
         self._written_config = config
         self._written_settings = describe(settings_in_effect(run.algo))
 
     def _details(self, run: Run) -> State:
+        """What a snapshot holds beside the run itself, as plain JSON."""
         context = self.context
         return {
             "context": {
@@ -234,7 +261,8 @@ class CheckpointWriter:
     def _save_policy(self, run: Run, name: str) -> None:
         if self.folder is None or run.algo.policy is None:
             return None
-        algo, file = as_trainable(run.algo), self.folder.path / name
+        algo = as_trainable(run.algo)
+        file = self.folder.path / name
         statistics = run.env_statistics()
         write = functools.partial(
             write_policy, file, algo.policy_to_save(), env_statistics=statistics

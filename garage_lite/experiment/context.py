@@ -1,4 +1,4 @@
-"""Where a run is kept, and the decorator that arranges it."""
+"""Where a run's files go, and `wrap_experiment`, which chooses that folder for a function."""
 
 import argparse
 import contextlib
@@ -6,11 +6,11 @@ import enum
 import functools
 import inspect
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field, fields, is_dataclass
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
 
 from garage_lite.core import ConfigError, Configurable, configurable
 from garage_lite.core.errors import unknown_name
@@ -21,14 +21,19 @@ from garage_lite.experiment.trackers.choice import tracker_names
 
 SNAPSHOT_MODES = ("last", "all", "gap", "none")
 
+_P = ParamSpec("_P")
+_Result_co = TypeVar("_Result_co", covariant=True)
+_Result = TypeVar("_Result")
+
 
 @configurable
 class ExperimentContext(Configurable):
     """A run's folder and how it is snapshotted. With no folder, nothing is written.
 
     Attributes:
-        snapshot_mode: "last" keeps the newest two, "all" every epoch's, "gap" one for every
-            `snapshot_gap` epochs, and "none" only the policy.
+        snapshot_dir: The run's folder.
+        snapshot_mode: Which snapshots are kept. "last" keeps the newest two, "all" one for every
+            epoch, and "gap" one for every `snapshot_gap` epochs. "none" writes only the policy.
         snapshot_gap: Epochs between snapshots. Without it, "last" spaces them in time.
         config: Entries for config.json.
         resume: Whether `LocalRunner.train` continues the run that the folder holds, if any.
@@ -45,7 +50,8 @@ class ExperimentContext(Configurable):
     def __post_init__(self) -> None:
         self.trackers = tracker_names(self.trackers)
         super().__post_init__()
-        if self.snapshot_mode is None:  # As "none" is read from the command line and from files.
+        # The command line and config files read the word "none" as None.
+        if self.snapshot_mode is None:
             self.snapshot_mode = "none"
         if self.snapshot_mode not in SNAPSHOT_MODES:
             raise ConfigError(unknown_name("snapshot_mode", self.snapshot_mode, SNAPSHOT_MODES))
@@ -53,7 +59,7 @@ class ExperimentContext(Configurable):
             raise ConfigError("snapshot_mode 'gap' needs snapshot_gap, the epochs between them.")
 
     def _continuing(self, folder: Path, stored: dict[str, Any]) -> "ExperimentContext":
-        """This one, with what it leaves at the defaults taken from a stored run."""
+        """The context for a restored run: what this one sets, and otherwise what the run had."""
         given = {
             name: value for name, value in stored["config"].items() if not _is_part(name, value)
         }
@@ -65,21 +71,70 @@ class ExperimentContext(Configurable):
         return ExperimentContext(self.snapshot_dir or folder, resume=self.resume, **settings)
 
 
-def _is_part(name: str, value: Any) -> bool:
-    """Whether an entry of config.json describes a part, and so was not given but is made anew."""
+def _is_part(name: str, value: object) -> bool:
+    """Whether an entry of config.json describes a part. Those are written anew, not taken over."""
     return name in ("algo", "sampler", "policy") and isinstance(value, dict) and "class" in value
 
 
-def wrap_experiment(function: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """Call a function with an `ExperimentContext` first, and record its other arguments.
+class ExperimentOptions(TypedDict, total=False):
+    """The options of `wrap_experiment`."""
+
+    log_dir: str | os.PathLike[str] | None
+    prefix: str | os.PathLike[str]
+    name: str | None
+    snapshot_mode: str
+    snapshot_gap: int | None
+    resume: bool
+    trackers: Sequence[str]
+
+
+class Experiment(Protocol[_P, _Result_co]):
+    """A wrapped function. It takes all but the context, and may get a dict of options first."""
+
+    __name__: str
+
+    @overload
+    def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _Result_co: ...
+
+    @overload
+    def __call__(
+        self, options: Mapping[str, object], /, *args: _P.args, **kwargs: _P.kwargs
+    ) -> _Result_co: ...
+
+
+class ExperimentDecorator(Protocol):
+    """What `wrap_experiment` returns when it is given only options."""
+
+    def __call__(
+        self, function: Callable[Concatenate[ExperimentContext, _P], _Result], /
+    ) -> Experiment[_P, _Result]: ...
+
+
+@overload
+def wrap_experiment(
+    function: Callable[Concatenate[ExperimentContext, _P], _Result],
+    **options: Unpack[ExperimentOptions],
+) -> Experiment[_P, _Result]: ...
+
+
+@overload
+def wrap_experiment(
+    function: None = None, **options: Unpack[ExperimentOptions]
+) -> ExperimentDecorator: ...
+
+
+def wrap_experiment(
+    function: Callable[..., object] | None = None, **options: Unpack[ExperimentOptions]
+) -> Callable[..., object]:
+    """Give a function an `ExperimentContext` as its first argument, and record its other ones.
 
     Use it as `@wrap_experiment`, or with options. A dict as the call's first argument overrides
     them: `experiment({"log_dir": "runs/a"}, seed=2)`.
 
     Args:
         log_dir: The run's folder. By default a new one, `prefix/name` with a number if needed.
-        prefix: "runs" by default.
-        name: The function's name by default.
+        prefix: The parent of the default folder, "runs" by default.
+        name: The name of the default folder, by default the function's name.
         snapshot_mode: See `ExperimentContext`.
         snapshot_gap: See `ExperimentContext`.
         resume: Whether to continue the run in the folder, if there is one. The default folder then
@@ -94,20 +149,23 @@ def wrap_experiment(function: Callable[..., Any] | None = None, **options: Any) 
         raise ConfigError(f"{function.__name__} must take the context first: def ...(ctxt).")
 
     @functools.wraps(function)
-    def experiment(*args: Any, **kwargs: Any) -> Any:
-        chosen = dict(options)
+    def experiment(*args: object, **kwargs: object) -> object:
+        chosen: dict[str, Any] = dict(options)
         if args and isinstance(args[0], dict):
-            chosen.update(_check_options(args[0]))
+            _check_options(args[0])
+            chosen.update(args[0])
             args = args[1:]
-        bound = signature.bind(None, *args, **kwargs)
+        bound = signature.bind(None, *args, **kwargs)  # None stands for the context.
         bound.apply_defaults()
         name = chosen.pop("name", None) or function.__name__
-        base, folder = Path(chosen.pop("prefix", "runs"), name), chosen.pop("log_dir", None)
+        default = Path(chosen.pop("prefix", "runs"), name)
+        folder = chosen.pop("log_dir", None)
         arguments = {key: _spelled_out(value) for key, value in list(bound.arguments.items())[1:]}
-        config = {"experiment": name, "arguments": arguments}
-        context = ExperimentContext(config=config, **chosen)
-        context.snapshot_dir = os.fspath(folder or (base if context.resume else fresh_folder(base)))
-        with contextlib.suppress(OSError):  # The runner says why.
+        context = ExperimentContext(config={"experiment": name, "arguments": arguments}, **chosen)
+        if not folder:
+            folder = default if context.resume else fresh_folder(default)
+        context.snapshot_dir = os.fspath(folder)
+        with contextlib.suppress(OSError):  # The runner will fail too, with a clearer message.
             os.makedirs(context.snapshot_dir, exist_ok=True)
         return function(context, *args, **kwargs)
 
@@ -115,7 +173,7 @@ def wrap_experiment(function: Callable[..., Any] | None = None, **options: Any) 
 
 
 def _spelled_out(argument: object) -> object:
-    """A bundle of options by its entries, of which config.json would otherwise name the class."""
+    """A dataclass or a namespace as a dict, so that config.json has its values too."""
     if isinstance(argument, argparse.Namespace | SimpleNamespace):
         names = list(vars(argument))
     elif is_dataclass(argument) and not isinstance(argument, type | Configurable):
@@ -128,8 +186,8 @@ def _spelled_out(argument: object) -> object:
     return {"class": type(argument).__name__, **entries}
 
 
-def _check_options(options: dict[str, Any]) -> dict[str, Any]:
-    known = ("log_dir", "prefix", "name", "snapshot_mode", "snapshot_gap", "resume", "trackers")
-    for name in options.keys() - known:
-        raise ConfigError(unknown_setting("wrap_experiment option", name, known))
-    return options
+def _check_options(options: Mapping[str, object]) -> None:
+    known = ExperimentOptions.__optional_keys__
+    for name in options:
+        if name not in known:
+            raise ConfigError(unknown_setting("wrap_experiment option", name, known))

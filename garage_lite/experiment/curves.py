@@ -4,7 +4,7 @@ import contextlib
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,12 @@ from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.experiment.logs.reading import Progress
 from garage_lite.experiment.logs.rows import ENV_STEPS, GRADIENT_STEPS
 from garage_lite.functional import interquartile_mean, stratified_interval
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
+    from matplotlib.text import Text
 
 _MAX_POINTS = 100
 
@@ -32,7 +38,7 @@ def progress_column(progress: Progress) -> str:
         with contextlib.suppress(DamagedFileError):
             if named := RunFolder(progress.file.parent).read_config().get(PROGRESS_COLUMN):
                 return str(named)
-    # A log without its config.json, or from before that named the column, speaks for itself.
+    # Without a config.json that names the column, take the first one that counts any steps.
     for unit in (ENV_STEPS, GRADIENT_STEPS):
         if (progress.values(unit.column) > 0).any():
             return unit.column
@@ -40,15 +46,16 @@ def progress_column(progress: Progress) -> str:
 
 
 def return_column(logs: Sequence[Progress]) -> str:
-    """The return in training, unless these runs have only that of evaluations, as offline."""
+    """The column of the training return, or of the evaluations' for runs that have no other."""
     columns = ("AverageReturn", "Evaluation/AverageReturn")
     logged = (name for name in columns for log in logs if np.isfinite(log.values(name)).any())
     return next(logged, columns[0])
 
 
 def curve_of(progress: Progress, column: str | None = None, x: str | None = None) -> Curve:
-    """Neighbouring rows are averaged, down to at most 100 points."""
-    column, x = column or return_column([progress]), x or progress_column(progress)
+    """One column of a log against another. Neighbouring rows are averaged, down to 100 points."""
+    column = column or return_column([progress])
+    x = x or progress_column(progress)
     points = np.column_stack([progress.values(x), progress.values(column)])
     points = points[np.isfinite(points).all(1)]
     points = points[np.argsort(points[:, 0], kind="stable")]
@@ -58,7 +65,7 @@ def curve_of(progress: Progress, column: str | None = None, x: str | None = None
     return Curve([rows[-1, 0].item() for rows in bins], [rows[:, 1].mean().item() for rows in bins])
 
 
-def new_figure(n_panels: int) -> tuple[Any, list[Any]]:
+def new_figure(n_panels: int) -> tuple["Figure", list["Axes"]]:
     """A figure that needs no screen, and its panels."""
     n_columns = n_panels if n_panels <= 3 else math.ceil(math.sqrt(n_panels))
     n_rows = math.ceil(n_panels / n_columns)
@@ -75,7 +82,7 @@ def new_figure(n_panels: int) -> tuple[Any, list[Any]]:
     return figure, panels
 
 
-def draw_band(panel: Any, curves: Sequence[Curve], **style: Any) -> list[Any]:
+def draw_band(panel: "Axes", curves: Sequence[Curve], **style: Any) -> list["Line2D"]:
     """The interquartile mean with its 95% interval, as far as the shortest curve goes.
 
     Returns the line in a list, which is empty if no curve has a point.
@@ -96,25 +103,25 @@ def draw_band(panel: Any, curves: Sequence[Curve], **style: Any) -> list[Any]:
     return [line]
 
 
-def set_titles(panel: Any, title: str, x: str, y: str) -> None:
+def set_titles(panel: "Axes", title: str, x: str, y: str) -> None:
     show_literally(panel.set_title(""), title)
     show_literally(panel.xaxis.label, x)
     show_literally(panel.yaxis.label, y)
 
 
-def add_legend(panel: Any, lines: Sequence[Any], **style: Any) -> None:
+def add_legend(panel: "Axes", lines: Sequence["Line2D"], **style: Any) -> None:
     if lines:  # The labels are set afterwards, or Matplotlib would leave out one such as "_old".
         legend = panel.legend(lines, ["label"] * len(lines), **style)
         for entry, line in zip(legend.get_texts(), lines, strict=True):
-            show_literally(entry, line.get_label())
+            show_literally(entry, str(line.get_label()))
 
 
-def show_literally(artist: Any, text: str) -> None:
-    """Give a Matplotlib `Text` a name, in which `$` starts no formula."""
+def show_literally(artist: "Text", text: str) -> None:
+    """Set a label's text as it is written, so that a `$` in it starts no formula."""
     artist.set(text="\n".join(printable_lines(text)), parse_math=False, usetex=False)
 
 
-def save_figure(figure: Any, file: Path) -> None:
+def save_figure(figure: "Figure", file: Path) -> None:
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         figure.savefig(file)

@@ -1,7 +1,6 @@
-"""Keeps weights that are not finite out of every file."""
+"""Stops a run whose weights are NaN or infinite, before they replace good ones in a file."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
@@ -12,15 +11,19 @@ from garage_lite.core.modules import backend_of, is_built
 from garage_lite.core.object_graph import ObjectGraph
 
 
-def check_weights(policy: Any, others: Iterable[Any] = (), *, when: str = "") -> None:
-    """Check a policy of any kind, and those of the other objects that are networks."""
+def check_weights(policy: object, others: Iterable[object] = (), *, when: str = "") -> None:
+    """Raise `NonFiniteError` if the policy, or a network among `others`, has diverged.
+
+    Args:
+        when: Words for the message, such as " by epoch 3".
+    """
     parts = [policy, *others]
-    broken = []
+    broken: list[tuple[str, object]] = []
     if not isinstance(policy, Component):
         parts += ObjectGraph(policy).parts()
         broken += [(name, policy) for name in _arrays_with_nan(policy)]
     for part in {id(part): part for part in parts}.values():
-        broken += [(name, part) for name in _broken_variables(part)]
+        broken += [(name, part) for name in _non_finite_variables(part)]
     for name, part in broken:
         owner = part.name if isinstance(part, Component) else type(part).__name__
         raise NonFiniteError(
@@ -29,7 +32,7 @@ def check_weights(policy: Any, others: Iterable[Any] = (), *, when: str = "") ->
         )
 
 
-def _broken_variables(part: Any) -> Iterator[str]:
+def _non_finite_variables(part: object) -> Iterator[str]:
     backend = part.backend if isinstance(part, Component) else backend_of(part)
     if backend is not None and is_built(part):
         trained = backend.variables(part, trainable_only=True)
@@ -40,7 +43,7 @@ def _broken_variables(part: Any) -> Iterator[str]:
                 yield name
 
 
-def _arrays_with_nan(policy: Any) -> Iterator[str]:
+def _arrays_with_nan(policy: object) -> Iterator[str]:
     for name, value in attributes_of(policy).items():
         if isinstance(value, np.ndarray) and value.dtype.kind == "f" and np.isnan(value).any():
             yield name

@@ -13,11 +13,12 @@ from garage_lite.core.task_scores import TaskMeans, mean_over_tasks, means_by_ta
 from garage_lite.experiment.progress import Meter
 from garage_lite.experiment.run import Run
 
+#: After this many steps of each env with no episode's end, the user gets a warning.
 _LONG_EPISODE = 10_000
 
 
 def record_progress(run: Run, meter: Meter) -> None:
-    """Columns that the algorithm recorded itself keep its values."""
+    """Add the epoch's steps, time and returns to the row, unless the algorithm recorded them."""
     scores = run.sampler.take_scores()
     gradient_steps = as_trainable(run.algo).count_gradient_steps()
     columns = {
@@ -56,8 +57,9 @@ def evaluate_if_due(run: Run) -> bool:
     gap = run.eval_gap or math.ceil(run.n_epochs / 10)
     if not run.eval_episodes or (run.epoch % gap and run.epoch != run.n_epochs):
         return False
-    algo, sampler = as_trainable(run.algo), run.eval_sampler
-    sampler.take_scores()  # A callback may have played on it.
+    algo = as_trainable(run.algo)
+    sampler = run.eval_sampler
+    sampler.take_scores()  # Drop the scores of episodes that a callback has played.
     with seeding.preserved():
         returns = np.asarray(
             algo.evaluation_returns(sampler, run.eval_episodes, seed=run.eval_seed)
@@ -67,10 +69,10 @@ def evaluate_if_due(run: Run) -> bool:
     tabular.record("Evaluation/StdReturn", float(returns.std()))
     scores = sampler.take_scores()
     rate = success_rate(scores)
-    tells_success = rate is not None or run.success_rate is not None
-    if scores and tells_success:
+    reports_success = rate is not None or run.success_rate is not None
+    if scores and reports_success:
         tabular.record("Evaluation/SuccessRate", rate or 0.0)
-    columns = _task_columns(means_by_task(scores), tells_success) | _agent_columns(scores)
+    columns = _task_columns(means_by_task(scores), reports_success) | _agent_columns(scores)
     for name, value in columns.items():
         tabular.record(f"Evaluation/{name}", value)
     is_best = average >= run.best_evaluation
@@ -78,14 +80,14 @@ def evaluate_if_due(run: Run) -> bool:
     return is_best
 
 
-def _task_columns(by_task: Mapping[str, TaskMeans], tells_success: bool) -> dict[str, float]:
+def _task_columns(by_task: Mapping[str, TaskMeans], reports_success: bool) -> dict[str, float]:
     if not by_task:
         return {}
     groups = {f"Task/{task}": means for task, means in by_task.items()}
     columns: dict[str, float] = {}
     for prefix, means in {"TaskMean": mean_over_tasks(by_task), **groups}.items():
         columns[f"{prefix}/AverageReturn"] = means.average_return
-        if tells_success:
+        if reports_success:
             columns[f"{prefix}/SuccessRate"] = means.success_rate or 0.0
         if prefix in groups:
             columns[f"{prefix}/NumEpisodes"] = means.n_episodes
@@ -113,7 +115,8 @@ def _info_columns(run: Run) -> dict[str, float]:
 def _warn_if_no_episode_ends(run: Run) -> None:
     sampler = run.sampler
     if math.isnan(run.average_return) and sampler.spec.max_episode_length is None:
-        threshold, done = _LONG_EPISODE * sum(sampler.envs_per_worker), sampler.total_env_steps
+        threshold = _LONG_EPISODE * sum(sampler.envs_per_worker)
+        done = sampler.total_env_steps
         if done and done - run.batch_size < threshold <= done:
             _warn(
                 f"No episode has ended in {done:,} steps, so there is no return to log. If the "

@@ -1,3 +1,6 @@
-"""Stored pickles may name `evaluate` by this module, where it was defined."""
+"""The former home of `evaluate`.
+
+Stored pickles call this by its full name, so it must stay here.
+"""
 
 from garage_lite.sampler.evaluation import evaluate as evaluate

@@ -1,11 +1,11 @@
-"""A run's hold on its folder: taking it, and taking it again if it goes away in mid-run."""
+"""Reserves a folder for one run, and makes it again if it disappears in mid-run."""
 
 import contextlib
 import shutil
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from garage_lite.algos.trainable import as_trainable
 from garage_lite.core import StorageError
@@ -24,8 +24,8 @@ class Origin(NamedTuple):
     """Where a restored run came from.
 
     Attributes:
-        epochs: Those of the folder's snapshots, as listed before one was read.
-        is_newest: Whether the newest whole one was read.
+        epochs: The epochs of the folder's snapshots, as listed before one was read.
+        is_newest: Whether the snapshot that was read is the newest undamaged one.
     """
 
     folder: RunFolder
@@ -34,7 +34,7 @@ class Origin(NamedTuple):
 
 
 def read_origin(folder: RunFolder, epoch: int | None = None) -> tuple[Origin, Contents]:
-    """Read that epoch's snapshot, or else the newest that is whole."""
+    """Read that epoch's snapshot, or else the newest that is undamaged."""
     epochs = folder.snapshot_epochs()
     contents = folder.read_snapshot(epoch)
     folder.refuse_if_newer()
@@ -42,18 +42,22 @@ def read_origin(folder: RunFolder, epoch: int | None = None) -> tuple[Origin, Co
 
 
 class FolderClaim:
-    """Holds the lock, and refuses to write over any other run.
+    """Holds a folder's lock for a run, and refuses to write over any other run.
 
     Args:
-        starts_again: Whether to set aside the files of a run without a snapshot, or to refuse them.
+        origin: Where the run was restored from, or None for a new run.
+        starts_again: What to do if the folder holds a run that has no snapshot. True moves its
+            files aside, and False raises an error.
     """
 
     def __init__(self, folder: RunFolder, origin: Origin | None, *, starts_again: bool) -> None:
-        self.folder, self._origin, self._starts_again = folder, origin, starts_again
+        self.folder = folder
+        self._origin = origin
+        self._starts_again = starts_again
         self.is_branch = (
             origin is not None and origin.folder.path.resolve() != folder.path.resolve()
         )
-        #: None until the folder is this run's.
+        #: The snapshots' epochs when this run last saw the folder, or None if it is new there.
         self._known_snapshots = origin.epochs if origin and not self.is_branch else None
         self._moved_to: Path | None = None
         self._is_held = self._is_failing = False
@@ -76,14 +80,16 @@ class FolderClaim:
             yield
         finally:
             if self._is_held:
-                self._is_held, self._known_snapshots = False, self.folder.snapshot_epochs()
+                self._is_held = False
+                self._known_snapshots = self.folder.snapshot_epochs()
             self.folder.lock.release()
 
-    def renew_if_lost(self, run: Run, config: dict[str, Any] | None) -> bool:
+    def renew_if_lost(self, run: Run, config: Mapping[str, object] | None) -> bool:
         """Make the folder again if it was renamed, deleted or replaced. Returns whether it did.
 
         Args:
-            config: What the run last wrote to config.json, by which it knows a copy of its folder.
+            config: What the run last wrote to config.json. A folder that has the same is a copy of
+                the run's own, and may be written to.
         """
         path, lock = self.folder.path, self.folder.lock
         if not self._is_held or lock.guards_folder():
@@ -107,14 +113,18 @@ class FolderClaim:
             "with all its rows and a new snapshot.",
             stacklevel=2,
         )
-        self._moved_to, self._is_failing = None, False
+        self._moved_to = None
+        self._is_failing = False
         return True
 
     def _take_over(self, run: Run) -> None:
-        folder, further = self.folder, as_trainable(run.algo).further_run_files()
+        """Check that this run may write in the folder, and clear what a killed run left there."""
+        folder = self.folder
+        further = as_trainable(run.algo).further_run_files()
         if self._known_snapshots is None:
             if self._starts_again and folder.holds_run_without_snapshot():
-                folder.move_run_to(aside := fresh_folder(folder.path / EARLIER_ATTEMPT), further)
+                aside = fresh_folder(folder.path / EARLIER_ATTEMPT)
+                folder.move_run_to(aside, further)
                 warnings.warn(
                     f"The run in {folder.path} has no snapshot, so it starts again. Its files are "
                     f"now in {aside}.",
@@ -130,7 +140,7 @@ class FolderClaim:
         folder.remove_leftovers()
         folder.set_aside_snapshots_after(run.epoch)
 
-    def _locked_replacement(self, run: Run, config: dict[str, Any] | None) -> RunFolder:
+    def _locked_replacement(self, run: Run, config: Mapping[str, object] | None) -> RunFolder:
         """The folder at the same path, or a new one beside it if another run has that."""
         with contextlib.suppress(FolderInUseError):
             self.folder.lock.acquire()
@@ -141,7 +151,7 @@ class FolderClaim:
         beside.lock.acquire()
         return beside
 
-    def _holds_copy_of(self, run: Run, config: dict[str, Any] | None) -> bool:
+    def _holds_copy_of(self, run: Run, config: Mapping[str, object] | None) -> bool:
         if any(epoch > run.epoch for epoch in self.folder.snapshot_epochs()):
             return False
         try:

@@ -1,13 +1,16 @@
-"""Turns signals into requests that are met between epochs, where the run can be resumed."""
+"""Delays Ctrl-C and SIGTERM until the epoch ends, where a snapshot can be taken."""
 
 import contextlib
 import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
+from typing import TypeAlias
 
 from garage_lite.core import signals
+
+_Handler: TypeAlias = Callable[[int, FrameType | None], object] | signal.Handlers
 
 
 class Interrupts:
@@ -19,20 +22,25 @@ class Interrupts:
 
     @contextlib.contextmanager
     def deferred(self) -> Iterator[None]:
-        self.received, self.wants_snapshot = None, False
-        usual = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
+        """In this scope, signals are only recorded. A stop still due is raised at its end."""
+        self.received = None
+        self.wants_snapshot = False
+        usual: dict[int, _Handler] = {
+            signal.SIGINT: signal.default_int_handler,
+            signal.SIGTERM: signal.SIG_DFL,
+        }
         # Handlers that the program set itself stay in charge.
         taken = [number for number, handler in usual.items() if signal.getsignal(number) == handler]
         if threading.current_thread() is not threading.main_thread():
             taken = []
         for number in taken:
-            signal.signal(number, self._note)
+            signal.signal(number, self._on_signal)
         try:
             with signals.calling_on_sigusr1(self._note_snapshot_request):
                 yield
         finally:
             for number in taken:
-                signal.signal(number, usual[number])  # type: ignore[arg-type]
+                signal.signal(number, usual[number])
         self.raise_if_received()
 
     def raise_if_received(self) -> None:
@@ -44,8 +52,9 @@ class Interrupts:
     def _note_snapshot_request(self) -> None:
         self.wants_snapshot = True
 
-    def _note(self, number: int, frame: FrameType | None) -> None:
-        is_repeated, self.received = self.received is not None, number
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        is_repeated = self.received is not None
+        self.received = number
         if number == signal.SIGINT:
             if is_repeated:
                 raise KeyboardInterrupt

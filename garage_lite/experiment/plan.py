@@ -6,22 +6,28 @@ from typing import NamedTuple
 
 
 class Plan(NamedTuple):
-    """The size of every epoch, past and future.
+    """The batch size of every epoch. It changes when a run is resumed with another one.
 
     Attributes:
-        batch_size: That of all epochs after the earlier ones.
-        earlier: Pairs of a number of epochs and the other `batch_size` that they had, in order.
+        batch_size: The size of all epochs that `earlier` does not cover.
+        earlier: Pairs of a number of epochs and their size, in order. With `[[10, 500]]`, the first
+            ten epochs had 500 steps each.
     """
 
     batch_size: int
     earlier: Sequence[Sequence[int]] = ()
 
     def steps_in(self, n_epochs: int, steps_of: Callable[[int], int] = int) -> int:
-        """The steps of the first epochs. `steps_of` turns a batch size into other steps."""
+        """The total steps of the first `n_epochs`.
+
+        Args:
+            steps_of: Turns a batch size into the steps to count, such as gradient steps.
+        """
         total = 0
         for count, size in self.earlier:
             taken = min(count, n_epochs)
-            total, n_epochs = total + taken * steps_of(size), n_epochs - taken
+            total += taken * steps_of(size)
+            n_epochs -= taken
         return total + n_epochs * steps_of(self.batch_size)
 
     def epochs_for(self, steps: int) -> int:
@@ -30,7 +36,8 @@ class Plan(NamedTuple):
         for count, size in self.earlier:
             if steps <= count * size:
                 return n_epochs + math.ceil(steps / size)
-            steps, n_epochs = steps - count * size, n_epochs + count
+            steps -= count * size
+            n_epochs += count
         return n_epochs + math.ceil(steps / self.batch_size)
 
     def resized(self, batch_size: int, epochs_done: int) -> "Plan":

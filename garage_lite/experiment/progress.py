@@ -1,4 +1,4 @@
-"""How far a run has got, in what its algorithm counts."""
+"""Measures how far a run has got, in env steps or in gradient steps."""
 
 import abc
 from typing import ClassVar
@@ -10,7 +10,7 @@ from garage_lite.experiment.run import Run
 
 
 class Meter(abc.ABC):
-    """Made at the start of an epoch or between two, and good until that epoch ends."""
+    """Measures a run's progress. One is made between epochs, and is valid until the next ends."""
 
     unit: ClassVar[Unit]
 
@@ -23,9 +23,10 @@ class Meter(abc.ABC):
 
     @abc.abstractmethod
     def share_done(self) -> float:
-        """From 0 to 1."""
+        """The share of the run that is done, from 0 to 1."""
 
     def steps_at_end(self) -> int:
+        """What `steps_done` will be after the last epoch, if all go as planned."""
         return self.steps_done() + (self._run.n_epochs - self._run.epoch) * self._steps_per_epoch
 
 
@@ -40,19 +41,20 @@ class EnvStepMeter(Meter):
 
 
 class GradientStepMeter(Meter):
-    """If the algorithm cannot count its steps, each epoch is taken to have gone as planned."""
+    """For offline algorithms. If one cannot count its steps, the planned number is used."""
 
     unit = GRADIENT_STEPS
 
     def __init__(self, run: Run, steps_per_epoch: int) -> None:
         super().__init__(run, steps_per_epoch)
         self._steps_before_epoch = self.steps_done()
-        # In epochs of today's size, which earlier ones may not have had.
+        # Both are counted in epochs of the present batch size, which `resume` may have changed.
         self._epochs_done = run.plan.steps_in(run.epoch) / run.batch_size
         self._n_epochs = self._planned_total / run.batch_size
 
     def steps_done(self) -> int:
-        run, algo = self._run, as_trainable(self._run.algo)
+        run = self._run
+        algo = as_trainable(run.algo)
         if (steps := algo.count_gradient_steps()) is not None:
             return steps
         return run.plan.steps_in(run.epoch, lambda size: algo.planned_gradient_steps(size) or 0)
@@ -64,7 +66,7 @@ class GradientStepMeter(Meter):
 
 
 def meter_for(run: Run) -> Meter:
-    if not run.n_epochs:  # It has no plan yet.
+    if not run.n_epochs:  # `train` has not been called yet.
         return EnvStepMeter(run, 0)
     planned = as_trainable(run.algo).planned_gradient_steps(run.batch_size)
     if planned is None:

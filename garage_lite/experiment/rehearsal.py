@@ -14,7 +14,7 @@ from garage_lite.sampler.env_group import EnvGroup, EnvList
 _ADVICE = (
     "`garage-lite check-resume` tries a real resume, and check_resume=false turns this check off."
 )
-#: A list of envs may have many kinds, and each takes some of the second that there is.
+#: The most kinds of env that are rehearsed. A list may hold many, and the check must be quick.
 _MOST_KINDS = 2
 
 _warned: weakref.WeakSet[Run] = weakref.WeakSet()
@@ -34,12 +34,13 @@ def warn_if_resume_is_inexact(run: Run) -> None:
 
 
 def warn_if_state_is_lost(run: Run) -> None:
-    """After the first epoch, for envs that get what cannot be saved only as they run."""
+    """Check again after the first epoch, as an env may gain unsavable state only as it runs."""
     if run.sampler._has_env_groups and run.sampler.total_env_steps and run not in _warned:
         _warn(run, run.sampler._apply(_why_unsaved_now))
 
 
 def _warn(run: Run, faults: Iterable[str | None]) -> bool:
+    """Warn about the faults that are not None. Returns whether there were any."""
     if distinct := list(dict.fromkeys(filter(None, faults))):
         message = f"This run will not resume exactly. {' '.join(distinct)} {_ADVICE}"
         _warned.add(run)
@@ -67,6 +68,7 @@ def _why_unsaved_now(group: EnvGroup) -> str | None:
 
 
 def _why_not_rebuilt(run: Run) -> str | None:
+    """Why a snapshot could not make the run's envs again, or None if it could."""
     try:
         Encoder(may_pickle=True).encode([run.sampler.env, run.eval_env], "env")
     except StateError as error:

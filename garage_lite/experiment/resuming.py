@@ -1,11 +1,11 @@
-"""The scope in which a snapshot's pickles meet today's code."""
+"""The scope in which a snapshot's pickled code is matched with the code that is imported now."""
 
 import weakref
 
 from garage_lite.core.stored_code import Reading
 from garage_lite.experiment.files.container import Contents
 
-#: One for each snapshot, so that its parts and its state do not warn of the same thing.
+#: A snapshot's parts and its state are loaded in one `Reading`, so that no warning comes twice.
 _readings: weakref.WeakKeyDictionary[Contents, Reading] = weakref.WeakKeyDictionary()
 
 

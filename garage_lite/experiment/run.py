@@ -1,9 +1,10 @@
-"""Everything that a snapshot holds."""
+"""A run's parts, plan and counters, which together are what a snapshot holds."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
+from garage_lite.algos.trainable import AlgorithmLike
 from garage_lite.core import (
     ConfigError,
     Configurable,
@@ -27,11 +28,19 @@ from garage_lite.sampler.evaluation import check_policy_fits
 from garage_lite.sampler.infos import check_keys
 
 
+def is_algorithm(value: object) -> TypeGuard[AlgorithmLike]:
+    """Whether a user's object has the two members that the runner needs."""
+    return hasattr(value, "policy") and hasattr(value, "train")
+
+
 @configurable
 class Run(Configurable):
-    """An algorithm and a sampler, with the plan for them and how far it has got."""
+    """An algorithm and a sampler, with how long they are to train and how far they have got.
 
-    algo: Any
+    The fields are the arguments of `LocalRunner.setup`.
+    """
+
+    algo: AlgorithmLike
     sampler: Sampler
     eval_env: Any = None
     eval_episodes: Natural = 0
@@ -59,15 +68,19 @@ class Run(Configurable):
         self.log_info = check_keys("log_info", self.log_info)
         super().__post_init__()
         self.eval_sampler = EvaluationSampler(self.eval_env, self.sampler)
-        self.info_keys_met: set[str] = set()  # Those of `log_info` that need no warning.
+        # The keys of `log_info` that were seen, or warned about.
+        self.info_keys_met: set[str] = set()
         self._may_have_statistics = True
-        self.success_rate: float | None = None  # Until an episode tells of success.
+        self.success_rate: float | None = None  # None until an episode reports success or failure.
+
+        # What gives and takes the algorithm's state. `attach` usually makes it a `WholeState`.
         self._algo: Any = self.algo
+        # The parts of a plain algorithm, which old snapshots stored apart from its state.
         self._former_parts: dict[str, Any] | None = None
-        self.is_set_up = True  # By the user, and not from a snapshot.
+        self.is_set_up = True  # False if the parts were built from a snapshot, not by the user.
         self.placement = Placement()
         self.n_epochs = self.batch_size = self.epoch = 0
-        self.earlier_sizes: Sequence[Sequence[int]] = []  # As `Plan.earlier`.
+        self.earlier_sizes: Sequence[Sequence[int]] = []  # See `Plan.earlier`.
         self.seconds = 0.0
         self.average_return = math.nan
         self.best_evaluation = -math.inf
@@ -77,7 +90,7 @@ class Run(Configurable):
         self.pending_generators: State | None = None
         self.eval_seed = seeding.draw_seed(seeding.new_generator())
 
-    def attach(self, runner: Any) -> None:
+    def attach(self, runner: object) -> None:
         """Start to follow the algorithm's state, which may refer to the runner and its parts."""
         shared = {"runner": runner, "sampler": self.sampler}
         if hasattr(self.sampler.env, "step"):
@@ -86,7 +99,10 @@ class Run(Configurable):
             self._algo = WholeState(self.algo, shared, self._former_parts)
 
     def mark_start(self) -> None:
-        """Take the algorithm as it is now for the way in which its user set it up."""
+        """Record the algorithm's present settings and parts as the ones that the user set up.
+
+        A restore compares with these, to tell an edit to the script from a change made in mid-run.
+        """
         if not (self._keeps_own_state or self.epoch):
             self._algo.mark_start()
 
@@ -99,19 +115,44 @@ class Run(Configurable):
     def plan(self) -> Plan:
         return Plan(self.batch_size, self.earlier_sizes)
 
+    def change_plan(self, n_epochs: int | None, batch_size: int | None) -> None:
+        """Set a new total of epochs or a new batch size. If it refuses one, it changes neither."""
+        plan = self.plan.resized(batch_size or self.batch_size, self.epoch)
+        if n_epochs is not None and n_epochs < self.epoch:
+            done = self.sampler.total_env_steps or plan.steps_in(self.epoch)
+            raise ConfigError(
+                f"The new total ({n_epochs} epochs, {plan.steps_in(n_epochs)} steps) is less "
+                f"than is done already ({self.epoch} epochs, {done} steps)."
+            )
+        last_epoch = n_epochs or (self.epoch if self.is_stopped else self.n_epochs)
+        if plan.batch_size != self.batch_size and last_epoch == self.epoch:
+            raise ConfigError(
+                f"This run has ended at epoch {self.epoch}, so no epoch would get the new "
+                "batch_size. Give it a larger total too."
+            )
+        self.batch_size, self.earlier_sizes = plan
+        if n_epochs is not None:
+            self.n_epochs = n_epochs
+            self.is_stopped = False
+
     @property
     def backend_name(self) -> str | None:
+        """The policy's back end, or None for a user's own policy that names none."""
         return getattr(self.algo.policy, "backend_name", None)
 
     def env_statistics(self) -> Statistics:
-        """Those of the wrappers that normalise the training envs' observations."""
+        """The running statistics of the wrappers that normalise the training envs' observations."""
         statistics = self.sampler._read_statistics() if self._may_have_statistics else {}
-        # Asking would start the workers of a closed sampler again. Tasks' envs are made late.
+        # Once it is clear that there are none, stop asking, which would restart the workers of a
+        # closed sampler. That is clear only after a step, as the envs of tasks are made late.
         self._may_have_statistics = bool(statistics) or not self.sampler.total_env_steps
         return statistics
 
     def blueprint(self) -> dict[str, Any]:
-        """What builds it again. Of a user's plain algorithm, the state holds all but the class."""
+        """The arguments that build this run again.
+
+        For a user's plain algorithm they hold only its class, and its attributes go into the state.
+        """
         arguments = self.arguments()
         if not is_stateful(self.algo):
             arguments["algo"] = {"class": type(self.algo)}
@@ -125,13 +166,15 @@ class Run(Configurable):
             former_parts = parts_in_blueprint(plain) if "parts" in plain else None
         with seeding.isolated():
             run = cls(**arguments)
-        run._former_parts, run.is_set_up = former_parts, False
+        run._former_parts = former_parts
+        run.is_set_up = False
         return run
 
     def get_state(self) -> State:
         state = super().get_state()
         if self._keeps_own_state and isinstance(self.algo.policy, Stateful):
-            state["policy"] = self.algo.policy.get_state()  # Their get_state may leave it to us.
+            # The user's own `get_state` may leave the policy out.
+            state["policy"] = self.algo.policy.get_state()
         return state
 
     def set_state(self, state: State) -> None:
@@ -156,7 +199,7 @@ class Run(Configurable):
 
     def check_parts(self) -> None:
         """Refuse an algorithm that is incomplete, or whose policy was built for another env."""
-        if not (hasattr(self.algo, "policy") and hasattr(self.algo, "train")):
+        if not is_algorithm(self.algo):
             kind = type(self.algo).__name__
             raise ConfigError(
                 f"An algorithm needs `policy` and `train(runner)`; a {kind} lacks one."
@@ -168,6 +211,7 @@ class Run(Configurable):
             self.eval_sampler.check_env()
 
     def check_weights(self) -> None:
+        """Raise `NonFiniteError` if training has diverged."""
         graph = ObjectGraph(self.algo) if self._keeps_own_state else self._algo.graph()
         parts = graph.parts()
         divergence.check_weights(self.algo.policy, parts, when=f" by epoch {self.epoch}")

@@ -1,23 +1,19 @@
-"""The runner: it samples for an algorithm, logs each epoch, and keeps the run safe."""
+"""The runner: it collects steps for an algorithm, logs each epoch, and takes snapshots."""
 
 import contextlib
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias, cast
 
-import threadpoolctl
-
-from garage_lite.algos.trainable import as_trainable
-from garage_lite.components import Component
-from garage_lite.components.policy import suitable_threads
-from garage_lite.core import ConfigError, EpisodeBatch, StepBatch, StorageError, logger, tabular
-from garage_lite.core.backend import get_backend, loaded_backends
+from garage_lite.algos.trainable import AlgorithmLike, as_trainable
+from garage_lite.core import ConfigError, EpisodeBatch, StepBatch, StorageError, tabular
 from garage_lite.core.errors import warn_caller
 from garage_lite.core.hints import explains_keywords
-from garage_lite.core.modules import backend_of
+from garage_lite.core.protocols import EnvSource
 from garage_lite.core.settings import BatchSize, CoreCount, Count, check
+from garage_lite.envs import TaskDistribution
 from garage_lite.experiment import epoch_report, rehearsal, requeue, snapshots, starting_weights
 from garage_lite.experiment.checkpoint_writer import CheckpointWriter
 from garage_lite.experiment.context import ExperimentContext
@@ -25,31 +21,44 @@ from garage_lite.experiment.files.container import Contents
 from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.experiment.folder_claim import Origin, read_origin
 from garage_lite.experiment.interrupts import Interrupts
+from garage_lite.experiment.kernels import (
+    KernelSwitches,
+    consider_compiler,
+    set_framework_threads,
+    training_threads,
+)
 from garage_lite.experiment.progress import Meter, meter_for
+from garage_lite.experiment.result_types import SomeAlgorithm, SomePolicy
 from garage_lite.experiment.run import Run
 from garage_lite.sampler import EvaluationSampler, Exploration, Sampler
-from garage_lite.sampler.choice import SamplerChoice
+from garage_lite.sampler.choice import NeedsOwnSampler, SamplerChoice
 from garage_lite.sampler.infos import InfoChoice
 
-Callback = Callable[["LocalRunner"], Any]
+#: A function that the runner calls after each epoch. What it returns is ignored.
+Callback: TypeAlias = Callable[["LocalRunner"], object]
+#: What a run can train on. `NeedsOwnSampler` stands for a game.
+TrainingEnv: TypeAlias = EnvSource | Sequence[EnvSource] | TaskDistribution | NeedsOwnSampler
 
 
 class LocalRunner:
-    """Trains any object that has `policy` and `train(runner)`. A `Trainable` can say more.
+    """Trains any object that has `policy` and `train(runner)`.
 
-    A `with` block closes it at its end, also after an error.
+    Call `setup` and then `train`, or `restore` and then `resume`. An algorithm that inherits from
+    `Trainable` can also change how it is sampled, evaluated and saved. A `with` block closes the
+    runner at its end, also after an error.
 
     Args:
-        ctxt: What `wrap_experiment` passes, or a folder. With None, nothing is written.
+        ctxt: The `ExperimentContext` that `wrap_experiment` passes, or the run's folder. With None,
+            nothing is written.
         callbacks: Called with the runner after each epoch, before its row is logged.
         n_threads: Threads for one tensor operation. TensorFlow fixes them when it first runs, so
             make the runner before the components. By default the framework's own number, except
             that torch trains a built-in MLP on one.
         console: Whether to show progress.
-        deterministic_kernels: Train with only those of a GPU's kernels that give the same bits
-            every time, so that resume is exact there too. By default off, or as a restored run had.
-        cuda_graphs: Replay updates as CUDA graphs, with torch on a GPU. The default is likewise.
-            Neither of these two has run on a GPU.
+        deterministic_kernels: Use only GPU kernels that give the same bits every time, so that
+            resume is exact on a GPU too. It is off by default, but a restored run keeps its choice.
+        cuda_graphs: Replay updates as CUDA graphs, with torch on a GPU. It is off by default, but a
+            restored run keeps its choice. Neither of these two switches has run on a GPU.
     """
 
     @explains_keywords
@@ -65,47 +74,54 @@ class LocalRunner:
     ) -> None:
         self.context = ctxt if isinstance(ctxt, ExperimentContext) else ExperimentContext(ctxt)
         self.callbacks = list(callbacks)
-        self.n_threads = check("n_threads", n_threads, CoreCount | None)
+        self.n_threads: int | None = check("n_threads", n_threads, CoreCount | None)
         self._console = console
-        switches = {"deterministic_kernels": deterministic_kernels, "cuda_graphs": cuda_graphs}
-        self._switches = {k: check(k, v, bool) for k, v in switches.items() if v is not None}
+        self._switches = KernelSwitches(
+            deterministic_kernels=deterministic_kernels, cuda_graphs=cuda_graphs
+        )
         self._writer = self._new_writer()
         self._interrupts = Interrupts()
-        self._parts: Run | None = None
+        self._run_if_any: Run | None = None
         self._is_training = False
-        self._phases_to_skip = 0  # A requeued script repeats the calls that its run has finished.
-        self._clock_origin: float | None = None  # Set while an epoch is under way.
-        self._meter: Meter | None = None  # So is this.
-        self._use_threads()
+        # A requeued script repeats calls of `train` and `resume` that its run has finished. This
+        # many of them are still to be skipped.
+        self._phases_to_skip = 0
+        # These two are None between epochs. The run's time is measured from the clock's origin.
+        self._clock_origin: float | None = None
+        self._meter: Meter | None = None
+        set_framework_threads(self.n_threads)
 
     @explains_keywords
     def setup(
         self,
-        algo: Any,
-        env: Any = None,
+        algo: AlgorithmLike,
+        env: TrainingEnv | None = None,
         *,
         sampler: SamplerChoice = None,
         n_envs: int | None = None,
         n_workers: int | None = None,
         eval_episodes: int = 0,
         eval_gap: int | None = None,
-        eval_env: Any = None,
+        eval_env: EnvSource | Sequence[EnvSource] | TaskDistribution | None = None,
         log_info: Sequence[str] = (),
         check_resume: bool = True,
         callbacks: Sequence[Callback] = (),
     ) -> None:
-        """Name what to train.
+        """Give the runner the algorithm to train, and the env to train it in.
 
         Args:
             env: An env, an id, a function that makes an env, or a Gymnasium vector env. For
                 meta-learning, an env with tasks, a list of envs, or a `TaskDistribution`. An
                 offline algorithm is only evaluated in it, and takes None too.
             sampler: "local", "multiprocessing" or "ray"; a sampler's class; or a sampler.
+            n_envs: How many copies of the env are stepped together.
+            n_workers: How many processes share those envs, with "multiprocessing" or "ray".
             eval_episodes: Deterministic episodes in each evaluation, or 0 for none.
             eval_gap: Epochs between evaluations, a tenth of the run by default.
-            eval_env: By default a copy of `env`.
+            eval_env: The env to evaluate in, by default a copy of `env`.
             log_info: Keys of the env's infos, whose means go into the log.
             check_resume: Whether to rehearse saving and restoring the env as training starts.
+            callbacks: These are added to the runner's callbacks.
         """
         trainable = as_trainable(algo)
         if log_info and not trainable.takes_env_steps():
@@ -122,12 +138,13 @@ class LocalRunner:
         run.check_parts()
         if eval_env is not None:
             trainable.check_evaluation_env(eval_env)
-        # A `restore` may follow, which does without the source. Otherwise `train` raises this.
+        # The run that `init_from` names may be gone. That is no error if `restore` follows, and
+        # otherwise `train` tries again and raises.
         with contextlib.suppress(StorageError):
             starting_weights.load_once(algo)
         trainable.note_run_sampler(run.sampler)
         run.attach(self)
-        self._parts, self._writer, self._phases_to_skip = run, self._new_writer(), 0
+        self._use_run(run)
         self._writer.description.start(run)
         self.callbacks += callbacks
 
@@ -143,13 +160,14 @@ class LocalRunner:
         run.n_epochs = check("n_epochs", n_epochs, Count)
         run.batch_size = check("batch_size", batch_size, BatchSize)
         self._writer.check_context()
-        self._record_in_config(self._switches)
+        self._switches.record_in(self.context.config)
         folder = self._writer.folder
         if self.context.resume and folder is not None and folder.snapshot_epochs():
             self._restore_requeued(folder)
             return self._run.average_return if self._phases_to_skip else self.resume()
         starting_weights.load_once(run.algo)
-        run.mark_start()  # What was assigned since `setup` is the user's doing, and not the run's.
+        # A setting that was assigned since `setup` counts as part of the set-up, not of training.
+        run.mark_start()
         return self._train()
 
     @explains_keywords
@@ -167,10 +185,11 @@ class LocalRunner:
             self._phases_to_skip -= 1
             return run.average_return
         if self._phases_to_skip and self.folder:
-            self.restore(self.folder)  # It undoes what the script has done for a second time.
+            # The script has repeated its changes between the skipped calls, and this undoes them.
+            self.restore(self.folder)
         if not run.n_epochs:
             raise ConfigError("There is nothing to resume: call restore(folder) or train first.")
-        self._change_plan(
+        run.change_plan(
             check("n_epochs", n_epochs, Count | None),
             check("batch_size", batch_size, BatchSize | None),
         )
@@ -189,10 +208,11 @@ class LocalRunner:
         if not self._is_training:
             raise ConfigError("Only an algorithm's train(runner) may loop over step_epochs().")
         run.apply_pending_generators()
-        self._finish_epoch()  # Of an earlier loop that the algorithm left.
+        self._finish_epoch()  # The algorithm may have left an earlier loop in mid-epoch.
         started = time.perf_counter() - run.seconds
         while run.epoch < run.n_epochs and not run.is_stopped:
-            self._clock_origin, self._meter = started, meter_for(run)
+            self._clock_origin = started
+            self._meter = meter_for(run)
             run.sampler.optimize = as_trainable(run.algo).compile_choice()
             yield run.epoch
             self._finish_epoch()
@@ -205,7 +225,9 @@ class LocalRunner:
         infos: InfoChoice | None = None,
         on_device: bool = False,
     ) -> StepBatch:
-        """The next fixed-length fragments, by default one epoch's worth. This is the fast path.
+        """Step each env equally often, for `batch_size` steps in all, by default one epoch's.
+
+        Episodes carry on from one batch to the next. This is faster than `obtain_episodes`.
 
         Args:
             infos: What the batch's `env_infos` hold. By default the algorithm's `info_keys`.
@@ -213,8 +235,11 @@ class LocalRunner:
         """
         run = self._run
         size = run.batch_size if batch_size is None else batch_size
-        options: dict[str, Any] = {}  # A released subclass of a sampler may take neither.
-        if infos := as_trainable(run.algo).info_keys if infos is None else infos:
+        if infos is None:
+            infos = as_trainable(run.algo).info_keys
+        # These are passed only if needed, as a user's older subclass of `Sampler` may lack them.
+        options: dict[str, Any] = {}
+        if infos:
             options["infos"] = infos
         if on_device and type(run.sampler).obtain_steps is Sampler.obtain_steps:
             options["on_device"] = True
@@ -241,9 +266,12 @@ class LocalRunner:
             )
         if batch_size is None and n_episodes is None:
             batch_size = self.batch_size
-        options: Any = {"deterministic": deterministic, "exploration": exploration}
         return self.sampler.obtain_episodes(
-            self.policy, batch_size, n_episodes=n_episodes, **options
+            self.policy,
+            batch_size,
+            n_episodes=n_episodes,
+            deterministic=deterministic,
+            exploration=exploration,
         )
 
     def stop(self) -> None:
@@ -276,12 +304,13 @@ class LocalRunner:
         on another `backend` or `device` if one is given. The run goes on in this runner's folder,
         or in `from_dir` if it has none, and keeps its snapshot settings unless others were given.
         """
-        self._restore(*read_origin(RunFolder(Path(from_dir)), from_epoch), backend, device)
+        origin, contents = read_origin(RunFolder(Path(from_dir)), from_epoch)
+        self._restore(origin, contents, backend, device)
 
     def close(self) -> None:
         """Release the sampler's workers and envs."""
-        if self._parts is not None:
-            self._parts.sampler.close()
+        if self._run_if_any is not None:
+            self._run_if_any.sampler.close()
 
     def __enter__(self) -> Self:
         return self
@@ -290,24 +319,28 @@ class LocalRunner:
         self.close()
 
     @property
-    def algo(self) -> Any:
-        return self._run.algo
+    def algo(self) -> SomeAlgorithm:
+        """The algorithm that `setup` was given, or that `restore` built."""
+        return cast(SomeAlgorithm, self._run.algo)
 
     @property
-    def policy(self) -> Any:
-        return self._run.algo.policy
+    def policy(self) -> SomePolicy:
+        """The algorithm's policy."""
+        return self.algo.policy
 
     @property
     def sampler(self) -> Sampler:
+        """Steps the training envs. Its `call`, `get_attr` and `set_attr` reach all of them."""
         return self._run.sampler
 
     @property
     def eval_sampler(self) -> EvaluationSampler:
-        """Its `call`, `get_attr` and `set_attr` reach the evaluation's envs alone."""
+        """Plays the evaluations. Its `call`, `get_attr` and `set_attr` reach only their envs."""
         return self._run.eval_sampler
 
     @property
     def folder(self) -> Path | None:
+        """The run's folder, or None if nothing is written."""
         if self._is_training:
             self._writer.mend_folder(self._run)
         folder = self._writer.folder
@@ -320,14 +353,17 @@ class LocalRunner:
 
     @property
     def n_epochs(self) -> int:
+        """How many epochs are planned in all."""
         return self._run.n_epochs
 
     @property
     def batch_size(self) -> int:
+        """The steps that are planned for each epoch."""
         return self._run.batch_size
 
     @property
     def total_env_steps(self) -> int:
+        """The steps that the training envs have taken. Evaluations do not count."""
         return self._run.sampler.total_env_steps
 
     @property
@@ -337,7 +373,7 @@ class LocalRunner:
 
     @property
     def step_unit(self) -> str:
-        """The console's word for them: "steps" of the env, or "gradient steps"."""
+        """What `steps_done` counts: "steps" of the env, or "gradient steps"."""
         return meter_for(self._run).unit.word
 
     @property
@@ -348,7 +384,7 @@ class LocalRunner:
         and outside the loop, it counts the epochs that are done.
         """
         is_under_way = self._meter is not None
-        return self._run.plan.steps_in(self._run.epoch + is_under_way)
+        return self._run.plan.steps_in(self.epoch + 1 if is_under_way else self.epoch)
 
     @property
     def progress(self) -> float:
@@ -357,35 +393,15 @@ class LocalRunner:
 
     @property
     def _run(self) -> Run:
-        if self._parts is None:
+        if self._run_if_any is None:
             raise ConfigError("The runner has no algorithm yet: call setup(algo, env) or restore.")
-        return self._parts
+        return self._run_if_any
 
     @property
     def _checks_resume(self) -> bool:
         takes_snapshots = self.folder is not None and self.context.snapshot_mode != "none"
         steps_envs = as_trainable(self.algo).takes_env_steps()
         return takes_snapshots and steps_envs and self._run.check_resume
-
-    def _change_plan(self, n_epochs: int | None, batch_size: int | None) -> None:
-        """It changes nothing if it refuses either."""
-        run = self._run
-        plan = run.plan.resized(batch_size or run.batch_size, run.epoch)
-        if n_epochs is not None and n_epochs < run.epoch:
-            done = self.total_env_steps or plan.steps_in(run.epoch)
-            raise ConfigError(
-                f"The new total ({n_epochs} epochs, {plan.steps_in(n_epochs)} steps) is less "
-                f"than is done already ({run.epoch} epochs, {done} steps)."
-            )
-        last_epoch = n_epochs or (run.epoch if run.is_stopped else run.n_epochs)
-        if plan.batch_size != run.batch_size and last_epoch == run.epoch:
-            raise ConfigError(
-                f"This run has ended at epoch {run.epoch}, so no epoch would get the new "
-                "batch_size. Give it a larger total too."
-            )
-        run.batch_size, run.earlier_sizes = plan
-        if n_epochs is not None:
-            run.n_epochs, run.is_stopped = n_epochs, False
 
     def _restore_requeued(self, folder: RunFolder) -> None:
         origin, contents = read_origin(folder)
@@ -402,10 +418,10 @@ class LocalRunner:
     ) -> None:
         details = contents.fields["details"]
         self.n_threads = self.n_threads or details["n_threads"]
-        run = self._parts
+        run = self._run_if_any
         if run is None:
             device = snapshots.load_backend(contents, backend, device)
-            self._use_threads()
+            set_framework_threads(self.n_threads)
             run = snapshots.rebuild_parts(contents, backend, device)
             run.attach(self)
         elif backend or device:
@@ -417,70 +433,56 @@ class LocalRunner:
         as_trainable(run.algo).note_run_sampler(run.sampler)
         earlier = self._writer.description
         self.context = self.context._continuing(origin.folder.path, details["context"])
-        self._parts, self._writer, self._phases_to_skip = run, self._new_writer(), 0
+        self._use_run(run)
         self._writer.description.continue_from(run, details, earlier)
         self._writer.continue_from(origin, contents, run)
+
+    def _use_run(self, run: Run) -> None:
+        self._run_if_any = run
+        self._writer = self._new_writer()
+        self._phases_to_skip = 0
 
     def _new_writer(self) -> CheckpointWriter:
         return CheckpointWriter(self.context, n_threads=self.n_threads, console=self._console)
 
-    def _use_threads(self) -> None:
-        if self.n_threads is not None:
-            for backend in loaded_backends():
-                backend.set_threads(self.n_threads)
-
-    def _record_in_config(self, entries: Mapping[str, bool]) -> None:
-        """Snapshots hold the config, so a restored run finds them there."""
-        self.context.config.update(entries)
-
-    @contextlib.contextmanager
-    def _kernels(self) -> Iterator[None]:
-        self._record_in_config(self._switches)
-        config, backend = self.context.config, backend_of(self.policy) or get_backend("np")
-        if isinstance(self.policy, Component):
-            backend = self.policy.backend  # It knows the device too.
-        # A run that had graphs can go on without a GPU.
-        has_graphs = config.get("cuda_graphs") and backend.has_cuda_graphs
-        with contextlib.ExitStack() as scopes:
-            if config.get("deterministic_kernels"):
-                scopes.enter_context(backend.deterministic_kernels())
-            if has_graphs or self._switches.get("cuda_graphs"):
-                scopes.enter_context(backend.cuda_graphs())
-            yield
-
     def _train(self) -> float:
         run, writer = self._run, self._writer
         as_trainable(run.algo).check_ready()
-        tabular.as_dict.clear()  # What an earlier run left there when it failed.
-        self._use_threads()
+        tabular.as_dict.clear()  # A run that failed may have left values in the table.
         with (
-            threadpoolctl.threadpool_limits(self.n_threads),
-            suitable_threads(None if self.n_threads else run.algo.policy),
-            self._kernels(),
+            training_threads(self.n_threads, run.algo.policy),
+            self._switches.applied(run.algo.policy, self.context.config),
             self._interrupts.deferred(),
             writer.opened(run),
         ):
             if self._checks_resume:
                 rehearsal.warn_if_resume_is_inexact(run)
-            run.sampler._take_info_totals(run.log_info)
-            if not run.epoch:  # What the algorithm does before its loop is still to come.
+            run.sampler._take_info_totals(run.log_info)  # Start summing these keys, from zero.
+            # In a new run, the algorithm's code before its loop must draw from the stored
+            # generators too.
+            if not run.epoch:
                 run.apply_pending_generators()
-            self._is_training, self._clock_origin = True, None
+            self._is_training = True
+            self._clock_origin = None
             try:
                 run.algo.train(self)
-                if self._clock_origin is not None:  # It left the loop, which ends the run.
+                # The algorithm left its loop early, which ends the run.
+                if self._clock_origin is not None:
                     self.stop()
                     self._finish_epoch()
             finally:
-                self._is_training, self._meter = False, None
+                self._is_training = False
+                self._meter = None
             writer.save(run)
         return run.average_return
 
     def _finish_epoch(self) -> None:
+        """Evaluate, call the callbacks, log and save. Between epochs it does nothing."""
         run, writer = self._run, self._writer
         if self._clock_origin is None:
             return
-        run.epoch, run.seconds = run.epoch + 1, time.perf_counter() - self._clock_origin
+        run.epoch += 1
+        run.seconds = time.perf_counter() - self._clock_origin
         self._clock_origin = self._meter = None
         if run.epoch == 1 and self._checks_resume:
             rehearsal.warn_if_state_is_lost(run)
@@ -491,32 +493,9 @@ class LocalRunner:
         for callback in self.callbacks:
             callback(self)
         writer.write_row(run, meter.steps_done())
-        self._consider_compiler()
+        consider_compiler(run, self.context.config)
         writer.update_config(run)
-        if self._interrupts.received:
-            writer.save(run)
-            if self.folder and self.context.snapshot_mode != "none":
-                logger.log(f"Stopped at epoch {run.epoch}. Go on: garage-lite resume {self.folder}")
-            self._interrupts.raise_if_received()
-        if self._interrupts.wants_snapshot:
-            self._interrupts.wants_snapshot = False
-            logger.log(f"Saving at epoch {run.epoch}, as SIGUSR1 asks.")
-            writer.request_save()
-        if writer.is_due(run.epoch) and run.epoch < run.n_epochs:
-            writer.save_if_possible(run)
-
-    def _consider_compiler(self) -> None:
-        run = self._run
-        is_chosen = as_trainable(run.algo).consider_compiler(run.n_epochs - run.epoch)
-        if is_chosen is not None and is_chosen != self.context.config.get(
-            requeue.CHOSE_COMPILER, False
-        ):
-            self._record_in_config({requeue.CHOSE_COMPILER: is_chosen})
-            logger.log(
-                "This run is long enough to gain from torch's compiler, which may take a minute."
-                if is_chosen
-                else "The update keeps changing, so the run goes on without torch's compiler."
-            )
+        writer.save_if_due(run, self._interrupts)
 
 
 Trainer = LocalRunner

@@ -2,10 +2,10 @@
 
 import warnings
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from garage_lite.algos.trainable import AlgorithmLike
 from garage_lite.core import (
     ConfigError,
     State,
@@ -32,7 +32,12 @@ from garage_lite.sampler.evaluation import check_policy_fits
 
 
 def write(path: Path, run: Run, details: State, best_policy: bytes) -> None:
-    """`best_policy` is the contents of that file, or empty if there is none yet."""
+    """Write a snapshot of a run.
+
+    Args:
+        details: Plain JSON about the run, such as its config and the position of its log.
+        best_policy: The bytes of the best policy's file, or no bytes if there is none yet.
+    """
     encoder = Encoder(may_pickle=True)
     try:
         with borrowing():
@@ -48,7 +53,7 @@ def write(path: Path, run: Run, details: State, best_policy: bytes) -> None:
         "framework": framework,
         "device": device,
     }
-    fields: dict[str, Any] = {
+    fields: dict[str, object] = {
         "details": {**details, **own, "algorithm": _class_names(run.algo)},
         "state": encoder.encode(state, "state", is_state=True),
         "generators": encoder.encode(
@@ -59,7 +64,8 @@ def write(path: Path, run: Run, details: State, best_policy: bytes) -> None:
     try:
         fields["blueprint"] = encoder.encode(run.blueprint(), "blueprint")
     except StateError as error:
-        fields["blueprint"], fields["obstacle"] = None, str(error)
+        fields["blueprint"] = None
+        fields["obstacle"] = str(error)  # Why the snapshot cannot build its own parts.
     container.write(path, "snapshot", fields, encoder)
 
 
@@ -92,11 +98,13 @@ def rebuild_parts(contents: Contents, backend: str | None, device: str | None) -
 
 
 def load_state(contents: Contents, run: Run) -> None:
+    """Put a snapshot's state into a run's parts, whether the user or the snapshot built them."""
     placement = run.placement
     if run.is_set_up:
         _check_same_algorithm(contents, run.algo)
         run.mark_start()
-        (_, own), stored = _where_networks_are(run.algo), contents.fields["details"]["device"]
+        _, own = _where_networks_are(run.algo)
+        stored = contents.fields["details"]["device"]
         has_moved = own is not None and not devices.is_same(own, stored or "cpu")
         placement = Placement(None, own if has_moved else None, stored)
     with (
@@ -111,12 +119,12 @@ def load_state(contents: Contents, run: Run) -> None:
 
 
 def best_policy(contents: Contents) -> bytes | None:
-    """What `write` was given. None for an older snapshot."""
+    """The bytes of the best policy's file, or None for an older snapshot, which lacks them."""
     stored = contents.fields.get("best_policy")
     return None if stored is None else bytes(contents.decoder(allow_pickle=False).decode(stored))
 
 
-def _where_networks_are(algorithm: Any) -> tuple[str | None, str | None]:
+def _where_networks_are(algorithm: AlgorithmLike) -> tuple[str | None, str | None]:
     """The back end and the device of the policy, or else of another network that it has."""
     policy = algorithm.policy
     for network in [policy] if devices.device_of([policy]) else ObjectGraph(algorithm).networks():
@@ -127,8 +135,8 @@ def _where_networks_are(algorithm: Any) -> tuple[str | None, str | None]:
 
 def _decode(
     contents: Contents, field: str, placement: Placement, backend: str | None = None
-) -> Any:
-    """Only the algorithm leaves the CPU for a GPU. An env's tensors are not the networks'."""
+) -> State:
+    """Decode a field. Only the algorithm's tensors move from the CPU to a GPU, not an env's."""
     decoder = contents.decoder(allow_pickle=True, backend=backend)
     stored = contents.fields[field]
     with placement.moving():
@@ -137,14 +145,14 @@ def _decode(
         return {**decoder.decode({**stored, "algo": None}), "algo": algorithm}
 
 
-def _class_names(algorithm: Any) -> dict[str, str | None]:
-    """Its own, and that of the built-in algorithm that it is or derives from."""
+def _class_names(algorithm: AlgorithmLike) -> dict[str, str | None]:
+    """The algorithm's class, and the nearest built-in algorithm among its bases."""
     built_in = (base for base in type(algorithm).__mro__ if naming.public_name(base))
     base = next((base.__name__ for base in built_in if "train" in dir(base)), None)
     return {"class": type(algorithm).__name__, "built_in": base}
 
 
-def _check_same_algorithm(contents: Contents, algorithm: Any) -> None:
+def _check_same_algorithm(contents: Contents, algorithm: AlgorithmLike) -> None:
     own = _class_names(algorithm)
     stored = contents.fields["details"].get("algorithm") or _names_in_blueprint(contents) or own
     if stored["built_in"] != own["built_in"]:
@@ -158,7 +166,7 @@ def _check_same_algorithm(contents: Contents, algorithm: Any) -> None:
 
 
 def _names_in_blueprint(contents: Contents) -> dict[str, str] | None:
-    """A snapshot of version 1 names a built-in algorithm only there."""
+    """As `_class_names`, for a snapshot of version 1, which has a name only in its blueprint."""
     match contents.fields["blueprint"]:
         case {"algo": {"$object": number}} if isinstance(
             name := contents.objects[number].get("class"), str

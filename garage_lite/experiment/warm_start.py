@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from garage_lite.algos import SAC
-from garage_lite.algos.trainable import as_trainable, settings_in_effect
+from garage_lite.algos.trainable import AlgorithmLike, as_trainable, settings_in_effect
 from garage_lite.components import Component
-from garage_lite.core import ConfigError, State, Stateful, StorageError, devices
+from garage_lite.core import ConfigError, Configurable, State, Stateful, StorageError, devices
 from garage_lite.core.blueprint import rebuild
 from garage_lite.core.errors import warn_caller
 from garage_lite.core.modules import get_part_state, set_part_state
@@ -24,16 +24,17 @@ from garage_lite.experiment.files.container import Contents, DamagedFileError
 from garage_lite.experiment.files.policy_file import POLICY_FILE
 from garage_lite.experiment.files.run_folder import RunFolder
 
-# A part's state has what it has learned under one of these keys: a network, a linear baseline,
-# a reward scaler. Its generator, optimizer and data are under others.
-_LEARNED = ("variables", "coefficients", "statistics")
-# A network's observation statistics, to more digits than its variables hold.
-_EXACT = "obs_statistics"
-# Under these, an algorithm's state has data, and what makes its parts again.
-_NOT_SEARCHED = ("buffer", "imagined_buffer", "spares", "start", "trackers", "values")
+# The keys under which a part's state holds what it has learned: a network's variables, a linear
+# baseline's coefficients, or a reward scaler's statistics. Its optimizer and data are elsewhere.
+_WEIGHT_KEYS = ("variables", "coefficients")
+_LEARNED_KEYS = (*_WEIGHT_KEYS, "statistics")
+# The key of a network's observation statistics, which have more digits there than in its variables.
+_OBS_STATISTICS_KEY = "obs_statistics"
+# The search for parts skips these keys of an algorithm's state. They hold data and spare copies.
+_KEYS_WITHOUT_PARTS = ("buffer", "imagined_buffer", "spares", "start", "trackers", "values")
 
 
-def init_from(algo: Any, run: str | os.PathLike[str]) -> None:
+def init_from(algo: AlgorithmLike, run: str | os.PathLike[str]) -> None:
     """Give a new algorithm the networks and statistics of a run, from either back end.
 
     Each part takes what the run had in its role: the policy, the baseline or the critics, target
@@ -51,10 +52,13 @@ def init_from(algo: Any, run: str | os.PathLike[str]) -> None:
 
 
 class Source:
-    """What a run has learned.
+    """The run that `init_from` names, with what each of its parts has learned.
+
+    Parts are matched by role, which is their key in the algorithm's state, such as "policy",
+    "baseline" or "target_qf".
 
     Attributes:
-        config: Its config.json, or nothing for a policy file.
+        config: The run's config.json. It is empty for a policy file.
     """
 
     def __init__(self, run: object) -> None:
@@ -71,25 +75,33 @@ class Source:
                 self.config = folder.read_config()
             if folder.snapshot_epochs():
                 snapshot = folder.read_snapshot()
-                self._learned = _read(snapshot, snapshot.fields["state"]["algo"])
+                self._learned = _read_learned(snapshot, snapshot.fields["state"]["algo"])
         if "policy" not in self._learned and self._policy_file is not None:
             stored = {"policy": self._policy_file.fields.get("state")}
-            stored |= self._policy_file.fields.get("algorithm_state", {})  # Of a meta-policy.
-            self._learned.update(_read(self._policy_file, stored))
+            # A meta-policy's file also holds other parts of its algorithm.
+            stored |= self._policy_file.fields.get("algorithm_state", {})
+            self._learned.update(_read_learned(self._policy_file, stored))
         if "policy" not in self._learned:
             raise StorageError(
                 f"init_from finds no policy of this library's in {self.path}. Pass the folder of a "
                 "run that has started, or a policy file."
             )
 
-    def policy_arguments(self) -> dict[str, Any]:
-        """Those of its policy, or of that policy's Q-function or skill, that are plain values."""
+    def policy_arguments(self) -> dict[str, object]:
+        """The stored policy's arguments that are plain values, such as `hidden_sizes`.
+
+        For a policy that acts through a Q-function or a skill, they are that network's arguments.
+        """
         if (contents := self._policy_file) is None:
             return {}
-        found, decoder = {}, contents.decoder(allow_pickle=False, kinds=())
+        found = {}
+        decoder = contents.decoder(allow_pickle=False, kinds=())
         arguments = _stored_arguments(contents, contents.fields["policy"])
-        for name, value in (_stored_arguments(contents, _body(arguments)) or arguments).items():
-            with contextlib.suppress(StorageError):  # It is an object.
+        for name, value in (
+            _stored_arguments(contents, _acting_network(arguments)) or arguments
+        ).items():
+            # The argument is an object, which this decoder refuses.
+            with contextlib.suppress(StorageError):
                 found[name] = decoder.decode(value)
         left_out = ("name", "device", devices.LAST_DEVICE)
         return {name: value for name, value in found.items() if name not in left_out}
@@ -100,7 +112,7 @@ class Source:
         own = algo.get("class") if isinstance(algo, dict) else algo
         return _letters(own) in map(_letters, names)
 
-    def copy_into(self, algo: Any) -> None:
+    def copy_into(self, algo: AlgorithmLike) -> None:
         """As `init_from`. An error leaves the algorithm as it was."""
         policy = as_trainable(algo).policy_to_save()
         if not isinstance(policy, Component):
@@ -115,75 +127,81 @@ class Source:
         named.pop(UNNAMED, None)
         others = ObjectGraph(algo).unnamed_parts
         states = {path: get_part_state(part) for path, part in others.items()}
-        slots = dict(reversed([*_parts_in(named), *_parts_in(states)]))
-        if "policy" not in slots:  # It is a property, or is kept under another name.
-            others, states = {"policy": policy}, {"policy": policy.get_state()}
-            slots = dict(states)
+        # Reversed, so that of two parts with one role the outermost wins.
+        by_role = dict(reversed([*_parts_in(named), *_parts_in(states)]))
+        # The algorithm's policy is a property, or is kept under another name.
+        if "policy" not in by_role:
+            others = {"policy": policy}
+            states = {"policy": policy.get_state()}
+            by_role = dict(states)
         settings = settings_in_effect(algo)
         if settings.get("learn_temperature") is False or self._has_new_temperature(settings):
-            slots.pop("log_temperature", None)  # Then it is a setting, which is obeyed.
-        taken = self._match(slots, is_same=self.was_trained_by(type(algo).__name__))
+            # The user's setting wins over the stored temperature.
+            by_role.pop("log_temperature", None)
+        taken = self._learned_for_roles(
+            by_role, is_same_algorithm=self.was_trained_by(type(algo).__name__)
+        )
         for role, learned in taken.items():
-            slots[role].update(learned)
-        for role in slots.keys() - taken.keys():
-            _update_trunk(slots[role], taken["policy"])
+            by_role[role].update(learned)
+        for role in by_role.keys() - taken.keys():
+            _update_trunk(by_role[role], taken["policy"])
         for path, part in others.items():
             if path.lstrip("_") in taken:
                 set_part_state(part, states[path])
-        if named:
+        if isinstance(algo, Stateful) and named:
             algo.set_state(named)
-        if "mean" in named and "generation" in named:
-            # A search takes its start from the policy when it is built.
-            restarted = rebuild(type(algo), algo.arguments()).get_state()
-            restarted.pop(UNNAMED, None)
-            algo.set_state({**restarted, "rng": named["rng"]})
-        self._report(type(algo).__name__, slots, taken)
+            _restart_if_evolution(algo, named)
+        self._warn_of_unmatched(type(algo).__name__, by_role, taken)
 
-    def _match(self, slots: dict[str, State], *, is_same: bool) -> dict[str, State]:
-        """What each role takes. A target network that has no partner follows its own network."""
+    def _learned_for_roles(
+        self, by_role: dict[str, State], *, is_same_algorithm: bool
+    ) -> dict[str, State]:
+        """The stored values for each role that fits.
+
+        A target network that the stored run lacks takes the values of the network that it follows.
+        """
         taken = {}
-        for role, own in sorted(slots.items(), key=lambda slot: slot[0] != "policy"):
+        for role, own in sorted(by_role.items(), key=lambda slot: slot[0] != "policy"):
             if (learned := self._learned.get(role)) is None:
                 continue
-            if (misfit := _misfit(learned, own)) is None:
+            if (mismatch := _first_mismatch(learned, own)) is None:
                 taken[role] = learned
-            elif role == "policy" or (is_same and learned.keys() & own.keys() & {*_LEARNED}):
+            elif role == "policy" or (
+                is_same_algorithm and learned.keys() & own.keys() & {*_LEARNED_KEYS}
+            ):
                 raise ConfigError(
-                    f"init_from: the {role} of {self.path} does not fit this one: {misfit}. "
+                    f"init_from: the {role} of {self.path} does not fit this one: {mismatch}. "
                     "Use the spaces and the network settings of that run, such as hidden_sizes."
                 )
-        online = {**taken, "qf": _inner(taken.get("policy", {}), "qf.")}
-        for role in slots.keys() - taken.keys():
+        online = {**taken, "qf": _without_prefix(taken.get("policy", {}), "qf.")}
+        for role in by_role.keys() - taken.keys():
             learned = online.get(role.removeprefix("target_"))
-            if learned is not None and _misfit(learned, slots[role]) is None:
+            if learned is not None and _first_mismatch(learned, by_role[role]) is None:
                 taken[role] = learned
         return taken
 
-    def _has_new_temperature(self, settings: Mapping[str, Any]) -> bool:
+    def _has_new_temperature(self, settings: Mapping[str, object]) -> bool:
         """Whether the user chose another starting temperature than the run had."""
         described = self.config.get("algo")
         stored = (described if isinstance(described, dict) else self.config).get("temperature")
         return settings.get("temperature", SAC.temperature) not in (SAC.temperature, stored)
 
     def _check_init_std(self, policy: Component) -> None:
-        stored, default = (
-            self.policy_arguments().get("init_std"),
-            getattr(type(policy), "init_std", None),
-        )
-        if stored is not None and policy.arguments().get("init_std", stored) not in (
-            stored,
-            default,
-        ):
+        """Warn if the user chose an `init_std`, which the stored weights will replace."""
+        stored = self.policy_arguments().get("init_std")
+        default = getattr(type(policy), "init_std", None)
+        given = policy.arguments().get("init_std", stored)
+        if stored is not None and given not in (stored, default):
             warn_caller(f"init_from: init_std has no effect, as the spread comes from {self.path}.")
 
     def _check_kind(self, policy: Component) -> None:
-        """Between a deterministic policy and a stochastic one, no network setting would help."""
+        """Refuse a deterministic policy for a Gaussian one, or the reverse. No setting helps."""
         if (contents := self._policy_file) is None:
             return
         stored = str(_stored_object(contents, contents.fields["policy"]).get("class"))
         theirs, ours = stored.rpartition(".")[2], type(policy).__name__
         are_unlike = all(kind in f"{theirs} {ours}" for kind in ("Deterministic", "Gaussian"))
-        if are_unlike and _misfit(self._learned["policy"], policy.get_state()) is not None:
+        if are_unlike and _first_mismatch(self._learned["policy"], policy.get_state()) is not None:
             fitting = "td3 or ddpg" if "Deterministic" in theirs else "sac or ppo"
             raise ConfigError(
                 f"init_from: the policy of {self.path} does not fit this one: it is a {theirs} "
@@ -192,9 +210,10 @@ class Source:
             )
 
     def _check_nonlinearities(self, policy: Component) -> None:
-        """Weights of the right shapes would still give other actions under another."""
+        """Refuse another nonlinearity, under which the same weights would give other actions."""
         own, stored = policy._portable_arguments(), self.policy_arguments()
-        own = body._portable_arguments() if isinstance(body := _body(own), Component) else own
+        if isinstance(network := _acting_network(own), Component):
+            own = network._portable_arguments()
         for name in own.keys() & stored.keys():
             is_named = isinstance(own[name], str | None)
             if name.endswith("_nonlinearity") and is_named and own[name] != stored[name]:
@@ -203,14 +222,16 @@ class Source:
                     f"{stored[name]!r}, not {own[name]!r}. Use that."
                 )
 
-    def _report(self, kind: str, slots: dict[str, State], taken: dict[str, State]) -> None:
+    def _warn_of_unmatched(
+        self, kind: str, by_role: dict[str, State], taken: dict[str, State]
+    ) -> None:
         def left_out(parts: dict[str, State]) -> set[str]:
-            networks = {role for role, part in parts.items() if part.keys() & _LEARNED[:2]}
+            networks = {role for role, part in parts.items() if part.keys() & _WEIGHT_KEYS}
             return {role for role in networks - taken.keys() if "target_" not in role}
 
-        unused, fresh = left_out(self._learned), left_out(slots)
+        unused, fresh = left_out(self._learned), left_out(by_role)
         notes = [
-            f"The {role} does not fit: {_misfit(self._learned[role], slots[role])}."
+            f"The {role} does not fit: {_first_mismatch(self._learned[role], by_role[role])}."
             for role in sorted(unused & fresh)
         ]
         if unused - fresh:
@@ -222,76 +243,90 @@ class Source:
             warn_caller(f"init_from: {kind} takes {took} from {self.path}. {' '.join(notes)}")
 
 
-def _numbered(value: Any) -> list[tuple[str, Any]]:
+def _restart_if_evolution(algo: Stateful, state: State) -> None:
+    """CEM and CMA-ES centre their search on the policy when they are built, so build them again."""
+    if isinstance(algo, Configurable) and "mean" in state and "generation" in state:
+        restarted = rebuild(type(algo), algo.arguments()).get_state()
+        restarted.pop(UNNAMED, None)
+        algo.set_state({**restarted, "rng": state["rng"]})
+
+
+def _items_with_suffixes(value: object) -> list[tuple[str, Any]]:
+    """A list's items with ".0", ".1" and so on, for roles such as "critics.0"."""
     if isinstance(value, list | tuple):
         return [(f".{index}", item) for index, item in enumerate(value[:100])]
     return [("", value)]
 
 
-def _parts_in(state: Any) -> Iterator[tuple[str, State]]:
+def _parts_in(state: object) -> Iterator[tuple[str, State]]:
     """The state of each part under its role, which is its key. The outermost come first."""
     queue = [state]
     for table in queue:
         for key, value in table.items() if isinstance(table, dict) else ():
-            items = [] if key in _NOT_SEARCHED else _numbered(value)
+            items = [] if key in _KEYS_WITHOUT_PARTS else _items_with_suffixes(value)
             parts = [
                 (str(key).lstrip("_") + suffix, item) for suffix, item in items if _is_part(item)
             ]
             yield from parts
-            # Self-play lists its learner before the opponents.
+            # Of a list, only the first item is searched: self-play lists its learner first.
             queue += [item for _, item in items[:1] if not parts and isinstance(item, dict)]
 
 
-def _is_part(state: Any) -> bool:
-    return isinstance(state, dict) and any(key in state for key in _LEARNED)
+def _is_part(state: object) -> bool:
+    return isinstance(state, dict) and any(key in state for key in _LEARNED_KEYS)
 
 
-def _read(contents: Contents, stored: Any) -> dict[str, State]:
-    """What each part has learned."""
+def _read_learned(contents: Contents, stored: object) -> dict[str, State]:
+    """What each part in a file has learned, by role."""
     decoder = contents.decoder(allow_pickle=False, kinds=())
     found: dict[str, State] = {}
     for role, state in _parts_in(stored):
-        with contextlib.suppress(StorageError):  # It is a user's own, and pickled.
-            learned = {key: decoder.decode(state[key]) for key in _LEARNED if key in state}
-            if "variables" in learned:  # Without them, as in older files, the variables count.
-                learned[_EXACT] = decoder.decode(state.get(_EXACT, {}))
+        with contextlib.suppress(StorageError):  # Skip a user's own part that is pickled.
+            learned = {key: decoder.decode(state[key]) for key in _LEARNED_KEYS if key in state}
+            # Older files lack these statistics, and the copy among the variables is used.
+            if "variables" in learned:
+                learned[_OBS_STATISTICS_KEY] = decoder.decode(state.get(_OBS_STATISTICS_KEY, {}))
             found.setdefault(role, learned)
     return found
 
 
-def _stored_object(contents: Contents, reference: Any) -> dict[str, Any]:
-    is_object = isinstance(reference, dict) and "$object" in reference
-    return contents.objects[reference["$object"]] if is_object else {}
+def _stored_object(contents: Contents, reference: object) -> dict[str, Any]:
+    if isinstance(reference, dict) and "$object" in reference:
+        return contents.objects[reference["$object"]]
+    return {}
 
 
-def _stored_arguments(contents: Contents, reference: Any) -> dict[str, Any]:
+def _stored_arguments(contents: Contents, reference: object) -> dict[str, Any]:
     return _stored_object(contents, reference).get("arguments", {})
 
 
-def _body(arguments: Mapping[str, Any]) -> Any:
+def _acting_network(arguments: Mapping[str, object]) -> object:
     """The network that a policy acts through, if its arguments name one. For a team, the first."""
     if isinstance(members := arguments.get("members"), dict):
         return next(iter(members.values()))
     return arguments.get("qf", arguments.get("skill"))
 
 
-def _inner(learned: State, prefix: str) -> State:
+def _without_prefix(learned: State, prefix: str) -> State:
     return {
         key: {name.removeprefix(prefix): value for name, value in learned.get(key, {}).items()}
-        for key in ("variables", _EXACT)
+        for key in ("variables", _OBS_STATISTICS_KEY)
     }
 
 
 def _update_trunk(fresh: State, policy: State) -> None:
-    """A fresh baseline that shares the policy's body would put the old weights back into it."""
-    for key in ("variables", _EXACT):
+    """Copy the policy's new weights into the state of a baseline that shares its trunk.
+
+    Otherwise, setting that baseline's state would put the old weights back into the policy.
+    """
+    for key in ("variables", _OBS_STATISTICS_KEY):
         for name, value in policy.get(key, {}).items():
             if f"trunk.{name}" in fresh.get(key, {}):
                 fresh[key][f"trunk.{name}"] = value
 
 
-def _misfit(learned: State, own: State) -> str | None:
-    """The first difference in the names or the shapes of their arrays."""
+def _first_mismatch(learned: State, own: State) -> str | None:
+    """The first difference in the names or shapes of two states' arrays, or None if they fit."""
     theirs, ours = _shapes(learned), _shapes(own)
     for name in sorted(theirs.keys() | ours.keys()):
         if theirs.get(name) != ours.get(name):
@@ -302,7 +337,7 @@ def _misfit(learned: State, own: State) -> str | None:
 
 def _shapes(state: State) -> dict[str, tuple[int, ...]]:
     shapes = {}
-    for key in state.keys() & _LEARNED:
+    for key in state.keys() & _LEARNED_KEYS:
         arrays = state[key] if isinstance(state[key], dict) else {key: state[key]}
         shapes.update({name: np.shape(value) for name, value in arrays.items()})
     return shapes

@@ -1,4 +1,4 @@
-"""The short way: an algorithm's name and an env's id, turned into parts by a preset."""
+"""Training by name: builds a whole run from an algorithm's name, an env's id and a preset."""
 
 from garage_lite.recipes.building import make_algorithm
 from garage_lite.recipes.env_maker import AtariMaker, EnvMaker

@@ -1,11 +1,10 @@
 """The recipes of this library's algorithms."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any
 
 from garage_lite import algos, spaces
 from garage_lite.algos.offline.base import check_bases
+from garage_lite.components.q_functions import QFunction
 from garage_lite.core import ConfigError
 from garage_lite.core.action_masks import MASKABLE
 from garage_lite.recipes.meta import context_parts, trial_parts
@@ -17,6 +16,7 @@ from garage_lite.recipes.presets import load_preset
 from garage_lite.recipes.recipe import (
     A2CRecipe,
     EnsembleRecipe,
+    MakeParts,
     MAMLRecipe,
     MetaRecipe,
     OffPolicyRecipe,
@@ -35,10 +35,10 @@ from garage_lite.recipes.teams import (
     actors_and_critics,
 )
 
-_MakeParts = Callable[[Parts], tuple[Any, ...]]
-
-_DISCRETE, _CONTINUOUS = (spaces.Discrete,), (spaces.Box,)
-_ANY = (
+# The action spaces that an algorithm takes.
+_DISCRETE = (spaces.Discrete,)
+_CONTINUOUS = (spaces.Box,)
+_ALL_SPACES = (
     *_DISCRETE,
     *_CONTINUOUS,
     spaces.MultiDiscrete,
@@ -46,45 +46,47 @@ _ANY = (
     spaces.Tuple,
     spaces.Dict,
 )
-#: What a run needs to be planned, for an algorithm that has no preset.
+#: The preset of an algorithm that has none: the least that a run needs.
 GENERIC_PRESET = {"default": {"steps": 100_000, "batch_size": 2000}}
 
 
-def _actor_and_baseline(parts: Parts) -> tuple[Any, ...]:
+def _actor_and_baseline(parts: Parts) -> tuple[object, ...]:
     policy = parts.stochastic_policy()
     return policy, parts.baseline(policy)
 
 
-def _greedy(parts: Parts) -> tuple[Any, ...]:
-    policy = parts.greedy_policy()
-    return policy, policy.qf
+def _greedy_policy_and_qf(parts: Parts) -> tuple[object, ...]:
+    qf = parts.discrete_qf()
+    return parts.greedy_policy(qf), qf
 
 
-def _actor_and_critic(parts: Parts) -> tuple[Any, ...]:
+def _actor_and_critic(parts: Parts) -> tuple[object, ...]:
     return parts.policy("Deterministic"), parts.critic()
 
 
-def _two_critics(parts: Parts, **arguments: int) -> tuple[Any, Any]:
-    """The algorithm makes any critics beyond the second itself."""
-    first, wants_one = parts.critic(**arguments), parts.settings.peek("n_critics") == 1
+def _two_critics(parts: Parts, **arguments: int) -> tuple[QFunction, QFunction | None]:
+    """The second is None if `n_critics` is 1. The algorithm makes any further ones itself."""
+    first = parts.critic(**arguments)
+    wants_one = parts.settings.peek("n_critics") == 1
     return first, None if wants_one else parts.critic(**arguments)
 
 
-def _actor_and_critics(parts: Parts) -> tuple[Any, ...]:
+def _actor_and_critics(parts: Parts) -> tuple[object, ...]:
     return parts.policy("Deterministic"), *_two_critics(parts)
 
 
-def _soft_actor_and_critics(parts: Parts) -> tuple[Any, ...]:
+def _soft_actor_and_critics(parts: Parts) -> tuple[object, ...]:
     return parts.soft_policy(), *_two_critics(parts)
 
 
-def _soft_actor_and_quantile_critics(parts: Parts) -> tuple[Any, ...]:
+def _soft_actor_and_quantile_critics(parts: Parts) -> tuple[object, ...]:
     n_quantiles = parts.settings.get("n_quantiles", 25)
     return parts.soft_policy(), *_two_critics(parts, n_quantiles=n_quantiles)
 
 
-def _actor_critics_and_value(parts: Parts) -> tuple[Any, ...]:
-    policy, *critics = _soft_actor_and_critics(parts)
+def _actor_critics_and_value(parts: Parts) -> tuple[object, ...]:
+    policy = parts.soft_policy()
+    critics = _two_critics(parts)
     try:
         return policy, *critics, parts.baseline(policy)
     except ConfigError as error:
@@ -97,30 +99,30 @@ def _actor_critics_and_value(parts: Parts) -> tuple[Any, ...]:
         ) from error
 
 
-def _policy_alone(parts: Parts) -> tuple[Any, ...]:
+def _policy_alone(parts: Parts) -> tuple[object, ...]:
     space = parts.spec.action_space
-    is_squashed = isinstance(space, spaces.Box) and space.is_bounded()
-    return (parts.policy("Deterministic") if is_squashed else parts.stochastic_policy(),)
+    is_bounded = isinstance(space, spaces.Box) and space.is_bounded()
+    return (parts.policy("Deterministic") if is_bounded else parts.stochastic_policy(),)
 
 
-def _stochastic_policy_alone(parts: Parts) -> tuple[Any, ...]:
+def _stochastic_policy_alone(parts: Parts) -> tuple[object, ...]:
     return (parts.stochastic_policy(),)
 
 
-def _with_dynamics(make_parts: _MakeParts) -> _MakeParts:
+def _with_dynamics(make_parts: MakeParts) -> MakeParts:
     return lambda parts: (*make_parts(parts), parts.dynamics())
 
 
 def _on_policy(cls: type, kind: type[Recipe] = OnPolicyRecipe) -> Recipe:
-    return kind(cls, _ANY, _actor_and_baseline, stepwise="rollouts")
+    return kind(cls, _ALL_SPACES, _actor_and_baseline, stepwise="rollouts")
 
 
-def _off_policy(cls: type, actions: tuple[type, ...], make_parts: _MakeParts | None) -> Recipe:
+def _off_policy(cls: type, actions: tuple[type, ...], make_parts: MakeParts | None) -> Recipe:
     return OffPolicyRecipe(cls, actions, make_parts, stepwise="replay")
 
 
 def _q_learning(cls: type) -> Recipe:
-    return QLearningRecipe(cls, _DISCRETE, _greedy, stepwise="replay")
+    return QLearningRecipe(cls, _DISCRETE, _greedy_policy_and_qf, stepwise="replay")
 
 
 BUILT_IN = [
@@ -148,50 +150,53 @@ BUILT_IN = [
         "sac": _off_policy(algos.SAC, (*_CONTINUOUS, *_DISCRETE), _soft_actor_and_critics),
         "crossq": _off_policy(algos.CrossQ, _CONTINUOUS, _soft_actor_and_critics),
         "tqc": _off_policy(algos.TQC, _CONTINUOUS, _soft_actor_and_quantile_critics),
-        "bc": OfflineRecipe(algos.BC, _ANY, cloning_parts),
+        "bc": OfflineRecipe(algos.BC, _ALL_SPACES, cloning_parts),
         "td3-bc": OfflineRecipe(algos.TD3BC, _CONTINUOUS, _actor_and_critics),
         "iql": OfflineRecipe(algos.IQL, (*_CONTINUOUS, *_DISCRETE), _actor_critics_and_value),
         "cql": OfflineRecipe(algos.CQL, (*_CONTINUOUS, *_DISCRETE), _soft_actor_and_critics),
-        "mtppo": MultiTaskOnPolicyRecipe(algos.MTPPO, _ANY, _actor_and_baseline),
-        "mttrpo": MultiTaskOnPolicyRecipe(algos.MTTRPO, _ANY, _actor_and_baseline),
+        "mtppo": MultiTaskOnPolicyRecipe(algos.MTPPO, _ALL_SPACES, _actor_and_baseline),
+        "mttrpo": MultiTaskOnPolicyRecipe(algos.MTTRPO, _ALL_SPACES, _actor_and_baseline),
         "mtsac": MultiTaskOffPolicyRecipe(algos.MTSAC, _CONTINUOUS, _soft_actor_and_critics),
-        "te-ppo": EmbeddingRecipe(algos.TEPPO, _ANY, embedding_parts),
-        "ippo": TeamPPORecipe(algos.IPPO, _ANY, actors_and_baselines(central=False)),
-        "mappo": TeamPPORecipe(algos.MAPPO, _ANY, actors_and_baselines(central=True)),
+        "te-ppo": EmbeddingRecipe(algos.TEPPO, _ALL_SPACES, embedding_parts),
+        "ippo": TeamPPORecipe(algos.IPPO, _ALL_SPACES, actors_and_baselines(central=False)),
+        "mappo": TeamPPORecipe(algos.MAPPO, _ALL_SPACES, actors_and_baselines(central=True)),
         "maddpg": TeamDDPGRecipe(algos.MADDPG, (*_CONTINUOUS, *MASKABLE), actors_and_critics),
-        "me-ppo": EnsembleRecipe(algos.MEPPO, _ANY, _with_dynamics(_actor_and_baseline)),
-        "me-trpo": EnsembleRecipe(algos.METRPO, _ANY, _with_dynamics(_actor_and_baseline)),
-        "mb-mpo": Recipe(algos.MBMPO, _ANY, _with_dynamics(_actor_and_baseline)),
+        "me-ppo": EnsembleRecipe(algos.MEPPO, _ALL_SPACES, _with_dynamics(_actor_and_baseline)),
+        "me-trpo": EnsembleRecipe(algos.METRPO, _ALL_SPACES, _with_dynamics(_actor_and_baseline)),
+        "mb-mpo": Recipe(algos.MBMPO, _ALL_SPACES, _with_dynamics(_actor_and_baseline)),
         "mbpo": OffPolicyRecipe(algos.MBPO, _CONTINUOUS, _with_dynamics(_soft_actor_and_critics)),
         "svg1": Recipe(algos.SVG1, _CONTINUOUS, _with_dynamics(_actor_and_baseline)),
-        "cem": Recipe(algos.CEM, _ANY, _policy_alone),
-        "cmaes": Recipe(algos.CMAES, _ANY, _policy_alone),
-        "maml-vpg": MAMLRecipe(algos.MAMLVPG, _ANY, _actor_and_baseline),
-        "maml-ppo": MAMLRecipe(algos.MAMLPPO, _ANY, _actor_and_baseline),
-        "maml-trpo": MAMLRecipe(algos.MAMLTRPO, _ANY, _actor_and_baseline),
-        "promp": MAMLRecipe(algos.ProMP, _ANY, _actor_and_baseline),
-        "rl2": RL2Recipe(algos.RL2, _ANY, trial_parts),
-        "rl2-trpo": RL2Recipe(algos.RL2TRPO, _ANY, trial_parts),
+        "cem": Recipe(algos.CEM, _ALL_SPACES, _policy_alone),
+        "cmaes": Recipe(algos.CMAES, _ALL_SPACES, _policy_alone),
+        "maml-vpg": MAMLRecipe(algos.MAMLVPG, _ALL_SPACES, _actor_and_baseline),
+        "maml-ppo": MAMLRecipe(algos.MAMLPPO, _ALL_SPACES, _actor_and_baseline),
+        "maml-trpo": MAMLRecipe(algos.MAMLTRPO, _ALL_SPACES, _actor_and_baseline),
+        "promp": MAMLRecipe(algos.ProMP, _ALL_SPACES, _actor_and_baseline),
+        "rl2": RL2Recipe(algos.RL2, _ALL_SPACES, trial_parts),
+        "rl2-trpo": RL2Recipe(algos.RL2TRPO, _ALL_SPACES, trial_parts),
         "pearl": PEARLRecipe(algos.PEARL, _CONTINUOUS, context_parts),
     }.items()
 ]
-# For users' classes that extend the base of a family, and none of its algorithms.
+# Recipes for users' classes that extend a base such as `OnPolicyAlgorithm`, and no named algorithm.
 _FAMILIES = [
     dataclasses.replace(recipe, base=recipe.algorithm, preset=preset)
     for recipe, preset in (
         (_on_policy(algos.OnPolicyAlgorithm), GENERIC_PRESET),
         (_off_policy(algos.OffPolicyAlgorithm, (), None), GENERIC_PRESET),
-        (OfflineRecipe(algos.OfflineAlgorithm, _ANY, _stochastic_policy_alone), GENERIC_PRESET),
+        (
+            OfflineRecipe(algos.OfflineAlgorithm, _ALL_SPACES, _stochastic_policy_alone),
+            GENERIC_PRESET,
+        ),
         (Recipe(algos.ModelBased), GENERIC_PRESET),
-        (Recipe(algos.Evolution, _ANY, _policy_alone), GENERIC_PRESET),
-        (MAMLRecipe(algos.MAML, _ANY, _actor_and_baseline), {"default": {"steps": 100_000}}),
+        (Recipe(algos.Evolution, _ALL_SPACES, _policy_alone), GENERIC_PRESET),
+        (MAMLRecipe(algos.MAML, _ALL_SPACES, _actor_and_baseline), {"default": {"steps": 100_000}}),
         (MetaRecipe(algos.MetaAlgorithm), GENERIC_PRESET),
     )
 ]
 
 
 def recipe_of_class(cls: type) -> Recipe:
-    """That of the nearest built-in class that it extends, or else one that assumes nothing."""
+    """The recipe of a class's nearest built-in base, or else one that assumes nothing."""
     if issubclass(cls, algos.OfflineAlgorithm):
         check_bases(cls)
     by_class = {recipe.base: recipe for recipe in (*BUILT_IN, *_FAMILIES)}

@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import NoneType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from garage_lite.core import ConfigError
 from garage_lite.core.text import decode
@@ -21,16 +21,21 @@ from garage_lite.recipes.config_syntax import Written
 _SYNTAXES = {".json": "json", ".toml": "toml", ".yaml": "yaml", ".yml": "yaml"}
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 _YAML_WORDS = {"yes": True, "on": True, "no": False, "off": False}
-_MULTIPLES = {"k": 1_000, "m": 1_000_000}
+_SUFFIX_FACTORS = {"k": 1_000, "m": 1_000_000}
 _LONGEST_VALUE = 10_000
 
-Types = type | tuple[type, ...]
+Types: TypeAlias = type | tuple[type, ...]
 
 
 class SettingType(NamedTuple):
-    """The types of value that a written text may stand for. Otherwise it stays that text.
+    """Decides whether a written text, such as `100k` or `none`, becomes a value or stays a text.
+
+    Each field holds types. A text becomes the value that it spells only if that value has one of
+    them. So `object` always converts it, and `()` never does.
 
     Attributes:
+        unquoted: For a text that is written without quotes.
+        quoted: For a text that the user chose to quote.
         quoted_of_necessity: For what TOML and JSON can only write in quotes, such as `100k`.
     """
 
@@ -39,20 +44,21 @@ class SettingType(NamedTuple):
     quoted_of_necessity: Types
 
 
-#: A number, a flag, a fixed word or a structure of them. Quotes around it say nothing.
+#: A number, a flag, a fixed word, or a list or dict of them. Quotes around it make no difference.
 NO_TEXT = SettingType(object, object, object)
 #: Always the text as it is written, so that `1.10` keeps its zero.
 TEXT = SettingType((), (), ())
 TEXT_OR_NONE = SettingType(NoneType, (), NoneType)
-#: Its default is a text, but nothing says that it takes no other value.
+#: For a setting that has a text as its default, and no annotation to rule out other values.
 USUALLY_TEXT = SettingType(object, (), NoneType)
 #: A text if it is quoted, unless the format left no choice.
 ANYTHING = SettingType(object, (), object)
-_AS_QUOTED = SettingType(object, (), ())
+#: A text whenever it is quoted.
+_TEXT_IF_QUOTED = SettingType(object, (), ())
 _PATH = SettingType(NoneType, NoneType, NoneType)
 _NAMES = SettingType((NoneType, list, tuple), (NoneType, list, tuple), (NoneType, list, tuple))
 
-# The built-in settings whose texts are the user's own. The others take numbers or fixed words.
+# The built-in settings that take free text, such as a path. The rest take numbers or fixed words.
 _BUILT_IN_TYPES = {
     **dict.fromkeys(("dataset", "init_from", "out"), _PATH),
     **dict.fromkeys(("log_info", "her_info_keys"), _NAMES),
@@ -60,7 +66,7 @@ _BUILT_IN_TYPES = {
 }
 # What is under these keys goes to other people's code, where the text "1" is not the number.
 _ARGUMENT_TYPES = {
-    **dict.fromkeys(("env_kwargs", "env_wrappers", "envs"), _AS_QUOTED),
+    **dict.fromkeys(("env_kwargs", "env_wrappers", "envs"), _TEXT_IF_QUOTED),
     **dict.fromkeys(("network", "value_network"), ANYTHING),
 }
 
@@ -73,9 +79,10 @@ def parse_value(text: str) -> Any:
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     if match := re.fullmatch(r"(\d+(?:\.\d+)?)([km])", text.lower()):
-        return round(float(match[1]) * _MULTIPLES[match[2]])
+        return round(float(match[1]) * _SUFFIX_FACTORS[match[2]])
     try:
-        with warnings.catch_warnings(action="ignore"):  # About Python's syntax, which this is not.
+        # Warnings about Python's syntax, such as invalid escapes, mean nothing to the user here.
+        with warnings.catch_warnings(action="ignore"):
             return ast.literal_eval(text)
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         return text
@@ -86,7 +93,7 @@ def parse_structure(text: str) -> Any:
     value = parse_value(text)
     if isinstance(value, str) and re.match(r"\[|\{.*:", value, re.DOTALL):
         with contextlib.suppress(ValueError):
-            return _read_value(config_syntax.parse(value, "yaml"), _AS_QUOTED)
+            return _read_value(config_syntax.parse(value, "yaml"), _TEXT_IF_QUOTED)
     return value
 
 
@@ -95,8 +102,8 @@ def read_config(path: Path) -> dict[str, Any]:
     return read_settings(read_written(path))
 
 
-def read_written(path: Path) -> dict[str, Any]:
-    """A file's entries, with dashes in their names made underscores and texts as `Written`."""
+def read_written(path: Path) -> dict[str, object]:
+    """A file's entries, with each text as a `Written`. Dashes in names become underscores."""
     if path.suffix.lower() not in _SYNTAXES:
         raise ConfigError(f"The config {path} must be a .yaml, .toml or .json file.")
     try:
@@ -117,12 +124,12 @@ def read_written(path: Path) -> dict[str, Any]:
 
 
 def read_settings(
-    written: Mapping[str, Any], own_types: Mapping[str, SettingType] | None = None
+    written: Mapping[str, object], own_types: Mapping[str, SettingType] | None = None
 ) -> dict[str, Any]:
     """The settings with each `Written` made a value or a text.
 
     Args:
-        own_types: Those of the settings that a user's algorithm adds.
+        own_types: The types of the settings that a user's algorithm adds.
     """
     types = {**_BUILT_IN_TYPES, **(own_types or {})}
     settings = {}
@@ -134,18 +141,20 @@ def read_settings(
     return settings
 
 
-def _read_value(value: Any, kind: SettingType) -> Any:
-    """The same for one setting, which may be a dict or a list."""
+def _read_value(value: object, kind: SettingType) -> object:
+    """Convert each `Written` in one setting, which may be a dict or a list."""
     if type(value) is dict:
         return {key: _read_value(item, kind) for key, item in value.items()}
     if type(value) is list:
         return [_read_value(item, kind) for item in value]
     if not isinstance(value, Written):
         return value
-    meant, types = _meaning(value), kind.unquoted
+    meant = _meaning(value)
+    types = kind.unquoted
     if value.is_quoted:
         types = kind.quoted_of_necessity if _needs_quotes(value, meant) else kind.quoted
-    elif isinstance(meant, str):  # Without the quotes that the shell has left.
+    # It is a text anyway. `meant` lacks any inner quotes, as in --set name="'a'".
+    elif isinstance(meant, str):
         return meant
     return meant if isinstance(meant, types) else value.text
 
@@ -160,22 +169,32 @@ def naming_lines(path: Path) -> Iterator[None]:
     try:
         yield
     except ConfigError as error:
-        match = re.match(r"Unknown [\w ]+ '(\w+)'|(\w+) (?:must|would) ", str(error))
-        name = match and (match[1] or match[2])
+        name = _setting_named_by(error)
         if name and (lines := _lines_with(name, decode(path.read_bytes()))):
             error.add_note(f"{name} is on line {lines} of {path}.")
         raise
 
 
+def _setting_named_by(error: ConfigError) -> str | None:
+    """The setting that a message is about, as in "Unknown setting 'x'" or "lr must be ...".
+
+    It goes by the message's words, since users' own code raises such errors too, with nothing but
+    a message. A miss only costs the note about the line.
+    """
+    match = re.match(r"Unknown [\w ]+ '(\w+)'|(\w+) (?:must|would) ", str(error))
+    return None if match is None else match[1] or match[2]
+
+
 def _lines_with(key: str, text: str) -> str:
+    """The numbers of the lines that assign a key, such as "3, 7"."""
     pattern = re.compile(rf"(?<![\w-]){re.escape(key.replace('-', '_'))}[\"']?\s*[:=]")
     lines = (line.partition("#")[0].replace("-", "_") for line in text.splitlines())
     numbers = [str(number) for number, line in enumerate(lines, 1) if pattern.search(line)]
     return ", ".join(numbers[:10])
 
 
-def _meaning(written: Written) -> Any:
-    """What it stands for, if its setting takes any value."""
+def _meaning(written: Written) -> object:
+    """The value that a text spells, such as 100000 for `100k`."""
     text = written.text
     if written.syntax == "flag":
         return parse_structure(text) if text.lstrip().startswith(("[", "{")) else parse_value(text)
@@ -184,8 +203,8 @@ def _meaning(written: Written) -> Any:
     return parse_value(text)
 
 
-def _needs_quotes(written: Written, meant: Any) -> bool:
-    """Whether its format has no way to write that value without them."""
+def _needs_quotes(written: Written, meant: object) -> bool:
+    """Whether the file's format has no way to write this value without quotes."""
     if written.syntax == "yaml" or isinstance(meant, str):
         return False
     try:

@@ -1,18 +1,18 @@
-"""The structure of YAML, TOML and JSON files. What their texts mean is decided later."""
+"""Parses YAML, TOML and JSON into dicts and lists. `config_files` decides what the texts mean."""
 
 import dataclasses
 import json
 import re
 import tomllib
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import yaml
 
 MAX_BYTES = 2**20
-_MAX_DEPTH, _MAX_VALUES = 50, 100_000
+_MAX_DEPTH = 50
+_MAX_VALUES = 100_000
 _YAML_NULLS = ("null", "~", "")
-_STRICT_SYNTAX = 'Write true and false in lower case, and quote values such as "100k" or "64,64"'
+_SYNTAX_ADVICE = 'Write true and false in lower case, and quote values such as "100k" or "64,64"'
 _TOO_DEEP = f"it is nested over {_MAX_DEPTH} deep"
 _UNDECODED = "\N{REPLACEMENT CHARACTER}"
 _QUOTED = r"""(?<!\w)("(?:\\.|[^"\\\n])*+"|'[^'\n]*+')"""
@@ -43,9 +43,9 @@ class RepeatedKeyError(ValueError):
         self.key = key
 
 
-def parse(text: str, syntax: str) -> Any:
-    """Dicts and lists, with a `Written` for each text. A fault raises `ValueError`."""
-    readers: dict[str, Callable[[str], Any]] = {
+def parse(text: str, syntax: str) -> object:
+    """Dicts and lists, with a `Written` for each text. It raises `ValueError` for bad syntax."""
+    readers: dict[str, Callable[[str], object]] = {
         "json": _read_json,
         "toml": _read_toml,
         "yaml": _read_yaml,
@@ -54,9 +54,8 @@ def parse(text: str, syntax: str) -> Any:
     text = _QUOTED_OR_GAP.sub(lambda match: match[1] or " ", text)
     if text.lstrip().startswith("```"):
         raise ValueError("it is inside a Markdown code block. Delete the lines with ```")
-    lines = enumerate(text.split("\n"), 1)
-    for number, line in (each for each in lines if _UNDECODED in each[1]):
-        if _UNDECODED in _QUOTED_OR_COMMENT.sub(lambda match: match[1] or "", line):
+    for number, line in enumerate(text.split("\n"), 1):
+        if _UNDECODED in line and _UNDECODED in _without_comment(line):
             raise ValueError(f"line {number} is not in UTF-8. Save the file as UTF-8")
     try:
         return _with_texts_marked(readers[syntax](text), syntax, 0)
@@ -64,8 +63,9 @@ def parse(text: str, syntax: str) -> Any:
         raise ValueError(_TOO_DEEP) from None
 
 
-def unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    table: dict[str, Any] = {}
+def unique(pairs: Iterable[tuple[str, object]]) -> dict[str, object]:
+    """A dict of these pairs, or `RepeatedKeyError`."""
+    table: dict[str, object] = {}
     for key, value in pairs:
         if key in table:
             raise RepeatedKeyError(key)
@@ -73,7 +73,11 @@ def unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return table
 
 
-def _with_texts_marked(value: Any, syntax: str, depth: int) -> Any:
+def _without_comment(line: str) -> str:
+    return _QUOTED_OR_COMMENT.sub(lambda match: match[1] or "", line)
+
+
+def _with_texts_marked(value: object, syntax: str, depth: int) -> object:
     if depth > _MAX_DEPTH:
         raise ValueError(_TOO_DEEP)
     if isinstance(value, dict):
@@ -83,7 +87,7 @@ def _with_texts_marked(value: Any, syntax: str, depth: int) -> Any:
     return Written(value, syntax, is_quoted=True) if isinstance(value, str) else value
 
 
-def _read_json(text: str) -> Any:
+def _read_json(text: str) -> object:
     try:
         return json.loads(text, object_pairs_hook=unique)
     except json.JSONDecodeError as error:
@@ -100,42 +104,49 @@ def _read_json(text: str) -> Any:
             raise ValueError(
                 f"JSON allows no comma after the last item: delete the one on line {line}"
             ) from None
-        raise ValueError(f"{error.msg} on line {error.lineno}. {_STRICT_SYNTAX}") from None
+        raise ValueError(f"{error.msg} on line {error.lineno}. {_SYNTAX_ADVICE}") from None
 
 
-def _read_toml(text: str) -> Any:
-    # Parsing a dotted key takes the square of its length.
+def _read_toml(text: str) -> object:
+    # tomllib takes quadratic time for a long dotted key, so refuse one beforehand.
     if re.search(rf"(?:\.[ \t]*+[\w\"'-]++[ \t]*+){{{_MAX_DEPTH}}}", text):
         raise ValueError(_TOO_DEEP)
     try:
-        return tomllib.loads(text + "\n")  # Or an error on the last line would not name it.
+        # Without the line end, an error on the last line would not give its number.
+        return tomllib.loads(text + "\n")
     except tomllib.TOMLDecodeError as error:
-        is_repeated = re.match("Cannot (overwrite|declare)", str(error))
-        hint = "Give each key once" if is_repeated else _STRICT_SYNTAX
+        hint = "Give each key once" if _is_about_repeated_key(error) else _SYNTAX_ADVICE
         raise ValueError(f"{error}. {hint}") from None
 
 
-def _read_yaml(text: str) -> Any:
-    """Only the structure is PyYAML's. It would make a text of 1e-3, and drop repeated keys."""
+def _is_about_repeated_key(error: tomllib.TOMLDecodeError) -> bool:
+    """tomllib has one type for all errors, so only the message's words can tell."""
+    return str(error).startswith(("Cannot overwrite", "Cannot declare"))
+
+
+def _read_yaml(text: str) -> object:
+    """PyYAML only finds the structure. Its loader reads 1e-3 as a text, and drops repeated keys."""
     n_values = n_characters = 0
 
-    def convert(node: yaml.Node, depth: int) -> Any:
+    def convert(node: yaml.Node, depth: int) -> object:
         nonlocal n_values, n_characters
         where = f"on line {node.start_mark.line + 1}"
-        if (n_values := n_values + 1) > _MAX_VALUES:
+        n_values += 1
+        if n_values > _MAX_VALUES:
             raise ValueError(f"it holds over {_MAX_VALUES:,} values, once aliases are followed")
         if depth > _MAX_DEPTH:
             raise ValueError(f"{_TOO_DEEP} {where}")
         if not re.fullmatch(r"tag:yaml.org,2002:(str|seq|map|int|float|bool|null)", node.tag):
             raise ValueError(f"the tag {node.tag} {where} is not allowed: write a plain value")
         if isinstance(node, yaml.ScalarNode):
-            if (n_characters := n_characters + len(node.value)) > MAX_BYTES:
+            n_characters += len(node.value)
+            if n_characters > MAX_BYTES:
                 raise ValueError("it is over 1 MB, once aliases are followed")
             is_null = not node.style and node.value.lower() in _YAML_NULLS
             return None if is_null else Written(node.value, "yaml", is_quoted=bool(node.style))
         if isinstance(node, yaml.SequenceNode):
             return [convert(item, depth + 1) for item in node.value]
-        table: dict[str, Any] = {}
+        table: dict[str, object] = {}
         for key, item in node.value:
             where = f"on line {key.start_mark.line + 1}"
             if not isinstance(key, yaml.ScalarNode):

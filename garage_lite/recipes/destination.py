@@ -12,7 +12,7 @@ from garage_lite.recipes.settings import Settings
 
 
 class Destination:
-    """A folder that holds a run is refused at once, unless that run is to be resumed.
+    """Chooses a run's folder. One that holds a run is refused at once, unless `resume` is set.
 
     Args:
         names: What the default folder is named after.
@@ -28,13 +28,13 @@ class Destination:
             RunFolder(Path(self._out)).refuse_if_used()
 
     def make_context(self, settings: Settings) -> ExperimentContext:
-        """A run that resumes also keeps its seed and its threads, unless they are given."""
+        """The run's context. A run that resumes keeps its seed and threads, unless given others."""
         if self._resume and self._out is not None:
             settings.offer(requeue.chosen_at_start(Path(self._out)))
         return settings.build(ExperimentContext, self._out, config={}, resume=self._resume)
 
     def settle(self, context: ExperimentContext) -> None:
-        """Make the default folder. That comes last, so that a refused setting leaves none."""
+        """Make the default folder. Call this last, so that a refused setting leaves no folder."""
         if self._out is None:
             context.snapshot_dir = fresh_folder(self._default)
 

@@ -1,4 +1,4 @@
-"""An env as a config says it, which workers, evaluation and resume make again by name."""
+"""Makes an env from its name, arguments and wrappers, for workers, evaluations and resumes."""
 
 import contextlib
 import inspect
@@ -25,11 +25,11 @@ from garage_lite.sampler.env_source import is_recipe
 
 @configurable
 class EnvMaker(Configurable):
-    """A function that makes an env as `train` does. Snapshots store it by name, with no pickle.
+    """Call it to make an env as `train` does. Snapshots store it by name, with no pickle.
 
     Attributes:
         env: An id, "module:function", or a function. An Atari id goes through `make_atari`.
-        env_kwargs: Its keyword arguments.
+        env_kwargs: The env's keyword arguments.
         env_wrappers: From the innermost on, each as "module:Class" or {"module:Class": arguments}.
         max_episode_length: Replaces the registered limit of an id.
     """
@@ -49,20 +49,20 @@ class EnvMaker(Configurable):
     def __call__(self) -> Any:
         return wrap(self._make_unwrapped(), self.env_wrappers)
 
-    def _make_unwrapped(self) -> Any:
+    def _make_unwrapped(self) -> object:
         # Some envs keep a dict that they are given, and change it.
         arguments = _copy_containers(read_kwargs(self.env_kwargs))
         name = self.env if isinstance(self.env, str) else signatures.full_name(self.env)
         function = find_function(self.env) if isinstance(self.env, str) else self.env
         failure = f"The env {name} cannot be made with the env_kwargs {arguments}"
-        is_told = bool(arguments) or (function is not None and isinstance(self.env, str))
-        with _explaining(failure) if is_told else contextlib.nullcontext():
+        is_from_config = bool(arguments) or (function is not None and isinstance(self.env, str))
+        with _as_config_error(failure) if is_from_config else contextlib.nullcontext():
             made = self._make_from_id(arguments) if function is None else _call(function, arguments)
         if not (chain.is_env(made) or isinstance(made, TaskDistribution)):
             raise ConfigError(f"{name} must return an env, not {made!r}.")
         return made
 
-    def _make_from_id(self, arguments: dict[str, Any]) -> Any:
+    def _make_from_id(self, arguments: dict[str, Any]) -> object:
         if is_atari(self.env):
             return make_atari(self.env, **arguments)
         if family := find_family(self.env):
@@ -78,18 +78,19 @@ class EnvMaker(Configurable):
 
 
 class AtariMaker(EnvMaker):
-    """`EnvMaker` of an Atari id, under the name that older snapshots hold."""
+    """An `EnvMaker` of an Atari id. Older snapshots name this class, so it must keep its name."""
 
     def __init__(self, env_id: str) -> None:
         super().__init__(env_id)
         self.env_id = env_id
 
 
-def wrap(env: Any, env_wrappers: object) -> Any:
-    """An env inside these wrappers. Tasks keep their split, and their env is wrapped."""
+def wrap(env: object, env_wrappers: object) -> Any:
+    """An env inside these wrappers. A `TaskDistribution` keeps its split around a wrapped env."""
     calls = read_wrappers(env_wrappers)
     if calls and isinstance(env, TaskDistribution):
-        source, entries = env.env.env_or_id, [call.as_entry() for call in calls]
+        source = env.env.env_or_id
+        entries = [call.as_entry() for call in calls]
         inner = (
             EnvMaker(source, env_wrappers=entries) if is_recipe(source) else wrap(source, entries)
         )
@@ -99,22 +100,22 @@ def wrap(env: Any, env_wrappers: object) -> Any:
     return env
 
 
-def _apply(call: WrapperCall, env: Any) -> Any:
+def _apply(call: WrapperCall, env: object) -> object:
     wrapper = call.find()
     if isinstance(wrapper, type) and isinstance(env, VectorEnv) != issubclass(wrapper, VectorEnv):
         advice = "wraps a vector env, but this is one env"
         if not issubclass(wrapper, VectorWrapper):
             advice = "wraps one env, but this is a vector env: see gymnasium.wrappers.vector"
         raise ConfigError(f"The env wrapper {call.name} {advice}.")
-    with _explaining(f"The env wrapper {call.name} fails with the arguments {call.arguments}"):
+    with _as_config_error(f"The env wrapper {call.name} fails with the arguments {call.arguments}"):
         wrapped = _call(wrapper, _copy_containers(call.arguments), env)
     if not chain.is_env(wrapped):
         raise ConfigError(f"The env wrapper {call.name} must return an env, not {wrapped!r}.")
     return wrapped
 
 
-def _call(function: Callable[..., Any], arguments: dict[str, Any], *args: Any) -> Any:
-    """Files have no tuples, so a list becomes one where the annotation asks for that."""
+def _call(function: Callable[..., object], arguments: dict[str, Any], *args: object) -> object:
+    """Call it, with a tuple for a list where the annotation wants one: files have no tuples."""
     if lists := [name for name, value in arguments.items() if type(value) is list]:
         parameters = inspect.signature(function).parameters
         for name in parameters.keys() & lists:
@@ -125,8 +126,8 @@ def _call(function: Callable[..., Any], arguments: dict[str, Any], *args: Any) -
 
 
 @contextlib.contextmanager
-def _explaining(failure: str) -> Iterator[None]:
-    """Envs refuse an argument in any of these ways."""
+def _as_config_error(failure: str) -> Iterator[None]:
+    """Report the usual errors by which an env refuses an argument as a `ConfigError`."""
     try:
         yield
     except GarageLiteError:

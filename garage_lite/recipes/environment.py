@@ -2,14 +2,15 @@
 
 import contextlib
 import math
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 from garage_lite import spaces
 from garage_lite.core import ConfigError, EnvSpec, tree
 from garage_lite.core.action_masks import MASKABLE, has_action_mask
 from garage_lite.core.backend import is_torch_tensor
 from garage_lite.core.env_spec import ACTION_MASK
+from garage_lite.core.protocols import Env
 from garage_lite.core.settings import Count, check
 from garage_lite.envs import GymEnv, MultiTaskEnv, TaskDistribution
 from garage_lite.envs.families import find_family
@@ -24,6 +25,7 @@ from garage_lite.recipes.env_maker import EnvMaker, wrap
 from garage_lite.recipes.env_names import find_function, read_kwargs, read_wrappers
 from garage_lite.sampler.env_source import is_recipe
 from garage_lite.sampler.vector_group import vector_spec
+from garage_lite.spaces import Space
 from garage_lite.spaces.box import is_raw_picture
 from garage_lite.spaces.nested import map_spaces
 
@@ -34,17 +36,34 @@ ENV_SETTINGS = ("env_kwargs", "env_wrappers", "is_image", "max_episode_length")
 _SMALLEST_PICTURE = 32
 
 
+#: An env, an id, or a function that makes an env. The function may take `env_kwargs`.
+_OneEnv: TypeAlias = Env | str | Callable[..., Env | TaskDistribution]
+#: What `train` takes as its env. A list holds the tasks of a multi-task env.
+EnvRequest: TypeAlias = _OneEnv | Sequence[_OneEnv]
+
+
 class OpenedEnv(NamedTuple):
+    """An env that is ready for a sampler, with what was found out about it.
+
+    Attributes:
+        source: A `GymEnv`, a `TaskDistribution`, a vector env or a function that makes one. It is
+            None for a run that has only a dataset.
+        wrapper: The name of the wrapper that was added automatically, if any.
+        n_envs: The size of a vector env whose size is fixed, and otherwise None.
+        takes_n_envs: Whether `source` makes vector envs of any size.
+        simulator: The vector env of torch tensors that was made to find out the spaces, if any.
+    """
+
     source: Any
     spec: EnvSpec
-    wrapper: str | None  # What was put around the env that the user named.
+    wrapper: str | None
     is_image: bool
-    n_envs: int | None  # Set for a vector env that decides it.
-    takes_n_envs: bool = False  # Whether it is a vector env of any size.
-    simulator: Any = None  # A vector env of tensors that `source` made, to learn its spaces.
+    n_envs: int | None
+    takes_n_envs: bool = False
+    simulator: object = None
 
     def reusing_simulator(self) -> contextlib.AbstractContextManager[None]:
-        """A scope in which a sampler takes that one, as a process may not be able to have two."""
+        """In this scope a sampler takes `simulator`, as a process may be unable to have two."""
         return adopting(self.source, self.simulator)
 
     def source_for(self, n_envs: int) -> Any:
@@ -56,7 +75,7 @@ class OpenedEnv(NamedTuple):
         return EnvMaker(**arguments)
 
     def close(self) -> None:
-        """For an env that was opened by name."""
+        """Close the env. Call it only if the env was made here, and is not the user's own."""
         if isinstance(self.source, TaskDistribution):
             self.source.close()
             self.source.env.close()
@@ -65,28 +84,30 @@ class OpenedEnv(NamedTuple):
 
 
 def open_env(
-    env: Any,
+    env: object,
     *,
     env_kwargs: object = None,
     env_wrappers: object = None,
-    is_image: Any = None,
-    max_episode_length: Any = None,
+    is_image: bool | None = None,
+    max_episode_length: float | None = None,
     vectorized: bool = True,
     looks_for_mask: bool = True,
     one_hot: bool = False,
     needs_task: bool = False,
 ) -> OpenedEnv:
-    """With `is_image` left out, uint8 boxes of the size of a picture count as images.
+    """Make an env as the settings say, and find out its spec.
 
     Args:
-        vectorized: Whether a family that can make vector envs does so.
-        looks_for_mask: Whether a mask that is not in the observation is put there.
-        one_hot: Whether a list of envs shows the task's id.
-        needs_task: Whether it is for meta-learning, and so gets a task before any reset.
+        is_image: By default, uint8 boxes of the size of a picture count as images.
+        vectorized: Whether to make a vector env, if the env's family can.
+        looks_for_mask: Whether to move an action mask into the observation, if it is elsewhere.
+        one_hot: Whether a list of envs adds the task's id to the observation.
+        needs_task: Whether the env is for meta-learning, and so gets a task before any reset.
     """
     is_image = check("is_image", is_image, bool | None)
-    limit = None if max_episode_length == math.inf else max_episode_length
-    limit = check("max_episode_length", limit, Count | None)
+    if max_episode_length == math.inf:
+        max_episode_length = None
+    limit: int | None = check("max_episode_length", max_episode_length, Count | None)
     if isinstance(env, TaskDistribution):
         raise ConfigError("Pass the env itself, and the split as test_tasks and train_tasks.")
     kwargs = read_kwargs(env_kwargs)
@@ -104,12 +125,13 @@ def open_env(
         return _open_vector(maker, probe, is_image, limit, takes_n_envs)
     if isinstance(probe, TaskDistribution):
         return _open_tasks(probe, is_image, limit)
-    adapted, atari = GymEnv(probe), is_id(env) and is_atari(env)
+    adapted = GymEnv(probe)
+    atari = is_id(env) and is_atari(env)
     may_hide_mask = looks_for_mask and not atari and _may_hide_mask(adapted.spec)
     if may_hide_mask and needs_task:
         set_any_task(adapted)
     has_hidden_mask = may_hide_mask and hidden_mask(adapted.spec, adapted, adapted.reset(seed=0)[1])
-    wrapper = "make_atari" if atari else "ObserveActionMask" if has_hidden_mask else None
+    wrapper = "make_atari" if atari else None
     is_image = has_pixels(adapted.spec) if is_image is None else is_image
     if may_hide_mask and probe is not source:  # A run starts from an env that was never reset.
         adapted.close()
@@ -119,26 +141,28 @@ def open_env(
             wrapped = GymEnv(source, is_image, limit)
     if has_hidden_mask:
         wrapped = GymEnv(ObserveActionMask(wrapped))
+        wrapper = "ObserveActionMask"
     return OpenedEnv(wrapped, wrapped.spec, wrapper, is_image, None)
 
 
-def steps_in_this_process(config: Mapping[str, Any]) -> bool:
-    """Workers share out single envs, and cannot take a vector env."""
+def steps_in_this_process(config: Mapping[str, object]) -> bool:
+    """Whether the sampler is local. Only then can it step a vector env."""
     return config.get("sampler") not in ("multiprocessing", "ray")
 
 
-def is_id(env: object) -> bool:
+def is_id(env: object) -> TypeGuard[str]:
+    """Whether it is an env's id, as opposed to "module:function" or an object."""
     return isinstance(env, str) and find_function(env) is None
 
 
 def _source_of(
     env: Any,
-    kwargs: Mapping[str, Any],
-    wrappers: list[Any],
+    kwargs: Mapping[str, object],
+    wrappers: Sequence[object],
     limit: int | None,
     one_hot: bool = False,
 ) -> Any:
-    """An env, a plain id, or a function with no arguments."""
+    """What makes the env with its arguments and wrappers: an env, a plain id, or a function."""
     is_as_given = not (kwargs or wrappers)
     if isinstance(env, list | tuple):
         if not is_as_given and any(is_id(each) and is_atari(each) for each in env):
@@ -162,9 +186,10 @@ def _source_of(
 
 
 def _open_vector(
-    source: Any, probe: Any, is_image: bool | None, limit: int | None, takes_n_envs: bool
+    source: object, probe: Any, is_image: bool | None, limit: int | None, takes_n_envs: bool
 ) -> OpenedEnv:
-    made, probe = probe, as_vector_env(probe)
+    made = probe
+    probe = as_vector_env(made)
     spec = vector_spec(probe)
     needs_reset = _may_hide_mask(spec) or is_recipe(source)
     observations, infos = probe.reset(seed=0) if needs_reset else (None, {})
@@ -201,7 +226,7 @@ def has_pixels(spec: EnvSpec) -> bool:
     return any(tree.leaves(map_spaces(_looks_like_pixels, spec.observation_space)))
 
 
-def image_sides(space: Any) -> list[int]:
+def image_sides(space: Space) -> list[int]:
     """The shorter side of each image in an observation space."""
     shapes = map_spaces(lambda s: _side(s) if isinstance(s, spaces.Image) else None, space)
     return tree.leaves(shapes)
@@ -212,10 +237,14 @@ def _may_hide_mask(spec: EnvSpec) -> bool:
     return isinstance(spec.action_space, MASKABLE) and not has_action_mask(spec)
 
 
-def _side(space: Any) -> int:
-    """Of a frame, whose sides are the two longest axes."""
+def _side(space: spaces.Box) -> int:
+    """The shorter side of a frame, whose sides are taken to be the two longest axes."""
     return int(sorted(space.shape)[-2:][0])
 
 
-def _looks_like_pixels(space: Any) -> bool:
-    return is_raw_picture(space) and _side(space) >= _SMALLEST_PICTURE
+def _looks_like_pixels(space: Space) -> bool:
+    return (
+        isinstance(space, spaces.Box)
+        and is_raw_picture(space)
+        and _side(space) >= _SMALLEST_PICTURE
+    )

@@ -1,9 +1,8 @@
-"""What `init_from` adds by name: the networks and the env are set up as in the other run."""
+"""With `init_from`, training by name also takes the other run's network and env settings."""
 
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from garage_lite.core import ConfigError, StorageError
 from garage_lite.experiment.files.run_folder import RunFolder
@@ -15,9 +14,9 @@ from garage_lite.recipes.recipe import Recipe
 from garage_lite.recipes.settings import Settings
 from garage_lite.recipes.trust import refuse_named_code
 
-# The settings of further networks start with these.
-_PREFIXES = ("model_", "encoder_", "inference_")
-# Beside the policy's arguments and those settings, these decide what the weights mean.
+# The settings of other networks than the policy start with these, and are inherited.
+_NETWORK_PREFIXES = ("model_", "encoder_", "inference_")
+# These are inherited too, as they decide the shapes of the weights or what the weights mean.
 _INHERITED = (
     "episodes_per_trial",
     "latent_size",
@@ -32,10 +31,11 @@ _INHERITED = (
     "value_hidden_sizes",
     "value_layer_normalization",
 )
-# Another algorithm may be unable to train such a baseline or critic.
-_INHERITED_BY_THE_SAME = ("baseline", "n_quantiles", "share_trunk")
-# Of the policy's and the model's arguments, these only say how to begin or how to train.
-_NOT_INHERITED = (
+# Only the same algorithm inherits these. Another may be unable to train such a baseline or critic.
+_INHERITED_BY_SAME_ALGORITHM = ("baseline", "n_quantiles", "share_trunk")
+# Settings with these endings only say how a network starts or is trained, so they are not
+# inherited.
+_SUFFIXES_NOT_INHERITED = (
     "_init",
     "_lr",
     "_buffer_size",
@@ -47,11 +47,13 @@ _NOT_INHERITED = (
 )
 
 
-def inherited_env_settings(recipe: Recipe, env: object, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The wrappers of the run that `init_from` names, and on the same env its other settings."""
+def inherited_env_settings(
+    recipe: Recipe, env: object, given: Mapping[str, object]
+) -> dict[str, object]:
+    """The `env_wrappers` of the run that `init_from` names, and more if the env is the same."""
     if not (config := _config_of_source(recipe, env, given)):
         return {}
-    found: dict[str, Any] = {}
+    found: dict[str, object] = {}
     if isinstance(config.get("env"), str) and "env_wrappers" not in given:
         calls = read_wrappers(config.get("env_wrappers"))
         found["env_wrappers"] = [call.as_entry() for call in calls]
@@ -65,15 +67,22 @@ def inherited_env_settings(recipe: Recipe, env: object, given: Mapping[str, Any]
     return found
 
 
-def looks_for_mask(recipe: Recipe, env: object, given: Mapping[str, Any]) -> bool:
-    """Not if the run that `init_from` names saw this env without the mask in its infos."""
+def looks_for_mask(recipe: Recipe, env: object, given: Mapping[str, object]) -> bool:
+    """Whether to move a hidden action mask into the observation.
+
+    It is left where it is if the run that `init_from` names trained on this env without it.
+    """
     config = _config_of_source(recipe, env, given)
     return config.get("env_wrapper", "unknown") is not None or config.get("env") != env
 
 
-def _config_of_source(recipe: Recipe, env: object, given: Mapping[str, Any]) -> dict[str, Any]:
+def _config_of_source(
+    recipe: Recipe, env: object, given: Mapping[str, object]
+) -> dict[str, object]:
     run = given.get("init_from")
-    if not (isinstance(env, str) and isinstance(run, str | os.PathLike)) or _opens_it(recipe):
+    if not (isinstance(env, str) and isinstance(run, str | os.PathLike)) or _handles_init_from(
+        recipe
+    ):
         return {}
     try:
         return RunFolder(Path(run).expanduser()).read_config()
@@ -83,7 +92,7 @@ def _config_of_source(recipe: Recipe, env: object, given: Mapping[str, Any]) -> 
 
 def open_source(recipe: Recipe, settings: Settings) -> Source | None:
     """The run that `init_from` names, if any. Its network settings become the defaults."""
-    if _opens_it(recipe) or (run := settings.get("init_from")) is None:
+    if _handles_init_from(recipe) or (run := settings.get("init_from")) is None:
         return None
     source = Source(run)
     config = source.config
@@ -93,20 +102,22 @@ def open_source(recipe: Recipe, settings: Settings) -> Source | None:
                 f"{source.path} was trained with {name}={config[name]!r}. init_from does not "
                 f"import what a run names: if you trust that code, give {name} yourself."
             )
-    names = [*_INHERITED, *(name for name in config if name.startswith(_PREFIXES))]
+    names = [*_INHERITED, *(name for name in config if name.startswith(_NETWORK_PREFIXES))]
     if recipe.base is not None and source.was_trained_by(recipe.name, recipe.base.__name__):
-        names += _INHERITED_BY_THE_SAME
+        names += _INHERITED_BY_SAME_ALGORITHM
     found = {name: config[name] for name in names if name in config} | source.policy_arguments()
-    if recipe.is_function:  # Nothing says what it takes, but what it took before.
+    # A user's function inherits only the settings that it took in the other run.
+    if recipe.is_function:
         taken = config if source.was_trained_by(recipe.name) else ()
         found = {name: config[name] for name in found if name in taken}
     for name in found.keys() & NETWORK_SETTINGS:
-        if found[name] is not None:  # No policy of ours holds a name there, which we would import.
+        # A policy file never holds a network's name. If one does, it must not be imported.
+        if found[name] is not None:
             del found[name]
-    settings.prefer({k: v for k, v in found.items() if not k.endswith(_NOT_INHERITED)})
+    settings.prefer({k: v for k, v in found.items() if not k.endswith(_SUFFIXES_NOT_INHERITED)})
     return source
 
 
-def _opens_it(recipe: Recipe) -> bool:
-    """Whether a user's function deals with `init_from` itself."""
+def _handles_init_from(recipe: Recipe) -> bool:
+    """Whether a user's function takes `init_from` as an argument, and so applies it itself."""
     return recipe.is_function and "init_from" in signatures.keyword_defaults(recipe.algorithm)

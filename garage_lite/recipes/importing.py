@@ -4,7 +4,7 @@ import contextlib
 import functools
 import importlib
 from collections.abc import Callable
-from typing import Any
+from typing import TypeGuard
 
 from garage_lite.core import ConfigError
 from garage_lite.core.errors import unknown_name
@@ -12,7 +12,7 @@ from garage_lite.envs import registry
 from garage_lite.recipes import signatures
 
 
-def is_callable_name(value: object) -> bool:
+def is_callable_name(value: object) -> TypeGuard[str]:
     """Whether it has the form "module:name"."""
     if not isinstance(value, str):
         return False
@@ -20,8 +20,8 @@ def is_callable_name(value: object) -> bool:
     return all(part.isidentifier() for part in f"{module}.{name}".split("."))
 
 
-def find_callable(name: str, kind: str) -> Callable[..., Any]:
-    """Import "module:name"."""
+def find_callable(name: str, kind: str) -> Callable[..., object]:
+    """Import "module:name". `kind` says what it is for errors, such as "env wrapper"."""
     module, _, path = name.rpartition(":")
     registry.import_registering_module(module, f"the {kind} {name!r}")
     imported = importlib.import_module(module)
@@ -37,7 +37,7 @@ def find_callable(name: str, kind: str) -> Callable[..., Any]:
     return found
 
 
-def importable_name(target: Any) -> str | None:
+def importable_name(target: object) -> str | None:
     """The name by which another program finds this very class or function, if there is one."""
     name = signatures.full_name(target) if callable(target) else ""
     if is_callable_name(name) and not name.startswith("__main__:"):

@@ -26,8 +26,8 @@ _PLAIN_ENCODER_SETTINGS = ("device", "latent_size", "normalize_obs", "sees_next_
 _SPLIT = ("test_tasks", "train_tasks", "validation_tasks")
 
 
-def trial_parts(parts: Parts) -> tuple[Any, ...]:
-    """RL²'s networks, which see whole trials. So does the algorithm that is built after them."""
+def trial_parts(parts: Parts) -> tuple[object, ...]:
+    """RL²'s networks. It changes `parts.spec` to that of a trial, which the algorithm needs too."""
     parts.spec = RL2Env.spec_for(parts.spec, parts.settings.get("episodes_per_trial"))
     length = min(parts.spec.max_episode_length or math.inf, _LONGEST_SEQUENCE)
     parts.settings.suggest(sequence_length=length)
@@ -35,9 +35,10 @@ def trial_parts(parts: Parts) -> tuple[Any, ...]:
     return policy, parts.baseline(policy)
 
 
-def context_parts(parts: Parts) -> tuple[Any, ...]:
+def context_parts(parts: Parts) -> tuple[object, ...]:
     """PEARL's networks. The policy and the critics see the encoder's latent vector."""
-    native, settings = backend_module(parts.backend, "task_embeddings"), parts.settings
+    native = backend_module(parts.backend, "task_embeddings")
+    settings = parts.settings
 
     def setting_for(name: str) -> str:
         return name if name in _PLAIN_ENCODER_SETTINGS else f"encoder_{name}"
@@ -52,7 +53,7 @@ def context_parts(parts: Parts) -> tuple[Any, ...]:
 def plan_tasks(
     algorithm: MetaAlgorithm, env: Any, settings: Settings
 ) -> tuple[TaskDistribution, int]:
-    """The split and the number of envs."""
+    """The env's tasks, split into those for training and testing, and the number of envs."""
     usual = algorithm.meta_batch_size * (algorithm.envs_per_task or 1)
     check("meta_batch_size * envs_per_task", usual, EnvCount)
     n_envs = check("n_envs", settings.get("n_envs", usual), EnvCount)
@@ -67,7 +68,11 @@ def plan_tasks(
 
 
 def split_of_run(env: Any, folder: RunFolder, allow_pickle: bool) -> Any:
-    """What the run was evaluated on, given its stored env. Only one made from an id lacks it."""
+    """The tasks that a run was evaluated on, given its stored env.
+
+    An env that was stored whole has its split already. For one that was made from a name, the
+    split is read from the snapshot, or else drawn again from the config.
+    """
     config = folder.read_config()
     if not isinstance(config.get("env"), str):
         return env
@@ -76,10 +81,11 @@ def split_of_run(env: Any, folder: RunFolder, allow_pickle: bool) -> Any:
         if isinstance(env, TaskDistribution):
             return env
         return TaskDistribution(env, **{name: config.get(name) for name in (*_SPLIT, "seed")})
-    # The tasks themselves: config.json only describes them, and a seed may not draw them again.
+    # Read the tasks themselves. config.json only describes them, and the seed may now draw others.
     sampler = contents.objects[contents.fields["blueprint"]["sampler"]["$object"]]
     stored = contents.objects[sampler["arguments"]["env"]["$object"]]["arguments"]
-    stored = {key: stored.get(key, []) for key in (*_SPLIT, "seed")}  # Older ones lack validation.
+    # Older snapshots lack `validation_tasks`.
+    stored = {key: stored.get(key, []) for key in (*_SPLIT, "seed")}
     if not allow_pickle:
         beside = [
             config["env"],
@@ -102,13 +108,23 @@ def score_adapted(
 ) -> tuple[np.ndarray, float | None]:
     """Returns after adaptation, from each test task in turn, and the success rate."""
     env, tasks = held_out_tasks(env, seed)
-    tasks, evaluation = tasks[:n_episodes], EvaluationSampler(statistics=statistics)
-    options: Any = {"deterministic": deterministic, "seed": seed, "evaluation": evaluation}
+    tasks = tasks[:n_episodes]
+    evaluation = EvaluationSampler(statistics=statistics)
     on_each, n_longer = divmod(n_episodes, len(tasks))
-    # No episode is played in excess, since it would count in the success rate.
+    # The first `n_longer` tasks get one more episode. Playing spare ones would change the success
+    # rate.
     by_task: list[np.ndarray] = []
     for part, count in ((tasks[:n_longer], on_each + 1), (tasks[n_longer:], on_each)):
         if part:
-            by_task.extend(returns_on_tasks(algorithm, env, part, n_episodes=count, **options).post)
+            played = returns_on_tasks(
+                algorithm,
+                env,
+                part,
+                n_episodes=count,
+                deterministic=deterministic,
+                seed=seed,
+                evaluation=evaluation,
+            )
+            by_task.extend(played.post)
     returns = [by_task[i % len(tasks)][i // len(tasks)] for i in range(n_episodes)]
     return np.array(returns), success_rate(evaluation.take_scores())

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from garage_lite.algos.trainable import AlgorithmLike
 from garage_lite.core import ConfigError
 from garage_lite.core.settings import EnvCount, check
 from garage_lite.envs.tasks.multi_task import find_tasks
@@ -21,19 +22,21 @@ class MultiTaskRecipe(Recipe):
     reads_task_id = True
 
     @property
-    def usual_env(self) -> Any:
-        return [super().usual_env] * 2
+    def usual_env(self) -> list[str]:
+        return [self._small_env] * 2
 
-    def build(self, parts: Parts) -> Any:
+    def build(self, parts: Parts) -> AlgorithmLike:
         """Without an env, as in `make_algorithm`, `n_tasks` must be given."""
-        if parts._env is not None:
-            n_tasks = self._count_tasks(parts._env)
+        if parts.env is not None:
+            n_tasks = self._count_tasks(parts.env)
             parts.settings.suggest(n_tasks=n_tasks)
             if (given := parts.settings.get("n_tasks")) != n_tasks:
                 raise ConfigError(f"n_tasks is {given}, but the env has {n_tasks}: leave it out.")
         return super().build(parts)
 
-    def plan(self, algorithm: Any, env: Any, n_envs: int, settings: Settings) -> tuple[Any, int]:
+    def plan(
+        self, algorithm: AlgorithmLike, env: object, n_envs: int, settings: Settings
+    ) -> tuple[Any, int]:
         """By default every task has equally many envs."""
         if not settings.is_chosen("n_envs"):
             n_tasks = self._count_tasks(env)
@@ -41,7 +44,7 @@ class MultiTaskRecipe(Recipe):
             settings.resolved["n_envs"] = n_envs
         return super().plan(algorithm, env, n_envs, settings)
 
-    def _count_tasks(self, env: Any) -> int:
+    def _count_tasks(self, env: object) -> int:
         if (tasks := find_tasks(env)) is None or not tasks.one_hot:
             raise ConfigError(
                 f"{self.name} needs several tasks, and their id in the observation. Give it a list "

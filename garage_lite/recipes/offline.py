@@ -2,9 +2,10 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from garage_lite import spaces
+from garage_lite.algos import BC, OfflineAlgorithm
 from garage_lite.algos.offline.base import without_effect
 from garage_lite.core import ConfigError, EnvSpec
 from garage_lite.core.action_masks import has_action_mask
@@ -20,7 +21,7 @@ from garage_lite.replay_buffer import HER
 
 
 class OfflineRecipe(Recipe):
-    """For a class that has the setting `dataset`, and says which others are without effect."""
+    """For a class that has the setting `dataset` and the method `settings_without_effect`."""
 
     is_general = False
     plays_in_training = False
@@ -35,10 +36,11 @@ class OfflineRecipe(Recipe):
         }
         return dataclasses.replace(cls(**fields), stepwise=None, preset=preset)
 
-    def _other_parts(self, parts: Parts) -> dict[str, Any]:
+    def _other_parts(self, parts: Parts) -> dict[str, object]:
         """The settings without effect get their defaults, so that no preset reaches them."""
-        algorithm: Any = self.algorithm
-        taken, unused = signatures.keyword_defaults(algorithm), algorithm.settings_without_effect()
+        algorithm = cast(type[OfflineAlgorithm | BC], self.algorithm)
+        taken = signatures.keyword_defaults(algorithm)
+        unused = algorithm.settings_without_effect()
         for name, reason in unused.items():
             if parts.settings.is_chosen(name):
                 raise without_effect(self.name, name, reason)
@@ -52,7 +54,7 @@ class OfflineRecipe(Recipe):
 
 
 def _refuse_hindsight_settings(settings: Settings) -> None:
-    """A config.json may hold their defaults, beside her=false."""
+    """Refuse a `her_*` setting while HER is off, unless a config.json only records its default."""
     for field in dataclasses.fields(HER):
         name = f"her_{field.name}"
         is_as_recorded = settings.is_chosen("her") and settings.peek(name) == field.default
@@ -63,9 +65,13 @@ def _refuse_hindsight_settings(settings: Settings) -> None:
             )
 
 
-def cloning_parts(parts: Parts) -> tuple[Any, ...]:
-    """A policy and no source. Bounded actions are cloned by squared error, unless `loss` is set."""
-    space, loss = parts.spec.action_space, parts.settings.peek("loss")
+def cloning_parts(parts: Parts) -> tuple[object, ...]:
+    """BC's policy, and None for its expert. Bounded actions get a deterministic policy.
+
+    That policy is trained by squared error. Another `loss` asks for a stochastic one.
+    """
+    space = parts.spec.action_space
+    loss = parts.settings.peek("loss")
     if isinstance(space, spaces.Box) and space.is_bounded() and loss in (None, "mse"):
         return parts.policy("Deterministic"), None
     return parts.stochastic_policy(), None
@@ -85,7 +91,8 @@ def open_dataset_alone(recipe: Recipe, given: Mapping[str, Any]) -> tuple[Opened
             raise ConfigError(f"{setting} would have no effect, as there is no env: leave it out.")
     if given.get("her") is True:
         raise ConfigError("her needs the env, which computes the new goals' rewards: name one.")
-    dataset, is_image = Dataset(name), check("is_image", given.get("is_image"), bool | None)
+    dataset = Dataset(name)
+    is_image = check("is_image", given.get("is_image"), bool | None)
     spec = dataset.env_spec
     is_image = has_pixels(spec) if is_image is None else is_image
     observations = spaces.from_gym(spec.observation_space, is_image)

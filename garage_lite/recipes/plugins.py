@@ -19,8 +19,9 @@ def installed() -> dict[str, list[EntryPoint]]:
 
 
 def load(points: Sequence[EntryPoint]) -> Any:
-    """What the entry points of one name stand for."""
-    name, targets = points[0].name, sorted({point.value for point in points})
+    """Import the class or function that the entry points of one name offer."""
+    name = points[0].name
+    targets = sorted({point.value for point in points})
     if len(targets) > 1:
         raise ConfigError(
             f"Several packages offer an algorithm named {name}: {' and '.join(targets)}. "

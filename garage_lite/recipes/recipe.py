@@ -1,12 +1,13 @@
-"""How each family of algorithms is built from flat settings, and what else it needs by name."""
+"""How each family of algorithms is built from settings, and how its run is laid out."""
 
 import dataclasses
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from garage_lite import algos, spaces
+from garage_lite.algos.trainable import AlgorithmLike
 from garage_lite.core import ConfigError
 from garage_lite.core.settings import BatchSize, check
 from garage_lite.envs import TaskDistribution
@@ -16,26 +17,34 @@ from garage_lite.recipes.parts import Parts
 from garage_lite.recipes.presets import Preset, merge_tables
 from garage_lite.recipes.settings import Settings
 
+#: An algorithm's class, or a function that makes an algorithm.
+Maker: TypeAlias = Callable[..., AlgorithmLike]
+#: Builds the arguments that an algorithm's class takes after the env's spec, such as its policy.
+MakeParts: TypeAlias = Callable[[Parts], tuple[object, ...]]
+
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """What is known about an algorithm under its name.
+    """How to build an algorithm by name. A subclass covers what a family does differently.
+
+    The methods take the built algorithm as `Any`, since each subclass expects its own family.
 
     Attributes:
-        algorithm: Its class, or the function that makes it.
-        action_spaces: Those that it takes. With none, it is left to refuse them itself.
-        make_parts: Gives the arguments that the class takes after the env's spec.
+        algorithm: The algorithm's class, or the function that makes it.
+        action_spaces: The action spaces that it takes. If this is empty, it checks them itself.
+        make_parts: Builds its networks. It is None for a function, which builds its own.
         base: The built-in class that takes those parts, which `algorithm` is or extends.
-        stepwise: How an agent feeds it: with "rollouts" of many steps, or each step for "replay".
-        preset: That of the base. Its settings may have no use here.
-        own_preset: The user's, which goes over it. `train` refuses what has no use in that.
+        stepwise: How a step-wise agent feeds it: "rollouts" of many steps, or single steps for
+            "replay". It is None if there is no such agent.
+        preset: The preset of `base`. Settings in it that the algorithm does not take are ignored.
+        own_preset: The user's preset, which wins. `train` refuses unknown settings in this one.
     """
 
-    algorithm: Callable[..., Any]
+    algorithm: Maker
     action_spaces: tuple[type, ...] = ()
-    make_parts: Callable[[Parts], tuple[Any, ...]] | None = None
+    make_parts: MakeParts | None = None
     _: dataclasses.KW_ONLY
-    base: Callable[..., Any] | None = None
+    base: Maker | None = None
     stepwise: Literal["rollouts", "replay"] | None = None
     name: str = ""
     is_built_in: bool = False
@@ -61,40 +70,46 @@ class Recipe:
 
     @property
     def needs_env(self) -> bool:
-        """Whether `train` refuses at once to go without. A function's algorithm decides itself."""
+        """Whether `train` needs an env. For a function, that is known only once it is called."""
         return self.plays_in_training and not self.is_function
 
     @property
     def tables(self) -> list[str]:
+        """The names of its presets' tables."""
         return list({**self.preset, **self.own_preset})
 
     @property
-    def usual_env(self) -> str:
-        """A small one that suits it."""
+    def usual_env(self) -> str | list[str]:
+        """A small env that it can train on, for listing its settings."""
+        return self._small_env
+
+    @property
+    def _small_env(self) -> str:
         is_continuous = self.action_spaces and spaces.Discrete not in self.action_spaces
         return "Pendulum-v1" if is_continuous or "Pendulum" in self.tables else "CartPole-v1"
 
-    def settings(self, tables: Sequence[str], given: Mapping[str, Any]) -> Settings:
+    def settings(self, tables: Sequence[str], given: Mapping[str, object]) -> Settings:
         """A user's settings over these tables of its presets."""
         own = merge_tables(self.own_preset, tables)
         return Settings(merge_tables(self.preset, tables), given, own)
 
-    def build(self, parts: Parts) -> Any:
+    def build(self, parts: Parts) -> AlgorithmLike:
+        """Build the networks, and then the algorithm."""
         if self.make_parts is None:
             return parts.settings.call(self.algorithm, parts.spec, parts.backend)
         taken = signatures.keyword_defaults(self.algorithm)
-        if taken.get("n_critics") == 1:  # The parts depend on it.
+        # The class's default must be known now, so that only one critic is built.
+        if taken.get("n_critics") == 1:
             parts.settings.suggest(n_critics=1)
         networks = self.make_parts(parts)
         values = (parts.spec, *networks)
         names = signatures.positional_names(self.base or self.algorithm)[: len(values)]
         n_args = signatures.count_by_position(self.algorithm, names)
         rest = zip(names[n_args:], values[n_args:], strict=True)
-        by_keyword: Any = {name: part for name, part in rest if name in taken}
+        fixed: dict[str, Any] = {name: part for name, part in rest if name in taken}
+        fixed |= self._other_parts(parts)
         try:
-            return parts.settings.build(
-                self.algorithm, *values[:n_args], **by_keyword, **self._other_parts(parts)
-            )
+            return parts.settings.build(self.algorithm, *values[:n_args], **fixed)
         except TypeError as error:
             if not self.is_built_in:
                 error.add_note(
@@ -103,8 +118,8 @@ class Recipe:
                 )
             raise
 
-    def plan(self, algorithm: Any, env: Any, n_envs: int, settings: Settings) -> tuple[Any, int]:
-        """What the sampler gets for an env, and how many of them it steps."""
+    def plan(self, algorithm: Any, env: object, n_envs: int, settings: Settings) -> tuple[Any, int]:
+        """What the sampler gets as its env, and how many envs it steps."""
         if isinstance(env, TaskDistribution):
             raise ConfigError(
                 "This env is a set of tasks for meta-learning: train it with promp, maml-trpo or "
@@ -112,24 +127,25 @@ class Recipe:
             )
         return env, n_envs
 
-    def batch_size(self, algorithm: Any, n_envs: int, settings: Settings) -> int:
+    def batch_size(self, algorithm: AlgorithmLike, n_envs: int, settings: Settings) -> int:
         """`batch_size`, rounded up so that every env gives equally many steps or sequences."""
         unit = n_envs * self._sequence_length(algorithm)
         size = check("batch_size", settings.get("batch_size"), BatchSize)
         return int(unit * math.ceil(size / unit))
 
     def rollout_size(self, algorithm: Any, n_envs: int, settings: Settings) -> int:
-        """The steps that an agent collects for each update."""
+        """The steps that a step-wise agent collects for each update."""
         return self.batch_size(algorithm, n_envs, settings)
 
     def critic_of(self, algorithm: Any) -> Any:
-        """The network that judges its policy."""
+        """The algorithm's value network: its baseline, or its first Q-function."""
         return algorithm.baseline
 
     def _sequence_length(self, algorithm: Any) -> int:
         return 1
 
-    def _other_parts(self, parts: Parts) -> dict[str, Any]:
+    def _other_parts(self, parts: Parts) -> dict[str, object]:
+        """Further keyword arguments for the class, which no setting gives directly."""
         return {}
 
 
@@ -147,15 +163,17 @@ class OffPolicyRecipe(Recipe):
     def critic_of(self, algorithm: Any) -> Any:
         return algorithm.critics[0]
 
-    def _other_parts(self, parts: Parts) -> dict[str, Any]:
+    def _other_parts(self, parts: Parts) -> dict[str, object]:
         takes_her = "her" in signatures.keyword_defaults(self.algorithm)
         return {"her": parts.hindsight()} if takes_her else {}
 
 
 class QLearningRecipe(OffPolicyRecipe):
-    def build(self, parts: Parts) -> Any:
+    def build(self, parts: Parts) -> AlgorithmLike:
         own = signatures.keyword_defaults(self.algorithm)
-        if "eval_epsilon" in own:  # A subclass may be older than the policy's setting.
+        # `eval_epsilon` is now the policy's, but a user's subclass may have an argument of that
+        # name.
+        if "eval_epsilon" in own:
             parts.left_to_algorithm = {"eval_epsilon"}
             if not parts.settings.is_chosen("eval_epsilon"):
                 parts.settings.offer({"eval_epsilon": own["eval_epsilon"]})
@@ -166,8 +184,9 @@ class QLearningRecipe(OffPolicyRecipe):
 
 
 class EnsembleRecipe(OnPolicyRecipe):
-    def build(self, parts: Parts) -> Any:
-        algorithm, settings = super().build(parts), parts.settings
+    def build(self, parts: Parts) -> AlgorithmLike:
+        algorithm = super().build(parts)
+        settings = parts.settings
         if check("asynchronous", settings.get("asynchronous", False), bool):
             return settings.build(algos.ParallelTrainer, algorithm)
         settings.pass_over("exchange_every", "timeout")
@@ -182,13 +201,15 @@ class MetaRecipe(Recipe):
     def usual_env(self) -> str:
         return "garage_lite/PointNavigation-v0"
 
-    def plan(self, algorithm: Any, env: Any, n_envs: int, settings: Settings) -> tuple[Any, int]:
+    def plan(self, algorithm: Any, env: object, n_envs: int, settings: Settings) -> tuple[Any, int]:
         return plan_tasks(algorithm, env, settings)
 
 
 class MAMLRecipe(MetaRecipe):
-    def plan(self, algorithm: Any, env: Any, n_envs: int, settings: Settings) -> tuple[Any, int]:
-        """By default an epoch is large enough for an update."""
+    def plan(
+        self, algorithm: algos.MAML, env: object, n_envs: int, settings: Settings
+    ) -> tuple[Any, int]:
+        """By default an epoch has enough steps for one meta-update."""
         if limit := algorithm.env_spec.max_episode_length:
             n_episodes = algorithm.meta_batch_size * algorithm.rollouts_per_meta_task
             settings.suggest(batch_size=n_episodes * (algorithm.inner_steps + 1) * limit)
@@ -196,8 +217,10 @@ class MAMLRecipe(MetaRecipe):
 
 
 class PEARLRecipe(MetaRecipe):
-    def plan(self, algorithm: Any, env: Any, n_envs: int, settings: Settings) -> tuple[Any, int]:
-        """By default an epoch is large enough for a round."""
+    def plan(
+        self, algorithm: algos.PEARL, env: object, n_envs: int, settings: Settings
+    ) -> tuple[Any, int]:
+        """By default an epoch has enough steps to collect once from a meta-batch of tasks."""
         if limit := algorithm.env_spec.max_episode_length:
             counts = (
                 algorithm.prior_episodes,
@@ -215,5 +238,5 @@ class RL2Recipe(MetaRecipe, OnPolicyRecipe):
     pass
 
 
-def first_line_of_doc(maker: Callable[..., Any]) -> str:
+def first_line_of_doc(maker: Maker) -> str:
     return inspect.cleandoc(maker.__doc__ or "").partition("\n")[0]

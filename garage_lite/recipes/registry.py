@@ -4,8 +4,8 @@ import dataclasses
 import inspect
 import pkgutil
 import re
-from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Mapping
+from typing import Any
 
 from garage_lite.algos import BC
 from garage_lite.core import ConfigError, EnvSpec
@@ -15,39 +15,38 @@ from garage_lite.core.teams import Team, refuse_team
 from garage_lite.recipes import plugins, signatures
 from garage_lite.recipes.built_in import BUILT_IN, GENERIC_PRESET, recipe_of_class
 from garage_lite.recipes.presets import Preset
+from garage_lite.recipes.recipe import Maker as Maker
 from garage_lite.recipes.recipe import Recipe, first_line_of_doc
 from garage_lite.recipes.signatures import full_name
 
-Maker: TypeAlias = Callable[..., Any]
-
 #: Recipes by name. An installed plug-in joins them when it is first used or listed.
 ALGORITHMS: dict[str, Recipe] = {}
-#: What self-play calls Expert Iteration, which learns only in games.
+#: The names of Expert Iteration. It is not in the table, since it learns only in self-play.
 EXPERT_ITERATION = ("exit", "expertiteration", "alphazero")
-# These were built in after users could register their own, so a user's takes the name over.
-_LATER_NAMES = ("bc", "cql", "crossq", "ippo", "iql", "maddpg", "mappo", "td3-bc", "tqc")
+# Users may have registered these names before they were built in, so their algorithms win.
+_REPLACEABLE_NAMES = ("bc", "cql", "crossq", "ippo", "iql", "maddpg", "mappo", "td3-bc", "tqc")
 
 
 def register_algorithm(
     name: str,
     make: Maker | str,
     *,
-    preset: Mapping[str, Any] | None = None,
+    preset: Mapping[str, object] | None = None,
     env_presets: Preset | None = None,
     summary: str | None = None,
 ) -> None:
     """Make an algorithm known to `train`, `list`, `bench`, `sweep`, the agents and self-play.
 
-    Registering a name again replaces it, with a warning unless `make` is named as before.
+    Registering a name again replaces it. That warns, unless `make` has the same name as before.
 
     Args:
         make: A subclass of a built-in algorithm, which gets its base's networks, presets and
             action spaces. Or a function `(env_spec, backend, **settings)` that returns the
             algorithm. Or "module:name" of either.
-        preset: Its default settings, over those of its base.
-        env_presets: Settings over those, by an env's name without its version, or by a kind of
-            env: "continuous", "image", "atari" or "game".
-        summary: Its line in `list`. By default the first of its docstring.
+        preset: Its default settings, which replace those of its base.
+        env_presets: Settings that replace those in some envs. A key is an env's name without its
+            version, or a kind of env: "continuous", "image", "atari" or "game".
+        summary: Its line in `garage-lite list`. By default the first line of its docstring.
     """
     if not (isinstance(name, str) and re.fullmatch(r"[^\W_][\w.+-]*", name)):
         raise ConfigError(
@@ -76,7 +75,7 @@ def add_recipe(recipe: Recipe) -> None:
 
 
 def register_as_recorded(name: str, made_by: str) -> None:
-    """Make known the algorithm of a config.json, which says where its class or function is."""
+    """Register the algorithm of a config.json, whose `algo_made_by` says where to import it."""
     if not _is_free(name) or _plugin_spellings(name):
         return
     if made_by.startswith("__main__:") or "<" in made_by:
@@ -90,18 +89,21 @@ def register_as_recorded(name: str, made_by: str) -> None:
 
 
 def is_reserved(name: str) -> bool:
+    """Whether a name belongs to a built-in algorithm that users may not replace."""
     old = _registered(name)
     is_ours = old is not None and old.is_built_in and not _is_free(name)
     return is_ours or letters_of(name) in EXPERT_ITERATION
 
 
 def find_recipe(algo: object) -> Recipe:
-    """By name, in which case, dashes and underscores do not matter, or by "module:name".
+    """The recipe for a name, for "module:name", for a class or function, or for a `stored_form`.
 
-    It also takes the class or function itself, and what `stored_form` gives.
+    Case, dashes and underscores do not matter in a name.
     """
-    if isinstance(algo, Mapping) and len(algo) == 1 and callable(make := next(iter(algo.values()))):
-        return _recipe_from(str(next(iter(algo))), make)
+    if isinstance(algo, Mapping) and len(algo) == 1:
+        ((stored_name, make),) = algo.items()
+        if callable(make):
+            return _recipe_from(str(stored_name), make)
     if callable(algo):
         known = (recipe for recipe in ALGORITHMS.values() if recipe.algorithm is algo)
         return next(known, None) or _recipe_from(full_name(algo), algo)
@@ -131,12 +133,12 @@ def algorithm_name(name: object) -> str:
 
 
 def stored_form(recipe: Recipe) -> str | dict[str, Maker]:
-    """What `find_recipe` finds it by in another process, where nobody may have registered it."""
+    """A value that `find_recipe` takes in another process, where the name may be unregistered."""
     return recipe.name if recipe.is_built_in else {recipe.name: recipe.algorithm}
 
 
 def load_plugins() -> None:
-    """Register all that are installed. One that cannot be used is left out, with a warning."""
+    """Register all installed plug-ins. One that cannot be used is left out, with a warning."""
     for name in plugins.installed():
         try:
             if is_reserved(name):
@@ -148,7 +150,7 @@ def load_plugins() -> None:
 
 def check_action_space(recipe: Recipe, spec: EnvSpec) -> None:
     if recipe.trains_teams:
-        Team(spec)  # It refuses the spec of any other env.
+        Team(spec)  # This raises unless the env is a team's.
         return
     if not recipe.is_function:
         refuse_team(recipe.name, spec)
@@ -168,7 +170,7 @@ def check_action_space(recipe: Recipe, spec: EnvSpec) -> None:
 
 
 def letters_of(name: object) -> str:
-    """What counts in a name."""
+    """A name in lower case without spaces, dashes and underscores, for comparing names."""
     return re.sub(r"[\s_-]", "", str(name).lower())
 
 
@@ -180,7 +182,7 @@ def _registered(name: str) -> Recipe | None:
 def _is_free(name: str) -> bool:
     """Whether a plug-in, or the algorithm that a config.json records, may have this name."""
     old = _registered(name)
-    return old is None or (old.is_built_in and old.name in _LATER_NAMES)
+    return old is None or (old.is_built_in and old.name in _REPLACEABLE_NAMES)
 
 
 def _plugin_spellings(name: str) -> list[str]:
@@ -204,7 +206,9 @@ def _recipe_from(name: str, make: object) -> Recipe:
         )
     if isinstance(make, type) and (family := recipe_of_class(make)).base is not None:
         makes_own_parts = any("backend" in each for each in signatures.positional_names(make)[1:2])
-        if family.base is BC and not _takes_policy(make):  # As before BC had a name.
+        # A subclass of BC that takes no policy builds its own, as it had to before BC was
+        # registered.
+        if family.base is BC and not _takes_policy(make):
             makes_own_parts = True
         if not makes_own_parts and not family.is_function:
             return _recipe_for_subclass(name, make, family)
@@ -222,7 +226,8 @@ def _recipe_from(name: str, make: object) -> Recipe:
 
 def _takes_policy(make: Maker) -> bool:
     """Whether one of its first two arguments is the policy."""
-    every, later = signatures.keyword_defaults(make), signatures.keyword_defaults(make, 2)
+    every = signatures.keyword_defaults(make)
+    later = signatures.keyword_defaults(make, n_args=2)
     return "policy" in every.keys() - later
 
 
@@ -230,8 +235,9 @@ def _recipe_for_subclass(name: str, cls: type, family: Recipe) -> Recipe:
     if inspect.isabstract(cls):
         missing = ", ".join(sorted(cls.__abstractmethods__))  # type: ignore[attr-defined]
         raise ConfigError(f"{name} cannot be built: {cls.__name__} needs the method {missing}.")
-    # A default that the subclass has changed is not to be undone by the preset of its base.
-    inherited, own = signatures.keyword_defaults(family.algorithm), signatures.keyword_defaults(cls)
+    # The base's preset must not override a default that the subclass has changed.
+    inherited = signatures.keyword_defaults(family.algorithm)
+    own = signatures.keyword_defaults(cls)
     changed = {key for key in inherited.keys() & own if repr(inherited[key]) != repr(own[key])}
     changed -= {key for key in changed if own[key] is inspect.Parameter.empty}
     preset = {

@@ -7,10 +7,12 @@ from garage_lite.recipes.settings import Settings
 
 def resume_in_steps(runner: LocalRunner, steps: int | None, batch_size: int | None) -> None:
     """Go on with a restored run. A new `batch_size` alone leaves its total of steps as it is."""
-    run, config = runner._run, runner.context.config
+    run = runner._run
+    config = runner.context.config
     plan, total = run.plan, steps
     if batch_size is not None and run.n_epochs:
-        recipe, given = recipe_of_class(type(run.algo)), Settings({}, {"batch_size": batch_size})
+        recipe = recipe_of_class(type(run.algo))
+        given = Settings({}, {"batch_size": batch_size})
         batch_size = recipe.batch_size(run.algo, sum(run.sampler.envs_per_worker), given)
         plan = plan.resized(batch_size, run.epoch)
         if total is None and not run.is_stopped and run.epoch < run.n_epochs:

@@ -24,7 +24,7 @@ from garage_lite.recipes.stored_env import (
 from garage_lite.recipes.task_lists import check_same_ids
 from garage_lite.sampler.evaluation import check_policy_fits
 
-# For a vector env of any size.
+# The most envs that play at once, in a vector env whose size can be chosen.
 _MOST_ENVS = 8
 
 
@@ -55,24 +55,28 @@ def evaluate_run(
     backend: str | None = None,
     allow_pickle: bool = False,
 ) -> RunScores:
-    """By default the policy acts in NumPy, if it can.
+    """Play episodes with a stored policy, as `garage-lite eval` does.
 
-    A meta-policy is scored after adapting, on the run's test tasks or on tasks of `env`.
+    By default the policy acts in NumPy, if it can. A meta-policy is scored after adapting, on the
+    run's test tasks or on tasks of `env`.
     """
-    folder, is_meta = folder_of(path), is_meta_policy(path, best=best)
+    folder = folder_of(path)
+    is_meta = is_meta_policy(path, best=best)
     statistics = stored_statistics(path, best=best)
-    options: Any = {"deterministic": deterministic, "seed": seed, "statistics": statistics}
-    load = load_meta_algorithm if is_meta else load_policy
-    backend = backend if is_meta else backend or lightest_backend(path, best=best)
-    loaded = load(path, backend, best=best, allow_pickle=allow_pickle)
+    if is_meta:
+        algorithm = load_meta_algorithm(path, backend, best=best, allow_pickle=allow_pickle)
+    else:
+        backend = backend or lightest_backend(path, best=best)
+        policy = load_policy(path, backend, best=best, allow_pickle=allow_pickle)
     with contextlib.ExitStack() as stack:
-        if is_meta and not isinstance(env, str | None) and env_kwargs is env_wrappers is None:
+        is_unchanged = env_kwargs is None and env_wrappers is None
+        if is_meta and not isinstance(env, str | None) and is_unchanged:
             source = env  # It may be a `TaskDistribution`.
         elif opened := env_to_score_on(folder, env, env_kwargs, env_wrappers, allow_pickle):
             if isinstance(env, str | None):
                 stack.callback(opened.close)
             if not is_meta:
-                check_policy_fits(loaded, opened.spec)
+                check_policy_fits(policy, opened.spec)
                 check_same_ids(opened.source, config_if_any(folder))
             source = opened.source_for(min(n_episodes, _MOST_ENVS))
             stack.enter_context(opened.reusing_simulator())
@@ -80,7 +84,23 @@ def evaluate_run(
             source = env_in_snapshot(folder, allow_pickle)
         if is_meta:
             tasks = split_of_run(source, folder, allow_pickle) if env is None else source
-            return RunScores(*score_adapted(loaded, tasks, n_episodes, **options))
-        scores = evaluation_scores(loaded, source, n_episodes, **options)
+            return RunScores(
+                *score_adapted(
+                    algorithm,
+                    tasks,
+                    n_episodes,
+                    deterministic=deterministic,
+                    seed=seed,
+                    statistics=statistics,
+                )
+            )
+        scores = evaluation_scores(
+            policy,
+            source,
+            n_episodes,
+            deterministic=deterministic,
+            seed=seed,
+            statistics=statistics,
+        )
     returns = np.array([score.value for score in scores])
     return RunScores(returns, success_rate(scores), means_by_task(scores), means_by_agent(scores))

@@ -10,13 +10,13 @@ from garage_lite.recipes.config_files import SettingType
 from garage_lite.recipes.recipe import Recipe
 from garage_lite.recipes.registry import ALGORITHMS
 
-_TEXT = {"str", "Path", "PathLike"}
-_NONE = {"None", "NoneType", "Optional"}
-_UNKNOWN = {"Any", "object"}
+_TEXT_WORDS = {"str", "Path", "PathLike"}
+_NONE_WORDS = {"None", "NoneType", "Optional"}
+_VAGUE_WORDS = {"Any", "object"}
 
 
 def own_setting_types(recipe: Recipe) -> dict[str, SettingType]:
-    """For those that it adds to a built-in algorithm's: by annotation, or else by default."""
+    """The types of the settings that a user's algorithm adds, by annotation or else by default."""
     if recipe.is_built_in:
         return {}
     inherited = signatures.keyword_defaults(recipe.base) if recipe.base else {}
@@ -31,23 +31,25 @@ def own_setting_types(recipe: Recipe) -> dict[str, SettingType]:
 def _type_of(parameter: inspect.Parameter) -> SettingType:
     default = parameter.default
     words = _words_of(parameter.annotation)
-    if not words or words & _UNKNOWN:
+    if not words or words & _VAGUE_WORDS:
         if isinstance(default, str):
             return config_files.USUALLY_TEXT
         leaves = tree.leaves(default)
         is_numeric = leaves and all(isinstance(leaf, int | float) for leaf in leaves)
         takes_no_text = is_numeric or parameter.name in _built_in_settings()
         return config_files.NO_TEXT if takes_no_text else config_files.ANYTHING
-    if not words & _TEXT:
+    if not words & _TEXT_WORDS:
         return config_files.NO_TEXT
-    if words - _TEXT - _NONE:
+    if words - _TEXT_WORDS - _NONE_WORDS:
         return config_files.ANYTHING
-    return config_files.TEXT_OR_NONE if words & _NONE or default is None else config_files.TEXT
+    return (
+        config_files.TEXT_OR_NONE if words & _NONE_WORDS or default is None else config_files.TEXT
+    )
 
 
 @functools.cache
 def _built_in_settings() -> set[str]:
-    """A user's `lr` is a learning rate, even if it has no annotation and no default."""
+    """Their names. A user's `lr` is taken for a number, even with no annotation or default."""
     recipes = [recipe for recipe in ALGORITHMS.values() if recipe.is_built_in]
     of_classes = (name for each in recipes for name in signatures.keyword_defaults(each.algorithm))
     of_presets = (name for each in recipes for table in each.preset.values() for name in table)
@@ -55,7 +57,7 @@ def _built_in_settings() -> set[str]:
 
 
 def _words_of(annotation: object) -> set[str]:
-    """It goes by their text, since annotations may be texts that cannot be evaluated."""
+    """The type names in an annotation. It reads the text, as a quoted one may not evaluate."""
     if annotation is inspect.Parameter.empty:
         return set()
     text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)

@@ -1,4 +1,4 @@
-"""Hands each flat setting to the parts that take it."""
+"""Hands each of a run's settings, which are one flat dict, to the parts that take it."""
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
@@ -13,54 +13,62 @@ from garage_lite.recipes.env_names import with_kwargs_folded
 _T = TypeVar("_T")
 
 # Arguments that hold other parts, or that the recipe deals with itself.
-_STRUCTURAL = frozenset({"env_spec", "init_from", "name", "network", "trunk", "replay_buffer"})
-# They are asked for only once the algorithm is built, so a function's **kwargs must leave them.
-_OF_THE_RUN = frozenset(
+_NOT_FROM_SETTINGS = frozenset(
+    {"env_spec", "init_from", "name", "network", "trunk", "replay_buffer"}
+)
+# These are read only after the algorithm is built, so a function's **kwargs must not take them.
+_RUNNER_SETTINGS = frozenset(
     {"batch_size", "steps", "sampler", "n_workers", "eval_episodes", "eval_gap"}
     | {"log_info", "check_resume", "test_tasks", "train_tasks", "validation_tasks"}
 )
 
 
 class Settings:
-    """A user's settings over a preset's.
+    """A run's settings. It records which are read, so that the others can be refused.
+
+    From the weakest to the strongest, a value comes from `suggest`, the preset, `own_preset`,
+    `offer` or `prefer`, and `given`.
 
     Args:
-        own_preset: What the user registered with the algorithm. It goes between the two.
+        given: What the user passed for this run.
+        own_preset: What the user registered with the algorithm.
 
     Attributes:
-        resolved: Every setting that was asked for, with the value that took effect.
+        resolved: Every setting that was read, with the value that took effect.
     """
 
     def __init__(
         self,
-        preset: Mapping[str, Any],
-        given: Mapping[str, Any],
-        own_preset: Mapping[str, Any] | None = None,
+        preset: Mapping[str, object],
+        given: Mapping[str, object],
+        own_preset: Mapping[str, object] | None = None,
     ) -> None:
         self._own_preset = dict(own_preset or {})
-        self._values, self._given = {**preset, **self._own_preset, **given}, given
+        self._given = given
+        self._values = {**preset, **self._own_preset, **given}
         self._chosen = {*self._own_preset, *given}
         self._built_classes: list[type] = []
         self.resolved: dict[str, Any] = {}
 
-    def get(self, name: str, default: Any = None) -> Any:
+    def get(self, name: str, default: object = None) -> Any:
+        """Read a setting. From now on it counts as known, and goes into config.json."""
         self.resolved[name] = self._values.get(name, default)
         return self.resolved[name]
 
     def peek(self, name: str) -> Any:
-        """The value of a setting, which is not thereby accepted."""
+        """A setting's value or None, without making it count as known."""
         return self._values.get(name)
 
     def is_chosen(self, name: str) -> bool:
         """Whether it is the user's choice, and not a built-in preset's."""
         return name in self._chosen
 
-    def offer(self, values: Mapping[str, Any]) -> None:
-        """Values over the presets', for whichever part names them."""
+    def offer(self, values: Mapping[str, object]) -> None:
+        """Replace the presets' values, but not the user's. Unused ones are not refused."""
         self._values = {**self._values, **values, **self._given}
 
-    def prefer(self, defaults: Mapping[str, Any]) -> None:
-        """As `offer`, but they count as the user's choice."""
+    def prefer(self, defaults: Mapping[str, object]) -> None:
+        """As `offer`, but `is_chosen` then counts them as the user's choice."""
         self._chosen |= defaults.keys()
         self.offer(defaults)
 
@@ -70,8 +78,8 @@ class Settings:
             self.resolved["seed"] = seeding.draw_seed(seeding.new_generator())
         seeding.set_seed(self.resolved["seed"])
 
-    def suggest(self, **defaults: Any) -> None:
-        """Defaults that depend on the env."""
+    def suggest(self, **defaults: object) -> None:
+        """Give defaults, such as ones that depend on the env. Any preset wins over them."""
         self._values = {**defaults, **self._values}
 
     def pass_over(self, *names: str) -> None:
@@ -80,26 +88,30 @@ class Settings:
         self._own_preset = {k: v for k, v in self._own_preset.items() if k not in names}
 
     def has(self, name: str) -> bool:
+        """Whether a setting has a value other than None."""
         return self._values.get(name) is not None
 
     def build(
         self,
         cls: Callable[..., _T],
-        *args: Any,
+        *args: object,
         only: Collection[str] | None = None,
         setting_for: Callable[[str], str] = str,
-        **fixed: Any,
+        **fixed: object,
     ) -> _T:
         """Call a class with every setting that it takes, or with those of them in `only`.
 
         Args:
-            setting_for: Names the setting for an argument, where two parts' names would clash.
+            setting_for: Gives the setting's name for an argument's, such as `model_lr` for `lr`.
+            fixed: Arguments that no setting changes.
         """
         defaults = signatures.keyword_defaults(cls, len(args))
         names = {
             setting_for(name): name
             for name in defaults
-            if name not in _STRUCTURAL and name not in fixed and (only is None or name in only)
+            if name not in _NOT_FROM_SETTINGS
+            and name not in fixed
+            and (only is None or name in only)
         }
         given = {name: self._values[key] for key, name in names.items() if key in self._values}
         _require(cls, {name: defaults[name] for name in names.values()} | given)
@@ -113,12 +125,15 @@ class Settings:
             self.resolved.setdefault(key, used[name])
         return built
 
-    def call(self, function: Callable[..., _T], *args: Any) -> _T:
-        """Call a user's function with the settings that it names. `**kwargs` gets the unused."""
+    def call(self, function: Callable[..., _T], *args: object) -> _T:
+        """Call a user's function with the settings that it names.
+
+        If it has `**kwargs`, it also gets the user's settings that nothing else has read.
+        """
         defaults = signatures.keyword_defaults(function, len(args))
         names = set(defaults)
         if signatures.takes_any_keyword(function):
-            names |= self._chosen - self.resolved.keys() - _OF_THE_RUN
+            names |= self._chosen - self.resolved.keys() - _RUNNER_SETTINGS
         given = {name: value for name, value in self._values.items() if name in names}
         _require(function, defaults | given)
         built = function(*args, **given)
@@ -127,6 +142,7 @@ class Settings:
         return built
 
     def refuse_unknown(self, context: str, *, in_own_preset: bool = False) -> None:
+        """Raise if the user gave a setting that nothing has read. `context` ends the message."""
         for name in {**self._given, **(self._own_preset if in_own_preset else {})}:
             if name == "eval_env" and name not in self.resolved:
                 raise ConfigError("eval_env is no setting: pass it to LocalRunner.setup.")
@@ -141,14 +157,15 @@ def values_in_effect(part: object) -> dict[str, Any]:
     return {**named_arguments(part), **settings}
 
 
-def _require(maker: Callable[..., Any], values: Mapping[str, Any]) -> None:
+def _require(maker: Callable[..., object], values: Mapping[str, object]) -> None:
+    """Raise if an argument without a default has got no value."""
     for name, value in values.items():
         if value is inspect.Parameter.empty:
             raise ConfigError(f"{signatures.full_name(maker)} needs the setting {name}: give it.")
 
 
-def given_settings(config: Mapping[str, Any] | None, **arguments: Any) -> dict[str, Any]:
-    """A user's config, under those of the arguments that are not None."""
+def given_settings(config: Mapping[str, object] | None, **arguments: object) -> dict[str, Any]:
+    """A user's config together with the arguments that are not None, which win."""
     if not isinstance(config, Mapping | None):
         raise ConfigError(f"config must be a dict such as {{'lr': 1e-3}}, not {config!r}.")
     given = {str(key).replace("-", "_"): value for key, value in (config or {}).items()}

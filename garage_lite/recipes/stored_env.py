@@ -21,12 +21,12 @@ from garage_lite.sampler.env_source import is_recipe
 
 
 def folder_of(path: str | os.PathLike[str]) -> RunFolder:
-    """From a run's folder or a file in it."""
+    """A run's folder, from its path or from that of a file in it."""
     return RunFolder(Path(path) if Path(path).is_dir() else Path(path).parent)
 
 
 def config_if_any(folder: RunFolder) -> dict[str, Any]:
-    """For a policy file that is given an env, and so needs no config beside it."""
+    """The folder's config.json, or an empty dict, as for a policy file that stands alone."""
     try:
         return folder.read_config()
     except StorageError:
@@ -34,7 +34,7 @@ def config_if_any(folder: RunFolder) -> dict[str, Any]:
 
 
 def env_arguments(
-    folder: RunFolder, env: Any, env_kwargs: object, env_wrappers: object, allow_pickle: bool
+    folder: RunFolder, env: object, env_kwargs: object, env_wrappers: object, allow_pickle: bool
 ) -> dict[str, Any]:
     """The arguments of `open_env`: the user's over the run's.
 
@@ -44,8 +44,9 @@ def env_arguments(
     is_read = env is None or (is_named and (folder.path / "config.json").is_file())
     config = folder.read_config() if is_read else {}
     stored = config or config_if_any(folder)
-    own_env, limit, is_image = described_env(config)
-    own_env, env = one_or_several(own_env), one_or_several(env)
+    own_id, limit, is_image = described_env(config)
+    own_env = one_or_several(own_id)
+    env = one_or_several(env)
     if env is None and own_env is None:
         _refuse_run_without_env(folder)
         raise ConfigError(
@@ -56,13 +57,20 @@ def env_arguments(
     kwargs = {name: value for name, value in kwargs.items() if name not in given}
     wrappers = read_wrappers(config.get("env_wrappers") if env_wrappers is None else env_wrappers)
     if not allow_pickle:
-        of_the_run = [own_env if env is None else None, kwargs, env_wrappers is None and wrappers]
+        # Only what the run names is checked. What the user passes is trusted.
+        of_the_run = [
+            own_env if env is None else None,
+            kwargs,
+            wrappers if env_wrappers is None else None,
+        ]
         refuse_named_code(folder.path, of_the_run)
-    # A run from parts has its id's env as it is, without what `train` would put around it.
+    # A run from parts used the plain env of its id, without the wrappers that `train` would add.
     is_bare = "env" not in config and own_env is not None and env in (None, own_env)
     source = own_env if env is None else env
+    if is_bare and is_atari(own_env):
+        source = functools.partial(registry.make, own_env)
     return {
-        "env": functools.partial(registry.make, source) if is_bare and is_atari(source) else source,
+        "env": source,
         "env_kwargs": {**kwargs, **given},
         "env_wrappers": [call.as_entry() for call in wrappers],
         "max_episode_length": limit if env is None else None,
@@ -76,9 +84,9 @@ def env_arguments(
 
 
 def env_to_score_on(
-    folder: RunFolder, env: Any, env_kwargs: object, env_wrappers: object, allow_pickle: bool
+    folder: RunFolder, env: object, env_kwargs: object, env_wrappers: object, allow_pickle: bool
 ) -> OpenedEnv | None:
-    """As `env_arguments` says. None if it is the one in the run's snapshot."""
+    """Open the env that `env_arguments` gives. None means: use the one in the run's snapshot."""
     config = folder.read_config() if env is None else {}
     if "game" in config:
         raise ConfigError(
@@ -98,12 +106,13 @@ def env_to_score_on(
 
 
 def env_in_snapshot(folder: RunFolder, allow_pickle: bool) -> Any:
-    """For a run whose config.json has no `env` by name."""
+    """The env in a run's snapshot, for a run whose config.json does not name its env."""
     _refuse_run_without_env(folder)
     contents = folder.read_snapshot() if folder.snapshot_epochs() else None
     if contents is None or (blueprint := contents.fields["blueprint"]) is None:
         raise ConfigError(
-            f"The env of {folder.path} could not be stored. Name one with --env{_but(folder)}."
+            f"The env of {folder.path} could not be stored. "
+            f"Name one with --env{_clause_on_wrappers(folder)}."
         )
     sampler = contents.objects[blueprint["sampler"]["$object"]]
     stored = blueprint["eval_env"] or sampler["arguments"]["env"]
@@ -118,9 +127,10 @@ def env_in_snapshot(folder: RunFolder, allow_pickle: bool) -> Any:
     except StorageError as error:
         if not has_id:
             raise StorageError(
-                f"Cannot open the run's env. {error} Or name one with --env{_but(folder)}."
+                f"Cannot open the run's env. {error} "
+                f"Or name one with --env{_clause_on_wrappers(folder)}."
             ) from None
-    # Only its adapter's class is a pickle, and the id makes the same env without one.
+    # Only the class of the env's adapter is a pickle, and the id makes the same env without it.
     return open_env(**env_arguments(folder, None, None, None, allow_pickle)).source
 
 
@@ -130,8 +140,8 @@ def wrappers_of_run(folder: RunFolder) -> list[str]:
     return [str(name) for name in names] if isinstance(names, list) else []
 
 
-def warn_of_missing_wrappers(folder: RunFolder, env: Any) -> None:
-    """For an env that was made in place of the run's."""
+def warn_of_missing_wrappers(folder: RunFolder, env: object) -> None:
+    """Warn if an env that replaces the run's lacks some of the run's wrappers."""
     missing = collections.Counter(wrappers_of_run(folder))
     missing -= collections.Counter(wrapper_names(env))
     if missing:
@@ -151,7 +161,7 @@ def _no_env_error(folder: RunFolder) -> ConfigError:
     return ConfigError(f"{folder.path} learned from a dataset, with no env. Name one with --env.")
 
 
-def _but(folder: RunFolder) -> str:
+def _clause_on_wrappers(folder: RunFolder) -> str:
     """What an env by name would lack, as the end of a sentence."""
     names = ", ".join(wrappers_of_run(folder))
     return f", though it will lack the run's wrappers: {names}" if names else ""

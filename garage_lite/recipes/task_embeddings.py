@@ -1,8 +1,7 @@
 """Builds the networks of `te-ppo` from flat settings."""
 
-from typing import Any
-
 from garage_lite.algos.multi_task.te_ppo import TEPPO
+from garage_lite.components import Policy
 from garage_lite.core import ConfigError, EnvSpec
 from garage_lite.core.backend import backend_module
 from garage_lite.recipes import signatures
@@ -17,11 +16,14 @@ _LATENT_NETWORK_SETTINGS = frozenset(
 
 
 class EmbeddingRecipe(MultiTaskRecipe):
-    """Not an `OnPolicyRecipe`, which would take the policy's memory for a recurrent one."""
+    """Not an `OnPolicyRecipe`, which would mistake the latent in the memory for recurrence."""
 
 
-def embedding_parts(parts: Parts) -> tuple[Any, ...]:
-    """The policy, the baseline and the inference network. Plain settings are the skill's."""
+def embedding_parts(parts: Parts) -> tuple[object, ...]:
+    """The policy, the baseline and the inference network.
+
+    Settings without a prefix, such as `hidden_sizes`, go to the skill: the network that acts.
+    """
     settings = parts.settings
     if (n_tasks := settings.get("n_tasks")) is None:
         raise ConfigError("te-ppo needs the setting n_tasks: give it.")
@@ -40,7 +42,7 @@ def embedding_parts(parts: Parts) -> tuple[Any, ...]:
     )
 
 
-def _latent_network(parts: Parts, role: str, spec: EnvSpec, **fixed: bool) -> Any:
+def _latent_network(parts: Parts, role: str, spec: EnvSpec, **fixed: bool) -> Policy:
     def setting_for(name: str) -> str:
         return name if name == "device" else f"{role}_{name}"
 

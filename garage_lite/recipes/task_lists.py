@@ -1,4 +1,4 @@
-"""Lists of envs in commands and in config.json, and the order that gave them their ids."""
+"""Lists of envs in commands and in config.json. A task's id is its place in the list."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,25 +10,27 @@ from garage_lite.envs.tasks.multi_task import find_tasks
 TASK_IDS = "task_ids"
 
 
-def one_or_several(env: Any) -> Any:
+def one_or_several(env: object) -> Any:
     """Names that are joined by commas become a list: the tasks of one env."""
-    is_joined = isinstance(env, str) and "," in env
-    return [each.strip() for each in env.split(",")] if is_joined else env
+    if isinstance(env, str) and "," in env:
+        return [each.strip() for each in env.split(",")]
+    return env
 
 
-def as_one_name(env: Any) -> Any:
+def as_one_name(env: object) -> object:
     """The inverse of `one_or_several`. Anything but a list of several names stays as it is."""
-    is_list = isinstance(env, list | tuple) and len(env) > 1
-    return ",".join(env) if is_list and all(isinstance(each, str) for each in env) else env
+    if isinstance(env, list | tuple) and len(env) > 1 and all(isinstance(e, str) for e in env):
+        return ",".join(env)
+    return env
 
 
-def task_id_entry(env: Any) -> dict[str, list[str]]:
-    """For config.json. It is empty unless the env shows its tasks' ids."""
+def task_id_entry(env: object) -> dict[str, list[str]]:
+    """The entry `task_ids` for config.json, or nothing if observations hold no task id."""
     tasks = find_tasks(env)
     return {TASK_IDS: tasks.names} if tasks is not None and tasks.one_hot else {}
 
 
-def check_same_ids(env: Any, config: Mapping[str, Any]) -> None:
+def check_same_ids(env: object, config: Mapping[str, Any]) -> None:
     """Refuse an env that gives one of a run's tasks another id than the policy knows it by."""
     known = config.get(TASK_IDS) or []
     for number, name in enumerate(task_id_entry(env).get(TASK_IDS, ())):

@@ -1,9 +1,10 @@
 """Builds a team's networks from flat settings."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
 
 from garage_lite import spaces
+from garage_lite.components import Component, Policy
+from garage_lite.components.q_functions import QFunction
 from garage_lite.components.team_critics import check_actions, with_team_actions
 from garage_lite.components.team_views import View
 from garage_lite.core import ConfigError
@@ -12,7 +13,7 @@ from garage_lite.core.settings import check
 from garage_lite.core.teams import Team
 from garage_lite.recipes.networks import NETWORK_SETTINGS
 from garage_lite.recipes.parts import Parts
-from garage_lite.recipes.recipe import OffPolicyRecipe, OnPolicyRecipe, Recipe
+from garage_lite.recipes.recipe import MakeParts, OffPolicyRecipe, OnPolicyRecipe, Recipe
 
 
 class TeamRecipe(Recipe):
@@ -36,7 +37,8 @@ class TeamParts:
     """Builds a network for each group of agents, as the setting `share_weights` forms them."""
 
     def __init__(self, parts: Parts) -> None:
-        self._parts, self.team = parts, Team(parts.spec)
+        self._parts = parts
+        self.team = Team(parts.spec)
         settings = parts.settings
         is_shared = check("share_weights", settings.get("share_weights", True), bool)
         # A user's network was written for the observations that the env gives.
@@ -45,9 +47,15 @@ class TeamParts:
         alone = [(agent,) for agent in self.team.agents]
         self._groups = self.team.groups_by_spaces() if is_shared else alone
 
-    def members(self, make: Callable[[Parts], Any], *, central: bool = False) -> dict[str, Any]:
-        """What `make` builds for each group's spec, by agent."""
-        members: dict[str, Any] = {}
+    def members(
+        self, make: Callable[[Parts], object], *, central: bool = False
+    ) -> dict[str, object]:
+        """Each agent's network. `make` builds one for each group, whose agents share it.
+
+        Args:
+            central: Whether the networks see the whole team's observations.
+        """
+        members: dict[str, object] = {}
         for agents in self._groups:
             view = View(agent_id=self._sees_id and len(agents) > 1, whole_team=central)
             own = self._parts.for_spec(view.spec(self.team, agents[0]))
@@ -55,15 +63,16 @@ class TeamParts:
             members |= dict.fromkeys(agents, make(own))
         return members
 
-    def holder(self, class_name: str, members: dict[str, Any]) -> Any:
-        """A class of the back end's module `teams`, around these networks."""
+    def holder(self, class_name: str, members: Mapping[str, object]) -> Component:
+        """The agents' networks as one component, such as the back end's `TeamPolicy`."""
         cls = getattr(backend_module(self._parts.backend, "teams"), class_name)
         return cls(self._parts.spec, members)
 
 
-def actors_and_baselines(*, central: bool) -> Callable[[Parts], tuple[Any, ...]]:
-    def make_parts(parts: Parts) -> tuple[Any, ...]:
-        settings, team = parts.settings, TeamParts(parts)
+def actors_and_baselines(*, central: bool) -> MakeParts:
+    def make_parts(parts: Parts) -> tuple[object, ...]:
+        settings = parts.settings
+        team = TeamParts(parts)
         if settings.get("share_trunk", False) or settings.get("baseline", "network") != "network":
             raise ConfigError(
                 "A team's baselines are value networks that share no layers with its policies: "
@@ -76,21 +85,24 @@ def actors_and_baselines(*, central: bool) -> Callable[[Parts], tuple[Any, ...]]
     return make_parts
 
 
-def actors_and_critics(parts: Parts) -> tuple[Any, ...]:
-    """Those of `MADDPG`."""
+def actors_and_critics(parts: Parts) -> tuple[object, ...]:
+    """The policies and the critics of `MADDPG`."""
     team = TeamParts(parts)
     check_actions(team.team)
-    has_boxes = any(isinstance(s, spaces.Box) for s in parts.spec.action_space.spaces.values())
-    # A config records one value of each setting, and the Box agents' tanh must not reach logits.
+    action_spaces = (team.team.spec_of(agent).action_space for agent in team.team.agents)
+    has_boxes = any(isinstance(space, spaces.Box) for space in action_spaces)
+    # config.json records one `output_nonlinearity` for all agents. The tanh of agents with Box
+    # actions must not be applied to the others' logits when a run is repeated from it.
     for_logits = {"output_nonlinearity": None} if has_boxes else {}
 
-    def policy(own: Parts) -> Any:
+    def policy(own: Parts) -> Policy:
         if isinstance(own.spec.action_space, spaces.Box):
             return own.policy("Deterministic")
         return own.policy("Categorical", **for_logits)
 
-    def critic(own: Parts) -> Any:
+    def critic(own: Parts) -> QFunction:
         return own.for_spec(with_team_actions(team.team, own.spec)).critic()
 
-    policies, critics = team.members(policy), team.members(critic, central=True)
+    policies = team.members(policy)
+    critics = team.members(critic, central=True)
     return team.holder("TeamPolicy", policies), team.holder("TeamQFunction", critics)

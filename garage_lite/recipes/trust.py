@@ -4,7 +4,6 @@ import importlib
 import re
 import sys
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import gymnasium
 import numpy as np
@@ -50,12 +49,14 @@ def refuse_named_code(run: object, value: object, alternative: str = "") -> None
 def refuse_stored_code(
     run: object, contents: Contents, stored: object, alternative: str = "", *, beside: object = ()
 ) -> None:
-    """The same for a part of a snapshot, before anything is built from it.
+    """As `refuse_named_code`, for a part of a snapshot, before anything is built from it.
 
     Args:
-        beside: What else describes the env that this part goes to.
+        beside: Other values that describe the same env, which are checked with this part.
     """
-    values, seen, waiting = [beside], set(), [stored]
+    values = [beside]
+    seen = set()
+    waiting = [stored]
     while waiting:
         match waiting.pop():
             case {"$array": name}:
@@ -72,7 +73,8 @@ def refuse_stored_code(
                 if "member" in entry or not _may_be_in_an_env(entry["class"]):
                     raise _refusal(run, f"has a {entry.get('class')} in its env", alternative)
                 waiting += [entry["arguments"], entry.get("own_arguments")]
-                waiting += [] if isinstance(entry["class"], str) else [entry["class"]]
+                if not isinstance(entry["class"], str):
+                    waiting.append(entry["class"])
             case dict() as table:
                 waiting += [*table, *table.values()]
             case value:
@@ -93,7 +95,7 @@ def _refusal(run: object, reason: str, alternative: str) -> StorageError:
     return StorageError(f"{run} {reason}, which could run code or write files. {alternative}")
 
 
-def _leaves(value: Any) -> Iterator[object]:
+def _leaves(value: object) -> Iterator[object]:
     if isinstance(value, Mapping):
         value = [*value, *value.values()]
     if isinstance(value, list | tuple | set):
@@ -108,6 +110,7 @@ def _is_of_a_family(text: str) -> bool:
 
 
 def _is_harmless(text: str) -> bool:
+    """Whether a text is plain, or names only an env or a wrapper of a known package."""
     module, _, name = text.rpartition(":")
     if not _PLAIN_TEXT.fullmatch(name):
         return False

@@ -6,8 +6,9 @@ import math
 import os
 import zipfile
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import safetensors
@@ -15,7 +16,7 @@ import safetensors.numpy
 
 from garage_lite.core import StorageError
 from garage_lite.core.atomic import replacing
-from garage_lite.experiment.files.encoding import Decoder, Encoder
+from garage_lite.experiment.files.encoding import Decoder, DecoderOptions, Encoder
 
 #: The newest version of each kind of file. Older ones must go on opening.
 VERSIONS = {"policy": 1, "snapshot": 2, "config": 1, "agent": 1, "player": 1, "bench": 1}
@@ -27,17 +28,23 @@ class DamagedFileError(StorageError):
 
 @dataclasses.dataclass(eq=False)
 class Contents:
-    """A file as it was read. Its arrays are mapped from the disk until it is dropped."""
+    """A file as it was read.
+
+    Attributes:
+        fields: The file's JSON, still encoded. A `Decoder` turns a field into its value.
+        objects: The objects that the fields refer to by number.
+        arrays: The arrays by name. They are mapped from the disk, not read into memory.
+    """
 
     fields: dict[str, Any]
-    objects: list[Any]
+    objects: list[dict[str, Any]]
     arrays: dict[str, np.ndarray]
 
-    def decoder(self, **options: Any) -> Decoder:
-        return Decoder(self.objects, self.arrays, **options)
+    def decoder(self, *, allow_pickle: bool, **options: Unpack[DecoderOptions]) -> Decoder:
+        return Decoder(self.objects, self.arrays, allow_pickle=allow_pickle, **options)
 
 
-def write(path: Path, kind: str, fields: dict[str, Any], encoder: Encoder) -> None:
+def write(path: Path, kind: str, fields: Mapping[str, object], encoder: Encoder) -> None:
     """Store fields that went through the encoder."""
     text = json.dumps({"fields": fields, "objects": encoder.objects})
     metadata = {
@@ -52,7 +59,8 @@ def write(path: Path, kind: str, fields: dict[str, Any], encoder: Encoder) -> No
             partial.touch()
             mode = partial.stat().st_mode
             safetensors.numpy.save_file(encoder.arrays, os.fspath(partial), metadata)
-            partial.chmod(mode)  # safetensors ignores the umask, and shuts colleagues out.
+            # safetensors ignores the umask, so other users could not read the file.
+            partial.chmod(mode)
     except (OSError, safetensors.SafetensorError) as error:
         raise StorageError(
             f"Cannot write {path}: {error}. Check the free space and the permissions. "
@@ -62,7 +70,7 @@ def write(path: Path, kind: str, fields: dict[str, Any], encoder: Encoder) -> No
 
 def read(path: Path, kind: str) -> Contents:
     try:
-        with safetensors.safe_open(path, "numpy") as file:  # It checks the layout.
+        with safetensors.safe_open(path, "numpy") as file:  # Opening it checks the file's layout.
             metadata = file.metadata() or {}
         arrays = _map_arrays(path)
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
@@ -88,7 +96,7 @@ def check_version(path: Path, kind: str, version: int) -> None:
 
 
 def _describe_archive(path: Path, kind: str) -> str | None:
-    """What a zip is, since other libraries store their models so. None for any other file."""
+    """For a zip file, such as another library's model, the rest of the error's message."""
     try:
         with zipfile.ZipFile(path) as archive:
             members = archive.infolist()
@@ -105,7 +113,7 @@ def _describe_archive(path: Path, kind: str) -> str | None:
 
 
 def _map_arrays(path: Path) -> dict[str, np.ndarray]:
-    """safetensors would copy them, and a replay buffer may not fit in the memory twice."""
+    """Map the arrays from the disk. A copy of a replay buffer might not fit in the memory."""
     data = np.asarray(np.memmap(path, np.uint8, "c"))
     start = 8 + int.from_bytes(data[:8].tobytes(), "little")
     arrays = {}

@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -15,28 +15,40 @@ from garage_lite.core.placement import Placement
 
 #: A longer list is data, which would overfill the file's header if it went there as JSON.
 _MOST_ITEMS = 10_000
-#: The names of a replay buffer's arrays. They may not fit in the memory twice, and the buffer
-#: copies them into its own.
+#: The names of a replay buffer's arrays. The decoder does not copy these: they may not fit in the
+#: memory twice, and the buffer copies them into its own arrays anyway.
 _ROWS_OF_A_BUFFER = re.compile(r"state/.*/(columns|infos)/.*/rows")
 
 
 class Encoder:
-    """Objects are stored once each, as their class and arguments, without their state.
+    """Turns values into JSON, and collects the arrays and objects that the JSON refers to.
+
+    Each object is stored once, as its class and its arguments, without its state.
 
     Args:
-        may_pickle: The file holds pickles anyway, so it may hold long lists and initialisers so.
+        may_pickle: Whether the file holds pickles anyway, as a snapshot does. Long lists and
+            initializer functions are then pickled too.
     """
 
     def __init__(self, *, may_pickle: bool = False) -> None:
         self._may_pickle = may_pickle
-        #: The layers and variables of the networks so far: each one's object and path in it.
+        #: By the id of each layer and variable of the networks so far: its network's number, and
+        #: its path in that network.
         self._members: dict[int, tuple[int, str]] = {}
         self.arrays: dict[str, np.ndarray] = {}
-        self.objects: list[Any] = []
-        self._numbers: dict[int, tuple[int, Any]] = {}  # Holds each object, so ids stay unique.
+        self.objects: list[dict[str, Any]] = []
+        # By each object's id: its number, and the object, which is held so that its id stays
+        # unique.
+        self._numbers: dict[int, tuple[int, object]] = {}
 
     def encode(self, value: Any, path: str, *, is_state: bool = False) -> Any:
-        """In a state, an object is a value: it is pickled whole, with its own state."""
+        """The JSON for a value.
+
+        Args:
+            path: The prefix for the names of its arrays, such as "state/policy".
+            is_state: Whether the value is a state. An object in a state is pickled whole, with its
+                own state, and not stored as its class and arguments.
+        """
         if value is None or type(value) in (bool, int, float, str):
             return value
         if _fits_safetensors(value):
@@ -61,13 +73,14 @@ class Encoder:
             return {"$object": len(self.objects) - 1}
         return {"$object": self._number(value)}
 
-    def _store(self, array: Any, path: str) -> str:
+    def _store(self, array: np.ndarray | np.generic, path: str) -> str:
         while path in self.arrays:
             path += "'"
         self.arrays[path] = np.asarray(array, order="C")
         return path
 
-    def _number(self, value: Any) -> int:
+    def _number(self, value: object) -> int:
+        """An object's index in `objects`. It is added if it is new."""
         if id(value) not in self._numbers:
             entry = self._describe(value)
             self._numbers[id(value)] = len(self.objects), value
@@ -76,23 +89,28 @@ class Encoder:
             self.objects.append(entry)
         return self._numbers[id(value)][0]
 
-    def _describe(self, value: Any) -> dict[str, Any]:
+    def _describe(self, value: object) -> dict[str, object]:
         path = f"objects/{type(value).__name__}"
         if id(value) in self._members and not isinstance(value, Configurable):
             return {"member": self._members[id(value)]}
         if isinstance(value, Configurable | spaces.Space):
             cls = naming.public_name(type(value)) or self.encode(type(value), path)
-            arguments = getattr(value, "_portable_arguments", value.arguments)()
-            entry = {"class": cls, "arguments": self.encode(arguments, path)}
+            arguments = (
+                value._portable_arguments()
+                if isinstance(value, Configurable)
+                else value.arguments()
+            )
+            entry: dict[str, object] = {"class": cls, "arguments": self.encode(arguments, path)}
             if self._may_pickle and isinstance(value, Component):
-                # Such as the functions by which `reinitialize` draws weights on its own back end.
+                # Also keep the native functions that have no portable form, such as the
+                # initializers that `reinitialize` uses.
                 given = value.arguments().items()
                 own = {name: v for name, v in given if callable(v) and v is not arguments[name]}
                 with contextlib.suppress(StateError):
                     entry["own_arguments"] = self.encode(own, path)
             return entry
 
-        def refer(inner: Any) -> int | None:
+        def refer(inner: object) -> int | None:
             if id(inner) in self._members and inner is not value:  # So that it stays shared.
                 return self._number(inner)
             is_listed = id(inner) in self._numbers and not isinstance(inner, type)
@@ -101,27 +119,36 @@ class Encoder:
         return self._pickle(value, path, refer)
 
     def _pickle(
-        self, value: Any, path: str, refer: Callable[[Any], Any] | None = None
-    ) -> dict[str, Any]:
+        self, value: object, path: str, refer: Callable[[object], int | None] | None = None
+    ) -> dict[str, object]:
         return {"pickle": self._store(pickling.dump(value, refer), path), "type": _type_name(value)}
 
 
-class Decoder:
-    """Builds objects only when they are asked for.
+class DecoderOptions(TypedDict, total=False):
+    """The optional arguments of `Decoder`."""
 
-    It gives copies of the arrays, but for a replay buffer's in a snapshot. One that pointed into
-    the file would keep it mapped, and Windows neither replaces nor deletes a mapped file.
+    backend: str | None
+    device: str | None
+    stored_device: str | None
+    kinds: tuple[type, ...]
+
+
+class Decoder:
+    """Turns what an `Encoder` made back into values. It builds only the objects that they hold.
+
+    It copies the arrays, except a replay buffer's. An array that pointed into the file would keep
+    the file mapped, and Windows neither replaces nor deletes a mapped file.
 
     Args:
         backend: Build components on this back end, whichever stored them.
         device: Build them on this device.
-        stored_device: As for `Placement`.
+        stored_device: The device that they were on when they were stored.
         kinds: Build only objects of these classes.
     """
 
     def __init__(
         self,
-        objects: list[Any],
+        objects: list[dict[str, Any]],
         arrays: dict[str, np.ndarray],
         *,
         allow_pickle: bool,
@@ -130,15 +157,18 @@ class Decoder:
         stored_device: str | None = None,
         kinds: tuple[type, ...] = (Configurable, spaces.Space),
     ) -> None:
-        self._objects, self._arrays, self._allow_pickle = objects, arrays, allow_pickle
-        self._placement, self._kinds = Placement(backend, device, stored_device), kinds
-        self._built: dict[int, Any] = {}
+        self._objects = objects
+        self._arrays = arrays
+        self._allow_pickle = allow_pickle
+        self._placement = Placement(backend, device, stored_device)
+        self._kinds = kinds
+        self._built: dict[int, object] = {}
 
-    def decode(self, value: Any) -> Any:
+    def decode(self, value: object) -> Any:
         with self._placement.moving():
             return self._decode(value)
 
-    def _decode(self, value: Any) -> Any:
+    def _decode(self, value: object) -> Any:
         match value:
             case list():
                 return [self._decode(item) for item in value]
@@ -157,7 +187,7 @@ class Decoder:
                 return {key: self._decode(item) for key, item in value.items()}
         return value
 
-    def _object(self, number: int) -> Any:
+    def _object(self, number: int) -> object:
         if number not in self._built:
             match self._objects[number]:
                 case {"member": (owner, path)}:
@@ -168,7 +198,7 @@ class Decoder:
                     self._built[number] = self._build(entry)
         return self._built[number]
 
-    def _member(self, number: int, path: str) -> Any:
+    def _member(self, number: int, path: str) -> object:
         owner = self._object(number)
         if (member := members(owner).get(path)) is None:
             raise StorageError(
@@ -177,7 +207,7 @@ class Decoder:
             )
         return member
 
-    def _unpickle(self, entry: dict[str, Any]) -> Any:
+    def _unpickle(self, entry: dict[str, Any]) -> object:
         if not self._allow_pickle:
             raise StorageError(
                 f"The file holds pickled code ({entry['type']}), which could do anything when it "
@@ -185,7 +215,7 @@ class Decoder:
             )
         return pickling.load(self._arrays[entry["pickle"]], self._object)
 
-    def _build(self, entry: dict[str, Any]) -> Any:
+    def _build(self, entry: dict[str, Any]) -> object:
         name = entry["class"]
         cls = self._placement.find_class(name) if isinstance(name, str) else self.decode(name)
         if not (isinstance(cls, type) and issubclass(cls, self._kinds)):
@@ -202,19 +232,23 @@ def _is_long(value: Any) -> bool:
     """Whether it is a dict with many items, or a list with many at any depth."""
     if type(value) not in (list, tuple):
         return type(value) is dict and len(value) > _MOST_ITEMS // 10
-    n_items, waiting = 0, [value]
-    while waiting and (n_items := n_items + len(waiting[-1])) <= _MOST_ITEMS:
+    n_items = 0
+    waiting = [value]
+    while waiting:
         container = waiting.pop()
+        n_items += len(container)
+        if n_items > _MOST_ITEMS:
+            return True
         items = container.values() if type(container) is dict else container
         waiting += [item for item in items if type(item) in (list, tuple, dict)]
-    return n_items > _MOST_ITEMS
+    return False
 
 
-def _fits_safetensors(value: Any) -> bool:
+def _fits_safetensors(value: object) -> bool:
     if type(value) is not np.ndarray and not isinstance(value, np.generic):
         return False
     return bool(value.dtype.kind in "biuf" and value.dtype.isnative and value.dtype.itemsize <= 8)
 
 
-def _type_name(value: Any) -> str:
+def _type_name(value: object) -> str:
     return str(getattr(value, "__qualname__", type(value).__qualname__))

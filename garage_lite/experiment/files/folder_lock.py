@@ -16,7 +16,7 @@ class FolderInUseError(StorageError):
 
 
 class FolderLock:
-    """The system frees it when a process dies, if the file system has `flock`."""
+    """A lock file in a folder. If the file system has `flock`, a process that dies releases it."""
 
     def __init__(self, folder: Path) -> None:
         self._file = folder / ".lock"
@@ -55,7 +55,7 @@ class FolderLock:
         return self._is_locked_file(self._file)
 
     def find_folder(self) -> Path | None:
-        """Where the folder that it locked is now. The system knows, since the lock is open."""
+        """Where the locked folder is after a rename, found through the process's open files."""
         paths = (Path(file.path) for file in psutil.Process().open_files())
         return next((path.parent for path in paths if self._is_locked_file(path)), None)
 

@@ -1,4 +1,4 @@
-"""A policy in a file of its own."""
+"""Writes and opens policy files, which hold a policy's arguments and weights."""
 
 import os
 import pickle
@@ -17,10 +17,12 @@ from garage_lite.core import (
     get_backend,
     pickling,
 )
+from garage_lite.core.protocols import PolicyLike
 from garage_lite.envs.statistics import Statistics
 from garage_lite.experiment.divergence import check_weights
 from garage_lite.experiment.files import container
-from garage_lite.experiment.files.encoding import Decoder, Encoder
+from garage_lite.experiment.files.encoding import Decoder, DecoderOptions, Encoder
+from garage_lite.experiment.result_types import SomePolicy
 from garage_lite.np.baselines import LinearFeatureBaseline, ZeroBaseline
 from garage_lite.sampler.actors import can_act
 
@@ -38,7 +40,7 @@ _PARTS_OF_A_META_POLICY = (
 )
 
 
-def save_policy(policy: Any, path: str | os.PathLike[str]) -> None:
+def save_policy(policy: PolicyLike | Trainable, path: str | os.PathLike[str]) -> None:
     """Write a policy with its statistics. Only parts with code of their own are pickled.
 
     Given a `Trainable`, it writes what a run would: for meta-learning, also how to adapt.
@@ -51,14 +53,16 @@ def save_policy(policy: Any, path: str | os.PathLike[str]) -> None:
 
 def write_policy(
     file: Path,
-    policy: Any,
+    policy: object,
     algorithm: MetaAlgorithm | None = None,
     *,
     env_statistics: Statistics | None = None,
 ) -> None:
+    """Write a policy file. With a meta-learning `algorithm`, the file also says how to adapt."""
     check_weights(policy)
     encoder = Encoder()
-    fields: dict[str, Any]
+    # "obstacle" is why the policy cannot open on another back end, or None if it can.
+    fields: dict[str, object]
     if isinstance(policy, Component):
         fields = {
             "policy": policy,
@@ -91,17 +95,19 @@ def load_policy(
     best: bool = False,
     device: str = "cpu",
     allow_pickle: bool = False,
-) -> Any:
-    """Open a policy. It takes what its env gives and returns what its env takes.
+) -> SomePolicy:
+    """Open a stored policy. It takes its env's observations as they are, and gives its actions.
 
     Args:
         path: A run's folder or a policy file.
         backend: "torch", "tf" or "np". By default, the one that it was saved from.
         best: From a run's folder, the policy with the best evaluation and not the last one.
-        device: Where its weights and tensors go, wherever they were.
+        device: The device for its weights and tensors, whichever they were saved from.
         allow_pickle: Needed for a policy with code of its own. Only for files that you trust.
     """
-    fields, decoder = _open(_find(path, best), backend, device, allow_pickle, _PARTS_OF_A_POLICY)
+    fields, decoder = _open(
+        _find_file(path, best), backend, device, allow_pickle, _PARTS_OF_A_POLICY
+    )
     policy = decoder.decode(fields["policy"])
     if "state" in fields:
         policy.set_state(decoder.decode(fields["state"]))
@@ -117,7 +123,7 @@ def load_meta_algorithm(
     allow_pickle: bool = False,
 ) -> MetaAlgorithm:
     """As `load_policy`, but gives the algorithm that holds a meta-policy and adapts it."""
-    file = _find(path, best)
+    file = _find_file(path, best)
     if not is_meta_policy(file):
         raise StorageError(
             f"The policy in {file} was not meta-learned on an env's tasks, so it cannot adapt. "
@@ -132,11 +138,11 @@ def load_meta_algorithm(
 
 
 def stored_statistics(path: str | os.PathLike[str], *, best: bool = False) -> Statistics:
-    """What the wrappers that normalise a run's observations had measured when its policy was saved.
+    """The statistics of a run's observation-normalising wrappers, as saved with its policy.
 
     Pass them to `evaluate`. They are empty if the env has no such wrapper.
     """
-    contents = container.read(_find(path, best), "policy")
+    contents = container.read(_find_file(path, best), "policy")
     if "env_statistics" not in contents.fields:
         return {}
     return dict(
@@ -145,12 +151,12 @@ def stored_statistics(path: str | os.PathLike[str], *, best: bool = False) -> St
 
 
 def is_meta_policy(path: str | os.PathLike[str], *, best: bool = False) -> bool:
-    return "algorithm" in container.read(_find(path, best), "policy").fields
+    return "algorithm" in container.read(_find_file(path, best), "policy").fields
 
 
 def lightest_backend(path: str | os.PathLike[str], *, best: bool = False) -> str | None:
-    """The back end "np" if the stored policy opens without a framework."""
-    return None if container.read(_find(path, best), "policy").fields["obstacle"] else "np"
+    """Gives "np" if the stored policy can open without a framework, and otherwise None."""
+    return None if container.read(_find_file(path, best), "policy").fields["obstacle"] else "np"
 
 
 def _open(
@@ -165,12 +171,13 @@ def _open(
         )
     if chosen := backend or fields["backend"]:
         get_backend(chosen, device)
-    placement = {"backend": backend, "device": device, "stored_device": fields.get("device")}
-    options: Any = placement | ({} if allow_pickle else {"kinds": kinds})
+    options = DecoderOptions(backend=backend, device=device, stored_device=fields.get("device"))
+    if not allow_pickle:
+        options["kinds"] = kinds
     return fields, contents.decoder(allow_pickle=allow_pickle, **options)
 
 
-def _find(path: str | os.PathLike[str], best: bool) -> Path:
+def _find_file(path: str | os.PathLike[str], best: bool) -> Path:
     file = Path(path)
     if file.is_dir():
         file /= BEST_POLICY_FILE if best else POLICY_FILE
@@ -183,8 +190,8 @@ def _find(path: str | os.PathLike[str], best: bool) -> Path:
 class _UsersPolicy:
     """Pickles a user's object together with the state of any components inside it."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self._data = pickling.dump(value)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return pickle.loads, (self._data.tobytes(),)

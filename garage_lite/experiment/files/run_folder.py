@@ -5,7 +5,7 @@ import itertools
 import json
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,8 @@ _RUN_FILES = ("config.json", "progress.csv", "snapshots", POLICY_FILE, BEST_POLI
 
 
 class RunFolder:
+    """Reads, writes and tidies the files of one run."""
+
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
         self.lock = FolderLock(self.path)
@@ -42,6 +44,7 @@ class RunFolder:
         return self.lock.held()
 
     def refuse_if_used(self) -> None:
+        """Raise if a new run would overwrite the files of another."""
         if self.snapshot_epochs():
             raise StorageError(
                 f"{self.path} holds a run already. Choose another folder, or continue that run "
@@ -60,7 +63,7 @@ class RunFolder:
             )
 
     def move_run_to(self, target: Path, further_files: Iterable[str] = ()) -> None:
-        """Other files stay where they are."""
+        """Move the run's own files into `target`, and leave any other files where they are."""
         paths = self.files(*_RUN_FILES, *APPENDED_LOGS, *further_files)
         try:
             for path in paths:
@@ -72,18 +75,18 @@ class RunFolder:
         return [path for pattern in patterns for path in self.path.glob(pattern)]
 
     def remove_leftovers(self) -> None:
-        """Delete what a killed writer left half-written. Only the lock's holder may."""
+        """Delete what a killed process left half-written. Call it only while holding the lock."""
         for pattern in (".*.partial", ".tmp??????"):  # The second is safetensors' own.
             for file in (*self.path.glob(pattern), *self.path.glob(f"snapshots/{pattern}")):
                 if file.is_file():
                     file.unlink()
 
-    def write_config(self, config: dict[str, Any]) -> None:
+    def write_config(self, config: Mapping[str, object]) -> None:
         text = json.dumps({"format_version": container.VERSIONS["config"], **config}, indent=2)
         self.write_file("config.json", f"{text}\n".encode())
 
     def write_file(self, name: str, contents: bytes) -> None:
-        """A file that has these contents already is left alone."""
+        """Replace a file in one step, unless it has these contents already."""
         file = self.path / name
         try:
             if not (file.exists() and file.read_bytes() == contents):
@@ -103,7 +106,10 @@ class RunFolder:
         return config
 
     def refuse_if_newer(self) -> None:
-        """Resuming writes config.json anew, which mends a damaged one but would spoil a newer."""
+        """Raise if config.json has a newer format, which resuming would overwrite.
+
+        A damaged config.json is no error, since resuming writes it again.
+        """
         with contextlib.suppress(DamagedFileError):
             self.read_config()
 
@@ -116,7 +122,7 @@ class RunFolder:
         return sorted(int(match[1]) for match in names if match)
 
     def read_snapshot(self, epoch: int | None = None) -> Contents:
-        """The given one, or else the newest that is whole."""
+        """That epoch's snapshot, or else the newest that is undamaged."""
         epochs = self.snapshot_epochs()
         if not epochs:
             raise StorageError(
@@ -136,7 +142,7 @@ class RunFolder:
         return container.read(self.snapshot_file(epochs[0]), "snapshot")
 
     def set_aside_snapshots_after(self, epoch: int) -> None:
-        """Rename the damaged ones that `read_snapshot` passed over."""
+        """Rename the later snapshots, which `read_snapshot` skipped because they are damaged."""
         for later in self.snapshot_epochs():
             if later > epoch:
                 self.snapshot_file(later).replace(self.snapshot_file(later).with_suffix(".damaged"))

@@ -3,12 +3,12 @@
 import importlib
 import importlib.util
 import sys
-from typing import Any
+from types import ModuleType
 
 _PACKAGE = "tensorboardX"
 
 
-def _import_parts(*parts: str) -> list[Any]:
+def _import_parts(*parts: str) -> list[ModuleType]:
     spec = None if _PACKAGE in sys.modules else importlib.util.find_spec(_PACKAGE)
     if spec is not None:
         sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)

@@ -7,12 +7,14 @@ import math
 import os
 import sys
 import time
-from typing import Any, ClassVar
+from typing import ClassVar, TypeVar
 
 from garage_lite.experiment.logs.rows import ENV_STEPS, Row, Unit, Writer
 
 # Speed is measured over this much of the run, so that warm-up and compiling soon stop counting.
 _SPEED_WINDOW_SECONDS = 20.0
+
+_Default = TypeVar("_Default")
 
 
 def open_console(total_steps: int, steps_done: int, unit: Unit = ENV_STEPS) -> Writer:
@@ -37,12 +39,11 @@ class _Console(Writer, abc.ABC):
         self._is_stale = False
 
     def write_row(self, row: Row, step: int) -> None:
-        self._steps = int(_finite(row.get(self._unit.column), step))
-        # A run that counts gradient steps may have no episodes but those of its evaluations.
-        columns = ["Evaluation/AverageReturn"] * (self._unit != ENV_STEPS) + ["AverageReturn"]
-        for column in columns:
-            self._return = _finite(row.get(column), self._return)
-        if (seconds := _finite(row.get("TotalTime"), None)) is not None:
+        self._steps = int(_finite_or(row.get(self._unit.column), step))
+        if self._unit != ENV_STEPS:  # An offline run may play episodes only in its evaluations.
+            self._return = _finite_or(row.get("Evaluation/AverageReturn"), self._return)
+        self._return = _finite_or(row.get("AverageReturn"), self._return)
+        if (seconds := _finite_or(row.get("TotalTime"), None)) is not None:
             recent = self._times_and_steps
             recent.append((seconds, self._steps))
             while len(recent) > 2 and seconds - recent[1][0] > _SPEED_WINDOW_SECONDS:
@@ -56,7 +57,8 @@ class _Console(Writer, abc.ABC):
             self._update()
 
     def _update(self) -> None:
-        self._shown_at, self._is_stale = time.monotonic(), False
+        self._shown_at = time.monotonic()
+        self._is_stale = False
         self._show()
 
     @abc.abstractmethod
@@ -77,7 +79,8 @@ class _Console(Writer, abc.ABC):
         recent = self._times_and_steps
         if not recent:
             return None
-        (start, steps_then), (end, steps) = recent[0] if len(recent) > 1 else (0, 0), recent[-1]
+        start, steps_then = recent[0] if len(recent) > 1 else (0, 0)
+        end, steps = recent[-1]
         return (steps - steps_then) / (end - start) if end > start else None
 
 
@@ -105,7 +108,7 @@ class _Bar(_Console):
             BarColumn(bar_width=None),
             "{task.description}",
             console=Console(),
-            auto_refresh=False,  # Its thread would take time from training.
+            auto_refresh=False,  # rich's refreshing thread would take time from training.
             expand=True,
             redirect_stderr=sys.stderr is not None and sys.stderr.isatty(),
         )
@@ -134,5 +137,5 @@ class _Bar(_Console):
         return "  ".join([f"{self._steps:,} {self._unit.word}", *self._figures()])
 
 
-def _finite(value: Any, default: Any) -> Any:
+def _finite_or(value: object, default: _Default) -> float | _Default:
     return value if isinstance(value, float | int) and math.isfinite(value) else default

@@ -2,7 +2,6 @@
 
 import time
 from pathlib import Path
-from typing import Any
 
 from garage_lite.core.atomic import append
 from garage_lite.core.text import one_line
@@ -30,7 +29,7 @@ class DebugLog(FileWriter):
         self._unwritten.clear()
 
 
-def _brief(value: Any) -> str:
+def _brief(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.6g}"
     if isinstance(value, Histogram):

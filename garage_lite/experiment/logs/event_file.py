@@ -47,12 +47,12 @@ class EventFile(FileWriter):
             self._unwritten += part + struct.pack("<I", masked_crc32c(part))
 
 
-def _histogram(samples: np.ndarray) -> dict[str, Any] | None:
+def _histogram(samples: np.ndarray) -> dict[str, object] | None:
     values = np.asarray(samples, np.float64).ravel()
     values = values[np.isfinite(values)]
     if not values.size:
         return None
-    # Unlike a count of bins, edges also serve values that are nearly all the same.
+    # Given only a number of bins, NumPy fails on values that are nearly all the same.
     edges = np.linspace(values.min(), values.max(), _N_BINS + 1)
     counts, _ = np.histogram(values, edges)
     return {

@@ -1,4 +1,4 @@
-"""progress.csv: a table that gains columns as they appear, and that nothing makes lose a row."""
+"""Writes progress.csv, which gains columns as they appear and keeps its rows if it is damaged."""
 
 import contextlib
 import os
@@ -7,6 +7,7 @@ import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from garage_lite.core import State, StorageError, cells, logger
 from garage_lite.core.atomic import append, replacing
@@ -14,17 +15,26 @@ from garage_lite.experiment.files.run_folder import fresh_file
 from garage_lite.experiment.logs.reading import ENCODING, LINE_END, Progress, as_line, parse_line
 from garage_lite.experiment.logs.rows import EPOCH, FileWriter, Histogram, Row
 
-#: A new column means writing the file again. Each row pays for so many bytes of that, and rows
-#: wait until they have paid, so an epoch costs the same however long the log is.
+#: A new column means rewriting the whole file. Each row earns this many bytes of credit, and a
+#: rewrite waits until the credit covers the file's size. So the cost per epoch stays constant.
 _REWRITTEN_BYTES_PER_ROW = 2**18
 
 
+class _Stamp(NamedTuple):
+    """Facts about a file that change when someone else writes or replaces it."""
+
+    size: int
+    modified_ns: int
+    inode: int
+
+
 class ProgressCsv(FileWriter):
-    """It keeps every row in memory, so that a file that is lost or replaced can be made again.
+    """Keeps every row in memory, so that a file that is lost or replaced can be written again.
 
     Args:
         position: What `position()` gave. The file's rows since then are dropped.
-        epoch: That of the position. It picks the rows of a file that someone has edited.
+        epoch: How many epochs were done at that position. In a file that someone has edited, it
+            decides which rows to keep.
     """
 
     def __init__(self, path: Path, position: State | None = None, epoch: int = 0) -> None:
@@ -33,7 +43,7 @@ class ProgressCsv(FileWriter):
         #: Each row as a line, with its number of cells. It lacks the columns that came later.
         self._rows: list[tuple[str, int]] = []
         self._n_written = self._n_written_columns = self._checksum = self._size = 0
-        self._credit = 0
+        self._rewrite_credit = 0
         self._is_edited = False
         self._stamp = _stamp_of(path)
         self._is_outdated = True
@@ -44,7 +54,7 @@ class ProgressCsv(FileWriter):
         return len(self._rows)
 
     def rows(self, start: int = 0) -> Iterator[dict[str, str]]:
-        """The cells that are not empty, by their columns."""
+        """Each row from `start` on, as a dict of its cells that are not empty."""
         for line, _ in self._rows[start:]:
             pairs = zip(self._columns, parse_line(line), strict=False)
             yield {name: cells.unescape(cell) for name, cell in pairs if cell}
@@ -57,13 +67,13 @@ class ProgressCsv(FileWriter):
         }
         if texts:
             self._add(texts)
-            self._credit += _REWRITTEN_BYTES_PER_ROW
+            self._rewrite_credit += _REWRITTEN_BYTES_PER_ROW
 
     def flush(self) -> None:
         if _stamp_of(self.path) != self._stamp:
             self._notice_change()
         if self._is_outdated or len(self._columns) > self._n_written_columns:
-            if self._is_outdated or self._credit >= self._size:
+            if self._is_outdated or self._rewrite_credit >= self._size:
                 self._rewrite()
         elif new_rows := self._rows[self._n_written :]:
             try:
@@ -73,7 +83,7 @@ class ProgressCsv(FileWriter):
             self._note_written()
 
     def position(self) -> State:
-        """The rows that are on the disk are counted, and the others are in it."""
+        """What a snapshot needs to continue the log: counts of what is written, and the rest."""
         with contextlib.suppress(OSError), self.path.open("rb+") as file:
             os.fsync(file.fileno())
         return {
@@ -85,7 +95,7 @@ class ProgressCsv(FileWriter):
         }
 
     def close(self) -> None:
-        self._credit = self._size
+        self._rewrite_credit = self._size
         self.flush()
 
     def _add(self, row: Row) -> None:
@@ -93,8 +103,9 @@ class ProgressCsv(FileWriter):
         self._rows.append((as_line(map(row.get, self._columns)), len(self._columns)))
 
     def _continue_from(self, position: State, epoch: int) -> None:
-        n_rows, unwritten = position["rows"], position.get("unwritten", [])
-        if self._stamp is not None and self._stamp[0] and n_rows:
+        n_rows = position["rows"]
+        unwritten = position.get("unwritten", [])
+        if self._stamp is not None and self._stamp.size and n_rows:
             try:
                 self._read(position, epoch - len(unwritten))
             except StorageError as error:
@@ -106,7 +117,7 @@ class ProgressCsv(FileWriter):
                 f"progress.csv has only {len(self._rows)} of the {n_rows} rows that this run had "
                 "written. New rows follow them."
             )
-        self._credit = _REWRITTEN_BYTES_PER_ROW * (len(self._rows) + 1)
+        self._rewrite_credit = _REWRITTEN_BYTES_PER_ROW * (len(self._rows) + 1)
         for row in unwritten:
             self.write_row(row, 0)
 
@@ -116,7 +127,8 @@ class ProgressCsv(FileWriter):
             self._columns = dict.fromkeys(progress.names[: position["columns"]])
             rows = [record.cells for record in progress.records[: position["rows"]]]
         else:
-            self._is_edited, progress = True, Progress(self.path)
+            self._is_edited = True
+            progress = Progress(self.path)
             progress.respell(position.get("names", ()))
             self._columns = dict.fromkeys(progress.columns)
             records = progress.records[: position["rows"]]
@@ -149,15 +161,16 @@ class ProgressCsv(FileWriter):
         contents = self._contents(len(self._rows), len(self._columns))
         with replacing(self.path) as draft:
             draft.write_bytes(contents)
-        self._credit = max(self._credit - self._size, 0)
-        self._stamp, self._is_outdated = _stamp_of(self.path), False
+        self._rewrite_credit = max(self._rewrite_credit - self._size, 0)
+        self._stamp = _stamp_of(self.path)
+        self._is_outdated = False
         self._note_written()
 
     def _note_written(self) -> None:
         new_lines = (line for line, _ in self._rows[self._n_written :])
         self._checksum = _checksum(new_lines, self._checksum)
         self._n_written, self._n_written_columns = len(self._rows), len(self._columns)
-        self._size = self._stamp[0] if self._stamp else 0
+        self._size = self._stamp.size if self._stamp else 0
 
     def _contents(self, n_rows: int, n_columns: int) -> bytes:
         names = [cells.escape(name) for name in list(self._columns)[:n_columns]]
@@ -167,8 +180,9 @@ class ProgressCsv(FileWriter):
 
 
 def _is_untouched(progress: Progress, position: State) -> bool:
-    """Whether the file has only the rows up to the position, and then those of a killed run."""
-    n_rows, names = position["rows"], progress.names[: position["columns"]]
+    """Whether the file is as the run wrote it, perhaps with later rows from before a kill."""
+    n_rows = position["rows"]
+    names = progress.names[: position["columns"]]
     checksum = _checksum(as_line(record.cells) for record in progress.records[:n_rows])
     later = (record.cells[0] for record in progress.records[n_rows:] if record.cells)
     return (
@@ -185,16 +199,15 @@ def _text(rows: Sequence[tuple[str, int]], n_columns: int) -> bytes:
 
 
 def _checksum(lines: Iterable[str], checksum: int = 0) -> int:
-    """The empty cells of later columns do not change it."""
+    """A checksum of rows that ignores empty cells at their ends, which new columns add."""
     for line in lines:
         checksum = zlib.crc32(line.rstrip(",").encode(**ENCODING) + b"\n", checksum)
     return checksum
 
 
-def _stamp_of(path: Path) -> tuple[int, int, int] | None:
-    """It changes when someone else writes or replaces the file. The first entry is the size."""
+def _stamp_of(path: Path) -> _Stamp | None:
     try:
         status = path.stat()
     except FileNotFoundError:
         return None
-    return status.st_size, status.st_mtime_ns, status.st_ino
+    return _Stamp(status.st_size, status.st_mtime_ns, status.st_ino)

@@ -1,6 +1,7 @@
 """Reads a progress.csv, for resuming, plots and reports.
 
-The header alone decides the dialect. So what one cell holds never changes how another is read.
+A spreadsheet may have saved the file in another dialect, such as with semicolons and decimal
+commas. The header alone decides the dialect, so one cell never changes how another is read.
 """
 
 import csv
@@ -26,10 +27,12 @@ LINE_END = "\r\n"
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 50
 _LARGEST_CELL = 2**31 - 1
-#: These hold whole numbers, so a comma or a dot in them can only group thousands.
-_COUNTS = {name.lower() for name in (EPOCH, ENV_STEPS.column, GRADIENT_STEPS.column)}
-_EMPTY = {"", "-", "na", "n/a", "#n/a", "#num!", "none", "null"}
-_FIX = "Save the file with commas between cells, decimal points and no thousands separators."
+#: These columns hold whole numbers, so a comma or a dot in them can only group thousands.
+_COUNT_COLUMNS = {name.lower() for name in (EPOCH, ENV_STEPS.column, GRADIENT_STEPS.column)}
+_EMPTY_CELLS = {"", "-", "na", "n/a", "#n/a", "#num!", "none", "null"}
+_HOW_TO_SAVE = (
+    "Save the file with commas between cells, decimal points and no thousands separators."
+)
 
 
 class Record(NamedTuple):
@@ -45,8 +48,8 @@ class Progress:
 
     Attributes:
         columns: The position of each name.
-        names: Those of all columns, in order.
-        records: The rows below the header, but for empty lines.
+        names: The names of all columns, in order.
+        records: The rows below the header, without empty lines.
     """
 
     def __init__(self, file: Path, *, needs_steps: bool = True) -> None:
@@ -73,7 +76,7 @@ class Progress:
         return is_whole and self._text.startswith("".join(as_line(row) + LINE_END for row in rows))
 
     def find(self, name: str) -> str | None:
-        """The column's own spelling. Case and outer spaces count only if some column has them."""
+        """A column's name as the file spells it. An exact match wins over one in another case."""
         if name in self.columns:
             return name
         alike = [own for own in self.columns if own.strip().lower() == name.strip().lower()]
@@ -91,7 +94,11 @@ class Progress:
         self.columns = {name: index for index, name in enumerate(self.names) if name}
 
     def values(self, name: str, *, strict: bool = True) -> np.ndarray:
-        """NaN where a row has none. A cell that is no number is refused, or else is NaN too."""
+        """A column as numbers, with NaN for empty cells.
+
+        Args:
+            strict: Whether a cell that is not a number raises `StorageError`, or becomes NaN.
+        """
         index = self.columns.get(self.find(name) or "")
         if index is None:
             return np.full(len(self.records), math.nan)
@@ -110,7 +117,7 @@ class Progress:
         return converted
 
     def _find_header(self) -> tuple[str, int] | None:
-        """Its delimiter, and the number of rows above it."""
+        """The header's delimiter and the number of rows above it, or None if there is no header."""
         for delimiter in _DELIMITERS:
             for number, record in enumerate(self._parse(delimiter, _MOST_TITLE_ROWS)):
                 if ENV_STEPS.column.lower() in (cell.strip().lower() for cell in record.cells):
@@ -133,7 +140,7 @@ class Progress:
 
     def _value(self, record: Record, index: int, strict: bool) -> float:
         cell = record.cells[index] if index < len(record.cells) else ""
-        if cell.strip().lower() in _EMPTY:
+        if cell.strip().lower() in _EMPTY_CELLS:
             return math.nan
         try:
             return float(self._as_plain_number(cell, self.names[index]))
@@ -143,19 +150,22 @@ class Progress:
             raise self._unreadable(record, index, error) from None
 
     def _as_plain_number(self, cell: str, column: str) -> str:
-        """Raises a `ValueError` that says what is wrong with the cell."""
+        """A number as Python writes it, or a `ValueError` that says what is wrong with the cell."""
         text = cell.strip().replace("\N{MINUS SIGN}", "-")
         decimal, other = (",", ".") if self._delimiter == ";" else (".", ",")
         grouped = rf"[-+]?[1-9]\d{{0,2}}(([{other}\s'’])\d{{3}})+([{decimal}]\d+)?"  # noqa: RUF001
         if match := re.fullmatch(grouped, text):
             is_unclear = text.count(other) == 1 and decimal not in text
-            if is_unclear and column.strip().lower() not in _COUNTS:
-                raise ValueError(f"in which {other!r} may mark decimals or thousands. {_FIX}")
+            if is_unclear and column.strip().lower() not in _COUNT_COLUMNS:
+                raise ValueError(
+                    f"in which {other!r} may mark decimals or thousands. {_HOW_TO_SAVE}"
+                )
             text = text.replace(match[2], "")
         if self._delimiter != ",":
             text = text.replace(",", ".")
         if not cells.is_number(text):
-            raise ValueError(f"which is no number.{f' {_FIX}' if ',' in cell else ''}")
+            advice = f" {_HOW_TO_SAVE}" if "," in cell else ""
+            raise ValueError(f"which is no number.{advice}")
         return text
 
     def _unreadable(self, record: Record, index: int, error: ValueError) -> StorageError:
@@ -165,7 +175,8 @@ class Progress:
 
 def as_line(row: Iterable[object]) -> str:
     """A row in our own dialect, without its line end."""
-    csv.writer(text := io.StringIO()).writerow(row)
+    text = io.StringIO()
+    csv.writer(text).writerow(row)
     return text.getvalue().removesuffix(LINE_END)
 
 
@@ -175,7 +186,8 @@ def parse_line(line: str) -> list[str]:
 
 def _parse(text: str, delimiter: str, n_records: int | None = None) -> list[Record]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
-    limit = csv.field_size_limit(_LARGEST_CELL)  # It is global, and a logged array can pass it.
+    # The limit is global, so it is put back. A logged array can exceed the default.
+    limit = csv.field_size_limit(_LARGEST_CELL)
     try:
         return [Record(reader.line_num, row) for row in itertools.islice(reader, n_records)]
     finally:

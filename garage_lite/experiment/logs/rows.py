@@ -2,14 +2,14 @@
 
 import json
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from garage_lite.core._dowel import dowel
 
 #: Values are `None`, Python numbers, text or `dowel.Histogram`s.
-Row: TypeAlias = dict[str, Any]
+Row: TypeAlias = dict[str, object]
 
 Histogram = dowel.Histogram
 
@@ -27,7 +27,7 @@ GRADIENT_STEPS = Unit("GradientSteps", "gradient steps")
 
 
 class Writer:
-    """One log. It ignores what it has no use for."""
+    """The base of each log. A subclass overrides the methods for what it writes."""
 
     def __str__(self) -> str:
         return "the console"
@@ -43,7 +43,7 @@ class Writer:
 
 
 class FileWriter(Writer):
-    """It writes in `flush`, and keeps what it could not write for the next time."""
+    """A log in a file. It writes in `flush`, and keeps what fails for the next `flush`."""
 
     path: Path
 
@@ -51,7 +51,7 @@ class FileWriter(Writer):
         return str(self.path)
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> object:
     """A value as a row holds it, or a `TypeError` for what no log can hold, such as a figure.
 
     An array or tensor of one element becomes that element, and a larger one JSON text.
@@ -70,7 +70,8 @@ def plain(value: Any) -> Any:
     return json.dumps(elements, default=_elements)
 
 
-def _elements(value: Any) -> Any:
+def _elements(value: object) -> object:
+    """An array or a tensor of any framework as nested lists of Python values."""
     if hasattr(value, "tolist"):  # NumPy and torch, on any device and with or without a gradient.
         elements = value.tolist()
     elif hasattr(value, "numpy"):  # TensorFlow.

@@ -54,11 +54,12 @@ class RunLog:
             unit: What those steps are.
             position: What `position()` gave. The rows written since are dropped. Without it, all
                 earlier rows are.
-            epoch: How many were done at that position.
+            epoch: How many epochs were done at that position.
         """
         self.close()
         position = position or _START
-        self._next_step, self._output = position["next_step"], _Output()
+        self._next_step = position["next_step"]
+        self._output = _Output()
         logger.add_output(self._output)
         try:
             if self._console:
@@ -106,7 +107,7 @@ class RunLog:
             output.send(lambda writer: writer.close())
 
     def _open_files(self, output: "_Output", folder: Path, position: State, epoch: int) -> None:
-        # Its protocol buffers are slow to import.
+        # Imported late, since tensorboardX's protocol buffers are slow to import.
         from garage_lite.experiment.logs.event_file import EventFile
 
         try:

@@ -10,13 +10,15 @@ from garage_lite.experiment.trackers.mlflow_tracker import MlflowTracker
 from garage_lite.experiment.trackers.tracker import Tracker
 from garage_lite.experiment.trackers.wandb_tracker import WandbTracker
 
-#: By the name of the package, which is also that of the extra.
+#: The trackers by the name of their package, which is also the name of the extra that installs it.
 TRACKERS: dict[str, type[Tracker]] = {"wandb": WandbTracker, "mlflow": MlflowTracker}
 
 
 def tracker_names(given: object) -> tuple[str, ...]:
-    """From a list of names or of the packages themselves, or from one of them."""
-    items = given if isinstance(given, list | tuple) else [] if given is None else [given]
+    """The checked names, from None, a name, an imported package such as `wandb`, or a list."""
+    if given is None:
+        return ()
+    items = given if isinstance(given, list | tuple) else [given]
     names = [item.__name__ if isinstance(item, ModuleType) else str(item) for item in items]
     for name in names:
         if name not in TRACKERS:

@@ -4,7 +4,6 @@ import contextlib
 import time
 import warnings
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from garage_lite.core import logger, seeding
 from garage_lite.experiment.files.policy_file import POLICY_FILE
@@ -16,17 +15,18 @@ _MIN_WAIT_AFTER_FAILURE = 30.0
 
 
 class Feed:
-    """It sends the rows that the tracker lacks, so a failure or a resume leaves no gap."""
+    """Sends a tracker the rows that it lacks, so a failure or a resume leaves no gap."""
 
     def __init__(self, name: str, run: TrackedRun) -> None:
         self._name, self._run = name, run
         self._tracker: Tracker | None = None
-        self._sent_config: dict[str, Any] | None = None
+        self._sent_config: dict[str, object] | None = None
         self._is_failing = False
         self._next_time = 0.0
         with self._guarded():
             self._catch_up()
-        if not self._is_failing:  # Starting is slow even where all is well.
+        # Starting a tracker is always slow, and is no reason to delay the first rows.
+        if not self._is_failing:
             self._next_time = 0.0
 
     def send_if_due(self) -> None:
@@ -52,16 +52,20 @@ class Feed:
             self._sent_config = config
         tracker.n_rows = max(tracker.n_rows, self._run.n_lost_rows)
         if rows := list(self._run.table.rows(tracker.n_rows - self._run.n_lost_rows)):
-            tracker.log_rows([{name: _value(cell) for name, cell in row.items()} for row in rows])
+            tracker.log_rows(
+                [{name: _parse_cell(cell) for name, cell in row.items()} for row in rows]
+            )
         return tracker
 
     @contextlib.contextmanager
     def _guarded(
         self, outcome: str = "Training goes on, and it gets the missing rows once it works."
     ) -> Iterator[None]:
-        started, was_failing = time.monotonic(), self._is_failing
+        """Turn a tracker's errors into one warning, and decide when to send next."""
+        started = time.monotonic()
+        was_failing = self._is_failing
         try:
-            with seeding.preserved():  # Its random draws must not change the run.
+            with seeding.preserved():  # The tracker's random draws must not change the run.
                 yield
             self._is_failing = False
         except Exception as error:
@@ -71,7 +75,9 @@ class Feed:
                 warnings.warn(message, stacklevel=3)
                 logger.log(message)
         wait = _WAIT_PER_SECOND_SPENT * (time.monotonic() - started)
-        self._next_time = time.monotonic() + max(wait, _MIN_WAIT_AFTER_FAILURE * self._is_failing)
+        if self._is_failing:
+            wait = max(wait, _MIN_WAIT_AFTER_FAILURE)
+        self._next_time = time.monotonic() + wait
 
 
 @contextlib.contextmanager
@@ -90,7 +96,7 @@ def feeding(names: Iterable[str], run: TrackedRun | None) -> Iterator[list[Feed]
             feed.close(ending)
 
 
-def _value(cell: str) -> int | float | str:
+def _parse_cell(cell: str) -> int | float | str:
     for number_type in (int, float):
         with contextlib.suppress(ValueError):
             return number_type(cell)

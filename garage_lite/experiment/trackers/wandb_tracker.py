@@ -1,12 +1,11 @@
 """Weights & Biases. Its own environment variables choose the project and the mode."""
 
 from pathlib import Path
-from typing import Any
 
 from garage_lite.core.errors import import_extra
 from garage_lite.experiment.trackers.tracker import Ending, TrackedRun, Tracker, Values
 
-_SECONDS_TO_FINISH = 300  # By default it waits for a lost network for ever.
+_SECONDS_TO_FINISH = 300  # By default, wandb waits for ever if the network is lost.
 
 
 class WandbTracker(Tracker):
@@ -24,7 +23,7 @@ class WandbTracker(Tracker):
         # Offline this is 0, so the newest folder under wandb/ has every row.
         self.n_rows = self._run.step
 
-    def log_config(self, config: dict[str, Any]) -> None:
+    def log_config(self, config: dict[str, object]) -> None:
         self._run.config.update(config, allow_val_change=True)
 
     def log_rows(self, rows: list[Values]) -> None:
@@ -38,4 +37,4 @@ class WandbTracker(Tracker):
     def close(self, ending: Ending) -> None:
         if ending == "interrupted":
             self._run.mark_preempting()
-        self._run.finish(exit_code=int(ending != "finished"))
+        self._run.finish(exit_code=0 if ending == "finished" else 1)

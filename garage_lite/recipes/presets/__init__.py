@@ -1,9 +1,14 @@
 """Tuned settings, one TOML file for each algorithm.
 
-Tables apply in this order, each over the last: `default`; `continuous` for Box actions; `image`
-for pixels; `atari`; those of the env's family, such as `MiniGrid`; and the one named like the env
-without its version, such as `CartPole`. A family's tables for all algorithms are in one file of
-`families/`, as in `[ppo.MiniGrid]`.
+These tables of a file apply, and a later one wins:
+
+1. `default`
+2. `continuous`, for Box actions
+3. `image`, for pixels
+4. `atari`
+5. those of the env's family, such as `MiniGrid`. A family's tables for all algorithms are in one
+   file of `families/`, as in `[ppo.MiniGrid]`.
+6. the one named like the env without its version, such as `CartPole`
 
 Step-wise agents end with `agent` instead: their lr does not fall to 0, as their run has no end.
 In a game they add `game`, and one such as `game:Connect4`. The plan of a self-play run is in
@@ -18,7 +23,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 #: Settings by the name of their table.
-Preset: TypeAlias = Mapping[str, Mapping[str, Any]]
+Preset: TypeAlias = Mapping[str, Mapping[str, object]]
 
 _FOLDER = importlib.resources.files(__name__)
 
@@ -31,7 +36,7 @@ def load_preset(algorithm: str) -> Preset:
 
 
 def merge_tables(preset: Preset, tables: Iterable[str]) -> dict[str, Any]:
-    """The settings of these tables, each over the last."""
+    """The settings of these tables. A later table wins."""
     return {key: value for name in tables for key, value in preset.get(name, {}).items()}
 
 
