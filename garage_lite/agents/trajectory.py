@@ -22,7 +22,7 @@ class Trajectory:
     """
 
     def __init__(self, observation: Any) -> None:
-        self.observations: list[Any] = [kept(observation)]
+        self.observations: list[Any] = [copy_value(observation)]
         self.actions: list[Any] = []
         self.rewards: list[float] = []
         self.step_infos: list[StepInfo] = []
@@ -46,7 +46,7 @@ class Trajectory:
         """Add a step and the observation after it. One that is both kinds of end is terminal."""
         if self.completed:
             raise EnvError("This trajectory is completed: start a new one for the next episode.")
-        action, reward, observation = kept(action), float(reward), kept(observation)
+        action, reward, observation = copy_value(action), float(reward), copy_value(observation)
         self.actions.append(action)
         self.rewards.append(reward)
         self.observations.append(observation)
@@ -123,10 +123,10 @@ class Trajectory:
         return trajectories
 
 
-def kept(value: Any) -> Any:
+def copy_value(value: Any) -> Any:
     """A copy, since envs reuse their arrays. Dicts and tuples are nested spaces; lists are not."""
     if type(value) is np.ndarray and value.ndim:
         return value.copy()
     if isinstance(value, dict):
-        return {key: kept(item) for key, item in value.items()}
-    return tuple(map(kept, value)) if isinstance(value, tuple) else np.array(to_array(value))[()]
+        return {key: copy_value(item) for key, item in value.items()}
+    return tuple(map(copy_value, value)) if isinstance(value, tuple) else np.array(to_array(value))[()]

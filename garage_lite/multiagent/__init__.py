@@ -106,5 +106,5 @@ __all__ = [
     "save_agent",
     "train_self_play",
 ]
-# Stored files name their classes by these, and only what is listed is looked up.
+# Former names. Stored files use them, and a loader finds only the names that are in `__all__`.
 __all__ += ["Agent", "AlgorithmAgent", "DQNAgent", "PPOAgent", "RandomAgent", "Trajectory"]

@@ -1,25 +1,23 @@
-"""The names that some classes had while they shared them with `garage_lite.agents`.
+"""Former names of some classes, which clashed with the names in `garage_lite.agents`.
 
-Each is the class itself, so that released programs, their subclasses and their files still work.
+Each is an alias of the renamed class, so that older programs and their files still work. The
+aliases are assigned beside the classes, because that is where old pickles look for them.
 """
 
-import sys
-
 from garage_lite.core import naming
-from garage_lite.multiagent.agents.agent import GameAgent
-from garage_lite.multiagent.agents.learners import AlgorithmGameAgent, DQNGameAgent, PPOGameAgent
-from garage_lite.multiagent.agents.simple import RandomGameAgent
-from garage_lite.multiagent.trajectory import GameRecord
+from garage_lite.multiagent.agents.agent import Agent
+from garage_lite.multiagent.agents.learners import AlgorithmAgent, DQNAgent, PPOAgent
+from garage_lite.multiagent.agents.simple import RandomAgent
+from garage_lite.multiagent.trajectory import Trajectory
 
-Agent = GameAgent
-AlgorithmAgent = AlgorithmGameAgent
-DQNAgent = DQNGameAgent
-PPOAgent = PPOGameAgent
-RandomAgent = RandomGameAgent
-Trajectory = GameRecord
+_CLASSES_BY_FORMER_NAME: dict[str, type] = {
+    "Agent": Agent,
+    "AlgorithmAgent": AlgorithmAgent,
+    "DQNAgent": DQNAgent,
+    "PPOAgent": PPOAgent,
+    "RandomAgent": RandomAgent,
+    "Trajectory": Trajectory,
+}
 
-# A pickle looks a class up in the module that defines it, under the name that it had then.
-for _name, _value in list(globals().items()):
-    if isinstance(_value, type) and _name != _value.__name__:
-        setattr(sys.modules[_value.__module__], _name, _value)
-        naming.RENAMED.append((_name, _value.__name__))
+# A run whose config.json has a former name must not count as changed when it resumes.
+naming.RENAMED.extend((name, cls.__name__) for name, cls in _CLASSES_BY_FORMER_NAME.items())

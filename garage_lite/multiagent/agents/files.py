@@ -1,4 +1,4 @@
-"""Frozen agents on the disk. See docs/formats.md."""
+"""Saves and loads frozen agents. docs/formats.md describes the files."""
 
 import os
 import re
@@ -16,29 +16,32 @@ from garage_lite.experiment.files import container
 from garage_lite.experiment.files.container import DamagedFileError
 from garage_lite.experiment.files.encoding import Encoder
 from garage_lite.experiment.files.policy_file import POLICY_FILE, lightest_backend
-from garage_lite.multiagent.agents.agent import GameAgent, name_of
+from garage_lite.multiagent.agents.agent import BuiltInAgent, GameAgent, name_of
 from garage_lite.multiagent.agents.mcts import MCTSAgent
 from garage_lite.multiagent.agents.neural import NeuralNetAgent
-from garage_lite.multiagent.agents.seating import as_agent
+from garage_lite.multiagent.agents.seating import AgentLike, as_agent
 from garage_lite.multiagent.agents.simple import DeterministicAgent, MixtureAgent, RandomGameAgent
 
 AGENT_FILE = "agent.safetensors"
-#: The folder of self-play's frozen agents, which its snapshots rely on.
+#: The subfolder of a self-play run that holds its archive. The run's snapshots need it.
 POPULATION = "population"
 
 _FROZEN_AGENTS = (DeterministicAgent, MCTSAgent, MixtureAgent, NeuralNetAgent, RandomGameAgent)
+#: The classes that a file may name without `allow_pickle`.
 _SAFE_TO_BUILD = (*_FROZEN_AGENTS, Component, EnvSpec, spaces.Space)
 
 
-def save_agent(agent: Any, path: str | os.PathLike[str]) -> None:
+def save_agent(agent: AgentLike, path: str | os.PathLike[str]) -> None:
     """Write an agent as it plays now, without what only learning needs."""
     write_frozen(as_agent(agent, None).freeze(), Path(path))
 
 
-def write_frozen(agent: Any, path: Path) -> None:
+def write_frozen(agent: GameAgent, path: Path) -> None:
+    """Write an agent that is frozen already. A user's own class is stored as a pickle."""
     check_weights(agent)
-    encoder, fields = Encoder(), {"name": name_of(agent)}
-    if naming.public_name(type(agent)):
+    encoder = Encoder()
+    fields: dict[str, object] = {"name": name_of(agent)}
+    if isinstance(agent, BuiltInAgent) and naming.public_name(type(agent)):
         fields["agent"] = encoder.encode(agent, "agent")
         fields["state"] = encoder.encode(agent.get_state(), "state", is_state=True)
     else:
@@ -56,12 +59,13 @@ def load_agent(
     """Open an agent's file, a policy's file, or the latest agent of a run's folder.
 
     Args:
-        backend: For its networks. By default NumPy for an MLP, and else the one that trained it.
-        device: For its networks. A GPU needs `backend` too.
+        backend: The back end of its networks. By default NumPy for an MLP, and otherwise the one
+            that trained it.
+        device: The device of its networks. A GPU needs `backend` too.
         allow_pickle: Needed for an agent with code of its own. Only for files that you trust.
     """
     if device is not None and backend is not None:
-        get_backend(backend, device)
+        get_backend(backend, device)  # Raises if the device is not there.
     elif device not in (None, "cpu"):
         raise ConfigError(f"For an agent on {device}, pass backend='torch' or 'tf' too.")
     file = Path(path)
@@ -72,7 +76,7 @@ def load_agent(
     try:
         contents = container.read(file, "player")
     except DamagedFileError as error:
-        try:
+        try:  # It may be a policy's file.
             backend = backend or lightest_backend(file)
             policy = load_policy(file, backend, device=device or "cpu", allow_pickle=allow_pickle)
         except DamagedFileError:
@@ -83,8 +87,8 @@ def load_agent(
     agent = decoder.decode(contents.fields["agent"])
     if not isinstance(agent, GameAgent):
         raise StorageError(f"{file} holds no agent.")
-    if "state" in contents.fields:
-        agent.set_state(decoder.decode(contents.fields["state"]))  # type: ignore[attr-defined]
+    if isinstance(agent, BuiltInAgent) and "state" in contents.fields:
+        agent.set_state(decoder.decode(contents.fields["state"]))
     agent.name = contents.fields["name"]
     return agent
 
@@ -100,7 +104,7 @@ def load_population_from_path(
     """The archive of a self-play run, oldest first, or the agents' files in any folder.
 
     Args:
-        sort_fn: A key for another order. It gets each file's absolute path, as a string.
+        sort_fn: A sort key for another order. It gets each file's absolute path, as a string.
     """
     if not (sort_fn is None or callable(sort_fn)):
         raise ConfigError(f"sort_fn must be a function of a file's path, not {sort_fn!r}.")
@@ -117,5 +121,5 @@ def load_population_from_path(
 
 
 def _natural_order(file: Path) -> str:
-    """So that 2 comes before 10."""
+    """A sort key under which agent_2 comes before agent_10."""
     return re.sub(r"\d+", lambda number: number[0].zfill(20), file.name)

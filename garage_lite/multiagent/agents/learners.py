@@ -1,38 +1,50 @@
-"""Step-wise agents in a game's seats."""
+"""Game agents that learn through a step-wise agent of `garage_lite.agents`, such as PPO's."""
 
 from collections.abc import Sequence
 from dataclasses import field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from garage_lite import agents as stepwise
 from garage_lite.agents.learners import LearningAgent, agent_for, warn_if_setting
+from garage_lite.components import Policy
 from garage_lite.core import ConfigError, EnvSpec, State, StepBatch, configurable, naming, tree
+from garage_lite.core.protocols import Action
 from garage_lite.core.state import restore
 from garage_lite.multiagent.agents import views
-from garage_lite.multiagent.agents.agent import BuiltInAgent, GameAgent, Turn
+from garage_lite.multiagent.agents.agent import (
+    UNSET,
+    BuiltInAgent,
+    GameAgent,
+    TaskLike,
+    Turn,
+    name_of,
+)
 from garage_lite.multiagent.agents.neural import (
     NeuralNetAgent,
-    choose,
     frozen_copy,
-    probabilities_of,
+    policy_moves,
+    policy_probabilities,
 )
 from garage_lite.multiagent.trajectory import Transition
 from garage_lite.recipes.presets import table_for
-from garage_lite.recipes.registry import find_recipe, stored_form
+from garage_lite.recipes.registry import Maker, find_recipe, stored_form
+
+if TYPE_CHECKING:
+    from garage_lite.multiagent.task import Task
 
 
 @configurable
 class StepwiseAgent(BuiltInAgent):
-    """Seats one of `garage_lite.agents`. It explores only in the games that it learns from.
+    """Lets an agent of `garage_lite.agents` play games. It explores only in training games.
 
     Attributes:
-        agent: Build it from `task.spec`, so that it sees the mask of legal moves.
-            Outside `SelfPlay`, its schedules run over its setting `steps`.
+        agent: Build it from `task.spec`, so that it sees the mask of legal moves. Outside
+            `SelfPlay`, its schedules run over its setting `steps`.
     """
 
-    agent: Any = field(default=None, kw_only=False)
+    agent: LearningAgent = field(default=UNSET, kw_only=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -42,30 +54,38 @@ class StepwiseAgent(BuiltInAgent):
                 f"num_workers=1, not {self.agent!r}."
             )
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        is_built = "_spec" in vars(self) and isinstance(self.agent, LearningAgent)
-        if is_built and name not in vars(self) and naming.public_name(type(self)):
-            warn_if_setting(name, self.agent.hparams, "agent.agent.algo")
-        super().__setattr__(name, value)
+    if not TYPE_CHECKING:  # Type checkers would take it to allow any attribute.
+
+        def __setattr__(self, name: str, value: object) -> None:
+            """Warn of `agent.lr = 1e-4`, which would not reach the algorithm."""
+            is_built = "_spec" in vars(self) and isinstance(self.agent, LearningAgent)
+            if is_built and name not in vars(self) and naming.public_name(type(self)):
+                warn_if_setting(name, self.agent.hparams, "agent.agent.algo")
+            super().__setattr__(name, value)
 
     @property
-    def policy(self) -> Any:
+    def policy(self) -> Policy:
         return self.agent.policy
 
     @property
     def hparams(self) -> dict[str, Any]:
         return dict(self.agent.hparams)
 
-    def act_batch(self, turns: Sequence[Turn]) -> Sequence[Any]:
+    def act_batch(self, turns: Sequence[Turn]) -> Sequence[Action]:
         is_training = turns[0].training
         exploration = self.agent.exploration(self.progress) if is_training else None
         is_greedy = self.agent.is_off_policy and not is_training
-        options: Any = {"deterministic": is_greedy, "exploration": exploration}
-        return choose(self.policy, self.agent.env_spec, turns, **options)
+        return policy_moves(
+            self.policy,
+            self.agent.env_spec,
+            turns,
+            deterministic=is_greedy,
+            exploration=exploration,
+        )
 
     def action_probabilities(self, turns: Sequence[Turn]) -> Sequence[Sequence[float]] | None:
-        own = self.agent
-        return probabilities_of(self, self.policy, own.env_spec, turns, own.is_off_policy)
+        is_greedy = self.agent.is_off_policy
+        return policy_probabilities(self, self.policy, self.agent.env_spec, turns, is_greedy)
 
     def learn_episodes(self, episodes: Sequence[Sequence[Transition]]) -> None:
         self.agent.learn_steps(as_steps(self.agent.env_spec, episodes), self.progress)
@@ -76,8 +96,9 @@ class StepwiseAgent(BuiltInAgent):
         return {**earlier, **latest, "GradientSteps": self.agent.gradient_steps_taken}
 
     def _frozen(self) -> GameAgent:
-        options: Any = {"name": self.name, "deterministic": self.agent.is_off_policy}
-        return NeuralNetAgent(self.task, frozen_copy(self.policy), **options)
+        is_greedy = self.agent.is_off_policy
+        policy = frozen_copy(self.policy)
+        return NeuralNetAgent(self.task, policy, name=self.name, deterministic=is_greedy)
 
     def restart(self) -> None:
         self.agent.set_state(self.agent._untrained().get_state())
@@ -85,13 +106,14 @@ class StepwiseAgent(BuiltInAgent):
     def has_updated(self) -> bool:
         if self.agent.is_off_policy:
             return bool(self.agent.gradient_steps_taken)
-        return bool(self.agent.env_steps > len(self.agent.buffer))  # TRPO may have no optimizer.
+        # TRPO may count no gradient steps. But only an update takes steps out of the buffer.
+        return self.agent.env_steps > len(self.agent.buffer)
 
-    def check_task(self, task: Any) -> None:
-        views.check_fits(self.name, self.agent.env_spec, task)
+    def check_task(self, task: "Task") -> None:
+        views.check_fits(name_of(self), self.agent.env_spec, task)
 
     def get_state(self) -> State:
-        """Plain values, where the agent's own state is an object."""
+        """The inner agent's `AgentState`, taken apart into the plain values that a snapshot holds."""
         state = self.agent.get_state()
         parts = {"network": state.network.arguments(), "buffer": state.buffer.arguments()}
         return {**super().get_state(), **parts}
@@ -105,32 +127,34 @@ class StepwiseAgent(BuiltInAgent):
 
 
 class AlgorithmGameAgent(StepwiseAgent):
-    """Any on-policy or off-policy algorithm, with a mask of the legal moves.
+    """Learns by any on-policy or off-policy algorithm, with a mask of the legal moves.
 
     Args:
-        algo: Its name for `garage_lite.train`, such as "trpo" or one that you registered.
-        settings: Those of the algorithm and its networks, over the presets for games.
+        algo: The algorithm's name for `garage_lite.train`, such as "trpo" or one that you
+            registered.
+        settings: Those of the algorithm and its networks. They override the presets for games.
     """
 
     def __init__(
         self,
-        task: Any,
-        algo: Any,
+        task: TaskLike | EnvSpec,
+        algo: str | Maker,
         *,
         name: str | None = None,
         backend: str | None = None,
         device: str = "cpu",
-        **settings: Any,
+        **settings: object,
     ) -> None:
-        spec, recipe = BuiltInAgent(task).env_spec, find_recipe(algo)
-        self._algo = stored_form(recipe)
+        spec = BuiltInAgent(task).env_spec  # Checks the task, which `super().__init__` does later.
+        self._algo = stored_form(find_recipe(algo))
         given = {"backend": backend, "_preset_tables": game_tables("game", task), **settings}
-        if device != "cpu":  # A user's function need not take it.
+        if device != "cpu":  # A function that a user registered may not take a device.
             given["device"] = device
         agent = agent_for(algo, spec, given)
         super().__init__(task, agent, name=name)
 
     def arguments(self) -> dict[str, Any]:
+        """The settings as they are now, so that a copy does not depend on the presets."""
         constructor = type(self).__init__
         if constructor not in (
             AlgorithmGameAgent.__init__,
@@ -149,12 +173,12 @@ class PPOGameAgent(AlgorithmGameAgent):
 
     def __init__(
         self,
-        task: Any,
+        task: TaskLike | EnvSpec,
         *,
         name: str | None = None,
         backend: str | None = None,
         device: str = "cpu",
-        **settings: Any,
+        **settings: object,
     ) -> None:
         super().__init__(task, "ppo", name=name, backend=backend, device=device, **settings)
 
@@ -164,39 +188,49 @@ class DQNGameAgent(AlgorithmGameAgent):
 
     def __init__(
         self,
-        task: Any,
+        task: TaskLike | EnvSpec,
         *,
         name: str | None = None,
         backend: str | None = None,
         device: str = "cpu",
-        **settings: Any,
+        **settings: object,
     ) -> None:
         super().__init__(task, "dqn", name=name, backend=backend, device=device, **settings)
 
 
-def game_tables(kind: str, task: Any) -> list[str]:
-    """The tables of a preset for a task, of the kind "game" or "self-play".
+def game_tables(kind: str, task: TaskLike | EnvSpec) -> list[str]:
+    """The names of the tables of a preset that apply to a task. `kind` is "game" or "self-play".
 
-    A single agent keeps the usual settings.
+    A task for a single agent has none, and so keeps the algorithm's usual settings.
     """
-    if getattr(task, "num_agents", 1) == 1:
+    if not isinstance(task, TaskLike) or task.num_agents == 1:
         return []
     return [kind, f"{kind}:{table_for(task.name)}"]
 
 
 def as_steps(spec: EnvSpec, episodes: Sequence[Sequence[Transition]]) -> StepBatch:
-    """The episodes as if one env had played them in turn."""
-    column: Any = Transition(*zip(*(step for episode in episodes for step in episode), strict=True))
-    timeouts = np.array(column.truncated)
+    """The episodes as a batch in which one env has played them one after another."""
+    steps = [step for episode in episodes for step in episode]
+    timeouts = np.array([step.truncated for step in steps])
     rows = {
-        "observations": views.network_input(spec, column.observation, column.legal_actions),
-        "actions": spec.action_space.batch(list(column.action)),
-        "rewards": np.array(column.reward),
-        "next_observations": views.network_input(
-            spec, column.succ_observation, column.succ_legal_actions
+        "observations": views.network_input(
+            spec, [step.observation for step in steps], [step.legal_actions for step in steps]
         ),
-        "terminals": np.array(column.done) & ~timeouts,
+        "actions": spec.action_space.batch([step.action for step in steps]),
+        "rewards": np.array([step.reward for step in steps]),
+        "next_observations": views.network_input(
+            spec,
+            [step.succ_observation for step in steps],
+            [step.succ_legal_actions for step in steps],
+        ),
+        "terminals": np.array([step.done for step in steps]) & ~timeouts,
         "timeouts": timeouts,
         "timesteps": np.concatenate([np.arange(len(episode)) for episode in episodes]),
     }
     return StepBatch.from_transitions(**tree.index(rows, np.s_[:, None]))
+
+
+# Former names. Stored pickles call these by their full names, so they must stay here.
+AlgorithmAgent = AlgorithmGameAgent
+DQNAgent = DQNGameAgent
+PPOAgent = PPOGameAgent

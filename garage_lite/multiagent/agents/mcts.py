@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -12,30 +12,43 @@ from garage_lite.components import Policy, ValueNetwork
 from garage_lite.core import ConfigError, StateError, configurable, new_generator, tree
 from garage_lite.core.adjustable import Adjustable
 from garage_lite.core.errors import unknown_name
+from garage_lite.core.protocols import Action, Info
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Count, Fraction, Natural, NonNegative, Positive
 from garage_lite.multiagent.agents import views
-from garage_lite.multiagent.agents.agent import BuiltInAgent, GameAgent, Turn, name_of
+from garage_lite.multiagent.agents.agent import BuiltInAgent, GameAgent, TaskLike, Turn, name_of
 from garage_lite.multiagent.agents.neural import frozen_copy
 from garage_lite.multiagent.games.game import Game
 from garage_lite.multiagent.search import gumbel
 from garage_lite.multiagent.search.networks import NetworkEvaluator
-from garage_lite.multiagent.search.simulations import Job, Settings, is_certain, run_searches
+from garage_lite.multiagent.search.simulations import Job, Settings, is_predictable, run_searches
 from garage_lite.multiagent.search.tree import Node
 
-_NOISE = ("dirichlet_alpha", "dirichlet_weight")
-#: Each rule of selection, with the settings that have a meaning only under some.
+_DIRICHLET = ("dirichlet_alpha", "dirichlet_weight")
+#: Each value of `selection`, with the settings that apply to it but not to all the others.
 SELECTIONS = {
-    "ucb1": ("exploration", *_NOISE),
-    "puct": ("exploration", *_NOISE),
+    "ucb1": ("exploration", *_DIRICHLET),
+    "puct": ("exploration", *_DIRICHLET),
     "gumbel": ("gumbel_moves", "gumbel_noise", "gumbel_value_weight"),
 }
 #: The settings that need a game without secrets, chance or simultaneous moves.
-NEED_CERTAINTY = ("reuse_tree", "prove_outcomes")
+NEED_PREDICTABLE_GAME = ("reuse_tree", "prove_outcomes")
+
+
+class RootNoise(NamedTuple):
+    """The settings that add noise at a search's root. A subclass may use them only in training."""
+
+    dirichlet_alpha: float | None
+    gumbel_noise: float
 
 
 class _KeptTree(NamedTuple):
-    """A search's root, how many steps of the game came before it, and what grew it."""
+    """A search's tree, kept for `reuse_tree`.
+
+    Attributes:
+        n_steps: How many steps of the game had been played at its root.
+        grown_by: The agent, networks and settings that grew it. Only the same may reuse it.
+    """
 
     root: Node
     n_steps: int
@@ -46,28 +59,31 @@ class _KeptTree(NamedTuple):
 class MCTSAgent(BuiltInAgent, Adjustable):
     """Searches before each move, and never sees what its player cannot.
 
-    The trajectory's info gets its `visits` of each action, and the `value` of the position. Gumbel
-    and proofs add the search's `policy`, and proofs whether the value `is_proven`.
+    Each step's `info` in the game's record gets the root's `visits` of each action and its `value`.
+    Under Gumbel or with proofs it also gets the search's `policy`, and with proofs `is_proven`.
 
     Attributes:
-        budget: Simulations for each move, beyond any that it reuses.
-        rollout_budget: The most random moves that value a new leaf. By default, to the end.
-        selection: "ucb1", "puct" or "gumbel". With a policy or noise it is "puct" by default.
+        budget: Simulations for each move, in addition to those of a reused tree.
+        rollout_budget: The most random moves in the rollout that values a new leaf. By default a
+            rollout goes on to the end of the game.
+        selection: The rule that picks the move to try: "ucb1", "puct" or "gumbel". By default
+            "ucb1", or "puct" if there is a `policy` or a `dirichlet_alpha`.
         exploration: The weight of the bonus for moves that were seldom tried, in units of return.
-        dirichlet_alpha: Mix the share `dirichlet_weight` of such noise into the root's priors.
-        temperature: Draw the move in proportion to its visits to the power 1 / temperature.
-            At 0 it is the most visited, or under Gumbel the last that the halving leaves.
+        dirichlet_alpha: Mix Dirichlet noise with this parameter into the root's priors.
+            `dirichlet_weight` is the noise's share.
+        temperature: Draw the move in proportion to its visits to the power 1 / temperature. At 0,
+            take the most visited move, or under Gumbel the one that survives the halving.
         policy: A categorical policy, for the priors.
         baseline: A value network, in place of rollouts. It must predict the return of the player
             who is to move, in a game where the others lose what that player wins.
-        gumbel_moves: The most moves that Gumbel's root considers.
-        gumbel_noise: The scale of the noise by which it draws them. At 0 it takes the likeliest.
+        gumbel_moves: The most moves that a Gumbel search considers at its root.
+        gumbel_noise: The scale of the noise that draws those moves. At 0 they are the likeliest.
         gumbel_value_weight: How much values count against the priors: the paper's c_scale.
-        reuse_tree: Start from what its last search in this game, in any seat, found below the
-            moves that were made since.
-        prove_outcomes: Work out exact values from the ends of the game. It then takes a proven
-            win, avoids proven losses, and stops once the root is proven.
-        tree: The root `Node` of its latest search.
+        reuse_tree: Start from the subtree of the agent's last search in this game, in any seat,
+            that lies below the moves made since.
+        prove_outcomes: Work out exact values backwards from the ends of the game. The search then
+            takes a proven win, avoids proven losses, and stops once the root is proven.
+        tree: The root `Node` of the latest search.
     """
 
     budget: Count = 100
@@ -77,8 +93,8 @@ class MCTSAgent(BuiltInAgent, Adjustable):
     dirichlet_alpha: Positive | None = None
     dirichlet_weight: Fraction = 0.25
     temperature: NonNegative = 0.0
-    policy: Any = None
-    baseline: Any = None
+    policy: Policy | None = None
+    baseline: ValueNetwork | None = None
     gumbel_moves: Count = 16
     gumbel_noise: NonNegative = 1.0
     gumbel_value_weight: Positive = 0.1
@@ -98,27 +114,30 @@ class MCTSAgent(BuiltInAgent, Adjustable):
         self.selection = str(self.selection or ("puct" if has_priors else "ucb1")).lower()
         if self.selection not in SELECTIONS:
             raise ConfigError(unknown_name("selection", self.selection, SELECTIONS))
-        for name, rule in foreign_settings(self.selection).items():
+        for name, rule in inapplicable_settings(self.selection).items():
             value, default = getattr(self, name), getattr(MCTSAgent, name)
-            if value != default and (name, value) != ("gumbel_noise", 0):  # No noise suits all.
+            turns_noise_off = name == "gumbel_noise" and value == 0  # That is true of any rule.
+            if value != default and not turns_noise_off:
                 raise ConfigError(
                     f"{name} has no meaning under selection={self.selection!r}. Leave it out, "
                     f"set it to {default}, or pass selection={rule!r}."
                 )
         if has_priors and self.selection == "ucb1":
             raise ConfigError("UCB1 has no priors: a policy or noise needs selection='puct'.")
-        for name, kind in (("policy", Policy), ("baseline", ValueNetwork)):
-            network = getattr(self, name)
+        for name, network, kind in (
+            ("policy", self.policy, Policy),
+            ("baseline", self.baseline, ValueNetwork),
+        ):
             if network is not None and (not isinstance(network, kind) or network.memory_size):
                 raise ConfigError(
                     f"A search's {name} must be one of garage_lite's, without memory, not "
                     f"a {type(network).__name__}."
                 )
-        if hasattr(self.task, "env"):
+        if isinstance(self.task, TaskLike):
             self.check_task(self.task)
 
     def search(self, game: Game, player: int | None = None) -> Node:
-        """The tree for a position, by default for the first of those who are to move."""
+        """Search a position, and return the root. By default `player` is the first who is to move."""
         if not isinstance(game, Game):
             raise ConfigError(f"search takes a Game, such as task.env, not {type(game).__name__}.")
         if not game.players:
@@ -129,22 +148,23 @@ class MCTSAgent(BuiltInAgent, Adjustable):
         turn = Turn(game.observe(seat), game.legal_actions(seat), new_generator(), seat, _game=game)
         return self._search([turn])[0]
 
-    def act_batch(self, turns: Sequence[Turn]) -> Sequence[Any]:
+    def act_batch(self, turns: Sequence[Turn]) -> Sequence[Action]:
         actions = []
         for turn, root in zip(turns, self._search(turns), strict=True):
-            turn.info.update(self._findings(root))
-            actions.append(root.actions[_pick(root, self._temperature(turn), turn.rng)])
+            turn.info.update(self._info_about(root))
+            actions.append(root.actions[_pick_move(root, self._temperature(turn), turn.rng)])
         return actions
 
-    def _findings(self, root: Node) -> dict[str, Any]:
-        found: dict[str, Any] = {"visits": dict(zip(root.actions, root.visits, strict=True))}
+    def _info_about(self, root: Node) -> Info:
+        found: Info = {"visits": dict(zip(root.actions, root.visits, strict=True))}
         if root.winner is not None:
             shares = gumbel.improved_policy(root, self.gumbel_value_weight)
             values = zip(shares, gumbel.completed_values(root), strict=True)
             found["value"] = sum(share * value for share, value in values)
         else:
             shares = _visit_shares(root)
-            found["value"] = max((root.visits[i], root.values[i]) for i in root.candidates)[1]
+            most_visited = max(root.candidates, key=lambda i: (root.visits[i], root.values[i]))
+            found["value"] = root.values[most_visited]
         if self.selection == "gumbel" or self.prove_outcomes:
             by_position = dict(zip(root.candidates, shares, strict=True))
             found["policy"] = {a: by_position.get(i, 0.0) for i, a in enumerate(root.actions)}
@@ -157,26 +177,30 @@ class MCTSAgent(BuiltInAgent, Adjustable):
             field.name: getattr(self, field.name) for field in dataclasses.fields(MCTSAgent)
         }
         policy, baseline = self._frozen_networks()
-        settings |= {"policy": policy, "baseline": baseline, **self._noise(training=False)}
+        settings |= {
+            "policy": policy,
+            "baseline": baseline,
+            **self._noise(training=False)._asdict(),
+        }
         return MCTSAgent(**settings)
 
-    def check_task(self, task: Any) -> None:
+    def check_task(self, task: TaskLike) -> None:
         if not isinstance(task.spec.action_space, spaces.Discrete):
             raise ConfigError(
                 f"A search needs Discrete actions, but {task.name} has {task.spec.action_space}."
             )
         task.env.check_searchable()
-        self._check_certain(task.env)
+        self._check_predictable(task.env)
         for network in (self.policy, self.baseline):
             if network is not None:
-                views.check_fits(self.name, network.env_spec, task)
+                views.check_fits(name_of(self), network.env_spec, task)
 
     def _temperature(self, turn: Turn) -> float:
         return self.temperature
 
-    def _check_certain(self, game: Game) -> None:
-        for name in NEED_CERTAINTY:
-            if getattr(self, name) and not is_certain(game):
+    def _check_predictable(self, game: Game) -> None:
+        for name in NEED_PREDICTABLE_GAME:
+            if getattr(self, name) and not is_predictable(game):
                 raise ConfigError(
                     f"{name} needs a game whose players take turns, and that declares "
                     f"perfect_information and deterministic. For {game.name}, pass {name}=False."
@@ -188,12 +212,12 @@ class MCTSAgent(BuiltInAgent, Adjustable):
                 "are not known, leave it out."
             )
 
-    def _noise(self, *, training: bool) -> dict[str, Any]:
-        return {"dirichlet_alpha": self.dirichlet_alpha, "gumbel_noise": self.gumbel_noise}
+    def _noise(self, *, training: bool) -> RootNoise:
+        return RootNoise(self.dirichlet_alpha, self.gumbel_noise)
 
     def _search(self, turns: Sequence[Turn]) -> list[Node]:
         given = {name: getattr(self, name) for name in Settings._fields}
-        given |= self._noise(training=turns[0].training)
+        given |= self._noise(training=turns[0].training)._asdict()
         given["rollout_budget"] = math.inf if self.rollout_budget is None else self.rollout_budget
         settings = Settings(**given)
         grown_by = (self, self.policy, self.baseline, settings._replace(budget=0))
@@ -201,12 +225,13 @@ class MCTSAgent(BuiltInAgent, Adjustable):
             Job(turn.imagine(), turn.player, draw_seed(turn.rng), self._kept_root(turn, grown_by))
             for turn in turns
         ]
-        self._check_certain(jobs[0].game)
+        self._check_predictable(jobs[0].game)
         _check_copy(turns[0], jobs[0].game, "loses its state when it is copied")
         workers = turns[0]._workers
         run = run_searches if workers is None else workers.run
         roots = run(jobs, settings, self._evaluator())
-        _check_copy(turns[0], turns[0]._game, "shares its state with its copies")
+        if (real_game := turns[0]._game) is not None:
+            _check_copy(turns[0], real_game, "shares its state with its copies")
         if self.reuse_tree:
             for turn, root in zip(turns, roots, strict=True):
                 turn._kept[id(self)] = _KeptTree(root, len(turn._trajectory or ()), grown_by)
@@ -214,49 +239,66 @@ class MCTSAgent(BuiltInAgent, Adjustable):
         return roots
 
     def _kept_root(self, turn: Turn, grown_by: tuple[object, ...]) -> Node | None:
-        """A tree ends with its game, and so before the agent learns from that."""
+        """The node for this position in the tree of the last search, if it can be reused.
+
+        The tree ends with its game, and agents learn only between games, so it is never stale.
+        """
         kept = turn._kept.pop(id(self), None)
         if not isinstance(kept, _KeptTree) or kept.grown_by != grown_by:
             return None
-        steps, node = (turn._trajectory or [])[kept.n_steps :], kept.root
-        for step in steps:
+        steps_since = (turn._trajectory or [])[kept.n_steps :]
+        if not steps_since:  # The old root has noise in its priors, and would get more.
+            return None
+        node = kept.root
+        for step in steps_since:
             if step.action not in node.children:
                 return None
             node = node.children[step.action]
-        return node if steps else None  # A root has had its noise.
+        return node
 
     def _evaluator(self) -> NetworkEvaluator | None:
-        """A search makes many small calls, which is what NumPy is fast at."""
+        """The networks, as NumPy copies where possible, since a search makes many small calls."""
         if self.policy is None and self.baseline is None:
             return None
-        is_ready = self.policy is None or self.policy.actor() is self.policy
-        networks = (self.policy, self.baseline) if is_ready else self._frozen_networks()
-        return NetworkEvaluator(*networks)
+        if self.policy is None or self.policy.actor() is self.policy:
+            return NetworkEvaluator(self.policy, self.baseline)
+        return NetworkEvaluator(*self._frozen_networks())
 
-    def _frozen_networks(self) -> tuple[Any, Any]:
-        baseline = self.baseline and frozen_copy(self.baseline)
-        if baseline is not None and self.baseline.trunk is self.policy:
-            return baseline.trunk, baseline
-        return self.policy and frozen_copy(self.policy), baseline
+    def _frozen_networks(self) -> tuple[Policy | None, ValueNetwork | None]:
+        """Copies of the policy and the baseline. If they share a trunk, so do the copies."""
+        baseline = None
+        if self.baseline is not None:
+            baseline = frozen_copy(self.baseline)
+            if self.baseline.trunk is self.policy:
+                return baseline.trunk, baseline
+        policy = None if self.policy is None else frozen_copy(self.policy)
+        return policy, baseline
 
 
-def foreign_settings(selection: str) -> dict[str, str]:
-    """The settings that have no meaning under a rule, each with a rule that takes it."""
+def inapplicable_settings(selection: str) -> dict[str, str]:
+    """The settings that have no meaning under a `selection`, each with one that does take it."""
     own = SELECTIONS.get(selection, ())
     return {name: rule for rule, names in SELECTIONS.items() for name in names if name not in own}
 
 
 def _visit_shares(root: Node) -> list[float]:
-    """Of the candidates. If every move that was tried is proven to lose, their priors stand in."""
-    counts: Sequence[float] = root.visits
-    if not any(counts[i] for i in root.candidates):
-        has_priors = root.priors is not None and any(root.priors[i] for i in root.candidates)
-        counts = root.priors if root.priors and has_priors else [1] * len(counts)
+    """Each candidate's share of the visits.
+
+    Proofs may have ruled out every move that was tried. The priors then stand in for the visits.
+    """
+    counts: Sequence[float]
+    if any(root.visits[i] for i in root.candidates):
+        counts = root.visits
+    elif root.priors is not None and any(root.priors[i] for i in root.candidates):
+        counts = root.priors
+    else:
+        counts = [1] * len(root.actions)
     total = sum(counts[i] for i in root.candidates)
     return [counts[i] / total for i in root.candidates]
 
 
-def _pick(root: Node, temperature: float, rng: np.random.Generator) -> int:
+def _pick_move(root: Node, temperature: float, rng: np.random.Generator) -> int:
+    """The position in `root.actions` of the move to play. Ties go by value, and then by chance."""
     if temperature:
         shares = np.array(_visit_shares(root))
         weights = (shares / shares.max()) ** (1 / temperature)
@@ -268,9 +310,10 @@ def _pick(root: Node, temperature: float, rng: np.random.Generator) -> int:
     return root.candidates[ranks.index(max(ranks))]
 
 
-def _check_copy(turn: Turn, game: Any, fault: str) -> None:
+def _check_copy(turn: Turn, game: Game, fault: str) -> None:
+    """Raise an error that names `fault` unless the game still shows the player this turn."""
     shows_same = turn.player in game.players and tree.equal(
-        (tree.copy(game.observe(turn.player)), list(game.legal_actions(turn.player))),
+        (tree.copy(game.observe(turn.player)), list(game.legal_actions(turn.player) or ())),
         (tree.copy(turn.observation), list(turn.legal_actions or ())),
     )
     if not shows_same:

@@ -1,42 +1,60 @@
-"""Policies as agents."""
+"""`NeuralNetAgent`, and the functions by which any agent plays legal moves with a policy."""
 
 import copy
 from collections.abc import Sequence
 from dataclasses import field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
 from garage_lite import spaces
-from garage_lite.components import Policy
+from garage_lite.components import Component, Policy, ValueNetwork
 from garage_lite.core import ConfigError, EnvSpec, configurable, tree
 from garage_lite.core.action_masks import has_action_mask
 from garage_lite.core.env_spec import ACTION_MASK
+from garage_lite.core.protocols import Action, PolicyLike
 from garage_lite.core.whole_state import as_stateful
 from garage_lite.multiagent.agents import views
-from garage_lite.multiagent.agents.agent import BuiltInAgent, GameAgent, Turn
-from garage_lite.multiagent.agents.simple import certainties, listed_moves
+from garage_lite.multiagent.agents.agent import BuiltInAgent, GameAgent, TaskLike, Turn, name_of
+from garage_lite.multiagent.agents.simple import listed_moves, one_hot_probabilities
 from garage_lite.multiagent.games import legal_moves
 from garage_lite.sampler import Exploration
 from garage_lite.sampler.actors import actor_for, can_act
 from garage_lite.sampler.behaviour import acting_under
 
+if TYPE_CHECKING:
+    from garage_lite.multiagent.task import Task
+
+_Network = TypeVar("_Network")
+
 
 @configurable
 class NeuralNetAgent(BuiltInAgent):
-    """Plays by any policy, with one call for all of its turns. It does not learn.
+    """Plays by any policy, which it calls once for all of its turns. It does not learn.
 
-    A policy that was built from `task.spec` sees the mask of legal moves. Any other gets the bare
-    observation, and its illegal choices are drawn again from its `prob` or Q-values.
+    A policy that was built from `task.spec` sees the mask of legal moves. Any other policy gets the
+    bare observation, and an illegal choice is replaced by a legal one, from the policy's
+    probabilities or Q-values.
 
     Attributes:
-        deterministic: Take the likeliest move. In games of bluff that is easy to exploit.
+        deterministic: Take the likeliest move. In games with bluffing, that is easy to exploit.
     """
 
     policy: Any = field(default=None, kw_only=False)
     deterministic: bool = False
 
     state_fields: ClassVar[tuple[str, ...]] = ("_policy",)
+
+    if TYPE_CHECKING:  # The attribute `policy` keeps all the members of the object that is passed.
+
+        def __init__(
+            self,
+            task: TaskLike | EnvSpec | None = None,
+            policy: PolicyLike = ...,
+            *,
+            name: str | None = None,
+            deterministic: bool = False,
+        ) -> None: ...
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -46,91 +64,111 @@ class NeuralNetAgent(BuiltInAgent):
                 f"get_actions, not {self.policy!r}."
             )
         self._policy = as_stateful(self.policy)
-        own: Any = getattr(self.policy, "env_spec", None)
+        own = getattr(self.policy, "env_spec", None)  # A user's own policy need not have one.
         if not isinstance(own, EnvSpec):
-            own = EnvSpec(views.bare_space(self.env_spec), self.env_spec.action_space)
+            own = EnvSpec(views.space_without_mask(self.env_spec), self.env_spec.action_space)
         self._policy_spec = own
 
-    def act_batch(self, turns: Sequence[Turn]) -> Sequence[Any]:
-        return choose(self.policy, self._policy_spec, turns, deterministic=self.deterministic)
+    def act_batch(self, turns: Sequence[Turn]) -> Sequence[Action]:
+        return policy_moves(self.policy, self._policy_spec, turns, deterministic=self.deterministic)
 
     def action_probabilities(self, turns: Sequence[Turn]) -> Sequence[Sequence[float]] | None:
-        return probabilities_of(self, self.policy, self._policy_spec, turns, self.deterministic)
+        return policy_probabilities(self, self.policy, self._policy_spec, turns, self.deterministic)
 
     def _frozen(self) -> GameAgent:
-        options: Any = {"name": self.name, "deterministic": self.deterministic}
-        return NeuralNetAgent(self.task, frozen_copy(self.policy), **options)
+        policy = frozen_copy(self.policy)
+        return NeuralNetAgent(self.task, policy, name=self.name, deterministic=self.deterministic)
 
-    def check_task(self, task: Any) -> None:
-        views.check_fits(self.name, self._policy_spec, task)
+    def check_task(self, task: "Task") -> None:
+        views.check_fits(name_of(self), self._policy_spec, task)
 
 
-def frozen_copy(network: Any) -> Any:
-    """In NumPy if that is possible and fast."""
-    policy = getattr(network, "trunk", None) or network
-    has_twin = isinstance(policy, Policy) and policy.actor().backend_name == "np"
-    if has_twin and not network.portability_obstacle():
-        return network.to_backend("np")
+def frozen_copy(network: _Network) -> _Network:
+    """A copy of a policy or a baseline. That of an MLP is in NumPy, where it acts faster."""
+    if isinstance(network, Component):
+        policy = network.trunk if isinstance(network, ValueNetwork) else network
+        has_twin = isinstance(policy, Policy) and policy.actor().backend_name == "np"
+        if has_twin and not network.portability_obstacle():
+            return network.to_backend("np")
     return copy.deepcopy(network)
 
 
-def choose(
-    policy: Any,
+def policy_moves(
+    policy: PolicyLike,
     spec: EnvSpec,
     turns: Sequence[Turn],
     *,
     deterministic: bool = False,
     exploration: Exploration | None = None,
-) -> Sequence[Any]:
-    """A policy's moves. What it remembers is kept with each seat, so it may hold many."""
-    space, rng, legal = spec.action_space, turns[0].rng, [turn.legal_actions for turn in turns]
+) -> Sequence[Action]:
+    """A policy's move for each turn. A recurrent policy has a separate memory in each seat."""
+    space = spec.action_space
+    rng = turns[0].rng
+    legal = [turn.legal_actions for turn in turns]
     inputs = views.network_input(spec, [turn.observation for turn in turns], legal)
-    actor: Any = actor_for(policy, spec)
     is_discrete = isinstance(space, spaces.Discrete)
-    has_mask = is_discrete or any(moves is not None for moves in legal)
-    is_blind = has_mask and not (views.is_masked(spec) if is_discrete else has_action_mask(spec))
-    options: Any = {"deterministic": deterministic, "with_info": is_blind}
-    if size := getattr(actor, "memory_size", 0):
-        options["memory"] = _recall(turns, "policy", (size,))
-    elif not getattr(actor, "is_built_in", False) and not any(turn.number for turn in turns):
-        actor.reset(np.ones(len(turns), bool))
+    needs_mask = is_discrete or any(moves is not None for moves in legal)
+    sees_mask = views.is_masked(spec) if is_discrete else has_action_mask(spec)
+    may_be_illegal = needs_mask and not sees_mask
+
+    actor = actor_for(policy, spec)
+    is_ours = isinstance(actor, Policy) and (actor.memory_size or actor.is_built_in)
+    if not is_ours and not any(turn.number for turn in turns):
+        actor.reset(np.ones(len(turns), bool))  # A user's policy may keep a memory of its own.
     with acting_under(exploration):
-        actions, info = actor.act(inputs, rng, **options)
-    mask = (
-        legal_moves.masks(space, legal) if is_blind else inputs[ACTION_MASK] if has_mask else None
-    )
-    if is_blind:
+        if isinstance(actor, Policy) and actor.memory_size:
+            memory = _memories(turns, "policy", (actor.memory_size,))
+            actions, info = actor.act(
+                inputs, rng, deterministic=deterministic, with_info=may_be_illegal, memory=memory
+            )
+        else:
+            actions, info = actor.act(
+                inputs, rng, deterministic=deterministic, with_info=may_be_illegal
+            )
+
+    mask = None
+    if may_be_illegal:
+        mask = legal_moves.masks(space, legal)
         actions = _made_legal(actions, info, mask, space, None if deterministic else rng)
+    elif needs_mask:
+        mask = inputs[ACTION_MASK]
     if exploration is not None:
-        memory = _recall(turns, "noise", actions.shape[1:]) if exploration.has_memory else None
-        actions = exploration(actions, space, rng, mask=mask, memory=memory)
+        noise = _memories(turns, "noise", actions.shape[1:]) if exploration.has_memory else None
+        actions = exploration(actions, space, rng, mask=mask, memory=noise)
     return actions.tolist() if is_discrete else space.unbatch(tree.copy(actions))
 
 
-def probabilities_of(
-    agent: GameAgent, policy: Any, spec: EnvSpec, turns: Sequence[Turn], deterministic: bool
+def policy_probabilities(
+    agent: GameAgent, policy: PolicyLike, spec: EnvSpec, turns: Sequence[Turn], deterministic: bool
 ) -> Sequence[Sequence[float]] | None:
-    """How likely `choose` is to give each legal move. None if the policy alone does not tell."""
-    actor, legal = actor_for(policy, spec), [listed_moves(turn) for turn in turns]
+    """How likely `policy_moves` is to give each legal move.
+
+    It is None for a policy that has a memory, adds noise, or acts by code of its own.
+    """
+    actor = actor_for(policy, spec)
+    legal = [listed_moves(turn) for turn in turns]
     if not isinstance(actor, Policy) or type(actor).act is not Policy.act or actor.memory_size:
         return None
     if not deterministic:
         inputs = views.network_input(spec, [turn.observation for turn in turns], legal)
-        rng = np.random.default_rng(0)  # Its draws are dropped.
+        rng = np.random.default_rng(0)  # The actions that it draws are not used.
         if actor._chance_of_random_action() or actor._acting_noise(inputs, rng, False):
             return None
         _, info = actor.act(inputs, rng, with_info=True)
         if "prob" in info:
-            odds, start = np.maximum(info["prob"], 1e-30, dtype=float), spec.action_space.start
+            odds = np.maximum(info["prob"], 1e-30, dtype=float)
+            start = views.first_action(spec)
             rows = (row[np.subtract(moves, start)] for row, moves in zip(odds, legal, strict=True))
             return [(row / row.sum()).tolist() for row in rows]
-        if not ("values" in info and actor.has_built_in_forward):  # Which is always greedy.
+        is_greedy_in_q = "values" in info and actor.has_built_in_forward
+        if not is_greedy_in_q:
             return None
-    return certainties(agent, turns, choose(policy, spec, turns, deterministic=True))
+    moves = policy_moves(policy, spec, turns, deterministic=True)
+    return one_hot_probabilities(agent, turns, moves)
 
 
-def _recall(turns: Sequence[Turn], key: str, shape: tuple[int, ...]) -> np.ndarray:
-    """The seats' memories as the rows of one array, through which they are then updated."""
+def _memories(turns: Sequence[Turn], key: str, shape: tuple[int, ...]) -> np.ndarray:
+    """The seats' memories as the rows of one array. Writing to the array updates the seats'."""
     rows = np.array([turn.memory.get(key, np.zeros(shape)) for turn in turns], np.float32)
     for turn, row in zip(turns, rows, strict=True):
         turn.memory[key] = row
@@ -138,9 +176,16 @@ def _recall(turns: Sequence[Turn], key: str, shape: tuple[int, ...]) -> np.ndarr
 
 
 def _made_legal(
-    actions: np.ndarray, info: Any, mask: Any, space: Any, rng: np.random.Generator | None
+    actions: np.ndarray,
+    info: dict[str, np.ndarray],
+    mask: np.ndarray,
+    space: spaces.Space,
+    rng: np.random.Generator | None,
 ) -> np.ndarray:
-    """Drawing again among the legal moves gives the policy's distribution, given legality."""
+    """Replace each illegal action by a legal one: the best, or with `rng` a sampled one.
+
+    Sampling again among the legal moves gives the same distribution as masking the policy.
+    """
     if "values" in info:
         scores = info["values"]
     elif "prob" in info:
@@ -148,7 +193,8 @@ def _made_legal(
         if isinstance(space, spaces.MultiBinary):
             odds = np.stack([1 - odds, odds], -1).reshape(len(odds), -1)
         scores = np.log(np.maximum(odds, 1e-30))
-        scores = scores if rng is None else scores + rng.gumbel(size=scores.shape)
+        if rng is not None:  # The argmax of log-probabilities plus Gumbel noise is a sample.
+            scores = scores + rng.gumbel(size=scores.shape)
     else:
         return actions
     layout = legal_moves.layout_of(space)

@@ -1,18 +1,27 @@
 """Turns whatever a user puts in a seat into an agent."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, TypeAlias
 
 from garage_lite import agents as stepwise
 from garage_lite.agents.learners import LearningAgent
 from garage_lite.core import ConfigError
+from garage_lite.core.protocols import PolicyLike
 from garage_lite.multiagent.agents.agent import GameAgent
 from garage_lite.multiagent.agents.learners import StepwiseAgent
 from garage_lite.multiagent.agents.neural import NeuralNetAgent
 from garage_lite.multiagent.agents.simple import RandomGameAgent
 from garage_lite.sampler.actors import can_act
 
+if TYPE_CHECKING:
+    from garage_lite.multiagent.task import Task
 
-def as_agent(value: Any, task: Any) -> GameAgent:
+#: What can take a seat: a game agent, a step-wise agent, or a policy.
+AgentLike: TypeAlias = GameAgent | stepwise.Agent | PolicyLike
+
+
+def as_agent(value: object, task: "Task | None") -> GameAgent:
+    """A `GameAgent` as it is, or a step-wise agent or a policy inside one."""
     if isinstance(value, GameAgent):
         return value
     if isinstance(value, stepwise.RandomAgent):
@@ -27,8 +36,8 @@ def as_agent(value: Any, task: Any) -> GameAgent:
     )
 
 
-def as_agents(values: Any, task: Any) -> list[GameAgent]:
-    """Checked against the task. An object that comes twice gives the same agent twice."""
+def as_agents(values: Sequence[object], task: "Task") -> list[GameAgent]:
+    """Agents that are checked against the task. An object that is listed twice gives one agent."""
     if not isinstance(values, list | tuple):
         raise ConfigError(f"Expected a list of agents, not {values!r}.")
     distinct = {id(value): value for value in values}

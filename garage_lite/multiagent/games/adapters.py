@@ -1,11 +1,14 @@
-"""Gymnasium's and PettingZoo's envs as games."""
+"""Adapters that turn Gymnasium's and PettingZoo's envs into a `Game`.
+
+Stored pickles name these classes and their attributes, so they must stay here.
+"""
 
 import abc
 import contextlib
 import contextvars
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Self, TypeAlias
 
 import gymnasium
 import numpy as np
@@ -13,17 +16,29 @@ import numpy as np
 from garage_lite import spaces
 from garage_lite.core import ConfigError, EnvError, tree
 from garage_lite.core.env_spec import ACTION_MASK
+from garage_lite.core.protocols import Action, Env, Info, Observation, SpaceLike
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.teams import TEAM_ALGORITHMS
-from garage_lite.envs import as_gym_env, chain, protocol
+from garage_lite.envs import GymEnv, as_gym_env, chain, protocol
 from garage_lite.envs.hidden_masks import layer_with_mask_method
 from garage_lite.envs.protocol import check_info
 from garage_lite.multiagent.games import legal_moves
 from garage_lite.multiagent.games.copying import CopiedExactly
 from garage_lite.multiagent.games.game import EnvType, Game
+from garage_lite.multiagent.games.legal_moves import LegalActions
 from garage_lite.multiagent.games.openspiel import OpenSpielGame
 
-# An env cannot say whether it hides anything, so a search trusts only those in these modules.
+#: A class or function that takes a game's settings, and returns a `Game` or an env.
+GameMaker: TypeAlias = Callable[..., Game | Env]
+#: What a task can be made from. A string is a game's name, such as "Connect4-v0".
+GameSource: TypeAlias = str | Game | Env | GameMaker
+#: A function from an env to an env. Which kind of env it takes depends on its library.
+GameWrapper: TypeAlias = Callable[[Any], object]
+#: What an env last returned for one player, before the mask of legal moves is taken out.
+_View: TypeAlias = tuple[Observation, Info]
+
+# An env cannot say whether it hides anything from its players. Those in these modules are known
+# not to, so a search may copy them.
 _OPEN_GYMNASIUM_ENVS = tuple(
     f"gymnasium.envs.{name}"
     for name in ("classic_control", "toy_text.cliffwalking", "toy_text.frozen_lake")
@@ -32,7 +47,7 @@ _BOARD_GAMES = tuple(
     f"pettingzoo.classic.{name}." for name in ("chess", "connect_four", "go", "tictactoe")
 )
 _OPEN_PARALLEL_GAMES = ("pettingzoo.classic.rps.",)
-# And only inside these wrappers, which hide nothing and leave nothing to chance.
+# That holds only inside these wrappers, which hide nothing and add no chance.
 _HARMLESS_WRAPPERS = {
     "garage_lite": ("GarageEnv", "GymEnv"),
     "gymnasium": (
@@ -53,8 +68,11 @@ _declared_type = contextvars.ContextVar[EnvType | None]("declared_type", default
 
 
 @contextlib.contextmanager
-def declaring(env_type: EnvType | None) -> Iterator[None]:
-    """Tell `as_game` how the players of a gym-style env move, also when a wrapper calls it."""
+def declared_env_type(env_type: EnvType | None) -> Iterator[None]:
+    """Within this block, tell `as_game` how the players of a gym-style env move.
+
+    It is no argument of `as_game`, because wrappers such as `FrameStack` call that function too.
+    """
     token = _declared_type.set(env_type)
     try:
         yield
@@ -63,9 +81,12 @@ def declaring(env_type: EnvType | None) -> Iterator[None]:
 
 
 def as_game(env: Any) -> Game:
+    """A `Game` as it is, or an env inside the adapter for its library."""
     if isinstance(env, Game):
         return env
-    if (pyspiel := sys.modules.get("pyspiel")) and isinstance(env, pyspiel.Game):
+    # An env of these libraries can exist only if the user has imported them.
+    pyspiel = sys.modules.get("pyspiel")
+    if pyspiel is not None and isinstance(env, pyspiel.Game):
         return OpenSpielGame(env)
     if pettingzoo := sys.modules.get("pettingzoo"):
         if isinstance(env, pettingzoo.AECEnv):
@@ -82,26 +103,34 @@ def as_game(env: Any) -> Game:
     )
 
 
-class _AdaptedGame(CopiedExactly, Game):
-    """Takes the mask of legal moves out of the env's observations or infos."""
+def innermost_env(game: Game) -> object:
+    """The object that holds a game's position, beneath all wrappers and adapters."""
+    bare = game.unwrapped
+    return getattr(getattr(bare, "env", None), "unwrapped", bare)
 
-    def __init__(self, env: Any, observation_space: Any, action_space: Any) -> None:
+
+class _AdaptedGame(CopiedExactly, Game):
+    """The base of the adapters. It moves an env's action mask into `legal_actions`."""
+
+    def __init__(self, env: Any, observation_space: SpaceLike, action_space: SpaceLike) -> None:
         self.env = env
         try:
-            space, self.action_space = map(spaces.from_gym, (observation_space, action_space))
+            space = spaces.from_gym(observation_space)
+            self.action_space = spaces.from_gym(action_space)
         except TypeError as error:
             raise ConfigError(str(error)) from None
         has_key = isinstance(space, spaces.Dict) and ACTION_MASK in space.spaces
-        # The mask of actions with several entries stays in the observation, where policies find it.
+        # Only the mask of `Discrete` actions is taken out of the observation. That of
+        # `MultiDiscrete` or `MultiBinary` actions stays there, where policies look for it.
         self._has_mask = has_key and isinstance(self.action_space, spaces.Discrete)
         rest = _without_mask(space.spaces) if self._has_mask else space
         self.observation_space = spaces.Dict(rest) if isinstance(rest, dict) else rest
 
-    def observe(self, player: int) -> Any:
-        observation, _ = self._look(player)
+    def observe(self, player: int) -> Observation:
+        observation, _ = self._view_of(player)
         return _without_mask(observation) if self._has_mask else observation
 
-    def legal_actions(self, player: int) -> Sequence[Any] | None:
+    def legal_actions(self, player: int) -> LegalActions:
         if (mask := self._mask(player)) is None:
             return super().legal_actions(player)
         return legal_moves.from_mask(self.action_space, mask, f"The env's {ACTION_MASK}")
@@ -119,36 +148,40 @@ class _AdaptedGame(CopiedExactly, Game):
 
     @property
     def name(self) -> str:
-        base = self._base
-        return str(getattr(base, "metadata", {}).get("name", type(base).__name__))
+        return str(_metadata(self._base).get("name", type(self._base).__name__))
 
     @property
     def _base(self) -> Any:
         return self.env.unwrapped
 
     @abc.abstractmethod
-    def _look(self, player: int) -> tuple[Any, Mapping[str, Any]]:
-        """The env's own observation and info."""
+    def _view_of(self, player: int) -> _View:
+        """The observation and the info that the env itself gave this player."""
 
-    def _mask(self, player: int) -> Any:
-        observation, info = self._look(player)
+    def _mask(self, player: int) -> object:
+        observation, info = self._view_of(player)
         if self._has_mask:
             return observation[ACTION_MASK]
         check_info(info, "reset or step")
         return info.get(ACTION_MASK)
 
     def _hides_nothing(self, open_modules: tuple[str, ...]) -> bool:
+        """Whether the env is from one of these modules, and has only harmless wrappers."""
         layer = self.env
         while _is_harmless_wrapper(type(layer)):
             layer = chain.attributes(layer).get("aec_env") or chain.inner_env(layer)
         return type(layer).__module__.startswith(open_modules)
 
-    def _render(self, mode: str) -> Any:
-        """Envs fix their mode when they are made, but read it only as they draw."""
+    def _render(self, mode: str) -> object:
+        """The env's `render()` in this mode, or None if it does not have the mode.
+
+        An env gets its mode when it is made, but reads it only as it draws, so it can be swapped.
+        """
         base = self._base
-        if mode not in getattr(base, "metadata", {}).get("render_modes", ()):
+        if mode not in _metadata(base).get("render_modes", ()):
             return None
-        own_mode, base.render_mode = getattr(base, "render_mode", None), mode
+        own_mode = getattr(base, "render_mode", None)
+        base.render_mode = mode
         try:
             return base.render()
         finally:
@@ -156,10 +189,12 @@ class _AdaptedGame(CopiedExactly, Game):
 
 
 class GymnasiumGame(_AdaptedGame):
+    """A Gymnasium env as a game for one player."""
+
     env_type = EnvType.SINGLE_AGENT
     num_agents = 1
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: GymEnv) -> None:
         super().__init__(env, env.observation_space, env.action_space)
         self.perfect_information = self._hides_nothing(_OPEN_GYMNASIUM_ENVS)
 
@@ -167,7 +202,7 @@ class GymnasiumGame(_AdaptedGame):
         self._view = self.env.reset(seed=draw_seed(self.rng))
         self.players = (0,)
 
-    def step(self, action: Any) -> Sequence[float]:
+    def step(self, action: Action) -> Sequence[float]:
         try:
             observation, reward, terminal, timeout, info = self.env.step_values(action)
         except EnvError as error:
@@ -175,34 +210,37 @@ class GymnasiumGame(_AdaptedGame):
                 error.add_note("If it has an entry for each player, pass a multi-agent env_type.")
             raise
         self._view = observation, info
-        self.players, self.cut_off = () if terminal or timeout else (0,), (0,) * timeout
+        self.players = () if terminal or timeout else (0,)
+        self.cut_off = (0,) if timeout else ()
         return (reward,)
 
     def imagine(self, player: int, rng: np.random.Generator) -> Self:
         twin = super().imagine(player, rng)
-        twin.env.unwrapped.np_random = rng  # The copy of a `GymEnv` brings its own.
+        twin.env.unwrapped.np_random = rng  # Copying a `GymEnv` keeps its old generator.
         return twin
 
-    def _look(self, player: int) -> tuple[Any, Mapping[str, Any]]:
+    def _view_of(self, player: int) -> _View:
         return self._view
 
-    def _mask(self, player: int) -> Any:
+    def _mask(self, player: int) -> object:
         mask = super()._mask(player)
-        if mask is None and (masker := layer_with_mask_method(self.env)) is not None:
-            return masker.action_masks()
-        return mask
+        if mask is not None:
+            return mask
+        layer = layer_with_mask_method(self.env)
+        return None if layer is None else layer.action_masks()
 
 
 class PerPlayerGame(_AdaptedGame):
     """A gym-style env that gives a list of observations and of rewards, one for each player.
 
-    Its observation space is a `Tuple` of the players'. Its info may hold `legal_actions` and
-    `current_player`. Without the latter, players who take turns do so in the order of the seats.
+    Its observation space is a `Tuple` of the players' spaces. Its info may hold `legal_actions` and
+    `current_player`. Without `current_player`, players take turns in the order of the seats.
     """
 
-    def __init__(self, env: Any, env_type: EnvType) -> None:
+    def __init__(self, env: Env, env_type: EnvType) -> None:
         observation_spaces = _tuple_parts(env.observation_space)
-        self.env_type, self.num_agents = env_type, len(observation_spaces)
+        self.env_type = env_type
+        self.num_agents = len(observation_spaces)
         action_spaces = _tuple_parts(env.action_space) or [env.action_space] * self.num_agents
         if len(action_spaces) != self.num_agents:
             raise ConfigError(
@@ -215,26 +253,29 @@ class PerPlayerGame(_AdaptedGame):
 
     def start(self) -> None:
         _, observations, info = protocol.reset(self.env, draw_seed(self.rng), None)
-        self._view: tuple[Sequence[Any], Mapping[str, Any]]
+        self._view: tuple[Sequence[Observation], Info]
         self._legal: Sequence[int] | None = None
-        self._take_in(observations, info, next_seat=0)
+        self._set_position(observations, info, next_seat=0)
 
-    def step(self, action: Any) -> Sequence[float]:
+    def step(self, action: Action) -> Sequence[float]:
         result = self.env.step(list(action) if self._is_simultaneous else action)
-        values: tuple[Any, ...] = protocol.read_step(_joined(result))[1]
+        values: tuple[Any, ...] = protocol.read_step(_with_single_flags(result))[1]
         observations, rewards, terminal, timeout, info = values
         if terminal or timeout:
             self._view = self._one_for_each(observations), info
-            self.players, self.cut_off = (), () if terminal else range(self.num_agents)
+            self.players = ()
+            self.cut_off = () if terminal else range(self.num_agents)
         else:
-            self._take_in(observations, info, next_seat=(self.players[0] + 1) % self.num_agents)
+            self._set_position(
+                observations, info, next_seat=(self.players[0] + 1) % self.num_agents
+            )
         return rewards
 
-    def legal_actions(self, player: int) -> Sequence[Any] | None:
+    def legal_actions(self, player: int) -> LegalActions:
         return super().legal_actions(player) if self._legal is None else self._legal
 
     def close(self) -> None:
-        if hasattr(self.env, "close"):  # It need not be of gym's class.
+        if hasattr(self.env, "close"):  # The env need not inherit from gym's class.
             super().close()
 
     @property
@@ -245,20 +286,24 @@ class PerPlayerGame(_AdaptedGame):
     def _is_simultaneous(self) -> bool:
         return self.env_type is EnvType.MULTIAGENT_SIMULTANEOUS_ACTION
 
-    def _look(self, player: int) -> tuple[Any, Mapping[str, Any]]:
+    def _view_of(self, player: int) -> _View:
         observations, info = self._view
         return observations[player], info
 
-    def _take_in(self, observations: Any, info: Mapping[str, Any], next_seat: int) -> None:
+    def _set_position(
+        self, observations: Sequence[Observation], info: Info, next_seat: int
+    ) -> None:
         self._view = self._one_for_each(observations), info
-        seats, mover = tuple(range(self.num_agents)), info.get("current_player", next_seat)
+        seats = tuple(range(self.num_agents))
+        mover = info.get("current_player", next_seat)
         if not self._is_simultaneous and mover not in seats:
             raise EnvError(f"info['current_player'] must be one of {seats}, not {mover!r}.")
         self.players = seats if self._is_simultaneous else (int(mover),)
-        if (legal := info.get("legal_actions")) is not None:  # It holds until the next is given.
+        legal = info.get("legal_actions")
+        if legal is not None:  # Otherwise the previous list still holds.
             self._legal = legal.tolist() if isinstance(legal, np.ndarray) else list(legal)
 
-    def _one_for_each(self, observations: Any) -> Sequence[Any]:
+    def _one_for_each(self, observations: Sequence[Observation]) -> Sequence[Observation]:
         is_list = isinstance(observations, list | tuple) or np.ndim(observations) > 0
         if not is_list or len(observations) != self.num_agents:
             raise EnvError(
@@ -269,55 +314,61 @@ class PerPlayerGame(_AdaptedGame):
 
 
 class _ZooGame(_AdaptedGame):
+    """The base of PettingZoo's adapters. Its agents get seats in the order of `possible_agents`."""
+
     def __init__(self, env: Any) -> None:
         self._names = list(env.possible_agents)
         self.num_agents = len(self._names)
-        first = _shared_spaces(
+        observation_space, action_space = _shared_spaces(
             {name: (env.observation_space(name), env.action_space(name)) for name in self._names}
         )
-        super().__init__(env, *first)
-        self._blank: tuple[Any, Mapping[str, Any]] = spaces.from_gym(first[0]).zeros(), {}
+        super().__init__(env, observation_space, action_space)
+        self._blank: _View = spaces.from_gym(observation_space).zeros(), {}
 
     def start(self) -> None:
-        self._views: dict[str, tuple[Any, Mapping[str, Any]]] = {}
+        self._views: dict[str, _View] = {}
 
-    def _look(self, player: int) -> tuple[Any, Mapping[str, Any]]:
-        """One who has left sees what it saw last, and one who has not yet joined sees zeros."""
+    def _view_of(self, player: int) -> _View:
+        """A player who has left sees what it saw last. One who has not yet joined sees zeros."""
         return self._views.get(self._names[player], self._blank)
 
-    def _by_seat(self, rewards: Mapping[str, Any]) -> Sequence[float]:
+    def _by_seat(self, rewards: Mapping[str, float]) -> Sequence[float]:
         return [float(rewards.get(name, 0)) for name in self._names]
 
-    def _note_cut_offs(self, terminations: Mapping[str, Any], truncations: Any) -> None:
+    def _note_cut_offs(
+        self, terminations: Mapping[str, bool], truncations: Mapping[str, bool]
+    ) -> None:
         names = [name for name in truncations if truncations[name] and not terminations[name]]
         self.cut_off = {*self.cut_off, *map(self._names.index, names)}
 
 
 class TurnBasedZooGame(_ZooGame):
+    """A PettingZoo env with the turn-based (AEC) API."""
+
     def __init__(self, env: Any) -> None:
         super().__init__(env)
         self.perfect_information = self.deterministic = self._hides_nothing(_BOARD_GAMES)
-        if self.deterministic:  # Then no wrapper changes the rewards either.
+        if self.deterministic:  # It is a board game, and no wrapper has changed its rewards.
             self.return_range = (-1.0, 1.0)
 
     def start(self) -> None:
         super().start()
         self.env.reset(seed=draw_seed(self.rng))
-        self._pass_over_leavers()
+        self._skip_finished_players()
 
-    def step(self, action: Any) -> Sequence[float]:
+    def step(self, action: Action) -> Sequence[float]:
         self.env.step(action)
         rewards = self._by_seat(self.env.rewards)
-        self._pass_over_leavers()
+        self._skip_finished_players()
         return rewards
 
-    def _look(self, player: int) -> tuple[Any, Mapping[str, Any]]:
+    def _view_of(self, player: int) -> _View:
         if (name := self._names[player]) in self.env.agents:
             return self.env.observe(name), self.env.infos.get(name, {})
-        return super()._look(player)
+        return super()._view_of(player)
 
-    def _pass_over_leavers(self) -> None:
-        """PettingZoo gives each player whose game has ended one more turn, without a move."""
+    def _skip_finished_players(self) -> None:
+        """PettingZoo gives each player whose game has ended one more turn, which must be None."""
         env = self.env
         while env.agents:
             name = env.agent_selection
@@ -331,6 +382,8 @@ class TurnBasedZooGame(_ZooGame):
 
 
 class ParallelZooGame(_ZooGame):
+    """A PettingZoo env with the parallel API, in which all players move at once."""
+
     env_type = EnvType.MULTIAGENT_SIMULTANEOUS_ACTION
 
     def __init__(self, env: Any) -> None:
@@ -339,23 +392,25 @@ class ParallelZooGame(_ZooGame):
 
     def start(self) -> None:
         super().start()
-        self._take_in(*self.env.reset(seed=draw_seed(self.rng)))
+        self._set_position(*self.env.reset(seed=draw_seed(self.rng)))
 
-    def step(self, action: Sequence[Any]) -> Sequence[float]:
+    def step(self, action: Sequence[Action]) -> Sequence[float]:
         actions = {self._names[player]: action[player] for player in self.players}
         observations, rewards, terminations, truncations, infos = self.env.step(actions)
         self._note_cut_offs(terminations, truncations)
-        self._take_in(observations, infos)
+        self._set_position(observations, infos)
         return self._by_seat(rewards)
 
-    def _take_in(self, observations: Mapping[str, Any], infos: Mapping[str, Any]) -> None:
+    def _set_position(
+        self, observations: Mapping[str, Observation], infos: Mapping[str, Info]
+    ) -> None:
         check_info(infos, "reset or step")
         self._views.update({name: (o, infos.get(name, {})) for name, o in observations.items()})
         self.players = tuple(sorted(map(self._names.index, self.env.agents)))
 
 
-def _shared_spaces(seats: Mapping[str, tuple[Any, Any]]) -> tuple[Any, Any]:
-    """The observation and action space, which must be the same for each named seat."""
+def _shared_spaces(seats: Mapping[str, tuple[SpaceLike, SpaceLike]]) -> tuple[SpaceLike, SpaceLike]:
+    """The observation space and the action space, which must be the same for every seat."""
     (first_name, first), *others = seats.items()
     for name, own in others:
         if own != first:
@@ -367,16 +422,21 @@ def _shared_spaces(seats: Mapping[str, tuple[Any, Any]]) -> tuple[Any, Any]:
     return first
 
 
-def _tuple_parts(space: object) -> Sequence[Any]:
-    """Those of gym's or Gymnasium's `Tuple`. Any other space has none."""
+def _metadata(env: object) -> Info:
+    """An env's `metadata`, which one that is not of its library's class may lack."""
+    return getattr(env, "metadata", {})
+
+
+def _tuple_parts(space: object) -> Sequence[SpaceLike]:
+    """The parts of gym's or Gymnasium's `Tuple` space. For any other space, nothing."""
     parts = getattr(space, "spaces", None)
     return parts if isinstance(parts, tuple | list) else ()
 
 
-def _joined(step: Any) -> Any:
-    """A step whose flags may be lists, with one flag each. A game ends once it has for all."""
+def _with_single_flags(step: object) -> object:
+    """A step's result, with each list of flags reduced to one: a game ends once all are done."""
     if not isinstance(step, tuple | list) or len(step) not in (4, 5):
-        return step  # `read_step` deals with it.
+        return step  # `read_step` converts or refuses it.
     observations, rewards, done, *truncated, info = step
     are_over = [bool(np.all(np.logical_or(done, flags))) for flags in truncated]
     return observations, rewards, bool(np.all(done)), *are_over, info
@@ -387,6 +447,6 @@ def _is_harmless_wrapper(kind: type) -> bool:
 
 
 def _without_mask(parts: Mapping[str, Any]) -> Any:
-    """The rest of an observation or of its space. A lone "observation" is taken out of its dict."""
+    """A dict observation, or its space, less the mask. A lone "observation" is unwrapped."""
     rest = {key: part for key, part in parts.items() if key != ACTION_MASK}
     return rest["observation"] if rest.keys() == {"observation"} else rest

@@ -1,7 +1,8 @@
 """Connect Four and tic-tac-toe, on bitboards.
 
-Cell (i, j) of an observation's plane is bit 8 i + j of an integer. The unused bits of each byte
-keep a line from wrapping round, and let NumPy unpack a position in one call.
+A bitboard is an integer with a bit for each cell: cell (i, j) of an observation's plane is bit 8 i
++ j. The unused bits of each byte keep a line from wrapping round the board's edge, and let NumPy
+unpack a position in one call.
 """
 
 import abc
@@ -21,26 +22,28 @@ _REWARDS_FOR_WINNER = ((1.0, -1.0), (-1.0, 1.0))
 
 
 class _BoardGame(SmallGame):
-    """The first to complete a line gets 1, and the other -1."""
+    """Two players place stones. The first to complete a line gets 1, and the other -1."""
 
     perfect_information = deterministic = True
     return_range = (-1.0, 1.0)
 
-    #: Every cell's bit.
+    #: The bitboard of all cells.
     _cells: ClassVar[int]
-    #: For each action, the bits that it can fill, and the lowest of them.
+    #: For each action, the bitboard of the cells that it can fill: a column, or a single cell.
     _slots: ClassVar[tuple[int, ...]]
+    #: For each action, the lowest cell of its slot.
     _floors: ClassVar[tuple[int, ...]]
 
     def start(self) -> None:
         self.players = (0,)
-        self._stones = (0, 0)
-        self._open = tuple(range(len(self._slots)))
+        self._stones = (0, 0)  # Each seat's bitboard.
+        self._open = tuple(range(len(self._slots)))  # The actions whose slots are not full.
 
     def step(self, action: int) -> Sequence[float]:
         if action not in self._open:
             raise self._illegal(action)
-        (player,), (first, second) = self.players, self._stones
+        (player,) = self.players
+        first, second = self._stones
         slot = self._slots[action]
         # Adding the floor carries up through the slot's stones, to its lowest empty cell.
         cell = ((first | second) & slot) + self._floors[action]
@@ -48,7 +51,7 @@ class _BoardGame(SmallGame):
         if self._has_line(self._stones[player]):
             self.players = self._open = ()
             return _REWARDS_FOR_WINNER[player]
-        if not cell << 1 & slot:
+        if not cell << 1 & slot:  # That was the slot's top cell.
             self._open = tuple([other for other in self._open if other != action])
         self.players = (1 - player,) if self._open else ()
         return _NO_REWARDS
@@ -65,13 +68,16 @@ class _BoardGame(SmallGame):
         return np.unpackbits(packed, axis=2, count=n_bits, bitorder="little").view(np.int8)
 
     def playout(self, chance: random.Random, max_moves: float = math.inf) -> Sequence[float]:
-        """As `step` in a loop, but on local variables: a search spends most of its time here."""
+        """Like `step` in a loop, but inlined, because a search spends most of its time here."""
         if not self.players:
             return _NO_REWARDS
-        (player,), moves = self.players, list(self._open)
+        (player,) = self.players
+        moves = list(self._open)
         own, other = self._stones[player], self._stones[1 - player]
+        # Local variables are faster to read than attributes.
         slots, floors, has_line, draw = self._slots, self._floors, self._has_line, chance.random
-        for _ in range(int(min(max_moves, self._cells.bit_count() - (own | other).bit_count()))):
+        n_empty = self._cells.bit_count() - (own | other).bit_count()
+        for _ in range(int(min(max_moves, n_empty))):
             action = moves[int(draw() * len(moves))]
             slot = slots[action]
             cell = ((own | other) & slot) + floors[action]
@@ -92,7 +98,8 @@ class _BoardGame(SmallGame):
 
     @staticmethod
     @abc.abstractmethod
-    def _has_line(stones: int) -> int: ...
+    def _has_line(stones: int) -> int:
+        """Nonzero if this bitboard has a winning line."""
 
 
 class ConnectFour(_BoardGame):
@@ -100,6 +107,7 @@ class ConnectFour(_BoardGame):
 
     observation_space = spaces.Box(0, 1, (3, 7, 6), np.int8)
     action_space = spaces.Discrete(7)
+    # The board mirrored from left to right.
     symmetries = ((np.arange(126).reshape(3, 7, 6)[:, ::-1].ravel(), np.arange(7)[::-1]),)
 
     _floors = tuple(1 << 8 * column for column in range(7))
@@ -115,6 +123,7 @@ class ConnectFour(_BoardGame):
 
     @staticmethod
     def _has_line(stones: int) -> int:
+        # First find pairs of neighbours in each direction, and then two such pairs in a row.
         up, across = stones & stones >> 1, stones & stones >> 8
         falling, rising = stones & stones >> 7, stones & stones >> 9
         return (
@@ -125,8 +134,8 @@ class ConnectFour(_BoardGame):
         )
 
 
-def _turns_and_flips(planes: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """The seven other views of a square board whose cells are its actions."""
+def _rotations_and_mirrors(planes: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The seven other orientations of a square board whose cells are its actions."""
     views = [np.rot90(side, k, (1, 2)) for side in (planes, planes.mT) for k in range(4)]
     return [(view.ravel(), view[0].ravel()) for view in views[1:]]
 
@@ -136,16 +145,17 @@ class TicTacToe(_BoardGame):
 
     observation_space = spaces.Box(0, 1, (3, 3, 3), np.int8)
     action_space = spaces.Discrete(9)
-    symmetries = _turns_and_flips(np.arange(27).reshape(3, 3, 3))
+    symmetries = _rotations_and_mirrors(np.arange(27).reshape(3, 3, 3))
 
     _floors = _slots = tuple(1 << 8 * row + column for row in range(3) for column in range(3))
     _cells = sum(_slots)
 
     def describe(self, player: int | None = None) -> str:
-        """Empty cells show their action."""
+        """The board as text, where an empty cell shows the action that marks it."""
         marks = [f"{action}XO"[owner] for action, owner in enumerate(self._owners().ravel())]
         return "\n".join(" ".join(marks[start : start + 3]) for start in (0, 3, 6))
 
     @staticmethod
     def _has_line(stones: int) -> int:
+        # Neighbours are 1 bit apart in a row, 8 in a column, and 7 or 9 on a diagonal.
         return any(stones & stones >> step & stones >> 2 * step for step in (1, 7, 8, 9))

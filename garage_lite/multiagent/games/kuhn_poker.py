@@ -9,8 +9,9 @@ from garage_lite.multiagent.games.game import SmallGame
 
 _CARDS = ("Jack", "Queen", "King")
 _MOVES = ("pass", "bet")
-#: What the better card wins after these moves, and who wins the antes after a fold.
+#: The sequences of moves that end in a showdown, each with what the better card wins.
 _SHOWDOWNS = {(0, 0): 1.0, (1, 1): 2.0, (0, 1, 1): 2.0}
+#: The sequences that end in a fold, each with the seat that wins the other's ante.
 _WINNERS_BY_FOLD = {(1, 0): 0, (0, 1, 0): 1}
 
 

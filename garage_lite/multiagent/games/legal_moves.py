@@ -1,25 +1,27 @@
-"""Legal moves as games list them, and as the masks that networks take.
+"""Converts between lists of legal moves, which games give, and masks, which networks take.
 
-`Discrete` moves are listed as they are. For `MultiDiscrete` and `MultiBinary` actions, the list has
-the legal values of each entry.
+For `Discrete` actions the list holds the moves, as in `[0, 2]`. For `MultiDiscrete` and
+`MultiBinary` actions it holds the legal values of each entry, as in `[[0, 2], [1]]`.
 """
 
 import functools
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from garage_lite import spaces
 from garage_lite.core.action_masks import MaskLayout
+from garage_lite.core.protocols import Action
 
-#: None allows every action.
-Legal: TypeAlias = Sequence[Any] | None
+#: A list of legal moves, or None if every action is allowed.
+LegalActions: TypeAlias = Sequence[Action] | None
 
 layout_of = functools.lru_cache(maxsize=64)(MaskLayout)
 
 
-def from_mask(space: Any, given: Any, name: str) -> Sequence[Any]:
+def from_mask(space: spaces.Space, given: object, name: str) -> Sequence[Action]:
+    """The moves that a mask allows. `name` says whose mask it is, in an error."""
     layout = layout_of(space)
     mask = layout.read(given, name)
     if isinstance(space, spaces.Discrete):
@@ -30,13 +32,20 @@ def from_mask(space: Any, given: Any, name: str) -> Sequence[Any]:
     )
 
 
-def masks(space: Any, legal: Sequence[Legal]) -> np.ndarray:
-    """A row for each list of legal moves."""
-    layout, is_discrete = layout_of(space), isinstance(space, spaces.Discrete)
-    flags = bytearray(len(legal) * layout.size)
+def masks(space: spaces.Space, legal: Sequence[LegalActions]) -> np.ndarray:
+    """A batch of masks, with a row for each list of legal moves."""
+    layout = layout_of(space)
+    is_discrete = isinstance(space, spaces.Discrete)
+    flags = bytearray(len(legal) * layout.size)  # Much faster than NumPy, one entry at a time.
+    entries: Sequence[Sequence[int]]
     for row, moves in enumerate(legal):
-        entries = layout.choices if moves is None else [moves] if is_discrete else moves
-        # After a true end there are no entries.
+        if moves is None:
+            entries = layout.choices
+        elif is_discrete:
+            entries = [moves]
+        else:
+            entries = moves
+        # Not strict, because the list is empty once the game is over.
         for values, (low, _), choices in zip(entries, layout.spans, layout.choices, strict=False):
             offset = row * layout.size + low - choices.start
             for value in values:
@@ -44,15 +53,15 @@ def masks(space: Any, legal: Sequence[Legal]) -> np.ndarray:
     return np.ndarray((len(legal), layout.size), np.int8, flags)
 
 
-def allows(space: Any, legal: Legal, action: Any) -> bool:
-    """Whether an action of several entries, which is in its space, is legal."""
+def allows(space: spaces.Space, legal: LegalActions, action: Action) -> bool:
+    """Whether an action is legal. It must be known to be in its space."""
     if legal is None:
         return True
     return bool(layout_of(space).are_legal(masks(space, [legal]), np.array([action]))[0])
 
 
-def problem_with(space: Any, legal: Sequence[Any]) -> str | None:
-    """Why a player cannot move by this list, as the end of a sentence about that player."""
+def why_invalid(space: spaces.Space, legal: Sequence[Action]) -> str | None:
+    """What is wrong with a list of legal moves, worded to follow "player 0". None if nothing."""
     if not len(legal):
         return "is to move but has no legal move"
     if isinstance(space, spaces.Discrete):

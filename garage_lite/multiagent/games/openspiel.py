@@ -1,4 +1,4 @@
-"""OpenSpiel's games (Lanctot et al. 2019) as ours."""
+"""An adapter that turns a game of OpenSpiel (Lanctot et al. 2019) into a `Game`."""
 
 import functools
 import math
@@ -12,6 +12,7 @@ from garage_lite import spaces
 from garage_lite.core import ConfigError, EnvError
 from garage_lite.core.errors import import_extra, unknown_name
 from garage_lite.core.hints import unknown_setting
+from garage_lite.core.protocols import Action
 from garage_lite.core.seeding import draw_seed
 from garage_lite.multiagent.games.game import EnvType, Game, IllegalMoveError
 
@@ -19,52 +20,61 @@ PREFIX = "openspiel/"
 
 # What a state's `current_player` gives when it is no single player's turn.
 _CHANCE, _ALL_AT_ONCE, _OVER = -1, -2, -4
-#: The move of a player who has none while the others move.
+#: What OpenSpiel takes, at a simultaneous move, for a player who has no legal move.
 _NO_MOVE = -1
-#: The parameter of a game that draws its chance by itself.
+#: The parameter that seeds a game which has a random generator of its own.
 _OWN_SEED = "rng_seed"
 
 
-def load(name: str, settings: Mapping[str, Any]) -> "OpenSpielGame":
-    """From a name such as "kuhn_poker" or "kuhn_poker(players=3)", and further parameters."""
+def load(name: str, settings: Mapping[str, object]) -> "OpenSpielGame":
+    """Make a game from a name such as "kuhn_poker" or "kuhn_poker(players=3)", and parameters."""
     pyspiel = import_extra("pyspiel", "openspiel")
     kinds = {kind.short_name: kind for kind in pyspiel.registered_games()}
-    if (short_name := name.partition("(")[0]) not in kinds:
+    short_name = name.partition("(")[0]
+    if short_name not in kinds:
         raise ConfigError(unknown_name("OpenSpiel game", short_name, kinds))
     try:
         written = pyspiel.game_parameters_from_string(name)
         del written["name"]
-        for key in written.keys() & settings.keys():
+        if repeated := written.keys() & settings.keys():
+            key = min(repeated)
             raise ConfigError(f"{key} is set both in the name {name!r} and beside it: keep one.")
-        defaults, parameters = kinds[short_name].parameter_specification, {}
+        defaults = kinds[short_name].parameter_specification
+        parameters = {}
         for key, value in {**written, **settings}.items():
             if key not in defaults:
                 raise ConfigError(unknown_setting(f"{short_name} parameter", key, defaults))
             if isinstance(defaults[key], dict) and isinstance(value, str):  # An inner game.
                 value = pyspiel.game_parameters_from_string(value)
-            parameters[key] = _of_type(defaults[key], key, value)
+            parameters[key] = _as_type_of(defaults[key], key, value)
         rules = pyspiel.load_game(short_name, parameters)
         game = OpenSpielGame(rules)
     except (pyspiel.SpielError, IndexError) as error:
         raise ConfigError(f"OpenSpiel cannot make {name} with {dict(settings)}: {error}") from None
     if game.draws_own_chance and _OWN_SEED in parameters:
-        raise ConfigError(f"Each game of {name} gets its {_OWN_SEED} from the seed of the games.")
+        raise ConfigError(
+            f"Leave {_OWN_SEED} out: each game of {name} gets its own from the seed of the games, "
+            "such as that of run_episodes."
+        )
     return game
 
 
 class OpenSpielGame(Game):
-    """Passes through chance nodes by itself, so that it always rests at a move or at the end.
+    """An OpenSpiel game. It resolves chance nodes itself, so agents see only moves and the end.
 
     Attributes:
         rules: The `pyspiel.Game`.
         state: The `pyspiel.State`.
-        draws_own_chance: Its chance nodes do not list their outcomes.
+        draws_own_chance: Whether the game has a generator of its own, and so does not list the
+            outcomes of its chance nodes.
     """
 
     def __init__(self, rules: Any) -> None:
-        self.rules, kind = rules, rules.get_type()
+        self.rules = rules
+        kind = rules.get_type()
         self.num_agents = rules.num_players()
-        if not (n_actions := rules.num_distinct_actions()):
+        n_actions = rules.num_distinct_actions()
+        if not n_actions:
             raise ConfigError(f"OpenSpiel does not number the moves of {self.name}.")
         self.action_space = spaces.Discrete(n_actions)
         self.perfect_information = kind.information.name != "IMPERFECT_INFORMATION"
@@ -106,12 +116,12 @@ class OpenSpielGame(Game):
             pyspiel = import_extra("pyspiel", "openspiel")
             self.rules = pyspiel.load_game(self.rules.get_type().short_name, parameters)
         self.state = self.rules.new_initial_state()
-        self._paid: Sequence[float] = (0.0,) * self.num_agents
-        self._pass_chance()
+        self._paid: Sequence[float] = (0.0,) * self.num_agents  # Each seat's rewards so far.
+        self._resolve_chance()
         if not self.players:
             raise EnvError(f"A game of {self.name} ended by chance before anyone had moved.")
 
-    def step(self, action: Any) -> Sequence[float]:
+    def step(self, action: Action) -> Sequence[float]:
         if not self.players:
             raise IllegalMoveError(f"This game of {self.name} is over: call reset().")
         is_joint = self.env_type is EnvType.MULTIAGENT_SIMULTANEOUS_ACTION
@@ -125,10 +135,10 @@ class OpenSpielGame(Game):
             self.state.apply_actions([moves.get(seat, _NO_MOVE) for seat in range(self.num_agents)])
         else:
             self.state.apply_action(moves[self.players[0]])
-        self._pass_chance()
+        self._resolve_chance()
         if self._pays_at_end and self.players:
             return self._paid  # Still zeros.
-        # Unlike `rewards`, this misses nothing that was paid between two chance nodes.
+        # OpenSpiel's `rewards()` would miss what was paid between two chance nodes.
         earlier, self._paid = self._paid, self.state.returns()
         return [now - then for now, then in zip(self._paid, earlier, strict=True)]
 
@@ -148,7 +158,7 @@ class OpenSpielGame(Game):
     def resample_secrets(self, player: int) -> None:
         if not self.perfect_information:
             self.state = self.state.resample_from_infostate(player, self.rng.random)
-            self._pass_chance()
+            self._resolve_chance()
 
     def check_searchable(self) -> None:
         if self.draws_own_chance:
@@ -162,8 +172,9 @@ class OpenSpielGame(Game):
             )
 
     def playout(self, chance: random.Random, max_moves: float = math.inf) -> Sequence[float]:
-        """On the bare state, since a search spends most of its time here."""
-        state, seats = self.state.clone(), range(self.num_agents)
+        """Works on OpenSpiel's state directly, because a search spends most of its time here."""
+        state = self.state.clone()
+        seats = range(self.num_agents)
         while (mover := state.current_player()) != _OVER and (max_moves > 0 or mover == _CHANCE):
             if mover == _CHANCE:
                 outcomes, odds = zip(*state.chance_outcomes(), strict=True)
@@ -199,7 +210,7 @@ class OpenSpielGame(Game):
 
     @functools.cached_property
     def _can_resample(self) -> bool:
-        """OpenSpiel does not say, so it is tried."""
+        """Whether the game has `resample_from_infostate`. The only way to know is to try it."""
         game = OpenSpielGame(self.rules)
         game.reset(0)
         try:
@@ -209,13 +220,20 @@ class OpenSpielGame(Game):
         return True
 
     def _position_key(self) -> None:
-        """A state holds its history, so no two are equal."""
+        """No key: OpenSpiel's state includes its history, so no two paths lead to equal states."""
 
-    def _pass_chance(self) -> None:
+    def _resolve_chance(self) -> None:
+        """Draw the outcomes of chance nodes until a player is to move or the game is over."""
         state = self.state
         while (mover := state.current_player()) == _CHANCE:
             state.apply_action(_draw(state.chance_outcomes(), self.rng))
-        seats = () if mover == _OVER else range(self.num_agents) if mover < 0 else (mover,)
+        seats: Sequence[int]
+        if mover >= 0:
+            seats = (mover,)
+        elif mover == _OVER:
+            seats = ()
+        else:
+            seats = range(self.num_agents)
         self._legal = {seat: moves for seat in seats if (moves := state.legal_actions(seat))}
         self.players = tuple(self._legal)
         if seats and not self.players:
@@ -227,8 +245,8 @@ def _draw(outcomes: Sequence[tuple[int, float]], rng: np.random.Generator) -> in
     return outcomes[rng.choice(len(odds), p=odds / odds.sum())][0]
 
 
-def _of_type(default: Any, name: str, value: Any) -> Any:
-    """OpenSpiel tells 1 from 1.0, and cannot read NumPy's numbers."""
+def _as_type_of(default: object, name: str, value: object) -> object:
+    """A parameter in its default's type. OpenSpiel refuses 1 for 1.0, and NumPy's numbers."""
     value = value.item() if isinstance(value, np.generic) else value
     if type(default) is float and type(value) is int:
         return float(value)

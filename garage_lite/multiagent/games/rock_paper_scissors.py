@@ -9,15 +9,15 @@ from garage_lite.core.settings import Count, check
 from garage_lite.multiagent.games.game import EnvType, SmallGame
 
 _MOVES = ("rock", "paper", "scissors")
-#: By how far the first seat's move is ahead of the second's, in that circle.
+#: Both seats' rewards, by (first seat's move - second seat's move) % 3.
 _REWARDS = ((0.0, 0.0), (1.0, -1.0), (-1.0, 1.0))
 
 
 class RockPaperScissors(SmallGame):
     """Actions 0, 1 and 2 are rock, paper and scissors. A round gives 1, 0 or -1.
 
-    An observation has, for each of the last `recall` rounds with the newest first, the player's
-    own move and the opponent's, one-hot. Its last entry is the share of the rounds that is played.
+    An observation has, for each of the last `recall` rounds with the newest first, the player's own
+    move and the opponent's, one-hot. Its last entry is the share of the rounds played so far.
     """
 
     env_type = EnvType.MULTIAGENT_SIMULTANEOUS_ACTION
@@ -25,7 +25,8 @@ class RockPaperScissors(SmallGame):
     perfect_information = deterministic = True
 
     def __init__(self, rounds: int = 10, recall: int = 3) -> None:
-        self.rounds, self.recall = check("rounds", rounds, Count), check("recall", recall, Count)
+        self.rounds = check("rounds", rounds, Count)
+        self.recall = check("recall", recall, Count)
         self.observation_space = spaces.Box(0, 1, (6 * self.recall + 1,), np.float32)
         super().__init__()
 

@@ -15,7 +15,7 @@ from garage_lite.core.settings import Count, Fraction, Natural, check
 from garage_lite.multiagent.agents.agent import GameAgent, Turn, name_of
 from garage_lite.multiagent.agents.mcts import MCTSAgent
 from garage_lite.multiagent.agents.seating import as_agents
-from garage_lite.multiagent.agents.simple import RandomGameAgent, ask
+from garage_lite.multiagent.agents.simple import RandomGameAgent, ask_agents
 from garage_lite.multiagent.task import Task, seed_source
 
 #: Enough games at once for network calls to cost little.
@@ -54,7 +54,7 @@ class _AfterRandomOpening(GameAgent):
         self._opener = RandomGameAgent(task)
 
     def act_batch(self, turns: Sequence[Turn]) -> Sequence[Any]:
-        return ask(
+        return ask_agents(
             [self._opener if t.number < self._n_moves else self._agent for t in turns], turns
         )
 

@@ -1,4 +1,7 @@
-"""The searches. Each is a generator that yields its leaves, so that many can share a network call.
+"""The simulations of Monte Carlo tree search.
+
+Each search is a generator, which yields a leaf and is sent the leaf's `Estimate`. That lets many
+searches share each call of a network.
 
 UCT is from Kocsis and Szepesvari 2006, PUCT from Silver et al. 2017, proofs from Winands et al.
 2008, and the search over information sets from Cowling, Powley and Whitehouse 2012.
@@ -9,13 +12,14 @@ import gc
 import itertools
 import math
 import random
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from garage_lite.core import ConfigError, tree
 from garage_lite.core.attributes import package_of
+from garage_lite.core.protocols import Action
 from garage_lite.core.seeding import draw_seed
 from garage_lite.multiagent.games.game import EnvType, Game, read_rewards
 from garage_lite.multiagent.search import gumbel
@@ -23,7 +27,7 @@ from garage_lite.multiagent.search.tree import Node
 
 
 class Settings(NamedTuple):
-    """As `MCTSAgent` describes them."""
+    """The settings of a search. `MCTSAgent` describes them."""
 
     budget: int
     rollout_budget: float
@@ -39,14 +43,18 @@ class Settings(NamedTuple):
 
 
 class Estimate(NamedTuple):
-    """A network's view of a position: priors for each of its players, and each seat's value."""
+    """What networks say of a position: priors for each player to move, and each seat's value."""
 
     priors: dict[int, list[float]] | None = None
     values: Sequence[float] | None = None
 
 
 class Job(NamedTuple):
-    """`root` is this position's node in an earlier tree, which the search then grows further."""
+    """One search to run.
+
+    Attributes:
+        root: This position's node in an earlier tree, if the search is to grow that further.
+    """
 
     game: Game
     player: int
@@ -55,17 +63,18 @@ class Job(NamedTuple):
 
 
 Evaluator = Callable[[Sequence[Game]], Sequence[Estimate]]
-#: A node, the position of the action chosen there, and the rewards before the next decision.
+#: A step of a simulation: a node, the position of the action chosen there, and each seat's rewards
+#: before the next decision.
 _Step = tuple[Node, int, Sequence[float]]
 _NO_ESTIMATE = Estimate()
 
 
 def run_searches(jobs: Sequence[Job], settings: Settings, evaluate: Evaluator | None) -> list[Node]:
-    """The root of each search. They advance together, one leaf each for every evaluation."""
+    """Run the searches, and return their roots. Each call of `evaluate` has one leaf of each."""
     searches = [_Search(job, settings, has_network=evaluate is not None) for job in jobs]
-    running: list[Any] = [search.run() for search in searches]
-    estimates: Sequence[Any] = [None] * len(running)
-    with _collector_paused() if is_certain(jobs[0].game) else contextlib.nullcontext():
+    running = [search.run() for search in searches]
+    estimates: Sequence[Any] = [None] * len(running)  # Sending None starts a generator.
+    with _collector_paused() if is_predictable(jobs[0].game) else contextlib.nullcontext():
         while running:
             waiting, leaves = [], []
             for generator, estimate in zip(running, estimates, strict=True):
@@ -74,16 +83,23 @@ def run_searches(jobs: Sequence[Job], settings: Settings, evaluate: Evaluator | 
                 except StopIteration:
                     continue
                 waiting.append(generator)
-            running, estimates = waiting, evaluate(leaves) if evaluate and leaves else ()
+            running = waiting
+            if evaluate is not None and leaves:
+                estimates = evaluate(leaves)
     return [search.root for search in searches]
 
 
 class _Search:
+    """One search, for one move of one player."""
+
     root: Node
 
     def __init__(self, job: Job, settings: Settings, *, has_network: bool) -> None:
-        self._game, self._player = job.game, job.player
-        self._settings, self._has_network, self._kept = settings, has_network, job.root
+        self._game = job.game
+        self._player = job.player
+        self._reused_root = job.root
+        self._settings = settings
+        self._has_network = has_network
         self._rng = np.random.default_rng(job.seed)
         self._chance = random.Random(draw_seed(self._rng))  # Much faster for one number at a time.
         self._no_returns: Sequence[float] = [0.0] * job.game.num_agents
@@ -92,27 +108,42 @@ class _Search:
         self._step = _plain_step if package_of(job.game.step) == "garage_lite" else _checked_step
 
     def run(self) -> Generator[Game, Estimate, None]:
-        game, root = self._game, self._kept
+        game = self._game
+        root = self._reused_root
         if root is None:
             estimate = (yield game) if self._has_network else _NO_ESTIMATE
             root = self._new_node(game, self._player, estimate)
-        self._take_root(root)
-        yield from self._over_positions() if is_certain(game) else self._over_information_sets()
-        # Among moves that are proven equal, the most visited is the hardest to answer.
+        self._prepare_root(root)
+        yield from self._over_positions() if is_predictable(game) else self._over_information_sets()
+        # A proven root gets no winner, so that the agent plays the most visited of the best moves,
+        # which is the hardest to answer.
         if self._halving is not None and root.proof is None:
             root.winner = self._halving.winner()
 
     def _over_positions(self) -> Generator[Game, Estimate, None]:
-        """A move leads to one position, which is kept, so that no move is made twice."""
-        root, select, positions = self.root, self._select, {self.root: self._game}
-        if self._kept is None and (win := self._winning_move(self._game)) is not None:
+        """Search a predictable game, in which each node is one position.
+
+        The position of each node is kept, so a simulation steps the game only at its new leaf.
+        """
+        root = self.root
+        select = self._select
+        positions = {root: self._game}
+        win = self._winning_move(self._game) if self._reused_root is None else None
+        if win is not None:
             yield from self._expand(root, win, self._game, [])
         for first in self._first_moves():
             if root.proof is not None:
                 break
-            node, choice = root, select(root) if first is None else first
+            node = root
+            choice = select(root) if first is None else first
             path: list[_Step] = []
-            while (child := node.children.get(action := node.actions[choice])) is not None:
+            while True:  # Descend until the move is new, or its outcome is proven.
+                action = node.actions[choice]
+                child = node.children.get(action)
+                if child is None:
+                    game = yield from self._expand(node, choice, positions[node], path)
+                    positions[node.children[action]] = game
+                    break
                 path.append((node, choice, child.rewards))
                 if child.proof is not None:
                     _back_up(path, child.proof)
@@ -120,20 +151,21 @@ class _Search:
                 if child not in positions:  # It is from an earlier search.
                     positions[child] = positions[node].copy()
                     positions[child].step(action)
-                node, choice = child, select(child)
-            else:
-                game = yield from self._expand(node, choice, positions[node], path)
-                positions[node.children[action]] = game
+                node = child
+                choice = select(child)
 
     def _expand(
         self, node: Node, choice: int, position: Game, path: list[_Step]
     ) -> Generator[Game, Estimate, Game]:
-        """Add the child for a node's untried move, and back up its value. Gives its position."""
-        game, action = position.copy(), node.actions[choice]
-        path.append((node, choice, rewards := self._step(game, action)))
+        """Add the child for an untried move, back up its value, and return the child's position."""
+        game = position.copy()
+        action = node.actions[choice]
+        rewards = self._step(game, action)
+        path.append((node, choice, rewards))
         if not game.players:
             node.children[action] = child = Node(None, (), None, None)
-            child.rewards, child.proof = rewards, self._no_returns
+            child.rewards = rewards
+            child.proof = self._no_returns
             if self._settings.prove_outcomes:
                 _back_up_proof(path, self._no_returns, self._game.return_range)
             else:
@@ -150,11 +182,14 @@ class _Search:
         return game
 
     def _winning_move(self, game: Game) -> int | None:
-        """With proofs, the position of a move that ends the game with the most that can be gained.
+        """With proofs, the index of a legal move that ends the game with the highest return.
 
         Without this look ahead, a search may never try a win whose prior is small.
         """
-        if not self._settings.prove_outcomes or (most := self._game.return_range[1]) == math.inf:
+        if not self._settings.prove_outcomes:
+            return None
+        most = self._game.return_range[1]
+        if most == math.inf:
             return None
         mover = game.players[0]
         for position, action in enumerate(game.legal_actions(mover) or ()):
@@ -164,39 +199,48 @@ class _Search:
         return None
 
     def _over_information_sets(self) -> Generator[Game, Estimate, None]:
-        """Each simulation imagines the game anew, and each player has a tree of what it sees."""
-        game, player = self._game, self._player
-        first_decisions: list[dict[Any, Node]] = [{} for _ in range(game.num_agents)]
+        """Search a game with secrets, chance or simultaneous moves.
+
+        Each simulation redraws what the searching player cannot know. Each player has a tree of
+        its own, whose children are keyed by its last move and by what it sees afterwards.
+        """
+        player, seats = self._player, range(self._game.num_agents)
+        first_decisions: list[dict[Hashable, Node]] = [{} for _ in seats]
         for first in self._first_moves():
-            game, returns = self._game.imagine(player, self._rng.spawn(1)[0]), self._no_returns
-            # Where each player's next decision is filed, and the move that leads to it.
-            trails: list[tuple[dict[Any, Node], Any]] = [(own, None) for own in first_decisions]
+            game = self._game.imagine(player, self._rng.spawn(1)[0])
+            returns = self._no_returns
+            # By seat: the dict that holds the player's next node, and the player's last move.
+            next_nodes = first_decisions.copy()
+            last_moves: list[int | None] = [None] * len(seats)
             path: list[_Step] = []
             while game.players:
-                keys = {p: (trails[p][1], _view(game, p)) for p in game.players}
+                keys = {p: (last_moves[p], _view(game, p)) for p in game.players}
                 if not path:
-                    trails[player][0][keys[player]] = self.root
-                if unknown := [p for p in game.players if keys[p] not in trails[p][0]]:
+                    next_nodes[player][keys[player]] = self.root
+                if unknown := [p for p in game.players if keys[p] not in next_nodes[p]]:
                     estimate = (yield game) if self._has_network else _NO_ESTIMATE
                     for p in unknown:
-                        trails[p][0][keys[p]] = self._new_node(game, p, estimate, shuffled=True)
-                    if path:
+                        next_nodes[p][keys[p]] = self._new_node(game, p, estimate, shuffled=True)
+                    if path:  # A simulation ends at its first new node below the root.
                         returns = self._returns_from(game, estimate)
                         break
                 actions = {}
                 for p in game.players:
-                    node = trails[p][0][keys[p]]
+                    node = next_nodes[p][keys[p]]
                     choice = (
                         first if node is self.root and first is not None else self._select(node)
                     )
-                    actions[p] = node.actions[choice]
-                    trails[p] = node.children, actions[p]
+                    actions[p] = last_moves[p] = node.actions[choice]
+                    next_nodes[p] = node.children
                     path.append((node, choice, ()))
+                # The rewards go on the last mover's step, from which they reach all the earlier.
                 path[-1] = node, choice, self._step(game, game.joint_action(actions))
             _back_up(path, returns)
 
-    def _take_root(self, root: Node) -> None:
-        self.root, settings = root, self._settings
+    def _prepare_root(self, root: Node) -> None:
+        """Add the Dirichlet noise, or draw the Gumbel noise."""
+        self.root = root
+        settings = self._settings
         if settings.dirichlet_alpha is not None:
             noise = self._rng.dirichlet([settings.dirichlet_alpha] * len(root.actions))
             weight = settings.dirichlet_weight
@@ -219,36 +263,47 @@ class _Search:
     def _new_node(
         self, game: Game, player: int, estimate: Estimate, *, shuffled: bool = False
     ) -> Node:
-        actions, priors = tuple(game.legal_actions(player) or ()), None
-        if self._settings.selection != "ucb1":
-            uniform = estimate.priors is None
-            priors = [1 / len(actions)] * len(actions) if uniform else estimate.priors[player]  # type: ignore[index]
-        if shuffled:  # Ties go to the first, which would keep simultaneous players in step.
+        actions = tuple(game.legal_actions(player) or ())
+        if self._settings.selection == "ucb1":
+            priors = None
+        elif estimate.priors is None:
+            priors = [1 / len(actions)] * len(actions)
+        else:
+            priors = estimate.priors[player]
+        # A tie goes to the first action. Unless the order differs between their nodes, players who
+        # move at once would always try the same pairs of moves.
+        if shuffled:
             order = self._chance.sample(range(len(actions)), len(actions))
-            actions, priors = (
-                tuple(actions[i] for i in order),
-                priors and [priors[i] for i in order],
-            )
+            actions = tuple(actions[i] for i in order)
+            if priors is not None:
+                priors = [priors[i] for i in order]
         return Node(player, actions, priors, estimate.values[player] if estimate.values else None)
 
     def _returns_from(self, game: Game, estimate: Estimate) -> Sequence[float]:
+        """Each seat's return from a leaf: by the value network, or else by a random rollout."""
         return estimate.values or game.playout(self._chance, self._settings.rollout_budget)
 
 
-def is_certain(game: Game) -> bool:
+def is_predictable(game: Game) -> bool:
     """Whether a move always leads to one position, which every player knows."""
     takes_turns = game.env_type is not EnvType.MULTIAGENT_SIMULTANEOUS_ACTION
     return takes_turns and game.perfect_information and game.deterministic
 
 
-def _plain_step(game: Game, action: Any) -> Sequence[float]:
+def discrete_moves(game: Game, player: int) -> Sequence[int]:
+    """A player's legal moves. A search has `Discrete` actions, which are always listed."""
+    legal = game.legal_actions(player)
+    return () if legal is None else legal
+
+
+def _plain_step(game: Game, action: Action) -> Sequence[float]:
     return tuple(game.step(action))
 
 
-def _checked_step(game: Game, action: Any) -> Sequence[float]:
-    """For a user's rules. A subclass may have added chance to a game that declared none."""
-    # The copy of a game without chance need not have a generator.
-    before = game.rng.bit_generator.state if is_certain(game) and hasattr(game, "rng") else None
+def _checked_step(game: Game, action: Action) -> Sequence[float]:
+    """Step a user's game. Check its rewards, and that it draws no chance if it declares none."""
+    # A user's own `copy` of a game without chance may leave `rng` out.
+    before = game.rng.bit_generator.state if is_predictable(game) and hasattr(game, "rng") else None
     rewards = read_rewards(game, game.step(action))
     if before is not None and before != game.rng.bit_generator.state:
         raise ConfigError(
@@ -260,7 +315,7 @@ def _checked_step(game: Game, action: Any) -> Sequence[float]:
 
 @contextlib.contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Growing trees hold no garbage, and scanning them for it again and again is slow."""
+    """Pause the garbage collector, which would scan the growing trees again and again in vain."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -271,26 +326,30 @@ def _collector_paused() -> Iterator[None]:
 
 
 def _back_up(path: Sequence[_Step], returns: Sequence[float]) -> None:
+    """Record in each node of the path its player's return from there on."""
     for node, choice, rewards in reversed(path):
         if any(rewards):
             returns = [reward + later for reward, later in zip(rewards, returns, strict=True)]
+        # Only the node at the end of a game has no player, and that is on no path.
         node.record(choice, returns[node.player])  # type: ignore[index]
 
 
 def _back_up_proof(
     path: list[_Step], returns: Sequence[float], return_range: tuple[float, float]
 ) -> None:
-    """From the end of a game: exact returns for as long as nodes are proven, and then as usual."""
+    """Back up from the end of a game, proving nodes on the way for as long as that is possible."""
     while path:
-        node = path[-1][0]
-        _back_up([step := path.pop()], returns)
+        step = path.pop()
+        node, _, rewards = step
+        _back_up([step], returns)
         node.take_in_proofs(return_range)
         if node.proof is None:
-            _back_up(path, [now + on for now, on in zip(step[2], returns, strict=True)])
+            _back_up(path, [now + later for now, later in zip(rewards, returns, strict=True)])
             return
         returns = node.proof
 
 
-def _view(game: Game, player: int) -> tuple[Any, ...]:
+def _view(game: Game, player: int) -> Hashable:
+    """What a player sees and may do, as a key."""
     seen = (np.asarray(leaf).tobytes() for leaf in tree.leaves(game.observe(player)))
     return *seen, tuple(game.legal_actions(player) or ())

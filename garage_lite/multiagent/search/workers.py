@@ -8,7 +8,6 @@ import pickle
 import warnings
 import weakref
 from collections.abc import Sequence
-from typing import Any
 
 from garage_lite.core import ConfigError, StateError
 from garage_lite.core.resources import count_cores
@@ -16,18 +15,19 @@ from garage_lite.core.settings import CoreCount, check
 from garage_lite.multiagent.games import copying
 from garage_lite.multiagent.search.simulations import Evaluator, Job, Settings, run_searches
 from garage_lite.multiagent.search.tree import Node
-from garage_lite.sampler.parallel.host import Server
-from garage_lite.sampler.parallel.processes import ProcessLink
-from garage_lite.sampler.parallel.remote import Remote, WorkerError, WorkerLostError, stop
 from garage_lite.sampler.worker import share
+from garage_lite.transport.processes import ProcessLink
+from garage_lite.transport.remote import Remote, WorkerError, WorkerLostError, stop
+from garage_lite.transport.server import Server
 
-#: About as many as this process runs in the time that it takes to start another.
+#: Starting a process takes about as long as running this many simulations.
 _SIMULATIONS_BEFORE_SHARING = 50_000
-#: A search takes as long as its budget says, so there is no telling that one hangs.
+#: A search takes as long as its budget says, so a slow one cannot be told from a hung one.
 _TIMEOUT_SECONDS = 7 * 24 * 3600.0
 
 
-def count_or_cores(name: str, count: Any) -> int:
+def count_or_cores(name: str, count: int) -> int:
+    """Check the setting `name`, in which -1 stands for the number of cores."""
     if count == -1:
         return count_cores()
     try:
@@ -37,7 +37,10 @@ def count_or_cores(name: str, count: Any) -> int:
 
 
 class SearchWorkers:
-    """This process is one of them. Each search has its own seed, so who runs it does not matter."""
+    """Runs tree searches in this process and in child processes.
+
+    Each search has its own seed, so the results do not depend on the number of processes.
+    """
 
     def __init__(self) -> None:
         self._remotes: list[Remote] = []
@@ -46,7 +49,7 @@ class SearchWorkers:
         weakref.finalize(self, stop, self._remotes, os.getpid())
 
     def allow(self, n_workers: int | None) -> None:
-        """None means all cores, once there has been enough to do."""
+        """Set the number of processes. None means all cores, once that is worth the start-up."""
         self._n_workers = None if n_workers is None else count_or_cores("n_workers", n_workers)
         if (self._n_workers or 1) > 1 and os.name != "posix":
             raise ConfigError("Search processes need Linux or macOS: pass n_workers=1.")
@@ -54,10 +57,14 @@ class SearchWorkers:
     def run(
         self, jobs: Sequence[Job], settings: Settings, evaluate: Evaluator | None
     ) -> list[Node]:
-        """The root of each search. The last has its whole tree, as all do under `reuse_tree`."""
+        """Run each job's search, and return the roots.
+
+        The last root has its whole tree. The others may lack their children, unless
+        `settings.reuse_tree` is set.
+        """
         if self._n_workers is not None:
             return self._share(self._n_workers, jobs, settings, evaluate)
-        # A framework's network would have each process load that framework, or claim the GPU.
+        # A torch or TensorFlow network would make each process load its framework, or use the GPU.
         if len(jobs) > 1 and getattr(evaluate, "is_light", True) and os.name == "posix":
             self._n_simulations += len(jobs) * settings.budget
             if self._n_simulations > _SIMULATIONS_BEFORE_SHARING:
@@ -84,7 +91,7 @@ class SearchWorkers:
             self._remotes[-1].start(ProcessLink(SearchServer))
         remotes = self._remotes[: len(parts)]
         with contextlib.ExitStack() as on_failure:
-            on_failure.callback(self.close)  # Or a late answer would be taken for the next one.
+            on_failure.callback(self.close)  # Or a late reply would answer the next request.
             for remote, part in zip(remotes, parts, strict=True):
                 nodes = _leaves_first([job.root for job in part if job.root is not None])
                 arguments = copying.dump((nodes, part, settings, evaluate))
@@ -105,11 +112,11 @@ class SearchServer(Server):
         return pickle.dumps((_leaves_first(roots), roots))
 
     def close(self) -> None:
-        """It holds nothing."""
+        """There is nothing to release."""
 
 
 def _leaves_first(roots: Sequence[Node]) -> list[Node]:
-    """At the start of a pickle, these keep it from recursing as deep as the trees are."""
+    """All nodes, children before parents. Pickling these first keeps the recursion shallow."""
     return [node for root in roots for node in reversed(root.descendants())]
 
 
@@ -118,5 +125,5 @@ def _receive(remote: Remote) -> list[Node]:
         return list(pickle.loads(remote.receive())[1])
     except WorkerLostError as error:
         raise WorkerError(
-            f"{remote.name} died ({error}). To do without, pass n_workers=1."
+            f"{remote.name} died ({error}). To search in this process alone, pass n_workers=1."
         ) from None

@@ -14,7 +14,7 @@ from garage_lite.core.settings import BatchSize, Count, FrameCount, check
 from garage_lite.experiment import LocalRunner
 from garage_lite.experiment.runner import Callback
 from garage_lite.experiment.warm_start import Source
-from garage_lite.multiagent.agents.expert_iteration import ExpertIterationAgent, over_preset
+from garage_lite.multiagent.agents.expert_iteration import ExpertIterationAgent, merge_with_preset
 from garage_lite.multiagent.agents.learners import (
     AlgorithmGameAgent,
     DQNGameAgent,
@@ -221,7 +221,7 @@ def _expert_iteration(task: Task, preset: Mapping[str, Any], **given: Any) -> Ex
         inherited["board_channels"] = sizes.get("hidden_channels") or ()
         if "board_channels" not in given:
             inherited["image_format"] = sizes.get("image_format")
-    agent = ExpertIterationAgent(task, **over_preset(task, preset, inherited | given))
+    agent = ExpertIterationAgent(task, **merge_with_preset(task, preset, inherited | given))
     if source is not None:
         source.copy_into(agent)
     return agent

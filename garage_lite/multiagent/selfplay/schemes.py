@@ -16,7 +16,7 @@ from garage_lite.multiagent.agents.agent import GameAgent, name_of
 from garage_lite.multiagent.agents.names import agents_named
 from garage_lite.multiagent.agents.simple import MixtureAgent
 from garage_lite.multiagent.exploitability.draws import NotExactError
-from garage_lite.multiagent.exploitability.game_tree import tree_of
+from garage_lite.multiagent.exploitability.game_tree import cached_tree
 from garage_lite.multiagent.exploitability.values import Strategy, expected_returns, strategy_of
 from garage_lite.multiagent.games.game import IllegalMoveError
 from garage_lite.multiagent.ranking.matches import Match, require_two_players
@@ -151,7 +151,7 @@ class PSRO(Scheme):
             if n_games != "auto":
                 return referee(archive[one], archive[other], n_games).margin
             try:
-                tree, pair = tree_of(self._task), (strategy(one), strategy(other))
+                tree, pair = cached_tree(self._task), (strategy(one), strategy(other))
                 first, second = expected_returns(tree, pair), expected_returns(tree, pair[::-1])
             except (NotExactError, IllegalMoveError):  # Its games may never come to that move.
                 return referee(archive[one], archive[other], _GAMES_IN_A_MATCHUP).margin
@@ -159,7 +159,7 @@ class PSRO(Scheme):
 
         @functools.cache
         def strategy(place: int) -> Strategy:
-            return strategy_of(archive[place], tree_of(self._task))
+            return strategy_of(archive[place], cached_tree(self._task))
 
         return margin
 
