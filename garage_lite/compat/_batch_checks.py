@@ -1,12 +1,10 @@
 """Checks of the arrays that a batch is built from."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
 from garage_lite import spaces
 from garage_lite.core import tree
+from garage_lite.core.protocols import Info
 
 
 def check_array(name: str, value: object) -> None:
@@ -17,7 +15,7 @@ def check_array(name: str, value: object) -> None:
 
 
 def check_rows(name: str, array: np.ndarray, n_rows: int, counted: str) -> None:
-    """`counted` names what there must be a row for, such as "rewards"."""
+    """Require `n_rows` rows. `counted` says what they stand for in the error, such as "rewards"."""
     check_array(name, array)
     if len(array) != n_rows:
         raise ValueError(
@@ -27,7 +25,7 @@ def check_rows(name: str, array: np.ndarray, n_rows: int, counted: str) -> None:
 
 
 def check_vector(name: str, array: np.ndarray, kinds: str, content: str) -> None:
-    """Refuse more than one axis, and a dtype whose `kind` is not among `kinds`."""
+    """Require one axis, and a dtype whose NumPy `kind` letter is in `kinds`."""
     check_array(name, array)
     if array.ndim != 1:
         raise ValueError(f"{name} has shape {array.shape}, but must be a vector of {content}.")
@@ -35,8 +33,8 @@ def check_vector(name: str, array: np.ndarray, kinds: str, content: str) -> None
         raise ValueError(f"{name} has dtype {array.dtype}, but must hold {content}.")
 
 
-def check_infos(name: str, infos: Mapping[str, Any], n_rows: int, counted: str) -> None:
-    """A dict within the infos is taken as it is."""
+def check_infos(name: str, infos: Info, n_rows: int, counted: str) -> None:
+    """Require `n_rows` rows in each entry. Nested dicts are not checked."""
     for key, entry in infos.items():
         if not isinstance(entry, dict):
             check_rows(f"Entry {key!r} in {name}", entry, n_rows, counted)

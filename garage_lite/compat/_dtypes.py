@@ -7,7 +7,7 @@ dict or tuple of arrays, and `from_core` and `to_core` convert between the two.
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -23,27 +23,29 @@ from garage_lite.compat.np._functions import (
     stack_tensor_dict_list,
     stack_values,
 )
+from garage_lite.compat.np.baselines.baseline import Path
 from garage_lite.core import tree
+from garage_lite.core.protocols import Action, Observation
 from garage_lite.core.tree import Tree
 from garage_lite.spaces.nested import NestedSpace
 
-#: Indexed with numbers, it gives garage's kind of array, which holds the members themselves.
+#: `_STEP_TYPES[codes]` turns the core's integer codes into garage's array of `StepType` objects.
 _STEP_TYPES = np.fromiter(StepType, object)
 
-_OF_EACH_STEP = ("observations", "actions", "rewards", "env_infos", "agent_infos", "step_types")
-_OF_EACH_TRANSITION = (*_OF_EACH_STEP, "next_observations", "episode_infos")
+_STEP_FIELDS = ("observations", "actions", "rewards", "env_infos", "agent_infos", "step_types")
+_TRANSITION_FIELDS = (*_STEP_FIELDS, "next_observations", "episode_infos")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TimeStep:
-    """One transition, with what the env and the policy said about it. It compares by value."""
+    """One transition, with the env's and the policy's infos. It compares by value."""
 
     env_spec: core.EnvSpec
     episode_info: Entries
-    observation: Any
-    action: Any
+    observation: Observation
+    action: Action
     reward: float
-    next_observation: Any
+    next_observation: Observation
     env_info: Entries
     agent_info: Entries
     step_type: StepType
@@ -58,16 +60,22 @@ class TimeStep:
     def from_env_step(
         cls,
         env_step: core.EnvStep,
-        last_observation: Any,
+        last_observation: Observation,
         agent_info: Entries,
         episode_info: Entries,
     ) -> Self:
         """Complete an env's step with the observation that the policy acted on."""
-        known = {
-            field.name: getattr(env_step, field.name) for field in dataclasses.fields(env_step)
-        }
-        known.update(observation=last_observation, next_observation=env_step.observation)
-        return cls(agent_info=agent_info, episode_info=episode_info, **known)
+        return cls(
+            env_spec=env_step.env_spec,
+            episode_info=episode_info,
+            observation=last_observation,
+            action=env_step.action,
+            reward=env_step.reward,
+            next_observation=env_step.observation,
+            env_info=env_step.env_info,
+            agent_info=agent_info,
+            step_type=StepType(env_step.step_type),
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TimeStep) and tree.equal(vars(self), vars(other))
@@ -77,7 +85,7 @@ class TimeStep:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TimeStepBatch:
-    """Transitions in no particular order. Each array has a row for each, in the infos too."""
+    """Transitions in no particular order. Every array, in the infos too, has a row for each."""
 
     env_spec: core.EnvSpec
     episode_infos: Entries
@@ -91,11 +99,12 @@ class TimeStepBatch:
 
     def __post_init__(self) -> None:
         self._check_steps()
-        n_steps, following = len(self.rewards), self.next_observations
-        checks.check_rows("next_observations", following, n_steps, "rewards")
+        n_steps = len(self.rewards)
+        checks.check_rows("next_observations", self.next_observations, n_steps, "rewards")
         checks.check_infos("episode_infos", self.episode_infos, n_steps, "rewards")
         if self.env_spec is not None:
-            checks.check_space("next_observation", following, self.env_spec.observation_space)
+            space = self.env_spec.observation_space
+            checks.check_space("next_observation", self.next_observations, space)
 
     @property
     def terminals(self) -> np.ndarray:
@@ -114,7 +123,7 @@ class TimeStepBatch:
 
     def to_time_step_list(self) -> list[Entries]:
         """A dict for each step, whose arrays have one row."""
-        arrays = self._attributes(_OF_EACH_TRANSITION)
+        arrays = self._attributes(_TRANSITION_FIELDS)
         return [slice_nested_dict(arrays, row, row + 1) for row in range(len(self.rewards))]
 
     @classmethod
@@ -124,15 +133,15 @@ class TimeStepBatch:
         """The inverse of `to_time_step_list`. A dict may hold any number of steps."""
         if not ts_samples:
             raise ValueError("from_time_step_list needs at least one dict.")
-        parts = [{name: sample[name] for name in _OF_EACH_TRANSITION} for sample in ts_samples]
+        parts = [{name: sample[name] for name in _TRANSITION_FIELDS} for sample in ts_samples]
         return TimeStepBatch(env_spec, **_join(parts))
 
     def _attributes(self, names: Sequence[str]) -> Entries:
         return {name: getattr(self, name) for name in names}
 
     def _arrays(self) -> Entries:
-        """The constructor's arguments, but for the spec."""
-        return self._attributes(_OF_EACH_TRANSITION)
+        """The constructor's arguments, except `env_spec`."""
+        return self._attributes(_TRANSITION_FIELDS)
 
     def _check_steps(self) -> None:
         checks.check_vector("rewards", self.rewards, "biufO", "numbers")
@@ -154,8 +163,8 @@ class EpisodeBatch(TimeStepBatch):
     where `valids` is 0. Their time axis is `max_episode_length`, or else the longest episode.
 
     Args:
-        episode_infos: What each `reset` said, with a row for each episode. It is kept as
-            `episode_infos_by_episode`, while the attribute `episode_infos` has one for each step.
+        episode_infos: The infos from `reset`, with a row for each episode. They are kept as
+            `episode_infos_by_episode`, while the attribute `episode_infos` has a row a step.
         last_observations: The observation after each episode's last step.
         lengths: The number of steps in each episode.
     """
@@ -177,7 +186,7 @@ class EpisodeBatch(TimeStepBatch):
         step_types: np.ndarray,
         lengths: np.ndarray,
     ) -> None:
-        vars(self).update(
+        vars(self).update(  # The base class is frozen, so plain assignments would fail.
             env_spec=env_spec,
             episode_infos_by_episode=episode_infos,
             observations=observations,
@@ -194,7 +203,7 @@ class EpisodeBatch(TimeStepBatch):
 
     @classmethod
     def from_core(cls, episodes: core.EpisodeBatch) -> Self:
-        """The same episodes as a batch of the core holds, sharing its arrays where it can."""
+        """Convert the core's batch. The two share their arrays wherever they can."""
         spec = EnvSpec.from_core(episodes.env_spec)
         return cls(
             spec,
@@ -210,7 +219,7 @@ class EpisodeBatch(TimeStepBatch):
         )
 
     def to_core(self) -> core.EpisodeBatch:
-        """The core's batch, whose `to_steps()` an algorithm learns from. Only numeric infos go."""
+        """Convert to the core's batch. Infos that are not numeric arrays are left out."""
         spec = self.env_spec
         is_float = self.rewards.dtype.kind == "f"
         return core.EpisodeBatch(
@@ -227,7 +236,7 @@ class EpisodeBatch(TimeStepBatch):
         )
 
     @classmethod
-    def from_list(cls, env_spec: core.EnvSpec, paths: Sequence[Mapping[str, Any]]) -> Self:
+    def from_list(cls, env_spec: core.EnvSpec, paths: Sequence[Path]) -> Self:
         """Join episodes given as dicts, such as those of `rollout`.
 
         An episode's last observation is the extra row of its `observations`, or else the last of
@@ -241,12 +250,12 @@ class EpisodeBatch(TimeStepBatch):
 
     def to_list(self) -> list[Entries]:
         """A dict for each episode. Its `episode_infos` have one row."""
-        steps = self._attributes((*_OF_EACH_STEP, "next_observations"))
+        steps = self._attributes((*_STEP_FIELDS, "next_observations"))
         return self._by_episode(steps, {"episode_infos": self.episode_infos_by_episode})
 
     def split(self) -> list[Self]:
         """A batch for each episode."""
-        parts = self._by_episode(self._attributes(_OF_EACH_STEP), self._arrays_of_episodes())
+        parts = self._by_episode(self._attributes(_STEP_FIELDS), self._arrays_of_episodes())
         return [type(self)(self.env_spec, **part) for part in parts]
 
     @property
@@ -303,19 +312,19 @@ class EpisodeBatch(TimeStepBatch):
     def padded_agent_infos(self) -> Entries:
         return self._padded(self.agent_infos)
 
-    def _padded(self, values: Any) -> Any:
+    def _padded(self, values: Tree) -> Tree:
         limit = self.env_spec.max_episode_length
         return map_entries(lambda rows: pad_batch_array(rows, self.lengths, limit), values)
 
     def _arrays(self) -> Entries:
-        return self._attributes(_OF_EACH_STEP) | self._arrays_of_episodes()
+        return self._attributes(_STEP_FIELDS) | self._arrays_of_episodes()
 
     def _arrays_of_episodes(self) -> Entries:
         arrays = self._attributes(("last_observations", "lengths"))
         return {**arrays, "episode_infos": self.episode_infos_by_episode}
 
     def _by_episode(self, of_steps: Entries, of_episodes: Entries) -> list[Entries]:
-        """Each episode's rows of both dicts."""
+        """A dict for each episode, with its rows of the per-step and the per-episode arrays."""
         bounds = [0, *np.cumsum(self.lengths).tolist()]
         return [
             slice_nested_dict(of_steps, bounds[i], bounds[i + 1])
@@ -325,7 +334,8 @@ class EpisodeBatch(TimeStepBatch):
 
     def _check_episodes(self) -> None:
         checks.check_vector("lengths", self.lengths, "iu", "whole numbers")
-        if (total := self.lengths.sum()) != len(self.rewards):
+        total = self.lengths.sum()
+        if total != len(self.rewards):
             raise ValueError(f"lengths sum to {total}, but there are {len(self.rewards)} rewards.")
         n_episodes, last = len(self.lengths), self.last_observations
         checks.check_infos("episode_infos", self.episode_infos_by_episode, n_episodes, "episodes")
@@ -339,20 +349,20 @@ class EpisodeBatch(TimeStepBatch):
 
 def _join(parts: Sequence[Entries]) -> Entries:
     """Concatenate dicts of arrays. Info entries that some of them lack are left out."""
-    first = {name: _shared([part[name] for part in parts]) for name in parts[0]}
+    first = {name: _with_common_keys([part[name] for part in parts]) for name in parts[0]}
     return join_entries(np.concatenate, [first, *parts[1:]])
 
 
-def _shared(values: Sequence[Any]) -> Any:
-    """The first of the values, with only the keys that all of them have."""
+def _with_common_keys(values: Sequence[Tree]) -> Tree:
+    """The first value. If the values are dicts, it keeps only the keys that all of them have."""
     if not isinstance(values[0], Mapping):
         return values[0]
     keys = [key for key in values[0] if all(key in value for value in values)]
-    return {key: _shared([value[key] for value in values]) for key in keys}
+    return {key: _with_common_keys([value[key] for value in values]) for key in keys}
 
 
-def _read_path(path: Mapping[str, Any]) -> Entries:
-    """The arrays of a batch that holds this episode alone, but for its `episode_infos`."""
+def _read_path(path: Path) -> Entries:
+    """`EpisodeBatch`'s arguments for this one episode, except the spec and `episode_infos`."""
     n_steps, observations = len(path["rewards"]), stack_values(path["observations"])
     last = observations[-1:]
     if len(observations) == n_steps + 1:
@@ -378,18 +388,20 @@ def _read_path(path: Mapping[str, Any]) -> Entries:
 
 
 def _to_rows(space: spaces.Space, batch: Tree) -> np.ndarray:
+    """garage's array for a batch of the core. Each dict or tuple becomes one object in it."""
     if isinstance(space, NestedSpace):
         return np.fromiter(space.unbatch(batch), object)
     return batch
 
 
-def to_tree(space: Any, rows: np.ndarray) -> Tree:
-    """The core's batch of a space's values, from garage's array of shaped or flattened ones."""
-    if not isinstance(space, NestedSpace):
-        is_whole = rows.size == len(rows) * math.prod(space.shape)
-        return rows.reshape(len(rows), *space.shape) if is_whole else space.batch(rows)
-    is_flattened = rows.dtype != object and rows.shape[1:] == (space.flat_dim,)
-    return space.batch(rows if is_flattened else rows.tolist())
+def to_tree(space: spaces.Space, rows: np.ndarray) -> Tree:
+    """The core's batch for one of garage's arrays, whose rows may be shaped or flattened."""
+    if isinstance(space, NestedSpace):
+        is_flattened = rows.dtype != object and rows.shape[1:] == (space.flat_dim,)
+        return space.batch(rows if is_flattened else rows.tolist())
+    shape = (len(rows), *(space.shape or ()))
+    # One-hot rows have more numbers than the values that they stand for.
+    return rows.reshape(shape) if rows.size == math.prod(shape) else space.batch(rows)
 
 
 def _numeric(infos: Entries) -> dict[str, np.ndarray]:

@@ -6,7 +6,8 @@ import enum
 from collections.abc import Sequence
 from typing import Any, Self
 
-from garage_lite import core
+from garage_lite import core, spaces
+from garage_lite.core.protocols import Action, Env, Info, Observation, SpaceLike
 
 
 class StepType(enum.IntEnum):
@@ -21,10 +22,14 @@ class StepType(enum.IntEnum):
     def get_step_type(
         cls, step_cnt: int, max_episode_length: float | None, done: bool
     ) -> "StepType":
-        """The type of step number `step_cnt`, counted from 1. The time limit outranks `done`."""
-        is_out_of_time = max_episode_length is not None and step_cnt >= max_episode_length
-        if is_out_of_time or done:
-            return cls.TIMEOUT if is_out_of_time else cls.TERMINAL
+        """The type of step number `step_cnt`, counted from 1.
+
+        A step at the time limit is a `TIMEOUT`, even if it is `done`.
+        """
+        if max_episode_length is not None and step_cnt >= max_episode_length:
+            return cls.TIMEOUT
+        if done:
+            return cls.TERMINAL
         if step_cnt < 1:
             raise ValueError(
                 f"step_cnt is {step_cnt}, but the first step after reset() has the number 1."
@@ -43,7 +48,7 @@ class InOutSpec:
 class EnvSpec(core.EnvSpec, InOutSpec):
     """An env's spaces and time limit. An infinite limit is kept as None.
 
-    As an `InOutSpec` it describes the env, whose input is an action.
+    As an `InOutSpec`, its input space is the action space and its output the observation space.
 
     Args:
         max_path_length: The older name of `max_episode_length`.
@@ -51,12 +56,12 @@ class EnvSpec(core.EnvSpec, InOutSpec):
 
     def __init__(
         self,
-        observation_space: Any,
-        action_space: Any,
+        observation_space: SpaceLike,
+        action_space: SpaceLike,
         max_episode_length: float | None = None,
         max_path_length: float | None = None,
     ) -> None:
-        limits: set[Any] = {max_episode_length, max_path_length} - {None}
+        limits = {max_episode_length, max_path_length} - {None}
         if len(limits) > 1:
             raise core.ConfigError(
                 f"max_episode_length={max_episode_length} and max_path_length={max_path_length} "
@@ -72,15 +77,15 @@ class EnvSpec(core.EnvSpec, InOutSpec):
         return cls(spec.observation_space, spec.action_space, spec.max_episode_length)
 
     def arguments(self) -> dict[str, Any]:
-        """Those of the core's spec, so that the two kinds compare equal."""
+        """The arguments of the core's `EnvSpec`, so that specs of both classes compare equal."""
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(core.EnvSpec)}
 
     @property
-    def input_space(self) -> Any:
+    def input_space(self) -> spaces.Space:
         return self.action_space
 
     @property
-    def output_space(self) -> Any:
+    def output_space(self) -> spaces.Space:
         return self.observation_space
 
     @property
@@ -89,27 +94,29 @@ class EnvSpec(core.EnvSpec, InOutSpec):
 
 
 class EnvStep(core.EnvStep):
-    """The result of one action. `observation` is the one after it. A wrapper may change it."""
+    """The result of one action. `observation` is the one after it.
+
+    Unlike the core's class it is not frozen, because garage's wrappers assign to its fields.
+    """
 
     __setattr__ = object.__setattr__
 
     def __init__(
         self,
         env_spec: core.EnvSpec,
-        action: Any,
+        action: Action,
         reward: float,
-        observation: Any,
-        env_info: dict[str, Any],
+        observation: Observation,
+        env_info: Info,
         step_type: StepType,
     ) -> None:
-        vars(self).update(
-            env_spec=env_spec,
-            action=action,
-            reward=reward,
-            observation=observation,
-            env_info=env_info,
-            step_type=step_type,
-        )
+        # The annotations tell type checkers that these fields can be assigned.
+        self.env_spec: core.EnvSpec = env_spec
+        self.action: Action = action
+        self.reward: float = reward
+        self.observation: Observation = observation
+        self.env_info: Info = env_info
+        self.step_type: StepType = step_type  # type: ignore[assignment]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, core.EnvStep) and core.tree.equal(vars(self), vars(other))
@@ -144,11 +151,11 @@ class Environment(abc.ABC):
         """The modes that `render` takes."""
 
     @abc.abstractmethod
-    def reset(self) -> tuple[Any, dict[str, Any]]:
+    def reset(self) -> tuple[Observation, Info]:
         """Start an episode. Returns its first observation, and an info about all of it."""
 
     @abc.abstractmethod
-    def step(self, action: Any) -> EnvStep:
+    def step(self, action: Action) -> EnvStep:
         """Take one action."""
 
     @abc.abstractmethod
@@ -165,7 +172,8 @@ class Environment(abc.ABC):
 
     def _validate_render_mode(self, mode: str) -> None:
         """Users' envs call this from `render`."""
-        if mode not in (modes := self.render_modes):
+        modes = self.render_modes
+        if mode not in modes:
             raise ValueError(
                 f"{type(self).__name__} cannot render in the mode {mode!r}: choose from {modes}."
             )
@@ -189,8 +197,7 @@ class Wrapper(Environment):
     @property
     def unwrapped(self) -> Any:
         """The env inside all the wrappers."""
-        inner = self._env
-        return inner.unwrapped if hasattr(inner, "unwrapped") else inner
+        return unwrapped(self._env)
 
     @property
     def spec(self) -> EnvSpec:
@@ -208,10 +215,10 @@ class Wrapper(Environment):
     def render_modes(self) -> Sequence[str]:
         return self._env.render_modes
 
-    def reset(self) -> tuple[Any, dict[str, Any]]:
+    def reset(self) -> tuple[Observation, Info]:
         return self._env.reset()
 
-    def step(self, action: Any) -> EnvStep:
+    def step(self, action: Action) -> EnvStep:
         return self._env.step(action)
 
     def render(self, mode: str) -> Any:
@@ -222,3 +229,8 @@ class Wrapper(Environment):
 
     def close(self) -> None:
         self._env.close()
+
+
+def unwrapped(env: Env) -> Any:
+    """The env inside all of its wrappers. garage's own envs have no `unwrapped` attribute."""
+    return getattr(env, "unwrapped", env)

@@ -2,30 +2,37 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from garage_lite.compat._dtypes import EpisodeBatch
-from garage_lite.compat._environment import Environment
 from garage_lite.compat._performance import Performance, task_names
-from garage_lite.compat.sampler._translation import acts_in_core, collect_episodes, limited
+from garage_lite.compat._types import Agent
+from garage_lite.compat.sampler._translation import (
+    as_core_env,
+    collect_episodes,
+    count_tasks,
+    is_built_in_agent,
+)
 from garage_lite.core import EnvSpec, new_generator
+from garage_lite.core.protocols import Action, Env, Info, Observation
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Count, check
 from garage_lite.sampler import LocalSampler
 from garage_lite.sampler.evaluation import own_global_generators, with_time_limit
 
+#: Making a copy of the env pays off only if the copy plays this many episodes.
 _EPISODES_PER_COPY = 5
+#: Bounds memory: the episodes that run side by side hold at most this many observed numbers.
 _MOST_NUMBERS_HELD = 2**28
 
 
 @dataclasses.dataclass
 class Evaluation:
-    """How a policy is evaluated. It leaves the generators of training alone.
+    """The settings of an evaluation. Running it does not advance training's random generators.
 
     Attributes:
-        n_episodes: In each env.
+        n_episodes: The number of episodes in each env.
         deterministic: Whether a stochastic policy takes its most likely action.
         explores: Whether the exploration policy plays, and not the policy itself.
     """
@@ -40,9 +47,9 @@ class Evaluation:
         self.n_episodes = check("The number of evaluation episodes", self.n_episodes, Count)
 
     def run(
-        self, agent: Any, envs: Sequence[Environment], itr: int, discount: float
+        self, agent: Agent, envs: Sequence[Env], itr: int, discount: float
     ) -> tuple[Performance, list[str]]:
-        """How each episode went, and the name of its task."""
+        """Play the episodes. Returns their performance, and the name of each episode's task."""
         rng = np.random.default_rng([self.seed, itr])
         parts, tasks = [], []
         for env in envs:
@@ -51,11 +58,11 @@ class Evaluation:
                 tasks += task_names(episodes, None)
         return Performance.concatenate(parts), tasks
 
-    def _episodes(self, agent: Any, env: Environment, seed: int) -> Iterator[EpisodeBatch]:
+    def _episodes(self, agent: Agent, env: Env, seed: int) -> Iterator[EpisodeBatch]:
         with own_global_generators(seed):
-            played = with_time_limit(limited(env, self.max_episode_length))
-            n_envs = self._n_envs(env, played.spec) if acts_in_core(agent) else 1
-            if self.deterministic and not acts_in_core(agent):
+            played = with_time_limit(as_core_env(env, self.max_episode_length))
+            n_envs = self._n_envs(env, played.spec) if is_built_in_agent(agent) else 1
+            if self.deterministic and not is_built_in_agent(agent):
                 agent = _TakesMean(agent)
             with LocalSampler(played, n_envs=n_envs, seed=seed) as sampler:
                 for n_done in range(0, self.n_episodes, n_envs):
@@ -67,21 +74,21 @@ class Evaluation:
                         deterministic=self.deterministic,
                     )
 
-    def _n_envs(self, env: Environment, spec: EnvSpec) -> int:
-        """As many copies as are worth making, and whose episodes fit the memory together."""
-        # A copy of a wrapper of many tasks must get through them all.
-        worth_making = self.n_episodes // (_EPISODES_PER_COPY * getattr(env, "num_tasks", 1))
+    def _n_envs(self, env: Env, spec: EnvSpec) -> int:
+        """How many copies of the env to step side by side."""
+        # Each copy of a multi-task env must play enough episodes to reach all of its tasks.
+        worth_making = self.n_episodes // (_EPISODES_PER_COPY * count_tasks(env))
         episode_size = (spec.max_episode_length or 1) * spec.observation_space.flat_dim
         return max(1, min(worth_making, _MOST_NUMBERS_HELD // episode_size))
 
 
 class _TakesMean:
-    """A user's policy in garage's deterministic mode."""
+    """Acts with the "mean" in a user's policy's info, as garage's deterministic mode does."""
 
-    def __init__(self, policy: Any) -> None:
+    def __init__(self, policy: Agent) -> None:
         self._policy = policy
 
-    def get_action(self, observation: Any) -> tuple[Any, dict[str, Any]]:
+    def get_action(self, observation: Observation) -> tuple[Action, Info]:
         action, info = self._policy.get_action(observation)
         return info.get("mean", action), info
 

@@ -1,8 +1,14 @@
-"""Lets the core's samplers act for an exploration policy."""
+"""Translates garage's exploration policies for the core's samplers.
+
+In garage an exploration policy wraps a policy. The core's samplers take the policy and an
+`Exploration` separately, which lets them act without calling the wrapper at each step.
+"""
 
 from typing import Any
 
 from garage_lite.compat._facade import core_of
+from garage_lite.compat._subclasses import is_library_code
+from garage_lite.compat._types import Agent
 from garage_lite.compat.np.exploration_policies._translated import (
     DecayingExploration,
     TranslatedExploration,
@@ -10,22 +16,21 @@ from garage_lite.compat.np.exploration_policies._translated import (
 from garage_lite.sampler import Exploration
 
 
-def split_exploration(agent: Any) -> tuple[Any, Exploration | None]:
-    """The policy and the exploration with which a sampler of the core acts as any agent does."""
-    if isinstance(agent, TranslatedExploration) and _can_stand_in(agent):
+def split_exploration(agent: Agent) -> tuple[Any, Exploration | None]:
+    """The policy and the exploration with which a core sampler acts as the agent would."""
+    if isinstance(agent, TranslatedExploration) and _has_built_in_methods(agent):
         return core_of(agent.policy), agent._core_exploration()
     return core_of(agent), None
 
 
-def count_steps(agent: Any, n_steps: int) -> None:
-    """Move an agent's decay on, after a sampler has collected a batch for it."""
+def advance_decay(agent: Agent, n_steps: int) -> None:
+    """Tell an agent whose exploration decays that a sampler has collected `n_steps` for it."""
     if isinstance(agent, DecayingExploration):
-        if _can_stand_in(agent):  # Otherwise it acted by itself, and counted as it did.
+        if _has_built_in_methods(agent):  # Otherwise its own methods acted, and counted the steps.
             agent._total_env_steps += n_steps
         agent._steps_before_batch = agent._total_env_steps - n_steps
 
 
-def _can_stand_in(agent: TranslatedExploration) -> bool:
-    """Whether the core's `Exploration` does all that the agent's own methods would."""
-    methods = agent.get_action, agent.get_actions, agent.reset
-    return all(method.__module__.startswith("garage_lite.") for method in methods)
+def _has_built_in_methods(agent: TranslatedExploration) -> bool:
+    """Whether a user has replaced none of the methods that a core sampler would skip."""
+    return all(map(is_library_code, (agent.get_action, agent.get_actions, agent.reset)))

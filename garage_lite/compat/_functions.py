@@ -3,8 +3,8 @@
 import dataclasses
 import math
 import time
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,36 +12,45 @@ from garage_lite import core
 from garage_lite.compat._dtypes import EpisodeBatch
 from garage_lite.compat._environment import Environment
 from garage_lite.compat._performance import Performance, task_names
+from garage_lite.compat._types import Agent, ClassOrPair
 from garage_lite.compat.envs._wrapper import as_environment
 from garage_lite.compat.np._functions import Entries, stack_tensor_dict_list, stack_values
-from garage_lite.compat.np.policies.policy import Policy
+from garage_lite.core.protocols import Env, NativeModule
 from garage_lite.envs.protocol import copy_action as copy_value
 from garage_lite.sampler.infos import copy_info
+
+_T = TypeVar("_T")
 
 
 @dataclasses.dataclass(frozen=True)
 class _Default:
     """Marks a default value, so that `make_optimizer` can tell it from one that was passed."""
 
-    val: Any
+    val: float
 
 
-def make_optimizer(optimizer_type: Any, module: Any = None, **kwargs: Any) -> Any:
+def make_optimizer(
+    optimizer_type: ClassOrPair[_T], module: NativeModule | None = None, **kwargs: object
+) -> _T:
     """Build an optimizer, for the parameters of a torch module if one is given.
 
     Args:
         optimizer_type: Its class, or a pair of its class and all of its arguments.
-        **kwargs: Its arguments. Beside a pair, each must be a `_Default`, which the pair outranks.
+        **kwargs: Its arguments. With a pair, only `_Default` values are allowed, and are ignored.
     """
     cls, settings = read_optimizer(optimizer_type, **kwargs)
     return cls(**settings) if module is None else cls(module.parameters(), **settings)
 
 
-def read_optimizer(optimizer_type: Any, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
+def read_optimizer(
+    optimizer_type: ClassOrPair[_T], **kwargs: object
+) -> tuple[Callable[..., _T], dict[str, Any]]:
     """The class and the keyword arguments that `make_optimizer` would use."""
     passed = {name: value for name, value in kwargs.items() if not isinstance(value, _Default)}
     if not isinstance(optimizer_type, tuple):
-        defaults = {name: value.val for name, value in kwargs.items() if name not in passed}
+        defaults = {
+            name: value.val for name, value in kwargs.items() if isinstance(value, _Default)
+        }
         return optimizer_type, defaults | passed
     if passed:
         raise core.ConfigError(
@@ -53,8 +62,8 @@ def read_optimizer(optimizer_type: Any, **kwargs: Any) -> tuple[Any, dict[str, A
 
 
 def rollout(
-    env: Environment,
-    agent: Policy,
+    env: Env,
+    agent: Agent,
     *,
     max_episode_length: float | None = np.inf,
     animated: bool = False,
@@ -65,7 +74,7 @@ def rollout(
     """Play one episode, or its first `max_episode_length` steps.
 
     Args:
-        animated: Show it, by `env.visualize()`.
+        animated: Show the episode, by calling `env.visualize()`.
         pause_per_frame: Seconds to wait before each step.
         deterministic: Take the `mean` in the policy's info as the action, if there is one.
         max_path_length: The name of `max_episode_length` in 2019 and 2020.
@@ -82,8 +91,8 @@ def rollout(
 
 
 def obtain_evaluation_episodes(
-    policy: Policy,
-    env: Environment,
+    policy: Agent,
+    env: Env,
     max_episode_length: float | None = 1000,
     num_eps: int = 100,
     deterministic: bool = True,
@@ -124,18 +133,18 @@ def log_multitask_performance(
 
 def _play(
     env: Environment,
-    policy: Policy,
+    policy: Agent,
     max_steps: float | None,
     deterministic: bool,
     animated: bool = False,
     pause: float | None = None,
 ) -> Entries:
-    """An episode for `EpisodeBatch.from_list`, with the observation after its last step."""
+    """Play an episode. Its "observations" have an extra row: the one after the last step."""
     observation, episode_info = env.reset()
     policy.reset()
     if animated:
         env.visualize()
-    # Copies are kept, since an env may write each observation and info into the same objects.
+    # Keep copies, since an env may reuse one array or dict for all of its steps.
     episode_info, observations = copy_info(episode_info), [copy_value(observation)]
     rows: list[Entries] = []
     is_over = False
@@ -156,6 +165,6 @@ def _play(
             }
         )
         is_over = step.last or len(rows) >= (max_steps or math.inf)
-    actions = stack_values([row.pop("actions") for row in rows])  # A dict of them stays whole.
+    actions = stack_values([row.pop("actions") for row in rows])  # Dict actions stay objects.
     path = {"observations": stack_values(observations), "actions": actions}
     return {"episode_infos": episode_info, **path, **stack_tensor_dict_list(rows)}

@@ -1,7 +1,7 @@
-"""What the two ways of drawing Meta-World's tasks share: a benchmark's split, and its envs."""
+"""What `MetaWorldTaskSampler` and `MetaWorldSetTaskEnv` share."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import gymnasium
@@ -18,23 +18,41 @@ from garage_lite.envs.simulators import find_simulator
 class Goal(Protocol):
     """Meta-World's `Task`: where the objects and the goal are, in one of its envs."""
 
-    env_name: str
+    @property
+    def env_name(self) -> str: ...
 
 
-#: The user's `wrapper(env, task)`.
+class Benchmark(Protocol):
+    """One of Meta-World's benchmarks, such as `metaworld.ML10()`."""
+
+    @property
+    def train_classes(self) -> Mapping[str, type]: ...
+
+    @property
+    def test_classes(self) -> Mapping[str, type]: ...
+
+    @property
+    def train_tasks(self) -> Sequence[Goal]: ...
+
+    @property
+    def test_tasks(self) -> Sequence[Goal]: ...
+
+
+#: The user's `wrapper(env, task)`. The classes of both arguments are the user's choice.
 WrapEnv: TypeAlias = Callable[[Any, Any], Environment]
 
 
 class Split:
-    """The training side or the test side of a benchmark.
+    """The training tasks or the test tasks of a benchmark.
 
     Attributes:
-        env_types: By name, in the benchmark's order.
-        goals: Those of each env.
-        one_hot_names: The envs that a one-hot tells apart, or none if it is not shown.
+        env_types: The class of each env, by its name, in the benchmark's order.
+        goals: The goals of each env, by its name.
+        one_hot_names: The env that each position of the one-hot id stands for. It is empty if
+            observations have no such id.
     """
 
-    def __init__(self, benchmark: Any, kind: str | None, add_env_onehot: bool) -> None:
+    def __init__(self, benchmark: Benchmark, kind: str | None, add_env_onehot: bool) -> None:
         if kind not in ("train", "test"):
             raise ConfigError(f"kind must be 'train' or 'test', not {kind!r}.")
         if add_env_onehot and (kind == "test" or type(benchmark).__name__.startswith("ML")):
@@ -57,14 +75,14 @@ class Split:
         return sum(map(len, self.goals.values()))
 
     def deal(self, env_name: str) -> Goal:
-        """A random goal of the env. None comes twice before each has come once."""
+        """A random goal of the env. No goal repeats until all of them have been dealt."""
         goals, undealt = self.goals[env_name], self._undealt[env_name]
         if not undealt:
             undealt += np.random.permutation(len(goals)).tolist()
         return goals[undealt.pop()]
 
     def draw(self, env_name: str) -> Goal:
-        """A random goal of the env, whatever came before."""
+        """A random goal of the env, drawn with replacement."""
         goals = self.goals[env_name]
         return goals[np.random.randint(len(goals))]
 
@@ -86,7 +104,10 @@ class WrapMetaWorld:
 
 
 class _Unbounded(gymnasium.Wrapper):
-    """Meta-World's bounds differ between its envs, and put the goal at 0 even where it is shown."""
+    """Declares the observations unbounded, so that all tasks have one space.
+
+    Meta-World's own bounds differ between its envs, and fix the goal at 0 even where it is shown.
+    """
 
     def __init__(self, env: gymnasium.Env) -> None:
         super().__init__(env)
@@ -96,10 +117,10 @@ class _Unbounded(gymnasium.Wrapper):
     def set_task(self, task: Goal) -> None:
         self.env.get_wrapper_attr("set_task")(task)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A simulator is made anew, since its meshes would add 40 MB to each pickle.
+    def __reduce__(self) -> tuple[Callable[..., "_Unbounded"], tuple[object]]:
+        """Pickle a MuJoCo env as just its class, since its meshes would add 40 MB to each pickle.
 
-        The `GymEnv` around this wrapper then gives the copy the simulator's state.
+        The `GymEnv` around this wrapper then restores the simulator's state.
         """
         if find_simulator(self.env) is None:
             return _Unbounded, (self.env,)

@@ -1,7 +1,7 @@
-"""The sampler of a run that steps no env, since the core's runner always has one."""
+"""A placeholder sampler for algorithms that step no env. The core's runner always needs one."""
 
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from garage_lite.core import ConfigError, EnvSpec, State, configurable
 from garage_lite.sampler import Sampler
@@ -10,7 +10,7 @@ from garage_lite.spaces import Discrete
 
 @configurable
 class NoSampler(Sampler):
-    """Its `env` is the spec that the run's policy was built for, or None."""
+    """Collects nothing. In place of an env, it takes the policy's spec, or None."""
 
     @property
     def spec(self) -> EnvSpec:
@@ -21,13 +21,13 @@ class NoSampler(Sampler):
         return ()
 
     def close(self) -> None:
-        """It holds nothing."""
+        """There is nothing to close."""
 
-    def _collect(self, *_: Any) -> NoReturn:
+    def _collect(self, *_: object) -> NoReturn:
         raise ConfigError("This algorithm has no sampler: pass it one as sampler=.")
 
     def _get_worker_states(self) -> list[State]:
         return []
 
     def _set_worker_states(self, _: Sequence[State]) -> None:
-        """It has no workers."""
+        """There are no workers to restore."""

@@ -1,13 +1,13 @@
 """What garage's on-policy algorithms share, on torch and on TensorFlow."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, TypedDict
+from typing import TYPE_CHECKING, ClassVar, TypedDict
 
 import numpy as np
 
 from garage_lite.algos.on_policy.episodic import EpisodicPolicyGradient
 from garage_lite.algos.on_policy.solvers import NaturalStep
-from garage_lite.compat._algorithm import UNCALLED, TranslatedAlgorithm
-from garage_lite.compat._attributes import Table, refused
+from garage_lite.compat._algorithm import NEVER_CALLED, TranslatedAlgorithm
+from garage_lite.compat._attributes import AttributeTable, refused
 from garage_lite.compat._dtypes import EpisodeBatch
 from garage_lite.compat._functions import log_performance
 from garage_lite.compat._refusals import refuse
@@ -28,11 +28,12 @@ class EntropyWeights(TypedDict):
 
 
 class OnPolicy(TranslatedAlgorithm):
-    """Each iteration takes whole episodes, logs how they went, and updates from them."""
+    """Each iteration collects whole episodes, logs their returns, and learns from them."""
 
     core: EpisodicPolicyGradient
 
-    _garage_attributes: ClassVar[Table] = {
+    _discount: float
+    _garage_attributes: ClassVar[AttributeTable] = {
         "_discount": "core.discount",
         **refused("_old_policy _episode_reward_mean"),
     }
@@ -46,7 +47,7 @@ class OnPolicy(TranslatedAlgorithm):
         self.core.discount = value
 
     def _train_once(self, itr: int, episodes: EpisodeBatch) -> float:
-        """Returns the episodes' mean return. Subclasses of garage's often wrap this method."""
+        """Log the episodes, learn from them, and return their mean return. Users override it."""
         returns = log_performance(itr, episodes, self.discount)
         self._learn(episodes.to_core())
         return float(np.mean(returns))
@@ -56,6 +57,7 @@ class OnPolicy(TranslatedAlgorithm):
         self._record_update(self.core.take_metrics())
 
     def _iterate(self, trainer: "Trainer") -> float:
+        """Collect a batch and learn from it. Returns its mean return."""
         trainer.step_episode = episodes = trainer.obtain_episodes(trainer.step_itr)
         mean_return = self._train_once(trainer.step_itr, episodes)
         trainer.step_itr += 1
@@ -78,18 +80,19 @@ class PolicyGradient(OnPolicy):
     _entropy_method: str
     _stop_entropy_gradient: bool
 
-    _garage_attributes: ClassVar[Table] = {
+    _garage_attributes: ClassVar[AttributeTable] = {
         "_gae_lambda": "core.gae_lambda",
         "_center_adv": "core.center_adv",
         "_positive_adv": "core.positive_adv",
         "_use_softplus_entropy": "core.softplus_entropy",
         "_policy_ent_coeff": "_entropy_coefficient",
-        "_check_entropy_configuration": UNCALLED,
+        "_check_entropy_configuration": NEVER_CALLED,
         **refused("_entropy_method _stop_entropy_gradient _maximum_entropy _entropy_regularzied"),
     }
 
     @property
-    def _entropy_coefficient(self) -> Any:
+    def _entropy_coefficient(self) -> float:
+        """garage's one coefficient. At most one of the core's two weights is not 0."""
         return self.core.entropy_weight or self.core.entropy_reward_weight
 
     @_entropy_coefficient.setter
@@ -104,8 +107,8 @@ class PolicyGradient(OnPolicy):
             setattr(self.core, name, weight)
 
 
-def record_columns(network: Any, **columns: float) -> None:
-    """Under the network's name, as in `GaussianMLPPolicy/KL`."""
+def record_columns(network: object, **columns: float) -> None:
+    """Log each column under the network's name, as in `GaussianMLPPolicy/KL`."""
     prefix = getattr(network, "name", type(network).__name__)  # A user's baseline may have none.
     for column, value in columns.items():
         tabular.record(f"{prefix}/{column}", value)
@@ -118,7 +121,7 @@ def loss_columns(before: float, after: float) -> dict[str, float]:
 def entropy_weights(
     entropy_method: str, policy_ent_coeff: float, *, center_adv: bool, stop_entropy_gradient: bool
 ) -> EntropyWeights:
-    """The core's two entropy settings. Combinations that garage rejects are rejected here too."""
+    """Translate garage's entropy arguments. Combinations that garage rejects are rejected too."""
     if entropy_method not in _ENTROPY_METHODS:
         raise ConfigError(unknown_name("entropy_method", entropy_method, _ENTROPY_METHODS))
     weight = check("policy_ent_coeff", policy_ent_coeff, NonNegative)
@@ -132,7 +135,7 @@ def entropy_weights(
             "entropy_method='max' adds the entropy to the rewards, and needs center_adv=False and "
             "stop_entropy_gradient=True."
         )
-    # A bonus in the objective moves nothing once its gradient is stopped.
+    # With its gradient stopped, an entropy bonus in the objective has no effect.
     is_in_loss = entropy_method == "regularized" and not stop_entropy_gradient
     return {
         "entropy_weight": weight if is_in_loss else 0.0,
@@ -150,8 +153,9 @@ def natural_step(
     max_backtracks: int,
     accept_violation: bool,
 ) -> NaturalStep:
-    """What a `ConjugateGradientOptimizer` stands for."""
-    n_tries = check("max_backtracks", max_backtracks, Count)  # garage counts the whole step too.
+    """The core's solver for the arguments of a `ConjugateGradientOptimizer`."""
+    # garage counts the first, unshortened step as one of the backtracks.
+    n_tries = check("max_backtracks", max_backtracks, Count)
     if accept_violation and n_tries > 1:
         advice = (
             "A line search that finds no good step takes none. Leave it out, or pass "

@@ -1,8 +1,8 @@
-"""garage's columns about a batch of episodes."""
+"""The statistics of episodes that garage logs, such as `Evaluation/AverageReturn`."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import Self
 
 import numpy as np
 
@@ -15,10 +15,10 @@ _UNNAMED_TASK = "__unnamed_task__"
 
 @dataclasses.dataclass(frozen=True)
 class Performance:
-    """How some episodes went, in vectors with an entry for each.
+    """The outcomes of some episodes. Each field is a vector with an entry for each episode.
 
     Attributes:
-        successes: None if the env does not report success.
+        successes: None if the env's infos have no "success".
     """
 
     returns: np.ndarray
@@ -46,19 +46,27 @@ class Performance:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        """Success is kept only if every part reports it."""
-        arrays = [dict(vars(part)) for part in parts]
-        if any(part.successes is None for part in parts):
-            arrays[0]["successes"] = None
-        return cls(**core.tree.concatenate(arrays))
+        """Join the episodes of all parts. `successes` is None unless every part has them."""
+        successes = [part.successes for part in parts if part.successes is not None]
+        return cls(
+            np.concatenate([part.returns for part in parts]),
+            np.concatenate([part.discounted_returns for part in parts]),
+            np.concatenate([part.terminations for part in parts]),
+            np.concatenate(successes) if len(successes) == len(parts) else None,
+        )
 
     def select(self, chosen: np.ndarray) -> Self:
-        """That of the episodes which a mask or an array of indices picks."""
-        return type(self)(**core.tree.index(vars(self), chosen))
+        """Only the episodes that a mask or an array of indices picks."""
+        return type(self)(
+            self.returns[chosen],
+            self.discounted_returns[chosen],
+            self.terminations[chosen],
+            None if self.successes is None else self.successes[chosen],
+        )
 
     def record(self, itr: int, prefix: str = "Evaluation") -> None:
         """Put the columns into `tabular`. Without episodes, every statistic is NaN."""
-        statistics: dict[str, tuple[Any, np.ndarray | None]] = {
+        statistics: dict[str, tuple[Callable[[np.ndarray], float], np.ndarray | None]] = {
             "AverageDiscountedReturn": (np.mean, self.discounted_returns),
             "AverageReturn": (np.mean, self.returns),
             "StdReturn": (np.std, self.returns),
@@ -104,5 +112,6 @@ def task_names(
 
 
 def _starts(batch: EpisodeBatch | core.EpisodeBatch) -> np.ndarray:
+    """The row of each episode's first step."""
     lengths = np.asarray(batch.lengths, np.intp)
     return np.cumsum(lengths) - lengths

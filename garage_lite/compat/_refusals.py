@@ -1,4 +1,4 @@
-"""Errors for what garage can do and this layer cannot translate."""
+"""The error for an argument that garage obeys, but that the core cannot."""
 
 from typing import NoReturn
 

@@ -1,4 +1,4 @@
-"""A garage experiment in the form in which the core's runner trains and saves it."""
+"""Wraps a garage experiment so that the core's runner can train it and save it."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -40,9 +40,9 @@ class TrainArgs:
 
 
 class GarageAlgorithm(Trainable):
-    """Holds an algorithm that expects a `Trainer`, and answers the runner's questions for it.
+    """Adapts an algorithm that expects a `Trainer` to the core's `Trainable` interface.
 
-    Snapshots name this class and its attributes, so those must stay as they are.
+    Stored pickles call this by its full name, so it must stay here, with these attributes.
     """
 
     transient_fields = ("trainer", "result")
@@ -51,9 +51,14 @@ class GarageAlgorithm(Trainable):
     result: float | None = None
 
     def __init__(self, algo: Any, env: Any, sampler: "Sampler | None") -> None:
-        self.algo, self.env, self.sampler, self.seed = algo, env, sampler, get_seed()
-        self.train_args, self.stats = TrainArgs(), ExperimentStats()
-        self.snapshot_mode, self.snapshot_gap = "last", 1
+        self.algo = algo
+        self.env = env
+        self.sampler = sampler
+        self.seed = get_seed()
+        self.train_args = TrainArgs()
+        self.stats = ExperimentStats()
+        self.snapshot_mode = "last"
+        self.snapshot_gap = 1
 
     @property
     def policy(self) -> Any:
@@ -96,4 +101,5 @@ class GarageAlgorithm(Trainable):
 
     @property
     def _learner(self) -> Trainable:
+        """The core's algorithm behind a built-in one, or a default adapter for a user's."""
         return as_trainable(core_of(self.algo))

@@ -1,11 +1,12 @@
-"""Has the core's runner keep the snapshots that one of garage's modes would."""
+"""Makes the core's runner keep the snapshots that garage's `snapshot_mode` would."""
 
 from garage_lite.experiment import ExperimentContext, LocalRunner
 from garage_lite.experiment.files.run_folder import RunFolder
 
-# garage saves after epoch 0 and then after each gap, which is one epoch later than the core would.
-# So the core gets a gap that no run reaches, and each snapshot is asked for.
+# With a gap of 10, garage saves when 1, 11, 21, ... epochs are done, and the core at 10, 20, ...
+# So the core gets a gap that no run reaches, and `save_if_due` takes the snapshots.
 _NEVER = 10**9
+#: The core's mode and gap for each of garage's modes.
 _CORE_MODES = {
     "all": ("all", None),
     "last": ("last", None),
@@ -21,11 +22,11 @@ def apply_mode(context: ExperimentContext, mode: str) -> None:
 
 
 def save_if_due(runner: LocalRunner, mode: str, gap: int) -> None:
-    """Call it as an epoch ends."""
+    """At the end of an epoch, take the snapshot that one of the "gap" modes calls for."""
     if not mode.startswith("gap") or runner.folder is None:
         return
     if mode == "gap_and_last":
-        # The newest stays until the next one is whole.
+        # Delete those between the gaps. Keep the newest, in case the next is never finished.
         folder = RunFolder(runner.folder)
         for epochs_done in folder.snapshot_epochs()[:-1]:
             if (epochs_done - 1) % gap:

@@ -1,12 +1,11 @@
-"""garage's tasks, which are `EnvUpdate`s, as tasks of the core's meta-learning."""
+"""Lets the core's meta-learning sampler take garage's tasks, which are `EnvUpdate`s."""
 
 import copy
-from collections.abc import Callable, Sequence
-from typing import Any, Self, TypeAlias
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 
-from garage_lite.compat._environment import Environment
-from garage_lite.compat._facade import core_of
-from garage_lite.compat.sampler._translation import limited
+from garage_lite import spaces
+from garage_lite.compat.sampler._translation import as_core_env
 from garage_lite.compat.sampler.env_update import (
     EnvUpdate,
     ExistingEnvUpdate,
@@ -17,18 +16,22 @@ from garage_lite.compat.sampler.env_update import (
 from garage_lite.compat.sampler.multiprocessing_sampler import MultiprocessingSampler
 from garage_lite.compat.sampler.sampler import Sampler
 from garage_lite.core import EnvSpec, State, Stateful, pickling, seeding
+from garage_lite.core.protocols import Action, Env, Observation
 from garage_lite.envs import GymEnv, TaskDistribution, chain, copy_env
 from garage_lite.envs.protocol import Info, StepValues
 from garage_lite.sampler import MAMLSampler
 
+if TYPE_CHECKING:
+    from garage_lite.compat.trainer import Trainer
+
 #: What garage's workers take: an update, an env to go on with, or None to change nothing.
-Task: TypeAlias = EnvUpdate | Environment | None
+Task: TypeAlias = EnvUpdate | Env | None
 
 
 def sampler_of_tasks(
     sampler: Sampler, tasks: TaskDistribution, meta_batch_size: int, **settings: Any
 ) -> MAMLSampler:
-    """The core's sampler for many tasks, with the seed and the kind of workers of garage's."""
+    """A `MAMLSampler` with the same seed and kind of worker processes as `sampler`."""
     if isinstance(sampler, MultiprocessingSampler) and meta_batch_size > 1:
         n_workers = min(sampler.n_workers, meta_batch_size)
         settings |= {"sampler": sampler._core_class(), "n_workers": n_workers}
@@ -36,46 +39,49 @@ def sampler_of_tasks(
     return MAMLSampler(tasks, meta_batch_size=meta_batch_size, seed=seed, **settings)
 
 
+def task_sampler_of(trainer: "Trainer") -> MAMLSampler:
+    """The run's sampler, for an algorithm whose `sampler_for_run` made a `MAMLSampler`."""
+    return cast(MAMLSampler, trainer.runner.sampler)
+
+
 def task_distribution(
     envs: Task | Sequence[Task],
-    to_core: Callable[[Any], Any] = core_of,
     *,
     max_episode_length: float | None = None,
-    action_space: Any = None,
+    action_space: spaces.Space | None = None,
 ) -> TaskDistribution:
-    """What a `MAMLSampler` is made from, so that it takes any task sampler's updates as tasks.
+    """A distribution with which a `MAMLSampler` takes any `EnvUpdate` as a task.
 
-    The algorithm keeps its task sampler, and passes `task_sampler.sample(n)` to the sampler.
+    It lists no tasks itself. The algorithm draws them from its own task sampler, and passes them
+    to the `MAMLSampler` with each request.
 
     Args:
-        envs: A sampler's `envs`. As in garage, a `SetTaskUpdate` for an env of the same class
-            keeps its wrappers.
-        to_core: Gives what the core is to step, for each env that an update gives.
-        action_space: Declared in place of the envs' own.
+        envs: A sampler's `envs`, of which the first is the starting env. As in garage, a
+            `SetTaskUpdate` for an env of the same class keeps that env's wrappers.
+        action_space: The action space to declare, in place of the envs' own.
     """
     start = envs[0] if isinstance(envs, Sequence) else envs
-    env = UpdatedEnv(start, to_core, max_episode_length, action_space)
+    env = UpdatedEnv(start, max_episode_length, action_space)
     return TaskDistribution(env, train_tasks=[None], test_tasks=[], validation_tasks=[])
 
 
 class UpdatedEnv(Stateful):
-    """An env of the core whose `set_task` takes an update, which may replace the env inside.
+    """An env for the core, whose `set_task` takes an `EnvUpdate` that may replace the env inside.
 
-    A copy makes no env until it knows its task, since making one can take a second.
+    A copy makes its inner env only once it knows its task, since making one can take a second.
     """
 
-    def __init__(
-        self, start: Task, to_core: Callable[[Any], Any], limit: float | None, action_space: Any
-    ) -> None:
-        self._start, self._to_core, self._limit = start, to_core, limit
+    def __init__(self, start: Task, limit: float | None, action_space: spaces.Space | None) -> None:
+        self._start = start
+        self._limit = limit
         self._forget_env()
-        spec = limited(to_core(updated_env(None, start)), limit).spec
+        spec = as_core_env(updated_env(None, start), limit).spec
         self.observation_space = spec.observation_space
         self.action_space = spec.action_space if action_space is None else action_space
         self.spec = EnvSpec(self.observation_space, self.action_space, spec.max_episode_length)
 
     def sample_tasks(self, n_tasks: int) -> list[Task]:
-        """It knows of no task but the one that it has."""
+        """It has no tasks to draw, so each is None, which keeps the present task."""
         return [None] * n_tasks
 
     def set_task(self, task: Task) -> None:
@@ -86,14 +92,16 @@ class UpdatedEnv(Stateful):
             self._make_start()
         env = update(self._present)
         if env is not self._present:
-            self._take(env, made_by=update)
+            self._use_env(env, made_by=update)
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+    def reset(
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[Observation, Info]:
         if self._present is None:
             self._make_start()
         return self._stepped.reset(seed=seed, options=options)
 
-    def step(self, action: Any) -> StepValues:
+    def step(self, action: Action) -> StepValues:
         return self._stepped.step_values(action)
 
     def close(self) -> None:
@@ -111,23 +119,24 @@ class UpdatedEnv(Stateful):
         if state["env"] is None:
             return
         with seeding.isolated():
-            if (made_by := pickling.load(state["made_by"])) is None:
+            made_by = pickling.load(state["made_by"])
+            if made_by is None:
                 self._make_start()
             else:
-                self._take(made_by(), made_by)
+                self._use_env(made_by(), made_by)
         self._stepped.set_state(state["env"])
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Without the env inside, which the core carries over by `get_state`."""
+    def __getstate__(self) -> dict[str, object]:
+        """Leave out the inner env, which the core saves and restores through `get_state`."""
         own = {name: value for name, value in vars(self).items() if name != "_stepped"}
         return {**own, "_present": None, "_made_by": None}
 
-    def __deepcopy__(self, _: dict[int, Any]) -> Self:
-        """Copies share `start`, which is never stepped."""
+    def __deepcopy__(self, _: dict[int, object]) -> Self:
+        """Copies can share the starting env, because only copies of that are ever stepped."""
         return copy.copy(self)
 
     def _would_keep_start(self, update: EnvUpdate) -> bool:
-        """False where it is plain that the update would throw that env away."""
+        """Whether the update may reuse the starting env. If not, that env need not be made."""
         start = self._start
         if isinstance(update, SetTaskUpdate) and isinstance(start, SetTaskUpdate):
             return start.env_type is update.env_type
@@ -136,11 +145,13 @@ class UpdatedEnv(Stateful):
         return not isinstance(update, NewEnvUpdate | ExistingEnvUpdate)
 
     def _make_start(self) -> None:
-        self._take(updated_env(None, copy_env(self._start)))
+        self._use_env(updated_env(None, copy_env(self._start)))
 
-    def _take(self, env: Any, made_by: EnvUpdate | None = None) -> None:
-        self._present, self._made_by = env, made_by
-        self._stepped: GymEnv = limited(self._to_core(env), self._limit)
+    def _use_env(self, env: Any, made_by: EnvUpdate | None = None) -> None:
+        """`_present` is the env as updates see it, and `_stepped` is the core's adapter for it."""
+        self._present = env
+        self._made_by = made_by
+        self._stepped: GymEnv = as_core_env(env, self._limit)
 
     def _forget_env(self) -> None:
         self._present = self._made_by = None

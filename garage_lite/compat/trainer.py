@@ -1,4 +1,4 @@
-"""garage's trainer, over the core's runner."""
+"""garage's `Trainer`, which drives the core's `LocalRunner`."""
 
 import contextlib
 import copy
@@ -13,9 +13,10 @@ from garage_lite.compat import _snapshot_modes
 from garage_lite.compat._algorithm import TranslatedAlgorithm
 from garage_lite.compat._dtypes import EpisodeBatch
 from garage_lite.compat._functions import rollout
-from garage_lite.compat._no_sampler import NoSampler
 from garage_lite.compat._refusals import refuse
 from garage_lite.compat._run import ExperimentStats, GarageAlgorithm, TrainArgs
+from garage_lite.compat._run_sampler import acting_policy, core_sampler_for, find_or_make_sampler
+from garage_lite.compat._types import AgentUpdates, HasTrain
 from garage_lite.compat.experiment import _script_log
 from garage_lite.compat.experiment.experiment import ExperimentContext, dump_json
 from garage_lite.compat.experiment.snapshotter import (
@@ -23,12 +24,13 @@ from garage_lite.compat.experiment.snapshotter import (
     check_snapshot_mode,
     restore_into,
 )
-from garage_lite.compat.sampler import LocalSampler, Sampler, VecWorker, Worker
+from garage_lite.compat.np._functions import Entries
+from garage_lite.compat.sampler import Sampler, VecWorker, Worker
+from garage_lite.compat.sampler.env_update import EnvUpdates
 from garage_lite.core import ConfigError, seeding
 from garage_lite.envs import copy_env
 from garage_lite.experiment import LocalRunner
 from garage_lite.experiment.files.run_folder import EARLIER_ATTEMPT, RunFolder, fresh_folder
-from garage_lite.sampler import Sampler as CoreSampler
 
 __all__ = ["ExperimentStats", "NotSetupError", "TFTrainer", "TrainArgs", "Trainer"]
 
@@ -61,17 +63,17 @@ class Trainer:
 
     def setup(
         self,
-        algo: Any,
-        env: Any,
+        algo: HasTrain,
+        env: EnvUpdates,
         sampler_cls: type[Sampler] | None = None,
-        sampler_args: Mapping[str, Any] | None = None,
+        sampler_args: Mapping[str, object] | None = None,
         n_workers: int | None = None,
         worker_class: type[Worker] | None = None,
-        worker_args: Mapping[str, Any] | None = None,
+        worker_args: Mapping[str, object] | None = None,
     ) -> None:
-        """Name what to train.
+        """Choose the algorithm to train, and its env.
 
-        The arguments after `env` are those of 2019 and 2020, when `setup` made the sampler.
+        The other arguments describe a sampler for `setup` to make, as it did in 2019 and 2020.
         """
         given = {"n_workers": n_workers, "worker_class": worker_class, "worker_args": worker_args}
         options = {name: value for name, value in given.items() if value is not None}
@@ -80,17 +82,14 @@ class Trainer:
                 advice = "Give it n_envs alone, or use n_workers, worker_class and worker_args."
                 refuse(self, "sampler_args", sampler_args, advice)
             options = {"worker_class": VecWorker, "worker_args": sampler_args}
-        sampler = getattr(algo, "_sampler", None)
-        if sampler is None:
-            sampler = _make_sampler(algo, env, sampler_cls, options)
-        elif sampler_cls or options:
-            raise ConfigError("The algorithm has a sampler already, so give setup only it and env.")
-        self._set_up, self._runner = GarageAlgorithm(algo, env, sampler), None
+        sampler = find_or_make_sampler(algo, env, sampler_cls, options)
+        self._set_up = GarageAlgorithm(algo, env, sampler)
+        self._runner = None
 
     def train(
         self,
-        n_epochs: int,
-        batch_size: int | None = None,
+        n_epochs: float,
+        batch_size: float | None = None,
         plot: bool = False,
         store_episodes: bool = False,
         pause_for_plot: bool = False,
@@ -104,10 +103,10 @@ class Trainer:
             pause_for_plot: Wait for the Enter key after each episode that is shown.
         """
         run = self._run
-        batch_size = batch_size and int(batch_size)
-        run.train_args = TrainArgs(n_epochs, batch_size, plot, store_episodes, pause_for_plot)
+        size = None if batch_size is None else int(batch_size)
+        run.train_args = TrainArgs(int(n_epochs), size, plot, store_episodes, pause_for_plot)
         self._runner = self._new_runner()
-        self._runner.setup(run, sampler=self._sampler_for_run())
+        self._runner.setup(run, sampler=core_sampler_for(run))
         self._set_earlier_run_aside()
         with self._training() as runner:
             runner.train(int(n_epochs), self._steps_in_epoch())
@@ -122,7 +121,8 @@ class Trainer:
             from_epoch: "last", "first", or the number of an epoch, from 0.
         """
         runner = self._new_runner()
-        self._set_up, self._runner = restore_into(runner, from_dir, from_epoch), runner
+        self._set_up = restore_into(runner, from_dir, from_epoch)
+        self._runner = runner
         if runner.folder != Path(from_dir).absolute():
             self._set_earlier_run_aside()
         self._run.train_args.start_epoch = runner.epoch
@@ -130,17 +130,23 @@ class Trainer:
 
     def resume(
         self,
-        n_epochs: int | None = None,
-        batch_size: int | None = None,
+        n_epochs: float | None = None,
+        batch_size: float | None = None,
         plot: bool | None = None,
         store_episodes: bool | None = None,
         pause_for_plot: bool | None = None,
     ) -> float | None:
-        """Go on with the arguments of `train`, except those given here. `n_epochs` is the total."""
-        run, runner = self._run, self.runner
+        """Continue the run. Arguments that are left out keep the values that `train` was given.
+
+        Args:
+            n_epochs: The total for the run, including the epochs that are done already.
+        """
+        run = self._run
+        runner = self.runner
+        total_epochs = None if n_epochs is None else int(n_epochs)
         given: dict[str, Any] = {
-            "n_epochs": n_epochs and int(n_epochs),
-            "batch_size": batch_size and int(batch_size),
+            "n_epochs": total_epochs,
+            "batch_size": None if batch_size is None else int(batch_size),
             "plot": plot,
             "store_episodes": store_episodes,
             "pause_for_plot": pause_for_plot,
@@ -148,52 +154,59 @@ class Trainer:
         changes = {name: value for name, value in given.items() if value is not None}
         run.train_args = dataclasses.replace(run.train_args, **changes)
         with self._training():
-            runner.resume(given["n_epochs"], batch_size and self._steps_in_epoch())
+            runner.resume(total_epochs, None if batch_size is None else self._steps_in_epoch())
         return run.result
 
     def step_epochs(self) -> Iterator[int]:
         """Yields each epoch's number. After each, its row is logged and the run is saved."""
-        self.step_itr, self.step_episode = self._run.stats.total_itr, None
+        self.step_itr = self._run.stats.total_itr
+        self.step_episode = None
         yield from self.runner.step_epochs()
 
     def obtain_episodes(
         self,
         itr: int,
-        batch_size: int | None = None,
-        agent_update: Any = None,
-        env_update: Any = None,
+        batch_size: float | None = None,
+        agent_update: AgentUpdates = None,
+        env_update: EnvUpdates = None,
     ) -> EpisodeBatch:
-        """What the sampler's `obtain_samples` gives, by default with the algorithm's policy."""
-        algo, sampler = self._algo, self._sampler
+        """Collect episodes with the algorithm's sampler, by default with its present policy."""
+        sampler = self._sampler
         if sampler is None:
             raise ConfigError("The algorithm has no sampler: keep one in its attribute `_sampler`.")
-        if not (size := batch_size or self.batch_size):
+        size = batch_size or self.batch_size
+        if not size:
             raise ConfigError("Pass a batch_size, either here or to trainer.train.")
-        if agent_update is None and (policy := _acting_policy(algo)) is not sampler.agents:
-            agent_update = policy.get_param_values()
+        if agent_update is None:
+            policy = acting_policy(self._algo)
+            if (
+                policy is not sampler.agents
+            ):  # The sampler acts with a copy, which needs the weights.
+                agent_update = policy.get_param_values()
         return sampler.obtain_samples(itr, int(size), agent_update, env_update)
 
     def obtain_samples(
         self,
         itr: int,
-        batch_size: int | None = None,
-        agent_update: Any = None,
-        env_update: Any = None,
-    ) -> list[dict[str, Any]]:
+        batch_size: float | None = None,
+        agent_update: AgentUpdates = None,
+        env_update: EnvUpdates = None,
+    ) -> list[Entries]:
         """As `obtain_episodes`, with a dict for each episode."""
         return self.obtain_episodes(itr, batch_size, agent_update, env_update).to_list()
 
     def save(self, epoch: int) -> None:
-        """Take a snapshot, at the end of the epoch if one is under way.
+        """Take a snapshot. If an epoch is under way, it is taken when that epoch ends.
 
-        The trainer calls it after each epoch too, and then only the snapshot mode decides.
+        The trainer also calls this method after each epoch, for subclasses that override it. That
+        call saves nothing itself, since the snapshot mode decides.
         """
         del epoch  # A snapshot has the number of the epoch that it follows.
         if not self._is_ending_epoch:
             self.runner.save()
 
     def log_diagnostics(self, pause_for_plot: bool = False) -> None:
-        """Called after each epoch, before its row is logged. It shows an episode if asked to."""
+        """Called after each epoch, before its row is logged. With `plot`, it shows an episode."""
         if not self._train_args.plot:
             return
         with seeding.preserved(), contextlib.closing(self.get_env_copy()) as env:
@@ -256,36 +269,31 @@ class Trainer:
     def _new_runner(self) -> LocalRunner:
         return LocalRunner(self._config.snapshot_dir or None)
 
-    def _sampler_for_run(self) -> CoreSampler:
-        algo, sampler = self._algo, self._sampler
-        if sampler is None:
-            return NoSampler(getattr(self._run.policy, "env_spec", None))
-        if not isinstance(sampler, Sampler):
-            raise ConfigError(
-                f"The algorithm's _sampler is a {type(sampler).__name__}. Use a LocalSampler, a "
-                "MultiprocessingSampler or a RaySampler from garage_lite.compat.sampler."
-            )
-        if isinstance(algo, TranslatedAlgorithm):
-            return algo.sampler_for_run(self._env, sampler, self.batch_size)
-        return sampler.sized_for(self.batch_size)
-
     def _steps_in_epoch(self) -> int:
-        """For the progress bar and schedules. Without a batch size there is no telling."""
-        is_built_in = isinstance(self._algo, TranslatedAlgorithm)
-        return (self._algo.steps_in_epoch(self.batch_size) if is_built_in else self.batch_size) or 1
+        """An estimate for the progress bar and schedules, or 1 if there is no batch size."""
+        steps = self.batch_size or 0
+        if isinstance(self._algo, TranslatedAlgorithm):
+            steps = self._algo.steps_in_epoch(steps)
+        return steps or 1
 
     def _set_earlier_run_aside(self) -> None:
-        """garage writes over a run that its folder holds already."""
-        if self.runner.folder is None or not (folder := RunFolder(self.runner.folder)).holds_run():
+        """Move away any run that the folder holds already. garage would overwrite it."""
+        if self.runner.folder is None:
+            return
+        folder = RunFolder(self.runner.folder)
+        if not folder.holds_run():
             return
         with folder.locked():
-            folder.move_run_to(aside := fresh_folder(folder.path / EARLIER_ATTEMPT))
+            aside = fresh_folder(folder.path / EARLIER_ATTEMPT)
+            folder.move_run_to(aside)
         warnings.warn(f"{folder.path} held a run, whose files are now in {aside}.", stacklevel=3)
 
     @contextlib.contextmanager
     def _training(self) -> Iterator[LocalRunner]:
+        """Prepare the runner for `train` or `resume`, and close it afterwards."""
         run, runner = self._run, self.runner
-        run.snapshot_mode, run.snapshot_gap = self._config.snapshot_mode, self._config.snapshot_gap
+        run.snapshot_mode = self._config.snapshot_mode
+        run.snapshot_gap = self._config.snapshot_gap
         _snapshot_modes.apply_mode(runner.context, run.snapshot_mode)
         if runner.folder is not None:
             described = {"algo": run.settings(), "train_args": dataclasses.asdict(run.train_args)}
@@ -296,8 +304,9 @@ class Trainer:
 
     @contextlib.contextmanager
     def _driving(self, run: GarageAlgorithm, runner: LocalRunner) -> Iterator[None]:
-        """The scope of the algorithm's `train`, whoever has called the runner."""
-        self._set_up, self._runner = run, runner
+        """Attach this trainer to the runner for as long as the algorithm's `train` runs."""
+        self._set_up = run
+        self._runner = runner
         runner.callbacks.append(self._end_epoch)
         try:
             yield
@@ -347,25 +356,3 @@ class TFTrainer(Trainer):
             "A TFTrainer has no session, since TensorFlow 2 runs without one. Call the networks "
             "with arrays, and take gradients with tf.GradientTape."
         )
-
-
-def _acting_policy(algo: Any) -> Any:
-    exploring = getattr(algo, "exploration_policy", None)
-    return algo.policy if exploring is None else exploring
-
-
-def _make_sampler(
-    algo: Any, env: Any, sampler_cls: type[Sampler] | None, options: Mapping[str, Any]
-) -> Sampler | None:
-    """For an algorithm that was built without one, as all were in 2019 and 2020."""
-    is_built_in = isinstance(algo, TranslatedAlgorithm)
-    sampler_cls = sampler_cls or getattr(algo, "sampler_cls", None)
-    if not (sampler_cls or options or (is_built_in and env is not None)):
-        return None
-    limit = getattr(algo, "max_episode_length", None) or getattr(algo, "max_path_length", None)
-    sampler = (sampler_cls or LocalSampler)(
-        _acting_policy(algo), env, max_episode_length=limit, **options
-    )
-    if is_built_in:
-        algo._sampler = sampler
-    return sampler

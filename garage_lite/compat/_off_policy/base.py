@@ -3,37 +3,42 @@
 import abc
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeGuard
 
 import numpy as np
 
 from garage_lite.algos import Loss, Minibatch, OffPolicyAlgorithm
 from garage_lite.compat._algorithm import TranslatedAlgorithm
-from garage_lite.compat._attributes import Table
+from garage_lite.compat._attributes import AttributeTable
 from garage_lite.compat._dtypes import EpisodeBatch
-from garage_lite.compat._environment import Environment
 from garage_lite.compat._evaluation import Evaluation
 from garage_lite.compat._off_policy.minibatches import draw_transitions
 from garage_lite.compat._performance import Performance
 from garage_lite.compat._refusals import refuse
+from garage_lite.compat._types import Agent, OptimizerSettings, ReplayBufferLike
 from garage_lite.compat.replay_buffer.path_buffer import PathBuffer
 from garage_lite.compat.sampler.sampler import Sampler
 from garage_lite.compat.trainer import Trainer
 from garage_lite.core import EnvSpec, Optimizer, Tensor, tabular, tree
 from garage_lite.core.errors import warn_caller
+from garage_lite.core.protocols import Env
 from garage_lite.core.settings import Count, Natural, check
 from garage_lite.replay_buffer import Transitions
 
-#: Minibatches are drawn together until their observations hold this many numbers.
+#: For speed, minibatches are drawn together, until their observations hold this many numbers.
 _NUMBERS_PER_DRAW = 2**23
 
 
 class OffPolicy(TranslatedAlgorithm):
-    """The steps live in `replay_buffer`, and the core's own buffer stays empty."""
+    """An epoch is several *rounds*, each of which collects a batch and then takes gradient steps.
+
+    Steps are stored in garage's `replay_buffer`, so the core's own buffer stays empty.
+    """
 
     core: OffPolicyAlgorithm
 
-    _garage_attributes: ClassVar[Table] = {
+    _discount: float
+    _garage_attributes: ClassVar[AttributeTable] = {
         "_discount": "core.discount",
         "_min_buffer_size": "core.min_buffer_size",
         "_buffer_batch_size": "core.minibatch_size",
@@ -46,29 +51,30 @@ class OffPolicy(TranslatedAlgorithm):
     def __init__(
         self,
         env_spec: EnvSpec,
-        policy: Any,
+        policy: Agent,
         sampler: Sampler | None,
         max_path_length: int | None,
         *,
-        replay_buffer: PathBuffer,
-        exploration_policy: Any,
+        replay_buffer: ReplayBufferLike,
+        exploration_policy: Agent | None,
         steps_per_epoch: int,
         buffer_batch_size: int,
         evaluation: Evaluation,
-        eval_env: Any = None,
+        eval_env: Env | Sequence[Env] | None = None,
     ) -> None:
         super().__init__(env_spec, policy, sampler, max_path_length)
-        if not hasattr(replay_buffer, "n_transitions_stored"):
+        if not _is_like_path_buffer(replay_buffer):
             refuse(self, "replay_buffer", replay_buffer, "Pass a PathBuffer or a HERReplayBuffer.")
-        self.replay_buffer = replay_buffer
-        self.exploration_policy = exploration_policy
+        self.replay_buffer: PathBuffer = replay_buffer
+        self.exploration_policy: Any = exploration_policy
         self._steps_per_epoch = check("steps_per_epoch", steps_per_epoch, Count)
         self._buffer_batch_size = check("buffer_batch_size", buffer_batch_size, Count)
-        self._evaluation, self._eval_env = evaluation, eval_env
+        self._evaluation = evaluation
+        self._eval_env: Any = eval_env  # MTSAC may have a list of envs.
         self._last_return = math.nan
 
-    def steps_in_epoch(self, batch_size: int | None) -> int | None:
-        return batch_size and batch_size * self._steps_per_epoch
+    def steps_in_epoch(self, batch_size: int) -> int:
+        return batch_size * self._steps_per_epoch
 
     def train(self, trainer: Trainer) -> float:
         """Returns the average return of the last evaluation."""
@@ -88,10 +94,10 @@ class OffPolicy(TranslatedAlgorithm):
     def _run_round(self, trainer: Trainer) -> None:
         self._learn_from(trainer.step_itr, self._explore(trainer))
 
-    def _explore(self, trainer: Trainer, agent: Any = None) -> EpisodeBatch:
-        """An `agent` replaces the one that the sampler has."""
+    def _explore(self, trainer: Trainer, agent: Agent | None = None) -> EpisodeBatch:
+        """Collect a round's batch. If an `agent` is given, the sampler acts with it from now on."""
         trainer.step_episode = episodes = trainer.obtain_episodes(trainer.step_itr, None, agent)
-        if hasattr(self.exploration_policy, "update"):
+        if hasattr(self.exploration_policy, "update"):  # A user's own class may lack it.
             self.exploration_policy.update(episodes)
         return episodes
 
@@ -105,18 +111,21 @@ class OffPolicy(TranslatedAlgorithm):
 
     @abc.abstractmethod
     def _take_gradient_steps(self, itr: int) -> None:
-        """Those of one round."""
+        """Take the gradient steps of round number `itr`."""
 
     @abc.abstractmethod
     def _log_minibatch(self, batch: Minibatch) -> None:
-        """Record the columns that are no means of the core's metrics."""
+        """Log the columns that the core's metrics lack, by computing them on one minibatch."""
 
     @property
     def _has_enough_steps(self) -> bool:
         return self.replay_buffer.n_transitions_stored >= max(self.core.min_buffer_size, 1)
 
-    def _shared_settings(self, min_buffer_size: float, gradient_steps: int) -> dict[str, Any]:
-        """For the core's algorithm, which then refuses a buffer that would not fit the memory."""
+    def _shared_settings(self, min_buffer_size: float, gradient_steps: int) -> dict[str, int]:
+        """The sizes that every off-policy algorithm of the core takes.
+
+        The core is told the buffer's size only so that it refuses one that would not fit in memory.
+        """
         least, buffer = check("min_buffer_size", min_buffer_size, Natural), self.replay_buffer
         capacity = buffer._capacity if isinstance(buffer, PathBuffer) else least + 1
         if least > capacity:
@@ -132,14 +141,20 @@ class OffPolicy(TranslatedAlgorithm):
         }
 
     def _replay(self, step: Callable[[Minibatch], Loss], n_minibatches: int) -> None:
+        """Draw `n_minibatches` minibatches from the buffer, and call `step` on each."""
         n_numbers = self._buffer_batch_size * self.env_spec.observation_space.flat_dim
         at_once = max(_NUMBERS_PER_DRAW // n_numbers, 1)
         for n_done in range(0, n_minibatches, at_once):
             self.core.replay_on(step, self._draw(min(at_once, n_minibatches - n_done)))
 
     def _draw(self, n_minibatches: int) -> Transitions:
-        sizes = n_minibatches, self._buffer_batch_size
-        return draw_transitions(self.replay_buffer, self.core.env_spec, *sizes, self.core.discount)
+        return draw_transitions(
+            self.replay_buffer,
+            self.core.env_spec,
+            n_minibatches,
+            self._buffer_batch_size,
+            self.core.discount,
+        )
 
     def _log_learning(self, metrics: Mapping[str, float]) -> None:
         for name, column in self._columns.items():
@@ -157,7 +172,7 @@ class OffPolicy(TranslatedAlgorithm):
             tabular.record(f"QFunction/AverageAbs{name}", float(np.abs(numbers).mean()))
 
     def _evaluate(self, trainer: Trainer) -> Performance:
-        performance, _ = self._play(trainer.step_itr, [self._evaluation_env(trainer)])
+        performance, _ = self._play_evaluation(trainer.step_itr, [self._evaluation_env(trainer)])
         performance.record(trainer.step_itr)
         return performance
 
@@ -166,25 +181,32 @@ class OffPolicy(TranslatedAlgorithm):
             self._eval_env = trainer.get_env_copy()
         return self._eval_env
 
-    def _play(self, itr: int, envs: Sequence[Environment]) -> tuple[Performance, list[str]]:
-        explorer = self.exploration_policy if self._evaluation.explores else None
-        # An exploration policy that counts its actions must not count these.
-        parameters = None if explorer is None else explorer.get_param_values()
-        agent = self.policy if explorer is None else explorer
-        performance, tasks = self._evaluation.run(agent, envs, itr, self.core.discount)
-        if explorer is not None:
+    def _play_evaluation(self, itr: int, envs: Sequence[Env]) -> tuple[Performance, list[str]]:
+        """Returns the performance of the episodes, and the name of each one's task."""
+        explorer = self.exploration_policy
+        if explorer is None or not self._evaluation.explores:
+            performance, tasks = self._evaluation.run(self.policy, envs, itr, self.core.discount)
+        else:
+            # Its parameters include its count of steps, which an evaluation must not advance.
+            parameters = explorer.get_param_values()
+            performance, tasks = self._evaluation.run(explorer, envs, itr, self.core.discount)
             explorer.set_param_values(parameters)
         self._last_return = float(performance.returns.mean())
         return performance, tasks
 
 
 def fixed_evaluation(max_episode_length: int | None) -> Evaluation:
-    """That of the algorithms which have no argument for the number of episodes."""
+    """garage's evaluation for the algorithms that take no number of episodes: always 100."""
     return Evaluation(100, max_episode_length or 1000)
 
 
-def configure(optimizer: Optimizer, settings: Mapping[str, Any]) -> None:
-    """Assign keywords of `Backend.optimizer`, but for the rate, which the algorithm passes."""
+def apply_optimizer_settings(optimizer: Optimizer, settings: OptimizerSettings) -> None:
+    """Assign all the settings except the learning rate, which is a setting of the algorithm."""
     for name, value in settings.items():
         if name != "lr":
             setattr(optimizer, name, value)
+
+
+def _is_like_path_buffer(buffer: object) -> TypeGuard[PathBuffer]:
+    """A user's buffer need not inherit from `PathBuffer`, as long as it has the same methods."""
+    return hasattr(buffer, "n_transitions_stored")

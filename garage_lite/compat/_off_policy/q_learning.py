@@ -1,26 +1,27 @@
-"""What DQN is on both frameworks."""
+"""What torch's and TensorFlow's DQN share."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from garage_lite import algos
+from garage_lite import algos, components
 from garage_lite.algos import Minibatch
-from garage_lite.compat._algorithm import NETWORK
-from garage_lite.compat._attributes import Table, refused
-from garage_lite.compat._off_policy.base import OffPolicy, configure
+from garage_lite.compat._algorithm import FIXED_NETWORK
+from garage_lite.compat._attributes import AttributeTable, refused
+from garage_lite.compat._off_policy.base import OffPolicy, apply_optimizer_settings
+from garage_lite.compat._types import OptimizerSettings
 from garage_lite.core.settings import Count, check
 
 
 class QLearning(OffPolicy):
-    """The target network is copied after every `_target_update_freq` rounds, from round 0 on."""
+    """The target network is copied in round 0, and then every `_target_update_freq` rounds."""
 
     core: algos.DQN
 
-    _garage_attributes: ClassVar[Table] = {
+    _garage_attributes: ClassVar[AttributeTable] = {
         "_n_train_steps": "core.gradient_steps",
         "_reward_scale": "core.reward_scale",
         "_double_q": "core.double",
-        **refused("_qf", NETWORK),
+        **refused("_qf", FIXED_NETWORK),
         **refused("_target_qf _qf_optimizer"),
     }
 
@@ -31,18 +32,18 @@ class QLearning(OffPolicy):
 
     def _build_core(
         self,
-        policy: Any,
-        qf: Any,
-        optimizer: Mapping[str, Any],
+        policy: components.Policy,
+        qf: components.DiscreteQFunction,
+        optimizer: OptimizerSettings,
         target_update_freq: int,
         **settings: Any,
     ) -> None:
-        """From the core's networks, and keywords of `Backend.optimizer` and of the core's DQN."""
+        """Make the core's DQN from the core's networks. `settings` are its further keywords."""
         self._target_update_freq = check("target_update_freq", target_update_freq, Count)
         if "lr" in optimizer:
             settings["lr"] = optimizer["lr"]
         self.core = algos.DQN(self.env_spec, policy, qf, optimizer=optimizer["kind"], **settings)
-        configure(self.core.optimizer, optimizer)
+        apply_optimizer_settings(self.core.optimizer, optimizer)
 
     def _take_gradient_steps(self, itr: int) -> None:
         self._replay(self.core.gradient_step, self.core.gradient_steps)

@@ -2,9 +2,12 @@
 
 from typing import Any
 
+from garage_lite.compat._environment import unwrapped
 from garage_lite.compat._facade import Facade
-from garage_lite.compat.envs._adapter import Adapted, Limit, TimeoutFirst
+from garage_lite.compat._subclasses import is_library_code
+from garage_lite.compat.envs._adapter import Adapted, TimeoutFirst
 from garage_lite.core.errors import ConfigError, warn_caller
+from garage_lite.core.protocols import Action, Env, EnvSource
 from garage_lite.envs import chain, registry
 from garage_lite.envs.drawing import Drawing, render_modes
 from garage_lite.envs.protocol import StepValues
@@ -13,26 +16,27 @@ from garage_lite.envs.protocol import StepValues
 class GymAdapter(TimeoutFirst):
     """Adds garage's two flags for a timeout to each info."""
 
-    def step_values(self, action: Any) -> StepValues:
+    def step_values(self, action: Action) -> StepValues:
         observation, reward, terminal, timeout, info = super().step_values(action)
         info = {**info, "TimeLimit.truncated": timeout, "GymEnv.TimeLimitTerminated": timeout}
         return observation, reward, terminal, timeout, info
 
     def _description(self) -> dict[str, Any]:
-        """As the core's `GymEnv` that has the same episodes, which tools can make from an id."""
-        limit = self.max_episode_length and self._limit
+        """Describe it as the core's equivalent `GymEnv`, which tools can then make from its id."""
+        limit = None if self.max_episode_length is None else self._limit
         return {**super()._description(), "class": "GymEnv", "max_episode_length": limit}
 
-    def _make_env(self) -> Any:
+    def _make_env(self) -> Env:
         """An id keeps its registered limit, which `max_episode_length` can only shorten."""
-        is_id = isinstance(self.env_or_id, str)
-        return registry.make(self.env_or_id) if is_id else super()._make_env()
+        if isinstance(self.env_or_id, str):
+            return registry.make(self.env_or_id)
+        return super()._make_env()
 
 
 class GymFacade(Adapted, Facade):
-    """Public attributes that it lacks come from the env that it wraps."""
+    """Wraps a Gymnasium or gym env. Public attributes that it lacks come from that env."""
 
-    def __init__(self, env: Any, is_image: bool, max_episode_length: Limit) -> None:
+    def __init__(self, env: EnvSource, is_image: bool, max_episode_length: float | None) -> None:
         if not (isinstance(env, str) or chain.is_env(env) or callable(env)):
             raise ConfigError(f"{type(self).__name__} can take envs and their ids, not {env!r}.")
         super().__init__(GymAdapter(env, is_image, max_episode_length))
@@ -45,15 +49,14 @@ class GymFacade(Adapted, Facade):
                 f"gymnasium.make(id, max_episode_steps={max_episode_length})."
             )
 
-    def to_core(self) -> Any:
-        """The adapter, unless a user's subclass may add something to it."""
-        is_ours = type(self).__module__.startswith("garage_lite.")
-        return self._env if is_ours else self
+    def to_core(self) -> Env:
+        """The adapter. A user's subclass gives itself, so that samplers run its code."""
+        return self._env if is_library_code(type(self)) else self
 
     @property
     def unwrapped(self) -> Any:
         """The env inside all the wrappers."""
-        return getattr(self._env.env, "unwrapped", self._env.env)
+        return unwrapped(self._env.env)
 
     @property
     def render_modes(self) -> list[str]:

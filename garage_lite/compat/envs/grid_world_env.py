@@ -1,10 +1,10 @@
 """A walk on a map of cells."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from garage_lite.compat._environment import EnvStep
-from garage_lite.compat.envs._adapter import AdaptedEnvironment, Limit, TimeoutFirst
+from garage_lite.compat.envs._adapter import AdaptedEnvironment, TimeoutFirst
+from garage_lite.core.protocols import Action
 from garage_lite.envs import GridWorld
 
 
@@ -20,7 +20,7 @@ class GridWorldEnv(AdaptedEnvironment):
     """
 
     def __init__(
-        self, desc: str | Sequence[Sequence[str]] = "4x4", max_episode_length: Limit = None
+        self, desc: str | Sequence[Sequence[str]] = "4x4", max_episode_length: float | None = None
     ) -> None:
         world = GridWorld(desc if isinstance(desc, str) else ["".join(row) for row in desc])
         super().__init__(TimeoutFirst(world, max_episode_length=max_episode_length))
@@ -30,14 +30,14 @@ class GridWorldEnv(AdaptedEnvironment):
     def render_modes(self) -> list[str]:
         return []
 
-    def step(self, action: Any) -> EnvStep:
+    def step(self, action: Action) -> EnvStep:
         step = super().step(action)
         step.env_info.clear()
         return step
 
     def render(self, mode: str) -> None:
         """Draws nothing. `garage_lite.envs.GridWorld` can be drawn."""
-        del mode  # There are no modes.
+        del mode  # It has no render modes.
 
     def visualize(self) -> None:
         """Shows nothing."""

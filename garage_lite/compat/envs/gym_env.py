@@ -5,6 +5,7 @@ from typing import Any
 from garage_lite.compat._environment import EnvStep
 from garage_lite.compat.envs._adapter import AdaptedEnvironment
 from garage_lite.compat.envs._gym_facade import GymFacade
+from garage_lite.core.protocols import Action, EnvSource
 
 
 class GymEnv(GymFacade, AdaptedEnvironment):
@@ -18,11 +19,11 @@ class GymEnv(GymFacade, AdaptedEnvironment):
     """
 
     def __init__(
-        self, env: Any, is_image: bool = False, max_episode_length: float | None = None
+        self, env: EnvSource, is_image: bool = False, max_episode_length: float | None = None
     ) -> None:
         super().__init__(env, is_image, max_episode_length)
 
-    def step(self, action: Any) -> EnvStep:
+    def step(self, action: Action) -> EnvStep:
         step = super().step(action)
         if self._drawing.is_showing:
             self._drawing.show(self._env.env)

@@ -2,15 +2,17 @@
 
 from typing import Any, TypedDict
 
+from garage_lite import spaces
 from garage_lite.compat._environment import Environment, EnvSpec, EnvStep
 from garage_lite.compat._facade import core_of
-from garage_lite.compat._metaworld import Goal, Split, WrapEnv, WrapMetaWorld
+from garage_lite.compat._metaworld import Benchmark, Goal, Split, WrapEnv, WrapMetaWorld
 from garage_lite.core import ConfigError, EnvError, State, pickling
-from garage_lite.envs import as_gym_env
+from garage_lite.core.protocols import Action, Info, Observation
+from garage_lite.envs import GymEnv, as_gym_env
 
 
 class _Task(TypedDict):
-    """All that it takes to make a task's env. The benchmark would be slow to copy with each."""
+    """All that is needed to make a task's env. It omits the benchmark, which is slow to copy."""
 
     kind: str | None
     inner: Goal
@@ -21,7 +23,7 @@ class _Task(TypedDict):
 class MetaWorldSetTaskEnv(Environment):
     """Gives a benchmark `sample_tasks` and `set_task`, so that a `SetTaskSampler` can draw from it.
 
-    One that is made without arguments draws no tasks, but takes those of any other.
+    Made without arguments, it cannot sample tasks, but can be set to a task of any other instance.
 
     Args:
         benchmark: Such as `metaworld.ML10()`.
@@ -32,18 +34,19 @@ class MetaWorldSetTaskEnv(Environment):
 
     def __init__(
         self,
-        benchmark: Any = None,
+        benchmark: Benchmark | None = None,
         kind: str | None = None,
         wrapper: WrapEnv | None = None,
         add_env_onehot: bool = False,
     ) -> None:
         if benchmark is None and (kind or wrapper or add_env_onehot):
             raise ConfigError("kind, wrapper and add_env_onehot need a benchmark: pass that too.")
-        self._kind, self._wrapper = kind, wrapper
+        self._kind = kind
+        self._wrapper = wrapper
         self._split = None if benchmark is None else Split(benchmark, kind, add_env_onehot)
         self._n_sampled = 0
         self._running_name: str | None = None
-        #: By the env's name: the env, and the task that it was made for.
+        #: The envs made so far, by name, each with the task that it was made for.
         self._made: dict[str, tuple[Any, _Task]] = {}
         if self._split is not None:
             first, *_ = self._split.goals.values()
@@ -69,18 +72,19 @@ class MetaWorldSetTaskEnv(Environment):
             )
         self._running_name = name = task["inner"].env_name
         if name not in self._made:
-            if self._wrapper is None:  # A simulator takes 25 MB, but a wrapper may hold statistics.
+            # Each simulator takes 25 MB, so keep the others only if a wrapper may hold statistics.
+            if self._wrapper is None:
                 self._drop_envs()
             self._make(task)
         self._running.set_task(task["inner"])
         self._running.reset()
 
     @property
-    def action_space(self) -> Any:
+    def action_space(self) -> spaces.Space:
         return self._running.action_space
 
     @property
-    def observation_space(self) -> Any:
+    def observation_space(self) -> spaces.Space:
         return self._running.observation_space
 
     @property
@@ -91,10 +95,10 @@ class MetaWorldSetTaskEnv(Environment):
     def render_modes(self) -> list[str]:
         return self._running.render_modes
 
-    def reset(self) -> tuple[Any, dict[str, Any]]:
+    def reset(self) -> tuple[Observation, Info]:
         return self._running.reset()
 
-    def step(self, action: Any) -> EnvStep:
+    def step(self, action: Action) -> EnvStep:
         return self._running.step(action)
 
     def render(self, mode: str) -> Any:
@@ -109,7 +113,7 @@ class MetaWorldSetTaskEnv(Environment):
 
     def get_state(self) -> State:
         """For snapshots. It leaves out the simulators' models, which are large and made anew."""
-        envs = {name: _saved_as(env).get_state() for name, (env, _) in self._made.items()}
+        envs = {name: _core_adapter(env).get_state() for name, (env, _) in self._made.items()}
         tasks = [task for _, task in self._made.values()]
         own = self._split, self._n_sampled, self._running_name, tasks
         return {"own": pickling.dump(own), "envs": envs}
@@ -121,13 +125,15 @@ class MetaWorldSetTaskEnv(Environment):
             for task in tasks:
                 self._make(task)
         for name, (env, _) in self._made.items():
-            _saved_as(env).set_state(state["envs"][name])
+            _core_adapter(env).set_state(state["envs"][name])
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {"kind": self._kind, "wrapper": self._wrapper, "state": self.get_state()}
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
-        self._kind, self._wrapper, self._made = stored["kind"], stored["wrapper"], {}
+        self._kind = stored["kind"]
+        self._wrapper = stored["wrapper"]
+        self._made = {}
         self.set_state(stored["state"])
 
     @property
@@ -160,6 +166,6 @@ class MetaWorldSetTaskEnv(Environment):
         self._made = {}
 
 
-def _saved_as(env: Environment) -> Any:
-    """The core's env, which can give and take the state of all of the layers."""
+def _core_adapter(env: Environment) -> GymEnv:
+    """The core's adapter, whose state covers the env and all of its wrappers."""
     return as_gym_env(core_of(env))

@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from garage_lite import spaces
-from garage_lite.compat._environment import Environment, EnvStep
+from garage_lite.compat._environment import Environment, unwrapped
 from garage_lite.compat._facade import Facade
 from garage_lite.compat.envs import _one_hot
 from garage_lite.compat.envs._adapter import AdaptedEnvironment, TimeoutFirst, as_four_values
 from garage_lite.compat.envs._wrapper import as_environment, is_gym_style
 from garage_lite.core import ConfigError, EnvSpec, configurable
 from garage_lite.core.errors import unknown_name
+from garage_lite.core.protocols import Action, Env, EnvSource, Observation
 from garage_lite.envs import MultiTaskEnv
 from garage_lite.envs.protocol import Info
 from garage_lite.envs.scores import TASK_NAME
@@ -31,7 +32,7 @@ def round_robin_strategy(num_tasks: int, last_task: int | None = None) -> int:
 
 
 def uniform_random_strategy(num_tasks: int, _: int | None) -> int:
-    """Any task, whichever came last."""
+    """A uniformly random task, regardless of the last one."""
     return random.randrange(num_tasks)
 
 
@@ -41,7 +42,7 @@ class MultiEnvWrapper(AdaptedEnvironment, Facade):
     Each info has the `task_id`: the env's own if it gives one, or else its position.
 
     Args:
-        envs: Their observations have one shape, and so have their actions.
+        envs: They must all have the same observation shape, and the same action shape.
         sample_strategy: Chooses the position of the next episode's env.
         mode: "add-onehot" appends the task's one-hot id to each observation, "del-onehot" removes
             the one that the envs append, and "vanilla" leaves observations as they are.
@@ -50,7 +51,7 @@ class MultiEnvWrapper(AdaptedEnvironment, Facade):
 
     def __init__(
         self,
-        envs: Sequence[Any],
+        envs: Sequence[EnvSource],
         sample_strategy: Strategy = uniform_random_strategy,
         mode: str = "add-onehot",
         env_names: Sequence[str] | None = None,
@@ -68,8 +69,8 @@ class MultiEnvWrapper(AdaptedEnvironment, Facade):
         super().__init__(TimeoutFirst(tasks))
         self._is_gym_style = is_gym_style(envs[0])
 
-    def to_core(self) -> Any:
-        """The adapter, unless a user's subclass may add something to it."""
+    def to_core(self) -> Env:
+        """The adapter. A user's subclass gives itself, so that samplers run its code."""
         return self._env if type(self) is MultiEnvWrapper else self
 
     @property
@@ -90,7 +91,7 @@ class MultiEnvWrapper(AdaptedEnvironment, Facade):
     @property
     def unwrapped(self) -> Any:
         """The env inside all the wrappers of the running task."""
-        return getattr(self._active_env, "unwrapped", self._active_env)
+        return unwrapped(self._active_env)
 
     @property
     def render_modes(self) -> Sequence[str]:
@@ -100,8 +101,8 @@ class MultiEnvWrapper(AdaptedEnvironment, Facade):
         observation, info = super().reset()
         return observation if self._is_gym_style else (observation, info)
 
-    def step(self, action: Any) -> Any:
-        step: EnvStep = super().step(action)
+    def step(self, action: Action) -> Any:
+        step = super().step(action)
         return as_four_values(step) if self._is_gym_style else step
 
     def render(self, mode: str) -> Any:
@@ -129,13 +130,13 @@ class MultiEnvWrapper(AdaptedEnvironment, Facade):
 class _ChosenTasks(MultiTaskEnv):
     """The core's env of several tasks, with garage's choice of tasks, observations and infos."""
 
-    strategy: Any
+    strategy: Strategy
     mode: str
 
     state_fields = ("last_task", "seeded_tasks")  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
-        self.one_hot = False  # The core's id is not always part of the vector.
+        self.one_hot = False  # Keep the base class from adding an id: its layout differs.
         super().__post_init__()
         self.last_task: int | None = None
         self.seeded_tasks: list[int] = []
@@ -155,7 +156,9 @@ class _ChosenTasks(MultiTaskEnv):
     def active_task_index(self) -> int | None:
         return getattr(self.active_env, "active_task_index", self.last_task)
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+    def reset(
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[Observation, Info]:
         if seed is not None:
             self.seeded_tasks = []
         start = super().reset(seed=seed, options=options)
@@ -164,7 +167,8 @@ class _ChosenTasks(MultiTaskEnv):
 
     def _check_spaces(self, task: int, spec: EnvSpec, first: EnvSpec) -> None:
         for kind in ("observation_space", "action_space"):
-            if (space := getattr(spec, kind)).shape != getattr(first, kind).shape:
+            space = getattr(spec, kind)
+            if space.shape != getattr(first, kind).shape:
                 raise ConfigError(
                     f"Env {task} has the {kind} {space}, but the first has {getattr(first, kind)}. "
                     "MultiEnvWrapper needs the same shapes in all."
@@ -181,7 +185,7 @@ class _ChosenTasks(MultiTaskEnv):
         return int(task)
 
     def _episode_seed(self) -> int | None:
-        """Each env gets one seed, since another would restart a game after a lost life."""
+        """Seed each env once only: a new seed would restart an Atari game after a lost life."""
         if self._running in self.seeded_tasks:
             return None
         self.seeded_tasks.append(self._running)
@@ -193,7 +197,7 @@ class _ChosenTasks(MultiTaskEnv):
             info[TASK_NAME] = self.task_names[self._running]
         return info
 
-    def _observe(self, observation: Any) -> Any:
+    def _observe(self, observation: Observation) -> Observation:
         if self.one_hot:
             return _one_hot.with_one_hot(observation, self._running, len(self.envs))
         return observation[: -len(self.envs)] if self.mode == "del-onehot" else observation

@@ -1,13 +1,13 @@
 """Scaled actions, and observations and rewards that are normalised by moving averages."""
 
-from typing import Any
-
 import numpy as np
 
 from garage_lite import spaces
 from garage_lite.compat._environment import EnvStep, StepType
+from garage_lite.compat._nested_spaces import with_parts
 from garage_lite.compat._refusals import refuse
 from garage_lite.compat.envs._wrapper import EitherStyleWrapper
+from garage_lite.core.protocols import Action, EnvSource, Observation
 from garage_lite.core.settings import Fraction, Positive, check
 from garage_lite.spaces.nested import NestedSpace
 
@@ -33,7 +33,7 @@ class NormalizedEnv(EitherStyleWrapper):
 
     def __init__(
         self,
-        env: Any,
+        env: EnvSource,
         scale_reward: float = 1.0,
         normalize_obs: bool = False,
         normalize_reward: bool = False,
@@ -46,7 +46,7 @@ class NormalizedEnv(EitherStyleWrapper):
         self._scale_reward = scale_reward
         self._flatten_obs = flatten_obs
         self._actions = self._rewards = None
-        # Under these two names the core stores the statistics, and lends them to evaluations.
+        # The core looks for these two names, to save the statistics and to freeze them to evaluate.
         self.observation_statistics: _MovingMoments | None = None
         self.update_statistics = True
         actions = spaces.from_gym(self._env.action_space)
@@ -62,7 +62,7 @@ class NormalizedEnv(EitherStyleWrapper):
             )
             self._set_observation_space(self._normalized_space(self._inner_space))
 
-    def _step(self, action: Any) -> EnvStep:
+    def _step(self, action: Action) -> EnvStep:
         step = self._env.step(action if self._actions is None else self._actions.scale(action))
         reward = step.reward
         if self._rewards is not None:
@@ -72,8 +72,9 @@ class NormalizedEnv(EitherStyleWrapper):
         observation, reward = self._observe(step.observation), reward * self._scale_reward
         return EnvStep(spec, action, reward, observation, step.env_info, StepType(step.step_type))
 
-    def _observe(self, observation: Any) -> Any:
-        if (moments := self.observation_statistics) is None:
+    def _observe(self, observation: Observation) -> Observation:
+        moments = self.observation_statistics
+        if moments is None:
             return observation
         values = self._inner_space.flatten(observation)
         if self.update_statistics:
@@ -91,20 +92,22 @@ class NormalizedEnv(EitherStyleWrapper):
         if not isinstance(space, NestedSpace):
             advice = f"A normalised value no longer lies in {space}: leave flatten_obs out."
             refuse(self, "flatten_obs", False, advice)
-        kind: Any = type(space)
-        return kind(space.pack([self._normalized_space(part) for _, part in space.parts()]))
+        return with_parts(space, self._normalized_space)
 
 
 normalize = NormalizedEnv
 
 
 class _ActionScale:
+    """Maps actions from ±`expected_scale` linearly onto the bounds, and clips them."""
+
     def __init__(self, bounds: spaces.Box, expected_scale: float) -> None:
         self.bounds = bounds
         low, high = bounds.low.astype(np.float64), bounds.high.astype(np.float64)
-        self.centre, self.gain = (high + low) / 2, (high - low) / (2 * expected_scale)
+        self.centre = (high + low) / 2
+        self.gain = (high - low) / (2 * expected_scale)
 
-    def scale(self, action: Any) -> np.ndarray:
+    def scale(self, action: Action) -> np.ndarray:
         return self.bounds.clip(self.centre + self.gain * np.asarray(action))
 
 
@@ -112,15 +115,16 @@ class _MovingMoments:
     """An exponentially weighted mean and variance, which start from 0 and 1."""
 
     def __init__(self, weight: float, shape: tuple[int, ...] = ()) -> None:
-        self.weight, self.count = weight, 0
-        self.mean: Any = np.zeros(shape)
-        self.var: Any = np.ones(shape)
+        self.weight = weight
+        self.count = 0
+        self.mean: np.ndarray = np.zeros(shape)
+        self.var: np.ndarray = np.ones(shape)
 
     @property
-    def std(self) -> Any:
+    def std(self) -> np.ndarray:
         return np.sqrt(self.var) + 1e-8
 
-    def update(self, value: Any) -> None:
+    def update(self, value: np.ndarray | float) -> None:
         self.mean = self.mean + self.weight * (value - self.mean)
         self.var = self.var + self.weight * ((value - self.mean) ** 2 - self.var)
         self.count += 1

@@ -1,14 +1,15 @@
 """A point that moves in a plane towards a goal."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from garage_lite.compat._environment import EnvStep
-from garage_lite.compat.envs._adapter import AdaptedEnvironment, Limit, TimeoutFirst
+from garage_lite.compat.envs._adapter import AdaptedEnvironment, TimeoutFirst
 from garage_lite.core import ConfigError
+from garage_lite.core.protocols import Action
 from garage_lite.envs.point import _Point
 from garage_lite.envs.tasks.reading import read_task
 
@@ -34,13 +35,13 @@ class PointEnv(AdaptedEnvironment):
         arena_size: float = 5.0,
         done_bonus: float = 0.0,
         never_done: bool = False,
-        max_episode_length: Limit = math.inf,
+        max_episode_length: float | None = math.inf,
     ) -> None:
         point = _Point(arena_size, done_bonus, bool(never_done))
         super().__init__(TimeoutFirst(point, max_episode_length=max_episode_length))
         self._is_printing = False
         self._goal = goal
-        self._task = {"goal": self._goal}
+        self._task: Mapping[str, ArrayLike] = {"goal": self._goal}
         if np.abs(self._goal).max() > arena_size:
             raise ConfigError(f"goal={goal!r} lies outside the arena: raise arena_size.")
 
@@ -48,7 +49,7 @@ class PointEnv(AdaptedEnvironment):
     def render_modes(self) -> list[str]:
         return ["ascii"]
 
-    def step(self, action: Any) -> EnvStep:
+    def step(self, action: Action) -> EnvStep:
         step = super().step(action)
         step.env_info["task"] = self._task
         if self._is_printing:
@@ -57,7 +58,7 @@ class PointEnv(AdaptedEnvironment):
 
     def render(self, mode: str) -> str:
         """The position and the goal, as text."""
-        del mode  # Text is the only one.
+        del mode  # "ascii" is the only mode.
         return f"Point: {self._point}, Goal: {self._goal}"
 
     def visualize(self) -> None:
@@ -70,7 +71,7 @@ class PointEnv(AdaptedEnvironment):
         reach = _SAMPLED_GOAL_RANGE
         return [{"goal": np.random.uniform(-reach, reach, 2)} for _ in range(num_tasks)]
 
-    def set_task(self, task: dict[str, Any]) -> None:
+    def set_task(self, task: Mapping[str, ArrayLike]) -> None:
         """Move the goal to `task["goal"]`."""
         self._env.env.goal = read_task(task, "goal", (2,))
         self._task = task
@@ -84,5 +85,5 @@ class PointEnv(AdaptedEnvironment):
         return self._env.env.goal
 
     @_goal.setter
-    def _goal(self, goal: Any) -> None:
+    def _goal(self, goal: ArrayLike) -> None:
         self._env.env.goal = read_task({"goal": goal}, "goal", (2,)).astype(np.float32)

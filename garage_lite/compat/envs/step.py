@@ -1,15 +1,17 @@
 """The result of a step, as envs written for garage built it until 2020."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from garage_lite.core.protocols import Info, Observation
 
 
 class _Step(NamedTuple):
-    observation: Any
+    observation: Observation
     reward: float
     done: bool
-    info: dict[str, Any]
+    info: Info
 
 
-def Step(observation: Any, reward: float, done: bool, **kwargs: Any) -> _Step:
+def Step(observation: Observation, reward: float, done: bool, **kwargs: object) -> _Step:
     """Old gym's four values as a named tuple. The keywords become its `info`."""
     return _Step(observation=observation, reward=reward, done=done, info=kwargs)

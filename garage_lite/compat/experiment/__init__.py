@@ -1,7 +1,7 @@
 """garage's snapshots, task samplers and meta-evaluation."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from garage_lite.compat.experiment.meta_evaluator import MetaEvaluator
 from garage_lite.compat.experiment.snapshotter import SnapshotConfig, Snapshotter
@@ -13,7 +13,7 @@ from garage_lite.compat.experiment.task_sampler import (
     TaskSampler,
 )
 
-#: The trainers' earlier homes. They load late, since their modules import this package.
+#: The module of each trainer. They are imported on first use, since they import this package.
 _TRAINERS = {
     "LocalRunner": "experiment.local_runner",
     "LocalTFRunner": "experiment.local_runner",
@@ -37,7 +37,12 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _TRAINERS:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"garage_lite.compat.{_TRAINERS[name]}"), name)
+if TYPE_CHECKING:
+    from garage_lite.compat.experiment.local_runner import LocalRunner, LocalTFRunner
+    from garage_lite.compat.trainer import TFTrainer, Trainer
+else:
+
+    def __getattr__(name: str) -> type:
+        if name not in _TRAINERS:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"garage_lite.compat.{_TRAINERS[name]}"), name)

@@ -31,7 +31,7 @@ class Launcher:
         }
 
     def archive_repository(self, folder: Path) -> None:
-        """Pack the files that git does not ignore, but for large ones and those of runs."""
+        """Pack the files that git does not ignore, except large files and the folders of runs."""
         if self._root is None:
             return
         options = ("-z", "--cached", "--others", "--exclude-standard", "--full-name", ":/")
@@ -44,7 +44,7 @@ class Launcher:
                     archive.add(file, file.relative_to(self._root))
 
     def _git(self, *arguments: str) -> str:
-        """Its output, or nothing if it fails."""
+        """Run git in the script's folder. Returns its output, or "" if it fails."""
         if self._script is None or not shutil.which("git"):
             return ""
         done = subprocess.run(["git", *arguments], cwd=self._script.parent, capture_output=True)

@@ -4,7 +4,6 @@ import contextlib
 import contextvars
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from garage_lite.core._dowel import dowel
 from garage_lite.experiment.files.run_folder import fresh_file
@@ -17,7 +16,7 @@ _is_paused = contextvars.ContextVar("is_paused", default=False)
 
 @contextlib.contextmanager
 def paused() -> Iterator[None]:
-    """A scope in which the run's own log takes over."""
+    """Silence every `ScriptLog` while a run writes its own log."""
     token = _is_paused.set(True)
     try:
         yield
@@ -26,16 +25,20 @@ def paused() -> Iterator[None]:
 
 
 class ScriptLog(dowel.LogOutput):
-    """Messages go to the console and debug.log, and rows to progress.csv or a numbered one."""
+    """Writes messages to the console and debug.log, and rows to progress.csv.
+
+    If that file exists, as it does after training, rows go to progress_1.csv and so on.
+    """
 
     types_accepted = (str, dowel.TabularInput)
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._text = folder, DebugLog(folder / "debug.log")
+        self._folder = folder
+        self._text = DebugLog(folder / "debug.log")
         self._table: ProgressCsv | None = None
         self._row: Row = {}
 
-    def record(self, data: Any, prefix: str = "") -> None:
+    def record(self, data: "str | dowel.TabularInput", prefix: str = "") -> None:
         if _is_paused.get():
             self._table = None  # The run has a file of its own, which later rows must not join.
         elif isinstance(data, str):
@@ -48,7 +51,8 @@ class ScriptLog(dowel.LogOutput):
             data.mark_all()
 
     def dump(self, step: int | None = None) -> None:
-        row, self._row = self._row, {}
+        row = self._row
+        self._row = {}
         if row:
             if self._table is None:
                 self._table = ProgressCsv(fresh_file(self._folder / "progress.csv"))

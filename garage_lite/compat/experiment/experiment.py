@@ -8,7 +8,7 @@ import json
 import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Concatenate, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
 
 from garage_lite.compat.experiment._launcher import Launcher
 from garage_lite.compat.experiment._script_log import ScriptLog
@@ -21,18 +21,60 @@ from garage_lite.experiment.files.run_folder import fresh_folder
 
 __all__ = ["ExperimentContext", "dump_json", "wrap_experiment"]
 
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+_R_co = TypeVar("_R_co", covariant=True)
+
 
 @dataclasses.dataclass(kw_only=True)
 class ExperimentContext:
-    """What an experiment's function gets first, and hands to its `Trainer`."""
+    """The first argument of an experiment's function, which passes it on to its `Trainer`."""
 
     snapshot_dir: str
     snapshot_mode: str
     snapshot_gap: int
 
 
+class _Options(TypedDict, total=False):
+    """The keywords of `wrap_experiment`."""
+
+    log_dir: str | os.PathLike[str] | None
+    prefix: str
+    name: str | None
+    snapshot_mode: str
+    snapshot_gap: int
+    archive_launch_repo: bool
+    name_parameters: str | None
+    use_existing_dir: bool
+    x_axis: str
+
+
+class _Experiment(Protocol[_P, _R_co]):
+    """A wrapped function: it takes its own arguments except `ctxt`, after an optional dict."""
+
+    @overload
+    def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _R_co: ...
+
+    @overload
+    def __call__(
+        self, options: Mapping[str, object], /, *args: _P.args, **kwargs: _P.kwargs
+    ) -> _R_co: ...
+
+
+@overload
 def wrap_experiment(
-    function: Callable[..., Any] | None = None,
+    function: Callable[Concatenate[ExperimentContext, _P], _R], **options: Unpack[_Options]
+) -> _Experiment[_P, _R]: ...
+
+
+@overload
+def wrap_experiment(
+    function: None = None, **options: Unpack[_Options]
+) -> Callable[[Callable[Concatenate[ExperimentContext, _P], _R]], _Experiment[_P, _R]]: ...
+
+
+def wrap_experiment(
+    function: Callable[..., object] | None = None,
     *,
     log_dir: str | os.PathLike[str] | None = None,
     prefix: str = "experiment",
@@ -43,10 +85,11 @@ def wrap_experiment(
     name_parameters: str | None = None,
     use_existing_dir: bool = False,
     x_axis: str = "TotalEnvSteps",
-) -> Any:
-    """Call a function with an `ExperimentContext` for a new folder, and with keywords only.
+) -> Callable[..., object]:
+    """Decorate a function so that each call makes a folder, and passes it as `ctxt`.
 
-    A dict as the call's only positional argument overrides these options.
+    Pass the function's other arguments by keyword. A dict before them overrides the options
+    below, as in `my_experiment({"log_dir": "runs/second"}, seed=2)`.
 
     Args:
         log_dir: By default `data/local/PREFIX/NAME` in the working folder.
@@ -55,7 +98,7 @@ def wrap_experiment(
         use_existing_dir: Do not add a number to a folder that exists.
         x_axis: The column that TensorBoard plots against.
     """
-    options: dict[str, Any] = {
+    options: _Options = {
         "log_dir": log_dir,
         "prefix": prefix,
         "name": name,
@@ -71,7 +114,7 @@ def wrap_experiment(
     signature = _signature_without_context(function)
 
     @functools.wraps(function)
-    def experiment(*overrides: Mapping[str, Any], **arguments: Any) -> Any:
+    def experiment(*overrides: _Options, **arguments: object) -> object:
         chosen = _overridden(options, overrides)
         check_snapshot_mode(chosen["snapshot_mode"], chosen["snapshot_gap"])
         suffix = _name_suffix(signature, arguments, chosen["name_parameters"])
@@ -95,12 +138,12 @@ def wrap_experiment(
 
 
 def dump_json(filename: str | os.PathLike[str], data: object) -> None:
-    """Write a value as JSON, with other objects than JSON's by their arguments or their names."""
+    """Write a value as JSON. Objects that JSON lacks are described by their arguments or names."""
     Path(filename).parent.mkdir(parents=True, exist_ok=True)
     Path(filename).write_text(json.dumps(describe(data), indent=2) + "\n", encoding="utf-8")
 
 
-def _signature_without_context(function: Callable[..., Any]) -> inspect.Signature:
+def _signature_without_context(function: Callable[..., object]) -> inspect.Signature:
     signature = inspect.signature(function)
     if list(signature.parameters)[:1] != ["ctxt"]:
         raise ConfigError(f"The first parameter of {function.__name__} must be named 'ctxt'.")
@@ -109,7 +152,8 @@ def _signature_without_context(function: Callable[..., Any]) -> inspect.Signatur
     return signature.replace(parameters=named)
 
 
-def _overridden(options: dict[str, Any], overrides: tuple[Any, ...]) -> dict[str, Any]:
+def _overridden(options: _Options, overrides: tuple[_Options, ...]) -> _Options:
+    """The decorator's options, updated by the dict that a call may pass before its keywords."""
     match overrides:
         case ():
             return options
@@ -121,17 +165,20 @@ def _overridden(options: dict[str, Any], overrides: tuple[Any, ...]) -> dict[str
 
 
 def _name_suffix(
-    signature: inspect.Signature, arguments: dict[str, Any], name_parameters: str | None
+    signature: inspect.Signature, arguments: Mapping[str, object], name_parameters: str | None
 ) -> str:
+    """What `name_parameters` adds to the folder's name, such as "_seed=2_lr=0.1"."""
     if name_parameters not in (None, "passed", "all"):
         raise ConfigError(f"name_parameters is None, 'passed' or 'all', not {name_parameters!r}.")
     bound = signature.bind(**arguments)
+    if name_parameters is None:
+        return ""
     if name_parameters == "all":
         bound.apply_defaults()
-    return "".join(f"_{key}={value}" for key, value in bound.kwargs.items() if name_parameters)
+    return "".join(f"_{key}={value}" for key, value in bound.kwargs.items())
 
 
-def _make_folder(options: Mapping[str, Any], name: str) -> Path:
+def _make_folder(options: _Options, name: str) -> Path:
     folder = Path(options["log_dir"] or Path.cwd() / "data" / "local" / options["prefix"] / name)
     if not options["use_existing_dir"]:
         return fresh_folder(folder)
@@ -142,7 +189,7 @@ def _make_folder(options: Mapping[str, Any], name: str) -> Path:
 @contextlib.contextmanager
 def _logging_to(folder: Path, x_axis: str) -> Iterator[None]:
     outputs = [ScriptLog(folder)]
-    if x_axis != "TotalEnvSteps":  # The run's own events always have that axis.
+    if x_axis != "TotalEnvSteps":  # The run's own TensorBoard events always use that axis.
         outputs.append(dowel.TensorBoardOutput(str(folder / f"by_{x_axis}"), x_axis=x_axis))
     for output in outputs:
         logger.add_output(output)

@@ -3,13 +3,16 @@
 from typing import Any
 
 from garage_lite.compat._refusals import refuse
+from garage_lite.compat._types import AgentUpdates
 from garage_lite.compat.experiment.experiment import ExperimentContext
 from garage_lite.compat.experiment.snapshotter import SnapshotConfig
+from garage_lite.compat.np._functions import Entries
+from garage_lite.compat.sampler.env_update import EnvUpdates
 from garage_lite.compat.trainer import TFTrainer
 
 
 class LocalRunner(TFTrainer):
-    """A `Trainer` that speaks of paths instead of episodes. It serves both frameworks."""
+    """A `Trainer` with the older names, which say "path" for "episode". For both frameworks."""
 
     def __init__(
         self,
@@ -24,8 +27,8 @@ class LocalRunner(TFTrainer):
 
     def train(
         self,
-        n_epochs: int,
-        batch_size: int | None = None,
+        n_epochs: float,
+        batch_size: float | None = None,
         plot: bool = False,
         store_episodes: bool = False,
         pause_for_plot: bool = False,
@@ -37,8 +40,8 @@ class LocalRunner(TFTrainer):
 
     def resume(
         self,
-        n_epochs: int | None = None,
-        batch_size: int | None = None,
+        n_epochs: float | None = None,
+        batch_size: float | None = None,
         plot: bool | None = None,
         store_episodes: bool | None = None,
         pause_for_plot: bool | None = None,
@@ -51,10 +54,10 @@ class LocalRunner(TFTrainer):
     def obtain_samples(
         self,
         itr: int,
-        batch_size: int | None = None,
-        agent_update: Any = None,
-        env_update: Any = None,
-    ) -> list[dict[str, Any]]:
+        batch_size: float | None = None,
+        agent_update: AgentUpdates = None,
+        env_update: EnvUpdates = None,
+    ) -> list[Entries]:
         """A dict for each episode, in which "dones" marks the step that terminated it."""
         episodes = self.obtain_episodes(itr, batch_size, agent_update, env_update)
         pairs = zip(episodes.to_list(), episodes.split(), strict=True)

@@ -1,4 +1,4 @@
-"""garage's snapshot modes and numbers, over the core's snapshots."""
+"""Opens the core's snapshots by garage's epoch numbers, and checks garage's snapshot modes."""
 
 import os
 import sys
@@ -18,7 +18,7 @@ _MODES = ("all", "last", "gap", "gap_and_last", "gap_overwrite", "none")
 
 
 class SnapshotConfig(NamedTuple):
-    """What a `Trainer` takes outside `wrap_experiment`."""
+    """Tells a `Trainer` where and how often to save, in a script without `wrap_experiment`."""
 
     snapshot_dir: str
     snapshot_mode: str
@@ -36,7 +36,8 @@ class Snapshotter:
     ) -> None:
         check_snapshot_mode(snapshot_mode, snapshot_gap)
         self.snapshot_dir = snapshot_dir
-        self.snapshot_mode, self.snapshot_gap = snapshot_mode, snapshot_gap
+        self.snapshot_mode = snapshot_mode
+        self.snapshot_gap = snapshot_gap
 
     def load(self, load_dir: str | os.PathLike[str], itr: int | str = "last") -> dict[str, Any]:
         """A run's "algo", "env", "stats", "train_args" and "seed". It may run pickled code.
@@ -46,8 +47,13 @@ class Snapshotter:
         """
         with LocalRunner() as runner:
             run = restore_into(runner, load_dir, itr)
-        names = ("algo", "env", "stats", "train_args", "seed")
-        return {name: vars(run)[name] for name in names}
+        return {
+            "algo": run.algo,
+            "env": run.env,
+            "stats": run.stats,
+            "train_args": run.train_args,
+            "seed": run.seed,
+        }
 
     def save_itr_params(self, itr: int, params: object) -> NoReturn:
         raise ConfigError(
@@ -69,7 +75,7 @@ def check_snapshot_mode(mode: str, gap: int) -> None:
 def restore_into(
     runner: LocalRunner, folder: str | os.PathLike[str], itr: int | str
 ) -> GarageAlgorithm:
-    """Restore the snapshot that garage numbers `itr`, and give what the runner then trains."""
+    """Restore the snapshot that garage would number `itr`, and return its experiment."""
     _refuse_session()
     runner.restore(folder, _epochs_done_at(RunFolder(Path(folder)), itr))
     if not isinstance(runner.algo, GarageAlgorithm):
@@ -81,7 +87,11 @@ def restore_into(
 
 
 def _epochs_done_at(folder: RunFolder, itr: int | str) -> int | None:
-    """The core counts the epochs that are done, and also saves before the first."""
+    """The core's number for garage's snapshot `itr`, or None for the newest.
+
+    garage numbers a snapshot by the epoch that it follows, from 0. The core numbers it by how many
+    epochs are done, and has a snapshot 0 from before training, which garage lacks.
+    """
     saved = [epoch - 1 for epoch in folder.snapshot_epochs() if epoch]
     if not folder.snapshot_epochs() and folder.files("*.pkl"):
         raise StorageError(
@@ -99,7 +109,7 @@ def _epochs_done_at(folder: RunFolder, itr: int | str) -> int | None:
 
 
 def _refuse_session() -> None:
-    """Variables that are made in one have no values, even after it has closed."""
+    """Variables that are made inside a TensorFlow 1 session have no values, even after it ends."""
     tf = sys.modules.get("tensorflow")
     if tf is not None and tf.compat.v1.get_default_session() is not None:
         raise ConfigError(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from garage_lite.compat._metaworld import Split, WrapEnv, WrapMetaWorld
+from garage_lite.compat._metaworld import Benchmark, Split, WrapEnv, WrapMetaWorld
 from garage_lite.compat._refusals import refuse
 from garage_lite.compat.sampler.env_update import (
     EnvUpdate,
@@ -15,6 +15,7 @@ from garage_lite.compat.sampler.env_update import (
     SetTaskUpdate,
 )
 from garage_lite.core import ConfigError
+from garage_lite.core.protocols import Env
 from garage_lite.envs.state import deep_copy
 
 __all__ = [
@@ -31,7 +32,7 @@ class TaskSampler(abc.ABC):
 
     @abc.abstractmethod
     def sample(self, n_tasks: int, with_replacement: bool = False) -> Sequence[EnvUpdate]:
-        """So many tasks. Call one to get its env.
+        """Draw `n_tasks` tasks. Call a task to get its env.
 
         Args:
             with_replacement: Whether a task may come again before all of the others have come.
@@ -46,7 +47,7 @@ class TaskSampler(abc.ABC):
 class ConstructEnvsSampler(TaskSampler):
     """Each task has a function that makes its env."""
 
-    def __init__(self, env_constructors: Sequence[Callable[[], Any]]) -> None:
+    def __init__(self, env_constructors: Sequence[Callable[[], Env]]) -> None:
         self._constructors = env_constructors
 
     @property
@@ -57,7 +58,7 @@ class ConstructEnvsSampler(TaskSampler):
         if with_replacement:
             chosen = np.random.choice(self.n_tasks, n_tasks).tolist()
         else:
-            chosen = _evenly(n_tasks, self.n_tasks)
+            chosen = _draw_evenly(n_tasks, self.n_tasks)
         return [NewEnvUpdate(self._constructors[place]) for place in chosen]
 
 
@@ -71,10 +72,11 @@ class SetTaskSampler(TaskSampler):
     """
 
     def __init__(
-        self, env_constructor: type, *, env: Any = None, wrapper: WrapEnv | None = None
+        self, env_constructor: type, *, env: Env | None = None, wrapper: WrapEnv | None = None
     ) -> None:
-        self._env_type, self._wrapper = env_constructor, wrapper
-        self._source = env_constructor() if env is None else env
+        self._env_type = env_constructor
+        self._wrapper = wrapper
+        self._source: Any = env_constructor() if env is None else env
 
     @property
     def n_tasks(self) -> int | None:
@@ -88,9 +90,9 @@ class SetTaskSampler(TaskSampler):
 
 
 class EnvPoolSampler(TaskSampler):
-    """Each task is an env that exists already, and so can be handed out only once in a batch."""
+    """Each task is an env that exists already, so one call of `sample` cannot give it twice."""
 
-    def __init__(self, envs: Sequence[Any]) -> None:
+    def __init__(self, envs: Sequence[Env]) -> None:
         self._pool = list(envs)
 
     @property
@@ -104,11 +106,13 @@ class EnvPoolSampler(TaskSampler):
         if n_tasks > self.n_tasks:
             advice = f"It holds {self.n_tasks} envs. Call grow_pool({n_tasks}) first."
             refuse(self, "n_tasks", n_tasks, advice)
-        return [ExistingEnvUpdate(self._pool[place]) for place in _evenly(n_tasks, self.n_tasks)]
+        return [
+            ExistingEnvUpdate(self._pool[place]) for place in _draw_evenly(n_tasks, self.n_tasks)
+        ]
 
     def grow_pool(self, new_size: int) -> None:
-        """Add copies of its envs, equally many of each as far as can be, until it has so many."""
-        originals = _evenly(new_size - self.n_tasks, self.n_tasks)
+        """Add copies of the envs, spread evenly over them, until the pool holds `new_size`."""
+        originals = _draw_evenly(new_size - self.n_tasks, self.n_tasks)
         self._pool += [deep_copy(self._pool[place]) for place in originals]
 
 
@@ -124,7 +128,7 @@ class MetaWorldTaskSampler(TaskSampler):
 
     def __init__(
         self,
-        benchmark: Any,
+        benchmark: Benchmark,
         kind: str,
         wrapper: WrapEnv | None = None,
         add_env_onehot: bool = False,
@@ -137,11 +141,13 @@ class MetaWorldTaskSampler(TaskSampler):
         return self._split.n_goals
 
     def sample(self, n_tasks: int, with_replacement: bool = False) -> list[EnvUpdate]:
-        """They come env by env, so that a sampler's envs keep their classes between batches."""
+        """The tasks are grouped by env, so that workers can reuse their envs between batches."""
         env_types = self._split.env_types
         share, left_over = divmod(n_tasks, len(env_types))
         if left_over:
-            advice = f"Each env gets as many tasks, so ask for a multiple of {len(env_types)}."
+            advice = (
+                f"Every env gets equally many tasks, so ask for a multiple of {len(env_types)}."
+            )
             refuse(self, "n_tasks", n_tasks, advice)
         choose = self._split.draw if with_replacement else self._split.deal
         return [
@@ -151,8 +157,8 @@ class MetaWorldTaskSampler(TaskSampler):
         ]
 
 
-def _evenly(count: int, n_choices: int) -> list[int]:
-    """Random positions, of which none comes twice before each has come once."""
+def _draw_evenly(count: int, n_choices: int) -> list[int]:
+    """Draw `count` indices below `n_choices`. None repeats until all have been drawn."""
     if count > 0 and not n_choices:
         raise ConfigError("The task sampler has no tasks to draw from: give it at least one env.")
     places: list[int] = []

@@ -4,16 +4,22 @@ import functools
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from garage_lite.core.tree import Tree
 from garage_lite.functional import discounted_returns
 
-Entries = dict[str, Any]
+#: A dict whose values are arrays, or further dicts of arrays.
+Entries: TypeAlias = dict[str, Any]
 
-_PADDING_MODES = {"zero": "constant", "last": "edge"}
+#: An array with at least one axis, or a list of its rows.
+Rows: TypeAlias = np.ndarray | Sequence[Any]
+
+#: NumPy's name for each of garage's modes.
+_PADDING_MODES: dict[str, Literal["constant", "edge"]] = {"zero": "constant", "last": "edge"}
 
 
 def discount_cumsum(x: ArrayLike, discount: float) -> np.ndarray:
@@ -29,20 +35,23 @@ def explained_variance_1d(
 
     For a constant `y` it is 1 if the prediction is constant too, and otherwise 0.
     """
-    chosen = ... if valids is None else np.asarray(valids, bool)
-    predictions, targets = np.asarray(ypred)[chosen], np.asarray(y)[chosen]
+    predictions, targets = np.asarray(ypred), np.asarray(y)
+    if valids is not None:
+        is_valid = np.asarray(valids, bool)
+        predictions, targets = predictions[is_valid], targets[is_valid]
     if (predictions.ndim, targets.ndim) != (1, 1):
         raise ValueError(
             f"ypred and y have the shapes {predictions.shape} and {targets.shape}: pass vectors, "
             "or flag their entries with valids."
         )
-    if (variance := targets.var()) <= 1e-8:
+    variance = targets.var()
+    if variance <= 1e-8:
         return float(predictions.var() == 0)
     return float(1 - (targets - predictions).var() / (variance + 1e-8))
 
 
 def rrse(actual: np.ndarray, predicted: np.ndarray) -> float:
-    """The root of the squared error, relative to that of always predicting the mean."""
+    """The root relative squared error: the error's norm, over that of predicting the mean."""
     return float(np.linalg.norm(actual - predicted) / np.linalg.norm(actual - np.mean(actual)))
 
 
@@ -60,7 +69,7 @@ def sliding_window(t: np.ndarray, window: int, smear: bool = False) -> np.ndarra
 
 
 def flatten_tensors(tensors: Sequence[ArrayLike]) -> np.ndarray:
-    """All their numbers in one vector."""
+    """All the numbers of the arrays, in one vector."""
     return np.concatenate(tensors, axis=None) if len(tensors) else np.zeros(0)
 
 
@@ -68,9 +77,11 @@ def unflatten_tensors(
     flattened: np.ndarray, tensor_shapes: Sequence[Sequence[int]]
 ) -> list[np.ndarray]:
     """The inverse of `flatten_tensors`."""
-    rest, tensors = np.asarray(flattened), []
-    if len(rest) != (needed := sum(map(math.prod, tensor_shapes))):
+    rest = np.asarray(flattened)
+    needed = sum(map(math.prod, tensor_shapes))
+    if len(rest) != needed:
         raise ValueError(f"These shapes take {needed} numbers, but {len(rest)} were given.")
+    tensors = []
     for shape in tensor_shapes:
         head, rest = np.split(rest, [math.prod(shape)])
         tensors.append(head.reshape(shape))
@@ -85,12 +96,12 @@ def pad_tensor(x: ArrayLike, max_len: int, mode: str = "zero") -> np.ndarray:
     if len(array) > max_len:
         raise ValueError(f"{len(array)} rows do not fit into max_len={max_len}: raise it.")
     widths = [(0, max_len - len(array))] + [(0, 0)] * (array.ndim - 1)
-    return np.pad(array, widths, _PADDING_MODES[mode])  # type: ignore[call-overload]
+    return np.pad(array, widths, _PADDING_MODES[mode])
 
 
-def pad_tensor_n(xs: Sequence[ArrayLike], max_len: int) -> np.ndarray:
-    """Pad each with zeros, and stack them. An empty one becomes all zeros."""
-    lengths = [len(x) for x in xs]  # type: ignore[arg-type]
+def pad_tensor_n(xs: Sequence[Rows], max_len: int) -> np.ndarray:
+    """Pad each array with zeros to `max_len` rows, and stack them."""
+    lengths = [len(x) for x in xs]
     if max(lengths) > max_len:
         raise ValueError(f"{max(lengths)} rows do not fit into max_len={max_len}: raise it.")
     return pad_batch_array(_concatenate(xs), lengths, max_len)
@@ -142,20 +153,23 @@ def truncate_tensor_dict(tensor_dict: Entries, truncated_len: int) -> Entries:
     return slice_nested_dict(tensor_dict, 0, truncated_len)
 
 
-def slice_nested_dict(dict_or_array: Any, start: int, stop: int) -> Any:
+def slice_nested_dict(dict_or_array: Tree, start: int, stop: int) -> Tree:
     """The rows from `start` up to `stop`, of an array or of every entry."""
     return map_entries(lambda rows: rows[start:stop], dict_or_array)
 
 
-def map_entries(function: Callable[[Any], Any], entries: Any) -> Any:
-    """As `tree.map_leaves`, but only dicts are branches, since garage takes a list for an array."""
+def map_entries(function: Callable[[np.ndarray], np.ndarray], entries: Tree) -> Tree:
+    """Apply a function to an array, or to every array of a nested dict.
+
+    Unlike `tree.map_leaves`, it takes a list for an array, as garage does.
+    """
     if isinstance(entries, Mapping):
         return {key: map_entries(function, value) for key, value in entries.items()}
     return function(entries)
 
 
-def join_entries(join: Callable[[list[Any]], Any], dicts: Sequence[Any]) -> Any:
-    """Join the values under each key of the first dict. A dict that lacks it gives no rows."""
+def join_entries(join: Callable[[list[Tree]], np.ndarray], dicts: Sequence[Tree]) -> Tree:
+    """For each key of the first dict, join the values of all dicts. A missing one is []."""
     if not isinstance(dicts[0], Mapping):
         return join(list(dicts))
     return {
@@ -164,7 +178,7 @@ def join_entries(join: Callable[[list[Any]], Any], dicts: Sequence[Any]) -> Any:
     }
 
 
-def stack_values(values: Sequence[Any]) -> np.ndarray:
+def stack_values(values: Sequence[object]) -> np.ndarray:
     """An array with a row for each value, which holds objects if their shapes differ."""
     try:
         return np.array(values)
@@ -172,6 +186,6 @@ def stack_values(values: Sequence[Any]) -> np.ndarray:
         return np.fromiter(values, object, len(values))
 
 
-def _concatenate(parts: Sequence[Any]) -> np.ndarray:
-    """An empty list is left out, since it has neither the shape nor the dtype of the others."""
+def _concatenate(parts: Sequence[Rows]) -> np.ndarray:
+    """Concatenate, skipping empty parts, which may have the wrong shape and dtype."""
     return np.concatenate([part for part in parts if len(part)] or parts)

@@ -2,16 +2,17 @@
 
 import itertools
 from collections.abc import Mapping
+from typing import TypeAlias
 
 import numpy as np
 
 from garage_lite.compat._dtypes import EpisodeBatch
 
-Path = dict[str, np.ndarray]
+Path: TypeAlias = dict[str, np.ndarray]
 
 
-def rows_of(episodes: EpisodeBatch) -> Path:
-    """The steps of all episodes in a row, with categories one-hot."""
+def flatten_episodes(episodes: EpisodeBatch) -> Path:
+    """The steps of all episodes as one path, with flattened values and one-hot categories."""
     batch, spec = episodes.to_core(), episodes.env_spec
     return {
         "observations": spec.observation_space.flatten_n(batch.observations),
@@ -23,6 +24,7 @@ def rows_of(episodes: EpisodeBatch) -> Path:
 
 
 def split(rows: Path, lengths: np.ndarray) -> list[Path]:
+    """Cut consecutive paths apart, given their lengths."""
     spans = itertools.pairwise([0, *np.cumsum(lengths).tolist()])
     return [{key: array[start:end] for key, array in rows.items()} for start, end in spans]
 

@@ -1,7 +1,7 @@
-"""Keeps paths in the core's columns.
+"""The storage behind `PathBuffer`, built from the ring buffers of the core's replay buffer.
 
-The core's own buffer takes only an env's transitions, from a fixed number of envs. A path may have
-any keys, and come from anywhere.
+The core's buffer itself cannot serve: it takes only transitions from a fixed number of envs, while
+a path may have any keys and come from anywhere.
 """
 
 import bisect
@@ -24,10 +24,10 @@ class RowFormat(NamedTuple):
 
 @configurable
 class PathStore(Configurable):
-    """The newest `capacity` rows, each known by its running number.
+    """The newest `capacity` rows. Rows and paths are numbered in the order of their arrival.
 
     Attributes:
-        frame_space: That of the observations, if they are pictures. Each frame is then kept once.
+        frame_space: The observation space, if it holds images. Each frame is then stored only once.
     """
 
     capacity: int
@@ -50,8 +50,8 @@ class PathStore(Configurable):
         self._n_rows = self._n_paths = 0
 
     @classmethod
-    def suiting(cls, path: Path, capacity: int, space: spaces.Space | None) -> "PathStore":
-        """An empty store for paths like this one, whose observations may be of this space."""
+    def for_path(cls, path: Path, capacity: int, space: spaces.Space | None) -> "PathStore":
+        """An empty store for paths like this one. `space` is the observation space, if known."""
         formats = {key: RowFormat(rows.shape[1], rows.dtype.str) for key, rows in path.items()}
         frame_space = None
         if isinstance(space, spaces.Box) and holds_frames(space):
@@ -64,9 +64,10 @@ class PathStore(Configurable):
         return min(self._n_rows, self.capacity)
 
     def add(self, rows: Path, starts: np.ndarray) -> None:
-        """Take the rows of paths that begin at these positions. A refusal changes nothing."""
+        """Append consecutive paths that begin at the rows `starts`. An error changes nothing."""
         widths = {key: array.shape[1] for key, array in rows.items()}
-        if widths != (expected := {key: each.width for key, each in self.formats.items()}):
+        expected = {key: each.width for key, each in self.formats.items()}
+        if widths != expected:
             raise ValueError(
                 f"This buffer's paths have rows of the lengths {expected}, so it cannot take one "
                 f"of {widths}. Give every path the same keys, or call clear() first."
@@ -85,13 +86,14 @@ class PathStore(Configurable):
         return self._gather(np.random.randint(self._n_rows - len(self), self._n_rows, n_rows))
 
     def draw_path(self) -> Path:
-        """One of those that have lost no row yet."""
+        """A random path, among those of which no row has been overwritten yet."""
         known = range(max(self._n_paths - self.capacity, 0), self._n_paths)
         first_whole = bisect.bisect_left(known, self._n_rows - len(self), key=self._start_of)
         number = np.random.randint(known[first_whole], self._n_paths)
         return self._gather(np.arange(self._start_of(number), self._start_of(number + 1)))
 
     def _start_of(self, path_number: int) -> int:
+        """The number of a path's first row. For the path after the newest, the number of rows."""
         is_stored = path_number < self._n_paths
         return int(self._path_starts[np.array(path_number)]) if is_stored else self._n_rows
 

@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 
 from garage_lite import spaces
 from garage_lite.compat._dtypes import EpisodeBatch
 from garage_lite.compat._environment import StepType
-from garage_lite.compat.replay_buffer._paths import Path, length_of, rows_of, split
+from garage_lite.compat.replay_buffer._paths import Path, flatten_episodes, length_of, split
 from garage_lite.compat.replay_buffer.path_buffer import PathBuffer
 from garage_lite.core import ConfigError, EnvSpec, tree
 from garage_lite.core.settings import Natural, check
+from garage_lite.core.tree import Tree
 
-#: The latest observation of an episode, and the pieces of it so far.
+#: An unfinished episode: the bytes of its latest observation, and its fragments so far.
 _Running = tuple[bytes, list[Path]]
 
 
@@ -29,7 +29,7 @@ class HERReplayBuffer(PathBuffer):
         self,
         replay_k: int,
         reward_fn: Callable[[np.ndarray, np.ndarray, None], float],
-        capacity_in_transitions: int,
+        capacity_in_transitions: float,
         env_spec: EnvSpec,
     ) -> None:
         super().__init__(capacity_in_transitions, env_spec)
@@ -45,17 +45,19 @@ class HERReplayBuffer(PathBuffer):
         self._running: list[_Running] = []
 
     def add_episode_batch(self, episodes: EpisodeBatch) -> None:
-        """An episode that is still running waits for its rest, in which its goals may lie.
+        """Store the finished episodes, and hold back fragments until their episodes end.
 
-        If the next batch does not continue it, it is stored as it is.
+        Goals come from later steps, so they can be chosen only then. An episode that the next batch
+        does not continue is stored as it is.
         """
-        earlier, self._running = self._running, []
+        earlier = self._running
+        self._running = []
         last_types = episodes.step_types[np.cumsum(episodes.lengths) - 1]
         limit = episodes.env_spec.max_episode_length or math.inf
-        parts = split(rows_of(episodes), episodes.lengths)
+        parts = split(flatten_episodes(episodes), episodes.lengths)
         for part, last_type in zip(parts, last_types, strict=True):
             first = part["observations"][0].tobytes()
-            before = _take_start(self._running, first) or _take_start(earlier, first) or []
+            before = _pop_episode(self._running, first) or _pop_episode(earlier, first) or []
             pieces = [*before, part]
             is_long = sum(len(piece["rewards"]) for piece in pieces) >= limit
             if is_long or last_type in (StepType.TERMINAL, StepType.TIMEOUT):
@@ -65,8 +67,8 @@ class HERReplayBuffer(PathBuffer):
         for _, pieces in earlier:
             self.add_path(tree.concatenate(pieces))
 
-    def add_path(self, path: Mapping[str, Any]) -> None:
-        """Its observations may be dicts, or flattened."""
+    def add_path(self, path: Mapping[str, Tree]) -> None:
+        """Store an episode and its relabelled copies. Observations may be dicts, or flattened."""
         flattened = {
             key: self._space.flatten_n(list(path[key]))
             for key in ("observations", "next_observations")
@@ -82,6 +84,7 @@ class HERReplayBuffer(PathBuffer):
         self._running = []
 
     def _with_later_goals(self, rows: Path) -> Path:
+        """`replay_k` copies of each step but the last, with goals from random later steps."""
         n_steps = length_of(rows)
         steps = np.repeat(np.arange(n_steps - 1), self._replay_k)
         copies = tree.index(rows, steps)
@@ -100,8 +103,8 @@ class HERReplayBuffer(PathBuffer):
         return self._space["achieved_goal"].batch(flat_goals)
 
 
-def _take_start(running: list[_Running], observation: bytes) -> list[Path] | None:
-    """Remove the newest episode that has led to this observation, and give its pieces."""
+def _pop_episode(running: list[_Running], observation: bytes) -> list[Path] | None:
+    """Remove the newest unfinished episode that ends at this observation. Returns its fragments."""
     for position in reversed(range(len(running))):
         if running[position][0] == observation:
             return running.pop(position)[1]

@@ -6,7 +6,7 @@ import numpy as np
 
 from garage_lite.compat._dtypes import EpisodeBatch, TimeStepBatch
 from garage_lite.compat._environment import StepType
-from garage_lite.compat.replay_buffer._paths import Path, length_of, rows_of, split
+from garage_lite.compat.replay_buffer._paths import Path, flatten_episodes, length_of, split
 from garage_lite.compat.replay_buffer._store import PathStore
 from garage_lite.core import ConfigError, EnvSpec
 from garage_lite.core.settings import Count, check
@@ -21,8 +21,8 @@ class PathBuffer:
     A path is a dict of arrays of shape (steps, n). The first one fixes the keys, widths and dtypes.
     """
 
-    def __init__(self, capacity_in_transitions: int, env_spec: EnvSpec | None = None) -> None:
-        self._capacity = check("capacity_in_transitions", capacity_in_transitions, Count)
+    def __init__(self, capacity_in_transitions: float, env_spec: EnvSpec | None = None) -> None:
+        self._capacity: int = check("capacity_in_transitions", capacity_in_transitions, Count)
         self._env_spec = env_spec
         self._store: PathStore | None = None
 
@@ -36,14 +36,14 @@ class PathBuffer:
         Its keys are `observations`, `next_observations`, `actions`, `rewards` and `terminals`.
         """
         self._env_spec = self._env_spec or episodes.env_spec
-        add_paths(self, rows_of(episodes), episodes.lengths)
+        add_paths(self, flatten_episodes(episodes), episodes.lengths)
 
     def add_path(self, path: Mapping[str, np.ndarray]) -> None:
         rows = self._checked(path)
         self._add_rows(rows, starts=np.zeros(1, np.int64))
 
     def sample_path(self) -> Path:
-        """A random one of the paths that are still whole."""
+        """A random path, among those of which no step has been overwritten yet."""
         return self._filled_store().draw_path()
 
     def sample_transitions(self, batch_size: int) -> Path:
@@ -95,7 +95,7 @@ class PathBuffer:
         store = self._store
         if store is None:
             space = None if self._env_spec is None else self._env_spec.observation_space
-            store = PathStore.suiting(rows, self._capacity, space)
+            store = PathStore.for_path(rows, self._capacity, space)
         store.add(rows, starts)
         self._store = store
 
@@ -106,7 +106,7 @@ class PathBuffer:
 
 
 def add_paths(buffer: PathBuffer, rows: Path, lengths: np.ndarray) -> None:
-    """Add consecutive paths. They go in together, unless a user's `add_path` must see each."""
+    """Add consecutive paths: all at once, or one by one if a user has overridden `add_path`."""
     if type(buffer).add_path is PathBuffer.add_path:
         buffer._check_length(lengths.max())
         buffer._add_rows(rows, starts=np.cumsum(lengths) - lengths)

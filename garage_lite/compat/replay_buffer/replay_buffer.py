@@ -4,6 +4,7 @@ import abc
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from garage_lite.core import ConfigError, EnvSpec
 
@@ -40,11 +41,11 @@ class ReplayBuffer(abc.ABC):
     def n_transitions_stored(self) -> int:
         return self._current_size * self._time_horizon
 
-    def add_transition(self, **kwargs: Any) -> None:
+    def add_transition(self, **kwargs: ArrayLike) -> None:
         """Take the next step of a single env."""
         self.add_transitions(**{key: np.asarray(value)[None] for key, value in kwargs.items()})
 
-    def add_transitions(self, **kwargs: Any) -> None:
+    def add_transitions(self, **kwargs: ArrayLike) -> None:
         """Take the next step of several envs, with a row for each."""
         self._pending_steps.append({key: np.array(rows) for key, rows in kwargs.items()})
         if len(self._pending_steps) == self._time_horizon:

@@ -1,4 +1,4 @@
-"""garage's agents, envs and fragments as the core's samplers take and give them."""
+"""Translates garage's agents and envs for the core's samplers, and their batches back."""
 
 import math
 from collections.abc import Mapping
@@ -8,10 +8,13 @@ import numpy as np
 
 from garage_lite import core
 from garage_lite.compat._dtypes import EpisodeBatch
-from garage_lite.compat._exploration import count_steps, split_exploration
+from garage_lite.compat._exploration import advance_decay, split_exploration
 from garage_lite.compat._facade import core_of
+from garage_lite.compat._types import Agent, AgentUpdate
 from garage_lite.components import Policy
 from garage_lite.core import EnvSpec, StepBatch, StepType, tree
+from garage_lite.core.protocols import Action, Env, Info, Observation, PolicyLike
+from garage_lite.core.tree import Tree
 from garage_lite.envs import GymEnv, as_gym_env
 from garage_lite.sampler import Exploration, Sampler
 
@@ -19,15 +22,15 @@ from garage_lite.sampler import Exploration, Sampler
 class OneAtATime:
     """Asks a user's policy for single actions, as garage's default worker does.
 
-    Such a policy's `get_actions` is often left empty, and its `reset` takes no flags.
+    Such a policy often leaves `get_actions` unimplemented, and its `reset` may take no flags.
     """
 
     clip_actions = False
 
-    def __init__(self, agent: Any) -> None:
+    def __init__(self, agent: Agent) -> None:
         self.agent = agent
 
-    def get_action(self, observation: Any) -> Any:
+    def get_action(self, observation: Observation) -> tuple[Action, Info]:
         return self.agent.get_action(observation)
 
     def reset(self) -> None:
@@ -42,15 +45,15 @@ class AllAtOnce:
     def __init__(self, agent: Any) -> None:
         self.agent = agent
 
-    def get_actions(self, observations: Any) -> Any:
+    def get_actions(self, observations: Tree) -> tuple[Tree, Info]:
         return self.agent.get_actions(np.asarray(observations))
 
     def reset(self, do_resets: np.ndarray) -> None:
         self.agent.reset(do_resets)
 
 
-def acts_in_core(agent: Any) -> bool:
-    """Whether a core sampler can act for any number of envs without calling the agent's code."""
+def is_built_in_agent(agent: Agent) -> bool:
+    """Whether the agent runs no user's code, so a core sampler can act for it in many envs."""
     return _is_built_in(split_exploration(agent)[0])
 
 
@@ -59,24 +62,24 @@ def _is_built_in(policy: object) -> bool:
 
 
 def collect_episodes(
-    sampler: Sampler, agent: Any, *, is_batched: bool, **size: Any
+    sampler: Sampler, agent: Agent, *, is_batched: bool, **size: Any
 ) -> EpisodeBatch:
-    """Whole episodes. `size` has the keywords of `obtain_episodes` that say how many."""
+    """Collect whole episodes. `size` holds the keywords of `obtain_episodes` that say how many."""
     actor, exploration = _actor_and_exploration(agent, is_batched)
     episodes = sampler.obtain_episodes(actor, exploration=exploration, all_infos=True, **size)
-    count_steps(agent, len(episodes.rewards))
+    advance_decay(agent, len(episodes.rewards))
     return EpisodeBatch.from_core(episodes)
 
 
-def collect_fragments(sampler: Sampler, agent: Any, n_steps: int, longest: int) -> EpisodeBatch:
-    """The next steps of each env, in pieces of at most `longest` steps."""
+def collect_fragments(sampler: Sampler, agent: Agent, n_steps: int, longest: int) -> EpisodeBatch:
+    """Collect the next steps of each env, cut into fragments of at most `longest` steps."""
     actor, exploration = _actor_and_exploration(agent, is_batched=True)
     steps = sampler.obtain_steps(actor, n_steps, exploration=exploration, all_infos=True)
-    count_steps(agent, len(steps))
+    advance_decay(agent, len(steps))
     return EpisodeBatch.from_core(_as_fragments(steps, sampler.spec, longest))
 
 
-def _actor_and_exploration(agent: Any, is_batched: bool) -> tuple[Any, Exploration | None]:
+def _actor_and_exploration(agent: Any, is_batched: bool) -> tuple[PolicyLike, Exploration | None]:
     policy, exploration = split_exploration(agent)
     if _is_built_in(policy):
         return policy, exploration
@@ -84,7 +87,7 @@ def _actor_and_exploration(agent: Any, is_batched: bool) -> tuple[Any, Explorati
     return AllAtOnce(acting) if is_batched else OneAtATime(acting), exploration
 
 
-def updated_agent(agent: Any, update: Any) -> Any:
+def updated_agent(agent: Any, update: AgentUpdate) -> Any:
     """The agent after an update, which is its new parameters, another agent, or None."""
     if isinstance(update, Mapping | tuple | np.ndarray):
         agent.set_param_values(update)
@@ -92,12 +95,17 @@ def updated_agent(agent: Any, update: Any) -> Any:
     return agent if update is None else update
 
 
-def limited(env: Any, max_episode_length: float | None) -> GymEnv:
-    """The core's env for one of garage's, with episodes of at most that length."""
-    stepped = as_gym_env(core_of(env))
-    if (max_episode_length or math.inf) < (stepped.spec.max_episode_length or math.inf):
-        return GymEnv(stepped, max_episode_length=int(max_episode_length or 0))
-    return stepped
+def as_core_env(env: Env, max_episode_length: float | None) -> GymEnv:
+    """The core's adapter for an env, with the time limit shortened to `max_episode_length`."""
+    adapter = as_gym_env(core_of(env))
+    if max_episode_length and max_episode_length < (adapter.spec.max_episode_length or math.inf):
+        return GymEnv(adapter, max_episode_length=int(max_episode_length))
+    return adapter
+
+
+def count_tasks(env: object) -> int:
+    """The `num_tasks` of a multi-task env, such as a `MultiEnvWrapper`. For other envs, 1."""
+    return getattr(env, "num_tasks", 1)
 
 
 def _as_fragments(steps: StepBatch, spec: EnvSpec, longest: int) -> core.EpisodeBatch:

@@ -6,8 +6,10 @@ from garage_lite.compat.sampler.worker import Worker
 
 
 class DefaultWorker(Worker):
+    """Plays whole episodes."""
+
     def rollout(self) -> EpisodeBatch:
-        """One episode of each of its envs."""
+        """Play one episode in each of the worker's envs."""
         sampler, count = self._sampler(), len(self._envs)
         episodes = collect_episodes(sampler, self.agent, is_batched=count > 1, n_episodes=count)
-        return self._finished(episodes, self.agent)
+        return self._postprocess(episodes, self.agent)

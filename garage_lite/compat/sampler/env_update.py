@@ -1,28 +1,37 @@
 """Requests that give a sampler's worker another env, or another task."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 from garage_lite.core import ConfigError
+from garage_lite.core.protocols import Env
 from garage_lite.envs import chain
 
 __all__ = ["EnvUpdate", "ExistingEnvUpdate", "NewEnvUpdate", "SetTaskUpdate"]
 
 
 class EnvUpdate:
-    """Called with a worker's env, or with nothing, it gives the env to use. This one keeps it."""
+    """A change to a worker's env. Call it with the old env, or with nothing, to get the new env.
 
-    def __call__(self, old_env: Any = None) -> Any:
+    This base class keeps the old env.
+    """
+
+    def __call__(self, old_env: Env | None = None) -> Any:
         return old_env
+
+
+#: A sampler's `envs` or `env_update`: an env, an update, or None to change nothing. A list has an
+#: entry for each worker, which for a worker with several envs may be a list again.
+EnvUpdates: TypeAlias = Env | EnvUpdate | Sequence["EnvUpdates"] | None
 
 
 class NewEnvUpdate(EnvUpdate):
     """Closes the worker's env, and makes another with a function."""
 
-    def __init__(self, env_constructor: Callable[[], Any]) -> None:
+    def __init__(self, env_constructor: Callable[[], Env]) -> None:
         self._env_constructor = env_constructor
 
-    def __call__(self, old_env: Any = None) -> Any:
+    def __call__(self, old_env: Env | None = None) -> Any:
         _close(old_env)
         return self._env_constructor()
 
@@ -35,11 +44,13 @@ class SetTaskUpdate(EnvUpdate):
     """
 
     def __init__(
-        self, env_type: type, task: Any, wrapper_constructor: Callable[[Any, Any], Any] | None
+        self, env_type: type, task: object, wrapper_constructor: Callable[[Any, Any], Env] | None
     ) -> None:
         if not isinstance(env_type, type):
-            raise ConfigError(f"env_type must be the class of an env, and {env_type!r} is none.")
-        self.env_type, self.task, self.wrapper = env_type, task, wrapper_constructor
+            raise ConfigError(f"env_type must be the class of an env, not {env_type!r}.")
+        self.env_type = env_type
+        self.task = task
+        self.wrapper = wrapper_constructor
 
     def __call__(self, old_env: Any = None) -> Any:
         if old_env is not None and self.env_type in map(type, chain.layers(old_env)):
@@ -54,16 +65,16 @@ class SetTaskUpdate(EnvUpdate):
 class ExistingEnvUpdate(EnvUpdate):
     """Gives the worker an env that is made already."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Env) -> None:
         self._env = env
 
-    def __call__(self, old_env: Any = None) -> Any:
+    def __call__(self, old_env: Env | None = None) -> Any:
         if old_env is not self._env:
             _close(old_env)
         return self._env
 
 
-def updated_env(env: Any, update: Any) -> Any:
+def updated_env(env: Env | None, update: EnvUpdates) -> Any:
     """The env after an update, which is an `EnvUpdate`, another env, or None."""
     if update is None:
         return env

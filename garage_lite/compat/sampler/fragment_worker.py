@@ -7,6 +7,8 @@ from garage_lite.core.settings import Count, check
 
 
 class FragmentWorker(VecWorker):
+    """Takes `timesteps_per_call` steps in each env, and continues the episodes at the next call."""
+
     argument_names = ("n_envs", "timesteps_per_call")
 
     def __init__(
@@ -27,6 +29,6 @@ class FragmentWorker(VecWorker):
         self._timesteps_per_call = check("timesteps_per_call", timesteps_per_call, Count)
 
     def rollout(self) -> EpisodeBatch:
-        """The next `timesteps_per_call` steps of each env. Each piece counts as an episode."""
+        """Take the next steps of each env. In the batch, each fragment counts as an episode."""
         n_rows = self._timesteps_per_call
         return collect_fragments(self._sampler(), self.agent, n_rows * len(self._envs), n_rows)

@@ -4,4 +4,4 @@ from garage_lite.compat.sampler.sampler import Sampler
 
 
 class LocalSampler(Sampler):
-    """Steps as many copies of the env side by side as a batch is sure to need."""
+    """Samples in this process, on as many copies of the env as a batch is sure to need."""

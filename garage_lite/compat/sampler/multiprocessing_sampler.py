@@ -1,15 +1,16 @@
 """Sampling in worker processes."""
 
-from typing import Any
-
 from garage_lite import sampler as core_sampler
 from garage_lite.compat.sampler.sampler import Sampler
+from garage_lite.envs import GymEnv
 
 
 class MultiprocessingSampler(Sampler):
     """Has a process for each worker, unless the workers have different envs or agents."""
 
-    def new_core(self, env: Any, n_envs: int | None = None) -> core_sampler.Sampler:
+    def new_core(
+        self, env: GymEnv | list[GymEnv], n_envs: int | None = None
+    ) -> core_sampler.Sampler:
         if isinstance(env, list) or self._workers:
             return super().new_core(env, n_envs)
         n_workers = min(self.n_workers, n_envs or self.n_workers)

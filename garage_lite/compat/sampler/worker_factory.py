@@ -4,15 +4,14 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from garage_lite.compat.sampler.default_worker import DefaultWorker
-from garage_lite.compat.sampler.worker import Worker, check_worker_class
+from garage_lite.compat.sampler.worker import Worker, check_worker_args, check_worker_class
 from garage_lite.core import ConfigError
-from garage_lite.core.errors import unknown_name
 from garage_lite.core.resources import count_cores
 from garage_lite.core.settings import Count, check
 
 
 class WorkerFactory:
-    """Makes workers, when it is called with their numbers.
+    """Holds the workers' settings. Call it with a worker's number to make that worker.
 
     Args:
         seed: By default the workers' randomness follows from `set_seed`.
@@ -27,23 +26,23 @@ class WorkerFactory:
         seed: int | None = None,
         n_workers: int | None = None,
         worker_class: type[Worker] = DefaultWorker,
-        worker_args: Mapping[str, Any] | None = None,
+        worker_args: Mapping[str, object] | None = None,
         max_path_length: float | None = None,
     ) -> None:
         del is_tf_worker  # TensorFlow needs no session.
         check_worker_class(worker_class)
-        for name in (worker_args or {}).keys() - set(worker_class.argument_names):
-            kind = f"entry of worker_args for {worker_class.__name__}"
-            raise ConfigError(unknown_name(kind, name, worker_class.argument_names))
+        check_worker_args(worker_class, worker_args or {})
         self.n_workers: int = check("n_workers", n_workers, Count | None) or count_cores()
         self._is_count_given = n_workers is not None
-        self._seed, self._max_episode_length = seed, max_episode_length or max_path_length
-        self._worker_class, self._worker_args = worker_class, dict(worker_args or {})
+        self._seed = seed
+        self._max_episode_length = max_episode_length or max_path_length
+        self._worker_class = worker_class
+        self._worker_args = dict(worker_args or {})
 
     def prepare_worker_messages(
-        self, objs: Any, preprocess: Callable[[Any], Any] | None = None
+        self, objs: object, preprocess: Callable[[Any], Any] | None = None
     ) -> list[Any]:
-        """A value for each worker, from a list of them or from one for all."""
+        """A value for each worker, given a list with one for each, or one value for all."""
         each = objs if isinstance(objs, list) else [objs] * self.n_workers
         if len(each) != self.n_workers:
             raise ConfigError(

@@ -1,6 +1,7 @@
 """garage's TensorFlow networks and algorithms, on TensorFlow 2."""
 
 import importlib
+from typing import TYPE_CHECKING
 
 import garage_lite.tf  # noqa: F401  # It sets TensorFlow's start-up options, or names the extra.
 from garage_lite.compat.np._functions import (
@@ -21,20 +22,33 @@ __all__ = [
 
 _GRAPH_FUNCTIONS = frozenset(
     {
-        *("compile_function", "get_target_ops", "graph_inputs", "new_tensor", "new_tensor_like"),
-        *("flatten_batch", "flatten_batch_dict", "filter_valids", "filter_valids_dict"),
-        *("flatten_inputs", "flatten_tensor_variables", "compute_advantages"),
-        *("discounted_returns", "center_advs", "positive_advs"),
+        "center_advs",
+        "compile_function",
+        "compute_advantages",
+        "discounted_returns",
+        "filter_valids",
+        "filter_valids_dict",
+        "flatten_batch",
+        "flatten_batch_dict",
+        "flatten_inputs",
+        "flatten_tensor_variables",
+        "get_target_ops",
+        "graph_inputs",
+        "new_tensor",
+        "new_tensor_like",
+        "positive_advs",
     }
 )
 
 
-def __getattr__(name: str) -> object:
-    if name == "models":
-        return importlib.import_module(f"{__name__}.models")
-    if name in _GRAPH_FUNCTIONS:
-        raise ImportError(
-            f"{__name__} has no {name}, which served to build TensorFlow 1 graphs. Use "
-            "tf.function, and garage_lite.functional for returns and advantages."
-        )
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+if not TYPE_CHECKING:  # Hidden, or type checkers would accept every misspelt import.
+
+    def __getattr__(name: str) -> object:
+        if name == "models":
+            return importlib.import_module(f"{__name__}.models")
+        if name in _GRAPH_FUNCTIONS:
+            raise ImportError(
+                f"{__name__} has no {name}, which served to build TensorFlow 1 graphs. Use "
+                "tf.function, and garage_lite.functional for returns and advantages."
+            )
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

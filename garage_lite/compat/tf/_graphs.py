@@ -8,9 +8,21 @@ NO_GRAPHS = (
 
 _GRAPH_MEMBERS = frozenset(
     {
-        *("build", "model", "networks", "network_input_spec", "network_output_spec"),
-        *("input", "inputs", "output", "outputs", "q_vals", "clone_model"),
-        *("distribution", "encoder_distribution", "latent_mean", "latent_std_param"),
+        "build",
+        "clone_model",
+        "distribution",
+        "encoder_distribution",
+        "input",
+        "inputs",
+        "latent_mean",
+        "latent_std_param",
+        "model",
+        "network_input_spec",
+        "network_output_spec",
+        "networks",
+        "output",
+        "outputs",
+        "q_vals",
     }
 )
 

@@ -1,4 +1,4 @@
-"""From garage's arguments for layers to those of the core's components."""
+"""Translates the layer arguments of garage's TensorFlow networks to those of the core's."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -11,18 +11,20 @@ from garage_lite.components.initializers import Initializer as CoreInitializer
 from garage_lite.components.initializers import initial_values
 from garage_lite.components.layers import Nonlinearity
 from garage_lite.core import get_backend, new_generator
+from garage_lite.core.attributes import package_of
+from garage_lite.tf.native import TFModule
 
 #: One of TensorFlow's initialisers, its Keras name, or None for the layer's usual one.
-Initializer: TypeAlias = str | Callable[..., Any] | None
+Initializer: TypeAlias = str | Callable[..., object] | None
 #: The channels and the kernel's (height, width), for each convolution.
 Filters: TypeAlias = Sequence[tuple[int, tuple[int, int]]]
-Settings: TypeAlias = dict[str, Any]
+Settings: TypeAlias = dict[str, Any]  # Keywords for one of the core's networks.
 
 #: garage's default initialisers. Unlike those of `tf.initializers`, these do not load Keras.
 GLOROT_UNIFORM = tf.compat.v1.glorot_uniform_initializer()
 ZEROS = tf.zeros_initializer()
 
-#: By TensorFlow's names, in lower case and without underscores.
+#: The core's name for each of TensorFlow's, which is written in lower case without underscores.
 _CORE_INITIALIZERS = {
     "glorotuniform": "xavier_uniform",
     "heuniform": "he_uniform",
@@ -37,17 +39,27 @@ def nonlinearity(given: Nonlinearity) -> Nonlinearity:
     if isinstance(given, str):
         is_same = given in backend.activations and given != "leaky_relu"  # Keras's slope differs.
         return given if is_same else tf.keras.activations.get(given)
-    return given and (backend.activation_name(given) or given)
+    if given is None:
+        return None
+    return backend.activation_name(given) or given
+
+
+def is_from_tensorflow(code: Callable[..., object]) -> bool:
+    """Whether TensorFlow or Keras defines the function or class, so its name can be trusted."""
+    return package_of(code) in ("keras", "tensorflow")
 
 
 def initializer(given: Initializer, usual: str = "xavier_uniform") -> CoreInitializer:
-    """The core's name for an initialiser if it has one. One with a seed is left to draw itself."""
+    """The core's name for an initialiser, if it has one. None stands for `usual`.
+
+    An initialiser with a seed of its own is kept, so that it gives the values of that seed.
+    """
     if given is None:
         return usual
     if isinstance(given, str):
         return _CORE_INITIALIZERS.get(given.replace("_", "")) or tf.keras.initializers.get(given)
     kind = given if isinstance(given, type) else type(given)
-    if kind.__module__.startswith(("keras.", "tensorflow.")) and vars(given).get("seed") is None:
+    if is_from_tensorflow(kind) and vars(given).get("seed") is None:
         return _CORE_INITIALIZERS.get(kind.__name__.lower(), given)
     return given
 
@@ -62,6 +74,7 @@ def dense_layers(
     output_b_init: Initializer,
     layer_normalization: bool,
 ) -> Settings:
+    """The core's settings for the hidden layers and the output layer."""
     return {
         "hidden_sizes": tuple(hidden_sizes),
         "hidden_nonlinearity": nonlinearity(hidden_nonlinearity),
@@ -84,6 +97,7 @@ def convolutions(
     pool_strides: tuple[int, int] = (2, 2),
     pool_shapes: tuple[int, int] = (2, 2),
 ) -> Settings:
+    """The core's settings for convolutions over images with their channels last."""
     return {
         "filters": filters,
         "strides": strides,
@@ -111,7 +125,10 @@ def standard_deviation(
     std_parameterization: str,
     output_nonlinearity: Nonlinearity,
 ) -> Settings:
-    """A Gaussian's spread: a variable, more outputs of the mean's network, or its own network."""
+    """The core's settings for a Gaussian's standard deviation.
+
+    It is a plain variable, further outputs of the mean's network, or a network of its own.
+    """
     settings: Settings = {
         "learn_std": learn_std,
         "adaptive_std": adaptive_std or std_share_network,
@@ -130,8 +147,8 @@ def standard_deviation(
     return settings
 
 
-def draw(network: Component, given: CoreInitializer, shape: Sequence[int]) -> np.ndarray:
-    """First values for a bias or a kernel, in the core's layout."""
+def initial_weights(network: Component, given: CoreInitializer, shape: Sequence[int]) -> np.ndarray:
+    """Initial values for a bias or a kernel, in the core's layout."""
     if len(shape) == 4:
         n_outputs, height, width, n_inputs = shape
         fans = n_inputs * height * width, n_outputs * height * width
@@ -141,11 +158,11 @@ def draw(network: Component, given: CoreInitializer, shape: Sequence[int]) -> np
     return np.array(values, np.float32)
 
 
-def with_usual_convolutions(network: Any) -> Any:
-    """Draw the convolutions by Glorot, as garage does whatever `hidden_w_init` is."""
+def with_glorot_convolutions(network: TFModule) -> TFModule:
+    """Initialise the convolutions by Glorot. garage ignores `hidden_w_init` for them."""
     if (network.hidden_w_init, network.hidden_b_init) != ("xavier_uniform", "zeros"):
         for name, variable in network.named_variables().items():
             if "conv_" in name and name.endswith(("_kernel", "_bias")):
                 usual = "xavier_uniform" if name.endswith("_kernel") else "zeros"
-                variable.assign(draw(network, usual, variable.shape))
+                variable.assign(initial_weights(network, usual, variable.shape))
     return network

@@ -2,16 +2,19 @@
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import tensorflow as tf
 
 from garage_lite.compat._facade import Facade
+from garage_lite.compat._subclasses import first_overridden
+from garage_lite.compat.np.policies.policy import ResetFlags
 from garage_lite.compat.tf._graphs import NO_GRAPHS, is_graph_member
 from garage_lite.components.component import parameter_vector
 from garage_lite.core import ConfigError
+from garage_lite.tf.native import TFModule
 
 
 class Module(Facade):
@@ -21,14 +24,14 @@ class Module(Facade):
         core: The `tf.Module` from `garage_lite.tf` that holds the weights.
     """
 
-    core: Any
+    core: TFModule
 
-    def __init__(self, core: Any) -> None:
-        if replaced := self._overridden("_build", "build"):
+    def __init__(self, core: TFModule) -> None:
+        if replaced := first_overridden(type(self), ("_build", "build")):
             raise ConfigError(f"{type(self).__name__} overrides {replaced}. {NO_GRAPHS}")
         self.core = core
 
-    def to_core(self) -> Any:
+    def to_core(self) -> TFModule:
         return self.core
 
     @property
@@ -53,18 +56,18 @@ class Module(Facade):
     def parameters(self, values: Mapping[str, np.ndarray]) -> None:
         self.core.set_state({**self.core.get_state(), "variables": dict(values)})
 
-    def reset(self, do_resets: Sequence[bool] | None = None) -> None:
+    def reset(self, do_resets: ResetFlags | None = None) -> None:
         """Forget the episodes of the envs that are flagged, or by default of all."""
         del do_resets  # A network without a memory has nothing to forget.
 
     def terminate(self) -> None:
-        """It holds nothing that needs closing."""
+        """There is nothing to close."""
 
     def clone(self, name: str) -> Self:
         """A copy under another name, with equal and independent weights."""
-        twin = copy.deepcopy(self)
-        twin.core.name = name
-        return twin
+        clone = copy.deepcopy(self)
+        clone.core.name = name
+        return clone
 
     def get_trainable_vars(self) -> list[tf.Variable]:
         return list(self.core.trainable_variables)
@@ -98,12 +101,9 @@ class Module(Facade):
         parts = np.split(vector, np.cumsum(sizes))[:-1]
         return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
 
-    def __getattr__(self, name: str) -> Any:
-        if is_graph_member(name):
-            raise AttributeError(f"{type(self).__name__} has no {name}. {NO_GRAPHS}")
-        return object.__getattribute__(self, name)  # Raises the usual error.
+    if not TYPE_CHECKING:  # Hidden, or type checkers would accept every misspelt attribute.
 
-    def _overridden(self, *methods: str) -> str | None:
-        """The first of these methods that a user's subclass defines."""
-        users = [cls for cls in type(self).__mro__ if not cls.__module__.startswith("garage_lite.")]
-        return next((name for name in methods if any(name in vars(cls) for cls in users)), None)
+        def __getattr__(self, name: str) -> object:
+            if is_graph_member(name):
+                raise AttributeError(f"{type(self).__name__} has no {name}. {NO_GRAPHS}")
+            return object.__getattribute__(self, name)  # Raises the usual error.

@@ -3,14 +3,14 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
 
 import tensorflow as tf
 
 from garage_lite.compat._refusals import refuse
+from garage_lite.compat._types import OptimizerSettings
 
 _v1 = tf.compat.v1.train
-#: For the classes of TF 1: the core's kind, and its names for the arguments that it can obey.
+#: For each class of TF 1: the core's kind of optimizer, and the core's names for its arguments.
 _BUILT_IN_KINDS: dict[object, tuple[str, dict[str, str]]] = {
     _v1.AdamOptimizer: ("adam", {"beta1": "beta1", "beta2": "beta2", "epsilon": "epsilon"}),
     _v1.GradientDescentOptimizer: ("sgd", {}),
@@ -20,7 +20,9 @@ _WITHOUT_EFFECT = ("name", "use_locking")
 _USE_KERAS = "Pass a class from tf.keras.optimizers instead, with its own arguments."
 
 
-def optimizer_settings(optimizer_class: Callable[..., Any], /, **keywords: Any) -> dict[str, Any]:
+def optimizer_settings(
+    optimizer_class: Callable[..., object], /, **keywords: object
+) -> OptimizerSettings:
     """Keywords for `Backend.optimizer`. A class of Keras's is run as it is."""
     arguments = inspect.signature(optimizer_class).bind(**keywords)
     arguments.apply_defaults()
@@ -33,7 +35,7 @@ def optimizer_settings(optimizer_class: Callable[..., Any], /, **keywords: Any) 
                 refuse(optimizer_class.__name__, name, keywords[name], _USE_KERAS)
         return {"kind": kind, **{ours: chosen[name] for name, ours in names.items()}}
     if isinstance(optimizer_class, type) and issubclass(optimizer_class, _v1.Optimizer):
-        advice = f"Of TF 1's optimizers, it has Adam, RMSProp and GradientDescent. {_USE_KERAS}"
+        advice = f"Of TF 1's optimizers, only Adam, RMSProp and GradientDescent work. {_USE_KERAS}"
         refuse("garage_lite", "optimizer", optimizer_class.__name__, advice)
     if isinstance(chosen.get("learning_rate"), int | float):
         keywords.pop("learning_rate", None)  # Left unbound, so that it follows the core's setting.

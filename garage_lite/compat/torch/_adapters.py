@@ -1,16 +1,18 @@
-"""Components of the core that run a user's own network in garage's style.
+"""Adapters that let the core's algorithms train a torch network that a user wrote for garage.
 
-Each extends the core's class for that kind of network, so that the algorithms take it, but builds
-none of that class's layers. Snapshots store these classes by name.
+Each adapter inherits from the core's class for that kind of network, so that the algorithms accept
+it, but builds none of that class's layers and calls the user's module instead.
+
+Stored pickles call these classes by their full names, so they must stay here.
 """
 
 import contextlib
 import copy
 import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 import torch
@@ -20,6 +22,8 @@ from torch.distributions import Categorical, Independent, Normal
 from garage_lite import components, spaces
 from garage_lite.compat._core_spec import core_spec
 from garage_lite.compat._facade import Facade
+from garage_lite.compat._nested_spaces import with_parts
+from garage_lite.compat.np.policies.policy import ResetFlags
 from garage_lite.compat.torch._observations import as_rows, needs_divided_pixels
 from garage_lite.compat.torch.distributions.tanh_normal import TanhNormal
 from garage_lite.components import policies
@@ -34,6 +38,9 @@ from garage_lite.sampler.actors import ForeignActor
 from garage_lite.spaces.nested import NestedSpace
 from garage_lite.torch.moving import device_of
 from garage_lite.torch.native import TorchModule
+
+_A = TypeVar("_A", bound="_Adapter")
+_C = TypeVar("_C", bound=components.Component)
 
 #: The adapters in use, by their role and their module's id. A module cannot hold its own adapter:
 #: a copy of either would then need the other to be complete first.
@@ -67,7 +74,7 @@ class _Adapter(TorchModule):
         return rows.reshape(-1, *space.shape) if is_shaped else rows, leading
 
     def _checked(self, output: object, leading: tuple[int, ...], *each: int) -> Tensor:
-        """The module's output, with `each` as the shape for one observation."""
+        """Check the module's output, and reshape it to `(*leading, *each)`."""
         n_rows, size = math.prod(leading), math.prod(each)
         if not (isinstance(output, Tensor) and output.numel() == n_rows * size):
             found = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output)
@@ -135,7 +142,8 @@ class _PolicyAdapter(_Adapter):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._action_shape = tuple(self.env_spec.action_space.shape or ())
-        self._centre, self._radius = np.float32(0), np.float32(1)
+        self._centre = np.float32(0)
+        self._radius = np.float32(1)
         self._divides_pixels = needs_divided_pixels(self.module, self.env_spec.observation_space)
 
     def act(
@@ -145,10 +153,10 @@ class _PolicyAdapter(_Adapter):
         *,
         deterministic: bool = False,
         with_info: bool = False,
-        memory: Any = None,
+        memory: np.ndarray | None = None,
     ) -> tuple[Tree, Info]:
         """As in garage, the deterministic action is the info's "mean", if there is one."""
-        del memory  # The module keeps its own.
+        del memory  # The module keeps its own memory.
         has_info = with_info or deterministic
 
         def ask(is_batched: bool) -> tuple[Tree, Info]:
@@ -166,7 +174,7 @@ class _PolicyAdapter(_Adapter):
             actions = self.env_spec.action_space.batch(info["mean"]).copy()
         return actions, info if with_info else {}
 
-    def reset(self, do_resets: Any = None) -> None:
+    def reset(self, do_resets: ResetFlags | None = None) -> None:
         ForeignActor(self.module, self.env_spec, is_batched=False).reset(do_resets)
 
     def forward(self, observations: Tree) -> Distribution:
@@ -201,7 +209,7 @@ class DeterministicPolicyAdapter(_PolicyAdapter, policies.DeterministicMLPPolicy
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._divides_pixels = False  # Only `StochasticPolicy.get_actions` does.
+        self._divides_pixels = False  # In garage, only a `StochasticPolicy` divides them.
 
 
 @configurable
@@ -233,8 +241,11 @@ class ActingPolicyAdapter(_PolicyAdapter, components.Policy):
         )
 
 
+_PolicyAdapterClass: TypeAlias = Callable[..., components.Policy]
+
+
 def core_policy(module: nn.Module, env_spec: EnvSpec) -> components.Policy:
-    """The adapter of the kind that the module's `forward` calls for."""
+    """The adapter for a policy. What the module's `forward` returns decides its class."""
 
     def make() -> components.Policy:
         spec = core_spec(env_spec)
@@ -244,7 +255,7 @@ def core_policy(module: nn.Module, env_spec: EnvSpec) -> components.Policy:
             return ActingPolicyAdapter(spec, module=module, why_untrainable=repr(error))
         return kind(spec, module=module)
 
-    return _adapter("policy", module, make)
+    return _cached_adapter("policy", module, make)
 
 
 def core_greedy_policy(module: nn.Module, qf: object, env_spec: EnvSpec) -> components.Policy:
@@ -254,11 +265,11 @@ def core_greedy_policy(module: nn.Module, qf: object, env_spec: EnvSpec) -> comp
         core_qf = core_q_function(qf, env_spec)
         return GreedyPolicyAdapter(core_qf.env_spec, core_qf, module=module)
 
-    return _adapter("greedy policy", module, make)
+    return _cached_adapter("greedy policy", module, make)
 
 
 def core_q_function(qf: object, env_spec: EnvSpec) -> Any:
-    """The core's Q-function for a facade or for a user's module. The core's own passes through."""
+    """The core's Q-function for a built-in one or a user's module. Others pass through."""
     if isinstance(qf, Facade):
         return qf.to_core()
     if isinstance(qf, components.Component) or not isinstance(qf, nn.Module):
@@ -269,11 +280,12 @@ def core_q_function(qf: object, env_spec: EnvSpec) -> Any:
 
 
 def core_value_function(value_function: object, env_spec: EnvSpec) -> Any:
-    """The same for a value function. A baseline with `fit` and `predict` passes through."""
+    """As `core_q_function`. A baseline with `fit` and `predict` is returned as it is."""
     if isinstance(value_function, Facade):
         return value_function.to_core()
-    is_plain_module = not isinstance(value_function, components.Component)
-    if not (is_plain_module and isinstance(value_function, nn.Module)):
+    if isinstance(value_function, components.Component) or not isinstance(
+        value_function, nn.Module
+    ):
         return value_function
     if not hasattr(value_function, "compute_loss"):
         raise ConfigError(
@@ -283,19 +295,22 @@ def core_value_function(value_function: object, env_spec: EnvSpec) -> Any:
     return adapt(ValueFunctionAdapter, value_function, env_spec)
 
 
-def adapt(kind: Any, module: nn.Module, env_spec: EnvSpec) -> Any:
-    """The module's adapter of this class."""
-    return _adapter(kind.role, module, lambda: kind(core_spec(env_spec), module=module))
+def adapt(kind: type[_A], module: nn.Module, env_spec: EnvSpec) -> _A:
+    """The module's adapter of the class `kind`, which is made on first use."""
+    return _cached_adapter(kind.role, module, lambda: kind(core_spec(env_spec), module=module))
 
 
-def _adapter(role: str, module: nn.Module, make: Callable[[], Any]) -> Any:
-    if (known := _adapters.get((role, id(module)))) is not None:
+def _cached_adapter(role: str, module: nn.Module, make: Callable[[], _C]) -> _C:
+    known = _adapters.get((role, id(module)))
+    if known is not None:
         return known
-    with seeding.isolated():  # One that nobody kept is made again, which must not move the seeds.
+    # The cache is weak, so an adapter may be made again at any time. That must not use up seeds.
+    with seeding.isolated():
         return make()
 
 
-def _kind_of_policy(module: nn.Module, spec: EnvSpec) -> Any:
+def _kind_of_policy(module: nn.Module, spec: EnvSpec) -> _PolicyAdapterClass:
+    """Call the module on a batch of zeros, to see which adapter its output needs."""
     space = spec.observation_space
     rows = as_rows(module, space, np.zeros((2, space.flat_dim), np.float32))
     with _without_side_effects(module) as stand_in:
@@ -307,8 +322,8 @@ def _kind_of_policy(module: nn.Module, spec: EnvSpec) -> Any:
 
 
 @contextlib.contextmanager
-def _without_side_effects(module: nn.Module) -> Any:
-    """Gives a stand-in, whose calls change no attribute, running statistic or generator."""
+def _without_side_effects(module: nn.Module) -> Iterator[nn.Module]:
+    """Yield a shallow copy, whose calls change no attribute, running statistic or generator."""
     modes = {layer: layer.training for layer in module.modules()}
     try:
         with torch.no_grad(), seeding.preserved():
@@ -318,26 +333,26 @@ def _without_side_effects(module: nn.Module) -> Any:
             layer.training = mode
 
 
-def _read_output(output: Any) -> tuple[Any, dict[str, Tensor]]:
+def _read_output(output: object) -> tuple[_PolicyAdapterClass, dict[str, Tensor]]:
     """The adapter for what a policy's `forward` gave, and the parameters of its distribution."""
     given = output[0] if isinstance(output, tuple) else output
     if isinstance(given, Tensor):
         return DeterministicPolicyAdapter, {"mean": given}
-    # A subclass of a distribution may have another density, so only these very classes count.
+    # A subclass of a distribution may have another density, so only these exact classes count.
     if type(given) is Categorical:
         return CategoricalPolicyAdapter, {"logits": given.logits}
     is_squashed = type(given) is TanhNormal
-    normal = given._normal if is_squashed else given
-    normal = normal.base_dist if type(normal) is Independent else normal
+    normal = given._normal if type(given) is TanhNormal else given
+    if type(normal) is Independent:
+        normal = normal.base_dist
     if type(normal) is not Normal:
         raise TypeError(f"its forward gives a {type(normal).__name__}")
     kind = TanhGaussianPolicyAdapter if is_squashed else GaussianPolicyAdapter
     return kind, {"mean": normal.loc, "log_std": normal.scale.log()}
 
 
-def _without_images(space: Any) -> Any:
-    """The same values as plain numbers, which the core leaves undivided."""
+def _without_images(space: spaces.Space) -> spaces.Space:
+    """The space with a plain `Box` for each `Image`, so that the core does not divide by 255."""
     if isinstance(space, NestedSpace):
-        kind: Any = type(space)
-        return kind(space.pack(_without_images(part) for _, part in space.parts()))
+        return with_parts(space, _without_images)
     return spaces.Box(0, 255, space.shape, np.uint8) if isinstance(space, spaces.Image) else space

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from garage_lite import spaces
 from garage_lite.compat._core_spec import core_spec
-from garage_lite.compat._environment import InOutSpec
+from garage_lite.compat._environment import Environment, InOutSpec
 from garage_lite.compat.torch.modules._layers import Activation, Init, activation_layers
 from garage_lite.compat.torch.modules.cnn_module import (
     CNNModule,
@@ -19,7 +19,8 @@ from garage_lite.compat.torch.modules.cnn_module import (
     pools_of,
 )
 from garage_lite.compat.torch.modules.gaussian_mlp_module import check_std_parameterization
-from garage_lite.components.layers import PerLayer
+from garage_lite.components.initializers import Initializer
+from garage_lite.components.layers import Nonlinearity, PerLayer
 from garage_lite.core import ConfigError, EnvSpec, get_backend
 
 _INITIALIZER_NAMES: dict[Callable[..., Tensor], str] = {
@@ -33,15 +34,17 @@ _INITIALIZER_NAMES: dict[Callable[..., Tensor], str] = {
 }
 
 
-def spec_or_env(owner: object, env_spec: EnvSpec | None, env: Any) -> EnvSpec:
-    """The CNN policies of 2020 took the env in place of its spec."""
-    if (env_spec is None) == (env is None):
-        raise ConfigError(f"{type(owner).__name__} takes either env_spec or env: pass one of them.")
-    return env.spec if env_spec is None else env_spec
+def spec_or_env(owner: object, env_spec: EnvSpec | None, env: Environment | None) -> EnvSpec:
+    """The spec from whichever was given. The CNN policies of 2020 took the env, not its spec."""
+    if env is None and env_spec is not None:
+        return env_spec
+    if env_spec is None and env is not None:
+        return env.spec
+    raise ConfigError(f"{type(owner).__name__} takes either env_spec or env: pass one of them.")
 
 
-def with_discrete_actions(env_spec: Any) -> EnvSpec:
-    """For an output for each entry of the flattened action space, whatever that space is."""
+def with_discrete_actions(env_spec: EnvSpec) -> EnvSpec:
+    """The spec with `Discrete(flat_dim)` actions. garage sizes outputs so for any space."""
     spec = core_spec(env_spec)
     if isinstance(spec.action_space, spaces.Discrete):
         return spec
@@ -49,8 +52,8 @@ def with_discrete_actions(env_spec: Any) -> EnvSpec:
     return EnvSpec(spec.observation_space, actions, spec.max_episode_length)
 
 
-def with_box_actions(env_spec: Any) -> EnvSpec:
-    """For an input that is the flattened action, whatever its space is."""
+def with_box_actions(env_spec: EnvSpec) -> EnvSpec:
+    """The spec with a flat `Box` of actions. garage sizes inputs so for any space."""
     spec = core_spec(env_spec)
     if isinstance(spec.action_space, spaces.Box):
         return spec
@@ -58,8 +61,8 @@ def with_box_actions(env_spec: Any) -> EnvSpec:
     return EnvSpec(spec.observation_space, actions, spec.max_episode_length)
 
 
-def nonlinearity(given: Activation) -> Any:
-    """The core's name for it if there is one, so that a policy file needs no pickle."""
+def nonlinearity(given: Activation) -> Nonlinearity:
+    """The core's name for the function if it has one, so that a policy file needs no pickle."""
     if not callable(given):
         return given
     if isinstance(given, nn.Module) and given.state_dict():
@@ -67,15 +70,16 @@ def nonlinearity(given: Activation) -> Any:
     return get_backend("torch").activation_name(given) or given
 
 
-def initializer(given: Init) -> Any:
-    """The core's name for it, or else a function that calls it as garage does."""
+def initializer(given: Init) -> Initializer:
+    """The core's name for the initialiser, or else a function that calls it as garage does."""
     if not callable(given):
         return given
-    if name := next((name for f, name in _INITIALIZER_NAMES.items() if f is given), None):
-        return name
+    for function, name in _INITIALIZER_NAMES.items():
+        if function is given:
+            return name
 
     def initialize(weights: Tensor) -> None:
-        # It may only rescale what a new torch layer has, and what it returns does not count.
+        # Start from a new torch layer's values, which it may just rescale. Ignore its result.
         bound = weights[0].numel() ** -0.5 if weights.ndim > 1 else 0.0
         given(weights.uniform_(-bound, bound))
 
@@ -88,13 +92,13 @@ def dense_arguments(
     output: tuple[Activation, Init, Init],
     layer_normalization: bool,
 ) -> dict[str, Any]:
-    """Those of the hidden layers and of the output layer.
+    """The core's arguments for the hidden layers and the output layer.
 
     Args:
         hidden: The nonlinearity, and the initialisers of the weights and of the biases.
         output: The same for the output layer.
     """
-    arguments = {
+    arguments: dict[str, object] = {
         "hidden_sizes": tuple(hidden_sizes),
         "layer_normalization": bool(layer_normalization),
         "layer_norm_position": "inputs",
@@ -109,7 +113,10 @@ def dense_arguments(
 def std_arguments(
     init_std: float, min_std: float | None, max_std: float | None, std_parameterization: str
 ) -> dict[str, Any]:
-    """With "softplus", garage's three numbers are what the softplus is taken of."""
+    """The core's arguments for a Gaussian's standard deviation.
+
+    With "softplus", garage's three numbers are inputs of the softplus, and the core's are outputs.
+    """
     check_std_parameterization(std_parameterization)
     stds = {"init_std": init_std, "min_std": min_std or None, "max_std": max_std}
     if max_std == math.inf:
@@ -132,13 +139,13 @@ def convolution_arguments(
     last_nonlinearity: Activation,
     layer_normalization: bool,
 ) -> dict[str, Any]:
-    """The core's own convolutions where they compute the same, and otherwise a `network`.
+    """The core's arguments for a CNN: its own convolutions if they match, or else a `network`.
 
     Args:
         windows: `hidden_channels`, `kernel_sizes`, `strides` and `paddings`.
         pooling: `max_pool`, `pool_shape` and `pool_stride`.
         hidden: The convolutions' nonlinearity, and their two initialisers.
-        last_nonlinearity: One more, between the convolutions and the dense layers.
+        last_nonlinearity: A further one, between the convolutions and the dense layers.
     """
     channels, kernel_sizes, strides, paddings = windows
     if channels is None or kernel_sizes is None or strides is None:
@@ -148,10 +155,12 @@ def convolution_arguments(
         raise ConfigError(f"A CNN needs images, but the observations are {space}.")
     sizes = {"kernel_sizes": kernel_sizes, "strides": strides, "paddings": paddings}
     pools = pools_of(channels, *pooling)
-    own, last = nonlinearity(hidden[0]), nonlinearity(last_nonlinearity)
+    activation, w_init, b_init = hidden
+    max_pool, pool_shape, pool_stride = pooling
+    own, last = nonlinearity(activation), nonlinearity(last_nonlinearity)
     # The core takes None to mean the nonlinearity of the dense layers.
-    is_named = isinstance(own, str) or own is dense_nonlinearity is None
-    last_changes_nothing = last is None or last == own == "relu"
+    is_named = isinstance(own, str) or (own is None and dense_nonlinearity is None)
+    last_changes_nothing = last is None or (last == "relu" and own == "relu")
     has_equal_pools = all(pool == pools[0] for pool in pools)
     if is_named and last_changes_nothing and has_equal_pools and not layer_normalization:
         pool = {"pool_shapes": pools[0][0], "pool_strides": pools[0][1]} if pools else {}
@@ -170,12 +179,12 @@ def convolution_arguments(
         channels,
         **sizes,
         padding_mode=padding_mode,
-        hidden_nonlinearity=hidden[0],
-        hidden_w_init=hidden[1],
-        hidden_b_init=hidden[2],
-        max_pool=pooling[0],
-        pool_shape=pooling[1],
-        pool_stride=pooling[2],
+        hidden_nonlinearity=activation,
+        hidden_w_init=w_init,
+        hidden_b_init=b_init,
+        max_pool=max_pool,
+        pool_shape=pool_shape,
+        pool_stride=pool_stride,
         layer_normalization=layer_normalization,
         enable_cudnn_benchmarks=torch.backends.cudnn.benchmark,
     )

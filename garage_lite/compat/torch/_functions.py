@@ -47,7 +47,7 @@ def list_to_tensor(data: ArrayLike) -> Tensor:
 
 
 def as_torch_dict(array_dict: _Entries) -> _Entries:
-    """Turn the arrays of this very dict into tensors, as `np_to_torch` does."""
+    """Turn the dict's arrays into tensors in place, as `np_to_torch` does, and return it."""
     array_dict.update({name: np_to_torch(array) for name, array in array_dict.items()})
     return array_dict
 
@@ -58,7 +58,7 @@ def torch_to_np(tensors: Iterable[Tensor]) -> tuple[np.ndarray, ...]:
 
 
 def state_dict_to(state_dict: _Entries, device: torch.device | str) -> _Entries:
-    """Move the tensors of this very dict, and those of the dicts in it."""
+    """Move the tensors of a dict and of its nested dicts in place, and return it."""
     for entry in state_dict.values():
         match entry:
             case Tensor():
@@ -76,19 +76,22 @@ def zero_optim_grads(optim: torch.optim.Optimizer, set_to_none: bool = True) -> 
 def compute_advantages(
     discount: float, gae_lambda: float, max_episode_length: int, baselines: Tensor, rewards: Tensor
 ) -> Tensor:
-    """GAE for padded episodes of shape (episodes, time). Nothing follows the last column."""
+    """GAE (Schulman et al. 2016, arXiv:1506.02438) for padded episodes of shape (episodes, time).
+
+    The value after the last column is taken as 0.
+    """
     if rewards.shape[1] > max_episode_length:
         raise ValueError(
             f"The episodes have {rewards.shape[1]} steps, but max_episode_length is "
             f"{max_episode_length}."
         )
-    values: Any = baselines.T
-    advantages: Any = generalized_advantages(
-        rewards=rewards.T,  # type: ignore[arg-type]
+    values = baselines.T
+    advantages = generalized_advantages(
+        rewards=rewards.T,
         values=values,
-        next_values=torch.cat([values[1:], torch.zeros_like(values[:1])]),  # type: ignore[arg-type]
-        discounts=torch.full_like(values, discount),  # type: ignore[arg-type]
-        ends=torch.zeros_like(values, dtype=torch.bool),  # type: ignore[arg-type]
+        next_values=torch.cat([values[1:], torch.zeros_like(values[:1])]),
+        discounts=torch.full_like(values, discount),
+        ends=torch.zeros_like(values, dtype=torch.bool),
         gae_lambda=gae_lambda,
     )
     return advantages.T.contiguous()
@@ -148,7 +151,7 @@ class NonLinearity(nn.Module):
         super().__init__()
         if not callable(non_linear):
             raise ConfigError(
-                f"{non_linear!r} is no nonlinearity: pass a function such as torch.tanh, or a "
+                f"{non_linear!r} is not a nonlinearity: pass a function such as torch.tanh, or a "
                 "module such as nn.ReLU."
             )
         self.module = non_linear() if isinstance(non_linear, type) else copy.deepcopy(non_linear)
@@ -161,12 +164,12 @@ class NonLinearity(nn.Module):
 
 
 def output_height_2d(layer: nn.Conv2d | nn.MaxPool2d, height: int) -> int:
-    """The height of what the layer makes of an image of this height."""
+    """The height of the layer's output, for an input of this height."""
     return _output_extent(layer, height, axis=0)
 
 
 def output_width_2d(layer: nn.Conv2d | nn.MaxPool2d, width: int) -> int:
-    """The width of what the layer makes of an image of this width."""
+    """The width of the layer's output, for an input of this width."""
     return _output_extent(layer, width, axis=1)
 
 
@@ -181,10 +184,10 @@ def expand_var(name: str, item: object, n_expected: int, reference: str) -> Sequ
     """A value for each of `n_expected` layers, from one value or from a list of them.
 
     Args:
-        name: The argument that `item` is, for the error.
-        reference: The argument that says how many layers there are, likewise.
+        name: The name of the argument `item`, for the error message.
+        reference: The name of the argument that sets the number of layers, likewise.
     """
-    values: Any = item if isinstance(item, list | tuple) else [item]
+    values = item if isinstance(item, list | tuple) else [item]
     if len(values) not in (1, n_expected):
         raise ConfigError(
             f"{name} has {len(values)} entries, but {reference} asks for {n_expected}: give that "

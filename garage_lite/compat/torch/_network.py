@@ -1,48 +1,51 @@
-"""What the facades of the core's torch networks share."""
+"""The base of garage's torch networks, and the module through which they call the core's."""
 
 import math
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
+from torch.distributions import Distribution
 
 from garage_lite import functional, spaces
 from garage_lite.compat._facade import Facade
+from garage_lite.compat._subclasses import is_library_code
 from garage_lite.compat.torch.distributions.tanh_normal import TanhNormal, diagonal_normal
 from garage_lite.components import Policy
 from garage_lite.core import ConfigError, tree
 
-#: The methods in which a subclass's own code changes what a network computes or does.
+#: If a subclass overrides one of these, the core's network can no longer stand in for it.
 _BEHAVIOUR = ("__call__", "forward", "get_action", "get_actions", "reset", "compute_loss")
-#: Where garage's networks keep layers that the built-in ones here never look at.
+#: Attributes in which garage's networks keep layers. The networks here do not use them.
 _GARAGES_LAYERS = ("_act", "_cnn_module", "_layers", "_mlp_module", "_output_layers", "_val")
 
 
 class CoreModule(nn.Module):
     """Calls a component of the core, and gives torch's distributions in place of the core's.
 
-    Their events are flat, as are deterministic actions.
+    As in garage, actions are flattened: those of the distributions, and deterministic ones.
     """
 
     def __init__(self, core: Any) -> None:
         super().__init__()
         self.core = core
 
-    def forward(self, observations: Tensor, *actions: Tensor) -> Any:
-        # The core would take a lone one-hot row for a batch of categories.
-        is_lone = self._is_one_hot(observations)
-        output = self.core(observations[None] if is_lone else observations, *actions)
-        parts = output.parameters if isinstance(output, functional.Distribution) else {"": output}
-        parts = tree.index(parts, 0) if is_lone else parts
-        match output:
-            case functional.Gaussian() | functional.TanhGaussian():
-                kind = diagonal_normal if isinstance(output, functional.Gaussian) else TanhNormal
-                return kind(self._flat(parts["mean"]), self._flat(parts["log_std"]).exp())
-            case functional.Categorical():
-                return torch.distributions.Categorical(logits=parts["logits"], validate_args=False)
-            case functional.Deterministic():
-                return self._flat(parts["mean"])
-        return parts[""]
+    def forward(self, observations: Tensor, *actions: Tensor) -> Distribution | Tensor:
+        # The core would mistake a single one-hot row for a batch of categories, so add a batch axis.
+        is_single = self._is_one_hot(observations)
+        output = self.core(observations[None] if is_single else observations, *actions)
+        if not isinstance(output, functional.Distribution):
+            return output[0] if is_single else output
+        parameters = tree.index(output.parameters, 0) if is_single else output.parameters
+        if isinstance(output, functional.Categorical):
+            return torch.distributions.Categorical(logits=parameters["logits"], validate_args=False)
+        mean = self._flat(parameters["mean"])
+        if isinstance(output, functional.Deterministic):
+            return mean
+        std = self._flat(parameters["log_std"]).exp()
+        if isinstance(output, functional.Gaussian):
+            return diagonal_normal(mean, std)
+        return TanhNormal(mean, std)
 
     def _is_one_hot(self, observations: Tensor) -> bool:
         space = self.core.env_spec.observation_space
@@ -75,18 +78,22 @@ class Network(nn.Module, Facade):
         return module if isinstance(module, CoreModule) else None
 
     def _built_in_core(self) -> Any:
-        """The core's component, if that does all that this network does. Otherwise None."""
+        """The core's network, or None if a user's code or hooks make this one behave otherwise."""
         module = self._core_module()
-        is_unchanged = module is not None and not (self._has_own_code() or _has_hooks(module))
-        return module.core if module is not None and is_unchanged else None
+        if module is None or self._has_own_code() or _has_hooks(module):
+            return None
+        return module.core
 
     def _has_own_code(self) -> bool:
         return _has_hooks(self) or any(map(self._overrides, _BEHAVIOUR))
 
     def _overrides(self, method: str) -> bool:
+        """Whether a user has replaced the method, in a subclass or on this object."""
         cls = type(self)
-        ours = next(base for base in cls.__mro__ if base.__module__.startswith(__package__ or ""))
-        return method in vars(self) or getattr(cls, method, None) != getattr(ours, method, None)
+        built_in = next(
+            base for base in cls.__mro__ if issubclass(base, Network) and is_library_code(base)
+        )
+        return method in vars(self) or getattr(cls, method, None) != getattr(built_in, method, None)
 
 
 def _has_hooks(module: nn.Module) -> bool:

@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from garage_lite.compat._types import OptimizerSettings
+
 _BUILT_IN_KINDS: dict[object, str] = {
     torch.optim.Adam: "adam",
     torch.optim.AdamW: "adamw",
@@ -16,10 +18,12 @@ _BUILT_IN_KINDS: dict[object, str] = {
 _CORE_NAMES = {"lr": "lr", "eps": "epsilon", "alpha": "beta2", "weight_decay": "weight_decay"}
 
 
-def optimizer_settings(optimizer_class: Callable[..., Any], /, **keywords: Any) -> dict[str, Any]:
+def optimizer_settings(
+    optimizer_class: Callable[..., object], /, **keywords: Any
+) -> OptimizerSettings:
     """Keywords for `Backend.optimizer`.
 
-    The core's own kinds have torch's formulas and are faster, so they are used wherever they can
+    The core's optimizers have torch's formulas and are faster, so they are used wherever they can
     obey every argument. Otherwise the core runs the class itself.
     """
     signature = inspect.signature(optimizer_class)

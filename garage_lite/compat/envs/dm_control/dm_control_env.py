@@ -2,12 +2,14 @@
 
 import importlib
 import math
-from typing import Any, Self
+from types import ModuleType
+from typing import Self
 
 import numpy as np
 
 from garage_lite import spaces
 from garage_lite.compat.envs.gym_env import GymEnv
+from garage_lite.core.protocols import Action, Observation
 from garage_lite.envs.families.dm_control import DMControl
 from garage_lite.envs.protocol import Info, StepValues
 from garage_lite.envs.wrappers.base import Wrapper
@@ -17,10 +19,10 @@ class DMControlEnv(GymEnv):
     """Joins the parts of each observation into one vector. Each step's info has them by name.
 
     Args:
-        env: Such as `dm_control.suite.load` gives.
+        env: A dm_control env, such as `dm_control.suite.load` returns.
     """
 
-    def __init__(self, env: Any, name: str | None = None) -> None:
+    def __init__(self, env: object, name: str | None = None) -> None:
         del name  # It was only the title of a window.
         adapted = _import("shimmy").DmControlCompatibilityV0(env)
         limit = getattr(env, "_step_limit", math.inf)  # Only the suite's envs count steps.
@@ -40,17 +42,17 @@ class DMControlEnv(GymEnv):
 
 
 class _JoinedObservations(Wrapper):
-    """Keeps dm_control's order of the parts, where Gymnasium's would be the alphabet's."""
+    """Joins the parts of each observation in dm_control's order. Gymnasium would sort them."""
 
     def _set_up(self) -> None:
         self.observation_space = spaces.Box(-np.inf, np.inf, (self.observation_space.flat_dim,))
         self.action_space = spaces.Box(self.action_space.low, self.action_space.high)
 
-    def _reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
+    def _reset(self, seed: int | None, options: Info | None) -> tuple[Observation, Info]:
         parts, _ = self._reset_inner(seed, options)
         return _joined(parts), {}
 
-    def _step(self, action: Any) -> StepValues:
+    def _step(self, action: Action) -> StepValues:
         parts, reward, terminal, timeout, _ = self._step_inner(action)
         return _joined(parts), reward, terminal, timeout, dict(parts)
 
@@ -59,6 +61,6 @@ def _joined(parts: dict[str, np.ndarray]) -> np.ndarray:
     return np.concatenate([np.ravel(part) for part in parts.values()])
 
 
-def _import(module: str) -> Any:
+def _import(module: str) -> ModuleType:
     DMControl().register()  # It chooses a renderer, or says what to install.
     return importlib.import_module(module)

@@ -1,6 +1,7 @@
 """What the two HalfCheetahs with tasks share."""
 
 import abc
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,23 +9,24 @@ import numpy as np
 from garage_lite import spaces
 from garage_lite.compat._environment import EnvSpec
 from garage_lite.core import new_generator
+from garage_lite.core.protocols import Action
 from garage_lite.envs.layer import Layer
 from garage_lite.envs.protocol import Info
 
-#: The torso's position, which follows Gymnasium's observation.
+#: garage appends the torso's three coordinates to Gymnasium's observation.
 _TORSO_SIZE = 3
 
 
 class CheetahWithTasks(Layer, abc.ABC):
-    """Speaks as old gym did, and has no time limit: wrap it in a `GymEnv` that sets one.
+    """Has old gym's `reset` and `step`, and no time limit: wrap it in a `GymEnv` that sets one.
 
     Args:
-        cheetah: One of the core's, which has `sample_tasks` and `set_task`.
+        cheetah: The core's env, which has `sample_tasks` and `set_task`.
     """
 
     state_fields = ("_task",)
 
-    def __init__(self, cheetah: Any, task: dict[str, Any]) -> None:
+    def __init__(self, cheetah: Any, task: Mapping[str, float]) -> None:
         self._wrap(cheetah)
         size = cheetah.observation_space.flat_dim + _TORSO_SIZE
         self.observation_space = spaces.Box(-np.inf, np.inf, (size,))
@@ -38,7 +40,7 @@ class CheetahWithTasks(Layer, abc.ABC):
         """Tasks for `set_task`."""
         return self.env.sample_tasks(num_tasks)
 
-    def set_task(self, task: dict[str, Any]) -> None:
+    def set_task(self, task: Mapping[str, float]) -> None:
         """Change the reward from the next step on."""
         self.env.set_task(task)
         self._task = task
@@ -52,7 +54,7 @@ class CheetahWithTasks(Layer, abc.ABC):
         """Start an episode. Returns its first observation."""
         return self._observe(self.env.reset()[0])
 
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, Info]:
+    def step(self, action: Action) -> tuple[np.ndarray, float, bool, Info]:
         """(observation, reward, done, info). It is never done."""
         observation, reward, _, _, info = self.env.step(action)
         terms = {key: np.array([info[key]]) for key in ("reward_forward", "reward_ctrl")}

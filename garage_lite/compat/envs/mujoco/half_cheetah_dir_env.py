@@ -1,6 +1,6 @@
 """HalfCheetah that must run forwards or backwards."""
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -20,10 +20,10 @@ class HalfCheetahDirEnv(CheetahWithTasks):
         task: `{"direction": 1.0}`, which is the default, or `{"direction": -1.0}`.
     """
 
-    def __init__(self, task: dict[str, Any] | None = None) -> None:
+    def __init__(self, task: Mapping[str, float] | None = None) -> None:
         super().__init__(cheetah_direction(), task or {"direction": 1.0})
 
-    def set_task(self, task: dict[str, Any]) -> None:
+    def set_task(self, task: Mapping[str, float]) -> None:
         if read_task(task, "direction", ()).item() not in _NAMES:
             raise ConfigError(f"A task's direction is 1 or -1, not {task['direction']!r}.")
         super().set_task(task)

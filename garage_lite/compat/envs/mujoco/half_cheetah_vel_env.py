@@ -1,6 +1,6 @@
 """HalfCheetah that must run at a given velocity."""
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -10,13 +10,13 @@ from garage_lite.envs.tasks.locomotion import cheetah_velocity
 
 
 class HalfCheetahVelEnv(CheetahWithTasks):
-    """Costs the gap to the task's `velocity`, and 0.05 times the squared action.
+    """Penalises the distance from the task's `velocity`, and 0.05 times the squared action.
 
     Args:
         task: By default `{"velocity": 0.0}`. Sampled velocities are uniform from 0 to 2.
     """
 
-    def __init__(self, task: dict[str, Any] | None = None) -> None:
+    def __init__(self, task: Mapping[str, float] | None = None) -> None:
         super().__init__(cheetah_velocity(), task or {"velocity": 0.0})
 
     def _task_info(self) -> Info:

@@ -1,4 +1,4 @@
-"""garage's wrappers for frames and Atari games. Each speaks as the env that it wraps does."""
+"""garage's wrappers for frames and Atari games. Each keeps the style of the env that it wraps."""
 
 from garage_lite.compat.envs.wrappers.atari_env import AtariEnv
 from garage_lite.compat.envs.wrappers.clip_reward import ClipReward

@@ -1,4 +1,4 @@
-"""The core's `ClipReward` means what garage's does."""
+"""The core's `ClipReward` does the same as garage's."""
 
 from garage_lite.envs.wrappers import ClipReward
 

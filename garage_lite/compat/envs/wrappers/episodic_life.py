@@ -1,4 +1,4 @@
-"""The core's `EpisodicLife` means what garage's does."""
+"""The core's `EpisodicLife` does the same as garage's."""
 
 from garage_lite.envs.wrappers import EpisodicLife
 

@@ -1,8 +1,7 @@
 """Starts Atari games that wait for a button."""
 
-from typing import Any
-
 from garage_lite.core import ConfigError
+from garage_lite.core.protocols import Observation
 from garage_lite.envs import wrappers
 from garage_lite.envs.protocol import Info
 
@@ -20,7 +19,7 @@ class FireReset(wrappers.FireReset):
                 "use garage_lite.envs.wrappers.FireReset, which only presses FIRE."
             )
 
-    def _reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
+    def _reset(self, seed: int | None, options: Info | None) -> tuple[Observation, Info]:
         _, info = super()._reset(seed, options)
         observation, _, terminal, timeout, step_info = self._step_inner(_SECOND_ACTION)
         if terminal or timeout:

@@ -1,4 +1,4 @@
-"""The core's `MaxAndSkip` means what garage's does."""
+"""The core's `MaxAndSkip` does the same as garage's."""
 
 from garage_lite.envs.wrappers import MaxAndSkip
 

@@ -1,4 +1,4 @@
-"""The core's `Noop` means what garage's does."""
+"""The core's `Noop` does the same as garage's."""
 
 from garage_lite.envs.wrappers import Noop
 

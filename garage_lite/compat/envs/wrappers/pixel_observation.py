@@ -1,11 +1,11 @@
 """Pictures of an env in place of its observations."""
 
 from dataclasses import field
-from typing import Any
 
 import numpy as np
 
 from garage_lite.core import ConfigError, configurable
+from garage_lite.core.protocols import Action, Observation
 from garage_lite.envs.drawing import Drawing, render_modes
 from garage_lite.envs.protocol import Info, StepValues
 from garage_lite.envs.wrappers.base import Wrapper
@@ -24,7 +24,8 @@ class PixelObservationWrapper(Wrapper):
 
     def _set_up(self) -> None:
         self._box(self.observation_space, "observations")
-        if "rgb_array" not in (modes := render_modes(self.env)):
+        modes = render_modes(self.env)
+        if "rgb_array" not in modes:
             raise ConfigError(
                 f"PixelObservationWrapper needs an env that renders as 'rgb_array', not {modes}."
             )
@@ -35,11 +36,11 @@ class PixelObservationWrapper(Wrapper):
             picture = self._reset(None, None)[0]
         self.observation_space = Box(0, 255, picture.shape, np.uint8, image_format="NHWC")
 
-    def _reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
+    def _reset(self, seed: int | None, options: Info | None) -> tuple[Observation, Info]:
         _, info = self._reset_inner(seed, options)
         return self._picture(), info
 
-    def _step(self, action: Any) -> StepValues:
+    def _step(self, action: Action) -> StepValues:
         _, reward, terminal, timeout, info = self._step_inner(action)
         return self._picture(), reward, terminal, timeout, info
 

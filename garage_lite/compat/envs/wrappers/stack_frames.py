@@ -14,7 +14,7 @@ class StackFrames(wrappers.StackFrames):
     """Stacks the last `n_frames` gray frames, oldest first. At a reset, all are the first frame.
 
     Args:
-        axis: Where the frames are counted: 2 for TensorFlow's networks, and 0 for torch's.
+        axis: The axis to stack along: 2 for TensorFlow's networks, and 0 for torch's.
     """
 
     axis: int = field(default=2, kw_only=False)

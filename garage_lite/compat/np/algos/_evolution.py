@@ -1,13 +1,14 @@
 """garage's epoch for the algorithms that search a policy's parameters."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from garage_lite.algos.evolution.base import Evolution
-from garage_lite.compat._algorithm import UNCALLED, TranslatedAlgorithm
-from garage_lite.compat._attributes import Table, refused
+from garage_lite.compat._algorithm import NEVER_CALLED, TranslatedAlgorithm
+from garage_lite.compat._attributes import AttributeTable, refused
 from garage_lite.compat._performance import Performance
+from garage_lite.compat._types import TrainablePolicy
 from garage_lite.core import EnvSpec, tabular
 from garage_lite.core.settings import Fraction, check
 
@@ -27,16 +28,16 @@ class TranslatedEvolution(TranslatedAlgorithm):
 
     core: Evolution
 
-    _garage_attributes: ClassVar[Table] = {
+    _garage_attributes: ClassVar[AttributeTable] = {
         "_n_samples": "core.population_size",
-        **refused("_train_once _sample_params", UNCALLED),
+        **refused("_train_once _sample_params", NEVER_CALLED),
         **refused("_episode_reward_mean _cur_params _all_params _all_returns"),
     }
 
     def __init__(
         self,
         env_spec: EnvSpec,
-        policy: Any,
+        policy: TrainablePolicy,
         sampler: "Sampler | None",
         discount: float,
         max_path_length: int | None,
@@ -45,8 +46,8 @@ class TranslatedEvolution(TranslatedAlgorithm):
         self._discount = check("discount", discount, Fraction)
         self._recent_returns = np.zeros(0)
 
-    def steps_in_epoch(self, batch_size: int | None) -> int | None:
-        return batch_size and batch_size * self.core.population_size
+    def steps_in_epoch(self, batch_size: int) -> int:
+        return batch_size * self.core.population_size
 
     def train(self, trainer: "Trainer") -> float | None:
         """Returns the mean return of the last generation's best candidate."""
@@ -66,7 +67,7 @@ class TranslatedEvolution(TranslatedAlgorithm):
             return float(results[-1].returns.mean())
 
         returns = self.core.run_generation(play)
-        results[-1].record(trainer.step_itr - 1)  # As in the last of garage's rows for an epoch.
+        results[-1].record(trainer.step_itr - 1)  # garage's last row is the last candidate's.
         recent = np.concatenate([self._recent_returns, *(result.returns for result in results)])
         self._recent_returns = recent[-_N_RECENT_EPISODES:]
         tabular.record("Extras/BestCandidateReturn", max(returns))

@@ -1,10 +1,11 @@
 """garage's CMA-ES."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from garage_lite import algos
-from garage_lite.compat._attributes import Table, refused
+from garage_lite.compat._attributes import AttributeTable, refused
 from garage_lite.compat._facade import core_of
+from garage_lite.compat._types import TrainablePolicy
 from garage_lite.compat.np.algos._evolution import TranslatedEvolution
 from garage_lite.core import EnvSpec
 from garage_lite.core.settings import PopulationSize, Positive, check
@@ -16,13 +17,15 @@ if TYPE_CHECKING:
 class CMAES(TranslatedEvolution):
     """Adapts a normal with a full covariance matrix to the ranking of each generation.
 
+    Hansen 2016, arXiv:1604.00772.
+
     Args:
-        n_samples: Candidates in a generation.
-        discount: Only for the logged discounted return.
-        sigma0: The first spread of each parameter.
+        n_samples: The number of candidates in a generation.
+        discount: Used only for the discounted return in the log.
+        sigma0: The initial standard deviation of each parameter.
     """
 
-    _garage_attributes: ClassVar[Table] = {
+    _garage_attributes: ClassVar[AttributeTable] = {
         "_sigma0": "core.search_std",
         **refused("_es"),
     }
@@ -30,7 +33,7 @@ class CMAES(TranslatedEvolution):
     def __init__(
         self,
         env_spec: EnvSpec,
-        policy: Any,
+        policy: TrainablePolicy,
         sampler: "Sampler | None" = None,
         n_samples: int | None = None,
         discount: float = 0.99,

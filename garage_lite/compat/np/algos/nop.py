@@ -1,6 +1,6 @@
 """An algorithm that does nothing."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from garage_lite.compat.np.algos.rl_algorithm import RLAlgorithm
 
@@ -17,5 +17,5 @@ class NOP(RLAlgorithm):
     def init_opt(self) -> None:
         """There is no optimizer to make."""
 
-    def optimize_policy(self, paths: Any) -> None:
+    def optimize_policy(self, paths: object) -> None:
         del paths  # It learns nothing.

@@ -1,8 +1,7 @@
 """The core's linear baseline, with garage's signature."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from garage_lite.compat.np.baselines.baseline import Baseline, Path
 from garage_lite.core import EnvSpec
@@ -34,7 +33,7 @@ class LinearFeatureBaseline(baselines.LinearFeatureBaseline, Baseline):
     def get_param_values(self) -> np.ndarray | None:  # type: ignore[override]
         return super().get_param_values() if self._is_fitted else None
 
-    def set_param_values(self, flattened_params: Any) -> None:
+    def set_param_values(self, flattened_params: ArrayLike | None) -> None:
         self._coefficients = np.array([] if flattened_params is None else flattened_params, float)
 
     @property

@@ -13,7 +13,7 @@ class LinearMultiFeatureBaseline(LinearFeatureBaseline):
     """Ridge regression on some entries of the paths and on their squares, without the time.
 
     Args:
-        features: Their keys, by default "observations". `TEPPO` also gives "tasks" and "latents".
+        features: The keys, by default "observations". `TEPPO` adds "tasks" and "latents".
     """
 
     def __init__(
@@ -28,7 +28,10 @@ class LinearMultiFeatureBaseline(LinearFeatureBaseline):
 
     def _features(self, path: Path) -> np.ndarray:
         if missing := [key for key in self._keys if key not in path]:
-            raise ConfigError(f"{self.name}'s features have {missing}, but a path has {[*path]}.")
+            raise ConfigError(
+                f"{self.name} needs the features {missing}, but a path has only {list(path)}. "
+                "Choose its features from those."
+            )
         n_steps = len(path["observations"])
         rows = np.hstack([np.reshape(path[key], (n_steps, -1)) for key in self._keys], dtype=float)
         rows = rows.clip(*self._observation_bounds)

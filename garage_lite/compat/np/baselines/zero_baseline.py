@@ -1,7 +1,6 @@
 """The baseline that does nothing."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -24,8 +23,8 @@ class ZeroBaseline(Baseline):
     def predict_n(self, paths: Sequence[Path]) -> list[np.ndarray]:
         return list(map(self.predict, paths))
 
-    def get_param_values(self, **kwargs: Any) -> None:
+    def get_param_values(self, **kwargs: object) -> None:
         del kwargs  # It has no parameters.
 
-    def set_param_values(self, val: Any, **kwargs: Any) -> None:
+    def set_param_values(self, val: object, **kwargs: object) -> None:
         del val, kwargs  # It has no parameters.

@@ -1,10 +1,10 @@
 """The bases of encoders, which map a task or some experience to a latent vector."""
 
 import abc
-from collections.abc import Sequence
 from typing import Any
 
 from garage_lite.compat._environment import InOutSpec
+from garage_lite.compat.np.policies.policy import ResetFlags
 
 
 class Encoder(abc.ABC):
@@ -13,7 +13,7 @@ class Encoder(abc.ABC):
     @property
     @abc.abstractmethod
     def spec(self) -> InOutSpec:
-        """Both spaces."""
+        """The input space and the latent space."""
 
     @property
     @abc.abstractmethod
@@ -25,7 +25,7 @@ class Encoder(abc.ABC):
     def output_dim(self) -> int:
         """The length of a latent vector."""
 
-    def reset(self, do_resets: Sequence[bool] | None = None) -> None:
+    def reset(self, do_resets: ResetFlags | None = None) -> None:
         """Forget the episodes of the envs that are flagged, or by default of the only env."""
         del do_resets  # An encoder without a memory has nothing to forget.
 
@@ -36,4 +36,4 @@ class StochasticEncoder(Encoder):
     @property
     @abc.abstractmethod
     def distribution(self) -> Any:
-        """What they are drawn from."""
+        """The distribution that latent vectors are drawn from."""

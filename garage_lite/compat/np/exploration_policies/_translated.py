@@ -1,4 +1,4 @@
-"""What the exploration policies share that an `Exploration` of the core can stand in for."""
+"""The bases of the built-in exploration policies."""
 
 import abc
 from typing import Any, ClassVar
@@ -6,36 +6,43 @@ from typing import Any, ClassVar
 import numpy as np
 
 from garage_lite import spaces
-from garage_lite.compat._attributes import GarageAttributes, Refusal, Table
+from garage_lite.compat._attributes import AttributeTable, GarageAttributes, Refusal
 from garage_lite.compat._dtypes import EpisodeBatch
+from garage_lite.compat._types import Agent
 from garage_lite.compat.np.exploration_policies.exploration_policy import ExplorationPolicy
 from garage_lite.core import ConfigError, EnvSpec, new_generator, tabular
+from garage_lite.core.protocols import Action, Info, Observation
+from garage_lite.core.tree import Tree
 from garage_lite.sampler import Exploration
 
 
 class TranslatedExploration(GarageAttributes, ExplorationPolicy):
-    """Samplers apply its `Exploration` by themselves. Its own methods apply the same one."""
+    """An exploration policy whose noise is an `Exploration` of the core.
 
-    def __init__(self, env_spec: EnvSpec, policy: Any) -> None:
+    Samplers apply that `Exploration` directly. `get_action` applies the same one for other callers.
+    """
+
+    def __init__(self, env_spec: EnvSpec, policy: Agent) -> None:
         super().__init__(policy)
         self._env_spec = env_spec
         self._action_space = spaces.from_gym(env_spec.action_space)
         self._rng = new_generator()
 
-    def get_action(self, observation: Any) -> tuple[Any, dict[str, Any]]:
+    def get_action(self, observation: Observation) -> tuple[Action, Info]:
         action, info = self.policy.get_action(observation)
         return self._disturb(np.asarray(action)[None])[0], info
 
-    def get_actions(self, observations: Any) -> tuple[Any, dict[str, Any]]:
+    def get_actions(self, observations: Tree) -> tuple[Tree, Info]:
         actions, info = self.policy.get_actions(observations)
         return self._disturb(np.asarray(actions)), info
 
     @abc.abstractmethod
     def _core_exploration(self) -> Exploration:
-        """The disturbance at its present strength."""
+        """The core's exploration, at the present strength."""
 
     @abc.abstractmethod
-    def _disturb(self, actions: np.ndarray) -> np.ndarray: ...
+    def _disturb(self, actions: np.ndarray) -> np.ndarray:
+        """Apply the exploration to a batch of actions."""
 
     def _require_box(self) -> None:
         if not isinstance(self._action_space, spaces.Box):
@@ -46,9 +53,9 @@ class TranslatedExploration(GarageAttributes, ExplorationPolicy):
 
 
 class DecayingExploration(TranslatedExploration):
-    """Its strength falls in a line from `first` to `last` over `n_steps` env steps."""
+    """An exploration whose strength falls linearly from `first` to `last` over `n_steps` steps."""
 
-    _garage_attributes: ClassVar[Table] = {
+    _garage_attributes: ClassVar[AttributeTable] = {
         "_last_total_env_steps": "_steps_before_batch",
         "_decrement": Refusal("follows from _decay_period and the two limits: use those."),
     }
@@ -57,15 +64,19 @@ class DecayingExploration(TranslatedExploration):
     _column: ClassVar[str]
 
     def __init__(
-        self, env_spec: EnvSpec, policy: Any, first: float, last: float, n_steps: float
+        self, env_spec: EnvSpec, policy: Agent, first: float, last: float, n_steps: float
     ) -> None:
         super().__init__(env_spec, policy)
-        self._first_strength, self._last_strength = first, last
+        self._first_strength = first
+        self._last_strength = last
         self._decay_period = int(n_steps)
         self._total_env_steps = self._steps_before_batch = 0
 
     def update(self, episode_batch: EpisodeBatch) -> None:
-        """Count the batch in place of the actions since the last one, and log the strength."""
+        """Count the batch's steps, and log the strength.
+
+        They replace the count of actions since the last batch, so that no step counts twice.
+        """
         self._set_count(self._steps_before_batch + int(np.sum(episode_batch.lengths)))
         tabular.record(self._column, self._strength())
 
@@ -85,9 +96,10 @@ class DecayingExploration(TranslatedExploration):
         return disturbed
 
     def _strength(self) -> float:
-        first, last, n_steps = self._first_strength, self._last_strength, self._decay_period
-        share_left = max(1 - self._total_env_steps / n_steps, 0) if n_steps else 0
-        return last + share_left * (first - last)
+        if not self._decay_period:
+            return self._last_strength
+        share_left = max(1 - self._total_env_steps / self._decay_period, 0)
+        return self._last_strength + share_left * (self._first_strength - self._last_strength)
 
     def _set_count(self, n_steps: int) -> None:
         self._total_env_steps = self._steps_before_batch = n_steps

@@ -1,8 +1,9 @@
 """Normal noise of a falling size."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from garage_lite.compat._attributes import Table
+from garage_lite.compat._attributes import AttributeTable
+from garage_lite.compat._types import Agent
 from garage_lite.compat.np.exploration_policies._noises import IndependentNoise
 from garage_lite.compat.np.exploration_policies._translated import DecayingExploration
 from garage_lite.core import EnvSpec
@@ -16,7 +17,7 @@ class AddGaussianNoise(DecayingExploration):
     `decay_ratio * total_timesteps` steps.
     """
 
-    _garage_attributes: ClassVar[Table] = {
+    _garage_attributes: ClassVar[AttributeTable] = {
         "_max_sigma": "_first_strength",
         "_min_sigma": "_last_strength",
     }
@@ -26,7 +27,7 @@ class AddGaussianNoise(DecayingExploration):
     def __init__(
         self,
         env_spec: EnvSpec,
-        policy: Any,
+        policy: Agent,
         total_timesteps: float,
         max_sigma: float = 1.0,
         min_sigma: float = 0.1,

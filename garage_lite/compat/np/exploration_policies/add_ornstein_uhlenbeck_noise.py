@@ -1,14 +1,15 @@
 """Noise that drifts from step to step."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from garage_lite.compat._attributes import Refusal, Table
+from garage_lite.compat._attributes import AttributeTable, Refusal
+from garage_lite.compat._types import Agent
 from garage_lite.compat.np.exploration_policies._noises import DriftingNoise, PerAction
 from garage_lite.compat.np.exploration_policies._translated import TranslatedExploration
+from garage_lite.compat.np.policies.policy import ResetFlags
 from garage_lite.core import EnvSpec
 from garage_lite.sampler import Exploration
 
@@ -21,7 +22,7 @@ class AddOrnsteinUhlenbeckNoise(TranslatedExploration):
         x ← x + theta (mu - x) dt + sigma √dt z
     """
 
-    _garage_attributes: ClassVar[Table] = {
+    _garage_attributes: ClassVar[AttributeTable] = {
         "_state": Refusal("is kept by the sampler, for each env. _x0 says where it begins."),
         "_action_dim": Refusal("follows from the action space: use _action_space.flat_dim."),
         "_simulate": Refusal("is never called here. Override get_action and get_actions."),
@@ -30,7 +31,7 @@ class AddOrnsteinUhlenbeckNoise(TranslatedExploration):
     def __init__(
         self,
         env_spec: EnvSpec,
-        policy: Any,
+        policy: Agent,
         *,
         mu: PerAction = 0,
         sigma: PerAction = 0.3,
@@ -40,13 +41,19 @@ class AddOrnsteinUhlenbeckNoise(TranslatedExploration):
     ) -> None:
         super().__init__(env_spec, policy)
         self._require_box()
-        self._mu, self._sigma, self._theta, self._dt, self._x0 = mu, sigma, theta, dt, x0
+        self._mu = mu
+        self._sigma = sigma
+        self._theta = theta
+        self._dt = dt
+        self._x0 = x0
         self._memory: np.ndarray = np.zeros(0)
 
-    def reset(self, dones: Sequence[bool] | None = None) -> None:
+    def reset(self, dones: ResetFlags | None = None) -> None:
         super().reset(dones)
-        is_for_some = dones is not None and len(dones) == len(self._memory)
-        self._memory[np.asarray(dones, bool) if is_for_some else ...] = 0
+        if dones is not None and len(dones) == len(self._memory):
+            self._memory[np.asarray(dones, bool)] = 0
+        else:
+            self._memory.fill(0)
 
     def _core_exploration(self) -> Exploration:
         return DriftingNoise(

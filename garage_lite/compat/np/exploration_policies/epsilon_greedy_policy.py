@@ -1,10 +1,13 @@
 """Random actions with a falling probability."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from garage_lite.compat._attributes import Table
+from garage_lite.compat._attributes import AttributeTable
+from garage_lite.compat._types import Agent
 from garage_lite.compat.np.exploration_policies._translated import DecayingExploration
 from garage_lite.core import EnvSpec
+from garage_lite.core.protocols import Action, Info, Observation
+from garage_lite.core.tree import Tree
 from garage_lite.sampler import EpsilonGreedy, Exploration
 
 
@@ -14,7 +17,7 @@ class EpsilonGreedyPolicy(DecayingExploration):
     Epsilon falls from `max_epsilon` to `min_epsilon` over `decay_ratio * total_timesteps` steps.
     """
 
-    _garage_attributes: ClassVar[Table] = {
+    _garage_attributes: ClassVar[AttributeTable] = {
         "_max_epsilon": "_first_strength",
         "_min_epsilon": "_last_strength",
     }
@@ -24,7 +27,7 @@ class EpsilonGreedyPolicy(DecayingExploration):
     def __init__(
         self,
         env_spec: EnvSpec,
-        policy: Any,
+        policy: Agent,
         *,
         total_timesteps: float,
         max_epsilon: float = 1.0,
@@ -35,10 +38,10 @@ class EpsilonGreedyPolicy(DecayingExploration):
 
     # The policy's info is left out: a deterministic rollout would take its mean for the action.
 
-    def get_action(self, observation: Any) -> tuple[Any, dict[str, Any]]:
+    def get_action(self, observation: Observation) -> tuple[Action, Info]:
         return super().get_action(observation)[0], {}
 
-    def get_actions(self, observations: Any) -> tuple[Any, dict[str, Any]]:
+    def get_actions(self, observations: Tree) -> tuple[Tree, Info]:
         return super().get_actions(observations)[0], {}
 
     def _epsilon(self) -> float:

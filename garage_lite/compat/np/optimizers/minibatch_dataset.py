@@ -1,10 +1,10 @@
 """Shuffled minibatches of arrays."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from garage_lite.core import new_generator
 from garage_lite.core.settings import Count, check
+from garage_lite.core.tree import Tree
 
 
 class BatchDataset:
@@ -18,9 +18,9 @@ class BatchDataset:
 
     def __init__(
         self,
-        inputs: Iterable[Any],
+        inputs: Iterable[Tree],
         batch_size: int | None,
-        extra_inputs: Iterable[Any] | None = None,
+        extra_inputs: Iterable[Tree] | None = None,
     ) -> None:
         self._arrays = list(inputs)
         self._extras = [] if extra_inputs is None else list(extra_inputs)
@@ -32,7 +32,7 @@ class BatchDataset:
     def number_batches(self) -> int:
         return len(self._minibatch_rows)
 
-    def iterate(self, update: bool = True) -> Iterator[list[Any]]:
+    def iterate(self, update: bool = True) -> Iterator[list[Tree]]:
         """One pass over the rows. With `update`, the next pass has another order."""
         for rows in self._minibatch_rows:
             yield [array if rows is None else array[rows] for array in self._arrays] + self._extras
@@ -41,7 +41,7 @@ class BatchDataset:
 
     def update(self) -> None:
         """Draw a new order."""
-        self._minibatch_rows: list[Any] = [None]
+        self._minibatch_rows: list[np.ndarray | None] = [None]
         if size := self._size:
             order = self._rng.permutation(len(self._arrays[0]))
             self._minibatch_rows = [order[i : i + size] for i in range(0, len(order), size)]

@@ -1,7 +1,5 @@
 """What the policies that learn nothing share."""
 
-from typing import Any
-
 from garage_lite.compat.np.policies.policy import Policy
 
 
@@ -14,10 +12,10 @@ class WeightlessPolicy(Policy):
     def get_param_values(self) -> tuple[()]:
         return ()
 
-    def set_param_values(self, params: Any) -> None:
+    def set_param_values(self, params: object) -> None:
         del params  # It has no parameters.
 
     def _acts_as(self, cls: type) -> bool:
-        """Whether no subclass has changed how `cls` acts, so that the core can stand in for it."""
+        """Whether its acting methods are still those of `cls`, so the core can act in its place."""
         methods = ("get_action", "get_actions", "reset")
         return all(getattr(type(self), name) is getattr(cls, name) for name in methods)

@@ -1,24 +1,29 @@
 """Episodic reward-weighted regression."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from garage_lite.compat._types import OptimizerChoice, TrainablePolicy
 from garage_lite.compat.tf.algos.vpg import VPG
 from garage_lite.compat.tf.optimizers.lbfgs_optimizer import LBFGSOptimizer
 from garage_lite.core import EnvSpec
+from garage_lite.core.protocols import FittedBaseline
 
 if TYPE_CHECKING:
     from garage_lite.compat.sampler import Sampler
 
 
 class ERWR(VPG):
-    """Fits the policy by L-BFGS to its own actions, weighted by advantages that start at 0."""
+    """Episodic reward-weighted regression (Kober and Peters 2009), fitted by L-BFGS.
+
+    With w the advantages, shifted so that the least is 0, it maximises mean(w log π(a|s)).
+    """
 
     def __init__(
         self,
         env_spec: EnvSpec,
-        policy: Any,
-        baseline: Any,
+        policy: TrainablePolicy,
+        baseline: FittedBaseline,
         sampler: "Sampler | None" = None,
         scope: str | None = None,
         discount: float = 0.99,
@@ -28,8 +33,8 @@ class ERWR(VPG):
         fixed_horizon: bool = False,
         lr_clip_range: float = 0.01,
         max_kl_step: float = 0.01,
-        optimizer: Any = None,
-        optimizer_args: Mapping[str, Any] | None = None,
+        optimizer: OptimizerChoice | None = None,
+        optimizer_args: Mapping[str, object] | None = None,
         policy_ent_coeff: float = 0.0,
         use_softplus_entropy: bool = False,
         use_neg_logli_entropy: bool = False,

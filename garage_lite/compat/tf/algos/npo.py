@@ -1,20 +1,23 @@
 """The base of garage's policy-gradient algorithms on TensorFlow."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from garage_lite.algos.on_policy.episodic import EpisodicPolicyGradient, Objective
-from garage_lite.compat._algorithm import NETWORK, UNCALLED
-from garage_lite.compat._attributes import Table, refused
+from garage_lite.compat._algorithm import FIXED_NETWORK, NEVER_CALLED
+from garage_lite.compat._attributes import AttributeTable, refused
 from garage_lite.compat._dtypes import EpisodeBatch
 from garage_lite.compat._facade import core_of
 from garage_lite.compat._on_policy import OnPolicy, PolicyGradient, entropy_weights, record_columns
+from garage_lite.compat._types import OptimizerChoice, TrainablePolicy
 from garage_lite.compat.tf.optimizers._choice import solver_for
 from garage_lite.compat.tf.optimizers.first_order_optimizer import FirstOrderOptimizer
+from garage_lite.compat.tf.policies._network_policy import NetworkPolicy
 from garage_lite.core import ConfigError, EnvSpec, tabular
 from garage_lite.core.errors import unknown_name
+from garage_lite.core.protocols import FittedBaseline
 from garage_lite.core.settings import NonNegative, check
 
 if TYPE_CHECKING:
@@ -33,7 +36,7 @@ _LONGEST_SEQUENCE = 100_000  # The core's limit.
 
 
 def sequence_length(max_episode_length: int | None, n_episodes: int = 1) -> int:
-    """For a recurrent policy: the length at which gradients reach through all of the episodes."""
+    """How many steps a recurrent policy must unroll for gradients to span `n_episodes`."""
     steps = (max_episode_length or _SEQUENCE_WITHOUT_LIMIT) * n_episodes
     return min(steps, _LONGEST_SEQUENCE)
 
@@ -41,12 +44,12 @@ def sequence_length(max_episode_length: int | None, n_episodes: int = 1) -> int:
 class OneBatchEachEpoch(OnPolicy):
     """The loop and the columns that `NPO` and `REPS` share."""
 
-    _garage_attributes: ClassVar[Table] = {
-        **refused("_baseline", NETWORK),
+    _garage_attributes: ClassVar[AttributeTable] = {
+        **refused("_baseline", FIXED_NETWORK),
         **refused(
             "_init_opt _build_inputs _build_policy_loss _build_entropy_term _optimize_policy "
             "_fit_baseline_with_data _policy_opt_input_values _features",
-            UNCALLED,
+            NEVER_CALLED,
         ),
         **refused(
             "_optimizer _fixed_horizon _name _name_scope _policy_network _old_policy_network "
@@ -72,18 +75,24 @@ class OneBatchEachEpoch(OnPolicy):
 
 
 class NPO(OneBatchEachEpoch, PolicyGradient):
-    """Improves the policy on each batch with `optimizer`, and has the baseline fit its returns.
+    """Improves the policy on each batch with `optimizer`, and fits the baseline to the returns.
+
+    With A the advantage and r = π(a|s) / π_old(a|s), it maximises the mean of `pg_loss`:
+
+        "vanilla":         log π(a|s) A
+        "surrogate":       r A
+        "surrogate_clip":  min(r A, clip(r, 1 - lr_clip_range, 1 + lr_clip_range) A)
 
     Args:
-        pg_loss: The objective: "vanilla" is log π(a|s) A, "surrogate" is the likelihood ratio
-            times A, and "surrogate_clip" clips that ratio to 1 ± `lr_clip_range`.
-        max_kl_step: The limit for `ConjugateGradientOptimizer` and `PenaltyLBFGSOptimizer`.
-        optimizer: One of the classes in `tf.optimizers`, which is built from `optimizer_args`.
+        max_kl_step: The KL limit for `ConjugateGradientOptimizer` and `PenaltyLBFGSOptimizer`.
+        optimizer: A class of `garage_lite.compat.tf.optimizers`, built from `optimizer_args`.
         entropy_method: "regularized" adds `policy_ent_coeff` times the entropy to the objective,
             and "max" adds it to the rewards.
     """
 
-    _garage_attributes: ClassVar[Table] = {
+    policy: NetworkPolicy
+
+    _garage_attributes: ClassVar[AttributeTable] = {
         "_lr_clip_range": "core.clip_range",
         "_use_neg_logli_entropy": "core.sampled_entropy",
         **refused("_pg_loss _max_kl_step _scope _f_rewards _f_returns _f_policy_entropy"),
@@ -92,8 +101,8 @@ class NPO(OneBatchEachEpoch, PolicyGradient):
     def __init__(
         self,
         env_spec: EnvSpec,
-        policy: Any,
-        baseline: Any,
+        policy: TrainablePolicy,
+        baseline: FittedBaseline,
         sampler: "Sampler | None" = None,
         scope: str | None = None,
         discount: float = 0.99,
@@ -104,8 +113,8 @@ class NPO(OneBatchEachEpoch, PolicyGradient):
         pg_loss: str = "surrogate",
         lr_clip_range: float = 0.01,
         max_kl_step: float = 0.01,
-        optimizer: Any = None,
-        optimizer_args: Mapping[str, Any] | None = None,
+        optimizer: OptimizerChoice | None = None,
+        optimizer_args: Mapping[str, object] | None = None,
         policy_ent_coeff: float = 0.0,
         use_softplus_entropy: bool = False,
         use_neg_logli_entropy: bool = False,
@@ -120,7 +129,8 @@ class NPO(OneBatchEachEpoch, PolicyGradient):
         if pg_loss not in _OBJECTIVES:
             raise ConfigError(unknown_name("pg_loss", pg_loss, _OBJECTIVES))
         self._baseline = baseline
-        self._entropy_method, self._stop_entropy_gradient = entropy_method, stop_entropy_gradient
+        self._entropy_method = entropy_method
+        self._stop_entropy_gradient = stop_entropy_gradient
         self.core = EpisodicPolicyGradient(
             env_spec,
             core_of(policy),
@@ -146,5 +156,5 @@ class NPO(OneBatchEachEpoch, PolicyGradient):
     def _record_update(self, metrics: dict[str, float]) -> None:
         super()._record_update(metrics)
         record_columns(self.policy, Perplexity=float(np.exp(metrics["EntropyAfter"])))
-        # Returns that are all alike have no variance to explain.
+        # The core omits this metric if all returns are equal.
         record_columns(self._baseline, ExplainedVariance=metrics.get("ExplainedVariance", 0.0))

@@ -1,23 +1,28 @@
 """Proximal policy optimisation."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from garage_lite.compat._types import OptimizerChoice, TrainablePolicy
 from garage_lite.compat.tf.algos.npo import NPO
 from garage_lite.core import EnvSpec
+from garage_lite.core.protocols import FittedBaseline
 
 if TYPE_CHECKING:
     from garage_lite.compat.sampler import Sampler
 
 
 class PPO(NPO):
-    """`NPO` with the likelihood ratio clipped to 1 ± `lr_clip_range`."""
+    """Proximal policy optimisation (Schulman et al. 2017, arXiv:1707.06347).
+
+    It is `NPO` with `pg_loss="surrogate_clip"`. That class gives the formula and the arguments.
+    """
 
     def __init__(
         self,
         env_spec: EnvSpec,
-        policy: Any,
-        baseline: Any,
+        policy: TrainablePolicy,
+        baseline: FittedBaseline,
         sampler: "Sampler | None" = None,
         scope: str | None = None,
         discount: float = 0.99,
@@ -27,8 +32,8 @@ class PPO(NPO):
         fixed_horizon: bool = False,
         lr_clip_range: float = 0.01,
         max_kl_step: float = 0.01,
-        optimizer: Any = None,
-        optimizer_args: Mapping[str, Any] | None = None,
+        optimizer: OptimizerChoice | None = None,
+        optimizer_args: Mapping[str, object] | None = None,
         policy_ent_coeff: float = 0.0,
         use_softplus_entropy: bool = False,
         use_neg_logli_entropy: bool = False,

@@ -1,19 +1,22 @@
 """Relative entropy policy search."""
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, ClassVar
 
 from scipy.optimize import fmin_l_bfgs_b
 
 from garage_lite.algos.on_policy.episodic import EpisodicPolicyGradient
-from garage_lite.compat._algorithm import UNCALLED
-from garage_lite.compat._attributes import Table, refused
+from garage_lite.compat._algorithm import NEVER_CALLED
+from garage_lite.compat._attributes import AttributeTable, refused
 from garage_lite.compat._facade import core_of
 from garage_lite.compat._refusals import refuse
+from garage_lite.compat._types import OptimizerChoice, TrainablePolicy
 from garage_lite.compat.tf.algos.npo import OneBatchEachEpoch, sequence_length
 from garage_lite.compat.tf.optimizers._choice import solver_for
 from garage_lite.compat.tf.optimizers.lbfgs_optimizer import LBFGSOptimizer
+from garage_lite.compat.tf.policies._network_policy import NetworkPolicy
 from garage_lite.core import EnvSpec, tabular
+from garage_lite.core.protocols import FittedBaseline
 from garage_lite.core.settings import NonNegative, check
 from garage_lite.np.baselines import ZeroBaseline
 
@@ -24,12 +27,15 @@ if TYPE_CHECKING:
 class REPS(OneBatchEachEpoch):
     """Reweights each batch within a KL divergence of `epsilon`, and fits the policy to that.
 
-    The weights are those of `garage_lite.algos.REPS`, which takes the baseline as one feature.
+    It maximises mean(w log π(a|s)) (Peters, Mülling and Altün 2010). The weights w are those of
+    `garage_lite.algos.REPS`, which takes the baseline's prediction as one of its features.
     """
 
-    _garage_attributes: ClassVar[Table] = {
+    policy: NetworkPolicy
+
+    _garage_attributes: ClassVar[AttributeTable] = {
         "_epsilon": "core.weights_kl",
-        **refused("_dual_opt_input_values", UNCALLED),
+        **refused("_dual_opt_input_values", NEVER_CALLED),
         **refused(
             "_gae_lambda _center_adv _positive_adv _l2_reg_dual _l2_reg_loss _dual_optimizer "
             "_dual_optimizer_args _dual_opt_inputs _feat_diff _param_eta _param_v _f_dual "
@@ -40,8 +46,8 @@ class REPS(OneBatchEachEpoch):
     def __init__(
         self,
         env_spec: EnvSpec,
-        policy: Any,
-        baseline: Any,
+        policy: TrainablePolicy,
+        baseline: FittedBaseline | None,
         sampler: "Sampler | None" = None,
         discount: float = 0.99,
         gae_lambda: float = 1,
@@ -51,10 +57,10 @@ class REPS(OneBatchEachEpoch):
         epsilon: float = 0.5,
         l2_reg_dual: float = 0.0,
         l2_reg_loss: float = 0.0,
-        optimizer: Any = LBFGSOptimizer,
-        optimizer_args: Mapping[str, Any] | None = None,
-        dual_optimizer: Callable[..., Any] = fmin_l_bfgs_b,
-        dual_optimizer_args: Mapping[str, Any] | None = None,
+        optimizer: OptimizerChoice = LBFGSOptimizer,
+        optimizer_args: Mapping[str, object] | None = None,
+        dual_optimizer: object = fmin_l_bfgs_b,
+        dual_optimizer_args: Mapping[str, object] | None = None,
         name: str = "REPS",
         max_path_length: int | None = None,
     ) -> None:

@@ -4,21 +4,27 @@ import math
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from garage_lite import core, spaces
-from garage_lite.compat._algorithm import UNCALLED
-from garage_lite.compat._attributes import Table, refused
+from garage_lite.compat._algorithm import NEVER_CALLED
+from garage_lite.compat._attributes import AttributeTable, refused
 from garage_lite.compat._dtypes import EpisodeBatch
-from garage_lite.compat._environment import Environment, EnvSpec, EnvStep, StepType, Wrapper
+from garage_lite.compat._environment import EnvSpec, EnvStep, StepType, Wrapper
 from garage_lite.compat._facade import core_of
 from garage_lite.compat._functions import log_multitask_performance
 from garage_lite.compat._refusals import refuse
-from garage_lite.compat._tasks import sampler_of_tasks, task_distribution
+from garage_lite.compat._tasks import sampler_of_tasks, task_distribution, task_sampler_of
+from garage_lite.compat._types import Agent
 from garage_lite.compat.envs._wrapper import as_environment
+from garage_lite.compat.experiment.meta_evaluator import MetaEvaluator
+from garage_lite.compat.experiment.task_sampler import TaskSampler
 from garage_lite.compat.np.algos.meta_rl_algorithm import MetaRLAlgorithm
 from garage_lite.compat.sampler.default_worker import DefaultWorker
 from garage_lite.compat.tf.algos.npo import NPO, sequence_length
+from garage_lite.compat.tf.policies._network_policy import NetworkPolicy
 from garage_lite.core import ConfigError, new_generator, tree
+from garage_lite.core.protocols import Action, EnvSource, Info, Observation
 from garage_lite.core.settings import Count, EnvCount, Span, check
 from garage_lite.sampler import MAMLSampler
 
@@ -36,7 +42,7 @@ _DEFAULT_EPISODES_PER_TRIAL = 2
 class RL2Env(Wrapper):
     """Flattens each observation, and appends the last action, reward and terminal flag to it."""
 
-    def __init__(self, env: Environment) -> None:
+    def __init__(self, env: EnvSource) -> None:
         super().__init__(as_environment(env))
         inner = self._env.spec
         width = inner.observation_space.flat_dim + inner.action_space.flat_dim + 2
@@ -48,37 +54,38 @@ class RL2Env(Wrapper):
         return self._spec
 
     @property
-    def observation_space(self) -> spaces.Box:
+    def observation_space(self) -> spaces.Space:
         return self._spec.observation_space
 
-    def reset(self) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(self) -> tuple[np.ndarray, Info]:
         observation, info = self._env.reset()
         return self._joined(observation, np.zeros(self._spec.action_space.flat_dim + 2)), info
 
-    def step(self, action: Any) -> EnvStep:
+    def step(self, action: Action) -> EnvStep:
         step = self._env.step(action)
         taken = self._spec.action_space.flatten(action)
         seen = self._joined(step.observation, taken, (step.reward, step.terminal))
         step_type = StepType(step.step_type)
         return EnvStep(self._spec, action, step.reward, seen, step.env_info, step_type)
 
-    def _joined(self, observation: Any, *further: Any) -> np.ndarray:
+    def _joined(self, observation: Observation, *further: ArrayLike) -> np.ndarray:
         flat = self._env.spec.observation_space.flatten(observation)
         return np.concatenate([flat, *further], dtype=np.float32)
 
 
 class NoResetPolicy:
-    """Acts as a recurrent policy does, with a memory of its own that lasts across episodes."""
+    """Acts as a recurrent policy does, but keeps its own memory from one episode to the next."""
 
-    def __init__(self, policy: Any) -> None:
-        self._policy, self._actor = policy, core_of(policy).actor()
+    def __init__(self, policy: NetworkPolicy) -> None:
+        self._policy = policy
+        self._actor = core_of(policy).actor()
         self._memory = np.zeros((1, self._actor.memory_size), np.float32)
         self._rng = new_generator()
 
     def reset(self) -> None:
-        """The memory stays."""
+        """Does nothing, so that the memory is kept."""
 
-    def get_action(self, obs: Any) -> tuple[Any, dict[str, Any]]:
+    def get_action(self, obs: Observation) -> tuple[Action, Info]:
         batch = self._actor.observation_space.batch([obs])
         return tree.index(self._actor.act(batch, self._rng, with_info=True, memory=self._memory), 0)
 
@@ -137,20 +144,20 @@ class RL2Worker(DefaultWorker):
 
     def rollout(self) -> EpisodeBatch:
         """One trial. Its `agent_infos` have the worker's number under "batch_idx"."""
-        sampler, actor = self._sampler(), _Unforgetting(self.agent)
+        sampler, actor = self._sampler(), _WithoutReset(self.agent)
         self.agent.reset()
         episodes = sampler.obtain_episodes(actor, n_episodes=self._n_episodes, all_infos=True)
-        sampler.take_scores()  # Or they would pile up.
+        sampler.take_scores()  # Discard them, or they would pile up.
         _mark_as_trial(episodes, self._number)
         return EpisodeBatch.from_core(episodes)
 
 
-class _Unforgetting:
-    """Shows a sampler any agent without its `reset`."""
+class _WithoutReset:
+    """Hides an agent's `reset` from a sampler, so that its memory lasts through a trial."""
 
     clip_actions = False
 
-    def __init__(self, agent: Any) -> None:
+    def __init__(self, agent: Agent) -> None:
         self.get_action = agent.get_action
 
 
@@ -161,14 +168,14 @@ class RL2(NPO, MetaRLAlgorithm):
     on them in turn until there are `batch_size` steps. The sampler needs an `RL2Worker`.
 
     Args:
-        episodes_per_trial: The most that the worker's `n_episodes_per_trial` may be, or None.
+        episodes_per_trial: An upper limit on the worker's `n_episodes_per_trial`, or None.
         meta_evaluator: If given, it tests the policy before every `n_epochs_per_eval`-th epoch.
         inner_algo_args: The arguments of `NPO`.
     """
 
-    _garage_attributes: ClassVar[Table] = {
+    _garage_attributes: ClassVar[AttributeTable] = {
         "_policy": "policy",
-        **refused("_process_samples _concatenate_episodes", UNCALLED),
+        **refused("_process_samples _concatenate_episodes", NEVER_CALLED),
         **refused("_inner_algo _rl2_max_episode_length"),
     }
 
@@ -177,8 +184,8 @@ class RL2(NPO, MetaRLAlgorithm):
         env_spec: core.EnvSpec,
         episodes_per_trial: int | None,
         meta_batch_size: int,
-        task_sampler: Any,
-        meta_evaluator: Any,
+        task_sampler: TaskSampler,
+        meta_evaluator: MetaEvaluator | None,
         n_epochs_per_eval: int,
         **inner_algo_args: Any,
     ) -> None:
@@ -186,7 +193,8 @@ class RL2(NPO, MetaRLAlgorithm):
         self._episodes_per_trial = check("episodes_per_trial", episodes_per_trial, Span | None)
         self._meta_batch_size = check("meta_batch_size", meta_batch_size, EnvCount)
         self._n_epochs_per_eval = check("n_epochs_per_eval", n_epochs_per_eval, Count)
-        self._task_sampler, self._meta_evaluator = task_sampler, meta_evaluator
+        self._task_sampler = task_sampler
+        self._meta_evaluator = meta_evaluator
 
     def train(self, trainer: "Trainer") -> float | None:
         """Returns the mean return of the last epoch's episodes."""
@@ -215,7 +223,9 @@ class RL2(NPO, MetaRLAlgorithm):
         del exploration_episodes  # The exploration policy remembers them.
         return RL2AdaptedPolicy(exploration_policy)
 
-    def sampler_for_run(self, env: Any, sampler: "Sampler", batch_size: int | None) -> MAMLSampler:
+    def sampler_for_run(
+        self, env: object, sampler: "Sampler", batch_size: int | None
+    ) -> MAMLSampler:
         del env  # Each trial's env comes from the task sampler.
         if not batch_size:
             raise ConfigError(f"{type(self).__name__} needs a batch_size: pass it to train.")
@@ -238,13 +248,13 @@ class RL2(NPO, MetaRLAlgorithm):
         )
 
     def _play_trials(self, trainer: "Trainer") -> EpisodeBatch:
-        sampler: Any = trainer.runner.sampler
+        sampler = task_sampler_of(trainer)
         tasks = self._task_sampler.sample(self._meta_batch_size)
         longest = sampler.rollouts_per_meta_task * (sampler.spec.max_episode_length or math.inf)
         trials: list[core.EpisodeBatch] = []
         n_missing = trainer.batch_size or 1
         while n_missing > 0:
-            # Side by side, it plays only those trials that are sure to be needed.
+            # Play only as many trials side by side as the batch is sure to need.
             first = len(trials) % len(tasks)
             n_needed = max(1, math.ceil(n_missing / longest))
             chosen = tasks[first : first + min(n_needed, sampler.meta_batch_size)]
@@ -264,7 +274,7 @@ def _mark_as_trial(episodes: core.EpisodeBatch, number: int) -> None:
 
 
 def _joined_into_trials(episodes: core.EpisodeBatch) -> core.EpisodeBatch:
-    """Neighbouring episodes of one trial become a single episode."""
+    """Join the consecutive episodes of each trial into one episode."""
     if _TRIAL not in episodes.agent_infos:
         raise ConfigError(
             f"These episodes have no {_TRIAL!r} in their agent_infos, which says what trial each "

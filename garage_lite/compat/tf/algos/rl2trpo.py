@@ -1,11 +1,15 @@
 """RL² with trust region policy optimisation."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from garage_lite.compat._types import OptimizerChoice, TrainablePolicy
+from garage_lite.compat.experiment.meta_evaluator import MetaEvaluator
+from garage_lite.compat.experiment.task_sampler import TaskSampler
 from garage_lite.compat.tf.algos.rl2 import RL2
 from garage_lite.compat.tf.optimizers._choice import optimizer_for_constraint
 from garage_lite.core import EnvSpec
+from garage_lite.core.protocols import FittedBaseline
 
 if TYPE_CHECKING:
     from garage_lite.compat.sampler import Sampler
@@ -17,10 +21,10 @@ class RL2TRPO(RL2):
     def __init__(
         self,
         meta_batch_size: int,
-        task_sampler: Any,
+        task_sampler: TaskSampler,
         env_spec: EnvSpec,
-        policy: Any,
-        baseline: Any,
+        policy: TrainablePolicy,
+        baseline: FittedBaseline,
         sampler: "Sampler | None" = None,
         episodes_per_trial: int | None = None,
         scope: str | None = None,
@@ -31,15 +35,15 @@ class RL2TRPO(RL2):
         fixed_horizon: bool = False,
         lr_clip_range: float = 0.01,
         max_kl_step: float = 0.01,
-        optimizer: Any = None,
-        optimizer_args: Mapping[str, Any] | None = None,
+        optimizer: OptimizerChoice | None = None,
+        optimizer_args: Mapping[str, object] | None = None,
         policy_ent_coeff: float = 0.0,
         use_softplus_entropy: bool = False,
         use_neg_logli_entropy: bool = False,
         stop_entropy_gradient: bool = False,
         kl_constraint: str = "hard",
         entropy_method: str = "no_entropy",
-        meta_evaluator: Any = None,
+        meta_evaluator: MetaEvaluator | None = None,
         n_epochs_per_eval: int = 10,
         name: str = "TRPO",
         max_path_length: int | None = None,

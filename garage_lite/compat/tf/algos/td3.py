@@ -1,42 +1,50 @@
 """Twin delayed DDPG."""
 
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import tensorflow as tf
 
-from garage_lite import algos
-from garage_lite.compat._algorithm import NETWORK, UNCALLED
-from garage_lite.compat._attributes import Table, refused
+from garage_lite import algos, components
+from garage_lite.compat._algorithm import FIXED_NETWORK, NEVER_CALLED
+from garage_lite.compat._attributes import AttributeTable, refused
 from garage_lite.compat._facade import core_of
 from garage_lite.compat._functions import _Default
 from garage_lite.compat._off_policy.actor_critic import ActorCritic, target_limits
 from garage_lite.compat._off_policy.base import fixed_evaluation
-from garage_lite.compat.replay_buffer.path_buffer import PathBuffer
+from garage_lite.compat._types import Agent, OptimizerChoice, ReplayBufferLike, TrainablePolicy
 from garage_lite.compat.sampler.sampler import Sampler
 from garage_lite.compat.tf.algos._off_policy import optimizer_for
+from garage_lite.compat.tf.policies._network_policy import NetworkPolicy
+from garage_lite.compat.tf.q_functions._q_function import ContinuousQFunction
 from garage_lite.core import EnvSpec
 
-_DEFAULT_POLICY_LR, _DEFAULT_QF_LR = _Default(1e-4), _Default(1e-3)
+_DEFAULT_POLICY_LR = _Default(1e-4)
+_DEFAULT_QF_LR = _Default(1e-3)
 _NO_LIMIT = float(np.finfo(np.float32).max)
 
 
 class TD3(ActorCritic):
-    """An epoch is `steps_per_epoch` rounds of collecting and learning, and one evaluation.
+    """Twin delayed DDPG (Fujimoto et al. 2018, arXiv:1802.09477).
+
+    An epoch is `steps_per_epoch` rounds of collecting and learning, and one evaluation. The losses
+    are those of `garage_lite.algos.TD3`.
 
     Args:
-        n_train_steps: The gradient steps of a round.
-        actor_update_period: The policy and the targets move in one of so many rounds, at each of
-            its gradient steps.
-        exploration_policy_sigma: The noise on the targets' actions, in the actions' own units.
-        exploration_policy_clip: The limit of that noise.
-        max_action: The limit of those actions. By default they have none.
+        n_train_steps: The number of gradient steps in a round.
+        actor_update_period: The policy and the target networks are updated only in every
+            `actor_update_period`-th round, at each of its gradient steps.
+        exploration_policy_sigma: The standard deviation of the noise that is added to the target
+            policy's actions, in the actions' own units.
+        exploration_policy_clip: That noise is clipped to ± this.
+        max_action: The noisy actions are clipped to ± this. By default they are not clipped.
     """
 
     core: algos.TD3
+    policy: NetworkPolicy
 
-    _garage_attributes: ClassVar[Table] = {
+    _garage_attributes: ClassVar[AttributeTable] = {
         "_n_train_steps": "core.gradient_steps",
         "_reward_scale": "core.reward_scale",
         "_policy_lr": "core.policy_lr",
@@ -47,8 +55,8 @@ class TD3(ActorCritic):
         "_exploration_policy_clip": "core.target_noise_clip",
         "_policy": "policy",
         "_qf": "qf",
-        **refused("qf qf2", NETWORK),
-        **refused("_init_opt _train_once _optimize_policy", UNCALLED),
+        **refused("qf qf2", FIXED_NETWORK),
+        **refused("_init_opt _train_once _optimize_policy", NEVER_CALLED),
         **refused(
             "_policy_weight_decay _qf_weight_decay _clip_pos_returns _clip_return _max_action "
             "_target_policy _target_qf _policy_optimizer _qf_optimizer _episode_policy_losses "
@@ -61,17 +69,17 @@ class TD3(ActorCritic):
     def __init__(
         self,
         env_spec: EnvSpec,
-        policy: Any,
-        qf: Any,
-        qf2: Any,
-        replay_buffer: PathBuffer,
+        policy: TrainablePolicy,
+        qf: ContinuousQFunction | components.ContinuousQFunction,
+        qf2: ContinuousQFunction | components.ContinuousQFunction,
+        replay_buffer: ReplayBufferLike,
         sampler: Sampler | None = None,
         *,
         target_update_tau: float = 0.01,
         policy_weight_decay: float = 0,
         qf_weight_decay: float = 0,
-        policy_optimizer: Any = tf.compat.v1.train.AdamOptimizer,
-        qf_optimizer: Any = tf.compat.v1.train.AdamOptimizer,
+        policy_optimizer: OptimizerChoice = tf.compat.v1.train.AdamOptimizer,
+        qf_optimizer: OptimizerChoice = tf.compat.v1.train.AdamOptimizer,
         policy_lr: float | _Default = _DEFAULT_POLICY_LR,
         qf_lr: float | _Default = _DEFAULT_QF_LR,
         clip_pos_returns: bool = False,
@@ -88,7 +96,7 @@ class TD3(ActorCritic):
         exploration_policy_sigma: float = 0.2,
         actor_update_period: int = 2,
         exploration_policy_clip: float = 0.5,
-        exploration_policy: Any = None,
+        exploration_policy: Agent | None = None,
         max_path_length: int | None = None,
     ) -> None:
         del name  # It named a part of TensorFlow 1's graph.
@@ -103,7 +111,8 @@ class TD3(ActorCritic):
             buffer_batch_size=buffer_batch_size,
             evaluation=fixed_evaluation(max_episode_length_eval),
         )
-        self.qf, self.qf2 = qf, qf2
+        self.qf = qf
+        self.qf2 = qf2
         self._build_core(
             algos.TD3,
             [core_of(qf), core_of(qf2)],

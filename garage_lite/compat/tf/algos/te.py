@@ -9,6 +9,7 @@ from garage_lite.compat._environment import EnvSpec
 from garage_lite.compat.sampler.default_worker import DefaultWorker
 from garage_lite.compat.tf._task_ids import ShowTask
 from garage_lite.core import ConfigError
+from garage_lite.core.protocols import Env
 from garage_lite.envs import GymEnv
 
 __all__ = ["TaskEmbeddingWorker"]
@@ -22,14 +23,14 @@ class TaskEmbeddingWorker(DefaultWorker):
     """
 
     @classmethod
-    def _env_to_step(cls, env: Any, max_episode_length: float | None) -> GymEnv:
+    def _env_to_step(cls, env: Env, max_episode_length: float | None) -> GymEnv:
         if not hasattr(env, "num_tasks"):
             raise ConfigError(f"{cls.__name__} needs a MultiEnvWrapper, not {type(env).__name__}.")
         stepped = super()._env_to_step(env, max_episode_length)
         return GymEnv(ShowTask(stepped, n_tasks=env.num_tasks))
 
     @classmethod
-    def _finished(cls, episodes: EpisodeBatch, agent: Any) -> EpisodeBatch:
+    def _postprocess(cls, episodes: EpisodeBatch, agent: Any) -> EpisodeBatch:
         space = agent.observation_space
         observations, ids = agent.split_augmented_observation(episodes.observations)
         last_observations, _ = agent.split_augmented_observation(episodes.last_observations)

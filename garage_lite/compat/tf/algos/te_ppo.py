@@ -3,22 +3,25 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from garage_lite import algos, spaces
 from garage_lite.algos.on_policy.solvers import Descent
-from garage_lite.compat._algorithm import NETWORK, UNCALLED, TranslatedAlgorithm
-from garage_lite.compat._attributes import Table, refused
+from garage_lite.compat._algorithm import FIXED_NETWORK, NEVER_CALLED, TranslatedAlgorithm
+from garage_lite.compat._attributes import AttributeTable, refused
 from garage_lite.compat._dtypes import EpisodeBatch
 from garage_lite.compat._environment import InOutSpec
 from garage_lite.compat._facade import core_of
 from garage_lite.compat._functions import log_performance
 from garage_lite.compat._on_policy import record_columns
 from garage_lite.compat._refusals import refuse
-from garage_lite.compat.np.baselines.baseline import Baseline, Path
-from garage_lite.compat.tf._adam_steps import adam_steps
+from garage_lite.compat._types import OptimizerChoice
+from garage_lite.compat.np._functions import Entries
+from garage_lite.compat.np.baselines.baseline import Path
+from garage_lite.compat.tf._adam_steps import require_plain_adam
 from garage_lite.compat.tf._task_ids import with_ids
 from garage_lite.compat.tf.algos.te import TaskEmbeddingWorker
 from garage_lite.compat.tf.embeddings.gaussian_mlp_encoder import GaussianMLPEncoder
@@ -29,6 +32,7 @@ from garage_lite.compat.tf.policies.gaussian_mlp_task_embedding_policy import (
 )
 from garage_lite.components.named_inputs import without_input
 from garage_lite.core import ConfigError, EnvSpec, StepBatch, tabular, tree
+from garage_lite.core.protocols import FittedBaseline
 from garage_lite.sampler import Sampler as CoreSampler
 
 if TYPE_CHECKING:
@@ -54,8 +58,9 @@ class TEPPO(TranslatedAlgorithm):
     """
 
     core: algos.TEPPO
+    policy: GaussianMLPTaskEmbeddingPolicy
 
-    _garage_attributes: ClassVar[Table] = {
+    _garage_attributes: ClassVar[AttributeTable] = {
         "_discount": "core.discount",
         "_gae_lambda": "core.gae_lambda",
         "_center_adv": "core.center_adv",
@@ -65,13 +70,13 @@ class TEPPO(TranslatedAlgorithm):
         "_policy_ent_coeff": "core.entropy_reward_weight",
         "encoder_ent_coeff": "core.encoder_entropy_weight",
         "inference_ce_coeff": "core.inference_weight",
-        **refused("_baseline _inference", NETWORK),
+        **refused("_baseline _inference", FIXED_NETWORK),
         **refused(
             "_init_opt _build_inputs _build_policy_loss _build_entropy_terms _build_encoder_kl "
             "_build_inference_loss _optimize_policy _process_episodes _evaluate "
             "_train_policy_and_encoder_networks _train_inference_network _policy_opt_input_values "
             "_inference_opt_input_values _visualize_distribution _get_latent_space",
-            UNCALLED,
+            NEVER_CALLED,
         ),
         **refused(
             "_optimizer inference_optimizer _max_kl_step _stop_ce_gradient _fixed_horizon _scope "
@@ -86,7 +91,7 @@ class TEPPO(TranslatedAlgorithm):
         self,
         env_spec: EnvSpec,
         policy: GaussianMLPTaskEmbeddingPolicy,
-        baseline: Baseline,
+        baseline: FittedBaseline,
         sampler: "Sampler | None" = None,
         scope: str | None = None,
         discount: float = 0.99,
@@ -96,15 +101,15 @@ class TEPPO(TranslatedAlgorithm):
         fixed_horizon: bool = False,
         lr_clip_range: float = 0.01,
         max_kl_step: float = 0.01,
-        optimizer: Any = None,
-        optimizer_args: Mapping[str, Any] | None = None,
+        optimizer: OptimizerChoice | None = None,
+        optimizer_args: Mapping[str, object] | None = None,
         policy_ent_coeff: float = 1e-3,
         encoder_ent_coeff: float = 1e-3,
         use_softplus_entropy: bool = False,
         stop_ce_gradient: bool = False,
         inference: GaussianMLPEncoder | None = None,
-        inference_optimizer: Any = None,
-        inference_optimizer_args: Mapping[str, Any] | None = None,
+        inference_optimizer: OptimizerChoice | None = None,
+        inference_optimizer_args: Mapping[str, object] | None = None,
         inference_ce_coeff: float = 1e-3,
         name: str = "PPOTaskEmbedding",
         max_path_length: int | None = None,
@@ -118,7 +123,8 @@ class TEPPO(TranslatedAlgorithm):
         if not isinstance(inference, GaussianMLPEncoder):
             advice = "Pass a GaussianMLPEncoder that is built on TEPPO.get_infer_spec(...)."
             refuse(self, "inference", inference, advice)
-        self._baseline, self._inference = baseline, inference
+        self._baseline = baseline
+        self._inference = inference
         self._steps = self._gradient_steps("optimizer", optimizer, optimizer_args, max_kl_step)
         self._inference_steps = self._gradient_steps(
             "inference_optimizer", inference_optimizer, inference_optimizer_args, max_kl_step
@@ -149,19 +155,21 @@ class TEPPO(TranslatedAlgorithm):
 
     @classmethod
     def get_encoder_spec(cls, task_space: spaces.Box, latent_dim: int) -> InOutSpec:
-        """What to build the policy's encoder on."""
+        """The spec for the policy's encoder, which maps a task's id to a latent."""
         return InOutSpec(task_space, spaces.Box(0.0, 1.0, (latent_dim,)))
 
     @classmethod
     def get_infer_spec(
         cls, env_spec: EnvSpec, latent_dim: int, inference_window_size: int
     ) -> InOutSpec:
-        """What to build `inference` on. Its input has a row for each observation in the window."""
+        """The spec for `inference`. Its input has a row for each observation in the window."""
         space = env_spec.observation_space
         low, high = (np.tile(np.ravel(each), (inference_window_size, 1)) for each in space.bounds)
         return cls.get_encoder_spec(spaces.Box(low, high), latent_dim)
 
-    def sampler_for_run(self, env: Any, sampler: "Sampler", batch_size: int | None) -> CoreSampler:
+    def sampler_for_run(
+        self, env: object, sampler: "Sampler", batch_size: int | None
+    ) -> CoreSampler:
         if not issubclass(sampler.worker_class, TaskEmbeddingWorker):
             raise ConfigError("TEPPO needs a sampler with worker_class=TaskEmbeddingWorker.")
         return super().sampler_for_run(env, sampler, batch_size)
@@ -176,27 +184,36 @@ class TEPPO(TranslatedAlgorithm):
         return mean_return
 
     def _train_once(self, itr: int, episodes: EpisodeBatch) -> float:
-        core, n_steps, n_episodes = self.core, len(episodes.rewards), len(episodes.lengths)
+        core = self.core
+        n_steps, n_episodes = len(episodes.rewards), len(episodes.lengths)
         returns = log_performance(itr, episodes, core.discount)
-        # garage counts a minibatch in episodes.
-        core.minibatch_size, core.inference_minibatch_size = (
-            math.ceil(n_steps / steps.count_minibatches(n_episodes))
-            for steps in (self._steps, self._inference_steps)
+        # garage sizes minibatches in episodes, and the core in steps.
+        core.minibatch_size = math.ceil(n_steps / self._steps.count_minibatches(n_episodes))
+        core.inference_minibatch_size = math.ceil(
+            n_steps / self._inference_steps.count_minibatches(n_episodes)
         )
-        core.baseline.embeddings = self.policy.encoder.get_latents(np.eye(core.n_tasks))[1]
+        baseline = cast(_BaselineOnLatents, core.baseline)
+        baseline.embeddings = self.policy.encoder.get_latents(np.eye(core.n_tasks))[1]
         core.learn(self._as_steps(episodes))
         self._record_update(core.take_metrics())
         _record_tasks(episodes)
         return float(np.mean(returns))
 
     def _gradient_steps(
-        self, argument: str, optimizer: Any, arguments: Mapping[str, Any] | None, max_kl_step: float
+        self,
+        argument: str,
+        optimizer: OptimizerChoice | None,
+        arguments: Mapping[str, object] | None,
+        max_kl_step: float,
     ) -> Descent:
         chosen, arguments = optimizer or FirstOrderOptimizer, arguments or _USUAL_OPTIMIZER_ARGS
-        return adam_steps(self, argument, solver_for(self, chosen, arguments, max_kl_step))
+        return require_plain_adam(self, argument, solver_for(self, chosen, arguments, max_kl_step))
 
     def _as_steps(self, episodes: EpisodeBatch) -> StepBatch:
-        """With the ids in the observations, and as in garage with no value after a time limit."""
+        """The core's batch, with each task's id appended to the observations.
+
+        Every episode's end counts as terminal, because garage does not bootstrap at a time limit.
+        """
         batch, space = episodes.to_core(), self.policy.observation_space
         ids = batch.env_infos["task_onehot"]
         steps = dataclasses.replace(
@@ -219,23 +236,26 @@ class TEPPO(TranslatedAlgorithm):
 
 
 class _BaselineOnLatents:
-    """Shows a baseline garage's paths. The core's hold each latent as the noise that drew it.
+    """Gives a baseline garage's paths, with "tasks" and "latents".
+
+    The core's paths hold only the noise that each latent was drawn with.
 
     Attributes:
-        embeddings: The "mean" and the "log_std" of each task's latent, by today's encoder.
+        embeddings: The "mean" and the "log_std" of each task's latent, from the present encoder.
     """
 
-    def __init__(self, baseline: Baseline, observation_space: Any) -> None:
-        self._baseline, self._space = baseline, observation_space
+    def __init__(self, baseline: FittedBaseline, observation_space: spaces.Space) -> None:
+        self._baseline = baseline
+        self._space = observation_space
         self.embeddings: dict[str, np.ndarray] = {}
 
     def fit(self, paths: Sequence[Path]) -> None:
         self._baseline.fit(list(map(self._translated, paths)))
 
-    def predict(self, path: Path) -> np.ndarray:
+    def predict(self, path: Path) -> ArrayLike:
         return self._baseline.predict(self._translated(path))
 
-    def _translated(self, path: Path) -> Path:
+    def _translated(self, path: Path) -> Entries:
         seen = path["observations"]
         flat, ids = np.split(without_input(self._space, seen), [self._space.flat_dim], axis=1)
         normal = tree.index(self.embeddings, ids.argmax(1))
@@ -257,6 +277,9 @@ def _record_tasks(episodes: EpisodeBatch) -> None:
     limit = episodes.env_spec.max_episode_length or math.inf
     for task, is_own in enumerate(ids.T.astype(bool)):
         lengths = episodes.lengths[is_own]
-        means = (lengths.mean(), np.mean(lengths < limit)) if is_own.any() else (np.nan, np.nan)
-        for column, mean in zip(("EpisodeLength", "TerminationRate"), means, strict=True):
-            tabular.record(f"Tasks/{column}/t={task}", float(mean))
+        for column, values in {
+            "EpisodeLength": lengths,
+            "TerminationRate": lengths < limit,
+        }.items():
+            mean = float(values.mean()) if len(values) else math.nan
+            tabular.record(f"Tasks/{column}/t={task}", mean)

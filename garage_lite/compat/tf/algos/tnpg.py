@@ -1,24 +1,29 @@
 """The truncated natural policy gradient."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from garage_lite.compat._types import OptimizerChoice, TrainablePolicy
 from garage_lite.compat.tf.algos.npo import NPO
 from garage_lite.compat.tf.optimizers.conjugate_gradient_optimizer import ConjugateGradientOptimizer
 from garage_lite.core import EnvSpec
+from garage_lite.core.protocols import FittedBaseline
 
 if TYPE_CHECKING:
     from garage_lite.compat.sampler import Sampler
 
 
 class TNPG(NPO):
-    """`TRPO` with a single try: a step that breaks the limit is dropped, and not shortened."""
+    """The truncated natural policy gradient (Duan et al. 2016, arXiv:1604.06778).
+
+    It is `TRPO` with no line search: a step that exceeds `max_kl_step` is dropped, not shortened.
+    """
 
     def __init__(
         self,
         env_spec: EnvSpec,
-        policy: Any,
-        baseline: Any,
+        policy: TrainablePolicy,
+        baseline: FittedBaseline,
         sampler: "Sampler | None" = None,
         scope: str | None = None,
         discount: float = 0.99,
@@ -28,8 +33,8 @@ class TNPG(NPO):
         fixed_horizon: bool = False,
         lr_clip_range: float = 0.01,
         max_kl_step: float = 0.01,
-        optimizer: Any = None,
-        optimizer_args: Mapping[str, Any] | None = None,
+        optimizer: OptimizerChoice | None = None,
+        optimizer_args: Mapping[str, object] | None = None,
         policy_ent_coeff: float = 0.0,
         use_softplus_entropy: bool = False,
         use_neg_logli_entropy: bool = False,

@@ -1,18 +1,23 @@
 """Trust region policy optimisation."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from garage_lite.compat._types import OptimizerChoice, TrainablePolicy
 from garage_lite.compat.tf.algos.npo import NPO
 from garage_lite.compat.tf.optimizers._choice import optimizer_for_constraint
 from garage_lite.core import EnvSpec
+from garage_lite.core.protocols import FittedBaseline
 
 if TYPE_CHECKING:
     from garage_lite.compat.sampler import Sampler
 
 
 class TRPO(NPO):
-    """`NPO` with each update kept within a mean KL divergence of `max_kl_step`.
+    """Trust region policy optimisation (Schulman et al. 2015, arXiv:1502.05477).
+
+    It maximises mean(A π(a|s) / π_old(a|s)), subject to mean(KL(π_old || π)) <= `max_kl_step`.
+    `NPO` describes the other arguments.
 
     Args:
         kl_constraint: Picks the default optimizer: "hard" for `ConjugateGradientOptimizer`, and
@@ -22,8 +27,8 @@ class TRPO(NPO):
     def __init__(
         self,
         env_spec: EnvSpec,
-        policy: Any,
-        baseline: Any,
+        policy: TrainablePolicy,
+        baseline: FittedBaseline,
         sampler: "Sampler | None" = None,
         scope: str | None = None,
         discount: float = 0.99,
@@ -33,8 +38,8 @@ class TRPO(NPO):
         fixed_horizon: bool = False,
         lr_clip_range: float = 0.01,
         max_kl_step: float = 0.01,
-        optimizer: Any = None,
-        optimizer_args: Mapping[str, Any] | None = None,
+        optimizer: OptimizerChoice | None = None,
+        optimizer_args: Mapping[str, object] | None = None,
         policy_ent_coeff: float = 0.0,
         use_softplus_entropy: bool = False,
         use_neg_logli_entropy: bool = False,

@@ -1,23 +1,28 @@
 """The vanilla policy gradient."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from garage_lite.compat._types import OptimizerChoice, TrainablePolicy
 from garage_lite.compat.tf.algos.npo import NPO
 from garage_lite.core import EnvSpec
+from garage_lite.core.protocols import FittedBaseline
 
 if TYPE_CHECKING:
     from garage_lite.compat.sampler import Sampler
 
 
 class VPG(NPO):
-    """`NPO` on log π(a|s) A, by default with one Adam step on each whole batch."""
+    """The vanilla policy gradient (Williams 1992), which maximises mean(log π(a|s) A).
+
+    By default it takes one Adam step on each whole batch. `NPO` describes the arguments.
+    """
 
     def __init__(
         self,
         env_spec: EnvSpec,
-        policy: Any,
-        baseline: Any,
+        policy: TrainablePolicy,
+        baseline: FittedBaseline,
         sampler: "Sampler | None" = None,
         scope: str | None = None,
         discount: float = 0.99,
@@ -27,8 +32,8 @@ class VPG(NPO):
         fixed_horizon: bool = False,
         lr_clip_range: float = 0.01,
         max_kl_step: float = 0.01,
-        optimizer: Any = None,
-        optimizer_args: Mapping[str, Any] | None = None,
+        optimizer: OptimizerChoice | None = None,
+        optimizer_args: Mapping[str, object] | None = None,
         policy_ent_coeff: float = 0.0,
         use_softplus_entropy: bool = False,
         use_neg_logli_entropy: bool = False,

@@ -1,7 +1,6 @@
 """An MLP that is fitted to returns by least squares."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import tensorflow as tf
 
@@ -12,9 +11,9 @@ from garage_lite.compat.tf._layers import (
     Initializer,
     dense_layers,
 )
-from garage_lite.compat.tf.baselines._fitted_baseline import (
-    FittedBaseline,
-    fitting,
+from garage_lite.compat.tf.baselines._neural_baseline import (
+    NeuralBaseline,
+    fit_settings,
     spec_of_sequences,
 )
 from garage_lite.components.layers import Nonlinearity
@@ -22,12 +21,12 @@ from garage_lite.core import EnvSpec
 from garage_lite.tf import baselines
 
 
-class ContinuousMLPBaseline(FittedBaseline):
-    """It predicts the returns in their own units.
+class ContinuousMLPBaseline(NeuralBaseline):
+    """An MLP that minimises mean((V(s) - return)²). It does not normalise the returns.
 
     Args:
         num_seq_inputs: How many flattened observations each of its inputs joins.
-        normalize_inputs: Standardise them, by the statistics of the latest fit.
+        normalize_inputs: Standardise the inputs, by the statistics of the latest fit.
     """
 
     @takes_regressor_args
@@ -44,7 +43,7 @@ class ContinuousMLPBaseline(FittedBaseline):
         output_w_init: Initializer = GLOROT_UNIFORM,
         output_b_init: Initializer = ZEROS,
         optimizer: type | None = None,
-        optimizer_args: Mapping[str, Any] | None = None,
+        optimizer_args: Mapping[str, object] | None = None,
         normalize_inputs: bool = True,
     ) -> None:
         layers = dense_layers(
@@ -57,7 +56,9 @@ class ContinuousMLPBaseline(FittedBaseline):
             output_b_init,
             layer_normalization=False,
         )
-        fit = fitting(self, optimizer, optimizer_args, normalize_inputs, normalize_outputs=False)
+        fit = fit_settings(
+            self, optimizer, optimizer_args, normalize_inputs, normalize_outputs=False
+        )
         spec = spec_of_sequences(env_spec, num_seq_inputs)
         core = baselines.ContinuousMLPBaseline(spec, name=name, **layers, **fit)
         super().__init__(core, env_spec)

@@ -1,7 +1,6 @@
 """A CNN that models the return as a normal."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import tensorflow as tf
 
@@ -16,16 +15,16 @@ from garage_lite.compat.tf._layers import (
     convolutions,
     dense_layers,
 )
-from garage_lite.compat.tf.baselines._fitted_baseline import (
-    FittedBaseline,
-    fitting,
+from garage_lite.compat.tf.baselines._neural_baseline import (
+    NeuralBaseline,
+    fit_settings,
 )
 from garage_lite.components.layers import Nonlinearity
 from garage_lite.core import EnvSpec
 from garage_lite.tf import baselines
 
 
-class GaussianCNNBaseline(FittedBaseline):
+class GaussianCNNBaseline(NeuralBaseline):
     """A `GaussianMLPBaseline` after convolutions, for images with their channels last."""
 
     @takes_regressor_args
@@ -59,11 +58,11 @@ class GaussianCNNBaseline(FittedBaseline):
         normalize_outputs: bool = True,
         subsample_factor: float = 1.0,
         optimizer: type | None = None,
-        optimizer_args: Mapping[str, Any] | None = None,
+        optimizer_args: Mapping[str, object] | None = None,
         use_trust_region: bool = True,
         max_kl_step: float = 0.01,
     ) -> None:
-        # The spread only weights the fit, and is read off the mean's hidden layers.
+        # The standard deviation only weights the fit, and is read off the mean's hidden layers.
         del std_filters, std_strides, std_padding, std_hidden_sizes
         del std_hidden_nonlinearity, std_output_nonlinearity
         layers = dense_layers(
@@ -77,7 +76,7 @@ class GaussianCNNBaseline(FittedBaseline):
             layer_normalization,
         )
         layers |= convolutions(filters, strides, padding, hidden_nonlinearity)
-        fit = fitting(
+        fit = fit_settings(
             self,
             optimizer,
             optimizer_args,
@@ -85,12 +84,12 @@ class GaussianCNNBaseline(FittedBaseline):
             normalize_outputs,
             max_kl_step if use_trust_region else None,
         )
-        spread: Settings = {
+        std_settings: Settings = {
             "learn_std": learn_std,
             "init_std": init_std,
             "adaptive_std": adaptive_std or std_share_network,
         }
         core = baselines.GaussianCNNBaseline(
-            core_spec(env_spec), name=name, **layers, **fit, **spread
+            core_spec(env_spec), name=name, **layers, **fit, **std_settings
         )
         super().__init__(core, env_spec, subsample_factor)

@@ -1,7 +1,6 @@
 """An MLP that models the return as a normal."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import tensorflow as tf
 
@@ -13,9 +12,9 @@ from garage_lite.compat.tf._layers import (
     Settings,
     dense_layers,
 )
-from garage_lite.compat.tf.baselines._fitted_baseline import (
-    FittedBaseline,
-    fitting,
+from garage_lite.compat.tf.baselines._neural_baseline import (
+    NeuralBaseline,
+    fit_settings,
     spec_of_sequences,
 )
 from garage_lite.components.layers import Nonlinearity
@@ -23,8 +22,8 @@ from garage_lite.core import EnvSpec
 from garage_lite.tf import baselines
 
 
-class GaussianMLPBaseline(FittedBaseline):
-    """It is fitted by maximum likelihood, and predicts the normal's mean.
+class GaussianMLPBaseline(NeuralBaseline):
+    """Models the return as a normal, fitted by maximum likelihood, and predicts its mean.
 
     Args:
         num_seq_inputs: How many flattened observations each of its inputs joins.
@@ -48,7 +47,7 @@ class GaussianMLPBaseline(FittedBaseline):
         output_w_init: Initializer = GLOROT_UNIFORM,
         output_b_init: Initializer = ZEROS,
         optimizer: type | None = None,
-        optimizer_args: Mapping[str, Any] | None = None,
+        optimizer_args: Mapping[str, object] | None = None,
         use_trust_region: bool = True,
         max_kl_step: float = 0.01,
         learn_std: bool = True,
@@ -62,7 +61,7 @@ class GaussianMLPBaseline(FittedBaseline):
         normalize_outputs: bool = True,
         subsample_factor: float = 1.0,
     ) -> None:
-        # The spread only weights the fit, and is read off the mean's hidden layers.
+        # The standard deviation only weights the fit, and is read off the mean's hidden layers.
         del std_hidden_sizes, std_nonlinearity
         layers = dense_layers(
             hidden_sizes,
@@ -74,7 +73,7 @@ class GaussianMLPBaseline(FittedBaseline):
             output_b_init,
             layer_normalization,
         )
-        fit = fitting(
+        fit = fit_settings(
             self,
             optimizer,
             optimizer_args,
@@ -82,11 +81,11 @@ class GaussianMLPBaseline(FittedBaseline):
             normalize_outputs,
             max_kl_step if use_trust_region else None,
         )
-        spread: Settings = {
+        std_settings: Settings = {
             "learn_std": learn_std,
             "init_std": init_std,
             "adaptive_std": adaptive_std or std_share_network,
         }
         spec = spec_of_sequences(env_spec, num_seq_inputs)
-        core = baselines.GaussianMLPBaseline(spec, name=name, **layers, **fit, **spread)
+        core = baselines.GaussianMLPBaseline(spec, name=name, **layers, **fit, **std_settings)
         super().__init__(core, env_spec, subsample_factor)

@@ -1,7 +1,6 @@
 """An MLP that draws latent vectors."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -19,11 +18,12 @@ from garage_lite.compat.tf.embeddings.encoder import StochasticEncoder
 from garage_lite.components.layers import Nonlinearity
 from garage_lite.components.task_embeddings import latent_space
 from garage_lite.core import EnvSpec, tree
+from garage_lite.core.tree import Tree
 from garage_lite.tf import policies
 
 
 class GaussianMLPEncoder(Module, StochasticEncoder):
-    """Independent normals, with the arguments of a `GaussianMLPPolicy`.
+    """Draws latents from independent normals. It has the arguments of a `GaussianMLPPolicy`.
 
     The bounds of `embedding_spec.output_space` do not limit the latents.
     """
@@ -61,7 +61,7 @@ class GaussianMLPEncoder(Module, StochasticEncoder):
             output_b_init,
             layer_normalization,
         )
-        spread = standard_deviation(
+        std_settings = standard_deviation(
             learn_std=learn_std,
             adaptive_std=adaptive_std,
             std_share_network=std_share_network,
@@ -76,7 +76,7 @@ class GaussianMLPEncoder(Module, StochasticEncoder):
         )
         self._spec = embedding_spec
         flat = EnvSpec(latent_space(self.input_dim), latent_space(self.output_dim))
-        super().__init__(policies.GaussianMLPPolicy(flat, name=name, **layers, **spread))
+        super().__init__(policies.GaussianMLPPolicy(flat, name=name, **layers, **std_settings))
 
     @property
     def spec(self) -> InOutSpec:
@@ -94,10 +94,10 @@ class GaussianMLPEncoder(Module, StochasticEncoder):
     def vectorized(self) -> bool:
         return True
 
-    def get_latent(self, input_value: Any) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    def get_latent(self, input_value: Tree) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """A drawn latent, and an info with its "mean" and "log_std"."""
         return tree.index(self.get_latents([input_value]), 0)
 
-    def get_latents(self, input_values: Any) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    def get_latents(self, input_values: Tree) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         flat = self.core.get_actions(self._spec.input_space.flatten_n(input_values))
         return tree.map_leaves(self._spec.output_space.unflatten_n, flat)

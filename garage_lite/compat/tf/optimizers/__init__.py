@@ -1,4 +1,4 @@
-"""How garage's TensorFlow algorithms are told to optimise. These classes only hold settings."""
+"""The optimizers of garage's TensorFlow algorithms. Here these classes only hold settings."""
 
 from garage_lite.compat.tf.optimizers.conjugate_gradient_optimizer import (
     ConjugateGradientOptimizer,

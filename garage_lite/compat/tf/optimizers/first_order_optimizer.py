@@ -14,7 +14,7 @@ from garage_lite.core.settings import Count, Natural, NonNegative, check
 
 
 class FirstOrderOptimizer(Facade):
-    """Passes of gradient steps over each batch.
+    """Gradient descent, in several passes over each batch.
 
     Args:
         optimizer: A class, or a pair of a class and a dict of its arguments. By default Adam.
@@ -27,7 +27,7 @@ class FirstOrderOptimizer(Facade):
     def __init__(
         self,
         optimizer: Any = None,
-        learning_rate: float | Mapping[str, Any] | None = None,
+        learning_rate: float | Mapping[str, object] | None = None,
         max_optimization_epochs: int = 1000,
         tolerance: float = 1e-6,
         batch_size: int | None = 32,
@@ -35,7 +35,7 @@ class FirstOrderOptimizer(Facade):
         verbose: bool = False,
         name: str = "FirstOrderOptimizer",
     ) -> None:
-        del verbose, name  # They shape only console messages and TF 1's graph.
+        del verbose, name  # They affect only console messages and TF 1's graph.
         if callback is not None:
             advice = "Nothing is called between passes. The log has the loss before and after."
             refuse(self, "callback", callback, advice)

@@ -13,9 +13,9 @@ from garage_lite.compat.tf._layers import (
     Initializer,
     convolutions,
     dense_layers,
-    with_usual_convolutions,
+    with_glorot_convolutions,
 )
-from garage_lite.compat.tf.policies._network_policy import NetworkPolicy, giving_logits
+from garage_lite.compat.tf.policies._network_policy import NetworkPolicy, logits_nonlinearity
 from garage_lite.components.layers import Nonlinearity
 from garage_lite.core import EnvSpec
 from garage_lite.tf import policies
@@ -46,14 +46,14 @@ class CategoricalCNNPolicy(NetworkPolicy):
             hidden_nonlinearity,
             hidden_w_init,
             hidden_b_init,
-            giving_logits(output_nonlinearity),
+            logits_nonlinearity(output_nonlinearity),
             output_w_init,
             output_b_init,
             layer_normalization,
         )
         layers |= convolutions(filters, strides, padding, hidden_nonlinearity)
         core = policies.CategoricalCNNPolicy(core_spec(env_spec), name=name, **layers)
-        super().__init__(with_usual_convolutions(core))
+        super().__init__(with_glorot_convolutions(core))
 
     @property
     def input_dim(self) -> tuple[int, ...]:  # type: ignore[override]

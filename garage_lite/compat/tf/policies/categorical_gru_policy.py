@@ -8,7 +8,7 @@ from garage_lite.compat.tf._layers import (
     ZEROS,
     Initializer,
 )
-from garage_lite.compat.tf.policies._network_policy import giving_logits
+from garage_lite.compat.tf.policies._network_policy import logits_nonlinearity
 from garage_lite.compat.tf.policies._recurrent_policy import RecurrentPolicy, recurrent_layers
 from garage_lite.components.layers import Nonlinearity
 from garage_lite.core import EnvSpec
@@ -19,7 +19,7 @@ class CategoricalGRUPolicy(RecurrentPolicy):
     """A `CategoricalMLPPolicy` with a GRU in place of its hidden layers.
 
     Args:
-        state_include_action: Also show it its previous action, which its info holds as
+        state_include_action: The previous action is an input too. The info holds it as
             "prev_action".
     """
 
@@ -46,13 +46,13 @@ class CategoricalGRUPolicy(RecurrentPolicy):
             hidden_dim,
             hidden_nonlinearity,
             recurrent_nonlinearity,
-            giving_logits(output_nonlinearity),
+            logits_nonlinearity(output_nonlinearity),
             output_w_init,
             output_b_init,
             state_include_action,
         )
         super().__init__(policies.CategoricalGRUPolicy(core_spec(env_spec), name=name, **layers))
-        self._require_empty_start(
+        self._require_zero_start(
             "hidden_state_init", hidden_state_init, hidden_state_init_trainable
         )
-        self._draw_cell(hidden_w_init, hidden_b_init, recurrent_w_init)
+        self._initialize_cell(hidden_w_init, hidden_b_init, recurrent_w_init)

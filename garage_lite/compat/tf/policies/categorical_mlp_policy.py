@@ -11,7 +11,7 @@ from garage_lite.compat.tf._layers import (
     Initializer,
     dense_layers,
 )
-from garage_lite.compat.tf.policies._network_policy import NetworkPolicy, giving_logits
+from garage_lite.compat.tf.policies._network_policy import NetworkPolicy, logits_nonlinearity
 from garage_lite.components.layers import Nonlinearity
 from garage_lite.core import EnvSpec
 from garage_lite.tf import policies
@@ -38,7 +38,7 @@ class CategoricalMLPPolicy(NetworkPolicy):
             hidden_nonlinearity,
             hidden_w_init,
             hidden_b_init,
-            giving_logits(output_nonlinearity),
+            logits_nonlinearity(output_nonlinearity),
             output_w_init,
             output_b_init,
             layer_normalization,

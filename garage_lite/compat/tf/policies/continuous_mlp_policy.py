@@ -1,7 +1,6 @@
 """An MLP that gives one continuous action for each observation."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -13,9 +12,10 @@ from garage_lite.compat.tf._layers import (
     Initializer,
     dense_layers,
 )
-from garage_lite.compat.tf.policies._network_policy import Info, NetworkPolicy
+from garage_lite.compat.tf.policies._network_policy import AgentInfo, NetworkPolicy
 from garage_lite.components.layers import Nonlinearity
 from garage_lite.core import EnvSpec
+from garage_lite.core.tree import Tree
 from garage_lite.tf import policies
 
 
@@ -51,6 +51,6 @@ class ContinuousMLPPolicy(NetworkPolicy):
             )
         )
 
-    def get_actions(self, observations: Any) -> tuple[np.ndarray, Info]:
+    def get_actions(self, observations: Tree) -> tuple[np.ndarray, AgentInfo]:
         """An action for each observation, and an empty info."""
         return super().get_actions(observations)[0], {}

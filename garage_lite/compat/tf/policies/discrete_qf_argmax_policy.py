@@ -1,14 +1,13 @@
 """The greedy policy of a Q-function."""
 
-from typing import Any
-
 import numpy as np
 
 from garage_lite.compat._core_spec import core_spec
 from garage_lite.compat._facade import core_of
-from garage_lite.compat.tf.policies._network_policy import Info, NetworkPolicy
+from garage_lite.compat.tf.policies._network_policy import AgentInfo, NetworkPolicy
 from garage_lite.compat.tf.q_functions._q_function import DiscreteQFunction
 from garage_lite.core import EnvSpec
+from garage_lite.core.tree import Tree
 from garage_lite.tf import policies
 
 
@@ -23,6 +22,6 @@ class DiscreteQFArgmaxPolicy(NetworkPolicy):
         )
         self._qf = qf
 
-    def get_actions(self, observations: Any) -> tuple[np.ndarray, Info]:
+    def get_actions(self, observations: Tree) -> tuple[np.ndarray, AgentInfo]:
         """An action for each observation, and an empty info."""
         return super().get_actions(observations)[0], {}

@@ -11,7 +11,7 @@ from garage_lite.compat.tf._layers import (
 from garage_lite.compat.tf.policies._recurrent_policy import (
     RecurrentPolicy,
     recurrent_layers,
-    recurrent_spread,
+    recurrent_std,
 )
 from garage_lite.components.layers import Nonlinearity
 from garage_lite.core import EnvSpec
@@ -22,7 +22,7 @@ class GaussianLSTMPolicy(RecurrentPolicy):
     """A `GaussianMLPPolicy` with an LSTM in place of its hidden layers.
 
     Args:
-        state_include_action: Also show it its previous action, which its info holds as
+        state_include_action: The previous action is an input too. The info holds it as
             "prev_action".
     """
 
@@ -60,10 +60,10 @@ class GaussianLSTMPolicy(RecurrentPolicy):
             output_b_init,
             state_include_action,
         )
-        layers |= recurrent_spread(learn_std, std_share_network, init_std, output_nonlinearity)
+        layers |= recurrent_std(learn_std, std_share_network, init_std, output_nonlinearity)
         super().__init__(policies.GaussianLSTMPolicy(core_spec(env_spec), name=name, **layers))
-        self._require_empty_start(
+        self._require_zero_start(
             "hidden_state_init", hidden_state_init, hidden_state_init_trainable
         )
-        self._require_empty_start("cell_state_init", cell_state_init, cell_state_init_trainable)
-        self._draw_cell(hidden_w_init, hidden_b_init, recurrent_w_init, forget_bias)
+        self._require_zero_start("cell_state_init", cell_state_init, cell_state_init_trainable)
+        self._initialize_cell(hidden_w_init, hidden_b_init, recurrent_w_init, forget_bias)

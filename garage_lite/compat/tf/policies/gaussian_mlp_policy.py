@@ -19,12 +19,12 @@ from garage_lite.tf import policies
 
 
 class GaussianMLPPolicy(NetworkPolicy):
-    """Independent normals, whose "mean" and "log_std" its info holds.
+    """Draws actions from independent normals. Its info holds their "mean" and "log_std".
 
     Args:
         adaptive_std: Compute the standard deviation by a second network, which the arguments
             `std_hidden_sizes`, `std_hidden_nonlinearity` and `std_output_nonlinearity` describe.
-        std_share_network: Or as further outputs of the mean's network.
+        std_share_network: Compute the standard deviation as further outputs of the mean's network.
     """
 
     def __init__(
@@ -60,7 +60,7 @@ class GaussianMLPPolicy(NetworkPolicy):
             output_b_init,
             layer_normalization,
         )
-        spread = standard_deviation(
+        std_settings = standard_deviation(
             learn_std=learn_std,
             adaptive_std=adaptive_std,
             std_share_network=std_share_network,
@@ -74,5 +74,5 @@ class GaussianMLPPolicy(NetworkPolicy):
             output_nonlinearity=output_nonlinearity,
         )
         super().__init__(
-            policies.GaussianMLPPolicy(core_spec(env_spec), name=name, **layers, **spread)
+            policies.GaussianMLPPolicy(core_spec(env_spec), name=name, **layers, **std_settings)
         )

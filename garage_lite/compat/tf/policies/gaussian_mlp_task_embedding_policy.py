@@ -1,7 +1,6 @@
 """An MLP that draws continuous actions for an observation and a latent."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -19,11 +18,13 @@ from garage_lite.compat.tf._layers import (
 from garage_lite.compat.tf._task_ids import spec_with_ids
 from garage_lite.compat.tf.embeddings.gaussian_mlp_encoder import GaussianMLPEncoder
 from garage_lite.compat.tf.policies._network_policy import NetworkPolicy
-from garage_lite.compat.tf.policies.task_embedding_policy import Answer, TaskEmbeddingPolicy
+from garage_lite.compat.tf.policies.task_embedding_policy import ArrayWithInfo, TaskEmbeddingPolicy
 from garage_lite.components.layers import Nonlinearity
 from garage_lite.components.named_inputs import with_input
 from garage_lite.components.task_embeddings import LATENT, bare_spec, skill_spec
 from garage_lite.core import tree
+from garage_lite.core.protocols import Observation
+from garage_lite.core.tree import Tree
 from garage_lite.tf import policies, task_embeddings
 
 
@@ -67,7 +68,7 @@ class GaussianMLPTaskEmbeddingPolicy(NetworkPolicy, TaskEmbeddingPolicy):
             output_b_init,
             layer_normalization,
         )
-        spread = standard_deviation(
+        std_settings = standard_deviation(
             learn_std=learn_std,
             adaptive_std=adaptive_std,
             std_share_network=std_share_network,
@@ -84,15 +85,20 @@ class GaussianMLPTaskEmbeddingPolicy(NetworkPolicy, TaskEmbeddingPolicy):
             refuse(self, "encoder", encoder, "Pass a GaussianMLPEncoder.")
         if isinstance(space := env_spec.observation_space, spaces.Dict | spaces.Tuple):
             refuse(self, "env_spec", space, "Flatten the env's observations first.")
-        self._env_spec, self._encoder = EnvSpec.from_core(env_spec), encoder
-        shown = spec_with_ids(env_spec, encoder.input_dim)
-        seen = skill_spec(bare_spec(name, shown, encoder.input_dim), encoder.output_dim)
-        skill = policies.GaussianMLPPolicy(seen, **layers, **spread)
-        super().__init__(task_embeddings.TaskEmbeddingPolicy(shown, skill, encoder.core, name=name))
+        self._env_spec = EnvSpec.from_core(env_spec)
+        self._encoder = encoder
+        spec_with_task = spec_with_ids(env_spec, encoder.input_dim)
+        spec_with_latent = skill_spec(
+            bare_spec(name, spec_with_task, encoder.input_dim), encoder.output_dim
+        )
+        skill = policies.GaussianMLPPolicy(spec_with_latent, **layers, **std_settings)
+        super().__init__(
+            task_embeddings.TaskEmbeddingPolicy(spec_with_task, skill, encoder.core, name=name)
+        )
 
     @property
     def env_spec(self) -> EnvSpec:
-        """That of an env which shows no task."""
+        """The spec of the env, whose observations do not include the task's id."""
         return self._env_spec
 
     @property
@@ -107,26 +113,28 @@ class GaussianMLPTaskEmbeddingPolicy(NetworkPolicy, TaskEmbeddingPolicy):
     def action_dim(self) -> int:
         return int(self.action_space.flat_dim)
 
-    def get_actions(self, observations: Any) -> Answer:
-        """For augmented observations. Every call draws new latents."""
+    def get_actions(self, observations: Tree) -> ArrayWithInfo:
+        """Act on observations that end in a task's id. Every call draws new latents."""
         flat, task_ids = self.split_augmented_observation(np.asarray(observations))
         return self._act(flat, self._encoder.get_latents(task_ids)[0])
 
-    def get_action_given_task(self, observation: Any, task_id: np.ndarray) -> Answer:
+    def get_action_given_task(self, observation: Observation, task_id: np.ndarray) -> ArrayWithInfo:
         return self.get_action_given_latent(observation, self.get_latent(task_id)[0])
 
-    def get_actions_given_tasks(self, observations: Any, task_ids: np.ndarray) -> Answer:
+    def get_actions_given_tasks(self, observations: Tree, task_ids: np.ndarray) -> ArrayWithInfo:
         return self.get_actions_given_latents(observations, self._encoder.get_latents(task_ids)[0])
 
-    def get_action_given_latent(self, observation: Any, latent: np.ndarray) -> Answer:
+    def get_action_given_latent(
+        self, observation: Observation, latent: np.ndarray
+    ) -> ArrayWithInfo:
         return tree.index(
             self.get_actions_given_latents([observation], np.asarray(latent)[None]), 0
         )
 
-    def get_actions_given_latents(self, observations: Any, latents: np.ndarray) -> Answer:
+    def get_actions_given_latents(self, observations: Tree, latents: np.ndarray) -> ArrayWithInfo:
         return self._act(self.observation_space.flatten_n(observations), latents)
 
-    def _act(self, flat_observations: np.ndarray, latents: np.ndarray) -> Answer:
+    def _act(self, flat_observations: np.ndarray, latents: np.ndarray) -> ArrayWithInfo:
         flat_latents = self.latent_space.flatten_n(latents)
         inputs = with_input(self.core.bare_space, flat_observations, LATENT, flat_latents)
         return self.core.skill.get_actions(inputs)

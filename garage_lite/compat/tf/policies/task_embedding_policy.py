@@ -1,14 +1,17 @@
 """The base of policies that know their task by a latent vector."""
 
 import abc
-from typing import Any
+from typing import TypeAlias, cast
 
 import numpy as np
 
+from garage_lite import spaces
 from garage_lite.compat.tf.embeddings.encoder import Encoder
 from garage_lite.compat.tf.policies.policy import Policy
+from garage_lite.core.protocols import Observation
+from garage_lite.core.tree import Tree
 
-Answer = tuple[np.ndarray, dict[str, np.ndarray]]
+ArrayWithInfo: TypeAlias = tuple[np.ndarray, dict[str, np.ndarray]]
 
 
 class TaskEmbeddingPolicy(Policy):
@@ -17,21 +20,21 @@ class TaskEmbeddingPolicy(Policy):
     @property
     @abc.abstractmethod
     def encoder(self) -> Encoder:
-        """It maps a task's one-hot id to a latent."""
+        """The encoder, which maps a task's one-hot id to a latent."""
 
     @property
-    def task_space(self) -> Any:
+    def task_space(self) -> spaces.Box:
         return self.encoder.spec.input_space
 
     @property
-    def latent_space(self) -> Any:
+    def latent_space(self) -> spaces.Box:
         return self.encoder.spec.output_space
 
     @property
-    def augmented_observation_space(self) -> Any:
-        return self.observation_space.concat(self.task_space)
+    def augmented_observation_space(self) -> spaces.Box:
+        return cast(spaces.Box, self.observation_space).concat(self.task_space)
 
-    def get_latent(self, task_id: np.ndarray) -> Answer:
+    def get_latent(self, task_id: np.ndarray) -> ArrayWithInfo:
         """A latent for the task with this one-hot id, and the encoder's info."""
         return self.encoder.get_latent(task_id)
 
@@ -41,17 +44,19 @@ class TaskEmbeddingPolicy(Policy):
         return observation, task_id
 
     @abc.abstractmethod
-    def get_action_given_task(self, observation: Any, task_id: np.ndarray) -> Answer:
+    def get_action_given_task(self, observation: Observation, task_id: np.ndarray) -> ArrayWithInfo:
         """An action and its info, on a latent that is newly drawn for the task."""
 
     @abc.abstractmethod
-    def get_actions_given_tasks(self, observations: Any, task_ids: np.ndarray) -> Answer:
+    def get_actions_given_tasks(self, observations: Tree, task_ids: np.ndarray) -> ArrayWithInfo:
         """As `get_action_given_task`, for batches."""
 
     @abc.abstractmethod
-    def get_action_given_latent(self, observation: Any, latent: np.ndarray) -> Answer:
+    def get_action_given_latent(
+        self, observation: Observation, latent: np.ndarray
+    ) -> ArrayWithInfo:
         """An action and its info."""
 
     @abc.abstractmethod
-    def get_actions_given_latents(self, observations: Any, latents: np.ndarray) -> Answer:
+    def get_actions_given_latents(self, observations: Tree, latents: np.ndarray) -> ArrayWithInfo:
         """As `get_action_given_latent`, for batches."""

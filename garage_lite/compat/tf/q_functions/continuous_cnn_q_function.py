@@ -13,7 +13,7 @@ from garage_lite.compat.tf._layers import (
     Initializer,
     convolutions,
     dense_layers,
-    with_usual_convolutions,
+    with_glorot_convolutions,
 )
 from garage_lite.compat.tf.q_functions._q_function import (
     ContinuousQFunction,
@@ -70,4 +70,4 @@ class ContinuousCNNQFunction(ContinuousQFunction):
         )
         layers["action_layer"] = action_layer(action_merge_layer, hidden_sizes)
         core = q_functions.ContinuousCNNQFunction(core_spec(env_spec), name=name, **layers)
-        super().__init__(with_usual_convolutions(core))
+        super().__init__(with_glorot_convolutions(core))

@@ -13,7 +13,7 @@ from garage_lite.compat.tf._layers import (
     Initializer,
     convolutions,
     dense_layers,
-    with_usual_convolutions,
+    with_glorot_convolutions,
 )
 from garage_lite.compat.tf.q_functions._q_function import (
     DiscreteQFunction,
@@ -74,4 +74,4 @@ class DiscreteCNNQFunction(DiscreteQFunction):
         core = q_functions.DiscreteCNNQFunction(
             core_spec(env_spec), name=name, dueling=dueling, separate_streams=dueling, **layers
         )
-        super().__init__(with_usual_convolutions(core))
+        super().__init__(with_glorot_convolutions(core))

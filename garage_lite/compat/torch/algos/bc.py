@@ -8,14 +8,16 @@ import numpy as np
 import torch
 
 from garage_lite import algos
-from garage_lite.compat._algorithm import NETWORK, UNCALLED, TranslatedAlgorithm
-from garage_lite.compat._attributes import Table, refused
+from garage_lite.compat._algorithm import FIXED_NETWORK, NEVER_CALLED, TranslatedAlgorithm
+from garage_lite.compat._attributes import AttributeTable, refused
 from garage_lite.compat._dtypes import TimeStepBatch, to_tree
 from garage_lite.compat._evaluation import Evaluation
 from garage_lite.compat._facade import core_of
 from garage_lite.compat._functions import _Default, log_performance, read_optimizer
 from garage_lite.compat._refusals import refuse
+from garage_lite.compat._types import Agent, OptimizerChoice, TrainablePolicy
 from garage_lite.compat.torch._optimizer_settings import optimizer_settings
+from garage_lite.compat.torch.policies.policy import Policy
 from garage_lite.core import ConfigError, EnvSpec, tabular, tree
 from garage_lite.core.settings import BatchSize, Count, check
 from garage_lite.sampler.actors import can_act
@@ -37,29 +39,30 @@ class BC(TranslatedAlgorithm):
         batch_size: The fewest steps that an epoch takes from recorded batches. An expert plays
             the `batch_size` of `Trainer.train`, or this one if that has none.
         source: An expert policy, or `TimeStepBatch`es, which are used in turn, over and over.
-        loss: "log_prob", or "mse" between the expert's action and one that the learner samples.
+        loss: "log_prob" is -mean(log π(a|s)) for the expert's actions a. "mse" is the mean squared
+            difference between those and actions that the learner samples.
         name: The prefix of its columns in the log.
     """
 
     core: algos.BC
 
-    _garage_attributes: ClassVar[Table] = {
+    _garage_attributes: ClassVar[AttributeTable] = {
         "_minibatches_per_epoch": "core.n_minibatches",
-        **refused("learner", NETWORK),
-        **refused("_obtain_samples _compute_loss", UNCALLED),
+        **refused("learner", FIXED_NETWORK),
+        **refused("_obtain_samples _compute_loss", NEVER_CALLED),
         **refused("_source _optimizer _loss _eval_env"),
     }
 
     def __init__(
         self,
         env_spec: EnvSpec,
-        learner: Any,
+        learner: TrainablePolicy,
         *,
         batch_size: int,
-        source: Any = None,
+        source: Agent | Iterable[TimeStepBatch] | TimeStepBatch | None = None,
         sampler: "Sampler | None" = None,
-        policy_optimizer: Any = torch.optim.Adam,
-        policy_lr: Any = _DEFAULT_LR,
+        policy_optimizer: OptimizerChoice = torch.optim.Adam,
+        policy_lr: float | _Default = _DEFAULT_LR,
         loss: str = "log_prob",
         minibatches_per_epoch: int = 16,
         name: str = "BC",
@@ -68,10 +71,14 @@ class BC(TranslatedAlgorithm):
         super().__init__(env_spec, learner, sampler, max_path_length)
         if loss not in _CORE_LOSSES:
             refuse(self, "loss", loss, "Choose 'log_prob' or 'mse'.")
-        if not (can_act(source) or isinstance(source, Iterable | TimeStepBatch)):
+        self.exploration_policy: Any = None
+        self._recordings: _Recordings | None = None
+        if can_act(source):
+            self.exploration_policy = source
+        elif isinstance(source, Iterable | TimeStepBatch):
+            self._recordings = _Recordings(source)
+        else:
             refuse(self, "source", source, "Pass an expert policy, or a list of TimeStepBatches.")
-        self.exploration_policy = source if can_act(source) else None
-        self._recordings = None if can_act(source) else _Recordings(source)
         self._batch_size = check("batch_size", batch_size, BatchSize)
         self._name = name
         self._evaluation = Evaluation(n_episodes=100, max_episode_length=1000)
@@ -89,10 +96,10 @@ class BC(TranslatedAlgorithm):
         self.core.optimizer = self.core.make_optimizer(self.core.policy, **settings)
 
     @property
-    def learner(self) -> Any:
+    def learner(self) -> Policy:
         return self.policy
 
-    def steps_in_epoch(self, batch_size: int | None) -> int | None:
+    def steps_in_epoch(self, batch_size: int) -> int:
         return batch_size or self._batch_size
 
     def train(self, trainer: "Trainer") -> None:
@@ -107,8 +114,8 @@ class BC(TranslatedAlgorithm):
     def _train_once(self, trainer: "Trainer", epoch: int) -> np.ndarray:
         """Learn from an epoch's steps, and return the loss of each minibatch."""
         if self._recordings is None:
-            size, expert = self.steps_in_epoch(trainer.batch_size), self.exploration_policy
-            episodes = trainer.obtain_episodes(epoch, size, agent_update=expert)
+            size = self.steps_in_epoch(trainer.batch_size or 0)
+            episodes = trainer.obtain_episodes(epoch, size, agent_update=self.exploration_policy)
             log_performance(epoch, episodes, 1.0, prefix="Expert")
             batches: list[TimeStepBatch] = [episodes]
         else:
@@ -123,7 +130,7 @@ class BC(TranslatedAlgorithm):
 
 
 class _Recordings:
-    """Goes round some batches. Unlike `itertools.cycle`, it can be kept in a snapshot."""
+    """Cycles through recorded batches. Unlike `itertools.cycle`, it can be kept in a snapshot."""
 
     def __init__(self, source: Iterable[TimeStepBatch] | TimeStepBatch) -> None:
         batches = [source] if isinstance(source, TimeStepBatch) else source
@@ -136,13 +143,15 @@ class _Recordings:
         """The next whole batches, until they hold this many steps."""
         taken = []
         while n_steps > 0:
-            taken.append(batch := self._next())
+            batch = self._next()
+            taken.append(batch)
             n_steps -= len(batch.actions)
         return taken
 
     def _next(self) -> TimeStepBatch:
         if self._unread is not None:
-            if (batch := next(self._unread, None)) is None:
+            batch = next(self._unread, None)
+            if batch is None:
                 self._unread = None
             else:
                 self._batches.append(batch)

@@ -1,46 +1,51 @@
 """Deep Q-learning."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 
-from garage_lite.compat._algorithm import UNCALLED
-from garage_lite.compat._attributes import Table, refused
+from garage_lite.compat._algorithm import NEVER_CALLED
+from garage_lite.compat._attributes import AttributeTable, refused
 from garage_lite.compat._evaluation import Evaluation
 from garage_lite.compat._facade import core_of
 from garage_lite.compat._functions import _Default
 from garage_lite.compat._off_policy.q_learning import QLearning
 from garage_lite.compat._performance import Performance
-from garage_lite.compat.replay_buffer.path_buffer import PathBuffer
+from garage_lite.compat._types import Agent, OptimizerChoice, ReplayBufferLike
 from garage_lite.compat.sampler.sampler import Sampler
 from garage_lite.compat.torch._adapters import core_greedy_policy, core_q_function
-from garage_lite.compat.torch.algos._off_policy import moved, optimizer_for
+from garage_lite.compat.torch.algos._off_policy import moved_to_device, optimizer_for
+from garage_lite.compat.torch.policies.policy import Policy
 from garage_lite.compat.trainer import Trainer
 from garage_lite.components.policies import DiscreteQFArgmaxPolicy
 from garage_lite.core import EnvSpec, tabular
+from garage_lite.core.protocols import Env
 from garage_lite.replay_buffer import Transitions
 
 _DEFAULT_QF_LR = _Default(1e-3)
 
 
 class DQN(QLearning):
-    """An epoch is an evaluation, and then `steps_per_epoch` rounds of collecting and learning.
+    """Deep Q-learning (Mnih et al. 2015), with the loss of `garage_lite.algos.DQN`.
 
-    The first `min_buffer_size` steps are collected before all of that.
+    An epoch is an evaluation, and then `steps_per_epoch` rounds of collecting and learning. The
+    first `min_buffer_size` steps are collected before the first evaluation.
 
     Args:
-        n_train_steps: The gradient steps of a round.
+        n_train_steps: The number of gradient steps in a round.
         deterministic_eval: Evaluate `policy`, and not `exploration_policy`.
-        clip_rewards: The limit of each reward, after `reward_scale`.
-        clip_gradient: The limit of the gradients' norm.
-        target_update_freq: Rounds between copies to the target network.
+        clip_rewards: Each reward is clipped to ± this, after `reward_scale`.
+        clip_gradient: The largest allowed norm of all gradients together.
+        target_update_freq: The number of rounds between copies to the target network.
     """
 
-    _garage_attributes: ClassVar[Table] = {
+    policy: Policy
+
+    _garage_attributes: ClassVar[AttributeTable] = {
         "_policy": "policy",
         "_clip_grad": "core.max_grad_norm",
         "_num_eval_episodes": "_evaluation.n_episodes",
-        **refused("_train_once _optimize_qf _log_eval_results", UNCALLED),
+        **refused("_train_once _optimize_qf _log_eval_results", NEVER_CALLED),
         **refused(
             "_deterministic_eval _episode_reward_mean _episode_qf_losses _epoch_ys _epoch_qs"
         ),
@@ -49,14 +54,14 @@ class DQN(QLearning):
     def __init__(
         self,
         env_spec: EnvSpec,
-        policy: Any,
+        policy: Agent,
         qf: torch.nn.Module,
-        replay_buffer: PathBuffer,
+        replay_buffer: ReplayBufferLike,
         sampler: Sampler | None = None,
-        exploration_policy: Any = None,
-        eval_env: Any = None,
+        exploration_policy: Agent | None = None,
+        eval_env: Env | None = None,
         double_q: bool = True,
-        qf_optimizer: Any = torch.optim.Adam,
+        qf_optimizer: OptimizerChoice = torch.optim.Adam,
         *,
         steps_per_epoch: int = 20,
         n_train_steps: int = 50,
@@ -90,11 +95,12 @@ class DQN(QLearning):
             ),
             eval_env=eval_env,
         )
-        self._qf, self._clip_reward = qf, clip_rewards
+        self._qf = qf
+        self._clip_reward = clip_rewards
         self._recent_returns: list[float] = []
         core_policy = core_of(policy)
         if not isinstance(core_policy, DiscreteQFArgmaxPolicy):
-            core_policy = core_greedy_policy(policy, qf, env_spec)
+            core_policy = core_greedy_policy(self.policy, qf, env_spec)
         self._build_core(
             core_policy,
             core_q_function(qf, env_spec),
@@ -109,10 +115,11 @@ class DQN(QLearning):
 
     def to(self, device: torch.device | str | None = None) -> None:
         """Move the networks and the optimizer, by default to `global_device()`."""
-        self.core = moved(self.core, [self.policy, self._qf], device)
+        self.core = moved_to_device(self.core, [self.policy, self._qf], device)
 
     def _run_epoch(self, trainer: Trainer) -> None:
-        if (n_missing := self.core.min_buffer_size - self.replay_buffer.n_transitions_stored) > 0:
+        n_missing = self.core.min_buffer_size - self.replay_buffer.n_transitions_stored
+        if n_missing > 0:
             self._store(trainer.obtain_episodes(trainer.step_itr, n_missing))
         self._evaluate(trainer)
         for _ in range(self._steps_per_epoch):

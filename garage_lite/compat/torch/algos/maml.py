@@ -4,21 +4,22 @@ import copy
 import functools
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from garage_lite import algos
-from garage_lite.algos.on_policy.solvers import NaturalStep
-from garage_lite.compat._algorithm import UNCALLED, TranslatedAlgorithm
-from garage_lite.compat._attributes import Table, refused
+from garage_lite import algos, components
+from garage_lite.compat._algorithm import NEVER_CALLED, TranslatedAlgorithm
+from garage_lite.compat._attributes import AttributeTable, refused
 from garage_lite.compat._dtypes import EpisodeBatch
+from garage_lite.compat._environment import Environment
 from garage_lite.compat._facade import core_of
 from garage_lite.compat._functions import _Default, read_optimizer
 from garage_lite.compat._on_policy import loss_columns, record_columns
 from garage_lite.compat._performance import Performance, task_names
 from garage_lite.compat._refusals import refuse
-from garage_lite.compat._tasks import Task, sampler_of_tasks, task_distribution
+from garage_lite.compat._tasks import Task, sampler_of_tasks, task_distribution, task_sampler_of
+from garage_lite.compat._types import OptimizerChoice, TrainablePolicy
 from garage_lite.compat.experiment.meta_evaluator import MetaEvaluator
 from garage_lite.compat.experiment.task_sampler import SetTaskSampler, TaskSampler
 from garage_lite.compat.np.algos.meta_rl_algorithm import MetaRLAlgorithm
@@ -28,9 +29,11 @@ from garage_lite.compat.torch.algos.vpg import VPG
 from garage_lite.compat.torch.optimizers.conjugate_gradient_optimizer import (
     ConjugateGradientOptimizer,
 )
+from garage_lite.compat.torch.policies.policy import Policy
 from garage_lite.components import ValueNetwork
 from garage_lite.core import ConfigError, tabular
 from garage_lite.core import EpisodeBatch as CoreEpisodes
+from garage_lite.core.protocols import FittedBaseline
 from garage_lite.core.settings import Count, check
 from garage_lite.envs import chain
 from garage_lite.sampler import MAMLSampler
@@ -43,21 +46,24 @@ _WHOLE_BATCH = 2**31 - 1
 
 
 class MAML(TranslatedAlgorithm, MetaRLAlgorithm):
-    """Each epoch draws `meta_batch_size` tasks, adapts to each, and takes one outer step.
+    """Model-agnostic meta-learning (Finn et al. 2017, arXiv:1703.03400).
 
-    The `batch_size` of `Trainer.train` is what each task plays for each inner step, and after.
+    Each epoch draws `meta_batch_size` tasks, adapts the policy to each by inner gradient steps, and
+    takes one outer step. Each task plays the `batch_size` of `Trainer.train` before every inner
+    step, and once more after the last.
 
     Args:
         inner_algo: A `VPG` or a `PPO`, which gives the value function and the advantages' settings.
         task_sampler: Without one, as in 2020, the tasks come from `env.sample_tasks`.
-        meta_optimizer: A class of `torch.optim`, or a pair of a class and its arguments, in which
-            it can also be `ConjugateGradientOptimizer`.
-        num_grad_updates: The inner steps.
+        meta_optimizer: A class of `torch.optim`, or a pair of a class and its arguments. In a pair
+            the class can also be `ConjugateGradientOptimizer`.
+        num_grad_updates: The number of inner steps.
     """
 
     core: algos.MAML
+    policy: Policy
 
-    _garage_attributes: ClassVar[Table] = {
+    _garage_attributes: ClassVar[AttributeTable] = {
         "_policy": "policy",
         "_num_grad_updates": "core.inner_steps",
         "_meta_batch_size": "core.meta_batch_size",
@@ -65,7 +71,7 @@ class MAML(TranslatedAlgorithm, MetaRLAlgorithm):
             "_train_once _train_value_function _obtain_samples _process_samples _adapt "
             "_meta_optimize _compute_meta_loss _compute_kl_constraint _compute_policy_entropy "
             "_log_performance",
-            UNCALLED,
+            NEVER_CALLED,
         ),
         **refused(
             "_value_function _initial_vf_state _old_policy _inner_algo _inner_optimizer "
@@ -76,11 +82,11 @@ class MAML(TranslatedAlgorithm, MetaRLAlgorithm):
     def __init__(
         self,
         inner_algo: VPG,
-        env: Any,
-        policy: Any,
+        env: Environment,
+        policy: TrainablePolicy,
         sampler: Sampler | None = None,
         task_sampler: TaskSampler | None = None,
-        meta_optimizer: Any = None,
+        meta_optimizer: OptimizerChoice | None = None,
         meta_batch_size: int = 40,
         inner_lr: float = 0.1,
         outer_lr: float = 1e-3,
@@ -99,12 +105,14 @@ class MAML(TranslatedAlgorithm, MetaRLAlgorithm):
             refuse(self, "use_softplus_entropy", True, "MAML's bonus is the entropy. Leave it out.")
         if task_sampler is None:
             task_sampler = SetTaskSampler(type(chain.base_env(env)), env=env)
-        self._env, self._task_sampler, self._meta_evaluator = env, task_sampler, meta_evaluator
+        self._env = env
+        self._task_sampler = task_sampler
+        self._meta_evaluator = meta_evaluator
         self._evaluate_every_n_epochs = check(
             "evaluate_every_n_epochs", evaluate_every_n_epochs, Count
         )
         inner_lr = inner_lr.val if isinstance(inner_lr, _Default) else inner_lr
-        self.core = _with_outer_step(
+        self.core = _core_algorithm(
             meta_optimizer,
             outer_lr,
             env_spec=env.spec,
@@ -125,7 +133,7 @@ class MAML(TranslatedAlgorithm, MetaRLAlgorithm):
         """Returns the adapted policies' mean return in the last epoch."""
         mean_return = None
         for _ in trainer.step_epochs():
-            sampler = cast(MAMLSampler, trainer.runner.sampler)
+            sampler = task_sampler_of(trainer)
             episodes = self._learn(sampler, trainer.batch_size or 1)
             mean_return = self._record(trainer.step_itr, episodes)
             if self._meta_evaluator and trainer.step_itr % self._evaluate_every_n_epochs == 0:
@@ -133,16 +141,18 @@ class MAML(TranslatedAlgorithm, MetaRLAlgorithm):
             trainer.step_itr += 1
         return mean_return
 
-    def get_exploration_policy(self) -> Any:
+    def get_exploration_policy(self) -> Policy:
         """A copy of the policy, which `adapt_policy` may change."""
         return copy.deepcopy(self.policy)
 
-    def adapt_policy(self, exploration_policy: Any, exploration_episodes: EpisodeBatch) -> Any:
-        """Move the policy that is passed by one inner step, and return it."""
+    def adapt_policy(
+        self, exploration_policy: Policy, exploration_episodes: EpisodeBatch
+    ) -> Policy:
+        """Take one inner step on `exploration_policy`, in place, and return it."""
         self.core.take_inner_step(core_of(exploration_policy), exploration_episodes.to_core())
         return exploration_policy
 
-    def sampler_for_run(self, env: Any, sampler: Sampler, batch_size: int | None) -> MAMLSampler:
+    def sampler_for_run(self, env: object, sampler: Sampler, batch_size: int | None) -> MAMLSampler:
         del env  # The sampler has its own.
         if not batch_size:
             raise ConfigError("MAML needs train's batch_size: the steps that each task plays.")
@@ -152,11 +162,11 @@ class MAML(TranslatedAlgorithm, MetaRLAlgorithm):
         tasks = task_distribution(sampler.envs, max_episode_length=sampler.max_episode_length)
         return sampler_of_tasks(sampler, tasks, self.core.meta_batch_size)
 
-    def steps_in_epoch(self, batch_size: int | None) -> int | None:
-        return batch_size and batch_size * self.core.meta_batch_size * (self.core.inner_steps + 1)
+    def steps_in_epoch(self, batch_size: int) -> int:
+        return batch_size * self.core.meta_batch_size * (self.core.inner_steps + 1)
 
     def _learn(self, sampler: MAMLSampler, batch_size: int) -> list[CoreEpisodes]:
-        """Gives the episodes that each task played once it had adapted."""
+        """Take the inner steps and the outer step. Returns each adapted policy's episodes."""
         tasks = self._task_sampler.sample(self.core.meta_batch_size)
         play = functools.partial(_play_tasks, sampler, self.core.policy, tasks, batch_size)
         adaptation = self.core.take_inner_steps(play, len(tasks))
@@ -180,12 +190,14 @@ class MAML(TranslatedAlgorithm, MetaRLAlgorithm):
         return float(results.returns.mean())
 
 
-def _with_outer_step(meta_optimizer: Any, outer_lr: float, **settings: Any) -> algos.MAML:
-    """The core's algorithm whose outer step is that of the optimizer."""
+def _core_algorithm(
+    meta_optimizer: OptimizerChoice, outer_lr: float, **settings: Any
+) -> algos.MAML:
+    """The core's MAML-TRPO for a `ConjugateGradientOptimizer`, and otherwise its MAML-VPG."""
     defaults = {"lr": _Default(outer_lr), "eps": _Default(_ADAM_EPSILON)}
     cls, arguments = read_optimizer(meta_optimizer, **defaults)
-    if issubclass(cls, ConjugateGradientOptimizer):
-        step: NaturalStep = cls((), **arguments).to_core()
+    if isinstance(cls, type) and issubclass(cls, ConjugateGradientOptimizer):
+        step = cls((), **arguments).to_core()
         if not step.line_search:
             refuse("MAML", "accept_violation", True, "Its step is always checked. Leave it out.")
         return algos.MAMLTRPO(
@@ -205,18 +217,20 @@ def _with_outer_step(meta_optimizer: Any, outer_lr: float, **settings: Any) -> a
     return algo
 
 
-def _fitted_by_one_step(baseline: Any, lr: float) -> Any:
-    """A value network is fitted to a task by one Adam step. Other baselines fit as they do."""
+def _fitted_by_one_step(baseline: FittedBaseline, lr: float) -> FittedBaseline:
+    """A copy of a value network that fits by one Adam step. Other baselines are unchanged."""
     if not isinstance(baseline, ValueNetwork):
         return baseline
     own = baseline.clone()
-    own.lr, own.update_epochs, own.minibatch_size = lr, 1, _WHOLE_BATCH
+    own.lr = lr
+    own.update_epochs = 1
+    own.minibatch_size = _WHOLE_BATCH
     return own
 
 
 def _play_tasks(
     sampler: MAMLSampler,
-    policy: Any,
+    policy: components.Policy,
     tasks: Sequence[Task],
     n_steps: int,
     param_values: np.ndarray | None,
@@ -224,7 +238,7 @@ def _play_tasks(
     is_scored: bool = False,
     all_infos: bool = False,
 ) -> list[CoreEpisodes]:
-    """For each task, the fewest whole episodes that have so many steps."""
+    """For each task, play whole episodes until they have `n_steps` steps."""
     played: list[list[CoreEpisodes]] = [[] for _ in tasks]
     missing = np.full(len(tasks), n_steps)
     while places := np.flatnonzero(missing > 0).tolist():

@@ -1,7 +1,9 @@
 """MAML whose outer step stays in a trust region."""
 
-from typing import Any
+from torch import nn
 
+from garage_lite.compat._environment import Environment
+from garage_lite.compat._types import TrainablePolicy
 from garage_lite.compat.experiment.meta_evaluator import MetaEvaluator
 from garage_lite.compat.experiment.task_sampler import TaskSampler
 from garage_lite.compat.sampler.sampler import Sampler
@@ -10,6 +12,7 @@ from garage_lite.compat.torch.algos.vpg import VPG
 from garage_lite.compat.torch.optimizers.conjugate_gradient_optimizer import (
     ConjugateGradientOptimizer,
 )
+from garage_lite.core.protocols import FittedBaseline
 
 
 class MAMLTRPO(MAML):
@@ -20,9 +23,9 @@ class MAMLTRPO(MAML):
 
     def __init__(
         self,
-        env: Any,
-        policy: Any,
-        value_function: Any,
+        env: Environment,
+        policy: TrainablePolicy,
+        value_function: nn.Module | FittedBaseline,
         sampler: Sampler | None = None,
         task_sampler: TaskSampler | None = None,
         inner_lr: float = 0.01,

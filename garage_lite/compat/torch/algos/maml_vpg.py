@@ -1,14 +1,16 @@
 """MAML whose outer step is a policy gradient."""
 
-from typing import Any
-
 import torch
+from torch import nn
 
+from garage_lite.compat._environment import Environment
+from garage_lite.compat._types import TrainablePolicy
 from garage_lite.compat.experiment.meta_evaluator import MetaEvaluator
 from garage_lite.compat.experiment.task_sampler import TaskSampler
 from garage_lite.compat.sampler.sampler import Sampler
 from garage_lite.compat.torch.algos.maml import MAML
 from garage_lite.compat.torch.algos.vpg import VPG
+from garage_lite.core.protocols import FittedBaseline
 
 
 class MAMLVPG(MAML):
@@ -16,9 +18,9 @@ class MAMLVPG(MAML):
 
     def __init__(
         self,
-        env: Any,
-        policy: Any,
-        value_function: Any,
+        env: Environment,
+        policy: TrainablePolicy,
+        value_function: nn.Module | FittedBaseline,
         sampler: Sampler | None = None,
         task_sampler: TaskSampler | None = None,
         inner_lr: float = 0.1,

@@ -1,22 +1,22 @@
 """Multi-task soft actor-critic."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from typing import ClassVar
 
 import torch
 
 from garage_lite import algos
-from garage_lite.compat._attributes import Table, refused
+from garage_lite.compat._attributes import AttributeTable, refused
 from garage_lite.compat._dtypes import EpisodeBatch
-from garage_lite.compat._environment import Environment
 from garage_lite.compat._performance import Performance
 from garage_lite.compat._refusals import refuse
-from garage_lite.compat.replay_buffer.path_buffer import PathBuffer
+from garage_lite.compat._types import OptimizerChoice, ReplayBufferLike, TrainablePolicy
 from garage_lite.compat.sampler.sampler import Sampler
 from garage_lite.compat.torch.algos.sac import SAC
 from garage_lite.compat.trainer import Trainer
 from garage_lite.core import ConfigError, EnvSpec
+from garage_lite.core.protocols import Env
 from garage_lite.envs.tasks.task_ids import task_numbers
 
 
@@ -26,10 +26,10 @@ class MTSAC(SAC):
     Args:
         num_tasks: The length of the one-hot id that ends each observation. One task needs no id.
         eval_env: A list of envs, each of which plays `num_evaluation_episodes` episodes. Or one
-            env that takes its tasks in turn, and plays so many for each.
+            env that takes its tasks in turn, and plays that many for each task.
     """
 
-    _garage_attributes: ClassVar[Table] = {
+    _garage_attributes: ClassVar[AttributeTable] = {
         **refused(
             "_num_tasks _num_evaluation_episodes _epoch_mean_success_rate "
             "_epoch_median_success_rate"
@@ -38,15 +38,15 @@ class MTSAC(SAC):
 
     def __init__(
         self,
-        policy: Any,
+        policy: TrainablePolicy,
         qf1: torch.nn.Module,
         qf2: torch.nn.Module,
-        replay_buffer: PathBuffer,
+        replay_buffer: ReplayBufferLike,
         env_spec: EnvSpec,
         sampler: Sampler | None = None,
         *,
         num_tasks: int,
-        eval_env: Sequence[Environment] | Environment | None,
+        eval_env: Sequence[Env] | Env | None,
         gradient_steps_per_itr: int,
         max_episode_length_eval: int | None = None,
         fixed_alpha: float | None = None,
@@ -59,7 +59,7 @@ class MTSAC(SAC):
         policy_lr: float = 3e-4,
         qf_lr: float = 3e-4,
         reward_scale: float = 1.0,
-        optimizer: Any = torch.optim.Adam,
+        optimizer: OptimizerChoice = torch.optim.Adam,
         steps_per_epoch: int = 1,
         num_evaluation_episodes: int = 5,
         use_deterministic_evaluation: bool = True,
@@ -95,7 +95,7 @@ class MTSAC(SAC):
             max_path_length=max_path_length,
         )
 
-    def _core_class(self) -> Any:
+    def _core_class(self) -> Callable[..., algos.SAC]:
         if self._num_tasks == 1:
             return algos.SAC
         return functools.partial(algos.MTSAC, n_tasks=self._num_tasks)
@@ -105,14 +105,16 @@ class MTSAC(SAC):
             try:
                 task_numbers(episodes.to_core().observations, self._num_tasks)
             except ConfigError:
-                advice = "Each observation must end in a one-hot id of so many tasks. Use "
-                advice += "mode='add-onehot', add_env_onehot=True or a TaskOnehotWrapper."
+                advice = (
+                    "Each observation must end in a one-hot id of that length. Use "
+                    "mode='add-onehot', add_env_onehot=True or a TaskOnehotWrapper."
+                )
                 refuse(self, "num_tasks", self._num_tasks, advice)
         super()._store(episodes)
 
     def _evaluate(self, trainer: Trainer) -> Performance:
         envs = self._evaluation_env(trainer)
         listed = envs if isinstance(envs, Sequence) else [envs]
-        performance, tasks = self._play(trainer.step_itr, listed)
+        performance, tasks = self._play_evaluation(trainer.step_itr, listed)
         performance.record_by_task(trainer.step_itr, tasks)
         return performance

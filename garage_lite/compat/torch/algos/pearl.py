@@ -3,22 +3,22 @@
 import copy
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import TYPE_CHECKING, ClassVar, Literal, overload
 
 import numpy as np
 import torch
 from torch import nn
 
-from garage_lite import core, spaces
+from garage_lite import spaces
 from garage_lite.algos.meta.original_pearl import OriginalPEARL
 from garage_lite.algos.meta.task_buffers import context_of
-from garage_lite.compat._algorithm import NETWORK, UNCALLED, TranslatedAlgorithm
-from garage_lite.compat._attributes import Table, refused
+from garage_lite.compat._algorithm import FIXED_NETWORK, NEVER_CALLED, TranslatedAlgorithm
+from garage_lite.compat._attributes import AttributeTable, refused
 from garage_lite.compat._dtypes import EpisodeBatch
 from garage_lite.compat._environment import EnvSpec, InOutSpec
 from garage_lite.compat._facade import core_of
 from garage_lite.compat._refusals import refuse
-from garage_lite.compat._tasks import Task, sampler_of_tasks, task_distribution
+from garage_lite.compat._tasks import sampler_of_tasks, task_distribution, task_sampler_of
 from garage_lite.compat.experiment.meta_evaluator import MetaEvaluator
 from garage_lite.compat.experiment.task_sampler import TaskSampler
 from garage_lite.compat.np.algos.meta_rl_algorithm import MetaRLAlgorithm
@@ -27,12 +27,15 @@ from garage_lite.compat.sampler.env_update import EnvUpdate
 from garage_lite.compat.sampler.sampler import Sampler
 from garage_lite.compat.torch._adapters import core_q_function
 from garage_lite.compat.torch._optimizer_settings import optimizer_settings
-from garage_lite.compat.torch.algos._off_policy import moved
+from garage_lite.compat.torch.algos._off_policy import moved_to_device
+from garage_lite.compat.torch.algos._pearl_collector import TaskCollector
 from garage_lite.compat.torch.embeddings.mlp_encoder import MLPEncoder
 from garage_lite.compat.torch.policies.context_conditioned_policy import ContextConditionedPolicy
-from garage_lite.core import ConfigError, new_generator, tabular, tree
-from garage_lite.core import EpisodeBatch as CoreEpisodes
+from garage_lite.compat.torch.policies.policy import Policy
+from garage_lite.core import ConfigError, new_generator, tabular
+from garage_lite.core import EnvSpec as CoreEnvSpec
 from garage_lite.core.errors import unknown_name
+from garage_lite.core.protocols import Env, NativeModule
 from garage_lite.core.settings import Count, Natural, check
 from garage_lite.sampler import MAMLSampler
 from garage_lite.torch.task_embeddings import ContextEncoder, FixedLatentPolicy
@@ -44,7 +47,7 @@ __all__ = ["PEARL", "PEARLWorker"]
 
 
 class PEARLWorker(DefaultWorker):
-    """Says that a sampler or a `MetaEvaluator` is for a `ContextConditionedPolicy`.
+    """The `worker_class` of a sampler or a `MetaEvaluator` for a `ContextConditionedPolicy`.
 
     A `MetaEvaluator` obeys its `worker_args`, `deterministic` and `accum_context`.
     """
@@ -70,7 +73,10 @@ class PEARLWorker(DefaultWorker):
 
 @dataclasses.dataclass
 class _Plan:
-    """What is collected, under the names of `PEARL`'s arguments."""
+    """The arguments of `PEARL` that say how much is collected. Assignments are checked.
+
+    Stored pickles call this by its full name, so it must stay here.
+    """
 
     num_initial_steps: int
     num_tasks_sample: int
@@ -91,25 +97,27 @@ class _Plan:
 class PEARL(TranslatedAlgorithm, MetaRLAlgorithm):
     """Off-policy meta-learning, which infers a latent from each task's recent transitions.
 
-    At first every task plays `num_initial_steps` steps. Then in each epoch `num_tasks_sample`
-    random tasks play, `num_steps_per_epoch` gradient steps follow, and the test tasks are tried.
+    Rakelly et al. 2019, arXiv:1903.08254. At first every task plays `num_initial_steps` steps. Then
+    in each epoch `num_tasks_sample` random tasks play, `num_steps_per_epoch` gradient steps follow,
+    and the policy is evaluated on the test tasks.
 
     Args:
         env: The training tasks, as a task sampler's `sample` gives them.
         inner_policy: A tanh-Gaussian policy. Build it and `qf` from `augment_env_spec`.
         vf: A Q-function that is built from `get_env_spec(..., "vf")`.
-        num_steps_prior: What a task plays first, with latents from the prior.
-        num_steps_posterior: What it plays next, with latents from the posterior. These two kinds
-            replace its context.
-        num_extra_rl_steps_posterior: Further steps with the posterior, which are only replayed.
-        update_post_train: The posterior is inferred anew after the steps of so many full episodes.
-        batch_size: The transitions of each of `meta_batch_size` tasks in a gradient step.
-        embedding_batch_size: The transitions that a latent is inferred from.
+        num_steps_prior: The steps that a task plays first, with latents from the prior.
+        num_steps_posterior: The steps that it plays next, with latents from the posterior. These
+            and the prior's steps become its new context.
+        num_extra_rl_steps_posterior: Further steps with the posterior, only for the replay buffer.
+        update_post_train: The posterior is inferred again after this many full episodes' steps.
+        batch_size: In a gradient step, the transitions from each of `meta_batch_size` tasks.
+        embedding_batch_size: The number of transitions that a latent is inferred from.
     """
 
     core: OriginalPEARL
+    policy: ContextConditionedPolicy
 
-    _garage_attributes: ClassVar[Table] = {
+    _garage_attributes: ClassVar[AttributeTable] = {
         "_policy": "policy",
         "_discount": "core.discount",
         "_reward_scale": "core.reward_scale",
@@ -123,11 +131,11 @@ class PEARL(TranslatedAlgorithm, MetaRLAlgorithm):
         "_kl_lambda": "_kl_weight_per_task",
         "_meta_batch_size": "_tasks_per_step",
         **{f"_{field.name}": f"_plan.{field.name}" for field in dataclasses.fields(_Plan)},
-        **refused("_qf1 _qf2 _vf", NETWORK),
+        **refused("_qf1 _qf2 _vf", FIXED_NETWORK),
         **refused(
             "_train_once _optimize_policy _obtain_samples _sample_data _sample_context "
             "_update_target_network",
-            UNCALLED,
+            NEVER_CALLED,
         ),
         **refused(
             "_env _single_env _num_train_tasks _task_idx _latent_dim _use_information_bottleneck "
@@ -140,9 +148,9 @@ class PEARL(TranslatedAlgorithm, MetaRLAlgorithm):
     def __init__(
         self,
         env: Sequence[EnvUpdate],
-        inner_policy: Any,
-        qf: Any,
-        vf: Any,
+        inner_policy: Policy,
+        qf: nn.Module,
+        vf: nn.Module,
         sampler: Sampler | None = None,
         *,
         num_train_tasks: int,
@@ -161,7 +169,7 @@ class PEARL(TranslatedAlgorithm, MetaRLAlgorithm):
         policy_pre_activation_coeff: float = 0.0,
         soft_target_tau: float = 0.005,
         kl_lambda: float = 0.1,
-        optimizer_class: Callable[..., Any] = torch.optim.Adam,
+        optimizer_class: Callable[..., object] = torch.optim.Adam,
         use_information_bottleneck: bool = True,
         use_next_obs_in_context: bool = False,
         meta_batch_size: int = 64,
@@ -190,8 +198,9 @@ class PEARL(TranslatedAlgorithm, MetaRLAlgorithm):
         if check("num_train_tasks", num_train_tasks, Count) > len(env):
             refuse(self, "num_train_tasks", num_train_tasks, f"env lists only {len(env)} tasks.")
         if num_test_tasks is None and test_env_sampler.n_tasks is None:
-            raise ConfigError("The test tasks cannot be counted: say how many, by num_test_tasks.")
-        self._tasks, self._rng = list(env[:num_train_tasks]), new_generator()
+            raise ConfigError("The test tasks cannot be counted: pass num_test_tasks.")
+        self._tasks = list(env[:num_train_tasks])
+        self._rng = new_generator()
         self._plan = _Plan(
             num_initial_steps,
             num_tasks_sample,
@@ -213,28 +222,33 @@ class PEARL(TranslatedAlgorithm, MetaRLAlgorithm):
             advice = "Build it from PEARL.augment_env_spec(env, latent_dim)."
             refuse(self, "inner_policy", inner_policy, advice)
         # The policy acts within ±1 whatever the env's bounds are, as `normalize` expects.
-        acted = core.EnvSpec(spec.observation_space, skill.action_space, spec.max_episode_length)
+        unit_action_spec = CoreEnvSpec(
+            spec.observation_space, skill.action_space, spec.max_episode_length
+        )
         n_inputs = self.get_env_spec(spec, latent_dim, "encoder").input_space.flat_dim
-        n_inputs += spec.observation_space.flat_dim if use_next_obs_in_context else 0
+        if use_next_obs_in_context:
+            n_inputs += spec.observation_space.flat_dim
         encoder = encoder_class(
             input_dim=n_inputs, output_dim=2 * latent_dim, hidden_sizes=encoder_hidden_sizes
         )
         policy = policy_class(latent_dim, encoder, inner_policy, True, use_next_obs_in_context)
         super().__init__(spec, policy, sampler, max_path_length)
 
-        self._qf1, self._qf2, self._vf = qf, copy.deepcopy(qf), vf
+        self._qf1 = qf
+        self._qf2 = copy.deepcopy(qf)
+        self._vf = vf
         options = optimizer_settings(optimizer_class, lr=policy_lr)
         self.core = OriginalPEARL(
-            acted,
-            FixedLatentPolicy(acted, skill),
+            unit_action_spec,
+            FixedLatentPolicy(unit_action_spec, skill),
             [core_q_function(each, augmented) for each in (self._qf1, self._qf2)],
             ContextEncoder(
-                acted,
+                unit_action_spec,
                 latent_dim,
                 sees_next_observations=use_next_obs_in_context,
                 network=_OnJoinedParts(encoder),
             ),
-            core_q_function(vf, cast(EnvSpec, self.get_env_spec(spec, latent_dim, "vf"))),
+            core_q_function(vf, self.get_env_spec(spec, latent_dim, "vf")),
             optimizer=options["kind"],
             weight_decay=options.get("weight_decay", 0.0),
             policy_lr=policy_lr,
@@ -258,8 +272,8 @@ class PEARL(TranslatedAlgorithm, MetaRLAlgorithm):
         self.core.buffers.use_tasks(range(num_train_tasks))
 
     @classmethod
-    def augment_env_spec(cls, env_spec: Any, latent_dim: int) -> EnvSpec:
-        """For the inner policy and `qf`, which see an observation and then a latent.
+    def augment_env_spec(cls, env_spec: CoreEnvSpec | Env, latent_dim: int) -> EnvSpec:
+        """The spec for the inner policy and `qf`, which see an observation and then a latent.
 
         Args:
             env_spec: The env or its spec.
@@ -267,9 +281,21 @@ class PEARL(TranslatedAlgorithm, MetaRLAlgorithm):
         n_seen = env_spec.observation_space.flat_dim + latent_dim
         return EnvSpec(_unit_box(n_seen), _unit_box(env_spec.action_space.flat_dim))
 
+    @overload
     @classmethod
-    def get_env_spec(cls, env_spec: Any, latent_dim: int, module: str) -> EnvSpec | InOutSpec:
-        """For the `module` "encoder", or for "vf", which takes the latent in place of an action."""
+    def get_env_spec(
+        cls, env_spec: CoreEnvSpec | Env, latent_dim: int, module: Literal["vf"]
+    ) -> EnvSpec: ...
+
+    @overload
+    @classmethod
+    def get_env_spec(
+        cls, env_spec: CoreEnvSpec | Env, latent_dim: int, module: str
+    ) -> InOutSpec: ...
+
+    @classmethod
+    def get_env_spec(cls, env_spec: CoreEnvSpec | Env, latent_dim: int, module: str) -> InOutSpec:
+        """The spec for the "encoder", or for "vf", which takes the latent in place of an action."""
         n_seen = env_spec.observation_space.flat_dim
         if module == "vf":
             return EnvSpec(_unit_box(n_seen), _unit_box(latent_dim))
@@ -281,26 +307,33 @@ class PEARL(TranslatedAlgorithm, MetaRLAlgorithm):
     @property
     def networks(self) -> list[nn.Module]:
         """The encoder, the two policies, both Q-functions, and `vf` with its target copy."""
-        target: Any = self.core.target_value_network
+        target: NativeModule = self.core.target_value_network
         return [*self.policy.networks, self.policy, self._qf1, self._qf2, self._vf, target]
 
     def to(self, device: str | torch.device | None = None) -> None:
         """Move all networks, by default to the device that `set_gpu_mode` chose."""
-        holders: list[Any] = [self.core.policy, self.core.encoder]
-        self.core = moved(
+        holders: list[NativeModule] = [self.core.policy, self.core.encoder]
+        self.core = moved_to_device(
             self.core, [self.policy, self._qf1, self._qf2, self._vf, *holders], device
         )
 
     def train(self, trainer: "Trainer") -> None:
-        plan, n_tasks = self._plan, len(self._tasks)
+        plan = self._plan
+        n_tasks = len(self._tasks)
         for _ in trainer.step_epochs():
-            sampler = cast(MAMLSampler, trainer.runner.sampler)
+            collector = TaskCollector(
+                self.core, task_sampler_of(trainer), self._rng, self._tasks, plan.update_post_train
+            )
             if not self.core.buffers.visited:
-                for place in range(n_tasks):
-                    self._visit(sampler, place, plan.num_initial_steps, 0, 0)
-            for place in self._rng.integers(n_tasks, size=plan.num_tasks_sample).tolist():
-                later = plan.num_steps_posterior, plan.num_extra_rl_steps_posterior
-                self._visit(sampler, place, plan.num_steps_prior, *later)
+                for index in range(n_tasks):
+                    collector.collect(index, plan.num_initial_steps)
+            for index in self._rng.integers(n_tasks, size=plan.num_tasks_sample).tolist():
+                collector.collect(
+                    index,
+                    plan.num_steps_prior,
+                    plan.num_steps_posterior,
+                    plan.num_extra_rl_steps_posterior,
+                )
             self.core.update()
             with tabular.prefix("PEARL/"):
                 self.core.log_metrics()
@@ -308,14 +341,14 @@ class PEARL(TranslatedAlgorithm, MetaRLAlgorithm):
             self._evaluator.evaluate(self)
 
     def get_exploration_policy(self) -> ContextConditionedPolicy:
-        """The policy, back at its prior."""
+        """The policy, with its belief reset to the prior."""
         self.policy.reset_belief()
         return self.policy
 
     def adapt_policy(
         self, exploration_policy: ContextConditionedPolicy, exploration_episodes: EpisodeBatch
     ) -> ContextConditionedPolicy:
-        """Give the policy that is passed the posterior of these episodes, and return it."""
+        """Set `exploration_policy`'s belief to the posterior of these episodes, and return it."""
         episodes = dataclasses.replace(exploration_episodes.to_core(), env_spec=self.core.env_spec)
         parts = self.core.backend.tensors(context_of(episodes))
         if not self.core.encoder.sees_next_observations:
@@ -324,8 +357,8 @@ class PEARL(TranslatedAlgorithm, MetaRLAlgorithm):
             exploration_policy.infer_posterior(_joined(parts)[None])
         return exploration_policy
 
-    def sampler_for_run(self, env: Any, sampler: Sampler, batch_size: int | None) -> MAMLSampler:
-        del env, batch_size  # The sampler has its own env, and the constructor said how many steps.
+    def sampler_for_run(self, env: object, sampler: Sampler, batch_size: int | None) -> MAMLSampler:
+        del env, batch_size  # The sampler has its own env, and `_plan` sets the numbers of steps.
         if any(sampler.worker_args.values()):
             advice = "PEARL trains on whole episodes of drawn actions. Leave it out."
             refuse(self, "worker_args", sampler.worker_args, advice)
@@ -336,14 +369,15 @@ class PEARL(TranslatedAlgorithm, MetaRLAlgorithm):
         )
         return sampler_of_tasks(sampler, tasks, meta_batch_size=1)
 
-    def steps_in_epoch(self, batch_size: int | None) -> int:
-        del batch_size  # The constructor said how many steps.
+    def steps_in_epoch(self, batch_size: int) -> int:
+        del batch_size  # `_plan` sets the numbers of steps.
         plan = self._plan
         each = plan.num_steps_prior + plan.num_steps_posterior + plan.num_extra_rl_steps_posterior
         return plan.num_tasks_sample * each
 
     @property
     def _kl_weight_per_task(self) -> float:
+        """garage's `kl_lambda`. garage sums the KL term over tasks, where the core averages it."""
         return self.core.scheduled("kl_weight") / self.core.meta_batch_size
 
     @_kl_weight_per_task.setter
@@ -360,54 +394,12 @@ class PEARL(TranslatedAlgorithm, MetaRLAlgorithm):
         self.core.meta_batch_size = value
         self._kl_weight_per_task = weight
 
-    def _visit(
-        self, sampler: MAMLSampler, place: int, n_prior: int, n_posterior: int, n_extra: int
-    ) -> None:
-        """Play three phases of a task. Each begins at the prior, and the last two then leave it."""
-        buffers = self.core.buffers
-        task: Task = self._tasks[place]
-        full_length = sampler.spec.max_episode_length or 1
-        between_inferences = self._plan.update_post_train * full_length
-        has_new_context = False
-        for n_steps, n_at_once, is_context in (
-            (n_prior, n_prior, True),
-            (n_posterior, between_inferences, True),
-            (n_extra, between_inferences, False),
-        ):
-            played = 0
-            while played < n_steps:
-                episodes = self._play(sampler, task, n_at_once, place if played else None)
-                if not is_context:
-                    buffers.add(place, episodes)
-                elif has_new_context:
-                    buffers.extend_context(place, episodes)
-                else:
-                    buffers.replace_context(place, episodes, self._rng)
-                task, has_new_context, played = None, True, played + len(episodes.rewards)
-
-    def _play(
-        self, sampler: MAMLSampler, task: Task, n_steps: int, inferred_from: int | None
-    ) -> CoreEpisodes:
-        """Episodes with a new latent each: from the prior, or from a task's posterior."""
-        algo, rng = self.core, self._rng
-        mean, std = np.zeros((1, algo.encoder.latent_size)), 1.0
-        if inferred_from is not None:
-            contexts = algo.buffers.sample_contexts(
-                np.array([inferred_from]), algo.context_size, rng
-            )
-            posterior = algo.infer([tree.index(contexts, 0)])
-            mean, std = posterior.mean, posterior.std
-        played: list[CoreEpisodes] = []
-        while n_steps > 0:
-            played += sampler.obtain_task_episodes(
-                algo.policy.skill, [task], latents=rng.normal(mean, std), n_episodes=1
-            )
-            task, n_steps = None, n_steps - len(played[-1].rewards)
-        return CoreEpisodes.concatenate(*played)
-
 
 class _OnJoinedParts(nn.Module):
-    """Gives garage's encoder the transitions that the core keeps part by part."""
+    """Calls garage's encoder on rows, which it joins from the core's dict of transition parts.
+
+    Stored pickles call this by its full name, so it must stay here.
+    """
 
     def __init__(self, encoder: nn.Module) -> None:
         super().__init__()

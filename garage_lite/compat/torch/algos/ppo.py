@@ -1,11 +1,15 @@
 """Proximal policy optimisation."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from garage_lite.compat._attributes import Table
+from torch import nn
+
+from garage_lite.compat._attributes import AttributeTable
+from garage_lite.compat._types import TrainablePolicy
 from garage_lite.compat.torch.algos.vpg import ADAM_ON_MINIBATCHES, VPG
 from garage_lite.compat.torch.optimizers.optimizer_wrapper import OptimizerWrapper
 from garage_lite.core import EnvSpec
+from garage_lite.core.protocols import FittedBaseline
 from garage_lite.core.settings import NonNegative, check
 
 if TYPE_CHECKING:
@@ -13,12 +17,16 @@ if TYPE_CHECKING:
 
 
 class PPO(VPG):
-    """`VPG` with the likelihood ratio clipped to 1 ± `lr_clip_range`.
+    """Proximal policy optimisation (Schulman et al. 2017, arXiv:1707.06347).
+
+    With r = π(a|s) / π_old(a|s) and ε = `lr_clip_range`, it maximises
+
+        mean(min(r A, clip(r, 1 - ε, 1 + ε) A))
 
     By default each network takes 10 passes of Adam, at 2.5e-4 and on minibatches of 64 steps.
     """
 
-    _garage_attributes: ClassVar[Table] = {
+    _garage_attributes: ClassVar[AttributeTable] = {
         "_lr_clip_range": "core.clip_range",
     }
 
@@ -28,8 +36,8 @@ class PPO(VPG):
     def __init__(
         self,
         env_spec: EnvSpec,
-        policy: Any,
-        value_function: Any,
+        policy: TrainablePolicy,
+        value_function: nn.Module | FittedBaseline,
         sampler: "Sampler | None" = None,
         policy_optimizer: OptimizerWrapper | None = None,
         vf_optimizer: OptimizerWrapper | None = None,

@@ -2,8 +2,8 @@
 
 import functools
 import math
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -11,22 +11,25 @@ import torch
 from garage_lite import algos
 from garage_lite.algos import Loss, Minibatch
 from garage_lite.algos.off_policy.caps import CAPS
-from garage_lite.compat._algorithm import NETWORK, UNCALLED
-from garage_lite.compat._attributes import Table, refused
+from garage_lite.compat._algorithm import FIXED_NETWORK, NEVER_CALLED
+from garage_lite.compat._attributes import AttributeTable, refused
 from garage_lite.compat._dtypes import EpisodeBatch
 from garage_lite.compat._evaluation import Evaluation
 from garage_lite.compat._off_policy.actor_critic import ActorCritic
-from garage_lite.compat._off_policy.base import configure
+from garage_lite.compat._off_policy.base import apply_optimizer_settings
 from garage_lite.compat._off_policy.minibatches import SAC_KEYS
 from garage_lite.compat._refusals import refuse
-from garage_lite.compat.replay_buffer._paths import rows_of
+from garage_lite.compat._types import OptimizerChoice, ReplayBufferLike, TrainablePolicy
+from garage_lite.compat.replay_buffer._paths import flatten_episodes
 from garage_lite.compat.replay_buffer.her_replay_buffer import HERReplayBuffer
 from garage_lite.compat.replay_buffer.path_buffer import PathBuffer, add_paths
 from garage_lite.compat.sampler.sampler import Sampler
 from garage_lite.compat.torch._adapters import core_q_function
-from garage_lite.compat.torch.algos._off_policy import moved, optimizer_for
+from garage_lite.compat.torch.algos._off_policy import moved_to_device, optimizer_for
+from garage_lite.compat.torch.policies.policy import Policy
 from garage_lite.compat.trainer import Trainer
 from garage_lite.core import EnvSpec, tabular
+from garage_lite.core.protocols import Env, NativeModule
 
 #: The core keeps the temperature's logarithm, so this stands in for 0.
 _LEAST_TEMPERATURE = 1e-30
@@ -34,27 +37,31 @@ _N_RECENT_ROUNDS = 30
 
 
 class SAC(ActorCritic):
-    """An epoch is `steps_per_epoch` rounds of collecting and learning, and then an evaluation.
+    """Soft actor-critic (Haarnoja et al. 2018, arXiv:1812.05905).
 
-    The first round collects `min_buffer_size` steps. Paths are stored under the keys `observation`,
-    `action`, `reward`, `next_observation` and `terminal`.
+    An epoch is `steps_per_epoch` rounds of collecting and learning, and then an evaluation. The
+    first round collects `min_buffer_size` steps. The losses are those of `garage_lite.algos.SAC`.
+
+    Paths are stored under the keys `observation`, `action`, `reward`, `next_observation` and
+    `terminal`.
 
     Args:
-        gradient_steps_per_itr: The gradient steps of a round.
-        fixed_alpha: The temperature. Without it, that is learned at `policy_lr`, and its logarithm
-            starts at `initial_log_entropy`.
-        temporal_regularization_factor: The weight of the distance between the mean actions for
-            an observation and for the next.
-        spatial_regularization_factor: The same for an observation and a copy with normal noise
-            of the size `spatial_regularization_eps`.
+        gradient_steps_per_itr: The number of gradient steps in a round.
+        fixed_alpha: A fixed temperature. Without one, the temperature is learned at `policy_lr`,
+            and its logarithm starts at `initial_log_entropy`.
+        temporal_regularization_factor: Weights a penalty on the distance between the mean actions
+            for an observation and for the next one.
+        spatial_regularization_factor: Likewise for an observation and a copy of it with normal
+            noise of standard deviation `spatial_regularization_eps`.
 
     Attributes:
         episode_rewards: The mean return of each of the last 30 rounds in which an episode ended.
     """
 
     core: algos.SAC
+    policy: Policy
 
-    _garage_attributes: ClassVar[Table] = {
+    _garage_attributes: ClassVar[AttributeTable] = {
         "_gradient_steps": "core.gradient_steps",
         "_reward_scale": "core.reward_scale",
         "_target_entropy": "core.target_entropy",
@@ -65,12 +72,12 @@ class SAC(ActorCritic):
         "_spatial_regularization_factor": "core.spatial_weight",
         "_num_evaluation_episodes": "_evaluation.n_episodes",
         "_use_deterministic_evaluation": "_evaluation.deterministic",
-        **refused("_qf1 _qf2", NETWORK),
+        **refused("_qf1 _qf2", FIXED_NETWORK),
         **refused(
             "train_once optimize_policy _update_targets _evaluate_policy _actor_objective "
             "_critic_objective _temperature_objective _get_log_alpha "
             "_caps_regularization_objective _log_statistics",
-            UNCALLED,
+            NEVER_CALLED,
         ),
         **refused(
             "_fixed_alpha _use_automatic_entropy_tuning _initial_log_entropy "
@@ -83,10 +90,10 @@ class SAC(ActorCritic):
     def __init__(
         self,
         env_spec: EnvSpec,
-        policy: Any,
+        policy: TrainablePolicy,
         qf1: torch.nn.Module,
         qf2: torch.nn.Module,
-        replay_buffer: PathBuffer,
+        replay_buffer: ReplayBufferLike,
         sampler: Sampler | None = None,
         *,
         max_episode_length_eval: int | None = None,
@@ -101,10 +108,10 @@ class SAC(ActorCritic):
         policy_lr: float = 3e-4,
         qf_lr: float = 3e-4,
         reward_scale: float = 1.0,
-        optimizer: Any = torch.optim.Adam,
+        optimizer: OptimizerChoice = torch.optim.Adam,
         steps_per_epoch: int = 1,
         num_evaluation_episodes: int = 10,
-        eval_env: Any = None,
+        eval_env: Env | Sequence[Env] | None = None,
         use_deterministic_evaluation: bool = True,
         temporal_regularization_factor: float = 0.0,
         spatial_regularization_factor: float = 0.0,
@@ -127,7 +134,8 @@ class SAC(ActorCritic):
             ),
             eval_env=eval_env,
         )
-        self._qf1, self._qf2 = qf1, qf2
+        self._qf1 = qf1
+        self._qf2 = qf2
         self.episode_rewards: list[float] = []
         temperature = math.exp(initial_log_entropy) if fixed_alpha is None else fixed_alpha
         policy_optimizer = optimizer_for(optimizer, policy_lr)
@@ -153,16 +161,16 @@ class SAC(ActorCritic):
             target_entropy=target_entropy,
             **self._shared_settings(min_buffer_size, gradient_steps_per_itr),
         )
-        configure(self.core.temperature_optimizer, policy_optimizer)
+        apply_optimizer_settings(self.core.temperature_optimizer, policy_optimizer)
 
     @property
-    def networks(self) -> list[Any]:
+    def networks(self) -> list[NativeModule]:
         """The policy and the Q-functions, and then their targets, which are the core's networks."""
         return [self.policy, self._qf1, self._qf2, *self.core.target_critics]
 
     def to(self, device: torch.device | str | None = None) -> None:
         """Move the networks and the optimizers, by default to `global_device()`."""
-        self.core = moved(self.core, [self.policy, self._qf1, self._qf2], device)
+        self.core = moved_to_device(self.core, [self.policy, self._qf1, self._qf2], device)
 
     @property
     def _log_temperature(self) -> torch.Tensor:
@@ -173,15 +181,17 @@ class SAC(ActorCritic):
     def _log_temperature(self, value: torch.Tensor | float) -> None:
         core, variable = self.core, self._log_temperature
         values = torch.as_tensor(value).detach().cpu().float().numpy().ravel()
-        size = variable.numel() if core.learn_temperature or np.unique(values).size == 1 else 1
-        if values.size not in (1, size) or not np.isfinite(values).all():
+        has_one_for_each = values.size == variable.numel() and (
+            core.learn_temperature or np.unique(values).size == 1  # Fixed ones must be equal.
+        )
+        if not (values.size == 1 or has_one_for_each) or not np.isfinite(values).all():
             advice = "Give one finite number, or one for each temperature that is learned."
             refuse(self, "_log_alpha", value, advice)
         if not core.learn_temperature:  # A resumed run starts again from this setting.
             core.temperature = math.exp(values[0])
         core.backend.assign(variable, np.resize(values, core.temperature_shape))
 
-    def _core_class(self) -> Any:
+    def _core_class(self) -> Callable[..., algos.SAC]:
         return algos.SAC
 
     def _run_epoch(self, trainer: Trainer) -> None:
@@ -209,7 +219,7 @@ class SAC(ActorCritic):
         if has_usual_keys or isinstance(buffer, HERReplayBuffer):
             super()._store(episodes)
         else:
-            rows = {SAC_KEYS[key]: array for key, array in rows_of(episodes).items()}
+            rows = {SAC_KEYS[key]: array for key, array in flatten_episodes(episodes).items()}
             add_paths(buffer, rows, episodes.lengths)
 
     def _log_minibatch(self, batch: Minibatch) -> None:

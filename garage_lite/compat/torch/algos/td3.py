@@ -1,44 +1,52 @@
 """Twin delayed DDPG."""
 
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 
 from garage_lite import algos
-from garage_lite.compat._algorithm import NETWORK, UNCALLED
-from garage_lite.compat._attributes import Table, refused
+from garage_lite.compat._algorithm import FIXED_NETWORK, NEVER_CALLED
+from garage_lite.compat._attributes import AttributeTable, refused
 from garage_lite.compat._evaluation import Evaluation
 from garage_lite.compat._functions import _Default
 from garage_lite.compat._off_policy.actor_critic import ActorCritic, target_limits
 from garage_lite.compat._performance import Performance
-from garage_lite.compat.replay_buffer.path_buffer import PathBuffer
+from garage_lite.compat._types import Agent, OptimizerChoice, ReplayBufferLike, TrainablePolicy
 from garage_lite.compat.sampler.sampler import Sampler
 from garage_lite.compat.torch._adapters import core_q_function
-from garage_lite.compat.torch.algos._off_policy import moved, optimizer_for
+from garage_lite.compat.torch.algos._off_policy import moved_to_device, optimizer_for
+from garage_lite.compat.torch.policies.policy import Policy
 from garage_lite.compat.trainer import Trainer
 from garage_lite.core import EnvSpec
+from garage_lite.core.protocols import NativeModule
 
-_DEFAULT_POLICY_LR, _DEFAULT_QF_LR = _Default(1e-4), _Default(1e-3)
+_DEFAULT_POLICY_LR = _Default(1e-4)
+_DEFAULT_QF_LR = _Default(1e-3)
 
 
 class TD3(ActorCritic):
-    """An epoch is `steps_per_epoch` rounds of collecting and learning, and one evaluation.
+    """Twin delayed DDPG (Fujimoto et al. 2018, arXiv:1802.09477).
+
+    An epoch is `steps_per_epoch` rounds of collecting and learning, and one evaluation. The losses
+    are those of `garage_lite.algos.TD3`.
 
     Args:
-        grad_steps_per_env_step: The gradient steps of a round, however many env steps that has.
-        start_steps: The rounds in which `uniform_random_policy` collects, if there is one.
-        update_after: The env steps before it learns.
-        update_actor_interval: The policy and the targets move at a round's first gradient step,
-            and then after every so many.
-        policy_noise: The noise on the targets' actions, in the actions' own units.
-        max_action: The limit of those actions. By default they keep to the bounds.
+        grad_steps_per_env_step: Despite its name, the number of gradient steps in a round.
+        start_steps: The number of rounds in which `uniform_random_policy` collects, if given.
+        update_after: The number of env steps before learning starts.
+        update_actor_interval: The policy and the target networks are updated at a round's first
+            gradient step, and then at this interval.
+        policy_noise: The standard deviation of the noise that is added to the target policy's
+            actions, in the actions' own units.
+        max_action: The noisy actions are clipped to ± this. By default, to the action space.
         use_deterministic_evaluation: Evaluate `policy`, and not `exploration_policy`.
     """
 
     core: algos.TD3
+    policy: Policy
 
-    _garage_attributes: ClassVar[Table] = {
+    _garage_attributes: ClassVar[AttributeTable] = {
         "_reward_scaling": "core.reward_scale",
         "_policy_noise": "core.target_noise_std",
         "_policy_noise_clip": "core.target_noise_clip",
@@ -46,11 +54,11 @@ class TD3(ActorCritic):
         "_update_actor_interval": "core.policy_delay",
         "_num_evaluation_episodes": "_evaluation.n_episodes",
         "_replay_buffer": "replay_buffer",
-        **refused("_qf_1 _qf_2", NETWORK),
+        **refused("_qf_1 _qf_2", FIXED_NETWORK),
         **refused(
             "_train_once _optimize_policy _evaluate_policy _update_network_parameters "
             "_log_statistics _get_action",
-            UNCALLED,
+            NEVER_CALLED,
         ),
         **refused(
             "_max_action _action_dim _exploration_noise _clip_return _replay_buffer_size "
@@ -63,16 +71,16 @@ class TD3(ActorCritic):
     def __init__(
         self,
         env_spec: EnvSpec,
-        policy: Any,
+        policy: TrainablePolicy,
         qf1: torch.nn.Module,
         qf2: torch.nn.Module,
-        replay_buffer: PathBuffer,
+        replay_buffer: ReplayBufferLike,
         sampler: Sampler | None = None,
         *,
         max_episode_length_eval: int | None = None,
         grad_steps_per_env_step: int,
-        exploration_policy: Any,
-        uniform_random_policy: Any = None,
+        exploration_policy: Agent | None,
+        uniform_random_policy: Agent | None = None,
         max_action: float | None = None,
         target_update_tau: float = 0.005,
         discount: float = 0.99,
@@ -87,8 +95,8 @@ class TD3(ActorCritic):
         clip_return: float = math.inf,
         policy_lr: float | _Default = _DEFAULT_POLICY_LR,
         qf_lr: float | _Default = _DEFAULT_QF_LR,
-        policy_optimizer: Any = torch.optim.Adam,
-        qf_optimizer: Any = torch.optim.Adam,
+        policy_optimizer: OptimizerChoice = torch.optim.Adam,
+        qf_optimizer: OptimizerChoice = torch.optim.Adam,
         num_evaluation_episodes: int = 10,
         steps_per_epoch: int = 20,
         start_steps: int = 10_000,
@@ -114,9 +122,11 @@ class TD3(ActorCritic):
                 explores=not use_deterministic_evaluation,
             ),
         )
-        self._qf_1, self._qf_2 = qf1, qf2
+        self._qf_1 = qf1
+        self._qf_2 = qf2
         self._uniform_random_policy = uniform_random_policy
-        self._start_steps, self._update_after = start_steps, update_after
+        self._start_steps = start_steps
+        self._update_after = update_after
         self._build_core(
             algos.TD3,
             [core_q_function(qf, env_spec) for qf in (qf1, qf2)],
@@ -135,14 +145,14 @@ class TD3(ActorCritic):
         )
 
     @property
-    def networks(self) -> list[Any]:
+    def networks(self) -> list[NativeModule]:
         """The policy and the Q-functions, and then their targets, which are the core's networks."""
         targets = [self.core.target_policy, *self.core.target_critics]
         return [self.policy, self._qf_1, self._qf_2, *targets]
 
     def to(self, device: torch.device | str | None = None) -> None:
         """Move the networks and the optimizers, by default to `global_device()`."""
-        self.core = moved(self.core, [self.policy, self._qf_1, self._qf_2], device)
+        self.core = moved_to_device(self.core, [self.policy, self._qf_1, self._qf_2], device)
 
     def _run_round(self, trainer: Trainer) -> None:
         itr = trainer.step_itr
@@ -157,12 +167,12 @@ class TD3(ActorCritic):
             self._take_gradient_steps(itr)
 
     def _take_gradient_steps(self, itr: int) -> None:
-        del itr  # Every round is alike.
+        del itr  # Every round takes the same steps.
         core = self.core
         for number in range(core.gradient_steps):
             self._replay(core.critic_step if number % core.policy_delay else core.gradient_step, 1)
 
     def _evaluate(self, trainer: Trainer) -> Performance:
         performance = super()._evaluate(trainer)
-        performance.record(trainer.step_itr, "Training")  # garage has the evaluation there too.
+        performance.record(trainer.step_itr, "Training")  # garage logs it there too.
         return performance

@@ -1,22 +1,28 @@
 """Trust region policy optimisation."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from torch import nn
+
+from garage_lite.compat._types import TrainablePolicy
 from garage_lite.compat.torch.algos.vpg import ADAM_ON_MINIBATCHES, VPG
 from garage_lite.compat.torch.optimizers.conjugate_gradient_optimizer import (
     ConjugateGradientOptimizer,
 )
 from garage_lite.compat.torch.optimizers.optimizer_wrapper import OptimizerWrapper
 from garage_lite.core import EnvSpec
+from garage_lite.core.protocols import FittedBaseline
 
 if TYPE_CHECKING:
     from garage_lite.compat.sampler import Sampler
 
 
 class TRPO(VPG):
-    """`VPG` on the likelihood ratio, by default in one step within a KL divergence of 0.01.
+    """Trust region policy optimisation (Schulman et al. 2015, arXiv:1502.05477).
 
-    For another limit, wrap a `ConjugateGradientOptimizer`. The value function learns as in `PPO`.
+    It maximises mean(A π(a|s) / π_old(a|s)), subject to mean(KL(π_old || π)) <= 0.01. For another
+    limit, pass an `OptimizerWrapper` of a `ConjugateGradientOptimizer`. The value function learns
+    as in `PPO`.
     """
 
     _objective = "ratio"
@@ -26,8 +32,8 @@ class TRPO(VPG):
     def __init__(
         self,
         env_spec: EnvSpec,
-        policy: Any,
-        value_function: Any,
+        policy: TrainablePolicy,
+        value_function: nn.Module | FittedBaseline,
         sampler: "Sampler | None" = None,
         policy_optimizer: OptimizerWrapper | None = None,
         vf_optimizer: OptimizerWrapper | None = None,

@@ -1,11 +1,13 @@
 """The vanilla policy gradient, which is also the base of PPO and TRPO."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
+
+from torch import nn
 
 from garage_lite.algos.on_policy.episodic import EpisodicPolicyGradient, Objective
 from garage_lite.algos.on_policy.solvers import Descent, Solver
-from garage_lite.compat._algorithm import NETWORK, UNCALLED
-from garage_lite.compat._attributes import Refusal, Table, refused
+from garage_lite.compat._algorithm import FIXED_NETWORK, NEVER_CALLED
+from garage_lite.compat._attributes import AttributeTable, Refusal, refused
 from garage_lite.compat._facade import core_of
 from garage_lite.compat._on_policy import (
     PolicyGradient,
@@ -14,14 +16,17 @@ from garage_lite.compat._on_policy import (
     record_columns,
 )
 from garage_lite.compat._refusals import refuse
+from garage_lite.compat._types import TrainablePolicy
 from garage_lite.compat.torch._adapters import core_value_function
 from garage_lite.compat.torch.optimizers.optimizer_wrapper import (
     OptimizerWrapper,
     WrapperLink,
     solver_of,
 )
+from garage_lite.compat.torch.policies.policy import Policy
 from garage_lite.core import EnvSpec
 from garage_lite.core import EpisodeBatch as CoreEpisodeBatch
+from garage_lite.core.protocols import FittedBaseline
 from garage_lite.core.settings import Count, check
 
 if TYPE_CHECKING:
@@ -39,7 +44,9 @@ _WRAPPER = Refusal(
 
 
 class VPG(PolicyGradient):
-    """Raises the mean of log π(a|s) A. By default each network takes one Adam step a batch.
+    """The vanilla policy gradient (Williams 1992), which maximises mean(log π(a|s) A).
+
+    By default the policy and the value function each take one Adam step on each batch.
 
     Args:
         num_train_per_epoch: How many batches an epoch collects and learns from.
@@ -47,14 +54,16 @@ class VPG(PolicyGradient):
             and "max" adds it to the rewards.
     """
 
-    _garage_attributes: ClassVar[Table] = {
+    policy: Policy
+
+    _garage_attributes: ClassVar[AttributeTable] = {
         **refused("_policy_optimizer _vf_optimizer", _WRAPPER),
-        **refused("_value_function", NETWORK),
+        **refused("_value_function", FIXED_NETWORK),
         **refused(
             "_train _train_policy _train_value_function _compute_objective _compute_loss "
             "_compute_loss_with_adv _compute_advantage _compute_kl_constraint "
             "_compute_policy_entropy",
-            UNCALLED,
+            NEVER_CALLED,
         ),
     }
 
@@ -65,8 +74,8 @@ class VPG(PolicyGradient):
     def __init__(
         self,
         env_spec: EnvSpec,
-        policy: Any,
-        value_function: Any,
+        policy: TrainablePolicy,
+        value_function: nn.Module | FittedBaseline,
         sampler: "Sampler | None" = None,
         policy_optimizer: OptimizerWrapper | None = None,
         vf_optimizer: OptimizerWrapper | None = None,
@@ -84,7 +93,8 @@ class VPG(PolicyGradient):
         super().__init__(env_spec, policy, sampler, max_path_length)
         self._value_function = value_function
         self._n_samples = check("num_train_per_epoch", num_train_per_epoch, Count)
-        self._entropy_method, self._stop_entropy_gradient = entropy_method, stop_entropy_gradient
+        self._entropy_method = entropy_method
+        self._stop_entropy_gradient = stop_entropy_gradient
         self._links: dict[str, WrapperLink] = {}  # By the name of the core's optimizer.
         solver, value_solver = self._default_solver, self._default_value_solver
         if policy_optimizer is not None:
@@ -95,7 +105,8 @@ class VPG(PolicyGradient):
             chosen = solver_of(vf_optimizer, value_function, "vf_optimizer")
             if not isinstance(chosen, Descent):
                 refuse(self, "vf_optimizer", vf_optimizer, "Wrap a class of torch.optim in it.")
-            value_solver, self._vf_optimizer = chosen, vf_optimizer
+            value_solver = chosen
+            self._vf_optimizer = vf_optimizer
             self._links["value_optimizer"] = WrapperLink(vf_optimizer)
         self.core = EpisodicPolicyGradient(
             env_spec,
@@ -125,8 +136,8 @@ class VPG(PolicyGradient):
                 mean_return = self._iterate(trainer)
         return mean_return
 
-    def steps_in_epoch(self, batch_size: int | None) -> int | None:
-        return batch_size and batch_size * self._n_samples
+    def steps_in_epoch(self, batch_size: int) -> int:
+        return batch_size * self._n_samples
 
     def _learn(self, episodes: CoreEpisodeBatch) -> None:
         for name, link in self._links.items():

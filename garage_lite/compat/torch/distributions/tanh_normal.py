@@ -1,7 +1,7 @@
 """A normal distribution, squashed into (-1, 1)."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -66,14 +66,14 @@ class TanhNormal(Distribution):
         return self._normal.entropy()
 
     def cdf(self, value: Tensor) -> Tensor:
-        """That of each entry of x."""
+        """For each entry of x, before the tanh."""
         return self._normal.base_dist.cdf(value)
 
     def icdf(self, value: Tensor) -> Tensor:
-        """That of each entry of x."""
+        """For each entry of x, before the tanh."""
         return self._normal.base_dist.icdf(value)
 
-    def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Self:
+    def expand(self, batch_shape: Sequence[int], _instance: object = None) -> Self:
         wider = self._normal.expand(torch.Size(batch_shape))
         return type(self)(wider.mean, wider.base_dist.scale)
 

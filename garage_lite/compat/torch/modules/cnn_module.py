@@ -21,7 +21,7 @@ from garage_lite.core import ConfigError
 from garage_lite.core.errors import unknown_name, warn_caller
 from garage_lite.spaces.box import IMAGE_FORMATS
 
-#: One number for all layers, or for each layer a number or (height, width).
+#: Kernel sizes, strides or paddings: a number for all layers, or a number or pair for each.
 Extents: TypeAlias = int | Sequence[int | tuple[int, int]]
 
 
@@ -65,15 +65,25 @@ class CNNModule(nn.Module):
         )
         pools = pools_of(hidden_channels, max_pool, pool_shape, pool_stride)
         self.layers = nn.Sequential()
-        for i, (n_channels, *window) in enumerate(zip(hidden_channels, *windows, strict=True)):
-            convolution = nn.Conv2d(shape[0], n_channels, *window, padding_mode=padding_mode)  # type: ignore[misc, arg-type]
+        for i, n_channels in enumerate(hidden_channels):
+            size, stride, padding = (setting[i] for setting in windows)
+            convolution = nn.Conv2d(
+                shape[0],
+                n_channels,
+                size,
+                stride,
+                padding,
+                padding_mode=padding_mode,  # type: ignore[arg-type]
+            )
             self.layers.append(initialized(convolution, hidden_w_init, hidden_b_init))
             shape = _shape_after(convolution, n_channels, shape)
-            self.layers.extend([nn.LayerNorm(list(shape))] if layer_normalization else [])
+            if layer_normalization:
+                self.layers.append(nn.LayerNorm(list(shape)))
             self.layers.extend(activation_layers(hidden_nonlinearity))
             if pools:
                 size, stride = pools[i]
-                self.layers.append(pool := nn.MaxPool2d(size, stride))
+                pool = nn.MaxPool2d(size, stride)
+                self.layers.append(pool)
                 shape = _shape_after(pool, n_channels, shape)
         self.output: nn.Module = nn.Identity()
         if spec.output_space is None:
@@ -127,7 +137,7 @@ def _shape_after(
 
 
 def _check_spec(spec: InOutSpec, image_format: str) -> tuple[int, ...]:
-    """The channels, the height and the width of the input."""
+    """Check the spaces, and return the input's shape as (channels, height, width)."""
     if image_format not in IMAGE_FORMATS:
         raise ConfigError(unknown_name("image_format", image_format, IMAGE_FORMATS))
     shape = tuple(spec.input_space.shape or ())

@@ -19,16 +19,17 @@ _NormalClass: TypeAlias = Callable[[Tensor, Tensor], Distribution]
 
 
 class _UnknownParameterizationError(ConfigError, NotImplementedError):
-    """garage raises the second of its bases."""
+    """Also a `NotImplementedError`, because that is what garage raises."""
 
 
 def check_std_parameterization(name: str) -> None:
-    if name not in (known := ("exp", "softplus")):
+    known = ("exp", "softplus")
+    if name not in known:
         raise _UnknownParameterizationError(unknown_name("std_parameterization", name, known))
 
 
 def _log(std: float) -> float:
-    """As float32 rounds it."""
+    """The logarithm, computed in float32 as garage does."""
     return float(torch.tensor(std, dtype=torch.float32).log())
 
 
@@ -53,7 +54,8 @@ class _GaussianModule(nn.Module, abc.ABC):
     ) -> None:
         super().__init__()
         check_std_parameterization(std_parameterization)
-        self._learn_std, self._has_softplus = learn_std, std_parameterization == "softplus"
+        self._learn_std = learn_std
+        self._has_softplus = std_parameterization == "softplus"
         self._least_log_std = -torch.inf if min_std is None else _log(min_std)
         self._greatest_log_std = torch.inf if max_std is None else _log(max_std)
         self._normal_class = normal_distribution_cls

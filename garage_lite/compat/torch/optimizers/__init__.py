@@ -1,4 +1,4 @@
-"""How garage's torch algorithms are told to optimise."""
+"""The optimizers of garage's torch algorithms."""
 
 from garage_lite.compat.torch.optimizers.conjugate_gradient_optimizer import (
     ConjugateGradientOptimizer,

@@ -10,7 +10,7 @@ from torch.nn.utils import parameters_to_vector
 
 from garage_lite.algos.on_policy.solvers import NaturalStep
 from garage_lite.algos.trust_region import TrustRegion
-from garage_lite.compat._attributes import GarageAttributes, Refusal, Table, refused
+from garage_lite.compat._attributes import AttributeTable, GarageAttributes, Refusal, refused
 from garage_lite.compat._facade import Facade
 from garage_lite.compat._on_policy import natural_step
 from garage_lite.core import ConfigError, get_backend
@@ -20,16 +20,18 @@ _FIXED = Refusal("is fixed by the constructor, and to_core() shows it. Build a n
 
 
 class ConjugateGradientOptimizer(GarageAttributes, Facade):
-    """Takes a natural-gradient step with a line search, or asks `TRPO` for one.
+    """A natural-gradient step with a line search.
+
+    Built-in algorithms only read its settings. Your own algorithm can call `step`.
 
     Args:
-        max_constraint_value: The most that the constraint, a mean KL divergence, may be.
+        max_constraint_value: The upper limit of the constraint, usually a mean KL divergence.
         max_backtracks: How many step sizes the line search tries.
         hvp_reg_coeff: Added to the diagonal of the constraint's Hessian.
         accept_violation: With `max_backtracks=1`, take the step whatever it leads to.
     """
 
-    _garage_attributes: ClassVar[Table] = {
+    _garage_attributes: ClassVar[AttributeTable] = {
         **refused(
             "_max_constraint_value _cg_iters _max_backtracks _backtrack_ratio _hvp_reg_coeff "
             "_accept_violation",
@@ -75,7 +77,7 @@ class ConjugateGradientOptimizer(GarageAttributes, Facade):
 
 
 class _Weights(torch.nn.Module):
-    """Loose parameters, with what a `TrustRegion` needs of a component."""
+    """Gives a plain list of parameters the methods that `TrustRegion` needs of a network."""
 
     def __init__(self, parameters: list[torch.Tensor]) -> None:
         super().__init__()
@@ -87,7 +89,7 @@ class _Weights(torch.nn.Module):
         self.backend = get_backend("torch", str(parameters[0].device))
 
     def named_variables(self, trainable_only: bool = False) -> dict[str, torch.Tensor]:
-        """They are all trainable, so none is a running statistic for the region to look after."""
+        """Empty unless `trainable_only`, so that `TrustRegion` finds no running statistics."""
         return {str(i): each for i, each in enumerate(self._weights)} if trainable_only else {}
 
     def get_param_values(self) -> np.ndarray:

@@ -1,6 +1,6 @@
 """An optimizer, with the passes and minibatches in which it goes over a batch."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,18 +9,21 @@ import torch
 from garage_lite.algos.on_policy.solvers import Descent, NaturalStep
 from garage_lite.compat._functions import read_optimizer
 from garage_lite.compat._refusals import refuse
+from garage_lite.compat._types import OptimizerChoice
 from garage_lite.compat.torch._optimizer_settings import optimizer_settings
 from garage_lite.compat.torch.optimizers.conjugate_gradient_optimizer import (
     ConjugateGradientOptimizer,
 )
 from garage_lite.core import ConfigError, Optimizer
 from garage_lite.core.settings import Count, Natural, check
+from garage_lite.core.tree import Tree
 
 
 class OptimizerWrapper:
-    """The built-in algorithms read its settings. Your own can call its methods.
+    """An optimizer for a module, with the passes and minibatches that it takes over a batch.
 
-    They follow the rate in `_optimizer.param_groups`, so torch's schedulers work.
+    Your own algorithm can call its methods. The built-in ones only read its settings, but follow
+    changes to the rate in `_optimizer.param_groups`, so torch's schedulers work.
 
     Args:
         optimizer: A class, or a pair of a class and a dict of its arguments.
@@ -30,20 +33,22 @@ class OptimizerWrapper:
 
     def __init__(
         self,
-        optimizer: Any,
+        optimizer: OptimizerChoice,
         module: torch.nn.Module,
         max_optimization_epochs: int = 1,
         minibatch_size: int | None = None,
     ) -> None:
         self._class, self._keywords = read_optimizer(optimizer)
         self._module = module
-        self._optimizer = self._first_optimizer = self._class(module.parameters(), **self._keywords)
+        # One of torch's optimizers or a `ConjugateGradientOptimizer`, whose `step` differs.
+        self._optimizer: Any = self._class(module.parameters(), **self._keywords)
+        self._first_optimizer = self._optimizer
         self._max_optimization_epochs = check(
             "max_optimization_epochs", max_optimization_epochs, Natural
         )
         self._minibatch_size = check("minibatch_size", minibatch_size, Count | None)
 
-    def get_minibatch(self, *inputs: Any) -> Iterator[list[Any]]:
+    def get_minibatch(self, *inputs: Tree) -> Iterator[list[Tree]]:
         """For each step of each pass, the same randomly chosen rows of every input."""
         size = self._minibatch_size
         for _ in range(self._max_optimization_epochs):
@@ -57,12 +62,12 @@ class OptimizerWrapper:
     def zero_grad(self) -> None:
         self._optimizer.zero_grad()
 
-    def step(self, **closure: Any) -> None:
+    def step(self, **closure: Callable[[], object]) -> None:
         self._optimizer.step(**closure)
 
 
 class WrapperLink:
-    """Keeps the core's optimizer in step with the wrapper that it was built from."""
+    """Passes changes of an `OptimizerWrapper`'s learning rate on to the core's optimizer."""
 
     def __init__(self, wrapper: OptimizerWrapper) -> None:
         self._wrapper = wrapper
@@ -86,9 +91,13 @@ class WrapperLink:
         self._wrapper._optimizer._opt_called = True
 
     def _settings(self) -> dict[str, Any]:
-        names = "_optimizer", "_max_optimization_epochs", "_minibatch_size"
-        found = {name: getattr(self._wrapper, name) for name in names}
-        if isinstance(optimizer := self._wrapper._optimizer, torch.optim.Optimizer):
+        optimizer = self._wrapper._optimizer
+        found = {
+            "_optimizer": optimizer,
+            "_max_optimization_epochs": self._wrapper._max_optimization_epochs,
+            "_minibatch_size": self._wrapper._minibatch_size,
+        }
+        if isinstance(optimizer, torch.optim.Optimizer):
             groups = optimizer.param_groups
             found["number of param_groups"] = len(groups)
             found |= {name: groups[0][name] for name in optimizer.defaults if name in groups[0]}
@@ -96,7 +105,7 @@ class WrapperLink:
 
 
 def solver_of(wrapper: OptimizerWrapper, module: object, argument: str) -> Descent | NaturalStep:
-    """What the wrapper stands for, as the algorithm's argument that trains this module."""
+    """The core's solver for a wrapper, which was passed as `argument` to train `module`."""
     if type(wrapper) is not OptimizerWrapper:
         advice = (
             "It must be a plain OptimizerWrapper(optimizer, module), since only its settings are "

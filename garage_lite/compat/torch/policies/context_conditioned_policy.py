@@ -7,7 +7,9 @@ import torch
 from torch import nn
 
 from garage_lite.compat._dtypes import TimeStep
+from garage_lite.compat.np.policies.policy import ResetFlags
 from garage_lite.compat.torch._functions import global_device
+from garage_lite.compat.torch.policies.policy import Policy
 from garage_lite.components.context_encoder import posterior_from
 from garage_lite.core import Backend, get_backend
 from garage_lite.functional import Gaussian
@@ -37,13 +39,15 @@ class ContextConditionedPolicy(nn.Module):
         self,
         latent_dim: int,
         context_encoder: Any,
-        policy: Any,
+        policy: Policy,
         use_information_bottleneck: bool,
         use_next_obs: bool,
     ) -> None:
         super().__init__()
-        self._context_encoder, self._policy = context_encoder, policy
-        self._latent_dim, self._is_uncertain = latent_dim, use_information_bottleneck
+        self._context_encoder = context_encoder
+        self._policy = policy
+        self._latent_dim = latent_dim
+        self._is_uncertain = use_information_bottleneck
         self._use_next_obs = use_next_obs
         for name in ("z", "z_means", "z_vars"):
             self.register_buffer(name, None)
@@ -56,17 +60,17 @@ class ContextConditionedPolicy(nn.Module):
 
     @property
     def context(self) -> torch.Tensor | None:
-        """What `update_context` has been shown since `reset_belief`."""
+        """The transitions that `update_context` has added since `reset_belief`, if any."""
         return self._tensor(np.array([self._transitions])) if self._transitions else None
 
     def reset_belief(self, num_tasks: int = 1) -> None:
-        """Forget the context, and draw from the prior N(0, I) for so many tasks."""
+        """Forget the context, and draw `num_tasks` latents from the prior N(0, I)."""
         self._transitions: list[np.ndarray] = []
         self._context_encoder.reset()
         zeros = self._tensor(np.zeros((num_tasks, self._latent_dim)))
-        self._believe(zeros, zeros + float(self._is_uncertain))
+        self._set_belief(zeros, torch.full_like(zeros, 1.0 if self._is_uncertain else 0.0))
 
-    def reset(self, do_resets: Any = None) -> None:
+    def reset(self, do_resets: ResetFlags | None = None) -> None:
         """Start an episode, with a new draw from the belief."""
         del do_resets  # It acts in one env.
         self.sample_from_belief()
@@ -80,34 +84,36 @@ class ContextConditionedPolicy(nn.Module):
     def update_context(self, timestep: TimeStep) -> None:
         """Add a transition to `context`. The belief changes only with `infer_posterior`."""
         parts = [timestep.observation, timestep.action, timestep.reward]
-        parts += [timestep.next_observation] if self._use_next_obs else []
+        if self._use_next_obs:
+            parts.append(timestep.next_observation)
         self._transitions.append(np.concatenate(parts, axis=None))
 
     def infer_posterior(self, context: torch.Tensor) -> None:
-        """Believe what the context says about each task, and draw `z` from that."""
+        """Set the belief about each task to the posterior of its context, and draw `z`."""
         outputs = self._context_encoder(context)
         outputs = outputs.reshape(len(context), -1, outputs.shape[-1])
         if self._is_uncertain:
             posterior = posterior_from(self._backend, outputs)
-            self._believe(posterior.mean, posterior.std**2)
+            self._set_belief(posterior.mean, posterior.std**2)
         else:
             means = outputs.mean(1)
-            self._believe(means, torch.zeros_like(means))
+            self._set_belief(means, torch.zeros_like(means))
 
     def compute_kl_div(self) -> torch.Tensor:
-        """From the belief to the prior, summed over the tasks."""
+        """KL(belief || prior), summed over the tasks."""
         zeros = torch.zeros_like(self.z_means)
         return self._belief().kl(Gaussian(self._backend, zeros, zeros)).sum()
 
     def forward(
         self, obs: torch.Tensor, context: torch.Tensor
-    ) -> tuple[tuple[Any, ...], torch.Tensor]:
+    ) -> tuple[
+        tuple[torch.Tensor, np.ndarray, np.ndarray, torch.Tensor, torch.Tensor], torch.Tensor
+    ]:
         """Infer the tasks, and act on observations of shape (task, step, size).
 
         Returns:
-            The actions, the distribution's means and log standard deviations as arrays, the
-            log-probabilities as a column, and the actions before the tanh. And beside those five,
-            the latents. Each has a row for every step of every task.
+            `(actions, means, log_stds, log_probs, pre_tanh_actions), latents`, each with a row for
+            every step of every task. As in garage, `means` and `log_stds` are NumPy arrays.
         """
         self.infer_posterior(context)
         latents = self.z.repeat_interleave(obs.shape[1], dim=0)
@@ -128,8 +134,9 @@ class ContextConditionedPolicy(nn.Module):
     def _backend(self) -> Backend:
         return get_backend("torch")
 
-    def _believe(self, means: torch.Tensor, variances: torch.Tensor) -> None:
-        self.z_means, self.z_vars = means, variances
+    def _set_belief(self, means: torch.Tensor, variances: torch.Tensor) -> None:
+        self.z_means = means
+        self.z_vars = variances
         self.sample_from_belief()
 
     def _belief(self) -> Gaussian:

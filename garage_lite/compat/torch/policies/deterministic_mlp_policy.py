@@ -1,7 +1,6 @@
 """A deterministic policy."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +13,8 @@ from garage_lite.compat.torch._observations import as_rows
 from garage_lite.compat.torch.modules._layers import Activation, Init
 from garage_lite.compat.torch.policies.policy import Policy
 from garage_lite.core import EnvSpec
+from garage_lite.core.protocols import Action, Info, Observation
+from garage_lite.core.tree import Tree
 from garage_lite.torch import policies
 
 
@@ -46,10 +47,10 @@ class DeterministicMLPPolicy(Policy):
     def forward(self, observations: Tensor) -> Tensor:
         return self._module(observations)
 
-    def get_action(self, observation: Any) -> tuple[Any, dict[str, Any]]:
+    def get_action(self, observation: Observation) -> tuple[Action, Info]:
         return self._first_action(observation)
 
     @torch.no_grad()
-    def get_actions(self, observations: Any) -> tuple[Any, dict[str, Any]]:
+    def get_actions(self, observations: Tree) -> tuple[Tree, Info]:
         rows = as_rows(self, self._env_spec.observation_space, observations)
         return self(rows).numpy(force=True), {}

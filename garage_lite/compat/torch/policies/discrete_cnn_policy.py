@@ -1,18 +1,21 @@
 """A categorical policy for images, with the layers of a `DiscreteCNNModule`."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
 from garage_lite.compat._core_spec import core_spec
+from garage_lite.compat._environment import Environment
 from garage_lite.compat.torch._arguments import convolution_arguments, dense_arguments, spec_or_env
 from garage_lite.compat.torch._network import CoreModule
+from garage_lite.compat.torch._observations import as_images
 from garage_lite.compat.torch.modules._layers import Activation, Init
 from garage_lite.compat.torch.modules.cnn_module import Extents
 from garage_lite.compat.torch.policies.stochastic_policy import StochasticPolicy
 from garage_lite.core import EnvSpec
+from garage_lite.core.protocols import Info
+from garage_lite.core.tree import Tree
 from garage_lite.torch import policies
 
 
@@ -46,7 +49,7 @@ class DiscreteCNNPolicy(StochasticPolicy):
         output_b_init: Init = nn.init.zeros_,
         layer_normalization: bool = False,
         name: str = "DiscreteCNNPolicy",
-        env: Any = None,
+        env: Environment | None = None,
     ) -> None:
         super().__init__(spec_or_env(self, env_spec, env), name)
         spec = core_spec(self.env_spec)
@@ -68,8 +71,8 @@ class DiscreteCNNPolicy(StochasticPolicy):
         self._module = CoreModule(core)
 
     def forward(self, observations: Tensor) -> tuple[Distribution, dict[str, Tensor]]:
-        return self._module(observations.reshape(-1, *self.observation_space.shape)), {}
+        return self._module(as_images(observations, self.observation_space)), {}
 
-    def get_actions(self, observations: Any) -> tuple[Any, dict[str, Any]]:
+    def get_actions(self, observations: Tree) -> tuple[Tree, Info]:
         actions, info = super().get_actions(observations)
         return actions.reshape(len(actions), -1), info

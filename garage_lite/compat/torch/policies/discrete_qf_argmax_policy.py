@@ -1,7 +1,5 @@
 """The greedy policy of a Q-function."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
@@ -11,6 +9,8 @@ from garage_lite.compat.torch._arguments import with_discrete_actions
 from garage_lite.compat.torch._observations import as_rows
 from garage_lite.compat.torch.policies.policy import Policy
 from garage_lite.core import EnvSpec, tree
+from garage_lite.core.protocols import Action, Info, Observation
+from garage_lite.core.tree import Tree
 from garage_lite.spaces.base import to_array
 from garage_lite.torch import policies
 
@@ -28,13 +28,13 @@ class DiscreteQFArgmaxPolicy(Policy):
     def forward(self, observations: Tensor) -> Tensor:
         return self._qf(observations).argmax(1)
 
-    def get_action(self, observation: Any) -> tuple[Any, dict[str, Any]]:
+    def get_action(self, observation: Observation) -> tuple[Action, Info]:
         is_array = isinstance(self.core.observation_space, spaces.Box)
         actions, info = self.get_actions(to_array([observation]) if is_array else [observation])
         return actions[0], tree.index(info, 0)
 
     @torch.no_grad()
-    def get_actions(self, observations: Any) -> tuple[Any, dict[str, Any]]:
+    def get_actions(self, observations: Tree) -> tuple[Tree, Info]:
         space = self.core.observation_space
         inputs = as_rows(self, space, observations)
         if isinstance(space, spaces.Box) and space.shape:

@@ -10,6 +10,7 @@ from garage_lite.compat.torch._adapters import core_policy
 from garage_lite.compat.torch._network import Network
 from garage_lite.compat.torch._observations import as_rows
 from garage_lite.core import EnvSpec, tree
+from garage_lite.core.protocols import Action, Info, Observation
 
 
 class Policy(Network, NumpyPolicy):
@@ -21,7 +22,8 @@ class Policy(Network, NumpyPolicy):
 
     def __init__(self, env_spec: EnvSpec, name: str) -> None:
         super().__init__()
-        self._env_spec, self._name = env_spec, name
+        self._env_spec = env_spec
+        self._name = name
 
     @property
     def name(self) -> str:
@@ -43,8 +45,8 @@ class Policy(Network, NumpyPolicy):
             return self
         return self._built_in_core() or core_policy(self, self._env_spec)
 
-    def _first_action(self, observation: Any) -> tuple[Any, dict[str, Any]]:
-        """`get_action`, for a policy whose `get_actions` takes flat rows."""
+    def _first_action(self, observation: Observation) -> tuple[Action, Info]:
+        """Implements `get_action` by calling `get_actions` on one flattened row."""
         rows = as_rows(self, self._env_spec.observation_space, [observation])
         actions, info = self.get_actions(rows)
         return actions[0], tree.index(info, 0)

@@ -1,7 +1,6 @@
 """The base of the policies that draw their actions from a distribution."""
 
 import abc
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,6 +8,8 @@ from torch.distributions import Distribution
 
 from garage_lite.compat.torch._observations import as_rows, needs_divided_pixels
 from garage_lite.compat.torch.policies.policy import Policy
+from garage_lite.core.protocols import Action, Info, Observation
+from garage_lite.core.tree import Tree
 from garage_lite.spaces.base import to_array
 
 __all__ = ["StochasticPolicy"]
@@ -26,11 +27,11 @@ class StochasticPolicy(Policy):
     def forward(self, observations: Tensor) -> tuple[Distribution, dict[str, Tensor]]:
         """The distribution of the actions for a batch of flat observations, and an info."""
 
-    def get_action(self, observation: Any) -> tuple[Any, dict[str, Any]]:
+    def get_action(self, observation: Observation) -> tuple[Action, Info]:
         return self._first_action(observation)
 
     @torch.no_grad()
-    def get_actions(self, observations: Any) -> tuple[Any, dict[str, Any]]:
+    def get_actions(self, observations: Tree) -> tuple[Tree, Info]:
         space = self._env_spec.observation_space
         rows = as_rows(self, space, observations)
         distribution, info = self(rows / 255 if needs_divided_pixels(self, space) else rows)

@@ -1,7 +1,7 @@
 """What the built-in Q-functions share."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from torch import Tensor, nn
 
@@ -13,6 +13,7 @@ from garage_lite.compat.torch._arguments import (
     with_discrete_actions,
 )
 from garage_lite.compat.torch._network import CoreModule, Network
+from garage_lite.compat.torch._observations import as_images
 from garage_lite.compat.torch.modules._layers import Activation, Init
 from garage_lite.compat.torch.modules.cnn_module import Extents
 from garage_lite.core import EnvSpec
@@ -22,7 +23,7 @@ from garage_lite.torch import q_functions
 class BuiltInQFunction(Network):
     """A facade of one of the core's Q-functions."""
 
-    def __init__(self, env_spec: EnvSpec, core: Any) -> None:
+    def __init__(self, env_spec: EnvSpec, core: nn.Module) -> None:
         super().__init__()
         self._env_spec = env_spec
         self._module = CoreModule(core)
@@ -89,4 +90,4 @@ class DiscreteCNNQFunctionBase(DiscreteQFunction):
         super().__init__(env_spec, core)
 
     def forward(self, observations: Tensor) -> Tensor:
-        return self._module(observations.reshape(-1, *self._env_spec.observation_space.shape))
+        return self._module(as_images(observations, self._env_spec.observation_space))

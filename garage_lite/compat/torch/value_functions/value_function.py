@@ -17,7 +17,8 @@ class ValueFunction(Network):
 
     def __init__(self, env_spec: EnvSpec, name: str) -> None:
         super().__init__()
-        self._mdp_spec, self.name = env_spec, name
+        self._mdp_spec = env_spec
+        self.name = name
 
     @abc.abstractmethod
     def compute_loss(self, obs: Tensor, returns: Tensor) -> Tensor:

@@ -1,7 +1,6 @@
-"""What garage's neural baselines share: the core's `fit`, set up as theirs is."""
+"""The base of garage's neural baselines, and the translation of their arguments for fitting."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from garage_lite.algos.on_policy.solvers import QuasiNewton
 from garage_lite.compat._core_spec import core_spec
 from garage_lite.compat._on_policy import loss_columns, record_columns
 from garage_lite.compat.np.baselines.baseline import Baseline, Path
-from garage_lite.compat.tf._adam_steps import adam_steps
+from garage_lite.compat.tf._adam_steps import require_plain_adam
 from garage_lite.compat.tf._layers import Settings
 from garage_lite.compat.tf._module import Module
 from garage_lite.compat.tf.optimizers._choice import solver_for
@@ -19,14 +18,15 @@ from garage_lite.compat.tf.optimizers.penalty_lbfgs_optimizer import PenaltyLBFG
 from garage_lite.components.baselines import join_paths
 from garage_lite.core import EnvSpec, new_generator, tree
 from garage_lite.core.settings import Positive, check
+from garage_lite.tf.native import TFModule
 
 _WHOLE_BATCH = 10**9
 
 
-class FittedBaseline(Module, Baseline):
-    """It fits itself, with an optimizer of its own, and logs its losses under its name."""
+class NeuralBaseline(Module, Baseline):
+    """A network that fits itself with its own optimizer, and logs its losses under its name."""
 
-    def __init__(self, core: Any, env_spec: EnvSpec, subsample_factor: float = 1.0) -> None:
+    def __init__(self, core: TFModule, env_spec: EnvSpec, subsample_factor: float = 1.0) -> None:
         super().__init__(core)
         self._env_spec = env_spec
         self._subsample_factor = check("subsample_factor", subsample_factor, Positive)
@@ -46,7 +46,8 @@ class FittedBaseline(Module, Baseline):
         for name, variable in self.core.named_variables().items():
             if name.endswith("obs_count"):  # So that the statistics are those of this batch alone.
                 variable.assign(0)
-        if (progress := self.core.fit(paths)) is None:
+        progress = self.core.fit(paths)
+        if progress is None:
             return
         before, after = progress
         record_columns(self, **loss_columns(before.loss, after.loss))
@@ -64,17 +65,17 @@ class FittedBaseline(Module, Baseline):
 
 
 def spec_of_sequences(env_spec: EnvSpec, num_seq_inputs: int) -> EnvSpec:
-    """A spec whose observations are that many of the env's, flattened and joined."""
+    """A spec whose observation is `num_seq_inputs` of the env's, flattened and joined."""
     if num_seq_inputs == 1:
         return core_spec(env_spec)
     joined = spaces.Box(-np.inf, np.inf, (env_spec.observation_space.flat_dim * num_seq_inputs,))
     return EnvSpec(joined, env_spec.action_space, env_spec.max_episode_length)
 
 
-def fitting(
-    owner: FittedBaseline,
+def fit_settings(
+    owner: NeuralBaseline,
     optimizer: type | None,
-    optimizer_args: Mapping[str, Any] | None,
+    optimizer_args: Mapping[str, object] | None,
     normalize_inputs: bool,
     normalize_outputs: bool,
     max_kl: float | None = None,
@@ -89,10 +90,12 @@ def fitting(
     }
     if isinstance(solver, QuasiNewton):
         settings |= {"fit_method": "lbfgs", "update_epochs": solver.max_iterations}
-        return settings | ({"max_kl": solver.max_divergence} if solver.max_divergence else {})
-    steps = adam_steps(owner, "optimizer", solver)
+        if solver.max_divergence:
+            settings["max_kl"] = solver.max_divergence
+        return settings
+    steps = require_plain_adam(owner, "optimizer", solver)
     return settings | {
         "lr": steps.optimizer["lr"],
         "update_epochs": steps.n_passes,
-        "minibatch_size": steps.minibatch_episodes or _WHOLE_BATCH,  # Here garage counts steps.
+        "minibatch_size": steps.minibatch_episodes or _WHOLE_BATCH,  # For baselines, in steps.
     }
