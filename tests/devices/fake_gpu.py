@@ -27,7 +27,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import garage_lite
-from garage_lite.core.backend import _load_backend
+from garage_lite.core.framework import load_backend
 from garage_lite.torch import transfers
 
 DEVICE = "meta"
@@ -62,7 +62,7 @@ class Gpu:
     def absent(self):
         """A scope in which this is a machine without a GPU."""
         self.is_present = False
-        _load_backend.cache_clear()
+        load_backend.cache_clear()
         try:
             yield
         finally:

@@ -147,10 +147,11 @@ def test_a_subclass_of_ppo_serves_a_team():
     class ContraryTeam(Contrary, MAPPO):
         pass
 
-    with pytest.raises(ConfigError, match="List Contrary first"):
+    class HalfContrary(MAPPO, Contrary):
+        pass
 
-        class HalfContrary(MAPPO, Contrary):
-            pass
+    with pytest.raises(ConfigError, match="List Contrary first"):
+        HalfContrary()
 
     team = tiny(Doors, "torch", ContraryTeam, lr=0.01, discount=0.0, minibatch_size=200)
     for _ in range(6):
