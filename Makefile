@@ -5,13 +5,17 @@ INSTALL = -m pip install --quiet --no-compile --constraint constraints.txt
 PYENV_ROOT ?= $(HOME)/.pyenv
 PYENV_PATH = $(shell printf ':%s' "$(PYENV_ROOT)"/versions/3.*/bin)
 
-.PHONY: demo test test-gpu clean
+.PHONY: demo check test coverage test-gpu clean
 
 # Train PPO on CartPole, in a new run folder, and print the score.
 demo: .venv-demo/.installed
 	run=runs/demo-$$(date +%Y%m%d-%H%M%S)-$$$$ && \
 	.venv-demo/bin/garage-lite train ppo CartPole-v1 --out $$run && \
 	.venv-demo/bin/garage-lite eval $$run
+
+# Lint, check the types and run the quick tests.
+check: .venv-tox/.installed
+	.venv-tox/bin/tox run -e check $(TOX_ARGS)
 
 # Lint and run every test. For a part: make test TOX_ARGS="-e torch -- tests/core"
 test: .venv-tox/.installed
@@ -20,6 +24,16 @@ test: .venv-tox/.installed
 	@# pip keeps one core busy and the tests two, so the environments are installed side by side first.
 	PATH="$$PATH$(PYENV_PATH)" .venv-tox/bin/tox run-parallel --parallel-no-spinner --notest $(TOX_ARGS)
 	PATH="$$PATH$(PYENV_PATH)" .venv-tox/bin/tox run --skip-pkg-install $(TOX_ARGS)
+
+# Report which lines and branches the tests miss. For a part: make coverage TOX_ARGS="-- tests/core"
+COVERAGE_ENVS ?= core,torch,tf,both
+coverage: export COVERAGE_FILE = $(CURDIR)/.tox/coverage/data
+coverage: .venv-tox/.installed
+	rm -rf .tox/coverage
+	PYTEST="coverage run -m pytest" $(MAKE) test TOX_ARGS="-e $(COVERAGE_ENVS) $(TOX_ARGS)"
+	.venv-tox/bin/coverage combine --quiet
+	.venv-tox/bin/coverage report
+	.venv-tox/bin/coverage html --directory .tox/coverage/html
 
 # The device tests on an NVIDIA GPU, with torch. For TensorFlow: make test-gpu GPU_ENV=gpu-tf
 GPU_ENV ?= gpu
@@ -39,5 +53,5 @@ clean:
 
 .venv-tox/.installed: constraints.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python $(INSTALL) tox
+	$(@D)/bin/python $(INSTALL) tox coverage
 	touch $@
