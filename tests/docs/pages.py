@@ -95,7 +95,8 @@ with mock.patch.object(LocalRunner, "train", for_21_epochs):
 """,
         2: """
 _Runner.train, _Runner.resume = _train, _resume  # type: ignore
-make_env = lambda: GymEnv("CartPole-v1")
+def make_env() -> GymEnv:
+    return GymEnv("CartPole-v1")
 def set_up(runner: LocalRunner) -> None:
     env = make_env()
     policy = CategoricalMLPPolicy(env.spec)

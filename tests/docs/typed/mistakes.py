@@ -28,13 +28,13 @@ PPO(env.spec, policy, "linear")  # type: ignore[arg-type]
 PPO(env.spec, policy, baseline, gamma=0.9)  # type: ignore[call-arg]
 PPO(env.spec, policy, baseline, optimizer=3)  # type: ignore[arg-type]
 
-LocalSampler(env).obtain_steps(env, 10)  # type: ignore[arg-type]
+LocalSampler(env).obtain_steps(env.spec, 10)  # type: ignore[arg-type]
 runner.setup(policy, env)  # type: ignore[arg-type]
 runner.setup(algo, env.spec)  # type: ignore[arg-type]
 runner.train(10)  # type: ignore[call-arg]
 evaluate(env.spec, env)  # type: ignore[arg-type]
 garage_lite.train("ppo", "CartPole-v1", seed="1")  # type: ignore[arg-type]
-garage_lite.load_policy("runs/a").predict(0)  # type: ignore[attr-defined]
+garage_lite.load_policy("runs/a").get_action(0, greedy=True)  # type: ignore[call-arg]
 
 
 class WrongBatch(SAC):
