@@ -33,7 +33,7 @@ from garage_lite.sampler.rollouts.acting import (
     TensorActing,
     acting_for,
     acts_by_forward_pass,
-    forgetting,
+    cleared_at_ends,
     where_rows,
     within_bounds,
 )
@@ -201,7 +201,7 @@ class SimulatorGroup(VectorGroup):
                 restarted = self._copy_like(shown, self._reset_envs(ends), RESET)
                 following = where_rows(b, ends, restarted, reached)
         row = Columns(shown, actions, rewards.float(), terminals, ends, timesteps, reached, entries)
-        return row, following, forgetting(b, ends, memories)
+        return row, following, cleared_at_ends(b, ends, memories)
 
     def _observations_before_reset(
         self, b: Backend, shown: Tree, infos: VectorInfos, ends: Tensor
