@@ -30,7 +30,7 @@ _NOT_KEPT = Refusal(
 
 
 def refused(names: str, refusal: Refusal = _NOT_KEPT) -> AttributeTable:
-    """AttributeTable entries that refuse each of the space-separated names."""
+    """Entries of an `AttributeTable` that refuse each of the space-separated names."""
     return dict.fromkeys(names.split(), refusal)
 
 

@@ -144,9 +144,10 @@ class Trainer:
         run = self._run
         runner = self.runner
         total_epochs = None if n_epochs is None else int(n_epochs)
+        size = None if batch_size is None else int(batch_size)
         given: dict[str, Any] = {
             "n_epochs": total_epochs,
-            "batch_size": None if batch_size is None else int(batch_size),
+            "batch_size": size,
             "plot": plot,
             "store_episodes": store_episodes,
             "pause_for_plot": pause_for_plot,
@@ -154,7 +155,8 @@ class Trainer:
         changes = {name: value for name, value in given.items() if value is not None}
         run.train_args = dataclasses.replace(run.train_args, **changes)
         with self._training():
-            runner.resume(total_epochs, None if batch_size is None else self._steps_in_epoch())
+            # None keeps the run's size, and the runner refuses 0.
+            runner.resume(total_epochs, self._steps_in_epoch() if batch_size else size)
         return run.result
 
     def step_epochs(self) -> Iterator[int]:
@@ -179,9 +181,8 @@ class Trainer:
             raise ConfigError("Pass a batch_size, either here or to trainer.train.")
         if agent_update is None:
             policy = acting_policy(self._algo)
-            if (
-                policy is not sampler.agents
-            ):  # The sampler acts with a copy, which needs the weights.
+            # A sampler that acts with a copy of the policy needs the new weights.
+            if policy is not sampler.agents:
                 agent_update = policy.get_param_values()
         return sampler.obtain_samples(itr, int(size), agent_update, env_update)
 

@@ -1,7 +1,7 @@
 """garage's snapshots, task samplers and meta-evaluation."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from garage_lite.compat.experiment.meta_evaluator import MetaEvaluator
 from garage_lite.compat.experiment.snapshotter import SnapshotConfig, Snapshotter

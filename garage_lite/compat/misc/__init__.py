@@ -1,1 +1,1 @@
-"""Where the releases of 2019 and 2020 have their helpers for arrays."""
+"""Where garage kept its helpers for arrays in 2019 and 2020."""

@@ -16,7 +16,7 @@ from garage_lite.compat.sampler.vec_worker import VecWorker
 from garage_lite.compat.sampler.worker import Worker
 from garage_lite.compat.sampler.worker_factory import WorkerFactory
 
-#: What the releases of 2019 and 2020 pass to `setup` as `sampler_cls`.
+#: Scripts from 2019 and 2020 pass these names to `Trainer.setup` as `sampler_cls`.
 BatchSampler = OffPolicyVectorizedSampler = OnPolicyVectorizedSampler = LocalSampler
 
 __all__ = [

@@ -8,7 +8,7 @@ from garage_lite.compat.sampler.multiprocessing_sampler import MultiprocessingSa
 
 
 class RaySampler(MultiprocessingSampler):
-    """Uses the cluster of `ray.init` or `RAY_ADDRESS`, or else plain processes on this machine."""
+    """Samples on the cluster of `ray.init` or `RAY_ADDRESS`, or else in local processes."""
 
     def _core_class(self) -> type[core_sampler.MultiprocessingSampler | core_sampler.RaySampler]:
         has_joined = "ray" in sys.modules and sys.modules["ray"].is_initialized()

@@ -1,4 +1,4 @@
-"""Where the releases of 2019 and 2020 have `rollout`."""
+"""Where garage kept `rollout` in 2019 and 2020."""
 
 from garage_lite.compat._functions import rollout
 

@@ -7,7 +7,7 @@ from garage_lite.core.settings import Count, check
 
 
 class VecWorker(DefaultWorker):
-    """Has `n_envs` envs, and asks its agent for all of their actions at once."""
+    """A worker that steps `n_envs` envs, and asks its agent for all of their actions at once."""
 
     DEFAULT_N_ENVS = 8
     argument_names: ClassVar[tuple[str, ...]] = ("n_envs",)

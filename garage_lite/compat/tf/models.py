@@ -1,4 +1,4 @@
-"""Stands in for garage's graph models, only to say what replaces them."""
+"""garage's graph models do not exist here. Importing one raises an error that says why."""
 
 from typing import NoReturn
 

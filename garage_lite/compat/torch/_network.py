@@ -31,7 +31,7 @@ class CoreModule(nn.Module):
         self.core = core
 
     def forward(self, observations: Tensor, *actions: Tensor) -> Distribution | Tensor:
-        # The core would mistake a single one-hot row for a batch of categories, so add a batch axis.
+        # Without a batch axis, the core would mistake one one-hot row for a batch of categories.
         is_single = self._is_one_hot(observations)
         output = self.core(observations[None] if is_single else observations, *actions)
         if not isinstance(output, functional.Distribution):

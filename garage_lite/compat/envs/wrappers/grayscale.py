@@ -1,4 +1,4 @@
-"""Gray frames, with garage's weights of the colours."""
+"""Turns frames gray, weighting the three colours as garage does."""
 
 import numpy as np
 

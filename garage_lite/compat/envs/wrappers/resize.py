@@ -1,4 +1,4 @@
-"""Resized frames, with garage's order of the sides."""
+"""Resizes frames. As in garage, `width` is the first axis of the result."""
 
 from garage_lite.envs import wrappers
 

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
 
 class RLAlgorithm(abc.ABC):
-    """What a `Trainer` trains. It samples with the attribute `_sampler`, if there is one."""
+    """An algorithm for a `Trainer`, which collects with the algorithm's `_sampler`, if any."""
 
     @abc.abstractmethod
     def train(self, trainer: "Trainer") -> float | None:

@@ -1,4 +1,4 @@
-"""Policies that wrap another and disturb its actions."""
+"""Policies that wrap another and add randomness to its actions."""
 
 from garage_lite.compat.np.exploration_policies.add_gaussian_noise import AddGaussianNoise
 from garage_lite.compat.np.exploration_policies.add_ornstein_uhlenbeck_noise import (

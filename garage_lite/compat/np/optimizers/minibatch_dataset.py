@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from garage_lite.core import new_generator
 from garage_lite.core.settings import Count, check
 from garage_lite.core.tree import Tree

@@ -4,6 +4,8 @@ import abc
 from collections.abc import Sequence
 from typing import TypeAlias
 
+import numpy as np
+
 from garage_lite import spaces
 from garage_lite.core import EnvSpec
 from garage_lite.core.protocols import Action, Info, Observation

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from garage_lite.compat.np._functions import stack_tensor_dict_list
 from garage_lite.compat.np.policies._weightless import WeightlessPolicy
 from garage_lite.core.protocols import Action, Info, Observation

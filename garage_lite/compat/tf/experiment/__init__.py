@@ -1,4 +1,4 @@
-"""Where the releases of 2019 and 2020 have TensorFlow's trainer."""
+"""Where garage kept its TensorFlow trainer in 2019 and 2020."""
 
 from garage_lite.compat.experiment.local_runner import LocalTFRunner
 

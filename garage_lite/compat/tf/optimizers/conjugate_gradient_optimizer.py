@@ -4,14 +4,14 @@ from garage_lite.compat._refusals import refuse
 
 
 class PearlmutterHVP:
-    """Exact products with the Hessian, which are what every trust-region step uses."""
+    """Asks for exact Hessian-vector products, which every trust-region step here uses anyway."""
 
     def __init__(self, num_slices: int = 1) -> None:
         del num_slices  # Slices save memory, and do not change the product.
 
 
 class FiniteDifferenceHVP:
-    """In garage this estimates the products with the Hessian. Here they are exact."""
+    """In garage this estimates Hessian-vector products. Here they are exact."""
 
     def __init__(self, base_eps: float = 1e-8, symmetric: bool = True, num_slices: int = 1) -> None:
         del base_eps, symmetric, num_slices  # They tune an estimate of the exact product.
@@ -23,7 +23,7 @@ class ConjugateGradientOptimizer:
     Args:
         reg_coeff: Added to the diagonal of the Fisher matrix.
         max_backtracks: How many step sizes the line search tries.
-        accept_violation: With `max_backtracks=1`, take the step whatever it leads to.
+        accept_violation: With `max_backtracks=1`, take the step even if it exceeds `max_kl_step`.
     """
 
     def __init__(
@@ -37,7 +37,7 @@ class ConjugateGradientOptimizer:
         hvp_approach: PearlmutterHVP | FiniteDifferenceHVP | None = None,
         num_slices: int = 1,
     ) -> None:
-        del subsample_factor, num_slices  # The Fisher matrix is exact, and of the whole batch.
+        del subsample_factor, num_slices  # The Fisher matrix always uses the whole batch.
         if type(hvp_approach) not in (type(None), PearlmutterHVP, FiniteDifferenceHVP):
             advice = "Products with the Hessian are always exact: leave it out."
             refuse(self, "hvp_approach", hvp_approach, advice)

@@ -5,7 +5,7 @@ from garage_lite.core.settings import Count, check
 
 
 class PenaltyLBFGSOptimizer:
-    """L-BFGS on the loss plus a KL penalty, which is searched for so that `max_kl_step` holds.
+    """L-BFGS on the loss plus a KL penalty. It searches for a penalty that keeps `max_kl_step`.
 
     Args:
         max_opt_itr: The most iterations for one penalty.
@@ -23,7 +23,7 @@ class PenaltyLBFGSOptimizer:
         max_penalty_itr: int = 10,
         adapt_penalty: bool = True,
     ) -> None:
-        # The search works out each penalty from the divergence that the last one led to.
+        # The search needs none of these: it computes each penalty from the last KL divergence.
         del initial_penalty, min_penalty, max_penalty
         del increase_penalty_factor, decrease_penalty_factor
         if not adapt_penalty:

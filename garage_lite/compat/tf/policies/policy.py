@@ -4,11 +4,11 @@ from garage_lite.compat.np.policies.policy import Policy as BasePolicy
 
 
 class Policy(BasePolicy):
-    """Chooses actions. One of your own can be sampled and evaluated, but not trained."""
+    """Chooses actions. Samplers accept your own subclass, but built-in algorithms do not."""
 
     @property
     def state_info_specs(self) -> list[tuple[str, tuple[int, ...]]]:
-        """The name and the shape of each entry of its info that is also one of its inputs."""
+        """The name and shape of each agent info that the policy also takes as an input."""
         return []
 
     @property

@@ -1,4 +1,4 @@
-"""A policy that ignores what it sees."""
+"""A policy that acts at random."""
 
 from garage_lite.compat.np.policies.uniform_random_policy import UniformRandomPolicy
 from garage_lite.compat.tf.policies.policy import Policy

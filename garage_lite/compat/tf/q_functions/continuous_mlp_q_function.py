@@ -21,7 +21,7 @@ from garage_lite.tf import q_functions
 
 
 class ContinuousMLPQFunction(ContinuousQFunction):
-    """The value of an observation and an action.
+    """An MLP that estimates Q(s, a) from an observation and an action.
 
     Args:
         action_merge_layer: The dense layer whose input the action joins: 0 for the first, -1 for

@@ -20,7 +20,7 @@ from garage_lite.tf import q_functions
 
 
 class DiscreteMLPQFunction(DiscreteQFunction):
-    """The value of each action."""
+    """An MLP with an output for each action, which estimates Q(s, a)."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""The distribution that torch lacks."""
+"""garage's `TanhNormal`, which torch lacks."""
 
 from garage_lite.compat.torch.distributions.tanh_normal import TanhNormal
 

@@ -10,7 +10,7 @@ from garage_lite.compat.torch.modules.mlp_module import MLPModule
 
 
 class MLPEncoder(MLPModule, Encoder):
-    """An `MLPModule` that can tell the sizes of what it takes and gives."""
+    """An `MLPModule` that reports the sizes of its input and its output."""
 
     @property
     def input_dim(self) -> int:

@@ -19,7 +19,7 @@ from garage_lite.torch import policies
 
 
 class GaussianMLPPolicy(StochasticPolicy):
-    """Independent normals around an MLP's output. Actions are not clipped to their bounds."""
+    """A diagonal Gaussian whose mean is an MLP's output. Actions are not clipped to bounds."""
 
     def __init__(
         self,

@@ -21,7 +21,8 @@ from garage_lite.torch import policies
 class TanhGaussianMLPPolicy(StochasticPolicy):
     """A `TanhNormal` from an MLP with two heads.
 
-    It acts from -1 to 1, whatever the bounds are. The info's "mean" is squashed too.
+    Its actions lie between -1 and 1, whatever the action space's bounds are. The "mean" in its
+    agent info is squashed too.
     """
 
     def __init__(

@@ -15,10 +15,12 @@ from garage_lite.torch import baselines
 
 
 class GaussianMLPValueFunction(ValueFunction):
-    """An MLP gives the normal's mean, which is the value. Its loss is the negative log-likelihood.
+    """Models the return as a normal distribution, whose mean is the value and comes from an MLP.
+
+    Its loss is the negative log-likelihood of the returns.
 
     Attributes:
-        module: Gives the normal.
+        module: Maps observations to that distribution.
     """
 
     def __init__(
