@@ -18,4 +18,4 @@ def action_box(spec: EnvSpec) -> spaces.Box:
 
 def first_action(spec: EnvSpec) -> int:
     """The lowest `Discrete` action. Its value is in the first column of a Q-function's output."""
-    return int(cast(spaces.Discrete, spec.action_space).start)
+    return int(spec.action_space.start)

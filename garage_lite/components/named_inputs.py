@@ -1,11 +1,11 @@
 """Adds a named vector to a batch of observations, or removes the task id from one.
 
-The batches may hold arrays or tensors. `envs.tasks.extra_input` does a similar job for an env's single
-observations, but appends the vector to a flat box, where this always uses a Dict.
+The batches may hold arrays or tensors. `envs.tasks.extra_input` does a similar job for an env's
+single observations, but appends the vector to a flat box, where this always uses a Dict.
 """
 
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any
 
 from garage_lite import spaces
 from garage_lite.core import ConfigError, Tensor
@@ -53,7 +53,7 @@ def space_without_id(owner: str, space: spaces.Space, n_tasks: int) -> spaces.Sp
         if space.flat_dim == n_tasks:
             raise ConfigError(f"{space} has room for nothing but the id: check n_tasks={n_tasks}.")
         return spaces.Box(space.low[:-n_tasks], space.high[:-n_tasks], dtype=space.dtype)
-    parts = dict(cast(spaces.Dict, space).spaces)
+    parts = dict(space.spaces)
     if parts.pop(TASK_ID, None) is None:  # A wrapper has added an action mask around the id.
         inner = space_without_id(owner, parts[_OBSERVATION], n_tasks)
         return spaces.Dict({**parts, _OBSERVATION: inner})

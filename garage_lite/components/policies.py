@@ -97,7 +97,7 @@ def discrete_distribution(backend: Backend, space: spaces.Space, logits: Tensor)
         return Categorical(backend, logits, start=int(space.start))
     if isinstance(space, spaces.MultiDiscrete):
         return MultiCategorical(backend, logits, sizes=space.nvec, start=space.start)
-    return Bernoulli(backend, logits, shape=space.shape or ())
+    return Bernoulli(backend, logits, shape=space.shape)
 
 
 @configurable
@@ -293,7 +293,7 @@ class TanhGaussianMLPPolicy(BatchNormalized, GaussianMLPPolicy):
         space = self.action_space
         return float(np.log(space.high / 2 - space.low / 2).sum())
 
-    def distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
+    def distribution(self, backend: Backend, **parameters: Tensor) -> TanhGaussian:
         return TanhGaussian(
             backend,
             **parameters,
@@ -353,7 +353,7 @@ class DeterministicMLPPolicy(NetworkPolicy):
             mean = b.tensor(self._centre) + b.tensor(self._radius) * mean
         return self.distribution(b, mean=mean)
 
-    def distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
+    def distribution(self, backend: Backend, **parameters: Tensor) -> Deterministic:
         return Deterministic(backend, **parameters)
 
     @property
@@ -422,7 +422,7 @@ class DiscreteQFArgmaxPolicy(Policy):
     def update_obs_statistics(self, observations: Tree) -> None:
         self.qf.update_obs_statistics(observations)
 
-    def distribution(self, backend: Backend, **parameters: Tensor) -> Distribution:
+    def distribution(self, backend: Backend, **parameters: Tensor) -> Greedy:
         return Greedy(backend, **parameters, start=self._start)
 
     def apply_setting(self, name: str) -> None:

@@ -1,7 +1,7 @@
 """The built-in Q-functions."""
 
 from collections.abc import Callable
-from typing import ClassVar, cast
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -187,7 +187,7 @@ class ContinuousQFunction(BatchNormalized, QFunction):
         self._output = self._dense("output", self.n_features, self._n_outputs_per_action)
 
     def forward(self, observations: Tree, actions: Tensor) -> Tensor:
-        b, space = self.backend, cast(spaces.Box, self.env_spec.action_space)
+        b, space = self.backend, self.env_spec.action_space
         actions = b.to_float(b.tensor(actions))
         shape, size = tuple(actions.shape), int(space.flat_dim)
         if size > 1 and shape[-len(space.shape) :] != space.shape and shape[-1:] != (size,):

@@ -6,7 +6,7 @@ A distribution holds no random generator. `sample` takes either a generator or n
 
 import abc
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +22,23 @@ class Distribution(abc.ABC):
     """A batch of distributions over actions."""
 
     backend: Backend
+
+    # An algorithm's policy may be of any class, so type checkers cannot know which distribution
+    # it gives. They accept these members of the different kinds on any distribution, and still
+    # catch a misspelt name. At run time each kind has only its own.
+    if TYPE_CHECKING:
+        logits: Tensor  # Distributions over categories.
+        probs: Tensor
+        log_probs: Tensor
+        values: Tensor  # Greedy
+        mean: Tensor  # Distributions over a Box.
+        std: Tensor
+        log_std: Tensor
+        parts: Tree  # Joint
+
+        def sample_with_log_prob(  # TanhGaussian
+            self, noise: np.random.Generator | Tensor
+        ) -> tuple[Tensor, Tensor]: ...
 
     @property
     @abc.abstractmethod

@@ -2,7 +2,7 @@
 
 import abc
 import sys
-from collections.abc import Sequence
+from collections.abc import ItemsView, KeysView, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,6 +36,29 @@ class Space(abc.ABC, _GymnasiumSpace):
     A *batch* holds several values. It is an array with one row for each value, or for a nested
     space a dict or tuple of such arrays. A value's type depends on the space, so it is `Any` here.
     """
+
+    # Only the env decides which kind of space a spec holds, so type checkers cannot know. They
+    # accept these members of the different kinds on any space, and still catch a misspelt name.
+    # At run time each kind has only its own.
+    if TYPE_CHECKING:
+        low: np.ndarray  # Box
+        high: np.ndarray  # Box
+        n: Any  # An integer for Discrete. For MultiBinary, an integer or a shape.
+        start: Any  # An integer for Discrete, and an array for MultiDiscrete.
+        nvec: np.ndarray  # MultiDiscrete
+        spaces: Any  # A dict for Dict, and a tuple for Tuple.
+
+        # These two are None for Dict and Tuple. `| Any` spares other callers a check for None.
+        dtype: np.dtype[Any] | Any
+
+        @property
+        def shape(self) -> tuple[int, ...] | Any: ...
+
+        def __getitem__(self, key: Any) -> Any: ...  # Dict, Tuple and MultiDiscrete
+
+        def keys(self) -> KeysView[str]: ...  # Dict
+
+        def items(self) -> ItemsView[str, Any]: ...  # Dict
 
     @property
     @abc.abstractmethod

@@ -1,7 +1,6 @@
 """Conservative Q-learning."""
 
 import math
-from typing import cast
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from garage_lite.algos.offline.base import OfflineAlgorithm
 from garage_lite.core import Backend, ConfigError, Tensor, configurable
 from garage_lite.core.schedules import Schedule
 from garage_lite.core.settings import EnsembleSize
-from garage_lite.functional import TanhGaussian, bootstrapped_targets, weighted_mean
+from garage_lite.functional import bootstrapped_targets, weighted_mean
 from garage_lite.replay_buffer import Transitions
 
 
@@ -117,7 +116,7 @@ class CQL(OfflineAlgorithm, SAC):
         actions, log_densities = [], []
         for noise, parameters in zip(b.unstack(batch.extras["normal"]), (now, then), strict=True):
             repeated = {name: b.broadcast_to(x, noise.shape) for name, x in parameters.items()}
-            distribution = cast(TanhGaussian, self.policy.distribution(b, **repeated))
+            distribution = self.policy.distribution(b, **repeated)
             drawn, log_probs = distribution.sample_with_log_prob(noise)
             actions.append(drawn)
             log_densities.append(log_probs + self.policy.log_stretch)  # type: ignore[attr-defined]

@@ -1,7 +1,5 @@
 """A space's `flatten_n` and its inverse, on batches of tensors."""
 
-from typing import cast
-
 import numpy as np
 
 from garage_lite import spaces
@@ -26,6 +24,6 @@ def flatten(b: Backend, space: spaces.Space, values: Tree) -> Tensor:
 def unflatten(b: Backend, space: spaces.Space, rows: Tensor) -> Tree:
     """The inverse of `flatten`, for a space that consists of boxes."""
     if not isinstance(space, NestedSpace):
-        return b.reshape(rows, (-1, *cast(spaces.Box, space).shape))
+        return b.reshape(rows, (-1, *space.shape))
     pieces = space.split_flat(rows)
     return space.pack([unflatten(b, part, pieces[key]) for key, part in space.parts()])
