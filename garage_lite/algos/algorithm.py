@@ -8,6 +8,7 @@ import os
 import typing
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import field
+from pathlib import Path
 from types import UnionType
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
@@ -26,6 +27,7 @@ from garage_lite.core import (
     Backend,
     ConfigError,
     EnvSpec,
+    EpisodeBatch,
     NonFiniteError,
     State,
     StepBatch,
@@ -72,6 +74,15 @@ class Runner(Protocol):
     def planned_env_steps(self) -> int: ...
 
     @property
+    def steps_done(self) -> int: ...
+
+    @property
+    def epoch(self) -> int: ...
+
+    @property
+    def folder(self) -> Path | None: ...
+
+    @property
     def sampler(self) -> Sampler: ...
 
     def step_epochs(self) -> Iterator[int]: ...
@@ -84,6 +95,20 @@ class Runner(Protocol):
         infos: InfoChoice | None = None,
         on_device: bool = False,
     ) -> StepBatch: ...
+
+    def obtain_episodes(
+        self,
+        itr: int | None = None,
+        batch_size: int | None = None,
+        *,
+        n_episodes: int | None = None,
+        deterministic: bool = False,
+        exploration: Exploration | None = None,
+    ) -> EpisodeBatch: ...
+
+    def stop(self) -> None: ...
+
+    def save(self) -> None: ...
 
 
 @configurable
@@ -395,7 +420,7 @@ class Algorithm(Adjustable, Trainable, abc.ABC):
 def update_obs_statistics(observations: Tree, *networks: object) -> None:
     """Update the running statistics of `normalize_obs`, in the networks that keep any."""
     for network in networks:
-        if isinstance(network, Component) and hasattr(network, "update_obs_statistics"):
+        if isinstance(network, Component):
             network.update_obs_statistics(observations)
 
 

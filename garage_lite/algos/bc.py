@@ -25,6 +25,7 @@ from garage_lite.components.policies import (
 )
 from garage_lite.core import ConfigError, EpisodeBatch, State, Tensor, configurable, tabular, tree
 from garage_lite.core.errors import unknown_name
+from garage_lite.core.hints import MayLearnOffline
 from garage_lite.core.protocols import PolicyLike
 from garage_lite.core.schedules import Schedule
 from garage_lite.core.settings import Count, Repeats, check
@@ -38,7 +39,7 @@ _NO_SOURCE = f"BC has no source to train on, such as an EpisodeBatch or a policy
 
 
 @configurable
-class BC(WithOptimizers):
+class BC(WithOptimizers, MayLearnOffline):
     """Behavioural cloning: fits the policy to the actions of a dataset or of an expert.
 
     Pomerleau 1988, "ALVINN: an autonomous land vehicle in a neural network". With a the expert's

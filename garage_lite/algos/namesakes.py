@@ -173,7 +173,7 @@ class _UsersCode:
         return is_declared and is_read and not is_passed_on
 
     def _defines(self, name: str) -> bool:
-        """Whether the user's code declares or assigns the name. Generated constructors don't count."""
+        """Whether the user's code declares or assigns the name, outside generated constructors."""
         members = (member for _, member in self._definitions)
         functions = (m.fset if isinstance(m, property) else m for m in members)
         codes = (f.__code__ for f in functions if isinstance(f, types.FunctionType))

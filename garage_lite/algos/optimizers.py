@@ -202,7 +202,7 @@ class WithOptimizers(Algorithm):
         return [network for network in listed if not any(network is each for each in own)]
 
     def _listed_own_networks(self) -> list[NativeModule]:
-        """The built-in algorithm's networks, less any that a subclass's `trained_networks` omits."""
+        """The built-in algorithm's networks that a subclass's `trained_networks` still lists."""
         listed, own = self._listed_and_own_networks()
         return [network for network in own if any(network is each for each in listed)]
 

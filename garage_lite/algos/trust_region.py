@@ -165,7 +165,7 @@ class TrustRegion:
         return self._flat_gradient(lambda: self._whole_loss(*data))
 
     def _curvature_product(self, vector: Tensor, *data: Tree) -> Tensor:
-        """The Hessian of the divergence times a vector: for a KL divergence, the Fisher matrix's."""
+        """The divergence's Hessian times a vector. For KL, that Hessian is the Fisher matrix."""
 
         def slope() -> Tensor:
             gradient = self._flat_gradient(lambda: self._divergence(*data), nested=True)

@@ -355,6 +355,9 @@ class Component(Adjustable, devices.Placed, metaclass=_ComponentType):
         def __call__(self, *inputs: Tree) -> Tree:
             return self.forward(*inputs)
 
+    def update_obs_statistics(self, observations: Tree) -> None:
+        """Add a batch to the running statistics of `normalize_obs`. By default there are none."""
+
     @property
     def is_built_in(self) -> bool:
         """Whether it is one of this library's classes, unchanged, and not a subclass of one."""

@@ -35,7 +35,7 @@ def copy_to_backend(component: "Component", backend: str, device: str) -> "Compo
 
 
 def argument_values(arguments: Mapping[str, object]) -> Iterator[tuple[str, object]]:
-    """Each argument's name and value. A dict, such as a team's members, gives each of its values."""
+    """Each argument's name and value. A dict, such as a team's members, gives all its values."""
     for name, value in arguments.items():
         if isinstance(value, dict):
             yield from ((name, each) for each in value.values())

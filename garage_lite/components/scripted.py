@@ -170,8 +170,8 @@ class ScriptedPolicy(_ListedPolicy):
             table = _as_table("agent_infos", self.agent_infos, size)
             if unmatched := sorted(table.keys() ^ actions.keys()):
                 raise ConfigError(
-                    f"Only one of actions and agent_infos has the key {_shown(unmatched[0])}: give both "
-                    "the same keys."
+                    f"Only one of actions and agent_infos has the key {_shown(unmatched[0])}: "
+                    "give both the same keys."
                 )
             self.agent_infos = _copy_of_table(self.agent_infos)
             infos = [table[key] for key in actions]

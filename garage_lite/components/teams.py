@@ -111,7 +111,7 @@ class TeamNetworks(Component):
         for number, network in enumerate(self.networks):
             columns = [self._team.position(agent) for agent in self._groups[number].agents]
             is_present = observations[PRESENT][:, columns].T.ravel() > 0
-            if is_present.any() and hasattr(network, "update_obs_statistics"):
+            if is_present.any() and isinstance(network, Component):
                 inputs = self.inputs_of(number, observations)
                 network.update_obs_statistics(tree.index(inputs, is_present))
 

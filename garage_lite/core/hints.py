@@ -5,11 +5,12 @@ similar name. The classes and functions that hints mention lie in higher layers,
 import, so they are named as text. Tests check that those names exist.
 """
 
+import abc
 import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple, ParamSpec, Protocol, TypeVar, runtime_checkable
+from typing import ClassVar, NamedTuple, ParamSpec, TypeVar
 
 from garage_lite.core import naming
 from garage_lite.core.errors import UnknownSettingError, look_alike
@@ -27,19 +28,21 @@ FUNCTION_SETTINGS = {
     "runner.train": "batch_size n_epochs",
     "garage_lite.train": "backend out seed steps",
 }
-#: The base class of the algorithms that learn only from a dataset.
-ALWAYS_OFFLINE = "OfflineAlgorithm"
 _MAX_PLACES_NAMED = 3
 #: The runner's settings that have no effect unless an env is stepped.
 _STEPPING_SETTINGS = ("log_info", "n_envs", "n_workers", "sampler")
 
 
-@runtime_checkable
-class _MayLearnOffline(Protocol):
-    """An algorithm's class that can learn from a dataset, and then refuses some settings."""
+class MayLearnOffline(abc.ABC):
+    """A base of the algorithms that can learn from a dataset, and then refuse some settings."""
+
+    #: Whether a dataset is its only source of steps. BC can also learn from an expert.
+    learns_only_offline: ClassVar[bool] = False
 
     @classmethod
-    def settings_without_effect(cls) -> dict[str, str]: ...
+    @abc.abstractmethod
+    def settings_without_effect(cls) -> dict[str, str]:
+        """The settings that are refused when it learns from a dataset, each with the reason."""
 
 
 class Translation(NamedTuple):
@@ -150,11 +153,11 @@ def _hint(name: str, known: Sequence[str], owners: Sequence[object]) -> str:
 def _refused_offline(known: Collection[str], owners: Iterable[object]) -> dict[str, str]:
     """The settings that an offline algorithm refuses, with reasons. Hints must avoid them."""
     for owner in owners:
-        if isinstance(owner, type) and issubclass(owner, _MayLearnOffline):
+        if isinstance(owner, type) and issubclass(owner, MayLearnOffline):
             reasons = owner.settings_without_effect()
             # BC may also learn from an expert, and those settings are then among the known.
             has_only_data = "dataset" in known and reasons.keys().isdisjoint(known)
-            if has_only_data or ALWAYS_OFFLINE in _class_names([owner]):
+            if has_only_data or owner.learns_only_offline:
                 return {**reasons, **dict.fromkeys(_STEPPING_SETTINGS, "no env is stepped")}
     return {}
 

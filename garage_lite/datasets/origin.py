@@ -15,7 +15,7 @@ from gymnasium.envs.registration import EnvSpec as GymSpec
 from garage_lite.core.protocols import Env
 from garage_lite.envs import MultiTaskEnv, chain
 from garage_lite.envs.families import find_family
-from garage_lite.envs.wrapper_names import _only_adapts
+from garage_lite.envs.wrapper_names import is_plain_adapter
 from garage_lite.envs.wrappers.atari import is_atari
 
 # These change no step, apart from `ObserveActionMask`, whose work is done as the dataset is read.
@@ -58,7 +58,7 @@ def origin_of(env: Env) -> Origin | None:
         spec, name = own.get("spec"), type(layer).__name__
         if isinstance(layer, gymnasium.Env) and isinstance(spec, GymSpec):
             return Origin(spec.id, _as_json(spec.kwargs), wrappers, chain.time_limit(env))
-        if not _only_adapts(layer) and name not in _IGNORED_WRAPPERS:
+        if not is_plain_adapter(layer) and name not in _IGNORED_WRAPPERS:
             noted = {k: v for k, v in own.get("_saved_kwargs", {}).items() if k != "env"}
             wrappers.insert(0, (name, _as_json(noted)))
     return None

@@ -21,15 +21,18 @@ def wrapper_names(env: Any) -> list[str]:
             names += reversed(wrapper_names(layer._env(0)))
         if chain.inner_env(layer) is None:
             break
-        if not _only_adapts(layer):
+        if not is_plain_adapter(layer):
             names.append(type(layer).__name__)
         if isinstance(chain.attributes(layer).get("env_or_id"), str):
             break
     return names[::-1]
 
 
-def _only_adapts(layer: Any) -> bool:
-    """A user's subclass of an adapter may do more."""
+def is_plain_adapter(layer: Any) -> bool:
+    """Whether a layer only converts an interface or keeps books, and so changes no step.
+
+    A user's subclass of an adapter may do more, so it does not count.
+    """
     cls = type(layer)
     package = cls.__module__.partition(".")[0]
     if package == "garage_lite":

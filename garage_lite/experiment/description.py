@@ -29,6 +29,8 @@ from garage_lite.experiment.run import Run
 from garage_lite.sampler.choice import SAMPLERS
 from garage_lite.sampler.env_group import EnvGroup, EnvList
 from garage_lite.sampler.env_source import is_recipe
+from garage_lite.sampler.rollouts.tensor_group import TensorGroup
+from garage_lite.sampler.vector_group import VectorGroup
 
 _PACKAGES = (
     "garage-lite",
@@ -174,9 +176,9 @@ def _wrappers_of(run: Run, given: Mapping[str, object]) -> list[str]:
 
 
 def _wrappers_in(group: EnvGroup) -> list[str]:
-    return wrapper_names(
-        group.envs[0] if isinstance(group, EnvList) else getattr(group, "env", None)
-    )
+    if isinstance(group, EnvList):
+        return wrapper_names(group.envs[0])
+    return wrapper_names(group.env) if isinstance(group, TensorGroup | VectorGroup) else []
 
 
 class DescribedEnv(NamedTuple):

@@ -189,7 +189,7 @@ class Source:
     def _check_init_std(self, policy: Component) -> None:
         """Warn if the user chose an `init_std`, which the stored weights will replace."""
         stored = self.policy_arguments().get("init_std")
-        default = getattr(type(policy), "init_std", None)
+        default = getattr(type(policy), "init_std", None)  # A user's policy may have it too.
         given = policy.arguments().get("init_std", stored)
         if stored is not None and given not in (stored, default):
             warn_caller(f"init_from: init_std has no effect, as the spread comes from {self.path}.")

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any, cast
 
 from garage_lite import spaces
-from garage_lite.algos import BC, OfflineAlgorithm
 from garage_lite.algos.offline.base import without_effect
 from garage_lite.core import ConfigError, EnvSpec
 from garage_lite.core.action_masks import has_action_mask
+from garage_lite.core.hints import MayLearnOffline
 from garage_lite.core.settings import check
 from garage_lite.datasets import Dataset
 from garage_lite.recipes import signatures
@@ -38,7 +38,7 @@ class OfflineRecipe(Recipe):
 
     def _other_parts(self, parts: Parts) -> dict[str, object]:
         """The settings without effect get their defaults, so that no preset reaches them."""
-        algorithm = cast(type[OfflineAlgorithm | BC], self.algorithm)
+        algorithm = cast(type[MayLearnOffline], self.algorithm)
         taken = signatures.keyword_defaults(algorithm)
         unused = algorithm.settings_without_effect()
         for name, reason in unused.items():

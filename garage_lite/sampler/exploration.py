@@ -89,8 +89,9 @@ class EpsilonGreedy(Exploration):
         if isinstance(space, spaces.Discrete):
             # Adding 1 to the legal actions' draws makes the largest a uniformly random legal one.
             draws = rng.random((n_exploring, space.n))
-            is_legal = True if mask is None else mask[explores] > 0
-            actions[explores] = space.start + (draws + is_legal).argmax(axis=1)
+            if mask is not None:
+                draws = np.where(mask[explores] > 0, draws + 1, draws)
+            actions[explores] = space.start + draws.argmax(axis=1)
         elif isinstance(space, MASKABLE):
             layout = MaskLayout(space)
             legal = np.ones((n_exploring, layout.size)) if mask is None else mask[explores]

@@ -47,8 +47,8 @@ def stack_infos(infos: Sequence[Info], choice: InfoChoice = True) -> dict[str, n
     stacked = numeric_entries(chosen, np.array)
     if unstackable := [key for key in choice if key not in stacked]:
         raise EnvError(
-            f"info[{unstackable[0]!r}] is asked for in the batches, but does not hold numbers of one shape "
-            f"at every step. Its first value is {chosen[0][unstackable[0]]!r}."
+            f"info[{unstackable[0]!r}] is asked for in the batches, but does not hold numbers of "
+            f"one shape at every step. Its first value is {chosen[0][unstackable[0]]!r}."
         )
     return stacked
 

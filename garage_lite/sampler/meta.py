@@ -1,6 +1,7 @@
 """Sampling from many tasks at once."""
 
 import collections
+import contextlib
 import functools
 import itertools
 import math
@@ -99,6 +100,7 @@ class MAMLSampler(Sampler):
         self._workers = make_sampler(
             self.sampler, env, n_envs=n_envs, n_workers=self.n_workers, **options
         )
+        # The inner sampler may be of a user's class, which need not have workers.
         self.n_workers = getattr(self._workers, "n_workers", None)
         # Shared, since it is the inner sampler that replaces workers.
         self._changes, self._logged_keys = self._workers._changes, self._workers._logged_keys
@@ -167,10 +169,8 @@ class MAMLSampler(Sampler):
             for assignments in by_worker
         ]
         parts: dict[int, list[EpisodeBatch]] = collections.defaultdict(list)
-        n_scores = len(self._scores)
-        results = self._gather("collect_with", policy, requests)
-        if not is_scored:
-            self._keep_scores(n_scores)
+        with contextlib.nullcontext() if is_scored else self.unscored():
+            results = self._gather("collect_with", policy, requests)
         for assignments, batches in zip(by_worker, results, strict=True):
             for number, batch in zip(assignments, batches, strict=True):
                 own = parts[number]

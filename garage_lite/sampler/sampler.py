@@ -1,10 +1,11 @@
 """What every sampler does, wherever its workers run."""
 
 import abc
+import contextlib
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import field
 from typing import Any, Self, TypeVar
 
@@ -232,9 +233,12 @@ class Sampler(Configurable, abc.ABC):
         scores, self._scores = self._scores, []
         return scores
 
-    def _keep_scores(self, count: int) -> None:
-        """Keep only the first `count` of the `recent_scores`, so that the rest are not logged."""
-        del self._scores[count:]
+    @contextlib.contextmanager
+    def unscored(self) -> Iterator[None]:
+        """Episodes that end inside this `with` block do not count towards `AverageReturn`."""
+        n_scores = len(self._scores)
+        yield
+        del self._scores[n_scores:]
 
     def get_state(self) -> State:
         return {

@@ -9,7 +9,6 @@ from garage_lite import algos, envs, multiagent, sampler
 from garage_lite.agents import DQNAgent, PPOAgent
 from garage_lite.core import ConfigError
 from garage_lite.core.errors import unknown_name
-from garage_lite.core.hints import ALWAYS_OFFLINE
 from garage_lite.experiment import LocalRunner, MetaEvaluator, wrap_experiment
 from garage_lite.np.policies import CategoricalCNNPolicy, GaussianMLPPolicy
 from garage_lite.replay_buffer import ReplayBuffer
@@ -78,8 +77,9 @@ def test_a_setting_that_lives_elsewhere_is_sent_there(function, name, advice):
     assert "Did you mean" not in message
 
 
-def test_the_base_class_that_hints_know_by_name_exists():
-    assert ALWAYS_OFFLINE in [base.__name__ for base in algos.CQL.__mro__]
+def test_an_algorithm_declares_whether_it_learns_only_from_a_dataset():
+    assert algos.CQL.learns_only_offline
+    assert not algos.BC.learns_only_offline
 
 
 def test_only_garages_names_point_to_compat():

@@ -156,7 +156,7 @@ class MetaAlgorithm(Algorithm):
     def evaluation_returns(
         self, sampler: EvaluationSampler, n_episodes: int, *, seed: int
     ) -> np.ndarray:
-        """The returns after adapting to each validation task, by which the best policy is chosen."""
+        """The returns after adapting to each validation task. They decide the best policy."""
         env, tasks = held_out_tasks(sampler.env, seed, "validation")
         returns = returns_on_tasks(
             self,

@@ -208,7 +208,7 @@ class WithInnerSteps(Algorithm):
     def _stage_and_next_weights(
         self, batches: list[EpisodeBatch], weights: Stacked
     ) -> tuple[Stage, Stacked]:
-        """Make a `Stage` of the episodes that these weights played, and take an inner step on it."""
+        """Make a `Stage` of the episodes played with these weights, and take its inner step."""
         advantages = task_advantages(
             self.baseline,
             batches,

@@ -55,8 +55,6 @@ class MAML(WithInnerSteps, MetaAlgorithm):
         return policy
 
     def _adapt(self, sampler: MAMLSampler, tasks: Sequence[object]) -> Adaptation:
-        n_scores = len(sampler.recent_scores)
         play = functools.partial(sampler.obtain_task_episodes, self.policy, tasks)
-        adaptation = self.take_inner_steps(play, len(tasks))
-        sampler._keep_scores(n_scores)  # So that AverageReturn is that of the adapted policies.
-        return adaptation
+        with sampler.unscored():  # So that AverageReturn is that of the adapted policies.
+            return self.take_inner_steps(play, len(tasks))

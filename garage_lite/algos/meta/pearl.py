@@ -253,7 +253,7 @@ class PEARL(MetaAlgorithm, WithOptimizers):
         n_episodes: int | None = None,
         deterministic: bool = False,
     ) -> TaskReturns:
-        """Infer each task and measure the returns. With `deterministic`, z is the posterior mean."""
+        """Infer each task and measure returns. With `deterministic`, z is the posterior mean."""
         rng = new_generator()
         count = n_episodes or sampler.rollouts_per_meta_task
         played, posterior = self._explore(sampler, tasks, sampler.rollouts_per_meta_task, rng)
@@ -273,7 +273,7 @@ class PEARL(MetaAlgorithm, WithOptimizers):
         return self.policy.with_latent(posterior.mean[0]).clone()
 
     def infer(self, contexts: list[Context]) -> Gaussian:
-        """Each task's posterior, in NumPy. They are computed in turn, as contexts differ in size."""
+        """Each task's posterior, in NumPy. Each is computed alone, as contexts differ in size."""
         b = self.backend
         with b.no_grad():
             found = [self.posterior(b.tensors(tree.index(each, None))) for each in contexts]

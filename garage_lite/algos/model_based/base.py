@@ -33,7 +33,7 @@ class ModelBased(Algorithm):
         common_backend(type(self).__name__, policy=self.policy, dynamics=self.dynamics)
 
     def observe(self, steps: StepBatch) -> None:
-        """Log the model's errors on these new real steps, and then add them to its training data."""
+        """Log the model's errors on these new real steps, then add them to its training data."""
         if self.dynamics.has_weights:
             error, reward_error = self.dynamics.errors_on(steps)
             self.record_metrics({"Model/NewDataError": error, "Model/RewardError": reward_error})

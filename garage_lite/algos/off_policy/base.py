@@ -217,7 +217,7 @@ class OffPolicyAlgorithm(Algorithm):
         return ReplayBuffer(self.env_spec, **settings)
 
     def explore(self) -> Exploration | None:
-        """The exploration after the warm-up. With None, the policy's actions are taken unchanged."""
+        """The exploration after the warm-up. With None, the policy's actions stay unchanged."""
         return None
 
     def update(self, env_step: int) -> None:
@@ -230,7 +230,7 @@ class OffPolicyAlgorithm(Algorithm):
         return self._sample_from(source, (n_minibatches, self.minibatch_size))
 
     def prepare(self, transitions: Transitions) -> Minibatch:
-        """Scale the rewards of the sampled transitions, and add `draw_noise`. It is not compiled."""
+        """Scale the sampled transitions' rewards, and add `draw_noise`. It is not compiled."""
         observations, actions, rewards, discounts, following, weights, _, extras = transitions
         if self.reward_scale != 1:
             rewards = rewards * self.reward_scale
@@ -405,7 +405,7 @@ def checked_step(step: Callable[[Minibatch], Loss], batch: Minibatch) -> Loss:
 
 
 def _as_tensors(step: Callable[[Minibatch], Loss]) -> Callable[..., tuple[Metrics, ...]]:
-    """Make the step return its metrics and TD errors, since a compiled loop cannot stack a `Loss`."""
+    """Make the step return its metrics and TD errors, as a compiled loop cannot stack a `Loss`."""
 
     def unpacked(batch: Minibatch) -> tuple[Metrics | Tensor, ...]:
         result = checked_step(step, batch)

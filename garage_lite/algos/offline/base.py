@@ -11,6 +11,7 @@ from garage_lite.algos.offline.dataset_buffer import DatasetBuffer
 from garage_lite.core import ConfigError, State, StepBatch, configurable
 from garage_lite.core.adjustable import setting_types
 from garage_lite.core.attributes import package_of
+from garage_lite.core.hints import MayLearnOffline
 from garage_lite.core.settings import Repeats, check
 
 STEPS_PER_UPDATE = 100
@@ -25,7 +26,7 @@ ONLINE_SETTINGS = {
 
 
 @configurable
-class OfflineAlgorithm(OffPolicyAlgorithm):
+class OfflineAlgorithm(OffPolicyAlgorithm, MayLearnOffline):
     """Takes gradient steps on minibatches of `dataset`. An epoch is `batch_size` of those steps.
 
     It has the hooks of the off-policy algorithms. To make one of those offline, list this class
@@ -41,6 +42,7 @@ class OfflineAlgorithm(OffPolicyAlgorithm):
     steps_per_update: Repeats = STEPS_PER_UPDATE
 
     state_fields: ClassVar[tuple[str, ...]] = ("_steps_done", "_has_statistics")
+    learns_only_offline: ClassVar[bool] = True
     if TYPE_CHECKING:
         buffer: DatasetBuffer
 

@@ -56,7 +56,7 @@ class DatasetBuffer(ReplayBuffer):
             self._read()
 
     def load(self, info_keys: Sequence[str] = ()) -> None:
-        """Read the dataset if that is not done yet, or if these entries of its infos are missing."""
+        """Read the dataset if it is still unread, or if these entries of its infos are missing."""
         if missing := [key for key in info_keys if key not in self.info_keys]:
             state = self.get_state()
             vars(self).update(info_keys=(*self.info_keys, *missing), _columns={}, _n_added=0)
@@ -80,7 +80,7 @@ class DatasetBuffer(ReplayBuffer):
             yield self._single_steps(np.arange(start, min(start + size, len(self)))).observations
 
     def most_minibatches(self, minibatch_size: int) -> int:
-        """The most minibatches to draw at once, so that large observations don't fill the memory."""
+        """The most minibatches to draw at once, so that large observations fit in memory."""
         observation = tree.leaves(self.env_spec.observation_space.zeros(1))
         n_bytes = 2 * minibatch_size * sum(leaf.nbytes for leaf in observation)
         return max(1, _MOST_BYTES_DRAWN // max(n_bytes, 1))
@@ -112,7 +112,7 @@ class DatasetBuffer(ReplayBuffer):
         return super()._oldest()
 
     def _read(self) -> None:
-        """Open the dataset, check it and fill the buffer. On an error the buffer stays unchanged."""
+        """Open the dataset, check it and fill the buffer. An error leaves the buffer as it was."""
         dataset = self._open()
         before = dict(vars(self))
         try:

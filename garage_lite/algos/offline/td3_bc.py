@@ -46,7 +46,7 @@ class TD3BC(OfflineAlgorithm, TD3):
         return Loss(distance - gain, {"CloningLoss": distance})
 
     def update(self, env_step: int) -> None:
-        """TD3's update, but faster: whole rounds of `policy_delay` steps share one compiled call."""
+        """TD3's update, sped up: whole rounds of `policy_delay` steps share one compiled call."""
         n_steps, delay = self.gradient_steps, self.policy_delay
         if n_steps % delay or self._critic_steps % delay or self.buffer.prioritized:
             super().update(env_step)

@@ -47,7 +47,7 @@ class ERWR(JointlyTrained):
         self.step_on_minibatches(batch._replace(extras=extras), rows)
 
     def regression_weights(self, batch: Samples) -> Tensor:
-        """w = A - min(A), for each step. It gets the whole batch as tensors, and is not compiled."""
+        """w = A - min(A), for each step. It gets the whole batch as tensors and is not compiled."""
         return self.with_shaped_advantages(batch).advantages
 
     def loss(self, batch: Samples) -> Loss:

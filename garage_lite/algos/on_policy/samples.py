@@ -42,7 +42,7 @@ class Samples(NamedTuple):
         return self._with_memory(self.memories[1])
 
     def with_extras(self, **columns: Tree) -> "Samples":
-        """Add arrays of shape (time, env, ...) to `extras`. Each minibatch gets its rows of them."""
+        """Add arrays of shape (time, env, ...) to `extras`. Each minibatch gets its own rows."""
         n_steps = math.prod(self.returns.shape)
         for name, array in tree.named_leaves(columns):
             if array.ndim < 2 or array.shape[0] * array.shape[1] != n_steps:

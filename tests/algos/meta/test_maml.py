@@ -1,5 +1,7 @@
 """The inner and outer steps, on answers worked by hand."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -24,16 +26,14 @@ QUANTILES = norm.ppf((np.arange(2000) + 0.5) / 2000)
 class ExactSampler:
     """Plays `Target` with the policy's own mean and spread, at the quantiles of its normal."""
 
-    recent_scores = ()
-
     def __init__(self, *tasks):
         self.tasks = tasks or [(1.0, 1.0, 0.0)]
 
     def sample_tasks(self):
         return self.tasks
 
-    def _keep_scores(self, count):
-        pass
+    def unscored(self):
+        return contextlib.nullcontext()
 
     def obtain_task_episodes(self, policy, tasks, param_values=None):
         twin, batches = policy.to_backend("np"), []
