@@ -1,12 +1,13 @@
-"""What every agent does."""
+"""`Agent`, the base class of the agents that act and learn one step at a time."""
 
 import abc
 import contextlib
 import copy
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, SupportsFloat, SupportsIndex, TypeAlias, TypeGuard
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from garage_lite import spaces
 from garage_lite.agents.state import AgentState, BufferState, NetworkState
@@ -26,11 +27,17 @@ from garage_lite.core import (
 from garage_lite.core.env_spec import check_not_empty
 from garage_lite.core.errors import unknown_name
 from garage_lite.core.hints import translate, unknown_setting
+from garage_lite.core.protocols import Action, Observation, SpaceLike
 from garage_lite.core.settings import Count, EnvCount, Natural, Sizes, check
 from garage_lite.core.state import capture, generators_in, restore
 from garage_lite.core.tree import Tree
 from garage_lite.recipes.registry import ALGORITHMS, is_known
 from garage_lite.sampler.infos import InfoChoice
+
+#: An env's spec, or the space, length or shape of an observation.
+StateSize: TypeAlias = EnvSpec | SpaceLike | SupportsIndex | Sequence[int]
+#: An action space, or the number of discrete choices or of continuous actions.
+ActionSize: TypeAlias = SpaceLike | SupportsIndex
 
 
 class Agent(Configurable, abc.ABC):
@@ -42,10 +49,10 @@ class Agent(Configurable, abc.ABC):
         state_size: An `EnvSpec`, or the size, shape or space of an observation.
         action_size: The number of choices or of continuous actions, or their space.
         env_spec: Another way to give the `EnvSpec`.
-        is_discrete: With sizes: which of the two. By default as the algorithm needs, and for PPO
-            and SAC continuous.
-        action_min: With sizes: the lower bound of continuous actions, by default -1.
-        action_max: And the upper one, by default 1.
+        is_discrete: Whether a number in `action_size` counts discrete choices. By default that
+            follows from the algorithm. PPO and SAC, which take both kinds, assume continuous ones.
+        action_min: The lower bound of continuous actions if `action_size` is a number. Default -1.
+        action_max: Their upper bound. Default 1.
         seed: Fixes the first weights and all later draws. By default they follow from `set_seed`.
         settings: `backend`, `device`, and what `garage_lite.train` takes for the algorithm and
             its networks.
@@ -56,13 +63,13 @@ class Agent(Configurable, abc.ABC):
 
     def __init__(
         self,
-        state_size: Any = None,
-        action_size: Any = None,
+        state_size: StateSize | None = None,
+        action_size: ActionSize | None = None,
         *,
         env_spec: EnvSpec | None = None,
         is_discrete: bool | None = None,
-        action_min: Any = None,
-        action_max: Any = None,
+        action_min: ArrayLike | None = None,
+        action_max: ArrayLike | None = None,
         num_workers: int = 1,
         seed: int | None = None,
         **settings: Any,
@@ -72,14 +79,16 @@ class Agent(Configurable, abc.ABC):
         if env_spec is None:
             _refuse_other_names_of_sizes(type(self), settings)
             is_discrete = self._discrete_by_default if is_discrete is None else is_discrete
-            env_spec = _spec(state_size, action_size, is_discrete, action_min, action_max)
+            env_spec = _spec_from_sizes(
+                state_size, action_size, is_discrete, action_min, action_max
+            )
         elif any(size is not None for size in (state_size, action_size, action_min, action_max)):
             raise ConfigError("Give an EnvSpec, or sizes and bounds, but not both.")
         elif not isinstance(env_spec, EnvSpec):
             raise ConfigError(f"env_spec must be a garage_lite.EnvSpec, not {env_spec!r}.")
         check_not_empty(self, env_spec)
         self.env_spec = env_spec
-        self.num_workers = check("num_workers", num_workers, EnvCount)
+        self.num_workers: int = check("num_workers", num_workers, EnvCount)
         self._reader = TransitionReader(self.env_spec, self.num_workers)
         with seeding.seeded(check("seed", seed, Natural | None)):
             self._settings = {"num_workers": self.num_workers, **self._build(settings)}
@@ -89,7 +98,7 @@ class Agent(Configurable, abc.ABC):
         """A copy of every setting, with the value in effect."""
         return dict(self._settings)
 
-    def act(self, obs: Any, deterministic: bool = False) -> Any:
+    def act(self, obs: Observation, deterministic: bool = False) -> Action:
         """An action within the action space. `deterministic` leaves out all exploration."""
         deterministic = check("deterministic", deterministic, bool)
         observations, has_rows = self._reader.observations(obs)
@@ -101,20 +110,20 @@ class Agent(Configurable, abc.ABC):
 
     def step(
         self,
-        obs: Any,
-        action: Any,
-        reward: Any,
-        next_obs: Any,
-        done: Any,
-        truncated: Any = False,
+        obs: Observation,
+        action: Action,
+        reward: ArrayLike | SupportsFloat,
+        next_obs: Observation,
+        done: ArrayLike,
+        truncated: ArrayLike = False,
         info: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
     ) -> None:
         """Take one transition, and learn if that is due.
 
         Args:
             next_obs: The observation that the action led to, also at the end of an episode.
-            done: The episode reached a terminal state: Gymnasium's `terminated`.
-            truncated: It was cut off, so `next_obs` still has a value.
+            done: Whether the episode reached a terminal state, as Gymnasium's `terminated` says.
+            truncated: Whether the episode was cut off, so that `next_obs` still has a value.
             info: The step's info, or a list with each worker's, for HER and `info_keys`.
         """
         infos = {} if info is None else self._reader.infos(info, self._needed_infos)
@@ -129,11 +138,15 @@ class Agent(Configurable, abc.ABC):
     def _needed_infos(self) -> InfoChoice:
         return False
 
-    def reset(self, do_resets: Any = None) -> None:
-        """Clear the memory of abandoned episodes, by default all. `step` does so when one ends."""
+    def reset(self, do_resets: ArrayLike | None = None) -> None:
+        """Clear the memory of abandoned episodes. `step` does that itself when an episode ends.
+
+        Args:
+            do_resets: A flag for each worker. By default all workers are reset.
+        """
 
     def seed(self, seed: int) -> None:
-        """Seed all later draws. The weights stay."""
+        """Seed all later random draws. This does not change the weights."""
         source = np.random.default_rng(check("seed", seed, Natural))
         for generator in generators_in(self._learner_parts()):
             generator.bit_generator.state = source.spawn(1)[0].bit_generator.state
@@ -153,7 +166,7 @@ class Agent(Configurable, abc.ABC):
         )
 
     def set_state(self, state: AgentState) -> None:  # type: ignore[override]
-        """Take the parts that are not None from the state of an agent that was built alike."""
+        """Load the state of an agent that was built alike. Parts that are None are skipped."""
         if _checked(state).model.lower() != self._model.lower():
             raise StateError(f"This is the state of a {state.model} agent, not of a {self.name}.")
         if state.network is not None:
@@ -167,16 +180,16 @@ class Agent(Configurable, abc.ABC):
     def from_state(
         cls, state: AgentState, *, backend: str | None = None, device: str | None = None
     ) -> Self:
-        """An agent that goes on exactly from a state, on any back end."""
-        model = cls if hasattr(cls, "name") else cls._class_for(_checked(state).model)
+        """Build an agent that continues exactly from a state, on any back end."""
+        model = cls if cls._has_name() else cls._class_for(_checked(state).model)
         placement = {k: v for k, v in {"backend": backend, "device": device}.items() if v}
         settings = {**model._arguments_from(_checked(state)), **placement}
         if device is None and {"backend", "device"} <= settings.keys():
             where = settings["backend"], str(settings["device"])
             settings["device"] = devices.opening_device(*where, f"The {state.model} agent")
-        # The state has the weights, and the run that they began from may be gone.
+        # The state holds the weights, so `init_from` is not loaded. Its run may be gone by now.
         origin = None if state.network is None else settings.pop("init_from", None)
-        # Only new weights may use up some of the run's randomness.
+        # Weights that are about to be overwritten must not use up the run's random numbers.
         with contextlib.nullcontext() if state.network is None else seeding.isolated():
             try:
                 agent = model(state.state_space, state.action_space, **settings)
@@ -204,13 +217,18 @@ class Agent(Configurable, abc.ABC):
 
     @property
     def _model(self) -> str:
-        """What its states call it."""
+        """The name that its states hold as their `model`."""
         return type(self).name
+
+    @classmethod
+    def _has_name(cls) -> bool:
+        """Whether the class stands for one algorithm. `Agent` and `AlgorithmAgent` do not."""
+        return hasattr(cls, "name")
 
     @classmethod
     def _class_for(cls, model: str) -> type["Agent"]:
         """The newest subclass of that `name`, or else the agent for a registered algorithm."""
-        from garage_lite.agents.learners import AlgorithmAgent  # It builds on this module.
+        from garage_lite.agents.learners import AlgorithmAgent  # Avoids an import cycle.
 
         named = {kind.name: kind for kind in _subclasses(Agent) if "name" in vars(kind)}
         if model in named:
@@ -239,8 +257,8 @@ class Agent(Configurable, abc.ABC):
     def _learn(self, steps: StepBatch) -> None: ...
 
     @abc.abstractmethod
-    def _learner_parts(self) -> dict[str, Any]:
-        """All that changes, by name."""
+    def _learner_parts(self) -> dict[str, object]:
+        """The parts whose state changes as the agent acts and learns, by name."""
 
     def _get_network_state(self) -> NetworkState:
         return NetworkState({}, learner=capture(self._learner_parts()))
@@ -266,13 +284,13 @@ class AgentFactory:
         return Agent.from_state(state, backend=backend, device=device)
 
 
-def _subclasses(cls: type[object]) -> Iterator[Any]:
+def _subclasses(cls: type[Agent]) -> Iterator[type[Agent]]:
     for subclass in cls.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)
 
 
-def _checked(state: Any) -> AgentState:
+def _checked(state: object) -> AgentState:
     if not isinstance(state, AgentState):
         raise StateError(
             f"Expected an AgentState, not a {type(state).__name__}. "
@@ -281,31 +299,43 @@ def _checked(state: Any) -> AgentState:
     return state
 
 
-def _refuse_other_names_of_sizes(cls: type, settings: Mapping[str, Any]) -> None:
-    """Other settings are checked later, which needs the sizes."""
+def _refuse_other_names_of_sizes(cls: type, settings: Mapping[str, object]) -> None:
+    """Explain another library's name for a size now. Other settings are checked once built."""
     sizes = ("state_size", "action_size", "env_spec")
     for name in settings:
         if (translation := translate(name, sizes, [cls])) and translation.ours in sizes:
             raise ConfigError(unknown_setting(f"{cls.__name__} setting", name, sizes, [cls]))
 
 
-def _spec(state_size: Any, action_size: Any, is_discrete: bool, low: Any, high: Any) -> EnvSpec:
+def _is_space(value: object) -> TypeGuard[SpaceLike]:
+    """Spaces come from several libraries, which share no base class."""
+    return hasattr(value, "sample")
+
+
+def _spec_from_sizes(
+    state_size: object,
+    action_size: object,
+    is_discrete: bool,
+    low: ArrayLike | None,
+    high: ArrayLike | None,
+) -> EnvSpec:
     if state_size is None or action_size is None:
         raise ConfigError("An agent takes a garage_lite.EnvSpec, or state_size and action_size.")
-    if not hasattr(state_size, "sample"):
+    if not _is_space(state_size):
         state_size = spaces.Box(-np.inf, np.inf, check("state_size", state_size, Sizes))
-    if hasattr(action_size, "sample"):
+    if _is_space(action_size):
         if low is not None or high is not None:
             raise ConfigError("Give an action space, or action_min and action_max, but not both.")
         return EnvSpec(state_size, action_size)
     n = check("action_size", action_size, Count)
     if is_discrete:
         return EnvSpec(state_size, spaces.Discrete(n))
-    low, high = -1.0 if low is None else low, 1.0 if high is None else high
+    low = -1.0 if low is None else low
+    high = 1.0 if high is None else high
     try:
         return EnvSpec(state_size, spaces.Box(np.full(n, low), np.full(n, high)))
     except ValueError:
         raise ConfigError(
-            f"action_min ({low}) must not exceed action_max ({high}), and each must be one number "
-            f"or {n}."
+            f"action_min ({low!s}) must not exceed action_max ({high!s}), and each must be one "
+            f"number or {n} numbers."
         ) from None

@@ -1,7 +1,7 @@
-"""Lets a sampler act through an agent."""
+"""Lets a sampler act through an agent, and reads the optional members of a user's own agent."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -9,12 +9,29 @@ from garage_lite import spaces
 from garage_lite.core import ConfigError, EnvSpec
 from garage_lite.core.env_spec import same_observation_shapes
 from garage_lite.core.protocols import Action, Info, Observation
+from garage_lite.experiment.result_types import SomePolicy
 
 
 class Acts(Protocol):
     """An `Agent`, or any object of a user's own that has `act(obs)`."""
 
     def act(self, obs: Observation, /) -> Action: ...
+
+
+class ActsAndLearns(Acts, Protocol):
+    """An `Agent`, or any object of a user's own that has `act` and `step`."""
+
+    def step(
+        self,
+        obs: Observation,
+        action: Action,
+        reward: Any,
+        next_obs: Observation,
+        done: Any,
+        truncated: Any,
+        /,
+    ) -> object:
+        """`reward`, `done` and `truncated` are single values, or arrays with one for each env."""
 
 
 class AgentPolicy:
@@ -51,10 +68,18 @@ def spec_of(agent: object) -> EnvSpec | None:
     return spec if isinstance(spec, EnvSpec) else None
 
 
-def policy_of(agent: object) -> object:
+def policy_of(agent: object) -> SomePolicy:
     """What a run's policy file holds: the agent's `policy` if it has one, or else the agent."""
-    policy = getattr(agent, "policy", None)
+    policy: Any = getattr(agent, "policy", None)
     return agent if policy is None else policy
+
+
+def metrics_of(agent: object) -> dict[str, float]:
+    """An agent's columns in a run's log. A user's own agent need not have any."""
+    columns = {}
+    if hasattr(agent, "gradient_steps_taken"):
+        columns["GradientSteps"] = agent.gradient_steps_taken
+    return {**columns, **getattr(agent, "metrics", {})}
 
 
 def same_action_shapes(first: spaces.Space, second: spaces.Space) -> bool:

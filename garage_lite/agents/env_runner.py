@@ -1,4 +1,4 @@
-"""Trains an agent for a number of episodes, on `LocalRunner`'s logs and snapshots."""
+"""Trains an agent for a number of episodes, with the logs and snapshots of `LocalRunner`."""
 
 import inspect
 import math
@@ -6,23 +6,34 @@ import numbers
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, Unpack
 
 import numpy as np
 
 from garage_lite import spaces
 from garage_lite.agents.agent import Agent
-from garage_lite.agents.as_policy import AgentPolicy
-from garage_lite.agents.fitted_env import fitted
-from garage_lite.core import ConfigError, Configurable, configurable, logger, tabular, tree
+from garage_lite.agents.as_policy import ActsAndLearns, AgentPolicy, metrics_of, policy_of
+from garage_lite.agents.fitted_env import fit_to_agent
+from garage_lite.core import (
+    ConfigError,
+    Configurable,
+    StepBatch,
+    configurable,
+    logger,
+    tabular,
+    tree,
+)
+from garage_lite.core.protocols import EnvSource
 from garage_lite.core.settings import Count, check
 from garage_lite.core.whole_state import as_stateful
 from garage_lite.envs import GarageEnv, GymEnv, copy_env
 from garage_lite.experiment import LocalRunner
 from garage_lite.experiment.files.run_folder import RunFolder, fresh_folder
+from garage_lite.experiment.result_types import SomePolicy
 from garage_lite.sampler.env_source import is_recipe
+from garage_lite.sampler.infos import InfoChoice
 
-#: Only for the progress bar, where a task has no time limit.
+#: The progress bar assumes this length if a task has no time limit.
 _GUESSED_EPISODE_LENGTH = 1_000
 
 
@@ -50,7 +61,7 @@ class GymTask(GarageEnv):
 class AgentLoop(Configurable):
     """An agent as an algorithm for `LocalRunner`. An epoch lasts until an episode ends."""
 
-    agent: Any
+    agent: ActsAndLearns
     reward_goal: float | None = None
     window: Count = 10
 
@@ -64,36 +75,47 @@ class AgentLoop(Configurable):
         self.scores: list[float] = []
 
     @property
-    def policy(self) -> Any:
-        """For the run's policy file."""
-        policy = getattr(self.agent, "policy", None)
-        return self.agent if policy is None else policy
+    def policy(self) -> SomePolicy:
+        """What the run's policy file holds."""
+        return policy_of(self.agent)
 
     def train(self, runner: LocalRunner) -> None:
         sampler, n_envs = runner.sampler, runner.sampler.n_envs or 1
         actor = AgentPolicy(self.agent, sampler.spec, n_envs)
         if self._is_done(runner):
             return
-        # A user's own `step` may not take the info.
-        takes_info = "info" in inspect.signature(self.agent.step).parameters
-        infos = takes_info and isinstance(self.agent, Agent) and self.agent._needed_infos
+        infos = self._needed_infos()
         for _ in runner.step_epochs():
             while not sampler.recent_scores:
                 steps = sampler.obtain_steps(actor, n_envs, infos=infos)
-                row, options = tree.index(steps.to_transitions(), 0), {}
-                if infos:
-                    options["info"] = [tree.index(steps.env_infos, (0, i)) for i in range(n_envs)]
-                row = tree.index(row, 0) if n_envs == 1 else row
-                names = "observations actions rewards next_observations terminals timeouts"
-                self.agent.step(*(row[name] for name in names.split()), **options)
+                self._step_agent(steps, n_envs, with_info=bool(infos))
             self.scores += [score.value for score in sampler.recent_scores]
             tabular.record("Episodes", len(self.scores))
-            if hasattr(self.agent, "gradient_steps_taken"):
-                tabular.record("GradientSteps", self.agent.gradient_steps_taken)
-            for name, value in getattr(self.agent, "metrics", {}).items():
+            for name, value in metrics_of(self.agent).items():
                 tabular.record(name, value)
             if self._is_done(runner):
                 runner.stop()
+
+    def _needed_infos(self) -> InfoChoice:
+        # A user's own `step` may have no argument for the info.
+        takes_info = "info" in inspect.signature(self.agent.step).parameters
+        return self.agent._needed_infos if takes_info and isinstance(self.agent, Agent) else False
+
+    def _step_agent(self, steps: StepBatch, n_envs: int, *, with_info: bool) -> None:
+        """Pass one step of each env to the agent. A single env's values get no batch axis."""
+        row = tree.index(steps.to_transitions(), (0, 0) if n_envs == 1 else 0)
+        options = {}
+        if with_info:
+            options["info"] = [tree.index(steps.env_infos, (0, i)) for i in range(n_envs)]
+        self.agent.step(
+            row["observations"],
+            row["actions"],
+            row["rewards"],
+            row["next_observations"],
+            row["terminals"],
+            row["timeouts"],
+            **options,
+        )
 
     def _is_done(self, runner: LocalRunner) -> bool:
         recent, goal = self.scores[-self.window :], self.reward_goal
@@ -107,16 +129,17 @@ class MultiSyncEnvRunner:
     """Steps several tasks together. The agent needs `num_workers=len(tasks)`.
 
     Args:
-        tasks: Envs or ids. Each is stepped itself, and is left open. Repeats of one are copied.
+        tasks: Envs or ids. The runner steps these very envs and leaves them open. An env that is
+            listed more than once is copied.
         max_iterations: Cut episodes off after this many steps.
         folder: Keep logs and checkpoints here.
-        window: The goal is reached when this many episodes in a row average it.
+        window: The goal is reached when the mean score of this many episodes in a row reaches it.
     """
 
     def __init__(
         self,
-        tasks: Sequence[Any],
-        agent: Any,
+        tasks: Sequence[EnvSource],
+        agent: ActsAndLearns,
         max_iterations: int | None = None,
         *,
         folder: str | os.PathLike[str] | None = None,
@@ -129,7 +152,7 @@ class MultiSyncEnvRunner:
         self._envs: list[GymEnv] = []
         for index, task in enumerate(tasks):
             is_repeat = not is_recipe(task) and any(task is other for other in tasks[:index])
-            self._envs.append(fitted(GymEnv(copy_env(task) if is_repeat else task), agent))
+            self._envs.append(fit_to_agent(GymEnv(copy_env(task) if is_repeat else task), agent))
         self._max_iterations = check("max_iterations", max_iterations, Count | None)
         self._folder = None if folder is None else Path(folder)
         self._window, self._console = check("window", window, Count), console
@@ -146,8 +169,8 @@ class MultiSyncEnvRunner:
         """Train until the goal or `max_episodes`, and return every finished episode's score.
 
         If the folder holds a run, it is continued: its checkpoint replaces the agent's state, and
-        its episodes count. With `force_new` it is moved to a folder beside this one instead.
-        `max_iterations` replaces the runner's own for this call.
+        its episodes count. With `force_new`, that run is moved to a folder beside this one, and a
+        new run starts. `max_iterations` replaces the runner's own for this call.
         """
         max_episodes = check("max_episodes", max_episodes, Count)
         limit = check("max_iterations", max_iterations, Count | None) or self._max_iterations
@@ -156,7 +179,8 @@ class MultiSyncEnvRunner:
         folder = self._folder
         if folder is not None and force_new and RunFolder(folder).holds_run():
             _move_aside(folder)
-        runner = LocalRunner(folder, console=self._console)  # Closing it would close the tasks.
+        # The runner is never closed, because that would close the user's envs.
+        runner = LocalRunner(folder, console=self._console)
         runner.setup(loop, envs)
         if folder is not None and RunFolder(folder).holds_run():
             runner.restore(folder)
@@ -166,10 +190,22 @@ class MultiSyncEnvRunner:
         return loop.scores
 
 
+class _RunnerOptions(TypedDict, total=False):
+    folder: str | os.PathLike[str] | None
+    window: int
+    console: bool
+
+
 class EnvRunner(MultiSyncEnvRunner):
     """Trains an agent on one task."""
 
-    def __init__(self, task: Any, agent: Any, max_iterations: int | None = None, **options: Any):
+    def __init__(
+        self,
+        task: EnvSource,
+        agent: ActsAndLearns,
+        max_iterations: int | None = None,
+        **options: Unpack[_RunnerOptions],
+    ) -> None:
         super().__init__([task], agent, max_iterations, **options)
         self.task = task
 

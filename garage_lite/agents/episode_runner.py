@@ -1,18 +1,19 @@
 """Collects trajectories with an agent, without learning."""
 
 import dataclasses
-from typing import Any
 
-from garage_lite.agents.as_policy import AgentPolicy
+from garage_lite.agents.as_policy import Acts, AgentPolicy
 from garage_lite.agents.trajectory import Trajectory
 from garage_lite.core import StepType, tree
+from garage_lite.core.protocols import PolicyLike
 from garage_lite.core.settings import Count, check
 from garage_lite.sampler import LocalSampler
 from garage_lite.sampler.actors import can_act
+from garage_lite.sampler.env_source import EnvSources
 
 
 class EpisodeRunner:
-    """Call it as `runner(agent, env, T)`.
+    """Collects trajectories of T steps when it is called as `runner(agent, env, T)`.
 
     Args:
         reset_on_call: Start new episodes at each call. If false, a call with the same env goes on
@@ -21,10 +22,11 @@ class EpisodeRunner:
     """
 
     def __init__(self, reset_on_call: bool = True, *, seed: int | None = None) -> None:
-        self.reset_on_call, self._seed = check("reset_on_call", reset_on_call, bool), seed
+        self.reset_on_call: bool = check("reset_on_call", reset_on_call, bool)
+        self._seed = seed
         self._sampler: LocalSampler | None = None
 
-    def __call__(self, agent: Any, env: Any, T: int) -> list[Trajectory]:
+    def __call__(self, agent: Acts | PolicyLike, env: EnvSources, T: int) -> list[Trajectory]:
         """Take T steps in an env, or in each env of a vector env.
 
         Args:
@@ -32,9 +34,10 @@ class EpisodeRunner:
 
         Returns:
             The trajectories, env by env. Each env's last one may be unfinished. Their `step_infos`
-            have the entries of the infos that hold numbers at every step.
+            keep only those entries of the infos that hold numbers at every step.
         """
-        n_steps, sampler = check("T", T, Count), self._sampler_for(env)
+        n_steps = check("T", T, Count)
+        sampler = self._sampler_for(env)
         n_envs = sampler.n_envs or 1
         policy = agent if can_act(agent) else AgentPolicy(agent, sampler.spec, n_envs)
         batch = sampler.obtain_steps(policy, n_steps * n_envs, infos=True)
@@ -52,10 +55,15 @@ class EpisodeRunner:
                     infos[-1] = dataclasses.replace(infos[-1], step_type=StepType.MID)
         return trajectories
 
-    def _sampler_for(self, env: Any) -> LocalSampler:
+    def _sampler_for(self, env: EnvSources) -> LocalSampler:
         if self._sampler is None or self._sampler.env is not env:
-            own_seed = getattr(getattr(env, "unwrapped", None), "initial_seed", None)
-            self._sampler = LocalSampler(env, seed=own_seed if self._seed is None else self._seed)
+            seed = _seed_of_vector_env(env) if self._seed is None else self._seed
+            self._sampler = LocalSampler(env, seed=seed)
         elif self.reset_on_call:
             self._sampler.restart()
         return self._sampler
+
+
+def _seed_of_vector_env(env: object) -> int | None:
+    """The seed that `make_vec_env` was given, also if other libraries' wrappers surround it."""
+    return getattr(getattr(env, "unwrapped", None), "initial_seed", None)

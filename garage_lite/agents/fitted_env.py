@@ -1,12 +1,13 @@
-"""Joins a task to an agent that was made from its sizes, and so does not know its spaces."""
+"""Adapts an env to an agent that was made from the env's sizes, and so has other spaces."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 
 from garage_lite import spaces
+from garage_lite.agents.as_policy import spec_of
 from garage_lite.core import EnvSpec, configurable
+from garage_lite.core.protocols import Action, Observation
 from garage_lite.envs import GymEnv
 from garage_lite.envs.protocol import Info, StepValues
 from garage_lite.envs.wrappers.base import Wrapper
@@ -17,7 +18,7 @@ __all__ = ["FittedEnv"]
 
 @configurable
 class FittedEnv(Wrapper):
-    """Shows the spaces of `agent_spec`, which are as large as the env's when flattened."""
+    """Gives an env the spaces of `agent_spec`, which must have the same sizes when flattened."""
 
     agent_spec: EnvSpec
 
@@ -26,48 +27,56 @@ class FittedEnv(Wrapper):
         self.observation_space = self.agent_spec.observation_space
         self.action_space = self.agent_spec.action_space
 
-    def _reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
+    def _reset(self, seed: int | None, options: Info | None) -> tuple[Observation, Info]:
         observation, info = self._reset_inner(seed, options)
         return self._for_agent(observation), info
 
-    def _step(self, action: Any) -> StepValues:
+    def _step(self, action: Action) -> StepValues:
         action = self._own_actions.unflatten(self.action_space.flatten(action))
-        observation, *rest = self._step_inner(self._own_actions.clip(action))
-        return self._for_agent(observation), *rest  # type: ignore[return-value]
+        action = self._own_actions.clip(action)
+        observation, reward, terminal, timeout, info = self._step_inner(action)
+        return self._for_agent(observation), reward, terminal, timeout, info
 
-    def _for_agent(self, observation: Any) -> Any:
+    def _for_agent(self, observation: Observation) -> Observation:
         return self.observation_space.unflatten(self._own_observations.flatten(observation))
 
 
-def fitted(env: GymEnv, agent: Any) -> GymEnv:
-    """The env in the agent's spaces, or as it is if that is needless or impossible."""
-    built = getattr(agent, "env_spec", None)
-    if not isinstance(built, EnvSpec) or not _can_convert(built, env.spec):
+def fit_to_agent(env: GymEnv, agent: object) -> GymEnv:
+    """The env with the agent's spaces, or unchanged if they match or cannot be converted."""
+    built = spec_of(agent)
+    if built is None or not _can_convert(built, env.spec):
         return env
-    ours, theirs = built.action_space, env.action_space
-    if ours == theirs and built.observation_space.shape == env.observation_space.shape:
+    agent_actions, env_actions = built.action_space, env.action_space
+    same_shape = built.observation_space.shape == env.observation_space.shape
+    if agent_actions == env_actions and same_shape:
         return env
-    if isinstance(ours, spaces.Box) and not np.array_equal(_bounds(ours), _bounds(theirs)):
+    if _bounds_differ(agent_actions, env_actions):
         warnings.warn(
-            f"The agent acts in {ours}, but the task takes {theirs}. Make the agent from "
-            "task.spec, or give it action_min and action_max.",
+            f"The agent acts in {agent_actions}, but the task takes {env_actions}. Make the agent "
+            "from task.spec, or give it action_min and action_max.",
             stacklevel=2,
         )
     return GymEnv(FittedEnv(env, agent_spec=built))
 
 
 def _can_convert(built: EnvSpec, actual: EnvSpec) -> bool:
-    ours, theirs = built.action_space, actual.action_space
+    agent_actions, env_actions = built.action_space, actual.action_space
     return (
         isinstance(built.observation_space, spaces.Box)
         and built.observation_space.flat_dim == actual.observation_space.flat_dim
-        and ours.flat_dim == theirs.flat_dim
+        and agent_actions.flat_dim == env_actions.flat_dim
         and any(
-            isinstance(ours, kind) and isinstance(theirs, kind)
+            isinstance(agent_actions, kind) and isinstance(env_actions, kind)
             for kind in (spaces.Box, spaces.Discrete)
         )
     )
 
 
-def _bounds(box: Any) -> np.ndarray:
+def _bounds_differ(first: spaces.Space, second: spaces.Space) -> bool:
+    if not (isinstance(first, spaces.Box) and isinstance(second, spaces.Box)):
+        return False
+    return not np.array_equal(_bounds(first), _bounds(second))
+
+
+def _bounds(box: spaces.Box) -> np.ndarray:
     return np.array([box.low.ravel(), box.high.ravel()], np.float32)

@@ -1,12 +1,13 @@
 """Agents that learn, each a thin layer over the algorithm of the same name."""
 
 from collections.abc import Collection, Mapping
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from garage_lite import spaces
-from garage_lite.agents.agent import Agent
+from garage_lite.agents.agent import ActionSize, Agent, StateSize
 from garage_lite.agents.rollout import RolloutBuffer
 from garage_lite.agents.state import AgentState, BufferState, NetworkState
 from garage_lite.components.policy import suitable_threads
@@ -29,11 +30,13 @@ from garage_lite.core.settings import Count, check
 from garage_lite.core.state import borrowing, capture, restore
 from garage_lite.core.tree import Tree
 from garage_lite.experiment import starting_weights
+from garage_lite.experiment.result_types import SomeAlgorithm, SomePolicy
 from garage_lite.recipes.building import build_algorithm, preset_tables
 from garage_lite.recipes.built_in import recipe_of_class
-from garage_lite.recipes.recipe import Recipe
+from garage_lite.recipes.recipe import Maker, Recipe
 from garage_lite.recipes.registry import ALGORITHMS, find_recipe, stored_form
 from garage_lite.recipes.settings import values_in_effect
+from garage_lite.replay_buffer import ReplayBuffer
 from garage_lite.sampler import Exploration
 from garage_lite.sampler.behaviour import Behaviour
 from garage_lite.sampler.infos import InfoChoice
@@ -42,6 +45,8 @@ _STEPS_BETWEEN_METRICS = 1_000
 
 
 class _Clock(Stateful):
+    """Counts the env steps that an agent has taken in."""
+
     state_fields = ("env_steps",)
 
     def __init__(self) -> None:
@@ -53,21 +58,25 @@ class LearningAgent(Agent):
 
     Attributes:
         algo: That algorithm. Its schedules run over the setting `steps`.
-        metrics: The means of its losses, as they were last worked out.
+        metrics: The latest means of its losses.
     """
 
-    #: Its name for `garage_lite.train`. A subclass may have another `name`.
+    #: The algorithm's name for `garage_lite.train`. A subclass may have another `name`.
     _algorithm: ClassVar[str]
-    buffer: Any
+    algo: SomeAlgorithm
+    buffer: ReplayBuffer | RolloutBuffer
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name not in vars(self) and naming.public_name(type(self)):
-            warn_if_setting(name, vars(self).get("_settings", ()), "agent.algo")
-        super().__setattr__(name, value)
+    if not TYPE_CHECKING:  # Type checkers would take it to allow any attribute.
+
+        def __setattr__(self, name: str, value: object) -> None:
+            """Warn of `agent.lr = 1e-4`, which would not reach the algorithm."""
+            if name not in vars(self) and naming.public_name(type(self)):
+                warn_if_setting(name, vars(self).get("_settings", ()), "agent.algo")
+            super().__setattr__(name, value)
 
     @property
     def hparams(self) -> dict[str, Any]:
-        """A copy of every setting, with the value in effect. One set on `algo` shows here."""
+        """A copy of every setting, with the value in effect. Changes to `algo` show here."""
         now = values_in_effect(self.algo)
         changed = {
             name: now[name]
@@ -77,11 +86,11 @@ class LearningAgent(Agent):
         return {**self._settings, **changed}
 
     @property
-    def policy(self) -> Any:
+    def policy(self) -> SomePolicy:
         return self.algo.policy
 
     @property
-    def actor(self) -> Any:
+    def actor(self) -> SomePolicy:
         return self.algo.policy
 
     @property
@@ -102,20 +111,25 @@ class LearningAgent(Agent):
     def gradient_steps_taken(self) -> int:
         return self.algo.count_gradient_steps() or 0
 
-    def reset(self, do_resets: Any = None) -> None:
+    def reset(self, do_resets: ArrayLike | None = None) -> None:
         envs = np.ones(self.num_workers) if do_resets is None else do_resets
         self._behaviour.forget(self.policy, np.asarray(envs, bool))
 
     def exploration(self, progress: float | None = None) -> Exploration | None:
-        """How `act` disturbs the policy's actions now, or at this share of the schedules."""
+        """The exploration that `act` adds now, or at a given `progress` from 0 to 1."""
         if not self.is_off_policy:
             return None  # The policy's own sampling is the exploration.
         return self.algo.exploration(self._progress if progress is None else progress)
 
     def learn_steps(self, steps: StepBatch, progress: float | None = None) -> None:
-        """As `step`, for many steps at once. `progress`, from 0 to 1, replaces its own count."""
+        """Like `step`, but for many steps at once.
+
+        Args:
+            progress: How far the schedules are, from 0 to 1. By default the share of the setting
+                `steps` that the agent has taken in.
+        """
         self._clock.env_steps += len(steps)
-        if self.is_off_policy:
+        if not isinstance(self.buffer, RolloutBuffer):
             self.algo.learn(steps, self._progress if progress is None else progress)
             if self.env_steps % _STEPS_BETWEEN_METRICS < len(steps):
                 self.metrics.update(self.algo.take_metrics())
@@ -130,13 +144,17 @@ class LearningAgent(Agent):
         return find_recipe(self._algorithm)
 
     def _untrained(self) -> "LearningAgent":
-        """One with the same settings and new weights."""
+        """A new agent with the same settings and fresh weights."""
         blank = self.get_state()
         blank.network = blank.buffer = None
         return type(self).from_state(blank)
 
     def _build(self, settings: dict[str, Any]) -> dict[str, Any]:
-        """Games add two entries: more `_preset_tables`, and settings to use `_if_taken`."""
+        """Build the algorithm and its buffer.
+
+        Game agents pass two private entries in `settings`. `_preset_tables` names further tables
+        of the preset. `_if_taken` holds settings that apply only if the algorithm takes them.
+        """
         if settings.get("her") is True:
             raise ConfigError("An agent has no env to ask for rewards: pass her=HER(env).")
         recipe, given = self._find_recipe(), dict(settings)
@@ -144,7 +162,7 @@ class LearningAgent(Agent):
             raise _cannot_step(recipe.name)
         tables = [*preset_tables(self.env_spec), "agent", *given.pop("_preset_tables", ())]
         optional = given.pop("_if_taken", {})
-        # A copy gets its weights from a state, and the run that they began from may be gone.
+        # A copy gets its weights from a state, so `init_from` is not loaded. Its run may be gone.
         origin = given.pop("init_from") if is_rebuilding() and "init_from" in given else None
         resolver = recipe.settings(tables, given)
         resolver.offer(optional)
@@ -154,7 +172,7 @@ class LearningAgent(Agent):
             raise _cannot_step(recipe.name)
         if not is_rebuilding():
             _warn_of_own_loop(type(self.algo))
-        if "init_from" in given:  # A user's function may have left it to a runner.
+        if "init_from" in given:  # A user's function may expect a runner to load it.
             starting_weights.load_once(self.algo)
         self._horizon = check("steps", resolver.get("steps"), Count)
         if self.is_off_policy:
@@ -185,7 +203,7 @@ class LearningAgent(Agent):
         with suitable_threads(self.policy):
             self.learn_steps(steps)
 
-    def _learner_parts(self) -> dict[str, Any]:
+    def _learner_parts(self) -> dict[str, object]:
         return {"algo": self.algo, "behaviour": self._behaviour, "clock": self._clock}
 
     def _borrowed_learner_state(self) -> State:
@@ -205,15 +223,19 @@ class LearningAgent(Agent):
             raise StateError(f"A {self.name} agent has no network named {unknown[0]!r}.")
         learner = {**own, **(state.learner or {})}
         learner["algo"] = {**own["algo"], **learner["algo"], **state.net}
-        # The episodes of another number of workers cannot go on.
+        # Memories have a row for each worker, so those of another number of workers are dropped.
         if any(len(rows) != self.num_workers for rows in learner["behaviour"]["memories"].values()):
             learner["behaviour"] = {**learner["behaviour"], "memories": {}}
         restore(self._learner_parts(), learner)
 
     def _get_buffer_state(self) -> BufferState:
-        kind = "PrioritizedReplay" if getattr(self.buffer, "prioritized", False) else "Replay"
+        if isinstance(self.buffer, RolloutBuffer):
+            kind = "Rollout"
+        else:
+            kind = "PrioritizedReplay" if self.buffer.prioritized else "Replay"
         return BufferState(
-            type="Rollout" if isinstance(self.buffer, RolloutBuffer) else kind,
+            type=kind,
+            # An algorithm without minibatches, such as TRPO, learns from the whole buffer at once.
             batch_size=getattr(self.algo, "minibatch_size", self.buffer.buffer_size),
             buffer_size=self.buffer.buffer_size,
             data=capture({"reader": self._reader, "steps": self.buffer}),
@@ -224,7 +246,8 @@ class LearningAgent(Agent):
         self.buffer.set_state(data["steps"])
 
 
-def _is_network(state: Any) -> bool:
+def _is_network(state: object) -> bool:
+    """Whether this is the state of a network, or of a list of networks."""
     first = state[0] if isinstance(state, list) and state else state
     return isinstance(first, dict) and "variables" in first
 
@@ -235,11 +258,16 @@ class AlgorithmAgent(LearningAgent):
     It takes what every `Agent` takes.
 
     Args:
-        algo: Its name, such as "trpo" or one that you registered.
+        algo: The algorithm's name, such as "trpo" or one that you registered.
     """
 
     def __init__(
-        self, state_size: Any = None, action_size: Any = None, *, algo: Any, **settings: Any
+        self,
+        state_size: StateSize | None = None,
+        action_size: ActionSize | None = None,
+        *,
+        algo: str | Maker | Mapping[str, Maker],
+        **settings: Any,
     ) -> None:
         self._recipe = find_recipe(algo)
         vars(self)["name"] = self._model
@@ -255,11 +283,11 @@ class AlgorithmAgent(LearningAgent):
 
     @property
     def _model(self) -> str:
-        return getattr(type(self), "name", self._recipe.name)
+        return type(self).name if self._has_name() else self._recipe.name
 
     @classmethod
     def _arguments_from(cls, state: AgentState) -> dict[str, Any]:
-        is_general = cls.__init__ is AlgorithmAgent.__init__ and not hasattr(cls, "name")
+        is_general = cls.__init__ is AlgorithmAgent.__init__ and not cls._has_name()
         return {**state.config, "algo": state.model} if is_general else dict(state.config)
 
     def _find_recipe(self) -> Recipe:
@@ -268,7 +296,7 @@ class AlgorithmAgent(LearningAgent):
     def _untrained(self) -> LearningAgent:
         if type(self) is not AlgorithmAgent:
             return super()._untrained()
-        # Not by its name, which a resumed run may not know.
+        # `from_state` would look the algorithm up by name, which a resumed run may not register.
         return AlgorithmAgent(self.env_spec, algo=stored_form(self._recipe), **self.hparams)
 
 
@@ -301,7 +329,7 @@ class SACAgent(LearningAgent):
     name = _algorithm = "SAC"
 
 
-# Stored pickles name these four. New ones hold an `AlgorithmAgent`.
+# Released pickles name these four classes, so they must stay. New code makes an `AlgorithmAgent`.
 class _VPGAgent(LearningAgent):
     name = _algorithm = "VPG"
 
@@ -318,8 +346,8 @@ class _QRDQNAgent(DQNAgent):
     name = _algorithm = "QRDQN"
 
 
-def agent_for(algo: Any, env_spec: EnvSpec, settings: Mapping[str, Any]) -> LearningAgent:
-    """Of the algorithm's own class, if this module has one."""
+def agent_for(algo: str | Maker, env_spec: EnvSpec, settings: Mapping[str, Any]) -> LearningAgent:
+    """The algorithm's own agent, such as a `PPOAgent`, or else an `AlgorithmAgent`."""
     recipe = find_recipe(algo)
     for kind in (PPOAgent, DQNAgent, RainbowAgent, DDPGAgent, TD3Agent, SACAgent):
         if kind.name.lower() == recipe.name:
@@ -328,7 +356,7 @@ def agent_for(algo: Any, env_spec: EnvSpec, settings: Mapping[str, Any]) -> Lear
 
 
 def warn_if_setting(name: str, settings: Collection[str], algorithm: str) -> None:
-    """An agent's settings are those of its algorithm, which an assignment to it would miss."""
+    """Warn that a setting was assigned to an agent, and so will not reach its algorithm."""
     if name in settings:
         warn_caller(f"Assigning {name} to an agent has no effect: set {algorithm}.{name}.")
     elif advice := advise_assignment(name, settings, Agent, f"{algorithm}."):

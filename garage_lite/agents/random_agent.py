@@ -1,4 +1,4 @@
-"""An agent to compare others with."""
+"""An agent that acts at random, as a baseline for the agents that learn."""
 
 import copy
 from typing import Any
@@ -20,9 +20,10 @@ class RandomAgent(Agent):
     actor = critic = policy = buffer = None
 
     def _build(self, settings: dict[str, Any]) -> dict[str, Any]:
-        for name in settings.keys() - PLACEMENT:
-            raise ConfigError(unknown_setting("RandomAgent setting", name, PLACEMENT))
-        self._rng, self._space = new_generator(), copy.deepcopy(self.env_spec.action_space)
+        if unknown := settings.keys() - PLACEMENT:
+            raise ConfigError(unknown_setting("RandomAgent setting", min(unknown), PLACEMENT))
+        self._rng = new_generator()
+        self._space = copy.deepcopy(self.env_spec.action_space)
         self._is_masked = has_action_mask(self.env_spec)
         return settings
 
@@ -36,5 +37,5 @@ class RandomAgent(Agent):
     def _learn(self, steps: StepBatch) -> None:
         """There is nothing to learn."""
 
-    def _learner_parts(self) -> dict[str, Any]:
+    def _learner_parts(self) -> dict[str, object]:
         return {"rng": self._rng}

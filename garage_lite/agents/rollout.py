@@ -18,7 +18,7 @@ class RolloutBuffer(Stateful):
         is_as_large = self.buffer_size == other.buffer_size
         return is_as_large and tree.equal(self.get_state(), other.get_state())
 
-    __hash__ = object.__hash__  # As a replay buffer's.
+    __hash__ = object.__hash__  # It is hashed by identity, as a replay buffer is.
 
     def __len__(self) -> int:
         return self._size
@@ -34,9 +34,10 @@ class RolloutBuffer(Stateful):
         self._size += len(steps)
 
     def take(self) -> StepBatch:
-        """Its steps, less any beyond the last whole `buffer_size`. This leaves it empty.
+        """Return the steps and empty the buffer. Steps past a multiple of `buffer_size` are lost.
 
-        Those would be off-policy by the next update, and every new size is compiled anew.
+        Learning from them now would compile the update again for each new size, and by the next
+        update they would be off-policy.
         """
         steps = tree.concatenate(self._parts)
         surplus = self._size % self.buffer_size if self.is_full else 0

@@ -1,4 +1,4 @@
-"""An agent's state, as a value."""
+"""Snapshots of an agent, which can be compared, edited and saved."""
 
 import os
 from dataclasses import field
@@ -11,17 +11,19 @@ from garage_lite.experiment.files import container
 from garage_lite.experiment.files.encoding import Encoder
 from garage_lite.recipes.networks import NETWORK_SETTINGS
 
-#: Settings that say where an agent runs and not what it is. Comparisons pass over them.
+#: Settings that only say where and how an agent runs. Comparisons of states ignore them.
 PLACEMENT = ("backend", "device", "compile")
 
 
 class _Value(Configurable):
+    """The base of the states, which are equal if their contents are."""
+
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and tree.equal(self._essence(), other._essence())
+        return type(other) is type(self) and tree.equal(self._compared(), other._compared())
 
     __hash__ = None  # type: ignore[assignment]
 
-    def _essence(self) -> Any:
+    def _compared(self) -> dict[str, object]:
         return self.arguments()
 
 
@@ -40,7 +42,7 @@ class NetworkState(_Value):
 
 @configurable
 class BufferState(_Value):
-    """What an agent has stored. The sizes describe it: to change them, edit the `config`.
+    """What an agent has stored. To change the sizes, edit the `config` of its `AgentState`.
 
     Attributes:
         type: "Replay", "PrioritizedReplay" or "Rollout".
@@ -56,16 +58,16 @@ class BufferState(_Value):
 
 @configurable
 class AgentState(_Value):
-    """A deep snapshot. With `network` or `buffer` set to None, that part starts fresh.
+    """A copy of all of an agent's state. If `network` or `buffer` is None, that part starts fresh.
 
     Attributes:
         model: The agent's name, such as "PPO".
-        config: Its `hparams`.
+        config: The agent's `hparams`.
     """
 
     model: str
-    state_space: Any
-    action_space: Any
+    state_space: spaces.Space
+    action_space: spaces.Space
     config: dict[str, Any]
     network: NetworkState | None = None
     buffer: BufferState | None = None
@@ -77,28 +79,29 @@ class AgentState(_Value):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, allow_pickle: bool = False) -> "AgentState":
-        """Read a file. One that holds or names code needs `allow_pickle`, and so your trust."""
+        """Read a file. Pass `allow_pickle` if it holds or names code, and you trust it."""
         contents = container.read(Path(path), "agent")
         limits = {} if allow_pickle else {"kinds": (_Value, Linear, spaces.Space)}
-        state = contents.decoder(allow_pickle=allow_pickle, **limits).decode(
-            contents.fields["agent"]
-        )
+        decoder = contents.decoder(allow_pickle=allow_pickle, **limits)
+        state = decoder.decode(contents.fields["agent"])
         if not isinstance(state, cls):
             raise StorageError(f"{path} holds no agent's state.")
         if not allow_pickle:
             _refuse_named_code(state, path)
         return state
 
-    def _essence(self) -> Any:
+    def _compared(self) -> dict[str, object]:
         config = {k: v for k, v in self.config.items() if k not in PLACEMENT}
         return {**self.arguments(), "model": self.model.lower(), "config": config}
 
 
 def _refuse_named_code(state: AgentState, path: str | os.PathLike[str]) -> None:
-    """Building the agent would import and call what these entries name."""
-    named = [state.config.get(setting) for setting in NETWORK_SETTINGS]
-    for code in filter(None, [*named, ":" in str(state.model) and state.model]):
+    """Refuse a state with an entry such as "module:Class", which building the agent would call."""
+    named = [state.config[setting] for setting in NETWORK_SETTINGS if state.config.get(setting)]
+    if ":" in str(state.model):
+        named.append(state.model)
+    if named:
         raise StorageError(
-            f"{path} names code to import ({code}), which could do anything. "
+            f"{path} names code to import ({named[0]}), which could do anything. "
             "If you trust its source, pass allow_pickle=True."
         )

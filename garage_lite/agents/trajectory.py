@@ -1,10 +1,9 @@
 """One episode, or a stretch of one, built step by step."""
 
-from typing import Any
-
 import numpy as np
 
 from garage_lite.core import ConfigError, EnvError, EnvSpec, EpisodeBatch, StepType, tree
+from garage_lite.core.protocols import Action, Observation
 from garage_lite.core.tree import Tree
 from garage_lite.envs.protocol import Info
 from garage_lite.envs.vector.step_info import StepInfo, step_info
@@ -13,17 +12,17 @@ from garage_lite.spaces.base import to_array
 
 
 class Trajectory:
-    """T actions and rewards, and T + 1 observations, of which it is given the first.
+    """Holds T actions, T rewards and T + 1 observations. It starts from the first observation.
 
     Attributes:
         step_infos: A `StepInfo` for each step.
-        reach_terminal: It ended in a terminal state, whose value is 0.
-        reach_time_limit: It was cut off, so its last observation still has a value.
+        reach_terminal: Whether the episode ended in a terminal state, whose value is 0.
+        reach_time_limit: Whether it was cut off, so that its last observation still has a value.
     """
 
-    def __init__(self, observation: Any) -> None:
-        self.observations: list[Any] = [copy_value(observation)]
-        self.actions: list[Any] = []
+    def __init__(self, observation: Observation) -> None:
+        self.observations: list[Observation] = [copy_value(observation)]
+        self.actions: list[Action] = []
         self.rewards: list[float] = []
         self.step_infos: list[StepInfo] = []
         self.reach_terminal = self.reach_time_limit = False
@@ -36,24 +35,22 @@ class Trajectory:
 
     def add(
         self,
-        action: Any,
+        action: Action,
         reward: float,
-        observation: Any,
+        observation: Observation,
         terminal: bool = False,
         time_limit: bool = False,
         info: Info | None = None,
     ) -> None:
-        """Add a step and the observation after it. One that is both kinds of end is terminal."""
+        """Add a step and the observation after it. If both flags are set, `terminal` wins."""
         if self.completed:
             raise EnvError("This trajectory is completed: start a new one for the next episode.")
         action, reward, observation = copy_value(action), float(reward), copy_value(observation)
         self.actions.append(action)
         self.rewards.append(reward)
         self.observations.append(observation)
-        self.reach_terminal, self.reach_time_limit = (
-            bool(terminal),
-            bool(time_limit and not terminal),
-        )
+        self.reach_terminal = bool(terminal)
+        self.reach_time_limit = bool(time_limit and not terminal)
         step_type = StepType.of(first=len(self) == 1, terminal=terminal, timeout=time_limit)
         last = observation if self.completed else None
         self.step_infos.append(step_info(step_type, copy_info(info or {}), last))
@@ -81,7 +78,7 @@ class Trajectory:
 
     @property
     def numpy_masks(self) -> np.ndarray:
-        """1 - dones. For bootstrapping, look at `reach_terminal`."""
+        """1 - `numpy_dones`. It is 0 at a time limit too, so bootstrap by `reach_terminal`."""
         return 1 - self.numpy_dones.astype(np.float32)
 
     def to_episode_batch(self, env_spec: EnvSpec) -> EpisodeBatch:
@@ -111,22 +108,30 @@ class Trajectory:
         """One trajectory for each episode."""
         trajectories = []
         for episode in batch.split():
-            following, trajectory = (
-                episode.next_observations,
-                cls(tree.index(episode.observations, 0)),
-            )
-            for t, kind in enumerate(episode.step_types):
-                step = tree.index((episode.actions, episode.rewards, following), t)
-                ends = kind == StepType.TERMINAL, kind == StepType.TIMEOUT
-                trajectory.add(*step, *ends, tree.index(episode.env_infos, t))  # type: ignore[call-arg]
+            next_observations = episode.next_observations
+            trajectory = cls(tree.index(episode.observations, 0))
+            for t, step_type in enumerate(episode.step_types):
+                trajectory.add(
+                    tree.index(episode.actions, t),
+                    episode.rewards[t],
+                    tree.index(next_observations, t),
+                    terminal=step_type == StepType.TERMINAL,
+                    time_limit=step_type == StepType.TIMEOUT,
+                    info=tree.index(episode.env_infos, t),
+                )
             trajectories.append(trajectory)
         return trajectories
 
 
-def copy_value(value: Any) -> Any:
-    """A copy, since envs reuse their arrays. Dicts and tuples are nested spaces; lists are not."""
+def copy_value(value: Tree) -> Tree:
+    """Copy an observation or an action, because envs reuse their arrays.
+
+    Dicts and tuples are copied part by part. A list becomes one array.
+    """
     if type(value) is np.ndarray and value.ndim:
         return value.copy()
     if isinstance(value, dict):
         return {key: copy_value(item) for key, item in value.items()}
-    return tuple(map(copy_value, value)) if isinstance(value, tuple) else np.array(to_array(value))[()]
+    if isinstance(value, tuple):
+        return tuple(map(copy_value, value))
+    return np.array(to_array(value))[()]  # The index turns an array with no axes into a scalar.

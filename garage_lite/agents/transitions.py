@@ -15,10 +15,11 @@ from garage_lite.core import (
     StepBatch,
     tree,
 )
+from garage_lite.core.protocols import Action, Observation
 from garage_lite.core.tree import Tree
 from garage_lite.envs.observation_check import ObservationCheck
 from garage_lite.sampler.infos import InfoChoice, stack_infos
-from garage_lite.spaces.base import to_array
+from garage_lite.spaces.base import Space, to_array
 from garage_lite.spaces.nested import map_spaces
 
 
@@ -43,9 +44,9 @@ class TransitionReader(Stateful):
         super().set_state(state)
 
     def observations(
-        self, value: Any, name: str = "obs", needs_action: bool | np.ndarray = True
+        self, value: Observation, name: str = "obs", needs_action: bool | np.ndarray = True
     ) -> tuple[Tree, bool]:
-        """A batch, and whether it was given as one."""
+        """The checked observations as a batch, and whether they were given as a batch."""
         space = self._spec.observation_space
         batch, has_rows = self._batch(name, space, value)
         self._check(batch, f"The argument {name}", (self._n_workers,), needs_action)
@@ -54,7 +55,7 @@ class TransitionReader(Stateful):
         return batch, has_rows
 
     def remember(self, sampled: Tree) -> None:
-        """An on-policy learner needs the action as it was drawn, and the user sees it clipped."""
+        """Keep the actions as sampled. Users get them clipped, but on-policy losses need these."""
         self._sampled = sampled
 
     def in_space(self, actions: Tree) -> Tree:
@@ -62,9 +63,15 @@ class TransitionReader(Stateful):
         return self._cast(space, space.clip(actions))
 
     def read(
-        self, obs: Any, action: Any, reward: Any, next_obs: Any, done: Any, truncated: Any
+        self,
+        obs: Observation,
+        action: Action,
+        reward: object,
+        next_obs: Observation,
+        done: object,
+        truncated: object,
     ) -> StepBatch:
-        """One row of steps. A refused transition changes nothing."""
+        """Make a batch of one step for each worker. If it raises an error, nothing has changed."""
         actions, _ = self._batch("action", self._spec.action_space, action)
         self._check_finite("action", actions)
         terminals = self._numbers("done", done).astype(bool)
@@ -80,8 +87,9 @@ class TransitionReader(Stateful):
         }
         self._check_finite("reward", row["rewards"])
         # An observation that is not the last one's successor means that the user has reset the env.
-        row["timesteps"] = self._timesteps * _same_rows(row["observations"], self._expected)
-        self._timesteps = (row["timesteps"] + 1) * ~(row["terminals"] | row["timeouts"])
+        is_continued = _same_rows(row["observations"], self._expected)
+        row["timesteps"] = np.where(is_continued, self._timesteps, 0)
+        self._timesteps = np.where(goes_on, row["timesteps"] + 1, 0)
         self._expected, self._sampled = row["next_observations"], None
         return StepBatch.from_transitions(**tree.index(row, np.newaxis))
 
@@ -96,8 +104,8 @@ class TransitionReader(Stateful):
             )
         return {key: array[None] for key, array in stack_infos(infos, choice).items()}
 
-    def _batch(self, name: str, space: Any, value: Any) -> tuple[Tree, bool]:
-        """A single worker's value comes bare, or as the one row of a vector env."""
+    def _batch(self, name: str, space: Space, value: object) -> tuple[Tree, bool]:
+        """The value as a batch, and whether it was one already. One worker may give either form."""
         n_workers, problem = self._n_workers, None
         for has_rows in (False, True) if n_workers == 1 else (True,):
             try:
@@ -108,10 +116,11 @@ class TransitionReader(Stateful):
             if tree.length(batch) == n_workers:
                 return batch, has_rows
             problem = f"It has {tree.length(batch)} rows." if n_workers > 1 else problem
-        hint = f" With num_workers={n_workers}, pass one for each worker." * (n_workers > 1)
+        hint = f" With num_workers={n_workers}, pass one for each worker." if n_workers > 1 else ""
         raise ConfigError(f"Bad {name}: {problem}{hint}")
 
-    def _numbers(self, name: str, value: Any, may_be_one: bool = False) -> np.ndarray:
+    def _numbers(self, name: str, value: object, may_be_one: bool = False) -> np.ndarray:
+        """A number for each worker. With `may_be_one`, a single number counts for all of them."""
         values = to_array(value)
         if values.dtype.kind not in "biuf":
             raise ConfigError(f"{name} must be a number or a flag for each worker, not {value!r}.")
@@ -133,6 +142,7 @@ class TransitionReader(Stateful):
                 )
 
     def _as_sampled(self, actions: Tree) -> Tree:
+        """Put the unclipped action back wherever the user took the one that `act` gave."""
         if self._sampled is None:
             return tree.copy(actions)
         is_ours = _same_rows(self.in_space(actions), self.in_space(self._sampled))
@@ -141,7 +151,7 @@ class TransitionReader(Stateful):
         )
 
     @staticmethod
-    def _cast(space: Any, batch: Tree) -> Tree:
+    def _cast(space: Space, batch: Tree) -> Tree:
         """A copy in the space's dtypes."""
         return tree.map_leaves(np.ndarray.astype, batch, map_spaces(lambda leaf: leaf.dtype, space))
 
