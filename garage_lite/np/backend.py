@@ -5,7 +5,6 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import ArrayLike
 
 from garage_lite.core import Backend, ConfigError, Tensor
 from garage_lite.core.backend import Axis, Pair
@@ -32,6 +31,8 @@ def _windows(x: np.ndarray, window: Sequence[int], strides: Pair) -> np.ndarray:
 
 
 class NumpyBackend(Backend):
+    """`Backend` on NumPy, without gradients or optimizers."""
+
     name = "np"
 
     activations: ClassVar = {
@@ -65,7 +66,7 @@ class NumpyBackend(Backend):
         self.argmax = lambda x: x.argmax(-1)
         self.reshape = lambda x, shape: x.reshape(shape)
 
-    def tensor(self, value: ArrayLike) -> Tensor:
+    def tensor(self, value: object) -> Tensor:
         array = np.asarray(value)
         return array.astype(np.float32) if array.dtype.char == "d" else array
 
@@ -117,7 +118,7 @@ class NumpyBackend(Backend):
     def variables(self, module: NativeModule, *, trainable_only: bool = False) -> dict[str, Tensor]:
         return dict(module._walk_variables(trainable_only))
 
-    def assign(self, variable: Tensor, value: ArrayLike) -> None:
+    def assign(self, variable: Tensor, value: object) -> None:
         variable[...] = value
 
 

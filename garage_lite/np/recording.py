@@ -38,6 +38,7 @@ class Recordings:
         # A recording works in arrays of its own, so threads cannot share it.
         thread = threading.get_ident()
         key = observations.shape, observations.strides, observations.dtype, deterministic, thread
+        # Drop the recordings if a weight or a layer was replaced. `map` keeps this loop in C.
         if not all(
             map(operator.is_, map(dict.get, self._attribute_dicts, self._names), self._values)
         ):
@@ -190,6 +191,8 @@ class _TracedGenerator(np.random.Generator):
 
 
 class _TracingBackend(NumpyBackend):
+    """The NumPy back end, changed to let `_Traced` arrays through its conversions."""
+
     def tensor(self, value: Tensor) -> Tensor:
         if not isinstance(value, _Traced):
             return super().tensor(value)

@@ -1,4 +1,4 @@
-"""Task latents' networks, in NumPy, for acting. Their logic is in `garage_lite.components`."""
+"""Task-embedding networks in NumPy, for acting. Their logic is in `garage_lite.components`."""
 
 from garage_lite.components import context_encoder, task_embeddings
 from garage_lite.np.native import NumpyModule

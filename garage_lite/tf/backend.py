@@ -5,13 +5,15 @@ import inspect
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Unpack
 
 import numpy as np
 import tensorflow as tf
 
 from garage_lite.core import Backend, ConfigError, Optimizer, Tensor, tree
 from garage_lite.core.backend import Axis, CarryingStep, Pair, Precision
+from garage_lite.core.optimizer import OptimizerOptions
+from garage_lite.core.protocols import NativeModule
 from garage_lite.core.tree import Tree
 from garage_lite.core.watching import Reader, watch
 from garage_lite.tf import devices, generators, internals, onednn, penalties, tapes
@@ -31,26 +33,29 @@ from garage_lite.tf.variables import (
 
 _TENSORS = (tf.Tensor, tf.Variable)  # `tf.is_tensor` costs as much as a small operation.
 #: In a graph for any number of rows, a longer sequence becomes a loop. Unrolled steps take long to
-#: trace, and repay that only under XLA, which such a graph does not use.
+#: trace, and are faster only under XLA, which such a graph does not use.
 _MOST_UNROLLED_STEPS = 16
-# With more, the gradient of `tf.concat` takes another path, which can raise a TypeError in a graph.
+#: With more inputs, the gradient of `tf.concat` can raise a TypeError in a graph.
 _MOST_CONCATENATED = 16
 
 
-def _takes_one_input(layer: Any) -> bool:
-    """As a functional Keras model does, which wants several tensors in one list."""
+def _takes_one_input(layer: NativeModule) -> bool:
+    """Whether a Keras layer wants all its inputs in one list, as a functional model does."""
     parameters = inspect.signature(layer.call).parameters.values()
-    return sum(p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters) == 1
+    required = [p for p in parameters if p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD]
+    return len(required) == 1
 
 
 def _where(flags: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
-    """Two Python integers give int64, as on the other back ends."""
+    """`tf.where`, except that two Python integers give int64, as on the other back ends."""
     if type(chosen) is type(other) is int:
         chosen = tf.constant(chosen, tf.int64)
     return tf.where(flags, chosen, other)
 
 
 class TensorFlowBackend(Backend):
+    """`Backend` on TensorFlow. The base classes describe each method."""
+
     name = "tf"
 
     activations: ClassVar = {
@@ -87,13 +92,13 @@ class TensorFlowBackend(Backend):
             generators.prepare()
             yield
 
-    def eagerly_on_device(self) -> contextlib.AbstractContextManager[Any]:
-        """Outside graphs only, so that one which is exported runs on any device."""
+    def eagerly_on_device(self) -> contextlib.AbstractContextManager[object]:
+        """A scope for this device in eager code. Graphs name no device, so exports run anywhere."""
         return tf.device(self._device) if tf.executing_eagerly() else contextlib.nullcontext()
 
-    def tensor(self, value: Any) -> Tensor:
+    def tensor(self, value: object) -> Tensor:
         if type(value) is not np.ndarray and isinstance(value, _TENSORS):
-            return self._adopted(value)
+            return self._converted(value)
         array = np.asarray(value)
         if array.dtype.char == "d":
             array = array.astype(np.float32)
@@ -101,8 +106,8 @@ class TensorFlowBackend(Backend):
             return internals.eager_tensor(array, self._device)
         return tf.constant(array)
 
-    def _adopted(self, x: Tensor) -> Tensor:
-        """A variable stays where it is, since a copy of it could not be trained."""
+    def _converted(self, x: Tensor) -> Tensor:
+        """`x` on this device, with float64 narrowed. Variables stay put, as a copy cannot train."""
         is_eager = isinstance(x, tf.Tensor) and tf.executing_eagerly()
         if x.dtype is not tf.float64 and not (is_eager and x.device != self._device):
             return x
@@ -120,7 +125,7 @@ class TensorFlowBackend(Backend):
     def is_float(self, x: Tensor) -> bool:
         return bool(x.dtype.is_floating)
 
-    def shape(self, x: Tensor) -> tuple[Any, ...]:
+    def shape(self, x: Tensor) -> tuple[int | Tensor, ...]:
         return tuple(tf.shape(x)[i] if size is None else size for i, size in enumerate(x.shape))
 
     def sum(self, x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
@@ -148,7 +153,7 @@ class TensorFlowBackend(Backend):
         return tf.gather(x, indices, axis=axis)
 
     def pick(self, x: Tensor, indices: Tensor) -> Tensor:
-        # A mask has a dense gradient, where gather's is a slow scatter.
+        # A mask has a dense gradient, whereas the gradient of `tf.gather` is a slow scatter.
         chosen = tf.cast(indices, tf.int32)[..., None] == tf.range(x.shape[-1])
         return tf.reduce_sum(tf.where(chosen, x, tf.zeros_like(x)), -1)
 
@@ -166,43 +171,43 @@ class TensorFlowBackend(Backend):
     def max_pool(self, x: Tensor, window: Pair, strides: Pair) -> Tensor:
         return tf.nn.max_pool2d(x, window, strides, "VALID")
 
-    def is_module(self, value: Any) -> bool:
+    def is_module(self, value: object) -> bool:
         return isinstance(value, tf.Module) or is_keras_layer(value)
 
-    def variables(self, module: Any, *, trainable_only: bool = False) -> dict[str, Tensor]:
+    def variables(self, module: NativeModule, *, trainable_only: bool = False) -> dict[str, Tensor]:
         slots = self._slots(module)
         if trainable_only:
             self.watch_network(module)
         return {slot.name: slot.variable for slot in slots if slot.trainable or not trainable_only}
 
-    def weights(self, module: Any) -> dict[str, Tensor]:
+    def weights(self, module: NativeModule) -> dict[str, Tensor]:
         return {slot.name: slot.variable for slot in self._slots(module) if slot.is_weight}
 
     def set_trainable(
-        self, module: Any, trainable: bool, names: Iterable[str] | None = None
+        self, module: NativeModule, trainable: bool, names: Iterable[str] | None = None
     ) -> None:
         chosen = self._named_weights(module, names)
         set_trainable(module, trainable, None if names is None else chosen)
 
-    def framework_flag_reader(self, module: Any) -> Reader:
+    def framework_flag_reader(self, module: NativeModule) -> Reader:
         return flag_reader(module)
 
     def framework_losses(
-        self, modules: Sequence[Any], exclude: Sequence[Any] = ()
+        self, modules: Sequence[NativeModule], exclude: Sequence[NativeModule] = ()
     ) -> contextlib.AbstractContextManager[list[Tensor]]:
         return penalties.collected(modules, exclude, with_gradients=tapes.is_recording())
 
-    def _slots(self, module: Any) -> list[Slot]:
+    def _slots(self, module: NativeModule) -> list[Slot]:
         if not self.is_module(module):
             raise ConfigError(
                 f"The tf back end needs a tf.Module or a Keras layer, not {type(module)}."
             )
         return find_slots(module)
 
-    def assign(self, variable: Tensor, value: Any) -> None:
+    def assign(self, variable: Tensor, value: object) -> None:
         variable.assign(value)
 
-    def optimizer(self, *modules: Any, **settings: Any) -> Optimizer:
+    def optimizer(self, *modules: NativeModule, **settings: Unpack[OptimizerOptions]) -> Optimizer:
         return Adam(modules, device=self.device, **settings)
 
     def gradients(
@@ -218,7 +223,9 @@ class TensorFlowBackend(Backend):
             dense = [tf.convert_to_tensor(gradient) for gradient in gradients]
             return dense if nested else [tf.stop_gradient(gradient) for gradient in dense]
 
-    def call_with(self, module: Any, variables: Mapping[str, Tensor], *inputs: Any) -> Any:
+    def call_with(
+        self, module: NativeModule, variables: Mapping[str, Tensor], *inputs: Tree
+    ) -> Tree:
         self.check_variable_names(module, variables)
         with substituted(module, variables):
             return module(*inputs)
@@ -228,7 +235,7 @@ class TensorFlowBackend(Backend):
         with self.eagerly_on_device(), tapes.paused():
             yield
 
-    def is_training(self, network: Any) -> bool:
+    def is_training(self, network: NativeModule) -> bool:
         return self._may_train(network) and tapes.is_recording()
 
     def prepare(self, function: Callable[..., Tree], optimize: bool | None) -> Callable[..., Tree]:
@@ -246,7 +253,7 @@ class TensorFlowBackend(Backend):
         is_for_onednn = "CPU" in self._device and not (optimize or any_rows)
         kernels = onednn.faster_convolutions if is_for_onednn else contextlib.nullcontext
 
-        def placed(*args: Any, **kwargs: Any) -> Tree:
+        def placed(*args: Tree, **kwargs: Tree) -> Tree:
             watch("bfloat16", lambda: is_bfloat16)
             with self.on_device(), kernels():
                 result = function(*args, **kwargs)
@@ -273,7 +280,7 @@ class TensorFlowBackend(Backend):
     def scan(self, step: Callable[[Tree], Tree], inputs: Tree) -> Tree:
         if tf.executing_eagerly() or tree.leaves(inputs)[0].shape[0] == 1:
             return super().scan(step, inputs)
-        # Traced once, to learn the types of its results, and then used as the loop's body.
+        # The step is traced once, to learn the dtypes of its results, and then is the loop's body.
         graph = to_graph(lambda row: step(self.take_rows(inputs, row)))
         body = graph.get_concrete_function(tf.TensorSpec((), tf.int32))
         types = tree.map_leaves(lambda result: result.dtype, body.structured_outputs)
@@ -288,16 +295,17 @@ class TensorFlowBackend(Backend):
         states = tf.scan(lambda last, inputs: step(last, *inputs), by_time, state)
         return tf.transpose(states, (1, 0, 2))
 
-    def activation_name(self, function: Any) -> str | None:
-        keras = sys.modules.get("keras")
+    def activation_name(self, function: object) -> str | None:
+        homes = [tf.nn, tf.math]
+        if keras := sys.modules.get("keras"):
+            homes.append(keras.activations)
         for name in self.activations.keys() - {"leaky_relu"}:  # TensorFlow's has another slope.
-            homes = [tf.nn, tf.math, keras and keras.activations]
             if any(function is getattr(home, name, False) for home in homes):
                 return name
         return None
 
     def run_initializer(self, initializer: Any, shape: tuple[int, ...], seed: int) -> np.ndarray:
-        # TensorFlow's initialisers read the fans from its own layout: (..., inputs, outputs).
+        # TensorFlow's initialisers expect its own layout: (..., inputs, outputs).
         axes = (1, 2, 3, 0) if len(shape) == 4 else tuple(range(len(shape)))
         if isinstance(initializer, type):
             initializer = initializer()
@@ -307,11 +315,13 @@ class TensorFlowBackend(Backend):
         values = initializer([shape[axis] for axis in axes])
         return np.asarray(values).transpose(np.argsort(axes))
 
-    def place_network(self, network: Any) -> None:
-        self.variables(network)
+    def place_network(self, network: NativeModule) -> None:
+        self._slots(network)  # This raises if the network belongs to another framework.
         devices.move_variables(network, self._device)
 
-    def call_network(self, network: Any, inputs: Sequence[Tree], *, training: bool) -> Tensor:
+    def call_network(
+        self, network: NativeModule, inputs: Sequence[Tree], *, training: bool
+    ) -> Tensor:
         if len(inputs) > 1 and is_keras_layer(network) and _takes_one_input(network):
             inputs = [list(inputs)]
         self.watch_network(network)
@@ -321,9 +331,9 @@ class TensorFlowBackend(Backend):
                 return network(*inputs, training=training)
             return network(*inputs)
 
-    def reduce_native(self, value: Any) -> Any:
+    def reduce_native(self, value: object) -> object:
         if isinstance(value, tf.types.experimental.PolymorphicFunction):
-            # A snapshot is where a user's own `tf.function` is met.
+            # Taking a snapshot is the only time that we see a user's own `tf.function`.
             for graph in internals.traced_graphs(value):
                 generators.warn_if_unsaved(graph)
         return reduce_native(value)

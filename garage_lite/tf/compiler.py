@@ -8,7 +8,6 @@ import itertools
 import warnings
 import weakref
 from collections.abc import Callable, Hashable
-from typing import Any
 
 import tensorflow as tf
 
@@ -16,41 +15,48 @@ from garage_lite.core import Tensor, tree
 from garage_lite.core.tree import Tree
 from garage_lite.tf import internals
 
+#: A function's cache of traces is emptied when it has more input layouts than this.
 _MAX_SIGNATURES = 64
 _own_graphs: weakref.WeakSet[tf.Graph] = weakref.WeakSet()
 
 
-class _Distinct:
-    """TensorFlow counts traces by code object, and would warn about closures that share one."""
+class _DistinctCallable:
+    """Wraps a function, so that TensorFlow counts its traces apart from those of other closures.
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    TensorFlow counts by code object, and would warn of retracing if closures shared one.
+    """
+
+    def __init__(self, function: Callable[..., Tree]) -> None:
         self._function = function
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: Tree, **kwargs: Tree) -> Tree:
         _own_graphs.add(tf.compat.v1.get_default_graph())
         return self._function(*args, **kwargs)
 
 
-def to_graph(function: Callable[..., Any], **options: Any) -> Any:
-    return tf.function(_Distinct(function), autograph=False, **options)
+def to_graph(
+    function: Callable[..., Tree], **options: object
+) -> tf.types.experimental.PolymorphicFunction:
+    """`tf.function` without AutoGraph. `is_own_graph` recognises the graphs that it traces."""
+    return tf.function(_DistinctCallable(function), autograph=False, **options)
 
 
 def is_own_graph(graph: tf.Graph) -> bool:
-    """Whether `to_graph` made it."""
+    """Whether the graph is one of `to_graph`, and not of a user's own `tf.function`."""
     return graph in _own_graphs
 
 
 def operation_types(graph: tf.Graph) -> set[str]:
-    """Those in its loops and in the functions that it calls too."""
+    """The types of a graph's operations, including those in its loops and inner functions."""
     definition = graph.as_graph_def()
     inner = (node for function in definition.library.function for node in function.node_def)
     return {node.op for node in itertools.chain(definition.node, inner)}
 
 
 class _Trace:
-    """Runs a concrete function on flat tensors. Its own call costs more than a small update."""
+    """Runs a concrete function directly, as its own `__call__` costs more than a small update."""
 
-    def __init__(self, concrete: Any, device: str) -> None:
+    def __init__(self, concrete: tf.types.experimental.ConcreteFunction, device: str) -> None:
         self._concrete, self._device = concrete, device
         self._name, self._captured = concrete.name.decode(), concrete.captured_inputs
         outputs = tf.nest.flatten(concrete.structured_outputs)
@@ -73,22 +79,22 @@ class _Trace:
 
 
 class GraphFunction:
-    """Decides about XLA at the first call, when the graph is known.
+    """Runs a function as a graph. It decides whether to use XLA once the first call has traced it.
 
     Args:
-        device: Its full name. XLA runs where it is called, whatever the graph's operations say.
-        any_rows: One graph serves every size of the inputs' first axes.
+        device: The device's full name. XLA runs where it is called, whatever the graph says.
+        any_rows: Use one graph for every size of the inputs' first axes.
     """
 
     def __init__(
-        self, function: Callable[..., Any], optimize: bool | None, *, device: str, any_rows: bool
+        self, function: Callable[..., Tree], optimize: bool | None, *, device: str, any_rows: bool
     ) -> None:
         self._graph = to_graph(function)
         self._optimize, self._device, self._any_rows = optimize, device, any_rows
         self._chosen = self._graph if optimize is False else None
         self._traces: dict[Hashable, _Trace] = {}
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: Tree, **kwargs: Tree) -> Tree:
         tensors: list[Tensor] = []
         structure: list[Hashable] = []
         is_plain = _flatten(args, tensors, structure) and not kwargs
@@ -111,7 +117,7 @@ class GraphFunction:
     def _traced_shape(self, shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
         return (None, *shape[1:]) if self._any_rows and shape else shape
 
-    def _first_call(self, *args: Any, **kwargs: Any) -> Any:
+    def _first_call(self, *args: Tree, **kwargs: Tree) -> Tree:
         graph = self._graph
         traced = graph.get_concrete_function(*args, **kwargs)
         may_be_slower = self._optimize is None and "CPU" in self._device
@@ -123,7 +129,7 @@ class GraphFunction:
             result = with_xla(*args, **kwargs)
             self._chosen = with_xla
         except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError) as error:
-            # XLA refuses before it runs anything. A real fault is raised again here.
+            # XLA fails before it runs anything. If the function itself is at fault, this raises.
             result = graph(*args, **kwargs)
             self._chosen = graph
             reason = error.message.strip().splitlines()[0]
@@ -132,7 +138,10 @@ class GraphFunction:
 
 
 def _flatten(branch: Tree, tensors: list[Tensor], structure: list[Hashable]) -> bool:
-    """Add its tensors in TensorFlow's order, and its layout. False if it holds anything else."""
+    """Append a tree's tensors, in TensorFlow's order, and its structure to the two lists.
+
+    Returns False if the tree has a leaf that is neither a tensor nor None.
+    """
     if isinstance(branch, dict):
         structure.append(keys := tuple(sorted(branch)))
         branch = [branch[key] for key in keys]

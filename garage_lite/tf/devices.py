@@ -12,7 +12,9 @@ from garage_lite.tf.variables import find_modules, find_slots
 def full_name(device: str) -> str:
     """TensorFlow's name for "cpu", "cuda:1" and the like. It does not start TensorFlow."""
     if match := re.fullmatch(r"(cpu|cuda|gpu)(?::(\d+))?", device.lower()):
-        kind, number = "CPU" if match[1] == "cpu" else "GPU", int(match[2] or 0)
+        kind = "CPU" if match[1] == "cpu" else "GPU"
+        number = int(match[2] or 0)
+        # A user may have split a physical device into several logical ones.
         splits = map(
             tf.config.get_logical_device_configuration, tf.config.get_visible_devices(kind)
         )
@@ -25,9 +27,9 @@ def full_name(device: str) -> str:
 
 
 def move_variables(network: object, device: str) -> None:
-    """They stay the same objects, so whatever refers to them still does."""
+    """Move a network's variables to a device. They stay the same objects, so references hold."""
     strays = [slot.variable for slot in find_slots(network) if slot.variable.device != device]
-    if strays and any(each.experimental_get_tracing_count() for each in _functions(network)):
+    if strays and any(each.experimental_get_tracing_count() for each in _tf_functions_of(network)):
         raise ConfigError(
             f"The {type(network).__name__} cannot move from {strays[0].device} to {device}, since "
             "a tf.function of it has run and would go on using the old variables. Build it "
@@ -45,7 +47,7 @@ def move_variables(network: object, device: str) -> None:
         vars(variable).update(vars(moved))
 
 
-def _functions(network: object) -> Iterator[tf.types.experimental.PolymorphicFunction]:
+def _tf_functions_of(network: object) -> Iterator[tf.types.experimental.PolymorphicFunction]:
     for module in find_modules(network):
         for holder in (module, *type(module).__mro__):
             for value in vars(holder).values():

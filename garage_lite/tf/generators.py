@@ -1,12 +1,13 @@
 """Seeds, saves and restores the global generators of TensorFlow and Keras.
 
-Each is a variable that its framework makes at first use, and making a variable starts TensorFlow,
-whose threads are then fixed. So `prepare` makes them, once something else has started it.
+Each generator is a variable that is made at first use. Making a variable starts TensorFlow, after
+which its number of threads cannot change. So seeding only notes the seed, and `prepare` makes the
+generators once TensorFlow has to start anyway.
 """
 
 import sys
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING
 
 import tensorflow as tf
 
@@ -14,8 +15,11 @@ from garage_lite.core import State
 from garage_lite.tf import internals
 from garage_lite.tf.compiler import operation_types
 
+if TYPE_CHECKING:
+    import keras
+
 _KERAS_KEY = "global_seed_generator"
-#: Their state is inside the kernel, where nothing can read it.
+#: Random operations whose state is inside their kernel, where a snapshot cannot read it.
 _UNSAVED_OPERATIONS = {
     "Multinomial",
     "ParameterizedTruncatedNormal",
@@ -36,7 +40,7 @@ def set_seed(seed: int) -> None:
     global _seed
     _seed = seed
     tf.random.set_seed(seed)
-    # In place, since graphs hold these variables.
+    # Reset the generators in place, since graphs refer to their variables.
     if internals.has_global_generator():
         tf.random.get_global_generator().reset_from_seed(_seed)
     if (generator := _keras_generator()) is not None:
@@ -83,7 +87,7 @@ def set_state(state: State) -> None:
 def warn_if_unsaved(graph: tf.Graph) -> None:
     """Warn if a graph draws random numbers that no snapshot can hold."""
     if operation_types(graph) & _UNSAVED_OPERATIONS:
-        # From this one line, so that Python shows it once.
+        # With stacklevel=1 the warning always comes from this line, so Python shows it once.
         warnings.warn(
             "A compiled function draws from tf.random.normal, tf.nn.dropout or the like, whose "
             "state cannot be saved, so this run will not resume exactly. Draw from "
@@ -92,13 +96,13 @@ def warn_if_unsaved(graph: tf.Graph) -> None:
         )
 
 
-def _keras_generator() -> Any:
-    globals_ = sys.modules.get("keras.src.backend.common.global_state")
-    return globals_ and globals_.get_global_attribute(_KERAS_KEY)
+def _keras_generator() -> "keras.random.SeedGenerator | None":
+    global_state = sys.modules.get("keras.src.backend.common.global_state")
+    return None if global_state is None else global_state.get_global_attribute(_KERAS_KEY)
 
 
-def _make_keras_generator(seed: int) -> Any:
-    """Keras's own way draws from Python's generator, which would then differ on resume."""
+def _make_keras_generator(seed: int) -> "keras.random.SeedGenerator":
+    """Make Keras's global generator. Keras would seed it from `random`, and so spoil a resume."""
     import keras
     from keras.src.backend.common import global_state
 

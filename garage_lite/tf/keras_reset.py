@@ -1,9 +1,9 @@
-"""Gives a Keras layer new first weights. Its variables do not keep their initialisers."""
+"""Draws new initial weights for a Keras layer, whose variables do not keep their initialisers."""
 
 import collections
 import re
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import tensorflow as tf
 
@@ -37,14 +37,13 @@ def reset_keras_layer(layer: "keras.Layer") -> list[tf.Variable]:
     return [weight.value for weight, first in pairs if not first.trainable]
 
 
-def _live_config(layer: "keras.Layer") -> dict[str, Any]:
-    """With functions as they are, since Keras cannot look up those that are not registered."""
+def _live_config(layer: "keras.Layer") -> dict[str, object]:
+    """The layer's config with its functions as objects, as Keras finds only registered names."""
     config, initializer_class = layer.get_config(), sys.modules["keras"].Initializer
     for name, value in vars(layer).items():
         if name in config and isinstance(value, initializer_class):
-            config[name] = type(value).from_config(
-                value.get_config()
-            )  # A new seed, if it has none.
+            # A new initialiser draws a new seed, unless the user gave it one.
+            config[name] = type(value).from_config(value.get_config())
         elif name in config and callable(value) and value not in sublayers(layer):
             config[name] = value
     return dict(config)
@@ -56,5 +55,5 @@ def _own_weights(layer: "keras.Layer") -> list["keras.Variable"]:
 
 
 def _stem(weight: "keras.Variable") -> str:
-    """Its name without the number that Keras gives to unnamed weights."""
+    """The weight's name without the number that Keras gives to unnamed weights."""
     return re.sub(r"^variable_\d+$", "variable", weight.name)

@@ -1,4 +1,4 @@
-"""A loop inside a TensorFlow graph whose steps each go on from the last."""
+"""A loop inside a TensorFlow graph, in which each step continues from the previous one."""
 
 import tensorflow as tf
 
@@ -9,15 +9,16 @@ from garage_lite.tf.compiler import to_graph
 
 
 def carry_through(step: CarryingStep, carried: Tree, rows: Tree) -> tuple[Tree, Tree]:
-    """What the last step carries on, and the stacked outputs of all steps."""
+    """Run `step` on each row. Returns the last carried values, and the stacked outputs."""
 
     def flat_step(leaves: list[Tensor], number: Tensor) -> tuple[list[Tensor], Tree]:
         row = tree.map_leaves(lambda column: tf.gather(column, number), rows)
         following, outputs = step(tree.with_leaves(carried, leaves), row)
-        # In the order of `carried`, even if a dict of the step has its keys in another.
+        # Keep the order of `carried`, even if the step returns a dict with its keys in another
+        # order.
         return tree.leaves(tree.map_leaves(lambda _, new: new, carried, following)), outputs
 
-    # Traced once, to learn the types of its outputs, and then used as the loop's body.
+    # The step is traced once, to learn the dtypes of its outputs, and then is the loop's body.
     first, n_rows = tree.leaves(carried), tree.leaves(rows)[0].shape[0]
     body = to_graph(flat_step).get_concrete_function(first, tf.TensorSpec((), tf.int32))
     outputs = body.structured_outputs[1]

@@ -17,7 +17,8 @@ from garage_lite.tf import internals
 from garage_lite.tf.compiler import is_own_graph, to_graph
 from garage_lite.tf.precision import is_bfloat16
 
-_TWINS = {
+#: The oneDNN operation that replaces each of TensorFlow's own.
+_ONEDNN_OPERATIONS = {
     "Conv2D": "_MklNativeConv2D",
     "Conv2DBackpropFilter": "_MklNativeConv2DBackpropFilter",
     "Conv2DBackpropInput": "_MklNativeConv2DBackpropInput",
@@ -26,7 +27,7 @@ _TWINS = {
 
 
 def faster_convolutions() -> internals.Scope:
-    """A scope for tracing a graph that runs on a CPU, and without XLA if it has convolutions."""
+    """A scope that traces convolutions as oneDNN's. The graph must run on a CPU, without XLA."""
     return internals.replacing_operations(_replace) or contextlib.nullcontext()
 
 
@@ -35,18 +36,19 @@ def _replace(kind: str, outputs: Sequence[Tensor]) -> Sequence[Tensor]:
         return outputs
     operation = outputs[0].op
     # A user's own `tf.function` may be meant for XLA or for a SavedModel.
-    if not (is_own_graph(operation.graph) and _is_plain(operation) and _is_up_to_us()):
+    if not (is_own_graph(operation.graph) and _can_replace(operation) and _should_use_onednn()):
         return outputs
-    # Images with their channels first spend a tenth of an update in TensorFlow's own transpose.
+    # With channels-first images, TensorFlow's own transpose would take a tenth of an update.
     operands = [
-        _twin(x.op, x.op.inputs) if x.op.type == "Transpose" else x for x in operation.inputs
+        _onednn_version(x.op, x.op.inputs) if x.op.type == "Transpose" else x
+        for x in operation.inputs
     ]
-    return [_twin(operation, operands)]
+    return [_onednn_version(operation, operands)]
 
 
-def _is_plain(operation: tf.Operation) -> bool:
+def _can_replace(operation: tf.Operation) -> bool:
     return (
-        operation.type in _TWINS
+        operation.type in _ONEDNN_OPERATIONS
         and operation.outputs[0].dtype == tf.float32
         and not is_bfloat16()
         and operation.get_attr("padding") != b"EXPLICIT"
@@ -54,18 +56,18 @@ def _is_plain(operation: tf.Operation) -> bool:
     )
 
 
-def _twin(operation: tf.Operation, operands: Sequence[Tensor]) -> Tensor:
+def _onednn_version(operation: tf.Operation, operands: Sequence[Tensor]) -> Tensor:
     labels = {"_kernel": "MklNameChangeOp", "_gradient_op_type": operation.type}
     settings = {name: tf.compat.v1.AttrValue(s=text.encode()) for name, text in labels.items()}
     settings.update(operation.node_def.attr)
-    kind = _TWINS[operation.type]
+    kind = _ONEDNN_OPERATIONS[operation.type]
     (result,) = operation.graph.create_op(kind, operands, name=kind[1:], attrs=settings).outputs
     result.set_shape(operation.outputs[0].shape)
     return result
 
 
 @functools.cache
-def _is_up_to_us() -> bool:
+def _should_use_onednn() -> bool:
     """Whether this build has the kernels, and neither the user nor TensorFlow has chosen."""
     is_chosen = "TF_ENABLE_ONEDNN_OPTS" in os.environ or internals.is_onednn_on()
     if is_chosen or platform.machine() not in ("x86_64", "AMD64"):
@@ -83,7 +85,7 @@ def _is_up_to_us() -> bool:
             ),
             tf.transpose(x),
         ]
-        return [_twin(result.op, result.op.inputs) for result in results]
+        return [_onednn_version(result.op, result.op.inputs) for result in results]
 
     try:
         with tf.init_scope(), tf.device("CPU:0"):

@@ -4,7 +4,7 @@ import contextlib
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import tensorflow as tf
@@ -13,6 +13,9 @@ from garage_lite.core import Backend, ConfigError, Optimizer, State, StateError,
 from garage_lite.core.backend import get_backend
 from garage_lite.core.update_rules import BuiltInRule, FrameworkRule, Moments, Step, UpdateRule
 from garage_lite.tf.variables import find_slots
+
+if TYPE_CHECKING:
+    import keras
 
 __all__ = ["Adam"]
 
@@ -30,7 +33,7 @@ def _join(tensors: list[Tensor]) -> Tensor:
 
 
 def _clip(rule: UpdateRule, step: Step) -> tuple[Tensor, Tensor]:
-    """The clipped gradients as one vector, and their norm before that."""
+    """The clipped gradients as one vector, and their norm before clipping."""
     gradient = _join(step.gradients)
     norm = tf.sqrt(tf.reduce_sum(tf.square(gradient)))
     if (limit := rule.optimizer.max_grad_norm) is not None:
@@ -43,15 +46,15 @@ def _split(vector: Tensor, variables: list[Tensor]) -> list[Tensor]:
     return [tf.reshape(part, v.shape) for part, v in zip(parts, variables, strict=True)]
 
 
-def _as_keras_has_them(rule: UpdateRule) -> list[Any]:
-    """The weights, with those of Keras layers in the wrappers that hold paths and constraints."""
+def _keras_variables(rule: UpdateRule) -> list[Tensor]:
+    """The rule's weights. Those of Keras layers come as `keras.Variable`s, with constraints."""
     slots = [slot for module in rule.optimizer.modules for slot in find_slots(module)]
     wrappers = {id(slot.variable): slot.holder for slot in slots if slot.key is None}
     return [wrappers.get(id(variable), variable) for variable in rule.variables]
 
 
-class _BuiltIn(BuiltInRule):
-    """Written out, because Keras's formulas add epsilon elsewhere and so differ from torch's.
+class _BuiltInRule(BuiltInRule):
+    """torch's formulas, written out because Keras's add epsilon in another place.
 
     It works on all weights as one vector, since each variable and each kernel has a fixed cost.
     """
@@ -60,9 +63,9 @@ class _BuiltIn(BuiltInRule):
         with tf.device(self.variables[0].device):
             return tf.Variable(tf.zeros(shape, tf.int64), trainable=False)
 
-    def new_moments(self) -> list[Any]:
+    def new_moments(self) -> list[Tensor]:
         self._sizes = [math.prod(variable.shape) for variable in self.variables]
-        self._constraints = [each.constraint for each in _as_keras_has_them(self)]
+        self._constraints = [each.constraint for each in _keras_variables(self)]
         with tf.device(self.variables[0].device):
             return [tf.Variable(tf.zeros(sum(self._sizes)), trainable=False) for _ in range(2)]
 
@@ -78,7 +81,7 @@ class _BuiltIn(BuiltInRule):
             moment.assign(tf.zeros_like(moment))
 
     def apply(self, step: Step) -> Tensor:
-        counts = self._count(step.positions)
+        counts = self._count_step(step.positions)
         if not step.positions:
             return tf.zeros(())
         gradient, norm = _clip(self, step)
@@ -90,12 +93,13 @@ class _BuiltIn(BuiltInRule):
                 variable.assign(constraint(variable))
         return norm
 
-    def _count(self, positions: list[int]) -> Tensor:
+    def _count_step(self, positions: list[int]) -> Tensor:
         """Count this step, and give the steps taken: one number, or one for each moving weight."""
         age = self.age.assign_add(1)
         if len(positions) < len(self.weights):
-            self.layout = True
-            self.missed.assign_add(np.isin(range(len(self.weights)), positions, invert=True) * 1)
+            self.layout = True  # From now on, each weight needs a count of its own.
+            are_frozen = np.isin(range(len(self.weights)), positions, invert=True)
+            self.missed.assign_add(are_frozen.astype(np.int64))
         if self.layout:
             age = age - tf.gather(self.missed, np.array(positions, np.int32))
         return tf.cast(age, tf.float32)
@@ -104,7 +108,8 @@ class _BuiltIn(BuiltInRule):
         self, step: Step, gradient: Tensor, variables: list[Tensor], counts: Tensor
     ) -> Tensor:
         """What to subtract from the weights."""
-        settings: Any = self.optimizer
+        settings = self.optimizer
+        beta2 = cast(float, settings.beta2)  # The optimizer has replaced None by its default.
         positions, lr = step.positions, step.rates[0]
         if any(rate is not lr for rate in step.rates):
             lr = tf.stack([tf.cast(rate, tf.float32) for rate in step.rates])
@@ -112,26 +117,26 @@ class _BuiltIn(BuiltInRule):
             gradient += settings.weight_decay * _join(variables)
         if self.name == "sgd":
             return self._spread(lr, positions) * gradient
-        square = self._average(self.moments[1], tf.square(gradient), settings.beta2, positions)
+        square = self._average(self.moments[1], tf.square(gradient), beta2, positions)
         if self.name == "rmsprop":
             return self._spread(lr, positions) * gradient / (tf.sqrt(square) + settings.epsilon)
         mean = self._average(self.moments[0], gradient, settings.beta1, positions)
         step_size = self._spread(lr / _bias_correction(settings.beta1, counts), positions)
-        scale = self._spread(tf.math.rsqrt(_bias_correction(settings.beta2, counts)), positions)
+        scale = self._spread(tf.math.rsqrt(_bias_correction(beta2, counts)), positions)
         change = step_size * mean / (tf.sqrt(square) * scale + settings.epsilon)
         if settings.weight_decay and self.name == "adamw":
             change += self._spread(lr, positions) * settings.weight_decay * _join(variables)
         return change
 
     def _spread(self, values: Tensor, positions: list[int]) -> Tensor:
-        """Repeat a value for each weight over the weight's entries. A scalar serves as it is."""
+        """Repeat each weight's value for all of its entries. A scalar is returned as it is."""
         if not (tf.is_tensor(values) and values.shape.rank):
             return values
         pairs = zip(positions, tf.unstack(values), strict=True)
         return tf.concat([tf.fill([self._sizes[i]], value) for i, value in pairs], 0)
 
     def _average(self, moment: Tensor, value: Tensor, beta: float, positions: list[int]) -> Tensor:
-        """Move the moving weights' part of a running average, and give that part."""
+        """Update a running average for the weights at `positions`, and return their part of it."""
         if len(positions) == len(self.weights):
             average = beta * moment + (1 - beta) * value
             moment.assign(average)
@@ -144,8 +149,11 @@ class _BuiltIn(BuiltInRule):
         return average
 
 
-class _KerasOptimizers(FrameworkRule):
-    """Keras has no parameter groups, so each group is an optimizer of its own."""
+class _KerasRule(FrameworkRule):
+    """Steps the Keras optimizers that the user's function made.
+
+    Keras has no parameter groups, so each group is an optimizer of its own.
+    """
 
     expected = "a Keras optimizer, or a list of (optimizer, variables) pairs"
     example = "lambda variables, lr: keras.optimizers.AdamW(lr)"
@@ -153,17 +161,18 @@ class _KerasOptimizers(FrameworkRule):
     _steps: Tensor = None
 
     def _make(self, lr: float, stored_groups: list[list[int]] | None = None) -> None:
-        with self.backend.on_device():  # A Keras optimizer makes its rate and its count at once.
+        with self.backend.on_device():  # A Keras optimizer's constructor makes variables.
             super()._make(lr, stored_groups)
 
-    def offered_variables(self) -> list[Any]:
-        return _as_keras_has_them(self)
+    def offered_variables(self) -> list[Tensor]:
+        return _keras_variables(self)
 
     def adopt(self, made: object) -> list[list[Tensor]] | None:
-        keras = sys.modules.get("keras")
-        if keras is None:
+        if sys.modules.get("keras") is None:
             return None
-        pairs: Any = made
+        import keras
+
+        pairs = made
         if isinstance(made, keras.Optimizer):
             pairs = [(made, made._trainable_variables if made.built else self.variables)]
         if not (isinstance(pairs, list | tuple) and pairs):
@@ -183,11 +192,13 @@ class _KerasOptimizers(FrameworkRule):
         for native, positions in zip(self._natives, groups, strict=True):
             if positions and not native.built:
                 native.build([self._wrapped[i] for i in positions])
-        self._own = [variable for native in self._natives for variable in native.variables]
+        self._state_variables = [
+            variable for native in self._natives for variable in native.variables
+        ]
         rates = {id(native.learning_rate) for native in self._natives if _has_plain_rate(native)}
-        self._are_rates = [id(variable) in rates for variable in self._own]
-        # Most start at zero, which needs no copy.
-        values = [np.array(variable.numpy()) for variable in self._own]
+        self._are_rates = [id(variable) in rates for variable in self._state_variables]
+        # `reset` needs the initial values. Most are zero, and need no copy.
+        values = [np.array(variable.numpy()) for variable in self._state_variables]
         self._first_values = [value if value.any() else 0 for value in values]
 
     def get_steps(self) -> int:
@@ -216,13 +227,14 @@ class _KerasOptimizers(FrameworkRule):
                 if len(parts) > 1:
                     _check_separable(native)
                 if number:
-                    native.iterations.assign_sub(1)  # The parts are one step.
+                    native.iterations.assign_sub(1)  # All parts together count as one step.
                 with self._scaled_rate(native, part.rates[0]):
                     native.apply(part.gradients, [self._wrapped[i] for i in part.positions])
         return norm
 
     @contextlib.contextmanager
-    def _scaled_rate(self, native: Any, lr: Tensor) -> Iterator[None]:
+    def _scaled_rate(self, native: "keras.Optimizer", lr: Tensor) -> Iterator[None]:
+        """A scope in which the optimizer's rate, or its schedule's, is scaled to follow `lr`."""
         if lr is None:
             yield
             return
@@ -233,14 +245,15 @@ class _KerasOptimizers(FrameworkRule):
             yield
             native.learning_rate = own
             return
-        schedule, vars(native)["_learning_rate"] = native._learning_rate, lambda: scaled
+        schedule = native._learning_rate
+        vars(native)["_learning_rate"] = lambda: scaled
         try:
             yield
         finally:
             vars(native)["_learning_rate"] = schedule
 
     def get_framework_state(self) -> State:
-        # A rate only if training has changed it, so that an edit to the function is obeyed.
+        # Save a rate only if training changed it, so that a resumed run obeys an edited function.
         values = [
             None if is_rate and variable.numpy() == first else np.array(variable.numpy())
             for variable, first, is_rate in self._each_variable()
@@ -250,7 +263,7 @@ class _KerasOptimizers(FrameworkRule):
     def set_framework_state(self, state: State) -> None:
         values = state["variables"]
         shapes = [() if value is None else value.shape for value in values]
-        if shapes != [tuple(variable.shape) for variable in self._own]:
+        if shapes != [tuple(variable.shape) for variable in self._state_variables]:
             raise StateError(
                 f"This state is of a {self.name} optimizer with other variables or options. Use "
                 "the function that the run had."
@@ -258,16 +271,18 @@ class _KerasOptimizers(FrameworkRule):
         for (variable, first, _), value in zip(self._each_variable(), values, strict=True):
             variable.assign(first if value is None else value)
 
-    def _each_variable(self) -> Iterator[tuple[Any, Any, bool]]:
+    def _each_variable(self) -> Iterator[tuple["keras.Variable", np.ndarray | int, bool]]:
         """The optimizers' own variables, each with its first value and whether it is a rate."""
-        return zip(self._own, self._first_values, self._are_rates, strict=True)
+        return zip(self._state_variables, self._first_values, self._are_rates, strict=True)
 
 
-def _has_plain_rate(native: Any) -> bool:
+def _has_plain_rate(native: "keras.Optimizer") -> bool:
+    """Whether the optimizer's learning rate is a variable, and not a schedule."""
     return isinstance(native.learning_rate, sys.modules["keras"].Variable)
 
 
-def _check_separable(native: Any) -> None:
+def _check_separable(native: "keras.Optimizer") -> None:
+    """Raise `ConfigError` unless the optimizer's step can be taken in several parts."""
     known = [getattr(sys.modules["keras"].optimizers, name) for name in _SEPARABLE]
     is_joint = native.global_clipnorm or native.use_ema or native.gradient_accumulation_steps
     if is_joint or type(native) not in known:
@@ -280,15 +295,18 @@ def _check_separable(native: Any) -> None:
 class Adam(Optimizer):
     """The `Optimizer` of the TensorFlow back end. It is Adam unless `kind` says otherwise."""
 
-    _built_in_rule = _BuiltIn
-    _framework_rule = _KerasOptimizers
+    _built_in_rule = _BuiltInRule
+    _framework_rule = _KerasRule
 
     @property
     def backend(self) -> Backend:
         return get_backend("tf", self.device)
 
     def minimize(
-        self, loss_fn: Callable[[], Any], *, lr: Tensor | Sequence[Tensor] | None = None
+        self,
+        loss_fn: Callable[[], Tensor | tuple[Tensor, dict[str, Tensor]]],
+        *,
+        lr: Tensor | Sequence[Tensor] | None = None,
     ) -> dict[str, Tensor]:
         with self.backend.on_device():
             return super().minimize(loss_fn, lr=lr)

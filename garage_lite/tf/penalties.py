@@ -3,25 +3,28 @@
 import contextlib
 import contextvars
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import tensorflow as tf
 
 from garage_lite.core import Tensor
 from garage_lite.core.errors import warn_caller
+from garage_lite.core.protocols import NativeModule
 from garage_lite.tf.variables import find_layers, find_slots
 
 # The layers whose losses are being collected, and whether gradients were on when that began.
-_collecting: contextvars.ContextVar[tuple[list[Any], bool] | None] = contextvars.ContextVar(
-    "collecting", default=None
+_collecting: contextvars.ContextVar[tuple[list[NativeModule], bool] | None] = (
+    contextvars.ContextVar("collecting", default=None)
 )
 
 
 @contextlib.contextmanager
 def collected(
-    modules: Sequence[Any], exclude: Sequence[Any], *, with_gradients: bool
+    modules: Sequence[NativeModule], exclude: Sequence[NativeModule], *, with_gradients: bool
 ) -> Iterator[list[Tensor]]:
-    """The list is filled when the scope ends. As in Keras, a layer's last call is what counts."""
+    """A scope that gives a list, and fills it with the layers' losses when it ends.
+
+    As in Keras, only the losses of a layer's last call count.
+    """
     found: list[Tensor] = []
     left_alone = {id(layer) for module in exclude for layer in find_layers(module)}
     unique = {id(layer): layer for module in modules for layer in find_layers(module)}
@@ -29,7 +32,7 @@ def collected(
     if not layers:
         yield found
         return
-    _take_losses(layers)  # Those of earlier calls.
+    _take_losses(layers)  # Discard the losses of earlier calls.
     token = _collecting.set((layers, with_gradients))
     try:
         yield found
@@ -57,7 +60,7 @@ def around_call(*, with_gradients: bool) -> Iterator[None]:
             layer._losses[:] = losses
 
 
-def _take_losses(layers: list[Any]) -> list[Tensor]:
+def _take_losses(layers: list[NativeModule]) -> list[Tensor]:
     losses = [loss for layer in layers for loss in layer._losses]
     for layer in layers:
         layer._losses[:] = []
@@ -65,10 +68,13 @@ def _take_losses(layers: list[Any]) -> list[Tensor]:
 
 
 def _is_reachable(loss: Tensor) -> bool:
+    """Whether the loss can be used here. One that belongs to another graph cannot."""
     return not tf.is_symbolic_tensor(loss) or loss.graph is tf.compat.v1.get_default_graph()
 
 
-def _weight_penalties(modules: Sequence[Any], exclude: Sequence[Any]) -> list[Tensor]:
+def _weight_penalties(
+    modules: Sequence[NativeModule], exclude: Sequence[NativeModule]
+) -> list[Tensor]:
     left_alone = {id(slot.variable) for module in exclude for slot in find_slots(module)}
     weights = {
         id(slot.variable): slot.holder

@@ -17,7 +17,7 @@ from garage_lite.tf import internals
 #: A layer with fewer inputs or outputs stays float32, as on torch. Such layers take observations
 #: and give values, where digits matter most.
 _NARROWEST_LAYER = 32
-#: Each with the attribute that transposes its first operand.
+#: The matrix products, each with the name of the attribute that transposes its first operand.
 _PRODUCTS = {"MatMul": "transpose_a", "BatchMatMulV2": "adj_x", "BatchMatMulV3": "adj_x"}
 _OTHER_LAYERS = {
     *("Einsum", "Conv", "Conv2D", "Conv2DBackpropFilter", "Conv2DBackpropInput"),
@@ -31,7 +31,7 @@ is_bfloat16 = _is_on.get
 
 @functools.cache
 def has_bfloat16(device: str) -> bool:
-    """Whether it has instructions for it. Without them, convolutions are many times slower."""
+    """Whether the device has bfloat16 instructions. Emulated convolutions are many times slower."""
     if tf.DeviceSpec.from_string(device).device_type == "CPU":
         return internals.cpu_has_bfloat16()
     details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
@@ -40,6 +40,7 @@ def has_bfloat16(device: str) -> bool:
 
 @contextlib.contextmanager
 def in_bfloat16(is_on: bool) -> Iterator[None]:
+    """A scope that switches bfloat16 on or off for the graphs that are traced in it."""
     with contextlib.ExitStack() as stack:
         stack.callback(_is_on.reset, _is_on.set(is_on))
         if is_on:
@@ -82,7 +83,7 @@ def _is_wide_layer(operation: tf.Operation) -> bool:
 
 
 def _cast(x: Tensor, dtype: tf.DType) -> Tensor:
-    """Unlike `tf.cast`, it is hidden from tapes, which record the operation that is replaced."""
+    """A cast that tapes do not see. They record the float32 operation that is being replaced."""
     types = {"SrcT": _type_attribute(x.dtype), "DstT": _type_attribute(dtype)}
     return tf.compat.v1.get_default_graph().create_op("Cast", [x], attrs=types).outputs[0]
 

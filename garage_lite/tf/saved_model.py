@@ -2,25 +2,29 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import tensorflow as tf
 
 from garage_lite import spaces
 from garage_lite.components import Policy
 from garage_lite.core import Tensor, tree
+from garage_lite.core.tree import Tree
 from garage_lite.spaces.nested import map_spaces
 
 
-def write(policy: Policy, folder: Path, named: Callable[[Any, str], dict[str, Any]]) -> None:
-    """`named` gives a tree's leaves by the names that they have in the signature."""
+def write(policy: Policy, folder: Path, named: Callable[[Tree, str], dict[str, Tensor]]) -> None:
+    """Save the policy's deterministic action as the SavedModel's signature.
+
+    Args:
+        named: `named(tree, prefix)` gives a tree's leaves by their names in the signature.
+    """
     examples = policy.observation_space.zeros(1)
 
     def act(*inputs: Tensor) -> dict[str, Tensor]:
         with policy.backend.no_grad():
             actions = policy(tree.with_leaves(examples, inputs)).mode
         leaf_spaces = map_spaces(lambda space: space, policy.action_space)
-        return named(tree.map_leaves(_within, actions, leaf_spaces), "action")
+        return named(tree.map_leaves(_fit_to_space, actions, leaf_spaces), "action")
 
     signature = [
         tf.TensorSpec((None, *example.shape[1:]), example.dtype, name)
@@ -33,7 +37,8 @@ def write(policy: Policy, folder: Path, named: Callable[[Any, str], dict[str, An
     tf.saved_model.save(module, str(folder), signatures=traced)
 
 
-def _within(actions: Tensor, space: Any) -> Tensor:
+def _fit_to_space(actions: Tensor, space: spaces.Space) -> Tensor:
+    """Clip the actions to the space's bounds, and cast them to its dtype."""
     if isinstance(space, spaces.Box):
         actions = tf.clip_by_value(
             actions, space.low.astype("float32"), space.high.astype("float32")

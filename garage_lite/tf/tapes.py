@@ -1,4 +1,4 @@
-"""Records gradients, and switches that off and on."""
+"""Makes gradient tapes, and pauses them for `no_grad`."""
 
 import contextlib
 import contextvars
@@ -15,28 +15,29 @@ _tapes: contextvars.ContextVar[tuple[tf.GradientTape, ...] | None] = contextvars
 
 
 def is_recording() -> bool:
+    """Whether gradients are on, which they are everywhere but under `paused`."""
     return _tapes.get() is not None
 
 
 @contextlib.contextmanager
 def paused() -> Iterator[None]:
-    with internals.recording(False, _tapes.get() or ()), _holding(None):
+    with internals.recording(False, _tapes.get() or ()), _with_tapes(None):
         yield
 
 
 @contextlib.contextmanager
 def new_tape() -> Iterator[tf.GradientTape]:
-    """It undoes `paused`, in which a new tape would record nothing and give zeros."""
+    """A tape that records even under `paused`, where it would otherwise give zero gradients."""
     with (
         contextlib.nullcontext() if is_recording() else internals.recording(True, ()),
         tf.GradientTape(watch_accessed_variables=False) as tape,
-        _holding((*(_tapes.get() or ()), tape)),
+        _with_tapes((*(_tapes.get() or ()), tape)),
     ):
         yield tape
 
 
 @contextlib.contextmanager
-def _holding(tapes: tuple[tf.GradientTape, ...] | None) -> Iterator[None]:
+def _with_tapes(tapes: tuple[tf.GradientTape, ...] | None) -> Iterator[None]:
     token = _tapes.set(tapes)
     try:
         yield

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar, Unpack
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from garage_lite.core import Backend, ConfigError, Optimizer, Tensor, tree
 from garage_lite.core.backend import Axis, Pair, Precision
+from garage_lite.core.optimizer import OptimizerOptions
 from garage_lite.core.tree import Tree
 from garage_lite.core.watching import Reader
 from garage_lite.torch import cuda_graphs, inductor, products, recording, transfers
@@ -18,7 +19,7 @@ from garage_lite.torch.optimizers import Adam
 from garage_lite.torch.precision import has_bfloat16, in_bfloat16
 from garage_lite.torch.replay import Replayed, is_rehearsing, keep_in_python, note_users_code
 
-#: A small MLP's update has earned its compilation back somewhat before this many calls.
+#: For a small MLP's update, torch's compiler has saved more time than it took by this many calls.
 _CALLS_THAT_PAY = 150_000
 _ACTIVATION_CLASSES = {
     "elu": torch.nn.ELU,
@@ -44,6 +45,8 @@ def _maximum(a: Tensor, b: Tensor) -> Tensor:
 
 
 class TorchBackend(Backend):
+    """`Backend` on torch. The base classes describe each method."""
+
     name = "torch"
 
     activations: ClassVar = {
@@ -85,14 +88,14 @@ class TorchBackend(Backend):
         self.transpose = lambda x, axes: x.permute(axes)
         self.broadcast_to = torch.broadcast_to
 
-    def tensor(self, value: Any) -> Tensor:
+    def tensor(self, value: object) -> Tensor:
         if isinstance(value, torch.Tensor):
             if value.dtype is torch.float64:
                 value = value.float()
             return value if value.device == self._device else value.to(self._device)
         array = np.asarray(value)
         kind, flags = array.dtype.char, array.flags
-        if kind in "HILQ":  # torch can hardly compute on the wider unsigned integers.
+        if kind in "HILQ":  # Few of torch's operations support uint16, uint32 and uint64.
             array = array.astype(np.int64)
         elif not (flags.writeable and flags.c_contiguous):
             array = array.copy()
@@ -107,8 +110,7 @@ class TorchBackend(Backend):
     def arrays(self, tensors: Tree) -> Tree:
         if self._is_on_cpu:
             return super().arrays(tensors)
-        arrays = iter(transfers.to_host(tree.leaves(tensors)))
-        return tree.map_leaves(lambda _: next(arrays), tensors)
+        return tree.with_leaves(tensors, transfers.to_host(tree.leaves(tensors)))
 
     def read(self, variables: Sequence[Tensor]) -> list[np.ndarray]:
         return super().read(variables) if self._is_on_cpu else transfers.to_host(variables)
@@ -146,7 +148,7 @@ class TorchBackend(Backend):
         return (indices.unsqueeze(-1) == torch.arange(n, device=indices.device)).float()
 
     def scale_pixels(self, x: Tensor) -> Tensor:
-        # In place where that is safe: a minibatch of frames is tens of megabytes as floats.
+        # Divide in place if `float` made a copy, as a minibatch of frames takes tens of megabytes.
         return x.float() / 255.0 if x.is_floating_point() else x.float().div_(255.0)
 
     def linear(self, x: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
@@ -155,53 +157,59 @@ class TorchBackend(Backend):
     def conv2d(
         self, x: Tensor, kernel: Tensor, bias: Tensor, strides: Pair, padding: tuple[Pair, Pair]
     ) -> Tensor:
-        # These permutations copy nothing: they are torch's fast channels-last layout.
+        # These permutations copy nothing, because they give torch's fast channels-last layout.
         x, kernel = x.permute(0, 3, 1, 2), kernel.permute(0, 3, 1, 2)
         (top, bottom), (left, right) = padding
         if (top, left) != (bottom, right):
-            x, top, left = functional.pad(x, (left, right, top, bottom)), 0, 0
+            # torch's convolution can only pad opposite sides equally.
+            x = functional.pad(x, (left, right, top, bottom))
+            top = left = 0
         return functional.conv2d(x, kernel, bias, strides, (top, left)).permute(0, 2, 3, 1)
 
     def max_pool(self, x: Tensor, window: Pair, strides: Pair) -> Tensor:
         return functional.max_pool2d(x.permute(0, 3, 1, 2), window, strides).permute(0, 2, 3, 1)
 
-    def is_module(self, value: Any) -> bool:
+    def is_module(self, value: object) -> bool:
         return isinstance(value, torch.nn.Module)
 
-    def variables(self, module: Any, *, trainable_only: bool = False) -> dict[str, Tensor]:
+    def variables(
+        self, module: torch.nn.Module, *, trainable_only: bool = False
+    ) -> dict[str, Tensor]:
         self._check_module(module)
         if trainable_only:
             self.watch_network(module)
             return {name: p for name, p in module.named_parameters() if p.requires_grad}
         return dict([*module.named_parameters(), *module.named_buffers()])
 
-    def weights(self, module: Any) -> dict[str, Tensor]:
+    def weights(self, module: torch.nn.Module) -> dict[str, Tensor]:
         self._check_module(module)
         parameters = module.named_parameters()
         return {name: p for name, p in parameters if p.is_floating_point() or p.is_complex()}
 
     def set_trainable(
-        self, module: Any, trainable: bool, names: Iterable[str] | None = None
+        self, module: torch.nn.Module, trainable: bool, names: Iterable[str] | None = None
     ) -> None:
         for weight in self._named_weights(module, names).values():
             weight.requires_grad_(trainable)
 
-    def framework_flag_reader(self, module: Any) -> Reader:
-        parameters, parts = list(module.parameters()), list(module.modules())
-        return lambda: ([p.requires_grad for p in parameters], [m.training for m in parts])
+    def framework_flag_reader(self, module: torch.nn.Module) -> Reader:
+        parameters, layers = list(module.parameters()), list(module.modules())
+        return lambda: ([p.requires_grad for p in parameters], [m.training for m in layers])
 
-    def _check_module(self, module: Any) -> None:
+    def _check_module(self, module: object) -> None:
         if not self.is_module(module):
             raise ConfigError(f"The torch back end needs a torch.nn.Module, not {type(module)}.")
 
-    def assign(self, variable: Tensor, value: Any) -> None:
+    def assign(self, variable: Tensor, value: object) -> None:
         with torch.no_grad():
             variable.copy_(value if isinstance(value, torch.Tensor) else torch.tensor(value))
 
     def _move_towards(self, variable: Tensor, value: Tensor, fraction: float) -> None:
         variable.lerp_(value, fraction)
 
-    def optimizer(self, *modules: Any, **settings: Any) -> Optimizer:
+    def optimizer(
+        self, *modules: torch.nn.Module, **settings: Unpack[OptimizerOptions]
+    ) -> Optimizer:
         return Adam(modules, device=self.device, **settings)
 
     def gradients(
@@ -222,21 +230,23 @@ class TorchBackend(Backend):
                 )
         finally:
             for tensor in untracked:
-                if isinstance(tensor, torch.nn.Parameter):  # It was frozen, and stays so.
+                if isinstance(tensor, torch.nn.Parameter):  # A frozen weight stays frozen.
                     tensor.requires_grad_(False)
 
-    def call_with(self, module: Any, variables: Mapping[str, Tensor], *inputs: Any) -> Any:
+    def call_with(
+        self, module: torch.nn.Module, variables: Mapping[str, Tensor], *inputs: Tree
+    ) -> Tree:
         self.check_variable_names(module, variables)
         return torch.func.functional_call(module, dict(variables), inputs)
 
-    def no_grad(self) -> contextlib.AbstractContextManager[Any]:
+    def no_grad(self) -> contextlib.AbstractContextManager[object]:
         return torch.no_grad()
 
-    def is_training(self, network: Any) -> bool:
+    def is_training(self, network: torch.nn.Module) -> bool:
         self.watch_network(network)
         return self._may_train(network) and network.training and torch.is_grad_enabled()
 
-    def prepare(self, function: Callable[..., Any], optimize: bool | None) -> Callable[..., Any]:
+    def prepare(self, function: Callable[..., Tree], optimize: bool | None) -> Callable[..., Tree]:
         if optimize is False or not recording.is_possible():
             return function
         return Replayed(function, self._device, use_compiler=bool(optimize))
@@ -252,12 +262,12 @@ class TorchBackend(Backend):
     def compiler_pays(self, n_calls: int) -> bool:
         return self._is_on_cpu and n_calls >= _CALLS_THAT_PAY and inductor.has_cpp_compiler()
 
-    def computing_in(self, precision: Precision) -> contextlib.AbstractContextManager[Any]:
+    def computing_in(self, precision: Precision) -> contextlib.AbstractContextManager[object]:
         if precision == "bfloat16" and not has_bfloat16(self._device):
             raise ConfigError(
-                f"precision='bfloat16' needs instructions that this {self.device} lacks: those of "
-                "a CPU with AVX512-BF16, AMX or Arm's BF16, or of an NVIDIA GPU from Ampere on. "
-                "Use 'float32'. For a stored run, assign that to runner.algo.precision after "
+                f"precision='bfloat16' needs instructions that this {self.device} lacks. It works "
+                "on a CPU with AVX512-BF16, AMX or Arm's BF16, and on NVIDIA's GPUs from Ampere "
+                "on. Use 'float32'. For a stored run, assign that to runner.algo.precision after "
                 "runner.restore."
             )
         return in_bfloat16(precision == "bfloat16")
@@ -266,23 +276,23 @@ class TorchBackend(Backend):
     def deterministic_kernels(self) -> Iterator[None]:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         cudnn = torch.backends.cudnn
-        mode, times_kernels = torch.get_deterministic_debug_mode(), cudnn.benchmark
+        mode, was_benchmarking = torch.get_deterministic_debug_mode(), cudnn.benchmark
         torch.set_deterministic_debug_mode("error")
         cudnn.benchmark = False
         try:
             yield
         finally:
             torch.set_deterministic_debug_mode(mode)
-            cudnn.benchmark = times_kernels
+            cudnn.benchmark = was_benchmarking
 
-    def cuda_graphs(self) -> contextlib.AbstractContextManager[Any]:
+    def cuda_graphs(self) -> contextlib.AbstractContextManager[object]:
         return cuda_graphs.switched_on() if self.has_cuda_graphs else super().cuda_graphs()
 
     def keep_in_framework_python(self) -> bool:
         keep_in_python()
         return not is_rehearsing()
 
-    def activation_name(self, function: Any) -> str | None:
+    def activation_name(self, function: object) -> str | None:
         for name, cls in _ACTIVATION_CLASSES.items():
             if any(function is f for f in (cls, getattr(functional, name), self.activations[name])):
                 return name
@@ -290,8 +300,11 @@ class TorchBackend(Backend):
                 return name
         return None
 
-    def run_initializer(self, initializer: Any, shape: tuple[int, ...], seed: int) -> np.ndarray:
-        # torch's initialisers read the fans from its own layout: (outputs, inputs, ...).
+    def run_initializer(
+        self, initializer: Callable[[torch.Tensor], object], shape: tuple[int, ...], seed: int
+    ) -> np.ndarray:
+        # torch's initialisers count the inputs and outputs in its own layout: (outputs, inputs,
+        # ...).
         axes = {2: (1, 0), 4: (0, 3, 1, 2)}.get(len(shape), (0,))
         values = torch.full([shape[axis] for axis in axes], torch.nan)
         with torch.random.fork_rng(devices=[]):
@@ -303,11 +316,13 @@ class TorchBackend(Backend):
             raise ValueError("it neither filled the tensor nor returned one")
         return values.numpy().transpose(np.argsort(axes))
 
-    def place_network(self, network: Any) -> None:
-        self.variables(network)
+    def place_network(self, network: torch.nn.Module) -> None:
+        self._check_module(network)
         network.to(self._device)
 
-    def call_network(self, network: Any, inputs: Sequence[Any], *, training: bool) -> Tensor:
+    def call_network(
+        self, network: torch.nn.Module, inputs: Sequence[Tree], *, training: bool
+    ) -> Tensor:
         note_users_code()
         if self._may_train(network) and training and torch.is_grad_enabled():
             return network(*inputs)
@@ -324,7 +339,7 @@ class TorchBackend(Backend):
         torch.manual_seed(seed)
 
     def get_framework_random_state(self) -> Tree:
-        """The CPU's generator. With CUDA in use, a dict of that and of each GPU's."""
+        """The state of the CPU's generator. Once CUDA is in use, a dict that adds each GPU's."""
         on_cpu = torch.get_rng_state().numpy()
         if not torch.cuda.is_initialized():
             return on_cpu
@@ -334,7 +349,8 @@ class TorchBackend(Backend):
         states = state if isinstance(state, dict) else {"cpu": state, "cuda": []}
         torch.set_rng_state(torch.tensor(states["cpu"]))
         if states["cuda"] and torch.cuda.is_available():
-            torch.cuda.init()  # Or an earlier seed, which torch puts off until then, would win.
+            # torch applies an earlier seed when CUDA starts, which would overwrite this state.
+            torch.cuda.init()
             for number, on_gpu in enumerate(states["cuda"][: torch.cuda.device_count()]):
                 torch.cuda.set_rng_state(torch.tensor(on_gpu), number)
 

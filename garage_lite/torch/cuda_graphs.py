@@ -1,4 +1,4 @@
-"""Launches all the kernels of a record at once, as a CUDA graph. This has not run on a GPU."""
+"""Launches all the kernels of a `Record` at once, as a CUDA graph. Untested on a real GPU."""
 
 import contextlib
 import contextvars
@@ -14,6 +14,7 @@ are_on = _are_on.get
 
 @contextlib.contextmanager
 def switched_on() -> Iterator[None]:
+    """A scope in which compiled functions on a GPU replay as CUDA graphs."""
     token = _are_on.set(True)
     try:
         yield
@@ -22,10 +23,12 @@ def switched_on() -> Iterator[None]:
 
 
 class Captured:
-    """A graph works on fixed addresses. So the inputs are copied in, and the results out.
+    """A `Runner` that replays another one as a CUDA graph.
+
+    A graph works on fixed addresses, so each call copies the inputs in and the results out.
 
     Args:
-        outside: The tensors that `run` uses besides its inputs.
+        outside: The tensors that `run` uses besides its inputs, such as weights.
     """
 
     def __init__(self, run: Runner, inputs: Tensors, outside: Tensors, device: torch.device):
@@ -34,7 +37,8 @@ class Captured:
         self._capture()
 
     def __call__(self, inputs: Tensors) -> Tensors:
-        if self._addresses != self._read_addresses():  # As after assigning a weight's `data`.
+        # Assigning a weight's `data`, for example, gives it a new address.
+        if self._addresses != self._read_addresses():
             self._capture()
         for own, given in zip(self._inputs, inputs, strict=True):
             own.copy_(given)
@@ -42,7 +46,7 @@ class Captured:
         return [result.clone() for result in self._results]
 
     def _capture(self) -> None:
-        """This runs no kernel, so it changes no weight."""
+        """Build the graph. Capturing runs no kernel, so it changes no weight."""
         self._graph, self._addresses = torch.cuda.CUDAGraph(), self._read_addresses()
         with torch.cuda.device(self._device):
             capture = torch.cuda.graph(self._graph, stream=torch.cuda.Stream())

@@ -1,4 +1,4 @@
-"""The critic that training by name builds around a network with one input."""
+"""A Q-function around a user's encoder. Its logic is in `garage_lite.components`."""
 
 from garage_lite.components import encoder_q_function
 from garage_lite.torch.native import TorchModule

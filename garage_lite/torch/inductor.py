@@ -1,7 +1,7 @@
-"""Turns a record into fused native code with torch's compiler, and keeps that on disk.
+"""Turns a `Record` into fused native code with torch's compiler, and caches that on disk.
 
-A program is compiled ahead of time, into one file. A later run loads it without importing the
-compiler, which alone takes seconds.
+A program is compiled ahead of time, into one file. A later run loads the file without importing the
+compiler, as that import alone takes seconds.
 """
 
 import contextlib
@@ -13,7 +13,6 @@ import tempfile
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -35,8 +34,8 @@ _OPTIONS = {
     "cpp.vec_isa_ok": True,
     "pattern_matcher": False,
 }
-# For the kernels that the compiler cannot look into, cannot call, or does slowly.
-_REPLACEMENTS: dict[str, Callable[..., Any]] = {
+# Substitutes for the kernels that the compiler cannot fuse, cannot call, or makes slow.
+_REPLACEMENTS: dict[str, Callable[..., object]] = {
     "_fused_adam_": kernels.plain_adam,
     "_fused_adamw_": functools.partial(kernels.plain_adam, is_decoupled=True),
     "tanh": kernels.plain_tanh,
@@ -48,13 +47,14 @@ _REPLACEMENTS: dict[str, Callable[..., Any]] = {
 
 
 def has_cpp_compiler() -> bool:
-    return any(map(shutil.which, [os.environ["CXX"]] if "CXX" in os.environ else ["g++"]))
+    return shutil.which(os.environ.get("CXX", "g++")) is not None
 
 
 def build(record: Record, inputs: Tensors) -> Runner | None:
-    """The operations include the backward pass, so the compiler sees the whole update at once.
+    """Compile the record, or load it from the cache.
 
-    Returns None if torch no longer has what this needs.
+    The record includes the backward pass, so the compiler sees the whole update at once. Returns
+    None if torch no longer has the private functions that this needs.
     """
     if not private.find(_LOADER):
         return None
@@ -66,7 +66,8 @@ def build(record: Record, inputs: Tensors) -> Runner | None:
     if not all(map(private.find, _COMPILER)):
         return None
     with tempfile.TemporaryDirectory() as folder:
-        _compile(record, given, new := Path(folder, file.name))
+        new = Path(folder, file.name)
+        _compile(record, given, new)
         try:
             _store(new, file)
         except OSError as error:
@@ -76,7 +77,7 @@ def build(record: Record, inputs: Tensors) -> Runner | None:
 
 
 def _store(new: Path, file: Path) -> None:
-    """The jobs of a sweep may all store the same program at once."""
+    """Copy a program into the cache atomically, as the jobs of a sweep may all store it at once."""
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=file.parent) as folder:
         os.replace(shutil.copy(new, folder), file)
@@ -84,7 +85,7 @@ def _store(new: Path, file: Path) -> None:
 
 def _cache_folder() -> Path:
     given = Path(os.environ.get(_FOLDER_VARIABLE, ""))
-    # torch itself sets the variable, to a folder that does not outlast a reboot.
+    # torch itself may have set the variable, to a folder that does not outlast a reboot.
     is_torchs_own = given.match(os.path.join(tempfile.gettempdir(), "torchinductor_*"))
     if given.parts and not is_torchs_own:
         return given / "garage_lite"
@@ -92,13 +93,13 @@ def _cache_folder() -> Path:
 
 
 def _digest(record: Record, given: Tensors) -> str:
-    """Of all that the program depends on. The weights' values are arguments of it."""
+    """A hash of all that the program depends on. The weights' values are only its arguments."""
     memories = [tensor.untyped_storage().data_ptr() for tensor in given]
     options = {k: v for k, v in os.environ.items() if k.startswith("TORCHINDUCTOR_")}
     facts = [
         (record.operations, record.results),
         [(x.shape, x.stride(), x.dtype, x.device) for x in given],
-        [memories.index(memory) for memory in memories],
+        [memories.index(memory) for memory in memories],  # Which tensors share their memory.
         (torch.__version__, torch.version.git_version, torch.get_num_threads()),
         (torch.get_default_dtype(), torch.get_deterministic_debug_mode()),
         sorted(name for name, value in torch.cpu.get_capabilities().items() if value is True),
@@ -116,7 +117,7 @@ def _compile(record: Record, given: Tensors, file: Path) -> None:
     def interpret(*tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
         return tuple(record.interpret(tensors, _REPLACEMENTS))
 
-    # The compiler warns of its own use of torch's old names.
+    # The compiler warns about deprecated names that it uses itself.
     with torch.no_grad(), warnings.catch_warnings(action="ignore", category=FutureWarning):
         graph = make_fx(interpret, tracing_mode="fake")(*given)
         package(str(file), aot_compile(graph, tuple(given), options=dict(_OPTIONS)))

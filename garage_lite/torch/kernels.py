@@ -1,4 +1,7 @@
-"""Some of torch's kernels, and the same formulas in plain operations."""
+"""Looks up torch's fused kernels, and gives the same formulas in plain operations.
+
+The plain forms take over if torch drops a kernel, and are what torch's compiler can fuse.
+"""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -12,7 +15,7 @@ from garage_lite.torch.operations import Tensors
 def for_each(
     method: str, tensors: Tensors, *others: Tensors | torch.Tensor | float, **options: float
 ) -> list[torch.Tensor]:
-    """Call a method of each tensor. An argument that is a list has an item for each."""
+    """Call a method of each tensor, in one kernel. A list argument has one item per tensor."""
     if kernel := private.find(f"torch:_foreach_{method}"):
         return list(kernel(tensors, *others, **options) or ())
     columns = [each if isinstance(each, Sequence) else [each] * len(tensors) for each in others]
@@ -21,7 +24,7 @@ def for_each(
 
 
 def adam_kernel(kind: str) -> Callable[..., None]:
-    """That of "adam" or of "adamw". It takes the arguments of `plain_adam`."""
+    """The fused kernel of "adam" or "adamw". It takes the arguments of `plain_adam`."""
     plain = functools.partial(plain_adam, is_decoupled=kind == "adamw")
     return private.find(f"torch:_fused_{kind}_") or plain
 
@@ -36,11 +39,18 @@ def plain_adam(
     is_decoupled: bool = False,
     **unused: object,
 ) -> None:
+    """One step of Adam in place, with the signature of `torch._fused_adam_`.
+
+    Args:
+        groups: Six lists: the weights, their gradients, their first and second moments, an unused
+            list, and the number of steps that each weight has taken.
+        is_decoupled: Apply the weight decay as AdamW does.
+    """
     variables, gradients, firsts, seconds, _, steps = groups
 
     def corrections(step: torch.Tensor) -> torch.Tensor:
         first_bias, second_bias = (1 - beta ** step.double() for beta in (beta1, beta2))
-        # Stacking stores them. Or the compiler would work them out again for every weight.
+        # Stacking makes the compiler store these, rather than compute them again for every weight.
         return torch.stack([lr / first_bias, second_bias.rsqrt()]).float()
 
     distinct = {id(step): step for step in steps}
@@ -59,7 +69,7 @@ def plain_adam(
 
 
 def plain_tanh(x: torch.Tensor) -> torch.Tensor:
-    """Compiled for a CPU, this is faster than torch's own, and good to six digits."""
+    """tanh to six digits. Compiled for a CPU, it is faster than `torch.tanh`."""
     if not (x.is_cpu and x.dtype is torch.float32):
         return x.tanh()
     # Near zero the quotient loses digits, and Taylor's series takes over.

@@ -1,4 +1,4 @@
-"""Lets pickles of torch's objects open on other devices than those that they were on."""
+"""Lets pickles of torch's objects open on another device than the one they were saved on."""
 
 import copy
 import io
@@ -6,18 +6,18 @@ import itertools
 import sys
 import types
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import torch
 from torch.nn.parameter import is_lazy
 
 from garage_lite.core import Configurable, devices
 
-#: What `torch.optim` counts on the host, unless a group is `fused` or `capturable`.
+#: The counters that `torch.optim` keeps on the CPU, unless a group is `fused` or `capturable`.
 _COUNTERS = ("step", "mu_product")
 
 
 def device_of(module: object) -> torch.device | None:
+    """The device of a module's first variable. None if it has none, or is not a torch module."""
     if not isinstance(module, torch.nn.Module):
         return None
     variables = itertools.chain(module.parameters(), module.buffers())
@@ -25,10 +25,10 @@ def device_of(module: object) -> torch.device | None:
 
 
 def load_storage(data: bytes) -> object:
-    """In place of torch's own reader of a pickled tensor's numbers, which needs their device."""
+    """Unpickle a tensor's numbers. Unlike torch's own reader, it works without their device."""
 
     def restore(storage: torch.UntypedStorage, stored: str) -> object:
-        # `place_unpickled` sees to those from the CPU, as some of them have to stay there.
+        # `place_unpickled` moves the CPU's tensors later, as some of them have to stay there.
         device = stored if stored == "cpu" else devices.opening_device("torch", stored, "A tensor")
         return torch.serialization.default_restore_location(storage, device)
 
@@ -36,23 +36,27 @@ def load_storage(data: bytes) -> object:
 
 
 def place_unpickled(objects: list[object]) -> None:
+    """Move the tensors that came out of a pickle to the device that it is being opened on.
+
+    In all other objects, attributes that name a device are changed to match.
+    """
     optimizers = [each for each in objects if isinstance(each, torch.optim.Optimizer)]
     counters = {id(counter) for optimizer in optimizers for counter in _host_counters(optimizer)}
     for value in objects:
         if isinstance(value, torch.Tensor):
             if id(value) not in counters and not _is_generator_state(value):
-                _move_in_place(
-                    value, devices.opening_device("torch", str(value.device), "A tensor")
-                )
+                device = devices.opening_device("torch", str(value.device), "A tensor")
+                _move_in_place(value, device)
         else:
-            _rename_devices(_table_of(value))
-    for group in (group for optimizer in optimizers for group in optimizer.param_groups):
-        if group.get("capturable") and all(variable.is_cpu for variable in group["params"]):
-            group["capturable"] = False  # torch refuses it on a CPU.
+            _rename_devices(_namespace_of(value))
+    for optimizer in optimizers:
+        for group in optimizer.param_groups:
+            if group.get("capturable") and all(variable.is_cpu for variable in group["params"]):
+                group["capturable"] = False  # torch refuses this option on a CPU.
 
 
 def make_portable(values: Iterable[object]) -> None:
-    """Let the GPU tensors among these, and in these modules, open without a GPU from any pickle.
+    """Make these GPU tensors, and those in these modules, pickle so that they open without a GPU.
 
     Each tensor gets its own way of pickling, since a copy of a whole module would no longer share
     its layers with the rest of the pickle.
@@ -63,34 +67,38 @@ def make_portable(values: Iterable[object]) -> None:
             attributes = (each for layer in value.modules() for each in vars(layer).values())
             held = [*value.parameters(), *value.buffers(), *attributes]
         for tensor in held:
-            is_on_gpu = isinstance(tensor, torch.Tensor) and not (is_lazy(tensor) or tensor.is_cpu)
-            if is_on_gpu and "__reduce_ex__" not in vars(tensor):
-                portable = _Portable(tensor)  # type: ignore[arg-type]
+            if not isinstance(tensor, torch.Tensor) or is_lazy(tensor) or tensor.is_cpu:
+                continue
+            if "__reduce_ex__" not in vars(tensor):
+                portable = _PortablePickling(tensor)
                 vars(tensor).update(__reduce_ex__=portable.reduce, __deepcopy__=portable.deepcopy)
 
 
 def open_tensor(on_host: torch.Tensor, stored: str) -> torch.Tensor:
-    """Stored pickles call this by its full name, so it must stay here."""
+    """Move an unpickled tensor to its device. `stored` names the device that it was saved on."""
+    # Stored pickles call this by its full name, so it must stay here.
     _move_in_place(on_host, devices.opening_device("torch", stored, "A tensor"))
     return on_host
 
 
-class _Portable:
+class _PortablePickling:
+    """The `__reduce_ex__` and `__deepcopy__` that `make_portable` gives to one GPU tensor."""
+
     def __init__(self, tensor: torch.Tensor) -> None:
         self._tensor = tensor
 
-    def reduce(self, protocol: int) -> tuple[Any, ...]:
-        on_host = _like(self._tensor, self._tensor.detach().cpu())
+    def reduce(self, protocol: int) -> tuple[object, ...]:
+        on_host = _with_values(self._tensor, self._tensor.detach().cpu())
         return open_tensor, (on_host, str(self._tensor.device))
 
-    def deepcopy(self, memo: dict[int, Any]) -> torch.Tensor:
-        twin = _like(self._tensor, self._tensor.detach().clone())
-        vars(twin).update(copy.deepcopy(_users_attributes(self._tensor), memo))
-        return twin
+    def deepcopy(self, memo: dict[int, object]) -> torch.Tensor:
+        copied = _with_values(self._tensor, self._tensor.detach().clone())
+        vars(copied).update(copy.deepcopy(_users_attributes(self._tensor), memo))
+        return copied
 
 
-def _like(tensor: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
-    """These values as a parameter if that tensor is one, and with its attributes."""
+def _with_values(tensor: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    """A tensor with these values, and the parameter class, flags and attributes of `tensor`."""
     if isinstance(tensor, torch.nn.Parameter):
         is_subclass = issubclass(type(tensor), torch.nn.Parameter) and type(values) is torch.Tensor
         values = torch.nn.Parameter(values, requires_grad=False)
@@ -111,8 +119,8 @@ def _move_in_place(tensor: torch.Tensor, device: str) -> None:
     values = tensor.detach().to(device)
     try:
         tensor.data = values
-    except RuntimeError:  # That device has tensors of another class.
-        torch.utils.swap_tensors(tensor, _like(tensor, values))
+    except RuntimeError:  # `data` cannot be assigned if the two devices' tensor types differ.
+        torch.utils.swap_tensors(tensor, _with_values(tensor, values))
 
 
 def _host_counters(optimizer: torch.optim.Optimizer) -> Iterator[object]:
@@ -123,11 +131,11 @@ def _host_counters(optimizer: torch.optim.Optimizer) -> Iterator[object]:
 
 
 def _is_generator_state(tensor: torch.Tensor) -> bool:
-    """`torch.set_rng_state` takes one only from the CPU."""
+    """Whether it looks like a generator's state, which `torch.set_rng_state` needs on the CPU."""
     return tensor.dtype is torch.uint8 and tensor.shape == torch.get_rng_state().shape
 
 
-def _table_of(value: object) -> dict[object, object]:
+def _namespace_of(value: object) -> dict[object, object]:
     """The items, attributes or globals that came out of the pickle with this object."""
     if isinstance(value, dict):
         return value

@@ -124,7 +124,7 @@ class TorchModule(Component, torch.nn.Module):
         for name, module in self.named_modules():
             module.training = name not in state.get("in_eval_mode", ())
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         make_portable(tree.leaves(self.arguments()))
         return super().__reduce__()
 

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import inspect
 from collections.abc import Iterator
-from typing import Any
+from typing import cast
 
 import numpy as np
 import torch
@@ -20,10 +20,10 @@ __all__ = ["Adam"]
 
 
 def _clip(rule: UpdateRule, step: Step) -> tuple[Step, Tensor]:
-    """The step with its gradients clipped, and their norm before that."""
+    """The step with its gradients clipped, and their norm before clipping."""
     if not step.positions:
         return step, torch.zeros((), device=rule.optimizer.device)
-    # Fused kernels walk memory, so each gradient must be laid out as its variable is.
+    # Fused kernels go through memory in order, so a gradient needs the strides of its variable.
     gradients = [
         gradient
         if gradient.stride() == rule.variables[i].stride()
@@ -36,13 +36,13 @@ def _clip(rule: UpdateRule, step: Step) -> tuple[Step, Tensor]:
     return Step(step.positions, gradients, step.rates), norm
 
 
-class _BuiltIn(BuiltInRule):
+class _BuiltInRule(BuiltInRule):
     """Calls torch's kernels directly, as `torch.optim` costs more than a small MLP's step."""
 
     def new_counter(self, shape: tuple[int, ...]) -> Tensor:
         return torch.zeros(shape, dtype=torch.int64, device=self.optimizer.device)
 
-    def new_moments(self) -> list[Any]:
+    def new_moments(self) -> list[list[torch.Tensor]]:
         return [[torch.zeros_like(variable) for variable in self.variables] for _ in range(2)]
 
     def get_moments(self) -> Moments:
@@ -61,7 +61,7 @@ class _BuiltIn(BuiltInRule):
     def apply(self, step: Step) -> Tensor:
         step, norm = _clip(self, step)
         with torch.no_grad():
-            counts = self._count(step.positions)
+            counts = self._count_step(step.positions)
             for part in step.by_rate():
                 if self.name in ("adam", "adamw"):
                     self._adam(part, counts)
@@ -69,11 +69,12 @@ class _BuiltIn(BuiltInRule):
                     self._rmsprop_or_sgd(part)
         return norm
 
-    def _count(self, positions: list[int]) -> list[Tensor]:
+    def _count_step(self, positions: list[int]) -> list[Tensor]:
         """Count this step, and give the number of steps that each weight has taken."""
         self.age.add_(1)
         if len(positions) < len(self.weights):
-            self.layout, moving = True, set(positions)
+            self.layout = True  # From now on, each weight needs a count of its own.
+            moving = set(positions)
             are_frozen = [i not in moving for i in range(len(self.weights))]
             self.missed.add_(self.backend.tensor(np.array(are_frozen)))
         if self.layout:
@@ -81,7 +82,7 @@ class _BuiltIn(BuiltInRule):
         return [self.age.float()] * len(self.weights)
 
     def _adam(self, step: Step, counts: list[Tensor]) -> None:
-        settings: Any = self.optimizer
+        settings = self.optimizer
         lists = [self.variables, *self.moments, counts]
         if len(step.positions) < len(self.weights):
             lists = [[each[i] for i in step.positions] for each in lists]
@@ -103,28 +104,33 @@ class _BuiltIn(BuiltInRule):
         )
 
     def _rmsprop_or_sgd(self, step: Step) -> None:
-        settings: Any = self.optimizer
+        settings = self.optimizer
         variables, changes = [self.variables[i] for i in step.positions], step.gradients
         if settings.weight_decay:
             changes = for_each("add", changes, variables, alpha=settings.weight_decay)
         if self.name == "rmsprop":
+            beta2 = cast(float, settings.beta2)  # The optimizer has replaced None by its default.
             squares = [self.moments[1][i] for i in step.positions]
-            for_each("mul_", squares, settings.beta2)
-            for_each("addcmul_", squares, changes, changes, value=1 - settings.beta2)
+            for_each("mul_", squares, beta2)
+            for_each("addcmul_", squares, changes, changes, value=1 - beta2)
             scales = for_each("add", for_each("sqrt", squares), settings.epsilon)
             changes = for_each("div", changes, scales)
         for_each("sub_", variables, for_each("mul", changes, step.rates[0]))
 
 
-class _TorchOptim(FrameworkRule):
-    """Between steps, the groups hold the rates that the function gave them."""
+class _TorchOptimRule(FrameworkRule):
+    """Steps the `torch.optim.Optimizer` that the user's function made.
+
+    Its groups' rates are scaled only during a step. Between steps, they are the rates that the
+    function set.
+    """
 
     expected = "a torch.optim.Optimizer"
     example = "lambda variables, lr: torch.optim.AdamW(variables, lr)"
 
     _steps = 0
 
-    def offered_variables(self) -> list[Any]:
+    def offered_variables(self) -> list[torch.Tensor]:
         return list(self.variables)
 
     def adopt(self, made: object) -> list[list[Tensor]] | None:
@@ -158,13 +164,13 @@ class _TorchOptim(FrameworkRule):
     def reset(self) -> None:
         self._native.state.clear()
         for variable in self.variables:
-            if id(variable) in self._first_state:  # Adagrad makes its state at once.
+            if id(variable) in self._first_state:  # Adagrad has a state before its first step.
                 self._native.state[variable] = copy.deepcopy(self._first_state[id(variable)])
 
     def apply(self, step: Step) -> Tensor:
         replay.keep_in_python()
         step, norm = _clip(self, step)
-        if replay.is_rehearsing():  # Which could not undo what the optimizer does in Python.
+        if replay.is_rehearsing():  # A rehearsal cannot undo changes to Python values.
             return norm
         gradients = dict(zip(step.positions, step.gradients, strict=True))
         accumulated = [variable.grad for variable in self.variables]
@@ -181,6 +187,7 @@ class _TorchOptim(FrameworkRule):
 
     @contextlib.contextmanager
     def _scaled_rates(self, step: Step) -> Iterator[None]:
+        """A scope in which each group's learning rate is scaled to follow the step's rates."""
         native, groups = self._native, self._native.param_groups
         parts = [step.by_rate(positions) for positions in self.bound_groups()]
         if not self.follows_lr:
@@ -214,9 +221,14 @@ class _TorchOptim(FrameworkRule):
         state = dict(self._native.state_dict())
         names, groups = self._names_in_order(), state.pop("param_groups")
         state["state"] = {names[number]: each for number, each in state["state"].items()}
-        # Only what training has changed, so that an edit to the function is obeyed on resume.
+        # Save only the options that training changed, so that a resumed run obeys an edited
+        # function.
         state["changed_options"] = [
-            {k: v for k, v in _options(now).items() if k not in first or not _same(v, first[k])}
+            {
+                k: v
+                for k, v in _options(now).items()
+                if k not in first or not _are_equal(v, first[k])
+            }
             for now, first in zip(groups, self._first_options, strict=True)
         ]
         return dict(substitute(state, torch.Tensor, lambda x: np.array(self.backend.numpy(x))))
@@ -243,20 +255,21 @@ class _TorchOptim(FrameworkRule):
         return [self.weights[i].name for group in self.bound_groups() for i in group]
 
 
-def _options(group: dict[str, Any]) -> dict[str, Any]:
+def _options(group: dict[str, object]) -> dict[str, object]:
+    """A copy of a parameter group's settings, such as its `lr`."""
     options = {key: value for key, value in group.items() if key not in ("params", "param_names")}
     return dict(substitute(options, torch.Tensor, torch.clone))
 
 
-def _same(first: Any, second: Any) -> bool:
+def _are_equal(first: object, second: object) -> bool:
     return tree.equal(*substitute((first, second), torch.Tensor, torch.Tensor.tolist))
 
 
 class Adam(Optimizer):
     """The `Optimizer` of the torch back end. It is Adam unless `kind` says otherwise."""
 
-    _built_in_rule = _BuiltIn
-    _framework_rule = _TorchOptim
+    _built_in_rule = _BuiltInRule
+    _framework_rule = _TorchOptimRule
 
     @property
     def backend(self) -> Backend:

@@ -7,13 +7,12 @@ digits, and users' code meets no new dtype.
 import contextlib
 import contextvars
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
 
 import torch
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from garage_lite.core import tree
+from garage_lite.core import Tensor, tree
 
 #: A layer with fewer inputs or outputs stays float32. It would be no faster, and such layers are
 #: the ones that take observations and give values, where digits matter most.
@@ -23,7 +22,7 @@ _CONVOLUTIONS = {
     *(functional.conv1d, functional.conv2d, functional.conv3d),
     *(functional.conv_transpose1d, functional.conv_transpose2d, functional.conv_transpose3d),
 }
-#: The position and the name of each product's argument that has a layer's weights.
+#: For each matrix product, the position and the name of the argument that holds the weights.
 _PRODUCTS: dict[object, tuple[int, str]] = {
     functional.linear: (1, "weight"),
     torch.addmm: (2, "mat2"),
@@ -42,7 +41,7 @@ is_bfloat16 = _is_on.get
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """Whether it has instructions for it. Without them, torch is many times slower than float32."""
+    """Whether the device has bfloat16 instructions. Emulation is many times slower than float32."""
     if device.type == "cuda":
         with torch.cuda.device(device):
             return torch.cuda.is_bf16_supported(including_emulation=False)
@@ -51,33 +50,37 @@ def has_bfloat16(device: torch.device) -> bool:
 
 @contextlib.contextmanager
 def in_bfloat16(is_on: bool) -> Iterator[None]:
+    """A scope that switches bfloat16 on or off. It can be nested."""
     is_new = is_on and not is_bfloat16()
     token = _is_on.set(is_on)
     try:
-        with _Casting() if is_new else contextlib.nullcontext():
+        with _CastingMode() if is_new else contextlib.nullcontext():
             yield
     finally:
         _is_on.reset(token)
 
 
-class _Casting(TorchFunctionMode):
+class _CastingMode(TorchFunctionMode):
+    """Casts the arguments of wide layers to bfloat16, and their results back to float32."""
+
     def __torch_function__(
         self,
-        function: Callable[..., Any],
+        function: Callable[..., Tensor],
         types: object,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> Any:
+        args: Sequence[object] = (),
+        kwargs: Mapping[str, object] | None = None,
+    ) -> object:
         kwargs = kwargs or {}
         if not (is_bfloat16() and _is_wide_layer(function, args, kwargs)):
             return function(*args, **kwargs)
-        args, kwargs = tree.map_leaves(_narrowed, (args, kwargs))
-        return _widened(function(*args, **kwargs))
+        args, kwargs = tree.map_leaves(_to_bfloat16, (args, kwargs))
+        return function(*args, **kwargs).float()
 
 
 def _is_wide_layer(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+    function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]
 ) -> bool:
+    """Whether this call is a float32 convolution, or a product that is wide enough to gain."""
     if function in _PRODUCTS:
         position, name = _PRODUCTS[function]
         weights = args[position] if position < len(args) else kwargs.get(name)
@@ -90,9 +93,5 @@ def _is_wide_layer(
     return all(tensor.dtype is torch.float32 for tensor in tensors)
 
 
-def _narrowed(value: object) -> object:
+def _to_bfloat16(value: object) -> object:
     return value.bfloat16() if isinstance(value, torch.Tensor) else value
-
-
-def _widened(result: torch.Tensor) -> torch.Tensor:
-    return result.float()

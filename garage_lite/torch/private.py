@@ -1,4 +1,4 @@
-"""The private functions of torch that the fast paths need, and which a release of it may drop."""
+"""Looks up the private functions of torch that the fast paths need. A later torch may drop any."""
 
 import pkgutil
 from typing import Any
@@ -11,25 +11,25 @@ _warned_of: set[str] = set()
 
 
 def find(name: str) -> Any:
-    """What a name such as "torch:_C.Graph" stands for. If it is gone, None, and a first warning."""
+    """The object with a name such as "torch:_C.Graph". If it is gone, warn once and return None."""
     try:
         return pkgutil.resolve_name(name)
     except (AttributeError, ImportError):
-        warn_of_loss(name.replace(":", "."))
+        warn_of_missing(name.replace(":", "."))
         return None
 
 
-def warn_of_loss(name: str) -> None:
+def warn_of_missing(name: str) -> None:
     if name not in _warned_of:
         _warned_of.add(name)
         warn_caller(
-            f"torch {torch.__version__} lacks {name}, so training goes on in a slower way. For the "
+            f"torch {torch.__version__} lacks {name}, so training continues more slowly. For the "
             "full speed, upgrade garage_lite, or install the torch that its constraints.txt names."
         )
 
 
 def is_transformed() -> bool:
-    """Whether `torch.func`, `torch.jit` or `torch.compile` is at work, which need plain kernels."""
+    """Whether `torch.func`, `torch.jit` or `torch.compile` is tracing. They need plain kernels."""
     if torch.compiler.is_compiling() or torch.jit.is_tracing():
         return True
     are_active = find("torch:_C._are_functorch_transforms_active")

@@ -10,7 +10,7 @@ import torch
 from garage_lite.torch import precision, private
 
 _KERNEL = "torch:ops.mkldnn._linear_pointwise.default"
-#: oneDNN takes about 30 µs to start and to lay its operands out, which smaller products lose by.
+#: oneDNN takes about 30 µs to start and to rearrange its operands, so it slows smaller products.
 _FEWEST_MULTIPLICATIONS = 2**23
 _SHORTEST_SIDE = 32
 
@@ -38,9 +38,9 @@ def _suits_onednn(x: torch.Tensor, kernel: torch.Tensor, bias: torch.Tensor | No
 
 
 def _mkl_is_at_half_speed() -> bool:
-    """MKL uses AVX-512 only on Intel's CPUs. Only AMD's have SSE4a."""
+    """Whether this is an AMD CPU with AVX-512, which MKL uses only on Intel's CPUs."""
     features = torch.cpu.get_capabilities()
-    is_amd_with_avx512 = features.get("sse4a") and features.get("avx512_f")
+    is_amd_with_avx512 = features.get("sse4a") and features.get("avx512_f")  # Only AMD has SSE4a.
     return bool(is_amd_with_avx512 and torch.backends.mkldnn.is_available())
 
 
@@ -48,7 +48,8 @@ def _multiply(x: torch.Tensor, weights: torch.Tensor, bias: torch.Tensor | None)
     return private.find(_KERNEL)(x, weights, bias, "none", [], "")
 
 
-# torch's compiler takes the kernel only with constant weights. It calls this operator as it is.
+# torch's compiler accepts oneDNN's kernel only with constant weights. So we wrap the kernel in an
+# operator of our own, which the compiler calls without looking inside.
 _library = torch.library.Library("garage_lite", "FRAGMENT")
 _library.define("onednn_linear(Tensor x, Tensor weights, Tensor? bias) -> Tensor")
 _library.impl("onednn_linear", _multiply, "CPU")
@@ -58,12 +59,12 @@ _library.impl("onednn_linear", torch.nn.functional.linear, "Meta")
 def as_own_operator(
     x: torch.Tensor, weights: torch.Tensor, bias: torch.Tensor | None, *no_activation: object
 ) -> torch.Tensor:
-    """What the compiler is given in place of oneDNN's kernel."""
+    """Call oneDNN's kernel through our own operator. torch's compiler is given this function."""
     return torch.ops.garage_lite.onednn_linear(x, weights, bias)
 
 
 class _OneDnnAffine(torch.autograd.Function):
-    """Its derivatives are made of `affine`, so they can be differentiated in turn."""
+    """`affine` by oneDNN. Its derivatives call `affine` too, so second derivatives work."""
 
     @staticmethod
     def forward(

@@ -2,8 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -12,36 +12,43 @@ from garage_lite.core.tree import Tree
 from garage_lite.torch import private
 from garage_lite.torch.operations import Operation, Record, Slot, Tensors, substitute, written_by
 
+if TYPE_CHECKING:  # This name is private, so a later torch may not have it.
+    from torch._ops import OpOverload
+
 _MODE = "torch.utils._python_dispatch:TorchDispatchMode"
 _MAX_OPERATIONS = 5_000
+#: A record cannot repeat operations that are random, or whose Python results depend on values.
 _UNSAFE_TAGS = {
     torch.Tag.data_dependent_output,
     torch.Tag.dynamic_output_shape,
     torch.Tag.nondeterministic_seeded,
 }
+#: Operations that return their argument's values unchanged, and so need no recording.
 _IDENTITIES = {"aten::detach", "aten::lift_fresh"}
-#: The methods by which values leave torch without an operation. `np.asarray` calls the first.
-_WAYS_OUT = ("numpy", "tolist", "__dlpack__", "data_ptr", "untyped_storage")
+#: The methods that export a tensor's values without an operation. `np.asarray` calls `numpy`.
+_EXPORTING_METHODS = ("numpy", "tolist", "__dlpack__", "data_ptr", "untyped_storage")
 
 _DispatchMode: Any = private.find(_MODE) or object
 
 
 def is_possible() -> bool:
+    """Whether this torch has the private functions that recording needs."""
     return bool(private.find(_MODE) and private.find("torch:ops.aten.add.Tensor._schema"))
 
 
 class _Mode(_DispatchMode):
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
-        return False  # Or torch would spend seconds on importing its compiler.
+        return False  # Otherwise torch would spend seconds importing its compiler.
 
 
 class Recorder(_Mode):
     """Records the operations in its scope.
 
     Attributes:
-        values: The tensors, by their numbers. Holding them also keeps an id from being used twice.
+        values: The tensors, by their numbers. Holding them also keeps their ids from being reused.
         is_safe: Whether repeating the operations does all that the call did.
+        ran_users_code: Whether the call ran a module that a user wrote.
     """
 
     def __init__(self, inputs: Tensors, device: torch.device) -> None:
@@ -57,7 +64,13 @@ class Recorder(_Mode):
     def record(self, outputs: Tensors) -> Record:
         return Record(self._operations, self._n_inputs, self._outside, self._slots(list(outputs)))
 
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(
+        self,
+        op: "OpOverload",
+        types: object,
+        args: Sequence[Tree] = (),
+        kwargs: Mapping[str, Tree] | None = None,
+    ) -> Tree:
         result = op(*args, **(kwargs or {}))
         made = list(filter(torch.is_tensor, tree.leaves(result)))
         self.is_safe = self.is_safe and self._can_repeat(op, made)
@@ -76,11 +89,12 @@ class Recorder(_Mode):
             self._operations.append(Operation(op, *arguments, numbers, dtype))
         return result
 
-    def _can_repeat(self, op: Any, made: Tensors) -> bool:
+    def _can_repeat(self, op: "OpOverload", made: Tensors) -> bool:
         if _UNSAFE_TAGS & set(op.tags) or len(self._operations) > _MAX_OPERATIONS:
             return False
         if self._device.type == "cpu":
-            return "convolution" not in op.name()  # Nothing to gain, and much memory to hold.
+            # Replaying convolutions would save no time, and recording them holds much memory.
+            return "convolution" not in op.name()
         return op.name() in _IDENTITIES or all(tensor.device == self._device for tensor in made)
 
     def _slots(self, values: Tree) -> Tree:
@@ -94,13 +108,19 @@ class Recorder(_Mode):
 
 
 class Rehearsal(_Mode):
-    """Puts back whatever its operations changed, when it ends."""
+    """A scope that, when it ends, restores every tensor that its operations wrote to."""
 
     def __init__(self) -> None:
         super().__init__()
         self._changed: list[tuple[torch.Tensor, torch.Tensor]] = []
 
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(
+        self,
+        op: "OpOverload",
+        types: object,
+        args: Sequence[Tree] = (),
+        kwargs: Mapping[str, Tree] | None = None,
+    ) -> Tree:
         if torch.Tag.inplace_view not in op.tags:
             tensors = filter(torch.is_tensor, tree.leaves(written_by(op, args, kwargs or {})))
             self._changed += [(x.detach(), x.detach().clone()) for x in tensors]
@@ -113,22 +133,22 @@ class Rehearsal(_Mode):
 
 
 @contextlib.contextmanager
-def noticing_ways_out(notice: Callable[[], None]) -> Iterator[None]:
-    """A scope that tells when a tensor's values are read by something other than torch.
+def noticing_exports(notice: Callable[[], None]) -> Iterator[None]:
+    """A scope that calls `notice` when a tensor's values leave torch, as through `numpy()`.
 
     It wraps the methods, since a `TorchFunctionMode` would miss the hooks of the backward pass, and
     would make torch's attention layers take other kernels.
     """
 
-    def wrapped(method: Callable[..., Any]) -> Callable[..., Any]:
+    def wrapped(method: Callable[..., object]) -> Callable[..., object]:
         @functools.wraps(method)
-        def noticed(*args: Any, **kwargs: Any) -> Any:
+        def noticed(*args: object, **kwargs: object) -> object:
             notice()
             return method(*args, **kwargs)
 
         return noticed
 
-    methods = {name: getattr(torch.Tensor, name) for name in _WAYS_OUT}
+    methods = {name: getattr(torch.Tensor, name) for name in _EXPORTING_METHODS}
     try:
         for name, method in methods.items():
             setattr(torch.Tensor, name, wrapped(method))

@@ -7,8 +7,7 @@ the same record goes to torch's compiler instead, or on a GPU into a CUDA graph.
 
 import contextvars
 import warnings
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import torch
 from torch.autograd.graph import increment_version
@@ -22,9 +21,12 @@ from garage_lite.torch import cuda_graphs, inductor, precision, recording, scrip
 from garage_lite.torch.operations import Runner, Tensors, shortened
 from garage_lite.torch.recording import Recorder
 
+#: A function is recorded for at most this many input layouts. Further ones run in Python.
 _MAX_SIGNATURES = 8
 
-_recorder: contextvars.ContextVar[Recorder | None] = contextvars.ContextVar("r", default=None)
+_recorder: contextvars.ContextVar[Recorder | None] = contextvars.ContextVar(
+    "recorder", default=None
+)
 _rehearsing = contextvars.ContextVar("rehearsing", default=False)
 
 
@@ -38,29 +40,32 @@ def is_rehearsing() -> bool:
 
 
 def keep_in_python() -> None:
-    """The function that is running does something that no record of operations can repeat."""
+    """Prevent replays of the running function, as it does something that a record cannot repeat."""
     if recorder := _recorder.get():
         recorder.is_safe = False
 
 
 def note_users_code() -> None:
-    """Users' own modules expect their Python to run at every call, unless they say otherwise."""
+    """Note that a user's module runs. Then only `optimize=True` may skip its Python code."""
     if recorder := _recorder.get():
         recorder.ran_users_code = True
 
 
-def _note_module(module: torch.nn.Module, inputs: Any) -> None:
-    """A loss may call a user's module itself. A component says for itself whose code it runs."""
+def _note_module(module: torch.nn.Module, inputs: object) -> None:
+    """A forward hook that notices users' modules which a loss calls directly.
+
+    Components call `note_users_code` themselves.
+    """
     if not (isinstance(module, Component) or type(module).__module__.startswith("torch.")):
         note_users_code()
     watch((id(module), "training"), lambda: lambda: module.training)
 
 
 class _Program:
-    """The operations of one call.
+    """The record of one call, and the fastest way that was found to repeat it.
 
     Attributes:
-        run: None until one of the methods has made it.
+        run: None until `interpret_in_cpp`, `compile` or `capture` has succeeded.
     """
 
     def __init__(self, recorder: Recorder, result: Tree) -> None:
@@ -71,7 +76,7 @@ class _Program:
         self.run: Runner | None = None
 
     def matches(self, other: "_Program") -> bool:
-        """Anything that Python works out afresh at each call shows up here as a difference."""
+        """Whether two calls did the same. A Python value that changes shows up as a difference."""
         own, others = self._record, other._record
         if (own.operations, own.results) != (others.operations, others.results):
             return False
@@ -92,7 +97,7 @@ class _Program:
     def capture(self, inputs: Tensors, device: torch.device) -> None:
         record = self._record
         if any(tensor.device != device for tensor in record.outside):
-            return  # A graph would hold today's value of a tensor that is on the host.
+            return  # A graph would freeze the value of a tensor that is on the CPU.
         run = self.run or (lambda inputs: record.interpret([*inputs, *record.outside]))
         try:
             self.run = cuda_graphs.Captured(run, inputs, record.outside, device)
@@ -103,9 +108,9 @@ class _Program:
         self._values = []
 
     def finish(self, results: Tensors) -> Tree:
-        """Give the results their structure, and tell torch which weights have changed.
+        """Nest the results as the function does, and tell torch which weights have changed.
 
-        The runners work below autograd, which counts such changes for itself and for samplers.
+        Runners bypass autograd, whose version counters both it and the samplers' twin rely on.
         """
         increment_version(self._changed)
         return tree.with_leaves(self._structure, results)
@@ -117,11 +122,12 @@ def _warn_of_failure(task: str, error: Exception) -> None:
 
 
 class Replayed:
-    """Calls a function until two calls in a row do the very same, and from then on replays them.
+    """Calls a function until two calls in a row run the same operations, and then replays them.
 
     Args:
-        use_compiler: Compile it instead, users' code and all. That changes the rounding, so the
-            first calls are only rehearsed. Or a resumed run would differ from an unbroken one.
+        use_compiler: Hand the record to torch's compiler, even if users' code ran. Compiled code
+            rounds differently, so the recorded calls are only rehearsed and then undone. Otherwise
+            a resumed run would differ from an unbroken one.
     """
 
     def __init__(
@@ -129,10 +135,12 @@ class Replayed:
     ) -> None:
         self._function, self._device, self._use_compiler = function, device, use_compiler
         self._is_on_cpu = device.type == "cpu"
-        self._last: dict[Hashable, _Program | None] = {}
+        # By signature: the previous call's program, or None if no call has been recorded yet.
+        self._pending: dict[Hashable, _Program | None] = {}
+        # By signature: the program to replay, or None if the function must stay in Python.
         self._settled: dict[Hashable, _Program | None] = {}
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Tree:
+    def __call__(self, *args: Tree, **kwargs: Tree) -> Tree:
         if is_recording() or not (self._is_on_cpu or self._use_compiler or cuda_graphs.are_on()):
             return self._function(*args, **kwargs)
         inputs = tree.leaves((args, kwargs))
@@ -141,17 +149,18 @@ class Replayed:
             self._rehearse(signature, inputs, args, kwargs)
         if (program := self._settled.get(signature)) and program.run:
             return program.finish(program.run(inputs))
-        if signature in self._last:
+        if signature in self._pending:
             return self._record(signature, inputs, args, kwargs)
-        has_room = len(self._last) + len(self._settled) < _MAX_SIGNATURES
+        has_room = len(self._pending) + len(self._settled) < _MAX_SIGNATURES
         if has_room and signature not in self._settled:
-            self._last[signature] = None  # A first call may make things, so it is not recorded.
+            # The first call is not recorded, since it may create state that later calls reuse.
+            self._pending[signature] = None
         return self._function(*args, **kwargs)
 
     def for_each_row(self, rows: Tree, *shared: Tree) -> Tree:
-        """Call it as `function(row, *shared)`, and stack the results.
+        """Call `function(row, *shared)` for each row, and stack the results.
 
-        Once it is replayed, the remaining rows need no look at their structure or their shapes.
+        Once a program is ready, the remaining rows skip the checks of their structure and shapes.
         """
         columns, others = tree.leaves(rows), tree.leaves(shared)
         results: list[Tree] = []
@@ -161,36 +170,42 @@ class Replayed:
                 remaining = zip(*[column[number:].unbind() for column in columns], strict=True)
                 outputs = [program.run([*row, *others]) for row in remaining]
                 rest = program.finish([torch.stack(each) for each in zip(*outputs, strict=True)])
-                return tree.map_leaves(_joined, rest, *results) if results else rest
+                return tree.map_leaves(_prepend_rows, rest, *results) if results else rest
             results.append(self(tree.index(rows, number), *shared))
         return tree.map_leaves(lambda *each: torch.stack(each), *results)
 
-    def _rehearse(self, signature: Hashable, inputs: Tensors, args: Any, kwargs: Any) -> None:
-        self._last[signature] = None
+    def _rehearse(
+        self, signature: Hashable, inputs: Tensors, args: Sequence[Tree], kwargs: Mapping[str, Tree]
+    ) -> None:
+        """Record and compile the function now, and undo all that the recorded calls changed."""
+        self._pending[signature] = None
         gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
         token = _rehearsing.set(True)
         try:
             with torch.random.fork_rng(devices=gpus), recording.Rehearsal():
                 self._function(*args, **kwargs)
-                while signature in self._last:
+                while signature in self._pending:
                     self._record(signature, inputs, args, kwargs)
         finally:
             _rehearsing.reset(token)
         self._make_runner(signature, inputs)
 
-    def _record(self, signature: Hashable, inputs: Tensors, args: Any, kwargs: Any) -> Tree:
+    def _record(
+        self, signature: Hashable, inputs: Tensors, args: Sequence[Tree], kwargs: Mapping[str, Tree]
+    ) -> Tree:
+        """Run and record one call. After the second such call, decide whether to replay."""
         recorder = Recorder(inputs, self._device)
         token = _recorder.set(recorder)
         try:
             with (
                 register_module_forward_pre_hook(_note_module),
-                recording.noticing_ways_out(keep_in_python),
+                recording.noticing_exports(keep_in_python),
                 recorder,
             ):
                 result = self._function(*args, **kwargs)
         finally:
             _recorder.reset(token)
-        outputs, previous = tree.leaves(result), self._last.pop(signature)
+        outputs, previous = tree.leaves(result), self._pending.pop(signature)
         is_usable = (
             recorder.is_safe
             and (self._use_compiler or not recorder.ran_users_code)
@@ -200,7 +215,7 @@ class Replayed:
         program = _Program(recorder, result) if is_usable else None
         if program and previous is None:
             program.forget_values()
-            self._last[signature] = program
+            self._pending[signature] = program
         else:
             is_steady = program and previous and previous.matches(program)
             self._settled[signature] = program if is_steady else None
@@ -220,17 +235,21 @@ class Replayed:
         program.forget_values()
 
 
-def _joined(rest: torch.Tensor, *first: torch.Tensor) -> torch.Tensor:
+def _prepend_rows(rest: torch.Tensor, *first: torch.Tensor) -> torch.Tensor:
     return torch.cat([torch.stack(first), rest])
 
 
 def _signature(inputs: Tensors, arguments: Tree) -> Hashable:
-    """A record takes tensors by position, so it serves only calls with the same dict keys."""
+    """What must be equal for two calls to share a record.
+
+    That includes the keys of dicts, because a record takes its tensors by position.
+    """
     layouts = [(x.shape, x.stride(), x.dtype, x.requires_grad) for x in inputs]
     return tuple(_keys_in(arguments, [])), precision.is_bfloat16(), *layouts
 
 
 def _keys_in(branch: Tree, found: list[Hashable]) -> list[Hashable]:
+    """Append the keys of all dicts in a tree to `found`, and return that list."""
     if isinstance(branch, dict):
         found += branch
         branch = branch.values()

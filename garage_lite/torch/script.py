@@ -1,4 +1,4 @@
-"""Turns a record into a function of torch's own C++ interpreter."""
+"""Turns a `Record` into a function of TorchScript, torch's own C++ interpreter."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,16 +10,17 @@ from garage_lite.torch.operations import Operation, Record, Runner, Slot, Tensor
 
 _ARITHMETIC = {"add", "sub", "rsub", "mul", "div", "lt", "le", "gt", "ge"}
 _MEMORY_FORMATS = (torch.contiguous_format, torch.preserve_format, torch.channels_last)
-_core: Any = torch._C
+# torch's type stubs lack most of the TorchScript members that this module uses.
+_bindings: Any = torch._C
 
 
 def build(record: Record) -> Runner | None:
-    """None if the interpreter cannot take every operation."""
+    """A runner for the record, or None if the interpreter lacks one of its operations."""
     try:
-        function = _core._create_function_from_graph("replay", _graph_of(record))
+        function = _bindings._create_function_from_graph("replay", _graph_of(record))
         unoptimized = torch.jit.optimized_execution
     except AttributeError as error:
-        private.warn_of_loss(f"TorchScript's {error.name}")
+        private.warn_of_missing(f"TorchScript's {error.name}")
         return None
     except (RuntimeError, TypeError, ValueError):
         return None
@@ -34,18 +35,18 @@ def build(record: Record) -> Runner | None:
     return run
 
 
-def _graph_of(record: Record) -> Any:
-    """One node for each operation. `torch.jit.trace` would drop those that return nothing."""
-    graph = _core.Graph()
+def _graph_of(record: Record) -> "torch.Graph":
+    """A graph with a node for each operation. `torch.jit.trace` drops those that return nothing."""
+    graph = _bindings.Graph()
     values = {number: graph.addInput() for number in record.given_numbers}
 
-    def add(name: str, inputs: list[Any], types: Sequence[Any]) -> list[Any]:
+    def add(name: str, inputs: "list[torch.Value]", types: Sequence[object]) -> "list[torch.Value]":
         node = graph.insertNode(graph.create(name, inputs, len(types)))
         if name.startswith("aten::") and node.schema() == "(no schema)":
             raise TypeError(f"The interpreter has no {name} for these arguments.")
         return [output.setType(kind) for output, kind in zip(node.outputs(), types, strict=True)]
 
-    def convert(value: Any, kind: Any) -> Any:
+    def convert(value: Any, kind: Any) -> "torch.Value":
         if isinstance(value, Slot):
             return values[value.number]
         if isinstance(value, list | tuple):
@@ -64,18 +65,19 @@ def _graph_of(record: Record) -> Any:
         inputs = [convert(value, argument.type) for value, argument in arguments]
         outputs = add(schema.name, inputs, [result.type for result in schema.returns])
         if [output.type().kind() for output in outputs] == ["ListType"]:
-            tensors = [_core.TensorType.get()] * len(operation.results)
+            tensors = [_bindings.TensorType.get()] * len(operation.results)
             outputs = add("prim::ListUnpack", outputs, tensors)
         values.update(zip(operation.results, outputs, strict=True))
-    graph.registerOutput(convert(record.results, _core.ListType.ofTensors()))
+    graph.registerOutput(convert(record.results, _bindings.ListType.ofTensors()))
     return graph
 
 
 def _all_arguments(operation: Operation) -> list[Any]:
+    """The operation's arguments in the order of its schema, with the defaults filled in."""
     rest = operation.op._schema.arguments[len(operation.args) :]
     values = [*operation.args, *(operation.kwargs.get(a.name, a.default_value) for a in rest)]
     is_float_arithmetic = operation.name in _ARITHMETIC and operation.first_dtype is torch.float32
     if is_float_arithmetic and type(values[1]) in (int, float):
-        # Saves converting the number at every call.
+        # The interpreter would otherwise convert the number to a tensor at every call.
         values[1] = torch.tensor(float(values[1]), dtype=torch.float32)
     return values

@@ -1,4 +1,4 @@
-"""Task latents' networks, as `torch.nn.Module`s. Their logic is in `garage_lite.components`."""
+"""Task-embedding networks as `torch.nn.Module`s. Their logic is in `garage_lite.components`."""
 
 from garage_lite.components import context_encoder, task_embeddings
 from garage_lite.torch.native import TorchModule

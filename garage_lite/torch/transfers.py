@@ -1,4 +1,4 @@
-"""Copies between the host and a GPU. Each makes the host wait, so they are kept few."""
+"""Copies between the host and a GPU. Each copy makes the host wait, so this makes few of them."""
 
 import collections
 import functools
@@ -8,27 +8,28 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-#: Constants, such as an action's bounds or a distribution's atoms, are no larger than this.
-_MOST_BYTES_KEPT = 32_768
+#: Arrays up to this size are cached on the GPU. That covers constants such as action bounds.
+_MOST_BYTES_CACHED = 32_768
+#: A larger tensor is copied to the host by itself.
 _MOST_VALUES_JOINED = 1_000_000
 
 
 def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
-    """A small array whose values went there lately is copied on the device instead."""
-    if array.nbytes > _MOST_BYTES_KEPT:
+    """Copy an array to a GPU. A small array that was sent recently is cloned there instead."""
+    if array.nbytes > _MOST_BYTES_CACHED:
         return torch.from_numpy(array).to(device)
-    return _kept(array.tobytes(), array.dtype, array.shape, device).clone()
+    return _cached_on_device(array.tobytes(), array.dtype, array.shape, device).clone()
 
 
 @functools.lru_cache(maxsize=512)
-def _kept(
+def _cached_on_device(
     data: bytes, dtype: np.dtype, shape: tuple[int, ...], device: torch.device
 ) -> torch.Tensor:
     return torch.from_numpy(np.frombuffer(data, dtype).reshape(shape).copy()).to(device)
 
 
 def to_host(values: Sequence[object]) -> list[np.ndarray]:
-    """The values as arrays. The small tensors of one dtype come in one copy."""
+    """Convert the values to arrays. Small tensors of one dtype are joined, and copied together."""
     found: dict[int, np.ndarray] = {}
     groups: dict[object, dict[int, torch.Tensor]] = collections.defaultdict(dict)
     for position, value in enumerate(values):

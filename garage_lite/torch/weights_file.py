@@ -8,7 +8,7 @@ import torch
 
 
 def read_state_dict(data: bytes) -> dict[str, np.ndarray]:
-    """It runs no code from the data, and raises `ValueError` for anything but named tensors."""
+    """Read named tensors without running code from the data. Anything else raises `ValueError`."""
     try:
         tensors = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
         return {name: tensor.detach().float().numpy() for name, tensor in tensors.items()}

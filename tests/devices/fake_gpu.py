@@ -95,11 +95,11 @@ def fake_gpu():
         _Kernels(gpu),
     ):
         # The library keeps constants for each device, and outside this scope "meta" has no values.
-        transfers._kept.cache_clear()
+        transfers._cached_on_device.cache_clear()
         try:
             yield gpu
         finally:
-            transfers._kept.cache_clear()
+            transfers._cached_on_device.cache_clear()
 
 
 class GpuTensor(torch.Tensor):

@@ -104,7 +104,7 @@ def test_convolutions_take_onednn_unless_tensorflow_does_and_agree_with_eager_on
     ]
     for ours, eager in pairs:
         np.testing.assert_allclose(ours, eager, atol=1e-5 * np.abs(eager).max())
-    assert ("_MklNativeConv2DBackpropFilter" in kinds) == onednn._is_up_to_us()
+    assert ("_MklNativeConv2DBackpropFilter" in kinds) == onednn._should_use_onednn()
     is_linux_pc = (platform.system(), platform.machine()) == ("Linux", "x86_64")
     if is_linux_pc and "TF_ENABLE_ONEDNN_OPTS" not in os.environ:
-        assert onednn._is_up_to_us() != internals.is_onednn_on()
+        assert onednn._should_use_onednn() != internals.is_onednn_on()
