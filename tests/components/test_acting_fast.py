@@ -65,7 +65,7 @@ def test_repeated_acting_runs_no_layers_python(monkeypatch):
     policy = numpy_policy()
     assert_acts_as_with_info(policy)
     monkeypatch.delattr(type(policy.backend), "linear")
-    monkeypatch.delattr(type(policy.backend).__base__, "linear")
+    monkeypatch.delattr("garage_lite.core.framework.Framework.linear")
     assert policy.act(*inputs_of(policy, 2), np.random.default_rng(0))[0].shape == (2, 2)
 
 
