@@ -8,44 +8,45 @@ from garage_lite.core import EnvSpec
 from garage_lite.envs.tensor.env import TensorEnv
 
 
-def is_env(value: Any) -> bool:
+def is_env(value: object) -> bool:
+    """Whether a value is an env, and not an id, a class or a function that makes one."""
     return not isinstance(value, type) and hasattr(value, "step") and hasattr(value, "reset")
 
 
-def attributes(layer: Any) -> dict[str, Any]:
-    """What a layer holds itself, as opposed to what it forwards."""
+def attributes(layer: object) -> dict[str, Any]:
+    """The attributes that a layer holds itself, without those that it forwards."""
     return getattr(layer, "__dict__", {})
 
 
-def inner_env(layer: Any) -> Any:
+def inner_env(layer: object) -> Any:
     """The env that a layer wraps, or None."""
     held = (attributes(layer).get(name) for name in ("env", "_env", "aec_env"))
     return next((env for env in held if env is not layer and is_env(env)), None)
 
 
-def layers(env: Any) -> Iterator[Any]:
-    """From the outermost layer to the base env."""
+def layers(env: object) -> Iterator[Any]:
+    """Each layer, from the outermost wrapper to the base env. They may be of any class."""
     while env is not None:
         yield env
         env = inner_env(env)
 
 
-def base_env(env: Any) -> Any:
+def base_env(env: object) -> Any:
     *_, base = layers(env)
     return base
 
 
-def find_attribute(env: Any, name: str) -> Any:
-    """From the outermost layer that has it. Gymnasium's wrappers forward nothing."""
+def find_attribute(env: object, name: str) -> Any:
+    """Get an attribute from the outermost layer that has it. Gymnasium's wrappers forward none."""
     for layer in layers(env):
         if hasattr(layer, name):
             return getattr(layer, name)
     raise AttributeError(f"{type(env).__name__} and its inner envs have no {name!r}.")
 
 
-def time_limit(env: Any) -> int | None:
+def time_limit(env: object) -> int | None:
     """The most steps that an episode can have, if a layer declares it."""
-    limits: list[Any] = []
+    limits: list[object] = []
     for layer in layers(env):
         own = attributes(layer)
         spec = _own_spec(layer)
@@ -61,7 +62,7 @@ def time_limit(env: Any) -> int | None:
     return min((int(n) for n in limits if isinstance(n, numbers.Integral)), default=None)
 
 
-def _own_spec(layer: Any) -> Any:
+def _own_spec(layer: object) -> object:
     """The spec that a layer declares, as opposed to one that it only passes on."""
     if inner_env(layer) is None:
         return getattr(layer, "spec", None)

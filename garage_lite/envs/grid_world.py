@@ -9,6 +9,7 @@ import numpy as np
 
 from garage_lite.core import ConfigError, Configurable, EnvError, configurable
 from garage_lite.core.errors import unknown_name
+from garage_lite.core.protocols import Action
 from garage_lite.envs.protocol import Info, StepValues
 from garage_lite.spaces import Discrete
 
@@ -37,7 +38,7 @@ _MOVES = {0: (0, -1), 1: (1, 0), 2: (0, 1), 3: (-1, 0)}
 
 
 @configurable
-class GridWorld(Configurable, gymnasium.Env[Any, Any]):
+class GridWorld(Configurable, gymnasium.Env[np.int64, Action]):
     """`garage_lite/GridWorld-v0`: walk from the start to a goal, and keep out of the holes.
 
     The observation is the number of the cell, counted row by row. The actions 0 to 3 move left,
@@ -67,7 +68,9 @@ class GridWorld(Configurable, gymnasium.Env[Any, Any]):
         self.action_space = Discrete(len(_MOVES))
         self._cell = cells.index(_START)
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+    def reset(
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[np.int64, Info]:
         super().reset(seed=seed)
         cells = _checked_cells(self.layout)  # Another may have been assigned.
         if Discrete(len(cells)) != self.observation_space:
@@ -78,7 +81,7 @@ class GridWorld(Configurable, gymnasium.Env[Any, Any]):
         self._cell = cells.index(_START)
         return self._observe(), {}
 
-    def step(self, action: Any) -> StepValues:
+    def step(self, action: Action) -> StepValues:
         if np.ndim(action) or (move := _MOVES.get(np.asarray(action).item())) is None:
             raise EnvError(f"The actions are 0 (left), 1 (down), 2 (right), 3 (up), not {action}.")
         rows = _rows_of(self.layout)

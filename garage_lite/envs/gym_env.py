@@ -13,6 +13,7 @@ import numpy as np
 from garage_lite import spaces
 from garage_lite.core import ConfigError, EnvError, EnvSpec, EnvStep, State, Stateful, StepType
 from garage_lite.core.blueprint import configurable
+from garage_lite.core.protocols import Action, Env, EnvSource, Observation
 from garage_lite.core.seeding import draw_seed, get_seed, new_generator
 from garage_lite.core.settings import Count
 from garage_lite.core.stored_code import current_reading
@@ -31,12 +32,15 @@ _made_already: ContextVar[tuple[object, object] | None] = ContextVar("made_alrea
 
 @configurable
 class _Adapter(Layer):
-    env_or_id: Any = field(kw_only=False)
+    """The code that `GymEnv` and `GarageEnv` share."""
+
+    env_or_id: EnvSource = field(kw_only=False)
     is_image: bool = field(default=False, kw_only=False)
     max_episode_length: Count | None = field(default=None, kw_only=False)
 
     state_fields: ClassVar[tuple[str, ...]] = ("_elapsed", "_running", "_was_reset", "_raw_return")
-    __slots__ = ("_tap",)  # Not among the attributes, which a resume compares as parameters.
+    # A slot keeps the tap out of `vars(self)`, whose entries a resume compares as parameters.
+    __slots__ = ("_tap",)
 
     def __post_init__(self) -> None:
         if self.max_episode_length == math.inf:
@@ -45,7 +49,8 @@ class _Adapter(Layer):
         env = self._make_env()
         self._wrap(TeamEnv(env) if has_several_agents(env) else env)
         twins.refuse_new_spaces(self.env)
-        is_made_here, base = not chain.is_env(self.env_or_id), chain.base_env(self.env)
+        is_made_here = not chain.is_env(self.env_or_id)
+        base = chain.base_env(self.env)
         if is_made_here and self.max_episode_length and isinstance(base, TensorEnv):
             base.max_episode_length = self.max_episode_length
         try:
@@ -70,7 +75,7 @@ class _Adapter(Layer):
         self._elapsed, self._running, self._was_reset = 0, False, False
         self._as_made = changes.Record.of(self) if is_made_here else None
 
-    def step_values(self, action: Any) -> StepValues:
+    def step_values(self, action: Action) -> StepValues:
         """Step without building an object: (observation, reward, terminal, timeout, info).
 
         `terminal` and `timeout` are never both true.
@@ -116,7 +121,7 @@ class _Adapter(Layer):
         if self._tap is not None:
             self._tap.total = total
 
-    def _reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
+    def _reset(self, seed: int | None, options: Info | None) -> tuple[Observation, Info]:
         if seed is None and not self._was_reset and get_seed() is not None:
             base = self.unwrapped
             if isinstance(base, gymnasium.Env) and base._np_random_seed is None:
@@ -130,29 +135,30 @@ class _Adapter(Layer):
         self._elapsed, self._running, self._was_reset = 0, True, True
         return observation, info
 
-    def _description(self) -> dict[str, Any]:
-        """For config.json."""
+    def _description(self) -> dict[str, object]:
+        """How config.json describes this env."""
         return {"class": type(self).__name__, **self.arguments()}
 
     def _is_from_factory(self) -> bool:
         return callable(self.env_or_id) and not chain.is_env(self.env_or_id)
 
     def _make_env(self) -> Any:
-        if (made := take_adopted(self.env_or_id)) is not None:
+        source = self.env_or_id
+        if (made := take_adopted(source)) is not None:
             return made
-        if isinstance(self.env_or_id, str):
-            return registry.make(self.env_or_id, max_episode_steps=self.max_episode_length)
-        return self.env_or_id() if self._is_from_factory() else self.env_or_id
+        if isinstance(source, str):
+            return registry.make(source, max_episode_steps=self.max_episode_length)
+        return source() if callable(source) and self._is_from_factory() else source
 
     def _get_recorded_state(self) -> State:
-        """A state for `_set_recorded_state`, which says what the id or the function had made."""
+        """The state, plus a record of the env's parameters just after it was made."""
         state = self.get_state()
         return (
             state if self._as_made is None else {**state, "as_made": changes.pack([self._as_made])}
         )
 
     def _set_recorded_state(self, state: State) -> None:
-        """As `set_state`, but a resumed run keeps what the id or the function now makes anew."""
+        """Like `set_state`, but a resumed run keeps parameters that the user has since changed."""
         if self._as_made is None or not current_reading().is_resume:
             self.set_state(state)
             return
@@ -186,11 +192,13 @@ class GymEnv(_Adapter):
             id. Left out, it is the env's own limit.
     """
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+    def reset(
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[Observation, Info]:
         """Start an episode. Gives its first observation and an info."""
         return self._reset(seed, options)
 
-    def step(self, action: Any) -> EnvStep:
+    def step(self, action: Action) -> EnvStep:
         observation, reward, terminal, timeout, info = self.step_values(action)
         return EnvStep(
             env_spec=self.spec,
@@ -203,13 +211,13 @@ class GymEnv(_Adapter):
 
 
 class GarageEnv(_Adapter):
-    """Takes the arguments of `GymEnv`, but speaks the old gym protocol."""
+    """Takes the arguments of `GymEnv`, but `reset` and `step` answer as in old gym."""
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> Any:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> Observation:
         """Start an episode. Gives its first observation."""
         return self._reset(seed, options)[0]
 
-    def step(self, action: Any) -> tuple[Any, float, bool, Info]:
+    def step(self, action: Action) -> tuple[Observation, float, bool, Info]:
         """(observation, reward, done, info). A timeout sets `info["TimeLimit.truncated"]`."""
         return protocol.to_four_values(self.step_values(action))
 
@@ -217,8 +225,8 @@ class GarageEnv(_Adapter):
 TfEnv = GarageEnv
 
 
-def as_gym_env(env: Any) -> GymEnv:
-    """A `GymEnv` as it is, and anything else that `GymEnv` takes wrapped in one."""
+def as_gym_env(env: EnvSource) -> GymEnv:
+    """Wrap an env, an id or a function in a `GymEnv`. A `GymEnv` is returned as it is."""
     return env if isinstance(env, GymEnv) else GymEnv(env)
 
 
@@ -233,15 +241,15 @@ def adopting(source: object, env: object) -> Iterator[None]:
 
 
 def take_adopted(source: object) -> Any:
-    """The env that `adopting` holds for this id or function, once. Otherwise None."""
+    """Take the env that `adopting` offers for this id or function, or None. It is given once."""
     if (made := _made_already.get()) and made[0] is source:
         _made_already.set(None)
         return made[1]
     return None
 
 
-def remake(env: Any) -> Any:
-    """A copy whose base env its function has made anew. None if it came from no function."""
+def remake(env: Env) -> Env | None:
+    """Copy an env by calling the function that made it again. None if no function made it."""
     layers = chain.layers(env)
     if not any(isinstance(layer, _Adapter) and layer._is_from_factory() for layer in layers):
         return None
@@ -249,7 +257,7 @@ def remake(env: Any) -> Any:
         return deep_copy(env)
 
 
-def _single_category(action: Any) -> int:
+def _single_category(action: Action) -> int:
     if tuple(action.shape) != (1,):
         raise EnvError(
             f"A Discrete action is one integer, not an array of shape {tuple(action.shape)}."

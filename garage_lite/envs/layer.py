@@ -1,4 +1,4 @@
-"""What our adapters and wrappers share: they stand in for the env that they wrap."""
+"""The base class of our adapters and wrappers, which stand in for the env that they wrap."""
 
 from typing import Any, Self
 
@@ -6,14 +6,14 @@ from garage_lite.core import ConfigError
 from garage_lite.envs import chain
 from garage_lite.envs.state import Segment, StatefulLayer
 
-# Forwarding this would step the inner env behind the back of the layers above it.
+# A forwarded `step_values` would step the inner env and skip the layers above it.
 _NOT_FORWARDED = ("env", "step_values")
 
 
 class Layer(StatefulLayer):
-    """Public attributes that it lacks come from the nearest layer below that has them."""
+    """Wraps one env, and forwards unknown public attributes to the nearest layer that has them."""
 
-    def _wrap(self, env: Any) -> None:
+    def _wrap(self, env: object) -> None:
         needed = ("reset", "step", "observation_space", "action_space")
         if isinstance(env, type) or not all(hasattr(env, name) for name in needed):
             raise ConfigError(
@@ -30,7 +30,7 @@ class Layer(StatefulLayer):
     def unwrapped(self) -> Any:
         return getattr(self.env, "unwrapped", None) or chain.base_env(self.env)
 
-    def render(self, *args: Any, **kwargs: Any) -> Any:
+    def render(self, *args: object, **kwargs: object) -> Any:
         return self.env.render(*args, **kwargs)
 
     def close(self) -> None:
@@ -40,7 +40,7 @@ class Layer(StatefulLayer):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: Any) -> Any:
+    def __exit__(self, *exception: object) -> Any:
         self.close()
 
     def __getattr__(self, name: str) -> Any:
@@ -49,7 +49,7 @@ class Layer(StatefulLayer):
                 try:
                     return getattr(layer, name)
                 except AttributeError:
-                    if isinstance(layer, Layer):  # It has asked the rest.
+                    if isinstance(layer, Layer):  # That layer has already asked those below it.
                         break
         raise AttributeError(f"{type(self).__name__} and its inner envs have no {name!r}.")
 

@@ -1,11 +1,11 @@
 """Scaled actions, and running normalisation of observations and rewards."""
 
 from dataclasses import field
-from typing import Any
 
 import numpy as np
 
 from garage_lite.core import configurable
+from garage_lite.core.protocols import Action, Observation
 from garage_lite.core.settings import Fraction, Positive, Real
 from garage_lite.envs.protocol import Info, StepValues
 from garage_lite.envs.wrappers.base import ScoreKeeper
@@ -62,11 +62,11 @@ class NormalizedEnv(ScoreKeeper):
             high = np.where(bounded, high, scale).astype(np.float64)
             self._centre, self._gain = (high + low) / 2, (high - low) / (2 * scale)
 
-    def _reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
+    def _reset(self, seed: int | None, options: Info | None) -> tuple[Observation, Info]:
         observation, info = self._reset_inner(seed, options)
         return self._normalize(observation), info
 
-    def _step(self, action: Any) -> StepValues:
+    def _step(self, action: Action) -> StepValues:
         if self._bounds is not None:
             action = self._bounds.clip(self._centre + self._gain * np.asarray(action))
         observation, reward, terminal, timeout, info = self._step_inner(action)
@@ -77,7 +77,7 @@ class NormalizedEnv(ScoreKeeper):
             reward = self.reward_scaler.scale(rewards).item()
         return self._normalize(observation), reward * self.scale_reward, terminal, timeout, info
 
-    def _normalize(self, observation: Any) -> Any:
+    def _normalize(self, observation: Observation) -> Observation:
         statistics = self.observation_statistics
         if statistics is None:
             return observation

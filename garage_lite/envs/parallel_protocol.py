@@ -16,12 +16,12 @@ from garage_lite.envs.scores import IS_SUCCESS, SUCCESS
 _RESERVED_NAMES = (PRESENT, STATE, AGENT_REWARDS, AGENT_TERMINALS, AGENT_RETURNS)
 
 
-def has_several_agents(env: Any) -> bool:
-    """Whether it speaks one of PettingZoo's protocols, in which a space is asked for by agent."""
+def has_several_agents(env: object) -> bool:
+    """Whether an env follows a PettingZoo API, where `observation_space` is a method."""
     return chain.is_env(env) and callable(getattr(env, "observation_space", None))
 
 
-def agents_by_name(env: Any) -> dict[str, Hashable]:
+def agents_by_name(env: object) -> dict[str, Hashable]:
     """The env's own id of each agent, in the order in which a Dict sorts their names."""
     if not has_several_agents(env):
         raise ConfigError(f"TeamEnv takes a PettingZoo parallel env, not {env!r}.")
@@ -51,7 +51,7 @@ def agent_spaces(space_of: Any, ids: Mapping[str, Hashable]) -> spaces.Dict:
 
 
 def find_state_space(env: Any) -> Any:
-    """That of `state()`, for an env that has been reset. None if it has no state."""
+    """The space of `env.state()`, or None if it has no state. The env must have been reset."""
     # Some envs keep data of their own under this name.
     layers = env, getattr(env, "unwrapped", env)
     if not all(callable(getattr(layer, "state", None)) for layer in layers):
@@ -67,11 +67,13 @@ def find_state_space(env: Any) -> Any:
     return None if state is None else spaces.Box(-np.inf, np.inf, np.shape(state))
 
 
-def read_dicts(result: Any, method: str, count: int) -> tuple[Any, ...]:
+def read_dicts(result: object, method: str, count: int) -> tuple[Any, ...]:
     if not (isinstance(result, tuple | list) and len(result) == count) or not all(
         isinstance(part, Mapping) for part in result
     ):
-        parts = "observations, " + "rewards, terminations, truncations, " * (count > 2) + "infos"
+        parts = "observations, infos"
+        if count > 2:
+            parts = "observations, rewards, terminations, truncations, infos"
         raise EnvError(
             f"The {method} of a PettingZoo parallel env must return ({parts}), each a dict by "
             f"agent. This one gave {result!r:.80}."

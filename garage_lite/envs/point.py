@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from garage_lite.core import ConfigError, Stateful, new_generator
+from garage_lite.core.protocols import Action
 from garage_lite.core.settings import Positive, Real, check
 from garage_lite.envs.gym_env import GymEnv
 from garage_lite.envs.protocol import Info, StepValues
@@ -78,13 +79,14 @@ class _Point(Stateful):
         self.position = np.zeros(2, np.float32)
         return self._observe(), {"goal": self.goal.copy()}
 
-    def step(self, action: Any) -> StepValues:
+    def step(self, action: Action) -> StepValues:
         moved = self.position + self.action_space.clip(action)
         self.position = moved.clip(-self.arena_size, self.arena_size)
         observation = self._observe()
         distance = float(observation[2])
         success = distance < _GOAL_RADIUS
-        reward = self.done_bonus * success - distance
+        bonus = self.done_bonus if success else 0.0
+        reward = bonus - distance
         return observation, reward, success and not self.never_done, False, {"success": success}
 
     def _observe(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The three ways in which envs speak. They are told apart here, by the values that they return."""
+"""Tells the APIs of Gymnasium, old gym and garage apart by what `reset` and `step` return."""
 
 import copy
 import enum
@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from garage_lite.core import EnvError, EnvStep
+from garage_lite.core.protocols import Action, Env, Info, Observation
 from garage_lite.envs import chain
 
-Info: TypeAlias = dict[str, Any]
 #: Observation, reward, terminal, timeout and info.
-StepValues: TypeAlias = tuple[Any, float, bool, bool, Info]
+StepValues: TypeAlias = tuple[Observation, float, bool, bool, Info]
 
 #: The usual types of action that no env can change in place.
 IMMUTABLE_ACTIONS = frozenset({int, np.int64, np.int32})
@@ -28,7 +28,7 @@ class Protocol(enum.Enum):
 
 
 def read_step(result: Any) -> tuple[Protocol, StepValues]:
-    """The protocol of what `step` returned, and its five values."""
+    """Read the result of any env's `step`. Returns its protocol and its five values."""
     if isinstance(result, EnvStep):
         values = result.observation, result.reward, result.terminal, result.timeout, result.env_info
         return Protocol.GARAGE, values
@@ -50,8 +50,8 @@ def read_step(result: Any) -> tuple[Protocol, StepValues]:
     )
 
 
-def copy_action(action: Any) -> Any:
-    """A copy of the same type, for an env that changes its action in place."""
+def copy_action(action: Action) -> Action:
+    """Copy an action and keep its type, because an env may change its action in place."""
     if type(action) in IMMUTABLE_ACTIONS:
         return action
     if isinstance(action, np.ndarray):
@@ -72,16 +72,17 @@ def read_reward(reward: Any) -> float:
         raise EnvError(f"The env's step gave the reward {reward!r}, not one number.") from None
 
 
-def to_four_values(values: StepValues) -> tuple[Any, float, bool, Info]:
+def to_four_values(values: StepValues) -> tuple[Observation, float, bool, Info]:
+    """Convert a step to old gym's (observation, reward, done, info)."""
     observation, reward, terminal, timeout, info = values
     if timeout or _TRUNCATED in info:
         info = {**info, _TRUNCATED: bool(timeout and not terminal)}
     return observation, reward, bool(terminal or timeout), info
 
 
-def reset(env: Any, seed: int | None, options: Info | None) -> tuple[Protocol, Any, Info]:
-    """Reset any env. GARAGE resets as GYMNASIUM does, and is reported as that."""
-    keywords: dict[str, Any] = {}
+def reset(env: Env, seed: int | None, options: Info | None) -> tuple[Protocol, Observation, Info]:
+    """Reset any env. A garage env resets as a Gymnasium env does, so it counts as GYMNASIUM."""
+    keywords: dict[str, object] = {}
     if options is not None:
         if not _reset_takes(env, "options"):
             raise EnvError(f"The reset of {type(env).__name__} takes no options: leave them out.")
@@ -109,8 +110,8 @@ def check_info(info: object, method: str) -> None:
         )
 
 
-def _is_shaped_as(value: Any, space: Any) -> bool:
-    """Tells a whole observation from the first half of an old env's, which may be a pair."""
+def _is_shaped_as(value: Observation, space: Any) -> bool:
+    """Whether a value is a whole observation, and not just the first part of a Tuple one."""
     parts = getattr(space, "spaces", None)
     if isinstance(parts, Mapping):
         return isinstance(value, Mapping)
@@ -119,11 +120,12 @@ def _is_shaped_as(value: Any, space: Any) -> bool:
         return is_as_long and all(map(_is_shaped_as, value, parts))
     try:
         return bool(np.shape(value) == space.shape)
-    except ValueError:  # Ragged.
+    except ValueError:  # The value is a ragged sequence.
         return False
 
 
-def _has_info(result: Any, space: Any) -> bool:
+def _has_info(result: object, space: object) -> bool:
+    """Whether `reset` returned (observation, info), and not an observation alone."""
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
         return False
     # An old env's observation looks the same if its space is a Tuple that ends in a Dict.
@@ -134,7 +136,8 @@ def _has_info(result: Any, space: Any) -> bool:
     return not (isinstance(keys, Mapping) and keys.keys() == result[1].keys())
 
 
-def _reset_takes(env: Any, keyword: str) -> bool:
+def _reset_takes(env: Env, keyword: str) -> bool:
+    """Whether `reset` accepts a keyword. A wrapper with `**kwargs` leaves it to the next layer."""
     for layer in chain.layers(env):
         parameters = inspect.signature(layer.reset).parameters
         if keyword in parameters:
@@ -144,7 +147,8 @@ def _reset_takes(env: Any, keyword: str) -> bool:
     return not callable(getattr(layer, "seed", None))
 
 
-def seed_without_reset(env: Any, seed: int) -> None:
+def seed_without_reset(env: Env, seed: int) -> None:
+    """Seed an env through old gym's `seed` method, or else by replacing its `np_random`."""
     for layer in chain.layers(env):
         if callable(getattr(layer, "seed", None)):
             layer.seed(seed)

@@ -6,12 +6,13 @@ import gymnasium
 import numpy as np
 
 from garage_lite.core import Configurable, configurable
+from garage_lite.core.protocols import Action, Observation
 from garage_lite.core.settings import Count
 from garage_lite.envs.protocol import Info, StepValues
 from garage_lite.spaces import Box, Dict, Discrete, MultiBinary
 
 
-class _Puzzle(Configurable, gymnasium.Env[Any, Any]):
+class _Puzzle(Configurable, gymnasium.Env[Observation, Action]):
     state_fields: ClassVar[tuple[str, ...]] = ("np_random", "_time")
 
     def __post_init__(self) -> None:
@@ -38,12 +39,14 @@ class RecallEnv(_Puzzle):
         self.action_space = Discrete(self.n_cues)
         self._cue = 0
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+    def reset(
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[Observation, Info]:
         super().reset(seed=seed)
         self._time, self._cue = 0, int(self.np_random.integers(self.n_cues))
         return self._observe(), {}
 
-    def step(self, action: Any) -> StepValues:
+    def step(self, action: Action) -> StepValues:
         self._time += 1
         is_over = self._time == self.length
         return self._observe(), float(is_over and action == self._cue), is_over, False, {}
@@ -73,7 +76,9 @@ class BitFlippingEnv(_Puzzle):
         self.action_space = Discrete(self.n_bits)
         self._bits, self._goal = bits.zeros(2)
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+    def reset(
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[Observation, Info]:
         super().reset(seed=seed)
         self._time = 0
         while True:
@@ -83,17 +88,22 @@ class BitFlippingEnv(_Puzzle):
             if (self._bits != self._goal).any():
                 return self._observe(), {}
 
-    def step(self, action: Any) -> StepValues:
+    def step(self, action: Action) -> StepValues:
         self._time += 1
         self._bits[action] ^= 1
         is_solved = bool(self.compute_terminated(self._bits, self._goal, {}))
         is_late = self._time == self.n_bits and not is_solved
-        return self._observe(), is_solved - 1.0, is_solved, is_late, {"is_success": is_solved}
+        reward = 0.0 if is_solved else -1.0
+        return self._observe(), reward, is_solved, is_late, {"is_success": is_solved}
 
-    def compute_reward(self, achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
+    def compute_reward(
+        self, achieved_goal: np.ndarray, desired_goal: np.ndarray, info: object
+    ) -> Any:
         return self.compute_terminated(achieved_goal, desired_goal, info) - 1.0
 
-    def compute_terminated(self, achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
+    def compute_terminated(
+        self, achieved_goal: np.ndarray, desired_goal: np.ndarray, info: object
+    ) -> Any:
         return (achieved_goal == desired_goal).all(axis=-1)
 
     def _observe(self) -> dict[str, np.ndarray]:

@@ -11,10 +11,10 @@ from garage_lite.envs import chain
 from garage_lite.envs.tasks.multi_task import MultiTaskEnv
 
 
-def call(env: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def call(env: object, name: str, args: Sequence[object], kwargs: Mapping[str, object]) -> Any:
     """Each env gets its own copy of the arguments, as it would in a process of its own."""
 
-    def use(holder: Any, member: str) -> Any:
+    def use(holder: object, member: str) -> Any:
         if not callable(method := getattr(holder, member)):
             raise ConfigError(f"The env's {name} is no method: use get_attr or set_attr.")
         return method(*copy.deepcopy(args), **copy.deepcopy(kwargs))
@@ -22,15 +22,15 @@ def call(env: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
     return _on_holder(env, name, use)
 
 
-def get_attr(env: Any, name: str) -> Any:
+def get_attr(env: object, name: str) -> Any:
     return _on_holder(env, name, getattr)
 
 
-def set_attr(env: Any, name: str, value: Any) -> None:
+def set_attr(env: object, name: str, value: object) -> None:
     _on_holder(env, name, lambda holder, member: setattr(holder, member, copy.deepcopy(value)))
 
 
-def _on_holder(env: Any, name: str, use: Callable[[Any, str], Any]) -> Any:
+def _on_holder(env: object, name: str, use: Callable[[object, str], Any]) -> Any:
     """A name such as "physics.gravity" leads into an attribute. Several tasks give a list."""
     *way, last = parts = name.split(".")
     layers = list(chain.layers(env))
@@ -48,6 +48,6 @@ def _on_holder(env: Any, name: str, use: Callable[[Any, str], Any]) -> Any:
     return use(holder, last)
 
 
-def _holds(layer: Any, name: str) -> bool:
+def _holds(layer: object, name: str) -> bool:
     """Whether it has the member itself. Many wrappers only forward it."""
     return name in chain.attributes(layer) or hasattr(type(layer), name)

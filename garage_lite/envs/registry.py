@@ -1,4 +1,4 @@
-"""Envs from ids, with errors that say what to do."""
+"""Makes envs from their ids, with errors that say what to install or to write instead."""
 
 import contextlib
 import dataclasses
@@ -17,8 +17,16 @@ from garage_lite.envs.simulators import ale, mujoco
 _EXTRAS = {"gymnasium.envs.mujoco": "mujoco", "gymnasium.envs.box2d": "box2d"}
 
 
+class UnknownEnvError(ConfigError):
+    """No env is registered under this id."""
+
+
 def find_spec(env_id: str) -> registration.EnvSpec:
-    """Gymnasium's record of an id. One without a version means the newest."""
+    """Gymnasium's record of an id. An id without a version means the newest version.
+
+    Raises:
+        UnknownEnvError: If neither the id nor a newer version of it is registered.
+    """
     module, _, name = env_id.rpartition(":")
     if family := find_family(env_id):
         family.register()
@@ -34,12 +42,12 @@ def find_spec(env_id: str) -> registration.EnvSpec:
         known = [f"ALE/{name}"] if f"ALE/{name}" in gymnasium.registry else gymnasium.registry
         if family:
             known = [each for each in known if family.claims(each)]
-        raise ConfigError(unknown_name("env", name, known))
+        raise UnknownEnvError(unknown_name("env", name, known))
     return spec
 
 
 def make(env_id: str, /, **arguments: Any) -> Any:
-    """The env of an id. That of a known family comes with the wrappers that it needs."""
+    """Make the env of an id. An env of a known family comes with the wrappers that it needs."""
     make_registered = functools.partial(_make_registered, env_id)
     if family := find_family(env_id):
         return family.make(env_id, make_registered, **arguments)
@@ -47,7 +55,7 @@ def make(env_id: str, /, **arguments: Any) -> Any:
 
 
 def _make_registered(env_id: str, /, **arguments: Any) -> gymnasium.Env:
-    """`gymnasium.make` less its two checking wrappers, whose job `GymEnv` does faster."""
+    """`gymnasium.make` without its two checking wrappers, whose job `GymEnv` does faster."""
     spec = dataclasses.replace(find_spec(env_id), order_enforce=False, disable_env_checker=True)
     entry_point = str(spec.entry_point)
     extra = next((e for package, e in _EXTRAS.items() if entry_point.startswith(package)), None)
@@ -68,7 +76,7 @@ def _make_registered(env_id: str, /, **arguments: Any) -> gymnasium.Env:
 
 
 def import_registering_module(module: str, purpose: str) -> None:
-    """The module of a name such as "module:Name-v0"."""
+    """Import the module part of a name such as "module:Name-v0"."""
     if module == "ale_py":
         import_extra(module, "atari")
     try:
@@ -106,6 +114,7 @@ def _look_up(name: str) -> registration.EnvSpec | None:
 
 
 def _successor(name: str) -> str | None:
+    """The id of the env's newest version, if `name` asks for an older one."""
     version, newest = _newest_version(name)
     if version is None or newest is None or (newest.version or 0) <= version:
         return None

@@ -1,7 +1,5 @@
 """Names the wrappers around an env, so that a tool can tell when it does without them."""
 
-from typing import Any
-
 from garage_lite.envs import chain
 from garage_lite.envs.gym_env import GarageEnv, GymEnv
 from garage_lite.envs.tasks.multi_task import MultiTaskEnv
@@ -13,8 +11,8 @@ _BOOKKEEPERS = ("TimeLimit", "OrderEnforcing", "PassiveEnvChecker")
 _OF_PETTINGZOO = ("aec_to_parallel_wrapper", "OrderEnforcingWrapper", "AssertOutOfBoundsWrapper")
 
 
-def wrapper_names(env: Any) -> list[str]:
-    """Their classes' names, from the innermost on. What an id comes with is part of the env."""
+def wrapper_names(env: object) -> list[str]:
+    """The wrappers' class names, innermost first, without the wrappers that an id brings."""
     names: list[str] = []
     for layer in chain.layers(env):
         if isinstance(layer, MultiTaskEnv):  # Its first task stands for all.
@@ -28,7 +26,7 @@ def wrapper_names(env: Any) -> list[str]:
     return names[::-1]
 
 
-def is_plain_adapter(layer: Any) -> bool:
+def is_plain_adapter(layer: object) -> bool:
     """Whether a layer only converts an interface or keeps books, and so changes no step.
 
     A user's subclass of an adapter may do more, so it does not count.

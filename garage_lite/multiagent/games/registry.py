@@ -71,9 +71,7 @@ def _make_gymnasium_env(
 ) -> Game | Env:
     try:
         gymnasium_registry.find_spec(name)
-    except ConfigError as error:
-        if not str(error).startswith("Unknown"):
-            raise
+    except gymnasium_registry.UnknownEnvError:
         known = [
             *_BUILT_IN,
             *_registered,
