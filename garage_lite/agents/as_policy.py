@@ -1,7 +1,7 @@
 """Lets a sampler act through an agent, and reads the optional members of a user's own agent."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeGuard
 
 import numpy as np
 
@@ -37,8 +37,8 @@ class ActsAndLearns(Acts, Protocol):
 class AgentPolicy:
     """Gives an agent the methods of a policy. It refuses an agent that does not fit the envs."""
 
-    def __init__(self, agent: Acts, spec: EnvSpec, n_envs: int) -> None:
-        if not hasattr(agent, "act"):
+    def __init__(self, agent: object, spec: EnvSpec, n_envs: int) -> None:
+        if not _has_act(agent):
             raise ConfigError(f"An agent needs the method act(obs), which {agent!r} lacks.")
         self._agent = agent
         self._n_envs = n_envs
@@ -68,9 +68,9 @@ def spec_of(agent: object) -> EnvSpec | None:
     return spec if isinstance(spec, EnvSpec) else None
 
 
-def policy_of(agent: object) -> SomePolicy:
+def policy_of(agent: Any) -> SomePolicy:
     """What a run's policy file holds: the agent's `policy` if it has one, or else the agent."""
-    policy: Any = getattr(agent, "policy", None)
+    policy = getattr(agent, "policy", None)
     return agent if policy is None else policy
 
 
@@ -87,6 +87,10 @@ def same_action_shapes(first: spaces.Space, second: spaces.Space) -> bool:
     if isinstance(first, spaces.Box) and isinstance(second, spaces.Box):
         return first.shape == second.shape
     return first == second
+
+
+def _has_act(agent: object) -> TypeGuard[Acts]:
+    return hasattr(agent, "act")
 
 
 def _check_fit(built: EnvSpec, actual: EnvSpec) -> None:

@@ -104,18 +104,19 @@ class AgentLoop(Configurable):
     def _step_agent(self, steps: StepBatch, n_envs: int, *, with_info: bool) -> None:
         """Pass one step of each env to the agent. A single env's values get no batch axis."""
         row = tree.index(steps.to_transitions(), (0, 0) if n_envs == 1 else 0)
-        options = {}
-        if with_info:
-            options["info"] = [tree.index(steps.env_infos, (0, i)) for i in range(n_envs)]
-        self.agent.step(
+        transition = (
             row["observations"],
             row["actions"],
             row["rewards"],
             row["next_observations"],
             row["terminals"],
             row["timeouts"],
-            **options,
         )
+        if with_info and isinstance(self.agent, Agent):
+            infos = [tree.index(steps.env_infos, (0, i)) for i in range(n_envs)]
+            self.agent.step(*transition, info=infos)
+        else:
+            self.agent.step(*transition)
 
     def _is_done(self, runner: LocalRunner) -> bool:
         recent, goal = self.scores[-self.window :], self.reward_goal

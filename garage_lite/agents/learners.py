@@ -63,7 +63,6 @@ class LearningAgent(Agent):
 
     #: The algorithm's name for `garage_lite.train`. A subclass may have another `name`.
     _algorithm: ClassVar[str]
-    algo: SomeAlgorithm
     buffer: ReplayBuffer | RolloutBuffer
 
     if not TYPE_CHECKING:  # Type checkers would take it to allow any attribute.
@@ -166,7 +165,7 @@ class LearningAgent(Agent):
         origin = given.pop("init_from") if is_rebuilding() and "init_from" in given else None
         resolver = recipe.settings(tables, given)
         resolver.offer(optional)
-        self.algo = build_algorithm(recipe, self.env_spec, resolver)
+        self.algo: SomeAlgorithm = build_algorithm(recipe, self.env_spec, resolver)
         self._family = recipe_of_class(type(self.algo))
         if not self._family.stepwise:
             raise _cannot_step(recipe.name)

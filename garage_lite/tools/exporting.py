@@ -1,11 +1,10 @@
-"""Policies for programs that do not have garage_lite."""
+"""Exports policies to ONNX and SavedModel, for programs that do not have garage_lite."""
 
 import os
 from pathlib import Path
-from typing import Any
 
 from garage_lite.components import Component, Policy
-from garage_lite.core import ConfigError, StorageError, tree
+from garage_lite.core import ConfigError, StorageError, Tensor, tree
 from garage_lite.core.atomic import replacing
 from garage_lite.core.backend import backend_module
 from garage_lite.core.errors import warn_caller
@@ -73,14 +72,16 @@ def _warn_of_wrappers(folder: RunFolder) -> None:
 def _on_tf(policy: Policy) -> Policy:
     if policy.backend_name == "tf":
         return policy
-    # By way of NumPy, which leaves out what a subclass added, since acting does not need it.
-    return (policy if policy._forward_obstacle() else policy.to_backend("np")).to_backend("tf")
+    if not policy._forward_obstacle():
+        # A NumPy copy leaves out the variables that a subclass added, which acting does not need.
+        policy = policy.to_backend("np")
+    return policy.to_backend("tf")
 
 
 def _to_onnx(policy: Policy) -> bytes:
-    if obstacle := policy._forward_obstacle():
+    if reason := policy._forward_obstacle():
         raise ConfigError(
-            f"{policy.name} cannot become ONNX: {obstacle}. Use its framework's export."
+            f"{policy.name} cannot become ONNX: {reason}. Use its framework's export."
         )
     twin, graph = policy.to_backend("np"), Graph()
     for part in (twin, *tree.leaves(twin.arguments())):
@@ -97,5 +98,6 @@ def _to_onnx(policy: Policy) -> bytes:
     return graph.serialize(_named(typed, "action"))
 
 
-def _named(arrays: tree.Tree, name: str) -> dict[str, Any]:
+def _named(arrays: tree.Tree, name: str) -> dict[str, Tensor]:
+    """The leaves by their names in the exported function, such as "observation.camera"."""
     return {path.replace("/", "."): leaf for path, leaf in tree.named_leaves(arrays, name)}

@@ -8,11 +8,16 @@ from typing import Any, NamedTuple
 from garage_lite.core import seeding
 from garage_lite.experiment.description import describe
 from garage_lite.recipes import ALGORITHMS, prepare
+from garage_lite.recipes.environment import EnvRequest
 from garage_lite.recipes.registry import Maker, find_recipe, load_plugins
 
 
 class AlgorithmInfo(NamedTuple):
-    """`presets` names the tables of its preset: kinds of env, and envs that it is tuned for."""
+    """One algorithm that `train` knows by name.
+
+    Attributes:
+        presets: The tables of its preset: kinds of env, and envs that it is tuned for.
+    """
 
     name: str
     summary: str
@@ -21,7 +26,7 @@ class AlgorithmInfo(NamedTuple):
 
 
 def list_algorithms() -> list[AlgorithmInfo]:
-    """Those that `train` knows by name. One that a function makes names no action spaces."""
+    """The algorithms that `train` knows. One that is made by a function lists no action spaces."""
     load_plugins()
     return [
         AlgorithmInfo(
@@ -33,16 +38,17 @@ def list_algorithms() -> list[AlgorithmInfo]:
 
 def list_settings(
     algo: str | Maker,
-    env: Any = None,
+    env: EnvRequest | None = None,
     *,
     backend: str | None = None,
-    env_kwargs: Mapping[str, Any] | None = None,
-    env_wrappers: Sequence[Any] | None = None,
+    env_kwargs: Mapping[str, object] | None = None,
+    env_wrappers: Sequence[object] | None = None,
 ) -> dict[str, Any]:
     """Every setting that `train` would use, as config.json would hold it.
 
     Args:
-        env: The presets and the networks depend on it. By default a small one that suits.
+        env: The presets and the networks depend on it. By default a small env that the
+            algorithm can train on.
     """
     env = env or find_recipe(algo).usual_env
     with tempfile.TemporaryDirectory() as out, seeding.preserved():

@@ -4,9 +4,10 @@ A policy's NumPy twin is run on `Symbol`s, so there is no second copy of any for
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from garage_lite.core import ConfigError, Tensor
 from garage_lite.core.backend import Pair
@@ -36,22 +37,26 @@ _OPERATORS = {
 }
 _TO_NCHW, _TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
 
+_Axes: TypeAlias = int | tuple[int, ...]
+
 
 class Graph:
+    """Collects the inputs, nodes and constants of an ONNX model."""
+
     def __init__(self) -> None:
         self.onnx = import_extra("onnx", "onnx")
         self._inputs: list[Symbol] = []
-        self._nodes: list[Any] = []
-        self._constants: list[Any] = []
+        self._nodes: list[object] = []
+        self._constants: list[object] = []
 
     def input(self, name: str, example: np.ndarray) -> "Symbol":
         self._inputs.append(Symbol(self, name, example))
         return self._inputs[-1]
 
     def node(
-        self, operator: str, inputs: Sequence[Any], example: Any, **attributes: Any
+        self, operator: str, inputs: Sequence[object], example: np.ndarray, **attributes: object
     ) -> "Symbol":
-        """`example` is its result for a batch of one."""
+        """Add an operation. `example` is its result for a batch of one."""
         names = [x.name if isinstance(x, Symbol) else self._constant(x) for x in inputs]
         name = f"{operator}_{len(self._nodes)}"
         self._nodes.append(self.onnx.helper.make_node(operator, names, [name], **attributes))
@@ -60,7 +65,7 @@ class Graph:
     def serialize(self, outputs: Mapping[str, "Symbol"]) -> bytes:
         helper = self.onnx.helper
 
-        def describe(name: str, x: Symbol) -> Any:
+        def describe(name: str, x: Symbol) -> object:
             kind = helper.np_dtype_to_tensor_dtype(x.dtype)
             return helper.make_tensor_value_info(name, kind, ["batch", *x.shape[1:]])
 
@@ -76,7 +81,7 @@ class Graph:
         self.onnx.checker.check_model(model, full_check=True)
         return bytes(model.SerializeToString())
 
-    def _constant(self, value: Any) -> str:
+    def _constant(self, value: object) -> str:
         name = f"constant_{len(self._constants)}"
         self._constants.append(self.onnx.numpy_helper.from_array(np.asarray(value), name))
         return name
@@ -89,7 +94,7 @@ class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
         self.graph, self.name, self.example = graph, name, example
         self.shape, self.dtype = (-1, *example.shape[1:]), example.dtype
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: object) -> Any:
         if ufunc is np.square:
             return self * self
         if ufunc is np.expm1:
@@ -100,7 +105,9 @@ class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
             raise ConfigError(f"The policy uses {ufunc.__name__}, which cannot be exported.")
         return self.graph.node(_OPERATORS[ufunc], _promoted(inputs), ufunc(*_examples(inputs)))
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(
+        self, function: Callable[..., object], types: object, args: Sequence[Any], kwargs: object
+    ) -> "Symbol":
         if function is np.transpose:
             return self._node("Transpose", [], self.example.transpose(args[1]), perm=args[1])
         if function is np.zeros_like:
@@ -127,7 +134,7 @@ class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
                 x = x.take(np.atleast_1d(np.arange(self.shape[axis])[part]), axis)
         return x.reshape(self.example[key].shape)
 
-    def astype(self, dtype: Any, copy: bool = True) -> "Symbol":
+    def astype(self, dtype: DTypeLike, copy: bool = True) -> "Symbol":
         if self.dtype == dtype:
             return self
         kind = self.graph.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
@@ -148,27 +155,31 @@ class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
     def argmax(self, axis: int) -> "Symbol":
         return self._node("ArgMax", [], self.example.argmax(axis), axis=axis, keepdims=0)
 
-    def sum(self, axis: Any, keepdims: bool = False) -> "Symbol":
+    def sum(self, axis: _Axes, keepdims: bool = False) -> "Symbol":
         return self._reduce("ReduceSum", np.sum, axis, keepdims)
 
-    def mean(self, axis: Any, keepdims: bool = False) -> "Symbol":
+    def mean(self, axis: _Axes, keepdims: bool = False) -> "Symbol":
         return self._reduce("ReduceMean", np.mean, axis, keepdims)
 
-    def max(self, axis: Any, keepdims: bool = False) -> "Symbol":
+    def max(self, axis: _Axes, keepdims: bool = False) -> "Symbol":
         return self._reduce("ReduceMax", np.max, axis, keepdims)
 
-    def _reduce(self, name: str, function: Callable[..., Any], axis: Any, keep: bool) -> "Symbol":
+    def _reduce(
+        self, name: str, function: Callable[..., np.ndarray], axis: _Axes, keep: bool
+    ) -> "Symbol":
         example = function(self.example, axis, keepdims=keep)
         return self._node(name, [np.array(axis, np.int64, ndmin=1)], example, keepdims=int(keep))
 
-    def _node(self, operator: str, others: list[Any], example: Any, **attributes: Any) -> "Symbol":
+    def _node(
+        self, operator: str, others: Sequence[object], example: np.ndarray, **attributes: object
+    ) -> "Symbol":
         return self.graph.node(operator, [self, *others], example, **attributes)
 
 
 class SymbolicBackend(NumpyBackend):
-    """NumPy, but for the few functions whose NumPy code no graph can follow."""
+    """The NumPy back end, with ONNX nodes for the few functions that symbols cannot go through."""
 
-    def tensor(self, value: Any) -> Tensor:
+    def tensor(self, value: object) -> Tensor:
         if not isinstance(value, Symbol):
             return super().tensor(value)
         return value.astype(np.float32) if value.dtype == np.float64 else value
@@ -188,11 +199,11 @@ class SymbolicBackend(NumpyBackend):
         return np.transpose(x.graph.node("MaxPool", inputs, example, **options), _TO_NHWC)
 
 
-def _examples(values: Sequence[Any]) -> list[Any]:
+def _examples(values: Sequence[object]) -> list[Any]:
     return [x.example if isinstance(x, Symbol) else x for x in values]
 
 
-def _promoted(values: Sequence[Any]) -> list[Any]:
-    """ONNX wants one type where NumPy would find it."""
+def _promoted(values: Sequence[object]) -> list[Symbol | np.ndarray]:
+    """The values in one dtype. NumPy promotes dtypes by itself, but ONNX needs explicit casts."""
     dtype = np.result_type(*_examples(values))
     return [x.astype(dtype) if isinstance(x, Symbol) else np.asarray(x, dtype) for x in values]

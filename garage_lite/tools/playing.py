@@ -1,6 +1,5 @@
-"""Shows a run's policy at work."""
+"""Shows a run's policy playing, in a window or in a film."""
 
-import collections
 import contextlib
 import copy
 import os
@@ -32,7 +31,7 @@ from garage_lite.experiment.files.policy_file import (
 from garage_lite.experiment.files.run_folder import RunFolder
 from garage_lite.recipes import signatures
 from garage_lite.recipes.env_names import find_function
-from garage_lite.recipes.environment import open_env
+from garage_lite.recipes.environment import EnvRequest, open_env
 from garage_lite.recipes.meta import split_of_run
 from garage_lite.recipes.stored_env import (
     config_if_any,
@@ -53,16 +52,16 @@ def play(
     run: str | os.PathLike[str],
     out: str | os.PathLike[str] | None = None,
     *,
-    env: Any = None,
-    env_kwargs: Mapping[str, Any] | None = None,
-    env_wrappers: Sequence[Any] | None = None,
+    env: EnvRequest | None = None,
+    env_kwargs: Mapping[str, object] | None = None,
+    env_wrappers: Sequence[object] | None = None,
     n_episodes: int = 1,
     max_steps: int = 2000,
     deterministic: bool = True,
     seed: int = 0,
     best: bool = False,
     allow_pickle: bool = False,
-    task: Any = None,
+    task: object = None,
     adapt: bool = True,
 ) -> list[float]:
     """Play into a .gif or .mp4 file, or in a window. Returns the episodes' returns.
@@ -72,36 +71,40 @@ def play(
 
     Args:
         env: An id, an env, or a function that makes one. By default the run's.
-        env_kwargs: They go over the run's, which apply only to its own env.
-        env_wrappers: In place of the run's, which also wrap another env that is given by name.
+        env_kwargs: Arguments for the env. On the run's own env, they override the run's arguments.
+        env_wrappers: They replace the run's wrappers. By default those also wrap another env
+            that is given by name.
         allow_pickle: Needed for a policy or an env with code of its own, or that names code.
-        max_steps: Each episode is cut off after so many.
-        task: For the env's `set_task`, in every episode.
+        max_steps: Each episode is cut off after this many steps.
+        task: The task of every episode. It is passed to the env's `set_task`.
         adapt: False shows MAML and PEARL as they are before adapting, which needs no framework.
     """
-    check("n_episodes", n_episodes, Count), check("max_steps", max_steps, Count)
-    loading: Any = {"best": best, "allow_pickle": allow_pickle}
-    policy = load_policy(run, lightest_backend(run, best=best), **loading)
+    check("n_episodes", n_episodes, Count)
+    check("max_steps", max_steps, Count)
+    backend = lightest_backend(run, best=best)
+    policy = load_policy(run, backend, best=best, allow_pickle=allow_pickle)
     if out is None and not has_screen():
         raise ConfigError("There is no screen for a window: write a film, with --out film.gif.")
     folder, is_meta = folder_of(run), is_meta_policy(run, best=best)
-    algorithm = _algorithm_that_adapts(run, loading) if is_meta and adapt else None
+    algorithm = _algorithm_that_adapts(run, best, allow_pickle) if is_meta and adapt else None
     if is_meta and algorithm is None and policy.memory_size:
         raise ConfigError("RL² adapts as it plays, so it cannot be shown without adapting.")
     allow_drawing_without_screen()
     has_no_name = env is None and described_env(folder.read_config()).id is None
-    if has_no_name and env_kwargs is env_wrappers is None:
+    if has_no_name and env_kwargs is None and env_wrappers is None:
         named, source = None, _from_snapshot(folder, allow_pickle)
     else:
         arguments = env_arguments(folder, env, env_kwargs, env_wrappers, allow_pickle)
-        named, source = arguments["env"], _open(arguments, "human" if out is None else "rgb_array")
+        named = arguments["env"]
+        source = _open_for_drawing(arguments, "human" if out is None else "rgb_array")
     is_made_here = env is None or is_recipe(named) or isinstance(named, list)
     opened = source.env if isinstance(source, TaskDistribution) else source
     if not isinstance(opened, GymEnv):
         raise ConfigError("A vector env cannot be played: name one of its envs with --env.")
     if named is not None:
         warn_of_missing_wrappers(folder, opened)
-    viewer, returns = Viewer(opened, has_window=out is None), []
+    viewer = Viewer(opened)
+    returns: list[float] = []
     check_same_ids(opened, config_if_any(folder))
     tasks = []
     if task is not None:
@@ -110,56 +113,62 @@ def play(
         tasks = [task]
     elif source is not opened or (is_meta and is_made_here and has_tasks(opened)):
         if is_meta and env is None:
-            source = _split_or_env(source, folder, allow_pickle)
+            source = _with_tasks_of_run(source, folder, allow_pickle)
         tasks = _test_tasks(source, n_episodes, seed)
     elif is_made_here:
         take_tasks_in_turn(opened)
     freeze_statistics(opened, stored_statistics(run, best=best))
 
-    def frames() -> Iterator[Any]:
+    def play_episodes() -> Iterator[None]:
+        """Pauses at each state that is to be drawn."""
         for episode in range(n_episodes):
             if tasks:
                 opened.set_task(copy.deepcopy(tasks[episode % len(tasks)]))
-            player, stage = policy, opened
+            player, played_env = policy, opened
             if algorithm is not None:
-                player, stage = algorithm.demonstration(opened, seed=seed + episode)
-            check_policy_fits(player, stage.spec)
-            observation, _ = stage.reset(seed=seed + episode)
+                player, played_env = algorithm.demonstration(opened, seed=seed + episode)
+            check_policy_fits(player, played_env.spec)
+            observation, _ = played_env.reset(seed=seed + episode)
             player.reset()
             returns.append(0.0)
             for _ in range(max_steps):
-                yield viewer.draw()
-                step = stage.step(player.get_action(observation, deterministic=deterministic)[0])
+                yield
+                action, _ = player.get_action(observation, deterministic=deterministic)
+                step = played_env.step(action)
                 observation = step.observation
                 returns[-1] = step.env_info.get(RAW_RETURN, returns[-1] + step.reward)
                 if step.last:
                     break
-            yield viewer.draw()
+            yield
 
     with (
         contextlib.closing(opened) if is_made_here else contextlib.nullcontext(),
         contextlib.closing(viewer),
     ):
         if out is None:
-            collections.deque(frames(), maxlen=0)
+            for _ in play_episodes():
+                viewer.show_in_window()
         else:
             fps = 60 / _ATARI_FRAMES_PER_STEP if is_atari(named) else frames_per_second(opened)
-            write_film(Path(out), frames(), fps)
+            write_film(Path(out), (viewer.picture() for _ in play_episodes()), fps)
     return returns
 
 
 def _algorithm_that_adapts(
-    run: str | os.PathLike[str], loading: dict[str, Any]
+    run: str | os.PathLike[str], best: bool, allow_pickle: bool
 ) -> MetaAlgorithm | None:
-    """A policy may open where its algorithm needs a pickle or a framework. It is still shown."""
+    """The run's algorithm, or None with a warning if it needs a pickle or a missing framework."""
     try:
-        return load_meta_algorithm(run, **loading)
+        return load_meta_algorithm(run, best=best, allow_pickle=allow_pickle)
     except (StorageError, ImportError) as error:
         warn_caller(f"The policy is shown without adapting. {error}")
         return None
 
 
-def _split_or_env(env: Any, folder: RunFolder, allow_pickle: bool) -> Any:
+def _with_tasks_of_run(
+    env: GymEnv | TaskDistribution, folder: RunFolder, allow_pickle: bool
+) -> GymEnv | TaskDistribution:
+    """The env with the run's training and test tasks, or as it is if those cannot be read."""
     try:
         return split_of_run(env, folder, allow_pickle)
     except StorageError as error:
@@ -167,14 +176,14 @@ def _split_or_env(env: Any, folder: RunFolder, allow_pickle: bool) -> Any:
         return env
 
 
-def _test_tasks(source: GymEnv | TaskDistribution, n_episodes: int, seed: int) -> list[Any]:
-    """Training tasks stand in if there are none."""
+def _test_tasks(source: GymEnv | TaskDistribution, n_episodes: int, seed: int) -> list[object]:
+    """The test tasks, or a sample of the training tasks if there are no test tasks."""
     split = source if isinstance(source, TaskDistribution) else TaskDistribution(source, seed=seed)
     with contextlib.closing(split):
         return list(split.test_tasks or split.sample(n_episodes))
 
 
-def _open(arguments: dict[str, Any], mode: str) -> Any:
+def _open_for_drawing(arguments: dict[str, Any], mode: str) -> Any:
     """The env that `open_env` gives for these arguments, made to be drawn."""
     named, kwargs = arguments["env"], arguments["env_kwargs"]
     names = named if isinstance(named, list) else [named]
@@ -194,7 +203,7 @@ def _from_snapshot(folder: RunFolder, allow_pickle: bool) -> Any:
 
 
 def _takes_render_mode(env: str) -> bool:
-    """A function that does not may have chosen the mode itself."""
+    """Whether the env of this name takes `render_mode`. A user's function may set it itself."""
     if (function := find_function(env)) is None:
         return True
     named = signatures.keyword_defaults(function)

@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from garage_lite.core import ConfigError, StorageError
 from garage_lite.core.errors import unknown_name
@@ -26,15 +26,19 @@ from garage_lite.experiment.identity import FINGERPRINTS, is_seed
 from garage_lite.experiment.logs.reading import Progress
 from garage_lite.experiment.requeue import CHOSE_COMPILER
 
-_NOT_TELLING = {"versions", "class", CHOSE_COMPILER, FINGERPRINTS, WRAPPED_IN}
-_NOT_TELLING |= {"trackers", "check_resume", "snapshot_mode", "snapshot_gap"}
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+#: Entries of config.json that do not count when the settings of runs are compared.
+_IGNORED_ENTRIES = {"versions", "class", CHOSE_COMPILER, FINGERPRINTS, WRAPPED_IN}
+_IGNORED_ENTRIES |= {"trackers", "check_resume", "snapshot_mode", "snapshot_gap"}
 _MAX_SETTINGS_IN_A_LABEL = 3
 
 PathLike = str | os.PathLike[str]
 
 
 class _Run(NamedTuple):
-    """Two are seeds of one thing if their names, settings and fingerprints are equal.
+    """A run's log and description. Runs with equal names, settings and fingerprints share a line.
 
     Attributes:
         arguments: The settings that its experiment's function was called with.
@@ -43,13 +47,14 @@ class _Run(NamedTuple):
     progress: Progress
     env: str
     name: str
-    settings: dict[str, Any]
-    arguments: dict[str, Any]
+    settings: dict[str, object]
+    arguments: dict[str, object]
     fingerprints: object
-    seeds: dict[str, Any]
+    seeds: dict[str, object]
 
     @property
     def place(self) -> Path:
+        """The run's folder, or the path of a lone CSV file without its suffix."""
         file = self.progress.file
         return file.parent if file.name == "progress.csv" else file.with_suffix("")
 
@@ -60,7 +65,7 @@ def plot(
     *,
     columns: str | Sequence[str] | None = None,
     x: str | None = None,
-) -> Any:
+) -> "Figure":
     """Draw a panel for each env and column, and return the Matplotlib figure.
 
     Runs that differ only in their seeds share a line, their interquartile mean, with its 95% band.
@@ -95,7 +100,7 @@ def plot(
         lines = []
         for label, group in _labelled(_pooled(by_axes[env, x_column])).items():
             curves = [curve_of(run.progress, column, x_column) for run in group]
-            count = f" ({len(group)} runs)" * (len(group) > 1)
+            count = f" ({len(group)} runs)" if len(group) > 1 else ""
             lines += draw_band(panel, curves, label=label + count)
         set_titles(panel, env, x_column, column)
         add_legend(panel, lines, fontsize="small")
@@ -106,7 +111,7 @@ def plot(
 
 def _logs_in(path: Path) -> Iterator[Path]:
     logs = sorted(path.rglob("progress.csv"))
-    # An attempt that was given up counts only if it is asked for.
+    # The folder of an earlier, abandoned attempt is plotted only if it is passed itself.
     own = [log for log in logs if log.parent == path or EARLIER_ATTEMPT not in log.parent.name]
     found = [path] if path.is_file() else own
     if not found:
@@ -129,7 +134,7 @@ def _open(file: Path) -> _Run:
         Progress(file),
         env=env["made_by"] if isinstance(env, dict) else env,
         name=name,
-        # A log that nothing describes is like no other.
+        # A log without a config gets its path as a setting, so that it shares a line with no other.
         settings={k: v for k, v in entries.items() if k not in seeds} if name else {"file": file},
         arguments={key: value for key, value in arguments.items() if not _names_seed(key)},
         fingerprints=config.get(FINGERPRINTS),
@@ -137,13 +142,13 @@ def _open(file: Path) -> _Run:
     )
 
 
-def _flattened(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """With the arguments of its parts as in `policy.hidden_sizes`."""
-    settings: dict[str, Any] = {}
+def _flattened(config: dict[str, object], prefix: str = "") -> dict[str, object]:
+    """A config without nesting. The arguments of parts get names such as `policy.hidden_sizes`."""
+    settings: dict[str, object] = {}
     for key, value in config.items():
         if isinstance(value, dict) and "class" in value:
             settings |= {prefix + key: value["class"], **_flattened(value, f"{prefix}{key}.")}
-        elif key not in _NOT_TELLING:
+        elif key not in _IGNORED_ENTRIES:
             settings[prefix + key] = value
     return settings
 
@@ -155,7 +160,8 @@ def _names_seed(key: str) -> bool:
 def _pooled(runs: list[_Run]) -> list[list[_Run]]:
     """The groups of runs that differ in their seeds, and in nothing else."""
     alike = _split(runs, lambda run: (run.name, run.settings, run.fingerprints))
-    # One seed twice is a copy, or a change that config.json does not show, such as one to the code.
+    # If a seed occurs twice, one run is a copy, or differs in what config.json does not show, such
+    # as the code. Such groups are split by their parent folders, and if need be run by run.
     for key in (lambda run: run.place.parent, lambda run: run.place):
         parts = (_split(group, key) if _repeats_a_seed(group) else [group] for group in alike)
         alike = list(itertools.chain.from_iterable(parts))
@@ -175,7 +181,7 @@ def _split(runs: list[_Run], key: Callable[[_Run], object]) -> list[list[_Run]]:
 
 
 def _labelled(groups: list[list[_Run]]) -> dict[str, list[_Run]]:
-    """Where the settings in two labels do not tell their groups apart, their folders do."""
+    """The groups by their labels. Groups that would share a label get their folders added."""
     labels = [_label(group[0], [other[0] for other in groups]) for group in groups]
     labelled: dict[str, list[_Run]] = {}
     for label, group in zip(labels, groups, strict=True):
@@ -183,7 +189,8 @@ def _labelled(groups: list[list[_Run]]) -> dict[str, list[_Run]]:
         if len(namesakes) > 1:
             root = os.path.commonpath([each[0].place.parent for each in namesakes])
             folder = group[0].place.relative_to(root).as_posix()
-            label = f"{label} in {folder}" + ", ..." * (len(group) > 1) if group[0].name else folder
+            others = ", ..." if len(group) > 1 else ""
+            label = f"{label} in {folder}{others}" if group[0].name else folder
         labelled[label if label not in labelled else f"{label} #{len(labelled) + 1}"] = group
     return labelled
 
@@ -193,10 +200,10 @@ def _label(run: _Run, runs: list[_Run]) -> str:
     if not run.name:
         return run.place.name
     peers = [other for other in runs if other.name == run.name]
-    telling = _differing(run.arguments, [peer.arguments for peer in peers])
-    telling = telling or _differing(run.settings, [peer.settings for peer in peers])
-    return " ".join([run.name, *telling[:_MAX_SETTINGS_IN_A_LABEL]])
+    differences = _differing(run.arguments, [peer.arguments for peer in peers])
+    differences = differences or _differing(run.settings, [peer.settings for peer in peers])
+    return " ".join([run.name, *differences[:_MAX_SETTINGS_IN_A_LABEL]])
 
 
-def _differing(own: dict[str, Any], others: list[dict[str, Any]]) -> list[str]:
+def _differing(own: dict[str, object], others: list[dict[str, object]]) -> list[str]:
     return [f"{k}={v}" for k, v in own.items() if any(other.get(k) != v for other in others)]

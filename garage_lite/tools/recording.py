@@ -3,17 +3,18 @@
 import contextlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from garage_lite.core import ConfigError, EpisodeBatch
+from garage_lite.core.protocols import PolicyLike
 from garage_lite.core.settings import Count, Fraction, Natural, check
 from garage_lite.datasets import Dataset, write_dataset
 from garage_lite.datasets.writing import check_destination
 from garage_lite.experiment import load_policy, stored_statistics
 from garage_lite.experiment.files.policy_file import is_meta_policy, lightest_backend
 from garage_lite.np.policies import UniformRandomPolicy
+from garage_lite.recipes.environment import EnvRequest
 from garage_lite.recipes.stored_env import (
     config_if_any,
     env_in_snapshot,
@@ -21,9 +22,8 @@ from garage_lite.recipes.stored_env import (
     folder_of,
 )
 from garage_lite.recipes.task_lists import check_same_ids
-from garage_lite.sampler import EvaluationSampler, Sampler
-from garage_lite.sampler.env_group import EnvGroup, EnvList
-from garage_lite.sampler.evaluation import _start_round_of_tasks, check_policy_fits
+from garage_lite.sampler import Sampler
+from garage_lite.sampler.evaluation import check_policy_fits, recording_sampler
 
 
 def record(
@@ -34,9 +34,9 @@ def record(
     random: float = 0.0,
     seed: int = 0,
     deterministic: bool = False,
-    env: Any = None,
-    env_kwargs: Mapping[str, Any] | None = None,
-    env_wrappers: Sequence[Any] | None = None,
+    env: EnvRequest | None = None,
+    env_kwargs: Mapping[str, object] | None = None,
+    env_wrappers: Sequence[object] | None = None,
     best: bool = False,
     allow_pickle: bool = False,
 ) -> Dataset:
@@ -48,8 +48,9 @@ def record(
         run: A run's folder, or a policy file.
         random: The share of the episodes, rounded, in which every action is a random legal one.
         env: An id, an env, or a function that makes one. By default the run's.
-        env_kwargs: They go over the run's, which apply only to its own env.
-        env_wrappers: In place of the run's, which also wrap another env that is given by name.
+        env_kwargs: Arguments for the env. On the run's own env, they override the run's arguments.
+        env_wrappers: They replace the run's wrappers. By default those also wrap another env
+            that is given by name.
         allow_pickle: Needed for a policy or an env with code of its own, or that names code.
     """
     episodes, seed = check("episodes", episodes, Count), check("seed", seed, Natural)
@@ -74,32 +75,26 @@ def record(
             stack.enter_context(opened.reusing_simulator())
         else:
             source = env_in_snapshot(folder, allow_pickle)
-        evaluation = EvaluationSampler(source, statistics=stored_statistics(run, best=best))
-        sampler = stack.enter_context(evaluation._new_sampler(seed))
-        sampler._apply(_start_round_of_tasks)
+        statistics = stored_statistics(run, best=best)
+        sampler, first_env = stack.enter_context(recording_sampler(source, statistics, seed))
         check_policy_fits(policy, sampler.spec)
-        counts = [(policy, episodes - n_random)]
+        counts: list[tuple[PolicyLike, int]] = [(policy, episodes - n_random)]
         if n_random:
             counts.append((UniformRandomPolicy(sampler.spec), n_random))
         actions = "deterministic" if deterministic else "sampled"
         return write_dataset(
             out,
             _play(sampler, counts, seed, deterministic),
-            sampler._apply(_single_env)[0],
+            first_env,  # The dataset takes its env's id from this.
             description=f"{episodes - n_random} episodes with {actions} actions of a "
             f"{type(policy).__name__}, and {n_random} random ones, from seed {seed}.",
         )
 
 
-def _single_env(group: EnvGroup) -> Any:
-    """What the dataset takes its env's id from. Minari cannot make a vector env again."""
-    return group.envs[0] if isinstance(group, EnvList) else None
-
-
 def _play(
-    sampler: Sampler, counts: list[tuple[Any, int]], seed: int, deterministic: bool
+    sampler: Sampler, counts: list[tuple[PolicyLike, int]], seed: int, deterministic: bool
 ) -> Iterator[EpisodeBatch]:
-    """Rounds with an episode for each env, in which the players take random turns."""
+    """Play each player's count of episodes, in shuffled rounds of one episode for each env."""
     size, policy = sum(sampler.envs_per_worker), counts[0][0]
     rounds = [(player, min(size, n - done)) for player, n in counts for done in range(0, n, size)]
     # The policy plays first, since a sampler resets only the player that it starts with.

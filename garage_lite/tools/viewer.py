@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-from typing import Any
 
 import gymnasium
 import numpy as np
@@ -15,29 +14,38 @@ from garage_lite.envs.tasks.multi_task import find_tasks
 
 
 class Viewer:
-    def __init__(self, env: GymEnv, *, has_window: bool) -> None:
-        self._env, self._has_window = env, has_window
+    def __init__(self, env: GymEnv) -> None:
+        self._env = env
         self._drawings: dict[int, Drawing] = collections.defaultdict(Drawing)  # One for each task.
         if renderer := getattr(env.unwrapped, "mujoco_renderer", None):
-            # Gymnasium's own choice stands still, and the robot runs out of the picture.
+            # Gymnasium's default camera stands still, so the robot would run out of the picture.
             with contextlib.suppress(KeyError):
                 renderer.camera_id = renderer.model.camera("track").id
 
-    def draw(self) -> Any:
-        """The picture of the present state, or None if that goes to a window."""
-        tasks = find_tasks(self._env)
-        env = self._env if tasks is None else tasks._env(tasks._running)
-        drawing, mode = self._drawings[id(env)], getattr(env, "render_mode", None)
-        if not self._has_window:
-            is_ready = mode == "rgb_array" and not takes_mode(env)
-            return _picture(env, None if is_ready else drawing)
-        if mode != "human":  # In that mode, it draws itself as it steps.
-            drawing.show(env)
-        return None
+    def picture(self) -> np.ndarray:
+        """The present state as an RGB array."""
+        env = self._running_env()
+        is_ready = _render_mode(env) == "rgb_array" and not takes_mode(env)
+        return _picture(env, None if is_ready else self._drawings[id(env)])
+
+    def show_in_window(self) -> None:
+        env = self._running_env()
+        if _render_mode(env) != "human":  # In that mode, the env draws itself as it steps.
+            self._drawings[id(env)].show(env)
 
     def close(self) -> None:
         for drawing in self._drawings.values():
             drawing.close()
+
+    def _running_env(self) -> GymEnv:
+        """The env itself, or the env of a `MultiTaskEnv`'s current task."""
+        tasks = find_tasks(self._env)
+        return self._env if tasks is None else tasks._env(tasks._running)
+
+
+def _render_mode(env: GymEnv) -> str | None:
+    """Envs of old gym and of garage have none."""
+    return getattr(env, "render_mode", None)
 
 
 def _picture(env: GymEnv, drawing: Drawing | None) -> np.ndarray:

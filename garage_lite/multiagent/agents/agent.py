@@ -116,7 +116,7 @@ class GameAgent:
         raise NotImplementedError(f"{type(self).__name__} needs the method act or act_batch.")
 
     def act_batch(self, turns: Sequence[Turn]) -> Sequence[Action]:
-        """Choose a move for each turn. They come from all games and seats that wait for the agent."""
+        """Choose a move for each turn. They come from all games and seats that wait for it."""
         return [self.act(turn.observation, turn.legal_actions) for turn in turns]
 
     def action_probabilities(self, turns: Sequence[Turn]) -> Sequence[Sequence[float]] | None:

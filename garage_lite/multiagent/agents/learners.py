@@ -113,10 +113,11 @@ class StepwiseAgent(BuiltInAgent):
         views.check_fits(name_of(self), self.agent.env_spec, task)
 
     def get_state(self) -> State:
-        """The inner agent's `AgentState`, taken apart into the plain values that a snapshot holds."""
+        """The inner agent's `AgentState`, split into the plain values that a snapshot holds."""
         state = self.agent.get_state()
-        parts = {"network": state.network.arguments(), "buffer": state.buffer.arguments()}
-        return {**super().get_state(), **parts}
+        parts = {"network": state.network, "buffer": state.buffer}
+        plain = {name: part.arguments() for name, part in parts.items() if part is not None}
+        return {**super().get_state(), **plain}
 
     def set_state(self, state: State) -> None:
         super().set_state(state)

@@ -137,7 +137,7 @@ class MCTSAgent(BuiltInAgent, Adjustable):
             self.check_task(self.task)
 
     def search(self, game: Game, player: int | None = None) -> Node:
-        """Search a position, and return the root. By default `player` is the first who is to move."""
+        """Search a position, and return the root. `player` defaults to the first one to move."""
         if not isinstance(game, Game):
             raise ConfigError(f"search takes a Game, such as task.env, not {type(game).__name__}.")
         if not game.players:

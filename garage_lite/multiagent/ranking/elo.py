@@ -1,9 +1,9 @@
 """Elo ratings for a whole matrix of results at once, so that the order of games does not matter."""
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import optimize, special
 
 from garage_lite.core.settings import Count, Real, check
@@ -13,12 +13,12 @@ _POINTS_PER_LOG_ODDS = 400 / math.log(10)
 
 
 def compute_elo_ratings(
-    winrate_matrix: Any, *, episodes_per_matchup: int = 1000, mean: float = 1000.0
+    winrate_matrix: ArrayLike, *, episodes_per_matchup: int = 1000, mean: float = 1000.0
 ) -> np.ndarray:
     """The ratings under which the win rates are likeliest. 400 points mean odds of 10 to 1.
 
     Args:
-        episodes_per_matchup: A win rate of 0 or 1 counts as one draw in so many games, which
+        episodes_per_matchup: A win rate of 0 or 1 counts as one draw in this many games, which
             keeps the ratings finite.
     """
     floor = 0.5 / max(2, check("episodes_per_matchup", episodes_per_matchup, Count))

@@ -4,21 +4,22 @@ import itertools
 import math
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 from scipy import special
 
 from garage_lite.core import ConfigError, seeding
 from garage_lite.core.hints import explains_keywords
+from garage_lite.core.protocols import Action
 from garage_lite.core.settings import Count, Fraction, Natural, check
 from garage_lite.multiagent.agents.agent import GameAgent, Turn, name_of
 from garage_lite.multiagent.agents.mcts import MCTSAgent
-from garage_lite.multiagent.agents.seating import as_agents
+from garage_lite.multiagent.agents.seating import AgentLike, as_agents
 from garage_lite.multiagent.agents.simple import RandomGameAgent, ask_agents
 from garage_lite.multiagent.task import Task, seed_source
 
-#: Enough games at once for network calls to cost little.
+#: With this many games at once, the overhead of each call of a network matters little.
 DEFAULT_NUM_ENVS = 32
 
 
@@ -26,7 +27,7 @@ class Match(NamedTuple):
     """How an agent did, over all the seats that it took.
 
     Attributes:
-        winrate: A draw between two counts half.
+        winrate: Its share of the wins. A draw between two players counts as half a win.
         margin: Its mean return less its opponents'.
     """
 
@@ -42,18 +43,20 @@ class WinrateIntervals(NamedTuple):
 
 
 class Benchmark(NamedTuple):
-    """Each has a row for each task and a column for each agent."""
+    """Both arrays have a row for each task and a column for each agent."""
 
     winrates: np.ndarray
     mean_returns: np.ndarray
 
 
 class _AfterRandomOpening(GameAgent):
+    """Makes `n_moves` random moves in each game, and then lets an agent play."""
+
     def __init__(self, agent: GameAgent, task: Task, n_moves: int) -> None:
         self.name, self._agent, self._n_moves = name_of(agent), agent, n_moves
         self._opener = RandomGameAgent(task)
 
-    def act_batch(self, turns: Sequence[Turn]) -> Sequence[Any]:
+    def act_batch(self, turns: Sequence[Turn]) -> Sequence[Action]:
         return ask_agents(
             [self._opener if t.number < self._n_moves else self._agent for t in turns], turns
         )
@@ -66,17 +69,20 @@ def play_match(
     n_episodes: int,
     *,
     sits_first: bool = False,
-    **options: Any,
+    num_envs: int = 1,
+    n_workers: int | None = None,
+    seed: int | None = None,
 ) -> Match:
-    """The agent takes each seat equally often, so the count is rounded up. Nobody learns.
+    """Play an agent against an opponent who takes all other seats. Nobody learns.
 
     Args:
-        sits_first: It keeps the first seat instead.
+        n_episodes: It is rounded up, so that the agent takes each seat equally often.
+        sits_first: Whether the agent always takes the first seat instead.
     """
     n = task.num_agents
     seats = [0] * n_episodes if sits_first else list(range(n)) * math.ceil(n_episodes / n)
     lineups = [[agent if other == seat else opponent for other in range(n)] for seat in seats]
-    games = task.run_lineups(lineups, **options)
+    games = task.run_lineups(lineups, num_envs=num_envs, n_workers=n_workers, seed=seed)
     places = np.arange(len(seats)), seats
     scores, returns = np.array([g.scores for g in games]), np.array([g.returns for g in games])
     own = returns[places].mean()
@@ -84,9 +90,41 @@ def play_match(
     return Match(float(scores[places].mean()), float(own), float(own - others))
 
 
+@overload
+def compute_winrate_matrix_metagame(
+    population: Sequence[AgentLike],
+    episodes_per_matchup: int,
+    task: Task,
+    is_game_symmetrical: bool = ...,
+    *,
+    confidence: None = ...,
+    random_moves: int = ...,
+    show_progress: bool = ...,
+    num_envs: int = ...,
+    n_workers: int | None = ...,
+    seed: int | None = ...,
+) -> np.ndarray: ...
+
+
+@overload
+def compute_winrate_matrix_metagame(
+    population: Sequence[AgentLike],
+    episodes_per_matchup: int,
+    task: Task,
+    is_game_symmetrical: bool = ...,
+    *,
+    confidence: float,
+    random_moves: int = ...,
+    show_progress: bool = ...,
+    num_envs: int = ...,
+    n_workers: int | None = ...,
+    seed: int | None = ...,
+) -> WinrateIntervals: ...
+
+
 @explains_keywords
 def compute_winrate_matrix_metagame(
-    population: Sequence[Any],
+    population: Sequence[AgentLike],
     episodes_per_matchup: int,
     task: Task,
     is_game_symmetrical: bool = False,
@@ -97,17 +135,17 @@ def compute_winrate_matrix_metagame(
     num_envs: int = DEFAULT_NUM_ENVS,
     n_workers: int | None = None,
     seed: int | None = None,
-) -> Any:
+) -> np.ndarray | WinrateIntervals:
     """How often the row's agent beats the column's, a draw counting half. The diagonal is 0.5.
 
     Args:
         episodes_per_matchup: Rounded up to an even number if the two swap seats.
-        is_game_symmetrical: The seats are alike, so the earlier agent of each pair keeps the first.
-            By default the two swap seats, which cancels an advantage of one seat.
-        confidence: Such as 0.95. The result is then `(winrates, low, high)`, with Wilson's
-            intervals, which draws only make safer.
-        random_moves: So many of each player's first moves are random. Without them, two agents
-            that never draw lots play the same two games again and again.
+        is_game_symmetrical: Whether the seats are alike, so that the earlier agent of each pair
+            can keep the first. By default the two swap seats, which cancels a seat's advantage.
+        confidence: A level such as 0.95. The result is then `(winrates, low, high)`, with Wilson's
+            intervals. Draws make these wider than they need to be.
+        random_moves: This many of each player's first moves are random. Without them, two
+            deterministic agents play the same two games again and again.
     """
     require_two_players(task, "A win-rate matrix")
     agents = as_agents(population, task)
@@ -123,8 +161,16 @@ def compute_winrate_matrix_metagame(
     rates, seeds = np.full((len(agents), len(agents)), 0.5), seed_source(seed)
     pairs = list(itertools.combinations(range(len(agents)), 2))
     for i, j in _with_progress_bar(pairs) if show_progress else pairs:
-        options = {"num_envs": num_envs, "n_workers": n_workers, "seed": seeding.draw_seed(seeds)}
-        match = play_match(task, agents[i], agents[j], n_games, sits_first=keeps_seats, **options)
+        match = play_match(
+            task,
+            agents[i],
+            agents[j],
+            n_games,
+            sits_first=keeps_seats,
+            num_envs=num_envs,
+            n_workers=n_workers,
+            seed=seeding.draw_seed(seeds),
+        )
         rates[i, j], rates[j, i] = match.winrate, 1 - match.winrate
     return rates if confidence is None else _with_intervals(rates, n_games, confidence)
 
@@ -132,16 +178,16 @@ def compute_winrate_matrix_metagame(
 @explains_keywords
 def benchmark_agents_on_tasks(
     tasks: Sequence[Task],
-    agents: Sequence[Any],
+    agents: Sequence[AgentLike],
     num_episodes: int,
     *,
-    opponent: Any = None,
+    opponent: AgentLike | None = None,
     populate_all_agents: bool = False,
     num_envs: int = DEFAULT_NUM_ENVS,
     n_workers: int | None = None,
     seed: int | None = None,
 ) -> Benchmark:
-    """Play each agent on each task, from every seat, with `opponent` or chance in the others.
+    """Play each agent on each task, from every seat, against `opponent` or else a random agent.
 
     A task for a single agent has no win rate, and gets NaN.
 
@@ -160,11 +206,18 @@ def benchmark_agents_on_tasks(
     for row, (task, seated) in enumerate(fields):
         (rival,) = as_agents([RandomGameAgent(task) if opponent is None else opponent], task)
         # One seed for a task, so that every agent gets the same deals.
-        options = {"num_envs": num_envs, "n_workers": n_workers, "seed": seeding.draw_seed(seeds)}
+        task_seed = seeding.draw_seed(seeds)
         for column, agent in enumerate(seated):
             others = agent if takes_all_seats else rival
             match = play_match(
-                task, agent, others, num_episodes, sits_first=takes_all_seats, **options
+                task,
+                agent,
+                others,
+                num_episodes,
+                sits_first=takes_all_seats,
+                num_envs=num_envs,
+                n_workers=n_workers,
+                seed=task_seed,
             )
             returns[row, column] = match.mean_return
             winrates[row, column] = match.winrate if task.num_agents > 1 else np.nan
@@ -172,7 +225,7 @@ def benchmark_agents_on_tasks(
 
 
 def estimate_agent_strength(
-    agent: Any,
+    agent: AgentLike,
     task: Task,
     desired_winrate: float = 0.5,
     *,
@@ -195,9 +248,16 @@ def estimate_agent_strength(
 
     def is_enough(budget: int) -> bool:
         rival = MCTSAgent(task, budget=budget, **mcts_settings)
-        options: dict[str, Any] = {"num_envs": num_envs, "n_workers": n_workers}
-        options["seed"] = seeding.draw_seed(seeds)
-        return bool(play_match(task, seated, rival, n_games, **options).winrate <= target)
+        match = play_match(
+            task,
+            seated,
+            rival,
+            n_games,
+            num_envs=num_envs,
+            n_workers=n_workers,
+            seed=seeding.draw_seed(seeds),
+        )
+        return bool(match.winrate <= target)
 
     too_little, enough = 0, 1
     while not is_enough(enough):
@@ -212,7 +272,7 @@ def estimate_agent_strength(
     return enough
 
 
-def require_two_players(task: Any, purpose: str) -> None:
+def require_two_players(task: object, purpose: str) -> None:
     if not isinstance(task, Task):
         raise ConfigError(f"{purpose} needs a task from generate_task, not {task!r}.")
     if task.num_agents != 2:

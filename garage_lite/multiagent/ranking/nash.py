@@ -1,31 +1,30 @@
 """Nash averaging (Balduzzi et al. 2018): ratings that copies of an agent cannot inflate."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import linalg, optimize, special
 
 from garage_lite.core import ConfigError
 
-#: A win rate of 0 or 1 has infinite log-odds, so it counts as this far from that.
+#: A win rate of 0 or 1 has infinite log-odds, so win rates are kept this far from both.
 _SMALLEST_WIN_RATE = 1e-6
-#: How far a matrix may be from its symmetry, as after rounding to three places.
+#: How far a matrix may be from antisymmetry. It allows for rounding to three decimal places.
 _ROUNDING = 2e-3
 _EXACT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
-#: Tried in turn, since a nearly degenerate matrix can defeat the most exact.
+#: These are tried in turn, because the most exact solver can fail on a nearly degenerate matrix.
 _SOLVERS = (("highs-ds", _EXACT), ("highs-ipm", _EXACT), ("highs-ds", None))
 
 
 def compute_nash_averaging(
-    matrix: Any, perform_logodds_transformation: bool = False
+    matrix: ArrayLike, perform_logodds_transformation: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """The equilibrium of the highest entropy, and each agent's payoff against it.
 
     The best agents are rated 0, and the others lower.
 
     Args:
-        matrix: What the row's agent gains against the column's, so antisymmetric; or win rates,
-            which count by how far they are above a half.
+        matrix: An antisymmetric matrix of what the row's agent gains against the column's. It may
+            hold win rates instead, which count by how far they are above a half.
         perform_logodds_transformation: Rate by the log-odds of the win rates instead.
     """
     payoffs = _square(matrix)
@@ -39,12 +38,13 @@ def compute_nash_averaging(
     return equilibrium, payoffs @ equilibrium
 
 
-def as_win_rates(matrix: Any, expected: str = "made of win rates") -> np.ndarray:
-    """Checked, and with a half on the diagonal whatever was there."""
+def as_win_rates(matrix: ArrayLike, expected: str = "made of win rates") -> np.ndarray:
+    """A checked copy of a win-rate matrix, with its diagonal set to 0.5."""
     rates = _square(matrix)
     np.fill_diagonal(rates, 0.5)
     is_wrong = (np.abs(rates + rates.T - 1) > _ROUNDING) | (rates < 0) | (rates > 1)
-    for i, j in np.argwhere(is_wrong):
+    if is_wrong.any():
+        i, j = np.argwhere(is_wrong)[0]
         raise ConfigError(
             f"The matrix must be {expected}, which lie from 0 to 1 and add up to 1 for each pair, "
             f"but [{i}, {j}] is {rates[i, j]:g} and [{j}, {i}] is {rates[j, i]:g}."
@@ -52,14 +52,15 @@ def as_win_rates(matrix: Any, expected: str = "made of win rates") -> np.ndarray
     return rates
 
 
-def _square(matrix: Any) -> np.ndarray:
+def _square(matrix: ArrayLike) -> np.ndarray:
     try:
         array = np.array(matrix, np.float64)
     except (TypeError, ValueError) as error:
         raise ConfigError(f"The matrix must be a square of numbers: {error}") from None
     if array.ndim != 2 or not 0 < array.shape[0] == array.shape[1]:
         raise ConfigError(f"The matrix must be square and not empty, not of shape {array.shape}.")
-    for i, j in np.argwhere(~np.isfinite(array)):
+    if not np.isfinite(array).all():
+        i, j = np.argwhere(~np.isfinite(array))[0]
         raise ConfigError(
             f"The matrix has {array[i, j]} at [{i}, {j}]: give a number for each pair."
         )
@@ -82,9 +83,10 @@ def _maximum_entropy_equilibrium(payoffs: np.ndarray) -> np.ndarray:
 
 
 def _strictly_complementary_equilibrium(payoffs: np.ndarray) -> np.ndarray:
-    """One where each agent is either played or scores below 0, which Tucker showed to exist.
+    """An equilibrium in which each agent is either played or scores below 0.
 
-    So it plays every agent that any equilibrium plays. The last variable is the least margin.
+    Tucker showed that one exists. It plays every agent that any equilibrium plays. The linear
+    program maximises its last variable, which is the least margin by which that condition holds.
     """
     n = len(payoffs)
     for method, options in _SOLVERS:
@@ -103,7 +105,7 @@ def _strictly_complementary_equilibrium(payoffs: np.ndarray) -> np.ndarray:
 
 
 def _raise_entropy(start: np.ndarray, directions: np.ndarray, rivals: np.ndarray) -> np.ndarray:
-    """Move along the directions as far as no probability is negative and no rival scores."""
+    """Maximise entropy along `directions`, with no probability below 0 and no rival above 0."""
 
     def negative_entropy(shift: np.ndarray) -> tuple[float, np.ndarray]:
         logs = np.log(np.maximum(p := start + directions @ shift, 1e-30))

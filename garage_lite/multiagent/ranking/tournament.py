@@ -1,10 +1,10 @@
-"""Everyone against everyone, with the results as files."""
+"""A round-robin tournament, whose results are written to files."""
 
 import csv
 import itertools
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,15 @@ class Standing(NamedTuple):
 
 
 def hold_tournament(
-    task: Task, agents: Sequence[GameAgent], n_episodes: int, out: Path | None, **options: Any
+    task: Task,
+    agents: Sequence[GameAgent],
+    n_episodes: int,
+    out: Path | None,
+    *,
+    random_moves: int = 0,
+    show_progress: bool = False,
+    n_workers: int | None = None,
+    seed: int | None = None,
 ) -> tuple[list[Standing], Path]:
     """The standings, best first, and the folder that the files went to."""
     if len(agents) < 2:
@@ -41,9 +49,16 @@ def hold_tournament(
             "RUN/population."
         )
     if out is not None:
-        _claim(out)
+        _make_output_folder(out)
     rates, low, high = compute_winrate_matrix_metagame(
-        agents, n_episodes, task, confidence=0.95, **options
+        agents,
+        n_episodes,
+        task,
+        confidence=0.95,
+        random_moves=random_moves,
+        show_progress=show_progress,
+        n_workers=n_workers,
+        seed=seed,
     )
     names, n = _distinct([name_of(agent) for agent in agents]), len(agents)
     folder = out or fresh_folder(Path("runs", "tournament"))
@@ -54,7 +69,8 @@ def hold_tournament(
     _write(intervals_file, ["agent", "opponent", "winrate", "low", "high"], rows)
     equilibrium, ratings = compute_nash_averaging(rates)
     elo = compute_elo_ratings(rates, episodes_per_matchup=n_episodes)
-    columns = np.round([ratings, equilibrium, elo, (rates.sum(axis=1) - 0.5) / (n - 1)], 6) + 0.0
+    mean_rates = (rates.sum(axis=1) - 0.5) / (n - 1)
+    columns = np.round([ratings, equilibrium, elo, mean_rates], 6) + 0.0  # Turns -0.0 into 0.0.
     standings = [Standing(name, *row) for name, row in zip(names, columns.T.tolist(), strict=True)]
     standings.sort(key=lambda row: (-row.nash_rating, -row.elo))
     _write(ratings_file, Standing._fields, standings)
@@ -62,7 +78,7 @@ def hold_tournament(
     return standings, folder
 
 
-def _claim(folder: Path) -> None:
+def _make_output_folder(folder: Path) -> None:
     for name in _FILES:
         if (folder / name).exists():
             raise StorageError(f"{folder} holds a tournament's {name} already: choose another.")
@@ -73,6 +89,7 @@ def _claim(folder: Path) -> None:
 
 
 def _distinct(names: Sequence[str]) -> list[str]:
+    """The names, with a number added to each repeat, as in "ppo (2)"."""
     distinct: list[str] = []
     for name in names:
         numbered = (f"{name} ({number})" for number in itertools.count(2))
@@ -81,7 +98,7 @@ def _distinct(names: Sequence[str]) -> list[str]:
     return distinct
 
 
-def _write(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def _write(path: Path, header: Sequence[str], rows: Iterable[Sequence[str | float]]) -> None:
     table = [
         [cells.escape(x) if isinstance(x, str) else f"{x:.6g}" for x in row]
         for row in (header, *rows)

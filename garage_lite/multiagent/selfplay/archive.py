@@ -4,7 +4,7 @@ import functools
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import overload
 
 from garage_lite.core import State, Stateful, StorageError, pickling
 from garage_lite.multiagent.agents.agent import GameAgent, name_of
@@ -14,20 +14,29 @@ _MOST_IN_MEMORY = 64
 
 
 class Archive(Stateful, Sequence[GameAgent]):
-    """Oldest first. With a folder, each is a file there, and a snapshot holds only their number."""
+    """Frozen agents, oldest first.
+
+    If the run has a folder, each agent is a file there, and a snapshot holds only their number.
+    """
 
     def __init__(self) -> None:
         self._find_folder: Callable[[], Path | None] = lambda: None
         self._n_files = 0
         self._unsaved: list[GameAgent] = []
-        # They are the run's own, and its snapshots are pickles already.
+        # Pickles are allowed, because the run wrote these files and its snapshots hold pickles too.
         opener = functools.partial(load_agent, allow_pickle=True)
         self._load = functools.lru_cache(_MOST_IN_MEMORY)(opener)
 
     def __len__(self) -> int:
         return self._n_files + len(self._unsaved)
 
-    def __getitem__(self, index: Any) -> Any:
+    @overload
+    def __getitem__(self, index: int) -> GameAgent: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[GameAgent]: ...
+
+    def __getitem__(self, index: int | slice) -> GameAgent | list[GameAgent]:
         if isinstance(index, slice):
             return [self[i] for i in range(len(self))[index]]
         index = range(len(self))[index]
@@ -36,10 +45,10 @@ class Archive(Stateful, Sequence[GameAgent]):
         return self._unsaved[index - self._n_files]
 
     def open(self, find_folder: Callable[[], Path | None]) -> None:
-        """Files from after the snapshot are set aside, since the run makes them again.
+        """Use a run's folder. Files newer than the snapshot are set aside, to be made again.
 
         Args:
-            find_folder: It is asked each time, since the run's folder may be renamed in mid-run.
+            find_folder: It is called for each file, because the folder may be renamed in mid-run.
         """
         self._find_folder = find_folder if find_folder() else self._find_folder
         self._load.cache_clear()

@@ -1,4 +1,4 @@
-"""The short way to train in a game: names and a preset, turned into parts."""
+"""`train_self_play`, which builds a self-play run from names and a preset."""
 
 import functools
 import math
@@ -21,7 +21,8 @@ from garage_lite.multiagent.agents.learners import (
     PPOGameAgent,
     game_tables,
 )
-from garage_lite.multiagent.agents.names import agents_named
+from garage_lite.multiagent.agents.names import AgentOrName, agents_named
+from garage_lite.multiagent.games.adapters import GameSource
 from garage_lite.multiagent.games.frame_stack import FrameStack
 from garage_lite.multiagent.selfplay import schemes
 from garage_lite.multiagent.selfplay.training import SelfPlay
@@ -30,6 +31,7 @@ from garage_lite.recipes.building import learning_backend
 from garage_lite.recipes.destination import Destination
 from garage_lite.recipes.networks import with_networks_named
 from garage_lite.recipes.presets import load_preset, merge_tables, table_for
+from garage_lite.recipes.recipe import Maker
 from garage_lite.recipes.registry import (
     ALGORITHMS,
     EXPERT_ITERATION,
@@ -42,36 +44,37 @@ from garage_lite.recipes.training import Prepared, run_prepared
 
 # Settings that an agent may take although its `hparams` lack them by default.
 _CONDITIONAL = {"init_from", "value_hidden_sizes"}
-# Entries of a run's config.json that describe it, and are passed over when it is used as a config.
+# Entries of a run's config.json that describe it, and are ignored when it is used as a config.
 _DESCRIPTIVE = ("format_version", "versions", "sampler", "fingerprints")
 
 
 def train_self_play(
-    game: Any = None,
+    game: Task | GameSource | None = None,
     algo: str | None = None,
     scheme: str | None = None,
     *,
-    opponent: Any = None,
+    opponent: AgentOrName | Sequence[AgentOrName] | None = None,
     backend: str | None = None,
     steps: int | None = None,
     seed: int | None = None,
     out: str | os.PathLike[str] | None = None,
-    config: Mapping[str, Any] | None = None,
+    config: Mapping[str, object] | None = None,
     callbacks: Sequence[Callback] = (),
     console: bool = True,
     resume: bool = False,
 ) -> LocalRunner:
-    """Train with the preset for a game, and return the runner. `garage_lite.resume` goes on.
+    """Train with the preset for a game, and return the runner. `garage_lite.resume` continues it.
 
     The arguments before `config` may be entries of it instead.
 
     Args:
         game: A `Task`, or what `generate_task` takes first.
-        algo: An on-policy or off-policy one, also your own, or "exit" for Expert Iteration. By
-            default "ppo".
+        algo: The name of an on-policy or off-policy algorithm, which may be your own, or "exit"
+            for Expert Iteration. By default "ppo".
         scheme: "naive" (the default), "delta-uniform", "delta-limit-uniform" or "psro".
-        opponent: Train against this agent instead: also "random", "mcts:100", "always:0", a path.
-        steps: Moves of all players together.
+        opponent: A fixed agent to train against, in place of a scheme. It may be a path, or a name
+            such as "random", "mcts:100" or "always:0".
+        steps: How long to train, in moves of all players together.
         resume: Whether to continue the run in `out` if there is one, as `garage_lite.train` does.
     """
     arguments = {"game": game, "algo": algo, "scheme": scheme, "opponent": opponent, "out": out}
@@ -128,22 +131,31 @@ def _prepare(
     settings.set_seed()
 
     allow_pickle = check("allow_pickle", settings.get("allow_pickle", False), bool)
-    named: Any = {
-        name: agents_named(settings.get(name, default), task, allow_pickle=allow_pickle)
-        for name, default in (("population", ()), ("eval_opponent", "random"))
-    }
+    population = agents_named(settings.get("population", ()), task, allow_pickle=allow_pickle)
+    rivals = agents_named(settings.get("eval_opponent", "random"), task, allow_pickle=allow_pickle)
     scheme = _scheme(settings, task, allow_pickle)
-    options: Any = {"archive_gap": None, "eval_episodes": 100, "n_envs": 32, "n_workers": 1}
-    options = {name: settings.get(name, default) for name, default in options.items()}
+    archive_gap = settings.get("archive_gap")
+    eval_episodes = settings.get("eval_episodes", 100)
+    n_envs = settings.get("n_envs", 32)
+    n_workers = settings.get("n_workers", 1)
     steps = check("steps", settings.get("steps", 200_000), Count)
     agent = _learner(algo, task, settings, given)
+    # Reading these two puts them into `settings.resolved`, and so into config.json.
     settings.get("batch_size", agent.hparams.get("batch_size", 2048))
     settings.get("init_from")
     resolved = with_networks_named({**agent.hparams, **settings.resolved})
     batch_size = check("batch_size", resolved["batch_size"], BatchSize)
-    sampling = {name: options.pop(name) for name in ("n_envs", "n_workers")}
-    runner.setup(SelfPlay(task, agent, scheme, **named, **options), task, **sampling)
-    resolved["n_envs"] = runner.sampler.n_envs  # So that -1 repeats on another machine.
+    self_play = SelfPlay(
+        task,
+        agent,
+        scheme,
+        population=population,
+        archive_gap=archive_gap,
+        eval_episodes=eval_episodes,
+        eval_opponent=rivals,
+    )
+    runner.setup(self_play, task, n_envs=n_envs, n_workers=n_workers)
+    resolved["n_envs"] = runner.sampler.n_envs  # With -1, another machine would differ.
 
     if not isinstance(resolved["game"], str):
         resolved["game"] = {"made_from": task.name}
@@ -152,7 +164,7 @@ def _prepare(
     return Prepared(runner, math.ceil(steps / batch_size), batch_size)
 
 
-def _name_and_plan(algo: Any, task: Task) -> tuple[str, dict[str, Any]]:
+def _name_and_plan(algo: str | Maker, task: Task) -> tuple[str, dict[str, Any]]:
     """The algorithm's name as the registry spells it, and its preset for the run."""
     tables = game_tables("self-play", task)
     if letters_of(algo) in EXPERT_ITERATION:
@@ -161,9 +173,8 @@ def _name_and_plan(algo: Any, task: Task) -> tuple[str, dict[str, Any]]:
         names = [name for name, each in ALGORITHMS.items() if each.stepwise or each.is_function]
         raise ConfigError(unknown_name("algorithm", algo, [*names, "exit"]))
     recipe = find_recipe(algo)
-    return recipe.name, merge_tables(recipe.preset, tables) | merge_tables(
-        recipe.own_preset, tables
-    )
+    plan = merge_tables(recipe.preset, tables) | merge_tables(recipe.own_preset, tables)
+    return recipe.name, plan
 
 
 def _scheme(settings: Settings, task: Task, allow_pickle: bool) -> schemes.Scheme:
@@ -180,33 +191,34 @@ def _scheme(settings: Settings, task: Task, allow_pickle: bool) -> schemes.Schem
 
 
 def _learner(
-    algo: Any, task: Task, settings: Settings, given: Mapping[str, Any]
+    algo: str | Maker, task: Task, settings: Settings, given: Mapping[str, Any]
 ) -> AlgorithmGameAgent | ExpertIterationAgent:
-    """It takes the settings that nothing else has, and `batch_size` if it learns in batches."""
+    """Build the learner from the settings that are left, and `batch_size` if it takes that."""
     name = settings.resolved["algo"]
     others = {*settings.resolved, "batch_size"}
     own = {key: value for key, value in given.items() if key not in others}
     fixed: dict[str, Any] = {"backend": settings.resolved["backend"], "name": name}
-    make: Callable[..., Any]
+    make: Callable[..., AlgorithmGameAgent | ExpertIterationAgent]
     if name == "exit":
         preset = merge_tables(load_preset(name), game_tables("game", task))
         make = functools.partial(_expert_iteration, task, preset, **fixed)
     else:
         fixed["_if_taken"] = {key: given[key] for key in given.keys() & {"batch_size"}}
-        kind = {"ppo": PPOGameAgent, "dqn": DQNGameAgent}.get(name)
-        make = functools.partial(
-            kind or functools.partial(AlgorithmGameAgent, algo=algo), task, **fixed
-        )
+        if kind := {"ppo": PPOGameAgent, "dqn": DQNGameAgent}.get(name):
+            make = functools.partial(kind, task, **fixed)
+        else:
+            make = functools.partial(AlgorithmGameAgent, task, algo=algo, **fixed)
     try:
         return make(**own)
     except ConfigError as error:
+        # The learner knows only its own settings. For a misspelt one, suggest the run's as well.
         try:
             known = {**make().hparams, **settings.resolved, "batch_size": None}
-        except ConfigError:  # It needs some of the settings.
+        except ConfigError:  # It cannot be built from defaults alone.
             raise error from None
-        for key in own.keys() - known.keys() - _CONDITIONAL:
+        if unknown := own.keys() - known.keys() - _CONDITIONAL:
             owner = None if name == "exit" else find_recipe(algo).algorithm
-            message = unknown_setting("setting", key, known, [owner])
+            message = unknown_setting("setting", min(unknown), known, [owner])
             scheme = settings.resolved["scheme"]
             raise ConfigError(f"{message} (for {name} and the scheme {scheme})") from None
         raise
@@ -227,8 +239,8 @@ def _expert_iteration(task: Task, preset: Mapping[str, Any], **given: Any) -> Ex
     return agent
 
 
-def _scheme_named(name: Any) -> str:
-    """Case, spaces, dashes and underscores do not matter."""
+def _scheme_named(name: object) -> str:
+    """The scheme's name as `BY_NAME` spells it. Case and separators are ignored."""
     for candidate in schemes.BY_NAME:
         if letters_of(candidate) == letters_of(name):
             return candidate

@@ -1,7 +1,7 @@
-"""The runner's way into a game."""
+"""The sampler through which `LocalRunner` plays games."""
 
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import NoReturn, TypedDict
 
 import numpy as np
 
@@ -11,6 +11,12 @@ from garage_lite.multiagent.agents.agent import GameAgent
 from garage_lite.multiagent.search.workers import count_or_cores
 from garage_lite.multiagent.trajectory import GameRecord
 from garage_lite.sampler import Sampler
+
+
+class _PlayOptions(TypedDict):
+    num_envs: int
+    n_workers: int
+    seed: int
 
 
 @configurable
@@ -37,16 +43,21 @@ class GameSampler(Sampler):
 
     @property
     def envs_per_worker(self) -> Sequence[int]:
-        return (self.n_envs or 1,)
+        return (self._games_at_once,)
 
-    def _next_options(self) -> dict[str, Any]:
-        """For `Task.run_lineups`, with a new seed."""
-        return {"num_envs": self.n_envs, "n_workers": self.n_workers, "seed": draw_seed(self._rng)}
+    @property
+    def _games_at_once(self) -> int:
+        return self.n_envs or 1
+
+    def _next_options(self) -> _PlayOptions:
+        """Arguments for `Task.run_lineups` and `play_match`, with a new seed."""
+        seed = draw_seed(self._rng)
+        return {"num_envs": self._games_at_once, "n_workers": self.n_workers, "seed": seed}
 
     def _obtain_games(
         self, lineups: Sequence[Sequence[GameAgent]], learner: GameAgent, seats: Sequence[int]
     ) -> list[GameRecord]:
-        """Training games. The return in each one's seat counts as the learner's score."""
+        """Play training games. `seats` says whose return is the learner's score in each game."""
         games = self.env.run_lineups(lineups, learners=[learner], **self._next_options())
         for game, seat in zip(games, seats, strict=True):
             self.total_env_steps += len(game)
@@ -56,7 +67,7 @@ class GameSampler(Sampler):
     def close(self) -> None:
         self.env.close()
 
-    def _collect(self, *request: Any) -> NoReturn:
+    def _collect(self, *request: object) -> NoReturn:
         raise ConfigError("A game needs an agent in every seat: train on it with SelfPlay.")
 
     def _get_worker_states(self) -> list[State]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from garage_lite.core import ConfigError, Configurable, configurable
 from garage_lite.core.settings import Count, Fraction, check
+from garage_lite.core.state import HasState
 from garage_lite.core.whole_state import as_stateful
 from garage_lite.multiagent.agents.agent import GameAgent, name_of
 from garage_lite.multiagent.agents.names import agents_named
@@ -23,14 +24,14 @@ from garage_lite.multiagent.ranking.matches import Match, require_two_players
 from garage_lite.multiagent.ranking.nash import compute_nash_averaging
 from garage_lite.multiagent.task import Task
 
-#: Plays so many games of one agent against another.
+#: Plays the given number of games of one agent against another.
 Referee = Callable[[GameAgent, GameAgent, int], Match]
 _GAMES_IN_A_MATCHUP = 200
 
 
 @configurable
 class Scheme(Configurable, abc.ABC):
-    """The base for your own, which needs only `weights`."""
+    """The base class for your own schemes. A subclass needs only `weights`."""
 
     #: Whether each archived agent is trained from nothing, with schedules of its own.
     restarts_learner: ClassVar[bool] = False
@@ -42,6 +43,7 @@ class Scheme(Configurable, abc.ABC):
     def draw(
         self, learner: GameAgent, archive: Sequence[GameAgent], count: int, rng: np.random.Generator
     ) -> list[GameAgent]:
+        """Choose `count` opponents. By default they are drawn by `weights`."""
         weights = np.asarray(self.weights(len(archive)), float)
         places = rng.choice(len(archive) + 1, count, p=weights / weights.sum()).tolist()
         return [learner if place == len(archive) else archive[place] for place in places]
@@ -67,7 +69,7 @@ class NaiveSelfPlay(Scheme):
 
 @configurable
 class DeltaUniformSelfPlay(Scheme):
-    """Meets its past selves and its present one equally often (Bansal et al. 2018).
+    """The learner meets each archived agent, and itself, equally often (Bansal et al. 2018).
 
     Attributes:
         delta: The share of the archive to leave out, oldest first. 1 is naive self-play.
@@ -82,9 +84,9 @@ class DeltaUniformSelfPlay(Scheme):
 
 @configurable
 class DeltaLimitUniformSelfPlay(DeltaUniformSelfPlay):
-    """Meets the k-th newest in proportion to 1 / k².
+    """The learner meets the k-th newest agent in proportion to 1 / k².
 
-    Under uniform draws the oldest, which have been there longest, are met most in all. These
+    Under uniform draws the oldest agents are met most often, having been there longest. These
     weights have a finite sum, so that over a long run every agent is met equally often.
     """
 
@@ -100,9 +102,9 @@ class PSRO(Scheme):
     of the run is that mixture.
 
     Attributes:
-        episodes_per_matchup: The games that measure each pair of archived agents. The noise of
-            their mean makes the result exploitable, so "auto" works it out from the game's tree
-            wherever exploitability would be exact, and plays 200 games elsewhere.
+        episodes_per_matchup: How many games measure each pair of archived agents. Noise in these
+            measurements makes the result exploitable. So "auto" computes the payoffs from the
+            game's tree wherever exploitability would be exact, and plays 200 games elsewhere.
         payoffs: Half of the mean difference in return, for the row's agent against the column's.
         equilibrium: The weight of each archived agent.
     """
@@ -134,7 +136,8 @@ class PSRO(Scheme):
             for old in range(new):
                 margin = margin_of(new, old)
                 payoffs[new, old], payoffs[old, new] = margin / 2, -margin / 2
-        self.payoffs, (self.equilibrium, _) = payoffs, compute_nash_averaging(payoffs)
+        self.equilibrium, _ = compute_nash_averaging(payoffs)
+        self.payoffs = payoffs
 
     def result(self, learner: GameAgent, archive: Sequence[GameAgent]) -> GameAgent:
         played = np.flatnonzero(self.equilibrium).tolist()
@@ -153,7 +156,7 @@ class PSRO(Scheme):
             try:
                 tree, pair = cached_tree(self._task), (strategy(one), strategy(other))
                 first, second = expected_returns(tree, pair), expected_returns(tree, pair[::-1])
-            except (NotExactError, IllegalMoveError):  # Its games may never come to that move.
+            except (NotExactError, IllegalMoveError):  # Real games may never reach that move.
                 return referee(archive[one], archive[other], _GAMES_IN_A_MATCHUP).margin
             return float(first[0] - first[1] + second[1] - second[0]) / 2
 
@@ -166,15 +169,16 @@ class PSRO(Scheme):
 
 @configurable
 class FixedOpponent(Scheme):
-    """No self-play: it meets an agent that does not learn, or each of a list equally often."""
+    """The learner meets one agent that does not learn, or each agent of a list equally often."""
 
+    # This takes whatever `agents_named` does, and `prepare` turns it into a list of agents.
     opponent: Any = field(kw_only=False)
 
     state_fields: ClassVar[tuple[str, ...]] = ("_opponents",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._opponents: list[Any] = []
+        self._opponents: list[HasState] = []
 
     def weights(self, n_archived: int) -> np.ndarray:
         return np.zeros(n_archived + 1)

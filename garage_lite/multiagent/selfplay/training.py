@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from garage_lite.agents.as_policy import policy_of
 from garage_lite.algos import Trainable
 from garage_lite.core import (
     ConfigError,
@@ -19,9 +20,11 @@ from garage_lite.core import (
 )
 from garage_lite.core.adjustable import Adjustable
 from garage_lite.core.settings import Count, Natural
+from garage_lite.core.state import HasState
 from garage_lite.core.teams import TEAM_ALGORITHMS
 from garage_lite.core.whole_state import as_stateful
 from garage_lite.experiment import LocalRunner
+from garage_lite.experiment.result_types import SomePolicy
 from garage_lite.multiagent.agents.agent import GameAgent, name_of
 from garage_lite.multiagent.agents.expert_iteration import ExpertIterationAgent
 from garage_lite.multiagent.agents.files import AGENT_FILE, POPULATION, save_agent
@@ -40,7 +43,7 @@ from garage_lite.multiagent.trajectory import GameRecord
 _DEFAULT_N_ARCHIVED = 20
 _FEWEST_BATCHES_IN_A_RESPONSE = 4
 _FEWEST_GAMES_TO_TELL_ALLIES = 16
-# Where the agents of each setting are in the state's one list of them.
+# The state holds one list of agents. These slices say which of them belong to each setting.
 _PLACES = {"agent": slice(0, 1), "eval_opponent": slice(1, 2), "population": slice(2, None)}
 
 
@@ -57,6 +60,8 @@ class SelfPlay(Adjustable, Trainable):
     """
 
     task: Task = field(kw_only=False)
+    # `agent`, `population` and `eval_opponent` take whatever can take a seat, and the last two also
+    # take names. `check_settings` turns them into game agents, so no one type describes them.
     agent: Any = field(kw_only=False)
     scheme: Scheme = field(default_factory=NaiveSelfPlay, kw_only=False)
     population: Sequence[Any] = ()
@@ -82,9 +87,9 @@ class SelfPlay(Adjustable, Trainable):
         with self._setting_up():
             self.archive, self._rng = Archive(), new_generator()
             self._archived_at = self._n_games = self._n_games_archived = 0
-            self._take_up_scheme()
+            self._prepare_scheme()
             agents = (self.agent, self.eval_opponent, *self.population)
-            self._agents: list[Any] = [as_stateful(agent) for agent in agents]
+            self._agents: list[HasState] = [as_stateful(agent) for agent in agents]
 
     def check_settings(self) -> None:
         if not isinstance(self.task, Task):
@@ -97,23 +102,24 @@ class SelfPlay(Adjustable, Trainable):
         self.eval_opponent = rivals[0] if len(rivals) == 1 else MixtureAgent(self.task, rivals)
 
     def apply_setting(self, name: str) -> None:
-        # PSRO's table of matches and its best responses go back to the start of the run.
-        is_psro = self._restarts_learner or self.scheme.restarts_learner
-        is_settled = ("agent", "population", *("scheme", "archive_gap") * is_psro)
-        if self.archive and name in is_settled:
+        fixed_once_started = ["agent", "population"]
+        if self._restarts_learner or self.scheme.restarts_learner:
+            # PSRO's payoffs and best responses are built up from the start of the run.
+            fixed_once_started += ["scheme", "archive_gap"]
+        if self.archive and name in fixed_once_started:
             raise ConfigError(f"{name} cannot change in this self-play run now: start a new one.")
         if name == "scheme":
-            self._take_up_scheme()
+            self._prepare_scheme()
         elif name in _PLACES:
             assigned = self.population if name == "population" else [getattr(self, name)]
             self._agents = [*self._agents]
             self._agents[_PLACES[name]] = [as_stateful(agent) for agent in assigned]
 
     def settings(self) -> dict[str, Any]:
-        """With those of the learner and the scheme, under the names that a config has for them."""
+        """Its own settings and those of the learner and the scheme, named as in a config."""
         has_settings = isinstance(self.agent, StepwiseAgent | ExpertIterationAgent)
         found = dict(self.agent.hparams) if has_settings else {}
-        found.pop("steps", None)  # Here its schedules follow the run.
+        found.pop("steps", None)  # In self-play, the learner's schedules follow the run's length.
         for name, kind in BY_NAME.items():
             if type(self.scheme) is kind:
                 found |= {"scheme": name, **self.scheme.arguments()}
@@ -123,10 +129,9 @@ class SelfPlay(Adjustable, Trainable):
         return (POPULATION,)
 
     @property
-    def policy(self) -> Any:
-        """For the run's policy file."""
-        policy = getattr(self.agent, "policy", None)
-        return self.agent if policy is None else policy
+    def policy(self) -> SomePolicy:
+        """What the run's policy file holds."""
+        return policy_of(self.agent)
 
     @property
     def result(self) -> GameAgent:
@@ -134,15 +139,15 @@ class SelfPlay(Adjustable, Trainable):
         return self.scheme.result(self.agent, self.archive) if self.archive else self.agent
 
     def train(self, runner: LocalRunner) -> None:
-        if not isinstance(runner.sampler, GameSampler):
-            raise ConfigError("SelfPlay needs its task as the env: runner.setup(algo, task).")
+        _game_sampler(runner)  # Fails early if the runner has another kind of sampler.
         self._fill_in_gap(runner)
         self.archive.open(lambda: runner.folder and runner.folder / POPULATION)
         if not self.archive:
             self._add_to_archive(runner, self.population or [self.agent])
         for epoch in runner.step_epochs():
             gap = self._fill_in_gap(runner)
-            if self.scheme.restarts_learner and epoch % gap == 0 < epoch == self._archived_at:
+            was_just_archived = epoch > 0 and epoch % gap == 0 and epoch == self._archived_at
+            if self.scheme.restarts_learner and was_just_archived:
                 self.agent.restart()
             self._play_epoch(runner, gap)
             if (epoch + 1) % gap == 0 or epoch + 1 == runner.n_epochs:
@@ -162,7 +167,7 @@ class SelfPlay(Adjustable, Trainable):
         with self._setting_up():
             super().set_state({"n_games_archived": 0, **state})  # Older snapshots lack it.
 
-    def _take_up_scheme(self) -> None:
+    def _prepare_scheme(self) -> None:
         self.scheme.prepare(self.task)
         self._restarts_learner = self.scheme.restarts_learner
 
@@ -182,15 +187,16 @@ class SelfPlay(Adjustable, Trainable):
         return max(gap, math.ceil(fewest_epochs))
 
     def _archive_learner(self, runner: LocalRunner, epochs_done: int) -> None:
-        """Unless it has not played since the last time, or is a response that is still blank."""
+        """Archive the learner if it has played since last time, and is no untrained response."""
         is_blank = self.scheme.restarts_learner and not self.agent.has_updated()
         if self._n_games > self._n_games_archived and not is_blank:
             self._add_to_archive(runner, [self.agent])
             self._archived_at, self._n_games_archived = epochs_done, self._n_games
 
-    def _play_epoch(self, runner: Any, gap: int) -> None:
-        """Until the run is as far as planned, so that whole games do not add up to more."""
-        # Progress counts epochs of today's size. Earlier ones of another size count more or less.
+    def _play_epoch(self, runner: LocalRunner, gap: int) -> None:
+        """Play up to the run's planned steps, so that the overshoot of games does not add up."""
+        # Progress is counted in epochs of the current batch size. `surplus` corrects for earlier
+        # epochs that had another size.
         surplus = runner.planned_env_steps / runner.batch_size - (runner.epoch + 1)
         first, n_epochs = 0.0, runner.n_epochs + surplus
         if self.scheme.restarts_learner:
@@ -198,14 +204,15 @@ class SelfPlay(Adjustable, Trainable):
         scores = []
         while runner.total_env_steps < runner.planned_env_steps:
             self.agent.progress = (runner.total_env_steps / runner.batch_size - first) / n_epochs
-            scores += self._play_games(runner.sampler)
+            scores += self._play_games(_game_sampler(runner))
         if scores and self.task.num_agents > 1:
             tabular.record("WinRate", float(np.mean(scores)))
         for name, value in sorted(self.agent.take_metrics().items()):
             tabular.record(name, value)
 
-    def _play_games(self, sampler: Any) -> list[float]:
-        n_seats, n_games = self.task.num_agents, sampler.n_envs
+    def _play_games(self, sampler: GameSampler) -> list[float]:
+        """Play one round of training games, and return the learner's share of the win in each."""
+        n_seats, n_games = self.task.num_agents, sampler._games_at_once
         seats = [(self._n_games + game) % n_seats for game in range(n_games)]
         self._n_games += n_games
         rivals = iter(
@@ -245,8 +252,17 @@ class SelfPlay(Adjustable, Trainable):
             if self.task.num_agents > 1:
                 tabular.record("Evaluation/WinRate", match.winrate)
 
-    def _match(self, runner: Any, agent: GameAgent, opponent: GameAgent, n_episodes: int) -> Match:
-        return play_match(self.task, agent, opponent, n_episodes, **runner.sampler._next_options())
+    def _match(
+        self, runner: LocalRunner, agent: GameAgent, opponent: GameAgent, n_episodes: int
+    ) -> Match:
+        options = _game_sampler(runner)._next_options()
+        return play_match(self.task, agent, opponent, n_episodes, **options)
+
+
+def _game_sampler(runner: LocalRunner) -> GameSampler:
+    if not isinstance(runner.sampler, GameSampler):
+        raise ConfigError("SelfPlay needs its task as the env: runner.setup(algo, task).")
+    return runner.sampler
 
 
 def _are_allies(games: Sequence[GameRecord]) -> bool:

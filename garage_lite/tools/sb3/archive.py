@@ -46,7 +46,8 @@ class Model:
         algorithm: Our name for it: "ppo", "a2c", "dqn", "sac" or "td3".
         options: Its `policy_kwargs`, with classes as their text.
         observations: The parts of a Dict in SB3's order, or one space under the key None.
-        had_vec_normalize: True if the file shows that it did. Only on-policy models can.
+        had_vec_normalize: Whether the file shows that the model was trained under VecNormalize.
+            Only the files of on-policy models show that.
     """
 
     path: Path
@@ -81,7 +82,7 @@ def refusal(path: Path, cause: str) -> ConfigError:
 
 
 def read_model(path: Path) -> Model:
-    """From the zip, or from a folder that it was unpacked into."""
+    """Read a model from its zip, or from a folder that the zip was unpacked into."""
     if not path.exists() and (zipped := Path(f"{path}.zip")).exists():
         path = zipped  # `model.save("model")` adds the suffix.
     try:
@@ -127,7 +128,7 @@ def _read(path: Path, root: Path | zipfile.Path) -> Model:
             f"its features extractor, {extractor}, has code of its own. FlattenExtractor, "
             "NatureCNN and CombinedExtractor import",
         )
-    get_backend("torch")  # It says how to install torch, whose format the weights are in.
+    get_backend("torch")  # The weights are in torch's format. This says how to install it.
     read_weights = backend_module("torch", "weights_file").read_state_dict
     return Model(
         path=path,

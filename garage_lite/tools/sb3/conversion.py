@@ -1,4 +1,4 @@
-"""Builds the policy of ours that computes what a model's networks do."""
+"""Builds a policy of this library that computes the same actions as an SB3 model."""
 
 import math
 import re
@@ -16,7 +16,7 @@ from garage_lite.tools.sb3.archive import Model, refusal
 from garage_lite.tools.sb3.matching import Part, check_actions, match_observations
 from garage_lite.tools.sb3.vec_normalize import Moments, Normalization
 
-#: The standard deviation that takes the place of gSDE's noise, as PPO's preset starts with.
+#: The standard deviation that replaces gSDE's noise. PPO's preset starts with the same one.
 _STD_FOR_SDE = 0.4
 
 
@@ -24,8 +24,8 @@ class _Layout(NamedTuple):
     """Where an algorithm keeps the weights that it acts with.
 
     Attributes:
-        extractor: The start of the names in its features extractor.
-        dense: The same for the dense layers after that, in order. The last one is the output.
+        extractor: The prefix of the weights' names in its features extractor.
+        dense: The prefixes of the dense layers after that, in order. The last layer is the output.
         others: A pattern for the weights that only training needs.
     """
 
@@ -63,7 +63,7 @@ def has_convolutions(model: Model) -> bool:
 def convert(model: Model, spec: EnvSpec, normalization: Normalization | None) -> Policy:
     check_actions(model, spec.action_space)
     parts = match_observations(model, spec)
-    with seeding.isolated():  # The first weights are overwritten, and should cost no draws.
+    with seeding.isolated():  # Initial weights are overwritten, so they must use no random numbers.
         return _Conversion(model, spec).run(parts, normalization)
 
 
@@ -161,12 +161,12 @@ class _Conversion:
         return len(dense.bias)
 
     def _input_scale(self, part: Part) -> float:
-        """It makes up for only one of the two networks dividing pixels by 255."""
+        """The factor for the first weights, in case only one of the networks divides by 255."""
         is_divided = part.stored.is_image and self._model.options.get("normalize_images", True)
         return (255 if isinstance(part.space, spaces.Image) else 1) / (255 if is_divided else 1)
 
     def _add_statistics(self, parts: Sequence[Part], normalization: Normalization) -> None:
-        """Our networks standardise every box that is no image, or none."""
+        """Add VecNormalize's statistics. Our networks standardise all non-image boxes, or none."""
         moments, limit = normalization
         boxes = [
             (part, part.space)
@@ -202,7 +202,7 @@ class _Conversion:
         )
 
     def _add_head(self) -> str:
-        """Returns the family of our policy."""
+        """Add the distribution's weights, and return the start of the policy's class name."""
         model = self._model
         if model.algorithm == "td3":
             return "Deterministic"
@@ -268,5 +268,5 @@ def _channels_last(kernel: np.ndarray, n_channels: int) -> np.ndarray:
 
 
 def _prefix(part: Part) -> str:
-    """As `Preprocessor` names the variables of a part."""
+    """The prefix that `Preprocessor` gives to the names of a part's variables."""
     return "" if part.key is None else re.sub(r"\W", "_", f"{part.key}_")

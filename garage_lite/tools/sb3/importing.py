@@ -1,4 +1,4 @@
-"""`import_sb3`."""
+"""`import_sb3`, which reads a model, converts it, and stores the policy."""
 
 import contextlib
 import os
@@ -40,7 +40,7 @@ def import_sb3(
         env: The env that it was trained on, as `train` takes it.
         out: A new folder to store the policy in, for `eval`, `export` and `init_from`.
         vec_normalize: The file that `VecNormalize.save` wrote. False says that the model took
-            observations as they are, whatever the signs.
+            observations as they are, even if its file suggests otherwise.
         allow_pickle: Needed for `vec_normalize`. Only for a file that you trust.
 
     Raises:
@@ -82,7 +82,7 @@ def import_sb3(
 
 
 def _check_for_missing_statistics(model: Model) -> None:
-    """Without the statistics that it was trained with, a model acts badly and nothing fails."""
+    """Refuse or warn if a model seems to need statistics. It would silently act badly without."""
     advice = (
         "Pass the file from VecNormalize.save with --vec-normalize FILE --allow-pickle. If the "
         "observations were not normalised, pass --vec-normalize none (vec_normalize=False)"

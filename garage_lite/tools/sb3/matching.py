@@ -89,7 +89,7 @@ def _match_part(model: Model, key: str | None, space: spaces.Space) -> Part:
 
 
 def _stacking_advice(stored: StoredSpace, own: StoredSpace) -> str | None:
-    """What to add if the model's observation looks like several of the env's."""
+    """Advice on wrappers, if the model's observation looks like a stack of the env's."""
     if not (stored.kind == own.kind == "Box" and stored.sizes and own.sizes and all(own.sizes)):
         return None
     if len(stored.sizes) == len(own.sizes) == 1 and stored.sizes[0] % own.sizes[0] == 0:

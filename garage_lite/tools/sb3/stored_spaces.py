@@ -60,7 +60,7 @@ def _read_part(kind: str, arguments: str) -> StoredSpace:
 
 
 def _kind(entry: Mapping[str, object]) -> str:
-    """It goes by the attributes, since the class may be a subclass of any name."""
+    """The kind of a space, told by its attributes, because a subclass may have any name."""
     for attribute, kind in (("spaces", "Dict"), ("low", "Box"), ("nvec", "MultiDiscrete")):
         if attribute in entry:
             return kind
@@ -68,5 +68,5 @@ def _kind(entry: Mapping[str, object]) -> str:
 
 
 def _integers(value: object) -> tuple[int, ...]:
-    """From a number, a list or the text of either. The 64 of "np.int64(3)" is no part of it."""
+    """The integers in a number, a list or the text of either. "np.int64(3)" gives only 3."""
     return tuple(map(int, re.findall(r"\b\d+", str(value))))

@@ -9,7 +9,8 @@ import numpy as np
 
 from garage_lite.core import StorageError
 
-# Only the attributes of their objects matter, so these need not be installed, in any version.
+# A `_StandIn` replaces each class of these packages. Only the objects' attributes are needed, so
+# the packages need not be installed.
 _STOOD_IN_FOR = ("stable_baselines3.", "gym.", "gymnasium.", "numpy.random")
 
 
@@ -40,7 +41,7 @@ class _Unpickler(pickle.Unpickler):
 
 
 def read_normalization(path: Path, *, allow_pickle: bool) -> Normalization | None:
-    """None if it normalised rewards alone."""
+    """The statistics of the observations, or None if only rewards were normalised."""
     if not allow_pickle:
         raise StorageError(
             f"{path} is a pickle, which could do anything when it is opened. If you trust its "
