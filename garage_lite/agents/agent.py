@@ -230,7 +230,8 @@ class Agent(Configurable, abc.ABC):
         """The newest subclass of that `name`, or else the agent for a registered algorithm."""
         from garage_lite.agents.learners import AlgorithmAgent  # Avoids an import cycle.
 
-        named = {kind.name: kind for kind in _subclasses(Agent) if "name" in vars(kind)}
+        kinds = _with_descendants(Agent.__subclasses__())
+        named = {kind.name: kind for kind in kinds if "name" in vars(kind)}
         if model in named:
             return named[model]
         if model not in ALGORITHMS or ALGORITHMS[model].is_built_in:
@@ -284,10 +285,10 @@ class AgentFactory:
         return Agent.from_state(state, backend=backend, device=device)
 
 
-def _subclasses(cls: type[Agent]) -> Iterator[type[Agent]]:
-    for subclass in cls.__subclasses__():
-        yield subclass
-        yield from _subclasses(subclass)
+def _with_descendants(classes: Sequence[type[Agent]]) -> Iterator[type[Agent]]:
+    for cls in classes:
+        yield cls
+        yield from _with_descendants(cls.__subclasses__())
 
 
 def _checked(state: object) -> AgentState:

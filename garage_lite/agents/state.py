@@ -8,7 +8,7 @@ from typing import Any
 from garage_lite import spaces
 from garage_lite.core import Configurable, Linear, State, StorageError, configurable, tree
 from garage_lite.experiment.files import container
-from garage_lite.experiment.files.encoding import Encoder
+from garage_lite.experiment.files.encoding import DecoderOptions, Encoder
 from garage_lite.recipes.networks import NETWORK_SETTINGS
 
 #: Settings that only say where and how an agent runs. Comparisons of states ignore them.
@@ -81,7 +81,7 @@ class AgentState(_Value):
     def load(cls, path: str | os.PathLike[str], *, allow_pickle: bool = False) -> "AgentState":
         """Read a file. Pass `allow_pickle` if it holds or names code, and you trust it."""
         contents = container.read(Path(path), "agent")
-        limits = {} if allow_pickle else {"kinds": (_Value, Linear, spaces.Space)}
+        limits: DecoderOptions = {} if allow_pickle else {"kinds": (_Value, Linear, spaces.Space)}
         decoder = contents.decoder(allow_pickle=allow_pickle, **limits)
         state = decoder.decode(contents.fields["agent"])
         if not isinstance(state, cls):

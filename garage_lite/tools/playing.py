@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from garage_lite.algos import MetaAlgorithm
+from garage_lite.components import Policy
 from garage_lite.core import ConfigError, StorageError
 from garage_lite.core.errors import warn_caller
 from garage_lite.core.settings import Count, check
@@ -124,7 +125,8 @@ def play(
         for episode in range(n_episodes):
             if tasks:
                 opened.set_task(copy.deepcopy(tasks[episode % len(tasks)]))
-            player, played_env = policy, opened
+            player: Policy = policy
+            played_env = opened
             if algorithm is not None:
                 player, played_env = algorithm.demonstration(opened, seed=seed + episode)
             check_policy_fits(player, played_env.spec)

@@ -14,7 +14,7 @@ from garage_lite.experiment import load_policy
 from garage_lite.experiment.divergence import check_weights
 from garage_lite.experiment.files import container
 from garage_lite.experiment.files.container import DamagedFileError
-from garage_lite.experiment.files.encoding import Encoder
+from garage_lite.experiment.files.encoding import DecoderOptions, Encoder
 from garage_lite.experiment.files.policy_file import POLICY_FILE, lightest_backend
 from garage_lite.multiagent.agents.agent import BuiltInAgent, GameAgent, name_of
 from garage_lite.multiagent.agents.mcts import MCTSAgent
@@ -82,8 +82,10 @@ def load_agent(
         except DamagedFileError:
             raise error from None
         return NeuralNetAgent(None, policy, name=Path(path).stem)
-    limits = {} if allow_pickle else {"kinds": _SAFE_TO_BUILD}
-    decoder = contents.decoder(allow_pickle=allow_pickle, backend=backend, device=device, **limits)
+    options: DecoderOptions = {"backend": backend, "device": device}
+    if not allow_pickle:
+        options["kinds"] = _SAFE_TO_BUILD
+    decoder = contents.decoder(allow_pickle=allow_pickle, **options)
     agent = decoder.decode(contents.fields["agent"])
     if not isinstance(agent, GameAgent):
         raise StorageError(f"{file} holds no agent.")

@@ -112,6 +112,8 @@ def innermost_env(game: Game) -> object:
 class _AdaptedGame(CopiedExactly, Game):
     """The base of the adapters. It moves an env's action mask into `legal_actions`."""
 
+    action_space: spaces.Space
+
     def __init__(self, env: Any, observation_space: SpaceLike, action_space: SpaceLike) -> None:
         self.env = env
         try:

@@ -24,6 +24,7 @@ _REWARDS_FOR_WINNER = ((1.0, -1.0), (-1.0, 1.0))
 class _BoardGame(SmallGame):
     """Two players place stones. The first to complete a line gets 1, and the other -1."""
 
+    observation_space: spaces.Box
     perfect_information = deterministic = True
     return_range = (-1.0, 1.0)
 

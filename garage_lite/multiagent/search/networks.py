@@ -75,7 +75,8 @@ class NetworkEvaluator:
         logits = values = inputs = None
         if policy is not None:
             inputs = views.network_input(policy.env_spec, observations, legal)
-            if baseline is not None and baseline.trunk is policy:  # One pass gives both.
+            is_trunk = baseline is not None and baseline.trunk is policy
+            if baseline is not None and is_trunk:  # One pass gives both.
                 b = policy.backend
                 with b.no_grad():
                     values, distribution = baseline.value_with_policy(policy, b.tensors(inputs))

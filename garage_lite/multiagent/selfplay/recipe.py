@@ -235,7 +235,7 @@ def _expert_iteration(task: Task, preset: Mapping[str, Any], **given: Any) -> Ex
             inherited["image_format"] = sizes.get("image_format")
     agent = ExpertIterationAgent(task, **merge_with_preset(task, preset, inherited | given))
     if source is not None:
-        source.copy_into(agent)
+        source.copy_into(agent)  # type: ignore[arg-type]  # It never calls `train`.
     return agent
 
 
