@@ -21,7 +21,7 @@ FAMILIES = (DMControl(), MetaWorld(), MiniGrid(), Robotics(), Highway(), EnvPool
 def find_family(env_id: str) -> Family | None:
     """The family of an id, which may begin with one of that family's modules and a colon.
 
-    An id that someone has registered for an env of their own has none, however it begins.
+    An id that a user has registered for their own env has no family, whatever its prefix.
     """
     module, _, name = env_id.rpartition(":")
     package = module.partition(".")[0]

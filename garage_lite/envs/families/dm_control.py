@@ -16,9 +16,10 @@ import numpy as np
 from garage_lite import spaces
 from garage_lite.core import ConfigError, configurable
 from garage_lite.core.errors import import_extra
+from garage_lite.core.protocols import Action, Info, Observation
 from garage_lite.core.settings import Count, ImageSide, check
 from garage_lite.envs.families.family import Family, check_choice
-from garage_lite.envs.protocol import Info, StepValues
+from garage_lite.envs.protocol import StepValues
 from garage_lite.envs.screen import has_screen
 from garage_lite.envs.wrappers.base import Wrapper
 from garage_lite.envs.wrappers.frames import StackFrames
@@ -74,8 +75,8 @@ class DMControl(Family):
             env = StackFrames(ObserveCamera(env, **camera), n_frames)
         return env
 
-    def preset_tables(self, env_id: str, env_kwargs: Mapping[str, Any]) -> list[str]:
-        """A task's own table says what it observes, as what suits states is wrong for pixels."""
+    def preset_tables(self, env_id: str, env_kwargs: Mapping[str, object]) -> list[str]:
+        """Each table's name includes `obs_type`, since settings for states do not suit pixels."""
         task = env_id.rpartition(":")[2].removesuffix("-v0")
         obs_type = (
             "pixels" if env_id.endswith("_vision-v0") else env_kwargs.get("obs_type", "states")
@@ -93,7 +94,7 @@ class RepeatAction(Wrapper):
         if self._steps_per_episode is not None:
             self._steps_per_episode = math.ceil(self._steps_per_episode / self.repeat)
 
-    def _step(self, action: Any) -> StepValues:
+    def _step(self, action: Action) -> StepValues:
         total = 0.0
         for _ in range(self.repeat):
             observation, reward, terminal, timeout, info = self._step_inner(action)
@@ -120,11 +121,11 @@ class ObserveCamera(Wrapper):
             ) from error
         self.observation_space = spaces.Image((self.size, self.size, 3), image_format="NHWC")
 
-    def _reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
+    def _reset(self, seed: int | None, options: Info | None) -> tuple[Observation, Info]:
         _, info = self._reset_inner(seed, options)
         return self._picture(), info
 
-    def _step(self, action: Any) -> StepValues:
+    def _step(self, action: Action) -> StepValues:
         _, reward, terminal, timeout, info = self._step_inner(action)
         return self._picture(), reward, terminal, timeout, info
 
@@ -133,7 +134,7 @@ class ObserveCamera(Wrapper):
 
 
 def _prepare_for_films(adapter: Any, action_repeat: int) -> None:
-    """Shimmy's camera stands still while the body runs off, and its frame rate is wrong."""
+    """Correct Shimmy's frame rate, and use a camera that follows the body."""
     if adapter.render_mode != "human":
         _check_renderer(adapter.physics)
     if adapter.render_mode == "rgb_array" and adapter.physics.model.ncam:
@@ -143,7 +144,7 @@ def _prepare_for_films(adapter: Any, action_repeat: int) -> None:
 
 @contextlib.contextmanager
 def _hiding_deprecations() -> Iterator[None]:
-    """Users cannot change dm_control's model files."""
+    """Hide deprecation notices about dm_control's model files, which users cannot change."""
 
     def is_shown(record: logging.LogRecord) -> bool:
         return "deprecated" not in record.getMessage()
@@ -156,14 +157,20 @@ def _hiding_deprecations() -> Iterator[None]:
 
 
 def _choose_renderer() -> None:
-    """Left alone, dm_control takes GLFW even without a screen. Workers inherit the choice."""
+    """Set MUJOCO_GL if there is no screen, where dm_control would still choose GLFW.
+
+    Worker processes inherit the choice.
+    """
     if not (has_screen() or "MUJOCO_GL" in os.environ or "dm_control._render" in sys.modules):
         working = (name.lower() for name in ("EGL", "OSMesa") if _starts(name))
         os.environ["MUJOCO_GL"] = next(working, "off")
 
 
 def _starts(library: str) -> bool:
-    """Tried in another process, since a failed import would rule out the next library."""
+    """Whether dm_control can load this graphics library.
+
+    It is tried in another process, since a failed import here would rule out the next library.
+    """
     if not ctypes.util.find_library(library):
         return False
     trial = [sys.executable, "-P", "-c", "import dm_control._render"]

@@ -9,7 +9,7 @@ from garage_lite.core.settings import EnvCount, check
 from garage_lite.envs.families.family import Family
 from garage_lite.envs.vector.pool import PoolEnv, PoolPlan, SinglePoolEnv
 
-#: As `make_atari` has them. Scores stay those of whole games, with rewards as they were.
+#: The same defaults as in `make_atari`. Reported scores are still of whole games, and unclipped.
 _ATARI_DEFAULTS = {"episodic_life": True, "reward_clip": True}
 _RENDERING = ("from_pixels", "render_mode", "render_width", "render_height", "render_camera_id")
 _REFUSED = {
@@ -29,7 +29,7 @@ class EnvPool(Family):
     def make(
         self, env_id: str, make_registered: Callable[..., Any], **arguments: Any
     ) -> PoolEnv | SinglePoolEnv:
-        """A vector env of `num_envs` envs, or without that a plain env."""
+        """A vector env of `num_envs` envs, or a single env if `num_envs` is not given."""
         envpool, task = import_extra("envpool", self.extra), self._task(env_id)
         num_envs = check("num_envs", arguments.pop("num_envs", None), EnvCount | None)
         if arguments.get("max_episode_steps") is None:
@@ -48,7 +48,7 @@ class EnvPool(Family):
         plan.config.update(num_envs=num_envs, batch_size=num_envs)
         return PoolEnv(plan, one)
 
-    def preset_tables(self, env_id: str, env_kwargs: Mapping[str, Any]) -> list[str]:
+    def preset_tables(self, env_id: str, env_kwargs: Mapping[str, object]) -> list[str]:
         task = self._task(env_id)
         plain = "atari" if self._is_atari(task) else re.sub(r"-v\d+$", "", task)
         return [self.name, plain]

@@ -1,4 +1,4 @@
-"""What must be known about another package's envs to train on them by name."""
+"""What the library must know about another package's envs to train on them by name."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, ClassVar
@@ -10,7 +10,7 @@ class Family:
     """The envs of one package. Nothing is imported until one of its ids is asked for.
 
     Attributes:
-        name: Also the name of its table in the presets.
+        name: The family's name, which also names its table in the presets.
         extra: The extra that installs it.
         packages: The packages whose import registers its ids. A stored run may name their modules
             without `allow_pickle`.
@@ -41,12 +41,12 @@ class Family:
         """
         return make_registered(**arguments)
 
-    def defaults_under(self, wrappers: Sequence[Callable[..., Any]]) -> dict[str, Any]:
+    def defaults_under(self, wrappers: Sequence[Callable[..., object]]) -> dict[str, object]:
         """Other defaults for the arguments of `make`, if the user's wrappers need them."""
         return {}
 
-    def preset_tables(self, env_id: str, env_kwargs: Mapping[str, Any]) -> list[str]:
-        """The tables of a preset that apply before the one that is named like the id."""
+    def preset_tables(self, env_id: str, env_kwargs: Mapping[str, object]) -> list[str]:
+        """The names of a preset's tables that apply to this env, before the id's own table."""
         return [self.name]
 
 

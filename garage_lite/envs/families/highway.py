@@ -45,8 +45,8 @@ class Highway(Family):
                 road.config["offscreen_rendering"] = render_mode != "human"
         return env
 
-    def preset_tables(self, env_id: str, env_kwargs: Mapping[str, Any]) -> list[str]:
-        """The second is for all variants of a road, as in `highway-env:parking`."""
+    def preset_tables(self, env_id: str, env_kwargs: Mapping[str, object]) -> list[str]:
+        """The family's table, and one for all variants of a road, as in `highway-env:parking`."""
         name = env_id.rpartition(":")[2] + "-"
         road = next(prefix for prefix in self.prefixes if name.startswith(prefix))
         return [self.name, f"{self.name}:{road.removesuffix('-')}"]

@@ -16,7 +16,10 @@ _ENTRY_POINT = "garage_lite.envs.tasks.metaworld:make_benchmark"
 
 
 class MetaWorld(Family):
-    """Meta-World's own ids are mostly vector envs with unseeded goals, so these are made here."""
+    """Meta-World's benchmarks, made by this library.
+
+    Meta-World's own ids mostly give vector envs whose goals are not seeded.
+    """
 
     name = "Meta-World"
     extra = "metaworld"
@@ -50,7 +53,7 @@ class MetaWorld(Family):
         return make_registered(**arguments)
 
     def preset_tables(self, env_id: str, env_kwargs: Mapping[str, Any]) -> list[str]:
-        """Such as "Meta-World", "Meta-World/MT" and "Meta-World/MT1:reach-v3".
+        """Tables such as "Meta-World", "Meta-World/MT" and "Meta-World/MT1:reach-v3".
 
         The tasks of MTn are sorted and joined by commas.
         """
@@ -65,7 +68,7 @@ class MetaWorld(Family):
 
 
 def split_names(names: Sequence[str]) -> Sequence[str]:
-    """A command line gives a list of names as one text with commas."""
+    """Split a text at its commas, which is how the command line gives a list of names."""
     return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
 
 

@@ -11,8 +11,9 @@ import numpy as np
 
 from garage_lite import spaces
 from garage_lite.core import ConfigError, EnvError, configurable
+from garage_lite.core.protocols import Action, Info, Observation
 from garage_lite.envs.families.family import Family, check_choice
-from garage_lite.envs.protocol import Info, StepValues
+from garage_lite.envs.protocol import StepValues
 from garage_lite.envs.wrappers.base import Wrapper
 
 _OBS_TYPES = ("view", "full", "pixels", "full-pixels", "raw")
@@ -49,7 +50,7 @@ class MiniGrid(Family):
             return env
         return EncodeMiniGrid(env, "view" if obs_type is None else obs_type)
 
-    def defaults_under(self, wrappers: Sequence[Callable[..., Any]]) -> dict[str, Any]:
+    def defaults_under(self, wrappers: Sequence[Callable[..., object]]) -> dict[str, object]:
         classes = [each for each in wrappers if isinstance(each, type)]
         reads_own_observations = any(
             issubclass(base, gymnasium.ObservationWrapper)
@@ -59,7 +60,7 @@ class MiniGrid(Family):
         )
         return {"obs_type": "raw"} if reads_own_observations else {}
 
-    def preset_tables(self, env_id: str, env_kwargs: Mapping[str, Any]) -> list[str]:
+    def preset_tables(self, env_id: str, env_kwargs: Mapping[str, object]) -> list[str]:
         return [] if env_kwargs.get("obs_type") in ("pixels", "full-pixels") else [self.name]
 
 
@@ -67,9 +68,9 @@ class MiniGrid(Family):
 class EncodeMiniGrid(Wrapper):
     """Turns a MiniGrid env's observations into bits or pixels, and sets `info["is_success"]`.
 
-    An observation is a dict of `grid` or `pixels`, `direction` and, if it varies, `mission`. That
-    is cut into phrases after each noun, and each phrase has a bit for each word. An episode is a
-    success if it terminates with a positive reward.
+    An observation is a dict of `grid` or `pixels`, `direction` and, if it varies, `mission`. The
+    mission is cut into phrases after each noun, and each phrase has a bit for each word. An episode
+    is a success if it terminates with a positive reward.
 
     Args:
         obs_type: "view" is what the agent sees, with one-hot codes in each cell, and "full" is the
@@ -92,7 +93,7 @@ class EncodeMiniGrid(Wrapper):
         world = self.unwrapped
         is_full = self.obs_type.startswith("full")
         width, height = (world.width, world.height) if is_full else space["image"].shape[:2]
-        parts: dict[str, Any] = {"direction": spaces.Discrete(4)}
+        parts: dict[str, spaces.Space] = {"direction": spaces.Discrete(4)}
         if self.obs_type.endswith("pixels"):
             parts["pixels"] = spaces.Image((height * _TILE_PIXELS, width * _TILE_PIXELS, 3))
         else:
@@ -102,11 +103,11 @@ class EncodeMiniGrid(Wrapper):
             parts["mission"] = spaces.MultiBinary((_N_PHRASES, len(_WORDS)))
         self.observation_space = spaces.Dict(parts)
 
-    def _reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
+    def _reset(self, seed: int | None, options: Info | None) -> tuple[Observation, Info]:
         observation, info = self._reset_inner(seed, options)
         return self._encode(observation), info
 
-    def _step(self, action: Any) -> StepValues:
+    def _step(self, action: Action) -> StepValues:
         observation, reward, terminal, timeout, info = self._step_inner(action)
         info = {**info, "is_success": bool(terminal and reward > 0)}
         return self._encode(observation), reward, terminal, timeout, info
@@ -114,7 +115,7 @@ class EncodeMiniGrid(Wrapper):
     def _encode(self, raw: dict[str, Any]) -> dict[str, Any]:
         if self.obs_type == "raw":
             return raw
-        observation: dict[str, Any] = {"direction": np.int64(raw["direction"])}
+        observation: dict[str, object] = {"direction": np.int64(raw["direction"])}
         if self.obs_type == "view":
             observation["grid"] = _one_hot(raw["image"])
         elif self.obs_type == "full":
@@ -131,13 +132,13 @@ class EncodeMiniGrid(Wrapper):
         return observation
 
 
-def _has_text_mission(space: Any) -> bool:
+def _has_text_mission(space: object) -> bool:
     mission = space.get("mission") if isinstance(space, gymnasium.spaces.Dict) else None
     return hasattr(mission, "mission_func")
 
 
 def _varies(mission_space: Any) -> bool:
-    """BabyAI's space declares no blanks to fill, although its missions differ."""
+    """Whether missions differ. BabyAI's do, although its space declares no placeholders."""
     is_baby_ai = type(mission_space).__name__ == "BabyAIMissionSpace"
     return is_baby_ai or mission_space.ordered_placeholders is not None
 
@@ -159,5 +160,6 @@ def _phrases(mission: str) -> np.ndarray:
                 "encodes it."
             )
         bits[phrase, _WORDS[word]] = 1
-        phrase += word in _NOUNS
+        if word in _NOUNS:
+            phrase += 1
     return bits

@@ -19,7 +19,7 @@ class PettingZoo(Family):
     def make(self, env_id: str, make_registered: Callable[..., Any], **arguments: Any) -> Any:
         pettingzoo, name = import_extra("pettingzoo", self.extra), env_id.partition(_PREFIX)[2]
         if name.startswith("mpe/"):
-            import_extra("mpe2", self.extra)  # It registers these.
+            import_extra("mpe2", self.extra)  # Importing it registers the mpe/ ids.
         arguments.pop("max_episode_steps", None)  # `GymEnv` applies the limit.
         if name in pettingzoo.aec_registry and name not in pettingzoo.parallel_registry:
             raise ConfigError(f"The players of {env_id} take turns: use garage-lite selfplay.")

@@ -31,7 +31,7 @@ class Robotics(Family):
         try:
             with loading_quietly():
                 return make_registered(**arguments)
-        except AssertionError as error:  # Its check of the joints' types.
+        except AssertionError as error:  # The package's check of joint types fails on new MuJoCo.
             if int(version.partition(".")[0]) < _FIRST_FAILING_MUJOCO:
                 raise
             raise ConfigError(
@@ -39,8 +39,8 @@ class Robotics(Family):
                 f'pip install "mujoco<{_FIRST_FAILING_MUJOCO}", as the {self.extra} extra does.'
             ) from error
 
-    def preset_tables(self, env_id: str, env_kwargs: Mapping[str, Any]) -> list[str]:
-        """Such as "Fetch", and "FetchReach" for the dense variant too."""
+    def preset_tables(self, env_id: str, env_kwargs: Mapping[str, object]) -> list[str]:
+        """Tables such as "Fetch" and "FetchReach". A dense variant uses the same tables."""
         name = env_id.rpartition(":")[2]
         group = next(prefix for prefix in self.prefixes if name.startswith(prefix))
         return [self.name, group.rstrip("_"), name.partition("-")[0].removesuffix("Dense")]

@@ -29,24 +29,24 @@ class NotIsolatedError(Exception):
 
 
 class Cloner:
-    """Unlike `copy.deepcopy` it calls no `__getstate__`, keeps views, and copies closures.
+    """Makes deep copies of plain data, and raises `NotIsolatedError` for anything else.
 
-    It raises `NotIsolatedError` for whatever it does not know to be mere data.
+    Unlike `copy.deepcopy`, it calls no `__getstate__`, keeps views of arrays, and copies closures.
 
     Args:
-        arrays: Those that it will meet, if their copies are to share memory as they do.
-        structs: MuJoCo's models and data, of which they may be views.
+        arrays: The arrays that it will meet, if their copies must share memory as they do.
+        structs: MuJoCo's models and data, of which those arrays may be views.
 
     Attributes:
         originals: The objects that it has copied, by id.
-        definitions: The classes, functions and modules that those are made of or refer to.
-        mentioned: Those of the classes that are held as values, and so may be called.
+        definitions: The classes, functions and modules that those objects use, by id.
+        mentioned: The classes that are held as values, and so may be called.
     """
 
     def __init__(
         self,
         arrays: Iterable[np.ndarray] = (),
-        structs: Iterable[Any] = (),
+        structs: Iterable[object] = (),
         *,
         copies_closures: bool = True,
     ) -> None:
@@ -62,9 +62,9 @@ class Cloner:
         self._places = views.places(placed, landmarks)
 
     def another(self) -> "Cloner":
-        """One for the same objects, which now knows their arrays."""
+        """A new cloner for the same objects, which knows their arrays in advance."""
         met = self.originals.values()
-        return Cloner((a for a in met if type(a) is np.ndarray), filter(is_mujocos, met))
+        return Cloner((a for a in met if type(a) is np.ndarray), filter(is_mujoco_struct, met))
 
     def clone(self, value: Any) -> Any:
         self._n_objects += 1
@@ -72,25 +72,26 @@ class Cloner:
             raise NotIsolatedError("it is too large")
         if id(value) in self._clones:
             return self._clones[id(value)]
-        if self._is_kept(value):
+        if self._needs_no_copy(value):
             return value
         self.originals[id(value)] = value
         clone = self._copy(value)
         return self._clones.setdefault(id(value), clone)
 
-    def _is_kept(self, value: Any) -> bool:
+    def _needs_no_copy(self, value: Any) -> bool:
         kind = type(value)
         if kind in (int, float, str, bool, types.NoneType, object):
             return True
         if issubclass(kind, (logging.Logger, *weakref.ProxyTypes)):
-            raise _holds(value)
+            raise _cannot_copy(value)
         is_compiled = kind.__name__ in _COMPILED or (
             kind is types.BuiltinFunctionType
             and isinstance(value.__self__, types.ModuleType | type | None)
         )
         if is_compiled or issubclass(kind, type | types.ModuleType):
             self.definitions[id(value)] = value
-            self.mentioned += [value] if issubclass(kind, type) else []
+            if issubclass(kind, type):
+                self.mentioned.append(value)
             return True
         if contents.is_atom(value):
             self.definitions[id(kind)] = kind
@@ -101,7 +102,7 @@ class Cloner:
     def _copy(self, value: Any) -> Any:
         kind = type(value)
         if kind is np.ndarray:
-            return self._array(value)
+            return self._copy_array(value)
         if kind in _MAPPINGS or kind in _COLLECTIONS:
             self._clones[id(value)] = clone = copy.copy(value)
             if kind is collections.defaultdict:
@@ -118,9 +119,10 @@ class Cloner:
             return tuple.__new__(kind, map(self.clone, value))
         if generators.is_generator(value) or is_tensor(value) or kind is bytearray:
             self.definitions[id(kind)] = kind
-            self._n_bytes += value.nbytes if is_tensor(value) else 0
+            if is_tensor(value):
+                self._n_bytes += value.nbytes
             return copy.deepcopy(value, self._clones) if self._n_bytes <= _MOST_BYTES else None
-        if is_mujocos(value):
+        if is_mujoco_struct(value):
             return copy.deepcopy(value)
         if kind.__name__ == "count" and code.package_of(kind) == "itertools":
             return copy.copy(value)
@@ -128,9 +130,9 @@ class Cloner:
             return None
         if kind is Drawing:  # The copy has no means to draw, so an attempt raises.
             return types.SimpleNamespace(is_showing=False)
-        return self._callable(value) if kind in _CALLABLES else self._instance(value)
+        return self._copy_callable(value) if kind in _CALLABLES else self._copy_instance(value)
 
-    def _array(self, array: np.ndarray) -> np.ndarray:
+    def _copy_array(self, array: np.ndarray) -> np.ndarray:
         self._n_bytes += array.nbytes
         if self._n_bytes > _MOST_BYTES:
             raise NotIsolatedError("it is too large")
@@ -142,7 +144,7 @@ class Cloner:
                 clone[index] = self.clone(array[index])
         return clone
 
-    def _callable(self, value: Any) -> Any:
+    def _copy_callable(self, value: Any) -> Any:
         kind = type(value)
         if kind is types.CellType:
             self._clones[id(value)] = cell = types.CellType()
@@ -170,14 +172,14 @@ class Cloner:
         vars(clone).update(self.clone(vars(value)))
         return clone
 
-    def _instance(self, value: Any) -> Any:
+    def _copy_instance(self, value: Any) -> Any:
         kind = type(value)
-        if hasattr(kind, "__del__"):  # It would release what the original still needs.
-            raise _holds(value)
+        if hasattr(kind, "__del__"):  # The copy would release what the original still needs.
+            raise _cannot_copy(value)
         try:
             clone = kind() if kind is types.SimpleNamespace else object.__new__(kind)
         except TypeError:  # It is written in C.
-            raise _holds(value) from None
+            raise _cannot_copy(value) from None
         self.definitions[id(kind)], self._clones[id(value)] = kind, clone
         for name, part in attributes_of(value).items():
             set_attribute(clone, name, part if name in contents.RECORDS else self.clone(part))
@@ -197,8 +199,8 @@ _CALLABLES = (
 )
 
 
-def set_attribute(owner: Any, name: str, value: Any) -> None:
-    """Past any property or `__setattr__`."""
+def set_attribute(owner: object, name: str, value: object) -> None:
+    """Set an attribute directly, without running any property or `__setattr__`."""
     if isinstance(slot := getattr(type(owner), name, None), types.MemberDescriptorType):
         slot.__set__(owner, value)
     else:
@@ -206,11 +208,11 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
 
 
 def is_local(function: types.FunctionType) -> bool:
-    """Of any other function there is only one, as of a class."""
+    """Whether it was defined inside a function. Other functions exist once, and are not copied."""
     return "<locals>" in function.__code__.co_qualname
 
 
-def is_mujocos(value: object) -> bool:
+def is_mujoco_struct(value: object) -> bool:
     return is_instance(value, "mujoco", "MjModel") or is_instance(value, "mujoco", "MjData")
 
 
@@ -218,5 +220,5 @@ def is_tensor(value: object) -> bool:
     return is_instance(value, "torch", "Tensor")
 
 
-def _holds(value: object) -> NotIsolatedError:
+def _cannot_copy(value: object) -> NotIsolatedError:
     return NotIsolatedError(f"it uses a {type(value).__name__}")

@@ -10,17 +10,23 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from garage_lite.core import Stateful, seeding
+from garage_lite.core.protocols import Action
 from garage_lite.envs import chain, contents, generators, shared
 from garage_lite.envs.contents import Route
 from garage_lite.envs.gym_env import GymEnv
 
-#: For each part by name: a text that changes with it, and whether it is a number, an array or a
-#: generator.
+#: For each part of an env by name: a text that changes with its value, and whether that value is
+#: numeric (a number, an array or a generator).
 Description: TypeAlias = dict[str, tuple[str, bool]]
 
 
 class Loss(NamedTuple):
-    """`attribute` was not restored, if one is known. `has_effect` is whether the steps differed."""
+    """What a restore has lost.
+
+    Attributes:
+        attribute: The attribute that was not restored, if it is known.
+        has_effect: Whether the restored env took other steps than the original.
+    """
 
     attribute: str | None
     has_effect: bool
@@ -39,8 +45,8 @@ class Loss(NamedTuple):
         )
 
 
-def describe_env(env: Any) -> Description:
-    """The attributes of other people's layers, from the base env up."""
+def describe_env(env: object) -> Description:
+    """Describe the attributes of the layers that are not ours, from the base env outwards."""
     layers = list(chain.layers(env))
     roots = [
         ((type(layer).__name__, step), value)
@@ -51,7 +57,7 @@ def describe_env(env: Any) -> Description:
     return describe(roots, layers)
 
 
-def describe(roots: Iterable[tuple[Route, Any]], left_out: Iterable[Any] = ()) -> Description:
+def describe(roots: Iterable[tuple[Route, object]], left_out: Iterable[object] = ()) -> Description:
     found: Description = {}
     for route, value in contents.walk(roots, left_out=left_out, with_atoms=True):
         is_number = isinstance(value, numbers.Number | np.ndarray)
@@ -67,22 +73,22 @@ def is_clock(name: str) -> bool:
 
 
 def differing(first: Description, second: Description) -> Iterator[str]:
-    """Those that both have come first."""
+    """The names of the parts that differ, and then of those that `second` lacks."""
     yield from (name for name in first if name in second and first[name][0] != second[name][0])
     yield from (name for name in first if name not in second)
 
 
 def lasting(names: Iterable[str], first: Description, second: Description) -> list[str]:
-    """Those of the names whose numbers still differ. A cache or a scratch array has caught up."""
+    """The names whose numeric values still differ. By now a cache or scratch array would agree."""
     both = (name for name in names if name in first and name in second)
     return [name for name in both if first[name][1] and first[name] != second[name]]
 
 
-def play(env: GymEnv, actions: Iterable[Any], deadline: float = math.inf) -> list[np.ndarray]:
-    """What the env shows and pays for each action. None stands for a reset."""
+def play(env: GymEnv, actions: Iterable[Action], deadline: float = math.inf) -> list[np.ndarray]:
+    """Take these actions, and return each step's results as one array. None stands for a reset."""
     shown = []
     for action in actions:
-        row: list[Any] = [True]
+        row: list[Any] = [True]  # A row's last entry says whether to reset.
         if action is not None:
             observation, reward, terminal, timeout, _ = env.step_values(copy.deepcopy(action))
             row = [env.observation_space.flatten(observation), reward, terminal or timeout]
@@ -94,7 +100,7 @@ def play(env: GymEnv, actions: Iterable[Any], deadline: float = math.inf) -> lis
     return shown
 
 
-def random_actions(env: GymEnv, count: int, seed: int) -> list[Any]:
+def random_actions(env: GymEnv, count: int, seed: int) -> list[Action]:
     space = copy.deepcopy(env.action_space)
     space.seed(seed)
     return [space.sample() for _ in range(count)]
@@ -113,8 +119,8 @@ def find_loss(
     Raises `StateError` if the state cannot be taken or given.
 
     Args:
-        checkpoint: Gives a function that brings back what the two share, as a resume does.
-        seconds: For the steps of each.
+        checkpoint: Returns a function that restores what the two envs share, as a resume does.
+        seconds: How long the original may take for its steps.
     """
     state, before = env.get_state(), describe_env(env)
     global_state, go_back = seeding.get_global_state(), checkpoint and checkpoint()

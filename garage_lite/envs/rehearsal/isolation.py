@@ -1,7 +1,7 @@
 """Decides whether copies of an env can be stepped without any effect outside them.
 
-The env may drive a real machine, so the answer is yes only if all is known to be harmless: it holds
-mere data, and the code that stepping reaches uses nothing but a short list of modules that compute.
+The env may drive a real machine, so everything must be known to be harmless. The env must hold only
+plain data, and the code that a step reaches must use only a short list of modules that compute.
 """
 
 import collections
@@ -21,7 +21,7 @@ from garage_lite.envs.rehearsal.cloning import (
     Cloner,
     NotIsolatedError,
     is_local,
-    is_mujocos,
+    is_mujoco_struct,
     is_tensor,
     set_attribute,
 )
@@ -42,8 +42,8 @@ _COMPUTING_MODULES = (
         )
     ),
 )
-#: The parts of those that draw, start processes or make envs.
-_OTHER_MODULES = (
+#: The parts of those modules that draw, start processes or make envs.
+_REFUSED_MODULES = (
     *(
         "gymnasium.wrappers.rendering",
         "gymnasium.vector",
@@ -55,7 +55,7 @@ _OTHER_MODULES = (
     *("mujoco.viewer", "torch.distributed", "torch.hub", "numpy.ctypeslib"),
     "garage_lite.envs.drawing",
 )
-#: What those modules have that waits, opens files, runs other code or makes envs.
+#: Names in the allowed modules that wait, open files, run other code or make envs.
 _OUTWARD_NAMES = frozenset(
     {"open", "input", "exec", "eval", "compile", "__import__", "globals", "breakpoint", "exit"}
     | {"quit", "sleep", "make", "make_vec", "GymEnv", "GarageEnv", "make_atari", "copy_env"}
@@ -68,21 +68,21 @@ _OUTWARD_NAMES = frozenset(
 _DYNAMIC_NAMES = frozenset(
     {"getattr", "__getattribute__", "attrgetter", "methodcaller", "get_wrapper_attr"}
 )
-_ENTRANCES = ("reset", "step", "step_values", "seed", "get_state", "set_state")
+_ENTRY_METHODS = ("reset", "step", "step_values", "seed", "get_state", "set_state")
 _CONSTRUCTORS = ("__init__", "__post_init__", "__new__")
 _MOST_FUNCTIONS = 300
 
 
 class Sandbox:
-    """Raises `NotIsolatedError` unless the env's copies can safely be stepped."""
+    """Makes copies of an env. It raises `NotIsolatedError` unless they are safe to step."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: object) -> None:
         self._env, layers = env, list(chain.layers(env))
         if any(chain.attributes(layer).get("render_mode") for layer in layers):
             raise NotIsolatedError("it renders")
         # What the env holds, what its classes and modules hold, and what their functions enclose.
         self._own, self._shared, self._enclosed = Cloner(), Cloner(copies_closures=False), Cloner()
-        self._names: set[str] = set(_ENTRANCES)
+        self._names: set[str] = set(_ENTRY_METHODS)
         self._is_dynamic = False
         self._done: set[tuple[int, str]] = set()
         self._variables: list[shared.Variable] = []
@@ -94,7 +94,7 @@ class Sandbox:
         self._check_outside_objects(layers)
 
     def new_copy(self) -> Any:
-        """Do not close it: what `close` does has not been examined."""
+        """A copy of the env. Do not close it, because its `close` has not been examined."""
         return self._own.another().clone(self._env)
 
     def checkpoint(self, *, with_closures: bool = True) -> Callable[[], None]:
@@ -111,7 +111,7 @@ class Sandbox:
         return undo
 
     def _examine_more(self) -> bool:
-        """Each round may reach further names, and those further methods."""
+        """Examine the code found so far, and return whether that led to anything new."""
         progress = len(self._done), len(self._names), self._is_dynamic
         for cloner in (self._own, self._shared, self._enclosed):
             if cloner.mentioned or not self._names.isdisjoint(["type", "__class__"]):
@@ -199,12 +199,14 @@ class Sandbox:
         self._done.add((id(owner), name))
         return is_new
 
-    def _check_outside_objects(self, layers: list[Any]) -> None:
-        """The copies use these very objects, so every change to them must be one to undo."""
+    def _check_outside_objects(self, layers: list[object]) -> None:
+        """Refuse shared objects whose changes could not be undone. Copies use the originals."""
         has_hooks = any(has_hook(each) for each in layers if id(type(each)) in self._classes)
         for value in (*self._shared.originals.values(), *self._enclosed.originals.values()):
             is_foreign_memory = type(value) is np.ndarray and views.is_native(value)
-            is_opaque = is_tensor(value) or is_mujocos(value) or type(value).__name__ == "count"
+            is_opaque = (
+                is_tensor(value) or is_mujoco_struct(value) or type(value).__name__ == "count"
+            )
             # An env that saves itself, and uses an object outside it, stands for that object.
             is_simulator = has_hooks and id(type(value)) in self._classes
             is_env = any(value is layer for layer in layers)
@@ -214,29 +216,32 @@ class Sandbox:
 
 @functools.cache
 def _only_computes(module: str) -> bool:
-    """False for users' modules, whose code is examined. Other known ones are refused."""
+    """True for an allowed module, and False for a user's module, whose code must be examined.
+
+    Any other module raises `NotIsolatedError`.
+    """
 
     def is_among(modules: Iterable[str]) -> bool:
         return any(module == each or module.startswith(f"{each}.") for each in modules)
 
-    if is_among(_COMPUTING_MODULES) and not is_among(_OTHER_MODULES):
+    if is_among(_COMPUTING_MODULES) and not is_among(_REFUSED_MODULES):
         return True
     is_compiled = not str(getattr(sys.modules.get(module), "__file__", "") or ".py").endswith(".py")
-    if is_among(_OTHER_MODULES) or code.is_known(module) or is_compiled:
+    if is_among(_REFUSED_MODULES) or code.is_known(module) or is_compiled:
         raise NotIsolatedError(f"it uses {module}")
     return False
 
 
 def _is_bookkeeping(name: str, member: object) -> bool:
-    """What Python, `abc`, `dataclasses` and `enum` keep on a class."""
+    """Whether a class member is one that Python, `abc`, `dataclasses` or `enum` put there."""
     descriptors = (types.MemberDescriptorType, types.GetSetDescriptorType)
     is_field = isinstance(member, descriptors) or type(member).__name__ == "_tuplegetter"
     is_special = name.startswith("__") and (not callable(member) or name == "__new__")
     return is_field or is_special or name == "_abc_impl"
 
 
-def _undoing(value: Any) -> Callable[[], Any]:
-    """A function that makes this very object as it is now, but for the objects inside it."""
+def _undoing(value: Any) -> Callable[[], object]:
+    """A function that puts this object back as it is now, but not the objects inside it."""
     if generators.is_generator(value):
         return functools.partial(generators.set_state, value, generators.get_state(value))
     if isinstance(value, np.ndarray | bytearray):

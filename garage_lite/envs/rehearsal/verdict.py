@@ -19,14 +19,19 @@ from garage_lite.envs.rehearsal.isolation import Sandbox
 from garage_lite.envs.state import OwnStateError
 
 _STEPS_BEFORE, _STEPS_AFTER = 11, 24
-#: For the steps before the restore, and for those of each copy after it.
+#: The time allowed for the steps before the restore, and again for those after it.
 _SECONDS = 0.1
 #: Pickling more than this would take too much of a second.
 _MOST_BYTES = 2**26
 
 
 class Verdict(NamedTuple):
-    """Sentences for the user: what will go wrong, or else what could not be tried."""
+    """What to tell the user. Both are None if all is well.
+
+    Attributes:
+        fault: What will go wrong when the run resumes.
+        unchecked: Why the env could not be tried.
+    """
 
     fault: str | None = None
     unchecked: str | None = None
@@ -42,7 +47,7 @@ def rehearse(env: GymEnv) -> Verdict:
     if is_too_large(env):
         return Verdict(unchecked=f"{name} is too large to try it.")
     with seeding.preserved(), warnings.catch_warnings(action="ignore"):
-        if fault := why_unsaved(env.get_state) or _parted_views(parts):
+        if fault := why_unsaved(env.get_state) or _lost_views_warning(parts):
             return Verdict(fault)
         if not any(map(_is_users, [*chain.layers(env), *parts.values()])):
             return Verdict()
@@ -50,16 +55,20 @@ def rehearse(env: GymEnv) -> Verdict:
             return Verdict(_try_copies(Sandbox(env)))
         except (NotIsolatedError, RecursionError) as reason:
             unchecked = f"No copy of {name} was stepped, since {reason}."
-        except Exception as error:  # Random actions may be illegal. Training will tell of others.
+        except Exception as error:  # Random actions may be illegal. Training shows real faults.
             unchecked = f"A copy of {name} raised {error!r}."
     return Verdict(unchecked=unchecked if _is_users(base) else None)
 
 
-def is_too_large(env: Any) -> bool:
+def is_too_large(env: object) -> bool:
     return sum(array.nbytes for _, array in views.arrays_in(chain.layers(env))) > _MOST_BYTES
 
 
-def why_unsaved(get_state: Callable[[], Any], *, is_started: bool = False) -> str | None:
+def why_unsaved(get_state: Callable[[], object], *, is_started: bool = False) -> str | None:
+    """The warning to give if the state cannot be taken, or None.
+
+    An error from the env's own `get_state` counts only once the env has been reset (`is_started`).
+    """
     try:
         get_state()
     except StateError as error:
@@ -95,8 +104,11 @@ def _try_copies(sandbox: Sandbox) -> str | None:
     return None if loss is None else str(loss)
 
 
-def _parted_views(parts: dict[str, Any]) -> str | None:
-    """Only plain arrays of numbers come back as views."""
+def _lost_views_warning(parts: dict[str, Any]) -> str | None:
+    """A warning if parts share memory now, but will not after a restore.
+
+    Only plain arrays of numbers come back as views.
+    """
     arrays = {name: part for name, part in parts.items() if isinstance(part, np.ndarray)}
     odd = {name for name, array in arrays.items() if not views.can_be_placed(array)}
     for name, part in parts.items():

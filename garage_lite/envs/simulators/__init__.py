@@ -1,6 +1,4 @@
-"""Simulators whose state a pickle loses."""
-
-from typing import Any
+"""Saves and restores simulators whose state a pickle would lose."""
 
 from garage_lite.envs.simulators.ale import Ale
 from garage_lite.envs.simulators.base import Simulator
@@ -13,6 +11,6 @@ from garage_lite.envs.simulators.vector import VectorOfEnvs
 _KINDS = (MuJoCo, Ale, Box2D, ControlSuite, Composer, HighwayEnv, VectorOfEnvs)
 
 
-def find_simulator(env: Any) -> Simulator | None:
+def find_simulator(env: object) -> Simulator | None:
     """The simulator that a base env runs on, if it is one of those known here."""
     return next((kind(env) for kind in _KINDS if kind.runs(env)), None)

@@ -5,16 +5,19 @@ the last few hundred frames brings back both.
 """
 
 import collections
-from typing import Any
+from typing import Any, TypeAlias
 
 from garage_lite.core import StateError
 from garage_lite.core.errors import import_extra
 from garage_lite.envs import chain
 from garage_lite.envs.simulators.base import Simulator, is_instance
 
-# Which frames repeat an action depends on the generator alone. So a replay that starts from the
-# wrong previous action ends on the right one, unless every one of this many frames repeats.
+# Only the generator decides which frames repeat the previous action. A replay that starts with the
+# wrong previous action therefore ends with the right one, unless all of this many frames repeat.
 _FRAMES_PER_CHECKPOINT = 256
+
+#: The arguments of one call of `act`: the emulator's action and the paddle's strength.
+_Move: TypeAlias = tuple[object, float]
 
 
 class _Recorder:
@@ -22,7 +25,7 @@ class _Recorder:
 
     def __init__(self, ale: Any) -> None:
         self.interface = ale
-        self.segments: collections.deque[tuple[Any, list[Any]]] = collections.deque(maxlen=2)
+        self.segments: collections.deque[tuple[object, list[_Move]]] = collections.deque(maxlen=2)
         self._start_over(from_reset=ale.getEpisodeFrameNumber() == 0)
 
     def __getattr__(self, name: str) -> Any:
@@ -31,7 +34,7 @@ class _Recorder:
         vars(self)[name] = method = getattr(self.interface, name)
         return method
 
-    def act(self, action: Any, paddle_strength: float = 1.0) -> int:
+    def act(self, action: object, paddle_strength: float = 1.0) -> int:
         if len(self._actions) == _FRAMES_PER_CHECKPOINT:
             self._add_checkpoint()
         self._actions.append((action, paddle_strength))
@@ -41,11 +44,11 @@ class _Recorder:
         self.interface.reset_game()
         self._start_over(from_reset=True)
 
-    def restoreState(self, state: Any) -> None:
+    def restoreState(self, state: object) -> None:
         self.interface.restoreState(state)
         self._start_over(from_reset=False)
 
-    def replay(self, checkpoint: Any, actions: list[Any], final: Any) -> None:
+    def replay(self, checkpoint: object, actions: list[_Move], final: object) -> None:
         self.interface.reset_game()  # Clears the previous action.
         self.interface.restoreState(checkpoint)
         self._start_over(from_reset=True)
@@ -59,13 +62,13 @@ class _Recorder:
         self._add_checkpoint()
 
     def _add_checkpoint(self) -> None:
-        self._actions: list[Any] = []
+        self._actions: list[_Move] = []
         self.segments.append((self.interface.cloneState(include_rng=True), self._actions))
 
 
 class Ale(Simulator):
     @staticmethod
-    def runs(env: Any) -> bool:
+    def runs(env: object) -> bool:
         ale = chain.attributes(env).get("ale")
         return isinstance(ale, _Recorder) or is_instance(ale, "ale_py", "ALEInterface")
 
@@ -76,7 +79,7 @@ class Ale(Simulator):
         if not isinstance(self.env.ale, _Recorder):
             self.env.ale = _Recorder(self.env.ale)
 
-    def capture(self, *, episode: bool) -> Any:
+    def capture(self, *, episode: bool) -> tuple[object, list[_Move], object] | None:
         if not episode:
             return None
         ale = self.env.ale
@@ -97,7 +100,7 @@ class Ale(Simulator):
                 raise StateError(f"This state is of another Atari game: {error}") from error
 
 
-def is_entry_point(entry_point: Any) -> bool:
+def is_entry_point(entry_point: object) -> bool:
     return str(entry_point).startswith("ale_py")
 
 
@@ -106,7 +109,7 @@ def hide_banner() -> None:
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
 
 
-def single_frame_actions(env: Any) -> list[Any] | None:
+def single_frame_actions(env: Any) -> list[object] | None:
     """The emulator's code for each action, if a step of this env is just one `env.ale.act`."""
     is_plain = type(env).__name__ == "AtariEnv" and is_entry_point(type(env).__module__)
     if is_plain and vars(env).get("_frameskip") == 1 and not env.continuous:

@@ -1,4 +1,4 @@
-"""What the state mechanism needs to know about a simulator."""
+"""The base class of what saves and restores a simulator's state."""
 
 import abc
 import sys
@@ -17,38 +17,43 @@ class Simulator(abc.ABC):
 
     @staticmethod
     @abc.abstractmethod
-    def runs(env: Any) -> bool: ...
+    def runs(env: object) -> bool:
+        """Whether this base env runs on this simulator."""
 
     @abc.abstractmethod
     def native_attributes(self) -> list[str]:
         """The env's attributes that stay in place when a state is set."""
 
-    def anchors(self) -> list[Any]:
+    def anchors(self) -> list[object]:
         """Native objects, besides `model`, `data` and `ale`, to which any layer may refer."""
         return []
 
-    def is_adapter(self, layer: Any) -> bool:
-        """Whether a layer above the env only translates its calls, and so is its attributes."""
+    def is_adapter(self, layer: object) -> bool:
+        """Whether a layer only translates the env's calls, so its attributes are all its state."""
         return False
 
     def start_recording(self) -> None:  # noqa: B027
-        """Begin to note what `capture` cannot read from the simulator. Harmless to repeat."""
+        """Start to record what `capture` cannot read from the simulator. It may be repeated."""
 
     def parameters(self) -> Iterable[tuple[str, Any]]:
         """The settings that `restore` overwrites, by name."""
         return ()
 
-    def set_parameter(self, name: str, value: Any) -> None:
+    def set_parameter(self, name: str, value: object) -> None:
         raise KeyError(name)
 
     @abc.abstractmethod
     def capture(self, *, episode: bool) -> Any:
-        """Anything that pickles. Without `episode`, only what outlasts a reset is needed."""
+        """The native state, in a form that pickles.
+
+        If `episode` is false, only what outlasts a reset is needed.
+        """
 
     @abc.abstractmethod
-    def restore(self, state: Any) -> None: ...
+    def restore(self, state: Any) -> None:
+        """Bring back a state that `capture` gave."""
 
 
-def is_instance(value: Any, module: str, name: str) -> bool:
+def is_instance(value: object, module: str, name: str) -> bool:
     """`isinstance`, without importing a module that nobody has loaded."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))

@@ -5,6 +5,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from garage_lite.core.protocols import Info
 from garage_lite.envs import chain
 from garage_lite.envs.simulators.base import is_instance
 from garage_lite.envs.simulators.replaying import Recorder, ReplayedSimulator
@@ -13,7 +14,7 @@ _REUSE_THEIR_WORLD = {"BipedalWalker", "CarRacing"}
 
 
 class _Recorder(Recorder):
-    def reset_env(self, seed: int | None, options: Any) -> Any:
+    def reset_env(self, seed: int | None, options: Info | None) -> Any:
         self._renew_world()
         return self._reset(seed=seed, options=options)
 
@@ -27,7 +28,7 @@ class _Recorder(Recorder):
         return np.array(result[0])
 
     def _renew_world(self) -> None:
-        """A used world orders its contacts by its past, which a replay does not have."""
+        """Use a new world, since an old one orders contacts by its past, which a replay lacks."""
         if _class_names(self.env) & _REUSE_THEIR_WORLD and self.env.world.bodyCount:
             world = self.env.world
             self.env._destroy()
@@ -38,7 +39,7 @@ class Box2D(ReplayedSimulator):
     recorder_class = _Recorder
 
     @staticmethod
-    def runs(env: Any) -> bool:
+    def runs(env: object) -> bool:
         world = chain.attributes(env).get("world")
         return isinstance(env, gymnasium.Env) and is_instance(world, "Box2D", "b2World")
 
@@ -51,5 +52,5 @@ class Box2D(ReplayedSimulator):
         return bool(self.env.world.bodyCount)
 
 
-def _class_names(env: Any) -> set[str]:
+def _class_names(env: object) -> set[str]:
     return {cls.__name__ for cls in type(env).__mro__}

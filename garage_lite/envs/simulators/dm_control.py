@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from garage_lite.core import StateError
+from garage_lite.core.protocols import Info
 from garage_lite.envs import chain
 from garage_lite.envs.simulators.base import Simulator, is_instance
 from garage_lite.envs.simulators.mujoco import MuJoCo
@@ -17,7 +18,7 @@ class ControlSuite(Simulator):
     """An env of the Control Suite: a MuJoCo model that stays, and a task that pickles."""
 
     @staticmethod
-    def runs(env: Any) -> bool:
+    def runs(env: object) -> bool:
         physics = chain.attributes(env).get("_physics")
         return is_instance(env, "dm_control.rl.control", "Environment") and is_instance(
             physics, "dm_control.mujoco.engine", "Physics"
@@ -26,16 +27,16 @@ class ControlSuite(Simulator):
     def native_attributes(self) -> list[str]:
         return ["_physics"]
 
-    def anchors(self) -> list[Any]:
+    def anchors(self) -> list[object]:
         return [self.env.physics]
 
-    def is_adapter(self, layer: Any) -> bool:
+    def is_adapter(self, layer: object) -> bool:
         return _is_shimmy(layer)
 
     def parameters(self) -> Iterable[tuple[str, Any]]:
         return self._mujoco().parameters() if self._is_open() else ()
 
-    def set_parameter(self, name: str, value: Any) -> None:
+    def set_parameter(self, name: str, value: object) -> None:
         self._mujoco().set_parameter(name, value)
 
     def capture(self, *, episode: bool) -> Any:
@@ -62,11 +63,11 @@ class ControlSuite(Simulator):
 class _ComposerRecorder(Recorder):
     _last_state: Any = None
 
-    def reset_env(self, seed: int | None, options: Any) -> Any:
+    def reset_env(self, seed: int | None, options: Info | None) -> Any:
         return self._reset()
 
     def get_generator_state(self) -> Any:
-        # It takes 2.5 kB, so the steps between which nothing was drawn share one.
+        # A state takes 2.5 kB, so steps share one for as long as nothing is drawn.
         state, last = self.env.random_state.get_state(), self._last_state
         if last is None or state[2:] != last[2:] or not np.array_equal(state[1], last[1]):
             self._last_state = state
@@ -85,16 +86,16 @@ class Composer(ReplayedSimulator):
     recorder_class = _ComposerRecorder
 
     @staticmethod
-    def runs(env: Any) -> bool:
+    def runs(env: object) -> bool:
         return is_instance(env, "dm_control.composer.environment", "Environment")
 
     def native_attributes(self) -> list[str]:
         return list(vars(self.env))
 
-    def anchors(self) -> list[Any]:
+    def anchors(self) -> list[object]:
         return [self.env.task, self.env.random_state]
 
-    def is_adapter(self, layer: Any) -> bool:
+    def is_adapter(self, layer: object) -> bool:
         return _is_shimmy(layer)
 
     def is_in_episode(self) -> bool:
@@ -106,8 +107,8 @@ class Composer(ReplayedSimulator):
     def restore(self, state: Any) -> None:
         episode, generator_state = state
         super().restore(episode)
-        self.env.random_state.set_state(generator_state)  # In place: noisy sensors hold it.
+        self.env.random_state.set_state(generator_state)  # In place, as sensors share it.
 
 
-def _is_shimmy(layer: Any) -> bool:
+def _is_shimmy(layer: object) -> bool:
     return is_instance(layer, "shimmy.dm_control_compatibility", "DmControlCompatibilityV0")

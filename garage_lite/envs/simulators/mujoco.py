@@ -15,7 +15,7 @@ from garage_lite.envs.simulators.mujoco_structs import loading_quietly as loadin
 
 
 class MuJoCo(Simulator):
-    """The env has the model and the data, or holds a robot's env that has, as a maze does."""
+    """An env that has a MuJoCo model and data, or holds a robot's env that does, like a maze."""
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)
@@ -23,13 +23,13 @@ class MuJoCo(Simulator):
         self._owner = vars(env)[self._robot_name] if self._robot_name else env
 
     @staticmethod
-    def runs(env: Any) -> bool:
+    def runs(env: object) -> bool:
         return _owns_simulation(env) or _robot_name(env) is not None
 
     def native_attributes(self) -> list[str]:
         return [*_native_names(self.env), *filter(None, [self._robot_name])]
 
-    def anchors(self) -> list[Any]:
+    def anchors(self) -> list[object]:
         return [self._owner, self._owner.model, self._owner.data] if self._robot_name else []
 
     def parameters(self) -> Iterator[tuple[str, Any]]:
@@ -42,7 +42,7 @@ class MuJoCo(Simulator):
             if isinstance(value, numbers.Number) and name != "_np_random_seed":
                 yield f"{self._robot_name}.{name}", value
 
-    def set_parameter(self, name: str, value: Any) -> None:
+    def set_parameter(self, name: str, value: object) -> None:
         *path, field = name.split(".")
         holder = functools.reduce(getattr, path, self._owner if path[0] == "model" else self.env)
         if isinstance(value, np.ndarray):
@@ -57,7 +57,8 @@ class MuJoCo(Simulator):
     def restore(self, state: Any) -> None:
         structs, attributes = state if isinstance(state, list) else (state, {})
         mujoco_structs.restore(structs, self._owner.model, self._owner.data, self._path)
-        # Meta-World deletes a cached value to renew it. Those that the state has are set next.
+        # Meta-World renews a cached value by deleting it, so the state may lack one that exists
+        # now. Drop them all: those that the state has are set again afterwards.
         for name in list(vars(self._owner)):
             if isinstance(getattr(type(self._owner), name, None), functools.cached_property):
                 del vars(self._owner)[name]
@@ -68,20 +69,23 @@ class MuJoCo(Simulator):
         path = vars(self._owner).get("fullpath")
         return path if isinstance(path, str) else None
 
-    def _robot_attributes(self) -> dict[str, Any]:
+    def _robot_attributes(self) -> dict[str, object]:
         if not self._robot_name:
             return {}
         kept = ["render_mode", "fullpath", *_native_names(self._owner)]
         return {name: value for name, value in vars(self._owner).items() if name not in kept}
 
 
-def _owns_simulation(env: Any) -> bool:
+def _owns_simulation(env: object) -> bool:
     own = chain.attributes(env)
     return "model" in own and is_instance(own.get("data"), "mujoco", "MjData")
 
 
-def _robot_name(env: Any) -> str | None:
-    """The attribute with the one MuJoCo env inside an env that cannot pickle its own state."""
+def _robot_name(env: object) -> str | None:
+    """The name of the attribute that holds the one MuJoCo env inside this env, or None.
+
+    Only an env that cannot pickle its own state is searched.
+    """
     if not pickling.loses_state(env):
         return None
     own = chain.attributes(env)
@@ -91,12 +95,12 @@ def _robot_name(env: Any) -> str | None:
     return names[0] if chain.is_env(own[names[0]]) else None
 
 
-def _native_names(env: Any) -> list[str]:
+def _native_names(env: object) -> list[str]:
     views = [name for name, value in vars(env).items() if _is_native_view(value)]
     return ["model", "data", "mujoco_renderer", *views]
 
 
-def _is_native_view(value: Any) -> bool:
+def _is_native_view(value: object) -> bool:
     if not isinstance(value, np.ndarray):
         return False
     while isinstance(value, np.ndarray):

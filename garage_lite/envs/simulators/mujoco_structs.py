@@ -1,6 +1,6 @@
 """Saves a MuJoCo model and its data, and restores them in place.
 
-A robot's meshes and textures take tens of megabytes, so those that are as in its file are left out.
+A robot's meshes and textures take tens of megabytes, so those that match its file are left out.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ import numpy as np
 from garage_lite.core import StateError
 from garage_lite.core.errors import import_extra
 
-#: (data, model or None), or the dict that stands for them without the large arrays.
+#: The pair (data, model or None), or a dict that describes both without the large arrays.
 Saved: TypeAlias = tuple[Any, Any] | dict[str, Any]
 
 _OTHER_MODEL = "This state is of another MuJoCo model: build the env as it was built."
@@ -28,7 +28,7 @@ _GROUPS = ("opt", "stat")
 
 
 def save(model: Any, data: Any, path: str | None) -> Saved:
-    """Something that pickles. `path` is the file that the model came from, if that is known."""
+    """The model and data in a form that pickles. `path` is the model's file, if it is known."""
     whole = data, None if data.model is model else model  # An MjData pickles its own model.
     if model.nbuffer < _LARGE_MODEL or not (in_file := _checksums_of_file(path)):
         return whole
@@ -47,7 +47,7 @@ def save(model: Any, data: Any, path: str | None) -> Saved:
 
 
 def restore(saved: Saved, model: Any, data: Any, path: str | None) -> None:
-    """In place, because renderers and wrappers hold on to the model and the data."""
+    """Restore both in place, because renderers and wrappers hold on to the model and the data."""
     live = _arrays(model)
     if isinstance(saved, tuple):
         source, source_model = saved[0], saved[1] or saved[0].model
@@ -67,7 +67,8 @@ def restore(saved: Saved, model: Any, data: Any, path: str | None) -> None:
     _copy_data(source, data, model)
 
 
-def fields(struct: Any) -> Iterator[tuple[str, Any]]:
+def fields(struct: object) -> Iterator[tuple[str, Any]]:
+    """The names and values of a MuJoCo struct's public fields."""
     for name in dir(struct):
         if not name.startswith("_") and not callable(value := getattr(struct, name)):
             yield name, value
@@ -89,11 +90,11 @@ def loading_quietly() -> Iterator[None]:
             warnings.warn(message, stacklevel=3)
 
 
-def _arrays(model: Any) -> dict[str, np.ndarray]:
+def _arrays(model: object) -> dict[str, np.ndarray]:
     return {name: value for name, value in fields(model) if isinstance(value, np.ndarray)}
 
 
-def _groups(model: Any) -> dict[str, dict[str, Any]]:
+def _groups(model: object) -> dict[str, dict[str, object]]:
     return {group: dict(fields(getattr(model, group))) for group in _GROUPS}
 
 
@@ -103,7 +104,7 @@ def _check_shapes(shapes: dict[str, tuple[int, ...]], live: dict[str, np.ndarray
 
 
 def _set_model(
-    model: Any, arrays: dict[str, np.ndarray], groups: dict[str, dict[str, Any]]
+    model: object, arrays: dict[str, np.ndarray], groups: dict[str, dict[str, object]]
 ) -> None:
     for name, array in arrays.items():
         if (live := getattr(model, name)).flags.writeable:
@@ -139,7 +140,7 @@ def _load(path: str) -> Any:
 
 
 def _checksums_of_file(path: str | None) -> dict[str, int]:
-    """Those of its large arrays. None are known if the file is gone or is no model."""
+    """The checksums of a model file's large arrays, or none if the file is gone or invalid."""
     with contextlib.suppress(OSError, ValueError):
         if path is not None:
             return _checksums_of_version(path, Path(path).stat().st_mtime_ns)

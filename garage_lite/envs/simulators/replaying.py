@@ -7,28 +7,29 @@ from typing import Any, ClassVar
 import numpy as np
 
 from garage_lite.core import StateError, tree
+from garage_lite.core.protocols import Action, Info, Observation
 from garage_lite.envs.simulators.base import Simulator
 
 _RECORDER = "_episode_recorder"
 
 
 class Recorder(abc.ABC):
-    """Takes the place of an env's `reset` and `step`, so that no wrapper can hide a call."""
+    """Records an episode by replacing the env's `reset` and `step`, so no wrapper hides a call."""
 
     def __init__(self, env: Any) -> None:
         self.env, self._reset, self._step = env, env.reset, env.step
         self.start: Any = None
         self.steps: list[Any] = []
-        self.observation: Any = None
+        self.observation: Observation = None
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> Any:
         start = self.get_generator_state(), seed, copy.deepcopy(options)
         result = self.reset_env(seed, options)
         self.start, self.steps = start, []  # Only now, since some envs step while they reset.
         self.observation = self.copy_observation(result)
         return result
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: Action) -> Any:
         # Wrappers may draw from the env's generator between steps.
         step = self.get_generator_state(), copy.copy(action)
         result = self._step(action)
@@ -45,7 +46,7 @@ class Recorder(abc.ABC):
             self.step(action)
 
     @abc.abstractmethod
-    def reset_env(self, seed: int | None, options: Any) -> Any: ...
+    def reset_env(self, seed: int | None, options: Info | None) -> Any: ...
 
     @abc.abstractmethod
     def get_generator_state(self) -> Any: ...
@@ -55,10 +56,12 @@ class Recorder(abc.ABC):
 
     @abc.abstractmethod
     def copy_observation(self, result: Any) -> Any:
-        """From what `reset` or `step` gave."""
+        """A copy of the observation in what `reset` or `step` returned."""
 
 
 class ReplayedSimulator(Simulator):
+    """A simulator whose saved state is the episode's start and the actions since."""
+
     rebuilds_attributes = True
     recorder_class: ClassVar[type[Recorder]]
 

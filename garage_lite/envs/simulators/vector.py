@@ -1,7 +1,5 @@
 """Gymnasium's `SyncVectorEnv` and `AsyncVectorEnv`, whose envs are saved one by one elsewhere."""
 
-from typing import Any
-
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from garage_lite.envs.simulators.base import Simulator
@@ -18,7 +16,7 @@ _BUFFERS = ("observations", "_observations", "_env_obs")
 
 class VectorOfEnvs(Simulator):
     @staticmethod
-    def runs(env: Any) -> bool:
+    def runs(env: object) -> bool:
         return isinstance(env, SyncVectorEnv | AsyncVectorEnv)
 
     def native_attributes(self) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from garage_lite.core import ConfigError, configurable
 from garage_lite.core.errors import import_extra, unknown_name
+from garage_lite.core.protocols import Action, Env
 from garage_lite.core.settings import Positive
 from garage_lite.envs import registry
 from garage_lite.envs.protocol import StepValues
@@ -15,7 +16,8 @@ from garage_lite.envs.simulators.mujoco import MuJoCo
 from garage_lite.envs.tasks.reading import read_task
 from garage_lite.envs.wrappers.base import Wrapper
 
-#: For each of a task's keys: the model's array, and the base of the factors that scale its rows.
+#: For each key of a task: the name of the model's array, and the number whose random powers scale
+#: that array's rows.
 _PARAMETERS = {
     "mass": ("body_mass", 1.5),
     "inertia": ("body_inertia", 1.5),
@@ -27,7 +29,7 @@ _PARAMETERS = {
 class _ForwardReward(Wrapper):
     """Replaces the reward for running forward, and keeps the costs and the reward for health."""
 
-    def _step(self, action: Any) -> StepValues:
+    def _step(self, action: Action) -> StepValues:
         observation, reward, terminal, timeout, info = self._step_inner(action)
         if "x_velocity" not in info or "reward_forward" not in info:
             raise ConfigError(
@@ -47,10 +49,10 @@ class RandomDirection(_ForwardReward):
 
     state_fields = ("_direction",)
 
-    def sample_tasks(self, n_tasks: int) -> list[dict[str, Any]]:
+    def sample_tasks(self, n_tasks: int) -> list[dict[str, float]]:
         return [{"direction": x} for x in self.np_random.choice([-1.0, 1.0], n_tasks).tolist()]
 
-    def set_task(self, task: dict[str, Any]) -> None:
+    def set_task(self, task: Mapping[str, object]) -> None:
         self._direction = float(read_task(task, "direction", ()))
 
     def _set_up(self) -> None:
@@ -62,17 +64,17 @@ class RandomDirection(_ForwardReward):
 
 @configurable
 class RandomVelocity(_ForwardReward):
-    """Costs the gap to the task's `velocity`, which is uniform from 0 to `max_velocity`."""
+    """Penalises the gap to the task's `velocity`, which is uniform from 0 to `max_velocity`."""
 
     max_velocity: Positive = 2.0
 
     state_fields = ("_velocity",)
 
-    def sample_tasks(self, n_tasks: int) -> list[dict[str, Any]]:
+    def sample_tasks(self, n_tasks: int) -> list[dict[str, float]]:
         velocities = self.np_random.uniform(0, self.max_velocity, n_tasks)
         return [{"velocity": velocity} for velocity in velocities.tolist()]
 
-    def set_task(self, task: dict[str, Any]) -> None:
+    def set_task(self, task: Mapping[str, object]) -> None:
         self._velocity = float(read_task(task, "velocity", ()))
 
     def _set_up(self) -> None:
@@ -95,10 +97,10 @@ class RandomParameters(Wrapper):
 
     log_scale_limit: Positive = 3.0
 
-    # A copy is built around a model that is scaled already.
+    # The unscaled values are state, because a copy is built around a model that is already scaled.
     state_fields = ("_originals",)
 
-    def sample_tasks(self, n_tasks: int) -> list[dict[str, Any]]:
+    def sample_tasks(self, n_tasks: int) -> list[dict[str, np.ndarray]]:
         def draw(key: str, base: float) -> np.ndarray:
             limit = self.log_scale_limit
             return base ** self.np_random.uniform(-limit, limit, len(self._originals[key]))
@@ -107,7 +109,7 @@ class RandomParameters(Wrapper):
             {key: draw(key, base) for key, (_, base) in _PARAMETERS.items()} for _ in range(n_tasks)
         ]
 
-    def set_task(self, task: dict[str, Any]) -> None:
+    def set_task(self, task: Mapping[str, object]) -> None:
         if not isinstance(task, Mapping):
             raise ConfigError(f"A task is a dict of factors such as {{'mass': 2}}, not {task!r}.")
         for key in task.keys() - _PARAMETERS.keys():
@@ -116,7 +118,8 @@ class RandomParameters(Wrapper):
         mujoco, model = import_extra("mujoco", "mujoco"), self.unwrapped.model
         for key, (name, _) in _PARAMETERS.items():
             getattr(model, name)[:] = (self._originals[key].T * factors[key]).T
-        # The solver keeps sums of the masses. Working them out overwrites the data it is given.
+        # Recompute the sums of masses that the solver keeps. That overwrites the MjData that it
+        # is given, so give it a new one.
         mujoco.mj_setConst(model, mujoco.MjData(model))
 
     def _set_up(self) -> None:
@@ -125,7 +128,7 @@ class RandomParameters(Wrapper):
         model = self.unwrapped.model
         self._originals = {key: getattr(model, n).copy() for key, (n, _) in _PARAMETERS.items()}
 
-    def _read_factors(self, task: dict[str, Any], key: str) -> np.ndarray:
+    def _read_factors(self, task: Mapping[str, object], key: str) -> np.ndarray:
         shape = () if np.isscalar(task[key]) else (len(self._originals[key]),)
         factors = read_task(task, key, shape)
         if factors.min() <= 0:
@@ -133,7 +136,7 @@ class RandomParameters(Wrapper):
         return factors
 
 
-def _walker(name: str, **arguments: Any) -> Any:
+def _walker(name: str, **arguments: Any) -> Env:
     return registry.make(f"{name}-v5", max_episode_steps=-1, **arguments)
 
 

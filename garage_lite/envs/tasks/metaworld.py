@@ -11,10 +11,11 @@ import numpy as np
 
 from garage_lite.core import ConfigError, Configurable, State, configurable, seeding
 from garage_lite.core.errors import import_extra, unknown_name
+from garage_lite.core.protocols import Action, Info, Observation
 from garage_lite.core.settings import Count, ImageSide, Natural
 from garage_lite.envs.families.metaworld import split_names
 from garage_lite.envs.gym_env import GymEnv
-from garage_lite.envs.protocol import Info, StepValues
+from garage_lite.envs.protocol import StepValues
 from garage_lite.envs.state import is_episode_needed
 from garage_lite.envs.tasks.multi_task import MultiTaskEnv
 
@@ -24,7 +25,7 @@ Task: TypeAlias = dict[str, str | int]
 _SPLITS = ("train", "test")
 _USUAL_LENGTH = 500
 _OBSERVATION_SIZE, _ACTION_SIZE = 39, 4
-_FOR_THE_ENV = (
+_ENV_ARGUMENTS = (
     "reward_function_version",
     "render_mode",
     "camera_name",
@@ -59,8 +60,8 @@ class Benchmark(Configurable):
     Attributes:
         env_name: The one task of MT1 or ML1, such as "reach-v3".
         env_names: The tasks of MTn, as a list or joined by commas. Their goals are as in MT1.
-        seed: Decides the goals, which are those of `metaworld.MT10(seed=seed)` and so on.
-        num_goals: For each task, and in ML1 for each split.
+        seed: The seed of the goals, which are those of `metaworld.MT10(seed=seed)` and so on.
+        num_goals: How many goals there are for each task, and in ML1 for each split.
         use_one_hot: Whether MT10, MT25, MT50 and MTn show the task's id, as they do by default.
     """
 
@@ -113,7 +114,7 @@ class Benchmark(Configurable):
     def make(self, env_name: str) -> gymnasium.Env:
         """One of its envs. Each episode takes one of the env's goals at random."""
         metaworld = import_extra("metaworld", "metaworld")
-        arguments = {name: getattr(self, name) for name in _FOR_THE_ENV}
+        arguments = {name: getattr(self, name) for name in _ENV_ARGUMENTS}
         env = metaworld.ALL_V3_ENVIRONMENTS[env_name](**arguments)
         env.max_path_length = self.episode_length
         env = gymnasium.wrappers.TimeLimit(env, self.episode_length)
@@ -135,9 +136,10 @@ class Benchmark(Configurable):
 
 
 class ChooseGoal(gymnasium.Wrapper):
-    """Sets a goal at each reset: a random training one, or `options["split"]`'s `options["goal"]`.
+    """Sets a goal at each reset, by default a random training goal.
 
-    It also obeys the seed of a reset, which Meta-World's envs ignore.
+    `options["split"]` and `options["goal"]` choose a particular one. This wrapper also obeys the
+    seed of a reset, which Meta-World's envs ignore.
     """
 
     def __init__(self, env: gymnasium.Env, goals: Mapping[str, Sequence[Any]]) -> None:
@@ -145,7 +147,9 @@ class ChooseGoal(gymnasium.Wrapper):
         self.goals = goals
         self.observation_space = _observation_space()
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+    def reset(
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[Observation, Info]:
         base: Any = self.unwrapped
         if seed is not None:
             base.seed(seed)
@@ -156,7 +160,7 @@ class ChooseGoal(gymnasium.Wrapper):
 
 
 @configurable
-class MetaLearningBenchmark(Configurable, gymnasium.Env[Any, Any]):
+class MetaLearningBenchmark(Configurable, gymnasium.Env[Observation, Action]):
     """ML1, ML10, ML25 or ML45. Episodes take random training tasks until `set_task` fixes one.
 
     Only the running task's simulator is kept, since each takes some 25 MB.
@@ -181,7 +185,7 @@ class MetaLearningBenchmark(Configurable, gymnasium.Env[Any, Any]):
         return self._tasks("train"), self._tasks("test")
 
     def sample_tasks(self, n_tasks: int) -> list[Task]:
-        """Training tasks."""
+        """Draw random training tasks."""
         tasks = self._tasks("train")
         return [tasks[i] for i in self.np_random.integers(len(tasks), size=n_tasks)]
 
@@ -194,13 +198,15 @@ class MetaLearningBenchmark(Configurable, gymnasium.Env[Any, Any]):
             )
         self._fixed = None if task is None else {**task, "goal": int(task["goal"])}
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+    def reset(
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[Observation, Info]:
         super().reset(seed=seed)
         task = self._fixed or self.sample_tasks(1)[0]
         env = self._switch_to(str(task["env_name"]))
         return env.reset(seed=seeding.draw_seed(self.np_random), options=task)
 
-    def step(self, action: Any) -> StepValues:
+    def step(self, action: Action) -> StepValues:
         (env,) = self._made.values()
         return env.step_values(action)
 
@@ -249,7 +255,7 @@ class MetaLearningBenchmark(Configurable, gymnasium.Env[Any, Any]):
 
 
 def _observation_space() -> gymnasium.spaces.Box:
-    """Meta-World's own differs between tasks, and bounds the goal by 0 even where it is shown."""
+    """One space for all tasks. Meta-World's own differ, and bound a visible goal by 0."""
     return gymnasium.spaces.Box(-np.inf, np.inf, (_OBSERVATION_SIZE,), np.float64)
 
 

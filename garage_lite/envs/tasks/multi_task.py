@@ -12,11 +12,12 @@ import numpy as np
 from garage_lite.core import ConfigError, Configurable, EnvSpec, State, configurable
 from garage_lite.core.blueprint import is_rebuilding
 from garage_lite.core.env_spec import check_same_env
+from garage_lite.core.protocols import Action, EnvSource, Info, Observation
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.settings import Count, check
 from garage_lite.envs import chain
 from garage_lite.envs.gym_env import GymEnv, as_gym_env
-from garage_lite.envs.protocol import Info, StepValues
+from garage_lite.envs.protocol import StepValues
 from garage_lite.envs.scores import TASK_NAME
 from garage_lite.envs.state import is_episode_needed
 from garage_lite.envs.tasks.extra_input import ExtraInput
@@ -24,32 +25,33 @@ from garage_lite.envs.tasks.task_ids import TASK_ID
 from garage_lite.spaces import Box
 
 
-def _order(value: object) -> object:
+def _check_order(value: object) -> object:
     if value not in ("random", "in_turn"):
         raise ValueError("'random' or 'in_turn'")
     return value
 
 
-TaskOrder: TypeAlias = Annotated[str, _order]
+TaskOrder: TypeAlias = Annotated[str, _check_order]
 
 
 @configurable
-class MultiTaskEnv(Configurable, gymnasium.Env[Any, Any]):
-    """Task `i` is the env at position `i`, and `info["task_id"]` tells which one is running.
+class MultiTaskEnv(Configurable, gymnasium.Env[Observation, Action]):
+    """Several envs as one env, in which task `i` is the env at position `i`.
 
-    Each episode takes a task as `task_order` says, until `set_task` fixes one.
+    Each episode takes a task as `task_order` says, until `set_task` fixes one. `info["task_id"]`
+    tells which task is running.
 
     Args:
         envs: Functions that make envs, ids or envs, all with the same spaces.
         one_hot: Add the task's id to the observation.
         max_episode_length: By default the longest of the envs' own limits, which still apply.
-        task_order: With "in_turn", a sampler deals the tasks out to its envs like cards: of n
-            envs, env i takes the tasks i, i + n, i + 2n and so on, round the list.
+        task_order: "random" or "in_turn". With "in_turn", env i of a sampler's n envs takes the
+            tasks i, i + n, i + 2n and so on, wrapping around at the end of the list.
         task_names: For the log and `info["task_name"]`. By default an env's id or the name of its
             function, or else its number.
     """
 
-    envs: Sequence[Any] = field(kw_only=False)
+    envs: Sequence[EnvSource] = field(kw_only=False)
     one_hot: bool = False
     max_episode_length: Count | None = None
     task_order: TaskOrder = "random"
@@ -102,7 +104,9 @@ class MultiTaskEnv(Configurable, gymnasium.Env[Any, Any]):
             )
         self._fixed = None if task is None else int(task)
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+    def reset(
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[Observation, Info]:
         super().reset(seed=seed)
         self._running = self._next_task() if self._fixed is None else self._fixed
         self._elapsed = 0
@@ -110,7 +114,7 @@ class MultiTaskEnv(Configurable, gymnasium.Env[Any, Any]):
         observation, info = env.reset(seed=self._episode_seed(), options=options)
         return self._observe(observation), self._with_task(info)
 
-    def step(self, action: Any) -> StepValues:
+    def step(self, action: Action) -> StepValues:
         observation, reward, terminal, timeout, info = self._env(self._running).step_values(action)
         self._elapsed += 1
         timeout = timeout or (self._elapsed == self.max_episode_length and not terminal)
@@ -137,7 +141,7 @@ class MultiTaskEnv(Configurable, gymnasium.Env[Any, Any]):
         check_same_env(f"Task {task}", spec, first)
 
     def _next_task(self) -> int:
-        if check("task_order", self.task_order, TaskOrder) == "random":  # It may be assigned.
+        if check("task_order", self.task_order, TaskOrder) == "random":  # Users may assign it.
             return self.sample_tasks(1)[0]
         task = self._turn % len(self.envs)
         self._turn = task + self._stride
@@ -154,43 +158,45 @@ class MultiTaskEnv(Configurable, gymnasium.Env[Any, Any]):
             self._made[task] = as_gym_env(self.envs[task])
         return self._made[task]
 
-    def _observe(self, observation: Any) -> Any:
+    def _observe(self, observation: Observation) -> Observation:
         if not self.one_hot:
             return observation
         return self._input.join(observation, self._ids[self._running])
 
 
-def find_tasks(env: Any) -> MultiTaskEnv | None:
+def find_tasks(env: object) -> MultiTaskEnv | None:
     """The `MultiTaskEnv` beneath an env's wrappers, if there is one."""
     base = chain.base_env(env) if chain.is_env(env) else None
     return base if isinstance(base, MultiTaskEnv) else None
 
 
-def deal_tasks(env: Any, index: int, n_envs: int) -> None:
-    """Tell an env its place among a sampler's, which decides its turns if it has tasks."""
+def deal_tasks(env: object, index: int, n_envs: int) -> None:
+    """Tell an env its position among a sampler's envs, which decides its turns at the tasks."""
     if (tasks := find_tasks(env)) is not None:
         tasks._turn, tasks._stride = index, n_envs
 
 
-def take_tasks_in_turn(env: Any) -> int:
-    """Have an env take its tasks in turn. Gives how many it will go through."""
+def take_tasks_in_turn(env: object) -> int:
+    """Make an env take its tasks in turn, and return how many tasks it will go through."""
     if (tasks := find_tasks(env)) is None or tasks._fixed is not None:
         return 1
     tasks.task_order = "in_turn"
     return len(tasks.envs)
 
 
-def default_task_names(envs: Sequence[Any]) -> list[str]:
-    """Each env's id or the name of its function, and its number where that does not tell."""
+def default_task_names(envs: Sequence[EnvSource]) -> list[str]:
+    """Each env's id or function name. The task's number stands in, or tells repeats apart."""
     names = [_name_of(env) for env in envs]
     counts = collections.Counter(names)
-    return [
-        str(task) if not name else name if counts[name] == 1 else f"{name}-{task}"
-        for task, name in enumerate(names)
-    ]
+    for task, name in enumerate(names):
+        if not name:
+            names[task] = str(task)
+        elif counts[name] > 1:
+            names[task] = f"{name}-{task}"
+    return names
 
 
-def _name_of(env: Any) -> str:
+def _name_of(env: object) -> str:
     source = env.env_or_id if isinstance(env, GymEnv) else env
     if isinstance(source, str):
         return source.rpartition(":")[2]
@@ -198,7 +204,7 @@ def _name_of(env: Any) -> str:
     return name if name.isidentifier() else ""
 
 
-def _checked_names(names: Sequence[str] | None, envs: Sequence[Any]) -> list[str]:
+def _checked_names(names: Sequence[str] | None, envs: Sequence[EnvSource]) -> list[str]:
     if names is None:
         return default_task_names(envs)
     are_texts = not isinstance(names, str) and all(isinstance(name, str) for name in names)

@@ -1,13 +1,15 @@
-"""The smallest task that needs adaptation."""
+"""A point that must find a hidden goal: the smallest task for meta-learning."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import gymnasium
 import numpy as np
 
 from garage_lite.core import Configurable, configurable
-from garage_lite.envs.protocol import Info, StepValues
+from garage_lite.core.protocols import Action, Info, Observation
+from garage_lite.envs.protocol import StepValues
 from garage_lite.envs.tasks.reading import read_task
 from garage_lite.spaces import Box
 
@@ -17,7 +19,7 @@ _PIXELS, _SHOWN_RANGE = 192, 0.75
 
 
 @configurable
-class PointNavigationEnv(Configurable, gymnasium.Env[Any, Any]):
+class PointNavigationEnv(Configurable, gymnasium.Env[Observation, Action]):
     """`garage_lite/PointNavigation-v0`: move from the origin to a goal that cannot be seen.
 
     The observation is the position, a step moves by 0.1 times the clipped action, and the reward
@@ -37,23 +39,25 @@ class PointNavigationEnv(Configurable, gymnasium.Env[Any, Any]):
         super().__post_init__()
         self.observation_space = Box(-np.inf, np.inf, (2,))
         self.action_space = Box(-1.0, 1.0, (2,))
-        # Python's floats, which are several times faster here than arrays.
+        # These are Python floats, which are several times faster here than arrays.
         self._position, self._goal = [0.0, 0.0], [_GOAL_RANGE, _GOAL_RANGE]
 
-    def sample_tasks(self, n_tasks: int) -> list[dict[str, Any]]:
+    def sample_tasks(self, n_tasks: int) -> list[dict[str, list[float]]]:
         """Goals that are uniform within 0.5 of the origin along each axis."""
         goals = self.np_random.uniform(-_GOAL_RANGE, _GOAL_RANGE, (n_tasks, 2))
         return [{"goal": goal} for goal in goals.tolist()]
 
-    def set_task(self, task: dict[str, Any]) -> None:
+    def set_task(self, task: Mapping[str, object]) -> None:
         self._goal = read_task(task, "goal", (2,)).tolist()
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+    def reset(
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[Observation, Info]:
         super().reset(seed=seed)
         self._position = [0.0, 0.0]
         return np.zeros(2, np.float32), {}
 
-    def step(self, action: Any) -> StepValues:
+    def step(self, action: Action) -> StepValues:
         (x, y), (right, up) = self._position, np.asarray(action).tolist()
         x += _MAX_MOVE * min(max(right, -1.0), 1.0)
         y += _MAX_MOVE * min(max(up, -1.0), 1.0)

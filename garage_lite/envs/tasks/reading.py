@@ -1,14 +1,13 @@
 """Reads the tasks that users write for the built-in envs."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from garage_lite.core import ConfigError
 
 
-def read_task(task: Any, key: str, shape: tuple[int, ...]) -> np.ndarray:
+def read_task(task: object, key: str, shape: tuple[int, ...]) -> np.ndarray:
     """`task[key]` as finite numbers of this shape."""
     try:
         value = np.array(task[key] if isinstance(task, Mapping) else np.nan, np.float64)

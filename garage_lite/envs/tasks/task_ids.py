@@ -1,7 +1,6 @@
 """Reads the one-hot id that a `MultiTaskEnv` adds to its observations."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from garage_lite import spaces
 from garage_lite.core import ConfigError, Tensor
 from garage_lite.core.tree import Tree
 
-#: The key of the id in observations that are no flat box of floats, and of its number in infos.
+#: The key of the one-hot id in Dict observations, and of the task's number in infos.
 TASK_ID = "task_id"
 
 # `ObserveActionMask` puts what it wraps under this key.
@@ -35,14 +34,15 @@ def task_numbers(observations: Tree, n_tasks: int) -> np.ndarray:
     return numbers
 
 
-def check_has_task_id(owner: str, space: Any, n_tasks: int) -> None:
+def check_has_task_id(owner: str, space: object, n_tasks: int) -> None:
     """Raise unless the observations of this space have room for the id."""
-    part, is_alone = space, False
-    while isinstance(part, spaces.Dict) and not is_alone:
-        is_alone = TASK_ID in part.spaces
-        part = part.spaces.get(TASK_ID if is_alone else _INNER)
+    part, has_own_key = space, False
+    while isinstance(part, spaces.Dict) and not has_own_key:
+        has_own_key = TASK_ID in part.spaces
+        part = part.spaces.get(TASK_ID if has_own_key else _INNER)
     size = part.shape[0] if isinstance(part, spaces.Box) and len(part.shape) == 1 else 0
-    if size != n_tasks if is_alone else size < n_tasks:
+    has_room = size == n_tasks if has_own_key else size >= n_tasks
+    if not has_room:
         raise ConfigError(
             f"{owner} needs the one-hot id of n_tasks={n_tasks} tasks in each observation, but "
             f"they are of {space}. {_ADVICE}"

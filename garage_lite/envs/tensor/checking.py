@@ -1,4 +1,4 @@
-"""Tries a tensor env on NumPy, for the faults that a compiled rollout would hide."""
+"""Runs a tensor env on NumPy, to find the faults that a compiled rollout would hide."""
 
 import copy
 from typing import NoReturn
@@ -13,32 +13,36 @@ from garage_lite.envs.observation_check import ObservationCheck
 from garage_lite.envs.scores import GAME_CONTINUES, RAW_RETURN
 from garage_lite.envs.tensor.env import Outcome, TensorEnv, explaining_faults
 
-_N_ROWS = 37  # Unlike any other axis, so that a mix-up shows.
+_N_ROWS = 37  # No other axis is likely to have this size, so swapped axes show.
 
 
 def check_tensor_env(env: TensorEnv, spec: EnvSpec) -> None:
     """Raise an `EnvError` if a function gives the wrong shapes, is not pure or mixes envs."""
     rng, b = np.random.default_rng(0), get_backend("np")
-    start_noise = _rows(env, "draw_start_noise", b.tensors(env.draw_start_noise(rng, _N_ROWS)))
-    step_noise = _rows(env, "draw_step_noise", b.tensors(env.draw_step_noise(rng, _N_ROWS)))
-    states = _rows(env, "start", _call_twice(env, "start", start_noise))
+    start_noise = _check_has_rows(
+        env, "draw_start_noise", b.tensors(env.draw_start_noise(rng, _N_ROWS))
+    )
+    step_noise = _check_has_rows(
+        env, "draw_step_noise", b.tensors(env.draw_step_noise(rng, _N_ROWS))
+    )
+    states = _check_has_rows(env, "start", _call_checking_purity(env, "start", start_noise))
     if not tree.leaves(states):
         _refuse(env, "start", "gave no states: give at least one array with a row for each env")
-    observations = _call_twice(env, "observe", states)
+    observations = _call_checking_purity(env, "observe", states)
     check = ObservationCheck(spec.observation_space, spec.action_space)
     check(observations, f"{type(env).__name__}.observe", (_N_ROWS,))
-    actions = b.tensors(spec.action_space.clip(spec.action_space.batch(_some_actions(spec))))
-    result = _call_twice(env, "transition", states, actions, step_noise)
+    actions = b.tensors(spec.action_space.clip(spec.action_space.batch(_random_actions(spec))))
+    result = _call_checking_purity(env, "transition", states, actions, step_noise)
     if not (isinstance(result, tuple) and len(result) in (3, 4)):
         _refuse(env, "transition", "must give (states, rewards, terminals), and may add infos")
     _check_outcome(env, states, Outcome(*result))
-    _check_rows_apart(env, "start", states, start_noise)
-    _check_rows_apart(env, "observe", observations, states)
-    _check_rows_apart(env, "transition", result, states, actions, step_noise)
+    _check_envs_independent(env, "start", states, start_noise)
+    _check_envs_independent(env, "observe", observations, states)
+    _check_envs_independent(env, "transition", result, states, actions, step_noise)
 
 
-def _some_actions(spec: EnvSpec) -> list[Tree]:
-    space = copy.deepcopy(spec.action_space)  # The env's own generator stays as it is.
+def _random_actions(spec: EnvSpec) -> list[Tree]:
+    space = copy.deepcopy(spec.action_space)  # Sampling must not advance the env's own generator.
     space.seed(0)
     return [space.sample() for _ in range(_N_ROWS)]
 
@@ -57,24 +61,24 @@ def _check_outcome(env: TensorEnv, states: Tree, outcome: Outcome) -> None:
     ):
         if new.dtype.kind == "f" and old.dtype.kind != "f":
             _refuse(env, "transition", f"gave floats as {name}, which start gave as {old.dtype}")
-    for name in ("rewards", "terminals"):
-        if (shape := np.shape(getattr(outcome, name))) != (_N_ROWS,):
+    for name, values in (("rewards", outcome.rewards), ("terminals", outcome.terminals)):
+        if (shape := np.shape(values)) != (_N_ROWS,):
             problem = f"gave {name} of shape {shape} for {_N_ROWS} envs: give one for each"
             _refuse(env, "transition", problem)
     if outcome.terminals.dtype != bool:
-        problem = f"gave terminals of dtype {outcome.terminals.dtype}: give booleans, as `x > 1` is"
+        problem = f"gave terminals of dtype {outcome.terminals.dtype}: give booleans, like `x > 1`"
         _refuse(env, "transition", problem)
     if not isinstance(outcome.infos, dict | None):
-        problem = "gave a fourth value that is no dict of infos. For a time limit, set "
-        _refuse(env, "transition", f"{problem}max_episode_length")
-    if ACTION_MASK in _rows(env, "transition", outcome.infos or {}):
+        problem = "gave a fourth value that is not a dict of infos"
+        _refuse(env, "transition", f"{problem}. For a time limit, set max_episode_length")
+    if ACTION_MASK in _check_has_rows(env, "transition", outcome.infos or {}):
         _refuse(env, "transition", f"has an {ACTION_MASK} in its infos: put it in the observation")
     for key in {GAME_CONTINUES, RAW_RETURN} & set(outcome.infos or ()):
         _refuse(env, "transition", f"has the info {key!r}, which only wrappers may set")
 
 
-def _check_rows_apart(env: TensorEnv, method: str, whole: Tree, *inputs: Tree) -> None:
-    """Some of the envs must get by themselves what they get beside the others."""
+def _check_envs_independent(env: TensorEnv, method: str, whole: Tree, *inputs: Tree) -> None:
+    """Check that half of the envs get the same results alone as they get beside the others."""
     rows = slice(_N_ROWS // 2, None)
     alone = tree.leaves(_call(env, method, *tree.copy(tree.index(inputs, rows))))
     for own, other in zip(alone, tree.leaves(tree.index(whole, rows)), strict=True):
@@ -89,24 +93,29 @@ def _call(env: TensorEnv, method: str, *inputs: Tree) -> Tree:
         return tree.copy(b.tensors(getattr(env, method)(b, *inputs)))
 
 
-def _call_twice(env: TensorEnv, method: str, *inputs: Tree) -> Tree:
+def _call_checking_purity(env: TensorEnv, method: str, *inputs: Tree) -> Tree:
+    """Call a method twice. It must change nothing, and give the same result both times."""
     given = tree.copy(inputs)
     attributes = {name: summary(value) for name, value in vars(env).items()}
     first = _call(env, method, *given)
     if not tree.equal(given, inputs):
         _refuse(env, method, "changes an argument in place: write `x = x + y`, not `x += y`")
     second = _call(env, method, *given)
-    draws = "Take random numbers from draw_start_noise and draw_step_noise"
+    noise_advice = "Take random numbers from draw_start_noise and draw_step_noise"
     for name, value in vars(env).items():
         if attributes.get(name) != summary(value):
-            fix = draws if isinstance(value, np.random.Generator) else "Keep that in the states"
+            fix = (
+                noise_advice
+                if isinstance(value, np.random.Generator)
+                else "Keep that in the states"
+            )
             _refuse(env, method, f"changes self.{name}, which a compiled rollout cannot do. {fix}")
     if not tree.equal(first, second):
-        _refuse(env, method, f"gives different results for the same arguments. {draws}")
+        _refuse(env, method, f"gives different results for the same arguments. {noise_advice}")
     return first
 
 
-def _rows(env: TensorEnv, method: str, values: Tree) -> Tree:
+def _check_has_rows(env: TensorEnv, method: str, values: Tree) -> Tree:
     for name, array in tree.named_leaves(values):
         if array.shape[:1] != (_N_ROWS,):
             what = f"{name or 'an array'} of shape {array.shape}"

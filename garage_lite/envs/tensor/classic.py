@@ -12,6 +12,7 @@ import gymnasium
 import numpy as np
 
 from garage_lite.core import Backend, Tensor
+from garage_lite.core.protocols import Action, Info, Observation
 from garage_lite.core.settings import Positive, Real, check
 from garage_lite.envs.tensor.env import Outcome, TensorEnv
 from garage_lite.spaces import Box, Discrete
@@ -19,7 +20,7 @@ from garage_lite.spaces import Box, Discrete
 
 @dataclasses.dataclass(eq=False, kw_only=True)
 class _ClassicEnv(TensorEnv):
-    """Gymnasium's env of the same name draws it."""
+    """The base of the classic tasks. It renders through Gymnasium's env of the same name."""
 
     render_mode: str | None = None
 
@@ -32,7 +33,7 @@ class _ClassicEnv(TensorEnv):
         if self.render_mode is not None:
             self.metadata = self._painter.metadata
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: Action) -> tuple[Observation, float, bool, bool, Info]:
         result = super().step(action)
         if self.render_mode == "human":
             self.render()
@@ -50,6 +51,7 @@ class _ClassicEnv(TensorEnv):
 
     @functools.cached_property
     def _painter(self) -> Any:
+        """Gymnasium's env, which is given this env's state to draw."""
         painter = gymnasium.make(self.gymnasium_id, render_mode=self.render_mode).unwrapped
         painter.reset(seed=0)
         return painter
@@ -119,12 +121,12 @@ class PendulumEnv(_ClassicEnv):
 
     def transition(self, b: Backend, states: Tensor, actions: Tensor, noise: None) -> Outcome:
         (angle, spin), torque = b.unstack(states, -1), actions[:, 0]
-        cost = b.square(_wrapped(b, angle)) + 0.1 * b.square(spin) + 0.001 * b.square(torque)
+        cost = b.square(_wrap_angles(b, angle)) + 0.1 * b.square(spin) + 0.001 * b.square(torque)
         fall, drive = 1.5 * self.gravity / self.length, 3 / (self.mass * self.length**2)
         spin = spin + self._SECONDS * (fall * b.sin(angle) + drive * torque)
         spin = b.clip(spin, -self._FASTEST, self._FASTEST)
-        # Wrapped, since float32 would lose the small digits of an angle that winds up.
-        states = b.stack([_wrapped(b, angle + self._SECONDS * spin), spin], -1)
+        # Wrap the angle, because float32 would lose precision on one that keeps growing.
+        states = b.stack([_wrap_angles(b, angle + self._SECONDS * spin), spin], -1)
         return Outcome(states, -cost, cost < 0)
 
     def observe(self, b: Backend, states: Tensor) -> Tensor:
@@ -161,7 +163,7 @@ class AcrobotEnv(_ClassicEnv):
             slopes.append(self._slope(b, states + share * seconds * slopes[-1], torque))
         first, second, third, fourth = slopes
         states = states + seconds / 6 * (first + 2 * (second + third) + fourth)
-        angles, fastest = _wrapped(b, states[:, :2]), b.tensor(np.array(self._FASTEST))
+        angles, fastest = _wrap_angles(b, states[:, :2]), b.tensor(np.array(self._FASTEST))
         states = b.concat([angles, b.clip(states[:, 2:], -fastest, fastest)])
         upper, lower = b.unstack(angles, -1)
         is_high = b.cos(upper) + b.cos(upper + lower) < -1.0
@@ -219,8 +221,8 @@ class MountainCarEnv(_ClassicEnv):
         return Outcome(b.stack([position, speed], -1), b.zeros_like(speed) - 1.0, has_arrived)
 
 
-def _wrapped(b: Backend, angles: Tensor) -> Tensor:
-    """The same directions, from -π to π."""
+def _wrap_angles(b: Backend, angles: Tensor) -> Tensor:
+    """The same angles, brought into the range from -π to π."""
     return angles - math.tau * b.floor(angles / math.tau + 0.5)
 
 

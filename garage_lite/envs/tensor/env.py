@@ -3,21 +3,22 @@
 import abc
 import contextlib
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import gymnasium
 import numpy as np
 
 from garage_lite.core import Backend, ConfigError, EnvError, Tensor, get_backend, tree
+from garage_lite.core.protocols import Action, Info, Observation
 from garage_lite.core.tree import Tree
 from garage_lite.spaces import from_gym
 
 
 class Outcome(NamedTuple):
-    """What a step leads to, with a row for each env. A plain tuple of these will do.
+    """The result of `transition`, with a row for each env. A plain tuple works too.
 
     Attributes:
-        terminals: Booleans. A time limit is not terminal, and is dealt with elsewhere.
+        terminals: Booleans. A time limit is not terminal: set `max_episode_length` for that.
         infos: Further tensors by name, such as "is_success".
     """
 
@@ -27,7 +28,7 @@ class Outcome(NamedTuple):
     infos: dict[str, Tensor] | None = None
 
 
-class TensorEnv(gymnasium.Env[Any, Any], abc.ABC):
+class TensorEnv(gymnasium.Env[Observation, Action], abc.ABC):
     """A batch of envs as pure functions over a `Backend`, and also an ordinary Gymnasium env.
 
     A subclass sets `observation_space` and `action_space`, which are those of one env. `start`,
@@ -36,8 +37,8 @@ class TensorEnv(gymnasium.Env[Any, Any], abc.ABC):
     those come from the two `draw_` methods, which use NumPy.
 
     Attributes:
-        max_episode_length: Episodes are cut off after so many steps.
-        states: As a Gymnasium env, its state now, in a batch of one.
+        max_episode_length: Episodes are cut off after this many steps.
+        states: The current state as a batch of one, when it is stepped as a Gymnasium env.
     """
 
     max_episode_length: int | None = None
@@ -67,8 +68,8 @@ class TensorEnv(gymnasium.Env[Any, Any], abc.ABC):
         return states
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[Observation, Info]:
         if options:
             raise ConfigError(f"{type(self).__name__}.reset takes no options, but got {options}.")
         super().reset(seed=seed)
@@ -77,7 +78,7 @@ class TensorEnv(gymnasium.Env[Any, Any], abc.ABC):
         self.states, self._elapsed = b.tensors(self.start(b, noise)), 0
         return self._observation(), {}
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Action) -> tuple[Observation, float, bool, bool, Info]:
         if self.states is None:
             raise EnvError("step() was called before reset(): call reset() first.")
         b, space = get_backend("np"), from_gym(self.action_space)
@@ -90,7 +91,7 @@ class TensorEnv(gymnasium.Env[Any, Any], abc.ABC):
         info = tree.index(outcome.infos or {}, 0)
         return self._observation(), reward, is_terminal, is_out_of_time, info
 
-    def _observation(self) -> Any:
+    def _observation(self) -> Observation:
         b = get_backend("np")
         like = from_gym(self.observation_space).zeros()
         observations = self.observe(b, self.states)
@@ -98,7 +99,7 @@ class TensorEnv(gymnasium.Env[Any, Any], abc.ABC):
 
 
 def take_step(env: TensorEnv, b: Backend, states: Tree, actions: Tree, noise: Tree) -> Outcome:
-    """`transition`, with states in the dtypes that they had, and rewards as floats."""
+    """Call `transition`. The states keep their dtypes, and the rewards become floats."""
     following, rewards, terminals, infos = Outcome(
         *b.tensors(env.transition(b, states, actions, noise))
     )
@@ -108,7 +109,7 @@ def take_step(env: TensorEnv, b: Backend, states: Tree, actions: Tree, noise: Tr
 
 @contextlib.contextmanager
 def explaining_faults(env: TensorEnv, b: Backend) -> Iterator[None]:
-    """A scope for calling the env's pure functions."""
+    """Add a note on how to write a tensor env to any error that the env's functions raise."""
     try:
         yield
     except Exception as error:  # A user's function may raise anything.
@@ -121,8 +122,13 @@ def explaining_faults(env: TensorEnv, b: Backend) -> Iterator[None]:
         raise
 
 
-def _first_row(rows: np.ndarray, dtype: np.dtype) -> Any:
-    """In the space's dtype, unless that would cut a value, which the env's adapter then reports."""
+def _first_row(rows: np.ndarray, dtype: np.dtype) -> np.ndarray | np.generic:
+    """The first row in this dtype. If the cast would change a value, the row keeps its dtype.
+
+    `GymEnv` then reports the mismatch.
+    """
     row = np.array(rows[0])
     typed = row.astype(dtype)
-    return (typed if dtype.kind == "f" or np.array_equal(typed, row) else row)[()]
+    if dtype.kind == "f" or np.array_equal(typed, row):
+        row = typed
+    return row[()]  # This turns an array without axes into a scalar.

@@ -12,15 +12,15 @@ from garage_lite.envs.state import Segment
 
 
 class KeptChain:
-    """Saves and restores it, keeping what the user has changed in it between runs.
+    """Saves and restores a chain of layers, and keeps what the user changed between runs.
 
     Args:
-        tap: What adds up the env's own rewards, if a wrapper rescales them.
-        make_another: Makes one more env as this one was made.
+        tap: Adds up the env's own rewards, if a wrapper rescales them.
+        make_another: Makes one more env in the way that this one was made.
     """
 
     def __init__(
-        self, env: Any, tap: RewardTap | None, make_another: Callable[[], Any] | None = None
+        self, env: Any, tap: RewardTap | None, make_another: Callable[[], object] | None = None
     ) -> None:
         self.env, self.tap, self._make_another = env, tap, make_another
         self._starting_values: np.ndarray | None = None
@@ -28,10 +28,12 @@ class KeptChain:
         Segment(env)  # Starts the recording that some simulators need from their first reset on.
 
     def note_starting_values(self) -> None:
+        """Record the env's parameters, once. A restore compares with them to find later edits."""
         if self._starting_values is None:
-            self._begin_with([changes.Record.of(self.env)])
+            self._set_starting_values([changes.Record.of(self.env)])
 
     def note_from_snapshot(self) -> None:
+        """Record that the env itself came from a snapshot, and not from the user's script."""
         self._is_from_snapshot = True
 
     def get_state(self) -> State:
@@ -47,17 +49,17 @@ class KeptChain:
         try:
             Segment(self.env).set_state(state["env"])
         finally:
-            # The mark lasts only for the merge, or later states would carry it to other envs.
+            # Mark the env only during the merge, or later states would copy the mark elsewhere.
             if self._is_from_snapshot:
                 changes.note_from_snapshot(self.env)
-            self._begin_with(merge.finish())
+            self._set_starting_values(merge.finish())
             chain.attributes(self.env).pop("_is_from_snapshot", None)
         if self.tap is not None:
             self.tap.total = state["raw_return"]
 
-    def _remake(self, env: Any) -> Any:
+    def _remake(self, env: object) -> object:
         return None if self._make_another is None else self._make_another()
 
-    def _begin_with(self, records: list[changes.Record]) -> None:
+    def _set_starting_values(self, records: list[changes.Record]) -> None:
         self._starting_values = changes.pack(records)
         twins.note_sampled(self.env)

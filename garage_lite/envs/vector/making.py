@@ -1,33 +1,39 @@
-"""A vector env from any kind of env."""
+"""Makes a vector env from any kind of single env."""
 
 import functools
-from typing import Any
+from collections.abc import Callable
 
 import gymnasium
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from garage_lite.core import ConfigError
 from garage_lite.core.hints import explains_keywords
+from garage_lite.core.protocols import Action, Env, EnvSource, Info, Observation
 from garage_lite.core.settings import EnvCount, Natural, check
+from garage_lite.core.tree import Tree
 from garage_lite.envs.gym_env import GymEnv
-from garage_lite.envs.protocol import Info, StepValues
+from garage_lite.envs.protocol import StepValues
 from garage_lite.envs.wrappers.base import Wrapper
 
 
 class _AsGymnasium(Wrapper):
-    """Answers in Gymnasium's protocol, around a `GymEnv`."""
+    """Gives a `GymEnv` Gymnasium's protocol. Stored pickles name this class, so it must stay."""
 
-    def step(self, action: Any) -> StepValues:
+    env: GymEnv
+
+    def step(self, action: Action) -> StepValues:
         return self.env.step_values(action)
 
 
 class SeededVectorEnv(SyncVectorEnv):
-    """Its first reset uses `initial_seed`, unless it is given another."""
+    """A `SyncVectorEnv` whose first reset uses `initial_seed`, unless it is given a seed."""
 
     initial_seed: int | None = None
     _was_reset = False
 
-    def reset(self, *, seed: Any = None, options: Info | None = None) -> Any:
+    def reset(
+        self, *, seed: int | list[int | None] | None = None, options: Info | None = None
+    ) -> tuple[Tree, Info]:
         if seed is None and not self._was_reset:
             seed = self.initial_seed
         self._was_reset = True
@@ -35,8 +41,10 @@ class SeededVectorEnv(SyncVectorEnv):
 
 
 @explains_keywords
-def make_vec_env(make_env: Any, n: int, seed: int | None = None) -> gymnasium.vector.VectorEnv:
-    """`n` envs that step together, each starting anew within the step that ends its episode.
+def make_vec_env(
+    make_env: str | Callable[[], Env], n: int, seed: int | None = None
+) -> gymnasium.vector.VectorEnv:
+    """Make `n` envs that step together. Each resets within the step that ends its episode.
 
     Args:
         make_env: An id, or a function that makes any env that `GymEnv` takes.
@@ -52,5 +60,6 @@ def make_vec_env(make_env: Any, n: int, seed: int | None = None) -> gymnasium.ve
     return env
 
 
-def _make(source: Any) -> gymnasium.Env[Any, Any]:
+def _make(source: EnvSource) -> gymnasium.Env[Observation, Action]:
+    """Make one of the envs. Stored pickles call this by its full name, so it must stay here."""
     return _AsGymnasium(GymEnv(source))

@@ -19,20 +19,22 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, create_empty_array
 
 from garage_lite.core import ConfigError, EnvError, State, StateError, tree
+from garage_lite.core.protocols import Action, Info, Observation
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.tree import Tree
 from garage_lite.envs import chain
-from garage_lite.envs.protocol import Info, StepValues
+from garage_lite.envs.protocol import StepValues
 from garage_lite.envs.scores import GAME_CONTINUES, RAW_RETURN
 from garage_lite.envs.simulators.base import is_instance
 from garage_lite.envs.state import is_episode_needed
+from garage_lite.envs.vector.values import VectorStep
 
-#: After so many calls of a pool, its envs begin to move to a new one.
+#: After this many calls of a pool, its envs begin to move to a new pool.
 _CALLS_PER_POOL = 5_000
 
 
 class PoolPlan(NamedTuple):
-    """What makes a pool. Stored pickles name this class, so it must stay here."""
+    """All that is needed to make a pool. Stored pickles name this class, so it must stay here."""
 
     module: str
     pool_class: str
@@ -43,7 +45,7 @@ class PoolPlan(NamedTuple):
     @classmethod
     def of(cls, pool: Any) -> "PoolPlan":
         kind, modules = type(pool), {entry[0] for entry in _registered().values()}
-        # Its classes are made at import, and do not know their module.
+        # envpool generates its classes at import, so their `__module__` is of no use.
         holders = (m for m in modules if getattr(sys.modules.get(m), kind.__name__, None) is kind)
         if (module := next(holders, None)) is None:
             raise ConfigError(f"{kind.__name__} is not in envpool's registry: register it there.")
@@ -51,7 +53,7 @@ class PoolPlan(NamedTuple):
         config = pool.spec.config._asdict()
         return cls(module, kind.__name__, type(pool.spec).__name__, config, rendering)
 
-    def make(self, **changes: Any) -> Any:
+    def make(self, **changes: object) -> Any:
         module, config = importlib.import_module(self.module), {**self.config, **changes}
         if not Path(config["base_path"]).exists():  # The plan is from another installation.
             entries = (entry for entry in _registered().values() if entry[0] == self.module)
@@ -64,20 +66,23 @@ class PoolPlan(NamedTuple):
 
 
 class _RecordedPool:
-    """A pool with the calls since it was made: the envs, and their actions or None for a reset."""
+    """A pool that records its calls: each call's envs, and their actions or None for a reset."""
 
     def __init__(self, plan: PoolPlan, seed: int) -> None:
         self.seed, self.pool = seed, plan.make(seed=seed, env_seed=[])
         self.calls: list[tuple[np.ndarray, Tree]] = []
 
-    def call(self, envs: np.ndarray, actions: Tree) -> tuple[Any, ...]:
-        """A step's five values for these envs. A step of an env that has ended resets it."""
+    def call(self, envs: np.ndarray, actions: Tree) -> VectorStep:
+        """Step or reset these envs, and return a step's five values.
+
+        Stepping an env whose episode has ended resets it.
+        """
         self.calls.append((envs, actions))
         if actions is not None:
             return self.pool.step(actions, envs)
         observations, infos = self.pool.reset(envs)
-        flags = np.zeros((2, len(envs)), bool)
-        return observations, np.zeros(len(envs), np.float32), *flags, infos
+        terminals, timeouts = np.zeros((2, len(envs)), bool)
+        return observations, np.zeros(len(envs), np.float32), terminals, timeouts, infos
 
     def get_state(self) -> State:
         stepped = [actions for _, actions in self.calls if actions is not None]
@@ -90,21 +95,25 @@ class _RecordedPool:
         }
 
     def replay(self, state: State, observations: Tree) -> None:
-        """Repeat the calls, and write what they show into `observations`."""
+        """Repeat the calls, and write the observations that they give into `observations`."""
         start, parts = 0, np.split(state["envs"], np.cumsum(state["sizes"])[:-1])
         for envs, is_step in zip(parts, state["is_step"].tolist(), strict=True):
-            rows = slice(start, start := start + len(envs) * is_step)
-            actions = tree.index(state["actions"], rows) if is_step else None
+            actions = None
+            if is_step:
+                actions = tree.index(state["actions"], slice(start, start + len(envs)))
+                start += len(envs)
             tree.assign(observations, envs, self.call(envs, actions)[0])
 
 
 class PoolEnv(VectorEnv):
-    """Resets on the next step, or by `reset_mask`. On Atari its infos have the whole game's score.
+    """An envpool pool as a Gymnasium vector env.
 
-    Stored pickles name this class, so it must stay here.
+    An env resets on the step after its episode ends, or by `reset_mask`. On Atari, the infos have
+    the whole game's score. Stored pickles name this class, so it must stay here.
     """
 
-    # Not among the attributes, which a resume compares as parameters.
+    # Slots keep these out of `vars`, whose entries a resume compares as the env's parameters.
+    # `_home` has the index in `_pools` of each env's pool.
     __slots__ = ("_game_goes_on", "_has_ended", "_home", "_last", "_plan", "_pools", "_raw_returns")
 
     def __init__(self, plan: PoolPlan, pool: Any = None) -> None:
@@ -130,21 +139,23 @@ class PoolEnv(VectorEnv):
         self._all = np.arange(self.num_envs, dtype=np.int32)
         self._pools: list[_RecordedPool] = []
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+    def reset(
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[Observation, Info]:
         options = dict(options or {})
         mask = np.asarray(options.pop("reset_mask", np.ones(self.num_envs)), bool)
         if options or (seed is not None and not mask.all()):
-            raise ConfigError("envpool's reset takes a seed for all envs or a reset_mask, no more.")
+            raise ConfigError("envpool's reset takes only a seed for all envs or a reset_mask.")
         if seed is not None or not self._pools:
             self._start(self._plan.config["seed"] if seed is None else seed % 2**30)
             mask = np.ones(self.num_envs, bool)
-        # Only the reset within a step goes on with a game after a lost life.
+        # After a lost life, only a step continues the game: envpool's reset would restart it.
         steps, resets = mask & self._game_goes_on, mask & ~self._game_goes_on
         no_actions = create_empty_array(self.single_action_space, self.num_envs)
         observations, *_, infos = self._advance(no_actions, steps, resets)
         return observations, infos
 
-    def step(self, actions: Tree) -> tuple[Any, ...]:
+    def step(self, actions: Tree) -> VectorStep:
         if not self._pools:
             raise EnvError("step() was called before reset(): call reset() first.")
         resets = self._has_ended & ~self._game_goes_on
@@ -154,7 +165,7 @@ class PoolEnv(VectorEnv):
         frames = [self._pools[home].pool.render(env) for env, home in enumerate(self._home)]
         return tuple(None if each is None else each[0] for each in frames)
 
-    def close_extras(self, **options: Any) -> None:
+    def close_extras(self, **options: object) -> None:
         self._pools = []
 
     def get_state(self) -> State:
@@ -180,7 +191,7 @@ class PoolEnv(VectorEnv):
             )
         self._pools = pools
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """A copy has no episodes until it is given a state."""
         return type(self), (self._plan,)
 
@@ -189,8 +200,8 @@ class PoolEnv(VectorEnv):
         self._home, self._raw_returns = np.zeros(self.num_envs, int), np.zeros(self.num_envs)
         self._has_ended, self._game_goes_on = np.zeros((2, self.num_envs), bool)
 
-    def _advance(self, actions: Tree, steps: np.ndarray, resets: np.ndarray) -> tuple[Any, ...]:
-        """Step some envs and reset others. The rest show what they showed."""
+    def _advance(self, actions: Tree, steps: np.ndarray, resets: np.ndarray) -> VectorStep:
+        """Step some envs and reset others. The remaining envs repeat their last results."""
         if resets.any():
             self._move_to_newest_pool(resets)
             self._raw_returns[resets] = 0.0
@@ -213,7 +224,7 @@ class PoolEnv(VectorEnv):
             self._game_goes_on = terminals & ~is_over
             infos |= {RAW_RETURN: self._raw_returns.copy(), GAME_CONTINUES: self._game_goes_on}
             terminals, timeouts = terminals | is_over, timeouts & ~is_over
-        # A wrapper may change them in place.
+        # Copy the observations, since a wrapper may change them in place.
         return tree.copy(observations), rewards.astype(np.float64), terminals, timeouts, infos
 
     def _move_to_newest_pool(self, envs: np.ndarray) -> None:
@@ -239,11 +250,13 @@ class SinglePoolEnv(gymnasium.Env):
         self.action_space = vector_env.single_action_space
         self.metadata, self.render_mode = {"render_modes": ["rgb_array"]}, vector_env.render_mode
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+    def reset(
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[Observation, Info]:
         super().reset(seed=seed)
         return tree.index(self.vector_env.reset(seed=seed, options=options), 0)
 
-    def step(self, action: Any) -> StepValues:
+    def step(self, action: Action) -> StepValues:
         actions = create_empty_array(self.action_space, 1)
         tree.assign(actions, 0, action)
         observation, reward, terminal, timeout, info = tree.index(self.vector_env.step(actions), 0)
@@ -262,22 +275,22 @@ class SinglePoolEnv(gymnasium.Env):
         self.vector_env.set_state(state)
 
 
-def adapt_pool(env: Any) -> Any:
-    """A vector env in which a `PoolEnv` has taken the place of envpool's own, if it had one."""
+def adapt_pool(env: VectorEnv) -> VectorEnv:
+    """Put a `PoolEnv` in the place of envpool's own pool, if the vector env has one."""
     *wrappers, pool = chain.layers(env)
     if not is_instance(pool, "envpool.python.gymnasium_envpool", "GymnasiumEnvPoolMixin"):
         return env
     plan = PoolPlan.of(pool)
     adapted = PoolEnv(plan, pool)
     if not wrappers:
-        # So that a snapshot can store one that was given as an object.
+        # This lets a snapshot pickle a pool that the user passed as an object.
         vars(pool)["__reduce_ex__"] = functools.partial(_reduce, plan)
         return adapted
     wrappers[-1].env = adapted
     return env
 
 
-def _reduce(plan: PoolPlan, protocol: int) -> tuple[Any, ...]:
+def _reduce(plan: PoolPlan, protocol: int) -> tuple[object, ...]:
     return PoolPlan.make, (plan,)
 
 
@@ -287,13 +300,16 @@ def _registered() -> dict[str, tuple[str, str, dict[str, Any]]]:
 
 
 def _read_spaces(pool: Any) -> tuple[gymnasium.Space, gymnasium.Space]:
-    """A pool makes them at their first use, when Gymnasium warns of the dtype of their bounds."""
+    """Read a pool's spaces, and hide Gymnasium's warning about the dtype of their bounds.
+
+    A pool makes its spaces when they are first read.
+    """
     with warnings.catch_warnings(action="ignore"):
         return pool.single_observation_space, pool.single_action_space
 
 
 def _with_true_bounds(space: gymnasium.Space) -> gymnasium.Space:
-    """envpool says that an unbounded float lies between the least and the most positive one."""
+    """Make unbounded floats infinite. envpool bounds them by the least and most positive float."""
     if isinstance(space, gymnasium.spaces.Dict):
         return gymnasium.spaces.Dict({key: _with_true_bounds(part) for key, part in space.items()})
     if not isinstance(space, gymnasium.spaces.Box) or space.dtype.kind != "f":

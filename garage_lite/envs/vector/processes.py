@@ -12,7 +12,7 @@ import time
 import traceback
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode
@@ -24,28 +24,35 @@ from garage_lite.envs.simulators.vector import VectorOfEnvs
 from garage_lite.envs.vector.sub_env import SubEnv
 from garage_lite.envs.vector.sub_envs import SubEnvs
 
+_T = TypeVar("_T")
+
+#: The attribute under which a request is sent to a worker's env.
 _REQUEST = "_garage_lite_request"
 #: How long a worker whose parent has died may take to close its env.
 _SECONDS_TO_CLOSE = 2.0
 
-#: In a worker process, its env.
+#: In a worker process, the `SubEnv` of that worker's env.
 _member: SubEnv | None = None
 
 
 class ProcessSubEnvs(SubEnvs):
-    """Its workers leave signals to the parent, so that the run can save, and end with it."""
+    """The envs of an `AsyncVectorEnv`, each in a worker process.
+
+    The workers leave signals to the parent, so that an interrupted run can still save. They exit
+    when the parent does.
+    """
 
     def __init__(self, vector_env: AsyncVectorEnv) -> None:
         super().__init__(vector_env)
         self._is_waiting = False
         for process in vector_env.processes:
-            # Gymnasium and multiprocessing end a worker by SIGTERM, and then wait for it.
+            # Gymnasium and multiprocessing send SIGTERM and then wait, but our workers ignore it.
             process._popen.terminate = process._popen.kill  # type: ignore[attr-defined]
-        # So that a snapshot can store one that was given as an object.
+        # This lets a snapshot pickle a vector env that the user passed as an object.
         vars(vector_env)["__reduce_ex__"] = functools.partial(_reduce, weakref.ref(vector_env))
         self.each(_leave_stopping_to_parent)
 
-    def each_with(self, function: Callable[..., Any], rows: Sequence[Sequence[Any]]) -> list[Any]:
+    def each_with(self, function: Callable[..., _T], rows: Sequence[Sequence[object]]) -> list[_T]:
         if self._is_waiting or self.vector_env.closed:
             raise StateError("The AsyncVectorEnv is closed, or a call to its workers was cut off.")
         requests = [_Request(pickling.dumps((function, row))) for row in rows]
@@ -56,12 +63,12 @@ class ProcessSubEnvs(SubEnvs):
                 raise error
         return [result for result, _ in answers]
 
-    def run(self, function: Callable[..., Any], *args: Any) -> Any:
-        self._is_waiting = True  # It stays so after an error, when answers may be in the pipes.
+    def run(self, function: Callable[..., _T], *args: object) -> _T:
+        self._is_waiting = True  # It stays true after an error, when answers may be in the pipes.
         try:
             result = function(*args)
         except (EOFError, ConnectionError) as error:
-            if all(process.is_alive() for process in self._joined_briefly()):
+            if all(process.is_alive() for process in self._processes_after_short_wait()):
                 raise
             raise EnvError(
                 "A worker process of the AsyncVectorEnv has died. To have such workers replaced, "
@@ -91,15 +98,16 @@ class ProcessSubEnvs(SubEnvs):
                 process.join()
             self.vector_env.closed = True
 
-    def _joined_briefly(self) -> list[multiprocessing.Process]:
+    def _processes_after_short_wait(self) -> list[multiprocessing.Process]:
         for process in self.vector_env.processes:
             process.join(0.05)
         return self.vector_env.processes
 
     def _set_pending_resets(self, is_resetting: np.ndarray) -> None:
-        """Only a step can tell a worker whether to reset next, so the envs pretend to take two.
+        """Set which workers will reset their env at the next step.
 
-        The first uses up any reset that is pending now.
+        Only a step can set that flag in a worker, so the envs fake two steps. The first uses up any
+        reset that is pending now.
         """
         env = self.vector_env
         if AutoresetMode(env.autoreset_mode) is not AutoresetMode.NEXT_STEP:
@@ -112,14 +120,17 @@ class ProcessSubEnvs(SubEnvs):
 
 
 class _Request:
-    """Assigned to a worker's env, and then called there. An error must not end the worker."""
+    """A call that is assigned to a worker's env as an attribute, and then made there.
+
+    It returns any error as its result, because raising would end the worker.
+    """
 
     def __init__(self, data: bytes) -> None:
         self._data = data
 
     def __call__(self) -> bytes:
         global _member
-        # Gymnasium calls a method without its env, which only the worker's loop holds.
+        # Gymnasium does not pass the env to this call, so take it from the worker's loop.
         loop = sys._getframe(1).f_locals
         env = loop["env"]
         del vars(env)[_REQUEST]
@@ -153,7 +164,7 @@ def _leave_stopping_to_parent(member: SubEnv) -> None:
 
 
 def _end_with_parent() -> None:
-    """A worker notices a closed pipe by itself, unless it is stuck in its env."""
+    """Exit once the parent has died. A worker that is stuck in its env would not notice."""
     parent, parent_id = multiprocessing.parent_process(), os.getppid()
     # Either test alone fails: a forked sibling holds the parent's pipe, and a fork server lives on.
     while parent is not None and parent.is_alive() and os.getppid() == parent_id:
@@ -163,7 +174,7 @@ def _end_with_parent() -> None:
 
 
 def _seed_global_generators(member: SubEnv, seed: int) -> None:
-    """Forked workers would all draw the same numbers."""
+    """Seed Python's and NumPy's generators, or forked workers would draw the same numbers."""
     own_seed = int(np.random.default_rng(seed).integers(2**32))
     random.seed(own_seed)
     np.random.seed(own_seed)
@@ -183,7 +194,8 @@ def _set_state(member: SubEnv, state: State, is_resume: bool) -> changes.Report:
     return report
 
 
-def _reduce(reference: Callable[[], Any], protocol: int) -> tuple[Any, ...]:
+def _reduce(reference: Callable[[], Any], protocol: int) -> tuple[object, ...]:
+    """Pickle an `AsyncVectorEnv` as its constructor's arguments and any added attributes."""
     env = reference()
     names = list(inspect.signature(AsyncVectorEnv.__init__).parameters)[1:]
     native = {*VectorOfEnvs(env).native_attributes()} - {"spec"}
@@ -192,7 +204,7 @@ def _reduce(reference: Callable[[], Any], protocol: int) -> tuple[Any, ...]:
 
 
 def start_again(cls: type[AsyncVectorEnv], arguments: dict[str, Any]) -> AsyncVectorEnv:
-    """Stored pickles call this by its full name, so it must stay here."""
+    """Rebuild a pickled env. Stored pickles call this by its full name, so it must stay here."""
     env = cls.__new__(cls)
     AsyncVectorEnv.__init__(env, **arguments)
     return env

@@ -6,17 +6,19 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 
 from garage_lite.core import ConfigError, EnvError, tree
+from garage_lite.core.protocols import Info
 from garage_lite.core.tree import Tree
 from garage_lite.envs import chain
-from garage_lite.envs.protocol import Info
 from garage_lite.envs.scores import RAW_RETURN
 from garage_lite.envs.vector.pool import PoolEnv
+from garage_lite.envs.vector.values import VectorStep
 from garage_lite.spaces.base import to_array
 
 _FINAL_KEYS = ("final_obs", "final_observation", "final_info")
 
 
 def autoreset_mode(env: VectorEnv) -> AutoresetMode:
+    """Whether the env resets in the step that ends an episode, in the next step, or never."""
     # Some versions of ManiSkill's vector env declare no mode, but have this attribute.
     resets_at_once = any(
         chain.attributes(each).get("auto_reset") is True for each in chain.layers(env)
@@ -27,8 +29,8 @@ def autoreset_mode(env: VectorEnv) -> AutoresetMode:
     return AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
 
 
-def takes_reset_mask(env: Any) -> bool:
-    """Other vector envs and vector wrappers may ignore `reset_mask`, and restart every env."""
+def takes_reset_mask(env: object) -> bool:
+    """Whether the env is known to obey `reset_mask`. Others may ignore it and reset every env."""
     while isinstance(env, EpisodeAwareWrapper):
         env = env.env
     if type(env) is AsyncVectorEnv:
@@ -37,14 +39,17 @@ def takes_reset_mask(env: Any) -> bool:
 
 
 def final_observations(infos: Info | list[Info]) -> Tree:
-    """A batch of them or an entry for each env, if the infos are a dict that has them."""
-    return (
-        None if isinstance(infos, list) else infos.get("final_obs", infos.get("final_observation"))
-    )
+    """The last observations of episodes, as a batch or as an entry for each env.
+
+    It is None if the infos lack them, or are a list.
+    """
+    if isinstance(infos, list):
+        return None
+    return infos.get("final_obs", infos.get("final_observation"))
 
 
 def final_observation(infos: Info | list[Info], env: int) -> Tree:
-    """The one that ended an episode, which a reset within the same step has replaced."""
+    """The observation that ended an env's episode, which a reset in the same step has replaced."""
     if isinstance(infos, list):
         final = infos[env].get("final_obs")
     else:
@@ -62,10 +67,11 @@ def final_observation(infos: Info | list[Info], env: int) -> Tree:
 
 
 class InfosByEnv:
-    """Gymnasium gives an array for each key, and a mask `_key` of the envs that have it.
+    """Reads the info of one env from the infos of a vector env.
 
-    For a step that ended an episode, this gives that step's info and not the reset's. It also
-    reads the list that Gymnasium's `DictInfoToList` gives.
+    Gymnasium gives an array for each key, and a mask `_key` of the envs that have that key. If a
+    step ended an episode, this class gives that step's info and not the reset's. It also reads the
+    list that Gymnasium's `DictInfoToList` gives.
     """
 
     def __init__(self, infos: Any, n_envs: int) -> None:
@@ -98,7 +104,7 @@ class InfosByEnv:
         return info
 
     def may_have(self, *keys: str) -> bool:
-        """False if it is quick to see that no env's info has any of these."""
+        """A quick test, which is false only if no env's info has any of these keys."""
         infos = self._infos
         return type(infos) is list or "final_info" in infos or not infos.keys().isdisjoint(keys)
 
@@ -115,8 +121,11 @@ def _copied(infos: Any) -> Any:
     return infos.copy() if isinstance(infos, np.ndarray) else infos
 
 
-def with_final_entry(infos: Info, key: str, values: Any, ends: np.ndarray) -> Info:
-    """Infos with an entry for the envs whose episodes ended, in their final info too."""
+def with_final_entry(infos: Info, key: str, values: object, ends: np.ndarray) -> Info:
+    """A copy of the infos with an entry for the envs whose episodes ended.
+
+    The entry also goes into `final_info`, if there is one.
+    """
     entry = {key: values, f"_{key}": ends}
     if isinstance(infos.get("final_info"), dict):
         entry["final_info"] = {**infos["final_info"], **entry}
@@ -126,24 +135,27 @@ def with_final_entry(infos: Info, key: str, values: Any, ends: np.ndarray) -> In
 class EpisodeAwareWrapper(VectorWrapper):
     """The base of wrappers that keep something for each env's episode, in any reset mode."""
 
+    #: Whether its results are unlike Gymnasium's, so that no other wrapper can wrap it.
+    _is_outermost = False
+
     def __init__(self, env: VectorEnv) -> None:
         if not isinstance(env, VectorEnv):
             raise ConfigError(
                 f"{type(self).__name__} wraps a vector env, not {env!r}: see make_vec_env."
             )
-        if getattr(env, "_is_outermost", False):
+        if isinstance(env, EpisodeAwareWrapper) and env._is_outermost:
             raise ConfigError(f"{type(env).__name__} must be the outermost wrapper.")
         super().__init__(env)
         self._mode = autoreset_mode(env)
         self._is_resetting = np.zeros(env.num_envs, bool)
 
-    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
+    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Tree, Info]:
         envs = np.array((options or {}).get("reset_mask", np.ones(self.num_envs)), bool)
         observations, infos = self.env.reset(seed=seed, options=options)
         self._is_resetting[envs] = False
         return self._after_reset(observations, envs), infos
 
-    def step(self, actions: Any) -> Any:
+    def step(self, actions: Tree) -> VectorStep:
         observations, rewards, terminals, timeouts, infos = self.env.step(actions)
         is_real, ends = ~self._is_resetting, np.logical_or(terminals, timeouts)
         if self._mode is AutoresetMode.NEXT_STEP:
@@ -151,11 +163,21 @@ class EpisodeAwareWrapper(VectorWrapper):
         observations, rewards, infos = self._after_step(observations, rewards, infos, ends, is_real)
         return observations, rewards, terminals, timeouts, infos
 
-    def _after_reset(self, observations: Any, envs: np.ndarray) -> Any:
+    def _after_reset(self, observations: Tree, envs: np.ndarray) -> Tree:
+        """The observations to return. `envs` is a mask of the envs that were reset."""
         return observations
 
     def _after_step(
-        self, observations: Any, rewards: Any, infos: Info, ends: np.ndarray, is_real: np.ndarray
-    ) -> tuple[Any, Any, Info]:
-        """`is_real` is false for an env that spent this step on its reset."""
+        self,
+        observations: Tree,
+        rewards: np.ndarray,
+        infos: Info,
+        ends: np.ndarray,
+        is_real: np.ndarray,
+    ) -> tuple[Tree, np.ndarray, Info]:
+        """The observations, rewards and infos to return.
+
+        `ends` is true for an env whose episode ended. `is_real` is false for an env that spent this
+        step on its reset.
+        """
         return observations, rewards, infos

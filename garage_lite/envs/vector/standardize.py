@@ -1,7 +1,5 @@
 """Running standardisation of a vector env's observations and rewards."""
 
-from typing import Any
-
 import numpy as np
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space
@@ -9,15 +7,16 @@ from gymnasium.vector.utils import batch_space
 from garage_lite import spaces
 from garage_lite.core import ConfigError
 from garage_lite.core.hints import explains_keywords
+from garage_lite.core.protocols import Info
 from garage_lite.core.settings import Positive, check
-from garage_lite.envs.protocol import Info
+from garage_lite.core.tree import Tree
 from garage_lite.envs.scores import RAW_RETURN
 from garage_lite.envs.vector.resets import EpisodeAwareWrapper, InfosByEnv, with_final_entry
 from garage_lite.functional import RewardScaler, RunningMeanStd
 
 
 class VecStandardizeObservation(EpisodeAwareWrapper):
-    """Subtracts the running mean, divides by the running spread, and clips to ±`clip`.
+    """Standardises observations by their running mean and deviation, and clips to ±`clip`.
 
     Args:
         statistics: Another wrapper's `statistics`, to share them with an evaluation env.
@@ -45,25 +44,30 @@ class VecStandardizeObservation(EpisodeAwareWrapper):
         self.single_observation_space = spaces.Box(-self.clip, self.clip, space.shape)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
 
-    def _after_reset(self, observations: Any, envs: np.ndarray) -> Any:
-        self._observe(observations[envs])
+    def _after_reset(self, observations: Tree, envs: np.ndarray) -> Tree:
+        self._update_statistics(observations[envs])
         return self._standardized(observations)
 
     def _after_step(
-        self, observations: Any, rewards: Any, infos: Info, ends: np.ndarray, is_real: np.ndarray
-    ) -> tuple[Any, Any, Info]:
-        self._observe(observations)
+        self,
+        observations: Tree,
+        rewards: np.ndarray,
+        infos: Info,
+        ends: np.ndarray,
+        is_real: np.ndarray,
+    ) -> tuple[Tree, np.ndarray, Info]:
+        self._update_statistics(observations)
         if "final_obs" in infos and ends.any():
             raw = np.stack(list(infos["final_obs"][ends]))
-            self._observe(raw)
+            self._update_statistics(raw)
             finals = np.full(self.num_envs, None)
             for env, final in zip(np.flatnonzero(ends), self._standardized(raw), strict=True):
                 finals[env] = final
             infos = {**infos, "final_obs": finals}
         return self._standardized(observations), rewards, infos
 
-    def _observe(self, observations: np.ndarray) -> None:
-        if not self.frozen and np.isfinite(observations).all():  # One NaN would stay for ever.
+    def _update_statistics(self, observations: np.ndarray) -> None:
+        if not self.frozen and np.isfinite(observations).all():  # A NaN would stay for good.
             self.statistics.update(observations)
 
     def _standardized(self, observations: np.ndarray) -> np.ndarray:
@@ -71,9 +75,10 @@ class VecStandardizeObservation(EpisodeAwareWrapper):
 
 
 class VecStandardizeReward(EpisodeAwareWrapper):
-    """Divides rewards by the running spread of the discounted return, and clips to ±`clip`.
+    """Divides rewards by the running standard deviation of the discounted return.
 
-    They are not centred. The unscaled return of each episode is in its last `info["raw_return"]`.
+    The result is clipped to ±`clip`, and is not centred. The unscaled return of each episode is in
+    its last `info["raw_return"]`.
 
     Args:
         statistics: Another wrapper's `statistics`, to share them with an evaluation env.
@@ -100,14 +105,19 @@ class VecStandardizeReward(EpisodeAwareWrapper):
     def statistics(self) -> RunningMeanStd:
         return self._scaler.statistics
 
-    def _after_reset(self, observations: Any, envs: np.ndarray) -> Any:
+    def _after_reset(self, observations: Tree, envs: np.ndarray) -> Tree:
         self._scaler.restart(envs)
         self._raw_returns[envs] = 0.0
         return observations
 
     def _after_step(
-        self, observations: Any, rewards: Any, infos: Info, ends: np.ndarray, is_real: np.ndarray
-    ) -> tuple[Any, Any, Info]:
+        self,
+        observations: Tree,
+        rewards: np.ndarray,
+        infos: Info,
+        ends: np.ndarray,
+        is_real: np.ndarray,
+    ) -> tuple[Tree, np.ndarray, Info]:
         is_finite = np.isfinite(rewards)
         counted = is_real & is_finite & (not self.frozen)
         self._scaler.update(np.where(is_finite, rewards, 0.0)[None], ends[None], counted[None])

@@ -8,7 +8,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from garage_lite.core import ConfigError, StepType, tree
-from garage_lite.envs.protocol import Info
+from garage_lite.core.protocols import Info, Observation
+from garage_lite.core.tree import Tree
 from garage_lite.envs.vector.resets import (
     EpisodeAwareWrapper,
     InfosByEnv,
@@ -19,16 +20,18 @@ from garage_lite.envs.vector.resets import (
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class StepInfo:
-    """Exactly one of `first`, `mid` and `last` holds. `info[key]` can be read as `self[key]`.
+    """What one env reports about a step.
+
+    Exactly one of `first`, `mid` and `last` is true. `self[key]` is short for `self.info[key]`.
 
     Attributes:
-        last_observation: The one that ended the episode, which the reset has replaced. Else None.
-            A last step's `info` has it too, under the same name.
+        last_observation: On a last step, the observation that ended the episode, which the reset
+            has replaced. `info` then has it too, under the same name. On other steps it is None.
     """
 
     step_type: StepType
     info: Info
-    last_observation: Any = None
+    last_observation: Observation = None
 
     @property
     def first(self) -> bool:
@@ -59,7 +62,7 @@ class StepInfo:
         return key in self.info
 
 
-def step_info(step_type: StepType, info: Info, last_observation: Any = None) -> StepInfo:
+def step_info(step_type: StepType, info: Info, last_observation: Observation = None) -> StepInfo:
     """A `StepInfo` whose `info` has the last observation too, if there is one."""
     if last_observation is not None:
         info = {"last_observation": last_observation, **info}
@@ -67,7 +70,7 @@ def step_info(step_type: StepType, info: Info, last_observation: Any = None) -> 
 
 
 class _ResetInfos(dict[Any, Any]):
-    """A sequence of each env's `StepInfo`, and by key still Gymnasium's infos of the reset."""
+    """A sequence of each env's `StepInfo`, which also gives Gymnasium's reset infos by key."""
 
     def __init__(self, infos: Info, step_infos: list[StepInfo]) -> None:
         super().__init__(infos)
@@ -91,12 +94,12 @@ class _ResetInfos(dict[Any, Any]):
 
 
 class VecStepInfo(EpisodeAwareWrapper):
-    """The outermost wrapper. `step` gives `(observations, rewards, step_infos)`.
+    """Makes `step` return `(observations, rewards, step_infos)`, with a `StepInfo` for each env.
 
-    `reset` gives `(observations, step_infos)`, where a key such as `step_infos["lives"]` also gives
-    Gymnasium's array for all envs.
+    It must be the outermost wrapper. `reset` returns `(observations, step_infos)`, where a key such
+    as `step_infos["lives"]` also gives Gymnasium's array for all envs.
 
-    Whatever the env's reset mode, an env whose episode ends shows its next episode at once.
+    Whatever the reset mode, an env whose episode ends shows its next episode at once.
     """
 
     _is_outermost = True
@@ -110,7 +113,7 @@ class VecStepInfo(EpisodeAwareWrapper):
             )
         self._is_first = np.ones(self.num_envs, bool)
 
-    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Any]:
+    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Tree, _ResetInfos]:
         observations, infos = super().reset(seed=seed, options=options)
         by_env = InfosByEnv(infos, self.num_envs)
         step_infos = [
@@ -120,16 +123,18 @@ class VecStepInfo(EpisodeAwareWrapper):
         # Around `DictInfoToList` there are no arrays for all envs, and `step_infos[i][key]` works.
         return observations, _ResetInfos(infos if isinstance(infos, dict) else {}, step_infos)
 
-    def step(self, actions: Any) -> tuple[Any, np.ndarray, list[StepInfo]]:  # type: ignore[override]
+    def step(self, actions: Tree) -> tuple[Tree, np.ndarray, list[StepInfo]]:  # type: ignore[override]
         observations, rewards, terminals, timeouts, infos = self.env.step(actions)
         ends, by_env = np.logical_or(terminals, timeouts), InfosByEnv(infos, self.num_envs)
-        is_reset, step_infos = self._mode is AutoresetMode.SAME_STEP, []
-        for i, flags in enumerate(zip(self._is_first, terminals, timeouts, strict=True)):
+        is_reset = self._mode is AutoresetMode.SAME_STEP
+        step_infos = []
+        flags = zip(self._is_first, terminals, timeouts, strict=True)
+        for i, (first, terminal, timeout) in enumerate(flags):
             last = None
             if ends[i]:
                 last = final_observation(infos, i) if is_reset else tree.index(observations, i)
                 last = tree.copy(last)
-            step_type = StepType.of(first=flags[0], terminal=flags[1], timeout=flags[2])
+            step_type = StepType.of(first=first, terminal=terminal, timeout=timeout)
             step_infos.append(step_info(step_type, by_env[i], last))
         if ends.any() and not is_reset:
             restarted, _ = self.env.reset(options={"reset_mask": ends})
@@ -137,6 +142,6 @@ class VecStepInfo(EpisodeAwareWrapper):
         self._is_first = ends
         return observations, rewards, step_infos
 
-    def _after_reset(self, observations: Any, envs: np.ndarray) -> Any:
+    def _after_reset(self, observations: Tree, envs: np.ndarray) -> Tree:
         self._is_first = self._is_first | envs
         return observations

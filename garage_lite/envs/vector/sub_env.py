@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from garage_lite import spaces
+from garage_lite.core.protocols import Action, Info, Observation
 from garage_lite.envs import protocol
 from garage_lite.envs.observation_check import ObservationCheck
+from garage_lite.envs.protocol import StepValues
 from garage_lite.envs.scores import RewardTap
 from garage_lite.envs.vector.kept_chain import KeptChain
 
@@ -17,14 +19,15 @@ _STEP, _RESET = "The step of an env in the vector env", "The reset of an env in 
 
 
 class SubEnv(KeptChain):
-    """While attached, it takes the place of the env's `step` and `reset`.
+    """Checks what one env of a vector env returns, and saves that env's state.
 
-    Only there can it see the env's own rewards, and an observation before Gymnasium casts it.
+    While attached, it replaces the env's `step` and `reset`. Only there can it see the env's own
+    rewards, and an observation before Gymnasium casts it.
     """
 
-    def __init__(self, env: Any, make_another: Callable[[], Any] | None) -> None:
+    def __init__(self, env: Any, make_another: Callable[[], object] | None) -> None:
         super().__init__(env, RewardTap.find(env), make_another)
-        self._check: Callable[..., None] = _accept
+        self._check: Callable[..., None] = _check_nothing
         self._dtype = None
         with contextlib.suppress(TypeError, ValueError):  # A vector wrapper may replace the space.
             space = spaces.from_gym(env.observation_space)
@@ -35,8 +38,10 @@ class SubEnv(KeptChain):
         self.read_methods()
 
     def read_methods(self) -> None:
-        """Call it after anything that may have given the env another `step` or `reset`."""
-        self._own = {n: self._attributes[n] for n in self._stand_ins if n in self._attributes}
+        """Look up the env's `step` and `reset`. Call this after any code that may replace them."""
+        self._overridden = {
+            n: self._attributes[n] for n in self._stand_ins if n in self._attributes
+        }
         self._step, self._reset = self.env.step, self.env.reset
         if self.tap is not None:
             self._step = functools.partial(self.tap.run, self._step)
@@ -46,11 +51,14 @@ class SubEnv(KeptChain):
 
     def detach(self) -> None:
         del self._attributes["step"], self._attributes["reset"]
-        if self._own:
-            self._attributes.update(self._own)
+        if self._overridden:
+            self._attributes.update(self._overridden)
 
     def pretend(self, is_ended: bool | None) -> None:
-        """Once attached, answer with this flag and leave the env alone. None ends that."""
+        """From the next `attach` on, fake the env's steps and resets without calling the env.
+
+        `is_ended` is the terminal flag of the fake steps. None goes back to real ones.
+        """
         self._stand_ins = {"step": self._checked_step, "reset": self._checked_reset}
         if is_ended is not None:
             blank = spaces.from_gym(self.env.observation_space).zeros()
@@ -59,7 +67,7 @@ class SubEnv(KeptChain):
                 "reset": lambda: (blank, {}),
             }
 
-    def _checked_step(self, action: Any) -> Any:
+    def _checked_step(self, action: Action) -> StepValues:
         result = self._step(action)
         if type(result[-1]) is not dict:
             protocol.check_info(result[-1], "step")
@@ -67,7 +75,7 @@ class SubEnv(KeptChain):
             self._check(observation, _STEP)
         return result
 
-    def _checked_reset(self, **options: Any) -> Any:
+    def _checked_reset(self, **options: object) -> tuple[Observation, Info]:
         reset = functools.partial(self._reset, **options)
         observation, info = reset() if self.tap is None else self.tap.run(reset)
         protocol.check_info(info, "reset")
@@ -75,5 +83,5 @@ class SubEnv(KeptChain):
         return observation, info
 
 
-def _accept(observation: Any, source: str) -> None:
+def _check_nothing(observation: Observation, source: str) -> None:
     pass

@@ -1,7 +1,7 @@
-"""Reaches the envs inside a vector env."""
+"""Calls functions on the envs inside a vector env."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from gymnasium.vector import SyncVectorEnv, VectorEnv
@@ -9,27 +9,29 @@ from gymnasium.vector import SyncVectorEnv, VectorEnv
 from garage_lite.core import ConfigError, State, StateError
 from garage_lite.envs.vector.sub_env import SubEnv
 
+_T = TypeVar("_T")
+
 
 class SubEnvs:
-    """The base, which serves a vector env that has no envs of its own inside."""
+    """The envs inside a vector env. This base class serves a vector env that has none."""
 
     def __init__(self, vector_env: VectorEnv) -> None:
         self.vector_env: Any = vector_env
 
-    def each(self, function: Callable[..., Any], *args: Any) -> list[Any]:
-        """The results of `function(sub_env, *args)`."""
+    def each(self, function: Callable[..., _T], *args: object) -> list[_T]:
+        """Call `function(sub_env, *args)` for each env, and return the results."""
         return self.each_with(function, [args] * self.vector_env.num_envs)
 
-    def each_with(self, function: Callable[..., Any], rows: Sequence[Sequence[Any]]) -> list[Any]:
+    def each_with(self, function: Callable[..., _T], rows: Sequence[Sequence[object]]) -> list[_T]:
         """As `each`, with a row of arguments for each env."""
         return []
 
-    def run(self, function: Callable[..., Any], *args: Any) -> Any:
+    def run(self, function: Callable[..., _T], *args: object) -> _T:
         """Call a function that steps or resets the vector env."""
         return function(*args)
 
     def before_reset(self, seeds: Sequence[int], is_resetting: np.ndarray) -> None:
-        """Prepare for a reset of all envs, of which some were about to reset anyway."""
+        """Prepare for a reset of all envs. `is_resetting` marks those with a reset pending."""
 
     def get_state(self) -> list[State]:
         return self.each(SubEnv.get_state)
@@ -42,12 +44,14 @@ class SubEnvs:
 
 
 class LocalSubEnvs(SubEnvs):
+    """The envs of a `SyncVectorEnv`, which run in this process."""
+
     def __init__(self, vector_env: SyncVectorEnv) -> None:
         super().__init__(vector_env)
         self._members: list[SubEnv] = []
-        self._envs: list[Any] = []
+        self._envs: list[object] = []
 
-    def each_with(self, function: Callable[..., Any], rows: Sequence[Sequence[Any]]) -> list[Any]:
+    def each_with(self, function: Callable[..., _T], rows: Sequence[Sequence[object]]) -> list[_T]:
         members = self._current_members()
         try:
             return [function(member, *row) for member, row in zip(members, rows, strict=True)]
@@ -55,7 +59,7 @@ class LocalSubEnvs(SubEnvs):
             for member in members:
                 member.read_methods()
 
-    def run(self, function: Callable[..., Any], *args: Any) -> Any:
+    def run(self, function: Callable[..., _T], *args: object) -> _T:
         members = self._current_members()
         for member in members:
             member.attach()
@@ -66,7 +70,7 @@ class LocalSubEnvs(SubEnvs):
                 member.detach()
 
     def _current_members(self) -> list[SubEnv]:
-        """A user may put another env in the place of one at any time."""
+        """A `SubEnv` for each env. The list is checked each time, since a user may swap an env."""
         envs = self.vector_env.envs
         if envs != self._envs:
             known = {id(member.env): member for member in self._members}
@@ -81,7 +85,7 @@ class LocalSubEnvs(SubEnvs):
 
 
 class UnreachableSubEnvs(SubEnvs):
-    """Those of an `AsyncVectorEnv` with a `worker` of the user's, which may answer in any way."""
+    """The envs of an `AsyncVectorEnv` with a user's `worker`, which may not obey our calls."""
 
     def get_state(self) -> list[State]:
         raise StateError("An AsyncVectorEnv with a `worker` of your own cannot give its state.")

@@ -1,4 +1,4 @@
-"""Wrappers that speak the protocol of whatever they wrap."""
+"""Env wrappers. Each returns the same kind of values as the env that it wraps."""
 
 from garage_lite.envs.wrappers.atari import is_atari, make_atari
 from garage_lite.envs.wrappers.clipping import ClipAction, ClipReward

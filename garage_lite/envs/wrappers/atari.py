@@ -5,6 +5,7 @@ from typing import Any
 import gymnasium
 
 from garage_lite.core import ConfigError
+from garage_lite.core.protocols import Action, Env, Observation
 from garage_lite.core.settings import Natural, check
 from garage_lite.envs import registry
 from garage_lite.envs.simulators import ale
@@ -16,7 +17,10 @@ from garage_lite.spaces import Image
 
 
 def is_atari(env_id: object) -> bool:
-    """Whether this is the id of an ALE game. Raises `MissingExtraError` if it needs the extra."""
+    """Whether this is the id of an ALE game.
+
+    Raises `MissingExtraError` if the id needs an extra that is not installed.
+    """
     try:
         return isinstance(env_id, str) and ale.is_entry_point(
             registry.find_spec(env_id).entry_point
@@ -36,25 +40,33 @@ def make_atari(
     size: int = 84,
     n_frames: int = 4,
     **game_arguments: Any,
-) -> gymnasium.Env:
-    """A game as DQN saw it: an `Image` of the last four gray 84 x 84 frames, four frames a step.
+) -> gymnasium.Env[Observation, Action]:
+    """Make an Atari game with the preprocessing of DQN, as a Gymnasium env.
 
-    It speaks Gymnasium's protocol. The id's sticky actions stay; its frame skip is replaced.
+    By default a step takes four frames, and the observation is an `Image` of the last four gray 84
+    x 84 frames. The id's sticky actions are kept, and `skip` replaces its frame skip.
 
     Args:
+        episodic_life: Whether losing a life ends the episode. Reported scores are of whole games.
+        clip_reward: Whether each reward is replaced by its sign.
         fire_reset: Whether to press FIRE after each reset, if the game has that action.
         noop_max: The most no-op frames at the start of a game; 0 for none.
+        skip: For how many frames each action is repeated.
+        size: The width and height of the frames, in pixels.
+        n_frames: How many frames an observation stacks.
         game_arguments: For ALE, such as `render_mode`, `mode` or `repeat_action_probability`.
     """
     if not ale.is_entry_point(registry.find_spec(env_id).entry_point):
-        raise ConfigError(f"{env_id!r} is no Atari game: pass an id such as 'ALE/Pong-v5'.")
+        raise ConfigError(f"{env_id!r} is not an Atari game: pass an id such as 'ALE/Pong-v5'.")
     if fixed := sorted(game_arguments.keys() & {"frameskip", "obs_type"}):
         raise ConfigError(
-            f"make_atari sets {fixed[0]} itself: it gives gray frames, `skip` a step."
+            f"make_atari sets {fixed[0]} itself, so leave it out. The frames are always gray, and "
+            "`skip` says how many of them a step takes."
         )
-    env: Any = registry.make(env_id, frameskip=1, obs_type="grayscale", **game_arguments)
-    env.observation_space = Image(env.observation_space.shape)
-    has_fire = "FIRE" in env.unwrapped.get_action_meanings()
+    game = registry.make(env_id, frameskip=1, obs_type="grayscale", **game_arguments)
+    game.observation_space = Image(game.observation_space.shape)
+    has_fire = "FIRE" in game.unwrapped.get_action_meanings()
+    env: Env = game
     if check("noop_max", noop_max, Natural):
         env = Noop(env, noop_max)
     env = MaxAndSkip(env, skip)

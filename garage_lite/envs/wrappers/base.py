@@ -1,26 +1,34 @@
-"""Wrappers are written once, over five values, and answer in the protocol of what they wrap."""
+"""The base classes of wrappers.
+
+A wrapper is written once, for the five values of a Gymnasium step. The base class converts those to
+and from the protocol of the wrapped env: Gymnasium's, old gym's or garage's.
+"""
 
 import contextlib
 from dataclasses import field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import gymnasium
 import numpy as np
 
 from garage_lite import spaces
 from garage_lite.core import ConfigError, EnvError, EnvSpec, EnvStep, StepType, configurable
+from garage_lite.core.protocols import Action, Env, Info, Observation, SpaceLike
 from garage_lite.envs import chain, protocol
 from garage_lite.envs.layer import Layer
 from garage_lite.envs.parallel_protocol import has_several_agents
-from garage_lite.envs.protocol import Info, Protocol, StepValues
+from garage_lite.envs.protocol import Protocol, StepValues
 from garage_lite.envs.scores import RAW_RETURN
 
 
 @configurable
 class Wrapper(Layer, gymnasium.Env):
-    """Override `_set_up` to change the spaces, and `_reset` and `_step` to change behaviour."""
+    """The base class of wrappers, whose `reset` and `step` follow the inner env's protocol.
 
-    env: Any = field(kw_only=False)
+    Override `_set_up` to change the spaces, and `_reset` and `_step` to change behaviour.
+    """
+
+    env: Env = field(kw_only=False)
 
     state_fields: ClassVar[tuple[str, ...]] = ("_at_start",)
 
@@ -32,8 +40,8 @@ class Wrapper(Layer, gymnasium.Env):
                 "SuperSuit's wrappers, or a subclass of pettingzoo.utils.BaseParallelWrapper."
             )
         self._wrap(self.env)
-        self.observation_space: Any = _converted(self.env.observation_space)
-        self.action_space: Any = _converted(self.env.action_space)
+        self.observation_space: Any = _our_space_if_known(self.env.observation_space)
+        self.action_space: Any = _our_space_if_known(self.env.action_space)
         self.metadata = getattr(self.env, "metadata", self.metadata)
         self.render_mode = getattr(self.env, "render_mode", None)
         self._steps_per_episode = chain.time_limit(self.env)
@@ -49,7 +57,7 @@ class Wrapper(Layer, gymnasium.Env):
         self._at_start = True
         return observation if self._protocol is Protocol.OLD_GYM else (observation, info)
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: Action) -> Any:
         values = self._step(action)
         first, self._at_start = self._at_start, False
         if self._protocol is Protocol.GYMNASIUM:
@@ -66,17 +74,18 @@ class Wrapper(Layer, gymnasium.Env):
             step_type=StepType.of(first=first, terminal=terminal, timeout=timeout),
         )
 
+    # These pass on attributes of Gymnasium's envs, which other kinds of env may lack.
     @property
     def np_random(self) -> np.random.Generator:
-        return self.env.np_random
+        return cast(gymnasium.Env, self.env).np_random
 
     @np_random.setter
     def np_random(self, generator: np.random.Generator) -> None:
-        self.env.np_random = generator
+        cast(gymnasium.Env, self.env).np_random = generator
 
     @property
     def np_random_seed(self) -> int:
-        return self.env.np_random_seed
+        return cast(gymnasium.Env, self.env).np_random_seed
 
     def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
         """Set an attribute on the layer that holds it, as Gymnasium's wrappers do."""
@@ -87,20 +96,20 @@ class Wrapper(Layer, gymnasium.Env):
         return super().set_wrapper_attr(name, value, force=force)
 
     def _set_up(self) -> None:
-        """Check the inner env, and change the spaces, which start as its own."""
+        """Check the inner env, and change the spaces, which at first are the inner env's."""
 
-    def _reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
+    def _reset(self, seed: int | None, options: Info | None) -> tuple[Observation, Info]:
         return self._reset_inner(seed, options)
 
-    def _step(self, action: Any) -> StepValues:
+    def _step(self, action: Action) -> StepValues:
         return self._step_inner(action)
 
-    def _reset_inner(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
+    def _reset_inner(self, seed: int | None, options: Info | None) -> tuple[Observation, Info]:
         self._protocol, observation, info = protocol.reset(self.env, seed, options)
         return observation, info
 
-    def _step_inner(self, action: Any) -> StepValues:
-        # A copy, since the action may be repeated, and goes into this wrapper's EnvStep.
+    def _step_inner(self, action: Action) -> StepValues:
+        # The env may change the action in place, but we may repeat it or put it in an EnvStep.
         self._protocol, values = protocol.read_step(self.env.step(protocol.copy_action(action)))
         return values
 
@@ -111,13 +120,14 @@ class Wrapper(Layer, gymnasium.Env):
             max_episode_length=self._steps_per_episode,
         )
 
-    def _box(self, space: Any, role: str) -> spaces.Box:
+    def _box(self, space: object, role: str) -> spaces.Box:
+        """Return the space, which must be a `Box`. `role` is "observations" or "actions"."""
         if not isinstance(space, spaces.Box):
             raise ConfigError(f"{type(self).__name__} needs {role} in a Box, not in {space}.")
         return space
 
-    def _fitting(self, observation: Any, shape: tuple[int, ...]) -> np.ndarray:
-        """The observation as an array. One of the wrong shape would be broadcast or hidden."""
+    def _fitting(self, observation: Observation, shape: tuple[int, ...]) -> np.ndarray:
+        """The observation as an array. It refuses a wrong shape, which broadcasting would hide."""
         array = np.asarray(observation)
         if array.shape != shape:
             raise EnvError(
@@ -127,9 +137,13 @@ class Wrapper(Layer, gymnasium.Env):
         return array
 
     def _forget_stacking(self) -> None:
-        """For wrappers that hide steps: their observations are no sliding window of frames."""
+        """Declare that observations are no longer a sliding window of frames.
+
+        A wrapper that hides steps must call this, or a replay buffer would assume that consecutive
+        observations share frames.
+        """
         space = self.observation_space
-        if getattr(space, "stacked_frames", 1) > 1:
+        if isinstance(space, spaces.Box) and space.stacked_frames > 1:
             self.observation_space = type(space)(**{**space.arguments(), "stacked_frames": 1})
 
 
@@ -141,19 +155,19 @@ class ScoreKeeper(Wrapper):
     def _set_up(self) -> None:
         self._raw_return = 0.0
 
-    def _reset_inner(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
+    def _reset_inner(self, seed: int | None, options: Info | None) -> tuple[Observation, Info]:
         self._raw_return = 0.0
         return super()._reset_inner(seed, options)
 
-    def _step_inner(self, action: Any) -> StepValues:
+    def _step_inner(self, action: Action) -> StepValues:
         observation, reward, terminal, timeout, info = super()._step_inner(action)
         reward = protocol.read_reward(reward)
         self._raw_return += reward
-        # An inner wrapper's total wins, since it is nearer to the game.
+        # If an inner wrapper reports a total, keep that: it has seen less altered rewards.
         return observation, reward, terminal, timeout, {RAW_RETURN: self._raw_return, **info}
 
 
-def _converted(space: Any) -> Any:
-    with contextlib.suppress(TypeError):  # A wrapper that leaves a space alone takes any kind.
+def _our_space_if_known(space: SpaceLike) -> SpaceLike:
+    with contextlib.suppress(TypeError):  # A wrapper that does not use a space accepts any kind.
         return spaces.from_gym(space)
     return space

@@ -1,13 +1,13 @@
 """Wrappers that change where episodes start and end."""
 
 from dataclasses import field
-from typing import Any
 
 import numpy as np
 
 from garage_lite.core import ConfigError, configurable, new_generator
+from garage_lite.core.protocols import Action, Info, Observation
 from garage_lite.core.settings import Count
-from garage_lite.envs.protocol import Info, StepValues
+from garage_lite.envs.protocol import StepValues
 from garage_lite.envs.scores import GAME_CONTINUES
 from garage_lite.envs.wrappers.base import ScoreKeeper, Wrapper
 from garage_lite.spaces import Discrete
@@ -26,10 +26,10 @@ class Noop(Wrapper):
         self._generator = new_generator()
         self._forget_stacking()
 
-    def _reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
+    def _reset(self, seed: int | None, options: Info | None) -> tuple[Observation, Info]:
         observation, info = self._reset_inner(seed, options)
         if seed is not None:
-            # A child, since the env draws from the seed's own stream.
+            # Spawn a child generator, because the env draws from the seed's own stream.
             self._generator = np.random.default_rng(seed).spawn(1)[0]
         for _ in range(self._generator.integers(1, self.noop_max + 1)):
             observation, _, terminal, timeout, step_info = self._step_inner(self._noop)
@@ -46,7 +46,7 @@ class FireReset(Wrapper):
         self._fire = _find_action(self, "FIRE", usual=1)
         self._forget_stacking()
 
-    def _reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
+    def _reset(self, seed: int | None, options: Info | None) -> tuple[Observation, Info]:
         _, info = self._reset_inner(seed, options)
         observation, _, terminal, timeout, step_info = self._step_inner(self._fire)
         if terminal or timeout:
@@ -74,17 +74,17 @@ class EpisodicLife(ScoreKeeper):
         self._lives, self._game_continues = 0, False
         self._forget_stacking()
 
-    def _reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
-        goes_on = self._game_continues and seed is None
-        if goes_on:
+    def _reset(self, seed: int | None, options: Info | None) -> tuple[Observation, Info]:
+        is_same_game = self._game_continues and seed is None
+        if is_same_game:
             observation, _, terminal, timeout, info = self._step_inner(self._noop)
-            goes_on = not (terminal or timeout)
-        if not goes_on:
+            is_same_game = not (terminal or timeout)
+        if not is_same_game:
             observation, info = self._reset_inner(seed, options)
         self._lives, self._game_continues = int(self._game.ale.lives()), False
         return observation, info
 
-    def _step(self, action: Any) -> StepValues:
+    def _step(self, action: Action) -> StepValues:
         observation, reward, terminal, timeout, info = self._step_inner(action)
         lives = int(self._game.ale.lives())
         # Some games show no lives for a few frames before they end.

@@ -1,7 +1,6 @@
 """Action masks that an env gives beside its observation."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -9,8 +8,9 @@ from garage_lite import spaces
 from garage_lite.core import EnvError
 from garage_lite.core.action_masks import MaskLayout
 from garage_lite.core.env_spec import ACTION_MASK
+from garage_lite.core.protocols import Action, Info, Observation
 from garage_lite.envs.hidden_masks import MASK_IN_INFO, MASK_METHOD, layer_with_mask_method
-from garage_lite.envs.protocol import Info, StepValues
+from garage_lite.envs.protocol import StepValues
 from garage_lite.envs.wrappers.base import Wrapper
 
 
@@ -25,29 +25,31 @@ class ObserveActionMask(Wrapper):
 
     def _set_up(self) -> None:
         self._layout = MaskLayout(self.action_space)
-        self._masker = layer_with_mask_method(self.env)
+        self._layer_with_mask = layer_with_mask_method(self.env)
         mask_space = spaces.MultiBinary(self._layout.size)
         self.observation_space = spaces.Dict(
             {"observation": self.observation_space, ACTION_MASK: mask_space}
         )
 
-    def _reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
+    def _reset(self, seed: int | None, options: Info | None) -> tuple[Observation, Info]:
         observation, info = self._reset_inner(seed, options)
         return {"observation": observation, ACTION_MASK: self._mask(info, "reset")}, info
 
-    def _step(self, action: Any) -> StepValues:
+    def _step(self, action: Action) -> StepValues:
         observation, reward, terminal, timeout, info = self._step_inner(action)
-        if terminal and ACTION_MASK not in info:  # An env need not answer once it has ended.
+        if terminal and ACTION_MASK not in info:  # An env need not give a mask once it has ended.
             mask = np.ones(self._layout.size, np.int8)
         else:
             mask = self._mask(info, "step", needs_action=not (terminal or timeout))
         return {"observation": observation, ACTION_MASK: mask}, reward, terminal, timeout, info
 
-    def _mask(self, info: Mapping[str, Any], method: str, needs_action: bool = True) -> np.ndarray:
+    def _mask(
+        self, info: Mapping[str, object], method: str, needs_action: bool = True
+    ) -> np.ndarray:
         if ACTION_MASK in info:
             given, name = info[ACTION_MASK], MASK_IN_INFO
-        elif self._masker is not None:
-            given, name = self._masker.action_masks(), MASK_METHOD
+        elif self._layer_with_mask is not None:
+            given, name = self._layer_with_mask.action_masks(), MASK_METHOD
         else:
             raise EnvError(
                 f"{MASK_IN_INFO} must have {self._layout.size} entries at every reset and step, "

@@ -1,22 +1,22 @@
-"""Repeating actions."""
+"""A wrapper that repeats each action for several frames."""
 
 import math
 from dataclasses import field
-from typing import Any
 
 import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 
 from garage_lite.core import ConfigError, configurable
+from garage_lite.core.protocols import Action, Info, Observation
 from garage_lite.core.settings import Count
 from garage_lite.envs import chain
-from garage_lite.envs.protocol import Info, StepValues
+from garage_lite.envs.protocol import StepValues
 from garage_lite.envs.simulators import ale
 from garage_lite.envs.wrappers.base import Wrapper
 from garage_lite.envs.wrappers.episodes import Noop
 
-#: Wrappers that change no step and count none. `gymnasium.make` adds the last two.
-_BYSTANDERS = (Noop, OrderEnforcing, PassiveEnvChecker)
+#: Wrappers that neither change nor count steps. `gymnasium.make` adds the last two.
+_PASSIVE_WRAPPERS = (Noop, OrderEnforcing, PassiveEnvChecker)
 
 
 @configurable
@@ -41,17 +41,20 @@ class MaxAndSkip(Wrapper):
             self._steps_per_episode = math.ceil(self._steps_per_episode / self.skip)
         if self.skip > 1:
             self._forget_stacking()
-        # If no layer in between looks at steps, Atari frames that are skipped need not be fetched.
-        self._game = next(each for each in chain.layers(self.env) if type(each) not in _BYSTANDERS)
+        # If only passive wrappers lie above an Atari game, skipped frames go straight to the
+        # emulator, which saves fetching their screens.
+        self._game = next(
+            each for each in chain.layers(self.env) if type(each) not in _PASSIVE_WRAPPERS
+        )
         self._game_actions = ale.single_frame_actions(self._game)
 
-    def _reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
+    def _reset(self, seed: int | None, options: Info | None) -> tuple[Observation, Info]:
         observation, info = self._reset_inner(seed, options)
         return self._fitting(observation, self._shape).copy(), info
 
-    def _step(self, action: Any) -> StepValues:
+    def _step(self, action: Action) -> StepValues:
         total, remaining, pooled = 0.0, self.skip, None
-        # After the game's end, acting does nothing.
+        # This loop need not check for the game's end, after which the emulator ignores actions.
         while self._game_actions and remaining > self.n_pooled:
             total += self._game.ale.act(self._game_actions[action])
             remaining -= 1
@@ -65,8 +68,8 @@ class MaxAndSkip(Wrapper):
                 pooled = self._pool(pooled, observation)
         return self._pool(pooled, observation), total, terminal, timeout, info
 
-    def _pool(self, pooled: np.ndarray | None, observation: Any) -> np.ndarray:
-        """The first is copied, since the env may draw the next frame into the same array."""
+    def _pool(self, pooled: np.ndarray | None, observation: Observation) -> np.ndarray:
+        """The maximum of the frames so far. The first is copied, as the env may reuse its array."""
         frame = self._fitting(observation, self._shape)
         if pooled is None:
             return frame.copy()

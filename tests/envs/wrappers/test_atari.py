@@ -55,7 +55,7 @@ def test_only_atari_ids_are_taken():
     assert is_atari("ALE/Pong-v5")
     assert is_atari("ale_py:PongNoFrameskip-v4")
     assert not any(is_atari(other) for other in ("CartPole-v1", "Pongg-v4", GymEnv))
-    with pytest.raises(ConfigError, match="no Atari game"):
+    with pytest.raises(ConfigError, match="not an Atari game"):
         make_atari("CartPole-v1")
     with pytest.raises(ConfigError, match="Did you mean 'ALE/Pong-v5'"):
         make_atari("Pong-v5")
