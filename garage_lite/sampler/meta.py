@@ -21,7 +21,7 @@ from garage_lite.core import (
     StepBatch,
     configurable,
 )
-from garage_lite.core.protocols import EnvSource, PolicyLike
+from garage_lite.core.protocols import Env, EnvSource, PolicyLike
 from garage_lite.core.settings import BatchSize, Count, EnvCount, Span, WorkerCount, check
 from garage_lite.envs import GymEnv, RL2Env, TaskDistribution, chain
 from garage_lite.sampler.actors import Actor
@@ -89,7 +89,7 @@ class MAMLSampler(Sampler):
         self.tasks: TaskDistribution = self.env
         # Some envs cannot reset without a task, so they get this one before their first use.
         self._waiting_tasks = [self.tasks.example_task()]
-        env = self.tasks.env
+        env: Env = self.tasks.env
         if self.episodes_per_trial:
             if any(isinstance(layer, RL2Env) for layer in chain.layers(env)):
                 raise ConfigError("The sampler makes the RL2Env: pass the env that is inside it.")
