@@ -26,6 +26,7 @@ from garage_lite.envs.vector.processes import ProcessSubEnvs
 from garage_lite.envs.vector.resets import (
     InfosByEnv,
     autoreset_mode,
+    declared_mode,
     final_observation,
     final_observations,
     takes_reset_mask,
@@ -96,8 +97,8 @@ class VectorGroup(EnvGroup):
         if self.info_totals.keys or infos.may_have(IS_SUCCESS, SUCCESS):
             for i in np.flatnonzero(is_real).tolist() if active is None else active:
                 self._note_info(i, infos[i], bool(ends[i]))
-        is_undeclared = "autoreset_mode" not in self.env.metadata
-        if is_undeclared and not resets_in_step and final_observations(raw_infos) is not None:
+        has_stray_final = not resets_in_step and final_observations(raw_infos) is not None
+        if has_stray_final and declared_mode(self.env) is None:
             raise EnvError(
                 f"{STEP} gave a final_obs, so the env resets within the step, but its metadata "
                 "does not say so. Set its metadata['autoreset_mode'] to AutoresetMode.SAME_STEP."

@@ -281,6 +281,19 @@ def test_faults_are_named(on_device, gpu):
             sampler.obtain_steps(policy_for(sampler.spec, gpu.device), 48, on_device=on_device)
 
 
+def test_the_mode_that_ale_leaves_in_the_base_class_is_not_another_envs(monkeypatch):
+    monkeypatch.setitem(VectorEnv.metadata, "autoreset_mode", AutoresetMode.NEXT_STEP)
+    sampler = LocalSampler(LikeManiSkill(), seed=1)
+    steps = sampler.obtain_steps(policy_for(sampler.spec), N_ENVS * N_ROWS)
+    assert steps.ends.any()
+    assert_array_equal(steps.next_observations["policy"][..., 0], steps.timesteps + 1)
+
+    undeclared = LikeManiSkill()
+    del undeclared.auto_reset
+    with pytest.raises(EnvError, match="SAME_STEP"):
+        LocalSampler(undeclared).obtain_steps(policy_for(sampler.spec), N_ENVS * N_ROWS)
+
+
 def test_a_vector_env_of_arrays_is_still_not_evaluated_on_itself(tmp_path):
     env = gymnasium.make_vec("CartPole-v1", 6)
     with contextlib.closing(env), pytest.raises(ConfigError, match="cannot be copied"):

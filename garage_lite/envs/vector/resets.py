@@ -25,8 +25,17 @@ def autoreset_mode(env: VectorEnv) -> AutoresetMode:
     )
     usual = AutoresetMode.SAME_STEP if resets_at_once else AutoresetMode.NEXT_STEP
     # ALE's metadata is shared between its instances, so the attribute comes first.
-    declared = env.metadata.get("autoreset_mode", usual)
-    return AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+    return AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared_mode(env) or usual))
+
+
+def declared_mode(env: VectorEnv) -> AutoresetMode | None:
+    """The mode in the env's metadata, or None if the env declares none."""
+    if "autoreset_mode" not in env.metadata:
+        return None
+    mode = AutoresetMode(env.metadata["autoreset_mode"])
+    # ALE writes its mode into the base class's dict, which every env without its own inherits.
+    is_inherited = env.metadata is VectorEnv.metadata and mode is AutoresetMode.NEXT_STEP
+    return None if is_inherited else mode
 
 
 def takes_reset_mask(env: object) -> bool:
