@@ -1,11 +1,33 @@
 """An env is a chain of layers: wrappers, ours or anyone's, around a base env."""
 
+import abc
 import numbers
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from garage_lite.core import EnvSpec
 from garage_lite.envs.tensor.env import TensorEnv
+
+if TYPE_CHECKING:
+    from garage_lite.envs.changes import Record
+
+
+class Adapter:
+    """A base of `GymEnv` and `GarageEnv`, by which the modules that they import recognise them."""
+
+    if TYPE_CHECKING:  # `configurable` would evaluate the annotation, and `changes` imports this.
+        _as_made: Record | None
+
+    #: The env's parameters just after the adapter made it. None if the user made the env.
+    _as_made = None
+
+
+class HoldsAdapter(abc.ABC):  # noqa: B024
+    """An env of `compat` that only gives another interface to the adapter that it holds.
+
+    Such a class registers with this one. Inheriting would make it count as the library's own,
+    whereas `compat` must count as a user's code.
+    """
 
 
 def is_env(value: object) -> bool:
@@ -53,7 +75,8 @@ def time_limit(env: object) -> int | None:
         if isinstance(spec, EnvSpec):
             limits.append(spec.max_episode_length)
             break
-        if "_steps_per_episode" in own:  # Our wrappers account for all that lies below them.
+        # Our wrappers and multi-task envs set this, and it accounts for every layer below them.
+        if "_steps_per_episode" in own:
             limits.append(own["_steps_per_episode"])
             break
         if isinstance(layer, TensorEnv):

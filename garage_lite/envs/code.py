@@ -1,4 +1,4 @@
-"""What the code of a class or a function refers to."""
+"""Finds where a class or a function was written, and which names its code refers to."""
 
 import dis
 import functools
@@ -11,7 +11,7 @@ from garage_lite.core import bytecode
 
 
 class References(NamedTuple):
-    """`names` has all that the code mentions: globals, attributes and modules."""
+    """What some code refers to. `names` has every global, attribute and module that it mentions."""
 
     names: frozenset[str]
     globals: frozenset[str]
@@ -29,7 +29,7 @@ def references(code: types.CodeType) -> References:
 
 
 def functions_in(member: object) -> Iterator[types.FunctionType]:
-    """Those behind a member of a class: a method of any kind, or a property."""
+    """The plain functions behind a member of a class, such as a classmethod or a property."""
     if isinstance(member, types.FunctionType):
         yield member
     elif isinstance(member, staticmethod | classmethod):
@@ -42,7 +42,7 @@ def functions_in(member: object) -> Iterator[types.FunctionType]:
 
 
 def module_of(definition: type | types.FunctionType | types.ModuleType) -> str:
-    """Where it was written, whatever a decorator has made it say."""
+    """The module in which a definition was written, even if a decorator changed `__module__`."""
     if isinstance(definition, types.FunctionType):
         return str(definition.__globals__.get("__name__", definition.__module__))
     if isinstance(definition, types.ModuleType):
@@ -55,14 +55,15 @@ def package_of(definition: type | types.FunctionType) -> str:
 
 
 def is_known(module: str) -> bool:
-    """Whether it is of the standard library or of a package whose envs our tests restore."""
+    """Whether a module is in the standard library, or in a package whose envs we test."""
     package = module.partition(".")[0]
     return package in _known_packages() or package in sys.stdlib_module_names
 
 
 @functools.cache
 def _known_packages() -> set[str]:
-    from garage_lite.envs.families import FAMILIES  # Which import the wrappers, and so this.
+    # Imported late, because the families import the wrappers, which import this module.
+    from garage_lite.envs.families import FAMILIES
 
     own = {"garage_lite", "gymnasium", "ale_py", "mujoco", "Box2D", "dm_control"}
     return own | {package for family in FAMILIES for package in family.packages}

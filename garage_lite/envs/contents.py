@@ -1,4 +1,4 @@
-"""Everything that an env holds, however deep, with a name for each part."""
+"""Walks through every object that an env holds, however deep, and gives each a name."""
 
 import collections
 import enum
@@ -26,20 +26,23 @@ ATOMS: tuple[type, ...] = (
     *(types.ModuleType, logging.Logger),
     *weakref.ProxyTypes,
 )
-#: These say how a layer was made, and take no part in its steps.
+#: Attributes that only record how a layer was made, and play no part in its steps.
 RECORDS = frozenset(
     {"env_or_id", "_constructor_call", "_as_made", "_saved_kwargs", "_cached_spec"}
     | {"_ezpickle_args", "_ezpickle_kwargs"}
 )
-#: An env may hold a whole data set. Of a longer container, only the first items are visited.
+#: An env may hold a whole data set. Only this many items of each container are visited.
 MOST_ITEMS = 2_000
 _MOST_PARTS = 20_000
 
 
 def of_layers(
-    layers: Iterable[Any], is_closed: Callable[[Any], bool] | None = None, top: Any = None
-) -> Iterator[tuple[Route, Any]]:
-    """What these layers hold, leaving out the `RECORDS` and the chain from `top` down."""
+    layers: Iterable[object], is_closed: Callable[[object], bool] | None = None, top: object = None
+) -> Iterator[tuple[Route, object]]:
+    """Walk through what these layers hold, apart from their `RECORDS`.
+
+    The walk never enters a layer of the chain that begins at `top`, by default the first layer.
+    """
     layers = list(layers)
     roots = [
         ((type(layer).__name__, step), value) for layer in layers for step, value in parts_of(layer)
@@ -48,18 +51,20 @@ def of_layers(
 
 
 def walk(
-    roots: Iterable[tuple[Route, Any]],
-    is_closed: Callable[[Any], bool] | None = None,
-    left_out: Iterable[Any] = (),
+    roots: Iterable[tuple[Route, object]],
+    is_closed: Callable[[object], bool] | None = None,
+    left_out: Iterable[object] = (),
     *,
     with_atoms: bool = False,
-) -> Iterator[tuple[Route, Any]]:
-    """The roots and the objects inside them, each once, the nearest first.
+) -> Iterator[tuple[Route, object]]:
+    """Yield the roots and the objects inside them, each once, breadth first.
 
     Args:
-        is_closed: Whether to pass over the inside of an object.
+        is_closed: Says of an object that the walk must not look inside it.
+        left_out: Objects that are neither yielded nor entered.
+        with_atoms: Whether to yield `ATOMS`, such as numbers, too.
     """
-    seen = {id(value): value for value in left_out}  # The values keep their ids taken.
+    seen = {id(value): value for value in left_out}  # Holding a value stops reuse of its id.
     waiting = collections.deque(roots)
     while waiting and len(seen) < _MOST_PARTS:
         route, value = waiting.popleft()
@@ -81,9 +86,10 @@ def is_atom(value: object) -> bool:
     return _is_atomic(type(value))
 
 
-def parts_of(value: Any) -> list[tuple[str, Any]]:
+def parts_of(value: Any) -> list[tuple[str, object]]:
     """The items and attributes of an object, each with the step that leads to it."""
-    kind, parts = type(value), list[tuple[str, Any]]()
+    kind = type(value)  # Unlike `isinstance`, this runs none of a proxy's code.
+    parts: list[tuple[str, object]] = []
     if kind is np.ndarray:
         return _numbered(value.flat) if value.dtype.kind == "O" else parts
     if kind is types.FunctionType:
@@ -104,7 +110,7 @@ def parts_of(value: Any) -> list[tuple[str, Any]]:
     return parts + [(f".{name}", part) for name, part in attributes.items() if name not in RECORDS]
 
 
-def follow(value: Any, steps: Iterable[str]) -> Any:
+def follow(value: object, steps: Iterable[str]) -> object:
     """The part that the steps lead to, or None."""
     for step in steps:
         value = dict(parts_of(value)).get(step)
@@ -115,14 +121,15 @@ def cells_of(function: types.FunctionType) -> Iterator[tuple[str, types.CellType
     return zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
 
 
-def inside(cell: types.CellType) -> list[Any]:
+def inside(cell: types.CellType) -> list[object]:
+    """A list of the one value in a closure's cell, or an empty list if the cell has none."""
     try:
         return [cell.cell_contents]
-    except ValueError:  # It is empty.
+    except ValueError:
         return []
 
 
-def _numbered(items: Iterable[Any]) -> list[tuple[str, Any]]:
+def _numbered(items: Iterable[object]) -> list[tuple[str, object]]:
     return [(f"[{i}]", item) for i, item in zip(range(MOST_ITEMS), items, strict=False)]
 
 

@@ -11,11 +11,11 @@ from garage_lite.core import ConfigError, StorageError
 from garage_lite.core.atomic import replacing
 from garage_lite.core.errors import import_extra
 
-_FASTEST_GIF = 50  # Frames a second. Browsers slow anything faster right down.
+_FASTEST_GIF = 50  # Frames a second. Browsers play a faster GIF very slowly.
 
 
 def write_film(path: Path, frames: Iterable[np.ndarray], fps: float) -> None:
-    """The suffix decides the format. It is checked before the first frame is asked for."""
+    """Write a film in the format of the path's suffix, which is checked before the first frame."""
     writers = {".gif": _write_gif, ".mp4": _write_mp4}
     if path.suffix.lower() not in writers:
         raise ConfigError(f"A film must end in .gif or .mp4, and {path} does not.")
@@ -28,7 +28,8 @@ def write_film(path: Path, frames: Iterable[np.ndarray], fps: float) -> None:
 
 
 def _write_gif(file: Path, frames: Iterable[np.ndarray], fps: float) -> None:
-    image, stride = import_extra("PIL.Image", "video"), math.ceil(fps / _FASTEST_GIF)
+    image = import_extra("PIL.Image", "video")
+    stride = math.ceil(fps / _FASTEST_GIF)
     first, *rest = (
         image.fromarray(frame).quantize(method=image.Quantize.FASTOCTREE)
         for number, frame in enumerate(frames)
@@ -38,7 +39,8 @@ def _write_gif(file: Path, frames: Iterable[np.ndarray], fps: float) -> None:
 
 
 def _write_mp4(file: Path, frames: Iterable[np.ndarray], fps: float) -> None:
-    ffmpeg, writer = import_extra("imageio_ffmpeg", "video"), None
+    ffmpeg = import_extra("imageio_ffmpeg", "video")
+    writer = None
     with contextlib.ExitStack() as cleanup:
         for frame in frames:
             height, width, _ = frame.shape  # H.264 needs both to be even.

@@ -31,7 +31,7 @@ _made_already: ContextVar[tuple[object, object] | None] = ContextVar("made_alrea
 
 
 @configurable
-class _Adapter(Layer):
+class _Adapter(Layer, chain.Adapter):
     """The code that `GymEnv` and `GarageEnv` share."""
 
     env_or_id: EnvSource = field(kw_only=False)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Protocol
 
 from garage_lite.core import ConfigError, EnvError, EnvSpec
 from garage_lite.core.action_masks import MASKABLE, MASKABLE_NAMES, has_action_mask
@@ -12,7 +12,13 @@ from garage_lite.envs import chain
 MASK_IN_INFO, MASK_METHOD = f"info[{ACTION_MASK!r}]", "action_masks()"
 
 
-def layer_with_mask_method(env: Any) -> Any:
+class HasMaskMethod(Protocol):
+    """An env that gives its action mask as sb3-contrib expects."""
+
+    def action_masks(self) -> Any: ...
+
+
+def layer_with_mask_method(env: object) -> HasMaskMethod | None:
     """The outermost layer that has sb3-contrib's method `action_masks()` itself, or None."""
     for layer in chain.layers(env):
         if hasattr(type(layer), "action_masks") or "action_masks" in chain.attributes(layer):
@@ -20,8 +26,12 @@ def layer_with_mask_method(env: Any) -> Any:
     return None
 
 
-def hidden_mask(spec: EnvSpec, env: Any, reset_info: Mapping[str, Any]) -> str | None:
-    """Where an env has a mask that needs `ObserveActionMask`. Refuses one that no policy obeys."""
+def hidden_mask(spec: EnvSpec, env: object, reset_info: Mapping[str, object]) -> str | None:
+    """Where the env keeps a mask that needs `ObserveActionMask`, or None if it has no such mask.
+
+    Raises:
+        ConfigError: If the env's actions are of a kind that cannot be masked.
+    """
     if has_action_mask(spec):
         return None
     if ACTION_MASK not in reset_info and layer_with_mask_method(env) is None:
@@ -36,14 +46,14 @@ def hidden_mask(spec: EnvSpec, env: Any, reset_info: Mapping[str, Any]) -> str |
 
 
 class HiddenMaskWatch:
-    """Tells a sampler's user of a mask that the policy does not see."""
+    """Warns or raises if a sampler's env gives a mask that the policy does not see."""
 
     def __init__(self, spec: EnvSpec) -> None:
         self._spec = spec
         self._has_looked = self._expects_none = False
 
-    def at_reset(self, env: Any, info: Mapping[str, Any]) -> None:
-        """Only the first call looks, so it costs nothing to call it for every episode."""
+    def at_reset(self, env: object, info: Mapping[str, object]) -> None:
+        """Warn of a hidden mask. Only the first call checks, so later calls cost nothing."""
         if self._has_looked:
             return
         place = hidden_mask(self._spec, env, info)
@@ -56,7 +66,7 @@ class HiddenMaskWatch:
                 stacklevel=2,
             )
 
-    def at_step(self, info: Mapping[str, Any]) -> None:
+    def at_step(self, info: Mapping[str, object]) -> None:
         if self._expects_none and ACTION_MASK in info:
             raise EnvError(
                 f"The env's step gave an {MASK_IN_INFO}, but its first reset gave none, so the "

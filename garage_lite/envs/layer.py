@@ -30,7 +30,7 @@ class Layer(StatefulLayer):
     def unwrapped(self) -> Any:
         return getattr(self.env, "unwrapped", None) or chain.base_env(self.env)
 
-    def render(self, *args: object, **kwargs: object) -> Any:
+    def render(self, *args: Any, **kwargs: Any) -> Any:
         return self.env.render(*args, **kwargs)
 
     def close(self) -> None:

@@ -1,15 +1,17 @@
-"""Refuses observations that their space would store as something else."""
+"""Refuses an observation that would be altered by storing it in its space's shape and dtype."""
 
 import numbers
 import operator
-from typing import Any, NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from garage_lite import spaces
 from garage_lite.core import EnvError
 from garage_lite.core.action_masks import observed_mask
 from garage_lite.core.env_spec import ACTION_MASK
+from garage_lite.core.protocols import Observation
 from garage_lite.spaces.base import to_array
 from garage_lite.spaces.nested import NestedSpace
 
@@ -24,7 +26,7 @@ class ObservationCheck:
     and infinity in a float space are left to the samplers and agents, which report them.
 
     Args:
-        action_space: With it, an action mask in the observation must be one that can be obeyed.
+        action_space: If given, an action mask in the observation is checked against it.
     """
 
     __slots__ = ("_mask", "_root")
@@ -34,9 +36,13 @@ class ObservationCheck:
         self._mask = observed_mask(space, action_space)
 
     def __call__(
-        self, value: Any, source: str, leading: tuple[int, ...] = (), needs_action: Any = True
+        self,
+        value: Observation,
+        source: str,
+        leading: tuple[int, ...] = (),
+        needs_action: ArrayLike = True,
     ) -> None:
-        """Raise an `EnvError` that names the cause.
+        """Raise an `EnvError` that names the cause, if the observation does not fit its space.
 
         Args:
             source: Begins the message, as in "The env's step".
@@ -55,7 +61,7 @@ class _Nested:
         self._parts = [(key, _check_for(part, f"{name}[{key!r}]")) for key, part in space.parts()]
         self._is_tuple = isinstance(space, spaces.Tuple)
 
-    def check(self, value: Any, source: str, leading: tuple[int, ...]) -> None:
+    def check(self, value: Observation, source: str, leading: tuple[int, ...]) -> None:
         if self._is_tuple and hasattr(value, "__len__") and len(value) > len(self._parts):
             raise EnvError(
                 f"{source} gave an {self._name} of {len(value)} parts, but its space declares "
@@ -72,27 +78,36 @@ class _Nested:
             part.check(item, source, leading)
 
 
+class _Limits(NamedTuple):
+    """The lowest and highest allowed value, and the words of the error for a value beyond them."""
+
+    low: int | np.ndarray
+    high: int | np.ndarray
+    problem: str
+    fix: str
+
+
 class _Array:
     """The base of the checks of one array."""
 
-    def __init__(self, space: Any, name: str) -> None:
+    def __init__(self, space: spaces.Space, name: str) -> None:
         self._space, self._name = space, name
         self._shape, self._dtype = space.shape, space.dtype
 
-    def check(self, value: Any, source: str, leading: tuple[int, ...]) -> None:
+    def check(self, value: Observation, source: str, leading: tuple[int, ...]) -> None:
         if type(value) is not np.ndarray or value.shape != leading + self._shape:
             value = self._as_array(value, source, leading + self._shape)
         if not self._surely_fits(value):
             self._check_values(self._as_reals(value, source), source)
 
     def _surely_fits(self, array: np.ndarray) -> bool:
-        """A quick test for the usual cases."""
+        """A quick test for the usual cases. If it fails, `_check_values` decides."""
         raise NotImplementedError
 
     def _check_values(self, array: np.ndarray, source: str) -> None:
         raise NotImplementedError
 
-    def _as_array(self, value: Any, source: str, wanted: tuple[int, ...]) -> np.ndarray:
+    def _as_array(self, value: Observation, source: str, wanted: tuple[int, ...]) -> np.ndarray:
         shape: object = None
         if value is not None:
             try:
@@ -113,7 +128,7 @@ class _Array:
         return np.asarray(value)
 
     def _as_reals(self, array: np.ndarray, source: str) -> np.ndarray:
-        """Python's integers that fit no dtype stay objects."""
+        """Refuse all but real numbers. Python integers that fit no dtype stay objects."""
         if array.dtype.kind == "c":
             fix = "give the real and the imaginary parts as entries of their own"
             self._refuse_any(array.imag != 0, array, source, "holds no complex numbers", fix)
@@ -125,7 +140,7 @@ class _Array:
         return array
 
     def _refuse_any(
-        self, is_bad: Any, array: np.ndarray, source: str, problem: str, fix: str
+        self, is_bad: ArrayLike, array: np.ndarray, source: str, problem: str, fix: str
     ) -> None:
         if np.any(is_bad):
             self._refuse(array[np.asarray(is_bad, bool)].tolist()[0], source, problem, fix)
@@ -138,7 +153,7 @@ class _Array:
 
 
 class _Floats(_Array):
-    def __init__(self, space: Any, name: str) -> None:
+    def __init__(self, space: spaces.Space, name: str) -> None:
         super().__init__(space, name)
         self._largest = float(np.finfo(self._dtype).max)
 
@@ -146,7 +161,7 @@ class _Floats(_Array):
         dtype = array.dtype
         if dtype.kind == "f" and dtype.itemsize <= self._dtype.itemsize:
             return True
-        if dtype.char == "d":  # The length of a vector is the fastest bound on its entries.
+        if dtype.char == "d":  # For float64, the norm is the fastest bound on the entries.
             return bool(float(np.vdot(array, array)) ** 0.5 <= self._largest)
         return dtype.kind in "biu" and self._dtype.itemsize >= 4
 
@@ -164,12 +179,12 @@ class _Floats(_Array):
 class _Integers(_Array):
     """A `Box` of integers or flags, and the base of the spaces of categories."""
 
-    def _limits(self) -> tuple[Any, Any, str, str]:
-        """The lowest and the highest value, and the problem and the fix for one beyond them."""
+    def _limits(self) -> _Limits:
         is_flags = self._dtype.kind == "b"
         low, high = (0, 1) if is_flags else (np.iinfo(self._dtype).min, np.iinfo(self._dtype).max)
         problem = f"would change it, as {self._dtype} holds only {low} to {high}"
-        return low, high, problem, "give the space a wider dtype, or correct the observation"
+        fix = "give the space a wider dtype, or correct the observation"
+        return _Limits(low, high, problem, fix)
 
     def _surely_fits(self, array: np.ndarray) -> bool:
         return array.dtype is self._dtype or np.can_cast(array.dtype, self._dtype)
@@ -182,7 +197,8 @@ class _Integers(_Array):
             fix = "declare a Box of float32 (also in a wrapper that rescales), or round the values"
             self._refuse_any(is_cut, array, source, problem, fix)
         low, high, problem, fix = self._limits()
-        if isinstance(low, int):  # Python compares exactly, where a float rounds 2**63 - 1 up.
+        if isinstance(low, int) and isinstance(high, int):
+            # Python compares exactly, whereas NumPy may round 2**63 - 1 up to a float.
             for item in np.array([array.min(), array.max()]).tolist() if array.size else ():
                 if not low <= item <= high:
                     self._refuse(item, source, problem, fix)
@@ -191,26 +207,29 @@ class _Integers(_Array):
 
 
 class _Binary(_Integers):
-    def _limits(self) -> tuple[Any, Any, str, str]:
-        return 0, 1, "holds only 0 and 1", "correct the observation, or declare another space"
+    def _limits(self) -> _Limits:
+        fix = "correct the observation, or declare another space"
+        return _Limits(0, 1, "holds only 0 and 1", fix)
 
     def _surely_fits(self, array: np.ndarray) -> bool:
+        # For bool, int8 and uint8: no byte may be left once the 0s and 1s are deleted.
         return array.dtype.char in "?bB" and not array.tobytes().translate(None, b"\0\1")
 
 
 class _Category(_Integers):
-    def __init__(self, space: Any, name: str) -> None:
+    def __init__(self, space: spaces.Discrete, name: str) -> None:
         super().__init__(space, name)
         self._low, self._high = int(space.start), int(space.start) + int(space.n) - 1
 
-    def check(self, value: Any, source: str, leading: tuple[int, ...]) -> None:
+    def check(self, value: Observation, source: str, leading: tuple[int, ...]) -> None:
         is_integer = type(value) is int or isinstance(value, np.integer)
         if leading or not (is_integer and self._low <= int(value) <= self._high):
             super().check(value, source, leading)
 
-    def _limits(self) -> tuple[Any, Any, str, str]:
+    def _limits(self) -> _Limits:
         problem = f"holds only {self._low} to {self._high}"
-        return self._low, self._high, problem, "correct the observation, or the space's n or start"
+        fix = "correct the observation, or the space's n or start"
+        return _Limits(self._low, self._high, problem, fix)
 
     def _surely_fits(self, array: np.ndarray) -> bool:
         if array.dtype.kind not in "iu" or not 0 < array.size <= _FEW:
@@ -220,15 +239,16 @@ class _Category(_Integers):
 
 
 class _Categories(_Integers):
-    def __init__(self, space: Any, name: str) -> None:
+    def __init__(self, space: spaces.MultiDiscrete, name: str) -> None:
         super().__init__(space, name)
         self._low = space.start.astype(np.int64)
         self._high = self._low + space.nvec.astype(np.int64) - 1
         self._ranges = [*map(range, self._low.flat, (self._high + 1).flat)]
 
-    def _limits(self) -> tuple[Any, Any, str, str]:
+    def _limits(self) -> _Limits:
         problem = "holds only start to start + nvec - 1 in each entry"
-        return self._low, self._high, problem, "correct the observation, or the nvec or start"
+        fix = "correct the observation, or the nvec or start"
+        return _Limits(self._low, self._high, problem, fix)
 
     def _surely_fits(self, array: np.ndarray) -> bool:
         if array.dtype.kind not in "iu":
@@ -238,7 +258,7 @@ class _Categories(_Integers):
         return not np.count_nonzero((array < self._low) | (array > self._high))
 
 
-def _check_for(space: Any, name: str) -> _Nested | _Array:
+def _check_for(space: spaces.Space, name: str) -> _Nested | _Array:
     if isinstance(space, NestedSpace):
         return _Nested(space, name)
     if isinstance(space, spaces.Discrete):
@@ -247,4 +267,4 @@ def _check_for(space: Any, name: str) -> _Nested | _Array:
         return _Categories(space, name)
     if isinstance(space, spaces.MultiBinary):
         return _Binary(space, name)
-    return (_Floats if space.dtype.kind == "f" else _Integers)(space, name)
+    return _Floats(space, name) if space.dtype.kind == "f" else _Integers(space, name)

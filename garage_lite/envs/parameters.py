@@ -1,4 +1,4 @@
-"""Every plain value that an env's layers hold, by a name that is the same in any process."""
+"""Reads and sets the values that an env's layers hold, by paths that are equal in any process."""
 
 import contextlib
 import enum
@@ -6,7 +6,7 @@ import functools
 import logging
 import types
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import gymnasium
 import numpy as np
@@ -15,12 +15,16 @@ from garage_lite.core import EnvSpec, bytecode
 from garage_lite.core.fingerprint import SCALARS, fingerprint, kind_of
 from garage_lite.core.naming import cached_by_class
 from garage_lite.envs import chain
-from garage_lite.envs.simulators import find_simulator
+from garage_lite.envs.simulators import Simulator, find_simulator
 
-#: A layer's position from the top, its class's name, an attribute, and the way further in.
+#: A layer's position from the top, its class's name, an attribute, and any keys further in.
+#: An example is ("2", "Maze", "rewards", "goal").
 Path: TypeAlias = tuple[str, ...]
+#: The length of a path that ends at a layer's own attribute.
+ATTRIBUTE_LENGTH = 3
 
-#: At each depth, the largest dict or object that is taken apart. A larger one is one value.
+#: At each depth, the most entries that a dict or object may have and still be read one by one.
+#: A larger one counts as a single value.
 _MAX_ENTRIES = (200, 50)
 _NOT_PARAMETERS = {
     "_np_random",
@@ -37,15 +41,15 @@ _OPAQUE = (
 
 
 class Parameter(NamedTuple):
-    """A value with its fingerprint. `holder` is the dict that it is in, or its simulator."""
+    """A value with its fingerprint. `holder` is the dict or simulator that holds the value."""
 
-    value: Any
+    value: object
     text: str
-    holder: Any
+    holder: dict[str, object] | Simulator | None
 
 
-def read(env: Any, first_position: int = 0) -> dict[Path, Parameter]:
-    """The attributes of each layer, the entries of their dicts and the attributes of objects."""
+def read(env: object, first_position: int = 0) -> dict[Path, Parameter]:
+    """Read each layer's attributes, and the entries of the dicts and objects among them."""
     found: dict[Path, Parameter] = {}
     layers = list(chain.layers(env))
     simulator = find_simulator(layers[-1])
@@ -60,16 +64,17 @@ def read(env: Any, first_position: int = 0) -> dict[Path, Parameter]:
     return found
 
 
-def assign(parameters: dict[Path, Parameter], env: Any, path: Path, value: object) -> bool:
-    """Set a value, given the env's `parameters` as they are now. False if it has no place."""
+def assign(parameters: dict[Path, Parameter], env: object, path: Path, value: object) -> bool:
+    """Set a value, given the env's `parameters` as they are now. Returns whether it had a place."""
     if path in parameters:
         holder = parameters[path].holder
-    elif len(path) == 3:
+    elif len(path) == ATTRIBUTE_LENGTH:
         holder = chain.attributes(layer_of(env, path))
     else:
         holder = _contents(parameters[path[:-1]].value) if path[:-1] in parameters else None
-    if path in parameters and _is_view_like(parameters[path].value, value):
-        parameters[path].value[...] = value  # In place, so that it stays a view.
+    held = parameters[path].value if path in parameters else None
+    if isinstance(held, np.ndarray) and _is_view_that_can_hold(held, value):
+        held[...] = value  # Written in place, so that it stays a view.
     elif isinstance(holder, dict):
         holder[path[-1]] = value
     elif holder is not None:
@@ -77,14 +82,20 @@ def assign(parameters: dict[Path, Parameter], env: Any, path: Path, value: objec
     return holder is not None
 
 
-def _is_view_like(held: object, new: object) -> bool:
-    if not (isinstance(held, np.ndarray) and isinstance(new, np.ndarray)):
+def remove(parameters: dict[Path, Parameter], path: Path) -> None:
+    """Delete an entry from the dict that holds it."""
+    if isinstance(holder := parameters[path].holder, dict):
+        del holder[path[-1]]
+
+
+def _is_view_that_can_hold(held: np.ndarray, new: object) -> bool:
+    if not isinstance(new, np.ndarray):
         return False
     is_alike = (held.shape, held.dtype) == (new.shape, new.dtype)
     return is_alike and held.base is not None and held.flags.writeable
 
 
-def layer_of(env: Any, path: Path) -> Any:
+def layer_of(env: object, path: Path) -> object:
     return list(chain.layers(env))[int(path[0])]
 
 
@@ -97,13 +108,13 @@ def assigned_in_episodes(cls: type) -> frozenset[str]:
 
 @cached_by_class
 def may_draw_when_made(cls: type) -> bool:
-    """Whether its constructor mentions a source of chance."""
+    """Whether a class's constructor uses a name that suggests randomness, such as `rng`."""
     names = " ".join(n for c in _code_reached(cls, ["__init__"]) for n in bytecode.names_used(c))
     return any(word in names.lower() for word in ("rand", "rng", "uuid", "temp", "time", "sample"))
 
 
 def maybe_drawn(cls: type) -> frozenset[str]:
-    """The attributes that its constructor may leave to chance: all that are no argument of it."""
+    """The attributes that a constructor may draw at random: all that are not its arguments."""
     codes = list(_code_reached(cls, ["__init__"])) if may_draw_when_made(cls) else []
     arguments = {n for c in codes for n in c.co_varnames[: c.co_argcount + c.co_kwonlyargcount]}
     assigned = (name for code in codes for name in bytecode.attributes_assigned(code))
@@ -111,6 +122,7 @@ def maybe_drawn(cls: type) -> frozenset[str]:
 
 
 def _code_reached(cls: type, methods: Iterable[str]) -> Iterator[types.CodeType]:
+    """The code of these methods, and of every method of the class that they mention in turn."""
     waiting, seen = set(methods), set()
     while waiting:
         seen.add(name := waiting.pop())
@@ -121,9 +133,9 @@ def _code_reached(cls: type, methods: Iterable[str]) -> Iterator[types.CodeType]
 
 
 def _entries(
-    holder: dict[str, Any], path: Path, outer: set[int], skipped: set[str] = _NOT_PARAMETERS
+    holder: dict[str, object], path: Path, outer: set[int], skipped: set[str] = _NOT_PARAMETERS
 ) -> Iterator[tuple[Path, Parameter]]:
-    """`outer` has the ids of the layers and the objects that a value may point back at."""
+    """The parameters in a dict. `outer` has the ids of the objects around it, to avoid cycles."""
     depth = len(path) - 2
     for name, value in list(holder.items()):
         if name in skipped or id(value) in outer or (name == "env_or_id" and depth == 0):
@@ -136,12 +148,11 @@ def _entries(
             yield from _entries(inner, (*path, name), outer | {id(value)})
 
 
-def _contents(value: object) -> dict[str, Any] | None:
-    """The entries of a dict or an object whose parts may change one by one."""
+def _contents(value: object) -> dict[str, object] | None:
+    """The entries of a dict or the attributes of an object. None if the value counts as a whole."""
     with contextlib.suppress(Exception):  # A proxy's own code may raise anything.
-        if isinstance(value, (*SCALARS, list, tuple, *_OPAQUE)) or hasattr(
-            type(value), "__array__"
-        ):
+        is_array = hasattr(type(value), "__array__")
+        if is_array or isinstance(value, (*SCALARS, list, tuple, *_OPAQUE)):
             return None
         inner = value if isinstance(value, dict) else vars(value)
         if isinstance(inner, dict) and all(type(key) is str for key in inner):

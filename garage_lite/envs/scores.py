@@ -1,9 +1,12 @@
 """How the true score of a game gets past wrappers that change rewards or cut episodes."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
+from garage_lite.core.protocols import Action
 from garage_lite.envs import chain, protocol
+
+_T = TypeVar("_T")
 
 #: Info key: the sum of the env's own rewards since its real reset.
 RAW_RETURN = "raw_return"
@@ -20,7 +23,8 @@ SUCCESS = "success"
 #: Info key: a text. At an episode's last step, it names the task that the score is logged under.
 TASK_NAME = "task_name"
 
-# Gymnasium and gym use the same names. The last one is where users ask for returns to be measured.
+# Wrappers of Gymnasium and gym whose inner env gives the rewards to report. The first three change
+# rewards, and with the last a user marks where returns are to be measured.
 _SCORED_BELOW = {
     "RewardWrapper",
     "VectorRewardWrapper",
@@ -29,8 +33,12 @@ _SCORED_BELOW = {
 }
 
 
-def is_scored_below(layer: Any) -> bool:
-    """Whether it is another package's wrapper whose inner env gives the rewards to report."""
+class _Wrapper(Protocol):
+    env: Any
+
+
+def is_scored_below(layer: object) -> bool:
+    """Whether a layer is another package's wrapper whose inner env gives the rewards to report."""
     return any(
         base.__name__ in _SCORED_BELOW and base.__module__.startswith(("gymnasium.", "gym."))
         for base in type(layer).__mro__
@@ -47,22 +55,22 @@ class RewardTap:
         total: The return so far, or None if the episode began before the tap did.
     """
 
-    def __init__(self, wrapper: Any) -> None:
+    def __init__(self, wrapper: _Wrapper) -> None:
         self._wrapper, self._env = wrapper, wrapper.env
         self.total: float | None = None
 
     @classmethod
-    def find(cls, env: Any) -> "RewardTap | None":
+    def find(cls, env: object) -> "RewardTap | None":
         """The tap for a chain of layers, if it needs one."""
         outer = []
         for layer in chain.layers(env):
-            if hasattr(type(layer), "step_values"):  # An adapter has a tap of its own.
+            if isinstance(layer, chain.Adapter):  # An adapter has a tap of its own.
                 break
             outer.append(layer)
         found = [layer for layer in outer if is_scored_below(layer)]
         return cls(found[-1]) if found else None
 
-    def run(self, function: Callable[..., Any], *args: Any) -> Any:
+    def run(self, function: Callable[..., _T], *args: object) -> _T:
         """Call a function that steps or resets the chain."""
         wrapper = self._wrapper
         self._env, wrapper.env = wrapper.env, self
@@ -72,7 +80,7 @@ class RewardTap:
             if wrapper.env is self:
                 wrapper.env = self._env
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: Action) -> object:
         result = self._env.step(action)
         if self.total is None or type(result) is not tuple or type(result[-1]) is not dict:
             return result
@@ -80,7 +88,7 @@ class RewardTap:
         # An inner wrapper's total wins, since it is nearer to the game.
         return *result[:-1], {RAW_RETURN: self.total, **result[-1]}
 
-    def reset(self, *args: Any, **kwargs: Any) -> Any:
+    def reset(self, *args: object, **kwargs: object) -> object:
         self.total = 0.0
         return self._env.reset(*args, **kwargs)
 

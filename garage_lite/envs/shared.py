@@ -1,7 +1,7 @@
-"""What envs keep outside themselves: on their classes, in their modules, and between each other.
+"""Saves the state that envs keep on their classes and in globals, or share with each other.
 
-A snapshot holds those class attributes and globals that have changed since the run began. The
-others are constants, for which today's code decides.
+A snapshot holds the class attributes and globals that have changed since the run began. The others
+count as constants, and a resumed run takes them from today's code.
 """
 
 import collections
@@ -12,7 +12,7 @@ import types
 import warnings
 import zlib
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import gymnasium
 import numpy as np
@@ -27,18 +27,22 @@ _MOST_BYTES = 2**24
 _CONTAINERS = (list, dict, set, collections.deque, np.ndarray)
 _ABSENT = object()
 
+_Definition: TypeAlias = type | types.FunctionType
+#: An attribute of a layer, as a state stores it: [the env's index, the layer's position, a name].
+_Location: TypeAlias = list[Any]
+
 
 class Variable(NamedTuple):
     """An attribute of a class, or an entry of a module's globals."""
 
-    holder: type | dict[str, Any]
+    holder: type | dict[str, object]
     name: str
 
-    def get(self) -> Any:
+    def get(self) -> object:
         names = vars(self.holder) if isinstance(self.holder, type) else self.holder
         return names.get(self.name, _ABSENT)
 
-    def set(self, value: Any) -> None:
+    def set(self, value: object) -> None:
         if isinstance(self.holder, type):
             setattr(self.holder, self.name, value)
         elif value is _ABSENT:
@@ -51,14 +55,14 @@ class Scope:
     """The users' classes and globals that some envs' code can reach.
 
     Attributes:
-        variables: By a name such as "mazes:Maze.count". Code that came from pickles may have
-            several copies of one.
+        variables: The variables by a key such as "mazes:Maze.count". A key may have several,
+            because each pickle of a class or function brings its own copy.
     """
 
-    def __init__(self, envs: Sequence[Any]) -> None:
+    def __init__(self, envs: Sequence[object]) -> None:
         self.variables: dict[str, list[Variable]] = {}
         self._classes: dict[str, list[type]] = {}
-        self._seen: dict[int, Any] = {}
+        self._seen: dict[int, _Definition] = {}
         kinds = {type(layer) for env in envs for layer in chain.layers(env)}
         self._packages = {code.package_of(kind) for kind in kinds} - {"gym"}
         for env in envs:
@@ -66,34 +70,35 @@ class Scope:
             for value in [*layers, *(value for _, value in contents.of_layers(layers))]:
                 self._visit(value)
 
-    def values(self) -> dict[str, Any]:
-        """The data among the variables."""
+    def values(self) -> dict[str, object]:
+        """The values of the variables that hold data, and not code or modules."""
         found = ((key, variables[0].get()) for key, variables in self.variables.items())
         return {key: value for key, value in found if _is_data(value)}
 
     def places_of(self, key: str) -> list[Variable]:
-        """Also of a class attribute that the run has added."""
+        """The variables of a key, even for a class attribute that only the stored run had added."""
         owner, _, name = key.rpartition(".")
         return self.variables.get(key) or [Variable(c, name) for c in self._classes.get(owner, ())]
 
-    def _is_new(self, definition: Any) -> bool:
+    def _should_visit(self, definition: _Definition) -> bool:
+        """Whether a class or function is the user's code, and is met for the first time."""
         if id(definition) in self._seen:
             return False
         self._seen[id(definition)] = definition
         module = code.module_of(definition)
         if code.is_known(module) and module != "__main__":
             return False
-        is_unimported = module not in sys.modules  # It came by value.
-        is_an_envs = module.partition(".")[0] in self._packages
-        return is_unimported or is_an_envs or sources.source_of(module) is not None
+        is_unimported = module not in sys.modules  # Its code came in a pickle.
+        is_in_env_package = module.partition(".")[0] in self._packages
+        return is_unimported or is_in_env_package or sources.source_of(module) is not None
 
-    def _visit(self, value: Any) -> None:
+    def _visit(self, value: object) -> None:
         if isinstance(value, types.FunctionType):
-            if self._is_new(value):
+            if self._should_visit(value):
                 self._visit_function(value)
             return
         for cls in (value if isinstance(value, type) else type(value)).__mro__:
-            if self._is_new(cls):
+            if self._should_visit(cls):
                 owner = f"{cls.__module__}:{cls.__qualname__}"
                 self._classes.setdefault(owner, []).append(cls)
                 for name, member in list(vars(cls).items()):
@@ -123,9 +128,12 @@ class Scope:
 
 
 class SharedState:
-    """Make one as the envs start, or just before they are restored."""
+    """The changed class attributes and globals of some envs, and the objects that they share.
 
-    def __init__(self, envs: Sequence[Any]) -> None:
+    Make it when the envs start, or just before they are restored.
+    """
+
+    def __init__(self, envs: Sequence[object]) -> None:
         self._envs = envs
         values = Scope(envs).values()
         self._first = {key: _summary(value) for key, value in values.items()}
@@ -142,7 +150,8 @@ class SharedState:
                 left_out.append(key)
             else:
                 pickles[key] = data
-        # A flag or a count may stand for what is left out, such as a connection.
+        # The other variables of the same owner are left out too. A flag such as `is_connected`
+        # would be wrong without the connection that could not be saved.
         owners = set(map(_owner, left_out))
         left_out += [key for key in pickles if _owner(key) in owners]
         return {
@@ -152,9 +161,9 @@ class SharedState:
         }
 
     def set_state(self, state: State) -> None:
-        """Call it after the envs have been given their own states."""
+        """Restore the shared state. The envs must have been given their own states first."""
         scope, reading = Scope(self._envs), stored_code.current_reading()
-        # A script that has been edited goes on with its globals of today, and has said so.
+        # An edited script keeps today's globals. The user has already been warned of that.
         is_edited = reading.builds_parts and bool(reading.replacements)
         for key, data in state["values"]:
             if is_edited and _owner(key) == "__main__":
@@ -175,7 +184,8 @@ class SharedState:
                 stacklevel=2,
             )
 
-    def _link(self, places: list[list[Any]], value: Any) -> None:
+    def _link(self, places: list[_Location], value: object) -> None:
+        """Make these attributes one object again: `value`, or else the first attribute's."""
         for index, position, name in places:
             own = chain.attributes(list(chain.layers(self._envs[index]))[position])
             value = own.get(name) if value is None else value
@@ -183,23 +193,25 @@ class SharedState:
                 own[name] = value
 
 
-def data_of(envs: Sequence[Any]) -> dict[str, Any]:
+def data_of(envs: Sequence[object]) -> dict[str, object]:
     """By name, the attributes of the envs' classes, and the globals that their code uses."""
     values = Scope(envs).values().items()
     return {short_name(key): value for key, value in values if not _belongs_to_the_run(value)}
 
 
-def parts_of(envs: Sequence[Any]) -> dict[str, Any]:
-    """`data_of`, and all the objects inside that."""
+def parts_of(envs: Sequence[object]) -> dict[str, object]:
+    """The values of `data_of`, and all the objects inside them."""
     roots = [((name,), value) for name, value in data_of(envs).items()]
     return {"".join(route): value for route, value in contents.walk(roots, _belongs_to_the_run)}
 
 
 def short_name(key: str) -> str:
+    """A key without its module and its enclosing functions, such as "Maze.count"."""
     return key.partition(":")[2].rpartition("<locals>.")[2]
 
 
 def _owner(key: str) -> str:
+    """The class that holds a key's variable, or the module if the variable is a global."""
     return key.rpartition(".")[0] if "." in key.partition(":")[2] else key.partition(":")[0]
 
 
@@ -213,7 +225,7 @@ def _is_data(value: object) -> bool:
 
 
 def _belongs_to_the_run(value: object) -> bool:
-    """Envs, networks and the library's parts are saved where they belong, or not at all."""
+    """Whether a value is an env, a network, a runner or a library part, none of them saved here."""
     kind = type(value)
     if generators.is_generator(value) or issubclass(kind, gymnasium.Space):
         return False
@@ -224,7 +236,7 @@ def _belongs_to_the_run(value: object) -> bool:
 
 
 def _summary(value: object) -> int | None:
-    """A checksum that changes with the value. None if the value is not the envs' to restore."""
+    """A checksum that changes with the value. None if it holds something that is not saved here."""
     texts = []
     for route, part in contents.walk([((), value)], _belongs_to_the_run, with_atoms=True):
         if not contents.is_atom(part) and _belongs_to_the_run(part):
@@ -233,8 +245,8 @@ def _summary(value: object) -> int | None:
     return zlib.crc32("".join(texts).encode(errors="replace"))
 
 
-def describe(part: Any) -> str:
-    """A text that changes with an object itself, whatever becomes of the objects that it holds."""
+def describe(part: object) -> str:
+    """A text that changes when an object does, but not when the objects inside it do."""
     if contents.is_atom(part):
         return fingerprint(part)
     if generators.is_generator(part):
@@ -252,7 +264,8 @@ def describe(part: Any) -> str:
     return fingerprint(part) if is_whole else f"a {type(part).__name__}"
 
 
-def _dump(value: Any) -> np.ndarray | None:
+def _dump(value: object) -> np.ndarray | None:
+    """A pickle of the value. None if it is too large or cannot be pickled."""
     parts = (part for _, part in contents.walk([((), value)]))
     if sum(part.nbytes for part in parts if isinstance(part, np.ndarray)) > _MOST_BYTES:
         return None
@@ -264,18 +277,19 @@ def _dump(value: Any) -> np.ndarray | None:
 
 
 def _overwrite(current: Any, value: Any) -> bool:
-    """Change an object in place if that can be done, since others may refer to it."""
+    """Change an object in place, since others may refer to it. Returns whether that is possible."""
     if type(current) is not type(value) or contents.is_atom(value):
         return False
     if generators.is_generator(current):
         generators.set_state(current, generators.get_state(value))
     elif isinstance(current, np.ndarray):
-        if (current.shape, current.dtype, True) != (value.shape, value.dtype, current.flags["W"]):
+        is_alike = (current.shape, current.dtype) == (value.shape, value.dtype)
+        if not (is_alike and current.flags.writeable):
             return False
         current[...] = value
     elif isinstance(current, _CONTAINERS):
         refill(current, value)
-    elif isinstance(current, gymnasium.Space) or _is_its_attributes(current):
+    elif isinstance(current, gymnasium.Space) or _is_plain_object(current):
         refill(vars(current), vars(value))
     else:
         return False
@@ -291,23 +305,28 @@ def refill(container: Any, items: Any) -> None:
         container.update(items)
 
 
-def _is_its_attributes(value: object) -> bool:
+def _is_plain_object(value: object) -> bool:
+    """Whether all of an object's state is in its `__dict__`."""
+    if isinstance(value, types.SimpleNamespace):
+        return True
     kind = type(value)
-    is_plain = kind.__getstate__ is object.__getstate__ and kind.__reduce__ is object.__reduce__
-    is_plain &= not hasattr(kind, "__slots__") and not callable(value)
-    return isinstance(value, types.SimpleNamespace) or (is_plain and hasattr(value, "__dict__"))
+    if kind.__getstate__ is not object.__getstate__ or kind.__reduce__ is not object.__reduce__:
+        return False
+    return not hasattr(kind, "__slots__") and not callable(value) and hasattr(value, "__dict__")
 
 
-def _links(envs: Sequence[Any], values: dict[str, Any]) -> list[list[Any]]:
-    """The attributes that are one object: [its variable or None, [[env, layer, name], ...]]."""
+def _links(envs: Sequence[object], values: dict[str, object]) -> list[list[Any]]:
+    """Find the attributes whose object is also in a variable or in another env.
+
+    Returns a pair for each such object: the variable's key or None, and a list of `_Location`s.
+    """
     keys = {id(value): key for key, value in values.items()}
-    places: dict[int, list[list[Any]]] = {}
+    places: dict[int, list[_Location]] = {}
     for index, env in enumerate(envs):
         for position, layer in enumerate(chain.layers(env)):
-            is_foreign = (
-                not isinstance(layer, Stateful) and code.package_of(type(layer)) != "gymnasium"
-            )
-            for name, value in chain.attributes(layer).items() if is_foreign else ():
+            if isinstance(layer, Stateful) or code.package_of(type(layer)) == "gymnasium":
+                continue
+            for name, value in chain.attributes(layer).items():
                 if name not in contents.RECORDS and _can_change(value):
                     places.setdefault(id(value), []).append([index, position, name])
     return [
@@ -321,4 +340,4 @@ def _can_change(value: object) -> bool:
     if contents.is_atom(value) or _belongs_to_the_run(value):
         return False
     is_mutable = isinstance(value, (*_CONTAINERS, gymnasium.Space, Iterator))
-    return is_mutable or generators.is_generator(value) or _is_its_attributes(value)
+    return is_mutable or generators.is_generator(value) or _is_plain_object(value)

@@ -1,4 +1,4 @@
-"""The state of a chain of layers, whoever wrote them."""
+"""Saves, restores and copies a chain of layers, whether they are ours or other people's."""
 
 import contextlib
 import contextvars
@@ -6,17 +6,19 @@ import copy
 import functools
 import inspect
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, Self, TypeGuard, TypeVar, cast
 
 import numpy as np
 
 from garage_lite.core import Configurable, State, StateError, Stateful
 from garage_lite.core.pickling import dumps, loads
-from garage_lite.core.state import capture, is_stateful
+from garage_lite.core.state import HasState, capture, is_stateful
 from garage_lite.envs import chain, contents, pickling, views
 from garage_lite.envs.contents import Route
 from garage_lite.envs.simulators import find_simulator
 from garage_lite.envs.simulators.base import is_instance
+
+_E = TypeVar("_E")
 
 _episode_needed = contextvars.ContextVar("episode_needed", default=True)
 
@@ -27,7 +29,7 @@ class OwnStateError(StateError):
 
 @contextlib.contextmanager
 def leaving_out_episodes() -> Iterator[None]:
-    """Copies made in this scope will be reset before use, so they keep only what they can."""
+    """Copies made in this scope will be reset before use, so they may omit what cannot be saved."""
     token = _episode_needed.set(False)
     try:
         yield
@@ -61,26 +63,34 @@ class StatefulLayer(Configurable):
             return {**super().get_state(), "env": None}
         return self.get_state()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        function, (version, cls, arguments), state = super().__reduce__()
+    def __reduce__(self) -> tuple[object, ...]:
+        function, call, state = super().__reduce__()
+        version, cls, arguments = cast(tuple[int, object, dict[str, object]], call)
         arguments = {
             name: _Cloudpickled(value) if _is_foreign(value) else value
             for name, value in arguments.items()
         }
         return function, (version, cls, arguments), state
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
         for value in self.arguments().values():
             if _is_foreign(value):
-                deep_copy(value, memo)
+                deep_copy(value, memo)  # The base class then finds this copy in `memo`.
         return super().__deepcopy__(memo)
 
 
 class Segment:
-    """Other people's layers, from the top of a chain down to the first layer of ours."""
+    """Saves and restores other people's layers, from the top of a chain to the first layer of ours.
 
-    def __init__(self, env: Any) -> None:
-        self.layers: list[Any] = []
+    Attributes:
+        layers: Those layers, outermost first.
+        ours: The layer below them, which saves itself and the rest of the chain. None if the
+            segment reaches the base env.
+        simulator: What saves the native state of the base env, if the segment ends in one.
+    """
+
+    def __init__(self, env: object) -> None:
+        self.layers: list[object] = []
         self.ours: Stateful | None = None
         for layer in chain.layers(env):
             is_base = chain.inner_env(layer) is None
@@ -105,7 +115,8 @@ class Segment:
 
     def set_state(self, state: State) -> None:
         names = self._names()
-        if state["layers"][-1] == "aec_to_parallel_wrapper":  # Older states end there, whole.
+        # Older states saved this wrapper of PettingZoo's whole, and list no layer below it.
+        if state["layers"][-1] == "aec_to_parallel_wrapper":
             names = names[: len(state["layers"])]
         if state["layers"] != names:
             raise StateError(
@@ -117,7 +128,7 @@ class Segment:
         if state["pickle"] is None:
             return
         if self.simulator and state["simulator"] is not None:
-            if self.simulator.rebuilds_attributes:  # From settings that it must have first.
+            if self.simulator.rebuilds_attributes:  # It rebuilds them from the layers' settings.
                 self._set_layers(state)
             self.simulator.restore(pickling.load(state["simulator"]))
         self._set_layers(state)
@@ -125,21 +136,22 @@ class Segment:
     def _names(self) -> list[str]:
         return [type(layer).__name__ for layer in (*self.layers, self.ours) if layer is not None]
 
-    def _is_simulated(self, layer: Any) -> bool:
+    def _is_simulated(self, layer: object) -> bool:
         return self.simulator is not None and layer is self.simulator.env
 
-    def _is_lossy(self, layer: Any) -> bool:
+    def _is_lossy(self, layer: object) -> bool:
+        """Whether a pickle or a deep copy of this layer may lose some of its state."""
         if self._is_simulated(layer) or has_hook(layer) or pickling.loses_state(layer):
             return True
-        if self._holds_views and pickling.can_dump(self._own(layer), self._anchors):
-            return True  # All layers, so that they go on sharing whatever else they share.
+        if self._holds_views and pickling.can_dump(self._saved_attributes(layer), self._anchors):
+            return True  # Every layer counts then, so that the layers keep sharing other objects.
         if not is_episode_needed() or _pickles_itself(layer):
             return False
         return pickling.holds_lossy_part(chain.attributes(layer), self._anchors)
 
     @functools.cached_property
-    def _anchors(self) -> list[Any]:
-        """The live objects that layers may refer to. A restored reference must be live too."""
+    def _anchors(self) -> list[object]:
+        """The layers and native objects. A restored reference must be to these, not to copies."""
         layers = list(chain.layers(self.layers[0]))
         base = chain.attributes(layers[-1])
         natives = [base.get(name) for name in ("model", "data", "ale")]
@@ -157,22 +169,22 @@ class Segment:
         """The arrays that are restored before these layers are. A route begins at an anchor."""
         layers = list(chain.layers(self.layers[0])) if arrays else []
         for position, layer in list(enumerate(layers))[len(self.layers) :]:
-            if not has_hook(layer):  # Which our own layers have too.
+            if not has_hook(layer):  # This also skips our own layers.
                 for route, array in views.arrays_in([layer], layers[0]):
                     yield (str(position), *route[1:]), array
-        # What a base env's own get_state gives is the only record of its simulator.
+        # If the base env has its own `get_state`, we do not restore its simulator's arrays.
         if any(map(views.is_native, arrays)) and (self.simulator or self.ours):
             for position, struct in list(enumerate(self._anchors))[len(layers) :]:
                 for route, array in views.of_struct(struct):
                     yield (str(position), *route), array
 
-    def _find_landmark(self, route: Route) -> Any:
+    def _find_landmark(self, route: Route) -> object:
         anchor, steps = self._anchors[int(route[0])], route[1:]
         if chain.is_env(anchor):
             return contents.follow(anchor, steps)
         return functools.reduce(lambda struct, name: getattr(struct, name, None), steps, anchor)
 
-    def _capture(self, chosen: list[Any]) -> State:
+    def _capture(self, chosen: list[object]) -> State:
         state: State = {"layers": self._names(), "pickle": None, "simulator": None}
         if not chosen:
             return state
@@ -180,6 +192,7 @@ class Segment:
         for position, layer in enumerate(self.layers):
             if id(layer) not in wanted:
                 continue
+            # `kind` is the error to raise if the next statement fails.
             kind = OwnStateError if has_hook(layer) or _pickles_itself(layer) else StateError
             try:
                 part = self._get_layer(layer, anchors)
@@ -190,16 +203,16 @@ class Segment:
                 if is_episode_needed():
                     kind = StateError if pickling.loses_state(layer) else kind
                     raise kind(_cannot_save(layer, error)) from error
-        # In one pickle, so that layers go on sharing what they share, such as a generator.
+        # All layers go into one pickle, so that they keep sharing objects such as a generator.
         state["pickle"] = pickling.dump(parts, anchors, self._landmarks)
         if self.simulator:
             state["simulator"] = pickling.dump(self.simulator.capture(episode=is_episode_needed()))
         return state
 
-    def _get_layer(self, layer: Any, anchors: list[Any]) -> Any:
+    def _get_layer(self, layer: object, anchors: list[object]) -> object:
         if has_hook(layer):
             return layer.get_state()
-        own = self._own(layer)
+        own = self._saved_attributes(layer)
         if self.simulator and self._is_simulated(layer):
             if self.simulator.rebuilds_attributes:
                 return {name: v for name, v in own.items() if pickling.can_dump(v, anchors)}
@@ -226,11 +239,11 @@ class Segment:
                     del vars(layer)[name]
                 vars(layer).update({**part, **vars(layer)})
 
-    def _own(self, layer: Any) -> dict[str, Any]:
+    def _saved_attributes(self, layer: object) -> dict[str, object]:
         return {name: vars(layer)[name] for name in self._saved_names(layer)}
 
-    def _saved_names(self, layer: Any) -> list[str]:
-        """All attributes but the simulator's and those for drawing, which belong to a process."""
+    def _saved_names(self, layer: object) -> list[str]:
+        """The attributes to save. The simulator's and those for drawing belong to one process."""
         kept = ["render_mode"]
         if self.simulator and self._is_simulated(layer):
             own = vars(layer)
@@ -246,14 +259,14 @@ class Segment:
         ]
 
 
-def deep_copy(env: Any, memo: dict[int, Any] | None = None) -> Any:
+def deep_copy(env: _E, memo: dict[int, object] | None = None) -> _E:
     """A deep copy of an env or a factory, with the state that `copy.deepcopy` loses."""
     with _explaining_failure(env):
         twin = copy.deepcopy(env, memo)
     return _with_state(twin, _lost_state(env))
 
 
-def unpickle(data: bytes, lost_state: State | None) -> Any:
+def unpickle(data: bytes, lost_state: State | None) -> object:
     """Stored pickles call this by its full name, so it must stay here."""
     return _with_state(loads(data), lost_state)
 
@@ -261,31 +274,33 @@ def unpickle(data: bytes, lost_state: State | None) -> Any:
 class _Cloudpickled:
     """Lets plain pickle store an env or a factory whole, lambdas and simulator included."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: object) -> None:
         self.env = env
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         with _explaining_failure(self.env):
             data = dumps(self.env)
         return unpickle, (data, _lost_state(self.env))
 
 
-def _lost_state(env: Any) -> State | None:
+def _lost_state(env: object) -> State | None:
     return Segment(env).get_lost_state() if chain.is_env(env) else None
 
 
-def _with_state(env: Any, lost_state: State | None) -> Any:
+def _with_state(env: _E, lost_state: State | None) -> _E:
     if lost_state is not None:
         Segment(env).set_state(lost_state)
     return env
 
 
-def _is_foreign(argument: Any) -> bool:
+def _is_foreign(argument: object) -> bool:
+    """Whether a layer's argument is another library's or the user's env, or a factory."""
     is_env_or_factory = chain.is_env(argument) or callable(argument)
     return is_env_or_factory and not isinstance(argument, StatefulLayer)
 
 
-def has_hook(layer: Any) -> bool:
+def has_hook(layer: object) -> TypeGuard[HasState]:
+    """Whether a layer saves itself, with the methods `get_state()` and `set_state(state)`."""
     if not is_stateful(layer):
         return False
     try:
@@ -295,21 +310,21 @@ def has_hook(layer: Any) -> bool:
     return True
 
 
-def _is_of_pettingzoo(layer: Any) -> bool:
-    """Such envs declare that they pickle as their arguments, but their attributes are their state.
+def _is_of_pettingzoo(layer: object) -> bool:
+    """Whether a layer is PettingZoo's, whose attributes are its state although it has `EzPickle`.
 
-    Those with a native simulator among their attributes are refused when that is pickled.
+    If a native simulator is among those attributes, pickling them still fails, as it should.
     """
     return any(is_instance(layer, "pettingzoo", kind) for kind in ("AECEnv", "ParallelEnv"))
 
 
-def _pickles_itself(layer: Any) -> bool:
+def _pickles_itself(layer: object) -> bool:
     has_slots = any(vars(base).get("__slots__") for base in type(layer).__mro__)
     return has_slots or type(layer).__getstate__ is not object.__getstate__
 
 
 def _set_pickled(layer: Any, state: Any) -> None:
-    """What pickle does with the result of `__getstate__`."""
+    """Apply the result of a layer's `__getstate__`, as pickle would."""
     if hasattr(type(layer), "__setstate__"):
         layer.__setstate__(state)
         return
@@ -319,7 +334,7 @@ def _set_pickled(layer: Any, state: Any) -> None:
         setattr(layer, name, value)
 
 
-def _cannot_save(layer: Any, error: Exception) -> str:
+def _cannot_save(layer: object, error: Exception) -> str:
     return (
         f"The state of {type(layer).__name__} cannot be saved ({error}): give it the methods "
         "get_state() and set_state(state)."
@@ -327,7 +342,7 @@ def _cannot_save(layer: Any, error: Exception) -> str:
 
 
 @contextlib.contextmanager
-def _explaining_failure(env: Any) -> Iterator[None]:
+def _explaining_failure(env: object) -> Iterator[None]:
     try:
         yield
     except StateError:

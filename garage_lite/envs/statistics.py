@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,16 +13,24 @@ from garage_lite.envs.tasks.multi_task import MultiTaskEnv
 #: In a `MultiTaskEnv` the task comes first, as in "2/0".
 Statistics: TypeAlias = dict[str, dict[str, np.ndarray]]
 
-# Each kind of wrapper: the attribute with its statistics, and the assignment that freezes them.
+
+class _Kind(NamedTuple):
+    """A kind of wrapper: where it keeps its statistics, and the flag's value that freezes them."""
+
+    attribute: str
+    flag: str
+    frozen_value: bool
+
+
 _KINDS = (
-    ("observation_statistics", "update_statistics", False),  # Our `normalize`.
-    ("obs_rms", "update_running_mean", False),  # Gymnasium's, also for vector envs.
-    ("statistics", "frozen", True),  # Our `VecStandardizeObservation`.
+    _Kind("observation_statistics", "update_statistics", False),  # Our `normalize`.
+    _Kind("obs_rms", "update_running_mean", False),  # Gymnasium's, also for vector envs.
+    _Kind("statistics", "frozen", True),  # Our `VecStandardizeObservation`.
 )
 _MOMENTS = ("mean", "var", "count")
 
 
-def read_statistics(env: Any) -> Statistics:
+def read_statistics(env: object) -> Statistics:
     found = {
         key: {name: np.array(getattr(moments, name), np.float64) for name in _MOMENTS}
         for key, _, moments, _ in _normalizers(env)
@@ -33,16 +41,16 @@ def read_statistics(env: Any) -> Statistics:
     return found
 
 
-def freeze_statistics(env: Any, statistics: Statistics) -> None:
-    """Have its wrappers use these statistics from now on. Those without a match go on as before."""
-    for key, layer, moments, freezing in _normalizers(env):
+def freeze_statistics(env: object, statistics: Statistics) -> None:
+    """Fix the statistics of an env's wrappers at these. A wrapper without a match is unchanged."""
+    for key, layer, moments, kind in _normalizers(env):
         if key in statistics and statistics[key]["mean"].shape == np.shape(moments.mean):
             moments.mean, moments.var = (
                 statistics[key][name].astype(np.asarray(moments.mean).dtype)
                 for name in ("mean", "var")
             )
             moments.count = statistics[key]["count"].item()
-            setattr(layer, *freezing)
+            setattr(layer, kind.flag, kind.frozen_value)
     if isinstance(base := chain.base_env(env), MultiTaskEnv):
         for key, each in statistics.items():
             task, _, rest = key.partition("/")
@@ -51,7 +59,7 @@ def freeze_statistics(env: Any, statistics: Statistics) -> None:
 
 
 def pool_statistics(parts: Iterable[Statistics]) -> Statistics:
-    """The statistics of all that several copies of an env have seen."""
+    """Combine the statistics of several copies of an env, as if one env had seen everything."""
     by_key: dict[str, list[dict[str, np.ndarray]]] = {}
     for part in parts:
         for key, each in part.items():
@@ -67,11 +75,11 @@ def _pool(found: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
     return {"mean": np.asarray(mean), "var": np.asarray(var), "count": np.asarray(counts.sum())}
 
 
-def _normalizers(env: Any) -> Iterator[tuple[str, Any, Any, tuple[str, bool]]]:
-    """Each wrapper that normalises: its key, itself, its moments and how it is frozen."""
+def _normalizers(env: object) -> Iterator[tuple[str, object, Any, _Kind]]:
+    """For each wrapper that normalises: its key, the wrapper, its moments and its kind."""
     numbers = itertools.count()
     for layer in reversed([*chain.layers(env)]):
-        for name, flag, value in _KINDS:
-            moments = chain.attributes(layer).get(name)
+        for kind in _KINDS:
+            moments = chain.attributes(layer).get(kind.attribute)
             if all(hasattr(moments, each) for each in _MOMENTS):
-                yield str(next(numbers)), layer, moments, (flag, value)
+                yield str(next(numbers)), layer, moments, kind

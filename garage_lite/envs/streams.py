@@ -9,20 +9,24 @@ import os
 import weakref
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import gymnasium
 import numpy as np
 
 from garage_lite.core.errors import warn_caller
 from garage_lite.envs import chain, contents, generators, shared
+from garage_lite.envs.generators import Generator
 from garage_lite.envs.gym_env import _Adapter
 
 
 class _Copied(NamedTuple):
-    """The generators that an env got by being copied, by name."""
+    """The generators that an env got by being copied, by name.
 
-    generators: dict[str, Any]
+    `stands_for_original` is true for a copy that takes the place of the user's env in a worker.
+    """
+
+    generators: dict[str, Generator]
     stands_for_original: bool
 
 
@@ -34,34 +38,34 @@ class Stream(NamedTuple):
     identity: tuple[int, int]
 
 
-#: By the id of a copy's outermost layer, until a sampler starts it.
+#: The copies that no sampler has started yet, by the id of their outermost layer.
 _copies: dict[int, _Copied] = {}
 
 
-def note_copy(twin: Any, original: Any = None, *, stands_for_original: bool = False) -> None:
+def note_copy(twin: object, original: object = None, *, stands_for_original: bool = False) -> None:
     """Remember which generators a copy has got from its original."""
     if not chain.is_env(twin):
         return
     found = _generators(twin, only_copied=True)
-    # A deep copy shares those in closures, which the original goes on drawing from.
+    # A deep copy shares the generators in closures, and the original still draws from those.
     kept = set(map(id, _generators(original).values())) if found and original is not None else ()
     own = {name: each for name, each in found.items() if id(each) not in kept}
-    with contextlib.suppress(TypeError):  # It takes no weak references.
+    with contextlib.suppress(TypeError):  # Some envs allow no weak references.
         weakref.finalize(twin, _copies.pop, id(twin), None)
         _copies[id(twin)] = _Copied(own, stands_for_original)
 
 
-def is_unstarted_copy(env: Any) -> bool:
+def is_unstarted_copy(env: object) -> bool:
     marks = (_copies.get(id(layer)) for layer in chain.layers(env))
     return any(mark and not mark.stands_for_original for mark in marks)
 
 
-def separate(env: Any, seed: int, index: int) -> None:
+def separate(env: object, seed: int, index: int) -> None:
     """Seed the generators that an env got by being copied, once.
 
     Args:
-        index: Among the sampler's envs. In a worker, the first takes the place of the user's
-            own env, and keeps its streams as that does in a local sampler.
+        index: The env's position among the sampler's envs. In a worker, env 0 takes the place of
+            the user's own env, so it keeps its generators' states, as it would in a local sampler.
     """
     for layer in chain.layers(env):
         copied = _copies.pop(id(layer), None)
@@ -70,25 +74,28 @@ def separate(env: Any, seed: int, index: int) -> None:
 
 
 class Watch:
-    """Make one just before the envs' first reset, and call `note_reset` just after it."""
+    """Finds the generators that envs draw from.
 
-    def __init__(self, envs: Sequence[Any]) -> None:
+    Make it just before the envs' first reset, and call `note_reset` just after that reset.
+    """
+
+    def __init__(self, envs: Sequence[object]) -> None:
         self._envs = envs
         self._before = {id(each): (each, generators.checksum(each)) for _, each in self._all()}
-        self._after: list[tuple[str, Any, int]] = []
+        self._after: list[tuple[str, Generator, int]] = []
 
     def note_reset(self) -> None:
         self._after = [(name, each, generators.checksum(each)) for name, each in self._all()]
 
     def streams(self) -> list[Stream]:
-        """One that is never drawn from, or only in the constructor, may well be the same in all."""
+        """The generators that have been drawn from. The others may be equal without harm."""
         return [
             Stream(name, checksum, (os.getpid(), id(each)))
             for name, each, checksum in self._after
             if generators.checksum(each) != self._before.get(id(each), (each, checksum))[1]
         ]
 
-    def _all(self) -> Iterator[tuple[str, Any]]:
+    def _all(self) -> Iterator[tuple[str, Generator]]:
         for env in self._envs:
             yield from _generators(env).items()
         parts = shared.parts_of(self._envs[:1]).items()
@@ -111,12 +118,12 @@ def warn_if_alike(streams: Iterable[Stream]) -> bool:
 
 
 @contextlib.contextmanager
-def own_shared_generators(envs: Sequence[Any], seed: int) -> Iterator[None]:
-    """In this scope the generators on the envs' classes and in their modules follow the seed."""
+def own_shared_generators(envs: Sequence[object], seed: int) -> Iterator[None]:
+    """Seed the generators on the envs' classes and in their modules, for this scope only."""
     parts = shared.parts_of(envs[:1])
     found = {name: each for name, each in parts.items() if generators.is_generator(each)}
     states = [(each, generators.get_state(each)) for each in found.values()]
-    # Seeding a space gives it another generator.
+    # Seeding a space replaces its generator, so the space's attributes must be restored too.
     spaces = [(vars(s), dict(vars(s))) for s in parts.values() if isinstance(s, gymnasium.Space)]
     _reseed(found, seed)
     try:
@@ -128,27 +135,27 @@ def own_shared_generators(envs: Sequence[Any], seed: int) -> Iterator[None]:
             shared.refill(attributes, before)
 
 
-def _reseed(found: dict[str, Any], *key: int) -> None:
+def _reseed(found: dict[str, Generator], *key: int) -> None:
     for name, generator in found.items():
         generators.reseed(generator, np.random.SeedSequence([*key, zlib.crc32(name.encode())]))
 
 
 def is_from_factory(layer: object) -> bool:
-    """Whether a copy of it makes the layers below anew."""
+    """Whether a copy of this layer calls a factory again to make the layers below it."""
     return isinstance(layer, _Adapter) and layer._is_from_factory()
 
 
-def _generators(env: Any, *, only_copied: bool = False) -> dict[str, Any]:
-    """From the base env up, so that further wrappers change no name."""
+def _generators(env: object, *, only_copied: bool = False) -> dict[str, Generator]:
+    """An env's generators, named from the base env up so that more wrappers change no name."""
     layers = list(chain.layers(env))
     made = [i for i, layer in enumerate(layers) if only_copied and is_from_factory(layer)]
-    found: dict[str, Any] = {}
+    found: dict[str, Generator] = {}
     for layer in reversed(layers[: min(made, default=len(layers))]):
         is_closed = is_from_factory if only_copied else None
         for route, value in contents.of_layers([layer], is_closed, env):
             if generators.is_generator(value) and not any(value is v for v in found.values()):
                 name = "".join(route)
-                while name in found:  # The same wrapper twice.
+                while name in found:  # The chain has two wrappers of one class.
                     name = f"^{name}"
                 found[name] = value
     return found

@@ -1,7 +1,7 @@
 """A PettingZoo parallel env as one env, which samplers step as they do any other."""
 
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Container, Hashable, Mapping
 from dataclasses import field
 from typing import Any, ClassVar
 
@@ -13,6 +13,7 @@ from garage_lite.core.action_masks import MASKABLE, MaskLayout, observed_mask
 from garage_lite.core.attributes import package_of
 from garage_lite.core.blueprint import configurable
 from garage_lite.core.env_spec import ACTION_MASK
+from garage_lite.core.protocols import Action
 from garage_lite.core.seeding import draw_seed
 from garage_lite.core.teams import (
     AGENT_RETURNS,
@@ -39,7 +40,7 @@ _UNEARNED_REWARD = (
 
 @configurable
 class TeamEnv(Layer):
-    """Joins the agents of a PettingZoo parallel env. `GymEnv` and `train` apply it by themselves.
+    """Joins the agents of a PettingZoo parallel env. `GymEnv` and `train` apply it automatically.
 
     An observation has an entry for each of `possible_agents`, the flags "agents_present", and
     "team_state" if the env has a `state()`. An agent that has left shows its last observation once,
@@ -73,10 +74,8 @@ class TeamEnv(Layer):
             seen[name] = spaces.Dict(with_mask(seen[name], mask_space))
         self._masks = {name: observed_mask(seen[name], self.action_space[name]) for name in seen}
         seen[PRESENT] = spaces.MultiBinary(len(self._ids))
-        if (
-            self.with_state
-            and (state_space := parallel_protocol.find_state_space(self.env)) is not None
-        ):
+        state_space = parallel_protocol.find_state_space(self.env) if self.with_state else None
+        if state_space is not None:
             seen[STATE] = state_space
         self.observation_space = spaces.Dict(seen)
         self._present = np.zeros(len(self._ids), np.int8)
@@ -91,7 +90,8 @@ class TeamEnv(Layer):
         self._seeds_every_episode = self._can_replay or "supersuit" in packages
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Tree, Info]:
-        if seed is None and not self._was_seeded:  # Or it would go on from the constructor's seed.
+        # Without a new seed, every env would continue from the seed of the constructor's reset.
+        if seed is None and not self._was_seeded:
             seed = draw_seed(new_generator())
         if seed is not None:
             self._seeds, self._was_seeded = np.random.default_rng(seed), True
@@ -99,8 +99,8 @@ class TeamEnv(Layer):
             seed = draw_seed(self._seeds)
         return self._begin_episode(seed, options)
 
-    def step(self, actions: Mapping[str, Any]) -> StepValues:
-        """Takes an action for each agent that is present. Those of the others are not used."""
+    def step(self, actions: Mapping[str, Action]) -> StepValues:
+        """Takes an action for each agent that is present. Actions for other agents are ignored."""
         acting = self._acting
         if not isinstance(actions, Mapping) or not all(name in actions for name in acting):
             raise EnvError(f"A team's action is a dict with an entry for each of {acting}.")
@@ -121,7 +121,7 @@ class TeamEnv(Layer):
         self._returns += earned
         cut_off = {a for a in ids if truncations.get(a) and not terminations.get(a)}
         self._note_present(leaving={*cut_off, *filter(terminations.get, ids)})
-        # One that vanishes without a word has no later rewards either.
+        # An agent that leaves `agents` without a flag gets no more rewards, so it is terminal too.
         terminals = [
             name in taken and not is_present and agent not in cut_off
             for (name, agent), is_present in zip(self._ids.items(), self._present, strict=True)
@@ -145,7 +145,7 @@ class TeamEnv(Layer):
             return {**Stateful.get_state(self), "env": None, "episode": episode}
 
     def set_state(self, state: State) -> None:
-        """PettingZoo's own envs first play their episode again.
+        """Restore a state. PettingZoo's own envs first play the stored episode again.
 
         That rebuilds what no pickle holds, such as sprites and the screen that they observe.
         """
@@ -178,7 +178,7 @@ class TeamEnv(Layer):
         return parallel_protocol.read_dicts(result, "reset", 2)
 
     def _replay(self, episode: TeamEpisode) -> bool:
-        """Returns whether it led to the same observation."""
+        """Play an episode again. Returns whether that led to the same observation."""
         episode.restore_counters(self.env)
         observation, _ = self._begin_episode(episode.seed, episode.options)
         for actions in episode.actions:
@@ -204,7 +204,7 @@ class TeamEnv(Layer):
         self,
         observations: Mapping[Hashable, Tree],
         infos: Mapping[Hashable, Info],
-        have_acted: Mapping[str, Any],
+        have_acted: Container[str],
         *,
         needs_state: bool,
     ) -> dict[str, Tree]:
@@ -219,7 +219,7 @@ class TeamEnv(Layer):
                 )
             elif is_present:
                 raise EnvError(f"The env gave no observation for {agent!r}, which is to act next.")
-            elif name in have_acted:  # It may be cut off, and so need a value: this is the nearest.
+            elif name in have_acted:  # If it was cut off, its value needs an observation.
                 seen[name] = self._last_seen[name]
             else:
                 seen[name] = blank(self.observation_space.spaces[name])
@@ -256,9 +256,9 @@ class TeamEnv(Layer):
         return observation
 
     def _masked_by_infos(
-        self, seen: Mapping[str, Any], infos: Mapping[Hashable, Info]
+        self, seen: Mapping[str, spaces.Space], infos: Mapping[Hashable, Info]
     ) -> list[str]:
-        """If one agent has a mask in its info, all that could have one get room for it."""
+        """The agents whose masks come from infos. If one has a mask there, all that can get one."""
         unmasked = [name for name in seen if not observed_mask(seen[name], self.action_space[name])]
         told = [n for n in unmasked if (infos.get(self._ids[n]) or {}).get(ACTION_MASK) is not None]
         maskable = [name for name in unmasked if isinstance(self.action_space[name], MASKABLE)]

@@ -8,6 +8,7 @@ import numpy as np
 
 from garage_lite import spaces
 from garage_lite.core import State, tree
+from garage_lite.core.protocols import Action
 from garage_lite.core.tree import Tree
 from garage_lite.envs import chain
 from garage_lite.envs.protocol import Info
@@ -15,19 +16,19 @@ from garage_lite.envs.protocol import Info
 
 @dataclasses.dataclass
 class TeamEpisode:
-    """What it takes to play an episode again.
+    """Everything that is needed to play an episode again.
 
     Attributes:
         counters: The numbers that the env and its parts held before the reset. Some outlast it,
             such as the timer that brings the zombies of Knights Archers Zombies.
-        actions: Those of the agents that were present, step by step.
-        observation: The latest, to which playing again must lead.
+        actions: For each step, the actions of the agents that were present.
+        observation: The latest observation, to which playing again must lead.
     """
 
     seed: int
     options: Info | None
     counters: dict[str, dict[str, float]]
-    actions: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    actions: list[dict[str, Action]] = dataclasses.field(default_factory=list)
     observation: Tree = None
 
     @classmethod
@@ -57,8 +58,10 @@ class TeamEpisode:
 
     @classmethod
     def from_state(cls, state: State, action_space: spaces.Dict) -> "TeamEpisode":
-        by_step: dict[int, dict[str, Any]] = {}
-        for agent in filter(state["actions"].__contains__, action_space.spaces):
+        by_step: dict[int, dict[str, Action]] = {}
+        for agent in action_space.spaces:
+            if agent not in state["actions"]:
+                continue
             steps, stacked = state["actions"][agent]
             actions = action_space.spaces[agent].unbatch(stacked)
             for step, action in zip(steps.tolist(), actions, strict=True):
@@ -69,7 +72,7 @@ class TeamEpisode:
 
 
 def _attributes_by_place(env: object) -> dict[str, dict[str, Any]]:
-    """Those of each layer, and of the objects of PettingZoo's that a layer holds."""
+    """The attributes of each layer, and of each PettingZoo object that a layer holds."""
     found = {}
     for depth, layer in enumerate(chain.layers(env)):
         found[str(depth)] = own = chain.attributes(layer)

@@ -1,4 +1,4 @@
-"""Makes an env again, to learn what its code gives today and what it leaves to chance."""
+"""Makes a *twin* of an env, to learn what its code gives today and what it leaves to chance."""
 
 import contextlib
 import copy
@@ -7,37 +7,39 @@ import time
 import warnings
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 from garage_lite.core import ConfigError, seeding, stored_code
 from garage_lite.core.fingerprint import fingerprint
 from garage_lite.envs import chain, parameters
 from garage_lite.envs.parameters import Parameter, Path
 
-#: To tell chance from a change, envs are made until either is reached, but at least two.
+_E = TypeVar("_E")
+
+#: To tell chance from a change, twins are made until one of these limits, but at least two.
 _MOST_TWINS, _SECONDS_FOR_TWINS = 16, 1.0
 
 #: The base envs that a sampler has reset or restored, by their ids.
-_sampled: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+_sampled: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
 
 
-def note_sampled(env: Any) -> None:
+def note_sampled(env: object) -> None:
     base = chain.base_env(env)
-    with contextlib.suppress(TypeError):  # It takes no weak references.
+    with contextlib.suppress(TypeError):  # Some envs allow no weak references.
         _sampled[id(base)] = base
 
 
-def is_sampled(env: Any) -> bool:
+def is_sampled(env: object) -> bool:
     return id(chain.base_env(env)) in _sampled
 
 
 def differing_by_chance(
-    env: Any, paths: frozenset[Path], remake: Callable[[Any], Any]
+    env: _E, paths: frozenset[Path], remake: Callable[[_E], object]
 ) -> set[Path]:
-    """Those of the parameters that are not the same in several envs that are made alike."""
+    """Find which of these parameters differ between envs that are made in the same way."""
     chance: set[Path] = set()
     base_position = len(list(chain.layers(env))) - 1
-    for make, position in ((remake, 0), (_another_if_it_draws, base_position)):
+    for make, position in ((remake, 0), (_construct_if_random, base_position)):
         first, deadline = None, time.monotonic() + _SECONDS_FOR_TWINS
         with seeding.preserved():
             for count in range(_MOST_TWINS):
@@ -51,7 +53,7 @@ def differing_by_chance(
     return chance
 
 
-def refuse_new_spaces(env: Any) -> None:
+def refuse_new_spaces(env: object) -> None:
     """Refuse an env from a snapshot if its constructor would now give it other spaces."""
     base, changed = chain.base_env(env), stored_code.current_reading().changed_constructors
     if changed.isdisjoint(type(base).__mro__):
@@ -59,7 +61,7 @@ def refuse_new_spaces(env: Any) -> None:
     changed.difference_update(type(base).__mro__)  # Its copies need no check.
     arguments = _likely_arguments(base)
     if arguments.keys() != inspect.signature(type(base)).parameters.keys():
-        return  # Other arguments than the run's would explain other spaces.
+        return  # Without all of the run's arguments, a twin's spaces could differ anyway.
     with seeding.preserved():
         twin = _read_twin(env, lambda _: type(base)(**copy.deepcopy(arguments)), 0) or {}
     for kind in ("observation_space", "action_space"):
@@ -71,8 +73,10 @@ def refuse_new_spaces(env: Any) -> None:
             )
 
 
-def _read_twin(env: Any, make: Callable[[Any], Any], position: int) -> dict[Path, Parameter] | None:
-    """None if there is no twin. Some envs can exist only once."""
+def _read_twin(
+    env: _E, make: Callable[[_E], object], position: int
+) -> dict[Path, Parameter] | None:
+    """Make a twin and read its parameters. None if that fails, as some envs can exist only once."""
     with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
         seeding.new_generator()  # So that each twin has other generators.
         twin = make(env)
@@ -81,13 +85,14 @@ def _read_twin(env: Any, make: Callable[[Any], Any], position: int) -> dict[Path
             return None
         found = parameters.read(twin, position)
         with contextlib.suppress(Exception):
-            twin.close()
+            if hasattr(twin, "close"):
+                twin.close()
         return found
     return None
 
 
-def _another_if_it_draws(env: Any) -> Any:
-    """A copy would repeat what the constructor drew, so this calls the constructor."""
+def _construct_if_random(env: object) -> object:
+    """A new base env, if its constructor may draw at random. A copy would repeat the draws."""
     base = chain.base_env(env)
     if not parameters.may_draw_when_made(type(base)):
         return None
@@ -97,7 +102,7 @@ def _another_if_it_draws(env: Any) -> Any:
     return type(base)(**copy.deepcopy(given))
 
 
-def _likely_arguments(base: Any) -> dict[str, Any]:
-    """Those of the constructor that the env holds under the same names."""
+def _likely_arguments(base: object) -> dict[str, object]:
+    """The constructor's arguments that the env keeps in attributes of the same names."""
     own = {name.lstrip("_"): value for name, value in chain.attributes(base).items()}
     return {name: own[name] for name in inspect.signature(type(base)).parameters if name in own}

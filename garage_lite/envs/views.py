@@ -1,12 +1,12 @@
-"""Arrays that share memory, which a pickle or a deep copy would part.
+"""Keeps arrays that share memory together, where a pickle or a deep copy would separate them.
 
-Such an array is stored as its place in a block of bytes that is stored once, or in an array that
-is restored by other means: a simulator's, or that of a layer further down.
+Such an array is stored as its *place* in a block of bytes that is stored once, or in a *landmark*.
+A landmark is an array that is restored by other means, such as a simulator's or an inner layer's.
 """
 
 import bisect
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeGuard
+from typing import NamedTuple, TypeAlias, TypeGuard
 
 import gymnasium
 import numpy as np
@@ -16,15 +16,18 @@ from garage_lite.envs.contents import Route
 
 #: Arrays outside a pickle, each with a route that finds it again.
 Landmarks: TypeAlias = Iterable[tuple[Route, np.ndarray]]
-#: (block or route, offset, shape, strides, dtype, whether it can be written, values or None).
-#: Stored pickles hold these.
-Place: TypeAlias = tuple[Any, ...]
+_Sizes: TypeAlias = tuple[int, ...]
+#: What holds an array's memory: a block of bytes, or a landmark's route, shape and strides.
+_Home: TypeAlias = np.ndarray | tuple[Route, _Sizes, _Sizes]
+#: An array's home, offset, shape, strides, dtype and writeable flag. Last come its values, in case
+#: its landmark is gone. Stored pickles hold these tuples, so their layout must stay.
+Place: TypeAlias = tuple[_Home, int, _Sizes, _Sizes, np.dtype, bool, np.ndarray | None]
 
 _ALIGNMENT = 16
 
 
 class Span(NamedTuple):
-    """The addresses that an array reaches, the end excluded."""
+    """The range of memory addresses that an array covers. `end` is not part of it."""
 
     start: int
     end: int
@@ -42,7 +45,7 @@ def can_be_placed(value: object) -> TypeGuard[np.ndarray]:
     return type(value) is np.ndarray and value.size > 0 and not value.dtype.hasobject
 
 
-def arrays_in(layers: Iterable[Any], top: Any = None) -> Iterator[tuple[Route, np.ndarray]]:
+def arrays_in(layers: Iterable[object], top: object = None) -> Iterator[tuple[Route, np.ndarray]]:
     """The arrays that layers hold, apart from the bounds of spaces."""
     found = contents.of_layers(layers, lambda value: isinstance(value, gymnasium.Space), top)
     return ((route, value) for route, value in found if isinstance(value, np.ndarray))
@@ -74,48 +77,55 @@ def places(arrays: Sequence[np.ndarray], landmarks: Landmarks = ()) -> dict[int,
     return found
 
 
-def array_at(place: Place, find_landmark: Callable[[Route], Any] | None = None) -> np.ndarray:
-    """The array of a place. If its landmark is gone or has another size, it stands alone."""
-    home, *layout, is_writeable, values = place
+def array_at(place: Place, find_landmark: Callable[[Route], object] | None = None) -> np.ndarray:
+    """Rebuild an array at its place. If its landmark is gone or resized, it gets its own memory."""
+    home, offset, shape, strides, dtype, is_writeable, values = place
     if not isinstance(home, np.ndarray):
-        route, shape, strides = home
-        home = find_landmark(route) if find_landmark else None
-        if not (can_be_placed(home) and (home.shape, home.strides) == (shape, strides)):
+        route, layout = home[0], list(home[1:])
+        landmark = find_landmark(route) if find_landmark else None
+        if not (can_be_placed(landmark) and [landmark.shape, landmark.strides] == layout):
             return np.asarray(values)
-        if [*layout, is_writeable] == [0, shape, strides, home.dtype, home.flags.writeable]:
-            return np.asarray(home)
-        home = home.ravel("K")
-    array = _view(home, *layout)
+        is_whole = offset == 0 and [shape, strides] == layout and dtype == landmark.dtype
+        if is_whole and is_writeable == landmark.flags.writeable:
+            return landmark
+        home = landmark.ravel("K")
+    array = _view(home, offset, shape, strides, dtype)
     if not is_writeable:
         array.flags.writeable = False
     return array
 
 
 def is_native(array: np.ndarray) -> bool:
-    """Whether its memory belongs to something other than NumPy or a pickle."""
-    owner: Any = array
+    """Whether an array's memory belongs to something other than NumPy or a pickle."""
+    owner: object = array
     while isinstance(owner, np.ndarray | memoryview):
         owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
     return not isinstance(owner, bytes | bytearray | None)
 
 
-def of_struct(struct: Any) -> Iterator[tuple[Route, np.ndarray]]:
-    """The arrays of MuJoCo's model, its options or its data, which are properties."""
-    for name in dir(struct) if code.package_of(type(struct)) == "mujoco" else ():
+def of_struct(struct: object) -> Iterator[tuple[Route, np.ndarray]]:
+    """The arrays of MuJoCo's model, options or data. They are properties, so `vars` lacks them."""
+    if code.package_of(type(struct)) != "mujoco":
+        return
+    for name in dir(struct):
         if name == "opt":
-            yield from (((name, *route), array) for route, array in of_struct(struct.opt))
+            options = getattr(struct, name)
+            yield from (((name, *route), array) for route, array in of_struct(options))
         elif not name.startswith("_") and can_be_placed(value := getattr(struct, name, None)):
             yield (name,), value
 
 
 def in_landmarks(arrays: Sequence[np.ndarray], landmarks: Landmarks) -> Iterator[tuple[int, Place]]:
+    """The id and the place of each array that lies wholly inside a contiguous landmark."""
     solid = [(Span.of(a), route, a) for route, a in landmarks if can_be_placed(a) and a.flags.forc]
     widest: list[tuple[Span, Route, np.ndarray]] = []
     for each in sorted(solid, key=lambda each: (each[0].start, -each[0].end)):
         if not widest or each[0].end > widest[-1][0].end:
             widest.append(each)
+    if not widest:
+        return
     starts = [span.start for span, _, _ in widest]
-    for array in arrays if widest else ():
+    for array in arrays:
         span = Span.of(array)
         around, route, landmark = widest[bisect.bisect_right(starts, span.start) - 1]
         if around.start <= span.start and span.end <= around.end:
@@ -123,13 +133,14 @@ def in_landmarks(arrays: Sequence[np.ndarray], landmarks: Landmarks) -> Iterator
             yield id(array), _place(array, home, around.start, array.copy())
 
 
-def _place(array: np.ndarray, home: Any, start: int, values: np.ndarray | None = None) -> Place:
+def _place(array: np.ndarray, home: _Home, start: int, values: np.ndarray | None = None) -> Place:
     layout = _address(array) - start, array.shape, array.strides, array.dtype
     return home, *layout, array.flags.writeable, values
 
 
-def _view(memory: np.ndarray, *layout: Any) -> np.ndarray:
-    offset, shape, strides, dtype = layout
+def _view(
+    memory: np.ndarray, offset: int, shape: _Sizes, strides: _Sizes, dtype: np.dtype
+) -> np.ndarray:
     return np.ndarray(shape, dtype, memory.view(np.uint8), offset, strides)
 
 

@@ -34,7 +34,7 @@ def is_plain_adapter(layer: object) -> bool:
     cls = type(layer)
     package = cls.__module__.partition(".")[0]
     if package == "garage_lite":
-        return issubclass(cls, GymEnv | GarageEnv | TeamEnv) or hasattr(cls, "_holds_an_adapter")
+        return issubclass(cls, GymEnv | GarageEnv | TeamEnv | chain.HoldsAdapter)
     if package == "pettingzoo":
         return cls.__name__ in _OF_PETTINGZOO
     return package in ("gymnasium", "gym") and cls.__name__ in _BOOKKEEPERS

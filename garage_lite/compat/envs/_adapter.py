@@ -27,10 +27,9 @@ class TimeoutFirst(envs.GymEnv):
         return observation, reward, terminal, timeout, info
 
 
+@chain.HoldsAdapter.register  # So that it is not listed as one of an env's wrappers.
 class Adapted:
     """An env that holds an adapter. Subclasses add garage's or gym's `step` and `reset`."""
-
-    _holds_an_adapter = True  # Tells the core not to list this class as one of an env's wrappers.
 
     def __init__(self, adapter: TimeoutFirst) -> None:
         # The core follows attributes named `_env` to find the simulator that it must save.
