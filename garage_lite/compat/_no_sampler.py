@@ -23,6 +23,12 @@ class NoSampler(Sampler):
     def close(self) -> None:
         """There is nothing to close."""
 
+    def obtain_steps(self, *_: object, **__: object) -> NoReturn:
+        self._collect()
+
+    def obtain_episodes(self, *_: object, **__: object) -> NoReturn:
+        self._collect()
+
     def _collect(self, *_: object) -> NoReturn:
         raise ConfigError("This algorithm has no sampler: pass it one as sampler=.")
 

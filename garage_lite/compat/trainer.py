@@ -153,10 +153,20 @@ class Trainer:
             "pause_for_plot": pause_for_plot,
         }
         changes = {name: value for name, value in given.items() if value is not None}
-        run.train_args = dataclasses.replace(run.train_args, **changes)
-        with self._training():
-            # None keeps the run's size, and the runner refuses 0.
-            runner.resume(total_epochs, self._steps_in_epoch() if batch_size else size)
+        earlier_args = run.train_args
+        earlier_plan = (runner.epoch, runner.n_epochs, runner.batch_size)
+        run.train_args = dataclasses.replace(earlier_args, **changes)
+        try:
+            with self._training():
+                # None keeps the run's size, and the runner refuses a size below 1.
+                steps = self._steps_in_epoch() if size is not None and size > 0 else size
+                runner.resume(total_epochs, steps)
+        except ConfigError:
+            if (runner.epoch, runner.n_epochs, runner.batch_size) == earlier_plan:
+                # The call was refused, so a later one must not inherit its arguments.
+                run.train_args = earlier_args
+                self._write_description()
+            raise
         return run.result
 
     def step_epochs(self) -> Iterator[int]:
@@ -296,12 +306,16 @@ class Trainer:
         run.snapshot_mode = self._config.snapshot_mode
         run.snapshot_gap = self._config.snapshot_gap
         _snapshot_modes.apply_mode(runner.context, run.snapshot_mode)
-        if runner.folder is not None:
-            described = {"algo": run.settings(), "train_args": dataclasses.asdict(run.train_args)}
-            dump_json(runner.folder / "experiment.json", {**described, "seed": run.seed})
+        self._write_description()
         run.trainer = self
         with runner, _script_log.paused():
             yield runner
+
+    def _write_description(self) -> None:
+        run, folder = self._run, self.runner.folder
+        if folder is not None:
+            described = {"algo": run.settings(), "train_args": dataclasses.asdict(run.train_args)}
+            dump_json(folder / "experiment.json", {**described, "seed": run.seed})
 
     @contextlib.contextmanager
     def _driving(self, run: GarageAlgorithm, runner: LocalRunner) -> Iterator[None]:

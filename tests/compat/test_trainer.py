@@ -66,6 +66,38 @@ def test_resume_takes_another_batch_size(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"batch_size": 0}, "batch_size must be .*, not 0"),
+        ({"n_epochs": 3, "batch_size": 0}, "batch_size must be .*, not 0"),
+        ({"n_epochs": 3, "batch_size": 0.5}, "batch_size must be .*, not 0"),
+        ({"n_epochs": 3, "batch_size": -5}, "batch_size must be .*, not -5"),
+        ({"n_epochs": 1, "batch_size": 10}, "less than is done already"),
+        ({"batch_size": 10}, "no epoch would get the new batch_size"),
+    ],
+)
+def test_resume_refuses_a_bad_size_and_leaves_the_run_as_it_was(tmp_path, arguments, words):
+    trainer, _ = set_up(config(tmp_path))
+    trainer.train(2, batch_size=100)
+    described = (tmp_path / "experiment.json").read_text()
+    with pytest.raises(ConfigError, match=words):
+        trainer.resume(**arguments)
+    assert trainer.batch_size == 100
+    assert (tmp_path / "experiment.json").read_text() == described
+    trainer.resume(n_epochs=3)
+    assert column(tmp_path, "TotalEnvSteps") == [120, 240, 360]
+
+
+def test_the_older_runner_resumes_with_store_paths(tmp_path):
+    whole = trained(tmp_path / "whole", 2)
+    trained(tmp_path / "half", 1)
+    runner = LocalRunner(config(tmp_path / "half"))
+    runner.restore(tmp_path / "half")
+    assert runner.resume(n_epochs=2, store_paths=True) == whole.history[-1]
+    assert Snapshotter().load(tmp_path / "half")["stats"].last_episode.lengths.sum() == 120
+
+
+@pytest.mark.parametrize(
     ("mode", "gap", "kept"),
     [
         ("all", 1, [0, 1, 2, 3, 4, 5]),

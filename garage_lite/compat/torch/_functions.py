@@ -129,11 +129,15 @@ def product_of_gaussians(mus: Tensor, sigmas_squared: Tensor) -> tuple[Tensor, T
 
 def update_module_params(module: nn.Module, new_params: Mapping[str, Tensor]) -> None:
     """Put tensors in the place of the named parameters. They keep their gradients' history."""
+    layers = dict(module.named_modules(remove_duplicate=False))
+    places = []
     for path, tensor in new_params.items():
         layer, _, name = path.rpartition(".")
-        parameters: dict[str, Any] = module.get_submodule(layer)._parameters
+        parameters: dict[str, Any] = layers[layer]._parameters if layer in layers else {}
         if name not in parameters:
             raise ConfigError(f"{type(module).__name__} has no parameter {path!r}.")
+        places.append((parameters, name, tensor))
+    for parameters, name, tensor in places:
         parameters[name] = tensor  # Assigning the attribute would take only a Parameter.
 
 
