@@ -1,7 +1,7 @@
 """Agents that neither learn nor plan."""
 
 import copy
-from collections.abc import Sequence, Sized
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import field
 from typing import TYPE_CHECKING, ClassVar
 
@@ -75,7 +75,8 @@ class MixtureAgent(BuiltInAgent):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.agents or not all(isinstance(agent, GameAgent) for agent in self.agents):
+        members = self.agents if isinstance(self.agents, Iterable) else ()
+        if not members or not all(isinstance(agent, GameAgent) for agent in members):
             raise ConfigError(f"MixtureAgent needs a list of agents, not {self.agents!r}.")
         weights = np.ones(len(self.agents)) if self.weights is None else np.array(self.weights)
         if weights.shape != (len(self.agents),) or not (weights.min() >= 0 and weights.sum() > 0):

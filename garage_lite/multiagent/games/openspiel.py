@@ -83,7 +83,8 @@ class OpenSpielGame(Game):
         self._pays_at_end = kind.reward_model.name == "TERMINAL"
         if kind.dynamics.name == "MEAN_FIELD":
             raise ConfigError(f"{self.name} is a mean-field game, which has no seats to take.")
-        if self.draws_own_chance and _OWN_SEED not in kind.parameter_specification:
+        # A game that wraps another lists the inner one's parameters in `kind`, but takes none.
+        if self.draws_own_chance and _OWN_SEED not in rules.get_parameters():
             raise ConfigError(
                 f"{self.name} draws its own chance, and has no {_OWN_SEED} to fix it."
             )
