@@ -3,9 +3,9 @@
 import dataclasses
 import json
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from garage_lite.bench.jobs import Job, Result
 from garage_lite.core import ConfigError, StorageError
@@ -13,6 +13,7 @@ from garage_lite.core.atomic import replacing
 from garage_lite.experiment.curves import Curve
 from garage_lite.experiment.files import container
 
+_T = TypeVar("_T")
 _PLAN, _RESULT = "plan.json", "result.json"
 
 
@@ -27,9 +28,9 @@ class BenchFolder:
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
         self._lock = threading.Lock()
-        plan = _read(self.path / _PLAN) or {"about": {}, "jobs": []}
-        self.about: dict[str, Any] = plan["about"]
-        self.jobs = {job.path: job for job in (Job(**fields) for fields in plan["jobs"])}
+        about, jobs = _read(self.path / _PLAN, _as_plan) or ({}, {})
+        self.about: dict[str, Any] = about
+        self.jobs: dict[Path, Job] = jobs
 
     def plan(self, jobs: Iterable[Job]) -> None:
         """Add jobs to plan.json. A job is refused if a different one has begun in its folder."""
@@ -57,10 +58,10 @@ class BenchFolder:
         return has_snapshot or (result is not None and result.status == "finished")
 
     def result(self, job: Job) -> Result | None:
-        fields = _read(self.path / job.path / _RESULT)
-        if fields is None:
-            return None
-        return Result(**{**fields, "job": job, "curve": Curve(*fields["curve"])})
+        def as_result(fields: dict[str, Any]) -> Result:
+            return Result(**{**fields, "job": job, "curve": Curve(*fields["curve"])})
+
+        return _read(self.path / job.path / _RESULT, as_result)
 
     def store(self, result: Result) -> None:
         _write(self.path / result.job.path / _RESULT, dataclasses.asdict(result))
@@ -76,16 +77,24 @@ def _as_stored(job: Job) -> dict[str, object]:
         ) from None
 
 
-def _read(file: Path) -> dict[str, Any] | None:
+def _as_plan(fields: dict[str, Any]) -> tuple[dict[str, Any], dict[Path, Job]]:
+    jobs = [Job(**each) for each in fields["jobs"]]
+    return dict(fields["about"]), {job.path: job for job in jobs}
+
+
+def _read(file: Path, build: Callable[[dict[str, Any]], _T]) -> _T | None:
+    """What `build` makes of the file's fields, or None if there is no such file."""
     try:
         fields = dict(json.loads(file.read_text("utf-8-sig")))
-        version = int(fields.pop("format_version"))
+        container.check_version(file, "bench", int(fields.pop("format_version")))
+        return build(fields)
     except (FileNotFoundError, NotADirectoryError):
         return None
+    except StorageError:  # Another version's file is not damaged.
+        raise
     except (KeyError, OSError, TypeError, ValueError) as error:
-        raise StorageError(f"Cannot read {file}: {error}. Delete it, and run again.") from None
-    container.check_version(file, "bench", version)
-    return fields
+        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise StorageError(f"Cannot read {file}: {cause}. Delete it, and run again.") from None
 
 
 def _write(file: Path, fields: dict[str, object]) -> None:
