@@ -64,7 +64,7 @@ class VectorGroup(EnvGroup):
     def __init__(self, env: VectorEnv) -> None:
         env = as_vector_env(env)
         super().__init__(vector_spec(env), env.num_envs)
-        self.env: Any = env.env if isinstance(env, VecStepInfo) else env
+        self.env: VectorEnv = env.env if isinstance(env, VecStepInfo) else env
         self._mode = autoreset_mode(env)
         self.resets_late = self._mode is AutoresetMode.NEXT_STEP and not takes_reset_mask(env)
         self._chain = KeptChain(self.env, VectorRewardTap.find(self.env))
@@ -174,7 +174,12 @@ class VectorGroup(EnvGroup):
         self._set_observations(observations, RESET)
 
     def _step_env(self, actions: Tree) -> tuple[Any, ...]:
-        return self._run(self.env.step, self._in_envs_form(actions))
+        returned = self._run(self.env.step, self._in_envs_form(actions))
+        if not isinstance(returned, tuple | list) or len(returned) != 5:
+            raise EnvError(
+                f"{STEP} must return (observations, rewards, terminated, truncated, infos)."
+            )
+        return returned
 
     def _reset_envs(self, flags: Tensor) -> Tree:
         options = {"reset_mask": self._in_envs_form(flags)}
@@ -184,10 +189,10 @@ class VectorGroup(EnvGroup):
         """The values as the env takes them. `SimulatorGroup` turns them into tensors."""
         return values
 
-    def _run(self, function: Callable[..., object], *args: object) -> tuple[Any, ...]:
+    def _run(self, function: Callable[..., tuple[Any, ...]], *args: object) -> tuple[Any, ...]:
         """Call the env's `step` or `reset`, and remember what it returns."""
         if self._chain.tap is None:
-            returned: Any = self._sub_envs.run(function, *args)
+            returned = self._sub_envs.run(function, *args)
         else:
             returned = self._sub_envs.run(self._chain.tap.run, function, *args)
         self._latest = returned
@@ -197,10 +202,6 @@ class VectorGroup(EnvGroup):
         self, columns: Sequence[object], convert: Callable[[object], Tensor] = to_array
     ) -> list[Tensor]:
         arrays = [convert(column) for column in columns]
-        if len(arrays) != 3:
-            raise EnvError(
-                f"{STEP} must return (observations, rewards, terminated, truncated, infos)."
-            )
         for name, array in zip(("rewards", "terminated", "truncated"), arrays, strict=True):
             if array.shape != (self.n_envs,):
                 raise EnvError(

@@ -180,3 +180,20 @@ def test_a_models_own_step_is_obeyed():
     steps = rollouts(model, 3, n_envs=2, fixed_members=True)
     assert steps.observations[:, 0, 0].tolist() == [8, 4, 2]
     assert steps.rewards[0].tolist() == [0, 1]
+
+
+def test_it_has_no_envs_to_reach():
+    with pytest.raises(ConfigError, match="steps no envs"):
+        ImaginedSampler(model_of([1])).get_attr("length")
+
+
+def test_an_older_state_goes_on_from_its_observations():
+    model = model_of([1])
+    sampler, restored = (ImaginedSampler(model, n_envs=4, seed=seed) for seed in (0, 1))
+    reached = sampler.obtain_steps(POLICY, 8).next_observations[-1]
+    state = sampler.get_state()
+    group = state["workers"][0]["group"]
+    group["observations"], group["rng"] = group.pop("states"), group.pop("start_rng")
+    del group["step_rng"]
+    restored.set_state(state)
+    assert_array_equal(restored.obtain_steps(POLICY, 4).observations[0], reached)

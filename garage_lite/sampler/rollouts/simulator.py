@@ -238,10 +238,12 @@ class SimulatorGroup(VectorGroup):
             raise
 
     def _info_keys(self, infos: Any, request: RolloutRequest) -> list[str]:
+        if not isinstance(infos, Mapping):
+            raise EnvError(f"{STEP} gave tensors with a list of infos: give one dict of tensors.")
         asked = request.infos or ()
         if asked is True:
             asked = [key for key in infos if not key.startswith(("_", "final_"))]
-        self.info_totals.seen_keys.update(infos if isinstance(infos, Mapping) else ())
+        self.info_totals.seen_keys.update(infos)
         return [IS_SUCCESS, SUCCESS, *self.info_totals.keys, *asked]
 
 
@@ -250,11 +252,9 @@ def _copy(tensor: Tensor) -> Tensor:
 
 
 def _info_entries(
-    b: Backend, infos: VectorInfos, ends: Tensor, keys: Sequence[str]
+    b: Backend, infos: Mapping[str, Any], ends: Tensor, keys: Sequence[str]
 ) -> dict[str, Tensor]:
     """Each entry with a row for every env, and under `_key` the envs that have it."""
-    if not isinstance(infos, Mapping):
-        raise EnvError(f"{STEP} gave tensors with a list of infos: give one dict of tensors.")
     finals = infos.get("final_info")
     entries = {}
     for key in keys:
