@@ -169,9 +169,10 @@ def fresh_folder(base: Path) -> Path:
         path = base.with_name(f"{base.name}_{number}") if number else base
         try:
             path.mkdir(parents=True)
-        except FileExistsError:
-            continue
         except OSError as error:
+            # A parent that is a broken link also gives FileExistsError, for every name.
+            if isinstance(error, FileExistsError) and Path(error.filename) == path:
+                continue
             raise StorageError(f"Cannot make the folder {path}: {error}.") from None
         break
     return path
