@@ -96,8 +96,10 @@ class Ale(Simulator):
         if state is not None:
             try:
                 self.env.ale.replay(*state)
-            except RuntimeError as error:
-                raise StateError(f"This state is of another Atari game: {error}") from error
+            except (RuntimeError, SystemError) as error:  # ALE's bindings cannot name its error.
+                raise StateError(
+                    "This state is of another Atari game: build the env as it was built."
+                ) from error
 
 
 def is_entry_point(entry_point: object) -> bool:
