@@ -85,7 +85,7 @@ class AgentState(_Value):
         decoder = contents.decoder(allow_pickle=allow_pickle, **limits)
         state = decoder.decode(contents.fields["agent"])
         if not isinstance(state, cls):
-            raise StorageError(f"{path} holds no agent's state.")
+            raise StorageError(f"{path} holds no {cls.__name__}: found {type(state).__name__}.")
         if not allow_pickle:
             _refuse_named_code(state, path)
         return state
