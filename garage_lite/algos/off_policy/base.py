@@ -356,7 +356,7 @@ class OffPolicyAlgorithm(Algorithm):
 
     def _info_option(self) -> dict[str, Any]:
         """The keyword `info_keys` for the buffer, if needed. A user's buffer may not take it."""
-        return {"info_keys": self.info_keys} if self.info_keys else {}
+        return {"info_keys": self._own_info_keys} if self.info_keys else {}
 
     def _take_settings_of_buffer(self) -> None:
         if self.replay_buffer is not None:
