@@ -167,6 +167,11 @@ class Comparison:
         with contextlib.closing(first):
             first.train(run.n_epochs, run.batch_size)
         self._folders = Path(first.folder or ""), folder
+        if not recorder.parts:
+            raise StorageError(
+                f"The run ended at epoch {first.epoch}, before it took a snapshot to resume from. "
+                "The algorithm must loop over runner.step_epochs(), and not stop so early."
+            )
         if recorder.restore_at not in RunFolder(self._folders[0]).snapshot_epochs():
             raise StorageError("The run took no snapshot to resume from: see the warnings above.")
         #: The parts of each run by epoch, from that of the snapshot on.
