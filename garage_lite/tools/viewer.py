@@ -51,8 +51,10 @@ def _render_mode(env: GymEnv) -> str | None:
 def _picture(env: GymEnv, drawing: Drawing | None) -> np.ndarray:
     try:
         frame = env.render() if drawing is None else drawing.render(env, "rgb_array")
-    except gymnasium.error.DependencyNotInstalled:
-        raise missing_extra("pygame", "video") from None
+    except gymnasium.error.DependencyNotInstalled as error:
+        if "pygame" in str(error).lower():  # Gymnasium names the package only in the message.
+            raise missing_extra("pygame", "video") from None
+        raise EnvError(f"The env cannot be drawn: {error}") from error
     except Exception as error:  # Graphics libraries raise anything.
         hint = "It needs a render() that gives an RGB array."
         if hasattr(env.unwrapped, "mujoco_renderer"):

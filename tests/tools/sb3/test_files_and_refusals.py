@@ -253,3 +253,40 @@ def test_whatever_opens_a_policy_says_that_a_model_needs_importing(file, run):
     ]:
         with pytest.raises(StorageError, match=r"a Stable-Baselines3 model.*garage-lite import"):
             attempt()
+
+
+def test_a_model_that_lacks_its_class_or_its_layers_is_refused(file):
+    weights = train_sb3(file, "DQN", Noise()).policy.state_dict()
+    first = "q_net.q_net.0.weight"
+    replace_weights(file, {**weights, first: weights[first][:, :4].clone()})
+    with pytest.raises(ConfigError, match="its first layer has 4 inputs, not 5"):
+        import_sb3(file, Noise())
+    replace_weights(file, {})
+    with pytest.raises(ConfigError, match="lacks the weights of its policy"):
+        import_sb3(file, Noise())
+    edit_data(file, lambda data: data.pop("policy_class"))
+    with pytest.raises(ConfigError, match="does not name its policy's class"):
+        import_sb3(file, Noise())
+
+
+def test_an_env_that_takes_whole_numbers_is_refused(file):
+    train_sb3(file, "PPO", Noise(VECTOR, Box(-3, 3, (2,))))
+    with pytest.raises(ConfigError, match="its actions are not whole numbers"):
+        import_sb3(file, Noise(VECTOR, Box(-3, 3, (2,), np.int64)))
+
+
+@pytest.mark.parametrize(
+    ("other", "cause"),
+    [
+        (Box(0, 1, (2, 2, 2)), "it flattens other, which a CNN policy here takes for an image"),
+        (Box(0, 255, (1, 36, 36), np.uint8), "have their channels first, and others last"),
+    ],
+)
+def test_images_that_one_cnn_policy_cannot_hold_are_refused(file, other, cause):
+    camera = Box(0, 255, (36, 36, 1), np.uint8)
+    # Stable-Baselines3 stores both layouts alike, but trains on just one at a time.
+    trained_on = Dict(camera=camera, other=camera if other.dtype == np.uint8 else other)
+    train_sb3(file, "PPO", Noise(trained_on), "MultiInputPolicy")
+    env = Noise(Dict(camera=camera, other=other))
+    with pytest.raises(ConfigError, match=cause):
+        import_sb3(file, env)
