@@ -7,6 +7,7 @@ annotations and `isinstance`.
 from garage_lite.components.baselines import ValueNetwork
 from garage_lite.components.component import Component
 from garage_lite.components.dynamics import DynamicsModel
+from garage_lite.components.policies import NetworkPolicy
 from garage_lite.components.policy import Policy
 from garage_lite.components.q_functions import ContinuousQFunction, DiscreteQFunction
 from garage_lite.components.recurrence import MemoryAndActions, WithMemory
@@ -19,6 +20,7 @@ __all__ = [
     "DiscreteQFunction",
     "DynamicsModel",
     "MemoryAndActions",
+    "NetworkPolicy",
     "Policy",
     "ValueNetwork",
     "WithMemory",

@@ -14,7 +14,7 @@ from tests.components.helpers import class_of
 from tests.docs.helpers import ROOT
 
 PAGE = (ROOT / "docs/changing.md").read_text("utf-8").partition("## Training it")[0]
-IMPORTS, *EDITS = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+FIRST_EXAMPLE, IMPORTS, *EDITS = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 ON_POLICY = {"minibatch_size": 16, "update_epochs": 2, "lr": 0.05}
 OFF_POLICY = {
     "minibatch_size": 8,
@@ -29,7 +29,7 @@ OFF_POLICY = {
 @functools.cache
 def page(backend_name):
     names = {"__name__": "page_of_edits"}
-    for block in (IMPORTS, *(EDITS if backend_name == "torch" else EDITS[:-2])):
+    for block in (FIRST_EXAMPLE, IMPORTS, *(EDITS if backend_name == "torch" else EDITS[:-2])):
         exec(block, names)
     return names
 
