@@ -167,14 +167,15 @@ def _names_of_library(cls: type) -> frozenset[str]:
 
 
 @cached_by_class
-def _noting_reads(cls: type) -> type:
+def _noting_reads(cls: type[object]) -> type:
     """A subclass that tells its `_compiled_methods` which attributes are read."""
 
     @functools.wraps(cls.__getattribute__)
     def get_attribute(self: "Algorithm", name: str) -> object:
-        value = cls.__getattribute__(self, name)  # type: ignore[call-arg]
+        value = cls.__getattribute__(self, name)
         object.__getattribute__(self, "_compiled_methods").notice_read(name, value)
         return value
 
     members = {"__getattribute__": get_attribute, "__module__": cls.__module__, "__slots__": ()}
-    return type(cls)(cls.__name__, (cls,), members)
+    metaclass: type[type] = type(cls)
+    return metaclass(cls.__name__, (cls,), members)

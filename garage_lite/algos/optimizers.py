@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, TypeAlias, TypedDict, Unpack
+from typing import Any, ClassVar, TypeAlias, Unpack
 
 from garage_lite.algos.algorithm import Algorithm
 from garage_lite.algos.loss import Loss, Metrics
@@ -20,6 +20,7 @@ from garage_lite.core import (
 from garage_lite.core.attributes import package_of, users_names
 from garage_lite.core.errors import warn_caller
 from garage_lite.core.optimizer import OptimizerKind
+from garage_lite.core.optimizer import OptimizerOptions as BackendOptions
 from garage_lite.core.protocols import NativeModule
 from garage_lite.core.schedules import value_at
 from garage_lite.core.settings import NonNegative
@@ -35,19 +36,10 @@ _OWN_RATES = (
 BuiltOptimizer: TypeAlias = Optimizer | Any
 
 
-class OptimizerOptions(TypedDict, total=False):
-    """The keywords of `make_optimizer`. `Optimizer` describes all of them but `rate`."""
+class OptimizerOptions(BackendOptions, total=False):
+    """The keywords of `make_optimizer`: those of `Backend.optimizer`, and `rate`."""
 
     rate: str
-    kind: OptimizerKind
-    lr: float
-    beta1: float
-    beta2: float | None
-    epsilon: float
-    weight_decay: float
-    max_grad_norm: float | None
-    exclude: Sequence[NativeModule]
-    device: str
 
 
 @configurable
@@ -109,18 +101,17 @@ class WithOptimizers(Algorithm):
         self._compiled_methods.forget()
 
     def make_optimizer(
-        self, *modules: NativeModule, **options: Unpack[OptimizerOptions]
+        self, *modules: NativeModule, rate: str = "lr", **options: Unpack[BackendOptions]
     ) -> Optimizer:
         """An optimizer of the modules' weights, with this algorithm's settings as its defaults.
 
         Args:
-            options: Settings of `Optimizer`, such as `max_grad_norm`. Also `rate`, which names the
-                setting that will be its learning rate: "lr" (the default), "policy_lr" or
-                "value_lr".
+            rate: The setting that will be its learning rate: "lr", "policy_lr" or "value_lr".
+            options: Settings of `Optimizer`, such as `max_grad_norm`.
         """
         options.setdefault("kind", self._optimizer_kind)
         options.setdefault("weight_decay", self.weight_decay)
-        options.setdefault("lr", self._nominal_rate(options.pop("rate", "lr")))
+        options.setdefault("lr", self._nominal_rate(rate))
         return self.backend.optimizer(*modules, **options)
 
     def learning_rate(self, name: str = "lr") -> Tensor:

@@ -1,11 +1,11 @@
 """A natural-gradient step with a line search, for any loss and any divergence."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol
 
 import numpy as np
 
-from garage_lite.components import Component
 from garage_lite.core import Backend, Tensor, tree
 from garage_lite.core.tree import Tree
 from garage_lite.functional import conjugate_gradient
@@ -14,6 +14,19 @@ from garage_lite.functional import conjugate_gradient
 #: the weights, share of the move of the statistics), are tried in order until one is within the
 #: limit. The full step may already be at the limit, so the later pairs shorten it.
 _SHARES = [(1.0, 1.0), *((0.8, 0.5**n) for n in range(8))]
+
+
+class HasWeights(Protocol):
+    """What `TrustRegion` needs of a network. Every `Component` has these members."""
+
+    @property
+    def backend(self) -> Backend: ...
+
+    def named_variables(self, *, trainable_only: bool = False) -> Mapping[str, Tensor]: ...
+
+    def get_param_values(self) -> np.ndarray: ...
+
+    def set_param_values(self, values: np.ndarray, /) -> None: ...
 
 
 class TrustRegion:
@@ -42,7 +55,7 @@ class TrustRegion:
 
     def __init__(
         self,
-        module: Component | Sequence[Component],
+        module: HasWeights | Sequence[HasWeights],
         loss: Callable[..., Tensor],
         divergence: Callable[..., Tensor],
         *,
@@ -122,7 +135,7 @@ class TrustRegion:
         return report
 
     @property
-    def _modules(self) -> Sequence[Component]:
+    def _modules(self) -> Sequence[HasWeights]:
         return self._module if isinstance(self._module, Sequence) else [self._module]
 
     @property
@@ -181,7 +194,7 @@ class TrustRegion:
 class _Statistics:
     """Remembers and restores the modules' running statistics and other untrained variables."""
 
-    def __init__(self, backend: Backend, modules: Sequence[Component]) -> None:
+    def __init__(self, backend: Backend, modules: Sequence[HasWeights]) -> None:
         self._backend = backend
         self.variables: list[Tensor] = []
         for module in modules:

@@ -140,7 +140,8 @@ def _best_first(trials: list[Trial]) -> list[Trial]:
     def place(trial: Trial) -> tuple[float, float]:
         if trial.score is None:
             return np.inf, 0.0
-        return -trial.score, -float(interquartile_mean([r.score for r in trial.results]))
+        returns = [result.score for result in trial.results if result.score is not None]
+        return -trial.score, -float(interquartile_mean(returns))
 
     return sorted(trials, key=place)
 

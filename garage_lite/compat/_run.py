@@ -24,7 +24,7 @@ class ExperimentStats:
     total_epoch: int = 0
     total_itr: int = 0
     total_env_steps: int = 0
-    last_episode: Any = None
+    last_episode: object = None
 
 
 @dataclasses.dataclass

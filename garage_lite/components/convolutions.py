@@ -172,10 +172,10 @@ def convolution_stack(
             image = pool.image
     n_features = math.prod(image) * n_inputs
     layers.append(lambda x: owner.backend.reshape(x, (-1, n_features)))
-    if (width := owner.image_layer_size) is not None:
+    if (n_units := owner.image_layer_size) is not None:
         name, setting = f"{prefix}image_layer", _nonlinearity(owner)
-        layers.append(Dense(owner, name, n_features, width, hidden=True, nonlinearity=setting))
-    return Stack(layers, width or n_features)
+        layers.append(Dense(owner, name, n_features, n_units, hidden=True, nonlinearity=setting))
+    return Stack(layers, n_units or n_features)
 
 
 def _nonlinearity(options: Convolutional) -> str:

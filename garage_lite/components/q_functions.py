@@ -196,7 +196,7 @@ class ContinuousQFunction(BatchNormalized, QFunction):
                 f"{space.shape}, or {(size,)} if flattened."
             )
         rows = b.reshape(actions, (-1, size))
-        if self.normalize_actions and space.is_bounded():
+        if self.normalize_actions and isinstance(space, spaces.Box) and space.is_bounded():
             low, high = space.low.ravel(), space.high.ravel()
             radius = np.where(low < high, high / 2 - low / 2, 1.0)
             rows = (rows - b.tensor(low / 2 + high / 2)) / b.tensor(radius)

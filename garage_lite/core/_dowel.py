@@ -3,6 +3,7 @@
 import importlib
 import sys
 import types
+from typing import TYPE_CHECKING
 
 _HEAVY = "dowel.tensor_board_output"
 
@@ -28,6 +29,9 @@ def _import_lightly() -> types.ModuleType:
     return module
 
 
-dowel = _import_lightly()
+if TYPE_CHECKING:  # Only a real import lets annotations name the module's classes.
+    import dowel as dowel
+else:
+    dowel = _import_lightly()
 logger = dowel.logger
 tabular = dowel.tabular

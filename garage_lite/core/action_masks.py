@@ -7,7 +7,6 @@ first entry, and 1 or 2 for the second.
 
 import itertools
 from collections.abc import Iterator, Mapping
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,18 +18,19 @@ from garage_lite.spaces.base import to_array
 
 #: The action spaces that can have a mask.
 MASKABLE = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
-Maskable: TypeAlias = spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 MASKABLE_NAMES = "MultiBinary, Discrete or MultiDiscrete"
 
 
-def choice_spans(space: Maskable) -> list[tuple[int, int]]:
+def choice_spans(space: spaces.Space) -> list[tuple[int, int]]:
     """Where each entry's choices begin and end in a mask. A binary entry has two: off and on."""
     if isinstance(space, spaces.Discrete):
         return [(0, int(space.n))]
     if isinstance(space, spaces.MultiBinary):
         sizes = [2] * space.flat_dim
-    else:
+    elif isinstance(space, spaces.MultiDiscrete):
         sizes = space.nvec.ravel().tolist()
+    else:
+        raise TypeError(f"Only {MASKABLE_NAMES} actions have choices, and {space} has none.")
     return list(itertools.pairwise([0, *itertools.accumulate(sizes)]))
 
 

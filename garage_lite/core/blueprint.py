@@ -8,7 +8,7 @@ import functools
 import inspect
 import types
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Self, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
 
 from garage_lite.core import constructors, devices, naming, pickling, seeding, settings
 from garage_lite.core.errors import StorageError, UnknownSettingError
@@ -35,8 +35,10 @@ class Configurable(Stateful):
     A subclass with an `__init__` of its own works too: its arguments are remembered.
     """
 
-    # Hidden from type checkers, which would otherwise let a constructor take any arguments.
-    if not TYPE_CHECKING:
+    if TYPE_CHECKING:
+        __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]  # From `configurable`.
+    else:
+        # Hidden from type checkers, which would otherwise let a constructor take any arguments.
 
         def __new__(cls, *args, **kwargs):
             # This is the only place that sees the arguments before a user's own `__init__` does.
@@ -49,7 +51,7 @@ class Configurable(Stateful):
 
     def __post_init__(self) -> None:
         """Check and convert each field by its annotation. An override should call this first."""
-        for field in dataclasses.fields(self):  # type: ignore[arg-type]
+        for field in dataclasses.fields(self):
             value = getattr(self, field.name)
             checked = settings.check(field.name, value, field.type)
             if checked is not value:

@@ -193,7 +193,7 @@ def _rows_for(name: str, owners: Iterable[object]) -> list[tuple[str, Row]]:
 
 def _class_names(owners: Iterable[object]) -> set[str]:
     """The names of the functions among the owners, and of the classes with all their bases."""
-    names = set()
+    names: set[str] = set()
     for owner in owners:
         if isinstance(owner, type):
             names.update(base.__name__ for base in owner.__mro__)

@@ -68,17 +68,18 @@ def watching_reads(owner: object) -> Iterator[None]:
 
 
 @cached_by_class
-def _watching_subclass(cls: type) -> type:
+def _watching_subclass(cls: type[object]) -> type:
     """A subclass that looks like the class, and watches every attribute that is read."""
 
     def get_attribute(self: object, name: str) -> object:
-        value = cls.__getattribute__(self, name)  # type: ignore[call-arg]
+        value = cls.__getattribute__(self, name)
         if not name.startswith("__"):
             _watch_attribute(self, name, value, set(), set())
         return value
 
     members = {"__getattribute__": get_attribute, "__module__": cls.__module__, "__slots__": ()}
-    return type(cls)(cls.__name__, (cls,), members)
+    metaclass: type[type] = type(cls)
+    return metaclass(cls.__name__, (cls,), members)
 
 
 def _watch_attribute(

@@ -134,8 +134,6 @@ class Dataset:
         """
         for_her = () if buffer.her is None else buffer.her.needed_infos
         infos = info_keys if isinstance(for_her, bool) else (*info_keys, *for_her)
-        # A user's own buffer may not take the keyword.
-        options = {"info_keys": info_keys} if info_keys else {}
         chunks = self._chunks_for(buffer.env_spec, bool(infos or for_her), in_parts=True)
         self._check_room(buffer)
         before = buffer.get_state()
@@ -143,7 +141,7 @@ class Dataset:
         try:
             for chunk in chunks:
                 episodes = chunk.batch(buffer.env_spec, infos, all_infos=for_her is True)
-                self._add(buffer, chunk.as_steps(episodes), options)
+                self._add(buffer, chunk.as_steps(episodes), info_keys)
                 n_outside += _count_outside_bounds(episodes)
                 if on_episodes is not None:
                     on_episodes(episodes)
@@ -178,11 +176,12 @@ class Dataset:
                 f"buffer of {buffer.buffer_size:,}. Set buffer_size to at least {needed}."
             )
 
-    def _add(
-        self, buffer: ReplayBuffer, steps: StepBatch, options: dict[str, Sequence[str]]
-    ) -> None:
+    def _add(self, buffer: ReplayBuffer, steps: StepBatch, info_keys: Sequence[str]) -> None:
         try:
-            buffer.add(steps, **options)
+            if info_keys:
+                buffer.add(steps, info_keys=info_keys)
+            else:  # A user's own buffer may not take the keyword.
+                buffer.add(steps)
         except ConfigError as error:
             raise ConfigError(
                 f"The replay buffer refuses the dataset {self.name}. {error}"

@@ -39,7 +39,11 @@ def _compare(name: str, path: str, own: spaces.Space, wanted: spaces.Space) -> N
     if isinstance(own, NestedSpace):
         for key, part in own.parts():
             _compare(name, f"{path}/{key}", part, wanted[key])
-    elif isinstance(own, spaces.Box) and not np.allclose(_bounds(own), _bounds(wanted)):
+    elif (
+        isinstance(own, spaces.Box)
+        and isinstance(wanted, spaces.Box)
+        and not np.allclose(_bounds(own), _bounds(wanted))
+    ):
         warn_caller(f"{difference} It is used as it is: check that both have the same scale.")
 
 

@@ -109,10 +109,10 @@ def _space(name: str, entries: dict[str, Any], key: str) -> spaces.Space:
 def _with_image_marks(space: Any, path: str, boxes: dict[str, Any]) -> spaces.Space:
     """The space, with the images and frame stacks that `describe_env` noted and Minari forgets."""
     if isinstance(space, NestedSpace):
-        kind: Any = type(space)
-        return kind(
-            space.pack(_with_image_marks(part, f"{path}/{k}", boxes) for k, part in space.parts())
+        parts = space.pack(
+            _with_image_marks(part, f"{path}/{k}", boxes) for k, part in space.parts()
         )
+        return spaces.Dict(parts) if isinstance(space, spaces.Dict) else spaces.Tuple(parts)
     if path not in boxes:
         return space
     is_image, image_format, stacked_frames = boxes[path]

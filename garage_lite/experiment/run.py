@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeGuard
+from typing import Any, TypeGuard, cast
 
 from garage_lite.algos.trainable import AlgorithmLike
 from garage_lite.core import (
@@ -74,7 +74,7 @@ class Run(Configurable):
         self.success_rate: float | None = None  # None until an episode reports success or failure.
 
         # What gives and takes the algorithm's state. `attach` usually makes it a `WholeState`.
-        self._algo: Any = self.algo
+        self._algo: AlgorithmLike | WholeState = self.algo
         # The parts of a plain algorithm, which old snapshots stored apart from its state.
         self._former_parts: dict[str, Any] | None = None
         self.is_set_up = True  # False if the parts were built from a snapshot, not by the user.
@@ -103,7 +103,7 @@ class Run(Configurable):
 
         A restore compares with these, to tell an edit to the script from a change made in mid-run.
         """
-        if not (self._keeps_own_state or self.epoch):
+        if isinstance(self._algo, WholeState) and not self.epoch:
             self._algo.mark_start()
 
     @property
@@ -179,8 +179,8 @@ class Run(Configurable):
 
     def set_state(self, state: State) -> None:
         try:
-            if "policy" in state:
-                self.algo.policy.set_state(state["policy"])
+            if "policy" in state:  # Only a `Stateful` policy was stored so.
+                cast(Stateful, self.algo.policy).set_state(state["policy"])
             added: State = {  # Older snapshots lack these.
                 "eval_sampler": EvaluationSampler().get_state(),
                 "success_rate": None,
@@ -212,6 +212,6 @@ class Run(Configurable):
 
     def check_weights(self) -> None:
         """Raise `NonFiniteError` if training has diverged."""
-        graph = ObjectGraph(self.algo) if self._keeps_own_state else self._algo.graph()
+        graph = self._algo.graph() if isinstance(self._algo, WholeState) else ObjectGraph(self.algo)
         parts = graph.parts()
         divergence.check_weights(self.algo.policy, parts, when=f" by epoch {self.epoch}")

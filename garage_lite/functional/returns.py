@@ -4,11 +4,16 @@
 that ends an episode, terminal or cut off, so that nothing flows in from the next episode.
 """
 
+from typing import TypeVar, cast
+
 import numpy as np
 
 from garage_lite.core import Tensor
 from garage_lite.core.backend import backend_holding, is_torch_tensor
 from garage_lite.functional.shapes import check_same_shape
+
+#: A NumPy array or a torch tensor. The result is of the same kind as the arguments.
+_Array = TypeVar("_Array", bound=Tensor)
 
 #: Up to this many envs, Python floats are faster than NumPy rows.
 MOST_COLUMNS_IN_PYTHON = 8
@@ -46,13 +51,13 @@ def _row_by_row(rewards: Tensor, discounts: Tensor) -> Tensor:
 
 def generalized_advantages(
     *,
-    rewards: np.ndarray,
-    values: np.ndarray,
-    next_values: np.ndarray,
-    discounts: np.ndarray,
-    ends: np.ndarray,
+    rewards: _Array,
+    values: _Array,
+    next_values: _Array,
+    discounts: _Array,
+    ends: _Array,
     gae_lambda: float,
-) -> np.ndarray:
+) -> _Array:
     """Generalised advantage estimation, or GAE (Schulman et al. 2016, arXiv:1506.02438).
 
     With λ = `gae_lambda`, and A_(t+1) taken as 0 after an episode's end and after the last row,
@@ -67,9 +72,8 @@ def generalized_advantages(
         rewards=rewards, values=values, next_values=next_values, discounts=discounts, ends=ends
     )
     errors = rewards + discounts * next_values - values
-    return discounted_returns(
-        errors, backend_holding(errors).where(ends, 0.0, gae_lambda * discounts)
-    )
+    factors = backend_holding(errors).where(ends, 0.0, gae_lambda * discounts)
+    return cast(_Array, discounted_returns(errors, factors))
 
 
 def n_step_returns(

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from garage_lite.components import Component, Policy
 from garage_lite.core import Tensor, tree
@@ -85,7 +85,7 @@ class Recording:
             function(*arguments)
         return tree.copy(self._actions)
 
-    def add(self, function: Callable[..., object], *args: object, **kwargs: object) -> "_Traced":
+    def add(self, function: Callable[..., ArrayLike], *args: object, **kwargs: object) -> "_Traced":
         """Record any function that gives an array."""
         given = tree.leaves(args)
         args, kwargs = _untraced((args, kwargs))
@@ -157,7 +157,7 @@ class _Traced(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __array_function__(
         self,
-        function: Callable[..., object],
+        function: Callable[..., ArrayLike],
         types: object,
         args: Sequence[object],
         kwargs: Mapping[str, object],

@@ -55,7 +55,7 @@ class Parts:
         env: The run's env, or None if there is only a spec.
     """
 
-    def __init__(self, backend: str, spec: EnvSpec, settings: Settings, env: Any = None) -> None:
+    def __init__(self, backend: str, spec: EnvSpec, settings: Settings, env: object = None) -> None:
         self.backend = backend
         self.spec = spec
         self.settings = settings

@@ -1,5 +1,6 @@
 """The one table of the algorithms that are known by name."""
 
+import abc
 import dataclasses
 import inspect
 import pkgutil
@@ -232,8 +233,8 @@ def _takes_policy(make: Maker) -> bool:
 
 
 def _recipe_for_subclass(name: str, cls: type, family: Recipe) -> Recipe:
-    if inspect.isabstract(cls):
-        missing = ", ".join(sorted(cls.__abstractmethods__))  # type: ignore[attr-defined]
+    if isinstance(cls, abc.ABCMeta) and cls.__abstractmethods__:
+        missing = ", ".join(sorted(cls.__abstractmethods__))
         raise ConfigError(f"{name} cannot be built: {cls.__name__} needs the method {missing}.")
     # The base's preset must not override a default that the subclass has changed.
     inherited = signatures.keyword_defaults(family.algorithm)

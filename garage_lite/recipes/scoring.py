@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from garage_lite.core.batches import means_by_agent, success_rate
+from garage_lite.core.protocols import EnvSource
 from garage_lite.core.task_scores import TaskMeans, means_by_task
+from garage_lite.envs import TaskDistribution
 from garage_lite.experiment import evaluation_scores, load_policy, stored_statistics
 from garage_lite.experiment.files.policy_file import (
     is_meta_policy,
@@ -46,7 +48,7 @@ def evaluate_run(
     path: str | os.PathLike[str],
     n_episodes: int = 20,
     *,
-    env: Any = None,
+    env: EnvSource | TaskDistribution | None = None,
     env_kwargs: object = None,
     env_wrappers: object = None,
     deterministic: bool = True,

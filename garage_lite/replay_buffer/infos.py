@@ -49,7 +49,7 @@ class InfoRows(np.ndarray):
             return np.array([info[index] for info in self.tolist()])
         return super().__getitem__(index)
 
-    def __iter__(self) -> Iterator[Info]:
+    def __iter__(self) -> Iterator[Any]:  # It gives infos, but must fit NumPy's overloads.
         return iter(self.tolist())
 
     def get(self, key: str, default: object = None) -> Any:

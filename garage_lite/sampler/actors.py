@@ -4,6 +4,7 @@ import abc
 import contextlib
 import functools
 import inspect
+from collections.abc import Sequence
 from typing import TypeAlias, TypedDict, TypeGuard, Unpack
 
 import numpy as np
@@ -103,7 +104,7 @@ class ForeignActor(ActorAdapter):
             )
         return actions, _rows_of(info, n_envs) if with_info else {}
 
-    def reset(self, do_resets: np.ndarray | None = None) -> None:
+    def reset(self, do_resets: Sequence[bool] | np.ndarray | None = None) -> None:
         """Call the policy's `reset` if it has one, with the flags if it takes an argument."""
         if not hasattr(self.policy, "reset"):
             return

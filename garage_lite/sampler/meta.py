@@ -155,7 +155,7 @@ class MAMLSampler(Sampler):
                 )
             skill_space = cast(Policy, policy).env_spec.observation_space
         by_worker = list(self._assignments_by_worker(tasks, share(count, self._envs_per_task)))
-        requests = [
+        requests: list[dict[str, object]] = [
             {
                 "function": task_episodes,
                 "assignments": list(assignments.values()),

@@ -85,7 +85,8 @@ def trial_steps(
 def set_tasks(group: EnvGroup, tasks: Sequence[object]) -> None:
     """Give env i task i. Any further envs get the last task, since they are reset too."""
     group.note_starting_values()
-    for env, task in itertools.zip_longest(_env_list(group).envs, tasks, fillvalue=tasks[-1]):
+    padded = itertools.chain(tasks, itertools.repeat(tasks[-1]))
+    for env, task in zip(_env_list(group).envs, padded, strict=False):
         env.set_task(copy.deepcopy(task))  # A copy, since an env may change its task in place.
 
 

@@ -52,15 +52,18 @@ class NestedSpace(Space):
     def batch(self, values: Any) -> Any:
         """Make a batch from a list of values, from flattened rows, or from batched parts."""
         try:
-            if isinstance(values, self._container):
-                columns: Any = values
-            elif isinstance(values[0], self._container | list):
-                columns = self.pack([value[key] for value in values] for key, _ in self.parts())
-            else:
-                columns = self.split_flat(to_array(values))
+            columns = self._by_part(values)
             return self.pack([space.batch(columns[key]) for key, space in self.parts()])
         except (LookupError, TypeError) as error:
             raise ValueError(f"These values lack a part of {self}: {error!r}.") from error
+
+    def _by_part(self, values: Any) -> Any:
+        """Any form that `batch` takes, as a dict or a tuple with all the values of each part."""
+        if isinstance(values, self._container):
+            return values
+        if isinstance(values[0], self._container | list):
+            return self.pack([value[key] for value in values] for key, _ in self.parts())
+        return self.split_flat(to_array(values))
 
     def unbatch(self, batch: Any) -> list[Any]:
         return self._join(lambda key, space: space.unbatch(batch[key]))

@@ -10,7 +10,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, TypedDict, Unpack
+from typing import Any, ClassVar, Protocol, TypedDict, Unpack, cast
 
 import cloudpickle
 import numpy as np
@@ -315,7 +315,8 @@ class Contract:
         def set_up(settings: dict[str, object]) -> LocalRunner:
             set_seed(1)
             algo = self.make_algorithm(self._wrap(self._env()).spec, backend)
-            return self._set_up(backend, algo=built_with(algo, settings))
+            # The caller has passed over any class that is not an `Algorithm`.
+            return self._set_up(backend, algo=built_with(cast(Algorithm, algo), settings))
 
         assigned = set_up({})
         built = _weights(self._train(set_up(_assign(assigned.algo, values))))
@@ -385,7 +386,7 @@ class Contract:
         if dataset is None:
             options["n_envs"] = self.n_envs
         else:
-            algo.dataset = dataset.name
+            cast(_TakesDataset, algo).dataset = dataset.name
         runner.setup(algo, wrapped if has_env else None, **options)
         return runner
 
@@ -396,6 +397,12 @@ class Contract:
 
     def _weights_after(self, backend: str, **options: Any) -> np.ndarray:
         return _weights(self._train(self._set_up(backend, **options)))
+
+
+class _TakesDataset(Protocol):
+    """An offline algorithm, which the contract gives the name of its recording."""
+
+    dataset: str
 
 
 def _assign(algo: Algorithm, values: dict[str, object]) -> dict[str, object]:

@@ -53,7 +53,7 @@ class TorchInspector(Inspector):
         if not address:  # A subclass that wraps other tensors has no memory of its own.
             return None
         block = address, str(value.dtype)
-        return Place(block, value.storage_offset(), tuple(value.shape), value.stride())
+        return Place(block, int(value.storage_offset()), tuple(value.shape), value.stride())
 
     def view(self, variable: Tensor, layout: Sequence[Any]) -> Tensor:
         offset, shape, strides = layout

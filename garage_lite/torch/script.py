@@ -75,7 +75,8 @@ def _graph_of(record: Record) -> "torch.Graph":
 def _all_arguments(operation: Operation) -> list[Any]:
     """The operation's arguments in the order of its schema, with the defaults filled in."""
     rest = operation.op._schema.arguments[len(operation.args) :]
-    values = [*operation.args, *(operation.kwargs.get(a.name, a.default_value) for a in rest)]
+    values: list[Any] = list(operation.args)
+    values += [operation.kwargs.get(a.name, a.default_value) for a in rest]
     is_float_arithmetic = operation.name in _ARITHMETIC and operation.first_dtype is torch.float32
     if is_float_arithmetic and type(values[1]) in (int, float):
         # The interpreter would otherwise convert the number to a tensor at every call.

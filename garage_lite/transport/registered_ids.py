@@ -4,11 +4,11 @@ import contextlib
 import dataclasses
 import io
 import warnings
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
+from gymnasium.envs.registration import EnvCreator, load_env_creator
 from gymnasium.envs.registration import EnvSpec as GymSpec
-from gymnasium.envs.registration import load_env_creator
 
 from garage_lite.core import pickling, stored_code
 
@@ -47,7 +47,8 @@ def load_current_code(data: bytes) -> Any:
 def _dump_registration(spec: GymSpec) -> bytes:
     # The other process has another `__main__`, so the script's env must travel by value.
     if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
-        spec = dataclasses.replace(spec, entry_point=load_env_creator(spec.entry_point))
+        make = cast(EnvCreator, load_env_creator(spec.entry_point))  # It is no vector entry point.
+        spec = dataclasses.replace(spec, entry_point=make)
     file = io.BytesIO()
     pickling.CodePickler(file).dump(spec)
     return file.getvalue()

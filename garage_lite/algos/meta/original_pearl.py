@@ -1,7 +1,7 @@
 """PEARL with the losses of its paper, which builds on the first soft actor-critic."""
 
 from dataclasses import field
-from typing import ClassVar
+from typing import ClassVar, cast
 
 from garage_lite import spaces
 from garage_lite.algos.loss import Loss, Metrics
@@ -11,7 +11,7 @@ from garage_lite.components import Component, ContinuousQFunction
 from garage_lite.core import ConfigError, EnvSpec, Tensor, configurable
 from garage_lite.core.schedules import Schedule
 from garage_lite.core.settings import NonNegative
-from garage_lite.functional import bootstrapped_targets, mean_squared_error
+from garage_lite.functional import TanhGaussian, bootstrapped_targets, mean_squared_error
 
 
 @configurable
@@ -84,7 +84,7 @@ class OriginalPEARL(PEARL):
     def policy_loss(self, batch: Minibatch) -> Loss | Tensor:
         """PEARL's policy loss, plus the penalties on μ², log(std)² and |x|²."""
         b = self.backend
-        gaussian = self.policy.skill(batch.observations).gaussian
+        gaussian = cast(TanhGaussian, self.policy.skill(batch.observations)).gaussian
         pre_tanh = gaussian.sample(batch.noise["actions"])
         return (
             Loss.of(super().policy_loss(batch))

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -234,8 +234,9 @@ class PEARL(MetaAlgorithm, WithOptimizers):
 
         As in `SAC`, it is the log-probability of the actions scaled to [-1, 1].
         """
-        actions, log_probs = self.policy.skill(observations).sample_with_log_prob(noise)
-        log_probs = log_probs + self.policy.skill.log_stretch  # type: ignore[attr-defined]
+        skill = cast(TanhGaussianMLPPolicy, self.policy.skill)  # Any other class is refused.
+        actions, log_probs = skill(observations).sample_with_log_prob(noise)
+        log_probs = log_probs + skill.log_stretch
         values = [critic(observations, actions)[:, 0] for critic in critics]
         least = functools.reduce(self.backend.minimum, values)
         return least - self.scheduled("temperature") * log_probs, log_probs

@@ -1,7 +1,7 @@
 """Deep Q-learning."""
 
 from dataclasses import field
-from typing import Any, ClassVar, NamedTuple, Unpack
+from typing import Any, ClassVar, NamedTuple, Unpack, cast
 
 from garage_lite.algos.action_spaces import first_action
 from garage_lite.algos.loss import Loss
@@ -83,7 +83,7 @@ class DQN(OffPolicyAlgorithm, WithOptimizers):
     def check_settings(self) -> None:
         super().check_settings()
         self._require("policy", DiscreteQFArgmaxPolicy, "a DiscreteQFArgmaxPolicy")
-        own_qf = self.policy.qf  # type: ignore[attr-defined]
+        own_qf = cast(DiscreteQFArgmaxPolicy, self.policy).qf
         has_new_policy = vars(self).get("_policy", self.policy) is not self.policy
         if not (self.qf is None or self.qf is own_qf or has_new_policy):
             raise ConfigError(f"{type(self).__name__}'s qf must be the one that its policy uses.")

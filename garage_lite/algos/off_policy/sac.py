@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import field
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 
@@ -199,7 +199,12 @@ class SAC(ActorCritic):
         if self._has_discrete_actions:
             return distribution.probs, -distribution.entropy()
         actions, log_probs = distribution.sample_with_log_prob(noise)
-        return actions, log_probs + self.policy.log_stretch  # type: ignore[attr-defined]
+        return actions, log_probs + self._tanh_policy.log_stretch
+
+    @property
+    def _tanh_policy(self) -> TanhGaussianMLPPolicy:
+        """The policy, as the class that `check_settings` requires for `Box` actions."""
+        return cast(TanhGaussianMLPPolicy, self.policy)
 
     def _q_and_log_probs(
         self, q: Callable[..., Tensor], critics: Sequence[Component], states: Tree, noise: Tensor

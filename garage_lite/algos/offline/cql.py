@@ -1,6 +1,7 @@
 """Conservative Q-learning."""
 
 import math
+from typing import cast
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from garage_lite.algos.loss import Loss
 from garage_lite.algos.off_policy.minibatch import Minibatch
 from garage_lite.algos.off_policy.sac import SAC
 from garage_lite.algos.offline.base import OfflineAlgorithm
+from garage_lite.components.q_functions import DiscreteQFunction
 from garage_lite.core import Backend, ConfigError, Tensor, configurable
 from garage_lite.core.schedules import Schedule
 from garage_lite.core.settings import EnsembleSize
@@ -94,7 +96,8 @@ class CQL(OfflineAlgorithm, SAC):
         """Each critic's log Σ_u exp Q(s, u)."""
         b = self.backend
         if not self._draws_actions:  # An illegal action has the value -1e9, and so adds nothing.
-            return [_logsumexp(b, critic(batch.observations), -1) for critic in self.critics]
+            critics = cast(list[DiscreteQFunction], self.critics)
+            return [_logsumexp(b, critic(batch.observations), -1) for critic in critics]
         with b.no_grad():
             actions, log_densities = self.proposed_actions(batch)
         count, size = log_densities.shape
@@ -119,7 +122,7 @@ class CQL(OfflineAlgorithm, SAC):
             distribution = self.policy.distribution(b, **repeated)
             drawn, log_probs = distribution.sample_with_log_prob(noise)
             actions.append(drawn)
-            log_densities.append(log_probs + self.policy.log_stretch)  # type: ignore[attr-defined]
+            log_densities.append(log_probs + self._tanh_policy.log_stretch)
         low, high = (b.to_float(b.tensor(bound)) for bound in (space.low, space.high))
         actions.append(low + (high - low) * batch.extras["uniform"])
         log_densities.append(b.zeros_like(log_densities[0]) - int(space.flat_dim) * math.log(2))

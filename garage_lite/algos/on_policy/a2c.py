@@ -53,10 +53,8 @@ class A2C(JointlyTrained):
     def train(self, runner: Runner) -> None:
         for _ in runner.step_epochs():
             while runner.total_env_steps < runner.planned_env_steps:
-                progress = runner.progress
-                self.learn(
-                    self._obtain_steps(runner, self.n_steps * runner.sampler.n_envs), progress
-                )
+                progress, n_envs = runner.progress, runner.sampler.n_envs or 1
+                self.learn(self._obtain_steps(runner, self.n_steps * n_envs), progress)
             self.log_metrics()
 
     def update(self, samples: Samples) -> None:

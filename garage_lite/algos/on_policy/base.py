@@ -130,7 +130,7 @@ class OnPolicyAlgorithm(Algorithm):
         samples = samples._replace(log_probs=log_probs)
         paths = None if self.trains_baseline else Paths(steps)
         if paths is None:
-            values = layout.from_rows(values)
+            values = layout.from_rows(cast(np.ndarray, values))  # It has a value network.
             next_values = self._next_values(steps, values, after[1])
         else:
             values, next_values = paths.predict(self.baseline)

@@ -1,7 +1,7 @@
 """PPO for teams: with independent critics, or with central ones."""
 
 from dataclasses import field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -71,7 +71,7 @@ class IPPO(PPO):
 
     def _build_optimizers(self) -> None:
         by_group = zip(*(team.networks for team in self._listed_own_networks()), strict=True)
-        self.optimizer: tuple[Optimizer, ...] | Any = tuple(
+        self.optimizer: tuple[Optimizer, ...] | Any = tuple(  # type: ignore[assignment]
             self.make_optimizer(*networks) for networks in by_group
         )
         if len(vars(self).get("_reward_scalers", ())) != len(self.optimizer):
@@ -117,7 +117,7 @@ class IPPO(PPO):
             samples,
             steps,
             rewards=self._rewards_with_entropy(steps, samples, layout),
-            values=layout.from_rows(values) * steps.present,
+            values=layout.from_rows(cast(np.ndarray, values)) * steps.present,
             next_values=layout.from_rows(next_values),
         )
 

@@ -70,7 +70,7 @@ class OffPolicy(TranslatedAlgorithm):
         self._steps_per_epoch = check("steps_per_epoch", steps_per_epoch, Count)
         self._buffer_batch_size = check("buffer_batch_size", buffer_batch_size, Count)
         self._evaluation = evaluation
-        self._eval_env: Any = eval_env  # MTSAC may have a list of envs.
+        self._eval_env = eval_env  # MTSAC may have a list of envs.
         self._last_return = math.nan
 
     def steps_in_epoch(self, batch_size: int) -> int:

@@ -5,8 +5,16 @@ import math
 from garage_lite import core, envs, spaces
 from garage_lite.compat._environment import Environment, EnvSpec, EnvStep, StepType
 from garage_lite.core.protocols import Action, Observation
+from garage_lite.core.settings import Count, check
 from garage_lite.envs import chain, protocol
 from garage_lite.envs.protocol import Info, StepValues
+
+
+def whole_limit(max_episode_length: float | None) -> int | None:
+    """Convert garage's time limit to the core's, which is None where garage's is infinite."""
+    if max_episode_length == math.inf:
+        return None
+    return check("max_episode_length", max_episode_length, Count | None)
 
 
 class TimeoutFirst(envs.GymEnv):

@@ -5,7 +5,7 @@ from typing import Any
 from garage_lite.compat._environment import unwrapped
 from garage_lite.compat._facade import Facade
 from garage_lite.compat._subclasses import is_library_code
-from garage_lite.compat.envs._adapter import Adapted, TimeoutFirst
+from garage_lite.compat.envs._adapter import Adapted, TimeoutFirst, whole_limit
 from garage_lite.core.errors import ConfigError, warn_caller
 from garage_lite.core.protocols import Action, Env, EnvSource
 from garage_lite.envs import chain, registry
@@ -39,7 +39,7 @@ class GymFacade(Adapted, Facade):
     def __init__(self, env: EnvSource, is_image: bool, max_episode_length: float | None) -> None:
         if not (isinstance(env, str) or chain.is_env(env) or callable(env)):
             raise ConfigError(f"{type(self).__name__} can take envs and their ids, not {env!r}.")
-        super().__init__(GymAdapter(env, is_image, max_episode_length))
+        super().__init__(GymAdapter(env, is_image, whole_limit(max_episode_length)))
         self._drawing = Drawing()
         own_limit = chain.time_limit(self._env.env)
         if own_limit and own_limit < (self.spec.max_episode_length or 0):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from garage_lite.compat._environment import EnvStep
-from garage_lite.compat.envs._adapter import AdaptedEnvironment, TimeoutFirst
+from garage_lite.compat.envs._adapter import AdaptedEnvironment, TimeoutFirst, whole_limit
 from garage_lite.core.protocols import Action
 from garage_lite.envs import GridWorld
 
@@ -23,7 +23,7 @@ class GridWorldEnv(AdaptedEnvironment):
         self, desc: str | Sequence[Sequence[str]] = "4x4", max_episode_length: float | None = None
     ) -> None:
         world = GridWorld(desc if isinstance(desc, str) else ["".join(row) for row in desc])
-        super().__init__(TimeoutFirst(world, max_episode_length=max_episode_length))
+        super().__init__(TimeoutFirst(world, max_episode_length=whole_limit(max_episode_length)))
         self._start_state = world.reset()[0]
 
     @property

@@ -133,7 +133,7 @@ class _ChosenTasks(MultiTaskEnv):
     strategy: Strategy
     mode: str
 
-    state_fields = ("last_task", "seeded_tasks")  # type: ignore[assignment]
+    state_fields = ("last_task", "seeded_tasks")
 
     def __post_init__(self) -> None:
         self.one_hot = False  # Keep the base class from adding an id: its layout differs.

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from garage_lite.compat._environment import EnvStep
-from garage_lite.compat.envs._adapter import AdaptedEnvironment, TimeoutFirst
+from garage_lite.compat.envs._adapter import AdaptedEnvironment, TimeoutFirst, whole_limit
 from garage_lite.core import ConfigError
 from garage_lite.core.protocols import Action
 from garage_lite.envs.point import _Point
@@ -38,7 +38,7 @@ class PointEnv(AdaptedEnvironment):
         max_episode_length: float | None = math.inf,
     ) -> None:
         point = _Point(arena_size, done_bonus, bool(never_done))
-        super().__init__(TimeoutFirst(point, max_episode_length=max_episode_length))
+        super().__init__(TimeoutFirst(point, max_episode_length=whole_limit(max_episode_length)))
         self._is_printing = False
         self._goal = goal
         self._task: Mapping[str, ArrayLike] = {"goal": self._goal}

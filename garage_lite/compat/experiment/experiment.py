@@ -157,7 +157,7 @@ def _overridden(options: _Options, overrides: tuple[_Options, ...]) -> _Options:
     match overrides:
         case ():
             return options
-        case (dict() as given,):
+        case (given,) if isinstance(given, dict):
             for name in given.keys() - options.keys():
                 raise ConfigError(unknown_name("wrap_experiment option", name, options))
             return options | given

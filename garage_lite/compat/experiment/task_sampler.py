@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Protocol, cast
 
 import numpy as np
 
@@ -62,6 +62,10 @@ class ConstructEnvsSampler(TaskSampler):
         return [NewEnvUpdate(self._constructors[place]) for place in chosen]
 
 
+class _HasTasks(Protocol):
+    def sample_tasks(self, n_tasks: int, /) -> Sequence[object]: ...
+
+
 class SetTaskSampler(TaskSampler):
     """For a class of env that has `sample_tasks(n)` and `set_task(task)`.
 
@@ -76,7 +80,7 @@ class SetTaskSampler(TaskSampler):
     ) -> None:
         self._env_type = env_constructor
         self._wrapper = wrapper
-        self._source: Any = env_constructor() if env is None else env
+        self._source = cast(_HasTasks, env_constructor() if env is None else env)
 
     @property
     def n_tasks(self) -> int | None:

@@ -35,13 +35,14 @@ class HERReplayBuffer(PathBuffer):
         super().__init__(capacity_in_transitions, env_spec)
         self._replay_k = check("replay_k", replay_k, Natural)
         self._reward_fn = reward_fn
-        self._space = space = spaces.from_gym(env_spec.observation_space)
-        keys = set(space.spaces) if isinstance(space, spaces.Dict) else set()
-        if not keys >= {"achieved_goal", "desired_goal"}:
+        space = spaces.from_gym(env_spec.observation_space)
+        goal_keys = {"achieved_goal", "desired_goal"}
+        if not (isinstance(space, spaces.Dict) and goal_keys <= set(space.spaces)):
             raise ConfigError(
                 "HERReplayBuffer needs Dict observations with achieved_goal and desired_goal, "
                 f"not {space}."
             )
+        self._space = space
         self._running: list[_Running] = []
 
     def add_episode_batch(self, episodes: EpisodeBatch) -> None:

@@ -3,14 +3,14 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from garage_lite import sampler as core_sampler
 from garage_lite.compat._dtypes import EpisodeBatch
 from garage_lite.compat._facade import Facade
-from garage_lite.compat._types import Agent, AgentUpdates
+from garage_lite.compat._types import Agent, AgentUpdate, AgentUpdates
 from garage_lite.compat.sampler._translation import (
     collect_episodes,
     collect_fragments,
@@ -224,7 +224,8 @@ class Sampler(Facade):
         """Apply the updates, and make separate workers if one core sampler no longer serves."""
         has_own_agents = isinstance(self.agents, list) or isinstance(agent_update, list)
         if not has_own_agents:
-            self.agents = updated_agent(self.agents, agent_update)
+            # Only a list holds an update for each worker. A tuple holds one agent's parameters.
+            self.agents = updated_agent(self.agents, cast(AgentUpdate, agent_update))
             agent_update = None
         plays_envs_in_turn = isinstance(self.envs, list) and not is_built_in_agent(self.agents)
         if has_own_agents or plays_envs_in_turn or env_update is not None:

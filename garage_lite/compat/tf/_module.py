@@ -36,7 +36,7 @@ class Module(Facade):
 
     @property
     def name(self) -> str:
-        return self.core.name
+        return self.core.name or type(self.core).__name__
 
     @property
     def state_info_specs(self) -> list[tuple[str, tuple[int, ...]]]:

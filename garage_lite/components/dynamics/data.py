@@ -30,7 +30,8 @@ class RealData(Stateful):
     state_fields = ("buffer", "_split_seed")
 
     def __init__(self, sizes: tuple[int, int], buffer_size: int, split_seed: int) -> None:
-        spec = EnvSpec(*(spaces.Box(-np.inf, np.inf, (size,)) for size in sizes))
+        observations, actions = (spaces.Box(-np.inf, np.inf, (size,)) for size in sizes)
+        spec = EnvSpec(observations, actions)
         self.buffer = ReplayBuffer(spec, buffer_size, extras={"timesteps": ()})
         self._split_seed = split_seed
 

@@ -4,7 +4,7 @@ import collections
 import numbers
 from collections.abc import Sequence
 from dataclasses import field
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, ClassVar, TypeAlias
 
 import gymnasium
 import numpy as np
@@ -57,7 +57,14 @@ class MultiTaskEnv(Configurable, gymnasium.Env[Observation, Action]):
     task_order: TaskOrder = "random"
     task_names: Sequence[str] | None = None
 
-    state_fields = ("np_random", "_running", "_fixed", "_elapsed", "_turn", "_stride")
+    state_fields: ClassVar[tuple[str, ...]] = (
+        "np_random",
+        "_running",
+        "_fixed",
+        "_elapsed",
+        "_turn",
+        "_stride",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -164,7 +164,8 @@ class TEPPO(TranslatedAlgorithm):
     ) -> InOutSpec:
         """The spec for `inference`. Its input has a row for each observation in the window."""
         space = env_spec.observation_space
-        low, high = (np.tile(np.ravel(each), (inference_window_size, 1)) for each in space.bounds)
+        low = np.tile(np.ravel(space.low), (inference_window_size, 1))
+        high = np.tile(np.ravel(space.high), (inference_window_size, 1))
         return cls.get_encoder_spec(spaces.Box(low, high), latent_dim)
 
     def sampler_for_run(

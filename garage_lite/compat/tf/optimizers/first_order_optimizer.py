@@ -1,7 +1,6 @@
 """The settings of gradient descent."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import tensorflow as tf
 
@@ -9,6 +8,7 @@ from garage_lite.algos.on_policy.solvers import Descent
 from garage_lite.compat._facade import Facade
 from garage_lite.compat._functions import _Default, read_optimizer
 from garage_lite.compat._refusals import refuse
+from garage_lite.compat._types import OptimizerChoice
 from garage_lite.compat.tf._optimizer_settings import optimizer_settings
 from garage_lite.core.settings import Count, Natural, NonNegative, check
 
@@ -26,7 +26,7 @@ class FirstOrderOptimizer(Facade):
 
     def __init__(
         self,
-        optimizer: Any = None,
+        optimizer: OptimizerChoice | None = None,
         learning_rate: float | Mapping[str, object] | None = None,
         max_optimization_epochs: int = 1000,
         tolerance: float = 1e-6,

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Collection, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar, cast
 
 import numpy as np
 import torch
@@ -71,10 +71,10 @@ class BC(TranslatedAlgorithm):
         super().__init__(env_spec, learner, sampler, max_path_length)
         if loss not in _CORE_LOSSES:
             refuse(self, "loss", loss, "Choose 'log_prob' or 'mse'.")
-        self.exploration_policy: Any = None
+        self.exploration_policy: Agent | None = None
         self._recordings: _Recordings | None = None
         if can_act(source):
-            self.exploration_policy = source
+            self.exploration_policy = cast(Agent, source)
         elif isinstance(source, Iterable | TimeStepBatch):
             self._recordings = _Recordings(source)
         else:

@@ -1,6 +1,7 @@
 """Dense layers with one output."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from torch import Tensor, nn
 from torch.nn import functional
@@ -41,7 +42,7 @@ class MLPModule(MultiHeadedMLPModule):
 
     @property
     def output_dim(self) -> int:
-        return int(self.get_submodule("heads.0.0").out_features)  # type: ignore[arg-type]
+        return cast(nn.Linear, self.get_submodule("heads.0.0")).out_features
 
     def forward(self, input_value: Tensor) -> Tensor:  # type: ignore[override]
         (output,) = super().forward(input_value)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -71,7 +71,7 @@ class ConjugateGradientOptimizer(GarageAttributes, Facade):
         self, f_loss: Callable[[], torch.Tensor], f_constraint: Callable[[], torch.Tensor]
     ) -> None:
         """Lower `f_loss()` within the limit on `f_constraint()`. It takes the gradients itself."""
-        weights: Any = _Weights([each for each in self._params if each.requires_grad])
+        weights = _Weights([each for each in self._params if each.requires_grad])
         region = TrustRegion(weights, f_loss, f_constraint, any_rows=True)
         region.step(**dataclasses.asdict(self.core))
 

@@ -85,8 +85,13 @@ class DiscreteCNNQFunctionBase(DiscreteQFunction):
         hidden = mlp_hidden_nonlinearity, hidden_w_init, hidden_b_init
         output = output_nonlinearity, output_w_init, output_b_init
         layers = dense_arguments(hidden_sizes, hidden, output, layer_normalization)
-        streams = {"dueling": self._is_dueling, "separate_streams": self._is_dueling}
-        core = q_functions.DiscreteCNNQFunction(spec, **convolutions, **layers, **streams)
+        core = q_functions.DiscreteCNNQFunction(
+            spec,
+            **convolutions,
+            **layers,
+            dueling=self._is_dueling,
+            separate_streams=self._is_dueling,
+        )
         super().__init__(env_spec, core)
 
     def forward(self, observations: Tensor) -> Tensor:
