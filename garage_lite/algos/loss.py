@@ -57,5 +57,8 @@ class Loss:
     def __mul__(self, weight: Tensor) -> "Loss":
         return Loss(self.value * weight, self.metrics, self.td_errors)
 
+    def __truediv__(self, divisor: Tensor) -> "Loss":
+        return Loss(self.value / divisor, self.metrics, self.td_errors)
+
     __radd__ = __add__
     __rmul__ = __mul__

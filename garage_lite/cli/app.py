@@ -167,18 +167,19 @@ def _print_scores(scores: "RunScores", episodes: int) -> None:
     from garage_lite.core.task_scores import mean_over_tasks
 
     returns, success_rate, by_task, by_agent = scores
+    decimals = 3 if abs(returns).max() < 10 else 1
     print(
-        f"Mean return {returns.mean():.1f} over {episodes} episodes "
-        f"(std {returns.std():.1f}, {returns.min():g} to {returns.max():g})"
+        f"Mean return {returns.mean():.{decimals}f} over {episodes} episodes "
+        f"(std {returns.std():.{decimals}f}, {returns.min():g} to {returns.max():g})"
     )
     if success_rate is not None:
         print(f"Success rate {success_rate:.2f}")
     rows = [*by_task.items(), ("Mean over tasks", mean_over_tasks(by_task))] if by_task else []
     for name, (value, rate, count) in rows:
         success = "" if success_rate is None else f", success rate {rate or 0:.2f}"
-        print(f"{name}: mean return {value:.1f}{success}, over {count} episodes")
+        print(f"{name}: mean return {value:.{decimals}f}{success}, over {count} episodes")
     for name, value in (by_agent or {}).items():
-        print(f"{name}: mean return {value:.1f}")
+        print(f"{name}: mean return {value:.{decimals}f}")
 
 
 def main() -> None:

@@ -126,6 +126,8 @@ def explains_keywords(function: Callable[_P, _T]) -> Callable[_P, _T]:
 
 
 def _hint(name: str, known: Sequence[str], owners: Sequence[object]) -> str:
+    if undecorated := _class_missing_decorator(name, owners):
+        return f"{undecorated} declares it, but is not decorated with @configurable."
     refused = _refused_offline(known, owners)
     known = [each for each in known if each not in refused]
     translation = translate(name, known, owners)
@@ -148,6 +150,19 @@ def _hint(name: str, known: Sequence[str], owners: Sequence[object]) -> str:
     if nearest is not None:
         return f"Did you mean {nearest!r}?"
     return f"Choose from: {', '.join(known)}." if known else "It takes none."
+
+
+def _class_missing_decorator(name: str, owners: Iterable[object]) -> str:
+    """The name of a subclass that annotates this setting without making it a field, or else ""."""
+    for owner in owners:
+        for base in owner.__mro__ if isinstance(owner, type) else ():
+            is_undecorated = "__dataclass_fields__" not in vars(base)
+            annotation = inspect.get_annotations(base).get(name)
+            is_setting = annotation is not None and "ClassVar" not in str(annotation)
+            is_users = not base.__module__.startswith("garage_lite.")
+            if is_setting and is_users and is_undecorated and dataclasses.is_dataclass(base):
+                return base.__name__
+    return ""
 
 
 def _refused_offline(known: Collection[str], owners: Iterable[object]) -> dict[str, str]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import field
 from typing import Any
 
+import gymnasium
 from gymnasium.vector import VectorEnv, VectorWrapper
 
 from garage_lite.core import ConfigError, Configurable, GarageLiteError, configurable
@@ -107,7 +108,11 @@ def _apply(call: WrapperCall, env: object) -> object:
         if not issubclass(wrapper, VectorWrapper):
             advice = "wraps one env, but this is a vector env: see gymnasium.wrappers.vector"
         raise ConfigError(f"The env wrapper {call.name} {advice}.")
-    with _as_config_error(f"The env wrapper {call.name} fails with the arguments {call.arguments}"):
+    failure = f"The env wrapper {call.name} fails with the arguments {call.arguments}"
+    # Often the wrapper expects other observations than the id's family gives.
+    if isinstance(env, gymnasium.Env) and isinstance(env.observation_space, gymnasium.spaces.Dict):
+        failure += f", on an env whose observations have the keys {list(env.observation_space)}"
+    with _as_config_error(failure):
         wrapped = _call(wrapper, _copy_containers(call.arguments), env)
     if not chain.is_env(wrapped):
         raise ConfigError(f"The env wrapper {call.name} must return an env, not {wrapped!r}.")

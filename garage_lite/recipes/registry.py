@@ -119,7 +119,10 @@ def find_recipe(algo: object) -> Recipe:
                 hint = f"Did you mean {ours.name!r}? {note}".rstrip()
                 raise ConfigError(f"Unknown algorithm {name!r}. {hint}")
         message = unknown_name("algorithm", name, {*ALGORITHMS, *plugins.installed()})
-        raise ConfigError(f"{message} For your own, call garage_lite.register_algorithm first.")
+        raise ConfigError(
+            f"{message} Name your own as module:Class, or in Python call "
+            "garage_lite.register_algorithm first."
+        )
     return recipe
 
 

@@ -231,10 +231,13 @@ def _convert(space: Any) -> Space:
         return Dict(space.spaces)
     if is_a("Tuple"):
         return Tuple(space.spaces)
-    raise TypeError(
-        f"{space!r} is not a supported space. Use Box, Discrete, MultiDiscrete, MultiBinary, "
-        "or a Dict or Tuple of them."
-    )
+    advice = "Use Box, Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of them."
+    if type(space).__name__.endswith("MissionSpace"):
+        advice = (
+            "No network can read MiniGrid's mission as text. Drop it with a last wrapper such as "
+            "minigrid.wrappers:ImgObsWrapper, or encode it."
+        )
+    raise TypeError(f"{space!r} is not a supported space. {advice}")
 
 
 def _mark_images(space: Space, max_axes: int, *, nested: bool = False) -> tuple[Space, bool]:

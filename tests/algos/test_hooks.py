@@ -418,3 +418,7 @@ def test_an_assigned_network_is_the_one_that_learns(backend):
     old, algo.qf = algo.qf, algo.qf.clone()
     assert not moves(old, lambda: algo.learn(REPLAYED)).any()
     assert moves(algo.qf, lambda: algo.learn(REPLAYED)).any()
+
+
+def test_a_divided_loss_keeps_its_metrics():
+    assert Loss(3.0).logged_as("Cost") / 2 == Loss(1.5, {"Cost": 3.0})

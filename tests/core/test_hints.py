@@ -144,3 +144,12 @@ def test_hints_for_an_agent_and_for_assignments():
     with pytest.warns(UserWarning, match="Assign target_update_every instead.*env steps"):
         agent.algo.target_update_freq = 5
     assert agent.algo.discount == 0.99
+
+
+@pytest.mark.torch
+def test_a_setting_of_a_class_without_the_decorator_is_explained():
+    class Forgetful(algos.SAC):
+        cost: float = 0.1
+
+    with pytest.raises(ConfigError, match="Forgetful declares it, but is not decorated"):
+        garage_lite.train(Forgetful, "Pendulum-v1", backend="torch", config={"cost": 1.0})

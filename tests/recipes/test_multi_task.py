@@ -101,4 +101,4 @@ def test_the_command_line_trains_resumes_and_scores_each_task(tmp_path, capsys):
     printed = json.loads(command("eval", str(tmp_path / "half"), "--episodes=6", "--json"))
     means = {"mean_return": 5.0, "success_rate": None, "episodes": 2}
     assert printed["tasks"] == dict.fromkeys([*TASKS[:2], "CartPoleEnv"], means)
-    assert "CartPoleEnv: mean return 5.0" in command("eval", str(tmp_path / "half"))
+    assert "CartPoleEnv: mean return 5.000," in command("eval", str(tmp_path / "half"))

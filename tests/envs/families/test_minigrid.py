@@ -1,10 +1,15 @@
+import re
+
+import gymnasium
 import numpy as np
 import pytest
 
+import garage_lite
 from garage_lite.core import ConfigError, EnvError
 from garage_lite.envs import GymEnv
 from garage_lite.envs.families import EncodeMiniGrid
 from garage_lite.recipes import EnvMaker
+from tests.docs.helpers import ROOT
 from tests.envs.families.futures import check_state_continues
 from tests.envs.families.killing import check_killed_run_resumes
 from tests.envs.helpers import make
@@ -96,6 +101,32 @@ def test_minigrids_own_wrappers_get_its_own_observations(wrapper, shape):
     env = GymEnv(EnvMaker("MiniGrid-Empty-5x5-v0", env_wrappers=[f"minigrid.wrappers:{wrapper}"]))
     assert env.reset(seed=0)[0].shape == shape
     assert env.step(FORWARD).env_info["is_success"] is False
+
+
+def test_wrappers_that_do_not_fit_the_observations_are_told_why():
+    class OnlyImage(gymnasium.Wrapper):
+        def __init__(self, env):
+            super().__init__(env)
+            self.observation_space = env.observation_space["image"]
+
+    with pytest.raises(ConfigError, match=r"have the keys \['direction', 'grid'\]"):
+        EnvMaker("MiniGrid-Empty-5x5-v0", env_wrappers=[OnlyImage])()
+    with pytest.raises(ConfigError, match="Drop it with a last wrapper"):
+        GymEnv(
+            EnvMaker("MiniGrid-Empty-5x5-v0", env_wrappers=["minigrid.wrappers:FullyObsWrapper"])
+        )
+
+
+def test_the_manuals_policy_acts_on_the_manuals_wrapper(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs/families.md").read_text("utf-8")
+    wrapper, acting = re.findall(r"```py(?:thon)?\n(.*?)```", page, re.DOTALL)[:2]
+    names = {"__name__": "page"}
+    exec(wrapper, names)
+    config = {"env_wrappers": [names["StepCost"]], "n_envs": 2, "batch_size": 64}
+    garage_lite.train("ppo", "MiniGrid-DoorKey-5x5-v0", steps=64, config=config, out="runs/cost")
+    exec(acting, names)
+    assert names["action"] in names["env"].action_space
 
 
 def test_an_unknown_view_is_refused():
