@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from dataclasses import field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -61,7 +61,10 @@ class BC(WithOptimizers, MayLearnOffline):
         dataset: A Minari id or a folder, in place of `source`. Snapshots do not hold its steps.
     """
 
-    source: EpisodeBatch | PolicyLike | None = field(kw_only=False)
+    if TYPE_CHECKING:  # At run time the default is set below the class.
+        source: EpisodeBatch | PolicyLike | None = field(default=None, kw_only=False)
+    else:
+        source: EpisodeBatch | PolicyLike | None = field(kw_only=False)
     loss: str | None = None
     lr: Schedule = 1e-3
     minibatch_size: Count = 64

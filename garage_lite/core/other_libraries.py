@@ -56,6 +56,11 @@ _GARAGE = Library(
         Row("HalfCheetahDirEnv", "envs.RandomDirection"),
         Row("HalfCheetahVelEnv", "envs.RandomVelocity"),
         Row("discount_cumsum", "functional.discounted_returns"),
+        Row(
+            "OptimizerWrapper",
+            note="Give the algorithm `lr`, `minibatch_size` and `update_epochs`.",
+        ),
+        Row("set_gpu_mode", note='Build each network with `device="cuda"`.'),
     ),
     settings=(
         # Runs and samplers.

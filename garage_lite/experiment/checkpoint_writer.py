@@ -45,6 +45,7 @@ class CheckpointWriter:
         self.description = Description(context, n_threads)
         self.phase = 0
         self._has_trained = False
+        self._has_callbacks = False
         self._n_threads = n_threads
         self._console = console
         self._origin: Origin | None = None
@@ -86,6 +87,7 @@ class CheckpointWriter:
         self._origin = origin
         is_branch = self._claim is not None and self._claim.is_branch
         self._log_position = details["log_position"]
+        self._has_callbacks = details.get("has_callbacks", False)
         self._best_policy = best_policy.at_snapshot(
             contents, origin.folder, run, is_branch=is_branch
         )
@@ -95,10 +97,13 @@ class CheckpointWriter:
             self.phase = details.get("phase", 0)
 
     @contextlib.contextmanager
-    def opened(self, run: Run) -> Iterator[None]:
+    def opened(self, run: Run, *, has_callbacks: bool) -> Iterator[None]:
         """Hold the folder, the logs and the trackers while the run trains."""
         with self._claimed(run):
             meter = meter_for(run)
+            is_restored = self._origin is not None and not self._has_trained
+            lacks_callbacks = self._has_callbacks and not has_callbacks
+            self._has_callbacks = has_callbacks
             if self._has_trained:
                 self.phase += 1
             self._has_trained = True
@@ -115,6 +120,8 @@ class CheckpointWriter:
             )
             self._is_open = True
             try:
+                if is_restored:
+                    _announce_resume(run, lacks_callbacks=lacks_callbacks)
                 with feeding(self.context.trackers, self._tracked_run(run)) as self._feeds:
                     yield
             finally:
@@ -143,8 +150,10 @@ class CheckpointWriter:
         if interrupts.received:
             self.save(run)
             if self.folder is not None and self.context.snapshot_mode != "none":
-                path = self.folder.path
-                logger.log(f"Stopped at epoch {run.epoch}. Go on: garage-lite resume {path}")
+                how = f"garage-lite resume {self.folder.path}"
+                if self.context.resume:
+                    how = "run the same command again."
+                logger.log(f"Stopped at epoch {run.epoch}. Go on: {how}")
             interrupts.raise_if_received()
         if interrupts.wants_snapshot:
             interrupts.wants_snapshot = False
@@ -253,6 +262,7 @@ class CheckpointWriter:
             "first_config": self._first_config,
             "run_id": self._run_id,
             "phase": self.phase,
+            "has_callbacks": self._has_callbacks,
             "flat_settings": self.description.flat_settings(run),
             "n_threads": self._n_threads,
             "log_position": self._log.position() if self._is_open else self._log_position,
@@ -291,3 +301,15 @@ class CheckpointWriter:
 
     def _claimed(self, run: Run) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext() if self._claim is None else self._claim.held(run)
+
+
+def _announce_resume(run: Run, *, lacks_callbacks: bool) -> None:
+    if run.is_stopped or run.epoch >= run.n_epochs:
+        logger.log(f"The run ended at epoch {run.epoch}, so there is nothing left to train.")
+        return
+    logger.log(f"Resuming at epoch {run.epoch} of {run.n_epochs}.")
+    if lacks_callbacks:
+        logger.log(
+            "The run had callbacks, which snapshots do not store, and goes on without them. "
+            "To keep them, resume it from a script that passes them again."
+        )

@@ -1,6 +1,7 @@
 """The runner: it collects steps for an algorithm, logs each epoch, and takes snapshots."""
 
 import contextlib
+import inspect
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -453,7 +454,7 @@ class LocalRunner:
             training_threads(self.n_threads, run.algo.policy),
             self._switches.applied(run.algo.policy, self.context.config),
             self._interrupts.deferred(),
-            writer.opened(run),
+            writer.opened(run, has_callbacks=any(map(_is_from_user, self.callbacks))),
         ):
             if self._checks_resume:
                 rehearsal.warn_if_resume_is_inexact(run)
@@ -499,3 +500,8 @@ class LocalRunner:
 
 
 Trainer = LocalRunner
+
+
+def _is_from_user(callback: Callback) -> bool:
+    """False for the functions that suites, `check_resume` and `compat` add by themselves."""
+    return not (inspect.isroutine(callback) and str(callback.__module__).startswith("garage_lite."))

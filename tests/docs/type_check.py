@@ -33,7 +33,8 @@ def how_to_pages():
 
 
 def write_scripts(folder):
-    shutil.copy(WRITTEN_SCRIPTS / "mistakes.py", folder)
+    for name in ("algorithms.py", "mistakes.py"):
+        shutil.copy(WRITTEN_SCRIPTS / name, folder)
     for page in how_to_pages():
         name = page.stem.replace("-", "_")
         if blocks_of(page):

@@ -277,3 +277,15 @@ def test_one_command_killed_ten_times_ends_as_an_unbroken_run(start, tmp_path):
 def test_a_context_refuses_what_is_no_flag():
     with pytest.raises(ConfigError, match="resume"):
         ExperimentContext("a", resume="runs/a")
+
+
+@pytest.mark.torch
+def test_a_requeued_run_says_where_it_goes_on_and_what_it_lacks(tmp_path):
+    with pytest.raises(Crash):
+        by_name(tmp_path, callbacks=[crash_at(2)], snapshot_gap=1)
+    assert "Resuming" not in (tmp_path / "debug.log").read_text()
+    by_name(tmp_path, snapshot_gap=1)
+    by_name(tmp_path, snapshot_gap=1)
+    log = (tmp_path / "debug.log").read_text()
+    for words in ("Resuming at epoch 1 of", "goes on without them", "nothing left to train"):
+        assert log.count(words) == 1

@@ -44,7 +44,7 @@ class OfflineAlgorithm(OffPolicyAlgorithm, MayLearnOffline):
     state_fields: ClassVar[tuple[str, ...]] = ("_steps_done", "_has_statistics")
     learns_only_offline: ClassVar[bool] = True
     if TYPE_CHECKING:
-        buffer: DatasetBuffer
+        buffer: DatasetBuffer = dataclasses.field(init=False)
 
     @classmethod
     def _check_class(cls) -> None:

@@ -226,7 +226,9 @@ def _only_computes(module: str) -> bool:
 
     if is_among(_COMPUTING_MODULES) and not is_among(_REFUSED_MODULES):
         return True
-    is_compiled = not str(getattr(sys.modules.get(module), "__file__", "") or ".py").endswith(".py")
+    file = str(getattr(sys.modules.get(module), "__file__", "") or ".py")
+    # A stored script's classes belong to `__main__`, which may now be the command `garage-lite`.
+    is_compiled = module != "__main__" and not file.endswith(".py")
     if is_among(_REFUSED_MODULES) or code.is_known(module) or is_compiled:
         raise NotIsolatedError(f"it uses {module}")
     return False
