@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import random
+import sys
 import threading
 import time
 import warnings
@@ -198,6 +199,13 @@ def test_a_sound_env_is_stepped_without_alarm_or_trace(tmp_path, monkeypatch):
         results.append((runner.algo.rewards, len(STEPS), seeding.get_global_state()))
     np.testing.assert_equal(*results)
     assert "resume" not in (tmp_path / "True" / "debug.log").read_text()
+
+
+def test_an_env_from_a_script_is_stepped_under_the_command_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys.modules["__main__"], "__file__", "bin/garage-lite", raising=False)
+    in_script = type("InScript", (Sound,), {"__module__": "__main__"})
+    start(in_script, tmp_path, n_steps=5)
+    assert "resume" not in (tmp_path / "debug.log").read_text()
 
 
 class Bonus(gymnasium.RewardWrapper):
