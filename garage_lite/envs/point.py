@@ -66,6 +66,7 @@ class PointEnv(GymEnv):
         return f"Point: {self.env.position}, goal: {self.env.goal}"
 
 
+# Stored pickles name this class, so it must stay here.
 class _Point(Stateful):
     state_fields = ("position", "goal")
 

@@ -98,6 +98,7 @@ class NormalizedEnv(EitherStyleWrapper):
 normalize = NormalizedEnv
 
 
+# Stored pickles name this class, so it must stay here.
 class _ActionScale:
     """Maps actions from ±`expected_scale` linearly onto the bounds, and clips them."""
 
