@@ -21,6 +21,9 @@ from garage_lite.envs.tasks.multi_task import default_task_names
 from garage_lite.envs.vector.batched import as_vector_env, is_vector_env
 from garage_lite.envs.wrappers import ObserveActionMask
 from garage_lite.envs.wrappers.atari import is_atari
+
+# Stored pickles of this class, and of its subclasses, look for it in this module.
+from garage_lite.recipes.env_maker import AtariMaker as AtariMaker
 from garage_lite.recipes.env_maker import EnvMaker, wrap
 from garage_lite.recipes.env_names import find_function, read_kwargs, read_wrappers
 from garage_lite.sampler.env_source import is_recipe
