@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from garage_lite.algos.action_spaces import action_shape
 from garage_lite.algos.algorithm import Runner, update_obs_statistics
 from garage_lite.algos.loss import Loss, Metrics
 from garage_lite.algos.offline.base import (
@@ -201,7 +200,7 @@ class BC(WithOptimizers, MayLearnOffline):
         rows = self.minibatch_rows(n_rows, self._rows_each(n_rows), n_passes)
         noise = None
         if self.loss == "sampled_mse":
-            noise = self.normal_noise(n_rows, *action_shape(self.env_spec))
+            noise = self.normal_noise(n_rows, *self.env_spec.action_space.shape)
         if self.policy.clip_actions:
             actions = self.env_spec.action_space.clip(actions)
         metrics = self.compiled_loop(self._step_on)(rows, (observations, actions, noise))

@@ -6,7 +6,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from garage_lite.algos.action_spaces import action_box
 from garage_lite.algos.algorithm import Runner, update_obs_statistics
 from garage_lite.algos.loss import Loss, Metrics
 from garage_lite.algos.model_based.base import ModelBased
@@ -85,7 +84,7 @@ class SVG1(ModelBased, _WithBaseline):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_reward()
-        actions = action_box(self.env_spec)
+        actions = self.env_spec.action_space
         # Observations are stored flat, as the model takes them. The buffer clips the actions, so
         # the extra "samples" keeps them as the policy drew them.
         observations = Box(-math.inf, math.inf, (self.dynamics.observation_size,))
@@ -223,7 +222,7 @@ class SVG1(ModelBased, _WithBaseline):
     def _rebuild(self, batch: Transitions, distribution: Distribution) -> tuple[Tensor, Tensor]:
         b = self.backend
         extras: Tree = batch.extras
-        space = action_box(self.env_spec)
+        space = self.env_spec.action_space
         actions = b.clip(
             distribution.rebuild(extras["samples"]), *b.tensors((space.low, space.high))
         )

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Unpack
 
 from garage_lite import spaces
-from garage_lite.algos.action_spaces import first_action
 from garage_lite.algos.loss import Loss
 from garage_lite.algos.off_policy import critic_dropout
 from garage_lite.algos.off_policy.base import OffPolicyAlgorithm
@@ -242,7 +241,7 @@ class ActorCritic(OffPolicyAlgorithm, WithOptimizers):
         values = critic(observations)
         if actions is None:
             return values
-        return self.backend.pick(values, actions - first_action(self.env_spec))
+        return self.backend.pick(values, actions - int(self.env_spec.action_space.start))
 
     def min_q(self, critics: Sequence[Component], observations: Tree, actions: Tensor) -> Tensor:
         """min_i Q_i(s, a) over these critics, of shape (n,)."""

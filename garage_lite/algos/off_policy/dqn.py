@@ -3,7 +3,6 @@
 from dataclasses import field
 from typing import Any, ClassVar, NamedTuple, Unpack, cast
 
-from garage_lite.algos.action_spaces import first_action
 from garage_lite.algos.loss import Loss
 from garage_lite.algos.off_policy.base import OffPolicyAlgorithm
 from garage_lite.algos.off_policy.minibatch import Minibatch
@@ -175,7 +174,7 @@ class DQN(OffPolicyAlgorithm, WithOptimizers):
 
     def action_columns(self, batch: Minibatch) -> Tensor:
         """The column of each action in a Q-function's output: the action minus `Discrete.start`."""
-        start = first_action(self.env_spec)
+        start = int(self.env_spec.action_space.start)
         return batch.actions - start if start else batch.actions
 
     def _check_qf(self) -> None:

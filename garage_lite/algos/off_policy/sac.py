@@ -7,7 +7,6 @@ from typing import ClassVar, cast
 
 import numpy as np
 
-from garage_lite.algos.action_spaces import action_shape
 from garage_lite.algos.loss import Loss
 from garage_lite.algos.off_policy.actor_critic import ActorCritic, Critic
 from garage_lite.algos.off_policy.minibatch import Minibatch
@@ -117,7 +116,7 @@ class SAC(ActorCritic):
 
     def draw_noise(self, n_minibatches: int, size: int) -> np.ndarray:
         """Standard normals. `batch.noise[0]` draws the actions u', and `batch.noise[1]` draws u."""
-        return self.normal_noise(n_minibatches, 2, size, *action_shape(self.env_spec))
+        return self.normal_noise(n_minibatches, 2, size, *self.env_spec.action_space.shape)
 
     def targets(self, batch: Minibatch) -> Tensor:
         """y = r + discount * (min_i Q'_i(s', u') - T log π(u'|s')). It runs without gradients."""

@@ -6,7 +6,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from garage_lite.algos.action_spaces import action_box, action_shape
 from garage_lite.algos.loss import Loss
 from garage_lite.algos.off_policy.actor_critic import ActorCritic
 from garage_lite.algos.off_policy.minibatch import Minibatch
@@ -79,11 +78,11 @@ class TD3(ActorCritic):
 
     def draw_noise(self, n_minibatches: int, size: int) -> np.ndarray:
         """Standard normals, for smoothing the target policy's actions."""
-        return self.normal_noise(n_minibatches, size, *action_shape(self.env_spec))
+        return self.normal_noise(n_minibatches, size, *self.env_spec.action_space.shape)
 
     def target_actions(self, next_observations: Tree, noise: Tensor) -> Tensor:
         """π'(s') + clip(target_noise_std * noise), kept within the actions' bounds."""
-        b, space = self.backend, action_box(self.env_spec)
+        b, space = self.backend, self.env_spec.action_space
         low, high = (b.to_float(b.tensor(bound)) for bound in (space.low, space.high))
         jitter = b.clip(
             self.target_noise_std * noise, -self.target_noise_clip, self.target_noise_clip

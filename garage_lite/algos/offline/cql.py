@@ -6,7 +6,6 @@ from typing import cast
 import numpy as np
 
 from garage_lite import spaces
-from garage_lite.algos.action_spaces import action_box, action_shape
 from garage_lite.algos.loss import Loss
 from garage_lite.algos.off_policy.minibatch import Minibatch
 from garage_lite.algos.off_policy.sac import SAC
@@ -59,7 +58,7 @@ class CQL(OfflineAlgorithm, SAC):
         if not self._draws_actions:
             return batch
         n_minibatches, size = batch.rewards.shape
-        shape = (self.n_action_samples, size, *action_shape(self.env_spec))
+        shape = (self.n_action_samples, size, *self.env_spec.action_space.shape)
         return batch.with_extras(
             normal=self.normal_noise(n_minibatches, 2, *shape),
             uniform=self._rng.random((n_minibatches, *shape), np.float32),
@@ -101,7 +100,7 @@ class CQL(OfflineAlgorithm, SAC):
         with b.no_grad():
             actions, log_densities = self.proposed_actions(batch)
         count, size = log_densities.shape
-        actions = b.reshape(actions, (count * size, *action_shape(self.env_spec)))
+        actions = b.reshape(actions, (count * size, *self.env_spec.action_space.shape))
         observations = b.take_rows(batch.observations, b.tensor(np.tile(np.arange(size), count)))
         values = (self.q_of_actions(critic, observations, actions) for critic in self.critics)
         weighted = (b.reshape(each, (count, size)) - log_densities for each in values)
@@ -109,7 +108,7 @@ class CQL(OfflineAlgorithm, SAC):
 
     def proposed_actions(self, batch: Minibatch) -> tuple[Tensor, Tensor]:
         """The actions u, of shape (3 * n_action_samples, minibatch_size, ...), and log p(u)."""
-        b, space = self.backend, action_box(self.env_spec)
+        b, space = self.backend, self.env_spec.action_space
         now, then = (
             self.policy(s).parameters for s in (batch.observations, batch.next_observations)
         )

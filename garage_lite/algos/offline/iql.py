@@ -8,7 +8,6 @@ from typing import ClassVar
 import numpy as np
 
 from garage_lite import spaces
-from garage_lite.algos.action_spaces import action_box
 from garage_lite.algos.loss import Loss
 from garage_lite.algos.off_policy.actor_critic import ActorCritic
 from garage_lite.algos.off_policy.minibatch import Minibatch
@@ -148,7 +147,7 @@ class IQL(OfflineAlgorithm, ActorCritic):
         distribution = self.policy(batch.observations)
         if not isinstance(distribution, TanhGaussian):
             return distribution.log_prob(batch.actions)
-        b, space = self.backend, action_box(self.env_spec)
+        b, space = self.backend, self.env_spec.action_space
         distances = (batch.actions - distribution.mode) / b.tensor(space.high / 2 - space.low / 2)
         zeros = b.zeros_like(distances)
         gaussian = Gaussian(b, zeros, distribution.log_std, event_dims=len(space.shape))

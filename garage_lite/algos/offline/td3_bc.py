@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from garage_lite.algos.action_spaces import action_box
 from garage_lite.algos.loss import Loss, Metrics
 from garage_lite.algos.off_policy.base import checked_step
 from garage_lite.algos.off_policy.minibatch import Minibatch
@@ -36,7 +35,7 @@ class TD3BC(OfflineAlgorithm, TD3):
 
     def policy_loss(self, batch: Minibatch) -> Loss | Tensor:
         """-λ mean(Q_1(s, π(s))) + mean((π(s) - a)²), as in Fujimoto and Gu 2021."""
-        b, space = self.backend, action_box(self.env_spec)
+        b, space = self.backend, self.env_spec.action_space
         actions = self.policy(batch.observations).mode
         values = self.critics[0](batch.observations, actions)
         size = b.maximum(b.stop_gradient(b.mean(b.abs(values))), 1e-8)
